@@ -1,0 +1,23 @@
+/* Sets of time intervals. A normal set is sorted, and its intervals do not touch. */
+#pragma once
+
+#include "base/memory.h"
+
+struct interval {
+    int64_t start, end;
+};
+
+typedef VEC(struct interval) interval_set;
+
+/* Adds [start, end) unless it is empty. The set needs normalising afterwards. */
+void intervals_add(interval_set *set, int64_t start, int64_t end);
+void intervals_normalise(interval_set *set);
+
+/* These take normal sets. */
+int64_t intervals_length(const interval_set *set);
+/* How much of `span` lies outside the set. */
+int64_t intervals_uncovered(const interval_set *set, struct interval span);
+/* How much of `spans` lies outside the set. */
+int64_t intervals_uncovered_sum(const interval_set *set, const interval_set *spans);
+/* Adds to `out` the parts of `span` that lie outside the set. */
+void intervals_add_gaps(interval_set *out, const interval_set *set, struct interval span);

@@ -1,0 +1,64 @@
+#include "base/memory.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+static void *or_exit(void *memory)
+{
+    if (!memory) {
+        fputs("ddptrace: out of memory\n", stderr);
+        exit(1);
+    }
+    return memory;
+}
+
+void *xcalloc(size_t count, size_t size)
+{
+    return or_exit(calloc(count ? count : 1, size));
+}
+
+char *xstrndup(const char *bytes, size_t length)
+{
+    char *copy = xcalloc(length + 1, 1);
+    if (length)
+        memcpy(copy, bytes, length);
+    return copy;
+}
+
+char *xstrdup(const char *string)
+{
+    return xstrndup(string, strlen(string));
+}
+
+char *xformat(const char *format, ...)
+{
+    char *text;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    return or_exit(length < 0 ? NULL : text);
+}
+
+void *grow_array(void *items, size_t *capacity, size_t needed, size_t item_size)
+{
+    if (items && needed <= *capacity)
+        return items;
+    size_t doubled = *capacity ? *capacity * 2 : 4;
+    *capacity = needed > doubled ? needed : doubled;
+    return or_exit(reallocarray(items, *capacity, item_size));
+}
+
+void sort_array(void *items, size_t count, size_t size, int (*compare)(const void *, const void *))
+{
+    if (count > 1)
+        qsort(items, count, size, compare);
+}
+
+void string_vec_free(string_vec *strings)
+{
+    VEC_EACH (string, *strings)
+        free(*string);
+    VEC_FREE(*strings);
+}

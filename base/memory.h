@@ -1,0 +1,46 @@
+/* Allocation and growable arrays for the offline tool and the recorder process.
+ * These exit when memory runs out, so code inside the user's job must not use them. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+void *xcalloc(size_t count, size_t size) __attribute__((returns_nonnull));
+char *xstrndup(const char *bytes, size_t length) __attribute__((returns_nonnull));
+char *xstrdup(const char *string) __attribute__((returns_nonnull));
+char *xformat(const char *format, ...) __attribute__((format(printf, 1, 2), returns_nonnull));
+
+/* Returns `items`, moved if need be, with room for `needed` of them. */
+void *grow_array(void *items, size_t *capacity, size_t needed, size_t item_size)
+    __attribute__((returns_nonnull));
+
+/* qsort that accepts an empty array with no storage. */
+void sort_array(void *items, size_t count, size_t size, int (*compare)(const void *, const void *));
+
+/* A growable array. All zeroes is the empty array. */
+#define VEC(type)                                                                                  \
+    struct {                                                                                       \
+        __typeof__(type) *items;                                                                   \
+        size_t count, capacity;                                                                    \
+    }
+
+#define VEC_RESERVE(vec, needed)                                                                   \
+    ((vec).items = grow_array((vec).items, &(vec).capacity, (needed), sizeof *(vec).items))
+#define VEC_PUSH(vec, ...)                                                                         \
+    (VEC_RESERVE(vec, (vec).count + 1), (vec).items[(vec).count] = (__VA_ARGS__), (vec).count++)
+#define VEC_LAST(vec) ((vec).items[(vec).count - 1])
+#define VEC_SORT(vec, compare) sort_array((vec).items, (vec).count, sizeof *(vec).items, compare)
+#define VEC_FREE(vec) (free((vec).items), (vec).items = NULL, (vec).count = (vec).capacity = 0)
+#define VEC_EACH(item, vec)                                                                        \
+    for (__auto_type item = (vec).items; (item) && (item) < (vec).items + (vec).count; (item)++)
+
+typedef VEC(int) int_vec;
+typedef VEC(size_t) index_vec;
+typedef VEC(int64_t) int64_vec;
+typedef VEC(char *) string_vec;
+
+/* Frees the strings and the array. */
+void string_vec_free(string_vec *strings);

@@ -1,0 +1,109 @@
+#include "base/output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio_ext.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <zlib.h>
+
+/* On trace JSON, zlib's default of 6 takes twice as long for a file a fifth smaller. */
+#define GZIP_MODE "wb3"
+
+static const char *volatile unfinished_file;
+
+static void remove_unfinished_and_die(int signal_number)
+{
+    if (unfinished_file)
+        unlink(unfinished_file);
+    signal(signal_number, SIG_DFL);
+    raise(signal_number);
+}
+
+static void remove_on_interrupt(const char *path)
+{
+    static const int interrupts[] = {SIGINT, SIGTERM, SIGHUP};
+    unfinished_file = path;
+    for (size_t i = 0; i < COUNT_OF(interrupts); i++)
+        if (signal(interrupts[i], remove_unfinished_and_die) == SIG_IGN)
+            signal(interrupts[i], SIG_IGN);
+}
+
+static ssize_t write_gzip(void *file, const char *bytes, size_t length)
+{
+    return gzwrite(file, bytes, (unsigned)length);
+}
+
+static int close_gzip(void *file)
+{
+    return gzclose(file) == Z_OK ? 0 : EOF;
+}
+
+static FILE *open_stream(int descriptor, bool gzip)
+{
+    if (!gzip)
+        return fdopen(descriptor, "w");
+    gzFile file = gzdopen(descriptor, GZIP_MODE);
+    cookie_io_functions_t functions = {.write = write_gzip, .close = close_gzip};
+    return file ? fopencookie(file, "w", functions) : NULL;
+}
+
+static int open_descriptor(struct output *output, const char *path)
+{
+    struct stat status;
+    if (!path || strcmp(path, "-") == 0)
+        return dup(STDOUT_FILENO);
+    /* Renaming over a link would replace the link, and /dev/stdout is one. */
+    char *target = strncmp(path, "/dev/std", strlen("/dev/std")) ? realpath(path, NULL) : NULL;
+    output->path = target ? target : xstrdup(path);
+    if (lstat(output->path, &status) == 0 && !S_ISREG(status.st_mode))
+        return open(output->path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+    output->temporary = xformat("%s.%d.part", output->path, (int)getpid());
+    remove_on_interrupt(output->temporary);
+    return open(output->temporary, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+}
+
+static bool fail_and_discard(struct output *output, struct error *error)
+{
+    error_set(error, "cannot write %s: %s", output->path ? output->path : "to standard output",
+              strerror(errno));
+    output_discard(output);
+    return false;
+}
+
+bool output_open(struct output *output, const char *path, bool gzip, struct error *error)
+{
+    *output = (struct output){0};
+    signal(SIGXFSZ, SIG_IGN); /* so that a file-size limit is a write error */
+    int descriptor = open_descriptor(output, path);
+    output->stream = descriptor < 0 ? NULL : open_stream(descriptor, gzip);
+    if (!output->stream)
+        return fail_and_discard(output, error);
+    __fsetlocking(output->stream, FSETLOCKING_BYCALLER);
+    return true;
+}
+
+bool output_commit(struct output *output, struct error *error)
+{
+    bool written = !ferror(output->stream);
+    written &= fclose(output->stream) == 0;
+    output->stream = NULL;
+    if (!written || (output->temporary && rename(output->temporary, output->path) != 0))
+        return fail_and_discard(output, error);
+    output_discard(output);
+    return true;
+}
+
+void output_discard(struct output *output)
+{
+    if (output->stream)
+        fclose(output->stream);
+    if (output->temporary)
+        unlink(output->temporary);
+    unfinished_file = NULL;
+    free(output->temporary);
+    free(output->path);
+    *output = (struct output){0};
+}

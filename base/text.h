@@ -1,0 +1,71 @@
+/* Borrowed runs of bytes, and the small text forms that several parts share. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+#include "base/memory.h"
+
+struct text {
+    const char *bytes; /* not terminated; NULL when absent */
+    size_t length;
+};
+
+static inline struct text text_of(const char *string)
+{
+    return (struct text){string, strlen(string)};
+}
+
+static inline bool text_starts(struct text text, const char *prefix)
+{
+    size_t length = strlen(prefix);
+    return text.length >= length && (length == 0 || memcmp(text.bytes, prefix, length) == 0);
+}
+
+static inline bool text_is(struct text text, const char *string)
+{
+    return text.length == strlen(string) && text_starts(text, string);
+}
+
+static inline bool text_has(struct text text, const char *part)
+{
+    return text.length && memmem(text.bytes, text.length, part, strlen(part));
+}
+
+static inline struct text text_after(struct text text, size_t skipped)
+{
+    return (struct text){text.bytes + skipped, text.length - skipped};
+}
+
+bool string_ends(const char *string, const char *suffix);
+
+/* The whole text as a decimal integer, or UNKNOWN. */
+int64_t text_to_int(struct text text);
+
+/* Length of the valid UTF-8 character that `text` starts with, or 0. */
+size_t utf8_length(struct text text);
+
+/* Replaces control bytes and invalid UTF-8 with '?', so that the string is safe to show. */
+char *make_printable(char *string);
+
+/* No job has more ranks; the limit keeps a corrupt number from sizing an array. */
+#define MAX_RANKS (1 << 20)
+
+/* Appends the ranks of a list such as "0-3,8". False if it is not one. */
+bool rank_list_parse(struct text list, int_vec *ranks);
+
+/* "0-3, 8" for sorted ranks, shortened when long. The caller frees it. */
+char *rank_list_format(const int *ranks, size_t count);
+
+/* "12.3 ms", in the unit that suits. By value, so that it fits in a printf call. */
+struct short_text {
+    char text[32];
+};
+struct short_text format_duration(int64_t ns);
+struct short_text format_bytes(int64_t bytes);
+
+static inline const char *plural(size_t count)
+{
+    return count == 1 ? "" : "s";
+}

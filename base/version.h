@@ -1,0 +1,3 @@
+#pragma once
+
+#define DDPTRACE_VERSION "0.1.0"

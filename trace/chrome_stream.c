@@ -1,0 +1,215 @@
+#include "trace/chrome_stream.h"
+
+#include "base/input.h"
+#include "trace/json.h"
+
+struct stream {
+    struct input input;
+    const struct chrome_visitor *visitor;
+    bool has_events, bare_array;
+    size_t events, unreadable, badly_timed, crowded;
+
+    /* What the last scan found. */
+    bool more;
+    struct text key, value;
+    struct trace_event event;
+    bool bad_time, too_many_members;
+};
+
+/* Runs one scan, again with more bytes until it has enough, and consumes them if it succeeds. */
+static enum json_status scan(struct stream *stream,
+                             void (*scanner)(struct stream *, struct json_cursor *))
+{
+    struct input *input = &stream->input;
+    for (;;) {
+        struct json_cursor cursor = {input->at, input->end, input->exhausted, JSON_OK};
+        scanner(stream, &cursor);
+        if (cursor.status == JSON_OK)
+            input->at = cursor.at;
+        if (cursor.status != JSON_CUT || input->exhausted)
+            return cursor.status;
+        input_refill(input);
+    }
+}
+
+static int64_t time_within(struct stream *stream, struct text value, int64_t low, int64_t high)
+{
+    int64_t time = json_microseconds(value);
+    if (time >= low && time <= high)
+        return time;
+    stream->bad_time = true;
+    return UNKNOWN;
+}
+
+static void set_member(struct stream *stream, struct text key, struct text value)
+{
+    struct trace_event *event = &stream->event;
+    if (text_is(key, "ph") && value.length > 2) {
+        event->phase = value.bytes[1];
+    } else if (text_is(key, "name")) {
+        event->name = json_unquote(value);
+    } else if (text_is(key, "cat")) {
+        event->category = json_unquote(value);
+    } else if (text_is(key, "pid")) {
+        event->process = json_unquote(value);
+    } else if (text_is(key, "tid")) {
+        event->thread = json_unquote(value);
+    } else if (text_is(key, "ts")) {
+        event->start = time_within(stream, value, -MAX_DURATION, MAX_TIME);
+    } else if (text_is(key, "dur")) {
+        event->duration = time_within(stream, value, 0, MAX_DURATION);
+    } else if (text_is(key, "args")) {
+        event->args = value;
+    } else if (text_is(key, "id")) {
+        event->id = json_unquote(value);
+    } else if (event->extra_count < EVENT_MAX_EXTRAS) {
+        event->extras[event->extra_count].key = key;
+        event->extras[event->extra_count++].value = value;
+    } else {
+        stream->too_many_members = true;
+    }
+}
+
+static void scan_event(struct stream *stream, struct json_cursor *cursor)
+{
+    stream->more = json_next_element(cursor);
+    if (!stream->more)
+        return;
+    memset(&stream->event, 0, offsetof(struct trace_event, extras));
+    stream->event.start = stream->event.duration = UNKNOWN;
+    stream->bad_time = stream->too_many_members = false;
+    struct text key;
+    json_enter(cursor, '{');
+    while (json_next_key(cursor, &key))
+        set_member(stream, key, json_value(cursor));
+}
+
+/* Moves to the next "{" that follows "}," and so is likely to open an event. */
+static bool skip_to_next_event(struct input *input)
+{
+    for (char last = 0, before_last = 0; input_need(input, 1); input->at++) {
+        char byte = *input->at;
+        if (byte == '{' && last == ',' && before_last == '}')
+            return true;
+        if ((unsigned char)byte > ' ') {
+            before_last = last;
+            last = byte;
+        }
+    }
+    return false;
+}
+
+/* True if the array was read up to its closing bracket. */
+static bool read_events(struct stream *stream)
+{
+    for (;;) {
+        enum json_status status = scan(stream, scan_event);
+        if (status == JSON_CUT)
+            return false;
+        if (status == JSON_MALFORMED) {
+            stream->unreadable++;
+            if (!skip_to_next_event(&stream->input))
+                return false;
+        } else if (!stream->more) {
+            return true;
+        } else if (stream->event.phase < 'A' || stream->event.phase > 'z') {
+            stream->unreadable += stream->event.name.bytes || stream->event.extra_count;
+        } else {
+            stream->events++;
+            stream->badly_timed += stream->bad_time;
+            stream->crowded += stream->too_many_members;
+            stream->visitor->event(stream->visitor->context, &stream->event);
+        }
+    }
+}
+
+static void scan_opening(struct stream *stream, struct json_cursor *cursor)
+{
+    stream->bare_array = json_peek(cursor) == '[';
+    json_enter(cursor, stream->bare_array ? '[' : '{');
+}
+
+/* Takes a whole member, or for traceEvents just its opening bracket. */
+static void scan_property(struct stream *stream, struct json_cursor *cursor)
+{
+    stream->more = json_next_key(cursor, &stream->key);
+    if (stream->more && text_is(stream->key, "traceEvents"))
+        json_enter(cursor, '[');
+    else if (stream->more)
+        stream->value = json_value(cursor);
+}
+
+/* True if the document was read to its end. */
+static bool read_document(struct stream *stream)
+{
+    struct input *input = &stream->input;
+    if (input_need(input, 3) && memcmp(input->at, "\xef\xbb\xbf", 3) == 0)
+        input->at += 3;
+    if (scan(stream, scan_opening) != JSON_OK)
+        return false;
+    if (stream->bare_array) {
+        /* The format lets a bare array stop between events, without its closing bracket. */
+        bool whole = read_events(stream) || (!stream->more && !input->fault[0]);
+        stream->has_events = stream->events > 0;
+        return whole;
+    }
+    while (scan(stream, scan_property) == JSON_OK) {
+        if (!stream->more)
+            return true;
+        if (!text_is(stream->key, "traceEvents")) {
+            stream->visitor->property(stream->visitor->context, stream->key, stream->value);
+            continue;
+        }
+        stream->has_events = true;
+        if (!read_events(stream))
+            return false;
+    }
+    return false;
+}
+
+static bool only_space_remains(struct input *input)
+{
+    while (input_need(input, 1))
+        if ((unsigned char)*input->at++ > ' ')
+            return false;
+    return true;
+}
+
+static void warn_of_damage(struct stream *stream, const char *path, bool whole,
+                           string_vec *warnings)
+{
+    bool trailing = whole && !only_space_remains(&stream->input);
+    if (!whole || stream->input.fault[0])
+        WARN(warnings, "%s: %s; the %zu events before that were read.", path,
+             stream->input.fault[0] ? stream->input.fault : "the JSON breaks off", stream->events);
+    if (trailing)
+        WARN(warnings, "%s: what follows the end of the trace was not read.", path);
+    if (stream->unreadable)
+        WARN(warnings, "%s: skipped %zu unreadable event%s.", path, stream->unreadable,
+             plural(stream->unreadable));
+    if (stream->badly_timed)
+        WARN(warnings, "%s: ignored an impossible timestamp or duration in %zu event%s.", path,
+             stream->badly_timed, plural(stream->badly_timed));
+    if (stream->crowded)
+        WARN(warnings, "%s: kept only the first %d non-standard members of %zu event%s.", path,
+             EVENT_MAX_EXTRAS, stream->crowded, plural(stream->crowded));
+}
+
+bool chrome_stream(const char *path, const struct chrome_visitor *visitor, string_vec *warnings,
+                   struct error *error)
+{
+    struct stream stream = {.visitor = visitor};
+    if (!input_open(&stream.input, path, 256 << 10, error))
+        return false;
+    bool empty = !input_need(&stream.input, 1);
+    bool whole = read_document(&stream);
+    if (stream.has_events)
+        warn_of_damage(&stream, path, whole, warnings);
+    else
+        error_set(error, "%s: %s", path,
+                  stream.input.fault[0] ? stream.input.fault
+                  : empty               ? "the file is empty"
+                                        : "neither a rank file nor a JSON trace with traceEvents");
+    input_close(&stream.input);
+    return stream.has_events;
+}

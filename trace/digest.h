@@ -1,0 +1,86 @@
+/* What the first pass keeps of a rank. Matching, clocks and analysis see nothing else. */
+#pragma once
+
+#include "base/intervals.h"
+#include "trace/event.h"
+#include "trace/rank_format.h"
+
+enum trace_format {
+    FORMAT_RANK_FILE,
+    FORMAT_PROFILER
+};
+
+struct trace_source {
+    char *path;
+    enum trace_format format;
+    int64_t time_base; /* add to an event's start to get the rank's clock */
+};
+
+/* A communicator as one rank knows it. */
+struct group {
+    char *name;      /* for people */
+    int_vec members; /* sorted; empty when the trace does not list them */
+    int size;        /* 0 when unknown */
+    bool named;      /* every member calls it by this name */
+};
+
+/* One rank's part in a collective. */
+struct call {
+    int64_t start, end;            /* the end is UNKNOWN if the rank never left */
+    int64_t issued;                /* when the host asked for it */
+    int64_t bytes, sequence, step; /* each may be UNKNOWN */
+    size_t group;
+    enum collective_op op;
+    unsigned flags; /* enum call_flag */
+};
+
+struct step {
+    int64_t number, start, end;
+};
+
+struct probe {
+    int64_t time, offset, error; /* as in RECORD_PROBE */
+    int64_t hub;
+};
+
+/* All times are nanoseconds on the rank's own clock. */
+struct digest {
+    int rank, world_size;    /* -1 and 0 when the file does not say */
+    char *host;              /* NULL when unknown */
+    char *affinity, *ending; /* recorded runs only: "0-3", "exit status 0" */
+    VEC(struct trace_source) sources;
+    size_t event_count;
+    struct interval window;
+
+    VEC(struct group) groups;
+    VEC(struct call) calls; /* by start */
+    VEC(struct step) steps; /* by start */
+    VEC(struct probe) probes;
+    interval_set compute;
+    interval_set send_recv;
+
+    /* Used up by digest_finish. */
+    interval_set host_compute, host_stalls;
+    size_t zero_time_count;
+};
+
+void digest_init(struct digest *digest);
+void digest_add_event(struct digest *digest, const struct trace_event *event);
+
+/* Returns the index of an equal group, or else of this one. Takes over its name and members. */
+size_t digest_add_group(struct digest *digest, struct group group);
+
+/* Call once, after the last event. */
+void digest_finish(struct digest *digest, int64_t time_base, string_vec *warnings);
+
+/* Moves a later window of the same rank into `digest`, and frees `later`. */
+void digest_append(struct digest *digest, struct digest *later);
+
+static inline const char *digest_path(const struct digest *digest)
+{
+    return digest->sources.items[0].path;
+}
+
+void digest_free(struct digest *digest);
+
+const char *op_name(enum collective_op op);

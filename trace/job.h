@@ -1,0 +1,27 @@
+/* One run of a job: a digest for each rank that has a usable file. */
+#pragma once
+
+#include "base/error.h"
+#include "trace/digest.h"
+
+struct job {
+    char *run; /* NULL for profiler traces */
+    int world_size;
+    VEC(struct digest) ranks; /* by rank. Elsewhere, a "slot" is an index into this */
+    int_vec missing_ranks;
+    string_vec warnings;
+};
+
+/* Reads the run named `run`, or the newest if that is NULL. Free the job even after a failure:
+ * its warnings may explain it. */
+bool job_load(struct job *job, char *const *inputs, size_t input_count, const char *run,
+              struct error *error);
+
+/* The slot of a rank, or -1 if it has no file. */
+int job_slot(const struct job *job, int rank);
+
+/* The second pass: sends one file's events to the sink. */
+bool job_stream(const struct trace_source *source, const struct event_sink *sink,
+                struct error *error);
+
+void job_free(struct job *job);

@@ -1,0 +1,321 @@
+#include "trace/profiler_calls.h"
+
+#include "base/error.h"
+#include "base/names.h"
+#include "trace/json.h"
+#include "trace/profiler_args.h"
+
+#define NO_TEXT SIZE_MAX
+
+/* A kernel or host span, with what it says of its collective. */
+struct witness {
+    size_t lane; /* the thread or stream */
+    int64_t start, end;
+    struct call_facts facts;        /* its texts are stale: see the next line */
+    size_t group_name, group_ranks; /* in `texts`, or NO_TEXT */
+    enum collective_op op_by_name;
+};
+typedef VEC(struct witness) witness_vec;
+
+struct launch {
+    int64_t correlation, time;
+    size_t lane;
+};
+
+struct profiler_calls {
+    struct digest *digest;
+    struct names texts;
+    witness_vec kernels, nccl_spans, comms_spans, gloo_spans;
+    VEC(struct launch) launches;
+    char *group_config;
+    struct names group_keys; /* what was known of a group ... */
+    index_vec groups;        /* ... and its index in the digest */
+};
+
+struct profiler_calls *profiler_calls_new(struct digest *digest)
+{
+    struct profiler_calls *calls = xcalloc(1, sizeof *calls);
+    calls->digest = digest;
+    return calls;
+}
+
+static size_t keep_text(struct profiler_calls *calls, struct text text)
+{
+    return text.length ? names_intern(&calls->texts, text) : NO_TEXT;
+}
+
+static struct text kept_text(const struct profiler_calls *calls, size_t index)
+{
+    return index == NO_TEXT ? (struct text){0} : names_get(&calls->texts, index);
+}
+
+static struct witness witness_of(struct profiler_calls *calls, const struct trace_event *event)
+{
+    struct witness witness = {.lane = keep_text(calls, event->thread),
+                              .start = event->start,
+                              .end = event->start + event->duration,
+                              .facts = call_facts_of(event),
+                              .op_by_name = op_from_name(event->name)};
+    witness.group_name = keep_text(calls, witness.facts.group_name);
+    witness.group_ranks = keep_text(calls, witness.facts.group_ranks);
+    return witness;
+}
+
+void profiler_calls_add_kernel(struct profiler_calls *calls, const struct trace_event *event)
+{
+    VEC_PUSH(calls->kernels, witness_of(calls, event));
+}
+
+void profiler_calls_add_launch(struct profiler_calls *calls, const struct trace_event *event)
+{
+    int64_t correlation = json_int(json_member(event->args, "correlation"));
+    if (correlation != UNKNOWN)
+        VEC_PUSH(calls->launches,
+                 (struct launch){correlation, event->start, keep_text(calls, event->thread)});
+}
+
+void profiler_calls_add_host_span(struct profiler_calls *calls, const struct trace_event *event)
+{
+    witness_vec *spans = text_starts(event->name, "nccl:")            ? &calls->nccl_spans
+                         : text_starts(event->name, "gloo:")          ? &calls->gloo_spans
+                         : text_is(event->name, "record_param_comms") ? &calls->comms_spans
+                                                                      : NULL;
+    if (!spans)
+        return;
+    struct witness witness = witness_of(calls, event);
+    if (!witness.facts.is_wait)
+        VEC_PUSH(*spans, witness);
+}
+
+void profiler_calls_set_groups(struct profiler_calls *calls, struct text config)
+{
+    free(calls->group_config);
+    calls->group_config = xstrndup(config.bytes, config.length);
+}
+
+static int by_correlation(const void *a, const void *b)
+{
+    return COMPARE(((const struct launch *)a)->correlation,
+                   ((const struct launch *)b)->correlation);
+}
+
+static int by_lane_and_start(const void *a, const void *b)
+{
+    const struct witness *left = a, *right = b;
+    return left->lane != right->lane ? COMPARE(left->lane, right->lane)
+                                     : COMPARE(left->start, right->start);
+}
+
+static const struct witness *span_around(const witness_vec *spans, const struct launch *launch)
+{
+    struct witness key = {.lane = launch->lane, .start = launch->time};
+    size_t low = 0, high = spans->count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (by_lane_and_start(&spans->items[middle], &key) <= 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    const struct witness *span = low ? &spans->items[low - 1] : NULL;
+    return span && span->lane == launch->lane && launch->time <= span->end ? span : NULL;
+}
+
+static void fill_unknown(int64_t *value, int64_t other)
+{
+    if (*value == UNKNOWN)
+        *value = other;
+}
+
+static void learn_group(struct witness *kernel, const struct witness *other)
+{
+    fill_unknown(&kernel->facts.group_size, other->facts.group_size);
+    fill_unknown(&kernel->facts.first_rank, other->facts.first_rank);
+    fill_unknown(&kernel->facts.rank_stride, other->facts.rank_stride);
+    if (kernel->group_name == NO_TEXT)
+        kernel->group_name = other->group_name;
+    if (kernel->group_ranks == NO_TEXT)
+        kernel->group_ranks = other->group_ranks;
+}
+
+static void learn_from(struct witness *kernel, const struct witness *span)
+{
+    if (!span)
+        return;
+    if (kernel->facts.op == OP_UNKNOWN)
+        kernel->facts.op = span->facts.op;
+    kernel->facts.has_empty_part |= span->facts.has_empty_part;
+    fill_unknown(&kernel->facts.bytes, span->facts.bytes);
+    fill_unknown(&kernel->facts.sequence, span->facts.sequence);
+    learn_group(kernel, span);
+}
+
+/* Returns when the host launched the kernel. */
+static int64_t trace_back(struct profiler_calls *calls, struct witness *kernel)
+{
+    struct launch key = {.correlation = kernel->facts.correlation};
+    const struct launch *launch = calls->launches.count
+                                      ? bsearch(&key, calls->launches.items, calls->launches.count,
+                                                sizeof key, by_correlation)
+                                      : NULL;
+    if (launch) {
+        learn_from(kernel, span_around(&calls->comms_spans, launch));
+        learn_from(kernel, span_around(&calls->nccl_spans, launch));
+    }
+    /* NCCL runs any operation in its SendRecv kernel, so that name proves nothing. */
+    if (kernel->facts.op == OP_UNKNOWN && kernel->op_by_name != OP_SEND_RECV)
+        kernel->facts.op = kernel->op_by_name;
+    return launch ? launch->time : kernel->start;
+}
+
+/* A kernel launched before the window opened has no spans. Where the other kernels of its stream
+ * agree on one group, it belongs to that group too. */
+static void share_groups_within_streams(witness_vec *kernels)
+{
+    for (size_t begin = 0, end; begin < kernels->count; begin = end) {
+        const struct witness *example = NULL;
+        bool agreed = true;
+        for (end = begin;
+             end < kernels->count && kernels->items[end].lane == kernels->items[begin].lane;
+             end++) {
+            const struct witness *kernel = &kernels->items[end];
+            if (kernel->group_name == NO_TEXT && kernel->facts.group_size == UNKNOWN)
+                continue;
+            example = example ? example : kernel;
+            agreed &= kernel->group_name == example->group_name &&
+                      kernel->facts.group_size == example->facts.group_size;
+        }
+        for (size_t i = begin; example && agreed && i < end; i++)
+            learn_group(&kernels->items[i], example);
+    }
+}
+
+/* The pg_config entry of that name. With no name, the only entry that has this backend. */
+static struct text configured_group(const struct profiler_calls *calls, struct text name,
+                                    const char *backend)
+{
+    struct text found = {0};
+    struct json_cursor cursor =
+        json_cursor_of(text_of(calls->group_config ? calls->group_config : ""));
+    json_enter(&cursor, '[');
+    while (json_next_element(&cursor)) {
+        struct text entry = json_value(&cursor);
+        struct text entry_name = json_unquote(json_member(entry, "pg_name"));
+        if (name.length ? entry_name.length == name.length &&
+                              memcmp(entry_name.bytes, name.bytes, name.length) == 0
+                        : text_has(json_member(entry, "backend_config"), backend)) {
+            if (found.bytes)
+                return (struct text){0};
+            found = entry;
+        }
+    }
+    return found;
+}
+
+static void add_strided(int_vec *members, int64_t first, int64_t stride, int64_t size)
+{
+    if (first < 0 || stride <= 0 || stride > MAX_RANKS || size > MAX_RANKS ||
+        first >= MAX_RANKS - stride * (size - 1))
+        return;
+    for (int64_t i = 0; i < size; i++)
+        VEC_PUSH(*members, (int)(first + stride * i));
+}
+
+static struct group describe_group(struct profiler_calls *calls, const struct witness *call,
+                                   const char *backend)
+{
+    struct text name = kept_text(calls, call->group_name);
+    struct text config = configured_group(calls, name, backend);
+    int64_t size = call->facts.group_size > 0 ? call->facts.group_size : UNKNOWN;
+    fill_unknown(&size, json_int(json_member(config, "pg_size")));
+
+    struct group group = {.named = name.length > 0};
+    members_from_list(json_member(config, "ranks"), size, &group.members);
+    if (group.members.count == 0)
+        members_from_list(kept_text(calls, call->group_ranks), size, &group.members);
+    if (group.members.count == 0 && size > 0)
+        add_strided(&group.members, call->facts.first_rank, call->facts.rank_stride, size);
+    if (group.members.count)
+        size = (int64_t)group.members.count;
+    group.size = size > 0 && size <= MAX_RANKS ? (int)size : 0;
+
+    /* Each NCCL communicator has a stream of its own, while gloo's threads come and go. */
+    struct text stream = kept_text(calls, call->lane);
+    if (group.named)
+        group.name = xformat("%s group %.*s", backend, (int)name.length, name.bytes);
+    else if (strcmp(backend, "nccl") == 0 && stream.length)
+        group.name = xformat("nccl stream %.*s", (int)stream.length, stream.bytes);
+    else
+        group.name = xstrdup(backend);
+    return group;
+}
+
+static size_t group_index(struct profiler_calls *calls, const struct witness *call,
+                          const char *backend)
+{
+    const size_t key[] = {call->lane, call->group_name, call->group_ranks, call->facts.group_size,
+                          backend[0]};
+    size_t index = names_intern(&calls->group_keys, (struct text){(const char *)key, sizeof key});
+    if (index == calls->groups.count)
+        VEC_PUSH(calls->groups,
+                 digest_add_group(calls->digest, describe_group(calls, call, backend)));
+    return calls->groups.items[index];
+}
+
+static void add_call(struct profiler_calls *calls, const struct witness *call, int64_t issued,
+                     const char *backend)
+{
+    const struct call_facts *facts = &call->facts;
+    if (facts->op == OP_SEND_RECV) {
+        intervals_add(&calls->digest->send_recv, call->start, call->end);
+        return;
+    }
+    bool empty = facts->has_empty_part || (facts->bytes == 0 && facts->op != OP_BARRIER);
+    VEC_PUSH(calls->digest->calls,
+             (struct call){.start = call->start,
+                           .end = call->end,
+                           .issued = issued,
+                           .bytes = facts->bytes,
+                           .sequence = facts->sequence,
+                           .group = group_index(calls, call, backend),
+                           .op = facts->op,
+                           .flags = op_synchronises(facts->op) && !empty ? CALL_SYNCHRONISES : 0});
+}
+
+void profiler_calls_finish(struct profiler_calls *calls, string_vec *warnings)
+{
+    VEC_SORT(calls->launches, by_correlation);
+    VEC_SORT(calls->nccl_spans, by_lane_and_start);
+    VEC_SORT(calls->comms_spans, by_lane_and_start);
+    VEC_SORT(calls->kernels, by_lane_and_start);
+
+    int64_t *issued = xcalloc(calls->kernels.count, sizeof *issued);
+    for (size_t i = 0; i < calls->kernels.count; i++)
+        issued[i] = trace_back(calls, &calls->kernels.items[i]);
+    share_groups_within_streams(&calls->kernels);
+    for (size_t i = 0; i < calls->kernels.count; i++)
+        add_call(calls, &calls->kernels.items[i], issued[i], "nccl");
+    free(issued);
+    VEC_EACH (span, calls->gloo_spans)
+        add_call(calls, span, span->start, "gloo");
+
+    if (calls->nccl_spans.count && calls->kernels.count == 0 && calls->digest->world_size != 1)
+        WARN(warnings,
+             "%s: %zu NCCL call%s but no NCCL kernel, so they cannot be timed; profile with "
+             "ProfilerActivity.CUDA.",
+             digest_path(calls->digest), calls->nccl_spans.count, plural(calls->nccl_spans.count));
+}
+
+void profiler_calls_free(struct profiler_calls *calls)
+{
+    names_free(&calls->texts);
+    names_free(&calls->group_keys);
+    free(calls->kernels.items);
+    free(calls->nccl_spans.items);
+    free(calls->comms_spans.items);
+    free(calls->gloo_spans.items);
+    free(calls->launches.items);
+    free(calls->groups.items);
+    free(calls->group_config);
+    free(calls);
+}

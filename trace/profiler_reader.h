@@ -1,0 +1,10 @@
+/* Reads PyTorch profiler (Kineto) traces. */
+#pragma once
+
+#include "base/error.h"
+#include "trace/digest.h"
+
+/* Fills a digest whose only source is the trace. */
+bool profiler_digest(struct digest *digest, string_vec *warnings, struct error *error);
+
+bool profiler_stream(const char *path, const struct event_sink *sink, struct error *error);

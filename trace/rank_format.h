@@ -1,0 +1,202 @@
+/* The rank file: all that its writer and its readers share. docs/rank-file.md describes it.
+ * Every number here is on users' disks. Add to the lists, and never renumber. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define RANK_FILE_SUFFIX ".ddpt"
+#define RANK_FILE_MAGIC "\211DDPT\r\n\032"
+#define RANK_FILE_MAGIC_SIZE 8
+#define RANK_FILE_VERSION 1
+#define RANK_FILE_HEADER_SIZE 12 /* the magic, then the version as a little-endian u32 */
+
+/* A chunk is this header, little-endian, and then a zlib stream of whole records. */
+#define CHUNK_MAGIC "DDPC"
+#define CHUNK_MAGIC_SIZE 4
+enum chunk_header_offset {
+    CHUNK_FLAGS = 4,       /* u32 */
+    CHUNK_PACKED_SIZE = 8, /* u32 */
+    CHUNK_RAW_SIZE = 12,   /* u32 */
+    CHUNK_TIME = 16,       /* i64: the time of the first record */
+    CHUNK_CRC = 24,        /* u32: CRC-32 of the header before it, then of the zlib stream */
+    CHUNK_HEADER_SIZE = 28,
+};
+#define CHUNK_HOLDS_DEFINITIONS 1U /* later chunks depend on this one */
+#define CHUNK_MAX_SIZE (16U << 20)
+
+enum record_kind {
+    /* Definitions. */
+    RECORD_IDENTITY = 1, /* text: a JSON object */
+    RECORD_GROUP = 2,    /* text: the members in group order, as "0-3,8"; empty if unknown */
+    RECORD_NOTE = 3,     /* text: a sentence on what is not captured */
+    /* Events. */
+    RECORD_ENTER = 8,
+    RECORD_EXIT = 9,
+    RECORD_SPAN = 10,
+    RECORD_STEP = 11,
+    RECORD_HEARTBEAT = 12,
+    RECORD_PROBE = 13,
+    RECORD_LOSS = 14,
+    RECORD_END = 15,
+    /* 4 to 7 are kept for definitions, and 32 to 63 for events, from CUPTI, NCCL and NVML. */
+    RECORD_KIND_LIMIT = 64,
+};
+
+static inline int record_is_definition(int kind)
+{
+    return kind < RECORD_ENTER;
+}
+
+/* The fields of each kind. A later version may append fields; readers ignore those. */
+enum {
+    GROUP_ID,
+    GROUP_BACKEND,
+    GROUP_SIZE,
+    GROUP_ORDINAL,
+    GROUP_FIELDS
+};
+enum {
+    ENTER_CALL, /* unique in the file; ties the exit to its entry */
+    ENTER_GROUP,
+    ENTER_SEQUENCE, /* equal on all members; -1 if unknown */
+    ENTER_OP,
+    ENTER_BYTES, /* this rank's contribution; -1 if unknown */
+    ENTER_ROOT,  /* index in the group; -1 if none */
+    ENTER_FLAGS,
+    ENTER_THREAD,
+    ENTER_FIELDS
+};
+enum {
+    EXIT_CALL,
+    EXIT_FAILED,
+    EXIT_FIELDS
+};
+enum {
+    SPAN_DURATION,
+    SPAN_KIND,
+    SPAN_THREAD,
+    SPAN_VALUE,
+    SPAN_FIELDS
+};
+enum {
+    STEP_DURATION,
+    STEP_NUMBER,
+    STEP_FIELDS
+};
+enum {
+    HEARTBEAT_WALL_OFFSET /* the wall clock minus the file's clock */,
+    HEARTBEAT_FIELDS
+};
+enum {
+    PROBE_OFFSET, /* the file's clock minus the hub's */
+    PROBE_ERROR,  /* the true offset is no further away; 0 for one and the same clock */
+    PROBE_HUB,    /* random number of the launcher that answered */
+    PROBE_FIELDS
+};
+enum {
+    LOSS_COUNT,
+    LOSS_REASON,
+    LOSS_FIELDS
+};
+enum {
+    END_HOW,
+    END_CODE,
+    END_FIELDS
+};
+
+enum backend {
+    BACKEND_MPI = 1,
+    BACKEND_GLOO = 2,
+    BACKEND_NCCL = 3
+};
+
+#define COLLECTIVE_OPS(X)                                                                          \
+    X(OP_UNKNOWN, "unknown")                                                                       \
+    X(OP_ALLREDUCE, "allreduce")                                                                   \
+    X(OP_ALLGATHER, "allgather")                                                                   \
+    X(OP_REDUCE_SCATTER, "reduce_scatter")                                                         \
+    X(OP_ALLTOALL, "alltoall")                                                                     \
+    X(OP_BARRIER, "barrier")                                                                       \
+    X(OP_BROADCAST, "broadcast")                                                                   \
+    X(OP_REDUCE, "reduce")                                                                         \
+    X(OP_GATHER, "gather")                                                                         \
+    X(OP_SCATTER, "scatter")                                                                       \
+    X(OP_SCAN, "scan")                                                                             \
+    X(OP_NEIGHBOR, "neighbor_exchange")                                                            \
+    X(OP_SEND_RECV, "send_recv")
+
+#define AS_ENUMERATOR(enumerator, name) enumerator,
+enum collective_op {
+    COLLECTIVE_OPS(AS_ENUMERATOR) OP_COUNT
+};
+
+/* Whether, with no empty part, no member can leave before every member has entered. */
+static inline int op_synchronises(enum collective_op op)
+{
+    return op >= OP_ALLREDUCE && op <= OP_BARRIER;
+}
+
+enum call_flag {
+    CALL_SYNCHRONISES = 1,
+    CALL_NONBLOCKING = 2, /* the exit is when the caller learnt of the end, which may be later */
+    CALL_BLOCKS_HOST = 4, /* the thread that computes is inside the call */
+};
+
+#define SPAN_KINDS(X)                                                                              \
+    X(SPAN_INPUT, "data loader")                                                                   \
+    X(SPAN_FORWARD, "forward")                                                                     \
+    X(SPAN_BACKWARD, "backward")                                                                   \
+    X(SPAN_OPTIMIZER, "optimizer")                                                                 \
+    X(SPAN_GC, "garbage collection")                                                               \
+    X(SPAN_BLOCKED, "blocked on communication")
+
+/* SPAN_VALUE is the generation for SPAN_GC, and 1 for a SPAN_FORWARD that was inferred. */
+enum span_kind {
+    SPAN_KINDS(AS_ENUMERATOR) SPAN_KIND_COUNT
+};
+
+enum loss_reason {
+    LOSS_BUFFER_FULL,
+    LOSS_WRITE_FAILED,
+    LOSS_SIZE_LIMIT,
+    LOSS_HOOK_FAILED,
+    LOSS_REASON_COUNT
+};
+
+static inline const char *loss_reason_text(enum loss_reason reason)
+{
+    static const char *const texts[] = {
+        "the buffer was full (raise buffer_kb)",
+        "the file could not be written (disk full?)",
+        "the file reached max_file_mb",
+        "a hook could not follow the call",
+    };
+    return texts[reason];
+}
+
+enum end_how {
+    END_EXITED = 1,    /* END_CODE is the status */
+    END_SIGNALLED = 2, /* END_CODE is the signal */
+    END_VANISHED = 3,  /* not the launcher's own child, and gone without calling exit() */
+    END_LEFT = 4,      /* still running when this file was closed */
+};
+
+#define RECORD_MAX_FIELDS 16
+#define RECORD_MAX_TEXT (4U << 20)
+
+/* A record in memory. Fields that the file lacks are 0. */
+struct record {
+    int kind;
+    int64_t time; /* nanoseconds since 1970 on the rank's clock; the start, for a span or step */
+    size_t field_count;
+    int64_t fields[RECORD_MAX_FIELDS];
+    const char *text; /* borrowed, not terminated */
+    size_t text_length;
+};
+
+/* Within a chunk, each number is stored as its difference from the last record of its kind. */
+struct record_history {
+    int64_t time[RECORD_KIND_LIMIT];
+    int64_t fields[RECORD_KIND_LIMIT][RECORD_MAX_FIELDS];
+};

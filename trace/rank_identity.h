@@ -1,0 +1,16 @@
+/* The first record of a rank file: which rank of which job, and where it ran. */
+#pragma once
+
+#include "base/error.h"
+#include "trace/rank_format.h"
+
+struct rank_identity {
+    int rank, world_size;
+    char *job;             /* equal for all ranks of a run */
+    bool job_is_unique;    /* false if another run may have the same `job` */
+    char *launcher;        /* equal for ranks that one `ddptrace record` served */
+    char *host, *affinity; /* may be NULL */
+};
+
+bool rank_identity_parse(const struct record *record, struct rank_identity *identity);
+void rank_identity_free(struct rank_identity *identity);

@@ -1,0 +1,10 @@
+/* Reads the rank files that `ddptrace record` writes. */
+#pragma once
+
+#include "base/error.h"
+#include "trace/digest.h"
+
+/* Fills a digest whose only source is the rank file. */
+bool rank_file_digest(struct digest *digest, string_vec *warnings, struct error *error);
+
+bool rank_file_stream(const char *path, const struct event_sink *sink, struct error *error);

@@ -1,0 +1,176 @@
+#include "trace/runs.h"
+
+#include <time.h>
+
+#include "trace/rank_identity.h"
+#include "trace/rank_scanner.h"
+
+/* A launcher's first probe comes within seconds, or not at all. */
+#define PROBE_SEARCH_TIME (5 * SECOND)
+#define PROBE_SEARCH_RECORDS 20000
+/* Unmeasured clocks of one cluster are taken to agree this well. */
+#define CLOCK_DOUBT (60 * SECOND)
+
+struct candidate {
+    const char *path;
+    struct rank_identity identity;
+    int64_t hub;        /* 0 when there was no probe */
+    int64_t start, end; /* on the hub's clock, where there is one */
+};
+
+static void find_hub(struct rank_scanner *scanner, struct candidate *file)
+{
+    struct record record;
+    for (int i = 0; i < PROBE_SEARCH_RECORDS && rank_scanner_next(scanner, &record) &&
+                    record.time < file->start + PROBE_SEARCH_TIME;
+         i++) {
+        int64_t offset = record.fields[PROBE_OFFSET];
+        if (record.kind == RECORD_PROBE && offset > -MAX_TIME && offset < MAX_TIME) {
+            file->hub = record.fields[PROBE_HUB];
+            file->start -= offset;
+            file->end -= offset;
+            return;
+        }
+    }
+}
+
+static bool identify(const char *path, struct candidate *file, struct error *error)
+{
+    struct rank_scanner scanner;
+    struct record record;
+    if (!rank_scanner_open(&scanner, path, error))
+        return false;
+    *file = (struct candidate){.path = path};
+    bool known =
+        rank_scanner_next(&scanner, &record) && rank_identity_parse(&record, &file->identity);
+    if (known) {
+        file->start = record.time;
+        file->end = max64(record.time, rank_file_last_time(path));
+        find_hub(&scanner, file);
+    }
+    rank_scanner_close(&scanner);
+    return known || FAIL(error, "%s: the record that names the rank is cut or corrupt", path);
+}
+
+static int by_job_and_start(const void *a, const void *b)
+{
+    const struct candidate *left = a, *right = b;
+    int order = strcmp(left->identity.job, right->identity.job);
+    if (order == 0)
+        order = COMPARE(left->identity.world_size, right->identity.world_size);
+    return order ? order : COMPARE(left->start, right->start);
+}
+
+/* The run that the next file of the same job may join. */
+struct open_run {
+    const struct candidate *first;
+    int64_t hub, end;
+    bool *has_rank;
+};
+
+static bool belongs(const struct open_run *run, const struct candidate *file)
+{
+    const struct rank_identity *ours = &run->first->identity, *theirs = &file->identity;
+    if (strcmp(ours->job, theirs->job) != 0 || ours->world_size != theirs->world_size ||
+        run->has_rank[theirs->rank] || (run->hub && file->hub && run->hub != file->hub))
+        return false;
+    /* Ranks of one run are alive together, which tells a restart from a late starter. */
+    if ((run->first->hub && file->hub) || strcmp(ours->launcher, theirs->launcher) == 0)
+        return file->start <= run->end + (theirs->job_is_unique ? CLOCK_DOUBT : SECOND / 2);
+    return theirs->job_is_unique || file->start <= run->end + CLOCK_DOUBT;
+}
+
+static void group_into_runs(const struct candidate *files, size_t count, run_vec *runs)
+{
+    struct open_run open = {0};
+    int repeat = 0;
+    for (const struct candidate *file = files; file < files + count; file++) {
+        const struct rank_identity *identity = &file->identity;
+        if (!open.first || !belongs(&open, file)) {
+            bool same_job = open.first && strcmp(open.first->identity.job, identity->job) == 0;
+            repeat = same_job ? repeat + 1 : 1;
+            free(open.has_rank);
+            open =
+                (struct open_run){file, 0, file->end, xcalloc(identity->world_size, sizeof(bool))};
+            VEC_PUSH(*runs,
+                     (struct run){.name = repeat > 1 ? xformat("%s.%d", identity->job, repeat)
+                                                     : xstrdup(identity->job),
+                                  .format = FORMAT_RANK_FILE,
+                                  .started = file->start,
+                                  .world_size = identity->world_size});
+        }
+        open.has_rank[identity->rank] = true;
+        open.hub = open.hub ? open.hub : file->hub;
+        open.end = max64(open.end, file->end);
+        VEC_PUSH(VEC_LAST(*runs).files, xstrdup(file->path));
+    }
+    free(open.has_rank);
+}
+
+static int by_started(const void *a, const void *b)
+{
+    return COMPARE(((const struct run *)a)->started, ((const struct run *)b)->started);
+}
+
+void runs_find(const string_vec *files, run_vec *runs, string_vec *warnings)
+{
+    VEC(struct candidate) recorded = {0};
+    struct run profiler = {.format = FORMAT_PROFILER, .started = UNKNOWN};
+    VEC_EACH (path, *files) {
+        struct candidate file;
+        struct error error;
+        if (!string_ends(*path, RANK_FILE_SUFFIX) && !is_rank_file(*path))
+            VEC_PUSH(profiler.files, xstrdup(*path));
+        else if (identify(*path, &file, &error))
+            VEC_PUSH(recorded, file);
+        else
+            WARN(warnings, "%s.", error.text);
+    }
+    if (profiler.files.count) {
+        profiler.name = xstrdup(PROFILER_RUN);
+        VEC_PUSH(*runs, profiler);
+    }
+    VEC_SORT(recorded, by_job_and_start);
+    if (recorded.count)
+        group_into_runs(recorded.items, recorded.count, runs);
+    VEC_SORT(*runs, by_started);
+    VEC_EACH (file, recorded)
+        rank_identity_free(&file->identity);
+    VEC_FREE(recorded);
+}
+
+static char *describe_run(const struct run *run)
+{
+    if (run->format == FORMAT_PROFILER)
+        return xformat("%s (%zu other file%s, such as %s)", run->name, run->files.count,
+                       plural(run->files.count), run->files.items[0]);
+    char date[32];
+    struct tm parts;
+    time_t seconds = run->started / SECOND;
+    strftime(date, sizeof date, "%F %T UTC", gmtime_r(&seconds, &parts));
+    return xformat("%s (%d rank%s, %s)", run->name, run->world_size, plural(run->world_size), date);
+}
+
+char *runs_describe(const run_vec *runs, const struct run *left_out)
+{
+    char *list = xstrdup("");
+    for (size_t i = runs->count; i--;) {
+        if (&runs->items[i] == left_out)
+            continue;
+        char *item = describe_run(&runs->items[i]);
+        char *longer = xformat("%s%s%s", list, list[0] ? ", " : "", item);
+        free(item);
+        free(list);
+        list = longer;
+    }
+    return list;
+}
+
+void runs_free(run_vec *runs)
+{
+    VEC_EACH (run, *runs) {
+        free(run->name);
+        string_vec_free(&run->files);
+    }
+    VEC_FREE(*runs);
+}
