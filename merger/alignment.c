@@ -1,0 +1,118 @@
+#include "merger/alignment.h"
+
+#include <inttypes.h>
+
+/* GPU timestamps are interpolated, and can be this far from the host's clock. */
+#define TIMESTAMP_SLACK (100 * MICROSECOND)
+
+static void move_interval(const clock_map *map, int64_t *start, int64_t *end)
+{
+    *start = clock_to_common(map, *start);
+    if (*end != UNKNOWN)
+        *end = clock_to_common(map, *end);
+}
+
+static void move_digest(struct digest *digest, const clock_map *map)
+{
+    VEC_EACH (call, digest->calls) {
+        move_interval(map, &call->start, &call->end);
+        call->issued = clock_to_common(map, call->issued);
+    }
+    VEC_EACH (step, digest->steps)
+        move_interval(map, &step->start, &step->end);
+    VEC_EACH (interval, digest->compute)
+        move_interval(map, &interval->start, &interval->end);
+    VEC_EACH (interval, digest->send_recv)
+        move_interval(map, &interval->start, &interval->end);
+    move_interval(map, &digest->window.start, &digest->window.end);
+}
+
+/* Whether the members' times can be compared, and none left before the last had entered. */
+static bool is_plausible(const struct alignment *alignment, const struct collective *collective)
+{
+    size_t last = collective_last_member(collective);
+    const struct rank_clock *last_clock = &alignment->clocks[collective_slot(collective, last)];
+    for (size_t member = 0; member < collective_size(collective); member++) {
+        const struct rank_clock *clock = &alignment->clocks[collective_slot(collective, member)];
+        int64_t too_early = collective->calls[last]->start - collective->calls[member]->end;
+        if (clock->island != last_clock->island ||
+            (collective->synchronises &&
+             too_early > clock->uncertainty + last_clock->uncertainty + TIMESTAMP_SLACK))
+            return false;
+    }
+    return true;
+}
+
+static void keep_plausible(struct alignment *alignment)
+{
+    struct matching *matching = &alignment->matching;
+    const struct digest *ranks = alignment->job->ranks.items;
+    size_t kept = 0;
+    VEC_EACH (collective, matching->collectives) {
+        if (!is_plausible(alignment, collective)) {
+            free(collective->calls);
+            continue;
+        }
+        for (size_t member = 0; member < collective_size(collective); member++) {
+            int slot = collective_slot(collective, member);
+            alignment->matched[slot][collective->calls[member] - ranks[slot].calls.items] = true;
+        }
+        matching->collectives.items[kept++] = *collective;
+    }
+    size_t dropped = matching->collectives.count - kept;
+    if (dropped)
+        WARN(&alignment->job->warnings,
+             "Left out %zu collective%s whose times cannot be reconciled across ranks: a clock "
+             "is unknown or was stepped, or the files are from different runs.",
+             dropped, plural(dropped));
+    matching->collectives.count = kept;
+}
+
+void alignment_make(struct alignment *alignment, struct job *job)
+{
+    *alignment = (struct alignment){.job = job,
+                                    .matched = xcalloc(job->ranks.count, sizeof(bool *)),
+                                    .window = {INT64_MAX, INT64_MIN}};
+    matching_find(&alignment->matching, job);
+    alignment->clocks = clocks_fit(job, &alignment->matching);
+    for (size_t slot = 0; slot < job->ranks.count; slot++) {
+        struct digest *digest = &job->ranks.items[slot];
+        move_digest(digest, &alignment->clocks[slot].map);
+        alignment->matched[slot] = xcalloc(digest->calls.count, sizeof(bool));
+        if (alignment->clocks[slot].island == 0) {
+            alignment->window.start = min64(alignment->window.start, digest->window.start);
+            alignment->window.end = max64(alignment->window.end, digest->window.end);
+        }
+    }
+    keep_plausible(alignment);
+}
+
+void alignment_free(struct alignment *alignment)
+{
+    for (size_t slot = 0; slot < alignment->job->ranks.count; slot++)
+        free(alignment->matched[slot]);
+    free(alignment->matched);
+    clocks_free(alignment->clocks, alignment->job->ranks.count);
+    matching_free(&alignment->matching);
+}
+
+bool alignment_check_steps(const struct alignment *alignment, const struct step_range *range,
+                           struct error *error)
+{
+    int64_t lowest = INT64_MAX, highest = INT64_MIN;
+    if (!range->given)
+        return true;
+    VEC_EACH (digest, alignment->job->ranks) {
+        VEC_EACH (step, digest->steps) {
+            if (step_range_has(range, step->number))
+                return true;
+            lowest = min64(lowest, step->number);
+            highest = max64(highest, step->number);
+        }
+    }
+    const char *path = digest_path(alignment->job->ranks.items);
+    if (lowest > highest)
+        return FAIL(error, "--steps: %s and its peers have no step marks", path);
+    return FAIL(error, "--steps selects nothing: %s and its peers have steps %" PRId64 ":%" PRId64,
+                path, lowest, highest);
+}

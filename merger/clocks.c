@@ -1,0 +1,311 @@
+#include "merger/clocks.h"
+
+#include "base/names.h"
+#include "merger/clock_fit.h"
+
+#define UNTIED (-1)
+
+/* A slot's place in a team, and the team's collectives. */
+struct seat {
+    const struct team *team;
+    size_t member;
+    const struct collective *collectives;
+    size_t collective_count;
+};
+typedef VEC(struct seat) seat_vec;
+
+struct fitting {
+    struct job *job;
+    const struct matching *matching;
+    struct rank_clock *clocks;
+    int64_t *precision; /* by slot; see struct clock_fit */
+    seat_vec *seats;    /* by slot */
+    int_vec tied;       /* the slots of the current island, in the order they joined */
+    int64_vec hubs;     /* whose probes have been used */
+};
+
+const char *clock_source_name(enum clock_source source)
+{
+#define AS_NAME(enumerator, name) name,
+    static const char *const names[] = {CLOCK_SOURCES(AS_NAME)};
+    return names[source];
+}
+
+static void find_seats(struct fitting *fitting)
+{
+    const struct collective *all = fitting->matching->collectives.items;
+    size_t count = fitting->matching->collectives.count;
+    for (size_t begin = 0, end = 0; begin < count; begin = end) {
+        while (end < count && all[end].team == all[begin].team)
+            end++;
+        for (size_t member = 0; member < collective_size(&all[begin]); member++)
+            VEC_PUSH(fitting->seats[collective_slot(&all[begin], member)],
+                     (struct seat){all[begin].team, member, all + begin, end - begin});
+    }
+}
+
+static void tie(struct fitting *fitting, int slot, int parent, struct clock_fit fit,
+                enum clock_source source)
+{
+    const struct rank_clock *above = &fitting->clocks[parent];
+    fitting->clocks[slot] =
+        (struct rank_clock){fit.map, fit.uncertainty + above->uncertainty, source, above->island};
+    fitting->precision[slot] = fit.precision + fitting->precision[parent];
+    VEC_PUSH(fitting->tied, slot);
+}
+
+static int64_t hub_of(const struct digest *digest)
+{
+    return digest->probes.count ? VEC_LAST(digest->probes).hub : 0;
+}
+
+static struct clock_fit fit_to_hub(const struct digest *digest)
+{
+    size_t first = digest->probes.count;
+    while (first && digest->probes.items[first - 1].hub == hub_of(digest))
+        first--;
+    return clock_fit_probes(digest->probes.items + first, digest->probes.count - first,
+                            digest->window);
+}
+
+/* The way from a rank's clock to the common one leads over the hub and the parent. */
+static struct clock_fit chain_over_hub(const struct digest *digest, const struct clock_fit *parent,
+                                       const clock_map *parent_to_common)
+{
+    struct clock_fit own = fit_to_hub(digest), chained = {0};
+    int64_vec times = {0};
+    VEC_EACH (knot, own.map)
+        VEC_PUSH(times, knot->time);
+    if (parent->map.count > 1 || parent_to_common->count > 1) {
+        VEC_PUSH(times, digest->window.start);
+        VEC_PUSH(times, digest->window.end);
+        VEC_EACH (knot, parent->map)
+            VEC_PUSH(times, clock_to_local(&own.map, knot->time - knot->offset));
+        VEC_SORT(times, compare_int64);
+    }
+    VEC_EACH (time, times) {
+        int64_t at_parent = clock_to_local(&parent->map, clock_to_common(&own.map, *time));
+        if (time == times.items || *time > time[-1])
+            VEC_PUSH(chained.map,
+                     (struct knot){*time, *time - clock_to_common(parent_to_common, at_parent)});
+    }
+    chained.uncertainty = own.uncertainty + parent->uncertainty;
+    VEC_FREE(times);
+    VEC_FREE(own.map);
+    return chained;
+}
+
+static void tie_by_probes(struct fitting *fitting, int parent)
+{
+    const struct digest *ranks = fitting->job->ranks.items;
+    int64_t hub = hub_of(&ranks[parent]);
+    VEC_EACH (used, fitting->hubs)
+        hub = *used == hub ? 0 : hub;
+    if (hub == 0)
+        return;
+    VEC_PUSH(fitting->hubs, hub);
+    struct clock_fit parent_fit = fit_to_hub(&ranks[parent]);
+    for (int slot = 0; slot < (int)fitting->job->ranks.count; slot++) {
+        if (fitting->clocks[slot].island != UNTIED || hub_of(&ranks[slot]) != hub)
+            continue;
+        struct clock_fit fit =
+            chain_over_hub(&ranks[slot], &parent_fit, &fitting->clocks[parent].map);
+        bool exact = fit.uncertainty + fitting->clocks[parent].uncertainty == 0;
+        tie(fitting, slot, parent, fit, exact ? CLOCK_SHARED : CLOCK_PROBES);
+    }
+    VEC_FREE(parent_fit.map);
+}
+
+enum evidence {
+    ENDS_TOGETHER,
+    ONLY_BOUNDS, /* non-blocking calls, and kernels that may or may not synchronise */
+};
+
+static bool gives(const struct collective *collective, enum evidence evidence)
+{
+    return evidence == ENDS_TOGETHER ? collective->ends_together
+                                     : collective->synchronises || collective->op == OP_UNKNOWN;
+}
+
+static void sample_team(const struct seat *own, const struct seat *parent,
+                        const clock_map *parent_map, enum evidence evidence,
+                        end_sample_vec *samples)
+{
+    for (size_t i = 0; i < own->collective_count; i++) {
+        const struct collective *collective = &own->collectives[i];
+        if (!gives(collective, evidence))
+            continue;
+        const struct call *call = collective->calls[own->member];
+        int64_t start = clock_to_common(parent_map, collective->calls[parent->member]->start);
+        int64_t end = clock_to_common(parent_map, collective->calls[parent->member]->end);
+        VEC_PUSH(*samples, (struct end_sample){call->end, call->end - end, call->start - end,
+                                               call->end - start, collective->bytes});
+    }
+}
+
+static void tie_by_ends(struct fitting *fitting, int slot, int parent, enum evidence evidence)
+{
+    end_sample_vec samples = {0};
+    const seat_vec *others = &fitting->seats[parent];
+    size_t at = 0; /* both lists are in the order of the teams */
+    VEC_EACH (own, fitting->seats[slot]) {
+        while (at < others->count && others->items[at].team < own->team)
+            at++;
+        if (at < others->count && others->items[at].team == own->team)
+            sample_team(own, &others->items[at], &fitting->clocks[parent].map, evidence, &samples);
+    }
+    if (samples.count)
+        tie(fitting, slot, parent,
+            clock_fit_ends(&samples, evidence == ENDS_TOGETHER,
+                           fitting->job->ranks.items[slot].window),
+            CLOCK_COLLECTIVES);
+    VEC_FREE(samples);
+}
+
+static size_t count_evidence(const struct seat *seat, enum evidence evidence)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < seat->collective_count; i++)
+        count += gives(&seat->collectives[i], evidence);
+    return count;
+}
+
+/* How much evidence a team must offer. A detour over good teams beats a direct but poor one. */
+static const struct {
+    enum evidence evidence;
+    size_t at_least;
+} standards[] = {{ENDS_TOGETHER, 8}, {ENDS_TOGETHER, 3}, {ONLY_BOUNDS, 1}};
+
+/* `tried` has a bit for each standard, by team. */
+static void tie_teammates(struct fitting *fitting, int parent, size_t standard, unsigned *tried)
+{
+    enum evidence evidence = standards[standard].evidence;
+    VEC_EACH (seat, fitting->seats[parent]) {
+        unsigned *team_tried = &tried[seat->team - fitting->matching->teams.items];
+        bool first_try = !(*team_tried & 1U << standard);
+        *team_tried |= 1U << standard;
+        if (!first_try || count_evidence(seat, evidence) < standards[standard].at_least)
+            continue;
+        VEC_EACH (lane, seat->team->lanes) {
+            if (fitting->clocks[lane->slot].island != UNTIED)
+                continue;
+            tie_by_ends(fitting, lane->slot, parent, evidence);
+            tie_by_probes(fitting, lane->slot);
+        }
+    }
+}
+
+static void grow_island(struct fitting *fitting, int root, unsigned *tried)
+{
+    fitting->clocks[root] = (struct rank_clock){.source = CLOCK_REFERENCE, .island = root};
+    fitting->tied.count = 0;
+    VEC_PUSH(fitting->tied, root);
+    tie_by_probes(fitting, root);
+    size_t next[COUNT_OF(standards)] = {0};
+    for (size_t standard = 0; standard < COUNT_OF(standards);) {
+        if (next[standard] == fitting->tied.count) {
+            standard++;
+            continue;
+        }
+        tie_teammates(fitting, fitting->tied.items[next[standard]++], standard, tried);
+        standard = 0;
+    }
+}
+
+/* Ranks on one host share a clock, and then an estimate only adds noise. Host names repeat across
+ * containers and old traces have none, so the claim holds only where the estimate agrees. */
+static void share_clock(struct fitting *fitting, int slot, int leader)
+{
+    struct rank_clock *clock = &fitting->clocks[slot];
+    const struct rank_clock *shared = &fitting->clocks[leader];
+    const struct digest *digest = &fitting->job->ranks.items[slot];
+    if (slot == leader || clock->source != CLOCK_COLLECTIVES || clock->island != shared->island)
+        return;
+    int64_t distance = 0;
+    for (int i = 0; i <= 4; i++) {
+        int64_t time = digest->window.start + (digest->window.end - digest->window.start) / 4 * i;
+        distance = max64(distance, abs64(clock_to_common(&clock->map, time) -
+                                         clock_to_common(&shared->map, time)));
+    }
+    if (distance > fitting->precision[slot] + fitting->precision[leader])
+        return;
+    clock->map.count = 0;
+    VEC_EACH (knot, shared->map)
+        VEC_PUSH(clock->map, *knot);
+    clock->uncertainty += distance;
+    clock->source = CLOCK_SAME_HOST;
+}
+
+static void share_clocks_within_hosts(struct fitting *fitting)
+{
+    struct names hosts = {0};
+    int_vec leaders = {0};
+    for (int slot = 0; slot < (int)fitting->job->ranks.count; slot++) {
+        const char *host = fitting->job->ranks.items[slot].host;
+        size_t index = names_intern(&hosts, text_of(host ? host : ""));
+        if (index == leaders.count)
+            VEC_PUSH(leaders, slot);
+        share_clock(fitting, slot, leaders.items[index]);
+    }
+    names_free(&hosts);
+    VEC_FREE(leaders);
+}
+
+static void admit_doubts(struct fitting *fitting)
+{
+    struct job *job = fitting->job;
+    /* A team's offsets are all relative to its leader, so doubt about the reference is doubt
+     * about everybody. */
+    int64_t about_reference = fitting->matching->ambiguity[0];
+    for (size_t slot = 1; slot < job->ranks.count; slot++) {
+        struct rank_clock *clock = &fitting->clocks[slot];
+        const struct digest *digest = &job->ranks.items[slot];
+        int64_t ambiguity = max64(fitting->matching->ambiguity[slot], about_reference);
+        if (clock->island != 0) {
+            clock->source = CLOCK_NONE;
+            WARN(&job->warnings,
+                 "%s: no probe and no synchronising collective ties rank %d's clock to rank %d's.",
+                 digest_path(digest), digest->rank, job->ranks.items[0].rank);
+        } else if (ambiguity && clock->source >= CLOCK_COLLECTIVES) {
+            clock->uncertainty += ambiguity;
+            WARN(&job->warnings,
+                 "%s: rank %d's collectives match its peers' just as well with its clock %s away.",
+                 digest_path(digest), digest->rank, format_duration(ambiguity).text);
+        }
+    }
+}
+
+struct rank_clock *clocks_fit(struct job *job, const struct matching *matching)
+{
+    size_t count = job->ranks.count;
+    struct fitting fitting = {.job = job,
+                              .matching = matching,
+                              .clocks = xcalloc(count, sizeof(struct rank_clock)),
+                              .precision = xcalloc(count, sizeof(int64_t)),
+                              .seats = xcalloc(count, sizeof(seat_vec))};
+    unsigned *tried = xcalloc(matching->teams.count, sizeof *tried);
+    find_seats(&fitting);
+    for (size_t slot = 0; slot < count; slot++)
+        fitting.clocks[slot].island = UNTIED;
+    for (size_t slot = 0; slot < count; slot++)
+        if (fitting.clocks[slot].island == UNTIED)
+            grow_island(&fitting, (int)slot, tried);
+    share_clocks_within_hosts(&fitting);
+    admit_doubts(&fitting);
+
+    for (size_t slot = 0; slot < count; slot++)
+        VEC_FREE(fitting.seats[slot]);
+    free(fitting.seats);
+    free(fitting.precision);
+    free(tried);
+    VEC_FREE(fitting.tied);
+    VEC_FREE(fitting.hubs);
+    return fitting.clocks;
+}
+
+void clocks_free(struct rank_clock *clocks, size_t count)
+{
+    for (size_t slot = 0; clocks && slot < count; slot++)
+        VEC_FREE(clocks[slot].map);
+    free(clocks);
+}

@@ -1,0 +1,30 @@
+/* Relates every rank's clock to that of the lowest rank. */
+#pragma once
+
+#include "merger/clock_map.h"
+#include "merger/matching.h"
+
+#define CLOCK_SOURCES(X)                                                                           \
+    X(CLOCK_NONE, "none")               /* nothing ties it to the lowest rank */                   \
+    X(CLOCK_REFERENCE, "reference")     /* the lowest rank */                                      \
+    X(CLOCK_SHARED, "shared clock")     /* measured to be the very same clock */                   \
+    X(CLOCK_PROBES, "probes")           /* the launchers' exchanges */                             \
+    X(CLOCK_COLLECTIVES, "collectives") /* the ends of collectives */                              \
+    X(CLOCK_SAME_HOST, "same host")     /* those ends agree with its sharing a clock */
+
+enum clock_source {
+    CLOCK_SOURCES(AS_ENUMERATOR)
+};
+
+struct rank_clock {
+    clock_map map;
+    int64_t uncertainty; /* against the first rank of its island */
+    enum clock_source source;
+    int island; /* the lowest slot that it is tied to; 0 unless the source is CLOCK_NONE */
+};
+
+/* One clock for each slot. */
+struct rank_clock *clocks_fit(struct job *job, const struct matching *matching);
+void clocks_free(struct rank_clock *clocks, size_t count);
+
+const char *clock_source_name(enum clock_source source);

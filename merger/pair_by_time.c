@@ -1,0 +1,340 @@
+/* Pairs calls that carry no usable numbers. A collective ends at nearly one moment on all ranks,
+ * so the right clock offset lines up many ends tightly. An offset that is a whole step off lines
+ * them up only as well as the steps repeat. Offsets are proposed by a few seed calls, ranked on
+ * the calls around the seed, and the best are followed through the whole lane. */
+#include <math.h>
+
+#include "merger/pairing.h"
+
+#define SEEDS 8
+#define SEEDS_AT_LEAST 3   /* a seed's own partner may have been lost */
+#define SEED_REACH 16      /* calls to either side of a seed that rank its proposals */
+#define PROPOSAL_REACH 160 /* calls to either side of each guess at a seed's partner */
+#define FOLLOWED_PER_SEED 3
+#define SCAN_REACH 64
+#define FINEST_END (2 * MICROSECOND)
+
+/* Scores are log-likelihood ratios. Equal step numbers outweigh gloo's noise, but not the
+ * sharp ends of GPU kernels: profilers started apart may number one step differently. */
+#define SAME_STEP_FACTOR 1.4
+#define LEAST_SCORE 0.2
+#define CLEAR_LEAD 2.0
+
+/* A call whose end may stand for the collective's. */
+struct anchor {
+    const struct call *call;
+    size_t index; /* in its lane */
+};
+typedef VEC(struct anchor) anchor_vec; /* by end */
+
+struct proposal {
+    size_t seed;
+    int64_t offset, jitter;
+    double score;
+};
+
+struct search {
+    const struct lane *first;
+    anchor_vec ours, theirs;
+    double spacing; /* mean time between ends: how near chance alone would bring two of them */
+    bool *taken;
+};
+
+static int by_end(const void *a, const void *b)
+{
+    const struct anchor *left = a, *right = b;
+    return left->call->end != right->call->end ? COMPARE(left->call->end, right->call->end)
+                                               : COMPARE(left->index, right->index);
+}
+
+static anchor_vec anchors_of(const struct lane *lane)
+{
+    anchor_vec anchors = {0};
+    for (int any_call = 0; any_call <= 1 && anchors.count == 0; any_call++) {
+        for (size_t i = 0; i < lane->calls.count; i++) {
+            const struct call *call = lane->calls.items[i];
+            if (any_call || call->flags & CALL_SYNCHRONISES || call->op == OP_UNKNOWN)
+                VEC_PUSH(anchors, (struct anchor){call, i});
+        }
+    }
+    VEC_SORT(anchors, by_end);
+    return anchors;
+}
+
+static size_t first_ending_at(const anchor_vec *anchors, int64_t time)
+{
+    size_t low = 0, high = anchors->count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (anchors->items[middle].call->end < time)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+/* The anchor that looks like `call` and ends nearest to `time`, or UNPAIRED. */
+static size_t nearest_alike(const anchor_vec *anchors, const struct call *call, int64_t time,
+                            const bool *taken)
+{
+    size_t above = first_ending_at(anchors, time), below = above;
+    for (int scanned = 0; scanned < SCAN_REACH && (below || above < anchors->count); scanned++) {
+        bool go_up = below == 0 ||
+                     (above < anchors->count && anchors->items[above].call->end - time <
+                                                    time - anchors->items[below - 1].call->end);
+        size_t at = go_up ? above++ : --below;
+        if ((!taken || !taken[at]) && calls_look_alike(call, anchors->items[at].call))
+            return at;
+    }
+    return UNPAIRED;
+}
+
+static int64_t drift_over(int64_t from, int64_t to)
+{
+    return FINEST_END + (int64_t)(MAX_DRIFT * (double)abs64(to - from));
+}
+
+static double pair_score(const struct search *search, const struct call *a, const struct call *b,
+                         int64_t residual)
+{
+    double tightness = log(search->spacing / (double)(2 * abs64(residual) + FINEST_END));
+    return fmax(tightness, LEAST_SCORE) *
+           (a->step != UNKNOWN && a->step == b->step ? SAME_STEP_FACTOR : 1);
+}
+
+static struct proposal rank_proposal(const struct search *search, size_t seed, int64_t offset)
+{
+    struct proposal proposal = {seed, offset, 0, 0};
+    int64_t residuals[2 * SEED_REACH + 1], changes[2 * SEED_REACH + 1];
+    int64_t seed_end = search->ours.items[seed].call->end;
+    size_t count = 0;
+    for (size_t i = seed > SEED_REACH ? seed - SEED_REACH : 0;
+         i < search->ours.count && i <= seed + SEED_REACH; i++) {
+        const struct call *a = search->ours.items[i].call;
+        size_t j = nearest_alike(&search->theirs, a, a->end + offset, NULL);
+        const struct call *b = j == UNPAIRED ? NULL : search->theirs.items[j].call;
+        if (!b || calls_overlap(a, b, offset) < -drift_over(seed_end, a->end))
+            continue;
+        residuals[count] = b->end - offset - a->end;
+        changes[count] = count ? residuals[count] - residuals[count - 1] : 0;
+        proposal.score += pair_score(search, a, b, changes[count]);
+        count++;
+    }
+    if (count < 2)
+        return proposal;
+    /* Drift inflates the scatter around the middle, and false pairs inflate the changes. */
+    int64_t middle = median64(residuals, count);
+    for (size_t i = 0; i < count; i++)
+        residuals[i] -= middle;
+    proposal.jitter =
+        min64(robust_sigma(changes + 1, count - 1), 2 * robust_sigma(residuals, count));
+    proposal.offset += count > 2 ? middle : 0;
+    return proposal;
+}
+
+/* Where the seed's partner would be if the clocks, the step numbers, or the starts or ends of the
+ * two windows agreed. */
+static void guess_partners(const struct search *search, size_t seed, int64_t guesses[4])
+{
+    const struct call *call = search->ours.items[seed].call;
+    guesses[0] = (int64_t)first_ending_at(&search->theirs, call->end);
+    guesses[1] = guesses[2] = (int64_t)seed;
+    guesses[3] = (int64_t)(seed + search->theirs.count) - (int64_t)search->ours.count;
+    size_t into_step = 0;
+    while (into_step < seed && search->ours.items[seed - into_step - 1].call->step == call->step)
+        into_step++;
+    for (size_t j = search->theirs.count; call->step != UNKNOWN && j--;)
+        if (search->theirs.items[j].call->step == call->step)
+            guesses[1] = (int64_t)(j + into_step);
+}
+
+static int by_falling_score(const void *a, const void *b)
+{
+    const struct proposal *left = a, *right = b;
+    return left->score != right->score ? COMPARE(right->score, left->score)
+                                       : COMPARE(abs64(left->offset), abs64(right->offset));
+}
+
+typedef VEC(struct proposal) proposal_vec;
+
+static void propose(const struct search *search, size_t seed, proposal_vec *proposals)
+{
+    const struct call *a = search->ours.items[seed].call;
+    int64_t guesses[4];
+    guess_partners(search, seed, guesses);
+    proposal_vec ranked = {0};
+    for (size_t j = 0; j < search->theirs.count; j++) {
+        const struct call *b = search->theirs.items[j].call;
+        int64_t distance = INT64_MAX;
+        for (size_t g = 0; g < COUNT_OF(guesses); g++)
+            distance = min64(distance, abs64((int64_t)j - guesses[g]));
+        if (distance > PROPOSAL_REACH || !calls_look_alike(a, b))
+            continue;
+        struct proposal proposal = rank_proposal(search, seed, b->end - a->end);
+        /* In a job that repeats exactly, all proposals rank alike, so the guesses always go on. */
+        if (distance == 0)
+            VEC_PUSH(*proposals, proposal);
+        else
+            VEC_PUSH(ranked, proposal);
+    }
+    VEC_SORT(ranked, by_falling_score);
+    for (size_t i = 0; i < ranked.count && i < FOLLOWED_PER_SEED; i++)
+        VEC_PUSH(*proposals, ranked.items[i]);
+    VEC_FREE(ranked);
+}
+
+/* Among calls that end together as far as one can tell, the order of their starts decides. */
+static size_t keep_order(const struct search *search, size_t i, size_t j, int64_t noise)
+{
+    const struct anchor *a = &search->ours.items[i], *b = &search->theirs.items[j];
+    size_t ours_before = 0, candidates[8], count = 0;
+    for (size_t k = first_ending_at(&search->ours, a->call->end - noise);
+         k < search->ours.count && search->ours.items[k].call->end <= a->call->end + noise; k++) {
+        const struct anchor *other = &search->ours.items[k];
+        if (!calls_look_alike(a->call, other->call) || calls_overlap(a->call, other->call, 0) < 0)
+            continue;
+        ours_before += other->index < a->index;
+        if (++count > COUNT_OF(candidates))
+            return j;
+    }
+    size_t ours_count = count;
+    count = 0;
+    for (size_t k = first_ending_at(&search->theirs, b->call->end - noise);
+         k < search->theirs.count && search->theirs.items[k].call->end <= b->call->end + noise;
+         k++) {
+        const struct anchor *other = &search->theirs.items[k];
+        if (!calls_look_alike(a->call, other->call) || calls_overlap(b->call, other->call, 0) < 0)
+            continue;
+        if (count == ours_count)
+            return j;
+        candidates[count++] = k;
+    }
+    for (size_t c = 0; count == ours_count && c < count; c++) {
+        size_t theirs_before = 0;
+        for (size_t d = 0; d < count; d++)
+            theirs_before += search->theirs.items[candidates[d]].index <
+                             search->theirs.items[candidates[c]].index;
+        if (theirs_before == ours_before && !search->taken[candidates[c]])
+            return candidates[c];
+    }
+    return j;
+}
+
+static bool is_same_collective(const struct search *search, size_t i, size_t j, int64_t offset,
+                               int64_t noise)
+{
+    const struct call *a = search->ours.items[i].call, *b = search->theirs.items[j].call;
+    int64_t distance = abs64(b->end - offset - a->end), overlap = calls_overlap(a, b, offset);
+    if (overlap < -noise)
+        return false;
+    if (distance <= noise)
+        return true;
+    /* An end can be late, as on a busy host. Then the rest must leave no doubt. */
+    size_t rival = nearest_alike(&search->ours, b, b->end - offset, NULL);
+    bool unrivalled = rival == i || (rival != UNPAIRED &&
+                                     calls_overlap(a, search->ours.items[rival].call, 0) > 0);
+    return unrivalled && (overlap > noise || distance <= 5 * noise);
+}
+
+/* Walks from the seed in one direction, following the offset as the clocks drift. */
+static double follow(struct search *search, const struct proposal *proposal, int direction,
+                     struct pairing *pairing)
+{
+    double score = 0;
+    int64_t offset = proposal->offset, last_end = search->ours.items[proposal->seed].call->end;
+    for (size_t i = proposal->seed - (direction < 0); i < search->ours.count; i += direction) {
+        const struct anchor *a = &search->ours.items[i];
+        int64_t noise = 4 * proposal->jitter + drift_over(last_end, a->call->end);
+        size_t j = nearest_alike(&search->theirs, a->call, a->call->end + offset, search->taken);
+        if (j == UNPAIRED || !is_same_collective(search, i, j, offset, noise))
+            continue;
+        j = keep_order(search, i, j, noise);
+        const struct anchor *b = &search->theirs.items[j];
+        int64_t residual = b->call->end - offset - a->call->end;
+        score += pair_score(search, a->call, b->call, max64(abs64(residual), proposal->jitter / 2));
+        offset += max64(-noise, min64(residual, noise)) / 3;
+        last_end = a->call->end;
+        search->taken[j] = true;
+        pairing->partner[a->index] = b->index;
+        pairing->count++;
+    }
+    return score;
+}
+
+static struct pairing follow_both_ways(struct search *search, struct proposal *proposal)
+{
+    struct pairing pairing = pairing_empty(search->first);
+    pairing.offset = proposal->offset;
+    pairing.jitter = proposal->jitter;
+    memset(search->taken, 0, search->theirs.count * sizeof(bool));
+    proposal->score = follow(search, proposal, +1, &pairing);
+    proposal->score += follow(search, proposal, -1, &pairing);
+    return pairing;
+}
+
+static bool mostly_differ(const struct search *search, const struct pairing *a,
+                          const struct pairing *b)
+{
+    size_t shared = 0;
+    for (size_t i = 0; i < search->first->calls.count; i++)
+        shared += a->partner[i] != UNPAIRED && a->partner[i] == b->partner[i];
+    return shared * 2 < (a->count < b->count ? a->count : b->count);
+}
+
+struct contest {
+    struct pairing best;
+    double best_score, rival_score;
+    int64_t rival_offset;
+};
+
+static void enter_contest(struct search *search, struct proposal *proposal, struct contest *contest)
+{
+    struct pairing entrant = follow_both_ways(search, proposal);
+    bool differs = mostly_differ(search, &entrant, &contest->best);
+    double loser_score = proposal->score;
+    if (proposal->score > contest->best_score) {
+        struct pairing beaten = contest->best;
+        loser_score = contest->best_score;
+        contest->best = entrant;
+        contest->best_score = proposal->score;
+        entrant = beaten;
+    }
+    if (differs && loser_score > contest->rival_score) {
+        contest->rival_score = loser_score;
+        contest->rival_offset = entrant.offset;
+    }
+    free(entrant.partner);
+}
+
+struct pairing pair_by_time(const struct lane *first, const struct lane *second)
+{
+    /* In sixteenths of the lane, spread so that windows which overlap in part get a seed too. */
+    static const size_t seed_places[SEEDS] = {8, 5, 11, 2, 14, 0, 16, 9};
+    struct search search = {
+        .first = first, .ours = anchors_of(first), .theirs = anchors_of(second)};
+    struct contest contest = {.best = pairing_empty(first)};
+    size_t possible =
+        search.ours.count < search.theirs.count ? search.ours.count : search.theirs.count;
+    search.taken = xcalloc(search.theirs.count, sizeof(bool));
+    if (possible)
+        search.spacing =
+            (double)(VEC_LAST(search.ours).call->end - first->calls.items[0]->start + 1) /
+            (double)search.ours.count;
+
+    for (size_t s = 0; possible && s < SEEDS; s++) {
+        if (s >= SEEDS_AT_LEAST && contest.best.count * 10 >= possible * 9)
+            break;
+        proposal_vec proposals = {0};
+        propose(&search, (search.ours.count - 1) * seed_places[s] / 16, &proposals);
+        VEC_EACH (proposal, proposals)
+            enter_contest(&search, proposal, &contest);
+        VEC_FREE(proposals);
+    }
+    if (contest.rival_score > 0 && contest.best_score - contest.rival_score < CLEAR_LEAD)
+        contest.best.ambiguity = abs64(contest.rival_offset - contest.best.offset);
+    free(search.taken);
+    VEC_FREE(search.ours);
+    VEC_FREE(search.theirs);
+    return contest.best;
+}

@@ -1,0 +1,41 @@
+/* Decides which calls of two ranks are the same collective, before their clocks are known. */
+#pragma once
+
+#include "trace/digest.h"
+
+#define UNPAIRED SIZE_MAX
+
+/* No working clock drifts faster than this against another. */
+#define MAX_DRIFT 100e-6
+
+/* One rank's finished calls in one group. */
+struct lane {
+    int slot;
+    const struct group *group;
+    bool exact_sequence;            /* the collector counted, so the numbers need no checking */
+    VEC(const struct call *) calls; /* by start */
+};
+
+struct pairing {
+    size_t *partner; /* for each call of the first lane: an index into the second, or UNPAIRED */
+    size_t count;
+    int64_t offset;    /* the second clock minus the first, roughly */
+    int64_t jitter;    /* how much the two ends of a pair differ once that is allowed for */
+    int64_t ambiguity; /* distance to another offset that fits as well, or 0 */
+};
+
+/* The caller frees `partner`. */
+struct pairing pair_lanes(const struct lane *first, const struct lane *second);
+
+/* Whether nothing that both ranks recorded tells the calls apart. */
+bool calls_look_alike(const struct call *a, const struct call *b);
+
+/* The steps of pair_lanes. */
+struct pairing pairing_empty(const struct lane *first);
+struct pairing pair_by_time(const struct lane *first, const struct lane *second);
+
+/* How long both ranks were inside their calls together; negative if they never were. */
+static inline int64_t calls_overlap(const struct call *a, const struct call *b, int64_t offset)
+{
+    return min64(a->end, b->end - offset) - max64(a->start, b->start - offset);
+}

@@ -1,0 +1,186 @@
+#include "merger/teams.h"
+
+#include "base/names.h"
+
+/* Ends that are this many times further apart than the others' belong to another communicator. */
+#define STRANGER_FACTOR 5
+/* Within one communicator, ends differ this much for no reason worth the name. */
+#define ORDINARY_JITTER (60 * MICROSECOND)
+
+typedef VEC(struct lane) lane_vec;
+
+/* What all members have in common for this group, or NULL if the trace does not say. */
+static char *team_key(const struct job *job, const struct group *group)
+{
+    const char *name = group->named ? group->name : "";
+    if (group->size == job->world_size)
+        return xformat("%s/all", name);
+    if (group->members.count)
+        return xformat("%s/%llx", name,
+                       (unsigned long long)hash_bytes(HASH_SEED, group->members.items,
+                                                      group->members.count * sizeof(int)));
+    return group->named ? xformat("%s/%d", name, group->size) : NULL;
+}
+
+static int by_start(const void *a, const void *b)
+{
+    /* A digest's calls are sorted, so their addresses are too. */
+    return COMPARE(*(const struct call *const *)a, *(const struct call *const *)b);
+}
+
+/* Nameless communicators with the same members cannot be told apart, and share a lane. */
+static void join_team(struct team *team, struct lane lane)
+{
+    if (team->lanes.count == 0 || VEC_LAST(team->lanes).slot != lane.slot) {
+        VEC_PUSH(team->lanes, lane);
+        return;
+    }
+    struct lane *shared = &VEC_LAST(team->lanes);
+    VEC_EACH (call, lane.calls)
+        VEC_PUSH(shared->calls, *call);
+    VEC_SORT(shared->calls, by_start);
+    VEC_FREE(lane.calls);
+}
+
+static void place_lanes(const struct job *job, int slot, struct names *keys, team_vec *teams,
+                        lane_vec *unplaced)
+{
+    const struct digest *digest = &job->ranks.items[slot];
+    struct lane *lanes = xcalloc(digest->groups.count, sizeof *lanes);
+    VEC_EACH (call, digest->calls)
+        if (call->end != UNKNOWN)
+            VEC_PUSH(lanes[call->group].calls, call);
+    for (size_t i = 0; i < digest->groups.count; i++) {
+        struct lane lane = lanes[i];
+        lane.slot = slot;
+        lane.group = &digest->groups.items[i];
+        lane.exact_sequence = job->run != NULL;
+        char *key = lane.calls.count ? team_key(job, lane.group) : NULL;
+        if (key) {
+            size_t index = names_intern(keys, text_of(key));
+            if (index == teams->count)
+                VEC_PUSH(*teams, (struct team){.name = lane.group->name});
+            join_team(&teams->items[index], lane);
+        } else if (lane.calls.count) {
+            VEC_PUSH(*unplaced, lane);
+        }
+        free(key);
+    }
+    free(lanes);
+}
+
+struct applicant {
+    struct lane *lane;
+    int64_t jitter;
+    size_t pairs;
+};
+typedef VEC(struct applicant) applicant_vec;
+
+static int by_jitter(const void *a, const void *b)
+{
+    const struct applicant *left = a, *right = b;
+    return left->jitter != right->jitter ? COMPARE(left->jitter, right->jitter)
+                                         : COMPARE(left->lane, right->lane);
+}
+
+/* The best-fitting lane of each other rank, if enough of its calls pair with the founder's. */
+static applicant_vec find_applicants(const struct lane *founder, lane_vec *unplaced)
+{
+    applicant_vec applicants = {0};
+    VEC_EACH (lane, *unplaced) {
+        if (lane->slot == founder->slot || lane->calls.count == 0 ||
+            lane->group->size != founder->group->size)
+            continue;
+        struct pairing pairing = pair_lanes(founder, lane);
+        struct applicant applicant = {lane, pairing.jitter, pairing.count};
+        free(pairing.partner);
+        if (pairing.count * 3 < lane->calls.count || (pairing.count < 2 && lane->calls.count > 1))
+            continue;
+        if (applicants.count == 0 || VEC_LAST(applicants).lane->slot != lane->slot)
+            VEC_PUSH(applicants, applicant);
+        else if (applicant.pairs > VEC_LAST(applicants).pairs)
+            VEC_LAST(applicants) = applicant;
+    }
+    VEC_SORT(applicants, by_jitter);
+    return applicants;
+}
+
+/* Sibling groups, as in tensor parallelism, make the same calls at nearly the same time. Only how
+ * closely the ends agree tells a member from a sibling's member. */
+static size_t count_members(const applicant_vec *applicants, int size, int world_size)
+{
+    for (size_t count = 1; count < applicants->count; count++) {
+        int64_t inside =
+            max64(applicants->items[count - 1].jitter, ORDINARY_JITTER / STRANGER_FACTOR);
+        bool gap = applicants->items[count].jitter > STRANGER_FACTOR * inside;
+        bool sharp = inside <= ORDINARY_JITTER && world_size % (int)(count + 1) == 0;
+        if ((int)count + 1 == size || (gap && (size || sharp)))
+            return count;
+    }
+    return applicants->count;
+}
+
+static int by_slot(const void *a, const void *b)
+{
+    return COMPARE(((const struct lane *)a)->slot, ((const struct lane *)b)->slot);
+}
+
+static void move_lane(struct team *team, struct lane *lane)
+{
+    VEC_PUSH(team->lanes, *lane);
+    memset(&lane->calls, 0, sizeof lane->calls);
+}
+
+/* Returns how many of the teams have fewer ranks than there are files. */
+static size_t infer_teams(const struct job *job, lane_vec *unplaced, team_vec *teams)
+{
+    for (size_t subgroups = 0;;) {
+        struct lane *founder = NULL;
+        VEC_EACH (lane, *unplaced)
+            if (lane->calls.count > (founder ? founder->calls.count : 0))
+                founder = lane;
+        if (!founder)
+            return subgroups;
+        int size = founder->group->size;
+        applicant_vec applicants =
+            size == 1 ? (applicant_vec){0} : find_applicants(founder, unplaced);
+        struct team team = {.name = founder->group->name};
+        move_lane(&team, founder);
+        for (size_t i = count_members(&applicants, size, job->world_size); i--;)
+            move_lane(&team, applicants.items[i].lane);
+        VEC_SORT(team.lanes, by_slot);
+        subgroups += team.lanes.count > 1 && team.lanes.count < job->ranks.count;
+        VEC_PUSH(*teams, team);
+        VEC_FREE(applicants);
+    }
+}
+
+void teams_find(struct job *job, team_vec *teams)
+{
+    struct names keys = {0};
+    lane_vec unplaced = {0};
+    for (size_t slot = 0; slot < job->ranks.count; slot++)
+        place_lanes(job, (int)slot, &keys, teams, &unplaced);
+    size_t guessed = infer_teams(job, &unplaced, teams);
+    if (guessed)
+        WARN(&job->warnings,
+             "%s and its peers do not list their process groups' members; those of %zu "
+             "group%s were inferred from timing.",
+             digest_path(job->ranks.items), guessed, plural(guessed));
+    VEC_EACH (team, *teams) {
+        int size = team->lanes.items[0].group->size;
+        team->incomplete = team->lanes.count < (size_t)(size ? size : job->world_size);
+    }
+    names_free(&keys);
+    VEC_FREE(unplaced);
+}
+
+void teams_free(team_vec *teams)
+{
+    VEC_EACH (team, *teams) {
+        VEC_EACH (lane, team->lanes)
+            VEC_FREE(lane->calls);
+        VEC_FREE(team->lanes);
+    }
+    VEC_FREE(*teams);
+}

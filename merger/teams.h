@@ -1,0 +1,17 @@
+/* Works out which ranks' lanes belong to one communicator. */
+#pragma once
+
+#include "merger/pairing.h"
+#include "trace/job.h"
+
+/* A communicator as the whole job knows it. */
+struct team {
+    const char *name;       /* borrowed from a digest */
+    VEC(struct lane) lanes; /* by slot */
+    bool incomplete;        /* it has, or may have, members whose calls are not here */
+};
+typedef VEC(struct team) team_vec;
+
+/* Every finished call ends up in exactly one team, which may have just one lane. */
+void teams_find(struct job *job, team_vec *teams);
+void teams_free(team_vec *teams);
