@@ -1,0 +1,98 @@
+#include "report/report.h"
+
+#define MOST_STRAGGLERS_SHOWN 8
+
+static void describe_straggler(FILE *out, const struct judged *judged,
+                               const struct straggler *straggler)
+{
+    const struct digest *digest = straggler->digest;
+    bool by_step = straggler->cost_per_step != UNKNOWN;
+    fprintf(out, "Rank %d", digest->rank);
+    if (digest->host)
+        fprintf(out, " (%s)", digest->host);
+    fprintf(out, " holds up the job: its peers stand idle for it %s of %s%s%s (%.0f%%).\n",
+            format_duration(by_step ? straggler->cost_per_step : straggler->cost).text,
+            by_step ? "every " : "",
+            format_duration(by_step ? judged->step_time : judged->time).text,
+            by_step ? " step" : "", 100 * (double)straggler->cost / (double)judged->time);
+    fprintf(out, "It is late in %zu of %zu %s.\n", straggler->late_slices, judged->slices,
+            judged->slices_are_steps ? "steps" : "parts of the run");
+}
+
+static void describe_missing(FILE *out, const struct job *job, const char *advice)
+{
+    size_t count = job->missing_ranks.count;
+    if (count == 0)
+        return;
+    char *list = rank_list_format(job->missing_ranks.items, count);
+    fprintf(out, "Rank%s %s ha%s no usable file%s\n", plural(count), list, count == 1 ? "s" : "ve",
+            advice);
+    free(list);
+}
+
+static void describe_doubt(FILE *out, const struct analysis *analysis)
+{
+    static const char *const reasons[] = {
+        [DOUBT_SINGLE_RANK] = "there is only one rank here, and lateness shows only against peers",
+        [DOUBT_FEW_COLLECTIVES] = "too few collectives could be matched across the ranks",
+        [DOUBT_MISSING_MEMBERS] = "the ranks seen here may be waiting for ranks that are not",
+        [DOUBT_CLOCKS] = "the ranks' clocks are too uncertain to tell who is late",
+        [DOUBT_PIPELINE] = "much time goes to sends and receives, which are not analysed",
+    };
+    fprintf(out, "Inconclusive: %s.\n", reasons[analysis->doubt]);
+    describe_missing(out, analysis->job, "; look there first.");
+    if (analysis->doubt != DOUBT_SINGLE_RANK && analysis->job->warnings.count &&
+        analysis->job->missing_ranks.count == 0)
+        fputs("The warnings say more.\n", out);
+}
+
+static void describe_verdict(FILE *out, const struct analysis *analysis)
+{
+    const struct judged *judged = &analysis->judged;
+    double wait = 100 * judged->wait_share, transfer = 100 * judged->transfer_share;
+    switch (analysis->verdict) {
+    case VERDICT_STRAGGLER:
+        for (size_t i = 0; i < analysis->stragglers.count && i < MOST_STRAGGLERS_SHOWN; i++)
+            describe_straggler(out, judged, &analysis->stragglers.items[i]);
+        if (analysis->stragglers.count > MOST_STRAGGLERS_SHOWN)
+            fprintf(out, "%zu more ranks hold it up too; the table marks them.\n",
+                    analysis->stragglers.count - MOST_STRAGGLERS_SHOWN);
+        describe_missing(out, analysis->job, ", and may be late as well.");
+        break;
+    case VERDICT_ROTATING:
+        fprintf(out,
+                "No one rank is the cause, but ranks wait for each other %.0f%% of the time.\n"
+                "None is late steadily enough to blame.\n",
+                wait);
+        break;
+    case VERDICT_TRANSFER:
+        fprintf(out,
+                "No rank holds up the job, but it stands idle for transfers %.0f%% of the time.\n"
+                "Waiting for late ranks takes %.1f%%.\n",
+                transfer, wait);
+        break;
+    case VERDICT_BALANCED:
+        fprintf(out,
+                "The job is balanced: no rank holds it up.\n"
+                "Waiting for late ranks takes %.1f%% of the time, and transfers %.1f%%.\n",
+                wait, transfer);
+        break;
+    case VERDICT_INCONCLUSIVE:
+        describe_doubt(out, analysis);
+        break;
+    }
+}
+
+char *report_summary(const struct analysis *analysis)
+{
+    char *text = NULL;
+    size_t length = 0;
+    FILE *out = open_memstream(&text, &length);
+    if (!out)
+        return xstrdup(verdict_name(analysis->verdict));
+    describe_verdict(out, analysis);
+    fclose(out);
+    if (length)
+        text[length - 1] = 0;
+    return text;
+}
