@@ -1,0 +1,131 @@
+#include "collector/inject/emit.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "collector/ranges.h"
+
+/* Distinct sets of members that a process can number. */
+#define MEMBER_SETS 16384
+
+static _Atomic int64_t last_group_id, last_call_id, current_step;
+
+static enum detail detail_now(const struct ring *ring)
+{
+    int64_t step = atomic_load_explicit(&current_step, memory_order_relaxed);
+    if (!ring)
+        return DETAIL_OFF;
+    return step >= ring->plan.first_step && step <= ring->plan.last_step ? ring->plan.inside
+                                                                         : ring->plan.outside;
+}
+
+/* How many groups with these members came before, or -1 if the table is full. */
+static int64_t next_ordinal(enum backend backend, const int *members, int size)
+{
+    static _Atomic uint64_t keys[MEMBER_SETS];
+    static _Atomic int64_t counts[MEMBER_SETS];
+    uint64_t key = hash_bytes(HASH_SEED + backend, members, size * sizeof *members) | 1;
+    for (size_t i = 0; i < MEMBER_SETS; i++) {
+        size_t slot = (key / 2 + i) % MEMBER_SETS;
+        uint64_t held = 0;
+        if (atomic_compare_exchange_strong(&keys[slot], &held, key) || held == key)
+            return counts[slot]++;
+    }
+    return -1;
+}
+
+static int by_value(const void *a, const void *b)
+{
+    return COMPARE(*(const int *)a, *(const int *)b);
+}
+
+struct group_handle emit_group(enum backend backend, const int *members, int size)
+{
+    struct ring *ring = session_ring;
+    if (!ring)
+        return (struct group_handle){0};
+    int saved_errno = errno;
+    struct group_handle group = {++last_group_id, session_number()};
+    int64_t fields[GROUP_FIELDS] = {group.id, backend, size, -1};
+    char *text = members ? malloc(RANGES_SIZE(size)) : NULL;
+    size_t length = 0;
+    if (text) {
+        /* Readers ignore the members' order, so the count must too. */
+        int *sorted = memcpy(text, members, size * sizeof *members);
+        qsort(sorted, size, sizeof *sorted, by_value);
+        fields[GROUP_ORDINAL] = next_ordinal(backend, sorted, size);
+        length = fields[GROUP_ORDINAL] < 0 ? 0 : write_ranges(text, members, size);
+    }
+    ring_write(ring, RECORD_GROUP, monotonic_ns(), fields, GROUP_FIELDS, text, length);
+    free(text);
+    errno = saved_errno;
+    return group;
+}
+
+int64_t emit_enter(struct group_handle group, const struct call_details *call)
+{
+    struct ring *ring = session_ring;
+    if (detail_now(ring) == DETAIL_OFF)
+        return 0;
+    if (group.session != session_number()) {
+        emit_loss();
+        return 0;
+    }
+    const int64_t fields[ENTER_FIELDS] = {
+        [ENTER_CALL] = atomic_fetch_add_explicit(&last_call_id, 1, memory_order_relaxed) + 1,
+        [ENTER_GROUP] = group.id,
+        [ENTER_SEQUENCE] = call->sequence,
+        [ENTER_OP] = call->op,
+        [ENTER_BYTES] = call->bytes,
+        [ENTER_ROOT] = call->root,
+        [ENTER_FLAGS] = call->flags,
+        [ENTER_THREAD] = session_thread_id(),
+    };
+    bool written = ring_write(ring, RECORD_ENTER, monotonic_ns(), fields, ENTER_FIELDS, NULL, 0);
+    return written ? fields[ENTER_CALL] : 0;
+}
+
+void emit_exit(int64_t call, bool failed)
+{
+    struct ring *ring = session_ring;
+    const int64_t fields[EXIT_FIELDS] = {[EXIT_CALL] = call, [EXIT_FAILED] = failed};
+    if (ring && call)
+        ring_write(ring, RECORD_EXIT, monotonic_ns(), fields, EXIT_FIELDS, NULL, 0);
+}
+
+void emit_span(enum span_kind kind, int64_t start, int64_t end, int64_t value)
+{
+    struct ring *ring = session_ring;
+    /* Without the blocked spans, no wait could be told to be exposed. */
+    if (detail_now(ring) < (kind == SPAN_BLOCKED ? DETAIL_LIGHT : DETAIL_FULL))
+        return;
+    const int64_t fields[SPAN_FIELDS] = {[SPAN_DURATION] = end - start,
+                                         [SPAN_KIND] = kind,
+                                         [SPAN_THREAD] = session_thread_id(),
+                                         [SPAN_VALUE] = value};
+    ring_write(ring, RECORD_SPAN, start, fields, SPAN_FIELDS, NULL, 0);
+}
+
+void emit_step(int64_t start, int64_t end)
+{
+    struct ring *ring = session_ring;
+    const int64_t fields[STEP_FIELDS] = {
+        [STEP_DURATION] = end - start, [STEP_NUMBER] = current_step};
+    if (detail_now(ring) != DETAIL_OFF)
+        ring_write(ring, RECORD_STEP, start, fields, STEP_FIELDS, NULL, 0);
+    current_step++;
+}
+
+void emit_note(const char *sentence)
+{
+    struct ring *ring = session_ring;
+    if (ring)
+        ring_write(ring, RECORD_NOTE, monotonic_ns(), NULL, 0, sentence, strlen(sentence));
+}
+
+void emit_loss(void)
+{
+    struct ring *ring = session_ring;
+    if (ring)
+        ring->lost[LOSS_HOOK_FAILED]++;
+}

@@ -1,0 +1,34 @@
+/* What the hooks record. All of it is thread-safe, and does nothing outside a session. */
+#pragma once
+
+#include "collector/inject/session.h"
+
+struct group_handle {
+    int64_t id;
+    int64_t session; /* 0 for a group that is not recorded */
+};
+
+/* Call when the group is created: members and order of creation identify it across ranks.
+ * `members` are ranks of the whole job, or NULL if unknown. */
+struct group_handle emit_group(enum backend backend, const int *members, int size);
+
+struct call_details {
+    enum collective_op op;
+    int64_t sequence, bytes, root; /* -1 when unknown */
+    unsigned flags;
+};
+
+/* Returns what emit_exit needs, which is 0 if the call is not recorded. */
+int64_t emit_enter(struct group_handle group, const struct call_details *call);
+void emit_exit(int64_t call, bool failed);
+
+void emit_span(enum span_kind kind, int64_t start, int64_t end, int64_t value);
+
+/* Ends the current step, and so may open or close the window. */
+void emit_step(int64_t start, int64_t end);
+
+/* A sentence for the report's warnings. */
+void emit_note(const char *sentence);
+
+/* Counts a call that a hook saw but could not record. */
+void emit_loss(void);

@@ -1,0 +1,16 @@
+/* Which group each gloo context stands for. gloo knows only a rank and a size within the group;
+ * the members come from PyTorch, through the Python hook. */
+#pragma once
+
+#include "collector/inject/emit.h"
+
+struct gloo_group {
+    struct group_handle handle;
+    int size; /* 0 when unknown */
+};
+
+struct gloo_group gloo_group_of(const void *context);
+
+/* Gives these members to the contexts that this thread created since gloo_groups_begin. */
+void gloo_groups_begin(void);
+void gloo_groups_name(const int *members, int size);

@@ -1,0 +1,45 @@
+/* What collector/python calls, through ctypes. */
+#include "collector/inject/gloo_groups.h"
+
+EXPORT void ddptrace_hooks_installed(void)
+{
+    session_saw(SAW_PYTHON_HOOK);
+}
+
+EXPORT int64_t ddptrace_now(void)
+{
+    return monotonic_ns();
+}
+
+/* A negative rank takes the launcher's. */
+EXPORT int ddptrace_join(int rank, int world_size)
+{
+    return rank < 0 ? session_join_as_launched() : session_join(rank, world_size);
+}
+
+EXPORT void ddptrace_group_begin(void)
+{
+    gloo_groups_begin();
+}
+
+EXPORT void ddptrace_group_end(const int *members, int size)
+{
+    gloo_groups_name(members, size);
+}
+
+/* Returns whether this process is being recorded. */
+EXPORT int ddptrace_span(int kind, int64_t start, int64_t end, int64_t value)
+{
+    emit_span(kind, start, end, value);
+    return session_ring != NULL;
+}
+
+EXPORT void ddptrace_step(int64_t start, int64_t end)
+{
+    emit_step(start, end);
+}
+
+EXPORT void ddptrace_note(const char *sentence)
+{
+    emit_note(sentence);
+}

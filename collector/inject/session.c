@@ -1,0 +1,255 @@
+#include "collector/inject/session.h"
+
+#include <errno.h>
+#include <link.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/shm.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* The job waits no longer than this for a recorder that is stuck, and then runs unrecorded. */
+#define REPLY_TIMEOUT_SECONDS 5
+
+struct ring *_Atomic session_ring;
+
+static pthread_mutex_t join_lock = PTHREAD_MUTEX_INITIALIZER;
+static char channel_name[sizeof(struct sockaddr_un)];
+static _Atomic int rank = -1, world_size = -1;
+static _Atomic int64_t joins;
+static _Atomic bool may_join_as_launched = true;
+static _Atomic int sightings;
+static pid_t joined_pid;
+static THREAD_LOCAL int64_t thread_id;
+
+static int connect_to_recorder(int flags)
+{
+    struct sockaddr_un address;
+    socklen_t length = channel_address(channel_name, &address);
+    struct timeval timeout = {.tv_sec = REPLY_TIMEOUT_SECONDS};
+    int link = channel_name[0] ? socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | flags, 0) : -1;
+    if (link < 0)
+        return -1;
+    setsockopt(link, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
+    setsockopt(link, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
+    if (TEMP_FAILURE_RETRY(connect(link, (struct sockaddr *)&address, length)) == 0)
+        return link;
+    close(link);
+    return -1;
+}
+
+static bool exchange(int link, const struct channel_request *request, size_t environment_size,
+                     struct channel_reply *reply)
+{
+    size_t size = offsetof(struct channel_request, environment) + environment_size;
+    if (TEMP_FAILURE_RETRY(send(link, request, size, MSG_NOSIGNAL)) != (ssize_t)size)
+        return false;
+    /* A signal restarts the timeout, so a job with a fast timer needs a deadline of its own. */
+    int64_t deadline = monotonic_ns() + REPLY_TIMEOUT_SECONDS * SECOND;
+    ssize_t received;
+    do
+        received = recv(link, reply, sizeof *reply, 0);
+    while (received < 0 && errno == EINTR && monotonic_ns() < deadline);
+    return received == sizeof *reply;
+}
+
+/* A time namespace or libfaketime around the command gives it a clock of its own. */
+static bool compare_clocks(int link, struct channel_request *request)
+{
+    request->kind = CHANNEL_CLOCK;
+    request->clock_error = INT64_MAX;
+    request->epoch = wall_clock_epoch();
+    for (int i = 0; i < CHANNEL_CLOCK_EXCHANGES; i++) {
+        struct channel_reply reply;
+        int64_t sent = monotonic_ns();
+        if (!exchange(link, request, 0, &reply))
+            return false;
+        int64_t error = (monotonic_ns() - sent + 1) / 2;
+        if (error < request->clock_error) {
+            request->clock_error = error;
+            request->clock_offset = sent + error - reply.value;
+        }
+    }
+    return true;
+}
+
+/* NCCL's settings, and what the recorder needs to tell this job from others. */
+static size_t copy_environment(char *out, size_t size)
+{
+    static const char *const prefixes[] = {"NCCL_",
+                                           "RANK=",
+                                           "WORLD_SIZE=",
+                                           "MASTER_PORT=",
+                                           "TORCHELASTIC_RUN_ID=",
+                                           "PMI_",
+                                           "MPI_LOCALNRANKS=",
+                                           "PMIX_NAMESPACE=",
+                                           "OMPI_COMM_WORLD_",
+                                           "OMPI_MCA_orte_precondition_transports=",
+                                           "SLURM_JOB_ID=",
+                                           "SLURM_STEP_ID=",
+                                           "SLURM_STEP_NUM_TASKS=",
+                                           "SLURM_PROCID=",
+                                           "SLURM_RESTART_COUNT="};
+    size_t used = 0;
+    for (char **entry = environ; entry && *entry; entry++) {
+        size_t length = strlen(*entry) + 1;
+        for (size_t i = 0; i < sizeof prefixes / sizeof *prefixes; i++) {
+            if (strncmp(*entry, prefixes[i], strlen(prefixes[i])) == 0 && used + length <= size) {
+                memcpy(out + used, *entry, length);
+                used += length;
+            }
+        }
+    }
+    return used;
+}
+
+static struct ring *request_ring(int as_rank, int of_world_size, struct channel_reply *reply)
+{
+    static struct channel_request request; /* too large for a small thread's stack */
+    request.version = CHANNEL_VERSION;
+    request.rank = as_rank;
+    request.world_size = of_world_size;
+    void *memory = NULL;
+    int link = connect_to_recorder(0);
+    if (link < 0)
+        return NULL;
+    if (compare_clocks(link, &request)) {
+        request.kind = CHANNEL_JOIN;
+        size_t size = copy_environment(request.environment, sizeof request.environment);
+        if (exchange(link, &request, size, reply) && reply->value >= 0)
+            memory = shmat((int)reply->value, NULL, 0);
+    }
+    close(link); /* tells the recorder that we have attached, or never will */
+    return (intptr_t)memory == -1 ? NULL : memory;
+}
+
+static void note_exit_status(int status, void *unused)
+{
+    (void)unused;
+    struct ring *ring = session_ring;
+    if (ring && getpid() == joined_pid)
+        ring->exit_status = status & 0xff;
+}
+
+static bool join(int as_rank, int of_world_size)
+{
+    int saved_errno = errno;
+    pthread_mutex_lock(&join_lock);
+    struct ring *old = session_ring;
+    if (!old || (as_rank >= 0 && (as_rank != rank || of_world_size != world_size))) {
+        struct channel_reply reply = {.rank = -1, .world_size = -1};
+        if (old)
+            old->abandoned = true; /* stays mapped: other threads may still be writing */
+        struct ring *ring = request_ring(as_rank, of_world_size, &reply);
+        rank = reply.rank;
+        world_size = reply.world_size;
+        if (joins++ == 0)
+            on_exit(note_exit_status, NULL);
+        joined_pid = getpid();
+        session_ring = ring;
+    }
+    pthread_mutex_unlock(&join_lock);
+    errno = saved_errno;
+    return session_ring != NULL;
+}
+
+bool session_join(int as_rank, int of_world_size)
+{
+    may_join_as_launched = false;
+    return join(as_rank, of_world_size);
+}
+
+bool session_join_as_launched(void)
+{
+    return atomic_exchange(&may_join_as_launched, false) ? join(-1, -1) : session_ring != NULL;
+}
+
+int session_rank(void)
+{
+    return rank;
+}
+
+int session_world_size(void)
+{
+    return world_size;
+}
+
+int64_t session_number(void)
+{
+    return joins;
+}
+
+int64_t session_thread_id(void)
+{
+    if (thread_id == 0)
+        thread_id = syscall(SYS_gettid);
+    return thread_id;
+}
+
+static void send_sightings(void)
+{
+    int saved_errno = errno;
+    const int32_t request[] = {CHANNEL_VERSION, CHANNEL_SIGHTING, sightings};
+    int link = connect_to_recorder(SOCK_NONBLOCK);
+    if (link >= 0) {
+        send(link, request, sizeof request, MSG_NOSIGNAL);
+        close(link);
+    }
+    errno = saved_errno;
+}
+
+void session_saw(enum sighting sighting)
+{
+    if (!(atomic_fetch_or(&sightings, sighting) & sighting))
+        send_sightings();
+}
+
+/* A forked loader worker must not write into its parent's ring. */
+static void leave_after_fork(void)
+{
+    int saved_errno = errno;
+    struct ring *ring = atomic_exchange(&session_ring, NULL);
+    if (ring)
+        shmdt(ring);
+    join_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    thread_id = 0;
+    errno = saved_errno;
+}
+
+__attribute__((constructor)) static void on_load(void)
+{
+    const char *name = getenv(CHANNEL_VARIABLE);
+    if (name && strlen(name) < sizeof channel_name)
+        memcpy(channel_name, name, strlen(name) + 1);
+    pthread_atfork(NULL, NULL, leave_after_fork);
+    session_saw(SAW_LIBRARY);
+}
+
+static int spot_library(struct dl_phdr_info *library, size_t size, void *found)
+{
+    (void)size;
+    if (strstr(library->dlpi_name, "libtorch"))
+        *(int *)found |= SAW_TORCH;
+    if (strstr(library->dlpi_name, "libmpi"))
+        *(int *)found |= SAW_MPI;
+    return 0;
+}
+
+__attribute__((destructor)) static void on_unload(void)
+{
+    int found = 0;
+    if (joins == 0)
+        dl_iterate_phdr(spot_library, &found);
+    if (found) {
+        sightings |= found;
+        send_sightings();
+    }
+}
+
+/* AddressSanitizer aborts a program in which another library is preloaded, unless told this. */
+EXPORT const char *__asan_default_options(void); // NOLINT(bugprone-reserved-identifier)
+const char *__asan_default_options(void)         // NOLINT(bugprone-reserved-identifier)
+{
+    return "verify_asan_link_order=0";
+}

@@ -1,0 +1,178 @@
+#include "collector/launcher/config.h"
+
+#include <cJSON.h>
+#include <math.h>
+#include <stdio.h>
+
+#include "base/input.h"
+#include "base/text.h"
+
+#define LARGEST_CONFIG (1 << 20)
+#define LAST_POSSIBLE_STEP 1e15
+
+enum key_type {
+    KEY_TEXT,
+    KEY_FLAG,
+    KEY_NUMBER,
+    KEY_DETAIL,
+    KEY_WINDOW
+};
+
+struct key {
+    const char *name;
+    enum key_type type;
+    size_t offset;
+    double least, most; /* of a number or a detail */
+};
+
+#define AT(member) offsetof(struct record_config, member)
+
+static const struct key top_keys[] = {
+    {"description", KEY_TEXT, 0, 0, 0},
+    {"detail", KEY_DETAIL, AT(plan.inside), DETAIL_LIGHT, DETAIL_FULL},
+    {"window", KEY_WINDOW, 0, 0, 0},
+    {"buffer_kb", KEY_NUMBER, AT(buffer_kb), 4, 1 << 20},
+    {"max_file_mb", KEY_NUMBER, AT(max_file_mb), 1, 1 << 30},
+    {"probe_clocks", KEY_FLAG, AT(probe_clocks), 0, 0},
+    {"probe_interval_s", KEY_NUMBER, AT(probe_interval_s), 1, 86400},
+    {"rendezvous_timeout_s", KEY_NUMBER, AT(rendezvous_timeout_s), 0, 3600},
+    {"set_environment", KEY_FLAG, AT(set_environment), 0, 0},
+    {0},
+};
+
+static const struct key window_keys[] = {
+    {"first_step", KEY_NUMBER, AT(plan.first_step), 0, LAST_POSSIBLE_STEP},
+    {"last_step", KEY_NUMBER, AT(plan.last_step), 0, LAST_POSSIBLE_STEP},
+    {"outside", KEY_DETAIL, AT(plan.outside), DETAIL_OFF, DETAIL_LIGHT},
+    {0},
+};
+
+static const char *const detail_names[] = {"off", "light", "full"};
+
+struct record_config config_defaults(void)
+{
+    return (struct record_config){.plan = {0, INT64_MAX, DETAIL_FULL, DETAIL_OFF},
+                                  .buffer_kb = 8192,
+                                  .max_file_mb = 1024,
+                                  .probe_interval_s = 10,
+                                  .rendezvous_timeout_s = 15,
+                                  .probe_clocks = true,
+                                  .set_environment = true};
+}
+
+struct parsing {
+    struct record_config *config;
+    const char *file, *section;
+    struct error *error;
+};
+
+static bool wrong_value(const struct parsing *parsing, const cJSON *item, const char *wanted)
+{
+    char *value = cJSON_PrintUnformatted(item);
+    error_set(parsing->error, "%s: \"%s%s\" must be %s, not %.80s", parsing->file, parsing->section,
+              item->string, wanted, value ? value : "that");
+    cJSON_free(value);
+    return false;
+}
+
+static bool unknown_key(const struct parsing *parsing, const cJSON *item, const struct key *keys)
+{
+    char known[512] = "";
+    for (const struct key *key = keys; key->name; key++)
+        snprintf(known + strlen(known), sizeof known - strlen(known), "%s%s",
+                 key > keys ? ", " : "", key->name);
+    return FAIL(parsing->error, "%s: unknown key \"%s%s\"; the keys are %s", parsing->file,
+                parsing->section, item->string, known);
+}
+
+static bool parse_object(struct parsing parsing, const cJSON *object, const struct key *keys);
+
+static bool parse_value(struct parsing parsing, const cJSON *item, const struct key *key)
+{
+    void *member = (char *)parsing.config + key->offset;
+    double number = item->valuedouble;
+    char wanted[96];
+    switch (key->type) {
+    case KEY_TEXT:
+        return cJSON_IsString(item) || wrong_value(&parsing, item, "a string");
+    case KEY_FLAG:
+        *(bool *)member = cJSON_IsTrue(item);
+        return cJSON_IsBool(item) || wrong_value(&parsing, item, "true or false");
+    case KEY_NUMBER:
+        snprintf(wanted, sizeof wanted, "a whole number from %.0f to %.0f", key->least, key->most);
+        if (!cJSON_IsNumber(item) || number != floor(number) || number < key->least ||
+            number > key->most)
+            return wrong_value(&parsing, item, wanted);
+        *(int64_t *)member = (int64_t)number;
+        return true;
+    case KEY_DETAIL:
+        for (int detail = (int)key->least; cJSON_IsString(item) && detail <= (int)key->most;
+             detail++) {
+            *(enum detail *)member = detail;
+            if (strcmp(item->valuestring, detail_names[detail]) == 0)
+                return true;
+        }
+        snprintf(wanted, sizeof wanted, "\"%s\" or \"%s\"", detail_names[(int)key->least],
+                 detail_names[(int)key->most]);
+        return wrong_value(&parsing, item, wanted);
+    case KEY_WINDOW:
+        if (!cJSON_IsObject(item))
+            return wrong_value(&parsing, item, "an object");
+        parsing.section = "window.";
+        return parse_object(parsing, item, window_keys);
+    }
+    return false;
+}
+
+static bool parse_object(struct parsing parsing, const cJSON *object, const struct key *keys)
+{
+    for (const cJSON *item = object->child; item; item = item->next) {
+        const struct key *key = keys;
+        while (key->name && strcmp(key->name, item->string) != 0)
+            key++;
+        if (!key->name)
+            return unknown_key(&parsing, item, keys);
+        if (cJSON_GetObjectItemCaseSensitive(object, item->string) != item)
+            return FAIL(parsing.error, "%s: \"%s%s\" is given twice", parsing.file, parsing.section,
+                        item->string);
+        if (!parse_value(parsing, item, key))
+            return false;
+    }
+    return true;
+}
+
+bool config_parse(struct record_config *config, const char *text, const char *name,
+                  struct error *error)
+{
+    const char *fault = text;
+    cJSON *root = cJSON_ParseWithOpts(text, &fault, true);
+    if (!root) {
+        int line = 1;
+        for (const char *at = text; at < fault; at++)
+            line += *at == '\n';
+        return FAIL(error, "%s: line %d: not valid JSON", name, line);
+    }
+    bool parsed = cJSON_IsObject(root)
+                      ? parse_object((struct parsing){config, name, "", error}, root, top_keys)
+                      : FAIL(error, "%s: a config is a JSON object", name);
+    cJSON_Delete(root);
+    if (parsed && config->plan.last_step < config->plan.first_step)
+        return FAIL(error, "%s: \"window.last_step\" lies before \"window.first_step\"", name);
+    return parsed;
+}
+
+bool config_load(struct record_config *config, const char *path, struct error *error)
+{
+    struct input input;
+    if (!input_open(&input, path, 4096, error))
+        return false;
+    bool too_large = input_need(&input, LARGEST_CONFIG);
+    char *text = xstrndup(input.at, input.end - input.at);
+    bool loaded =
+        too_large || input.fault[0]
+            ? FAIL(error, "%s: %s", path, too_large ? "too large for a config" : input.fault)
+            : config_parse(config, text, path, error);
+    free(text);
+    input_close(&input);
+    return loaded;
+}

@@ -1,0 +1,72 @@
+#include "collector/launcher/environment.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "collector/channel.h"
+
+#define LIBRARY "libddptrace.so"
+
+static void set_number(const char *name, int value, bool overwrite)
+{
+    char digits[16];
+    snprintf(digits, sizeof digits, "%d", value);
+    if (value >= 0 && (overwrite || !environment_get(environ, name)))
+        setenv(name, digits, true);
+}
+
+void environment_add_ranks(const struct launch *launch, const struct placement *placement,
+                           const struct master *master)
+{
+    set_number("RANK", placement->rank, false);
+    set_number("WORLD_SIZE", placement->world_size, false);
+    set_number("LOCAL_RANK", placement->local_rank, false);
+    set_number("MASTER_PORT", master->port, launch->master_port != 0);
+    if (master->address[0])
+        setenv("MASTER_ADDR", master->address, true);
+    else
+        say("rank %d: MASTER_ADDR stays unset, as rank 0's address did not come through %s. If the "
+            "job needs it, use a shared folder or --master-addr",
+            placement->rank, launch->folder);
+}
+
+static void add_to_list(const char *name, const char *entry, bool first)
+{
+    const char *old = environment_get(environ, name);
+    char *list = old ? xformat("%s:%s", first ? entry : old, first ? old : entry) : xstrdup(entry);
+    setenv(name, list, true);
+    free(list);
+}
+
+/* The folder that holds bin/, lib/ and share/, or NULL. */
+static char *find_prefix(void)
+{
+    char *path = realpath("/proc/self/exe", NULL);
+    for (int level = 0; path && level < 2 && strrchr(path, '/'); level++)
+        *strrchr(path, '/') = 0;
+    return path;
+}
+
+void environment_add_collector(const char *channel)
+{
+    char *prefix = find_prefix();
+    char *folder = xformat("%s/lib", prefix ? prefix : ""),
+         *library = xformat("%s/" LIBRARY, folder);
+    char *python = xformat("%s/share/ddptrace/python", prefix ? prefix : "");
+    if (access(library, R_OK) != 0 || strchr(library, ':')) {
+        say("cannot preload %s: it is missing, or has a colon in its path", library);
+    } else {
+        /* LD_PRELOAD cannot hold a space. Ours goes last, since others may need to be first. */
+        bool has_space = strchr(library, ' ');
+        if (has_space)
+            add_to_list("LD_LIBRARY_PATH", folder, false);
+        add_to_list("LD_PRELOAD", has_space ? LIBRARY : library, false);
+        add_to_list("PYTHONPATH", python, true);
+        setenv(CHANNEL_VARIABLE, channel, true);
+    }
+    free(python);
+    free(library);
+    free(folder);
+    free(prefix);
+}

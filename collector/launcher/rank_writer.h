@@ -1,0 +1,28 @@
+/* Appends records to one rank file. A write that fails costs its records, which are counted. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "trace/rank_codec.h"
+
+struct rank_writer {
+    char *path;
+    int file;
+    off_t size, reserved, limit;
+    struct chunk_builder definitions, events;
+    byte_vec packed;
+    int64_t unreported[LOSS_REASON_COUNT]; /* lost, and not yet said so in the file */
+    int64_t lost[LOSS_REASON_COUNT];
+    int write_errno; /* of the last failure */
+};
+
+/* Creates "<stem>.ddpt", or "<stem>-2.ddpt" and so on if that exists. Sets errno on failure. */
+bool rank_writer_open(struct rank_writer *writer, const char *stem, int64_t size_limit);
+
+void rank_writer_add(struct rank_writer *writer, const struct record *record);
+void rank_writer_lose(struct rank_writer *writer, enum loss_reason reason, int64_t count);
+void rank_writer_flush(struct rank_writer *writer, int64_t now);
+
+/* Writes `last`, and the count of losses, into room that was kept for them. Keeps `path`, which
+ * the caller frees, and the counts. */
+void rank_writer_close(struct rank_writer *writer, const struct record *last);

@@ -1,0 +1,93 @@
+#include "collector/launcher/signals.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <pthread.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/numbers.h"
+
+#define WITNESS_WAIT_MS 50
+#define WITNESS_MEMORY SECOND
+
+void signal_relay_init(struct signal_relay *relay)
+{
+    /* Job control must stop us with the command, and our own faults must end us. */
+    static const int kept[] = {SIGTSTP, SIGTTIN, SIGTTOU, SIGSEGV, SIGBUS, SIGFPE, SIGILL};
+    sigfillset(&relay->relayed);
+    for (size_t i = 0; i < sizeof kept / sizeof *kept; i++)
+        sigdelset(&relay->relayed, kept[i]);
+    sigprocmask(SIG_BLOCK, &relay->relayed, &relay->original_mask);
+    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &relay->original_child_action);
+    void *shared = mmap(NULL, NSIG * sizeof *relay->witnessed, PROT_READ | PROT_WRITE,
+                        MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    relay->witnessed = shared == MAP_FAILED ? NULL : shared;
+}
+
+static void *witness(void *context)
+{
+    const struct signal_relay *relay = context;
+    for (int signal_number;
+         (signal_number = sigwaitinfo(&relay->relayed, NULL)) > 0 || errno == EINTR;)
+        if (signal_number > 0)
+            relay->witnessed[signal_number] = monotonic_ns();
+    return NULL;
+}
+
+void signal_relay_witness(struct signal_relay *relay)
+{
+    pthread_t thread;
+    if (relay->witnessed && pthread_create(&thread, NULL, witness, relay) == 0)
+        pthread_detach(thread);
+}
+
+void signal_relay_undo(const struct signal_relay *relay)
+{
+    sigaction(SIGCHLD, &relay->original_child_action, NULL);
+    sigprocmask(SIG_SETMASK, &relay->original_mask, NULL);
+}
+
+static bool reached_command(struct signal_relay *relay, int signal_number, pid_t command,
+                            int64_t command_start)
+{
+    if (!relay->witnessed || getpgid(command) != getpgrp())
+        return false;
+    int64_t since = max64(command_start, monotonic_ns() - WITNESS_MEMORY);
+    for (int waited = 0; waited < WITNESS_WAIT_MS; waited++) {
+        if (atomic_exchange(&relay->witnessed[signal_number], 0) >= since)
+            return true;
+        poll(NULL, 0, 1);
+    }
+    return false;
+}
+
+int signal_relay_run(struct signal_relay *relay, pid_t command)
+{
+    int64_t command_start = monotonic_ns();
+    int status = 0;
+    while (waitpid(command, &status, WNOHANG) == 0) {
+        siginfo_t info;
+        int signal_number = sigwaitinfo(&relay->relayed, &info);
+        if (signal_number <= 0 || signal_number == SIGCHLD)
+            continue;
+        /* What we raised on ourselves, or the command sent to its parent, is not for it. */
+        bool ours = info.si_code == SI_USER && (info.si_pid == getpid() || info.si_pid == command);
+        if (!reached_command(relay, signal_number, command, command_start) && !ours)
+            kill(command, signal_number);
+    }
+    return status;
+}
+
+void die_of_signal(int signal_number)
+{
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, signal_number);
+    prctl(PR_SET_DUMPABLE, 0);
+    signal(signal_number, SIG_DFL);
+    raise(signal_number);
+    sigprocmask(SIG_UNBLOCK, &only, NULL);
+}

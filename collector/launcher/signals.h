@@ -1,0 +1,33 @@
+/* Passes each signal on to the command exactly once.
+ *
+ * The command stays in the launcher's process group, as if it had been started directly. A signal
+ * sent to the group, as by mpirun or Ctrl-C, reaches it without us, and a second copy would cut
+ * short its clean-up. The recorder is in the group too, so it serves as a witness: what it did not
+ * get was sent to the supervisor alone. */
+#pragma once
+
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+struct signal_relay {
+    sigset_t relayed, original_mask;
+    struct sigaction original_child_action;
+    _Atomic int64_t *witnessed; /* by signal: when the recorder last got it; in shared memory */
+};
+
+/* Call before forking. Blocks the signals. */
+void signal_relay_init(struct signal_relay *relay);
+
+/* In the recorder. */
+void signal_relay_witness(struct signal_relay *relay);
+
+/* In the command: restores what the launcher was started with. */
+void signal_relay_undo(const struct signal_relay *relay);
+
+/* In the supervisor: relays until the command ends, and returns its wait status. */
+int signal_relay_run(struct signal_relay *relay, pid_t command);
+
+/* Ends this process by that signal, without a core dump to overwrite the command's. */
+void die_of_signal(int signal_number);

@@ -1,0 +1,64 @@
+"""Runs the PyTorch hooks when the job imports PyTorch, and costs other programs nothing."""
+
+from __future__ import annotations
+
+import sys
+
+TYPE_CHECKING = False  # Importing typing would slow every interpreter's start.
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+
+WATCHED = ("torch", "torch._dynamo.eval_frame", "torch.distributed.fsdp")
+HOOKS_MODULE = "_ddptrace_torch"
+
+
+class Watcher:
+    """A finder that leaves the finding to the others, and acts once the module has run."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if name not in WATCHED:
+            return None
+        # Only later finders: an earlier one may be another tool's, and be asking us.
+        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
+            spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
+            if spec is not None:
+                self.act_after_loading(spec)
+                return spec
+        return None
+
+    def act_after_loading(self, spec: ModuleSpec) -> None:
+        try:
+            load = spec.loader.exec_module  # type: ignore[union-attr]
+
+            def load_and_hook(module: ModuleType) -> None:
+                vars(spec.loader).pop("exec_module", None)
+                load(module)
+                self.run_hooks(module)
+
+            spec.loader.exec_module = load_and_hook  # type: ignore[union-attr, method-assign]
+        except (AttributeError, TypeError):
+            pass  # The recorder reports PyTorch without hooks.
+
+    def run_hooks(self, module: ModuleType) -> None:
+        try:
+            if HOOKS_MODULE not in sys.modules:
+                from importlib.util import module_from_spec, spec_from_file_location
+
+                spec = spec_from_file_location(HOOKS_MODULE, f"{self.folder}/{HOOKS_MODULE}.py")
+                assert spec and spec.loader
+                sys.modules[HOOKS_MODULE] = module_from_spec(spec)
+                spec.loader.exec_module(sys.modules[HOOKS_MODULE])
+            sys.modules[HOOKS_MODULE].install_for(module)
+        except Exception:
+            pass  # As above.
+
+
+def watch_for_torch(folder: str) -> None:
+    sys.meta_path.insert(0, Watcher(folder))

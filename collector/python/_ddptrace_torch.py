@@ -1,0 +1,233 @@
+"""Marks steps, phases, garbage collections and process groups in an unmodified PyTorch job.
+
+The hooks go on classes and modules, never on the job's own objects, which it may pickle.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import gc
+import sys
+from collections import deque
+from typing import Any, Callable
+
+Function = Callable[..., Any]
+
+# enum span_kind in trace/rank_format.h
+INPUT, FORWARD, BACKWARD, OPTIMIZER, GC = range(5)
+
+# PyDLL keeps the interpreter lock, so a hook never makes the job's threads switch.
+native = ctypes.PyDLL(None)
+native.ddptrace_now.restype = ctypes.c_int64
+native.ddptrace_span.argtypes = [ctypes.c_int] + [ctypes.c_int64] * 3
+native.ddptrace_step.argtypes = [ctypes.c_int64] * 2
+now: Callable[[], int] = native.ddptrace_now
+
+
+class Timeline:
+    """Turns the hooks' calls into spans and steps."""
+
+    def __init__(self) -> None:
+        self.early_input: deque[tuple[int, int]] = deque(maxlen=16)
+        self.notes: list[str] = []
+        self.noted = 0
+        self.open_phases: set[int] = set()
+        self.step_start: int | None = None
+        self.last_end = 0
+        self.saw_forward = False
+        self.gc_start = 0
+        self.optimizer: tuple[int, int] | None = None  # id and start of the outermost one
+        self.lead_optimizer: int | None = None
+        self.others_since_lead: set[int] = set()
+
+    def join(self, rank: int = -1, world_size: int = -1) -> None:
+        if not native.ddptrace_join(rank, world_size):
+            return
+        while self.early_input:
+            native.ddptrace_span(INPUT, *self.early_input.popleft(), 0)
+        for sentence in self.notes[self.noted :]:
+            native.ddptrace_note(sentence.encode(errors="replace"))
+        self.noted = len(self.notes)
+
+    def note(self, sentence: str) -> None:
+        if sentence not in self.notes:
+            self.notes.append(sentence)
+
+    def begin(self, kind: int) -> int:
+        if kind == BACKWARD or kind == OPTIMIZER:
+            self.join()  # Only a process that trains is a rank; a loader's worker is not.
+        start = now()
+        if self.step_start is None:
+            self.step_start = start
+        if kind == BACKWARD and not self.saw_forward and self.last_end:
+            native.ddptrace_span(FORWARD, self.last_end, start, 1)
+        return start
+
+    def end(self, kind: int, start: int) -> None:
+        self.last_end = now()
+        self.saw_forward = kind == FORWARD or (self.saw_forward and kind != OPTIMIZER)
+        if not native.ddptrace_span(kind, start, self.last_end, 0) and kind == INPUT:
+            self.early_input.append((start, self.last_end))
+
+    def before_optimizer(self, optimizer: object, *_: object) -> None:
+        # A wrapper such as ZeroRedundancyOptimizer steps an inner optimizer.
+        if not is_compiling() and (self.optimizer is None or self.optimizer[0] == id(optimizer)):
+            self.optimizer = (id(optimizer), self.begin(OPTIMIZER))
+
+    def after_optimizer(self, optimizer: object, *_: object) -> None:
+        if is_compiling() or self.optimizer is None or self.optimizer[0] != id(optimizer):
+            return
+        (identity, start), self.optimizer = self.optimizer, None
+        self.end(OPTIMIZER, start)
+        # Of several optimizers one ends the step, until it falls silent.
+        if self.lead_optimizer in (None, identity) or identity in self.others_since_lead:
+            self.lead_optimizer = identity
+            self.others_since_lead.clear()
+            native.ddptrace_step(self.step_start or start, self.last_end)
+            self.step_start = self.last_end
+        elif len(self.others_since_lead) < 4096:
+            self.others_since_lead.add(identity)
+
+    def on_gc(self, phase: str, info: dict[str, int]) -> None:
+        if phase == "start":
+            self.gc_start = now()
+        elif self.gc_start:
+            native.ddptrace_span(GC, self.gc_start, now(), info["generation"])
+
+
+timeline = Timeline()
+installed: set[str] = set()
+
+
+def is_compiling() -> bool:
+    """Replaced by PyTorch's own, which torch.compile folds to True and so drops our code."""
+    return False
+
+
+def timed(kind: int, function: Function) -> Function:
+    @functools.wraps(function)
+    def with_span(*args: Any, **kwargs: Any) -> Any:
+        if is_compiling() or kind in timeline.open_phases:
+            return function(*args, **kwargs)
+        start = timeline.begin(kind)
+        timeline.open_phases.add(kind)
+        try:
+            return function(*args, **kwargs)
+        finally:
+            timeline.open_phases.discard(kind)
+            timeline.end(kind, start)
+
+    return with_span
+
+
+def announce_group(members: list[int]) -> None:
+    native.ddptrace_group_end((ctypes.c_int * len(members))(*members), len(members))
+
+
+def after_new_group(result: Any, args: tuple[Any, ...]) -> None:
+    size, rank, members, backend = args[:4]
+    if not members and rank >= 0:  # the default group
+        if "gloo" not in str(backend) and str(backend) not in ("undefined", "mpi"):
+            timeline.note(f"collectives of the {backend} backend are not recorded by this version.")
+        timeline.join(rank, size)
+    announce_group(list(members or range(size)))
+
+
+def after_split_group(result: Any, args: tuple[Any, ...]) -> None:
+    distributed = sys.modules["torch.distributed"]
+    if isinstance(result, distributed.ProcessGroup):
+        announce_group(distributed.get_process_group_ranks(result))
+
+
+def creating_group(function: Function, after: Function) -> Function:
+    @functools.wraps(function)
+    def with_members(*args: Any, **kwargs: Any) -> Any:
+        native.ddptrace_group_begin()
+        result = function(*args, **kwargs)
+        try:
+            after(result, args)
+        except Exception as error:
+            timeline.note(f"a process group's members could not be read: {error!r}.")
+        return result
+
+    return with_members
+
+
+def hook_groups(torch: Any) -> None:
+    if not torch.distributed.is_available():
+        return
+    c10d = torch.distributed.distributed_c10d
+    c10d._new_process_group_helper = creating_group(c10d._new_process_group_helper, after_new_group)
+    if hasattr(c10d, "split_group"):
+        c10d.split_group = creating_group(c10d.split_group, after_split_group)
+        torch.distributed.split_group = c10d.split_group
+
+
+def hook_input(torch: Any) -> None:
+    module = torch.utils.data.dataloader
+    module.DataLoader.__iter__ = timed(INPUT, module.DataLoader.__iter__)
+    module._BaseDataLoaderIter.__next__ = timed(INPUT, module._BaseDataLoaderIter.__next__)
+
+
+def hook_forward(torch: Any) -> None:
+    wrapper = torch.nn.parallel.DistributedDataParallel
+    wrapper.forward = timed(FORWARD, wrapper.forward)
+
+
+def hook_sharded_forward(fsdp: Any) -> None:
+    wrapper = fsdp.FullyShardedDataParallel
+    wrapper.forward = timed(FORWARD, wrapper.forward)
+
+
+def hook_backward(torch: Any) -> None:
+    torch.autograd.backward = timed(BACKWARD, torch.autograd.backward)
+
+
+def hook_optimizers(torch: Any) -> None:
+    module = sys.modules["torch.optim.optimizer"]
+    module.register_optimizer_step_pre_hook(timeline.before_optimizer)
+    module.register_optimizer_step_post_hook(timeline.after_optimizer)
+
+
+def hook_gc(torch: Any) -> None:
+    gc.callbacks.append(timeline.on_gc)
+
+
+def find_compile_flag(torch: Any) -> None:
+    global is_compiling
+    flag = getattr(getattr(torch, "compiler", None), "is_compiling", None)
+    is_compiling = flag or getattr(torch._utils, "is_compiling", is_compiling)
+
+
+def hide_from_compiler(eval_frame: Any) -> None:
+    """Keeps torch.compile from taking a hook for a function of the job's to compile."""
+    for function in (timed(INPUT, len), *vars(Timeline).values()):
+        if hasattr(function, "__code__"):
+            eval_frame.skip_code(function.__code__)
+
+
+# What each hook is for, and the module that it needs. _ddptrace_imports watches for those.
+HOOKS: tuple[tuple[str, str, Function], ...] = (
+    ("torch.compile's flag", "torch", find_compile_flag),
+    ("process groups", "torch", hook_groups),
+    ("the data loader", "torch", hook_input),
+    ("forward passes", "torch", hook_forward),
+    ("backward passes", "torch", hook_backward),
+    ("steps", "torch", hook_optimizers),
+    ("garbage collection", "torch", hook_gc),
+    ("FSDP", "torch.distributed.fsdp", hook_sharded_forward),
+    ("torch.compile", "torch._dynamo.eval_frame", hide_from_compiler),
+)
+
+
+def install_for(module: Any) -> None:
+    for purpose, name, hook in HOOKS:
+        if name != module.__name__ or purpose in installed:
+            continue
+        installed.add(purpose)
+        try:
+            hook(module)
+        except Exception as error:
+            timeline.note(f"this PyTorch could not be hooked for {purpose}: {error!r}.")
+    native.ddptrace_hooks_installed()

@@ -1,0 +1,50 @@
+/* A queue of records in shared memory: many writing threads, one reader in another process.
+ * Writing takes no lock, allocates nothing and makes no system call. A full ring drops the record
+ * and counts it. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+
+#include "trace/rank_format.h"
+
+enum detail {
+    DETAIL_OFF,
+    DETAIL_LIGHT,
+    DETAIL_FULL
+};
+
+/* What to record: `inside` from the first to the last step, `outside` otherwise. */
+struct detail_plan {
+    int64_t first_step, last_step;
+    enum detail inside, outside;
+};
+
+struct ring {
+    uint64_t capacity; /* of `data`, in words */
+    struct detail_plan plan;
+    _Atomic uint64_t lost[LOSS_REASON_COUNT];
+    _Atomic int exit_status; /* -1 until the process calls exit() */
+    _Atomic bool abandoned;  /* the process went on in another ring */
+    _Alignas(64) _Atomic uint64_t head;
+    _Alignas(64) _Atomic uint64_t tail;
+    _Alignas(64) uint64_t data[];
+};
+
+/* Sets up `size` bytes of zeroed memory. */
+void ring_init(struct ring *ring, size_t size, struct detail_plan plan);
+
+bool ring_write(struct ring *ring, int kind, int64_t time, const int64_t *fields,
+                size_t field_count, const char *text, size_t text_length);
+
+/* The reader keeps its own copy of what it relies on, since a faulty job can overwrite the ring. */
+struct ring_reader {
+    struct ring *ring;
+    uint64_t capacity, tail;
+    bool corrupt;
+};
+
+/* Hands over finished records, a ringful at most, and returns the words that it freed. Once the
+ * writers are `gone`, records that they left half written are counted as lost. */
+uint64_t ring_drain(struct ring_reader *reader, bool gone,
+                    void (*accept)(void *context, struct record *record), void *context);

@@ -1,0 +1,96 @@
+/* The job's MPI library, found at run time. Nothing here is compiled against mpi.h: Open MPI's
+ * handles are pointers and MPICH's are ints, and on 64-bit Linux either travels in one machine
+ * word. So the hooks pass words on untouched, which is harmless with any MPI, and look into them
+ * only for the two families that they know. */
+#pragma once
+
+#include "collector/inject/emit.h"
+#include "collector/inject/hook.h"
+
+typedef uintptr_t word;
+
+#define MPI_OK 0
+#define MOST_ARGUMENTS 10
+
+struct mpi_library {
+    _Atomic bool ready; /* MPI_Init has succeeded in a library that we know */
+    struct loaded_object object;
+    bool int_handles;
+    word comm_world, comm_null, type_null;
+    int (*comm_rank)(word, int *), (*comm_size)(word, int *), (*comm_test_inter)(word, int *);
+    int (*comm_group)(word, word *), (*comm_remote_group)(word, word *);
+    int (*group_size)(word, int *), (*group_free)(word *);
+    int (*group_translate_ranks)(word, int, const int *, word, int *);
+    int (*type_size)(word, int64_t *);
+};
+
+extern struct mpi_library mpi;
+
+/* Call after `init` has succeeded. False if it is not part of an MPI that we know. */
+bool mpi_library_adopt(const void *init);
+
+/* A handle that was passed by value, without whatever shared its register. */
+static inline word mpi_handle(word argument)
+{
+    return mpi.int_handles ? (uint32_t)argument : argument;
+}
+
+static inline const void *mpi_pointer(word argument)
+{
+    return (const void *)argument; // NOLINT(performance-no-int-to-ptr)
+}
+
+/* The handle at `index` of an array that was passed by address. */
+static inline word mpi_handle_at(word array, int index)
+{
+    return mpi.int_handles ? ((const uint32_t *)mpi_pointer(array))[index]
+                           : ((const word *)mpi_pointer(array))[index];
+}
+
+/* One call on its way through a hook. */
+struct mpi_call {
+    void *target;
+    const void *caller;
+    int argument_count;
+    word arguments[MOST_ARGUMENTS];
+};
+
+/* Makes the call. */
+int mpi_forward(const struct mpi_call *call);
+
+/* Whether the program itself is calling the library that we know: not the library calling itself,
+ * and not a call to another tool, which will come through here again. */
+static inline bool mpi_is_observed(const struct mpi_call *call)
+{
+    return mpi.ready && object_holds(&mpi.object, call->target) &&
+           !object_holds(&mpi.object, call->caller) && !is_own_code(call->caller);
+}
+
+#define MPI_LIST_1(f) f(0)
+#define MPI_LIST_2(f) MPI_LIST_1(f), f(1)
+#define MPI_LIST_3(f) MPI_LIST_2(f), f(2)
+#define MPI_LIST_4(f) MPI_LIST_3(f), f(3)
+#define MPI_LIST_5(f) MPI_LIST_4(f), f(4)
+#define MPI_LIST_6(f) MPI_LIST_5(f), f(5)
+#define MPI_LIST_7(f) MPI_LIST_6(f), f(6)
+#define MPI_LIST_8(f) MPI_LIST_7(f), f(7)
+#define MPI_LIST_9(f) MPI_LIST_8(f), f(8)
+#define MPI_LIST_10(f) MPI_LIST_9(f), f(9)
+#define MPI_PARAMETER(i) word a##i
+#define MPI_ARGUMENT(i) a##i
+
+#define MPI_HOOK_SYMBOL(name, count, handler, detail)                                              \
+    EXPORT int name(MPI_LIST_##count(MPI_PARAMETER))                                               \
+    {                                                                                              \
+        static struct hook hook = {.symbol = #name};                                               \
+        const void *caller = __builtin_return_address(0);                                          \
+        struct mpi_call call = {                                                                   \
+            hook_target(&hook, caller), caller, count, {MPI_LIST_##count(MPI_ARGUMENT)}};          \
+        return handler(&call, detail);                                                             \
+    }
+
+/* Defines MPI_<name>, which takes `count` arguments and returns handler(call, detail). Fortran
+ * bindings and other tools go straight to PMPI_<name>, so that is defined too. */
+#define MPI_HOOK(name, count, handler, detail)                                                     \
+    MPI_HOOK_SYMBOL(MPI_##name, count, handler, detail)                                            \
+    MPI_HOOK_SYMBOL(PMPI_##name, count, handler, detail)
