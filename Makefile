@@ -1,0 +1,113 @@
+# make            builds; installs nothing
+# make demo       records, merges and reports a small MPI job; installs what is missing
+# make demo-torch the same with PyTorch DDP
+# make test       every test; installs what is missing
+# make lint       formatter, linters and type checker; installs what is missing
+# make bench      the figures in docs/measurements.md
+#
+# CC, CFLAGS, CPPFLAGS, LDFLAGS, MPICC and V=1 work as usual. BUILD moves the output.
+
+BUILD ?= build
+CFLAGS ?= -O2 -g
+MPICC ?= mpicc
+PYTHON ?= python3
+
+OWN_CPPFLAGS := -D_GNU_SOURCE -I. $(patsubst -I%,-isystem %,$(shell \
+    pkg-config --cflags libcjson 2>/dev/null || echo -I/usr/include/cjson))
+OWN_CFLAGS := -std=gnu17 -Wall -Wextra -Wshadow -Wstrict-prototypes -pthread
+LIBS := $(shell pkg-config --libs libcjson 2>/dev/null || echo -lcjson) -lz -lm
+COMPILE = $(OWN_CPPFLAGS) $(CPPFLAGS) $(OWN_CFLAGS) $(CFLAGS) $(EXTRA_FLAGS)
+Q = $(if $(V),,@echo '  make $@' &&)
+
+TOOL_SOURCES := $(wildcard $(addsuffix /*.c,base trace merger analysis report collector/launcher)) \
+    collector/ring.c
+CLI_SOURCES := $(wildcard cli/*.c)
+GUEST_SOURCES := $(wildcard collector/inject/*.c mpi/*.c) collector/ring.c
+TOOL_OBJECTS := $(TOOL_SOURCES:%.c=$(BUILD)/obj/tool/%.o)
+CLI_OBJECTS := $(CLI_SOURCES:%.c=$(BUILD)/obj/tool/%.o)
+GUEST_OBJECTS := $(GUEST_SOURCES:%.c=$(BUILD)/obj/guest/%.o)
+PYTHON_HOOKS := $(patsubst collector/%,$(BUILD)/share/ddptrace/%,$(wildcard collector/python/*.py))
+UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/test_*.c))
+MPI_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c tests/jobs/mpi_*.c))
+
+.PHONY: all programs demo demo-torch test run-tests test-sanitized lint bench clean
+.DELETE_ON_ERROR:
+
+all: $(BUILD)/bin/ddptrace $(BUILD)/lib/libddptrace.so $(PYTHON_HOOKS)
+
+$(BUILD)/obj/ready:
+	@CC='$(CC) $(COMPILE)' scripts/need --check build
+	@mkdir -p $(@D) && touch $@
+
+$(BUILD)/obj/tool/%.o: %.c | $(BUILD)/obj/ready
+	@mkdir -p $(@D)
+	$(Q) $(CC) $(COMPILE) -MMD -MP -c $< -o $@
+
+# What runs inside the job. C++ exceptions pass through its frames, which takes unwind tables.
+$(BUILD)/obj/guest/%.o: %.c | $(BUILD)/obj/ready
+	@mkdir -p $(@D)
+	$(Q) $(CC) $(COMPILE) -fPIC -fvisibility=hidden -fasynchronous-unwind-tables -MMD -MP -c $< -o $@
+
+$(BUILD)/bin/ddptrace: $(CLI_OBJECTS) $(TOOL_OBJECTS)
+	@mkdir -p $(@D)
+	$(Q) $(CC) $(COMPILE) $(LDFLAGS) $^ -o $@ $(LIBS)
+
+$(BUILD)/lib/libddptrace.so: $(GUEST_OBJECTS) collector/inject/exports.map
+	@mkdir -p $(@D)
+	$(Q) $(CC) $(COMPILE) $(LDFLAGS) -shared $(GUEST_OBJECTS) -o $@ -ldl \
+	    -Wl,-z,nodelete,-z,now,--version-script=collector/inject/exports.map
+
+$(BUILD)/share/ddptrace/%: collector/%
+	@mkdir -p $(@D)
+	$(Q) cp $< $@
+
+$(UNIT_TESTS): $(BUILD)/tests/%: $(BUILD)/obj/tool/tests/unit/%.o $(TOOL_OBJECTS)
+	@mkdir -p $(@D)
+	$(Q) $(CC) $(COMPILE) $(LDFLAGS) $^ -o $@ $(LIBS) -lcmocka
+
+$(MPI_PROGRAMS): $(BUILD)/%: %.c
+	@mkdir -p $(@D)
+	$(Q) $(MPICC) $(COMPILE) $(LDFLAGS) $< -o $@ -lm
+
+programs: all $(UNIT_TESTS) $(MPI_PROGRAMS)
+
+# Each of these installs first and builds in a second make, which then sees what was installed.
+demo:
+	@scripts/need build mpi
+	@$(MAKE) --no-print-directory all $(BUILD)/examples/mpi_train
+	@scripts/demo $(BUILD) demo $(BUILD)/examples/mpi_train 100 2 20
+
+demo-torch:
+	@scripts/need build mpi python
+	@$(MAKE) --no-print-directory all
+	@python=$$(PYTHON=$(PYTHON) scripts/python-with-torch $(BUILD)) && \
+	    scripts/demo $(BUILD) demo-torch "$$python" examples/torch_train.py --slow-rank 2
+
+TORCH_BUILD ?= $(BUILD)
+
+test:
+	@scripts/need build mpi python test
+	@$(MAKE) --no-print-directory run-tests
+
+run-tests: programs
+	@python=$$(PYTHON=$(PYTHON) scripts/python-with-torch $(TORCH_BUILD)) && \
+	    DDPTRACE_BUILD=$(BUILD) DDPTRACE_TORCH_PYTHON="$$python" $(PYTHON) tests/run.py $(ONLY)
+
+test-sanitized:
+	@$(MAKE) --no-print-directory test BUILD=$(BUILD)/sanitized TORCH_BUILD=$(BUILD) \
+	    EXTRA_FLAGS='$(EXTRA_FLAGS) -O1 -fsanitize=address,undefined -fno-sanitize-recover=all'
+
+lint:
+	@scripts/need build mpi python test lint
+	@PYTHON=$(PYTHON) scripts/lint $(BUILD)
+
+bench:
+	@scripts/need build mpi python test
+	@$(MAKE) --no-print-directory programs
+	@python=$$(PYTHON=$(PYTHON) scripts/python-with-torch $(BUILD)) && \
+	    DDPTRACE_BUILD=$(BUILD) DDPTRACE_TORCH_PYTHON="$$python" $(PYTHON) bench/run.py $(ONLY)
+
+clean:
+	rm -rf $(BUILD)
+
+-include $(wildcard $(addprefix $(BUILD)/obj/*/,*/*.d */*/*.d))

@@ -1,0 +1,79 @@
+#include "cli/cli.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+int usage_error(const char *command, const char *format, ...)
+{
+    char message[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    say("%s; see 'ddptrace %s%s--help'", message, command, command[0] ? " " : "");
+    return STATUS_USAGE;
+}
+
+int next_option(int argc, char **argv, const char *letters, const struct option *options)
+{
+    opterr = 0;
+    int option = getopt_long(argc - 1, argv + 1, letters, options, NULL);
+    if (option == ':')
+        usage_error(argv[1], "%s needs a value", argv[optind]);
+    else if (option == '?' && optopt > 0 && optopt < OPTION_STEPS)
+        usage_error(argv[1], "%s has no option -%c", argv[1], optopt);
+    else if (option == '?')
+        usage_error(argv[1], "%s has no option %s", argv[1], argv[optind]);
+    return option == ':' ? '?' : option;
+}
+
+bool parse_steps(const char *command, const char *text, struct step_range *range)
+{
+    const char *colon = strchr(text, ':');
+    struct text first = {text, colon ? (size_t)(colon - text) : strlen(text)};
+    struct text last = colon ? text_of(colon + 1) : first;
+    *range = (struct step_range){.first = first.length ? text_to_int(first) : 0,
+                                 .last = last.length ? text_to_int(last) : INT64_MAX,
+                                 .given = true};
+    if (first.length + last.length && range->first >= 0 && range->last >= range->first)
+        return true;
+    usage_error(command, "--steps takes FIRST:LAST, such as 10:20, not '%s'", text);
+    return false;
+}
+
+static bool check_output(const struct job *job, const char *output, struct error *error)
+{
+    struct stat target, input;
+    if (!output || stat(output, &target) != 0)
+        return true;
+    VEC_EACH (digest, job->ranks)
+        VEC_EACH (source, digest->sources)
+            if (stat(source->path, &input) == 0 && input.st_dev == target.st_dev &&
+                input.st_ino == target.st_ino)
+                return FAIL(error, "%s is an input; choose another name for the output", output);
+    return true;
+}
+
+int with_aligned_job(const struct input_choice *choice,
+                     bool (*use)(const struct alignment *, const void *, struct error *),
+                     const void *context)
+{
+    struct job job;
+    struct error error;
+    bool done = job_load(&job, choice->inputs, choice->count, choice->run, &error) &&
+                check_output(&job, choice->output, &error);
+    if (done) {
+        struct alignment alignment;
+        alignment_make(&alignment, &job);
+        done = alignment_check_steps(&alignment, &choice->steps, &error) &&
+               use(&alignment, context, &error);
+        alignment_free(&alignment);
+    }
+    VEC_EACH (warning, job.warnings)
+        say("warning: %s", *warning);
+    if (!done)
+        say("%s", error.text);
+    job_free(&job);
+    return done ? STATUS_DONE : STATUS_FAILED;
+}

@@ -1,0 +1,47 @@
+/* What the subcommands share. */
+#pragma once
+
+#include <getopt.h>
+
+#include "merger/alignment.h"
+
+enum {
+    STATUS_DONE = 0,
+    STATUS_FAILED = 1,
+    STATUS_USAGE = 2
+};
+
+/* Each gets the whole command line, with its own name as argv[1]. */
+int command_record(int argc, char **argv);
+int command_report(int argc, char **argv);
+int command_merge(int argc, char **argv);
+
+/* Says what is wrong and where help is, and returns STATUS_USAGE. */
+int usage_error(const char *command, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* getopt_long over a subcommand's arguments. It explains a wrong option itself, and returns '?'.
+ * After the last option, the operands start at argv[optind + 1]. */
+int next_option(int argc, char **argv, const char *letters, const struct option *options);
+
+/* The options that choose what report and merge read. */
+enum {
+    OPTION_STEPS = 256,
+    OPTION_RUN,
+    OPTION_OWN
+};
+
+struct input_choice {
+    char **inputs;
+    size_t count;
+    const char *run;
+    struct step_range steps;
+    const char *output; /* which no input may be */
+};
+
+/* Takes "A:B", "A:", ":B" or "A". Explains a wrong value itself. */
+bool parse_steps(const char *command, const char *text, struct step_range *range);
+
+/* Loads and aligns the job, hands it to `use`, prints the warnings, and returns the exit status. */
+int with_aligned_job(const struct input_choice *choice,
+                     bool (*use)(const struct alignment *, const void *, struct error *),
+                     const void *context);

@@ -1,0 +1,40 @@
+#include <stdio.h>
+
+#include "base/version.h"
+#include "cli/cli.h"
+
+static const char help[] =
+    "Usage: ddptrace COMMAND [OPTION...]\n"
+    "Find the rank that holds up a distributed training job.\n"
+    "\n"
+    "  record   run a program and leave one file per rank\n"
+    "  report   give the verdict, from rank files or PyTorch profiler traces\n"
+    "  merge    write all ranks as one timeline on one clock\n"
+    "\n"
+    "  mpirun -n 8 ddptrace record -o run -- python train.py\n"
+    "  ddptrace report run\n"
+    "  ddptrace merge run -o run.json.gz\n"
+    "\n"
+    "'ddptrace COMMAND --help' lists a command's options.\n";
+
+int main(int argc, char **argv)
+{
+    static const struct {
+        const char *name;
+        int (*run)(int, char **);
+    } commands[] = {
+        {"record", command_record}, {"report", command_report}, {"merge", command_merge}};
+
+    if (argc < 2) {
+        fputs(help, stderr);
+        return STATUS_USAGE;
+    }
+    if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help"))
+        return fputs(help, stdout) < 0;
+    if (!strcmp(argv[1], "--version"))
+        return puts("ddptrace " DDPTRACE_VERSION) < 0;
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        if (!strcmp(argv[1], commands[i].name))
+            return commands[i].run(argc, argv);
+    return usage_error("", "'%s' is not a command", argv[1]);
+}
