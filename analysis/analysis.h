@@ -22,6 +22,7 @@ enum doubt {
     DOUBT_MISSING_MEMBERS,
     DOUBT_CLOCKS,
     DOUBT_PIPELINE,
+    DOUBT_GROUPS,
 };
 
 struct rank_result {

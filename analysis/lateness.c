@@ -8,9 +8,12 @@
  * its lateness. Otherwise the others may well have been waiting for a rank that we did not see. */
 #define PROMPT_END_SHARE 0.2
 
-/* A rank is late in a slice if it is so by this share of the slice, and of its own mean. */
+/* A rank is late in a slice if it is so by these shares of the slice, of its own mean lateness, and
+ * of the worst rank's. */
 #define LATE_SHARE_OF_SLICE 0.01
 #define LATE_SHARE_OF_MEAN 0.2
+#define LATE_SHARE_OF_WORST 0.1
+#define RIVAL_SHARE 0.4
 
 /* One member in one kind of operation. */
 struct account {
@@ -21,13 +24,14 @@ struct account {
 struct member {
     struct account by_op[OP_COUNT];
     int64_t *late_in_slice;
-    int64_t lateness;
+    int64_t lateness, worst_slice;
     double lateness_squared, lateness_by_error; /* for means weighted by lateness */
 };
 
 /* The ranks of one or more teams with the same members. */
 struct cohort {
-    const struct team *team;
+    const struct team *team; /* the first of them */
+    VEC(const struct team *) teams;
     index_vec arrivals;
 };
 typedef VEC(struct cohort) cohort_vec;
@@ -52,9 +56,20 @@ static struct interval held_in(const struct arrival *arrival, size_t member)
                                                  : wait_of(call, arrival->time);
 }
 
-static void add_within(interval_set *set, int64_t start, int64_t end, struct interval span)
+/* What makes a rank late for the first collective happens before it, so this reaches back. */
+static void add_if_judged(interval_set *set, int64_t start, int64_t end,
+                          const struct evidence *evidence)
 {
-    intervals_add(set, max64(start, span.start), min64(end, span.end));
+    int64_t earliest = evidence->span.start - evidence->time / (int64_t)evidence->slice_count;
+    intervals_add(set, max64(start, earliest), min64(end, evidence->span.end));
+}
+
+static void add_if_unmatched(interval_set *set, const struct measuring *measuring, int slot,
+                             const struct call *call)
+{
+    const struct alignment *alignment = measuring->alignment;
+    if (!alignment->matched[slot][call - alignment->job->ranks.items[slot].calls.items])
+        add_if_judged(set, call->start, call->end, measuring->evidence);
 }
 
 static void measure_time_held(struct measuring *measuring)
@@ -72,10 +87,9 @@ static void measure_time_held(struct measuring *measuring)
     for (size_t slot = 0; slot < job->ranks.count; slot++) {
         const struct digest *digest = &job->ranks.items[slot];
         VEC_EACH (call, digest->calls)
-            if (!measuring->alignment->matched[slot][call - digest->calls.items])
-                add_within(&held[slot], call->start, call->end, evidence->span);
+            add_if_unmatched(&held[slot], measuring, (int)slot, call);
         VEC_EACH (exchange, digest->send_recv)
-            add_within(&held[slot], exchange->start, exchange->end, evidence->span);
+            add_if_judged(&held[slot], exchange->start, exchange->end, evidence);
         intervals_normalise(&held[slot]);
         measuring->held[slot] = intervals_uncovered_sum(&digest->compute, &held[slot]);
         VEC_FREE(held[slot]);
@@ -99,6 +113,7 @@ static cohort_vec find_cohorts(const struct measuring *measuring)
         if (index == cohorts.count)
             VEC_PUSH(cohorts, (struct cohort){.team = team});
         cohort_of_team[team - teams->items] = index;
+        VEC_PUSH(cohorts.items[index].teams, team);
     }
     for (size_t i = 0; cohorts.count && i < measuring->evidence->count; i++) {
         size_t team = measuring->evidence->arrivals[i].collective->team - teams->items;
@@ -166,7 +181,9 @@ static void enter_collective(const struct measuring *measuring, size_t index,
         int64_t error =
             clocks[collective_slot(collective, m)].uncertainty + clocks[waiter_slot].uncertainty;
         member->lateness += lateness;
-        member->late_in_slice[measuring->evidence->slices[index]] += lateness;
+        int64_t *in_slice = &member->late_in_slice[measuring->evidence->slices[index]];
+        *in_slice += lateness;
+        member->worst_slice = max64(member->worst_slice, *in_slice);
         member->lateness_squared += (double)lateness * (double)lateness;
         member->lateness_by_error += (double)lateness * (double)error;
         /* Overlapping buckets wait for the same delay, which must count once. */
@@ -193,8 +210,11 @@ static void settle_costs(const struct measuring *measuring, const struct team *t
             VEC_FREE(*here);
         }
         int64_t usual = lower_median(sorted, size);
-        for (size_t m = 0; m < size; m++)
-            costs[m] += max64(members[m].by_op[op].cost - max64(elsewhere[m] - usual, 0), 0);
+        for (size_t m = 0; m < size; m++) {
+            int64_t cost = members[m].by_op[op].cost, inherited = max64(elsewhere[m] - usual, 0);
+            /* A small remainder is as likely to be a wait that the window cut off. */
+            costs[m] += inherited * 2 < cost ? cost - inherited : 0;
+        }
     }
     free(elsewhere);
     free(sorted);
@@ -214,6 +234,17 @@ static double binomial_tail(size_t hits, size_t trials, double p)
     return tail;
 }
 
+/* Whether no other member is ever late by a good part of what this one typically is. */
+static bool is_only_one_late(const struct member *members, size_t size, size_t suspect,
+                             size_t late_slices)
+{
+    double typical = (double)members[suspect].lateness / fmax((double)late_slices, 1);
+    for (size_t m = 0; m < size; m++)
+        if (m != suspect && (double)members[m].worst_slice > RIVAL_SHARE * typical)
+            return false;
+    return true;
+}
+
 static void judge_members(struct measuring *measuring, const struct team *team,
                           const struct member *members, const int64_t *costs)
 {
@@ -222,6 +253,8 @@ static void judge_members(struct measuring *measuring, const struct team *team,
     size_t *marks = xcalloc(size, sizeof *marks);
     double slices = (double)evidence->slice_count;
     double least = LATE_SHARE_OF_SLICE * (double)evidence->time / slices;
+    for (size_t m = 0; m < size; m++)
+        least = fmax(least, LATE_SHARE_OF_WORST * (double)members[m].lateness / slices);
     for (size_t slice = 0; slice < evidence->slice_count; slice++) {
         size_t before = all_marks;
         for (size_t m = 0; m < size; m++) {
@@ -245,6 +278,7 @@ static void judge_members(struct measuring *measuring, const struct team *team,
             .cost = costs[m],
             .peers_cost = sorted[(size - 2) / 2],
             .late_slices = marks[m],
+            .only_one_late = is_only_one_late(members, size, m, marks[m]),
             .chance = (double)size * binomial_tail(marks[m], marked_slices, usual_rate),
             .beyond_clock_error = members[m].lateness_squared > members[m].lateness_by_error};
     }
@@ -265,6 +299,11 @@ static void measure_cohort(struct measuring *measuring, const struct cohort *coh
     }
     VEC_EACH (index, cohort->arrivals)
         enter_collective(measuring, *index, members, scratch);
+    VEC_EACH (team, cohort->teams)
+        for (size_t m = 0; m < size; m++)
+            VEC_EACH (call, (*team)->lanes.items[m].calls)
+                add_if_unmatched(&members[m].by_op[(*call)->op].held, measuring,
+                                 (*team)->lanes.items[m].slot, *call);
     settle_costs(measuring, cohort->team, members, costs);
     judge_members(measuring, cohort->team, members, costs);
     free(members);
@@ -285,6 +324,7 @@ struct lateness *lateness_measure(const struct alignment *alignment,
         if (cohort->arrivals.count)
             measure_cohort(&measuring, cohort);
         VEC_FREE(cohort->arrivals);
+        VEC_FREE(cohort->teams);
     }
     VEC_FREE(cohorts);
     free(measuring.held);

@@ -17,6 +17,7 @@ struct lateness {
     int64_t cost;       /* exposed time that a typical peer waited for it */
     int64_t peers_cost; /* the same for the median of the others */
     size_t late_slices;
+    bool only_one_late;
     double chance; /* of some rank being late that often, were lateness dealt at random */
     bool beyond_clock_error;
 };

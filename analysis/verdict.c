@@ -14,6 +14,9 @@
 #define FEWEST_COLLECTIVES 3
 #define FEWEST_STEP_SLICES 3
 #define TIMES_PEERS_COST 2
+#define OFTEN 6 /* slices */
+#define CHANCE 0.001
+#define CHANCE_IF_MOSTLY_LATE 0.01
 
 /* DDP's first two steps size its buckets. They are left out when enough steps remain. */
 #define WARM_UP_STEPS 2
@@ -150,12 +153,13 @@ static bool prepare(struct trial *trial, struct analysis *analysis, const arriva
     return true;
 }
 
-/* Late nearly always, or far more often than chance would have it. */
+/* Late always, or often while nobody else is, or far more often than chance would have it. */
 static bool is_systematic(const struct lateness *lateness, size_t slices)
 {
+    bool mostly = lateness->late_slices * 3 >= slices * 2;
     return lateness->late_slices == slices ||
-           (lateness->late_slices * 4 >= slices * 3 && lateness->chance < 0.25 && slices < 8) ||
-           lateness->chance < 0.002;
+           (lateness->only_one_late && (mostly || lateness->late_slices >= OFTEN)) ||
+           lateness->chance < (mostly ? CHANCE_IF_MOSTLY_LATE : CHANCE);
 }
 
 static int by_falling_cost(const void *a, const void *b)
@@ -193,14 +197,18 @@ static bool name_stragglers(struct analysis *analysis, const struct lateness *by
     return hidden_by_clocks;
 }
 
-/* Pipeline stages reach a collective at different times by design. */
-static bool is_pipeline(const struct analysis *analysis)
+/* What keeps us from any verdict. */
+static enum doubt doubt_of_method(const struct analysis *analysis, const struct trial *trial)
 {
+    VEC_EACH (arrival, trial->arrivals)
+        if (arrival->collective->team->guessed)
+            return DOUBT_GROUPS;
+    /* Pipeline stages reach a collective at different times by design. */
     VEC_EACH (digest, analysis->job->ranks)
         if ((double)intervals_uncovered_sum(&digest->compute, &digest->send_recv) >
             PIPELINE_SHARE * (double)(digest->window.end - digest->window.start))
-            return true;
-    return false;
+            return DOUBT_PIPELINE;
+    return DOUBT_NONE;
 }
 
 /* What keeps us from saying that no rank is at fault. */
@@ -230,13 +238,13 @@ static enum doubt doubt_of_innocence(const struct analysis *analysis, const stru
 static void judge(struct analysis *analysis, const struct alignment *alignment,
                   const struct trial *trial)
 {
+    analysis->doubt = doubt_of_method(analysis, trial);
+    if (analysis->doubt != DOUBT_NONE)
+        return;
     struct lateness *lateness = lateness_measure(alignment, &trial->evidence);
     bool hidden_by_clocks = name_stragglers(analysis, lateness);
     free(lateness);
-    if (is_pipeline(analysis)) {
-        analysis->stragglers.count = 0;
-        analysis->doubt = DOUBT_PIPELINE;
-    } else if (analysis->stragglers.count == 0) {
+    if (analysis->stragglers.count == 0) {
         analysis->doubt = doubt_of_innocence(analysis, trial);
         if (analysis->doubt == DOUBT_NONE && hidden_by_clocks)
             analysis->doubt = DOUBT_CLOCKS;

@@ -198,10 +198,15 @@ static void level_by_small_messages(struct samples all, struct line *line)
         if (all.items[i].bytes != UNKNOWN && all.items[i].bytes < limit)
             VEC_PUSH(small, all.items[i]);
     if (small.count >= FEWEST_FOR_SCATTER) {
+        /* They may all lie at one end, so even a doubtful slope is the best way to the middle. */
+        double slope = all.count >= FEWEST_FOR_DRIFT ? robust_slope(all) : 0;
         struct line tight =
-            line_with_slope((struct samples){small.items, small.count, all.scratch}, line->slope);
+            line_with_slope((struct samples){small.items, small.count, all.scratch},
+                            fmax(-2 * ASSUMED_DRIFT, fmin(slope, 2 * ASSUMED_DRIFT)));
         if (tight.sigma * 2 < line->sigma)
-            *line = (struct line){tight.pivot, tight.offset, line->slope, line->sigma};
+            line->offset = line->slope != 0
+                               ? line->offset + tight.offset - line_at(line, tight.pivot)
+                               : line_at(&tight, line->pivot);
     }
     VEC_FREE(small);
 }

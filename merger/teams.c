@@ -131,7 +131,7 @@ static void move_lane(struct team *team, struct lane *lane)
     memset(&lane->calls, 0, sizeof lane->calls);
 }
 
-/* Returns how many of the teams have fewer ranks than there are files. */
+/* Returns how many of the teams rest on more than the assumption that all ranks are members. */
 static size_t infer_teams(const struct job *job, lane_vec *unplaced, team_vec *teams)
 {
     for (size_t subgroups = 0;;) {
@@ -149,7 +149,12 @@ static size_t infer_teams(const struct job *job, lane_vec *unplaced, team_vec *t
         for (size_t i = count_members(&applicants, size, job->world_size); i--;)
             move_lane(&team, applicants.items[i].lane);
         VEC_SORT(team.lanes, by_slot);
-        subgroups += team.lanes.count > 1 && team.lanes.count < job->ranks.count;
+        bool subgroup = team.lanes.count > 1 && team.lanes.count < job->ranks.count;
+        /* With files missing, a sibling's member can take an absent member's place unnoticed. */
+        bool gaps =
+            job->missing_ranks.count && unplaced->count > job->ranks.count && job->ranks.count > 2;
+        team.guessed = gaps || (subgroup && (int)team.lanes.count != size);
+        subgroups += subgroup || team.guessed;
         VEC_PUSH(*teams, team);
         VEC_FREE(applicants);
     }

@@ -37,6 +37,7 @@ static void describe_doubt(FILE *out, const struct analysis *analysis)
         [DOUBT_FEW_COLLECTIVES] = "too few collectives could be matched across the ranks",
         [DOUBT_MISSING_MEMBERS] = "the ranks seen here may be waiting for ranks that are not",
         [DOUBT_CLOCKS] = "the ranks' clocks are too uncertain to tell who is late",
+        [DOUBT_GROUPS] = "the traces do not say which ranks form each process group",
         [DOUBT_PIPELINE] = "much time goes to sends and receives, which are not analysed",
     };
     fprintf(out, "Inconclusive: %s.\n", reasons[analysis->doubt]);
