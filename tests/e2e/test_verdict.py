@@ -1,0 +1,119 @@
+"""Matching, clocks and verdicts, on simulated jobs whose truth is known."""
+
+import json
+import shutil
+
+from harness import MS, US, Case, column, ddptrace, named, report
+from simulator import Job, Simulation, random_case
+
+CLOCKS = {1: (15 * MS, 40), 2: (-12_000 * MS, -50), 3: (60 * MS, 0)}
+
+
+def slow(*ranks, by=10 * MS):
+    return lambda rank, step: by * (rank in ranks)
+
+
+class Verdict(Case):
+    def judge(self, job, ranks=None, flags=()):
+        shutil.rmtree(self.out, ignore_errors=True)
+        return report(Simulation(job).write(self.out, ranks), *flags)
+
+    def assert_verdict(self, result, verdict, ranks=()):
+        self.assertEqual((result["verdict"], named(result)), (verdict, list(ranks)))
+
+    def test_a_straggler_and_its_cost_in_every_era(self):
+        for era in ("numbered", "named", "sized", "bare"):
+            result = self.judge(Job(delay=slow(2), era=era, clocks=CLOCKS))
+            self.assert_verdict(result, "straggler", [2])
+            self.assertEqual(result["collectives"], {"matched": 40, "unmatched": 0})
+            (straggler,) = result["stragglers"]
+            self.assertAlmostEqual(straggler["cost_ns_per_step"], 10 * MS, delta=2 * MS)
+            self.assertEqual(straggler["cause"], "unknown")
+            self.assertAlmostEqual(result["ranks"][1]["clock"]["drift_ppm"], 40, delta=25)
+
+    def test_two_equally_slow_ranks_are_both_named(self):
+        self.assert_verdict(self.judge(Job(delay=slow(0, 3))), "straggler", [0, 3])
+
+    def test_a_rank_that_turns_slow_late_is_named(self):
+        job = Job(steps=60, delay=lambda rank, step: 20 * MS * (rank == 1 and step >= 45))
+        self.assert_verdict(self.judge(job), "straggler", [1])
+
+    def test_one_stall_names_nobody(self):
+        job = Job(steps=20, delay=lambda rank, step: 500 * MS * (rank == 1 and step == 7))
+        result = self.judge(job)
+        self.assert_verdict(result, "rotating")
+        worst = result["worst_collectives"][0]
+        self.assertEqual((worst["last_rank"], worst["step"]), (1, 12))
+
+    def test_healthy_rotating_and_slow_network(self):
+        self.assert_verdict(self.judge(Job(clocks=CLOCKS)), "balanced")
+        rotating = Job(steps=12, delay=lambda rank, step: 20 * MS * (rank == step % 4))
+        self.assert_verdict(self.judge(rotating), "rotating")
+        self.assert_verdict(self.judge(Job(transfer=20 * MS)), "transfer")
+
+    def test_a_slow_network_is_not_blamed_with_a_rank_missing(self):
+        self.assert_verdict(self.judge(Job(transfer=20 * MS), [0, 1, 2]), "inconclusive")
+
+    def test_waiting_in_another_group_is_no_fault(self):
+        job = Job(ranks=8, tensor_parallel=2, delay=slow(5), clocks=CLOCKS)
+        self.assert_verdict(self.judge(job), "straggler", [5])
+        self.assert_verdict(self.judge(job, [0, 1, 2, 3, 4, 6, 7]), "inconclusive")
+
+    def test_a_lost_record_or_step_costs_only_its_collectives(self):
+        for era in ("numbered", "bare"):
+            job = Job(delay=slow(2), era=era, clocks=CLOCKS, lost={(1, 14)})
+            result = self.judge(job)
+            self.assertEqual(result["collectives"], {"matched": 39, "unmatched": 3})
+            self.assert_warns(result, "rank1.json", "left out 3")
+            job.lost, job.windows = set(), {0: [0, 1, 2, 3, 5, 6, 7, 8, 9], 3: range(2, 10)}
+            result = self.judge(job)
+            self.assertEqual(result["collectives"], {"matched": 28, "unmatched": 36})
+            self.assert_verdict(result, "straggler", [2])
+
+    def test_shifted_windows_without_step_marks(self):
+        job = Job(ranks=2, steps=16, delay=slow(1), era="bare", step_marks=False, clocks=CLOCKS)
+        job.windows = {0: range(12), 1: range(3, 16)}
+        result = self.judge(job)
+        self.assertEqual(result["collectives"]["matched"], 36)
+        self.assertAlmostEqual(column(result, "offset_ns")[1], 15 * MS, delta=20 * US)
+        self.assertIsNone(result["stragglers"][0]["cost_ns_per_step"])
+
+    def test_steps_choose_what_is_judged(self):
+        job = Job(steps=20, delay=lambda rank, step: 10 * MS * (rank == 3 and step < 10))
+        self.assert_verdict(self.judge(job, flags=["--steps", "5:14"]), "straggler", [3])
+        later = self.judge(job, flags=["--steps", "15:"])
+        self.assert_verdict(later, "balanced")
+        self.assertEqual(later["collectives"]["matched"], 40)
+        self.assertIn("5:24", ddptrace("report", self.out, "--steps", "90:99", status=1).stderr)
+
+    def test_files_of_two_different_runs_name_nobody(self):
+        Simulation(Job(delay=slow(3, by=40 * MS), seed=2)).write(self.out)
+        Simulation(Job(delay=slow(0, by=5 * MS))).write(self.out, [0, 1])
+        self.assert_verdict(report(self.out), "inconclusive")
+
+    def test_a_pipeline_gets_no_verdict(self):
+        folder = Simulation(Job(delay=slow(0))).write(self.out)
+        trace = json.loads((folder / "rank1.json").read_text())
+        for event in trace["traceEvents"]:
+            if event["name"] == "gemm" and event["dur"] > 15_000:
+                event.update(name="ncclDevKernel_SendRecv", args={"Collective name": "recv"})
+        (folder / "rank1.json").write_text(json.dumps(trace))
+        result = report(folder)
+        self.assert_verdict(result, "inconclusive")
+        self.assert_warns(result, "rank1.json", "sends and receives")
+
+    def test_random_jobs_never_name_the_wrong_rank(self):
+        for seed in range(150):
+            simulation, present, culprits = random_case(seed)
+            job = simulation.job
+            result = report(simulation.write(self.folder / str(seed), present))
+            with self.subTest(seed=seed):
+                self.assertLessEqual(set(named(result)), set(culprits))
+                if job.tensor_parallel > 1 and job.era in ("sized", "bare"):
+                    continue
+                self.assertEqual(result["collectives"]["matched"], simulation.matchable(present))
+                if len(present) == job.ranks:
+                    self.assertEqual(named(result), culprits)
+                for rank, clock in zip(present, column(result, "clock")):
+                    error = abs(clock["offset_ns"] - simulation.true_offset(rank, present[0]))
+                    self.assertLessEqual(error, min(20 * US, clock["uncertainty_ns"]))
