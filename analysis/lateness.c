@@ -103,6 +103,7 @@ static cohort_vec find_cohorts(const struct measuring *measuring)
     size_t *cohort_of_team = xcalloc(teams->count, sizeof(size_t));
     struct names keys = {0};
     cohort_vec cohorts = {0};
+    VEC_RESERVE(cohorts, teams->count);
     int_vec slots = {0};
     VEC_EACH (team, *teams) {
         slots.count = 0;
@@ -115,7 +116,7 @@ static cohort_vec find_cohorts(const struct measuring *measuring)
         cohort_of_team[team - teams->items] = index;
         VEC_PUSH(cohorts.items[index].teams, team);
     }
-    for (size_t i = 0; cohorts.count && i < measuring->evidence->count; i++) {
+    for (size_t i = 0; i < measuring->evidence->count; i++) {
         size_t team = measuring->evidence->arrivals[i].collective->team - teams->items;
         VEC_PUSH(cohorts.items[cohort_of_team[team]].arrivals, i);
     }

@@ -35,7 +35,7 @@ void sort_array(void *items, size_t count, size_t size, int (*compare)(const voi
 #define VEC_SORT(vec, compare) sort_array((vec).items, (vec).count, sizeof *(vec).items, compare)
 #define VEC_FREE(vec) (free((vec).items), (vec).items = NULL, (vec).count = (vec).capacity = 0)
 #define VEC_EACH(item, vec)                                                                        \
-    for (__auto_type item = (vec).items; (item) && (item) < (vec).items + (vec).count; (item)++)
+    for (__auto_type(item) = (vec).items; (item) && (item) < (vec).items + (vec).count; (item)++)
 
 typedef VEC(int) int_vec;
 typedef VEC(size_t) index_vec;

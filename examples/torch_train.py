@@ -14,7 +14,9 @@ FEATURES = 64
 CLASSES = 8
 
 
-def make_loader(rank: int, steps: int, workers: int, delay: float) -> DataLoader[list[torch.Tensor]]:
+def make_loader(
+    rank: int, steps: int, workers: int, delay: float
+) -> DataLoader[list[torch.Tensor]]:
     teacher = torch.randn(FEATURES, CLASSES, generator=torch.Generator().manual_seed(0))
     inputs = torch.randn(steps * BATCH, FEATURES, generator=torch.Generator().manual_seed(1 + rank))
 

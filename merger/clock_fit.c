@@ -253,8 +253,8 @@ static struct clock_fit fit_scatter(struct samples samples, struct interval wind
                                      2 * line.sigma + (int64_t)(ASSUMED_DRIFT * (double)outside));
         }
     }
+    fit.uncertainty += fit.precision + MOST_BIAS;
     fit.precision += end_bias(samples);
-    fit.uncertainty += fit.precision;
     return fit;
 }
 
@@ -292,24 +292,27 @@ struct clock_fit clock_fit_probes(const struct probe *probes, size_t count, stru
 
     struct clock_fit fit = {0};
     int64_t largest_error = 0, furthest_from_best = 0;
+    struct interval covered = {best->time, best->time};
     bool moves = false;
     for (size_t i = 0; i < count; i++) {
         if (!is_sharp(probes, count, i))
             continue;
         int64_t distance = abs64(probes[i].offset - best->offset);
         add_knot(&fit.map, probes[i].time, probes[i].offset);
+        covered = (struct interval){min64(covered.start, probes[i].time),
+                                    max64(covered.end, probes[i].time)};
         largest_error = max64(largest_error, probes[i].error);
         furthest_from_best = max64(furthest_from_best, distance + probes[i].error);
         moves |= distance > probes[i].error + best->error;
     }
     int64_t middle = window.start + (window.end - window.start) / 2;
-    int64_t nearest = max64(fit.map.items[0].time, min64(middle, VEC_LAST(fit.map).time));
+    int64_t nearest = max64(covered.start, min64(middle, covered.end));
     fit.uncertainty = moves ? largest_error : furthest_from_best;
     if (largest_error)
         fit.uncertainty += drift_allowance(nearest, window);
     if (!moves) {
-        fit.map.items[0] = (struct knot){best->time, best->offset};
-        fit.map.count = 1;
+        fit.map.count = 0;
+        add_knot(&fit.map, best->time, best->offset);
     }
     return fit;
 }

@@ -17,7 +17,7 @@ typedef VEC(struct end_sample) end_sample_vec;
 struct clock_fit {
     clock_map map;
     int64_t uncertainty; /* the true offset is no further from the map */
-    int64_t precision;   /* the same, without the scatter of single ends */
+    int64_t precision;   /* how far off it is likely to be */
 };
 
 /* Both need at least one sample. `window` is the rank's, on its own clock. Ends that do not come

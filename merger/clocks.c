@@ -239,16 +239,16 @@ static void share_clock(struct fitting *fitting, int slot, int leader)
 static void share_clocks_within_hosts(struct fitting *fitting)
 {
     struct names hosts = {0};
-    int_vec leaders = {0};
+    int *leaders = xcalloc(fitting->job->ranks.count, sizeof *leaders);
     for (int slot = 0; slot < (int)fitting->job->ranks.count; slot++) {
         const char *host = fitting->job->ranks.items[slot].host;
-        size_t index = names_intern(&hosts, text_of(host ? host : ""));
-        if (index == leaders.count)
-            VEC_PUSH(leaders, slot);
-        share_clock(fitting, slot, leaders.items[index]);
+        size_t known = names_count(&hosts), index = names_intern(&hosts, text_of(host ? host : ""));
+        if (index == known)
+            leaders[index] = slot;
+        share_clock(fitting, slot, leaders[index]);
     }
     names_free(&hosts);
-    VEC_FREE(leaders);
+    free(leaders);
 }
 
 static void admit_doubts(struct fitting *fitting)

@@ -298,7 +298,7 @@ static size_t write_next_value(FILE *out, struct json_cursor *cursor)
         return 0;
     }
     size_t repairs = 0;
-    struct text key;
+    struct text key = {0};
     putc_unlocked(*cursor->at++, out);
     for (size_t i = 0; first == '{' ? json_next_key(cursor, &key) : json_next_element(cursor);
          i++) {

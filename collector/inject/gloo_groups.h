@@ -9,7 +9,7 @@ struct gloo_group {
     int size; /* 0 when unknown */
 };
 
-struct gloo_group gloo_group_of(const void *context);
+struct gloo_group gloo_group_of(const void *address);
 
 /* Gives these members to the contexts that this thread created since gloo_groups_begin. */
 void gloo_groups_begin(void);

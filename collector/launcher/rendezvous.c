@@ -48,8 +48,8 @@ uint64_t random_bits(void)
     uint64_t bits;
     if (getrandom(&bits, sizeof bits, 0) == sizeof bits)
         return bits;
-    const int64_t mixture[] = {monotonic_ns(), clock_now_ns(CLOCK_REALTIME), getpid()};
-    return hash_bytes(HASH_SEED, mixture, sizeof mixture);
+    bits = (uint64_t)clock_now_ns(CLOCK_REALTIME) ^ (uint64_t)getpid() << 40;
+    return hash_bytes(HASH_SEED, &bits, sizeof bits);
 }
 
 static void add_addresses(struct rendezvous *hub, const struct ifaddrs *entry, int family)

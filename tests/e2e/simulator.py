@@ -132,7 +132,9 @@ class Simulation:
         elif self.job.era != "bare":
             comms = {
                 "Collective name": "allreduce",
-                "Process Group Name": str((self.tensor_groups + self.data_groups).index(call.members)),
+                "Process Group Name": str(
+                    (self.tensor_groups + self.data_groups).index(call.members)
+                ),
                 "Process Group Ranks": str(call.members),
                 "Group size": len(call.members),
             }
@@ -147,8 +149,12 @@ class Simulation:
             (2, "user_annotation", "nccl:all_reduce", shape),
             (1, "cuda_runtime", "cudaLaunchKernel", link),
         ):
-            yield self.slice(rank, category, name, host, issued - margin * US, issued + margin * US, args)
-        yield self.slice(rank, "kernel", "ncclDevKernel_Generic", (0, stream), call.start, call.end, link)
+            yield self.slice(
+                rank, category, name, host, issued - margin * US, issued + margin * US, args
+            )
+        yield self.slice(
+            rank, "kernel", "ncclDevKernel_Generic", (0, stream), call.start, call.end, link
+        )
 
     def trace(self, rank):
         events = []

@@ -147,8 +147,12 @@ class Launcher(Case):
 
     def test_the_library_needs_only_libc(self):
         needed = run("readelf", "-d", BUILD / "lib/libddptrace.so").stdout
-        names = {line.split("[")[1].split(".")[0] for line in needed.splitlines() if "NEEDED" in line}
-        allowed = {"libc", "libdl", "libpthread"} | ({"libasan", "libubsan"} if SANITIZED else set())
+        names = {
+            line.split("[")[1].split(".")[0] for line in needed.splitlines() if "NEEDED" in line
+        }
+        allowed = {"libc", "libdl", "libpthread"} | (
+            {"libasan", "libubsan"} if SANITIZED else set()
+        )
         self.assertLessEqual({name for name in names if not name.startswith("ld-")}, allowed)
 
 
@@ -178,7 +182,9 @@ class Variables(Case):
         self.assertRegex(result.stdout, r"^9 16 1 gpu03 \d+$")
 
     def test_localhost_is_never_guessed_for_several_hosts(self):
-        command = self.record("sh", "-c", "echo ${MASTER_ADDR-unset}", config={"rendezvous_timeout_s": 0})
+        command = self.record(
+            "sh", "-c", "echo ${MASTER_ADDR-unset}", config={"rendezvous_timeout_s": 0}
+        )
         result = run(*command, env=two_hosts(1))
         self.assertEqual(result.stdout, "unset\n")
         self.assertIn("--master-addr", result.stderr)
@@ -200,7 +206,12 @@ class ProbePort(Case):
             udp.settimeout(60)
             udp.connect(("127.0.0.1", hub["probe_port"]))
             before = time.monotonic_ns()
-            for wrong in (b"", question(b"0" * 32, 1), question(token, 2)[:-1], question(token, 3) * 2):
+            for wrong in (
+                b"",
+                question(b"0" * 32, 1),
+                question(token, 2)[:-1],
+                question(token, 3) * 2,
+            ):
                 udp.send(wrong)
             udp.send(question(token, 4))
             echo, monotonic, _ = struct.unpack("<qqq", udp.recv(1000))

@@ -8,12 +8,14 @@ from simulator import Job, Simulation
 AWKWARD = """{"distributedInfo": {"rank": %d, "world_size": 12}, "host_name": "n", "traceEvents": [
 {"ph": "X", "cat": "cpu_op", "name": "launch", "pid": "", "tid": -1, "ts": 1712195495519689.047,
  "dur": 1.001, "args": {"id": 10159970886766084423, "list": [[1, 2], []]}},
-{"ph": "s", "cat": "ac2g", "name": "ac2g", "id": 1, "pid": "", "tid": -1, "ts": 1712195495519689.047},
+{"ph": "s", "cat": "ac2g", "name": "ac2g", "id": 1, "pid": "", "tid": -1,
+ "ts": 1712195495519689.047},
 {"ph": "X", "cat": "kernel", "name": "k", "pid": 4294967300, "tid": "stream 7",
  "ts": 1712195495519699.048, "dur": 5},
 {"ph": "f", "cat": "ac2g", "name": "ac2g", "id": 1, "bp": "e", "pid": 4294967300, "tid": "stream 7",
  "ts": 1712195495519699.048},
-{"ph": "s", "cat": "fwdbwd", "name": "fwdbwd", "id": 1, "pid": "", "tid": -1, "ts": 1712195495519690},
+{"ph": "s", "cat": "fwdbwd", "name": "fwdbwd", "id": 1, "pid": "", "tid": -1,
+ "ts": 1712195495519690},
 {"ph": "M", "name": "process_labels", "pid": 4294967300, "tid": 0, "args": {"labels": "GPU 0"}}
 ]}"""
 

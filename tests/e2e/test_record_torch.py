@@ -49,7 +49,9 @@ class RecordTorch(Case):
         trained = self.mpirun(3, TORCH_PYTHON, *EXAMPLE, 2)
         self.assertIn("step  13", trained.stdout)
         result = self.check_example(2, 3)
-        self.assertGreater(result["ranks"][0]["exposed_wait_ns"], 0.8 * result["ranks"][0]["wait_ns"])
+        self.assertGreater(
+            result["ranks"][0]["exposed_wait_ns"], 0.8 * result["ranks"][0]["wait_ns"]
+        )
         names = self.names()
         for phase in ("forward", "backward", "optimizer"):
             self.assertEqual(names[phase], 14)
@@ -87,7 +89,10 @@ class RecordTorch(Case):
 
     def test_an_elastic_restart_is_a_run_of_its_own(self):
         command = torchrun("--max_restarts=1", "--monitor_interval=1")
-        run(*self.record(*command, TORCH_JOBS, "restarts"), env={"TORCH_DISABLE_SHARE_RDZV_TCP_STORE": 1})
+        run(
+            *self.record(*command, TORCH_JOBS, "restarts"),
+            env={"TORCH_DISABLE_SHARE_RDZV_TCP_STORE": 1},
+        )
         second = report(self.out)
         self.assertEqual((column(second, "steps"), second["missing_ranks"]), ([5, 5], []))
         (warning,) = second["warnings"]

@@ -23,13 +23,13 @@ class Verdict(Case):
 
     def test_a_straggler_and_its_cost_in_every_era(self):
         for era in ("numbered", "named", "sized", "bare"):
-            result = self.judge(Job(delay=slow(2), era=era, clocks=CLOCKS))
+            result = self.judge(Job(steps=30, delay=slow(2), era=era, clocks=CLOCKS))
             self.assert_verdict(result, "straggler", [2])
-            self.assertEqual(result["collectives"], {"matched": 40, "unmatched": 0})
+            self.assertEqual(result["collectives"], {"matched": 120, "unmatched": 0})
             (straggler,) = result["stragglers"]
             self.assertAlmostEqual(straggler["cost_ns_per_step"], 10 * MS, delta=2 * MS)
             self.assertEqual(straggler["cause"], "unknown")
-            self.assertAlmostEqual(result["ranks"][1]["clock"]["drift_ppm"], 40, delta=25)
+            self.assertAlmostEqual(result["ranks"][1]["clock"]["drift_ppm"], 40, delta=5)
 
     def test_two_equally_slow_ranks_are_both_named(self):
         self.assert_verdict(self.judge(Job(delay=slow(0, 3))), "straggler", [0, 3])

@@ -2,7 +2,9 @@
 #include <mpi.h>
 #include <stdio.h>
 
-enum { RANKS = 4 };
+enum {
+    RANKS = 4
+};
 
 static int rank;
 static int in[RANKS], out[RANKS];
@@ -45,7 +47,9 @@ static void blocking(MPI_Comm world)
 
 static void non_blocking(MPI_Comm world)
 {
-    enum { WAYS = 8 };
+    enum {
+        WAYS = 8
+    };
     MPI_Status statuses[2];
     for (int way = 0; way < WAYS; way++) {
         MPI_Request requests[2];

@@ -71,8 +71,10 @@ def compiled():
         graphs.append(graph)
         return graph.forward
 
-    train(torch.compile(model, backend=backend, fullgraph=True), 4)
-    print("graphs", len(graphs))
+    train(torch.compile(model, backend=backend), 4)
+    whole = torch.compile(lambda x: model.module(x).relu().sum(), backend=backend, fullgraph=True)
+    whole(torch.ones(4)).backward()
+    print("graphs", [len(graph.graph.nodes) for graph in graphs])
 
 
 def restarts():

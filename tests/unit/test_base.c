@@ -17,7 +17,8 @@ TEST(overlapping_intervals_count_once)
     assert_int_equal(intervals_uncovered(&set, (struct interval){15, 70}), 40);
     assert_int_equal(intervals_uncovered(&set, (struct interval){70, 15}), 0);
     intervals_add_gaps(&gaps, &set, (struct interval){15, 70});
-    assert_memory_equal(gaps.items, ((struct interval[]){{20, 50}, {60, 70}}), 2 * sizeof *gaps.items);
+    assert_memory_equal(gaps.items, ((struct interval[]){{20, 50}, {60, 70}}),
+                        2 * sizeof *gaps.items);
     VEC_FREE(set);
     VEC_FREE(gaps);
 }

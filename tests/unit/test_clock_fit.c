@@ -15,8 +15,9 @@ static struct clock_fit fit_of(true_offset *truth, int64_t count, bool ends_toge
     for (int64_t i = 0; i < count; i++) {
         int64_t offset = truth(i * SECOND), noise = rand_r(&seed) % 40001 - 20000;
         noise += i % 16 == 5 ? 400 * MICROSECOND : 0;
-        VEC_PUSH(samples, (struct end_sample){EPOCH + i * SECOND, offset + noise, offset - MILLISECOND,
-                                              offset + 30 * MILLISECOND, 1 << 20});
+        VEC_PUSH(samples,
+                 (struct end_sample){EPOCH + i * SECOND, offset + noise, offset - MILLISECOND,
+                                     offset + 30 * MILLISECOND, 1 << 20});
     }
     struct clock_fit fit =
         clock_fit_ends(&samples, ends_together, (struct interval){EPOCH, EPOCH + count * SECOND});
@@ -95,7 +96,8 @@ TEST(a_slow_probe_yields_to_its_neighbours)
     const struct probe probes[] = {{EPOCH, 5000000, 20000, 1},
                                    {EPOCH + 10 * SECOND, 9000000, 4000000, 1},
                                    {EPOCH + 20 * SECOND, 6000000, 25000, 1}};
-    struct clock_fit fit = clock_fit_probes(probes, 3, (struct interval){EPOCH, EPOCH + 20 * SECOND});
+    struct clock_fit fit =
+        clock_fit_probes(probes, 3, (struct interval){EPOCH, EPOCH + 20 * SECOND});
     assert_int_equal(clock_to_common(&fit.map, EPOCH + 10 * SECOND), EPOCH + 10 * SECOND - 5500000);
     assert_int_equal(fit.uncertainty, 25000);
     VEC_FREE(fit.map);
@@ -104,7 +106,8 @@ TEST(a_slow_probe_yields_to_its_neighbours)
 TEST(one_early_probe_admits_the_drift_since)
 {
     const struct probe probe = {EPOCH, 5000000, 20000, 1};
-    struct clock_fit fit = clock_fit_probes(&probe, 1, (struct interval){EPOCH, EPOCH + 200 * SECOND});
+    struct clock_fit fit =
+        clock_fit_probes(&probe, 1, (struct interval){EPOCH, EPOCH + 200 * SECOND});
     assert_true(fit.uncertainty >= 5 * MILLISECOND);
     VEC_FREE(fit.map);
 }

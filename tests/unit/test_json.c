@@ -76,7 +76,8 @@ TEST(deep_nesting_is_refused)
 
 TEST(members_are_found_at_their_own_level)
 {
-    struct text object = text_of("{\"inner\": {\"rank\": 1}, \"rank\": \"7\", \"list\": [4, [5], 6]}");
+    struct text object =
+        text_of("{\"inner\": {\"rank\": 1}, \"rank\": \"7\", \"list\": [4, [5], 6]}");
     assert_int_equal(json_int(json_member(object, "rank")), 7);
     assert_int_equal(json_int(json_element(json_member(object, "list"), 2)), 6);
     assert_null(json_member(object, "absent").bytes);

@@ -5,9 +5,9 @@
 
 TEST(srun_gives_the_first_host_of_its_list)
 {
-    struct placement placement = placement_find(
-        ENVIRONMENT("SLURM_PROCID=9", "SLURM_STEP_NUM_TASKS=16", "SLURM_LOCALID=1",
-                    "SLURM_STEP_NODELIST=gpu[03-07,11]-ib,cpu1"));
+    struct placement placement =
+        placement_find(ENVIRONMENT("SLURM_PROCID=9", "SLURM_STEP_NUM_TASKS=16", "SLURM_LOCALID=1",
+                                   "SLURM_STEP_NODELIST=gpu[03-07,11]-ib,cpu1"));
     assert_int_equal(placement.rank, 9);
     assert_int_equal(placement.local_rank, 1);
     assert_string_equal(placement.first_host, "gpu03-ib");
@@ -21,9 +21,9 @@ TEST(a_batch_script_is_no_rank)
 
 TEST(the_innermost_launcher_counts)
 {
-    char *const *nested = ENVIRONMENT("SLURM_PROCID=1", "SLURM_STEP_NUM_TASKS=2",
-                                      "OMPI_COMM_WORLD_RANK=5", "OMPI_COMM_WORLD_SIZE=8",
-                                      "TORCHELASTIC_RUN_ID=x", "RANK=20", "WORLD_SIZE=32");
+    char *const *nested =
+        ENVIRONMENT("SLURM_PROCID=1", "SLURM_STEP_NUM_TASKS=2", "OMPI_COMM_WORLD_RANK=5",
+                    "OMPI_COMM_WORLD_SIZE=8", "TORCHELASTIC_RUN_ID=x", "RANK=20", "WORLD_SIZE=32");
     assert_int_equal(placement_find(nested).rank, 20);
     assert_int_equal(placement_find(nested).world_size, 32);
     assert_int_equal(placement_find(ENVIRONMENT("SLURM_PROCID=1", "SLURM_STEP_NUM_TASKS=2",
@@ -55,5 +55,6 @@ TEST(the_job_is_that_of_the_launcher_which_started_all_ranks)
 }
 
 RUN_TESTS(cmocka_unit_test(srun_gives_the_first_host_of_its_list),
-          cmocka_unit_test(a_batch_script_is_no_rank), cmocka_unit_test(the_innermost_launcher_counts),
+          cmocka_unit_test(a_batch_script_is_no_rank),
+          cmocka_unit_test(the_innermost_launcher_counts),
           cmocka_unit_test(the_job_is_that_of_the_launcher_which_started_all_ranks))

@@ -25,8 +25,9 @@ TEST(a_span_gives_its_size_in_bytes)
 
 TEST(calls_are_told_from_waits)
 {
-    struct call_facts call = facts(
-        "record_param_comms", "{\"Concrete Inputs\": [\"\",\"337\",\"9\",\"0\",\"\",\"[]\",\"[]\",\"8\"]}");
+    struct call_facts call =
+        facts("record_param_comms",
+              "{\"Concrete Inputs\": [\"\",\"337\",\"9\",\"0\",\"\",\"[]\",\"[]\",\"8\"]}");
     assert_false(call.is_wait);
     assert_int_equal(call.sequence, 337);
     assert_int_equal(call.group_size, 8);

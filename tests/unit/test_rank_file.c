@@ -6,7 +6,11 @@
 #include "tests/unit/unit.h"
 #include "trace/rank_scanner.h"
 
-enum { CHUNKS = 4, PER_CHUNK = 10, RECORDS = CHUNKS * PER_CHUNK };
+enum {
+    CHUNKS = 4,
+    PER_CHUNK = 10,
+    RECORDS = CHUNKS * PER_CHUNK
+};
 
 static struct record numbered(int64_t i)
 {
@@ -77,7 +81,8 @@ TEST(a_file_cut_anywhere_gives_its_whole_chunks)
         whole += whole < CHUNKS && size == ends[whole];
         struct outcome outcome = read_back(file.items, size);
         assert_int_equal(outcome.records, whole * PER_CHUNK);
-        assert_int_equal(outcome.damaged_bytes, size - (whole ? ends[whole - 1] : RANK_FILE_HEADER_SIZE));
+        assert_int_equal(outcome.damaged_bytes,
+                         size - (whole ? ends[whole - 1] : RANK_FILE_HEADER_SIZE));
     }
     VEC_FREE(file);
 }

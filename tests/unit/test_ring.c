@@ -4,7 +4,11 @@
 #include "collector/ring.h"
 #include "tests/unit/unit.h"
 
-enum { WRITERS = 4, EACH = 50000, RING_BYTES = 4096 };
+enum {
+    WRITERS = 4,
+    EACH = 50000,
+    RING_BYTES = 4096
+};
 
 static struct ring_reader new_ring(void)
 {
@@ -20,7 +24,8 @@ static void *write_many(void *ring)
 {
     int64_t writer = writers_started++;
     for (int64_t i = 0; i < EACH; i++)
-        ring_write(ring, RECORD_SPAN, i, (int64_t[]){writer, ~i}, 2, "0123456789abcdefghij", i % 20);
+        ring_write(ring, RECORD_SPAN, i, (int64_t[]){writer, ~i}, 2, "0123456789abcdefghij",
+                   i % 20);
     writers_done++;
     return NULL;
 }

@@ -1,0 +1,183 @@
+"""Prints the figures of docs/measurements.md. `make bench ONLY=NAME` runs one part."""
+
+import gzip
+import random
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests/e2e"))
+sys.dont_write_bytecode = True
+
+import hosts  # noqa: E402
+from harness import (  # noqa: E402
+    BUILD,
+    DDPTRACE,
+    ROOT,
+    SECOND,
+    TORCH_PYTHON,
+    TRACES,
+    US,
+    column,
+    finish,
+    named,
+    report,
+    retime,
+    run,
+    start,
+)
+from simulator import random_case  # noqa: E402
+
+LOOP = BUILD / "tests/jobs/mpi_loop"
+
+
+def record(folder: Path) -> list[Any]:
+    return [DDPTRACE, "record", "-o", folder, "--"]
+
+
+def retimed_traces(folder: Path) -> None:
+    """Real GPU traces, given wrong clocks: 1 ms to 12 s off, drifting up to 50 ppm."""
+    pick = random.Random(1)
+    for job in ("resnet-ddp4-rccl", "megatron-tp8") if TRACES.is_dir() else ():
+        true = report(TRACES / job)
+        errors, bounds, changes = [], [], []
+        for _ in range(10):
+            clocks = {
+                rank: (
+                    pick.choice([-1, 1]) * round(1000 * 12_000 ** pick.random()),
+                    pick.randint(-50, 50),
+                )
+                for rank in range(1, true["world_size"])
+            }
+            result = report(retime(TRACES / job, folder / job, clocks))
+            for rank, (offset, _) in clocks.items():
+                clock = result["ranks"][rank]["clock"]
+                errors.append(abs(clock["offset_ns"] - offset * US))
+                bounds.append(clock["uncertainty_ns"])
+            waits = zip(column(result, "wait_ns"), column(true, "wait_ns"))
+            changes += [abs(wait / before - 1) for wait, before in waits if before]
+        outside = sum(error > bound for error, bound in zip(errors, bounds))
+        print(
+            f"{job}: worst error {max(errors) / US:.1f} us, bounds {min(bounds) / US:.0f} to "
+            f"{max(bounds) / US:.0f} us, {outside} of {len(errors)} outside; "
+            f"waits change by {max(changes):.2%} at most"
+        )
+
+
+def print_clock_errors(title: str, runs: list[tuple[dict[str, Any], float]]) -> None:
+    clocks = [(result["ranks"][1]["clock"], offset) for result, offset in runs]
+    errors = [abs(clock["offset_ns"] - offset) / US for clock, offset in clocks]
+    bounds = [clock["uncertainty_ns"] / US for clock, _ in clocks]
+    print(
+        f"{title} ({clocks[0][0]['source']}): median error {statistics.median(errors):.1f} us, "
+        f"worst {max(errors):.1f} us, widest bound {max(bounds):.0f} us, "
+        f"{sum(e > b for e, b in zip(errors, bounds))} of {len(runs)} outside"
+    )
+
+
+def recorded_clocks(folder: Path) -> None:
+    """Two recorded ranks, one under libfaketime; five runs of each kind."""
+    offsets = [0.001, -0.02, 0.5, -3, 12]
+    job = [LOOP, "allreduce", 100, 1, 20]
+    for title, apart in (("MPI, shared folder", False), ("MPI, no shared folder", True)):
+        runs = []
+        for index, offset in enumerate(offsets):
+            out = folder / f"{apart}{index}"
+            second = ["faketime", "-m", "-f", f"{offset:+}", *record(out / "b" if apart else out)]
+            run("mpirun", "-n", 1, *record(out), *job, ":", "-n", 1, *second, *job)
+            runs.append((report(out), offset * SECOND))
+        print_clock_errors(title, runs)
+
+    runs = []
+    job = [TORCH_PYTHON, ROOT / "examples/torch_train.py", "--slow-rank", 1]
+    with hosts.two_hosts() as on:
+        for index, offset in enumerate(offsets):
+            out = folder / f"hosts{index}"
+            clocks = [[], ["faketime", "-m", "-f", f"{offset:+}"]]
+            shared = {"WORLD_SIZE": 2, "GLOO_SOCKET_IFNAME": "wire"}
+            ranks = [
+                start(*on[rank], *clocks[rank], *record(out), *job, env=shared | {"RANK": rank})
+                for rank in range(2)
+            ]
+            for process in ranks:
+                finish(process)
+            runs.append((report(out), offset * SECOND))
+    print_clock_errors("PyTorch, two network namespaces", runs)
+
+
+def simulated_jobs(folder: Path) -> None:
+    """Random simulated jobs, with wrong clocks, ragged windows, lost records and missing files."""
+    jobs, wrong, whole, right = 3000, 0, 0, 0
+    for seed in range(10_000, 10_000 + jobs):
+        simulation, present, culprits = random_case(seed)
+        job = simulation.job
+        simulation.write(folder, present)
+        ranks = named(report(*(folder / f"rank{rank}.json" for rank in present)))
+        wrong += not set(ranks) <= set(culprits)
+        if len(present) == job.ranks and (job.tensor_parallel == 1 or job.era != "bare"):
+            whole += 1
+            right += ranks == culprits
+    print(f"a wrong rank named in {wrong} of {jobs} jobs")
+    print(f"exactly the right ranks in {right} of {whole} with every file and known group sizes")
+
+
+def seconds(*command: Any) -> float:
+    begin = time.perf_counter()
+    run(*command)
+    return time.perf_counter() - begin
+
+
+def overhead(folder: Path) -> None:
+    """Back-to-back 4-byte MPI allreduces on two ranks, the worst case; median of five."""
+    count = 2_000_000
+
+    def each(wrapper: list[Any]) -> float:
+        def timed(rounds: int) -> float:
+            return seconds("mpirun", "-n", 2, *wrapper, LOOP, "allreduce", rounds, 0, 0)
+
+        return statistics.median((timed(count) - timed(1)) / count for _ in range(5))
+
+    plain, recorded = each([]), each(record(folder))
+    size = max(path.stat().st_size for path in folder.iterdir())
+    print(
+        f"{plain * SECOND:.0f} ns a call plain, {recorded * SECOND:.0f} ns recorded "
+        f"({recorded / plain:.1f} x), recorder's share of the same cores included; "
+        f"{size / count:.1f} bytes a collective on disk"
+    )
+
+
+def reading(folder: Path) -> None:
+    """megatron-tp8 made 25 times longer, against one thread of zlib only inflating it."""
+    if not TRACES.is_dir():
+        return
+    job = retime(TRACES / "megatron-tp8", folder / "job", {}, "--repeat=25")
+    begin = time.perf_counter()
+    for path in job.iterdir():
+        with gzip.open(path) as stream:
+            while stream.read(1 << 20):
+                pass
+    yardstick = time.perf_counter() - begin
+    print(f"inflate: {yardstick:.1f} s")
+    for command in (["report"], ["merge", "-o", folder / "merged.json.gz"]):
+        taken = seconds(DDPTRACE, *command, job)
+        print(f"{command[0]}: {taken:.1f} s, {taken / yardstick:.1f} x")
+
+
+PARTS: list[Callable[[Path], None]] = [
+    retimed_traces,
+    recorded_clocks,
+    simulated_jobs,
+    overhead,
+    reading,
+]
+
+if __name__ == "__main__":
+    for part in PARTS:
+        if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
+            print(f"\n{part.__name__}: {part.__doc__}", flush=True)
+            with tempfile.TemporaryDirectory(prefix="ddptrace-bench-") as scratch:
+                part(Path(scratch))
