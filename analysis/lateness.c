@@ -2,18 +2,18 @@
 
 #include <math.h>
 
+#include "analysis/steadiness.h"
 #include "base/names.h"
 
 /* With members missing, a rank counts as late only if the collective ends within this share of
  * its lateness. Otherwise the others may well have been waiting for a rank that we did not see. */
 #define PROMPT_END_SHARE 0.2
 
-/* A rank is late in a slice if it is so by these shares of the slice, of its own mean lateness, and
- * of the worst rank's. */
-#define LATE_SHARE_OF_SLICE 0.01
-#define LATE_SHARE_OF_MEAN 0.2
-#define LATE_SHARE_OF_WORST 0.1
-#define RIVAL_SHARE 0.4
+/* A busy host scatters arrivals as it does ends. Lateness must be this many times the ends' spread
+ * in a run of so many slices, and more in a shorter one. */
+#define TIMES_END_SPREAD 3.0
+#define SLICES_FOR_THAT 12.0
+#define PLAIN_LATENESS 10 /* times the least cost: no noise explains that */
 
 /* One member in one kind of operation. */
 struct account {
@@ -24,7 +24,7 @@ struct account {
 struct member {
     struct account by_op[OP_COUNT];
     int64_t *late_in_slice;
-    int64_t lateness, worst_slice;
+    int64_t lateness;
     double lateness_squared, lateness_by_error; /* for means weighted by lateness */
 };
 
@@ -60,7 +60,8 @@ static struct interval held_in(const struct arrival *arrival, size_t member)
 static void add_if_judged(interval_set *set, int64_t start, int64_t end,
                           const struct evidence *evidence)
 {
-    int64_t earliest = evidence->span.start - evidence->time / (int64_t)evidence->slice_count;
+    int64_t earliest = evidence->span.start -
+                       (evidence->span.end - evidence->span.start) / (int64_t)evidence->slice_count;
     intervals_add(set, max64(start, earliest), min64(end, evidence->span.end));
 }
 
@@ -182,9 +183,7 @@ static void enter_collective(const struct measuring *measuring, size_t index,
         int64_t error =
             clocks[collective_slot(collective, m)].uncertainty + clocks[waiter_slot].uncertainty;
         member->lateness += lateness;
-        int64_t *in_slice = &member->late_in_slice[measuring->evidence->slices[index]];
-        *in_slice += lateness;
-        member->worst_slice = max64(member->worst_slice, *in_slice);
+        member->late_in_slice[measuring->evidence->slices[index]] += lateness;
         member->lateness_squared += (double)lateness * (double)lateness;
         member->lateness_by_error += (double)lateness * (double)error;
         /* Overlapping buckets wait for the same delay, which must count once. */
@@ -221,80 +220,59 @@ static void settle_costs(const struct measuring *measuring, const struct team *t
     free(sorted);
 }
 
-/* The probability of at least `hits` in `trials`. */
-static double binomial_tail(size_t hits, size_t trials, double p)
+static double noise_of(const struct evidence *evidence, const struct cohort *cohort, size_t slices)
 {
-    if (p >= 1 || (double)hits <= p * (double)trials)
-        return 1;
-    double n = (double)trials, tail = 0;
-    for (size_t i = hits; i <= trials && i < hits + 1000; i++) {
-        double k = (double)i;
-        tail += exp(lgamma(n + 1) - lgamma(k + 1) - lgamma(n - k + 1) + k * log(p) +
-                    (n - k) * log1p(-p));
+    double total = 0, count = 0;
+    VEC_EACH (index, cohort->arrivals) {
+        const struct collective *collective = evidence->arrivals[*index].collective;
+        total += collective->ends_together ? (double)collective_end_spread(collective) : 0;
+        count += collective->ends_together;
     }
-    return tail;
+    return TIMES_END_SPREAD * total / fmax(count, 1) * sqrt(SLICES_FOR_THAT / (double)slices);
 }
 
-/* Whether no other member is ever late by a good part of what this one typically is. */
-static bool is_only_one_late(const struct member *members, size_t size, size_t suspect,
-                             size_t late_slices)
+static size_t count_used_slices(const struct evidence *evidence, const struct cohort *cohort)
 {
-    double typical = (double)members[suspect].lateness / fmax((double)late_slices, 1);
-    for (size_t m = 0; m < size; m++)
-        if (m != suspect && (double)members[m].worst_slice > RIVAL_SHARE * typical)
-            return false;
-    return true;
+    bool *used = xcalloc(evidence->slice_count, sizeof *used);
+    size_t count = 0;
+    VEC_EACH (index, cohort->arrivals) {
+        count += !used[evidence->slices[*index]];
+        used[evidence->slices[*index]] = true;
+    }
+    free(used);
+    return count;
 }
 
-static void judge_members(struct measuring *measuring, const struct team *team,
-                          const struct member *members, const int64_t *costs)
+static void judge_members(struct measuring *measuring, const struct cohort *cohort,
+                          const struct member *members, const int64_t *costs,
+                          struct lateness_table *table)
 {
     const struct evidence *evidence = measuring->evidence;
-    size_t size = team->lanes.count, all_marks = 0, marked_slices = 0;
-    size_t *marks = xcalloc(size, sizeof *marks);
-    double slices = (double)evidence->slice_count;
-    double least = LATE_SHARE_OF_SLICE * (double)evidence->time / slices;
-    for (size_t m = 0; m < size; m++)
-        least = fmax(least, LATE_SHARE_OF_WORST * (double)members[m].lateness / slices);
-    for (size_t slice = 0; slice < evidence->slice_count; slice++) {
-        size_t before = all_marks;
-        for (size_t m = 0; m < size; m++) {
-            double bar = fmax(least, LATE_SHARE_OF_MEAN * (double)members[m].lateness / slices);
-            bool late = (double)members[m].late_in_slice[slice] > bar;
-            marks[m] += late;
-            all_marks += late;
-        }
-        marked_slices += all_marks > before;
-    }
-
-    int64_t *sorted = xcalloc(size, sizeof *sorted);
-    memcpy(sorted, costs, size * sizeof *sorted);
-    sort_array(sorted, size, sizeof *sorted, compare_int64);
-    for (size_t m = 0; m < size; m++) {
-        struct lateness *best = &measuring->result[team->lanes.items[m].slot];
-        if (costs[m] <= best->cost)
+    table->used_slices = count_used_slices(evidence, cohort);
+    lateness_table_sort(table);
+    double noise = noise_of(evidence, cohort, table->used_slices);
+    for (size_t m = 0; m < table->members; m++) {
+        const struct member *member = &members[m];
+        struct lateness *best = &measuring->result[cohort->team->lanes.items[m].slot];
+        bool beyond_noise = member->lateness_squared > noise * (double)member->lateness ||
+                            costs[m] > PLAIN_LATENESS * evidence->least_cost;
+        if (costs[m] < evidence->least_cost || costs[m] <= best->cost || !beyond_noise)
             continue;
-        double usual_rate = marked_slices ? (double)all_marks / (double)(size * marked_slices) : 1;
-        *best = (struct lateness){
-            .cost = costs[m],
-            .peers_cost = sorted[(size - 2) / 2],
-            .late_slices = marks[m],
-            .only_one_late = is_only_one_late(members, size, m, marks[m]),
-            .chance = (double)size * binomial_tail(marks[m], marked_slices, usual_rate),
-            .beyond_clock_error = members[m].lateness_squared > members[m].lateness_by_error};
+        size_t late_slices = systematic_slices(table, m, evidence->least_cost / 2);
+        if (late_slices)
+            *best = (struct lateness){costs[m], late_slices,
+                                      member->lateness_squared > member->lateness_by_error};
     }
-    free(sorted);
-    free(marks);
 }
 
 static void measure_cohort(struct measuring *measuring, const struct cohort *cohort)
 {
     size_t size = cohort->team->lanes.count, slices = measuring->evidence->slice_count;
     struct member *members = xcalloc(size, sizeof *members);
-    int64_t *late_in_slices = xcalloc(size * slices, sizeof(int64_t));
+    struct lateness_table table = {size, slices, .cells = xcalloc(size * slices, sizeof(int64_t))};
     int64_t *scratch = xcalloc(size, sizeof(int64_t)), *costs = xcalloc(size, sizeof(int64_t));
     for (size_t m = 0; m < size; m++) {
-        members[m].late_in_slice = late_in_slices + m * slices;
+        members[m].late_in_slice = table.cells + m * slices;
         for (int op = 0; op < OP_COUNT; op++)
             members[m].by_op[op].late_until = INT64_MIN;
     }
@@ -306,9 +284,10 @@ static void measure_cohort(struct measuring *measuring, const struct cohort *coh
                 add_if_unmatched(&members[m].by_op[(*call)->op].held, measuring,
                                  (*team)->lanes.items[m].slot, *call);
     settle_costs(measuring, cohort->team, members, costs);
-    judge_members(measuring, cohort->team, members, costs);
+    judge_members(measuring, cohort, members, costs, &table);
     free(members);
-    free(late_in_slices);
+    free(table.cells);
+    free(table.all);
     free(scratch);
     free(costs);
 }

@@ -9,16 +9,14 @@ struct evidence {
     const size_t *slices;
     size_t count, slice_count;
     struct interval span;
-    int64_t time; /* the span, less gaps between profiling windows */
+    int64_t least_cost; /* below this, no rank is worth a look */
 };
 
-/* One rank against one set of peers. A rank in several sets keeps the one where it costs most. */
+/* A rank that is systematically late against its peers; all zeroes for any other. Of several sets
+ * of peers, the one where it costs most counts. */
 struct lateness {
-    int64_t cost;       /* exposed time that a typical peer waited for it */
-    int64_t peers_cost; /* the same for the median of the others */
+    int64_t cost; /* exposed time that a typical peer waited for it */
     size_t late_slices;
-    bool only_one_late;
-    double chance; /* of some rank being late that often, were lateness dealt at random */
     bool beyond_clock_error;
 };
 

@@ -13,10 +13,6 @@
 
 #define FEWEST_COLLECTIVES 3
 #define FEWEST_STEP_SLICES 3
-#define TIMES_PEERS_COST 2
-#define OFTEN 6 /* slices */
-#define CHANCE 0.001
-#define CHANCE_IF_MOSTLY_LATE 0.01
 
 /* DDP's first two steps size its buckets. They are left out when enough steps remain. */
 #define WARM_UP_STEPS 2
@@ -99,18 +95,24 @@ static struct interval span_of(const arrival_vec *arrivals)
     return span;
 }
 
-static int64_t mean_step_time(const struct job *job, const struct trial *trial)
+/* Sets the mean step, and returns the median. */
+static int64_t measure_steps(struct judged *judged, const struct job *job,
+                             const struct trial *trial)
 {
-    double total = 0, count = 0;
+    int64_vec lengths = {0};
+    double total = 0;
     VEC_EACH (digest, job->ranks) {
         VEC_EACH (step, digest->steps) {
             if (find_step(trial, step->number)) {
-                total += (double)(step->end - step->start);
-                count++;
+                VEC_PUSH(lengths, step->end - step->start);
+                total += (double)VEC_LAST(lengths);
             }
         }
     }
-    return count > 0 ? (int64_t)(total / count) : 0;
+    judged->step_time = (int64_t)(total / fmax((double)lengths.count, 1));
+    int64_t median = median64(lengths.items, lengths.count);
+    VEC_FREE(lengths);
+    return median;
 }
 
 static void measure_shares(struct judged *judged, const struct job *job, const struct trial *trial)
@@ -143,23 +145,21 @@ static bool prepare(struct trial *trial, struct analysis *analysis, const arriva
     cut_into_slices(trial, judged);
     struct interval span = span_of(&trial->arrivals);
     judged->steps = trial->steps.count;
-    judged->step_time = judged->steps ? mean_step_time(analysis->job, trial) : UNKNOWN;
-    judged->time = max64(1, judged->steps ? judged->step_time * (int64_t)judged->steps
-                                          : span.end - span.start);
-    trial->evidence = (struct evidence){
-        trial->arrivals.items, trial->slices.items, trial->arrivals.count, judged->slices, span,
-        judged->time};
+    int64_t usual_time = judged->time = span.end - span.start;
+    if (judged->steps) {
+        /* By the median step, so that one long pause does not shrink every other cost. */
+        usual_time = measure_steps(judged, analysis->job, trial) * (int64_t)judged->steps;
+        judged->time = judged->step_time * (int64_t)judged->steps;
+    }
+    judged->time = max64(judged->time, 1);
+    trial->evidence = (struct evidence){trial->arrivals.items,
+                                        trial->slices.items,
+                                        trial->arrivals.count,
+                                        judged->slices,
+                                        span,
+                                        (int64_t)(STRAGGLER_SHARE * (double)usual_time)};
     measure_shares(judged, analysis->job, trial);
     return true;
-}
-
-/* Late always, or often while nobody else is, or far more often than chance would have it. */
-static bool is_systematic(const struct lateness *lateness, size_t slices)
-{
-    bool mostly = lateness->late_slices * 3 >= slices * 2;
-    return lateness->late_slices == slices ||
-           (lateness->only_one_late && (mostly || lateness->late_slices >= OFTEN)) ||
-           lateness->chance < (mostly ? CHANCE_IF_MOSTLY_LATE : CHANCE);
 }
 
 static int by_falling_cost(const void *a, const void *b)
@@ -181,9 +181,7 @@ static bool name_stragglers(struct analysis *analysis, const struct lateness *by
         const struct lateness *lateness = &by_slot[slot];
         double share = (double)lateness->cost / (double)judged->time;
         bool overshadowed = lateness->cost * 2 < worst && share < PLAIN_STRAGGLER_SHARE;
-        if (share < STRAGGLER_SHARE || overshadowed ||
-            lateness->cost < TIMES_PEERS_COST * lateness->peers_cost ||
-            !is_systematic(lateness, judged->slices))
+        if (lateness->late_slices == 0 || overshadowed)
             continue;
         hidden_by_clocks |= !lateness->beyond_clock_error;
         if (lateness->beyond_clock_error)

@@ -4,6 +4,8 @@
 
 /* GPU timestamps are interpolated, and can be this far from the host's clock. */
 #define TIMESTAMP_SLACK (100 * MICROSECOND)
+/* Within one group, kernels mostly end closer together than this, even across hosts. */
+#define WIDEST_KERNEL_SPREAD (2 * MILLISECOND)
 
 static void move_interval(const clock_map *map, int64_t *start, int64_t *end)
 {
@@ -68,6 +70,30 @@ static void keep_plausible(struct alignment *alignment)
     matching->collectives.count = kept;
 }
 
+/* Sibling groups that were taken for one show it now: one set of clocks cannot line up both their
+ * ends and those of the groups that connect them. */
+static void check_inferred_teams(struct alignment *alignment)
+{
+    struct matching *matching = &alignment->matching;
+    int64_t *balance = xcalloc(matching->teams.count, sizeof *balance);
+    VEC_EACH (collective, matching->collectives)
+        if (collective->team->inferred && collective->ends_together &&
+            collective->team->lanes.items->group->on_device)
+            balance[collective->team - matching->teams.items] +=
+                collective_end_spread(collective) > WIDEST_KERNEL_SPREAD ? 1 : -1;
+    bool doubted = false;
+    VEC_EACH (team, matching->teams) {
+        doubted |= balance[team - matching->teams.items] > 0;
+        team->guessed |= balance[team - matching->teams.items] > 0;
+    }
+    if (doubted)
+        WARN(&alignment->job->warnings,
+             "%s and its peers do not list their process groups' members, and the ranks do not "
+             "behave as one group; the clock offsets and their bounds may be wrong.",
+             digest_path(alignment->job->ranks.items));
+    free(balance);
+}
+
 void alignment_make(struct alignment *alignment, struct job *job)
 {
     *alignment = (struct alignment){.job = job,
@@ -84,6 +110,7 @@ void alignment_make(struct alignment *alignment, struct job *job)
             alignment->window.end = max64(alignment->window.end, digest->window.end);
         }
     }
+    check_inferred_teams(alignment);
     keep_plausible(alignment);
 }
 

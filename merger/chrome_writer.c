@@ -10,6 +10,7 @@ struct writer {
     FILE *out;
     const struct alignment *alignment;
     int64_t origin; /* viewers lose precision on large times, so the trace starts at 0 */
+    struct interval peers_wanted; /* of the lowest rank that has the chosen steps */
     bool has_events;
     int64_t next_lane_id, next_flow_id;
 
@@ -67,17 +68,19 @@ static int64_t flow_id(struct writer *writer, struct text category, struct text 
     return writer->next_flow_id + (int64_t)names_intern(&writer->flow_ids, bytes);
 }
 
-static void put_extras(struct writer *writer, const struct trace_event *event)
+static void put_extra(struct writer *writer, struct text key, struct text value)
 {
-    for (size_t i = 0; i < event->extra_count; i++) {
-        struct text key = event->extras[i].key, value = event->extras[i].value;
-        put_string(writer, ",", key);
-        if (text_is(key, "bind_id"))
-            put_number(writer, ":", flow_id(writer, key, json_unquote(value)), 0);
-        else if (text_is(key, "s") && text_is(value, "\"g\""))
-            put(writer, ":\"p\""); /* what was global to one rank is not to the job */
-        else
-            writer->repairs += (put(writer, ":"), json_write_value(writer->out, value));
+    put_string(writer, ",", key);
+    put(writer, ":");
+    if (text_is(key, "bind_id")) {
+        put_number(writer, "", flow_id(writer, key, json_unquote(value)), 0);
+    } else if (text_is(key, "id2") && json_member(value, "global").bytes) {
+        put_number(writer, "{\"global\":", flow_id(writer, key, json_member(value, "global")), 0);
+        put(writer, "}");
+    } else if (text_is(key, "s") && text_is(value, "\"g\"")) {
+        put(writer, "\"p\""); /* what was global to one rank is not to the job */
+    } else {
+        writer->repairs += json_write_value(writer->out, value);
     }
 }
 
@@ -109,9 +112,12 @@ static void write_event(void *context, const struct trace_event *event)
     put_number(writer, ",\"ts\":", max64(start - writer->origin, 0), 3);
     if (event->duration != UNKNOWN || event->phase == 'X')
         put_number(writer, ",\"dur\":", max64(end - start, 0), 3);
-    if (event->id.bytes)
+    if (event->phase == 'C') /* a counter's id is part of its name */
+        put_string(writer, ",\"id\":", event->id);
+    else if (event->id.bytes)
         put_number(writer, ",\"id\":", flow_id(writer, event->category, event->id), 0);
-    put_extras(writer, event);
+    for (size_t i = 0; i < event->extra_count; i++)
+        put_extra(writer, event->extras[i].key, event->extras[i].value);
     if (event->args.bytes) {
         put(writer, ",\"args\":");
         writer->repairs += json_write_value(writer->out, event->args);
@@ -191,6 +197,21 @@ static struct interval wanted_time(const struct digest *digest, const struct ste
     return wanted;
 }
 
+/* A rank that lacks the chosen steps, or numbers them differently, follows the others. */
+static struct interval wanted_beside_peers(const struct writer *writer,
+                                           const struct step_range *range)
+{
+    struct interval own = wanted_time(writer->digest, range), peers = writer->peers_wanted;
+    if (!range->given ||
+        (own.start <= own.end && min64(own.end, peers.end) - max64(own.start, peers.start) >=
+                                     min64(own.end - own.start, peers.end - peers.start) / 2))
+        return own;
+    WARN(&writer->alignment->job->warnings,
+         "%s: rank %d has no such steps at the time that its peers do, so their time was taken.",
+         digest_path(writer->digest), writer->digest->rank);
+    return peers;
+}
+
 static bool write_source(struct writer *writer, const struct trace_source *source,
                          struct error *error)
 {
@@ -214,7 +235,7 @@ static bool write_rank(struct writer *writer, size_t slot, const struct step_ran
 {
     writer->digest = &writer->alignment->job->ranks.items[slot];
     writer->clock = &writer->alignment->clocks[slot].map;
-    writer->wanted = wanted_time(writer->digest, steps);
+    writer->wanted = wanted_beside_peers(writer, steps);
     bool read = true;
     VEC_EACH (source, writer->digest->sources)
         read = read && write_source(writer, source, error);
@@ -238,8 +259,11 @@ bool chrome_write(FILE *out, const struct alignment *alignment,
                             .origin = INT64_MAX,
                             .next_lane_id = 1,
                             .next_flow_id = 1};
-    VEC_EACH (digest, job->ranks)
-        writer.origin = min64(writer.origin, digest->window.start);
+    for (size_t slot = job->ranks.count; slot--;) {
+        struct interval wanted = wanted_time(&job->ranks.items[slot], &selection->steps);
+        writer.peers_wanted = wanted.start <= wanted.end ? wanted : writer.peers_wanted;
+        writer.origin = min64(writer.origin, job->ranks.items[slot].window.start);
+    }
     fprintf(out,
             "{\"ddptrace\":{\"version\":\"%s\"},\"displayTimeUnit\":\"ms\","
             "\"baseTimeNanoseconds\":%" PRId64 ",\"traceEvents\":[",

@@ -85,3 +85,12 @@ size_t collective_last_member(const struct collective *collective)
             last = member;
     return last;
 }
+
+int64_t collective_end_spread(const struct collective *collective)
+{
+    struct interval ends = {INT64_MAX, INT64_MIN};
+    for (size_t member = 0; member < collective_size(collective); member++)
+        ends = (struct interval){min64(ends.start, collective->calls[member]->end),
+                                 max64(ends.end, collective->calls[member]->end)};
+    return ends.end - ends.start;
+}

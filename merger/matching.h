@@ -31,5 +31,8 @@ static inline int collective_slot(const struct collective *collective, size_t me
     return collective->team->lanes.items[member].slot;
 }
 
+/* From the first member's end to the last's. Needs aligned clocks. */
+int64_t collective_end_spread(const struct collective *collective);
+
 /* The member that started last; of several, the lowest. Needs aligned clocks. */
 size_t collective_last_member(const struct collective *collective);

@@ -12,13 +12,16 @@
 #define PROPOSAL_REACH 160 /* calls to either side of each guess at a seed's partner */
 #define FOLLOWED_PER_SEED 3
 #define SCAN_REACH 64
-#define FINEST_END (2 * MICROSECOND)
 
-/* Scores are log-likelihood ratios. Equal step numbers outweigh gloo's noise, but not the
- * sharp ends of GPU kernels: profilers started apart may number one step differently. */
-#define SAME_STEP_FACTOR 1.4
+/* Ends that agree better than this do so by luck. */
+#define FINEST_DEVICE_END (2 * MICROSECOND)
+#define FINEST_HOST_END (500 * MICROSECOND)
+
+/* Scores and evidence are log-likelihood ratios. */
 #define LEAST_SCORE 0.2
 #define CLEAR_LEAD 2.0
+#define DECISIVE 8.0
+#define LUCK_PER_PAIR 0.3 /* what the best of many wrong offsets gains by being picked */
 
 /* A call whose end may stand for the collective's. */
 struct anchor {
@@ -37,6 +40,7 @@ struct search {
     const struct lane *first;
     anchor_vec ours, theirs;
     double spacing; /* mean time between ends: how near chance alone would bring two of them */
+    int64_t finest;
     bool *taken;
 };
 
@@ -92,15 +96,12 @@ static size_t nearest_alike(const anchor_vec *anchors, const struct call *call, 
 
 static int64_t drift_over(int64_t from, int64_t to)
 {
-    return FINEST_END + (int64_t)(MAX_DRIFT * (double)abs64(to - from));
+    return FINEST_DEVICE_END + (int64_t)(MAX_DRIFT * (double)abs64(to - from));
 }
 
-static double pair_score(const struct search *search, const struct call *a, const struct call *b,
-                         int64_t residual)
+static double pair_score(const struct search *search, int64_t residual)
 {
-    double tightness = log(search->spacing / (double)(2 * abs64(residual) + FINEST_END));
-    return fmax(tightness, LEAST_SCORE) *
-           (a->step != UNKNOWN && a->step == b->step ? SAME_STEP_FACTOR : 1);
+    return fmax(log(search->spacing / (double)(2 * abs64(residual) + search->finest)), LEAST_SCORE);
 }
 
 static struct proposal rank_proposal(const struct search *search, size_t seed, int64_t offset)
@@ -118,7 +119,8 @@ static struct proposal rank_proposal(const struct search *search, size_t seed, i
             continue;
         residuals[count] = b->end - offset - a->end;
         changes[count] = count ? residuals[count] - residuals[count - 1] : 0;
-        proposal.score += pair_score(search, a, b, changes[count]);
+        proposal.score +=
+            pair_score(search, changes[count]) + (a->step != UNKNOWN && a->step == b->step);
         count++;
     }
     if (count < 2)
@@ -129,6 +131,7 @@ static struct proposal rank_proposal(const struct search *search, size_t seed, i
         residuals[i] -= middle;
     proposal.jitter =
         min64(robust_sigma(changes + 1, count - 1), 2 * robust_sigma(residuals, count));
+    proposal.jitter = max64(proposal.jitter, search->finest);
     proposal.offset += count > 2 ? middle : 0;
     return proposal;
 }
@@ -138,7 +141,7 @@ static struct proposal rank_proposal(const struct search *search, size_t seed, i
 static void guess_partners(const struct search *search, size_t seed, int64_t guesses[4])
 {
     const struct call *call = search->ours.items[seed].call;
-    guesses[0] = (int64_t)first_ending_at(&search->theirs, call->end);
+    guesses[0] = (int64_t)nearest_alike(&search->theirs, call, call->end, NULL);
     guesses[1] = guesses[2] = (int64_t)seed;
     guesses[3] = (int64_t)(seed + search->theirs.count) - (int64_t)search->ours.count;
     size_t into_step = 0;
@@ -252,7 +255,7 @@ static double follow(struct search *search, const struct proposal *proposal, int
         j = keep_order(search, i, j, noise);
         const struct anchor *b = &search->theirs.items[j];
         int64_t residual = b->call->end - offset - a->call->end;
-        score += pair_score(search, a->call, b->call, max64(abs64(residual), proposal->jitter / 2));
+        score += pair_score(search, max64(abs64(residual), proposal->jitter / 2));
         offset += max64(-noise, min64(residual, noise)) / 3;
         last_end = a->call->end;
         search->taken[j] = true;
@@ -262,79 +265,182 @@ static double follow(struct search *search, const struct proposal *proposal, int
     return score;
 }
 
-static struct pairing follow_both_ways(struct search *search, struct proposal *proposal)
+/* One offset, followed through the whole lane. */
+struct hypothesis {
+    struct pairing pairing;
+    double score;
+    double fit;                 /* the score for each call that both windows cover, paired or not */
+    size_t numbered, same_step; /* pairs with two step numbers, and with equal ones */
+};
+typedef VEC(struct hypothesis) hypothesis_vec;
+
+static size_t count_within(const anchor_vec *anchors, const anchor_vec *window, int64_t offset)
 {
-    struct pairing pairing = pairing_empty(search->first);
-    pairing.offset = proposal->offset;
-    pairing.jitter = proposal->jitter;
-    memset(search->taken, 0, search->theirs.count * sizeof(bool));
-    proposal->score = follow(search, proposal, +1, &pairing);
-    proposal->score += follow(search, proposal, -1, &pairing);
-    return pairing;
+    return first_ending_at(anchors, VEC_LAST(*window).call->end + offset) -
+           first_ending_at(anchors, window->items[0].call->end + offset);
 }
 
-static bool mostly_differ(const struct search *search, const struct pairing *a,
-                          const struct pairing *b)
+static struct hypothesis follow_both_ways(struct search *search, const struct lane *second,
+                                          const struct proposal *proposal)
+{
+    struct hypothesis result = {.pairing = pairing_empty(search->first)};
+    struct pairing *pairing = &result.pairing;
+    pairing->offset = proposal->offset;
+    pairing->jitter = proposal->jitter;
+    memset(search->taken, 0, search->theirs.count * sizeof(bool));
+    result.score = follow(search, proposal, +1, pairing);
+    result.score += follow(search, proposal, -1, pairing);
+    double covered = fmin((double)count_within(&search->theirs, &search->ours, pairing->offset),
+                          (double)count_within(&search->ours, &search->theirs, -pairing->offset));
+    result.fit = result.score / fmax(1, fmax(covered, (double)pairing->count));
+    VEC_EACH (a, search->ours) {
+        size_t partner = pairing->partner[a->index];
+        int64_t step = partner == UNPAIRED ? UNKNOWN : second->calls.items[partner]->step;
+        result.numbered += step != UNKNOWN && a->call->step != UNKNOWN;
+        result.same_step += step != UNKNOWN && a->call->step == step;
+    }
+    return result;
+}
+
+static double common_count(const struct hypothesis *a, const struct hypothesis *b)
+{
+    return fmin((double)a->pairing.count, (double)b->pairing.count);
+}
+
+static bool mostly_differ(const struct search *search, const struct hypothesis *a,
+                          const struct hypothesis *b)
 {
     size_t shared = 0;
-    for (size_t i = 0; i < search->first->calls.count; i++)
-        shared += a->partner[i] != UNPAIRED && a->partner[i] == b->partner[i];
-    return shared * 2 < (a->count < b->count ? a->count : b->count);
+    VEC_EACH (anchor, search->ours) {
+        size_t partner = a->pairing.partner[anchor->index];
+        shared += partner != UNPAIRED && partner == b->pairing.partner[anchor->index];
+    }
+    return (double)shared * 2 < common_count(a, b);
 }
 
-struct contest {
-    struct pairing best;
-    double best_score, rival_score;
-    int64_t rival_offset;
+/* A job repeats itself, so any whole number of steps pairs calls. Only a tighter fit is evidence.
+ */
+static bool refutes(const struct hypothesis *a, const struct hypothesis *b)
+{
+    return common_count(a, b) * (a->fit - b->fit - LUCK_PER_PAIR) > DECISIVE;
+}
+
+enum agreement {
+    STEPS_AGREE = 1,
+    CLOCKS_AGREE = 2
 };
 
-static void enter_contest(struct search *search, struct proposal *proposal, struct contest *contest)
+static unsigned agreement_of(const struct search *search, const struct hypothesis *hypothesis)
 {
-    struct pairing entrant = follow_both_ways(search, proposal);
-    bool differs = mostly_differ(search, &entrant, &contest->best);
-    double loser_score = proposal->score;
-    if (proposal->score > contest->best_score) {
-        struct pairing beaten = contest->best;
-        loser_score = contest->best_score;
-        contest->best = entrant;
-        contest->best_score = proposal->score;
-        entrant = beaten;
+    const struct pairing *pairing = &hypothesis->pairing;
+    double near = fmin(4 * (double)pairing->jitter + (double)MILLISECOND, search->spacing / 4);
+    return (hypothesis->same_step * 2 > hypothesis->numbered ? STEPS_AGREE : 0) |
+           ((double)abs64(pairing->offset) <= near ? CLOCKS_AGREE : 0);
+}
+
+/* The best hypothesis with these agreements, unless `leader` refutes it. May be NULL. */
+static const struct hypothesis *best_with(const struct search *search, const hypothesis_vec *all,
+                                          unsigned agreement, const struct hypothesis *leader)
+{
+    const struct hypothesis *best = NULL;
+    VEC_EACH (candidate, *all)
+        if ((agreement_of(search, candidate) & agreement) == agreement &&
+            candidate->score > (best ? best->score : 0))
+            best = candidate;
+    if (best && leader &&
+        (refutes(leader, best) ||
+         (double)best->pairing.count < fmin(2, (double)leader->pairing.count)))
+        return NULL;
+    return best;
+}
+
+/* With nothing but the ends to go on. Returns false if they cannot outweigh the step numbers. */
+static bool stands_alone(const struct search *search, const hypothesis_vec *all,
+                         const struct hypothesis *leader, int64_t *ambiguity)
+{
+    bool unrefuted_rival = false;
+    VEC_EACH (rival, *all) {
+        if (rival->pairing.count * 2 < leader->pairing.count ||
+            !mostly_differ(search, leader, rival) || refutes(leader, rival))
+            continue;
+        unrefuted_rival = true;
+        if (leader->score - rival->score < CLEAR_LEAD + LUCK_PER_PAIR * common_count(leader, rival))
+            *ambiguity = max64(*ambiguity, abs64(rival->pairing.offset - leader->pairing.offset));
     }
-    if (differs && loser_score > contest->rival_score) {
-        contest->rival_score = loser_score;
-        contest->rival_offset = entrant.offset;
+    bool noisy = !search->first->group->on_device;
+    return leader->numbered == 0 || !(unrefuted_rival || noisy);
+}
+
+/* Step numbers and clocks are usually right, and each is believed unless the ends refute it.
+ * NULL if nothing is to be believed, as when the windows share no step. */
+static const struct hypothesis *choose(const struct search *search, const hypothesis_vec *all,
+                                       int64_t *ambiguity)
+{
+    const struct hypothesis *leader = best_with(search, all, 0, NULL);
+    if (!leader)
+        return NULL;
+    const struct hypothesis *both = best_with(search, all, STEPS_AGREE | CLOCKS_AGREE, leader);
+    const struct hypothesis *by_steps = best_with(search, all, STEPS_AGREE, leader);
+    const struct hypothesis *by_clocks = best_with(search, all, CLOCKS_AGREE, leader);
+    if (both)
+        return both;
+    if (by_steps && by_clocks && by_clocks->pairing.count * 2 > by_steps->pairing.count &&
+        mostly_differ(search, by_steps, by_clocks)) {
+        double lead = common_count(by_steps, by_clocks) * (by_clocks->fit - by_steps->fit);
+        if (fabs(lead) < DECISIVE)
+            *ambiguity = abs64(by_steps->pairing.offset - by_clocks->pairing.offset);
+        return lead > DECISIVE ? by_clocks : by_steps;
     }
-    free(entrant.partner);
+    if (by_steps || by_clocks)
+        return by_steps ? by_steps : by_clocks;
+    return stands_alone(search, all, leader, ambiguity) ? leader : NULL;
+}
+
+static hypothesis_vec follow_proposals(struct search *search, const struct lane *second)
+{
+    /* In sixteenths of the lane, spread so that windows which overlap in part get a seed too. */
+    static const size_t seed_places[SEEDS] = {8, 1, 15, 5, 11, 0, 16, 3};
+
+    size_t most_pairs = 0;
+    hypothesis_vec all = {0};
+    for (size_t s = 0; s < SEEDS; s++) {
+        if (s >= SEEDS_AT_LEAST && most_pairs * 10 >= search->ours.count * 9)
+            break;
+        proposal_vec proposals = {0};
+        propose(search, (search->ours.count - 1) * seed_places[s] / 16, &proposals);
+        VEC_EACH (proposal, proposals) {
+            VEC_PUSH(all, follow_both_ways(search, second, proposal));
+            most_pairs = (size_t)max64((int64_t)most_pairs, (int64_t)VEC_LAST(all).pairing.count);
+        }
+        VEC_FREE(proposals);
+    }
+    return all;
 }
 
 struct pairing pair_by_time(const struct lane *first, const struct lane *second)
 {
-    /* In sixteenths of the lane, spread so that windows which overlap in part get a seed too. */
-    static const size_t seed_places[SEEDS] = {8, 5, 11, 2, 14, 0, 16, 9};
-    struct search search = {
-        .first = first, .ours = anchors_of(first), .theirs = anchors_of(second)};
-    struct contest contest = {.best = pairing_empty(first)};
-    size_t possible =
-        search.ours.count < search.theirs.count ? search.ours.count : search.theirs.count;
-    search.taken = xcalloc(search.theirs.count, sizeof(bool));
-    if (possible)
+    struct search search = {.first = first,
+                            .ours = anchors_of(first),
+                            .theirs = anchors_of(second),
+                            .finest = first->group->on_device ? FINEST_DEVICE_END : FINEST_HOST_END,
+                            .taken = xcalloc(second->calls.count, sizeof(bool))};
+    hypothesis_vec all = {0};
+    if (search.ours.count && search.theirs.count) {
         search.spacing =
             (double)(VEC_LAST(search.ours).call->end - first->calls.items[0]->start + 1) /
             (double)search.ours.count;
-
-    for (size_t s = 0; possible && s < SEEDS; s++) {
-        if (s >= SEEDS_AT_LEAST && contest.best.count * 10 >= possible * 9)
-            break;
-        proposal_vec proposals = {0};
-        propose(&search, (search.ours.count - 1) * seed_places[s] / 16, &proposals);
-        VEC_EACH (proposal, proposals)
-            enter_contest(&search, proposal, &contest);
-        VEC_FREE(proposals);
+        all = follow_proposals(&search, second);
     }
-    if (contest.rival_score > 0 && contest.best_score - contest.rival_score < CLEAR_LEAD)
-        contest.best.ambiguity = abs64(contest.rival_offset - contest.best.offset);
+    int64_t ambiguity = 0;
+    const struct hypothesis *chosen = choose(&search, &all, &ambiguity);
+    struct pairing pairing = chosen ? chosen->pairing : pairing_empty(first);
+    pairing.ambiguity = chosen ? ambiguity : 0;
+    VEC_EACH (hypothesis, all)
+        if (hypothesis != chosen)
+            free(hypothesis->pairing.partner);
+    VEC_FREE(all);
     free(search.taken);
     VEC_FREE(search.ours);
     VEC_FREE(search.theirs);
-    return contest.best;
+    return pairing;
 }

@@ -131,6 +131,38 @@ static void move_lane(struct team *team, struct lane *lane)
     memset(&lane->calls, 0, sizeof lane->calls);
 }
 
+static bool has_vacancy(const struct job *job, const struct team *team, const struct lane *lane)
+{
+    const struct group *group = team->lanes.items[0].group;
+    int rank = job->ranks.items[lane->slot].rank;
+    if (bsearch(lane, team->lanes.items, team->lanes.count, sizeof *lane, by_slot))
+        return false;
+    return group->size == job->world_size ||
+           (group->members.count &&
+            bsearch(&rank, group->members.items, group->members.count, sizeof rank, compare_int));
+}
+
+/* One rank's trace may lack the group arguments that its peers' have. */
+static void fill_vacancies(const struct job *job, lane_vec *unplaced, team_vec *teams)
+{
+    VEC_EACH (lane, *unplaced) {
+        struct team *best = NULL;
+        size_t most_pairs = lane->calls.count / 2;
+        VEC_EACH (team, *teams) {
+            if (!has_vacancy(job, team, lane))
+                continue;
+            struct pairing pairing = pair_lanes(team->lanes.items, lane);
+            free(pairing.partner);
+            best = pairing.count > most_pairs ? team : best;
+            most_pairs = pairing.count > most_pairs ? pairing.count : most_pairs;
+        }
+        if (best) {
+            move_lane(best, lane);
+            VEC_SORT(best->lanes, by_slot);
+        }
+    }
+}
+
 /* Returns how many of the teams rest on more than the assumption that all ranks are members. */
 static size_t infer_teams(const struct job *job, lane_vec *unplaced, team_vec *teams)
 {
@@ -144,7 +176,7 @@ static size_t infer_teams(const struct job *job, lane_vec *unplaced, team_vec *t
         int size = founder->group->size;
         applicant_vec applicants =
             size == 1 ? (applicant_vec){0} : find_applicants(founder, unplaced);
-        struct team team = {.name = founder->group->name};
+        struct team team = {.name = founder->group->name, .inferred = true};
         move_lane(&team, founder);
         for (size_t i = count_members(&applicants, size, job->world_size); i--;)
             move_lane(&team, applicants.items[i].lane);
@@ -166,6 +198,7 @@ void teams_find(struct job *job, team_vec *teams)
     lane_vec unplaced = {0};
     for (size_t slot = 0; slot < job->ranks.count; slot++)
         place_lanes(job, (int)slot, &keys, teams, &unplaced);
+    fill_vacancies(job, &unplaced, teams);
     size_t guessed = infer_teams(job, &unplaced, teams);
     if (guessed)
         WARN(&job->warnings,
@@ -173,7 +206,9 @@ void teams_find(struct job *job, team_vec *teams)
              "group%s were inferred from timing.",
              digest_path(job->ranks.items), guessed, plural(guessed));
     VEC_EACH (team, *teams) {
-        int size = team->lanes.items[0].group->size;
+        int size = 0;
+        VEC_EACH (lane, team->lanes)
+            size = (int)max64(size, lane->group->size);
         team->incomplete = team->lanes.count < (size_t)(size ? size : job->world_size);
     }
     names_free(&keys);

@@ -8,6 +8,7 @@
 struct team {
     const char *name;       /* borrowed from a digest */
     VEC(struct lane) lanes; /* by slot */
+    bool inferred;          /* the traces do not list its members */
     bool guessed;           /* only timing suggests its members, and nothing confirms them */
     bool incomplete;        /* it has, or may have, members whose calls are not here */
 };

@@ -63,7 +63,7 @@ static void describe_verdict(FILE *out, const struct analysis *analysis)
     case VERDICT_ROTATING:
         fprintf(out,
                 "No one rank is the cause, but ranks wait for each other %.0f%% of the time.\n"
-                "None is late steadily enough to blame.\n",
+                "None is steadily later than most of its peers; see the worst collectives.\n",
                 wait);
         break;
     case VERDICT_TRANSFER:

@@ -13,7 +13,7 @@ struct stream {
     bool more;
     struct text key, value;
     struct trace_event event;
-    bool bad_time, too_many_members;
+    bool has_members, bad_time, too_many_members;
 };
 
 /* Runs one scan, again with more bytes until it has enough, and consumes them if it succeeds. */
@@ -44,6 +44,7 @@ static int64_t time_within(struct stream *stream, struct text value, int64_t low
 static void set_member(struct stream *stream, struct text key, struct text value)
 {
     struct trace_event *event = &stream->event;
+    stream->has_members = true;
     if (text_is(key, "ph") && value.length > 2) {
         event->phase = value.bytes[1];
     } else if (text_is(key, "name")) {
@@ -77,7 +78,7 @@ static void scan_event(struct stream *stream, struct json_cursor *cursor)
         return;
     memset(&stream->event, 0, offsetof(struct trace_event, extras));
     stream->event.start = stream->event.duration = UNKNOWN;
-    stream->bad_time = stream->too_many_members = false;
+    stream->has_members = stream->bad_time = stream->too_many_members = false;
     struct text key;
     json_enter(cursor, '{');
     while (json_next_key(cursor, &key))
@@ -113,7 +114,7 @@ static bool read_events(struct stream *stream)
         } else if (!stream->more) {
             return true;
         } else if (stream->event.phase < 'A' || stream->event.phase > 'z') {
-            stream->unreadable += stream->event.name.bytes || stream->event.extra_count;
+            stream->unreadable += stream->has_members; /* some writers end the list with {} */
         } else {
             stream->events++;
             stream->badly_timed += stream->bad_time;

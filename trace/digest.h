@@ -22,6 +22,7 @@ struct group {
     int_vec members; /* sorted; empty when the trace does not list them */
     int size;        /* 0 when unknown */
     bool named;      /* every member calls it by this name */
+    bool on_device;  /* its calls are timed as kernels, whose ends are far sharper */
 };
 
 /* One rank's part in a collective. */

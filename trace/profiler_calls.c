@@ -229,7 +229,7 @@ static struct group describe_group(struct profiler_calls *calls, const struct wi
     int64_t size = call->facts.group_size > 0 ? call->facts.group_size : UNKNOWN;
     fill_unknown(&size, json_int(json_member(config, "pg_size")));
 
-    struct group group = {.named = name.length > 0};
+    struct group group = {.named = name.length > 0, .on_device = strcmp(backend, "nccl") == 0};
     members_from_list(json_member(config, "ranks"), size, &group.members);
     if (group.members.count == 0)
         members_from_list(kept_text(calls, call->group_ranks), size, &group.members);
@@ -243,7 +243,7 @@ static struct group describe_group(struct profiler_calls *calls, const struct wi
     struct text stream = kept_text(calls, call->lane);
     if (group.named)
         group.name = xformat("%s group %.*s", backend, (int)name.length, name.bytes);
-    else if (strcmp(backend, "nccl") == 0 && stream.length)
+    else if (group.on_device && stream.length)
         group.name = xformat("nccl stream %.*s", (int)stream.length, stream.bytes);
     else
         group.name = xstrdup(backend);

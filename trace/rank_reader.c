@@ -64,7 +64,7 @@ static struct group_alias *alias_of(struct reading *reading, int64_t id)
 static void take_group(struct reading *reading, const struct record *record)
 {
     const int64_t *fields = record->fields;
-    struct group group = {0};
+    struct group group = {.on_device = fields[GROUP_BACKEND] == BACKEND_NCCL};
     group.named = rank_list_parse((struct text){record->text, record->text_length}, &group.members);
     if (!group.named)
         VEC_FREE(group.members);

@@ -75,11 +75,12 @@ class Timeline:
         if not is_compiling() and (self.optimizer is None or self.optimizer[0] == id(optimizer)):
             self.optimizer = (id(optimizer), self.begin(OPTIMIZER))
 
-    def after_optimizer(self, optimizer: object, *_: object) -> None:
+    def after_optimizer(self, optimizer: object, *_call: object) -> None:
         if is_compiling() or self.optimizer is None or self.optimizer[0] != id(optimizer):
             return
-        (identity, start), self.optimizer = self.optimizer, None
+        (_, start), self.optimizer = self.optimizer, None
         self.end(OPTIMIZER, start)
+        identity = parameters_id(optimizer)
         # Of several optimizers one ends the step, until it falls silent.
         if self.lead_optimizer in (None, identity) or identity in self.others_since_lead:
             self.lead_optimizer = identity
@@ -103,6 +104,14 @@ installed: set[str] = set()
 def is_compiling() -> bool:
     """Replaced by PyTorch's own, which torch.compile folds to True and so drops our code."""
     return False
+
+
+def parameters_id(optimizer: Any) -> int:
+    """Stays the same when the job makes a new optimizer for the same model."""
+    try:
+        return id(optimizer.param_groups[0]["params"][0])
+    except (AttributeError, LookupError, TypeError):
+        return id(optimizer)
 
 
 def timed(kind: int, function: Function) -> Function:
@@ -202,7 +211,7 @@ def find_compile_flag(torch: Any) -> None:
 
 def hide_from_compiler(eval_frame: Any) -> None:
     """Keeps torch.compile from taking a hook for a function of the job's to compile."""
-    for function in (timed(INPUT, len), *vars(Timeline).values()):
+    for function in (timed(INPUT, len), parameters_id, *vars(Timeline).values()):
         if hasattr(function, "__code__"):
             eval_frame.skip_code(function.__code__)
 
