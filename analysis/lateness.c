@@ -68,8 +68,7 @@ static void add_if_judged(interval_set *set, int64_t start, int64_t end,
 static void add_if_unmatched(interval_set *set, const struct measuring *measuring, int slot,
                              const struct call *call)
 {
-    const struct alignment *alignment = measuring->alignment;
-    if (!alignment->matched[slot][call - alignment->job->ranks.items[slot].calls.items])
+    if (!alignment_is_matched(measuring->alignment, slot, call))
         add_if_judged(set, call->start, call->end, measuring->evidence);
 }
 

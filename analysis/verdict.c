@@ -195,14 +195,36 @@ static bool name_stragglers(struct analysis *analysis, const struct lateness *by
     return hidden_by_clocks;
 }
 
+/* While all ranks were traced, most calls must have found their partners. If not, the files are
+ * likely from different runs, and the matches are accidents. */
+static bool is_mostly_unmatched(const struct alignment *alignment)
+{
+    const struct job *job = alignment->job;
+    struct interval shared = {INT64_MIN, INT64_MAX};
+    VEC_EACH (digest, job->ranks)
+        if (digest->calls.count)
+            shared = (struct interval){max64(shared.start, digest->window.start),
+                                       min64(shared.end, digest->window.end)};
+    int64_t balance = 0;
+    VEC_EACH (team, alignment->matching.teams)
+        VEC_EACH (lane, team->lanes)
+            VEC_EACH (call, lane->calls)
+                if (team->lanes.count > 1 && (*call)->start >= shared.start &&
+                    (*call)->end <= shared.end)
+                    balance += alignment_is_matched(alignment, lane->slot, *call) ? 1 : -1;
+    return balance < 0;
+}
+
 /* What keeps us from any verdict. */
-static enum doubt doubt_of_method(const struct analysis *analysis, const struct trial *trial)
+static enum doubt doubt_of_method(const struct alignment *alignment, const struct trial *trial)
 {
     VEC_EACH (arrival, trial->arrivals)
         if (arrival->collective->team->guessed)
             return DOUBT_GROUPS;
+    if (is_mostly_unmatched(alignment))
+        return alignment->job->missing_ranks.count ? DOUBT_MISSING_MEMBERS : DOUBT_FEW_COLLECTIVES;
     /* Pipeline stages reach a collective at different times by design. */
-    VEC_EACH (digest, analysis->job->ranks)
+    VEC_EACH (digest, alignment->job->ranks)
         if ((double)intervals_uncovered_sum(&digest->compute, &digest->send_recv) >
             PIPELINE_SHARE * (double)(digest->window.end - digest->window.start))
             return DOUBT_PIPELINE;
@@ -236,7 +258,7 @@ static enum doubt doubt_of_innocence(const struct analysis *analysis, const stru
 static void judge(struct analysis *analysis, const struct alignment *alignment,
                   const struct trial *trial)
 {
-    analysis->doubt = doubt_of_method(analysis, trial);
+    analysis->doubt = doubt_of_method(alignment, trial);
     if (analysis->doubt != DOUBT_NONE)
         return;
     struct lateness *lateness = lateness_measure(alignment, &trial->evidence);

@@ -53,6 +53,7 @@ def main() -> None:
         optimizer.step()
         if rank == 0 and (step % 10 == 0 or step == args.steps - 1):
             print(f"step {step:3}: loss {loss.item():.3f}", flush=True)
+    dist.barrier()
     dist.destroy_process_group()
 
 

@@ -26,6 +26,12 @@ struct alignment {
 void alignment_make(struct alignment *alignment, struct job *job);
 void alignment_free(struct alignment *alignment);
 
+static inline bool alignment_is_matched(const struct alignment *alignment, int slot,
+                                        const struct call *call)
+{
+    return alignment->matched[slot][call - alignment->job->ranks.items[slot].calls.items];
+}
+
 /* Fails, saying which steps there are, if the range selects none. */
 bool alignment_check_steps(const struct alignment *alignment, const struct step_range *range,
                            struct error *error);

@@ -8,8 +8,18 @@
 #define MPICH_DATATYPE_NULL 0x0c000000
 
 #define ERROR_OTHER 15
+#define MOST_HIDDEN_HOOKS 256
 
 struct mpi_library mpi;
+
+static struct hidden_hook hidden_hooks[MOST_HIDDEN_HOOKS];
+static size_t hidden_hook_count;
+
+void mpi_list_hidden_hook(struct hidden_hook hook)
+{
+    if (hidden_hook_count < MOST_HIDDEN_HOOKS)
+        hidden_hooks[hidden_hook_count++] = hook;
+}
 
 int mpi_forward(const struct mpi_call *call)
 {
@@ -63,5 +73,7 @@ bool mpi_library_adopt(const void *init)
         FIND(group_translate_ranks, "PMPI_Group_translate_ranks") &&
         FIND(type_size, "PMPI_Type_size_x");
     dlerror();
+    if (known)
+        rebind(hidden_hooks, hidden_hook_count, "MPI_", &mpi.object);
     return known;
 }

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "collector/inject/emit.h"
-#include "collector/inject/hook.h"
+#include "collector/inject/rebind.h"
 
 typedef uintptr_t word;
 
@@ -79,8 +79,7 @@ static inline bool mpi_is_observed(const struct mpi_call *call)
 #define MPI_PARAMETER(i) word a##i
 #define MPI_ARGUMENT(i) a##i
 
-#define MPI_HOOK_SYMBOL(name, count, handler, detail)                                              \
-    EXPORT int name(MPI_LIST_##count(MPI_PARAMETER))                                               \
+#define MPI_HOOK_BODY(name, count, handler, detail)                                                \
     {                                                                                              \
         static struct hook hook = {.symbol = #name};                                               \
         const void *caller = __builtin_return_address(0);                                          \
@@ -89,8 +88,27 @@ static inline bool mpi_is_observed(const struct mpi_call *call)
         return handler(&call, detail);                                                             \
     }
 
+#define MPI_EXPORTED_HOOK(name, count, handler, detail)                                            \
+    EXPORT int name(MPI_LIST_##count(MPI_PARAMETER)) MPI_HOOK_BODY(name, count, handler, detail)
+
+#define MPI_HIDDEN_HOOK(name, count, handler, detail)                                              \
+    static int hidden_##name(MPI_LIST_##count(MPI_PARAMETER))                                      \
+        MPI_HOOK_BODY(name, count, handler, detail)                                                \
+            __attribute__((constructor)) static void list_##name(void)                             \
+    {                                                                                              \
+        mpi_list_hidden_hook((struct hidden_hook){#name, hidden_##name});                          \
+    }
+
+/* For mpi_library_adopt to put in place. */
+void mpi_list_hidden_hook(struct hidden_hook hook);
+
 /* Defines MPI_<name>, which takes `count` arguments and returns handler(call, detail). Fortran
  * bindings and other tools go straight to PMPI_<name>, so that is defined too. */
 #define MPI_HOOK(name, count, handler, detail)                                                     \
-    MPI_HOOK_SYMBOL(MPI_##name, count, handler, detail)                                            \
-    MPI_HOOK_SYMBOL(PMPI_##name, count, handler, detail)
+    MPI_EXPORTED_HOOK(MPI_##name, count, handler, detail)                                          \
+    MPI_EXPORTED_HOOK(PMPI_##name, count, handler, detail)
+
+/* The same for what MPI 4 added, which the job's library may lack. */
+#define MPI4_HOOK(name, count, handler, detail)                                                    \
+    MPI_HIDDEN_HOOK(MPI_##name, count, handler, detail)                                            \
+    MPI_HIDDEN_HOOK(PMPI_##name, count, handler, detail)

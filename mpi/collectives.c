@@ -119,13 +119,13 @@ static int persistent(const struct mpi_call *call, int unused)
     return mpi_forward(call);
 }
 
-MPI_HOOK(Barrier_init, 3, persistent, 0)
-MPI_HOOK(Bcast_init, 7, persistent, 0)
-MPI_HOOK(Allreduce_init, 8, persistent, 0)
-MPI_HOOK(Reduce_init, 9, persistent, 0)
-MPI_HOOK(Allgather_init, 9, persistent, 0)
-MPI_HOOK(Alltoall_init, 9, persistent, 0)
-MPI_HOOK(Reduce_scatter_block_init, 8, persistent, 0)
+MPI4_HOOK(Barrier_init, 3, persistent, 0)
+MPI4_HOOK(Bcast_init, 7, persistent, 0)
+MPI4_HOOK(Allreduce_init, 8, persistent, 0)
+MPI4_HOOK(Reduce_init, 9, persistent, 0)
+MPI4_HOOK(Allgather_init, 9, persistent, 0)
+MPI4_HOOK(Alltoall_init, 9, persistent, 0)
+MPI4_HOOK(Reduce_scatter_block_init, 8, persistent, 0)
 
 #define VARIANT(name, form) ((struct variant){&signature_##name, form})
 
@@ -133,9 +133,9 @@ MPI_HOOK(Reduce_scatter_block_init, 8, persistent, 0)
 #define COLLECTIVE(name, count, later_name, later_count, ...)                                      \
     static const struct signature signature_##name = {.op = __VA_ARGS__};                          \
     MPI_HOOK(name, count, collective, VARIANT(name, BLOCKING))                                     \
-    MPI_HOOK(name##_c, count, collective, VARIANT(name, WIDE_COUNTS))                              \
+    MPI4_HOOK(name##_c, count, collective, VARIANT(name, WIDE_COUNTS))                             \
     MPI_HOOK(later_name, later_count, collective, VARIANT(name, NONBLOCKING))                      \
-    MPI_HOOK(later_name##_c, later_count, collective, VARIANT(name, NONBLOCKING | WIDE_COUNTS))
+    MPI4_HOOK(later_name##_c, later_count, collective, VARIANT(name, NONBLOCKING | WIDE_COUNTS))
 
 static const struct signature signature_Barrier = {.op = OP_BARRIER};
 MPI_HOOK(Barrier, 1, collective, VARIANT(Barrier, BLOCKING))

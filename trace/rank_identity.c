@@ -24,6 +24,7 @@ bool rank_identity_parse(const struct record *record, struct rank_identity *iden
     *identity = (struct rank_identity){
         .rank = count_or_negative(json, "rank"),
         .world_size = count_or_negative(json, "world_size"),
+        .rank_is_assumed = cJSON_IsTrue(cJSON_GetObjectItemCaseSensitive(json, "rank_is_assumed")),
         .job = copy_string(json, "job"),
         .job_is_unique = cJSON_IsTrue(cJSON_GetObjectItemCaseSensitive(json, "job_is_unique")),
         .launcher = copy_string(json, "launcher"),

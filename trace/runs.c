@@ -2,6 +2,7 @@
 
 #include <time.h>
 
+#include "base/names.h"
 #include "trace/rank_identity.h"
 #include "trace/rank_scanner.h"
 
@@ -14,6 +15,7 @@
 struct candidate {
     const char *path;
     struct rank_identity identity;
+    bool is_aside;
     int64_t hub;        /* 0 when there was no probe */
     int64_t start, end; /* on the hub's clock, where there is one */
 };
@@ -99,6 +101,7 @@ static void group_into_runs(const struct candidate *files, size_t count, run_vec
                                   .started = file->start,
                                   .world_size = identity->world_size});
         }
+        VEC_LAST(*runs).is_aside |= file->is_aside;
         open.has_rank[identity->rank] = true;
         open.hub = open.hub ? open.hub : file->hub;
         open.end = max64(open.end, file->end);
@@ -109,7 +112,23 @@ static void group_into_runs(const struct candidate *files, size_t count, run_vec
 
 static int by_started(const void *a, const void *b)
 {
-    return COMPARE(((const struct run *)a)->started, ((const struct run *)b)->started);
+    const struct run *left = a, *right = b;
+    return left->is_aside != right->is_aside ? COMPARE(right->is_aside, left->is_aside)
+                                             : COMPARE(left->started, right->started);
+}
+
+static void mark_helpers(struct candidate *files, size_t count)
+{
+    struct names launchers = {0};
+    for (size_t i = 0; i < count; i++)
+        if (!files[i].identity.rank_is_assumed)
+            names_intern(&launchers, text_of(files[i].identity.launcher));
+    size_t with_real_ranks = names_count(&launchers);
+    for (size_t i = 0; i < count; i++)
+        files[i].is_aside =
+            files[i].identity.rank_is_assumed &&
+            names_intern(&launchers, text_of(files[i].identity.launcher)) < with_real_ranks;
+    names_free(&launchers);
 }
 
 void runs_find(const string_vec *files, run_vec *runs, string_vec *warnings)
@@ -131,8 +150,10 @@ void runs_find(const string_vec *files, run_vec *runs, string_vec *warnings)
         VEC_PUSH(*runs, profiler);
     }
     VEC_SORT(recorded, by_job_and_start);
-    if (recorded.count)
+    if (recorded.count) {
+        mark_helpers(recorded.items, recorded.count);
         group_into_runs(recorded.items, recorded.count, runs);
+    }
     VEC_SORT(*runs, by_started);
     VEC_EACH (file, recorded)
         rank_identity_free(&file->identity);

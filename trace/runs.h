@@ -12,10 +12,12 @@ struct run {
     string_vec files;
     int64_t started; /* UNKNOWN for profiler traces */
     int world_size;
+    bool is_aside; /* of helper processes, which the launchers of a real run also served */
 };
 typedef VEC(struct run) run_vec;
 
-/* The newest recorded run comes last. All files that are not rank files form one run, the first.
+/* The newest recorded run comes last. All files that are not rank files form one run, which
+ * comes first, together with the helpers.
  * A rank file that cannot be identified gets a warning, and belongs to no run. */
 void runs_find(const string_vec *files, run_vec *runs, string_vec *warnings);
 

@@ -43,3 +43,31 @@ EXPORT void ddptrace_note(const char *sentence)
 {
     emit_note(sentence);
 }
+
+static struct {
+    int (*compare)(void *string, const char *with);
+    void *(*get_item)(void *dictionary, const char *key);
+    long (*as_long)(void *number);
+} python;
+
+/* PyUnicode_CompareWithASCIIString, PyDict_GetItemString and PyLong_AsLong. */
+EXPORT void ddptrace_use_python(void *compare, void *get_item, void *as_long)
+{
+    python.compare = compare;
+    python.get_item = get_item;
+    python.as_long = as_long;
+}
+
+/* For gc.callbacks. It must not be Python code: a signal handler that came due during the
+ * collection would run inside it, where the interpreter discards SystemExit and Ctrl-C. */
+EXPORT void ddptrace_on_gc(void *phase, void *info)
+{
+    static _Atomic int64_t start;
+    if (python.compare(phase, "start") == 0) {
+        start = monotonic_ns();
+        return;
+    }
+    void *generation = python.get_item(info, "generation");
+    if (start && generation)
+        emit_span(SPAN_GC, start, monotonic_ns(), python.as_long(generation));
+}

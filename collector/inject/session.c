@@ -19,6 +19,7 @@ static _Atomic int rank = -1, world_size = -1;
 static _Atomic int64_t joins;
 static _Atomic bool may_join_as_launched = true;
 static _Atomic int sightings;
+static bool rank_is_assumed;
 static pid_t joined_pid;
 static THREAD_LOCAL int64_t thread_id;
 
@@ -137,7 +138,9 @@ static bool join(int as_rank, int of_world_size)
     int saved_errno = errno;
     pthread_mutex_lock(&join_lock);
     struct ring *old = session_ring;
-    if (!old || (as_rank >= 0 && (as_rank != rank || of_world_size != world_size))) {
+    if (!old ||
+        (as_rank >= 0 && (rank_is_assumed || as_rank != rank || of_world_size != world_size))) {
+        rank_is_assumed = as_rank < 0;
         struct channel_reply reply = {.rank = -1, .world_size = -1};
         if (old)
             old->abandoned = true; /* stays mapped: other threads may still be writing */

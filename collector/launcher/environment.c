@@ -16,9 +16,21 @@ static void set_number(const char *name, int value, bool overwrite)
         setenv(name, digits, true);
 }
 
+/* These would hand our variables to every rank unchanged. */
+static bool is_launcher(const char *program)
+{
+    struct text name = text_of(basename(program));
+    return text_starts(name, "mpirun") || text_starts(name, "mpiexec") || text_is(name, "srun");
+}
+
 void environment_add_ranks(const struct launch *launch, const struct placement *placement,
                            const struct master *master)
 {
+    if (is_launcher(launch->command[0]))
+        return;
+    /* Lets the Python hook take the ranks back from a script that starts its own. */
+    if (placement->world_size == 1 && !environment_get(environ, "RANK"))
+        setenv("DDPTRACE_ALONE", "1", true);
     set_number("RANK", placement->rank, false);
     set_number("WORLD_SIZE", placement->world_size, false);
     set_number("LOCAL_RANK", placement->local_rank, false);
@@ -27,7 +39,7 @@ void environment_add_ranks(const struct launch *launch, const struct placement *
         setenv("MASTER_ADDR", master->address, true);
     else
         say("rank %d: MASTER_ADDR stays unset, as rank 0's address did not come through %s. If the "
-            "job needs it, use a shared folder or --master-addr",
+            "job needs it, use a shared folder, or --master-addr and --master-port",
             placement->rank, launch->folder);
 }
 

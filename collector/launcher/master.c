@@ -25,6 +25,15 @@ static bool port_is_given(const struct launch *launch)
     return launch->master_port || environment_get(environ, "MASTER_PORT");
 }
 
+/* Two jobs with one key would derive one port, and their ranks could join each other. Then only
+ * rank 0 can choose, unless an address was given to do without the shared folder. */
+static bool port_is_random(const struct launch *launch, const struct placement *placement)
+{
+    return placement->world_size == 1 ||
+           (!given_address(launch) && !placement->first_host[0] &&
+            !job_key_find(environ, placement->world_size, 0).distinct);
+}
+
 static void set_address(struct master *master, const char *address)
 {
     snprintf(master->address, sizeof master->address, "%s", address);
@@ -32,9 +41,9 @@ static void set_address(struct master *master, const char *address)
 
 struct master master_unaided(const struct launch *launch, const struct placement *placement)
 {
-    uint64_t seed = placement->world_size > 1
-                        ? job_key_find(environ, placement->world_size, 0).number
-                        : random_bits();
+    uint64_t seed = port_is_random(launch, placement)
+                        ? random_bits()
+                        : job_key_find(environ, placement->world_size, 0).number;
     struct master master = {.port = launch->master_port ? launch->master_port
                                                         : FIRST_PORT + (int)(seed % PORT_COUNT)};
     set_address(&master, given_address(launch) ? given_address(launch)
@@ -75,14 +84,17 @@ static void follow(const struct launch *launch, const struct placement *placemen
         return;
 
     int64_t patience = launch->config.rendezvous_timeout_s * SECOND;
-    int64_t deadline =
-        monotonic_ns() + (master->address[0] ? min64(patience, BRIEF_WAIT) : patience);
+    bool needs_port = !port_is_given(launch) && port_is_random(launch, placement);
+    int64_t deadline = monotonic_ns() +
+                       (master->address[0] && !needs_port ? min64(patience, BRIEF_WAIT) : patience);
     struct probe_target target;
     bool found;
     /* Unless the key is this run's alone, only an answer proves that the file is not stale. */
     while (!((found = clock_sync_look(sync, &target)) && (key.unique || target.address[0])) &&
            monotonic_ns() < deadline)
         poll(NULL, 0, 5);
+    if (!found && needs_port)
+        master->address[0] = 0;
     if (!found)
         return;
 

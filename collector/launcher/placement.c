@@ -1,6 +1,7 @@
 #include "collector/launcher/placement.h"
 
 #include <stdio.h>
+#include <sys/socket.h>
 
 #include "base/numbers.h"
 #include "base/text.h"
@@ -110,6 +111,27 @@ struct placement placement_find(char *const *environment)
     return (struct placement){.world_size = 1, .one_host = true};
 }
 
+/* MPICH's launcher gives its job no name. On one host, the process that started the ranks will do:
+ * it is at the other end of a socket that they inherit. */
+static pid_t hydra_proxy(char *const *environment, const struct launcher *launcher, int world_size)
+{
+    struct ucred peer;
+    socklen_t size = sizeof peer;
+    if (strcmp(launcher->rank, "PMI_RANK") != 0 ||
+        count_in(environment, launcher->local_size) != world_size ||
+        getsockopt(count_in(environment, "PMI_FD"), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0)
+        return 0;
+    return peer.pid;
+}
+
+struct job_key job_key_with(struct job_key key, const char *addition)
+{
+    uint64_t hash = hash_bytes(HASH_SEED + key.number, addition, strlen(addition) + 1);
+    key.number = (uint32_t)(hash >> 32 ^ hash);
+    snprintf(key.name, sizeof key.name, "%08x", key.number);
+    return key;
+}
+
 struct job_key job_key_find(char *const *environment, int world_size, int own_port)
 {
     /* The job is that of the launcher which started all its ranks. */
@@ -120,17 +142,19 @@ struct job_key job_key_find(char *const *environment, int world_size, int own_po
         launcher++;
 
     const char *unique_id = environment_get(environment, launcher->unique_id);
-    uint64_t hash = hash_bytes(HASH_SEED, &world_size, sizeof world_size);
-    if (unique_id)
-        hash = hash_bytes(hash, unique_id, strlen(unique_id) + 1);
+    pid_t proxy = hydra_proxy(environment, launcher, world_size);
+    struct job_key key = {.number = (uint32_t)world_size + (uint32_t)proxy * 7919,
+                          .distinct = unique_id || proxy,
+                          .unique = unique_id != NULL};
+    key = job_key_with(key, unique_id ? unique_id : "");
     for (size_t i = 0; i < COUNT_OF(launcher->ids); i++) {
         const char *id = environment_get(environment, launcher->ids[i]);
         bool made_up = id && strcmp(launcher->ids[i], "MASTER_PORT") == 0 &&
                        text_to_int(text_of(id)) == own_port;
-        if (id && !made_up)
-            hash = hash_bytes(hash, id, strlen(id) + 1);
+        if (id && !made_up) {
+            key = job_key_with(key, id);
+            key.distinct = true;
+        }
     }
-    struct job_key key = {.number = (uint32_t)(hash >> 32 ^ hash), .unique = unique_id != NULL};
-    snprintf(key.name, sizeof key.name, "%08x", key.number);
     return key;
 }

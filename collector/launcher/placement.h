@@ -17,7 +17,8 @@ struct placement {
 struct job_key {
     char name[9];
     uint32_t number;
-    bool unique; /* false if another run may get the same key */
+    bool distinct; /* from that of any job that runs at the same time */
+    bool unique;   /* and from any earlier one */
 };
 
 /* `environment` is a NULL-terminated array of NAME=VALUE. */
@@ -26,3 +27,6 @@ struct placement placement_find(char *const *environment);
 
 /* `own_port` is the MASTER_PORT that this launcher made up, which other launchers do not share. */
 struct job_key job_key_find(char *const *environment, int world_size, int own_port);
+
+/* A key that depends on `addition` too. */
+struct job_key job_key_with(struct job_key key, const char *addition);

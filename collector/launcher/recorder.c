@@ -154,7 +154,12 @@ static struct channel_reply join(struct recorder *recorder, struct client *clien
         setup.epoch = request->epoch;
         setup.clock_offset = request->clock_offset;
         setup.clock_error = request->clock_error;
-        follow_job(recorder, &setup);
+        /* It may be a mere helper, so it must not mix with ranks that said who they are. */
+        setup.assumed = request->rank < 0;
+        if (setup.assumed)
+            setup.key = job_key_with(setup.key, "assumed");
+        else
+            follow_job(recorder, &setup);
         client->recording = start_recording(recorder, &setup, true);
         reply.value = client->recording ? client->recording->memory_id : -1;
     }

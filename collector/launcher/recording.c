@@ -59,6 +59,7 @@ static void write_identity(struct recording *recording, const struct recording_s
     cJSON *json = cJSON_CreateObject();
     cJSON_AddNumberToObject(json, "rank", setup->rank);
     cJSON_AddNumberToObject(json, "world_size", setup->world_size);
+    cJSON_AddBoolToObject(json, "rank_is_assumed", setup->assumed);
     cJSON_AddStringToObject(json, "job", setup->key.name);
     cJSON_AddBoolToObject(json, "job_is_unique", setup->key.unique);
     cJSON_AddStringToObject(json, "launcher", setup->launcher_id);
@@ -126,9 +127,9 @@ struct recording *recording_open(const struct recording_setup *setup, bool with_
     recording->rank = setup->rank;
     recording->world_size = setup->world_size;
     recording->pid = setup->pid;
-    recording->key = setup->key;
     recording->memory_id = -1;
     recording->has_window = setup->config->plan.first_step > 0;
+    recording->expects_collectives = setup->world_size > 1 && !setup->assumed;
     relate_clocks(recording, setup);
     if (!create_file(recording, setup)) {
         free(recording->writer.path);
@@ -234,7 +235,7 @@ static struct record end_record(const struct recording *recording, const int *wa
     return end;
 }
 
-static void explain_gaps(struct recording *recording)
+static void explain_gaps(struct recording *recording, bool failed)
 {
     if (recording->reader.corrupt)
         recording_add_note(recording, "the job overwrote the trace buffer, and recording stopped.");
@@ -243,7 +244,7 @@ static void explain_gaps(struct recording *recording)
     else if (recording->has_window && recording->steps == 0)
         recording_add_note(recording, "nothing was captured: the job never reached the window's "
                                       "first step. Steps are those of a PyTorch optimizer.");
-    else if (recording->world_size > 1)
+    else if (recording->expects_collectives && !failed)
         recording_add_note(recording, "no collective was captured: the rank made none through "
                                       "gloo or MPI, or through a copy that is linked statically.");
 }
@@ -252,8 +253,8 @@ void recording_close(struct recording *recording, const int *wait_status)
 {
     struct rank_writer *writer = &recording->writer;
     drain(recording, !is_attached(recording));
-    explain_gaps(recording);
     struct record end = end_record(recording, wait_status);
+    explain_gaps(recording, end.fields[END_CODE] != 0);
     rank_writer_close(writer, &end);
     for (int reason = 0; reason < LOSS_REASON_COUNT; reason++)
         if (writer->lost[reason])

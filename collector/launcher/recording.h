@@ -10,6 +10,7 @@ struct recording_setup {
     const char *launcher_id;
     struct job_key key;
     int rank, world_size;
+    bool assumed; /* the rank is the launcher's, not one that the process gave */
     pid_t pid;
     char *const *environment;
     int64_t launcher_epoch;
@@ -20,7 +21,6 @@ struct recording_setup {
 struct recording {
     int rank, world_size;
     pid_t pid;
-    struct job_key key;
     bool joined;   /* the process has had its chance to attach the ring */
     int memory_id; /* -1 when there is no ring */
     struct ring_reader reader;
@@ -30,7 +30,7 @@ struct recording {
     int64_t launcher_epoch, clock_error;
     int64_t last_flush, last_heartbeat;
     size_t collectives, steps;
-    bool has_window;
+    bool has_window, expects_collectives;
 };
 
 /* Creates the file, and with `with_ring` the ring. Says why, if it returns NULL. */

@@ -15,8 +15,8 @@
 
 void signal_relay_init(struct signal_relay *relay)
 {
-    /* Job control must stop us with the command, and our own faults must end us. */
-    static const int kept[] = {SIGTSTP, SIGTTIN, SIGTTOU, SIGSEGV, SIGBUS, SIGFPE, SIGILL};
+    /* The terminal must stop us with the command, and our own faults must end us. */
+    static const int kept[] = {SIGTTIN, SIGTTOU, SIGSEGV, SIGBUS, SIGFPE, SIGILL};
     sigfillset(&relay->relayed);
     for (size_t i = 0; i < sizeof kept / sizeof *kept; i++)
         sigdelset(&relay->relayed, kept[i]);
@@ -67,18 +67,30 @@ static bool reached_command(struct signal_relay *relay, int signal_number, pid_t
 int signal_relay_run(struct signal_relay *relay, pid_t command)
 {
     int64_t command_start = monotonic_ns();
-    int status = 0;
-    while (waitpid(command, &status, WNOHANG) == 0) {
+    bool command_stopped = false, stop_requested = false;
+    for (;;) {
+        int status = 0;
+        if (waitpid(command, &status, WNOHANG | WUNTRACED | WCONTINUED) != 0) {
+            if (!WIFSTOPPED(status) && !WIFCONTINUED(status))
+                return status;
+            command_stopped = WIFSTOPPED(status);
+            continue;
+        }
+        /* A shell waits for us to stop, but the command may choose not to. */
+        if (command_stopped && stop_requested) {
+            stop_requested = false;
+            raise(SIGSTOP);
+        }
         siginfo_t info;
         int signal_number = sigwaitinfo(&relay->relayed, &info);
         if (signal_number <= 0 || signal_number == SIGCHLD)
             continue;
+        stop_requested = signal_number == SIGTSTP || (stop_requested && signal_number != SIGCONT);
         /* What we raised on ourselves, or the command sent to its parent, is not for it. */
         bool ours = info.si_code == SI_USER && (info.si_pid == getpid() || info.si_pid == command);
         if (!reached_command(relay, signal_number, command, command_start) && !ours)
             kill(command, signal_number);
     }
-    return status;
 }
 
 void die_of_signal(int signal_number)

@@ -18,12 +18,17 @@
 #define RECORDER_PATIENCE_S 15
 #define RECORDER_NAME "ddp-recorder"
 
+static void hide_from_pkill(char **words)
+{
+    for (; *words; words++)
+        memset(*words, 0, strlen(*words));
+}
+
 /* `pkill -f ddptrace` must not hit the witness, or the signal would not be passed on. */
 static void rename_process(char **argv)
 {
     size_t room = strlen(argv[0]);
-    for (char **argument = argv; *argument; argument++)
-        memset(*argument, 0, strlen(*argument));
+    hide_from_pkill(argv);
     snprintf(argv[0], room + 1, "%s", RECORDER_NAME);
     prctl(PR_SET_NAME, RECORDER_NAME);
 }
@@ -151,6 +156,8 @@ int launch_run(const struct launch *launch)
         news = (struct command_news){.wait_status = W_EXITCODE(errno == ENOENT ? 127 : 126, 0)};
         say("cannot run %s: %s", launch->command[0], strerror(errno));
     } else {
+        /* `pkill -f train.py` would reach the command twice: by itself, and through us. */
+        hide_from_pkill(launch->command);
         send(link, &news, sizeof news, MSG_NOSIGNAL);
         news.wait_status = signal_relay_run(&relay, news.pid);
     }

@@ -10,7 +10,13 @@ if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
     from types import ModuleType
 
-WATCHED = ("torch", "torch._dynamo.eval_frame", "torch.distributed.fsdp")
+WATCHED = (
+    "torch",
+    "torch._dynamo.eval_frame",
+    "torch.distributed.fsdp",
+    "lightning.fabric",
+    "lightning_fabric",
+)
 HOOKS_MODULE = "_ddptrace_torch"
 
 

@@ -5,17 +5,20 @@ The hooks go on classes and modules, never on the job's own objects, which it ma
 
 from __future__ import annotations
 
+import atexit
 import ctypes
 import functools
 import gc
+import os
 import sys
+import time
 from collections import deque
 from typing import Any, Callable
 
 Function = Callable[..., Any]
 
 # enum span_kind in trace/rank_format.h
-INPUT, FORWARD, BACKWARD, OPTIMIZER, GC = range(5)
+INPUT, FORWARD, BACKWARD, OPTIMIZER = range(4)
 
 # PyDLL keeps the interpreter lock, so a hook never makes the job's threads switch.
 native = ctypes.PyDLL(None)
@@ -36,7 +39,6 @@ class Timeline:
         self.step_start: int | None = None
         self.last_end = 0
         self.saw_forward = False
-        self.gc_start = 0
         self.optimizer: tuple[int, int] | None = None  # id and start of the outermost one
         self.lead_optimizer: int | None = None
         self.others_since_lead: set[int] = set()
@@ -90,12 +92,6 @@ class Timeline:
         elif len(self.others_since_lead) < 4096:
             self.others_since_lead.add(identity)
 
-    def on_gc(self, phase: str, info: dict[str, int]) -> None:
-        if phase == "start":
-            self.gc_start = now()
-        elif self.gc_start:
-            native.ddptrace_span(GC, self.gc_start, now(), info["generation"])
-
 
 timeline = Timeline()
 installed: set[str] = set()
@@ -134,12 +130,20 @@ def announce_group(members: list[int]) -> None:
     native.ddptrace_group_end((ctypes.c_int * len(members))(*members), len(members))
 
 
+def let_threads_finish() -> None:
+    time.sleep(0.02)
+
+
 def after_new_group(result: Any, args: tuple[Any, ...]) -> None:
     size, rank, members, backend = args[:4]
     if not members and rank >= 0:  # the default group
         if "gloo" not in str(backend) and str(backend) not in ("undefined", "mpi"):
             timeline.note(f"collectives of the {backend} backend are not recorded by this version.")
         timeline.join(rank, size)
+        # PyTorch aborts if a gloo thread still wants the interpreter lock when Python shuts down,
+        # and recording shifts the timing. A pause lets such a thread finish.
+        atexit.unregister(let_threads_finish)
+        atexit.register(let_threads_finish)
     announce_group(list(members or range(size)))
 
 
@@ -200,7 +204,35 @@ def hook_optimizers(torch: Any) -> None:
 
 
 def hook_gc(torch: Any) -> None:
-    gc.callbacks.append(timeline.on_gc)
+    native.ddptrace_use_python(
+        native.PyUnicode_CompareWithASCIIString, native.PyDict_GetItemString, native.PyLong_AsLong
+    )
+    native.ddptrace_on_gc.argtypes = [ctypes.py_object] * 2
+    native.ddptrace_on_gc.restype = None
+    gc.callbacks.append(native.ddptrace_on_gc)
+
+
+def withdraw_made_up_ranks(_: object = None) -> None:
+    """With no launcher the job was told that it is rank 0 of 1. One that starts ranks is not."""
+    if os.environ.pop("DDPTRACE_ALONE", None):
+        for name, value in (("RANK", "0"), ("LOCAL_RANK", "0"), ("WORLD_SIZE", "1")):
+            if os.environ.get(name) == value:
+                del os.environ[name]
+
+
+def hook_process_start(torch: Any) -> None:
+    if "DDPTRACE_ALONE" not in os.environ:
+        return
+    process = sys.modules["multiprocessing.process"].BaseProcess
+    start = process.start
+
+    @functools.wraps(start)
+    def start_without_ranks(self: object) -> Any:
+        if not (torch.distributed.is_available() and torch.distributed.is_initialized()):
+            withdraw_made_up_ranks()
+        return start(self)
+
+    process.start = start_without_ranks
 
 
 def find_compile_flag(torch: Any) -> None:
@@ -225,6 +257,9 @@ HOOKS: tuple[tuple[str, str, Function], ...] = (
     ("backward passes", "torch", hook_backward),
     ("steps", "torch", hook_optimizers),
     ("garbage collection", "torch", hook_gc),
+    ("new processes", "torch", hook_process_start),
+    ("Lightning", "lightning.fabric", withdraw_made_up_ranks),
+    ("Lightning Fabric", "lightning_fabric", withdraw_made_up_ranks),
     ("FSDP", "torch.distributed.fsdp", hook_sharded_forward),
     ("torch.compile", "torch._dynamo.eval_frame", hide_from_compiler),
 )

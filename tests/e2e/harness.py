@@ -47,11 +47,9 @@ needs_shared = unittest.skipUnless(TRACES.is_dir(), "../shared/traces is absent"
 
 def start(*command, env=None, **options):
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options
-    options.setdefault("stdin", subprocess.DEVNULL)
+    options = {"stdin": subprocess.DEVNULL, "start_new_session": True} | options
     environment = ENVIRONMENT | {k: str(v) for k, v in (env or {}).items()}
-    return subprocess.Popen(
-        [str(word) for word in command], env=environment, start_new_session=True, **options
-    )
+    return subprocess.Popen([str(word) for word in command], env=environment, **options)
 
 
 def kill_group(process):

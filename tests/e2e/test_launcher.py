@@ -9,6 +9,7 @@ import struct
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 from harness import (
     BUILD,
@@ -68,6 +69,20 @@ class Launcher(Case):
             send(process.pid, signal.SIGRTMIN)  # real-time signals queue, so a copy would show
             os.kill(process.pid, signal.SIGRTMAX)
             self.assertEqual(finish(process).stdout, "1\n")
+
+    def test_a_stop_request_stops_the_command_and_then_the_launcher(self):
+        command = self.record("sh", "-c", "echo $$; read line; echo $line")
+        # In a session of its own the group would be orphaned, and the kernel would not stop it.
+        process = self.background(
+            *command, stdin=-1, start_new_session=False, preexec_fn=os.setpgrp
+        )
+        pid = int(process.stdout.readline())
+        process.send_signal(signal.SIGTSTP)
+        self.assertTrue(os.WIFSTOPPED(os.waitpid(process.pid, os.WUNTRACED)[1]))
+        self.assertIn("stopped", Path(f"/proc/{pid}/status").read_text())
+        self.assertNotIn("read line", Path(f"/proc/{process.pid}/cmdline").read_text())
+        process.send_signal(signal.SIGCONT)
+        self.assertEqual(finish(process, stdin="on\n").stdout, "on\n")
 
     def test_the_command_inherits_signal_state_and_no_descriptor(self):
         def prepare():
@@ -167,6 +182,9 @@ class Variables(Case):
         self.assertRegex(run(*self.record(*SHOW_RANKS)).stdout, r"^0 1 0 127.0.0.1 \d+$")
         unset = run(*self.record(*SHOW_RANKS, config={"set_environment": False}))
         self.assertEqual(unset.stdout, "\n")
+
+    def test_a_launcher_as_the_command_gets_no_ranks(self):
+        self.assertEqual(run(*self.record("mpirun", "-n", 1, *SHOW_RANKS)).stdout, "\n")
 
     def test_what_is_set_stays_and_a_flag_beats_it(self):
         given = two_hosts(1) | {"LOCAL_RANK": 5, "MASTER_ADDR": "given", "MASTER_PORT": 1234}

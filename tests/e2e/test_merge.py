@@ -75,6 +75,12 @@ class Merge(Case):
         steps = sorted(e["name"] for e in ranks[3] if "Step" in e["name"])
         self.assertEqual(steps, ["ProfilerStep#7", "ProfilerStep#8"])
 
+    def test_a_rank_without_step_marks_follows_its_peers(self):
+        Simulation(Job()).write(self.out)
+        Simulation(Job(step_marks=False)).write(self.out, [0])
+        ranks = events_by_rank(self.merge(self.out, "--steps", "7:8"))
+        self.assertEqual(sum(e["name"].startswith("ncclDev") for e in ranks[0]), 8)
+
     def test_broken_json_comes_out_valid_and_is_reported(self):
         source, target = self.folder / "rank0.json", self.folder / "out.json"
         event = b'{"ph":"X","name":"a "b" c","pid":1,"tid":1,"ts":1,"dur":1,"args":{"x":nan}}'

@@ -25,6 +25,7 @@ from harness import (
 )
 
 LOOP = BUILD / "tests/jobs/mpi_loop"
+HYDRA = ["mpiexec.mpich", "-hosts", "127.0.0.1", "-genv", "UCX_TLS", "self,sm"]
 
 # What one rank of mpi_every_collective does: (operation, bytes) and how often.
 EVERY_COLLECTIVE = {
@@ -78,9 +79,24 @@ class RecordMpi(Case):
     def test_the_same_library_serves_mpich(self):
         program = self.folder / "mpich"
         run("mpicc.mpich", JOBS / "mpi_every_collective.c", "-o", program)
-        launcher = ["mpiexec.mpich", "-hosts", "127.0.0.1", "-n", 4]
-        run(*launcher, *self.record(program), env={"UCX_TLS": "self,sm"})
+        run(*HYDRA, "-n", 4, *self.record(program))
         self.check_every_collective()
+
+    def test_mpi_4_calls_exist_only_where_the_library_has_them(self):
+        for suffix in ("", ".mpich") if shutil.which("mpicc.mpich") else ("",):
+            program = self.folder / f"probing{suffix}"
+            run(f"mpicc{suffix}", JOBS / "probes_for_mpi4.c", "-Wl,-z,now", "-o", program)
+            launcher = [*HYDRA, "-n", 2] if suffix else ["mpirun", "-n", 2]
+            plain = run(*launcher, program).stdout.count("wide")
+            self.assertEqual(run(*launcher, *self.record(program)).stdout.count("wide"), plain)
+            self.assertEqual(report(self.out)["collectives"], {"matched": 1, "unmatched": 0})
+
+    @unittest.skipUnless(shutil.which("mpicc.mpich"), "MPICH is not installed")
+    def test_mpich_jobs_do_not_share_a_port(self):
+        command = [*HYDRA, "-n", 2, *self.record("sh", "-c", "echo $MASTER_PORT")]
+        ports = [run(*command).stdout.split() for _ in range(3)]
+        self.assertEqual([len(set(pair)) for pair in ports], [1, 1, 1])
+        self.assertGreater(len({pair[0] for pair in ports}), 1)
 
     def test_fortran(self):
         run("mpifort", JOBS / "allreduce.f90", "-o", "fortran", cwd=self.folder)

@@ -137,9 +137,18 @@ class RecordTorch(Case):
         self.assertEqual((names["optimizer"], names["backward"], names["forward"]), (10, 5, 5))
 
     def test_ranks_that_the_script_forks_itself(self):
-        run(*self.record(TORCH_PYTHON, TORCH_JOBS, "spawns", self.folder / "store"))
+        run(*self.record(TORCH_PYTHON, TORCH_JOBS, "spawns"))
         result = report(self.out)
-        self.assertEqual((column(result, "steps"), result["warnings"]), ([4, 4], []))
+        self.assertEqual((column(result, "steps"), result["missing_ranks"]), ([4, 4], []))
+
+    def test_a_helper_that_trains_does_not_split_the_run(self):
+        job = f"{TORCH_PYTHON} {TORCH_JOBS}"
+        self.mpirun(2, "sh", "-c", f"[ $RANK = 1 ] || {job} alone; {job} workers")
+        result = report(self.out)
+        self.assertEqual((column(result, "steps"), result["missing_ranks"]), ([6, 6], []))
+
+    def test_a_signal_during_garbage_collection_is_not_swallowed(self):
+        run(*self.record(TORCH_PYTHON, TORCH_JOBS, "signalled_in_gc"), status=43)
 
     def test_torch_compile_sees_the_same_graphs(self):
         alone = {"RANK": 0, "WORLD_SIZE": 1, "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": 0}

@@ -1,5 +1,7 @@
 """The right answers for real traces."""
 
+import gzip
+import json
 from collections import Counter
 
 from harness import (
@@ -63,6 +65,31 @@ class SharedTraces(Case):
                 result = report(inputs)
                 self.assertEqual((result["verdict"], named(result)), answer)
                 self.assertEqual(result["collectives"], {"matched": 24, "unmatched": 0})
+
+    def test_no_window_of_the_healthy_job_names_a_rank(self):
+        for first in range(3, 14):
+            for last in range(first + 1, 15):
+                result = report(TRACES / "gloo-healthy", "--steps", f"{first}:{last}")
+                self.assertEqual(named(result), [], (first, last))
+
+    def cut_gloo_job(self, steps_of):
+        self.out.mkdir(exist_ok=True)
+        for rank, path in enumerate(sorted((TRACES / "gloo-slow-input").iterdir())):
+            trace = json.loads(gzip.decompress(path.read_bytes()))
+            names = {f"ProfilerStep#{number}" for number in steps_of(rank)}
+            steps = [e for e in trace["traceEvents"] if e["name"] in names]
+            begin, end = min(e["ts"] for e in steps), max(e["ts"] + e["dur"] for e in steps)
+            trace["traceEvents"] = [e for e in trace["traceEvents"] if begin <= e["ts"] < end]
+            (self.out / f"{rank}.json").write_text(json.dumps(trace))
+        return report(self.out)
+
+    def test_noisy_ends_do_not_outvote_step_numbers(self):
+        for short in (1, 2):
+            result = self.cut_gloo_job(lambda r, short=short: range(3, 6 if r == short else 15))
+            self.assertEqual((result["collectives"]["matched"], named(result)), (6, [2]))
+            self.assertEqual(column(result, "offset_ns"), [0] * 4)
+        disjoint = self.cut_gloo_job(lambda rank: range(9, 15) if rank == 1 else range(3, 9))
+        self.assertEqual((disjoint["collectives"]["matched"], named(disjoint)), (0, []))
 
     def test_gpu_jobs_give_their_offsets_back(self):
         for job in (RESNET, MEGATRON):

@@ -38,6 +38,22 @@ class Verdict(Case):
         job = Job(steps=60, delay=lambda rank, step: 20 * MS * (rank == 1 and step >= 45))
         self.assert_verdict(self.judge(job), "straggler", [1])
 
+    def test_a_long_pause_elsewhere_hides_no_straggler(self):
+        def delay(rank, step):
+            return 10 * MS * (rank == 1) + 8000 * MS * (rank == 0 and step == 4)
+
+        for ranks in (2, 8):
+            self.assert_verdict(self.judge(Job(ranks, delay=delay)), "straggler", [1])
+
+    def test_a_rank_that_is_slow_every_second_step_is_named(self):
+        job = Job(delay=lambda rank, step: 50 * MS * (rank == 3 and step % 2))
+        self.assert_verdict(self.judge(job), "straggler", [3])
+
+    def test_one_trace_without_group_arguments_still_matches(self):
+        Simulation(Job(delay=slow(3))).write(self.out)
+        Simulation(Job(delay=slow(3), era="bare")).write(self.out, [3])
+        self.assert_verdict(report(self.out), "straggler", [3])
+
     def test_one_stall_names_nobody(self):
         job = Job(steps=20, delay=lambda rank, step: 500 * MS * (rank == 1 and step == 7))
         result = self.judge(job)

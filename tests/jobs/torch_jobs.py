@@ -1,9 +1,12 @@
 """Small PyTorch jobs for the tests: torch_jobs.py NAME."""
 
+import ctypes
 import datetime
+import functools
 import gc
 import io
 import os
+import signal
 import sys
 import time
 import warnings
@@ -87,14 +90,31 @@ def restarts():
         sys.exit(3)
 
 
-def spawned_rank(rank, store):
-    dist.init_process_group("gloo", init_method=f"file://{store}", rank=rank, world_size=2)
-    train(nn.parallel.DistributedDataParallel(nn.Linear(4, 4)), 4)
-    dist.destroy_process_group()
+def spawned_rank(rank):
+    os.environ.setdefault("RANK", str(rank))
+    os.environ.setdefault("WORLD_SIZE", "2")
+    train(ddp(), 4)
+    dist.barrier()
 
 
 def spawns():
-    torch.multiprocessing.start_processes(spawned_rank, (sys.argv[2],), 2, start_method="fork")
+    torch.multiprocessing.start_processes(spawned_rank, (), 2, start_method="fork")
+    alone()
+
+
+def signalled_in_gc():
+    """The signal comes due while the collector runs, with no Python code in between."""
+    alone()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(43))
+
+    class Garbage:
+        __del__ = staticmethod(functools.partial(ctypes.PyDLL(None).kill, os.getpid(), 15))
+
+    cycle = Garbage()
+    cycle.itself = cycle
+    del cycle
+    gc.collect()
+    time.sleep(1)
 
 
 def times_out():
@@ -123,4 +143,5 @@ def profiled():
 if __name__ == "__main__":
     globals()[sys.argv[1]]()
     if dist.is_initialized():
+        time.sleep(0.1)  # PyTorch can deadlock if a gloo thread is still tidying up.
         dist.destroy_process_group()
