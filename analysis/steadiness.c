@@ -41,10 +41,9 @@ static size_t member_count(const struct lateness_table *table, size_t member, in
 }
 
 /* Whether at least half of the others are rarely that late. The rest may be culprits too. */
-static bool peers_are_prompt(const struct lateness_table *table, size_t suspect, int64_t level,
-                             size_t hits)
+static bool peers_are_prompt(const struct lateness_table *table, size_t suspect, int64_t level)
 {
-    size_t prompt = 0;
+    size_t prompt = 0, hits = member_count(table, suspect, level);
     for (size_t member = 0; member < table->members; member++)
         prompt += member != suspect && member_count(table, member, level) * RARELY <= hits;
     return prompt * 2 >= table->members - 1;
@@ -78,7 +77,7 @@ size_t systematic_slices(const struct lateness_table *table, size_t member, int6
         int64_t level = own[table->slices - hits];
         if (level <= 0 || (double)level * (double)hits < (double)least_total)
             continue;
-        if ((hits == nearly_all && peers_are_prompt(table, member, level, hits)) ||
+        if ((hits == nearly_all && peers_are_prompt(table, member, level)) ||
             beats_chance(table, level, hits))
             return member_count(table, member, level);
     }

@@ -17,7 +17,9 @@
 /* DDP's first two steps size its buckets. They are left out when enough steps remain. */
 #define WARM_UP_STEPS 2
 #define STEPS_TO_SPARE_WARM_UP 6
-#define COLLECTIVES_TO_SPARE_WARM_UP 40
+/* Without steps: ranks start at different times, which the first few collectives absorb. */
+#define WARM_UP_COLLECTIVES 4
+#define COLLECTIVES_TO_SPARE_WARM_UP 12
 
 struct trial {
     arrival_vec arrivals;
@@ -61,7 +63,8 @@ static const int64_t *find_step(const struct trial *trial, int64_t number)
 static void choose_arrivals(struct trial *trial, const arrival_vec *arrivals, bool from_start)
 {
     bool spare_start = from_start && arrivals->count >= COLLECTIVES_TO_SPARE_WARM_UP;
-    size_t skipped = trial->steps.count == 0 && spare_start ? arrivals->count / 20 : 0;
+    size_t skipped =
+        trial->steps.count == 0 && spare_start ? WARM_UP_COLLECTIVES + arrivals->count / 20 : 0;
     for (size_t i = skipped; i < arrivals->count; i++)
         if (trial->steps.count == 0 || find_step(trial, arrivals->items[i].collective->step))
             VEC_PUSH(trial->arrivals, arrivals->items[i]);

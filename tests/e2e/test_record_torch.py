@@ -89,10 +89,7 @@ class RecordTorch(Case):
 
     def test_an_elastic_restart_is_a_run_of_its_own(self):
         command = torchrun("--max_restarts=1", "--monitor_interval=1")
-        run(
-            *self.record(*command, TORCH_JOBS, "restarts"),
-            env={"TORCH_DISABLE_SHARE_RDZV_TCP_STORE": 1},
-        )
+        run(*self.record(*command, TORCH_JOBS, "restarts", self.folder / "store"))
         second = report(self.out)
         self.assertEqual((column(second, "steps"), second["missing_ranks"]), ([5, 5], []))
         (warning,) = second["warnings"]

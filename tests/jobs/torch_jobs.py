@@ -83,7 +83,10 @@ def compiled():
 def restarts():
     """Fails in its first life, and trains for longer in its second."""
     first_life = os.environ["TORCHELASTIC_RESTART_COUNT"] == "0"
-    train(ddp(), 3 if first_life else 5)
+    # torchrun's own store keeps the first life's addresses, which the second may trip over.
+    place = {"rank": int(os.environ["RANK"]), "world_size": 2}
+    dist.init_process_group("gloo", f"file://{sys.argv[2]}-{first_life}", **place)
+    train(nn.parallel.DistributedDataParallel(nn.Linear(4, 4)), 3 if first_life else 5)
     dist.barrier()
     if first_life:
         time.sleep(1)
