@@ -347,8 +347,11 @@ static const struct hypothesis *best_with(const struct search *search, const hyp
         if ((agreement_of(search, candidate) & agreement) == agreement &&
             candidate->score > (best ? best->score : 0))
             best = candidate;
+    /* Too few pairs cannot be refuted, so on one agreement alone they must fit as well. */
+    bool thin = best && leader && agreement != (STEPS_AGREE | CLOCKS_AGREE) &&
+                best->pairing.count * 2 < leader->pairing.count && best->fit < leader->fit - 1;
     if (best && leader &&
-        (refutes(leader, best) ||
+        (thin || refutes(leader, best) ||
          (double)best->pairing.count < fmin(2, (double)leader->pairing.count)))
         return NULL;
     return best;

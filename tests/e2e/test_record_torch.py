@@ -87,6 +87,22 @@ class RecordTorch(Case):
         self.assertIn(clock["source"], ("probes", "shared clock"))
         self.assertLessEqual(abs(clock["offset_ns"] - offset), clock["uncertainty_ns"] + 10)
 
+    def test_one_launcher_around_torchrun_on_each_of_two_hosts(self):
+        with hosts.two_hosts() as on:
+            command = torchrun("--nnodes=2", f"--master_addr={hosts.address(0)}")
+            nodes = [
+                self.background(
+                    *on[node],
+                    *self.record(*command, f"--node_rank={node}", *EXAMPLE, 3),
+                    env={"GLOO_SOCKET_IFNAME": "wire"},
+                )
+                for node in range(2)
+            ]
+            for process in nodes:
+                finish(process)
+        result = self.check_example(3, 4)
+        self.assertEqual(column(result, "source"), ["reference"] + ["shared clock"] * 3)
+
     def test_an_elastic_restart_is_a_run_of_its_own(self):
         command = torchrun("--max_restarts=1", "--monitor_interval=1")
         run(*self.record(*command, TORCH_JOBS, "restarts", self.folder / "store"))

@@ -119,7 +119,8 @@ class Verdict(Case):
         self.assert_warns(result, "rank1.json", "sends and receives")
 
     def test_random_jobs_never_name_the_wrong_rank(self):
-        for seed in range(150):
+        # In 11916 two raw clocks agree by accident where the windows barely overlap.
+        for seed in [*range(150), 11916]:
             simulation, present, culprits = random_case(seed)
             job = simulation.job
             result = report(simulation.write(self.folder / str(seed), present))
