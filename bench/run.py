@@ -112,7 +112,7 @@ def recorded_clocks(folder: Path) -> None:
 def simulated_jobs(folder: Path) -> None:
     """Random simulated jobs, with wrong clocks, ragged windows, lost records and missing files."""
     jobs, wrong, whole, right = 3000, 0, 0, 0
-    for seed in range(10_000, 10_000 + jobs):
+    for seed in range(20_000, 20_000 + jobs):
         simulation, present, culprits = random_case(seed)
         job = simulation.job
         simulation.write(folder, present)
