@@ -10,7 +10,6 @@
 
 const char *verdict_name(enum verdict verdict)
 {
-#define AS_NAME(enumerator, name) name,
     static const char *const names[] = {VERDICTS(AS_NAME)};
     return names[verdict];
 }

@@ -26,7 +26,6 @@ struct fitting {
 
 const char *clock_source_name(enum clock_source source)
 {
-#define AS_NAME(enumerator, name) name,
     static const char *const names[] = {CLOCK_SOURCES(AS_NAME)};
     return names[source];
 }

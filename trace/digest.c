@@ -4,7 +4,6 @@
 
 const char *op_name(enum collective_op op)
 {
-#define AS_NAME(enumerator, name) name,
     static const char *const names[] = {COLLECTIVE_OPS(AS_NAME)};
     return names[op];
 }

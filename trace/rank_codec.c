@@ -108,12 +108,12 @@ size_t chunk_size(const void *header)
     return CHUNK_HEADER_SIZE + packed_size;
 }
 
-bool chunk_is_intact(const void *chunk)
+static bool chunk_is_intact(const void *chunk)
 {
     return checksum(chunk) == load_le(chunk, CHUNK_CRC, 4);
 }
 
-int64_t chunk_time(const void *header)
+static int64_t chunk_time(const void *header)
 {
     return (int64_t)load_le(header, CHUNK_TIME, 8);
 }

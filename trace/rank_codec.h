@@ -29,10 +29,6 @@ void chunk_clear(struct chunk_builder *chunk);
 /* The size of the chunk that these CHUNK_HEADER_SIZE bytes announce, or 0 if they are no header. */
 size_t chunk_size(const void *header);
 
-/* Whether a whole chunk has the right checksum. */
-bool chunk_is_intact(const void *chunk);
-int64_t chunk_time(const void *header);
-
 struct chunk_cursor { /* starts as all zeroes; free `raw` when done */
     byte_vec raw;
     size_t at;

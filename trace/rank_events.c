@@ -59,7 +59,6 @@ static void emit_step(struct rank_events *events, const struct record *record)
 
 static void emit_span(struct rank_events *events, const struct record *record)
 {
-#define AS_NAME(enumerator, name) name,
     static const char *const names[] = {SPAN_KINDS(AS_NAME)};
     int64_t kind = record->fields[SPAN_KIND], value = record->fields[SPAN_VALUE];
     struct line thread = {.length = 0}, args = {.length = 0};

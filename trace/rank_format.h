@@ -127,6 +127,7 @@ enum backend {
     X(OP_SEND_RECV, "send_recv")
 
 #define AS_ENUMERATOR(enumerator, name) enumerator,
+#define AS_NAME(enumerator, name) name,
 enum collective_op {
     COLLECTIVE_OPS(AS_ENUMERATOR) OP_COUNT
 };

@@ -173,11 +173,6 @@ int session_rank(void)
     return rank;
 }
 
-int session_world_size(void)
-{
-    return world_size;
-}
-
 int64_t session_number(void)
 {
     return joins;

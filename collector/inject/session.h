@@ -18,9 +18,8 @@ bool session_join(int rank, int world_size);
  * process has joined, or was forked from one that has. */
 bool session_join_as_launched(void);
 
-/* These are -1 before joining. */
+/* -1 before joining. */
 int session_rank(void);
-int session_world_size(void);
 
 /* Counts the joins of this process and its ancestors. What was defined in an earlier session
  * means nothing in this one. */
