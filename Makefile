@@ -15,14 +15,14 @@ PYTHON ?= python3
 OWN_CPPFLAGS := -D_GNU_SOURCE -I. $(patsubst -I%,-isystem %,$(shell \
     pkg-config --cflags libcjson 2>/dev/null || echo -I/usr/include/cjson))
 OWN_CFLAGS := -std=gnu17 -Wall -Wextra -Wshadow -Wstrict-prototypes -pthread
-LIBS := $(shell pkg-config --libs libcjson 2>/dev/null || echo -lcjson) -lz -lm
+LIBS := $(shell pkg-config --libs libcjson 2>/dev/null || echo -lcjson) -lz -lm -ldl
 COMPILE = $(OWN_CPPFLAGS) $(CPPFLAGS) $(OWN_CFLAGS) $(CFLAGS) $(EXTRA_FLAGS)
 Q = $(if $(V),,@echo '  make $@' &&)
 
 TOOL_SOURCES := $(wildcard $(addsuffix /*.c,base trace merger analysis report collector/launcher)) \
     collector/ring.c
 CLI_SOURCES := $(wildcard cli/*.c)
-GUEST_SOURCES := $(wildcard collector/inject/*.c mpi/*.c) collector/ring.c
+GUEST_SOURCES := $(wildcard collector/inject/*.c collector/gpu/*.c mpi/*.c) collector/ring.c
 TOOL_OBJECTS := $(TOOL_SOURCES:%.c=$(BUILD)/obj/tool/%.o)
 CLI_OBJECTS := $(CLI_SOURCES:%.c=$(BUILD)/obj/tool/%.o)
 GUEST_OBJECTS := $(GUEST_SOURCES:%.c=$(BUILD)/obj/guest/%.o)
@@ -55,7 +55,7 @@ $(BUILD)/bin/ddptrace: $(CLI_OBJECTS) $(TOOL_OBJECTS)
 $(BUILD)/lib/libddptrace.so: $(GUEST_OBJECTS) collector/inject/exports.map
 	@mkdir -p $(@D)
 	$(Q) $(CC) $(COMPILE) $(LDFLAGS) -shared $(GUEST_OBJECTS) -o $@ -ldl \
-	    -Wl,-z,nodelete,-z,now,--version-script=collector/inject/exports.map
+	    -Wl,-soname,$(@F),-z,nodelete,-z,now,--version-script=collector/inject/exports.map
 
 $(BUILD)/share/ddptrace/%: collector/%
 	@mkdir -p $(@D)

@@ -117,8 +117,19 @@ static void warn_of_gaps(const struct analysis *analysis, const struct step_rang
              digest_path(sender->digest));
 }
 
+static void describe_usual_gpu(struct analysis *analysis)
+{
+    struct gpu_health *others = xcalloc(analysis->ranks.count, sizeof *others);
+    VEC_EACH (rank, analysis->ranks)
+        others[rank - analysis->ranks.items] = rank->gpu;
+    VEC_EACH (straggler, analysis->stragglers)
+        others[straggler->digest - analysis->job->ranks.items].samples = 0;
+    analysis->usual_gpu = gpu_health_median(others, analysis->ranks.count);
+    free(others);
+}
+
 void analysis_run(struct analysis *analysis, const struct alignment *alignment,
-                  const struct step_range *steps)
+                  const struct step_range *steps, int64_t hang_after)
 {
     struct job *job = alignment->job;
     *analysis = (struct analysis){.job = job};
@@ -126,6 +137,7 @@ void analysis_run(struct analysis *analysis, const struct alignment *alignment,
         struct rank_result rank = {.digest = &job->ranks.items[slot]};
         describe_clock(&rank, &alignment->clocks[slot], alignment->window);
         describe_own_time(&rank, alignment->matched[slot], steps);
+        rank.gpu = gpu_health_of(rank.digest, steps);
         analysis->unmatched += rank.unmatched;
         VEC_PUSH(analysis->ranks, rank);
     }
@@ -136,6 +148,11 @@ void analysis_run(struct analysis *analysis, const struct alignment *alignment,
         keep_if_among_worst(analysis, arrival->collective, alignment->window.start);
     waits_total(analysis, &arrivals);
     verdict_decide(analysis, alignment, &arrivals, steps);
+    if (hang_find(&analysis->hang, job, steps, hang_after)) {
+        analysis->verdict = VERDICT_HANG;
+        analysis->stragglers.count = 0;
+    }
+    describe_usual_gpu(analysis);
     warn_of_gaps(analysis, steps, &job->warnings);
     VEC_FREE(arrivals);
 }
@@ -145,4 +162,5 @@ void analysis_free(struct analysis *analysis)
     VEC_FREE(analysis->ranks);
     VEC_FREE(analysis->worst);
     VEC_FREE(analysis->stragglers);
+    VEC_FREE(analysis->hang.members);
 }

@@ -1,14 +1,16 @@
 /* The result that every view of a report shows. Times are nanoseconds, or UNKNOWN. */
 #pragma once
 
-#include "merger/alignment.h"
+#include "analysis/gpu_health.h"
+#include "analysis/hang.h"
 
 #define VERDICTS(X)                                                                                \
     X(VERDICT_INCONCLUSIVE, "inconclusive")                                                        \
     X(VERDICT_STRAGGLER, "straggler")                                                              \
     X(VERDICT_ROTATING, "rotating")                                                                \
     X(VERDICT_TRANSFER, "transfer")                                                                \
-    X(VERDICT_BALANCED, "balanced")
+    X(VERDICT_BALANCED, "balanced")                                                                \
+    X(VERDICT_HANG, "hang")
 
 enum verdict {
     VERDICTS(AS_ENUMERATOR)
@@ -23,6 +25,7 @@ enum doubt {
     DOUBT_CLOCKS,
     DOUBT_PIPELINE,
     DOUBT_GROUPS,
+    DOUBT_UNTIMED,
 };
 
 struct rank_result {
@@ -35,6 +38,7 @@ struct rank_result {
     int64_t clock_offset, clock_uncertainty;
     double clock_drift_ppm; /* NAN when the data does not show it */
     enum clock_source clock_source;
+    struct gpu_health gpu;
 };
 
 struct straggler {
@@ -71,11 +75,13 @@ struct analysis {
     enum doubt doubt;
     struct judged judged;
     VEC(struct straggler) stragglers; /* worst first */
+    struct hang hang;                 /* with VERDICT_HANG */
+    struct gpu_health usual_gpu;      /* the median of the ranks that are not named */
 };
 
 /* The result borrows from the alignment and its job, and adds to the job's warnings. */
 void analysis_run(struct analysis *analysis, const struct alignment *alignment,
-                  const struct step_range *steps);
+                  const struct step_range *steps, int64_t hang_after);
 void analysis_free(struct analysis *analysis);
 
 const char *verdict_name(enum verdict verdict);

@@ -9,7 +9,7 @@
 #define PLAIN_STRAGGLER_SHARE 0.10 /* named even in the shadow of a far worse one */
 #define ROTATING_SHARE 0.05
 #define TRANSFER_SHARE 0.20
-#define PIPELINE_SHARE 0.05
+#define UNANALYSED_SHARE 0.05
 
 #define FEWEST_COLLECTIVES 3
 #define FEWEST_STEP_SLICES 3
@@ -218,6 +218,23 @@ static bool is_mostly_unmatched(const struct alignment *alignment)
     return balance < 0;
 }
 
+static bool takes_much_time(const struct digest *digest, const interval_set *communication)
+{
+    return (double)intervals_uncovered_sum(&digest->compute, communication) >
+           UNANALYSED_SHARE * (double)(digest->window.end - digest->window.start);
+}
+
+static bool lacks_times(const struct job *job)
+{
+    size_t untimed = 0;
+    VEC_EACH (digest, job->ranks) {
+        untimed += digest->unexplained.count;
+        VEC_EACH (call, digest->calls)
+            untimed += call->end == UNKNOWN && digest->groups.items[call->group].on_device;
+    }
+    return untimed >= FEWEST_COLLECTIVES;
+}
+
 /* What keeps us from any verdict. */
 static enum doubt doubt_of_method(const struct alignment *alignment, const struct trial *trial)
 {
@@ -226,11 +243,13 @@ static enum doubt doubt_of_method(const struct alignment *alignment, const struc
             return DOUBT_GROUPS;
     if (is_mostly_unmatched(alignment))
         return alignment->job->missing_ranks.count ? DOUBT_MISSING_MEMBERS : DOUBT_FEW_COLLECTIVES;
-    /* Pipeline stages reach a collective at different times by design. */
-    VEC_EACH (digest, alignment->job->ranks)
-        if ((double)intervals_uncovered_sum(&digest->compute, &digest->send_recv) >
-            PIPELINE_SHARE * (double)(digest->window.end - digest->window.start))
+    VEC_EACH (digest, alignment->job->ranks) {
+        if (takes_much_time(digest, &digest->unexplained))
+            return DOUBT_UNTIMED;
+        /* Pipeline stages reach a collective at different times by design. */
+        if (takes_much_time(digest, &digest->send_recv))
             return DOUBT_PIPELINE;
+    }
     return DOUBT_NONE;
 }
 
@@ -291,7 +310,7 @@ void verdict_decide(struct analysis *analysis, const struct alignment *alignment
     else if (prepare(&trial, analysis, arrivals, steps))
         judge(analysis, alignment, &trial);
     else
-        analysis->doubt = DOUBT_FEW_COLLECTIVES;
+        analysis->doubt = lacks_times(analysis->job) ? DOUBT_UNTIMED : DOUBT_FEW_COLLECTIVES;
     VEC_FREE(trial.arrivals);
     VEC_FREE(trial.slices);
     VEC_FREE(trial.steps);

@@ -37,15 +37,7 @@ int64_t intervals_length(const interval_set *set)
 
 static size_t first_ending_after(const interval_set *set, int64_t time)
 {
-    size_t low = 0, high = set->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (set->items[middle].end <= time)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return VEC_PARTITION(interval, *set, interval->end <= time);
 }
 
 int64_t intervals_uncovered(const interval_set *set, struct interval span)

@@ -37,6 +37,31 @@ void sort_array(void *items, size_t count, size_t size, int (*compare)(const voi
 #define VEC_EACH(item, vec)                                                                        \
     for (__auto_type(item) = (vec).items; (item) && (item) < (vec).items + (vec).count; (item)++)
 
+/* How many items, from the first, meet a condition that holds for none after it has failed. */
+#define VEC_PARTITION(item, vec, condition)                                                        \
+    ({                                                                                             \
+        size_t low_ = 0;                                                                           \
+        for (size_t high_ = (vec).count; low_ < high_;) {                                          \
+            size_t middle_ = low_ + (high_ - low_) / 2;                                            \
+            __auto_type(item) = (vec).items + middle_;                                             \
+            if (condition)                                                                         \
+                low_ = middle_ + 1;                                                                \
+            else                                                                                   \
+                high_ = middle_;                                                                   \
+        }                                                                                          \
+        low_;                                                                                      \
+    })
+
+/* Removes the items that fail a condition, keeping the order of the rest. */
+#define VEC_KEEP(item, vec, condition)                                                             \
+    do {                                                                                           \
+        size_t kept_ = 0;                                                                          \
+        VEC_EACH (item, vec)                                                                       \
+            if (condition)                                                                         \
+                (vec).items[kept_++] = *(item);                                                    \
+        (vec).count = kept_;                                                                       \
+    } while (0)
+
 typedef VEC(int) int_vec;
 typedef VEC(size_t) index_vec;
 typedef VEC(int64_t) int64_vec;

@@ -1,5 +1,6 @@
 #include "cli/cli.h"
 
+#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -28,7 +29,8 @@ int next_option(int argc, char **argv, const char *letters, const struct option 
     return option == ':' ? '?' : option;
 }
 
-bool parse_steps(const char *command, const char *text, struct step_range *range)
+/* Takes "A:B", "A:", ":B" or "A". */
+static bool parse_steps(const char *command, const char *text, struct step_range *range)
 {
     const char *colon = strchr(text, ':');
     struct text first = {text, colon ? (size_t)(colon - text) : strlen(text)};
@@ -42,17 +44,57 @@ bool parse_steps(const char *command, const char *text, struct step_range *range
     return false;
 }
 
+bool parse_duration(const char *command, const char *option, const char *text, int64_t *duration)
+{
+    static const struct {
+        const char *name;
+        int64_t length;
+    } units[] = {{"", SECOND},       {"ms", MILLISECOND},  {"s", SECOND},
+                 {"m", 60 * SECOND}, {"h", 3600 * SECOND}, {"d", 86400 * SECOND}};
+    const char *unit = text + strspn(text, "0123456789.");
+    char *end;
+    double number = strtod(text, &end);
+    for (size_t i = 0; end == unit && number > 0 && i < COUNT_OF(units); i++) {
+        if (strcmp(unit, units[i].name) == 0) {
+            *duration = (int64_t)fmin(ceil(number * (double)units[i].length), (double)MAX_DURATION);
+            return true;
+        }
+    }
+    usage_error(command, "%s takes a time above zero, such as 30s, 10m or 2h, not '%s'", option,
+                text);
+    return false;
+}
+
+bool take_input_option(const char *command, int option, struct input_choice *choice)
+{
+    if (option == OPTION_RUN)
+        choice->run = optarg;
+    return option == OPTION_RUN ||
+           (option == OPTION_STEPS && parse_steps(command, optarg, &choice->steps)) ||
+           (option == OPTION_LAST && parse_duration(command, "--last", optarg, &choice->last));
+}
+
+static bool is_same_file(const char *path, const struct stat *target)
+{
+    struct stat input;
+    return stat(path, &input) == 0 && input.st_dev == target->st_dev &&
+           input.st_ino == target->st_ino;
+}
+
 static bool check_output(const struct job *job, const char *output, struct error *error)
 {
-    struct stat target, input;
+    struct stat target;
+    bool is_input = false;
     if (!output || stat(output, &target) != 0)
         return true;
-    VEC_EACH (digest, job->ranks)
-        VEC_EACH (source, digest->sources)
-            if (stat(source->path, &input) == 0 && input.st_dev == target.st_dev &&
-                input.st_ino == target.st_ino)
-                return FAIL(error, "%s is an input; choose another name for the output", output);
-    return true;
+    VEC_EACH (digest, job->ranks) {
+        VEC_EACH (source, digest->sources) {
+            is_input |= is_same_file(source->path, &target);
+            VEC_EACH (part, source->earlier_parts)
+                is_input |= is_same_file(*part, &target);
+        }
+    }
+    return !is_input || FAIL(error, "%s is an input; choose another name for the output", output);
 }
 
 int with_aligned_job(const struct input_choice *choice,
@@ -61,7 +103,7 @@ int with_aligned_job(const struct input_choice *choice,
 {
     struct job job;
     struct error error;
-    bool done = job_load(&job, choice->inputs, choice->count, choice->run, &error) &&
+    bool done = job_load(&job, choice->inputs, choice->count, choice->run, choice->last, &error) &&
                 check_output(&job, choice->output, &error);
     if (done) {
         struct alignment alignment;

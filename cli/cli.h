@@ -27,6 +27,7 @@ int next_option(int argc, char **argv, const char *letters, const struct option 
 enum {
     OPTION_STEPS = 256,
     OPTION_RUN,
+    OPTION_LAST,
     OPTION_OWN
 };
 
@@ -35,11 +36,17 @@ struct input_choice {
     size_t count;
     const char *run;
     struct step_range steps;
+    int64_t last;       /* 0 for everything */
     const char *output; /* which no input may be */
 };
 
-/* Takes "A:B", "A:", ":B" or "A". Explains a wrong value itself. */
-bool parse_steps(const char *command, const char *text, struct step_range *range);
+/* These explain a wrong value themselves. */
+
+/* Takes --steps, --run or --last with `optarg`. False for any other option too. */
+bool take_input_option(const char *command, int option, struct input_choice *choice);
+
+/* Takes seconds, or a number with ms, s, m, h or d. */
+bool parse_duration(const char *command, const char *option, const char *text, int64_t *duration);
 
 /* Loads and aligns the job, hands it to `use`, prints the warnings, and returns the exit status. */
 int with_aligned_job(const struct input_choice *choice,

@@ -10,6 +10,7 @@ static const char help[] =
     "  -o, --output FILE    ending in .json or .json.gz; - is standard output\n"
     "  --steps FIRST:LAST   only these steps, both included\n"
     "  --ranks LIST         only these ranks, such as 0,4-7; all still serve to align the clocks\n"
+    "  --last TIME          only the end of the run, such as 10m\n"
     "  --run NAME           that run of the folder, not the newest\n"
     "\n"
     "Example: ddptrace merge run -o run.json.gz\n";
@@ -58,6 +59,7 @@ static int merge(int argc, char **argv, struct request *request)
         {"steps", required_argument, NULL, OPTION_STEPS},
         {"ranks", required_argument, NULL, OPTION_OWN},
         {"run", required_argument, NULL, OPTION_RUN},
+        {"last", required_argument, NULL, OPTION_LAST},
         {"help", no_argument, NULL, 'h'},
         {0},
     };
@@ -67,12 +69,10 @@ static int merge(int argc, char **argv, struct request *request)
             return fputs(help, stdout) < 0;
         if (option == 'o') {
             input->output = optarg;
-        } else if (option == OPTION_RUN) {
-            input->run = optarg;
         } else if (option == OPTION_OWN) {
             if (!rank_list_parse(text_of(optarg), &request->selection.ranks))
                 return usage_error("merge", "--ranks takes a list such as 0,4-7, not '%s'", optarg);
-        } else if (option != OPTION_STEPS || !parse_steps("merge", optarg, &input->steps)) {
+        } else if (!take_input_option("merge", option, input)) {
             return STATUS_USAGE;
         }
     }

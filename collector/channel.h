@@ -13,7 +13,12 @@
 #include "base/numbers.h"
 
 #define CHANNEL_VARIABLE "DDPTRACE_CHANNEL"
-#define CHANNEL_VERSION 1
+/* Settings that the job needs before it is a rank and has a ring. */
+#define CHANNEL_TIMING_VARIABLE "DDPTRACE_CHANNEL_TIMING"
+#define CUPTI_LIBRARY_VARIABLE "DDPTRACE_CUPTI_LIBRARY"
+#define STALL_FLUSH_VARIABLE "DDPTRACE_STALL_FLUSH_S"
+#define LIBRARY_NAME "libddptrace.so"
+#define CHANNEL_VERSION 2
 #define CHANNEL_CLOCK_EXCHANGES 5
 
 enum channel_kind {

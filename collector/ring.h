@@ -8,24 +8,27 @@
 
 #include "trace/rank_format.h"
 
-enum detail {
-    DETAIL_OFF,
-    DETAIL_LIGHT,
-    DETAIL_FULL
-};
-
-/* What to record: `inside` from the first to the last step, `outside` otherwise. */
+/* What to record: `inside` in the window, `outside` otherwise. */
 struct detail_plan {
     int64_t first_step, last_step;
     enum detail inside, outside;
 };
 
+static inline enum detail plan_detail(const struct detail_plan *plan, int64_t step, bool opened)
+{
+    return opened || (step >= plan->first_step && step <= plan->last_step) ? plan->inside
+                                                                           : plan->outside;
+}
+
 struct ring {
     uint64_t capacity; /* of `data`, in words */
     struct detail_plan plan;
     _Atomic uint64_t lost[LOSS_REASON_COUNT];
-    _Atomic int exit_status; /* -1 until the process calls exit() */
-    _Atomic bool abandoned;  /* the process went on in another ring */
+    _Atomic int exit_status;    /* -1 until the process calls exit() */
+    _Atomic bool abandoned;     /* the process went on in another ring */
+    _Atomic bool window_opened; /* by the recorder, at a time or a signal */
+    /* Spans are written when they end. These tell of one that never does: its start, or 0. */
+    _Alignas(64) _Atomic int64_t open_spans[SPAN_KIND_COUNT];
     _Alignas(64) _Atomic uint64_t head;
     _Alignas(64) _Atomic uint64_t tail;
     _Alignas(64) uint64_t data[];
@@ -36,6 +39,13 @@ void ring_init(struct ring *ring, size_t size, struct detail_plan plan);
 
 bool ring_write(struct ring *ring, int kind, int64_t time, const int64_t *fields,
                 size_t field_count, const char *text, size_t text_length);
+
+/* For records that come in bursts, and must leave room for those of the job's own threads. */
+static inline bool ring_is_half_full(struct ring *ring)
+{
+    uint64_t tail = ring->tail;
+    return ring->head - tail > ring->capacity / 2;
+}
 
 /* The reader keeps its own copy of what it relies on, since a faulty job can overwrite the ring. */
 struct ring_reader {

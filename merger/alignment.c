@@ -7,18 +7,36 @@
 /* Within one group, kernels mostly end closer together than this, even across hosts. */
 #define WIDEST_KERNEL_SPREAD (2 * MILLISECOND)
 
+static void move_time(const clock_map *map, int64_t *time)
+{
+    if (*time != UNKNOWN)
+        *time = clock_to_common(map, *time);
+}
+
 static void move_interval(const clock_map *map, int64_t *start, int64_t *end)
 {
-    *start = clock_to_common(map, *start);
-    if (*end != UNKNOWN)
-        *end = clock_to_common(map, *end);
+    move_time(map, start);
+    move_time(map, end);
+}
+
+static void move_final_state(struct digest *digest, const clock_map *map)
+{
+    struct final_state *final = &digest->final;
+    int64_t *const times[] = {&final->time, &final->last_loss, &final->last_pause,
+                              &final->earlier_progress, &final->phase_start};
+    for (size_t i = 0; i < COUNT_OF(times); i++)
+        move_time(map, times[i]);
+    VEC_EACH (call, final->open_calls)
+        move_time(map, &call->entered);
+    VEC_EACH (group, digest->groups)
+        move_time(map, &group->last_entry);
 }
 
 static void move_digest(struct digest *digest, const clock_map *map)
 {
     VEC_EACH (call, digest->calls) {
         move_interval(map, &call->start, &call->end);
-        call->issued = clock_to_common(map, call->issued);
+        move_time(map, &call->issued);
     }
     VEC_EACH (step, digest->steps)
         move_interval(map, &step->start, &step->end);
@@ -26,6 +44,10 @@ static void move_digest(struct digest *digest, const clock_map *map)
         move_interval(map, &interval->start, &interval->end);
     VEC_EACH (interval, digest->send_recv)
         move_interval(map, &interval->start, &interval->end);
+    VEC_EACH (interval, digest->unexplained)
+        move_interval(map, &interval->start, &interval->end);
+    VEC_EACH (sample, digest->gpu.samples)
+        move_time(map, &sample->time);
     move_interval(map, &digest->window.start, &digest->window.end);
 }
 
@@ -104,6 +126,8 @@ void alignment_make(struct alignment *alignment, struct job *job)
     for (size_t slot = 0; slot < job->ranks.count; slot++) {
         struct digest *digest = &job->ranks.items[slot];
         move_digest(digest, &alignment->clocks[slot].map);
+        if (job->run)
+            move_final_state(digest, &alignment->clocks[slot].map);
         alignment->matched[slot] = xcalloc(digest->calls.count, sizeof(bool));
         if (alignment->clocks[slot].island == 0) {
             alignment->window.start = min64(alignment->window.start, digest->window.start);

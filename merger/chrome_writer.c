@@ -236,6 +236,8 @@ static bool write_rank(struct writer *writer, size_t slot, const struct step_ran
     writer->digest = &writer->alignment->job->ranks.items[slot];
     writer->clock = &writer->alignment->clocks[slot].map;
     writer->wanted = wanted_beside_peers(writer, steps);
+    if (writer->alignment->job->last)
+        writer->wanted.start = max64(writer->wanted.start, writer->digest->window.start);
     bool read = true;
     VEC_EACH (source, writer->digest->sources)
         read = read && write_source(writer, source, error);

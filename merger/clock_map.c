@@ -17,15 +17,9 @@ static int64_t offset_at(const clock_map *map, int64_t time, bool local)
 {
     if (map->count < 2)
         return map->count ? map->items[0].offset : 0;
-    size_t low = 1, high = map->count - 1;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (knot_time(&map->items[middle], local) < time)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    const struct knot *from = &map->items[low - 1], *to = &map->items[low];
+    size_t next = VEC_PARTITION(knot, *map, knot_time(knot, local) < time);
+    next = (size_t)min64(max64((int64_t)next, 1), (int64_t)map->count - 1);
+    const struct knot *from = &map->items[next - 1], *to = &map->items[next];
     int64_t begin = knot_time(from, local), end = knot_time(to, local);
     /* Beyond the ends, the mean drift is a steadier guide than the last short line. */
     double slope = end > begin ? (double)(to->offset - from->offset) / (double)(end - begin) : 0;

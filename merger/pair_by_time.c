@@ -67,15 +67,7 @@ static anchor_vec anchors_of(const struct lane *lane)
 
 static size_t first_ending_at(const anchor_vec *anchors, int64_t time)
 {
-    size_t low = 0, high = anchors->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (anchors->items[middle].call->end < time)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return VEC_PARTITION(anchor, *anchors, anchor->call->end < time);
 }
 
 /* The anchor that looks like `call` and ends nearest to `time`, or UNPAIRED. */

@@ -149,15 +149,7 @@ static bool may_pair(const struct leftovers *state, size_t i, size_t j)
 
 static size_t first_starting_at(const struct lane *lane, int64_t time)
 {
-    size_t low = 0, high = lane->calls.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (lane->calls.items[middle]->start < time)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return VEC_PARTITION(call, lane->calls, (*call)->start < time);
 }
 
 /* A broadcast's root may run far ahead, so order says more than time. Only where the two ranks

@@ -9,8 +9,7 @@
 
 typedef VEC(struct lane) lane_vec;
 
-/* What all members have in common for this group, or NULL if the trace does not say. */
-static char *team_key(const struct job *job, const struct group *group)
+char *team_key(const struct job *job, const struct group *group)
 {
     const char *name = group->named ? group->name : "";
     if (group->size == job->world_size)

@@ -14,6 +14,9 @@ struct team {
 };
 typedef VEC(struct team) team_vec;
 
+/* What all members have in common for this group, or NULL if the trace does not say. Free it. */
+char *team_key(const struct job *job, const struct group *group);
+
 /* Every finished call ends up in exactly one team, which may have just one lane. */
 void teams_find(struct job *job, team_vec *teams);
 void teams_free(team_vec *teams);

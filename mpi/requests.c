@@ -54,7 +54,7 @@ static int complete(const struct mpi_call *call, unsigned kind)
     word requests = call->arguments[kind & TAKES_ARRAY ? 1 : 0];
     int slot = take_pending(requests, kind & TAKES_ARRAY ? (int)call->arguments[0] : 1);
     bool blocks = slot != NO_SLOT && kind & BLOCKS;
-    int64_t start = blocks ? monotonic_ns() : 0;
+    int64_t start = blocks ? emit_span_start(SPAN_BLOCKED) : 0;
     int result = mpi_forward(call);
     while (slot != NO_SLOT) {
         struct pending entry = pending[slot];

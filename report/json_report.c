@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "report/hang_text.h"
 #include "report/report.h"
 
 #define SCHEMA 1
@@ -24,6 +25,28 @@ static cJSON *add_entry(cJSON *array)
     cJSON *entry = cJSON_CreateObject();
     cJSON_AddItemToArray(array, entry);
     return entry;
+}
+
+static void add_gpu(cJSON *rank, const struct gpu *gpu, const struct gpu_health *health)
+{
+    if (!gpu->pci_address) {
+        cJSON_AddNullToObject(rank, "gpu");
+        return;
+    }
+    cJSON *entry = cJSON_AddObjectToObject(rank, "gpu");
+    add_int(entry, "device", gpu->device);
+    add_string(entry, "model", gpu->model);
+    add_string(entry, "uuid", gpu->uuid);
+    add_string(entry, "pci_address", gpu->pci_address);
+    add_int(entry, "samples", health->samples);
+    add_int(entry, "sm_clock_mhz", health->sm_mhz);
+    add_int(entry, "temperature_c", health->celsius);
+    cJSON *reasons = health->knows_throttling ? cJSON_CreateObject() : cJSON_CreateNull();
+    for (int reason = 0; reason < THROTTLE_REASON_COUNT; reason++)
+        if (health->throttled[reason] > 0)
+            cJSON_AddNumberToObject(reasons, throttle_reason_name(reason),
+                                    round(health->throttled[reason] * 1000) / 1000);
+    cJSON_AddItemToObject(entry, "throttled", reasons);
 }
 
 static void add_rank(cJSON *ranks, const struct rank_result *rank)
@@ -52,6 +75,9 @@ static void add_rank(cJSON *ranks, const struct rank_result *rank)
     add_int(entry, "unmatched", rank->unmatched);
     add_string(entry, "affinity", rank->digest->affinity);
     add_string(entry, "ended", rank->digest->ending);
+    add_int(entry, "kernels", rank->digest->kernel_count ? rank->digest->kernel_count : UNKNOWN);
+    add_int(entry, "kernel_ns", rank->digest->kernel_count ? rank->digest->kernel_time : UNKNOWN);
+    add_gpu(entry, &rank->digest->gpu, &rank->gpu);
 }
 
 static void add_worst(cJSON *list, const struct worst_collective *worst)
@@ -67,6 +93,42 @@ static void add_worst(cJSON *list, const struct worst_collective *worst)
     add_int(entry, "last_rank", worst->last_rank);
     add_int(entry, "skew_ns", worst->skew);
     add_int(entry, "transfer_ns", worst->transfer);
+}
+
+static void add_hang_members(cJSON *object, const char *key, const struct hang *hang,
+                             bool (*belongs)(const struct hang_member *))
+{
+    cJSON *ranks = cJSON_AddArrayToObject(object, key);
+    VEC_EACH (member, hang->members)
+        if (belongs(member))
+            cJSON_AddItemToArray(ranks, cJSON_CreateNumber(member->rank));
+}
+
+static cJSON *hang_object(const struct hang *hang)
+{
+    cJSON *object = cJSON_CreateObject();
+    add_string(object, "group", hang->group->name);
+    add_int(object, "sequence", hang->sequence);
+    add_string(object, "op", op_name(hang->op));
+    add_int(object, "bytes", hang->bytes);
+    add_int(object, "waited_ns", hang->waited);
+    cJSON_AddBoolToObject(object, "still_running", hang->still_runs);
+    add_hang_members(object, "absent_ranks", hang, member_is_absent);
+    add_hang_members(object, "entered_ranks", hang, member_has_entered);
+    add_hang_members(object, "mismatched_ranks", hang, member_is_mismatched);
+    add_hang_members(object, "unknown_ranks", hang, member_is_unknown);
+    cJSON *members = cJSON_AddArrayToObject(object, "ranks");
+    VEC_EACH (member, hang->members) {
+        cJSON *entry = add_entry(members);
+        char *last = member->digest ? hang_describe_last(member) : NULL;
+        add_int(entry, "rank", member->rank);
+        add_string(entry, "state", standing_name(member->standing));
+        add_string(entry, "op", member->op == OP_UNKNOWN ? NULL : op_name(member->op));
+        add_int(entry, "bytes", member->bytes);
+        add_string(entry, "last", last);
+        free(last);
+    }
+    return object;
 }
 
 static void add_verdict(cJSON *root, const struct analysis *analysis)
@@ -87,7 +149,9 @@ static void add_verdict(cJSON *root, const struct analysis *analysis)
     cJSON *what_if = cJSON_AddObjectToObject(root, "what_if");
     add_int(what_if, "step_ns", analysis->judged.step_time);
     add_int(what_if, "step_without_stragglers_ns", UNKNOWN);
-    cJSON_AddNullToObject(root, "hang");
+    cJSON_AddItemToObject(root, "hang",
+                          analysis->verdict == VERDICT_HANG ? hang_object(&analysis->hang)
+                                                            : cJSON_CreateNull());
 }
 
 static void *allocate_or_exit(size_t size)

@@ -1,5 +1,9 @@
 #include "report/report.h"
 
+#include <inttypes.h>
+
+#include "report/hang_text.h"
+
 #define MOST_STRAGGLERS_SHOWN 8
 
 static void describe_straggler(FILE *out, const struct judged *judged,
@@ -17,6 +21,39 @@ static void describe_straggler(FILE *out, const struct judged *judged,
             by_step ? " step" : "", 100 * (double)straggler->cost / (double)judged->time);
     fprintf(out, "It is late in %zu of %zu %s.\n", straggler->late_slices, judged->slices,
             judged->slices_are_steps ? "steps" : "parts of the run");
+}
+
+static void describe_reading(FILE *out, int64_t own, int64_t usual, const char *unit)
+{
+    if (own != UNKNOWN)
+        fprintf(out, ", %" PRId64 " %s", own, unit);
+    if (own != UNKNOWN && usual != UNKNOWN)
+        fprintf(out, " (peers: %" PRId64 ")", usual);
+}
+
+static void describe_gpu(FILE *out, const struct analysis *analysis, const struct digest *digest)
+{
+    const struct gpu *gpu = &digest->gpu;
+    const struct gpu_health *own = &analysis->ranks.items[digest - analysis->job->ranks.items].gpu;
+    if (!gpu->pci_address)
+        return;
+    fprintf(out, "Its GPU is the %s at %s, %s.\n", gpu->model, gpu->pci_address, gpu->uuid);
+    if (own->samples == 0)
+        return;
+    fprintf(out, "In %" PRId64 " reading%s", own->samples, plural(own->samples));
+    describe_reading(out, own->sm_mhz, analysis->usual_gpu.sm_mhz, "MHz");
+    describe_reading(out, own->celsius, analysis->usual_gpu.celsius, "C");
+    bool throttled = false;
+    for (int reason = 0; reason < THROTTLE_REASON_COUNT; reason++) {
+        if (own->throttled[reason] <= 0)
+            continue;
+        fprintf(out, "%s %s %.0f%% of the time", throttled ? "," : "; throttled by",
+                throttle_reason_name(reason), 100 * own->throttled[reason]);
+        if (analysis->usual_gpu.samples)
+            fprintf(out, " (peers: %.0f%%)", 100 * analysis->usual_gpu.throttled[reason]);
+        throttled = true;
+    }
+    fputs(throttled || !own->knows_throttling ? ".\n" : "; not throttled.\n", out);
 }
 
 static void describe_missing(FILE *out, const struct job *job, const char *advice)
@@ -38,6 +75,7 @@ static void describe_doubt(FILE *out, const struct analysis *analysis)
         [DOUBT_MISSING_MEMBERS] = "the ranks seen here may be waiting for ranks that are not",
         [DOUBT_CLOCKS] = "the ranks' clocks are too uncertain to tell who is late",
         [DOUBT_GROUPS] = "the traces do not say which ranks form each process group",
+        [DOUBT_UNTIMED] = "NCCL's collectives could not be tied to their times on the GPU",
         [DOUBT_PIPELINE] = "much time goes to sends and receives, which are not analysed",
     };
     fprintf(out, "Inconclusive: %s.\n", reasons[analysis->doubt]);
@@ -53,8 +91,10 @@ static void describe_verdict(FILE *out, const struct analysis *analysis)
     double wait = 100 * judged->wait_share, transfer = 100 * judged->transfer_share;
     switch (analysis->verdict) {
     case VERDICT_STRAGGLER:
-        for (size_t i = 0; i < analysis->stragglers.count && i < MOST_STRAGGLERS_SHOWN; i++)
+        for (size_t i = 0; i < analysis->stragglers.count && i < MOST_STRAGGLERS_SHOWN; i++) {
             describe_straggler(out, judged, &analysis->stragglers.items[i]);
+            describe_gpu(out, analysis, analysis->stragglers.items[i].digest);
+        }
         if (analysis->stragglers.count > MOST_STRAGGLERS_SHOWN)
             fprintf(out, "%zu more ranks hold it up too; the table marks them.\n",
                     analysis->stragglers.count - MOST_STRAGGLERS_SHOWN);
@@ -77,6 +117,9 @@ static void describe_verdict(FILE *out, const struct analysis *analysis)
                 "The job is balanced: no rank holds it up.\n"
                 "Waiting for late ranks takes %.1f%% of the time, and transfers %.1f%%.\n",
                 wait, transfer);
+        break;
+    case VERDICT_HANG:
+        hang_describe(out, &analysis->hang);
         break;
     case VERDICT_INCONCLUSIVE:
         describe_doubt(out, analysis);

@@ -10,7 +10,13 @@ const char *op_name(enum collective_op op)
 
 void digest_init(struct digest *digest)
 {
-    *digest = (struct digest){.rank = -1, .window = {INT64_MAX, INT64_MIN}};
+    *digest = (struct digest){.rank = -1,
+                              .window = {INT64_MAX, INT64_MIN},
+                              .final = {.last_loss = UNKNOWN,
+                                        .last_pause = UNKNOWN,
+                                        .earlier_progress = UNKNOWN,
+                                        .phase = -1,
+                                        .phase_start = UNKNOWN}};
 }
 
 void digest_add_event(struct digest *digest, const struct trace_event *event)
@@ -70,15 +76,8 @@ static int by_step_start(const void *a, const void *b)
 
 static int64_t step_at(const struct digest *digest, int64_t time)
 {
-    size_t low = 0, high = digest->steps.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (digest->steps.items[middle].start <= time)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    const struct step *step = low ? &digest->steps.items[low - 1] : NULL;
+    size_t begun = VEC_PARTITION(step, digest->steps, step->start <= time);
+    const struct step *step = begun ? &digest->steps.items[begun - 1] : NULL;
     return step && time <= step->end ? step->number : UNKNOWN;
 }
 
@@ -109,11 +108,7 @@ static void settle_window(struct digest *digest, string_vec *warnings)
     }
     WARN(warnings, "%s: %zu event%s with timestamp 0 left out of the analysis.",
          digest_path(digest), digest->zero_time_count, plural(digest->zero_time_count));
-    size_t kept = 0;
-    VEC_EACH (call, digest->calls)
-        if (call->start != 0)
-            digest->calls.items[kept++] = *call;
-    digest->calls.count = kept;
+    VEC_KEEP(call, digest->calls, call->start != 0);
 }
 
 static void shift_intervals(interval_set *set, int64_t shift)
@@ -127,6 +122,7 @@ void digest_finish(struct digest *digest, int64_t time_base, string_vec *warning
     settle_window(digest, warnings);
     settle_compute(digest);
     intervals_normalise(&digest->send_recv);
+    intervals_normalise(&digest->unexplained);
     VEC_SORT(digest->calls, by_call_start);
     VEC_SORT(digest->steps, by_step_start);
     /* Some tools write absolute times and keep the base. */
@@ -179,10 +175,38 @@ void digest_append(struct digest *digest, struct digest *later)
     digest_free(later);
 }
 
+void digest_keep_since(struct digest *digest, int64_t time)
+{
+    VEC_KEEP(call, digest->calls, call->end >= time);
+    VEC_KEEP(step, digest->steps, step->end >= time);
+    VEC_KEEP(interval, digest->compute, interval->end >= time);
+    VEC_KEEP(interval, digest->send_recv, interval->end >= time);
+    digest->window.start = max64(digest->window.start, time);
+}
+
+void trace_source_free(struct trace_source *source)
+{
+    free(source->path);
+    string_vec_free(&source->earlier_parts);
+}
+
+void gpu_free(struct gpu *gpu)
+{
+    free(gpu->pci_address);
+    free(gpu->uuid);
+    free(gpu->model);
+    VEC_FREE(gpu->samples);
+}
+
 void digest_free(struct digest *digest)
 {
+    gpu_free(&digest->gpu);
+    free(digest->final.range);
+    free(digest->final.stuck_kernel);
+    free(digest->final.open_calls.items);
+    free(digest->unexplained.items);
     VEC_EACH (source, digest->sources)
-        free(source->path);
+        trace_source_free(source);
     VEC_EACH (group, digest->groups)
         free_group(group);
     free(digest->host);

@@ -3,7 +3,7 @@
 
 #include "base/intervals.h"
 #include "trace/event.h"
-#include "trace/rank_format.h"
+#include "trace/final_state.h"
 
 enum trace_format {
     FORMAT_RANK_FILE,
@@ -14,7 +14,13 @@ struct trace_source {
     char *path;
     enum trace_format format;
     int64_t time_base; /* add to an event's start to get the rank's clock */
+    /* Rank files only. */
+    string_vec earlier_parts; /* of the same recording, oldest first */
+    bool skips_parts;         /* there are older ones, which are not wanted */
+    int64_t since;            /* what ends before this is not wanted */
 };
+
+void trace_source_free(struct trace_source *source);
 
 /* A communicator as one rank knows it. */
 struct group {
@@ -23,7 +29,17 @@ struct group {
     int size;        /* 0 when unknown */
     bool named;      /* every member calls it by this name */
     bool on_device;  /* its calls are timed as kernels, whose ends are far sharper */
+    /* Recorded runs only. */
+    int own_index;                  /* in an NCCL communicator */
+    bool miscounted;                /* the members may number its calls differently */
+    int64_t last_order, last_entry; /* as in struct open_call; UNKNOWN before the first call */
 };
+
+static inline void group_note_entry(struct group *group, int64_t order, int64_t time)
+{
+    group->last_order = max64(group->last_order, order);
+    group->last_entry = max64(group->last_entry, time);
+}
 
 /* One rank's part in a collective. */
 struct call {
@@ -44,6 +60,18 @@ struct probe {
     int64_t hub;
 };
 
+struct gpu_sample {
+    int64_t time, sm_mhz, celsius, throttle; /* each but the time may be UNKNOWN */
+};
+
+struct gpu {
+    int64_t device;                   /* CUDA's ordinal in the process */
+    char *pci_address, *uuid, *model; /* NULL when no GPU is known */
+    VEC(struct gpu_sample) samples;
+};
+
+void gpu_free(struct gpu *gpu);
+
 /* All times are nanoseconds on the rank's own clock. */
 struct digest {
     int rank, world_size;    /* -1 and 0 when the file does not say */
@@ -59,6 +87,12 @@ struct digest {
     VEC(struct probe) probes;
     interval_set compute;
     interval_set send_recv;
+
+    /* Recorded runs only. */
+    interval_set unexplained;          /* NCCL kernels of no known operation */
+    int64_t kernel_count, kernel_time; /* of all but NCCL's */
+    struct gpu gpu;
+    struct final_state final;
 
     /* Used up by digest_finish. */
     interval_set host_compute, host_stalls;
@@ -76,6 +110,9 @@ void digest_finish(struct digest *digest, int64_t time_base, string_vec *warning
 
 /* Moves a later window of the same rank into `digest`, and frees `later`. */
 void digest_append(struct digest *digest, struct digest *later);
+
+/* Leaves out what ended before `time`. */
+void digest_keep_since(struct digest *digest, int64_t time);
 
 static inline const char *digest_path(const struct digest *digest)
 {

@@ -2,15 +2,17 @@
 
 #include <ctype.h>
 
+#include "trace/communicators.h"
 #include "trace/inputs.h"
 #include "trace/profiler_reader.h"
 #include "trace/rank_reader.h"
+#include "trace/rank_scanner.h"
 #include "trace/runs.h"
 
-static const struct run *choose_run(struct job *job, const run_vec *runs, const char *wanted,
-                                    struct error *error)
+static struct run *choose_run(struct job *job, const run_vec *runs, const char *wanted,
+                              struct error *error)
 {
-    const struct run *chosen = wanted ? NULL : &VEC_LAST(*runs);
+    struct run *chosen = wanted ? NULL : &VEC_LAST(*runs);
     VEC_EACH (run, *runs)
         if (wanted && strcmp(run->name, wanted) == 0)
             chosen = run;
@@ -38,12 +40,33 @@ static int rank_in_name(const char *path)
     return rank;
 }
 
-static void read_file(struct job *job, const char *path, enum trace_format format)
+/* By each rank's own clock, as nothing relates them yet. */
+static void keep_recent(struct trace_source *source, int64_t length)
 {
+    string_vec *parts = &source->earlier_parts;
+    source->since = max64(rank_file_last_time(source->path), 0) - length;
+    /* One more than is wanted, for the calls that were entered in it. */
+    size_t skipped = 0;
+    while (skipped + 1 < parts->count &&
+           rank_file_last_time(parts->items[skipped + 1]) < source->since)
+        free(parts->items[skipped++]);
+    source->skips_parts =
+        parts->count && rank_file_last_time(parts->items[skipped]) < source->since;
+    if (skipped)
+        memmove(parts->items, parts->items + skipped, (parts->count -= skipped) * sizeof(char *));
+}
+
+/* Takes over the source. */
+static void read_file(struct job *job, struct trace_source source)
+{
+    const char *path = source.path;
+    enum trace_format format = source.format;
+    if (job->last && format == FORMAT_RANK_FILE)
+        keep_recent(&source, job->last);
     struct digest digest;
     struct error error;
     digest_init(&digest);
-    VEC_PUSH(digest.sources, (struct trace_source){.path = xstrdup(path), .format = format});
+    VEC_PUSH(digest.sources, source);
     bool read = format == FORMAT_RANK_FILE ? rank_file_digest(&digest, &job->warnings, &error)
                                            : profiler_digest(&digest, &job->warnings, &error);
     if (read && digest.event_count == 0)
@@ -113,10 +136,11 @@ static void list_missing_ranks(struct job *job)
     free(list);
 }
 
-static bool load_run(struct job *job, const struct run *run, struct error *error)
+static bool load_run(struct job *job, struct run *run, struct error *error)
 {
-    VEC_EACH (path, run->files)
-        read_file(job, *path, run->format);
+    VEC_EACH (source, run->sources)
+        read_file(job, *source);
+    run->sources.count = 0;
     if (job->ranks.count == 0)
         return FAIL(error, "none of the input files can be used");
     if (job->ranks.count == 1 && job->ranks.items[0].rank < 0) {
@@ -129,22 +153,27 @@ static bool load_run(struct job *job, const struct run *run, struct error *error
         return false;
     join_windows(job);
     list_missing_ranks(job);
+    if (run->format == FORMAT_RANK_FILE)
+        communicators_resolve(job);
+    else if (job->last)
+        VEC_EACH (digest, job->ranks)
+            digest_keep_since(digest, digest->window.end - job->last);
     job->run = run->format == FORMAT_RANK_FILE ? xstrdup(run->name) : NULL;
     return true;
 }
 
 bool job_load(struct job *job, char *const *inputs, size_t input_count, const char *run,
-              struct error *error)
+              int64_t last, struct error *error)
 {
     string_vec files = {0};
     run_vec runs = {0};
-    *job = (struct job){0};
+    *job = (struct job){.last = last};
     bool loaded = inputs_expand(inputs, input_count, &files, &job->warnings, error);
     if (loaded) {
         runs_find(&files, &runs, &job->warnings);
         loaded = runs.count || FAIL(error, "none of the input files can be used");
     }
-    const struct run *chosen = loaded ? choose_run(job, &runs, run, error) : NULL;
+    struct run *chosen = loaded ? choose_run(job, &runs, run, error) : NULL;
     loaded = chosen && load_run(job, chosen, error);
     runs_free(&runs);
     string_vec_free(&files);
@@ -166,7 +195,7 @@ int job_slot(const struct job *job, int rank)
 bool job_stream(const struct trace_source *source, const struct event_sink *sink,
                 struct error *error)
 {
-    return source->format == FORMAT_RANK_FILE ? rank_file_stream(source->path, sink, error)
+    return source->format == FORMAT_RANK_FILE ? rank_file_stream(source, sink, error)
                                               : profiler_stream(source->path, sink, error);
 }
 

@@ -5,7 +5,8 @@
 #include "trace/digest.h"
 
 struct job {
-    char *run; /* NULL for profiler traces */
+    char *run;    /* NULL for profiler traces */
+    int64_t last; /* how much of each rank's end was read; 0 for all */
     int world_size;
     VEC(struct digest) ranks; /* by rank. Elsewhere, a "slot" is an index into this */
     int_vec missing_ranks;
@@ -15,7 +16,7 @@ struct job {
 /* Reads the run named `run`, or the newest if that is NULL. Free the job even after a failure:
  * its warnings may explain it. */
 bool job_load(struct job *job, char *const *inputs, size_t input_count, const char *run,
-              struct error *error);
+              int64_t last, struct error *error);
 
 /* The slot of a rank, or -1 if it has no file. */
 int job_slot(const struct job *job, int rank);

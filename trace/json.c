@@ -319,3 +319,14 @@ size_t json_write_value(FILE *out, struct text value)
     struct json_cursor cursor = json_cursor_of(value);
     return write_next_value(out, &cursor);
 }
+
+char *json_escape(struct text text)
+{
+    char *plain = make_printable(xstrndup(text.bytes ? text.bytes : "", text.length));
+    char *escaped = xcalloc(2 * text.length + 1, 1), *out = escaped;
+    for (const char *in = plain; *in; *out++ = *in++)
+        if (*in == '"' || *in == '\\')
+            *out++ = '\\';
+    free(plain);
+    return escaped;
+}

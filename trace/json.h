@@ -57,3 +57,6 @@ int64_t json_microseconds(struct text value);
  * they made. json_write_string takes a string's contents with its escapes as they are. */
 size_t json_write_value(FILE *out, struct text value);
 size_t json_write_string(FILE *out, struct text contents);
+
+/* Any bytes as the contents of a JSON string, with '?' for what cannot be shown. Free it. */
+char *json_escape(struct text text);

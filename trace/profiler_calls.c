@@ -109,15 +109,8 @@ static int by_lane_and_start(const void *a, const void *b)
 static const struct witness *span_around(const witness_vec *spans, const struct launch *launch)
 {
     struct witness key = {.lane = launch->lane, .start = launch->time};
-    size_t low = 0, high = spans->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (by_lane_and_start(&spans->items[middle], &key) <= 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    const struct witness *span = low ? &spans->items[low - 1] : NULL;
+    size_t begun = VEC_PARTITION(span, *spans, by_lane_and_start(span, &key) <= 0);
+    const struct witness *span = begun ? &spans->items[begun - 1] : NULL;
     return span && span->lane == launch->lane && launch->time <= span->end ? span : NULL;
 }
 

@@ -17,7 +17,7 @@ static uint64_t load_le(const void *base, size_t offset, size_t size)
     return value;
 }
 
-static void append(byte_vec *out, const void *bytes, size_t length)
+void bytes_append(byte_vec *out, const void *bytes, size_t length)
 {
     VEC_RESERVE(*out, out->count + length);
     if (length)
@@ -29,7 +29,7 @@ void rank_header_append(byte_vec *out)
 {
     unsigned char header[RANK_FILE_HEADER_SIZE] = RANK_FILE_MAGIC;
     store_le(header + RANK_FILE_MAGIC_SIZE, RANK_FILE_VERSION, 4);
-    append(out, header, sizeof header);
+    bytes_append(out, header, sizeof header);
 }
 
 int64_t rank_header_version(const void *header)
@@ -66,7 +66,7 @@ void chunk_add(struct chunk_builder *chunk, const struct record *record)
         put_difference(&chunk->raw, &chunk->history.fields[record->kind][i], record->fields[i]);
     if (record->text_length) {
         put_varint(&chunk->raw, record->text_length);
-        append(&chunk->raw, record->text, record->text_length);
+        bytes_append(&chunk->raw, record->text, record->text_length);
     }
 }
 

@@ -8,6 +8,8 @@
 
 typedef VEC(unsigned char) byte_vec;
 
+void bytes_append(byte_vec *out, const void *bytes, size_t length);
+
 struct chunk_builder { /* all zeroes is an empty chunk */
     byte_vec raw;
     size_t record_count;

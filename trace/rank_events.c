@@ -4,14 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-/* Text of bounded length, built on the stack. */
-struct line {
-    char bytes[512];
-    size_t length;
-};
-
-__attribute__((format(printf, 2, 3))) static struct text add(struct line *line, const char *format,
-                                                             ...)
+struct text line_add(struct line *line, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -21,7 +14,7 @@ __attribute__((format(printf, 2, 3))) static struct text add(struct line *line, 
     return (struct text){line->bytes, line->length};
 }
 
-static struct trace_event slice(const char *category, int64_t start, int64_t duration)
+struct trace_event rank_slice(const char *category, int64_t start, int64_t duration)
 {
     return (struct trace_event){.phase = 'X',
                                 .category = text_of(category),
@@ -30,31 +23,47 @@ static struct trace_event slice(const char *category, int64_t start, int64_t dur
                                 .duration = duration};
 }
 
-static void emit(struct rank_events *events, const struct trace_event *event)
+bool rank_events_wants(struct rank_events *events, int64_t end, bool is_progress)
 {
-    events->sink.accept(events->sink.context, event);
+    int64_t *earlier = &events->digest->final.earlier_progress;
+    if (end < events->since && is_progress)
+        *earlier = max64(*earlier, end);
+    return end >= events->since;
+}
+
+void rank_events_emit(struct rank_events *events, const struct trace_event *event)
+{
+    bool is_progress = event->role == ROLE_STEP || event->role == ROLE_DEVICE_COMPUTE;
+    if (rank_events_wants(events, event->start + max64(event->duration, 0), is_progress))
+        events->sink.accept(events->sink.context, event);
+}
+
+void rank_events_keep_call(struct rank_events *events, const struct call *call)
+{
+    if (!events->for_viewer)
+        VEC_PUSH(events->digest->calls, *call);
 }
 
 void rank_events_instant(struct rank_events *events, const char *name, int64_t time,
                          struct text args)
 {
-    struct trace_event event = slice("ddptrace.rank", time, UNKNOWN);
+    struct trace_event event = rank_slice("ddptrace.rank", time, UNKNOWN);
     event.phase = 'i';
     event.name = text_of(name);
     event.thread = text_of("steps");
     event.args = args;
-    emit(events, &event);
+    rank_events_emit(events, &event);
 }
 
 static void emit_step(struct rank_events *events, const struct record *record)
 {
     struct line name = {.length = 0};
-    struct trace_event event = slice("step", record->time, record->fields[STEP_DURATION]);
+    struct trace_event event = rank_slice("step", record->time, record->fields[STEP_DURATION]);
     event.role = ROLE_STEP;
     event.step = record->fields[STEP_NUMBER];
-    event.name = add(&name, "step %" PRId64, event.step);
+    event.name = line_add(&name, "step %" PRId64, event.step);
     event.thread = text_of("steps");
-    emit(events, &event);
+    rank_events_emit(events, &event);
 }
 
 static void emit_span(struct rank_events *events, const struct record *record)
@@ -62,16 +71,16 @@ static void emit_span(struct rank_events *events, const struct record *record)
     static const char *const names[] = {SPAN_KINDS(AS_NAME)};
     int64_t kind = record->fields[SPAN_KIND], value = record->fields[SPAN_VALUE];
     struct line thread = {.length = 0}, args = {.length = 0};
-    struct trace_event event = slice("phase", record->time, record->fields[SPAN_DURATION]);
+    struct trace_event event = rank_slice("phase", record->time, record->fields[SPAN_DURATION]);
     event.name = text_of(names[kind]);
-    event.thread = add(&thread, "%" PRId64, record->fields[SPAN_THREAD]);
+    event.thread = line_add(&thread, "%" PRId64, record->fields[SPAN_THREAD]);
     if (kind == SPAN_INPUT || kind == SPAN_GC || kind == SPAN_BLOCKED)
         event.role = ROLE_HOST_STALL;
     if (kind == SPAN_GC)
-        event.args = add(&args, "{\"generation\":%" PRId64 "}", value);
+        event.args = line_add(&args, "{\"generation\":%" PRId64 "}", value);
     else if (kind == SPAN_FORWARD && value)
         event.args = text_of("{\"inferred\":true}");
-    emit(events, &event);
+    rank_events_emit(events, &event);
 }
 
 bool rank_events_span(struct rank_events *events, const struct record *record)
@@ -90,53 +99,58 @@ bool rank_events_span(struct rank_events *events, const struct record *record)
     return true;
 }
 
-/* Non-blocking calls overlap each other in part, which viewers cannot draw on one lane. */
-static size_t free_lane(struct rank_events *events, const struct call *call)
+struct text rank_events_free_lane(struct rank_events *events, enum lane_family family,
+                                  const struct trace_event *slice)
 {
+    static const char *const names[] = {"in flight", "NVTX ranges", "GPU busy"};
+    int64_vec *lanes = &events->lanes[family];
     size_t lane = 0;
-    while (lane < events->overlap_lanes.count && events->overlap_lanes.items[lane] > call->start)
+    while (lane < lanes->count && lanes->items[lane] > slice->start)
         lane++;
-    if (lane == events->overlap_lanes.count)
-        VEC_PUSH(events->overlap_lanes, 0);
-    events->overlap_lanes.items[lane] = call->end;
-    return lane;
+    if (lane == lanes->count)
+        VEC_PUSH(*lanes, 0);
+    lanes->items[lane] = slice->start + max64(slice->duration, 0);
+    events->lane_name.length = 0;
+    return line_add(&events->lane_name, "%s %zu", names[family], lane);
 }
 
 static struct text call_args(struct line *args, const struct call *call, const struct group *group,
                              int64_t root, bool completed)
 {
     char *ranks = rank_list_format(group->members.items, group->members.count);
-    add(args, "{\"group\":\"%s\",\"ranks\":\"%s\"", group->name, ranks);
+    line_add(args, "{\"group\":\"%s\",\"ranks\":\"%s\"", group->name, ranks);
     free(ranks);
     if (call->sequence != UNKNOWN)
-        add(args, ",\"sequence\":%" PRId64, call->sequence);
+        line_add(args, ",\"sequence\":%" PRId64, call->sequence);
     if (call->bytes != UNKNOWN)
-        add(args, ",\"bytes\":%" PRId64, call->bytes);
+        line_add(args, ",\"bytes\":%" PRId64, call->bytes);
     if (root >= 0)
-        add(args, ",\"root\":%" PRId64, root);
-    return add(args, "%s}", completed ? "" : ",\"completed\":false");
+        line_add(args, ",\"root\":%" PRId64, root);
+    return line_add(args, "%s}", completed ? "" : ",\"completed\":false");
 }
 
 void rank_events_call(struct rank_events *events, const struct call *call, const char *backend,
-                      const struct group *group, const struct record *entry, bool completed)
+                      const struct record *entry, bool completed)
 {
+    const struct group *group = &events->digest->groups.items[call->group];
     struct line name, thread, args;
     name.length = thread.length = args.length = 0;
-    struct trace_event event = slice("collective", call->start, call->end - call->start);
+    struct trace_event event = rank_slice("collective", call->start, call->end - call->start);
     /* A call whose exit was lost seems to last for ever, and must not count as a stall. */
     if (call->flags & CALL_BLOCKS_HOST && completed)
         event.role = ROLE_HOST_STALL;
     if (events->for_viewer) {
-        event.name = add(&name, "%s:%s", backend, op_name(call->op));
+        event.name = line_add(&name, "%s:%s", backend, op_name(call->op));
         event.thread = call->flags & CALL_NONBLOCKING || !completed
-                           ? add(&thread, "in flight %zu", free_lane(events, call))
-                           : add(&thread, "%" PRId64, entry->fields[ENTER_THREAD]);
+                           ? rank_events_free_lane(events, LANES_OF_CALLS, &event)
+                           : line_add(&thread, "%" PRId64, entry->fields[ENTER_THREAD]);
         event.args = call_args(&args, call, group, entry->fields[ENTER_ROOT], completed);
     }
-    emit(events, &event);
+    rank_events_emit(events, &event);
 }
 
 void rank_events_free(struct rank_events *events)
 {
-    VEC_FREE(events->overlap_lanes);
+    for (int family = 0; family < LANE_FAMILY_COUNT; family++)
+        VEC_FREE(events->lanes[family]);
 }

@@ -27,9 +27,11 @@ enum chunk_header_offset {
 
 enum record_kind {
     /* Definitions. */
-    RECORD_IDENTITY = 1, /* text: a JSON object */
-    RECORD_GROUP = 2,    /* text: the members in group order, as "0-3,8"; empty if unknown */
-    RECORD_NOTE = 3,     /* text: a sentence on what is not captured */
+    RECORD_IDENTITY = 1,    /* text: a JSON object */
+    RECORD_GROUP = 2,       /* text: the members in group order, as "0-3,8"; empty if unknown */
+    RECORD_NOTE = 3,        /* text: a sentence on what is not captured */
+    RECORD_KERNEL_NAME = 4, /* text: the name as CUPTI gives it, mangled */
+    RECORD_GPU = 5, /* text: the PCI address, the UUID and the model, with a space between */
     /* Events. */
     RECORD_ENTER = 8,
     RECORD_EXIT = 9,
@@ -39,7 +41,19 @@ enum record_kind {
     RECORD_PROBE = 13,
     RECORD_LOSS = 14,
     RECORD_END = 15,
-    /* 4 to 7 are kept for definitions, and 32 to 63 for events, from CUPTI, NCCL and NVML. */
+    RECORD_DETAIL = 16,
+    /* The fields of these are in rank_format_gpu.h. */
+    RECORD_NCCL_OP = 32,
+    RECORD_NCCL_PLAN = 33,
+    RECORD_NCCL_CHANNEL = 34,
+    RECORD_KERNEL = 35,
+    RECORD_NCCL_KERNEL = 36,
+    RECORD_COPY = 37,
+    RECORD_CUDA_CALL = 38,
+    RECORD_RANGE = 39, /* text: the name of an NVTX range that begins, or of a mark */
+    RECORD_KERNEL_TOTAL = 40,
+    RECORD_BUSY = 41,
+    RECORD_GPU_SAMPLE = 42,
     RECORD_KIND_LIMIT = 64,
 };
 
@@ -50,11 +64,20 @@ static inline int record_is_definition(int kind)
 
 /* The fields of each kind. A later version may append fields; readers ignore those. */
 enum {
+    IDENTITY_PART, /* counts the files that this recording has filled before */
+    IDENTITY_FIELDS
+};
+enum {
     GROUP_ID,
     GROUP_BACKEND,
     GROUP_SIZE,
     GROUP_ORDINAL,
-    GROUP_FIELDS
+    GROUP_FIELDS,
+    /* NCCL does not know its members' ranks in the job, and tells these instead. */
+    GROUP_HASH = GROUP_FIELDS, /* equal on all members; 0 if unknown */
+    GROUP_OWN_INDEX,
+    GROUP_SOURCE,
+    NCCL_GROUP_FIELDS
 };
 enum {
     ENTER_CALL, /* unique in the file; ties the exit to its entry */
@@ -85,8 +108,15 @@ enum {
     STEP_FIELDS
 };
 enum {
-    HEARTBEAT_WALL_OFFSET /* the wall clock minus the file's clock */,
+    HEARTBEAT_WALL_OFFSET, /* the wall clock minus the file's clock */
+    HEARTBEAT_PHASE,       /* the span kind that the rank is inside, plus 1; 0 for none */
+    HEARTBEAT_PHASE_AGE,   /* in milliseconds */
+    HEARTBEAT_STATE,       /* the process's letter in /proc, such as 'T' when stopped; or 0 */
     HEARTBEAT_FIELDS
+};
+enum {
+    DETAIL_LEVEL, /* from now on */
+    DETAIL_FIELDS
 };
 enum {
     PROBE_OFFSET, /* the file's clock minus the hub's */
@@ -103,6 +133,12 @@ enum {
     END_HOW,
     END_CODE,
     END_FIELDS
+};
+
+enum detail {
+    DETAIL_OFF,
+    DETAIL_LIGHT,
+    DETAIL_FULL
 };
 
 enum backend {
@@ -162,6 +198,9 @@ enum loss_reason {
     LOSS_WRITE_FAILED,
     LOSS_SIZE_LIMIT,
     LOSS_HOOK_FAILED,
+    LOSS_CUPTI_DROPPED,
+    LOSS_CUPTI_UNTIMED,
+    LOSS_CLOCK_STEPPED,
     LOSS_REASON_COUNT
 };
 
@@ -172,6 +211,9 @@ static inline const char *loss_reason_text(enum loss_reason reason)
         "the file could not be written (disk full?)",
         "the file reached max_file_mb",
         "a hook could not follow the call",
+        "CUPTI dropped them",
+        "CUPTI gave them a time of zero, or an impossible one",
+        "the wall clock, which CUPTI uses, was stepped",
     };
     return texts[reason];
 }

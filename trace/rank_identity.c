@@ -30,6 +30,7 @@ bool rank_identity_parse(const struct record *record, struct rank_identity *iden
         .launcher = copy_string(json, "launcher"),
         .host = copy_string(json, "host"),
         .affinity = copy_string(json, "affinity"),
+        .process = copy_string(json, "process"),
     };
     cJSON_Delete(json);
     if (identity->rank >= 0 && identity->rank < identity->world_size && identity->job &&
@@ -45,5 +46,6 @@ void rank_identity_free(struct rank_identity *identity)
     free(identity->launcher);
     free(identity->host);
     free(identity->affinity);
+    free(identity->process);
     *identity = (struct rank_identity){0};
 }

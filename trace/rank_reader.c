@@ -2,39 +2,32 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
-#include "base/names.h"
-#include "trace/rank_events.h"
+#include "base/process.h"
+#include "trace/gpu_events.h"
+#include "trace/nccl_calls.h"
+#include "trace/nvtx_events.h"
 #include "trace/rank_identity.h"
 #include "trace/rank_scanner.h"
 
-#define UNDEFINED_GROUP SIZE_MAX
-
-struct group_alias {
-    size_t index; /* in the digest */
-    int64_t backend;
-};
+/* A file with no end that was written within this time is taken to be still growing. */
+#define SIGN_OF_LIFE (30 * SECOND)
 
 struct reading {
     struct digest *digest;
     string_vec *warnings;
     struct rank_events events;
-    struct names group_ids;
-    VEC(struct group_alias) groups; /* by index in group_ids */
-    VEC(struct record) open_calls;  /* entered and not yet left, oldest first */
-    int64_t last_time;
+    struct rank_calls calls;
+    struct nccl_join nccl;
+    struct gpu_events gpu;
+    struct nvtx_events nvtx;
+    struct names notes;
+    enum process_fate fate;
+    int64_t next_part, wall_offset;
     int64_t lost[LOSS_REASON_COUNT];
-    size_t unknown_records, orphans, failed_calls;
-    bool keeps_calls;
+    size_t unknown_records;
 };
-
-static const char *backend_name(int64_t backend)
-{
-    return backend == BACKEND_MPI    ? "mpi"
-           : backend == BACKEND_GLOO ? "gloo"
-           : backend == BACKEND_NCCL ? "nccl"
-                                     : "other";
-}
 
 static bool take_identity(struct reading *reading, const struct record *record)
 {
@@ -46,79 +39,14 @@ static bool take_identity(struct reading *reading, const struct record *record)
     digest->world_size = identity.world_size;
     digest->host = identity.host;
     digest->affinity = identity.affinity;
+    digest->final.time = record->time;
     identity.host = identity.affinity = NULL;
+    reading->fate = process_fate(identity.process);
     rank_identity_free(&identity);
-    rank_events_instant(&reading->events, "start", record->time,
-                        (struct text){record->text, record->text_length});
+    if (record->fields[IDENTITY_PART] == 0)
+        rank_events_instant(&reading->events, "start", record->time,
+                            (struct text){record->text, record->text_length});
     return true;
-}
-
-static struct group_alias *alias_of(struct reading *reading, int64_t id)
-{
-    size_t index = names_intern(&reading->group_ids, (struct text){(const char *)&id, sizeof id});
-    if (index == reading->groups.count)
-        VEC_PUSH(reading->groups, (struct group_alias){.index = UNDEFINED_GROUP});
-    return &reading->groups.items[index];
-}
-
-static void take_group(struct reading *reading, const struct record *record)
-{
-    const int64_t *fields = record->fields;
-    struct group group = {.on_device = fields[GROUP_BACKEND] == BACKEND_NCCL};
-    group.named = rank_list_parse((struct text){record->text, record->text_length}, &group.members);
-    if (!group.named)
-        VEC_FREE(group.members);
-    group.size = (int)min64(max64(fields[GROUP_SIZE], 0), MAX_RANKS);
-    group.name = xformat("%s group %" PRId64, backend_name(fields[GROUP_BACKEND]),
-                         fields[group.named ? GROUP_ORDINAL : GROUP_ID]);
-    VEC_SORT(group.members, compare_int);
-    *alias_of(reading, fields[GROUP_ID]) =
-        (struct group_alias){VEC_PUSH(reading->digest->groups, group), fields[GROUP_BACKEND]};
-}
-
-static int64_t known_or_unknown(int64_t field)
-{
-    return field < 0 ? UNKNOWN : field;
-}
-
-static void close_call(struct reading *reading, const struct record *entry, int64_t end,
-                       bool completed)
-{
-    const int64_t *fields = entry->fields;
-    const struct group_alias *group = alias_of(reading, fields[ENTER_GROUP]);
-    if (group->index == UNDEFINED_GROUP) {
-        reading->orphans++;
-        return;
-    }
-    bool known_op = fields[ENTER_OP] >= 0 && fields[ENTER_OP] < OP_COUNT;
-    struct call call = {.start = entry->time,
-                        .end = max64(end, entry->time),
-                        .issued = entry->time,
-                        .bytes = known_or_unknown(fields[ENTER_BYTES]),
-                        .sequence = known_or_unknown(fields[ENTER_SEQUENCE]),
-                        .group = group->index,
-                        .op = known_op ? (enum collective_op)fields[ENTER_OP] : OP_UNKNOWN,
-                        .flags = (unsigned)fields[ENTER_FLAGS]};
-    rank_events_call(&reading->events, &call, backend_name(group->backend),
-                     &reading->digest->groups.items[group->index], entry, completed);
-    if (!completed)
-        call.end = UNKNOWN;
-    if (reading->keeps_calls)
-        VEC_PUSH(reading->digest->calls, call);
-}
-
-static void take_exit(struct reading *reading, const struct record *exit)
-{
-    for (size_t i = reading->open_calls.count; i--;) {
-        struct record *entry = &reading->open_calls.items[i];
-        if (entry->fields[ENTER_CALL] != exit->fields[EXIT_CALL])
-            continue;
-        reading->failed_calls += exit->fields[EXIT_FAILED] != 0;
-        close_call(reading, entry, exit->time, !exit->fields[EXIT_FAILED]);
-        memmove(entry, entry + 1, (--reading->open_calls.count - i) * sizeof *entry);
-        return;
-    }
-    reading->orphans++;
 }
 
 static void take_end(struct reading *reading, const struct record *record)
@@ -130,6 +58,9 @@ static void take_end(struct reading *reading, const struct record *record)
                      : how == END_SIGNALLED ? xformat("killed by signal %" PRId64, code)
                      : how == END_LEFT      ? xstrdup("still running when its recording stopped")
                                             : xstrdup("killed, or ended by _exit");
+    digest->final.time = record->time;
+    digest->final.has_end = how != END_LEFT;
+    digest->final.exited_well = how == END_EXITED && code == 0;
     if (how == END_SIGNALLED || how == END_LEFT || (how == END_EXITED && code != 0))
         WARN(reading->warnings, "%s: rank %d did not end normally: %s.", digest_path(digest),
              digest->rank, digest->ending);
@@ -138,107 +69,214 @@ static void take_end(struct reading *reading, const struct record *record)
     rank_events_instant(&reading->events, "end", record->time, text_of(args));
 }
 
-static void take_record(struct reading *reading, const struct record *record)
+/* Each part repeats them. */
+static void take_note(struct reading *reading, const struct record *record)
+{
+    struct text sentence = {record->text ? record->text : "", record->text_length};
+    size_t known = names_count(&reading->notes);
+    if (names_intern(&reading->notes, sentence) == known)
+        WARN(reading->warnings, "%s: %.*s", digest_path(reading->digest), (int)sentence.length,
+             sentence.bytes);
+}
+
+static void take_heartbeat(struct reading *reading, const struct record *record)
 {
     const int64_t *fields = record->fields;
+    struct final_state *final = &reading->digest->final;
+    int64_t age = min64(max64(fields[HEARTBEAT_PHASE_AGE], 0), MAX_DURATION / MILLISECOND);
+    bool in_phase = fields[HEARTBEAT_PHASE] > 0 && fields[HEARTBEAT_PHASE] <= SPAN_KIND_COUNT;
+    final->phase = in_phase ? (int)fields[HEARTBEAT_PHASE] - 1 : -1;
+    final->phase_start = in_phase ? record->time - age * MILLISECOND : UNKNOWN;
+    if (fields[HEARTBEAT_STATE] && fields[HEARTBEAT_STATE] != 'Z')
+        final->process_state = (char)fields[HEARTBEAT_STATE];
+    reading->wall_offset = min64(max64(fields[HEARTBEAT_WALL_OFFSET], -MAX_TIME), MAX_TIME);
+}
+
+static void take_detail(struct reading *reading, const struct record *record)
+{
+    struct rank_events *events = &reading->events;
+    if (events->detail == DETAIL_OFF)
+        reading->digest->final.last_pause = record->time;
+    events->detail = (enum detail)min64(max64(record->fields[DETAIL_LEVEL], 0), DETAIL_FULL);
+    events->detail_since = record->time;
+}
+
+static void take_probe(struct reading *reading, const struct record *record)
+{
+    const int64_t *fields = record->fields;
+    if (fields[PROBE_ERROR] >= 0 && fields[PROBE_ERROR] < MAX_DURATION &&
+        fields[PROBE_OFFSET] > -MAX_TIME && fields[PROBE_OFFSET] < MAX_TIME)
+        VEC_PUSH(reading->digest->probes, (struct probe){record->time, fields[PROBE_OFFSET],
+                                                         fields[PROBE_ERROR], fields[PROBE_HUB]});
+}
+
+static bool take_loss(struct reading *reading, const struct record *record)
+{
+    int64_t reason = record->fields[LOSS_REASON];
+    if (reason < 0 || reason >= LOSS_REASON_COUNT)
+        return false;
+    if (rank_events_wants(&reading->events, record->time, false))
+        reading->lost[reason] += min64(max64(record->fields[LOSS_COUNT], 0), INT32_MAX);
+    /* What CUPTI loses is never an entry or an exit. */
+    if (reason < LOSS_CUPTI_DROPPED)
+        reading->digest->final.last_loss = record->time;
+    return true;
+}
+
+/* False if this version cannot interpret it. */
+static bool take_record(struct reading *reading, const struct record *record)
+{
     switch (record->kind) {
-    case RECORD_GROUP:
-        take_group(reading, record);
-        break;
     case RECORD_NOTE:
-        WARN(reading->warnings, "%s: %.*s", digest_path(reading->digest), (int)record->text_length,
-             record->text ? record->text : "");
-        break;
-    case RECORD_ENTER:
-        VEC_PUSH(reading->open_calls, *record);
-        break;
-    case RECORD_EXIT:
-        take_exit(reading, record);
-        break;
+        take_note(reading, record);
+        return true;
     case RECORD_SPAN:
     case RECORD_STEP:
-        reading->unknown_records += !rank_events_span(&reading->events, record);
-        break;
+        return rank_events_span(&reading->events, record);
     case RECORD_PROBE:
-        if (fields[PROBE_ERROR] >= 0 && fields[PROBE_ERROR] < MAX_DURATION &&
-            fields[PROBE_OFFSET] > -MAX_TIME && fields[PROBE_OFFSET] < MAX_TIME)
-            VEC_PUSH(reading->digest->probes,
-                     (struct probe){record->time, fields[PROBE_OFFSET], fields[PROBE_ERROR],
-                                    fields[PROBE_HUB]});
-        break;
+        take_probe(reading, record);
+        return true;
     case RECORD_LOSS:
-        if (fields[LOSS_REASON] >= 0 && fields[LOSS_REASON] < LOSS_REASON_COUNT)
-            reading->lost[fields[LOSS_REASON]] += min64(max64(fields[LOSS_COUNT], 0), INT32_MAX);
-        else
-            reading->unknown_records++;
-        break;
+        return take_loss(reading, record);
     case RECORD_END:
         take_end(reading, record);
-        break;
+        return true;
     case RECORD_HEARTBEAT:
-        break;
+        take_heartbeat(reading, record);
+        nccl_join_forget(&reading->nccl, reading->events.since);
+        return true;
+    case RECORD_DETAIL:
+        take_detail(reading, record);
+        return true;
+    case RECORD_RANGE:
+        nvtx_events_take(&reading->nvtx, record);
+        return true;
+    case RECORD_NCCL_OP:
+    case RECORD_NCCL_PLAN:
+    case RECORD_NCCL_CHANNEL:
+    case RECORD_NCCL_KERNEL:
+        nccl_join_take(&reading->nccl, record);
+        return record->kind != RECORD_NCCL_KERNEL || gpu_events_take(&reading->gpu, record);
     default:
-        reading->unknown_records++;
+        return rank_calls_take(&reading->calls, record) || gpu_events_take(&reading->gpu, record);
     }
 }
 
-static void warn_of_losses(const struct reading *reading, const struct rank_scanner *scanner)
+static void note_part(struct reading *reading, const char *path, int64_t part)
+{
+    struct digest *digest = reading->digest;
+    if (part > reading->next_part && reading->next_part > 0) {
+        WARN(reading->warnings, "%s: the part of the recording before this one is missing.", path);
+        digest->final.last_loss = digest->final.time;
+    } else if (part > reading->next_part && !digest->sources.items->skips_parts) {
+        WARN(reading->warnings,
+             "%s: the recording's %" PRId64 " oldest part%s gone, as \"drop_oldest\" deletes them.",
+             path, part, part == 1 ? " is" : "s are");
+    }
+    reading->next_part = min64(part, INT32_MAX) + 1;
+}
+
+static void read_records(struct reading *reading, struct rank_scanner *scanner, const char *path)
+{
+    struct digest *digest = reading->digest;
+    size_t damage_seen = 0;
+    for (struct record record; rank_scanner_next(scanner, &record); digest->event_count++) {
+        digest->final.time = max64(digest->final.time, record.time);
+        if (scanner->damaged_bytes > damage_seen)
+            digest->final.last_loss = digest->final.time;
+        damage_seen = scanner->damaged_bytes;
+        reading->unknown_records += !take_record(reading, &record);
+    }
+    if (scanner->damaged_bytes)
+        WARN(reading->warnings, "%s: skipped %zu bytes that are cut off or corrupt.", path,
+             scanner->damaged_bytes);
+    if (scanner->input.fault[0])
+        WARN(reading->warnings, "%s: reading stopped early: %s.", path, scanner->input.fault);
+}
+
+static bool read_part(struct reading *reading, const char *path, struct error *error)
+{
+    struct rank_scanner scanner;
+    struct record record;
+    if (!rank_scanner_open(&scanner, path, error))
+        return false;
+    bool is_first = reading->digest->rank < 0;
+    bool identified =
+        rank_scanner_next(&scanner, &record) && (!is_first || take_identity(reading, &record));
+    if (identified) {
+        reading->digest->event_count++;
+        note_part(reading, path, record.fields[IDENTITY_PART]);
+        read_records(reading, &scanner, path);
+    }
+    rank_scanner_close(&scanner);
+    return identified || FAIL(error, "%s: the record that names the rank is cut or corrupt", path);
+}
+
+static bool still_runs(const struct reading *reading, const char *path)
+{
+    const struct digest *digest = reading->digest;
+    if (digest->ending || reading->fate != PROCESS_ELSEWHERE)
+        return !digest->final.has_end && reading->fate != PROCESS_GONE;
+    struct stat status;
+    int64_t written = stat(path, &status) == 0 ? status.st_mtime * SECOND : 0;
+    return max64(written, digest->final.time + reading->wall_offset) >
+           clock_now_ns(CLOCK_REALTIME) - SIGN_OF_LIFE;
+}
+
+static void warn_of_losses(const struct reading *reading)
 {
     const char *path = digest_path(reading->digest);
     string_vec *warnings = reading->warnings;
-    if (scanner->damaged_bytes)
-        WARN(warnings, "%s: skipped %zu bytes that are cut off or corrupt.", path,
-             scanner->damaged_bytes);
-    if (scanner->input.fault[0])
-        WARN(warnings, "%s: reading stopped early: %s.", path, scanner->input.fault);
     if (!reading->digest->ending)
-        WARN(warnings,
-             "%s: no end record: the rank still runs, was killed together with its "
-             "launcher, or its file was cut.",
-             path);
+        WARN(warnings, "%s: no end record: %s.", path,
+             reading->fate == PROCESS_ALIVE ? "the rank still runs"
+             : reading->fate == PROCESS_GONE
+                 ? "the rank was killed together with its launcher, or its file was cut"
+                 : "the rank still runs, was killed together with its launcher, or its file was "
+                   "cut");
     for (int reason = 0; reason < LOSS_REASON_COUNT; reason++)
         if (reading->lost[reason])
             WARN(warnings, "%s: %" PRId64 " records were lost because %s.", path,
                  reading->lost[reason], loss_reason_text(reason));
-    if (reading->orphans)
-        WARN(warnings, "%s: left out %zu collective%s whose entry or group was lost.", path,
-             reading->orphans, plural(reading->orphans));
-    if (reading->open_calls.count)
-        WARN(warnings, "%s: %zu collective%s entered with no exit recorded.", path,
-             reading->open_calls.count, plural(reading->open_calls.count));
-    if (reading->failed_calls)
-        WARN(warnings, "%s: %zu collective%s failed.", path, reading->failed_calls,
-             plural(reading->failed_calls));
     if (reading->unknown_records)
         WARN(warnings, "%s: skipped %zu record%s of a kind that only a newer ddptrace knows.", path,
              reading->unknown_records, plural(reading->unknown_records));
 }
 
-static bool read_file(struct reading *reading, struct error *error)
+static void finish(struct reading *reading)
 {
-    const char *path = digest_path(reading->digest);
-    struct rank_scanner scanner;
-    struct record record;
-    if (!rank_scanner_open(&scanner, path, error))
-        return false;
-    bool identified = rank_scanner_next(&scanner, &record) && take_identity(reading, &record);
-    if (identified) {
-        reading->last_time = record.time;
-        for (reading->digest->event_count = 1; rank_scanner_next(&scanner, &record);
-             reading->digest->event_count++) {
-            reading->last_time = max64(reading->last_time, record.time);
-            take_record(reading, &record);
-        }
-        VEC_EACH (entry, reading->open_calls)
-            close_call(reading, entry, reading->last_time, false);
-        warn_of_losses(reading, &scanner);
-    }
-    rank_scanner_close(&scanner);
+    if (reading->events.detail == DETAIL_OFF)
+        reading->digest->final.last_pause = reading->digest->final.time;
+    gpu_events_finish(&reading->gpu, reading->warnings);
+    nvtx_events_finish(&reading->nvtx);
+    nccl_join_resolve(&reading->nccl);
+    nccl_calls_add(&reading->calls, &reading->nccl, reading->warnings);
+    nccl_join_free(&reading->nccl);
+    rank_calls_finish(&reading->calls, reading->warnings);
     rank_events_free(&reading->events);
-    names_free(&reading->group_ids);
-    VEC_FREE(reading->groups);
-    VEC_FREE(reading->open_calls);
-    return identified || FAIL(error, "%s: the record that names the rank is cut or corrupt", path);
+    names_free(&reading->notes);
+}
+
+static bool read_source(struct digest *digest, struct event_sink sink, bool for_viewer,
+                        string_vec *warnings, struct error *error)
+{
+    const struct trace_source *source = digest->sources.items;
+    struct reading reading = {
+        digest, warnings,
+        .events = {digest, sink, for_viewer, source->since, .detail = DETAIL_FULL}};
+    reading.calls.events = reading.gpu.events = reading.nvtx.events = &reading.events;
+    size_t part_count = source->earlier_parts.count + 1;
+    for (size_t i = 0; i < part_count; i++) {
+        /* The recorder may have deleted one by now. */
+        const char *path = i + 1 < part_count ? source->earlier_parts.items[i] : source->path;
+        if (!read_part(&reading, path, error) && (i + 1 < part_count || digest->rank >= 0))
+            WARN(warnings, "%s.", error->text);
+    }
+    digest->final.runs = still_runs(&reading, source->path);
+    if (digest->rank >= 0)
+        warn_of_losses(&reading);
+    finish(&reading);
+    return digest->rank >= 0;
 }
 
 static void add_to_digest(void *digest, const struct trace_event *event)
@@ -248,28 +286,25 @@ static void add_to_digest(void *digest, const struct trace_event *event)
 
 bool rank_file_digest(struct digest *digest, string_vec *warnings, struct error *error)
 {
-    struct reading reading = {.digest = digest,
-                              .warnings = warnings,
-                              .events = {.sink = {add_to_digest, digest}},
-                              .keeps_calls = true};
-    if (!read_file(&reading, error))
+    if (!read_source(digest, (struct event_sink){add_to_digest, digest}, false, warnings, error))
         return false;
-    /* The collector sees no operators, so a rank counts as computing unless it is seen stalled. */
+    if (digest->window.start > digest->window.end)
+        digest->window = (struct interval){digest->final.time, digest->final.time};
+    /* With no kernels, a rank counts as computing unless it is seen stalled. */
     intervals_add(&digest->host_compute, digest->window.start, digest->window.end);
     digest_finish(digest, 0, warnings);
     return true;
 }
 
-bool rank_file_stream(const char *path, const struct event_sink *sink, struct error *error)
+bool rank_file_stream(const struct trace_source *source, const struct event_sink *sink,
+                      struct error *error)
 {
     struct digest scratch;
     string_vec already_given = {0};
     digest_init(&scratch);
-    VEC_PUSH(scratch.sources, (struct trace_source){.path = xstrdup(path)});
-    struct reading reading = {.digest = &scratch,
-                              .warnings = &already_given,
-                              .events = {.sink = *sink, .for_viewer = true}};
-    bool read = read_file(&reading, error);
+    VEC_PUSH(scratch.sources, *source);
+    bool read = read_source(&scratch, *sink, true, &already_given, error);
+    scratch.sources.count = 0; /* only borrowed */
     digest_free(&scratch);
     string_vec_free(&already_given);
     return read;

@@ -4,7 +4,8 @@
 #include "base/error.h"
 #include "trace/digest.h"
 
-/* Fills a digest whose only source is the rank file. */
+/* Fills a digest whose only source is the recording. */
 bool rank_file_digest(struct digest *digest, string_vec *warnings, struct error *error);
 
-bool rank_file_stream(const char *path, const struct event_sink *sink, struct error *error);
+bool rank_file_stream(const struct trace_source *source, const struct event_sink *sink,
+                      struct error *error);

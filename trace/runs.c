@@ -15,16 +15,19 @@
 struct candidate {
     const char *path;
     struct rank_identity identity;
+    int64_t part, created; /* the parts of one recording were created at one time */
+    string_vec earlier_parts;
     bool is_aside;
     int64_t hub;        /* 0 when there was no probe */
     int64_t start, end; /* on the hub's clock, where there is one */
 };
+typedef VEC(struct candidate) candidate_vec;
 
 static void find_hub(struct rank_scanner *scanner, struct candidate *file)
 {
     struct record record;
     for (int i = 0; i < PROBE_SEARCH_RECORDS && rank_scanner_next(scanner, &record) &&
-                    record.time < file->start + PROBE_SEARCH_TIME;
+                    (file->part || record.time < file->start + PROBE_SEARCH_TIME);
          i++) {
         int64_t offset = record.fields[PROBE_OFFSET];
         if (record.kind == RECORD_PROBE && offset > -MAX_TIME && offset < MAX_TIME) {
@@ -46,12 +49,51 @@ static bool identify(const char *path, struct candidate *file, struct error *err
     bool known =
         rank_scanner_next(&scanner, &record) && rank_identity_parse(&record, &file->identity);
     if (known) {
-        file->start = record.time;
+        file->start = file->created = record.time;
+        file->part = record.fields[IDENTITY_PART];
         file->end = max64(record.time, rank_file_last_time(path));
         find_hub(&scanner, file);
     }
     rank_scanner_close(&scanner);
     return known || FAIL(error, "%s: the record that names the rank is cut or corrupt", path);
+}
+
+static int by_recording(const struct candidate *left, const struct candidate *right)
+{
+    int order = strcmp(left->identity.launcher, right->identity.launcher);
+    order = order ? order : COMPARE(left->identity.rank, right->identity.rank);
+    return order ? order : COMPARE(left->created, right->created);
+}
+
+static int by_recording_and_part(const void *a, const void *b)
+{
+    const struct candidate *left = a, *right = b;
+    int order = by_recording(left, right);
+    order = order ? order : COMPARE(left->part, right->part);
+    return order ? order : strcmp(left->path, right->path);
+}
+
+/* Leaves the newest part of each recording, which then stands for them all. */
+static void join_parts(candidate_vec *files)
+{
+    size_t kept = 0;
+    VEC_SORT(*files, by_recording_and_part);
+    VEC_EACH (file, *files) {
+        struct candidate *earlier = kept ? &files->items[kept - 1] : NULL;
+        if (earlier && by_recording(earlier, file) == 0 && earlier->part < file->part) {
+            file->earlier_parts = earlier->earlier_parts;
+            VEC_PUSH(file->earlier_parts, xstrdup(earlier->path));
+            if (earlier->hub && !file->hub) {
+                file->hub = earlier->hub;
+                file->start = earlier->start;
+                file->end += earlier->start - earlier->created;
+            }
+            rank_identity_free(&earlier->identity);
+            kept--;
+        }
+        files->items[kept++] = *file;
+    }
+    files->count = kept;
 }
 
 static int by_job_and_start(const void *a, const void *b)
@@ -105,7 +147,9 @@ static void group_into_runs(const struct candidate *files, size_t count, run_vec
         open.has_rank[identity->rank] = true;
         open.hub = open.hub ? open.hub : file->hub;
         open.end = max64(open.end, file->end);
-        VEC_PUSH(VEC_LAST(*runs).files, xstrdup(file->path));
+        VEC_PUSH(VEC_LAST(*runs).sources,
+                 (struct trace_source){xstrdup(file->path), FORMAT_RANK_FILE,
+                                       .earlier_parts = file->earlier_parts});
     }
     free(open.has_rank);
 }
@@ -133,22 +177,24 @@ static void mark_helpers(struct candidate *files, size_t count)
 
 void runs_find(const string_vec *files, run_vec *runs, string_vec *warnings)
 {
-    VEC(struct candidate) recorded = {0};
+    candidate_vec recorded = {0};
     struct run profiler = {.format = FORMAT_PROFILER, .started = UNKNOWN};
     VEC_EACH (path, *files) {
         struct candidate file;
         struct error error;
         if (!string_ends(*path, RANK_FILE_SUFFIX) && !is_rank_file(*path))
-            VEC_PUSH(profiler.files, xstrdup(*path));
+            VEC_PUSH(profiler.sources,
+                     (struct trace_source){xstrdup(*path), .format = FORMAT_PROFILER});
         else if (identify(*path, &file, &error))
             VEC_PUSH(recorded, file);
         else
             WARN(warnings, "%s.", error.text);
     }
-    if (profiler.files.count) {
+    if (profiler.sources.count) {
         profiler.name = xstrdup(PROFILER_RUN);
         VEC_PUSH(*runs, profiler);
     }
+    join_parts(&recorded);
     VEC_SORT(recorded, by_job_and_start);
     if (recorded.count) {
         mark_helpers(recorded.items, recorded.count);
@@ -163,8 +209,8 @@ void runs_find(const string_vec *files, run_vec *runs, string_vec *warnings)
 static char *describe_run(const struct run *run)
 {
     if (run->format == FORMAT_PROFILER)
-        return xformat("%s (%zu other file%s, such as %s)", run->name, run->files.count,
-                       plural(run->files.count), run->files.items[0]);
+        return xformat("%s (%zu other file%s, such as %s)", run->name, run->sources.count,
+                       plural(run->sources.count), run->sources.items[0].path);
     char date[32];
     struct tm parts;
     time_t seconds = run->started / SECOND;
@@ -191,7 +237,9 @@ void runs_free(run_vec *runs)
 {
     VEC_EACH (run, *runs) {
         free(run->name);
-        string_vec_free(&run->files);
+        VEC_EACH (source, run->sources)
+            trace_source_free(source);
+        VEC_FREE(run->sources);
     }
     VEC_FREE(*runs);
 }

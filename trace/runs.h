@@ -9,7 +9,7 @@
 struct run {
     char *name; /* what --run takes */
     enum trace_format format;
-    string_vec files;
+    VEC(struct trace_source) sources;
     int64_t started; /* UNKNOWN for profiler traces */
     int world_size;
     bool is_aside; /* of helper processes, which the launchers of a real run also served */

@@ -10,13 +10,17 @@
 
 static _Atomic int64_t last_group_id, last_call_id, current_step;
 
-static enum detail detail_now(const struct ring *ring)
+enum detail emit_detail(const struct ring *ring)
 {
-    int64_t step = atomic_load_explicit(&current_step, memory_order_relaxed);
     if (!ring)
         return DETAIL_OFF;
-    return step >= ring->plan.first_step && step <= ring->plan.last_step ? ring->plan.inside
-                                                                         : ring->plan.outside;
+    return plan_detail(&ring->plan, atomic_load_explicit(&current_step, memory_order_relaxed),
+                       atomic_load_explicit(&ring->window_opened, memory_order_relaxed));
+}
+
+int64_t emit_new_group_id(void)
+{
+    return ++last_group_id;
 }
 
 /* How many groups with these members came before, or -1 if the table is full. */
@@ -45,7 +49,7 @@ struct group_handle emit_group(enum backend backend, const int *members, int siz
     if (!ring)
         return (struct group_handle){0};
     int saved_errno = errno;
-    struct group_handle group = {++last_group_id, session_number()};
+    struct group_handle group = {emit_new_group_id(), session_number()};
     int64_t fields[GROUP_FIELDS] = {group.id, backend, size, -1};
     char *text = members ? malloc(RANGES_SIZE(size)) : NULL;
     size_t length = 0;
@@ -65,7 +69,7 @@ struct group_handle emit_group(enum backend backend, const int *members, int siz
 int64_t emit_enter(struct group_handle group, const struct call_details *call)
 {
     struct ring *ring = session_ring;
-    if (detail_now(ring) == DETAIL_OFF)
+    if (emit_detail(ring) == DETAIL_OFF)
         return 0;
     if (group.session != session_number()) {
         emit_loss();
@@ -93,11 +97,22 @@ void emit_exit(int64_t call, bool failed)
         ring_write(ring, RECORD_EXIT, monotonic_ns(), fields, EXIT_FIELDS, NULL, 0);
 }
 
+int64_t emit_span_start(enum span_kind kind)
+{
+    struct ring *ring = session_ring;
+    int64_t now = monotonic_ns();
+    if (ring)
+        atomic_store_explicit(&ring->open_spans[kind], now, memory_order_relaxed);
+    return now;
+}
+
 void emit_span(enum span_kind kind, int64_t start, int64_t end, int64_t value)
 {
     struct ring *ring = session_ring;
+    if (ring)
+        atomic_store_explicit(&ring->open_spans[kind], 0, memory_order_relaxed);
     /* Without the blocked spans, no wait could be told to be exposed. */
-    if (detail_now(ring) < (kind == SPAN_BLOCKED ? DETAIL_LIGHT : DETAIL_FULL))
+    if (emit_detail(ring) < (kind == SPAN_BLOCKED ? DETAIL_LIGHT : DETAIL_FULL))
         return;
     const int64_t fields[SPAN_FIELDS] = {[SPAN_DURATION] = end - start,
                                          [SPAN_KIND] = kind,
@@ -111,7 +126,8 @@ void emit_step(int64_t start, int64_t end)
     struct ring *ring = session_ring;
     const int64_t fields[STEP_FIELDS] = {
         [STEP_DURATION] = end - start, [STEP_NUMBER] = current_step};
-    if (detail_now(ring) != DETAIL_OFF)
+    /* Whatever the detail: by these the recorder tells which kernels lie in the window. */
+    if (ring)
         ring_write(ring, RECORD_STEP, start, fields, STEP_FIELDS, NULL, 0);
     current_step++;
 }

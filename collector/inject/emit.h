@@ -8,6 +8,11 @@ struct group_handle {
     int64_t session; /* 0 for a group that is not recorded */
 };
 
+/* How much is to be recorded now. `ring` may be NULL. */
+enum detail emit_detail(const struct ring *ring);
+
+int64_t emit_new_group_id(void);
+
 /* Call when the group is created: members and order of creation identify it across ranks.
  * `members` are ranks of the whole job, or NULL if unknown. */
 struct group_handle emit_group(enum backend backend, const int *members, int size);
@@ -22,6 +27,8 @@ struct call_details {
 int64_t emit_enter(struct group_handle group, const struct call_details *call);
 void emit_exit(int64_t call, bool failed);
 
+/* Returns the time. Until the span is emitted, the rank's heartbeat says that it is inside. */
+int64_t emit_span_start(enum span_kind kind);
 void emit_span(enum span_kind kind, int64_t start, int64_t end, int64_t value);
 
 /* Ends the current step, and so may open or close the window. */

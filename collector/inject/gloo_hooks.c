@@ -140,7 +140,7 @@ void finalize_backward(void *reducer)
 {
     static struct hook hook = {.symbol = FINALIZE_BACKWARD};
     void (*finalize)(void *) = hook_target(&hook, __builtin_return_address(0));
-    int64_t start = monotonic_ns();
+    int64_t start = emit_span_start(SPAN_BLOCKED);
     finalize(reducer);
     emit_span(SPAN_BLOCKED, start, monotonic_ns(), 0);
 }
@@ -152,7 +152,7 @@ bool wait_for_work(void *work, int64_t timeout_ms)
 {
     static struct hook hook = {.symbol = WORK_WAIT};
     bool (*wait)(void *, int64_t) = hook_target(&hook, __builtin_return_address(0));
-    int64_t start = monotonic_ns();
+    int64_t start = emit_span_start(SPAN_BLOCKED);
     bool completed = wait(work, timeout_ms);
     emit_span(SPAN_BLOCKED, start, monotonic_ns(), 0);
     return completed;

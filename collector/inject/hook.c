@@ -3,13 +3,21 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <link.h>
-#include <stddef.h>
+#include <string.h>
 
 struct query {
-    const void *address; /* find the object that holds this, ... */
-    int skipped;         /* ... or if it is NULL, the one after so many others */
+    const void *address;   /* find the object that holds this, ... */
+    const char *file_name; /* ... or whose file's name starts so, ... */
+    int skipped;           /* ... or with neither, the one after so many others */
     struct loaded_object found;
 };
+
+static bool is_wanted(struct query *query, const struct loaded_object *object)
+{
+    if (query->file_name)
+        return strncmp(basename(object->name), query->file_name, strlen(query->file_name)) == 0;
+    return query->address ? object_holds(object, query->address) : query->skipped-- == 0;
+}
 
 static int visit_object(struct dl_phdr_info *info, size_t size, void *context)
 {
@@ -24,7 +32,7 @@ static int visit_object(struct dl_phdr_info *info, size_t size, void *context)
             object.end = end > object.end ? end : object.end;
         }
     }
-    if (query->address ? !object_holds(&object, query->address) : query->skipped-- > 0)
+    if (!is_wanted(query, &object))
         return 0;
     query->found = object;
     return 1;
@@ -39,6 +47,11 @@ static struct loaded_object find_object(struct query query)
 struct loaded_object object_at(const void *address)
 {
     return address ? find_object((struct query){.address = address}) : (struct loaded_object){0};
+}
+
+struct loaded_object object_named(const char *prefix)
+{
+    return find_object((struct query){.file_name = prefix});
 }
 
 bool is_own_code(const void *address)

@@ -14,6 +14,9 @@ struct loaded_object {
 /* All zeroes if nothing holds that address. */
 struct loaded_object object_at(const void *address);
 
+/* The first whose file's name starts so, or all zeroes. */
+struct loaded_object object_named(const char *prefix);
+
 static inline bool object_holds(const struct loaded_object *object, const void *address)
 {
     return (uintptr_t)address >= object->begin && (uintptr_t)address < object->end;

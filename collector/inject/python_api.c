@@ -1,14 +1,26 @@
 /* What collector/python calls, through ctypes. */
+#include "collector/gpu/cupti.h"
 #include "collector/inject/gloo_groups.h"
 
 EXPORT void ddptrace_hooks_installed(void)
 {
     session_saw(SAW_PYTHON_HOOK);
+    cupti_look_again();
 }
 
 EXPORT int64_t ddptrace_now(void)
 {
     return monotonic_ns();
+}
+
+EXPORT int64_t ddptrace_span_start(int kind)
+{
+    return emit_span_start(kind);
+}
+
+EXPORT void ddptrace_leave_cupti(void)
+{
+    cupti_hand_over("torch.profiler");
 }
 
 /* A negative rank takes the launcher's. */
@@ -64,7 +76,7 @@ EXPORT void ddptrace_on_gc(void *phase, void *info)
 {
     static _Atomic int64_t start;
     if (python.compare(phase, "start") == 0) {
-        start = monotonic_ns();
+        start = emit_span_start(SPAN_GC);
         return;
     }
     void *generation = python.get_item(info, "generation");

@@ -5,8 +5,9 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/shm.h>
-#include <sys/syscall.h>
 #include <unistd.h>
+
+#include "collector/inject/lasting.h"
 
 /* The job waits no longer than this for a recorder that is stuck, and then runs unrecorded. */
 #define REPLY_TIMEOUT_SECONDS 5
@@ -22,6 +23,11 @@ static _Atomic int sightings;
 static bool rank_is_assumed;
 static pid_t joined_pid;
 static THREAD_LOCAL int64_t thread_id;
+
+bool session_has_recorder(void)
+{
+    return channel_name[0];
+}
 
 static int connect_to_recorder(int flags)
 {
@@ -96,7 +102,8 @@ static size_t copy_environment(char *out, size_t size)
     for (char **entry = environ; entry && *entry; entry++) {
         size_t length = strlen(*entry) + 1;
         for (size_t i = 0; i < sizeof prefixes / sizeof *prefixes; i++) {
-            if (strncmp(*entry, prefixes[i], strlen(prefixes[i])) == 0 && used + length <= size) {
+            if (strncmp(*entry, prefixes[i], strlen(prefixes[i])) == 0 && used + length <= size &&
+                !strstr(*entry, LIBRARY_NAME)) {
                 memcpy(out + used, *entry, length);
                 used += length;
             }
@@ -151,6 +158,7 @@ static bool join(int as_rank, int of_world_size)
             on_exit(note_exit_status, NULL);
         joined_pid = getpid();
         session_ring = ring;
+        lasting_repeat();
     }
     pthread_mutex_unlock(&join_lock);
     errno = saved_errno;
@@ -173,6 +181,11 @@ int session_rank(void)
     return rank;
 }
 
+int session_world_size(void)
+{
+    return world_size;
+}
+
 int64_t session_number(void)
 {
     return joins;
@@ -180,8 +193,10 @@ int64_t session_number(void)
 
 int64_t session_thread_id(void)
 {
-    if (thread_id == 0)
-        thread_id = syscall(SYS_gettid);
+    /* Linux numbers a thread's CPU clock after the thread, which spares a system call. */
+    clockid_t clock;
+    if (thread_id == 0 && pthread_getcpuclockid(pthread_self(), &clock) == 0)
+        thread_id = (unsigned)~clock >> 3;
     return thread_id;
 }
 
@@ -212,6 +227,7 @@ static void leave_after_fork(void)
         shmdt(ring);
     join_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     thread_id = 0;
+    lasting_forget();
     errno = saved_errno;
 }
 

@@ -1,5 +1,6 @@
-/* A process's link to its recorder. Everything in collector/inject runs inside the user's job: it
- * never exits, prints or blocks for long, keeps errno, and needs nothing but the C library. */
+/* A process's link to its recorder. Everything in collector/inject and collector/gpu runs inside
+ * the user's job: it never exits, prints or blocks for long, keeps errno, and needs nothing but the
+ * C library. */
 #pragma once
 
 #include "collector/channel.h"
@@ -11,6 +12,9 @@
 /* NULL while this process is not a rank that is being recorded. */
 extern struct ring *_Atomic session_ring;
 
+/* Whether the process runs under `ddptrace record`. */
+bool session_has_recorder(void);
+
 /* Starts recording as that rank, unless already doing so. Returns whether it records. */
 bool session_join(int rank, int world_size);
 
@@ -20,6 +24,7 @@ bool session_join_as_launched(void);
 
 /* -1 before joining. */
 int session_rank(void);
+int session_world_size(void);
 
 /* Counts the joins of this process and its ancestors. What was defined in an earlier session
  * means nothing in this one. */

@@ -2,6 +2,7 @@
 
 #include <cJSON.h>
 #include <math.h>
+#include <signal.h>
 #include <stdio.h>
 
 #include "base/input.h"
@@ -9,9 +10,12 @@
 
 #define LARGEST_CONFIG (1 << 20)
 #define LAST_POSSIBLE_STEP 1e15
+#define LONGEST_JOB_S 1e8
 
 enum key_type {
     KEY_TEXT,
+    KEY_PATH,
+    KEY_SIGNAL,
     KEY_FLAG,
     KEY_NUMBER,
     KEY_DETAIL,
@@ -33,16 +37,25 @@ static const struct key top_keys[] = {
     {"window", KEY_WINDOW, 0, 0, 0},
     {"buffer_kb", KEY_NUMBER, AT(buffer_kb), 4, 1 << 20},
     {"max_file_mb", KEY_NUMBER, AT(max_file_mb), 1, 1 << 30},
+    {"drop_oldest", KEY_FLAG, AT(drop_oldest), 0, 0},
     {"probe_clocks", KEY_FLAG, AT(probe_clocks), 0, 0},
     {"probe_interval_s", KEY_NUMBER, AT(probe_interval_s), 1, 86400},
     {"rendezvous_timeout_s", KEY_NUMBER, AT(rendezvous_timeout_s), 0, 3600},
     {"set_environment", KEY_FLAG, AT(set_environment), 0, 0},
+    {"cupti", KEY_FLAG, AT(cupti), 0, 0},
+    {"cupti_library", KEY_PATH, AT(cupti_library), 0, 0},
+    {"stall_flush_s", KEY_NUMBER, AT(stall_flush_s), 1, 86400},
+    {"nccl_plugin", KEY_FLAG, AT(nccl_plugin), 0, 0},
+    {"channel_timing", KEY_FLAG, AT(channel_timing), 0, 0},
     {0},
 };
 
 static const struct key window_keys[] = {
     {"first_step", KEY_NUMBER, AT(plan.first_step), 0, LAST_POSSIBLE_STEP},
     {"last_step", KEY_NUMBER, AT(plan.last_step), 0, LAST_POSSIBLE_STEP},
+    {"start_s", KEY_NUMBER, AT(window_start_s), 0, LONGEST_JOB_S},
+    {"duration_s", KEY_NUMBER, AT(window_duration_s), 1, LONGEST_JOB_S},
+    {"signal", KEY_SIGNAL, AT(window_signal), 0, 0},
     {"outside", KEY_DETAIL, AT(plan.outside), DETAIL_OFF, DETAIL_LIGHT},
     {0},
 };
@@ -52,12 +65,16 @@ static const char *const detail_names[] = {"off", "light", "full"};
 struct record_config config_defaults(void)
 {
     return (struct record_config){.plan = {0, INT64_MAX, DETAIL_FULL, DETAIL_OFF},
+                                  .window_start_s = -1,
                                   .buffer_kb = 8192,
                                   .max_file_mb = 1024,
                                   .probe_interval_s = 10,
                                   .rendezvous_timeout_s = 15,
                                   .probe_clocks = true,
-                                  .set_environment = true};
+                                  .set_environment = true,
+                                  .cupti = true,
+                                  .nccl_plugin = true,
+                                  .stall_flush_s = 5};
 }
 
 struct parsing {
@@ -91,10 +108,20 @@ static bool parse_value(struct parsing parsing, const cJSON *item, const struct 
 {
     void *member = (char *)parsing.config + key->offset;
     double number = item->valuedouble;
+    const char *text = cJSON_IsString(item) ? item->valuestring : "";
     char wanted[96];
     switch (key->type) {
     case KEY_TEXT:
         return cJSON_IsString(item) || wrong_value(&parsing, item, "a string");
+    case KEY_PATH:
+        return (text[0] &&
+                snprintf(member, LONGEST_CONFIG_PATH, "%s", text) < LONGEST_CONFIG_PATH) ||
+               wrong_value(&parsing, item, "a path");
+    case KEY_SIGNAL:
+        *(int *)member = !strcmp(text, "SIGUSR1")   ? SIGUSR1
+                         : !strcmp(text, "SIGUSR2") ? SIGUSR2
+                                                    : 0;
+        return *(int *)member || wrong_value(&parsing, item, "\"SIGUSR1\" or \"SIGUSR2\"");
     case KEY_FLAG:
         *(bool *)member = cJSON_IsTrue(item);
         return cJSON_IsBool(item) || wrong_value(&parsing, item, "true or false");
@@ -106,10 +133,9 @@ static bool parse_value(struct parsing parsing, const cJSON *item, const struct 
         *(int64_t *)member = (int64_t)number;
         return true;
     case KEY_DETAIL:
-        for (int detail = (int)key->least; cJSON_IsString(item) && detail <= (int)key->most;
-             detail++) {
+        for (int detail = (int)key->least; detail <= (int)key->most; detail++) {
             *(enum detail *)member = detail;
-            if (strcmp(item->valuestring, detail_names[detail]) == 0)
+            if (strcmp(text, detail_names[detail]) == 0)
                 return true;
         }
         snprintf(wanted, sizeof wanted, "\"%s\" or \"%s\"", detail_names[(int)key->least],
@@ -141,6 +167,26 @@ static bool parse_object(struct parsing parsing, const cJSON *object, const stru
     return true;
 }
 
+static bool settle_window(struct record_config *config, const cJSON *window, const char *name,
+                          struct error *error)
+{
+    bool has_steps =
+        cJSON_HasObjectItem(window, "first_step") || cJSON_HasObjectItem(window, "last_step");
+    if (has_steps && config->plan.last_step < config->plan.first_step)
+        return FAIL(error, "%s: \"window.last_step\" lies before \"window.first_step\"", name);
+    if (config->window_duration_s && config->window_start_s < 0 && !config->window_signal) {
+        if (has_steps)
+            return FAIL(error,
+                        "%s: beside steps, \"window.duration_s\" needs \"start_s\" or \"signal\"",
+                        name);
+        config->window_start_s = 0;
+    }
+    /* With no step given, every step would be inside. */
+    if (window && !has_steps && (config->window_start_s >= 0 || config->window_signal))
+        config->plan.first_step = INT64_MAX;
+    return true;
+}
+
 bool config_parse(struct record_config *config, const char *text, const char *name,
                   struct error *error)
 {
@@ -155,9 +201,8 @@ bool config_parse(struct record_config *config, const char *text, const char *na
     bool parsed = cJSON_IsObject(root)
                       ? parse_object((struct parsing){config, name, "", error}, root, top_keys)
                       : FAIL(error, "%s: a config is a JSON object", name);
+    parsed = parsed && settle_window(config, cJSON_GetObjectItem(root, "window"), name, error);
     cJSON_Delete(root);
-    if (parsed && config->plan.last_step < config->plan.first_step)
-        return FAIL(error, "%s: \"window.last_step\" lies before \"window.first_step\"", name);
     return parsed;
 }
 

@@ -4,11 +4,18 @@
 #include "base/error.h"
 #include "collector/ring.h"
 
+#define LONGEST_CONFIG_PATH 1024
+
 struct record_config {
     struct detail_plan plan;
+    int64_t window_start_s, window_duration_s; /* -1 and 0 when not given */
+    int window_signal;                         /* or 0 */
     int64_t buffer_kb, max_file_mb;
     int64_t probe_interval_s, rendezvous_timeout_s;
-    bool probe_clocks, set_environment;
+    bool drop_oldest, probe_clocks, set_environment;
+    bool cupti, nccl_plugin, channel_timing;
+    int64_t stall_flush_s;
+    char cupti_library[LONGEST_CONFIG_PATH];
 };
 
 struct record_config config_defaults(void);

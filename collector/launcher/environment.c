@@ -5,8 +5,9 @@
 
 #include "base/text.h"
 #include "collector/channel.h"
+#include "collector/launcher/installation.h"
 
-#define LIBRARY "libddptrace.so"
+#define LONGEST_PLUGIN_PATH 254 /* NCCL cuts longer ones */
 
 static void set_number(const char *name, int value, bool overwrite)
 {
@@ -51,21 +52,30 @@ static void add_to_list(const char *name, const char *entry, bool first)
     free(list);
 }
 
-/* The folder that holds bin/, lib/ and share/, or NULL. */
-static char *find_prefix(void)
+/* Each variable names one library, so another tool's stays. The job says so in its notes. */
+static void add_gpu_sources(const struct record_config *config, const char *library)
 {
-    char *path = realpath("/proc/self/exe", NULL);
-    for (int level = 0; path && level < 2 && strrchr(path, '/'); level++)
-        *strrchr(path, '/') = 0;
-    return path;
+    if (config->cupti && !foreign_setting("CUDA_INJECTION64_PATH"))
+        setenv("CUDA_INJECTION64_PATH", library, true);
+    if (config->plan.inside == DETAIL_FULL && !foreign_setting("NVTX_INJECTION64_PATH"))
+        setenv("NVTX_INJECTION64_PATH", library, true);
+    char *other_plugin = foreign_nccl_plugin();
+    /* The bare name does too, as the library is preloaded. */
+    if (config->nccl_plugin && !other_plugin)
+        setenv("NCCL_PROFILER_PLUGIN",
+               strlen(library) > LONGEST_PLUGIN_PATH ? LIBRARY_NAME : library, true);
+    free(other_plugin);
+    if (config->channel_timing)
+        setenv(CHANNEL_TIMING_VARIABLE, "1", true);
+    if (config->cupti_library[0])
+        setenv(CUPTI_LIBRARY_VARIABLE, config->cupti_library, true);
+    set_number(STALL_FLUSH_VARIABLE, (int)config->stall_flush_s, true);
 }
 
-void environment_add_collector(const char *channel)
+void environment_add_collector(const struct record_config *config, const char *channel)
 {
-    char *prefix = find_prefix();
-    char *folder = xformat("%s/lib", prefix ? prefix : ""),
-         *library = xformat("%s/" LIBRARY, folder);
-    char *python = xformat("%s/share/ddptrace/python", prefix ? prefix : "");
+    char *folder = installation_path("lib"), *library = xformat("%s/" LIBRARY_NAME, folder);
+    char *python = installation_path("share/ddptrace/python");
     if (access(library, R_OK) != 0 || strchr(library, ':')) {
         say("cannot preload %s: it is missing, or has a colon in its path", library);
     } else {
@@ -73,12 +83,12 @@ void environment_add_collector(const char *channel)
         bool has_space = strchr(library, ' ');
         if (has_space)
             add_to_list("LD_LIBRARY_PATH", folder, false);
-        add_to_list("LD_PRELOAD", has_space ? LIBRARY : library, false);
+        add_to_list("LD_PRELOAD", has_space ? LIBRARY_NAME : library, false);
         add_to_list("PYTHONPATH", python, true);
         setenv(CHANNEL_VARIABLE, channel, true);
+        add_gpu_sources(config, library);
     }
     free(python);
     free(library);
     free(folder);
-    free(prefix);
 }

@@ -8,4 +8,4 @@ void environment_add_ranks(const struct launch *launch, const struct placement *
                            const struct master *master);
 
 /* What loads the collector. Says so if its files are not where they belong. */
-void environment_add_collector(const char *channel);
+void environment_add_collector(const struct record_config *config, const char *channel);

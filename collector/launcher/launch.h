@@ -37,9 +37,10 @@ struct recorder_ready {
     char channel[64]; /* empty if there will be no recording */
 };
 
-/* From the supervisor, when the command starts and when it has ended. */
+/* From the supervisor, when the command starts, at the window's signal, and when it has ended. */
 struct command_news {
     pid_t pid;
+    unsigned window_signals; /* so far */
     bool ended;
     int wait_status;
 };

@@ -1,23 +1,42 @@
-/* Appends records to one rank file. A write that fails costs its records, which are counted. */
+/* Appends records to a rank's file. A write that fails costs its records, which are counted. */
 #pragma once
 
 #include <sys/types.h>
 
 #include "trace/rank_codec.h"
 
-struct rank_writer {
+struct disk_limit {
+    int64_t bytes;
+    bool drops_oldest; /* by writing parts, each a whole rank file, and deleting the first */
+};
+
+struct part {
     char *path;
+    off_t size;
+};
+
+struct rank_writer {
+    char *path; /* of the part being written */
     int file;
-    off_t size, reserved, limit;
+    off_t size, reserved;
+    struct disk_limit limit;
     struct chunk_builder definitions, events;
     byte_vec packed;
     int64_t unreported[LOSS_REASON_COUNT]; /* lost, and not yet said so in the file */
     int64_t lost[LOSS_REASON_COUNT];
     int write_errno; /* of the last failure */
+
+    /* What each part starts with. */
+    struct record identity;
+    byte_vec old_definitions; /* whole chunks */
+    char *stem;
+    off_t head_size;
+    VEC(struct part) full_parts; /* oldest first */
 };
 
 /* Creates "<stem>.ddpt", or "<stem>-2.ddpt" and so on if that exists. Sets errno on failure. */
-bool rank_writer_open(struct rank_writer *writer, const char *stem, int64_t size_limit);
+bool rank_writer_open(struct rank_writer *writer, const char *stem, struct disk_limit limit,
+                      const struct record *identity);
 
 void rank_writer_add(struct rank_writer *writer, const struct record *record);
 void rank_writer_lose(struct rank_writer *writer, enum loss_reason reason, int64_t count);

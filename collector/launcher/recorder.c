@@ -37,6 +37,8 @@ struct recorder {
     struct clock_sync *sync;
     clock_sample_vec samples;
     struct command_news command;
+    struct window window;
+    unsigned window_signals_seen;
     VEC(struct client) clients;
     VEC(struct recording *) recordings;
     int sightings;
@@ -99,6 +101,7 @@ static struct recording_setup setup_for(const struct recorder *recorder, int ran
 {
     return (struct recording_setup){.folder = recorder->launch->folder,
                                     .config = &recorder->launch->config,
+                                    .window = &recorder->window,
                                     .launcher_id = recorder->id,
                                     .key =
                                         job_key_find(environment, world_size, recorder->own_port),
@@ -243,6 +246,17 @@ static bool advance_recordings(struct recorder *recorder)
     return busy;
 }
 
+static void advance_window(struct recorder *recorder)
+{
+    for (; recorder->window_signals_seen != recorder->command.window_signals;
+         recorder->window_signals_seen++) {
+        window_toggle(&recorder->window, monotonic_ns());
+        if (recorder->placement->rank == 0)
+            say("the window is now %s", recorder->window.is_open ? "open" : "closed");
+    }
+    window_advance(&recorder->window, monotonic_ns());
+}
+
 /* Runs until the command has ended, or the supervisor is gone. */
 static void record(struct recorder *recorder)
 {
@@ -254,13 +268,14 @@ static void record(struct recorder *recorder)
             watched[2 + i] = (struct pollfd){recorder->clients.items[i].socket, POLLIN, 0};
         int idle = recorder->recordings.count ? CALM_TICK_MS : 1000;
         poll(watched, 2 + recorder->clients.count, busy ? BUSY_TICK_MS : idle);
-        serve_clients(recorder);
         if (watched[0].revents && recv(recorder->supervisor, &recorder->command,
                                        sizeof recorder->command, 0) != sizeof recorder->command) {
             /* Only SIGKILL takes the supervisor without a word, and the command goes with it. */
             recorder->command.ended = true;
             recorder->command.wait_status = W_EXITCODE(0, SIGKILL);
         }
+        advance_window(recorder);
+        serve_clients(recorder);
         busy = advance_recordings(recorder);
     }
 }
@@ -283,7 +298,8 @@ static const char *why_nothing_was_captured(int seen)
                "hooks did not run (python -I, -E or -S, or a replaced PYTHONPATH).";
     if (seen & SAW_MPI)
         return "nothing was captured: MPI was loaded, but no MPI_Init or collective was seen.";
-    return "nothing was captured: no process was seen to use PyTorch or a shared MPI library. "
+    return "nothing was captured: no process was seen to use PyTorch, CUDA, or a shared MPI or "
+           "NCCL library. "
            "One that clears LD_PRELOAD hides its children.";
 }
 
@@ -340,6 +356,8 @@ void recorder_run(const struct launch *launch, const struct placement *placement
     ready.master = master_agree(launch, placement, recorder.sync);
     recorder.own_port = environment_get(environ, "MASTER_PORT") ? 0 : ready.master.port;
     send(supervisor, &ready, sizeof ready, MSG_NOSIGNAL);
+    recorder.window = (struct window){&launch->config, .launched = monotonic_ns()};
+    window_advance(&recorder.window, recorder.window.launched);
     record(&recorder);
     finish(&recorder);
 }

@@ -1,81 +1,25 @@
 #include "collector/launcher/recording.h"
 
-#include <cJSON.h>
 #include <errno.h>
 #include <inttypes.h>
-#include <sched.h>
 #include <stdio.h>
 #include <sys/shm.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/text.h"
-#include "base/version.h"
+#include "base/process.h"
 #include "collector/channel.h"
-#include "collector/ranges.h"
+#include "collector/launcher/identity.h"
 
 /* So that a SIGKILL to everything costs less than a second. */
 #define FLUSH_INTERVAL (400 * MILLISECOND)
 #define HEARTBEAT_INTERVAL SECOND
-#define MOST_CPUS 8192
+#define MOST_GPUS 32
+#define SLOWEST_DEATH (30 * SECOND)
 
 static int64_t file_time_now(const struct recording *recording)
 {
     return monotonic_ns() + recording->from_launcher;
-}
-
-static void add_affinity(cJSON *json, pid_t pid)
-{
-    cpu_set_t cpus[MOST_CPUS / CPU_SETSIZE];
-    int numbers[MOST_CPUS], count = 0;
-    if (sched_getaffinity(pid, sizeof cpus, cpus) != 0)
-        return;
-    for (int cpu = 0; cpu < MOST_CPUS; cpu++)
-        if (CPU_ISSET_S(cpu, sizeof cpus, cpus))
-            numbers[count++] = cpu;
-    char *list = xcalloc(RANGES_SIZE(count), 1);
-    write_ranges(list, numbers, count);
-    cJSON_AddStringToObject(json, "affinity", list);
-    free(list);
-}
-
-static void add_nccl_settings(cJSON *json, char *const *environment)
-{
-    cJSON *settings = cJSON_AddObjectToObject(json, "nccl");
-    for (; *environment; environment++) {
-        const char *equals = strchr(*environment, '=');
-        if (!equals || !text_starts(text_of(*environment), "NCCL_"))
-            continue;
-        char *name = xstrndup(*environment, equals - *environment);
-        cJSON_AddStringToObject(settings, name, equals + 1);
-        free(name);
-    }
-}
-
-static void write_identity(struct recording *recording, const struct recording_setup *setup)
-{
-    char host[HOST_SIZE] = "";
-    gethostname(host, sizeof host - 1);
-    cJSON *json = cJSON_CreateObject();
-    cJSON_AddNumberToObject(json, "rank", setup->rank);
-    cJSON_AddNumberToObject(json, "world_size", setup->world_size);
-    cJSON_AddBoolToObject(json, "rank_is_assumed", setup->assumed);
-    cJSON_AddStringToObject(json, "job", setup->key.name);
-    cJSON_AddBoolToObject(json, "job_is_unique", setup->key.unique);
-    cJSON_AddStringToObject(json, "launcher", setup->launcher_id);
-    cJSON_AddStringToObject(json, "host", host);
-    cJSON_AddNumberToObject(json, "pid", setup->pid);
-    add_affinity(json, setup->pid);
-    add_nccl_settings(json, setup->environment);
-    cJSON_AddStringToObject(json, "detail",
-                            setup->config->plan.inside == DETAIL_FULL ? "full" : "light");
-    cJSON_AddStringToObject(json, "ddptrace", DDPTRACE_VERSION);
-    char *text = cJSON_PrintUnformatted(json);
-    rank_writer_add(&recording->writer,
-                    &(struct record){RECORD_IDENTITY, file_time_now(recording), .text = text,
-                                     .text_length = text ? strlen(text) : 0});
-    cJSON_free(text);
-    cJSON_Delete(json);
 }
 
 /* System V memory, because it is no file: it needs no descriptor in the job, no file-size limit
@@ -113,12 +57,42 @@ static bool create_file(struct recording *recording, const struct recording_setu
     time_t now = time(NULL);
     strftime(date, sizeof date, "%Y%m%d-%H%M%S", gmtime_r(&now, &parts));
     char *stem = xformat("%s/%s-%s-rank%d", setup->folder, date, setup->key.name, setup->rank);
-    bool created = rank_writer_open(&recording->writer, stem, setup->config->max_file_mb << 20);
+    char *identity = identity_describe(setup);
+    bool created = rank_writer_open(
+        &recording->writer, stem,
+        (struct disk_limit){setup->config->max_file_mb << 20, setup->config->drop_oldest},
+        &(struct record){RECORD_IDENTITY, file_time_now(recording), .text = identity,
+                         .text_length = strlen(identity)});
     if (!created)
         say("rank %d is not recorded: cannot create %s: %s", setup->rank, recording->writer.path,
             strerror(errno));
+    free(identity);
     free(stem);
     return created;
+}
+
+/* Call when a step ends, and when the window opens or closes. */
+static void enter_moment(struct recording *recording, int64_t time, int64_t step)
+{
+    rank_history *history = &recording->history;
+    enum detail detail =
+        plan_detail(&recording->window->config->plan, step, recording->window_was_open);
+    if (history->count ? detail != VEC_LAST(*history).detail : detail == DETAIL_OFF)
+        rank_writer_add(&recording->writer,
+                        &(struct record){RECORD_DETAIL, time, DETAIL_FIELDS, .fields = {detail}});
+    recording->was_ever_on |= detail != DETAIL_OFF;
+    history_add(history, (struct moment){time, step, detail});
+}
+
+static void follow_window(struct recording *recording)
+{
+    const rank_history *history = &recording->history;
+    if (history->count && recording->window_was_open == recording->window->is_open)
+        return;
+    recording->window_was_open = recording->window->is_open;
+    if (recording->reader.ring)
+        recording->reader.ring->window_opened = recording->window_was_open;
+    enter_moment(recording, file_time_now(recording), history->count ? VEC_LAST(*history).step : 0);
 }
 
 struct recording *recording_open(const struct recording_setup *setup, bool with_ring)
@@ -128,7 +102,8 @@ struct recording *recording_open(const struct recording_setup *setup, bool with_
     recording->world_size = setup->world_size;
     recording->pid = setup->pid;
     recording->memory_id = -1;
-    recording->has_window = setup->config->plan.first_step > 0;
+    recording->window = setup->window;
+    recording->device_log = (struct device_log){&recording->writer, .history = &recording->history};
     recording->expects_collectives = setup->world_size > 1 && !setup->assumed;
     relate_clocks(recording, setup);
     if (!create_file(recording, setup)) {
@@ -136,24 +111,57 @@ struct recording *recording_open(const struct recording_setup *setup, bool with_
         free(recording);
         return NULL;
     }
-    write_identity(recording, setup);
     if (with_ring && !create_ring(recording, setup->config)) {
         char *sentence = xformat("nothing was captured: no shared memory: %s.", strerror(errno));
         recording_add_note(recording, sentence);
         free(sentence);
     }
+    follow_window(recording);
     return recording;
 }
 
-static void take_record(void *context, struct record *record)
+static void take_step(struct recording *recording, const struct record *step)
 {
-    struct recording *recording = context;
-    record->time = (int64_t)((uint64_t)record->time + recording->to_file_time);
-    recording->collectives += record->kind == RECORD_ENTER;
-    recording->steps += record->kind == RECORD_STEP;
+    int64_t number = step->fields[STEP_NUMBER];
+    if (plan_detail(&recording->window->config->plan, number, recording->window_was_open) !=
+        DETAIL_OFF)
+        rank_writer_add(&recording->writer, step);
+    enter_moment(recording, step->time + step->fields[STEP_DURATION], number + 1);
+}
+
+static void watch_gpu(struct recording *recording, const struct record *gpu)
+{
+    struct gpu_watch *watch = recording->gpus.count < MOST_GPUS ? gpu_watch_start(gpu) : NULL;
+    if (watch)
+        VEC_PUSH(recording->gpus, watch);
+}
+
+static void write_record(struct recording *recording, const struct record *record)
+{
     if (record->kind == RECORD_NOTE && recording->rank == 0)
         say("rank 0: %.*s", (int)record->text_length, record->text);
     rank_writer_add(&recording->writer, record);
+}
+
+static void take_from_job(void *context, struct record *record)
+{
+    struct recording *recording = context;
+    record->time = (int64_t)((uint64_t)record->time + recording->to_file_time);
+    recording->collectives += record->kind == RECORD_ENTER || record->kind == RECORD_NCCL_OP;
+    if (record->kind == RECORD_GPU)
+        watch_gpu(recording, record);
+    if (record->kind == RECORD_STEP)
+        take_step(recording, record);
+    else if (!device_log_take(&recording->device_log, record))
+        write_record(recording, record);
+}
+
+static void take_from_watch(void *context, struct record *record)
+{
+    struct recording *recording = context;
+    record->time += recording->from_launcher;
+    if (record->kind == RECORD_NOTE || VEC_LAST(recording->history).detail != DETAIL_OFF)
+        write_record(recording, record);
 }
 
 static uint64_t drain(struct recording *recording, bool gone)
@@ -161,23 +169,62 @@ static uint64_t drain(struct recording *recording, bool gone)
     struct ring *ring = recording->reader.ring;
     if (!ring)
         return 0;
-    uint64_t words = ring_drain(&recording->reader, gone, take_record, recording);
+    uint64_t words = ring_drain(&recording->reader, gone, take_from_job, recording);
     for (int reason = 0; reason < LOSS_REASON_COUNT; reason++)
         rank_writer_lose(&recording->writer, reason,
                          (int64_t)(atomic_exchange(&ring->lost[reason], 0) & INT32_MAX));
     return words;
 }
 
+/* With what the rank is doing, which is all that there is to know of one that is stuck. */
+static void write_heartbeat(struct recording *recording, int64_t now)
+{
+    struct record beat = {
+        RECORD_HEARTBEAT, now, HEARTBEAT_FIELDS,
+        .fields = {[HEARTBEAT_WALL_OFFSET] = wall_clock_epoch() - recording->launcher_epoch,
+                   [HEARTBEAT_STATE] = process_state(recording->pid)}};
+    int64_t latest = 0;
+    for (int kind = 0; recording->reader.ring && kind < SPAN_KIND_COUNT; kind++) {
+        int64_t start = recording->reader.ring->open_spans[kind];
+        if (start > latest) {
+            latest = start;
+            beat.fields[HEARTBEAT_PHASE] = kind + 1;
+            beat.fields[HEARTBEAT_PHASE_AGE] =
+                (now - recording->to_file_time - start) / MILLISECOND;
+        }
+    }
+    rank_writer_add(&recording->writer, &beat);
+    recording->last_heartbeat = now;
+}
+
+static bool is_attached(const struct recording *recording)
+{
+    struct shmid_ds status;
+    return recording->reader.ring && shmctl(recording->memory_id, IPC_STAT, &status) == 0 &&
+           status.shm_nattch > 1;
+}
+
+/* A killed process can take seconds to release its memory and GPU. That is no time in a hang. */
+static void watch_for_death(struct recording *recording, int64_t now)
+{
+    char state = process_state(recording->pid);
+    if (state && state != 'Z')
+        recording->died = 0;
+    else if (!recording->died && (state || !is_attached(recording)))
+        recording->died = now;
+}
+
 bool recording_advance(struct recording *recording)
 {
     bool busy = drain(recording, false) > recording->reader.capacity / 16;
+    follow_window(recording);
+    VEC_EACH (watch, recording->gpus)
+        gpu_watch_collect(*watch, take_from_watch, recording);
     int64_t now = file_time_now(recording);
+    watch_for_death(recording, now);
     if (now - recording->last_heartbeat >= HEARTBEAT_INTERVAL) {
-        int64_t wall_offset = wall_clock_epoch() - recording->launcher_epoch;
-        rank_writer_add(
-            &recording->writer,
-            &(struct record){RECORD_HEARTBEAT, now, HEARTBEAT_FIELDS, .fields = {wall_offset}});
-        recording->last_heartbeat = now;
+        write_heartbeat(recording, now);
+        device_log_summarise(&recording->device_log);
     }
     if (now - recording->last_flush >= FLUSH_INTERVAL) {
         rank_writer_flush(&recording->writer, now);
@@ -205,13 +252,6 @@ void recording_add_note(struct recording *recording, const char *sentence)
                                      .text_length = strlen(sentence)});
 }
 
-static bool is_attached(const struct recording *recording)
-{
-    struct shmid_ds status;
-    return recording->reader.ring && shmctl(recording->memory_id, IPC_STAT, &status) == 0 &&
-           status.shm_nattch > 1;
-}
-
 bool recording_is_deserted(const struct recording *recording)
 {
     return recording->joined && (!is_attached(recording) || recording->reader.ring->abandoned);
@@ -221,8 +261,10 @@ static struct record end_record(const struct recording *recording, const int *wa
 {
     const struct ring *ring = recording->reader.ring;
     int exit_status = ring ? ring->exit_status : -1;
-    struct record end = {RECORD_END, file_time_now(recording), END_FIELDS,
-                         .fields = {END_VANISHED}};
+    int64_t now = file_time_now(recording);
+    /* A process whose first thread has ended looks dead too, and may live on. */
+    struct record end = {RECORD_END, now - recording->died < SLOWEST_DEATH ? recording->died : now,
+                         END_FIELDS, .fields = {END_VANISHED}};
     if (wait_status && WIFSIGNALED(*wait_status)) {
         end.fields[END_HOW] = END_SIGNALLED;
         end.fields[END_CODE] = WTERMSIG(*wait_status);
@@ -241,18 +283,24 @@ static void explain_gaps(struct recording *recording, bool failed)
         recording_add_note(recording, "the job overwrote the trace buffer, and recording stopped.");
     else if (!recording->reader.ring || recording->collectives)
         return;
-    else if (recording->has_window && recording->steps == 0)
-        recording_add_note(recording, "nothing was captured: the job never reached the window's "
-                                      "first step. Steps are those of a PyTorch optimizer.");
+    else if (!recording->was_ever_on)
+        recording_add_note(recording,
+                           recording->window->config->plan.first_step == INT64_MAX
+                               ? "nothing was captured: the window never opened."
+                               : "nothing was captured: the job never reached the window's "
+                                 "first step. Steps are those of a PyTorch optimizer.");
     else if (recording->expects_collectives && !failed)
-        recording_add_note(recording, "no collective was captured: the rank made none through "
-                                      "gloo or MPI, or through a copy that is linked statically.");
+        recording_add_note(recording,
+                           "no collective was captured: the rank made none through "
+                           "NCCL, gloo or MPI, or through a copy that is linked statically.");
 }
 
 void recording_close(struct recording *recording, const int *wait_status)
 {
     struct rank_writer *writer = &recording->writer;
     drain(recording, !is_attached(recording));
+    device_log_close(&recording->device_log);
+    write_heartbeat(recording, file_time_now(recording));
     struct record end = end_record(recording, wait_status);
     explain_gaps(recording, end.fields[END_CODE] != 0);
     rank_writer_close(writer, &end);
@@ -264,6 +312,10 @@ void recording_close(struct recording *recording, const int *wait_status)
         say("%s: %s", writer->path, strerror(writer->write_errno));
     if (recording->reader.ring)
         shmdt(recording->reader.ring);
+    VEC_EACH (watch, recording->gpus)
+        gpu_watch_stop(*watch);
+    VEC_FREE(recording->gpus);
+    VEC_FREE(recording->history);
     free(writer->path);
     free(recording);
 }

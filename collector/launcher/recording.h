@@ -2,11 +2,13 @@
 #pragma once
 
 #include "collector/launcher/clock_sync.h"
-#include "collector/launcher/rank_writer.h"
+#include "collector/launcher/device_log.h"
+#include "collector/launcher/gpu_watch.h"
 
 struct recording_setup {
     const char *folder;
     const struct record_config *config;
+    const struct window *window;
     const char *launcher_id;
     struct job_key key;
     int rank, world_size;
@@ -29,8 +31,15 @@ struct recording {
     int64_t from_launcher; /* add to the launcher's monotonic time */
     int64_t launcher_epoch, clock_error;
     int64_t last_flush, last_heartbeat;
-    size_t collectives, steps;
-    bool has_window, expects_collectives;
+    int64_t died; /* or 0 */
+    size_t collectives;
+    bool expects_collectives, was_ever_on;
+
+    const struct window *window;
+    bool window_was_open;
+    rank_history history;
+    struct device_log device_log;
+    VEC(struct gpu_watch *) gpus;
 };
 
 /* Creates the file, and with `with_ring` the ring. Says why, if it returns NULL. */

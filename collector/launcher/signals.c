@@ -13,8 +13,11 @@
 #define WITNESS_WAIT_MS 50
 #define WITNESS_MEMORY SECOND
 
-void signal_relay_init(struct signal_relay *relay)
+void signal_relay_init(struct signal_relay *relay, int own_signal)
 {
+    *relay = (struct signal_relay){.own_signal = own_signal};
+    if (own_signal)
+        signal(own_signal, SIG_IGN);
     /* The terminal must stop us with the command, and our own faults must end us. */
     static const int kept[] = {SIGTTIN, SIGTTOU, SIGSEGV, SIGBUS, SIGFPE, SIGILL};
     sigfillset(&relay->relayed);
@@ -50,12 +53,11 @@ void signal_relay_undo(const struct signal_relay *relay)
     sigprocmask(SIG_SETMASK, &relay->original_mask, NULL);
 }
 
-static bool reached_command(struct signal_relay *relay, int signal_number, pid_t command,
-                            int64_t command_start)
+static bool reached_command(struct signal_relay *relay, int signal_number, pid_t command)
 {
     if (!relay->witnessed || getpgid(command) != getpgrp())
         return false;
-    int64_t since = max64(command_start, monotonic_ns() - WITNESS_MEMORY);
+    int64_t since = max64(relay->command_start, monotonic_ns() - WITNESS_MEMORY);
     for (int waited = 0; waited < WITNESS_WAIT_MS; waited++) {
         if (atomic_exchange(&relay->witnessed[signal_number], 0) >= since)
             return true;
@@ -64,15 +66,17 @@ static bool reached_command(struct signal_relay *relay, int signal_number, pid_t
     return false;
 }
 
-int signal_relay_run(struct signal_relay *relay, pid_t command)
+bool signal_relay_run(struct signal_relay *relay, pid_t command, int *wait_status)
 {
-    int64_t command_start = monotonic_ns();
+    relay->command_start = relay->command_start ? relay->command_start : monotonic_ns();
     bool command_stopped = false, stop_requested = false;
     for (;;) {
         int status = 0;
         if (waitpid(command, &status, WNOHANG | WUNTRACED | WCONTINUED) != 0) {
-            if (!WIFSTOPPED(status) && !WIFCONTINUED(status))
-                return status;
+            if (!WIFSTOPPED(status) && !WIFCONTINUED(status)) {
+                *wait_status = status;
+                return true;
+            }
             command_stopped = WIFSTOPPED(status);
             continue;
         }
@@ -85,10 +89,12 @@ int signal_relay_run(struct signal_relay *relay, pid_t command)
         int signal_number = sigwaitinfo(&relay->relayed, &info);
         if (signal_number <= 0 || signal_number == SIGCHLD)
             continue;
+        if (signal_number == relay->own_signal)
+            return false;
         stop_requested = signal_number == SIGTSTP || (stop_requested && signal_number != SIGCONT);
         /* What we raised on ourselves, or the command sent to its parent, is not for it. */
         bool ours = info.si_code == SI_USER && (info.si_pid == getpid() || info.si_pid == command);
-        if (!reached_command(relay, signal_number, command, command_start) && !ours)
+        if (!reached_command(relay, signal_number, command) && !ours)
             kill(command, signal_number);
     }
 }

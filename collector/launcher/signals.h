@@ -8,17 +8,21 @@
 
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 
 struct signal_relay {
     sigset_t relayed, original_mask;
     struct sigaction original_child_action;
+    int own_signal; /* which is not relayed; or 0 */
+    int64_t command_start;
     _Atomic int64_t *witnessed; /* by signal: when the recorder last got it; in shared memory */
 };
 
-/* Call before forking. Blocks the signals. */
-void signal_relay_init(struct signal_relay *relay);
+/* Call before forking. Blocks the signals. The command starts out ignoring `own_signal`, as
+ * mpirun sends to the whole group. */
+void signal_relay_init(struct signal_relay *relay, int own_signal);
 
 /* In the recorder. */
 void signal_relay_witness(struct signal_relay *relay);
@@ -26,8 +30,8 @@ void signal_relay_witness(struct signal_relay *relay);
 /* In the command: restores what the launcher was started with. */
 void signal_relay_undo(const struct signal_relay *relay);
 
-/* In the supervisor: relays until the command ends, and returns its wait status. */
-int signal_relay_run(struct signal_relay *relay, pid_t command);
+/* In the supervisor: relays until the command ends, or returns false at our own signal. */
+bool signal_relay_run(struct signal_relay *relay, pid_t command, int *wait_status);
 
 /* Ends this process by that signal, without a core dump to overwrite the command's. */
 void die_of_signal(int signal_number);

@@ -93,7 +93,7 @@ static void prepare_environment(const struct launch *launch, const struct placem
     if (launch->config.set_environment)
         environment_add_ranks(launch, placement, &ready.master);
     if (ready.channel[0])
-        environment_add_collector(ready.channel);
+        environment_add_collector(&launch->config, ready.channel);
 }
 
 /* Returns the command's pid, or -1 with errno set. */
@@ -142,7 +142,7 @@ int launch_run(const struct launch *launch)
     struct placement placement = placement_find(environ);
     struct signal_relay relay;
     pid_t recorder = -1;
-    signal_relay_init(&relay);
+    signal_relay_init(&relay, launch->config.window_signal);
     int link = start_recorder(launch, &placement, &relay, &recorder);
 
     /* Until there is a command to relay them to, signals act on us. */
@@ -159,7 +159,10 @@ int launch_run(const struct launch *launch)
         /* `pkill -f train.py` would reach the command twice: by itself, and through us. */
         hide_from_pkill(launch->command);
         send(link, &news, sizeof news, MSG_NOSIGNAL);
-        news.wait_status = signal_relay_run(&relay, news.pid);
+        while (!signal_relay_run(&relay, news.pid, &news.wait_status)) {
+            news.window_signals++;
+            send(link, &news, sizeof news, MSG_NOSIGNAL | MSG_DONTWAIT);
+        }
     }
     news.ended = true;
     send(link, &news, sizeof news, MSG_NOSIGNAL);

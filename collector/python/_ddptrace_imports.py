@@ -14,6 +14,7 @@ WATCHED = (
     "torch",
     "torch._dynamo.eval_frame",
     "torch.distributed.fsdp",
+    "torch.profiler._cuspy.observers.profiler",
     "lightning.fabric",
     "lightning_fabric",
 )

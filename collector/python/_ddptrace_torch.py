@@ -23,6 +23,7 @@ INPUT, FORWARD, BACKWARD, OPTIMIZER = range(4)
 # PyDLL keeps the interpreter lock, so a hook never makes the job's threads switch.
 native = ctypes.PyDLL(None)
 native.ddptrace_now.restype = ctypes.c_int64
+native.ddptrace_span_start.restype = ctypes.c_int64
 native.ddptrace_span.argtypes = [ctypes.c_int] + [ctypes.c_int64] * 3
 native.ddptrace_step.argtypes = [ctypes.c_int64] * 2
 now: Callable[[], int] = native.ddptrace_now
@@ -59,7 +60,7 @@ class Timeline:
     def begin(self, kind: int) -> int:
         if kind == BACKWARD or kind == OPTIMIZER:
             self.join()  # Only a process that trains is a rank; a loader's worker is not.
-        start = now()
+        start: int = native.ddptrace_span_start(kind)
         if self.step_start is None:
             self.step_start = start
         if kind == BACKWARD and not self.saw_forward and self.last_end:
@@ -137,7 +138,7 @@ def let_threads_finish() -> None:
 def after_new_group(result: Any, args: tuple[Any, ...]) -> None:
     size, rank, members, backend = args[:4]
     if not members and rank >= 0:  # the default group
-        if "gloo" not in str(backend) and str(backend) not in ("undefined", "mpi"):
+        if not any(known in str(backend) for known in ("gloo", "nccl", "mpi", "undefined")):
             timeline.note(f"collectives of the {backend} backend are not recorded by this version.")
         timeline.join(rank, size)
         # PyTorch aborts if a gloo thread still wants the interpreter lock when Python shuts down,
@@ -212,6 +213,23 @@ def hook_gc(torch: Any) -> None:
     gc.callbacks.append(native.ddptrace_on_gc)
 
 
+def hook_profiler(torch: Any) -> None:
+    """CUPTI serves one tool at a time, and the job's own profiler comes first."""
+    module = torch.autograd.profiler
+    prepare = module._prepare_profiler
+
+    def prepare_alone(config: object, activities: Any, *args: Any, **kwargs: Any) -> Any:
+        if torch.autograd.ProfilerActivity.CUDA in activities:
+            native.ddptrace_leave_cupti()
+        return prepare(config, activities, *args, **kwargs)
+
+    module._prepare_profiler = prepare_alone
+
+
+def leave_cupti(_: object) -> None:
+    native.ddptrace_leave_cupti()
+
+
 def withdraw_made_up_ranks(_: object = None) -> None:
     """With no launcher the job was told that it is rank 0 of 1. One that starts ranks is not."""
     if os.environ.pop("DDPTRACE_ALONE", None):
@@ -258,6 +276,8 @@ HOOKS: tuple[tuple[str, str, Function], ...] = (
     ("steps", "torch", hook_optimizers),
     ("garbage collection", "torch", hook_gc),
     ("new processes", "torch", hook_process_start),
+    ("torch.profiler", "torch", hook_profiler),
+    ("torch.profiler's own CUPTI client", "torch.profiler._cuspy.observers.profiler", leave_cupti),
     ("Lightning", "lightning.fabric", withdraw_made_up_ranks),
     ("Lightning Fabric", "lightning_fabric", withdraw_made_up_ranks),
     ("FSDP", "torch.distributed.fsdp", hook_sharded_forward),

@@ -114,7 +114,8 @@ TEST(a_later_format_is_refused_by_name)
 static char *write_limited_file(const char *stem, int64_t limit, int count)
 {
     struct rank_writer writer;
-    assert_true(rank_writer_open(&writer, stem, limit));
+    assert_true(rank_writer_open(&writer, stem, (struct disk_limit){.bytes = limit},
+                                 &(struct record){RECORD_IDENTITY, .text = ""}));
     rank_writer_add(&writer, &(struct record){.kind = RECORD_NOTE});
     for (int i = 0; i < count; i++) {
         struct record record = numbered(i);

@@ -1,0 +1,21 @@
+/* Sums up a GPU's readings. */
+#pragma once
+
+#include "merger/alignment.h"
+
+#define THROTTLE_REASON_COUNT 7
+
+struct gpu_health {
+    int64_t samples;
+    int64_t sm_mhz, celsius; /* medians, or UNKNOWN */
+    bool knows_throttling;
+    double throttled[THROTTLE_REASON_COUNT]; /* the share of the readings that have each reason */
+};
+
+/* Over the readings in those steps; or with none chosen, from the first collective to the last. */
+struct gpu_health gpu_health_of(const struct digest *digest, const struct step_range *steps);
+
+/* Of those that have samples. */
+struct gpu_health gpu_health_median(const struct gpu_health *all, size_t count);
+
+const char *throttle_reason_name(int reason);

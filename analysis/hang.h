@@ -1,0 +1,72 @@
+/* Finds the collective that a recorded job is stuck in. docs/hangs.md has the rules. */
+#pragma once
+
+#include "merger/alignment.h"
+
+/* Where a member stands with that collective. */
+#define STANDINGS(X)                                                                               \
+    X(STANDING_ABSENT, "absent")                                                                   \
+    X(STANDING_QUEUED, "queued")     /* its host enqueued it, but its GPU never started it */      \
+    X(STANDING_ENQUEUED, "enqueued") /* and nothing more is known */                               \
+    X(STANDING_INSIDE, "inside")                                                                   \
+    X(STANDING_FINISHED, "finished")                                                               \
+    X(STANDING_NO_FILE, "no file")                                                                 \
+    X(STANDING_FILE_STOPS, "file stops")                                                           \
+    X(STANDING_RECORDS_LOST, "records lost")
+
+enum standing {
+    STANDINGS(AS_ENUMERATOR)
+};
+
+struct hang_member {
+    int rank;
+    const struct digest *digest; /* NULL with no file */
+    enum standing standing;
+    const struct open_call *call; /* unless it has finished or never entered */
+    enum collective_op op;        /* what it entered with, as far as is known */
+    int64_t bytes;
+    bool mismatched; /* that is not what most members entered with */
+};
+
+struct hang {
+    const struct group *group;
+    int64_t sequence, bytes; /* the operation and size are those of most members */
+    enum collective_op op;
+    int64_t entered, waited;
+    bool still_runs;
+    bool is_knock_on;                /* all that are absent from it wait in another collective */
+    VEC(struct hang_member) members; /* by rank */
+    int unidentified;                /* members that are not known to be any rank */
+};
+
+/* Borrows from the job, whose times must be on one clock, and adds to its warnings. If it returns
+ * true, free `members`. */
+bool hang_find(struct hang *hang, struct job *job, const struct step_range *steps,
+               int64_t hang_after);
+
+const char *standing_name(enum standing standing);
+
+static inline bool member_is_absent(const struct hang_member *member)
+{
+    return member->standing <= STANDING_QUEUED;
+}
+
+static inline bool member_is_unknown(const struct hang_member *member)
+{
+    return member->standing >= STANDING_NO_FILE;
+}
+
+static inline bool member_has_entered(const struct hang_member *member)
+{
+    return !member_is_absent(member) && !member_is_unknown(member);
+}
+
+static inline bool member_is_waiting(const struct hang_member *member)
+{
+    return member->standing == STANDING_ENQUEUED || member->standing == STANDING_INSIDE;
+}
+
+static inline bool member_is_mismatched(const struct hang_member *member)
+{
+    return member->mismatched;
+}

@@ -1,0 +1,322 @@
+#include "collector/gpu/cupti.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdlib.h>
+
+#include "collector/gpu/cupti_library.h"
+#include "collector/gpu/cupti_records.h"
+#include "collector/gpu/devices.h"
+#include "collector/gpu/nccl_emit.h"
+#include "collector/inject/lasting.h"
+#include "collector/inject/session.h"
+
+/* About a thousand kernels. CUPTI holds a buffer back until all its kernels have finished. */
+#define BUFFER_SIZE (256 << 10)
+#define FLUSH_INTERVAL (250 * MILLISECOND)
+#define DEFAULT_STALL_FLUSH_S 5
+#define HURRY_PATIENCE_MS 200
+/* CUPTI may never answer when the GPU is wedged, and the job must still be able to go on. */
+#define STOP_PATIENCE_MS 5000
+
+enum state {
+    CUDA_NOT_STARTED,
+    NO_LIBRARY_YET,
+    RUNNING,
+    STOPPED
+};
+
+enum request {
+    KEEP_FLUSHING,
+    FINISH,
+    FINISH_AND_RELEASE
+};
+
+struct buffer {
+    int64_t requested, epoch;
+    _Alignas(16) uint8_t bytes[BUFFER_SIZE];
+};
+
+static const enum activity_kind device_kinds[] = {ACTIVITY_CONCURRENT_KERNEL, ACTIVITY_MEMCPY,
+                                                  ACTIVITY_MEMSET, ACTIVITY_PEER_MEMCPY};
+
+static pthread_mutex_t state_lock = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic enum state state;
+static struct cupti_api api;
+static void *subscriber;
+static sem_t wake;
+static _Atomic enum request request;
+static _Atomic bool forcing, finished;
+static _Atomic int64_t buffers_given, buffers_returned, device_records, flushes;
+
+/* On the job's own thread, once in a thousand kernels. */
+static void give_buffer(uint8_t **bytes, size_t *size, size_t *most_records)
+{
+    int saved_errno = errno;
+    struct buffer *buffer = malloc(sizeof *buffer);
+    *bytes = buffer ? buffer->bytes : NULL;
+    *size = buffer ? BUFFER_SIZE : 0;
+    *most_records = 0;
+    if (buffer) {
+        buffer->requested = monotonic_ns();
+        buffer->epoch = wall_clock_epoch();
+        buffers_given++;
+    }
+    errno = saved_errno;
+}
+
+static void take_buffer(void *context, uint32_t stream, uint8_t *bytes, size_t size, size_t used)
+{
+    (void)context, (void)stream, (void)size;
+    if (!bytes)
+        return;
+    int saved_errno = errno;
+    struct buffer *buffer = (struct buffer *)(bytes - offsetof(struct buffer, bytes));
+    if (used)
+        device_records += cupti_records_decode(
+            &api, &(struct cupti_batch){bytes, used, buffer->requested, buffer->epoch, forcing});
+    free(buffer);
+    buffers_returned++;
+    errno = saved_errno;
+}
+
+static void flush(bool by_force)
+{
+    forcing = by_force;
+    api.flush_all(by_force ? FLUSH_FORCED : 0);
+    forcing = false;
+    size_t dropped = 0;
+    struct ring *ring = session_ring;
+    if (ring && api.count_dropped && api.count_dropped(NULL, 0, &dropped) == RESULT_OK)
+        ring->lost[LOSS_CUPTI_DROPPED] += dropped;
+    flushes++;
+}
+
+struct stall_watch {
+    int64_t limit, progress, since, forced_at;
+};
+
+/* Force costs the times of whatever has not finished, and on a busy GPU something always has not.
+ * So it is used only once nothing has moved for long, and only once for each collective. */
+static bool has_stalled(struct stall_watch *watch)
+{
+    int64_t now = monotonic_ns(), operations = nccl_operation_count();
+    int64_t progress = operations + device_records;
+    if (progress != watch->progress || buffers_given == buffers_returned) {
+        watch->progress = progress;
+        watch->since = now;
+    }
+    if (now - watch->since < watch->limit || operations == watch->forced_at)
+        return false;
+    watch->forced_at = operations;
+    return true;
+}
+
+static void set_calls(enum activity_kind kind, int (*set_one)(uint32_t, uint8_t), bool enable)
+{
+    /* The whole kind is mostly trivial calls, and is for versions that offer no choice. */
+    bool singly = false;
+    for (uint32_t id = 0; set_one && id < CALLBACK_ID_LIMIT; id++)
+        singly |= cupti_function_of(kind, id) >= 0 && set_one(id, enable) == RESULT_OK;
+    if (!enable && api.disable)
+        api.disable(kind);
+    else if (enable && !singly && api.enable(kind) != RESULT_OK)
+        lasting_note("CUPTI refuses to record CUDA calls, so collectives cannot be tied to their "
+                     "kernels.");
+}
+
+static void disable_all(void)
+{
+    for (size_t i = 0; api.disable && i < sizeof device_kinds / sizeof *device_kinds; i++)
+        api.disable(device_kinds[i]);
+    set_calls(ACTIVITY_DRIVER, api.enable_driver_call, false);
+    set_calls(ACTIVITY_RUNTIME, api.enable_runtime_call, false);
+}
+
+static void unsubscribe(void)
+{
+    if (subscriber && api.unsubscribe)
+        api.unsubscribe(subscriber);
+}
+
+static void *keep_flushing(void *unused)
+{
+    const char *setting = getenv(STALL_FLUSH_VARIABLE);
+    struct stall_watch watch = {
+        .limit = (setting ? strtol(setting, NULL, 10) : DEFAULT_STALL_FLUSH_S) * SECOND};
+    while (request == KEEP_FLUSHING) {
+        int64_t until = clock_now_ns(CLOCK_REALTIME) + FLUSH_INTERVAL;
+        sem_timedwait(&wake, &(struct timespec){until / SECOND, until % SECOND});
+        flush(false);
+        if (has_stalled(&watch))
+            flush(true);
+        if (request == KEEP_FLUSHING) /* at exit the driver may be gone */
+            devices_announce();
+    }
+    if (request == FINISH_AND_RELEASE)
+        disable_all();
+    flush(true);
+    if (request == FINISH_AND_RELEASE)
+        unsubscribe();
+    finished = true;
+    return unused;
+}
+
+static void stop(enum request how)
+{
+    request = how;
+    sem_post(&wake);
+    for (int waited = 0; !finished && waited < STOP_PATIENCE_MS; waited++)
+        poll(NULL, 0, 1);
+}
+
+static void finish_at_exit(void)
+{
+    int saved_errno = errno;
+    if (atomic_exchange(&state, STOPPED) == RUNNING)
+        stop(FINISH);
+    errno = saved_errno;
+}
+
+/* A forked child has neither our thread nor a working CUDA. */
+static void forget_after_fork(void)
+{
+    state_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    state = STOPPED;
+}
+
+static bool start_thread(void)
+{
+    /* The job's signals are for its own threads. */
+    sigset_t all, original;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &original);
+    pthread_t thread;
+    bool started =
+        sem_init(&wake, 0, 0) == 0 && !pthread_create(&thread, NULL, keep_flushing, NULL);
+    pthread_sigmask(SIG_SETMASK, &original, NULL);
+    if (started) {
+        pthread_setname_np(thread, "ddptrace-flush");
+        pthread_detach(thread);
+    }
+    return started;
+}
+
+static void ignore_callback(void *user, int domain, uint32_t id, const void *data)
+{
+    (void)user, (void)domain, (void)id, (void)data;
+}
+
+static bool enable_all(void)
+{
+    /* Subscribing is how tools find out about each other. */
+    int result = api.subscribe(&subscriber, ignore_callback, NULL);
+    if (result == RESULT_OTHER_SUBSCRIBER) {
+        lasting_note("kernels are not recorded: another tool has CUPTI, such as Nsight, a debugger "
+                     "or torch.profiler.");
+        return false;
+    }
+    if (api.set_thread_id_type)
+        api.set_thread_id_type(THREAD_IDS_OF_SYSTEM);
+    result = api.register_callbacks(give_buffer, take_buffer);
+    if (result == RESULT_OK)
+        result = api.enable(device_kinds[0]);
+    if (result != RESULT_OK) {
+        lasting_note("kernels are not recorded: CUPTI refuses with error %d; `ddptrace doctor` "
+                     "may say why.",
+                     result);
+        unsubscribe();
+        return false;
+    }
+    for (size_t i = 1; i < sizeof device_kinds / sizeof *device_kinds; i++)
+        if (api.enable(device_kinds[i]) != RESULT_OK)
+            lasting_note("CUPTI refuses to record some copies.");
+    set_calls(ACTIVITY_DRIVER, api.enable_driver_call, true);
+    set_calls(ACTIVITY_RUNTIME, api.enable_runtime_call, true);
+    return true;
+}
+
+static enum state start(void)
+{
+    void *library = cupti_library_open();
+    if (!library) {
+        lasting_note("CUDA started with no libcupti in the process, so kernels are not recorded "
+                     "until PyTorch is imported; the config's cupti_library can name one.");
+        return NO_LIBRARY_YET;
+    }
+    if (!cupti_library_bind(library, &api) || !enable_all())
+        return STOPPED;
+    if (!start_thread()) {
+        lasting_note("kernels are not recorded: no thread could be started.");
+        disable_all();
+        unsubscribe();
+        return STOPPED;
+    }
+    atexit(finish_at_exit);
+    pthread_atfork(NULL, NULL, forget_after_fork);
+    return RUNNING;
+}
+
+static void start_if(enum state expected)
+{
+    int saved_errno = errno;
+    pthread_mutex_lock(&state_lock);
+    if (state == expected && session_has_recorder())
+        state = start();
+    pthread_mutex_unlock(&state_lock);
+    errno = saved_errno;
+}
+
+EXPORT int InitializeInjection(void);
+int InitializeInjection(void)
+{
+    start_if(CUDA_NOT_STARTED);
+    return 1;
+}
+
+/* The driver loads one tool, so ours may never be started. */
+__attribute__((constructor)) static void note_other_tool(void)
+{
+    const char *tool = getenv("CUDA_INJECTION64_PATH");
+    if (tool && tool[0] && !strstr(tool, LIBRARY_NAME))
+        lasting_note("kernels are not recorded: CUDA_INJECTION64_PATH belongs to another tool, "
+                     "such as Nsight (%.200s).",
+                     basename(tool));
+}
+
+void cupti_look_again(void)
+{
+    start_if(NO_LIBRARY_YET);
+}
+
+void cupti_hand_over(const char *tool)
+{
+    int saved_errno = errno;
+    pthread_mutex_lock(&state_lock);
+    enum state before = atomic_exchange(&state, STOPPED);
+    if (before == RUNNING)
+        stop(FINISH_AND_RELEASE);
+    if (before != STOPPED)
+        lasting_note("kernels are not recorded from the time that %s started: CUPTI serves one "
+                     "tool at a time.",
+                     tool);
+    pthread_mutex_unlock(&state_lock);
+    errno = saved_errno;
+}
+
+void cupti_hurry(void)
+{
+    if (state != RUNNING || buffers_given == buffers_returned)
+        return;
+    int saved_errno = errno;
+    /* The first may have been under way already. */
+    int64_t enough = flushes + 2;
+    sem_post(&wake);
+    sem_post(&wake);
+    for (int waited = 0; flushes < enough && waited < HURRY_PATIENCE_MS; waited++)
+        poll(NULL, 0, 1);
+    errno = saved_errno;
+}

@@ -1,0 +1,169 @@
+#include "collector/gpu/nccl_handles.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <pthread.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "collector/gpu/nccl_abi.h"
+#include "collector/gpu/nccl_plugin.h"
+#include "collector/inject/handle_table.h"
+#include "collector/inject/hook.h"
+#include "collector/inject/lasting.h"
+
+#define MOST_AWAITED 64
+
+struct followed {
+    struct nccl_communicator communicator;
+    bool may_have_plugin;
+    _Atomic bool described;
+    _Atomic int64_t splits;
+};
+
+static struct handle_table table;
+static struct followed followed[HANDLE_SLOTS];
+
+/* A split writes its handle last: at the end of the group, or from a thread of NCCL's. */
+static struct awaited {
+    void **place;
+    uint64_t hash;
+} awaited[MOST_AWAITED];
+static unsigned awaited_total;
+static pthread_mutex_t awaited_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void *beside(const void *function, const char *symbol)
+{
+    struct loaded_object library = object_at(function);
+    void *found = object_symbol(&library, symbol);
+    return found ? found : dlsym(RTLD_NEXT, symbol);
+}
+
+static struct followed *find(void *handle)
+{
+    int slot = handle_table_find(&table, (uintptr_t)handle);
+    return slot == NO_SLOT ? NULL : &followed[slot];
+}
+
+static struct followed *follow(const void *function, void *handle, uint64_t hash)
+{
+    int (*get_version)(int *) = beside(function, "ncclGetVersion");
+    int version = 0;
+    bool is_old = get_version && get_version(&version) == 0 && version < FIRST_NCCL_WITH_PLUGIN;
+    handle_table_remove(&table, (uintptr_t)handle);
+    int slot = handle_table_add(&table, (uintptr_t)handle);
+    if (slot == NO_SLOT)
+        return NULL;
+    followed[slot] =
+        (struct followed){{hash, .source = NCCL_FROM_CALLS}, .may_have_plugin = !is_old};
+    return &followed[slot];
+}
+
+static bool is_left_to_plugin(const struct followed *comm)
+{
+    return comm->may_have_plugin && nccl_plugin_is_active();
+}
+
+/* Only for a communicator that is ready: NCCL takes a question to any other as an error. */
+static void describe(const void *function, void *handle, struct followed *comm)
+{
+    struct nccl_communicator *communicator = &comm->communicator;
+    int (*get_size)(void *, int *) = beside(function, "ncclCommCount");
+    int (*get_index)(void *, int *) = beside(function, "ncclCommUserRank");
+    if (!get_size || !get_index || get_size(handle, &communicator->size) != 0 ||
+        get_index(handle, &communicator->own_index) != 0)
+        return;
+    nccl_join(communicator->own_index, communicator->size);
+    nccl_emit_communicator(communicator);
+    comm->described = true;
+    if (comm->may_have_plugin)
+        lasting_note("NCCL did not load ddptrace's plugin, so collectives come from its calls, "
+                     "with no algorithm, protocol or channel timing.");
+}
+
+void nccl_handle_created(const void *function, void **place, uint64_t hash, bool ready)
+{
+    int saved_errno = errno;
+    void *handle = __atomic_load_n(place, __ATOMIC_ACQUIRE);
+    pthread_mutex_lock(&awaited_lock);
+    for (int i = 0; i < MOST_AWAITED; i++)
+        awaited[i].place = awaited[i].place == place ? NULL : awaited[i].place;
+    if (!handle && !ready)
+        awaited[awaited_total++ % MOST_AWAITED] = (struct awaited){place, hash};
+    pthread_mutex_unlock(&awaited_lock);
+    struct followed *comm = handle ? follow(function, handle, hash) : NULL;
+    if (comm && ready && !is_left_to_plugin(comm))
+        describe(function, handle, comm);
+    errno = saved_errno;
+}
+
+/* Through the kernel, since the caller's variable may be gone. */
+static void *read_place(void **place)
+{
+    void *handle = NULL;
+    struct iovec local = {&handle, sizeof handle}, remote = {place, sizeof handle};
+    return process_vm_readv(getpid(), &local, 1, &remote, 1, 0) == sizeof handle ? handle : NULL;
+}
+
+/* With `wanted`, only that handle: what another variable holds by now may be anything. */
+static void collect(const void *function, const void *wanted)
+{
+    pthread_mutex_lock(&awaited_lock);
+    for (struct awaited *next = awaited; next < awaited + MOST_AWAITED; next++) {
+        void *handle = next->place ? read_place(next->place) : NULL;
+        if (handle && (!wanted || handle == wanted) && !find(handle)) {
+            follow(function, handle, next->hash);
+            next->place = NULL;
+        }
+    }
+    pthread_mutex_unlock(&awaited_lock);
+}
+
+void nccl_handles_collect(const void *function)
+{
+    int saved_errno = errno;
+    collect(function, NULL);
+    errno = saved_errno;
+}
+
+static struct followed *find_or_adopt(const void *function, void *handle)
+{
+    if (!find(handle))
+        collect(function, handle);
+    struct followed *comm = find(handle);
+    return comm ? comm : follow(function, handle, 0);
+}
+
+uint64_t nccl_handle_split(const void *function, void *parent, int color)
+{
+    int saved_errno = errno;
+    struct followed *comm = parent ? find_or_adopt(function, parent) : NULL;
+    errno = saved_errno;
+    if (!comm || !comm->communicator.hash)
+        return 0;
+    const int64_t origin[] = {comm->splits++, color};
+    return hash_bytes(comm->communicator.hash, origin, sizeof origin);
+}
+
+struct nccl_communicator *nccl_handle_use(const void *function, void *handle)
+{
+    struct followed *comm = find(handle);
+    if (comm && is_left_to_plugin(comm))
+        return NULL;
+    if (handle && (!comm || !comm->described)) {
+        int saved_errno = errno;
+        comm = find_or_adopt(function, handle);
+        if (!comm)
+            emit_loss();
+        else if (!is_left_to_plugin(comm))
+            describe(function, handle, comm);
+        errno = saved_errno;
+    }
+    /* Alone, NCCL only copies. */
+    return comm && comm->described && comm->communicator.size > 1 ? &comm->communicator : NULL;
+}
+
+void nccl_handle_destroyed(void *handle)
+{
+    handle_table_remove(&table, (uintptr_t)handle);
+}

@@ -1,0 +1,60 @@
+#include "collector/inject/lasting.h"
+
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "collector/inject/session.h"
+
+#define MOST_DEFINITIONS 48
+#define LONGEST_TEXT 768
+
+static struct definition {
+    int kind;
+    int64_t field;
+    const struct ring *written_to;
+    char text[LONGEST_TEXT];
+} definitions[MOST_DEFINITIONS];
+static int count;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+void lasting_repeat(void)
+{
+    pthread_mutex_lock(&lock);
+    struct ring *ring = session_ring;
+    for (struct definition *next = definitions; ring && next < definitions + count; next++)
+        if (next->written_to != ring && ring_write(ring, next->kind, monotonic_ns(), &next->field,
+                                                   1, next->text, strlen(next->text)))
+            next->written_to = ring;
+    pthread_mutex_unlock(&lock);
+}
+
+void lasting_define(int kind, int64_t field, const char *text)
+{
+    struct definition fresh = {.kind = kind, .field = field};
+    snprintf(fresh.text, sizeof fresh.text, "%s", text);
+    pthread_mutex_lock(&lock);
+    int known = 0;
+    while (known < count && strcmp(definitions[known].text, fresh.text) != 0)
+        known++;
+    if (known == count && count < MOST_DEFINITIONS)
+        definitions[count++] = fresh;
+    pthread_mutex_unlock(&lock);
+    lasting_repeat();
+}
+
+void lasting_note(const char *format, ...)
+{
+    char sentence[LONGEST_TEXT];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(sentence, sizeof sentence, format, arguments);
+    va_end(arguments);
+    lasting_define(RECORD_NOTE, 0, sentence);
+}
+
+void lasting_forget(void)
+{
+    lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    count = 0;
+}

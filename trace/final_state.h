@@ -1,0 +1,42 @@
+/* Where a recorded rank stood when its file ends: what hangs are judged by. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/memory.h"
+#include "trace/rank_format.h"
+
+/* How far a call is known to have come. */
+enum call_progress {
+    PROGRESS_ENQUEUED,   /* for the GPU; it may have finished unseen */
+    PROGRESS_UNFINISHED, /* but no start was seen */
+    PROGRESS_STARTED,
+    PROGRESS_FINISHED,
+};
+
+struct open_call {
+    size_t group;
+    int64_t sequence, bytes; /* as in struct call */
+    int64_t order;           /* rises from call to call, alike on all members; or UNKNOWN */
+    int64_t entered;
+    enum collective_op op;
+    enum call_progress progress;
+    bool by_channels; /* NCCL's channels tell its progress, not CUPTI */
+    bool blocks;      /* a thread of the rank is inside it */
+};
+
+/* Times are UNKNOWN where there was no such thing. */
+struct final_state {
+    int64_t time; /* of the end, or else of the last record */
+    bool has_end, exited_well, runs;
+    int64_t last_loss;        /* of records */
+    int64_t last_pause;       /* when recording was last off */
+    int64_t earlier_progress; /* the last end of anything that --last left out */
+
+    int phase; /* the enum span_kind that it is inside, or -1 */
+    int64_t phase_start;
+    char process_state; /* as in ps, or 0 */
+    char *range;        /* the innermost NVTX range that is open, or NULL */
+    char *stuck_kernel; /* the first that CUPTI gave up unfinished, unless it is NCCL's; or NULL */
+    VEC(struct open_call) open_calls;
+};

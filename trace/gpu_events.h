@@ -1,0 +1,32 @@
+/* Turns a rank file's kernels, copies, CUDA calls and GPU samples into trace events. */
+#pragma once
+
+#include "base/names.h"
+#include "trace/rank_events.h"
+#include "trace/rank_format_gpu.h"
+
+struct kernel_name {
+    char *given;
+    char *shown; /* demangled, as the contents of a JSON string; made when first needed */
+};
+
+struct known_gpu {
+    struct gpu gpu;
+    int64_t kernels;
+};
+
+struct gpu_events { /* set `events`; the rest starts as zeroes */
+    struct rank_events *events;
+    struct names name_ids;
+    VEC(struct kernel_name) names; /* by index in `name_ids` */
+    VEC(struct known_gpu) gpus;
+    bool has_cuda_calls;
+    size_t unfinished;
+    struct record first_unfinished; /* of the last forced flush */
+};
+
+/* False if the record is of no kind that it deals with, or makes no sense. */
+bool gpu_events_take(struct gpu_events *gpu, const struct record *record);
+
+/* Call after the last record. Frees what it holds. */
+void gpu_events_finish(struct gpu_events *gpu, string_vec *warnings);
