@@ -2,15 +2,17 @@
 # make demo       records, merges and reports a small MPI job; installs what is missing
 # make demo-torch the same with PyTorch DDP
 # make test       every test; installs what is missing
+# make test-gpu   the collector on a real GPU; installs nothing
 # make lint       formatter, linters and type checker; installs what is missing
 # make bench      the figures in docs/measurements.md
 #
-# CC, CFLAGS, CPPFLAGS, LDFLAGS, MPICC and V=1 work as usual. BUILD moves the output.
+# CC, CFLAGS, CPPFLAGS, LDFLAGS, MPICC, CUDA_HOME and V=1 work as usual. BUILD moves the output.
 
 BUILD ?= build
 CFLAGS ?= -O2 -g
 MPICC ?= mpicc
 PYTHON ?= python3
+DOWNLOADS ?= $(BUILD)
 
 OWN_CPPFLAGS := -D_GNU_SOURCE -I. $(patsubst -I%,-isystem %,$(shell \
     pkg-config --cflags libcjson 2>/dev/null || echo -I/usr/include/cjson))
@@ -19,8 +21,8 @@ LIBS := $(shell pkg-config --libs libcjson 2>/dev/null || echo -lcjson) -lz -lm 
 COMPILE = $(OWN_CPPFLAGS) $(CPPFLAGS) $(OWN_CFLAGS) $(CFLAGS) $(EXTRA_FLAGS)
 Q = $(if $(V),,@echo '  make $@' &&)
 
-TOOL_SOURCES := $(wildcard $(addsuffix /*.c,base trace merger analysis report collector/launcher)) \
-    collector/ring.c
+TOOL_SOURCES := $(wildcard $(addsuffix /*.c,base trace merger analysis report \
+    collector/launcher collector/doctor)) collector/ring.c
 CLI_SOURCES := $(wildcard cli/*.c)
 GUEST_SOURCES := $(wildcard collector/inject/*.c collector/gpu/*.c mpi/*.c) collector/ring.c
 TOOL_OBJECTS := $(TOOL_SOURCES:%.c=$(BUILD)/obj/tool/%.o)
@@ -30,10 +32,13 @@ PYTHON_HOOKS := $(patsubst collector/%,$(BUILD)/share/ddptrace/%,$(wildcard coll
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/test_*.c))
 MPI_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c tests/jobs/mpi_*.c))
 
-.PHONY: all programs demo demo-torch test run-tests test-sanitized lint bench clean
+.PHONY: all programs demo demo-torch test run-tests test-sanitized test-threads lint bench clean
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/bin/ddptrace $(BUILD)/lib/libddptrace.so $(PYTHON_HOOKS)
+	@$(if $(HAS_TOOLKIT),:,echo '$(NO_TOOLKIT)')
+
+include tests/gpu/rules.mk
 
 $(BUILD)/obj/ready:
 	@CC='$(CC) $(COMPILE)' scripts/need --check build
@@ -69,7 +74,7 @@ $(MPI_PROGRAMS): $(BUILD)/%: %.c
 	@mkdir -p $(@D)
 	$(Q) $(MPICC) $(COMPILE) $(LDFLAGS) $< -o $@ -lm
 
-programs: all $(UNIT_TESTS) $(MPI_PROGRAMS)
+programs: all $(UNIT_TESTS) $(MPI_PROGRAMS) $(GPU_PROGRAMS)
 
 # Each of these installs first and builds in a second make, which then sees what was installed.
 demo:
@@ -83,29 +88,34 @@ demo-torch:
 	@python=$$(PYTHON=$(PYTHON) scripts/python-with-torch $(BUILD)) && \
 	    scripts/demo $(BUILD) demo-torch "$$python" examples/torch_train.py --slow-rank 2
 
-TORCH_BUILD ?= $(BUILD)
+TEST_ENVIRONMENT = DDPTRACE_BUILD=$(BUILD) DDPTRACE_TORCH_PYTHON="$$python" \
+    DDPTRACE_NVIDIA=$(if $(GPU_PROGRAMS),$(NVIDIA))
 
-test:
+test: nvidia-libraries
 	@scripts/need build mpi python test
 	@$(MAKE) --no-print-directory run-tests
 
 run-tests: programs
-	@python=$$(PYTHON=$(PYTHON) scripts/python-with-torch $(TORCH_BUILD)) && \
-	    DDPTRACE_BUILD=$(BUILD) DDPTRACE_TORCH_PYTHON="$$python" $(PYTHON) tests/run.py $(ONLY)
+	@python=$$(PYTHON=$(PYTHON) scripts/python-with-torch $(DOWNLOADS)) && \
+	    $(TEST_ENVIRONMENT) $(PYTHON) tests/run.py $(ONLY)
 
 test-sanitized:
-	@$(MAKE) --no-print-directory test BUILD=$(BUILD)/sanitized TORCH_BUILD=$(BUILD) \
+	@$(MAKE) --no-print-directory test BUILD=$(BUILD)/sanitized DOWNLOADS=$(BUILD) \
 	    EXTRA_FLAGS='$(EXTRA_FLAGS) -O1 -fsanitize=address,undefined -fno-sanitize-recover=all'
 
-lint:
-	@scripts/need build mpi python test lint
-	@PYTHON=$(PYTHON) scripts/lint $(BUILD)
+test-threads:
+	@$(MAKE) --no-print-directory test BUILD=$(BUILD)/threads DOWNLOADS=$(BUILD) \
+	    EXTRA_FLAGS='$(EXTRA_FLAGS) -O1 -fsanitize=thread' ONLY='test_record_gpu test_hang_gpu'
 
-bench:
+lint: nvidia-libraries
+	@scripts/need build mpi python test lint
+	@PYTHON=$(PYTHON) CUDA_HOME=$(CUDA_HOME) scripts/lint $(BUILD)
+
+bench: nvidia-libraries
 	@scripts/need build mpi python test
 	@$(MAKE) --no-print-directory programs
 	@python=$$(PYTHON=$(PYTHON) scripts/python-with-torch $(BUILD)) && \
-	    DDPTRACE_BUILD=$(BUILD) DDPTRACE_TORCH_PYTHON="$$python" $(PYTHON) bench/run.py $(ONLY)
+	    $(TEST_ENVIRONMENT) $(PYTHON) bench/run.py $(ONLY)
 
 clean:
 	rm -rf $(BUILD)

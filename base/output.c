@@ -107,3 +107,14 @@ void output_discard(struct output *output)
     free(output->path);
     *output = (struct output){0};
 }
+
+bool make_folder(const char *folder)
+{
+    char *path = xstrdup(folder);
+    for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
+        *slash = 0;
+        mkdir(path, 0777);
+    }
+    free(path);
+    return (mkdir(folder, 0777) == 0 || errno == EEXIST) && access(folder, W_OK | X_OK) == 0;
+}

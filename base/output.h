@@ -18,3 +18,6 @@ bool output_open(struct output *output, const char *path, bool gzip, struct erro
 /* Each of these releases the output. */
 bool output_commit(struct output *output, struct error *error);
 void output_discard(struct output *output);
+
+/* Makes it and its parents. False, with errno set, unless files can then be created in it. */
+bool make_folder(const char *folder);

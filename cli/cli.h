@@ -15,6 +15,9 @@ enum {
 int command_record(int argc, char **argv);
 int command_report(int argc, char **argv);
 int command_merge(int argc, char **argv);
+int command_doctor(int argc, char **argv);
+
+#define DEFAULT_FOLDER "ddptrace-run"
 
 /* Says what is wrong and where help is, and returns STATUS_USAGE. */
 int usage_error(const char *command, const char *format, ...) __attribute__((format(printf, 2, 3)));

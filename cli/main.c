@@ -10,6 +10,7 @@ static const char help[] =
     "  record   run a program and leave one file per rank\n"
     "  report   give the verdict, from rank files or PyTorch profiler traces\n"
     "  merge    write all ranks as one timeline on one clock\n"
+    "  doctor   say what would be captured on this machine\n"
     "\n"
     "  mpirun -n 8 ddptrace record -o run -- python train.py\n"
     "  ddptrace report run\n"
@@ -22,8 +23,10 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         int (*run)(int, char **);
-    } commands[] = {
-        {"record", command_record}, {"report", command_report}, {"merge", command_merge}};
+    } commands[] = {{"record", command_record},
+                    {"report", command_report},
+                    {"merge", command_merge},
+                    {"doctor", command_doctor}};
 
     if (argc < 2) {
         fputs(help, stderr);

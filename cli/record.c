@@ -31,7 +31,7 @@ int command_record(int argc, char **argv)
         {"help", no_argument, NULL, 'h'},
         {0},
     };
-    struct launch launch = {.folder = "ddptrace-run", .config = config_defaults(), .argv = argv};
+    struct launch launch = {.folder = DEFAULT_FOLDER, .config = config_defaults(), .argv = argv};
     struct error error;
     for (int option; (option = next_option(argc, argv, "+:o:h", options)) != -1;) {
         if (option == 'h')

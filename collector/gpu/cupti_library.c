@@ -1,27 +1,9 @@
 #include "collector/gpu/cupti_library.h"
 
-#include <dlfcn.h>
-#include <limits.h>
-#include <stdio.h>
-#include <stdlib.h>
-
 #include "collector/channel.h"
+#include "collector/gpu/cupti_search.h"
 #include "collector/inject/hook.h"
 #include "collector/inject/lasting.h"
-
-static void *open_installed(const char *name)
-{
-    const char *toolkits[] = {getenv("CUDA_HOME"), "/usr/local/cuda"};
-    const char *const folders[] = {"lib64", "extras/CUPTI/lib64"};
-    void *library = dlopen(name, RTLD_NOW);
-    for (int i = 0; i < 4 && !library; i++) {
-        char path[PATH_MAX];
-        if (toolkits[i / 2] &&
-            snprintf(path, sizeof path, "%s/%s/%s", toolkits[i / 2], folders[i % 2], name) > 0)
-            library = dlopen(path, RTLD_NOW);
-    }
-    return library;
-}
 
 /* Of the CUDA runtime that is loaded, or else the newest that the driver can serve. */
 static void *open_matching(void)
@@ -30,18 +12,12 @@ static void *open_matching(void)
     struct loaded_object runtime = object_named(runtime_prefix),
                          driver = object_named("libcuda.so");
     int (*get_driver_version)(int *) = object_symbol(&driver, "cuDriverGetVersion");
-    int newest = 13, oldest = 11, driver_version;
+    int newest = NEWEST_CUDA, oldest = OLDEST_CUDA, driver_version;
     if (runtime.name)
         newest = oldest = (int)strtol(basename(runtime.name) + strlen(runtime_prefix), NULL, 10);
     else if (get_driver_version && get_driver_version(&driver_version) == 0)
         newest = (int)min64(newest, driver_version / 1000);
-    void *library = NULL;
-    for (int major = newest; major >= oldest && !library; major--) {
-        char name[32];
-        snprintf(name, sizeof name, "libcupti.so.%d%s", major, major == 11 ? ".8" : "");
-        library = open_installed(name);
-    }
-    return library;
+    return cupti_search(newest, oldest);
 }
 
 void *cupti_library_open(void)

@@ -1,12 +1,15 @@
 /* NCCL's interface for profiler plugins, versions 3 to 5, as far as we use it. NCCL's packages do
- * not ship these headers. Version 3 is NCCL 2.26, 4 is 2.27, and later releases convert to 5. */
+ * not ship these headers. Later releases convert their events to version 5. */
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-#define FIRST_NCCL_WITH_PLUGIN 22600 /* as ncclGetVersion gives it */
+/* As ncclGetVersion gives them. */
+#define FIRST_NCCL_WITH_PLUGIN 22600
+#define FIRST_NCCL_WITH_V4 22700
+#define FIRST_NCCL_WITH_V5 22800
 
 /* Both an event's type and its bit in the mask. */
 enum {

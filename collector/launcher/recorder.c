@@ -4,10 +4,10 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <stdio.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/output.h"
 #include "base/text.h"
 #include "collector/channel.h"
 #include "collector/launcher/master.h"
@@ -44,17 +44,6 @@ struct recorder {
     int sightings;
     bool any_joined;
 };
-
-static bool make_folder(const char *folder)
-{
-    char *path = xstrdup(folder);
-    for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
-        *slash = 0;
-        mkdir(path, 0777);
-    }
-    free(path);
-    return (mkdir(folder, 0777) == 0 || errno == EEXIST) && access(folder, W_OK | X_OK) == 0;
-}
 
 static int listen_on(const char *name)
 {

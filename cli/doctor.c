@@ -1,0 +1,94 @@
+#include "collector/doctor/doctor.h"
+
+#include <unistd.h>
+
+#include "base/output.h"
+#include "cli/cli.h"
+
+static const char help[] =
+    "Usage: ddptrace doctor [OPTION...]\n"
+    "Say what 'ddptrace record' would capture here, and what to do about the rest.\n"
+    "Under mpirun or srun each host answers, with its clock's offset from rank 0's.\n"
+    "\n"
+    "  -o, --output DIR   the folder that the job would be recorded to (default: ddptrace-run)\n"
+    "  --config FILE      the preset that it would use\n"
+    "  --python PROGRAM   the job's Python (default: python3)\n"
+    "\n"
+    "Example: mpirun -n 8 ddptrace doctor -o /shared/run\n";
+
+enum {
+    OPTION_CONFIG = OPTION_OWN,
+    OPTION_PYTHON
+};
+
+static bool print_findings(const struct examination *examination, struct error *error)
+{
+    static const char *const grades[] = {GRADES(AS_NAME)};
+    static char whole[1 << 15]; /* one write, so that the hosts' lines do not mix */
+    char host[HOST_SIZE] = "";
+    struct output output;
+    if (!output_open(&output, NULL, false, error))
+        return false;
+    setvbuf(output.stream, whole, _IOFBF, sizeof whole);
+    gethostname(host, sizeof host - 1);
+    if (examination->placement.world_size > 1)
+        fprintf(output.stream, "Host %s, rank %d:\n", host, examination->placement.rank);
+    VEC_EACH (finding, examination->findings) {
+        fprintf(output.stream, "%-8s  %-6s  %s\n", finding->topic, grades[finding->grade],
+                finding->fact);
+        if (finding->advice)
+            fprintf(output.stream, "%18s%s\n", "", finding->advice);
+    }
+    return output_commit(&output, error);
+}
+
+static int examine(struct examination *examination)
+{
+    struct error error;
+    bool has_own_clock = examine_clock(examination);
+    bool speaks_for_host = examination->placement.local_rank <= 0;
+    if (speaks_for_host) {
+        examine_installation(examination);
+        examine_folder(examination);
+        examine_libraries(examination);
+    }
+    bool done = !(speaks_for_host || has_own_clock) || print_findings(examination, &error);
+    if (!done)
+        say("%s", error.text);
+    examination_free(examination);
+    return done ? STATUS_DONE : STATUS_FAILED;
+}
+
+int command_doctor(int argc, char **argv)
+{
+    static const struct option options[] = {
+        {"output", required_argument, NULL, 'o'},
+        {"config", required_argument, NULL, OPTION_CONFIG},
+        {"python", required_argument, NULL, OPTION_PYTHON},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+    struct record_config config = config_defaults();
+    struct examination examination = {DEFAULT_FOLDER, "python3", &config,
+                                      .placement = placement_find(environ)};
+    struct error error;
+    for (int option; (option = next_option(argc, argv, ":o:h", options)) != -1;) {
+        if (option == 'h')
+            return fputs(help, stdout) < 0;
+        if (option == '?')
+            return STATUS_USAGE;
+        if (!optarg[0])
+            return usage_error("doctor", "an option's value is empty");
+        if (option == 'o') {
+            examination.folder = optarg;
+        } else if (option == OPTION_PYTHON) {
+            examination.python = optarg;
+        } else if (!config_load(&config, optarg, &error)) {
+            say("%s", error.text);
+            return STATUS_FAILED;
+        }
+    }
+    if (argv[optind + 1])
+        return usage_error("doctor", "doctor takes no '%s'", argv[optind + 1]);
+    return examine(&examination);
+}

@@ -1,0 +1,109 @@
+"""NCCL jobs that hang, on the stand-ins."""
+
+import json
+import signal
+
+from gpu_rig import GpuCase
+from harness import ddptrace, finish, kill_group, report, wait_until
+
+PROMPT = {"stall_flush_s": 1}
+
+
+class HangGpu(GpuCase):
+    def hang(self, *options, settled=lambda result: True, config=PROMPT, **settings):
+        """Waits until the running job is seen to hang, and returns the report once it is killed."""
+        ranks = self.launch(*options, config=config, **settings)
+
+        def hangs():
+            done = ddptrace("report", "--format=json", "--hang-after=2", self.out, status=None)
+            result = json.loads(done.stdout or "{}")
+            return result.get("hang") and not result["missing_ranks"] and settled(result)
+
+        wait_until(hangs)
+        self.assertIsNone(report(self.out, "--hang-after=1h")["hang"])
+        for process in ranks:
+            process.send_signal(signal.SIGTERM)
+        for process in ranks:
+            finish(process, -signal.SIGTERM)
+        result = report(self.out)
+        self.assertEqual((result["verdict"], result["stragglers"]), ("hang", []))
+        return result
+
+    def states(self, result):
+        return [rank["state"] for rank in result["hang"]["ranks"]]
+
+    def test_a_rank_that_never_enters(self):
+        def flushed(result):
+            return result["hang"]["sequence"] == 5 and self.states(result).count("inside") == 2
+
+        for abi in (5, 3, 0):
+            with self.subTest(abi=abi):
+                result = self.hang(
+                    "fault=absent", "faulty=1", "fault_step=5", abi=abi, settled=flushed
+                )
+                hang = result["hang"]
+                self.assertEqual((hang["op"], hang["sequence"]), ("allreduce", 5))
+                self.assertEqual((hang["absent_ranks"], hang["entered_ranks"]), ([1], [0, 2]))
+                self.assertIn('NVTX range "waiting for data"', hang["ranks"][1]["last"])
+                self.assertIn("last finished allreduce 4 of", hang["ranks"][1]["last"])
+                # Only force frees these from the buffer that holds the hung kernel.
+                self.assertEqual(result["collectives"]["matched"], 5)
+
+    def test_with_no_kernel_records_the_enqueues_suffice(self):
+        options = ("fault=absent", "faulty=0", "fault_step=3")
+        result = self.hang(
+            *options, config={"cupti": False}, settled=lambda r: r["hang"]["sequence"] == 3
+        )
+        self.assertEqual(self.states(result), ["absent", "enqueued", "enqueued"])
+
+    def test_another_size_is_a_mismatch(self):
+        result = self.hang(
+            "fault=size",
+            "faulty=2",
+            "fault_step=4",
+            settled=lambda r: r["hang"]["mismatched_ranks"],
+        )
+        hang = result["hang"]
+        self.assertEqual((hang["absent_ranks"], hang["mismatched_ranks"]), ([], [2]))
+        self.assertIn("rank 2 entered with allreduce (128.0 KiB), not", result["summary"])
+
+    def test_all_enter_and_none_finishes(self):
+        env = {"STANDIN_NETWORK_FAILS_AT": 8}
+        result = self.hang(env=env, settled=lambda r: self.states(r) == ["inside"] * 3)
+        self.assertEqual((result["hang"]["sequence"], result["hang"]["absent_ranks"]), (6, []))
+        self.assertIn("suspect the network", result["summary"])
+
+    def test_enqueued_is_not_started(self):
+        options = ("fault=kernel", "faulty=1", "fault_step=4")
+        for settings in (
+            {"env": {"STANDIN_STAMPS_START": 1}},
+            {"config": {"cupti": False, "channel_timing": True}},
+        ):
+            with self.subTest(**settings):
+                expected = ["inside", "queued", "inside"]
+                result = self.hang(
+                    *options, settled=lambda r, e=expected: self.states(r) == e, **settings
+                )
+                self.assertEqual(result["hang"]["absent_ranks"], [1])
+
+    def test_a_stuck_kernel_is_pointed_out_even_if_no_start_is_known(self):
+        options = ("fault=kernel", "faulty=1", "fault_step=4")
+        result = self.hang(*options, settled=lambda r: self.states(r) == ["inside"] * 3)
+        self.assertEqual(result["hang"]["absent_ranks"], [])
+        self.assertRegex(result["summary"], r"Rank 1 .*not finished the kernel spin")
+
+    def test_a_long_pause_that_ends_is_no_hang(self):
+        result = self.train("steps=2", "slow=1", "host_ms=2500", config=PROMPT)
+        self.assertIsNone(result["hang"])
+
+    def test_a_job_killed_in_mid_stride_is_no_hang(self):
+        ranks = self.launch("steps=1000000")
+        wait_until(
+            lambda: "collectives matched" in ddptrace("report", self.out, status=None).stdout
+        )
+        wait_until(lambda: report(self.out)["collectives"]["matched"] > 500)
+        for process in ranks:
+            process.send_signal(signal.SIGKILL)
+        for process in ranks:
+            kill_group(process)
+        self.assertIsNone(report(self.out)["hang"])

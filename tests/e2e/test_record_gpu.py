@@ -1,0 +1,237 @@
+"""The real collector, fed by stand-ins, through to merge and report."""
+
+import os
+import signal
+import sys
+from collections import Counter
+
+from gpu_rig import GPU, NVIDIA, STANDINS, GpuCase
+from harness import MS, ROOT, column, ddptrace, finish, kill_group, named, report, run, wait_until
+
+# isort: split
+import expected
+from expected import of_category
+
+LATE = ("slow=1", "host_ms=100")
+CHANNELS_ALONE = {"cupti": False, "channel_timing": True}
+UNMATCHED_SENDS = "sends and receives"
+
+
+class RecordGpu(GpuCase):
+    def check_everything(self, *options, abi, hooks=False, allowed=(), **settings):
+        result = self.train("every_way=1", *LATE, *options, abi=abi, **settings)
+        expected.check_run(self.events(), result, 12, 0 if hooks else abi)
+        self.assertEqual((result["verdict"], named(result)), ("straggler", [1]))
+        self.assert_only_warnings(result, UNMATCHED_SENDS, *allowed)
+        return result
+
+    def test_each_interface_gives_every_fact_once_and_the_late_rank(self):
+        for abi in (5, 4, 3, 0):
+            with self.subTest(abi=abi):
+                self.check_everything(abi=abi)
+
+    def test_launches_from_a_thread_of_nccls(self):
+        for abi in (5, 3, 0):
+            with self.subTest(abi=abi):
+                self.check_everything("nonblocking=1", abi=abi)
+
+    def test_each_release_of_cupti_is_decoded_by_its_own_iterator(self):
+        releases = sorted(path.name for path in NVIDIA.glob("cupti-*"))
+        self.assertLessEqual({"cupti-12.9", "cupti-13.0"}, set(releases))
+        for release in releases:
+            with self.subTest(release):
+                self.check_everything(f"load={GPU / release}/libcupti.so.13", abi=5, ranks=2)
+
+    def test_copies_between_gpus(self):
+        self.train(ranks=1, env={"STANDIN_PEER_COPIES": 1})
+        copies = of_category(self.events()[0], "gpu_memcpy")
+        self.assertEqual({(e["name"], e["args"]["bytes"]) for e in copies}, {("Memcpy PtoP", 4096)})
+        self.assertEqual(len({event["args"]["correlation"] for event in copies}), 12)
+
+    def test_split_communicators_are_told_apart(self):
+        for abi in (5, 3, 0):
+            with self.subTest(abi=abi):
+                result = self.train("split=2", "slow=3", "host_ms=100", ranks=4, abi=abi)
+                groups = [{key[0] for key in expected.keys_of(e)} for e in self.events().values()]
+                self.assertEqual([len(groups[0] & other) for other in groups], [2, 2, 1, 1])
+                self.assertEqual(result["collectives"], {"matched": 36, "unmatched": 0})
+                self.assertEqual(named(result), [3])
+
+    def test_a_slow_gpu_is_shown_with_its_clock_and_temperature(self):
+        result = self.train("slow=2", "gpu_ms=200", env={"STANDIN_HOT_GPU": 2})
+        self.assertEqual(named(result), [2])
+        gpu = result["ranks"][2]["gpu"]
+        self.assertEqual(gpu["uuid"], "GPU-02122232-4252-6272-8292-a2b2c2d2e2f2")
+        self.assertEqual((gpu["device"], gpu["pci_address"]), (2, "0000:12:00.0"))
+        self.assertEqual(gpu["throttled"], {"thermal (software)": 1})
+        self.assertEqual(result["ranks"][0]["gpu"]["throttled"], {})
+        text = ddptrace("report", self.out).stdout
+        self.assertIn("1100 MHz (peers: 1980), 89 C (peers: 61); throttled by thermal", text)
+        self.assertIn("SM clock (MHz)", {event["name"] for event in self.events()[2]})
+
+    def test_without_nvml_the_gpu_is_still_named(self):
+        result = self.train(*LATE, ranks=2, env={"STANDIN_NVML_FAILS": 1})
+        self.assert_warns(result, "clock and temperature are not recorded")
+        gpu = result["ranks"][0]["gpu"]
+        self.assertEqual((gpu["model"], gpu["sm_clock_mhz"]), ("Stand-in GPU", None))
+
+    def test_dropped_and_untimed_kernels_are_counted_and_shift_no_join(self):
+        for variable, reason in (("DROP", "CUPTI dropped them"), ("ZERO", "a time of zero")):
+            for abi in (5, 3, 0):
+                with self.subTest(variable, abi=abi):
+                    faults = {f"STANDIN_{variable}_EVERY": 4}
+                    result = self.train("steps=16", *LATE, abi=abi, env=faults)
+                    self.assert_warns(result, "rank0", "4 records were lost", reason)
+                    self.assert_warns(result, "rank0", "4 of 16 NCCL collectives have no times")
+                    operations = of_category(self.events()[0], "collective")
+                    untimed = [e["args"]["sequence"] for e in operations if e["ph"] == "i"]
+                    self.assertEqual(untimed, [3, 7, 11, 15])
+                    self.assertEqual((result["verdict"], named(result)), ("straggler", [1]))
+
+    def test_channels_time_collectives_without_cupti(self):
+        for abi in (5, 4, 3):
+            with self.subTest(abi=abi):
+                result = self.train("every_way=1", *LATE, abi=abi, config=CHANNELS_ALONE)
+                by_rank = self.events()
+                expected.check_keys(by_rank)
+                expected.check_operations(by_rank[0], 0, 3, 12, abi)
+                timers = {e["args"]["timed_by"] for e in of_category(by_rank[0], "collective")}
+                self.assertEqual((timers, named(result)), ({"channels"}, [1]))
+                self.assert_warns(result, "all waiting counts as exposed")
+
+    def test_kernels_beat_channels_and_nothing_counts_twice(self):
+        self.check_everything(abi=5, config={"channel_timing": True})
+
+    def test_channels_cover_graph_replays(self):
+        for abi in (5, 4):
+            with self.subTest(abi=abi):
+                result = self.train("graph_from=2", *LATE, abi=abi, config={"channel_timing": True})
+                expected.check_keys(self.events())
+                self.assertEqual(result["collectives"], {"matched": 12, "unmatched": 0})
+                self.assertEqual(named(result), [1])
+
+    def test_graph_replays_that_one_rank_alone_hears_of_blame_nobody(self):
+        for abi in (5, 4, 3, 0):
+            with self.subTest(abi=abi):
+                env = {"STANDIN_NETWORK_RANK": 0}
+                result = self.train("graph_from=4", *LATE, abi=abi, env=env)
+                self.assertEqual((result["verdict"], result["hang"]), ("inconclusive", None))
+                self.assert_warns(result, "8 NCCL kernels", "channel_timing")
+
+    def test_enqueue_times_alone_give_no_verdict(self):
+        result = self.train(*LATE, config={"cupti": False})
+        self.assertEqual(result["verdict"], "inconclusive")
+        self.assertIn("could not be tied", result["summary"])
+        self.assert_warns(result, "12 NCCL collectives cannot be timed", "channel_timing")
+        expected.check_keys(self.events())
+
+    def test_another_tool_keeps_cupti(self):
+        for env, words in (
+            ({"STANDIN_OTHER_TOOL": 1}, "another tool has CUPTI"),
+            ({"CUDA_INJECTION64_PATH": "/opt/libToolsInjection64.so"}, "libToolsInjection64"),
+            ({"STANDIN_CUPTI_VERSION": 140000}, "version 140000"),
+        ):
+            with self.subTest(words):
+                result = self.train(*LATE, env=env, config={"channel_timing": True})
+                self.assert_warns(result, "kernels are not recorded", words)
+                self.assertEqual((column(result, "kernels"), named(result)), ([None] * 3, [1]))
+
+    def test_another_nccl_plugin_stays_and_the_hooks_take_over(self):
+        (self.folder / "nccl.conf").write_text("NCCL_PROFILER_PLUGIN=inspector\n")
+        for env in (
+            {"NCCL_PROFILER_PLUGIN": "inspector"},
+            {"NCCL_CONF_FILE": self.folder / "nccl.conf"},
+        ):
+            note = "did not load ddptrace's plugin"
+            result = self.check_everything(abi=5, hooks=True, env=env, allowed=[note])
+            self.assert_warns(result, note, "no algorithm")
+
+    def test_cupti_is_handed_to_the_jobs_own_profiler(self):
+        result = self.train("hand_over=7", *LATE)
+        self.assert_warns(result, "from the time that torch.profiler started")
+        self.assert_warns(result, "4 of 12", "kernel records stop")
+        self.assertEqual((column(result, "kernels"), named(result)), ([32] * 3, [1]))
+
+    def test_a_forked_worker_and_a_quick_exit_lose_nothing(self):
+        self.check_everything("fork=1", "quick_exit=1", abi=5)
+        self.assertEqual(len(list(self.out.glob("*.ddpt"))), 3)
+
+    def test_one_process_with_no_collective_is_recorded(self):
+        result = self.train(ranks=1)
+        self.assertEqual(column(result, "kernels"), [48])
+
+    def test_a_burst_waits_for_room_in_a_small_buffer(self):
+        result = self.train("kernels=500", "kernel_us=0", ranks=2, config={"buffer_kb": 256})
+        losses = [w.split(": ")[1].split()[0] for w in result["warnings"] if "were lost" in w]
+        self.assertGreaterEqual(sum(column(result, "kernels")) + sum(map(int, losses)), 12000)
+        self.assertEqual(column(result, "collectives"), [12, 12])
+
+    def test_the_light_preset_keeps_totals_for_kernels(self):
+        result = self.train("slow=1", "gpu_ms=100", config=ROOT / "configs/light.json")
+        self.assertEqual((column(result, "kernels"), named(result)), ([48] * 3, [1]))
+        self.assertEqual(column(result, "kernel_ns"), [24 * MS, 1224 * MS, 24 * MS])
+        events = self.events()[1]
+        expected.check_joins(events)
+        categories = {event["cat"] for event in events}
+        self.assertFalse(categories & {"cuda_driver", "gpu_memcpy", "nvtx", "ddptrace.launch"})
+        counts = Counter()
+        for total in of_category(events, "ddptrace.total"):
+            counts[total["name"], total["args"]["step"]] += total["args"]["count"]
+        self.assertEqual([counts["spin(unsigned long)", step] for step in range(12)], [4] * 12)
+
+    def test_a_window_of_steps_goes_by_when_a_kernel_was_launched(self):
+        for outside, collectives in (("off", 3), ("light", 12)):
+            window = {"first_step": 4, "last_step": 6, "outside": outside}
+            result = self.train(config={"window": window})
+            self.assertEqual(result["collectives"], {"matched": collectives, "unmatched": 0})
+            names = Counter((event["cat"], event["name"]) for event in self.events()[0])
+            self.assertEqual(names["kernel", "spin(unsigned long)"], 12)
+            self.assertEqual(names["nvtx", 'train "step"'], 3)
+
+    def test_a_signal_opens_and_closes_the_window_and_spares_the_job(self):
+        config = {"window": {"signal": "SIGUSR1", "outside": "light"}}
+        (job,) = self.launch("steps=1000000", ranks=1, config=config)
+
+        def kernels(category):
+            listed = ddptrace("report", self.out, status=None).returncode == 0
+            return len(of_category(self.events()[0], category)) if listed else 0
+
+        wait_until(lambda: kernels("ddptrace.total"))
+        self.assertEqual(kernels("kernel"), 0)
+        os.killpg(job.pid, signal.SIGUSR1)
+        self.assertIn("open", job.stderr.readline())
+        wait_until(lambda: kernels("kernel"))
+        job.send_signal(signal.SIGUSR1)
+        self.assertIn("closed", job.stderr.readline())
+
+        def totals_follow_kernels():
+            events = self.events()[0]
+            last = max(event["ts"] for event in of_category(events, "kernel"))
+            return any(event["ts"] > last for event in of_category(events, "ddptrace.total"))
+
+        wait_until(totals_follow_kernels)
+        self.assertIsNone(job.poll())
+        kill_group(job)
+
+    def test_under_mpirun(self):
+        command = [GPU / "job", f"id={self.folder}/id", *LATE]
+        run(
+            "mpirun",
+            "-n",
+            3,
+            "env",
+            *(f"{k}={v}" for k, v in STANDINS.items()),
+            *self.record(*command),
+        )
+        self.assertEqual(named(report(self.out)), [1])
+
+    def test_the_checks_for_hardware_pass_on_the_stand_ins(self):
+        env = STANDINS | {"OUT": self.folder}
+        checks = ["kernels_of_one_rank", "collectives_from_the_hooks", "a_hang"]
+        checks += ["a_late_rank_at_light_detail", "step_time_of_500_short_kernels"]
+        process = self.background(
+            sys.executable, ROOT / "tests/gpu/on_hardware.py", *checks, env=env
+        )
+        printed = finish(process).stdout
+        self.assertEqual(printed.count("    ok"), len(checks))
+        self.assertIn("step time: plain", printed)
