@@ -74,7 +74,15 @@ $(MPI_PROGRAMS): $(BUILD)/%: %.c
 	@mkdir -p $(@D)
 	$(Q) $(MPICC) $(COMPILE) $(LDFLAGS) $< -o $@ -lm
 
-programs: all $(UNIT_TESTS) $(MPI_PROGRAMS) $(GPU_PROGRAMS)
+$(BUILD)/tests/jobs/plugin_loop: tests/jobs/plugin_loop.c tests/gpu/nccl_events.h
+	@mkdir -p $(@D)
+	$(Q) $(CC) $(COMPILE) $(LDFLAGS) $< -o $@ -ldl
+
+$(BUILD)/bench/libcupti-replay.so: bench/kernel_replay.c collector/gpu/cupti_abi.h
+	@mkdir -p $(@D)
+	$(Q) $(SHARED) $< -o $@ -ldl
+
+programs: $(BUILD)/tests/jobs/plugin_loop all $(UNIT_TESTS) $(MPI_PROGRAMS) $(GPU_PROGRAMS)
 
 # Each of these installs first and builds in a second make, which then sees what was installed.
 demo:
@@ -113,7 +121,7 @@ lint: nvidia-libraries
 
 bench: nvidia-libraries
 	@scripts/need build mpi python test
-	@$(MAKE) --no-print-directory programs
+	@$(MAKE) --no-print-directory programs $(BUILD)/bench/libcupti-replay.so
 	@python=$$(PYTHON=$(PYTHON) scripts/python-with-torch $(BUILD)) && \
 	    $(TEST_ENVIRONMENT) $(PYTHON) bench/run.py $(ONLY)
 

@@ -53,3 +53,8 @@ void names_free(struct names *names)
     free(names->slots);
     *names = (struct names){0};
 }
+
+size_t names_find(const struct names *names, struct text name)
+{
+    return names->slot_count ? *find_slot(names, name) - 1 : NO_SUCH_NAME;
+}

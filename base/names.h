@@ -12,6 +12,9 @@ struct names { /* all zeroes is the empty table */
 
 size_t names_intern(struct names *names, struct text name);
 
+#define NO_SUCH_NAME SIZE_MAX
+size_t names_find(const struct names *names, struct text name);
+
 /* Valid until the next names_intern. */
 struct text names_get(const struct names *names, size_t index);
 

@@ -14,8 +14,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests/e2e"))
 sys.dont_write_bytecode = True
 
 import hosts  # noqa: E402
+from cost import LOOP, callbacks, kernels_on_disk, overhead, seconds, step_time  # noqa: E402
 from harness import (  # noqa: E402
-    BUILD,
     DDPTRACE,
     ROOT,
     SECOND,
@@ -31,8 +31,6 @@ from harness import (  # noqa: E402
     start,
 )
 from simulator import random_case  # noqa: E402
-
-LOOP = BUILD / "tests/jobs/mpi_loop"
 
 
 def record(folder: Path) -> list[Any]:
@@ -125,31 +123,6 @@ def simulated_jobs(folder: Path) -> None:
     print(f"exactly the right ranks in {right} of {whole} with every file and known group sizes")
 
 
-def seconds(*command: Any) -> float:
-    begin = time.perf_counter()
-    run(*command)
-    return time.perf_counter() - begin
-
-
-def overhead(folder: Path) -> None:
-    """Back-to-back 4-byte MPI allreduces on two ranks, the worst case; median of five."""
-    count = 2_000_000
-
-    def each(wrapper: list[Any]) -> float:
-        def timed(rounds: int) -> float:
-            return seconds("mpirun", "-n", 2, *wrapper, LOOP, "allreduce", rounds, 0, 0)
-
-        return statistics.median((timed(count) - timed(1)) / count for _ in range(5))
-
-    plain, recorded = each([]), each(record(folder))
-    size = max(path.stat().st_size for path in folder.iterdir())
-    print(
-        f"{plain * SECOND:.0f} ns a call plain, {recorded * SECOND:.0f} ns recorded "
-        f"({recorded / plain:.1f} x), recorder's share of the same cores included; "
-        f"{size / count:.1f} bytes a collective on disk"
-    )
-
-
 def reading(folder: Path) -> None:
     """megatron-tp8 made 25 times longer, against one thread of zlib only inflating it."""
     if not TRACES.is_dir():
@@ -172,6 +145,9 @@ PARTS: list[Callable[[Path], None]] = [
     recorded_clocks,
     simulated_jobs,
     overhead,
+    callbacks,
+    kernels_on_disk,
+    step_time,
     reading,
 ]
 

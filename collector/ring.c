@@ -66,6 +66,10 @@ bool ring_write(struct ring *ring, int kind, int64_t time, const int64_t *fields
         atomic_fetch_add_explicit(&ring->lost[LOSS_BUFFER_FULL], 1, memory_order_relaxed);
         return false;
     }
+    /* The reader cleared the next slots, so they are in its cache and not in ours. */
+    for (int line = 1; line <= 2; line++)
+        __builtin_prefetch(
+            &ring->data[(slot - ring->data + words + 8 * line) & (ring->capacity - 1)], 1);
     uint64_t header = words << WORDS_AT | (uint64_t)text_length << TEXT_AT |
                       (uint64_t)kind << KIND_AT | (uint64_t)field_count << FIELDS_AT;
     __atomic_store_n(slot, header, __ATOMIC_RELAXED);

@@ -280,10 +280,34 @@ static bool take_timed(struct gpu_events *gpu, const struct record *record)
     return true;
 }
 
+static void take_shape(struct gpu_events *gpu, const struct record *record)
+{
+    struct text id = {(const char *)record->fields, sizeof *record->fields};
+    if (names_intern(&gpu->shape_ids, id) == gpu->shapes.count)
+        VEC_PUSH(gpu->shapes, *record);
+}
+
+/* One whose shape was lost still has its times. */
+static bool take_shaped_kernel(struct gpu_events *gpu, struct record kernel)
+{
+    int64_t *shape = kernel.fields + SHAPED_KERNEL_SHAPE;
+    size_t index = names_find(&gpu->shape_ids, (struct text){(const char *)shape, sizeof *shape});
+    if (index == NO_SUCH_NAME)
+        kernel.fields[KERNEL_NAME] = -1;
+    else
+        memcpy(shape, gpu->shapes.items[index].fields + 1, KERNEL_SHAPE_LENGTH * sizeof *shape);
+    kernel.kind = RECORD_KERNEL;
+    return take_timed(gpu, &kernel);
+}
+
 bool gpu_events_take(struct gpu_events *gpu, const struct record *record)
 {
     if (record->kind == RECORD_KERNEL_NAME)
         take_name(gpu, record);
+    else if (record->kind == RECORD_KERNEL_SHAPE)
+        take_shape(gpu, record);
+    else if (record->kind == RECORD_SHAPED_KERNEL)
+        return take_shaped_kernel(gpu, *record);
     else if (record->kind == RECORD_GPU)
         take_gpu(gpu, record);
     else if (record->kind == RECORD_GPU_SAMPLE)
@@ -327,4 +351,6 @@ void gpu_events_finish(struct gpu_events *gpu, string_vec *warnings)
     }
     VEC_FREE(gpu->names);
     names_free(&gpu->name_ids);
+    VEC_FREE(gpu->shapes);
+    names_free(&gpu->shape_ids);
 }

@@ -19,6 +19,8 @@ struct gpu_events { /* set `events`; the rest starts as zeroes */
     struct rank_events *events;
     struct names name_ids;
     VEC(struct kernel_name) names; /* by index in `name_ids` */
+    struct names shape_ids;
+    VEC(struct record) shapes; /* by index in `shape_ids` */
     VEC(struct known_gpu) gpus;
     bool has_cuda_calls;
     size_t unfinished;

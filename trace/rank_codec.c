@@ -3,6 +3,9 @@
 #include <string.h>
 #include <zlib.h>
 
+/* The best of zlib's fast levels: this runs on cores that the job could use. */
+#define PACKING_LEVEL 3
+
 static void store_le(unsigned char *at, uint64_t value, size_t size)
 {
     for (size_t i = 0; i < size; i++)
@@ -81,9 +84,8 @@ void chunk_pack(const struct chunk_builder *chunk, uint32_t flags, byte_vec *out
     uLongf packed_size = compressBound(chunk->raw.count);
     VEC_RESERVE(*out, out->count + CHUNK_HEADER_SIZE + packed_size);
     unsigned char *header = out->items + out->count;
-    /* This runs on cores that the job could use, so speed counts for more than size. */
     compress2(header + CHUNK_HEADER_SIZE, &packed_size, chunk->raw.items, chunk->raw.count,
-              Z_BEST_SPEED);
+              PACKING_LEVEL);
     store_le(header, load_le(CHUNK_MAGIC, 0, CHUNK_MAGIC_SIZE), CHUNK_MAGIC_SIZE);
     store_le(header + CHUNK_FLAGS, flags, 4);
     store_le(header + CHUNK_PACKED_SIZE, packed_size, 4);

@@ -32,6 +32,7 @@ enum record_kind {
     RECORD_NOTE = 3,        /* text: a sentence on what is not captured */
     RECORD_KERNEL_NAME = 4, /* text: the name as CUPTI gives it, mangled */
     RECORD_GPU = 5, /* text: the PCI address, the UUID and the model, with a space between */
+    RECORD_KERNEL_SHAPE = 6,
     /* Events. */
     RECORD_ENTER = 8,
     RECORD_EXIT = 9,
@@ -54,6 +55,7 @@ enum record_kind {
     RECORD_KERNEL_TOTAL = 40,
     RECORD_BUSY = 41,
     RECORD_GPU_SAMPLE = 42,
+    RECORD_SHAPED_KERNEL = 43,
     RECORD_KIND_LIMIT = 64,
 };
 

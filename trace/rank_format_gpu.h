@@ -58,8 +58,7 @@ enum {
     NCCL_CHANNEL_FIELDS
 };
 
-/* Of RECORD_KERNEL and RECORD_NCCL_KERNEL. What repeats from step to step stands together, since
- * that compresses best. */
+/* Of RECORD_KERNEL and RECORD_NCCL_KERNEL. */
 enum {
     KERNEL_DURATION, /* or one of the negative values below */
     KERNEL_CORRELATION,
@@ -74,6 +73,14 @@ enum {
     NCCL_KERNEL_LAUNCH_LEAD,                   /* the record's time minus that call's start */
     NCCL_KERNEL_FIELDS
 };
+
+/* Most kernels are written short. The shape is defined once: its id, then a kernel's fields from
+ * KERNEL_NAME on. */
+enum {
+    SHAPED_KERNEL_SHAPE = KERNEL_NAME,
+    SHAPED_KERNEL_FIELDS
+};
+#define KERNEL_SHAPE_LENGTH (KERNEL_FIELDS - KERNEL_NAME)
 
 /* CUPTI was forced to give up the record of a kernel that had not finished. */
 enum {

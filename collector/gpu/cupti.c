@@ -11,6 +11,7 @@
 #include "collector/gpu/cupti_records.h"
 #include "collector/gpu/devices.h"
 #include "collector/gpu/nccl_emit.h"
+#include "collector/inject/hook.h"
 #include "collector/inject/lasting.h"
 #include "collector/inject/session.h"
 
@@ -92,6 +93,7 @@ static void flush(bool by_force)
     struct ring *ring = session_ring;
     if (ring && api.count_dropped && api.count_dropped(NULL, 0, &dropped) == RESULT_OK)
         ring->lost[LOSS_CUPTI_DROPPED] += dropped;
+    devices_announce();
     flushes++;
 }
 
@@ -153,8 +155,6 @@ static void *keep_flushing(void *unused)
         flush(false);
         if (has_stalled(&watch))
             flush(true);
-        if (request == KEEP_FLUSHING) /* at exit the driver may be gone */
-            devices_announce();
     }
     if (request == FINISH_AND_RELEASE)
         disable_all();
@@ -273,6 +273,9 @@ static void start_if(enum state expected)
 EXPORT int InitializeInjection(void);
 int InitializeInjection(void)
 {
+    /* Only through Python or MPI could it still tell a rank of its own. */
+    if (!is_python() && !object_named("libmpi").name)
+        session_join_as_launched();
     start_if(CUDA_NOT_STARTED);
     return 1;
 }

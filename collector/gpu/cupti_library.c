@@ -30,7 +30,7 @@ void *cupti_library_open(void)
     else if (chosen)
         library = dlopen(chosen, RTLD_NOW);
     /* Python may yet import a package with a libcupti of its own, and would be given ours. */
-    else if (!dlsym(RTLD_DEFAULT, "Py_IsInitialized"))
+    else if (!is_python())
         library = open_matching();
     dlerror();
     return library;

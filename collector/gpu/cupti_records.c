@@ -3,6 +3,7 @@
 #include <poll.h>
 
 #include "collector/gpu/devices.h"
+#include "collector/inject/lasting.h"
 #include "collector/inject/session.h"
 
 #define LONGEST_NAME 16384
@@ -163,7 +164,9 @@ int64_t cupti_records_decode(const struct cupti_api *api, const struct cupti_bat
         else
             decode_call(&decoding, record);
     }
-    /* How many lie behind a record that CUPTI cannot read is not known. */
-    decoding.ring->lost[LOSS_CUPTI_DROPPED] += result != RESULT_END_OF_BUFFER;
+    if (result != RESULT_END_OF_BUFFER)
+        lasting_note("CUPTI could not read all of its own records (error %d); how many kernels "
+                     "that cost is not known.",
+                     result);
     return on_device;
 }

@@ -84,6 +84,7 @@ static void describe(const void *function, void *handle, struct followed *comm)
 void nccl_handle_created(const void *function, void **place, uint64_t hash, bool ready)
 {
     int saved_errno = errno;
+    session_join_as_launched();
     void *handle = __atomic_load_n(place, __ATOMIC_ACQUIRE);
     pthread_mutex_lock(&awaited_lock);
     for (int i = 0; i < MOST_AWAITED; i++)

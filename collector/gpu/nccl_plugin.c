@@ -58,11 +58,19 @@ static struct context *context_in(const void *handle)
     return slot >= 0 && slot < MOST_COMMUNICATORS ? &contexts[slot] : NULL;
 }
 
+/* For names this short, a call of strcmp would cost more than the comparison. */
+static bool is_same(const char *a, const char *b)
+{
+    for (; *a && *a == *b; b++)
+        a++;
+    return *a == *b;
+}
+
 /* 0 stands for any other name. */
-static int index_of(const char *name, const char *const *names, size_t count)
+static inline int index_of(const char *name, const char *const *names, size_t count)
 {
     for (size_t i = 1; name && i < count; i++)
-        if (name[0] == names[i][0] && strcmp(name, names[i]) == 0)
+        if (is_same(name, names[i]))
             return (int)i;
     return 0;
 }

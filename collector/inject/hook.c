@@ -62,6 +62,13 @@ bool is_own_code(const void *address)
     return (uintptr_t)address >= (uintptr_t)__ehdr_start && (uintptr_t)address < (uintptr_t)_end;
 }
 
+bool is_python(void)
+{
+    bool found = dlsym(RTLD_DEFAULT, "Py_IsInitialized");
+    dlerror();
+    return found;
+}
+
 void *object_symbol(const struct loaded_object *object, const char *symbol)
 {
     if (!object->name || !object->name[0])

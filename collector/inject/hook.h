@@ -28,6 +28,8 @@ void *object_symbol(const struct loaded_object *object, const char *symbol);
 /* Whether the address is in this library. */
 bool is_own_code(const void *address);
 
+bool is_python(void);
+
 #define HOOK_CALLERS 6
 
 /* One for each hooked symbol, static, with only `symbol` set. */

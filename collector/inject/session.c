@@ -4,6 +4,7 @@
 #include <link.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/shm.h>
 #include <unistd.h>
 
@@ -11,6 +12,7 @@
 
 /* The job waits no longer than this for a recorder that is stuck, and then runs unrecorded. */
 #define REPLY_TIMEOUT_SECONDS 5
+#define POPULATE_FOR_WRITING 23 /* MADV_POPULATE_WRITE, of Linux 5.14, which older headers lack */
 
 struct ring *_Atomic session_ring;
 
@@ -129,7 +131,12 @@ static struct ring *request_ring(int as_rank, int of_world_size, struct channel_
             memory = shmat((int)reply->value, NULL, 0);
     }
     close(link); /* tells the recorder that we have attached, or never will */
-    return (intptr_t)memory == -1 ? NULL : memory;
+    if (!memory || (intptr_t)memory == -1)
+        return NULL;
+    /* Now, and not by a page fault in every few dozen records. */
+    struct ring *ring = memory;
+    madvise(ring, sizeof *ring + ring->capacity * sizeof *ring->data, POPULATE_FOR_WRITING);
+    return ring;
 }
 
 static void note_exit_status(int status, void *unused)

@@ -3,6 +3,8 @@
 /* More than a host can launch while CUPTI holds back one buffer. */
 #define LAUNCH_SLOTS (1 << 17)
 #define MOST_WAITING (1 << 16)
+/* Inputs of changing size make new ones without end. */
+#define MOST_SHAPES 16384
 /* Light detail takes the GPU for busy across gaps shorter than this. */
 #define SHORTEST_IDLE (100 * MICROSECOND)
 
@@ -51,6 +53,26 @@ static const struct launch_call *launch_of(const struct device_log *log,
     return call && call->time && call->correlation == correlation ? call : NULL;
 }
 
+static void shorten(struct device_log *log, struct record *kernel)
+{
+    const int64_t *shape = kernel->fields + KERNEL_NAME;
+    struct text key = {(const char *)shape, KERNEL_SHAPE_LENGTH * sizeof *shape};
+    size_t known = names_count(&log->shapes);
+    size_t number =
+        known < MOST_SHAPES ? names_intern(&log->shapes, key) : names_find(&log->shapes, key);
+    if (number == NO_SUCH_NAME)
+        return;
+    if (number == known) {
+        struct record definition = {RECORD_KERNEL_SHAPE, kernel->time, 1 + KERNEL_SHAPE_LENGTH,
+                                    .fields = {(int64_t)number}};
+        memcpy(definition.fields + 1, key.bytes, key.length);
+        rank_writer_add(log->writer, &definition);
+    }
+    kernel->kind = RECORD_SHAPED_KERNEL;
+    kernel->field_count = SHAPED_KERNEL_FIELDS;
+    kernel->fields[SHAPED_KERNEL_SHAPE] = (int64_t)number;
+}
+
 static void write_kernel(struct device_log *log, struct record *kernel)
 {
     const struct launch_call *launch = launch_of(log, kernel);
@@ -67,6 +89,8 @@ static void write_kernel(struct device_log *log, struct record *kernel)
         add_to_total(log, kernel, fields[KERNEL_NAME], moment.step);
         intervals_add(&log->busy, kernel->time, kernel->time + duration + SHORTEST_IDLE);
         return;
+    } else {
+        shorten(log, kernel);
     }
     rank_writer_add(log->writer, kernel);
 }
@@ -154,6 +178,7 @@ void device_log_close(struct device_log *log)
     log->waiting_overdue = log->waiting.count;
     device_log_summarise(log);
     names_free(&log->names);
+    names_free(&log->shapes);
     free(log->launches);
     VEC_FREE(log->names_nccl);
     VEC_FREE(log->waiting);

@@ -16,7 +16,7 @@ struct launch_call {
 struct device_log { /* set `writer` and `history`; the rest starts as zeroes */
     struct rank_writer *writer;
     const rank_history *history;
-    struct names names;
+    struct names names, shapes;
     VEC(bool) names_nccl;         /* by name */
     struct launch_call *launches; /* the recent ones, by correlation */
     VEC(struct record) waiting;   /* kernels that came before their launch */

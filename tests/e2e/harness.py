@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -23,7 +24,7 @@ TORCH_PYTHON = os.environ.get("DDPTRACE_TORCH_PYTHON", sys.executable)
 SANITIZED = BUILD.name == "sanitized"
 
 US, MS, SECOND = 10**3, 10**6, 10**9
-PATIENCE = 300  # seconds; only a hang gets there
+PATIENCE = int(os.environ.get("DDPTRACE_PATIENCE", 300))  # seconds; only a hang gets there
 
 LAUNCHER_VARIABLES = ("RANK", "WORLD_SIZE", "LOCAL_", "MASTER_", "SLURM_", "PMI", "TORCHELASTIC")
 ENVIRONMENT = {k: v for k, v in os.environ.items() if not k.startswith(LAUNCHER_VARIABLES)} | {
@@ -117,6 +118,12 @@ def retime(source, target, clocks, *options):
     flags = [f"--clock={rank}:{offset}:{ppm}" for rank, (offset, ppm) in clocks.items()]
     run(sys.executable, SHARED / "tools/retime.py", source, target, *flags, *options)
     return target
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
 
 
 def wait_until(condition):

@@ -13,7 +13,11 @@ LOOPBACK = {"NCCL_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": 1}
 def internals(library):
     """Of several tables called ncclProfiler, the first is the pointer to the active one."""
     symbols = run("nm", "-C", "-n", library).stdout
-    names = (r"ncclProfilerPluginInit\(", r"ncclProfilerPluginFinalize\(", r"ncclProfiler$")
+    names = (
+        r"ncclProfilerPluginInit\(.*\)$",
+        r"ncclProfilerPluginFinalize\(.*\)$",
+        r"ncclProfiler$",
+    )
     return [re.search(rf"^(\w+) \w {name}", symbols, re.M)[1] for name in names]
 
 

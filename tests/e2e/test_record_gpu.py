@@ -36,7 +36,8 @@ class RecordGpu(GpuCase):
                 self.check_everything("nonblocking=1", abi=abi)
 
     def test_each_release_of_cupti_is_decoded_by_its_own_iterator(self):
-        releases = sorted(path.name for path in NVIDIA.glob("cupti-*"))
+        # From 13.2 the iterator needs a driver. Those are held to their headers by the build.
+        releases = sorted(path.name for path in NVIDIA.glob("cupti-*") if path.name < "cupti-13.2")
         self.assertLessEqual({"cupti-12.9", "cupti-13.0"}, set(releases))
         for release in releases:
             with self.subTest(release):

@@ -1,6 +1,5 @@
 """Real PyTorch on gloo."""
 
-import socket
 from collections import Counter
 
 import hosts
@@ -14,6 +13,7 @@ from harness import (
     column,
     events_by_rank,
     finish,
+    free_port,
     named,
     report,
     run,
@@ -26,9 +26,7 @@ TORCH_JOBS = JOBS / "torch_jobs.py"
 
 
 def torchrun(*options):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    port = free_port()
     meeting = ["--master_addr=127.0.0.1", f"--master_port={port}"]
     return [TORCH_PYTHON, "-m", "torch.distributed.run", "--nproc_per_node=2", *meeting, *options]
 

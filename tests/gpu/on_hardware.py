@@ -10,7 +10,6 @@ import json
 import os
 import re
 import shutil
-import socket
 import subprocess
 import sys
 import time
@@ -27,6 +26,7 @@ from harness import (  # noqa: E402
     MS,
     ddptrace,
     events_by_rank,
+    free_port,
     kill_group,
     load_trace,
     named,
@@ -53,9 +53,7 @@ def library_path():
 
 
 def start_ranks(name, command, config=None, ranks=2, recorded=True):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    port = free_port()
     settings = RUNS / f"{name}.config"
     settings.write_text(json.dumps(config or {}))
     record = [DDPTRACE, "record", "-o", RUNS / name, "--config", settings, "--"] * recorded

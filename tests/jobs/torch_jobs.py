@@ -131,6 +131,17 @@ def times_out():
     dist.barrier()
 
 
+def stuck_in_loader():
+    def collate(samples):
+        if dist.get_rank() == 1 and next(batches) == 5:
+            print("stuck", flush=True)
+            signal.pause()
+        return torch.utils.data.default_collate(samples)
+
+    batches = iter(range(10))
+    train(ddp(), 10, collate_fn=collate)
+
+
 def profiled():
     model = ddp()
     schedule = torch.profiler.schedule(wait=1, warmup=1, active=6)

@@ -31,6 +31,9 @@ TEST(an_error_names_the_file_and_the_key)
         {"{\"detail\": \"full\", \"detail\": \"light\"}", "\"detail\" is given twice"},
         {"{\n\"detail\": \"full\"\n} x", "line 3: not valid JSON"},
         {"[]", "a JSON object"},
+        {"{\"window\": {\"signal\": \"SIGKILL\"}}", "\"window.signal\" must be \"SIGUSR1\" or"},
+        {"{\"window\": {\"first_step\": 1, \"duration_s\": 5}}", "needs \"start_s\" or"},
+        {"{\"cupti_library\": \"\"}", "\"cupti_library\" must be a path"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct record_config config = config_defaults();

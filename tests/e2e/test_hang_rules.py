@@ -1,0 +1,137 @@
+"""What is a hang and what is not, on files with chosen times."""
+
+from harness import SECOND, Case, ddptrace, report
+from rank_files import BROADCAST, DETAIL, HEARTBEAT, LOSS, NONBLOCKING, RankFile
+
+
+class HangRules(Case):
+    def job(self, size=3, clocks=()):
+        """Ten steps, which end at 1 s."""
+        self.ranks = [RankFile(rank, size, *clocks[rank : rank + 1]) for rank in range(size)]
+        for rank in self.ranks:
+            rank.train(10)
+        return self.ranks
+
+    def judge(self, *options, end=None, fresh=False):
+        for rank in self.ranks:
+            if end:
+                rank.end(end)
+            rank.write(self.out, fresh)
+        result = report(self.out, *options)
+        self.assertEqual(result["verdict"] == "hang", result["hang"] is not None)
+        self.summary, self.result = result["summary"], result
+        return result["hang"]
+
+    def two_wait(self, **options):
+        first, absent, third = self.job(**options)
+        first.call(10, 1.1)
+        third.call(10, 1.1)
+        return absent
+
+    def test_a_rank_that_never_enters(self):
+        self.two_wait(clocks=(0, -12, 7))
+        hang = self.judge(end=3.1)
+        fixed = {"group": "mpi group 0", "sequence": 10, "op": "allreduce", "absent_ranks": [1]}
+        self.assertEqual({key: hang[key] for key in fixed}, fixed)
+        self.assertEqual((hang["entered_ranks"], hang["waited_ns"]), ([0, 2], 2 * SECOND))
+        self.assertIn("Ranks 0, 2 entered it and waited 2.00 s.\nRank 1 never", self.summary)
+        self.assertIn("last finished allreduce 9 of mpi group 0, 2.10 s before", self.summary)
+
+    def test_under_a_second_is_mid_stride(self):
+        self.two_wait()
+        self.assertIsNone(self.judge(end=2.05))
+
+    def test_all_inside_counts_from_the_last_entry(self):
+        for last_entry, hung in ((4.5, False), (3.5, True)):
+            self.two_wait().call(10, last_entry)
+            hang = self.judge(end=5)
+            self.assertEqual(hang and hang["absent_ranks"], [] if hung else None)
+
+    def test_a_running_job_has_until_hang_after(self):
+        self.two_wait()
+        for rank in self.ranks:
+            rank.add(HEARTBEAT, 50, 0)
+        self.assertIsNone(self.judge(fresh=True))
+        self.assert_warns(self.result, "still runs", "waited 48.90 s", "--hang-after")
+        self.assertTrue(self.judge("--hang-after", 45, fresh=True)["still_running"])
+        self.assertFalse(self.judge(fresh=False)["still_running"])
+        for rank in self.ranks:
+            rank.add(HEARTBEAT, 62, 0)
+        self.assertEqual(self.judge(fresh=True)["absent_ranks"], [1])
+
+    def test_a_rank_of_which_too_little_is_known_is_not_called_absent(self):
+        for state, blind in (
+            ("no file", self.remove),
+            ("file stops", lambda rank: setattr(rank, "end", lambda time: None)),
+            ("records lost", lambda rank: rank.add(LOSS, 1.2, 3, 0)),
+            ("records lost", lambda rank: rank.add(DETAIL, 1.05, 0)),
+        ):
+            with self.subTest(state):
+                self.out = self.folder / f"{len(list(self.folder.iterdir()))}"
+                blind(self.two_wait())
+                hang = self.judge(end=9)
+                self.assertEqual((hang["absent_ranks"], hang["unknown_ranks"]), ([], [1]))
+                self.assertEqual(hang["ranks"][1]["state"], state)
+
+    def remove(self, rank):
+        self.ranks.remove(rank)
+
+    def test_a_lost_exit_is_no_hang(self):
+        for rank in self.job():
+            rank.call(10, 1.1)
+            rank.add(LOSS, 1.3, 1, 0)
+        self.assertIsNone(self.judge(end=9))
+
+    def test_a_request_that_is_never_waited_for_is_no_hang(self):
+        for rank in self.job():
+            rank.call(10, 1.1, flags=NONBLOCKING)
+            rank.end(9, signal=0)
+        self.assertIsNone(self.judge())
+
+    def test_nor_is_one_beside_which_training_goes_on(self):
+        for rank in self.job():
+            rank.group(1, "0-2", 3)
+            if rank.rank:
+                rank.call(0, 1.1, group=1, flags=NONBLOCKING)
+            for sequence in range(10, 40):
+                rank.call(sequence, sequence / 5, sequence / 5 + 0.01)
+        self.assertIsNone(self.judge(end=8))
+
+    def test_another_operation_is_a_mismatch_even_if_it_finished(self):
+        self.two_wait().call(10, 1.1, 1.2, op=BROADCAST)
+        hang = self.judge(end=9)
+        self.assertEqual((hang["op"], hang["absent_ranks"]), ("allreduce", []))
+        self.assertEqual(hang["mismatched_ranks"], [1])
+        self.assertIn("Mismatch: rank 1 entered with broadcast (4 B), not allreduce", self.summary)
+
+    def test_the_root_is_found_behind_a_rank_that_waits_elsewhere(self):
+        ranks = self.job(4)
+        for rank in ranks[:2]:
+            rank.group(1, "0-1", 2)
+        for rank in ranks[1:3]:
+            rank.group(2, "1-2", 2)
+        ranks[0].call(0, 1.1, group=1)
+        ranks[1].call(0, 1.5, group=2)
+        hang = self.judge(end=9)
+        self.assertEqual((hang["group"], hang["absent_ranks"]), ("mpi group 2", [2]))
+
+    def test_groups_entered_in_another_order_deadlock(self):
+        first, second = self.job(2)
+        for rank in self.ranks:
+            rank.group(1, "0-1", 2)
+        first.call(10, 1.1)
+        second.call(0, 1.2, group=1)
+        self.assertEqual(self.judge(end=9)["absent_ranks"], [1])
+        self.assertIn("deadlock", self.summary)
+        self.assertIn("It had not left allreduce 0 of mpi group 1", self.summary)
+
+    def test_last_keeps_a_hang_that_began_earlier(self):
+        self.two_wait()
+        self.assertEqual(self.judge("--last", "10m", end=4000)["absent_ranks"], [1])
+        ddptrace("merge", "--last", "10m", "-o", self.folder / "a.json", self.out)
+
+    def test_steps_before_the_hang_get_their_own_verdict(self):
+        self.two_wait()
+        self.assertIsNone(self.judge("--steps", "2:8", end=9))
+        self.assert_warns(self.result, "hung after the chosen steps")
+        self.assertIsNotNone(self.judge("--steps", "2:"))
