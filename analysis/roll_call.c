@@ -72,11 +72,12 @@ roster_vec rosters_find(const struct job *job)
     VEC_EACH (digest, job->ranks) {
         VEC_EACH (group, digest->groups) {
             char *key = roster_key(job, group);
-            size_t index = key ? names_intern(&keys, text_of(key)) : 0;
-            if (key && index == rosters.count)
-                VEC_PUSH(rosters, (struct roster){.group = group});
-            if (key)
-                add_entry(&rosters.items[index], digest, group);
+            if (!key)
+                continue;
+            size_t index = names_intern(&keys, text_of(key));
+            if (index >= rosters.count)
+                index = VEC_PUSH(rosters, (struct roster){.group = group});
+            add_entry(&rosters.items[index], digest, group);
             free(key);
         }
     }

@@ -52,6 +52,13 @@ static inline uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t lengt
     return hash;
 }
 
+static inline uint64_t hash_number(uint64_t hash, uint64_t number)
+{
+    for (int shift = 0; shift < 64; shift += 8)
+        hash = hash_bytes(hash, &(unsigned char){(unsigned char)(number >> shift)}, 1);
+    return hash;
+}
+
 int compare_int64(const void *a, const void *b);
 int compare_int(const void *a, const void *b);
 

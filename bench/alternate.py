@@ -3,7 +3,8 @@
 Separate runs on a shared machine differ by a tenth, which would hide a cost of a hundredth. So one
 run is cut into blocks of steps. In an "off" block the Python hooks are taken out and the recorder
 is stopped. The C hooks stay, and cost about a microsecond a step. Unrecorded, nothing changes
-between blocks, which shows the method's own error. Prints each pair's on and off time.
+between blocks, which shows the method's own error. Prints a step's time in each pair of blocks, on
+and off, and the recorder's CPU time for a step that is on.
 """
 
 import gc
@@ -75,3 +76,6 @@ finally:
 for first in range(WARM_UP_BLOCKS, len(blocks) - 2, 2):
     lengths = {blocks[i][0]: (blocks[i + 1][1] - blocks[i][1]) // BLOCK for i in (first, first + 1)}
     print("pair", lengths[True], lengths[False])
+threads = [thread for pid in recorders for thread in Path(f"/proc/{pid}/task").iterdir()]
+busy = sum(int((thread / "schedstat").read_text().split()[0]) for thread in threads)
+print("recorder", busy // (steps // 2))

@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 import statistics
 import struct
 import time
@@ -144,24 +143,27 @@ def kernels_on_disk(folder: Path) -> None:
             )
 
 
-def step_time(folder: Path) -> None:
-    """examples/torch_train.py on two ranks, with the collector on and off by turns."""
+def alternate(wrapper: list[Any]) -> list[list[str]]:
     job = [TORCH_PYTHON, ROOT / "bench/alternate.py", ROOT / "examples/torch_train.py"]
-    job += ["--steps", os.environ.get("STEPS", 20_000)]
-    for name, wrapper in (
-        ("unrecorded", []),
-        ("light", record(folder / "light", detail="light")),
-        ("full", record(folder / "full")),
-    ):
-        meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port(), "WORLD_SIZE": 2}
-        ranks = [start(*wrapper, *job, env=meeting | {"RANK": rank}) for rank in (1, 0)]
-        printed = finish(ranks[1]).stdout
-        finish(ranks[0])
-        pairs = [line.split()[1:] for line in printed.splitlines() if line.startswith("pair")]
-        step = statistics.mean(int(off) for _, off in pairs)
-        added = [int(on) - int(off) for on, off in pairs]
+    meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port(), "WORLD_SIZE": 2}
+    ranks = [
+        start(*wrapper, *job, "--steps", 10_000, env=meeting | {"RANK": rank}) for rank in (0, 1)
+    ]
+    return [line.split() for line in [finish(rank) for rank in ranks][0].stdout.splitlines()]
+
+
+def step_time(folder: Path) -> None:
+    """examples/torch_train.py on two ranks, with full detail on and off by turns."""
+    for name, wrapper, runs in (("unrecorded", [], 2), ("recorded", record(folder / "run"), 6)):
+        lines = [line for _ in range(runs) for line in alternate(wrapper)]
+        pairs = [(int(line[1]), int(line[2])) for line in lines if line[0] == "pair"]
+        recorder = statistics.mean(int(line[1]) for line in lines if line[0] == "recorder")
+        step = statistics.mean(off for _, off in pairs)
+        added = [on - off for on, off in pairs]
         error = statistics.stdev(added) / math.sqrt(len(added))
         print(
             f"{name}: {statistics.mean(added) / step:+.2%} of a {step / MS:.2f} ms step, with a "
-            f"standard error of {error / step:.2%} over {len(pairs)} pairs of blocks"
+            f"standard error of {error / step:.2%} over {len(pairs)} pairs of blocks; "
+            f"a recorder uses {recorder / step:.2%} of a core",
+            flush=True,
         )

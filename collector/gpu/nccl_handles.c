@@ -142,8 +142,7 @@ uint64_t nccl_handle_split(const void *function, void *parent, int color)
     errno = saved_errno;
     if (!comm || !comm->communicator.hash)
         return 0;
-    const int64_t origin[] = {comm->splits++, color};
-    return hash_bytes(comm->communicator.hash, origin, sizeof origin);
+    return hash_number(hash_number(comm->communicator.hash, comm->splits++), color);
 }
 
 struct nccl_communicator *nccl_handle_use(const void *function, void *handle)

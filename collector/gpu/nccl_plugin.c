@@ -113,8 +113,7 @@ static int claim_slot(void)
 
 static int init(int version, void **handle, int *mask, uint64_t hash, int size, int own_index)
 {
-    const int64_t seed[] = {getpid(), monotonic_ns()};
-    unsigned unset = 0, random = (unsigned)(hash_bytes(HASH_SEED, seed, sizeof seed) >> 32) | 1;
+    unsigned unset = 0, random = (unsigned)hash_number(monotonic_ns(), getpid()) | 1;
     atomic_compare_exchange_strong(&process_tag, &unset, (random << KIND_BITS) % (1U << TAG_BITS));
     times_channels = getenv(CHANNEL_TIMING_VARIABLE) != NULL;
     int wanted = EVENT_GROUP | EVENT_COLL | EVENT_P2P | (times_channels ? EVENT_KERNEL_CHANNEL : 0);

@@ -12,7 +12,7 @@
 static struct definition {
     int kind;
     int64_t field;
-    const struct ring *written_to;
+    int64_t session; /* that it was last written in */
     char text[LONGEST_TEXT];
 } definitions[MOST_DEFINITIONS];
 static int count;
@@ -23,9 +23,10 @@ void lasting_repeat(void)
     pthread_mutex_lock(&lock);
     struct ring *ring = session_ring;
     for (struct definition *next = definitions; ring && next < definitions + count; next++)
-        if (next->written_to != ring && ring_write(ring, next->kind, monotonic_ns(), &next->field,
-                                                   1, next->text, strlen(next->text)))
-            next->written_to = ring;
+        if (next->session != session_number() &&
+            ring_write(ring, next->kind, monotonic_ns(), &next->field, 1, next->text,
+                       strlen(next->text)))
+            next->session = session_number();
     pthread_mutex_unlock(&lock);
 }
 
@@ -53,8 +54,7 @@ void lasting_note(const char *format, ...)
     lasting_define(RECORD_NOTE, 0, sentence);
 }
 
-void lasting_forget(void)
+void lasting_after_fork(void)
 {
     lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    count = 0;
 }

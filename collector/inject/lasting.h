@@ -12,4 +12,4 @@ void lasting_note(const char *format, ...) __attribute__((format(printf, 1, 2)))
 
 /* For the session: after a join, and in a forked child. */
 void lasting_repeat(void);
-void lasting_forget(void);
+void lasting_after_fork(void);

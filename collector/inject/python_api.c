@@ -1,6 +1,10 @@
-/* What collector/python calls, through ctypes. */
+/* What collector/python calls: through ctypes, or where each step pays for it, as built-ins. */
+#include <dlfcn.h>
+
 #include "collector/gpu/cupti.h"
 #include "collector/inject/gloo_groups.h"
+#include "collector/inject/lasting.h"
+#include "collector/inject/phases.h"
 
 EXPORT void ddptrace_hooks_installed(void)
 {
@@ -8,25 +12,14 @@ EXPORT void ddptrace_hooks_installed(void)
     cupti_look_again();
 }
 
-EXPORT int64_t ddptrace_now(void)
-{
-    return monotonic_ns();
-}
-
-EXPORT int64_t ddptrace_span_start(int kind)
-{
-    return emit_span_start(kind);
-}
-
 EXPORT void ddptrace_leave_cupti(void)
 {
     cupti_hand_over("torch.profiler");
 }
 
-/* A negative rank takes the launcher's. */
 EXPORT int ddptrace_join(int rank, int world_size)
 {
-    return rank < 0 ? session_join_as_launched() : session_join(rank, world_size);
+    return session_join(rank, world_size);
 }
 
 EXPORT void ddptrace_group_begin(void)
@@ -39,47 +32,93 @@ EXPORT void ddptrace_group_end(const int *members, int size)
     gloo_groups_name(members, size);
 }
 
-/* Returns whether this process is being recorded. */
-EXPORT int ddptrace_span(int kind, int64_t start, int64_t end, int64_t value)
+EXPORT void ddptrace_note(const char *sentence)
 {
-    emit_span(kind, start, end, value);
-    return session_ring != NULL;
+    lasting_note("%s", sentence);
 }
 
+/* For programs without PyTorch. The times are CLOCK_MONOTONIC's. */
 EXPORT void ddptrace_step(int64_t start, int64_t end)
 {
     emit_step(start, end);
 }
 
-EXPORT void ddptrace_note(const char *sentence)
-{
-    emit_note(sentence);
-}
+/* All of this is in CPython's stable ABI, so one build serves every version. */
+enum {
+    TAKES_TUPLE = 1,
+    TAKES_NOTHING = 4,
+    TAKES_ONE = 8
+};
+
+struct method {
+    const char *name;
+    void *(*function)(void *self, void *arguments);
+    int takes;
+    const char *documentation;
+};
 
 static struct {
-    int (*compare)(void *string, const char *with);
-    void *(*get_item)(void *dictionary, const char *key);
+    void *(*from_long)(long number);
     long (*as_long)(void *number);
+    void *(*tuple_item)(void *tuple, intptr_t index);
+    void *(*dictionary_item)(void *dictionary, const char *key);
+    int (*compare)(void *string, const char *with);
 } python;
 
-/* PyUnicode_CompareWithASCIIString, PyDict_GetItemString and PyLong_AsLong. */
-EXPORT void ddptrace_use_python(void *compare, void *get_item, void *as_long)
+static enum span_kind kind_in(void *number)
 {
-    python.compare = compare;
-    python.get_item = get_item;
-    python.as_long = as_long;
+    return (unsigned long)python.as_long(number) % SPAN_KIND_COUNT;
+}
+
+static void *begin(void *self, void *kind)
+{
+    (void)self;
+    return python.from_long(phase_begin(kind_in(kind)));
+}
+
+static void *end(void *self, void *kind)
+{
+    (void)self;
+    phase_end(kind_in(kind));
+    return python.from_long(0);
+}
+
+static void *end_step(void *self, void *nothing)
+{
+    (void)self, (void)nothing;
+    phase_end_step();
+    return python.from_long(0);
 }
 
 /* For gc.callbacks. It must not be Python code: a signal handler that came due during the
  * collection would run inside it, where the interpreter discards SystemExit and Ctrl-C. */
-EXPORT void ddptrace_on_gc(void *phase, void *info)
+static void *on_gc(void *self, void *arguments)
 {
     static _Atomic int64_t start;
-    if (python.compare(phase, "start") == 0) {
+    (void)self;
+    void *info = python.tuple_item(arguments, 1);
+    if (!info)
+        return NULL;
+    void *generation = NULL;
+    if (python.compare(python.tuple_item(arguments, 0), "start") == 0)
         start = emit_span_start(SPAN_GC);
-        return;
-    }
-    void *generation = python.get_item(info, "generation");
-    if (start && generation)
+    else if (start && (generation = python.dictionary_item(info, "generation")))
         emit_span(SPAN_GC, start, monotonic_ns(), python.as_long(generation));
+    return python.from_long(0);
+}
+
+/* A new built-in function, by its place in the table. */
+EXPORT void *ddptrace_builtin(int index)
+{
+    static struct method methods[] = {{"begin", begin, TAKES_ONE, NULL},
+                                      {"end", end, TAKES_ONE, NULL},
+                                      {"end_step", end_step, TAKES_NOTHING, NULL},
+                                      {"on_gc", on_gc, TAKES_TUPLE, NULL}};
+    void *(*create)(struct method *, void *, void *) = dlsym(RTLD_DEFAULT, "PyCFunction_NewEx");
+    python.from_long = dlsym(RTLD_DEFAULT, "PyLong_FromLong");
+    python.as_long = dlsym(RTLD_DEFAULT, "PyLong_AsLong");
+    python.tuple_item = dlsym(RTLD_DEFAULT, "PyTuple_GetItem");
+    python.dictionary_item = dlsym(RTLD_DEFAULT, "PyDict_GetItemString");
+    python.compare = dlsym(RTLD_DEFAULT, "PyUnicode_CompareWithASCIIString");
+    return create ? create(&methods[index], NULL, NULL) : NULL;
 }

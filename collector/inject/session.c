@@ -234,7 +234,7 @@ static void leave_after_fork(void)
         shmdt(ring);
     join_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     thread_id = 0;
-    lasting_forget();
+    lasting_after_fork();
     errno = saved_errno;
 }
 

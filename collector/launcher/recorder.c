@@ -13,8 +13,7 @@
 #include "collector/launcher/master.h"
 #include "collector/launcher/recording.h"
 
-#define CALM_TICK_MS 25
-#define BUSY_TICK_MS 1
+#define IDLE_PAUSE_MS 1000
 #define HUB_LINGER (2 * SECOND)
 #define SAMPLES_KEPT 8 /* for ranks that join later */
 #define MOST_CLIENTS 256
@@ -213,14 +212,14 @@ static void serve_clients(struct recorder *recorder)
     recorder->clients.count = kept;
 }
 
-/* Returns whether a ring is filling fast. */
-static bool advance_recordings(struct recorder *recorder)
+/* Returns the milliseconds until one is due again. */
+static int advance_recordings(struct recorder *recorder)
 {
-    bool busy = false;
+    int64_t pause = IDLE_PAUSE_MS;
     spread_samples(recorder);
     for (size_t i = recorder->recordings.count; i--;) {
         struct recording *recording = recorder->recordings.items[i];
-        busy |= recording_advance(recording);
+        pause = min64(pause, recording_advance(recording));
         /* How our own child ended, the supervisor will tell. */
         bool awaits_news = recording->pid == recorder->command.pid &&
                            !(recording->reader.ring && recording->reader.ring->abandoned);
@@ -232,7 +231,7 @@ static bool advance_recordings(struct recorder *recorder)
         recorder->recordings.count--;
         recording_close(recording, NULL);
     }
-    return busy;
+    return (int)pause;
 }
 
 static void advance_window(struct recorder *recorder)
@@ -249,14 +248,13 @@ static void advance_window(struct recorder *recorder)
 /* Runs until the command has ended, or the supervisor is gone. */
 static void record(struct recorder *recorder)
 {
-    for (bool busy = false; !recorder->command.ended;) {
+    for (int pause = IDLE_PAUSE_MS; !recorder->command.ended;) {
         struct pollfd watched[2 + MOST_CLIENTS] = {
             {recorder->supervisor, POLLIN, 0},
             {recorder->clients.count < MOST_CLIENTS ? recorder->listener : -1, POLLIN, 0}};
         for (size_t i = 0; i < recorder->clients.count; i++)
             watched[2 + i] = (struct pollfd){recorder->clients.items[i].socket, POLLIN, 0};
-        int idle = recorder->recordings.count ? CALM_TICK_MS : 1000;
-        poll(watched, 2 + recorder->clients.count, busy ? BUSY_TICK_MS : idle);
+        poll(watched, 2 + recorder->clients.count, pause);
         if (watched[0].revents && recv(recorder->supervisor, &recorder->command,
                                        sizeof recorder->command, 0) != sizeof recorder->command) {
             /* Only SIGKILL takes the supervisor without a word, and the command goes with it. */
@@ -265,7 +263,7 @@ static void record(struct recorder *recorder)
         }
         advance_window(recorder);
         serve_clients(recorder);
-        busy = advance_recordings(recorder);
+        pause = advance_recordings(recorder);
     }
 }
 

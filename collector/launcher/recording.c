@@ -14,6 +14,11 @@
 /* So that a SIGKILL to everything costs less than a second. */
 #define FLUSH_INTERVAL (400 * MILLISECOND)
 #define HEARTBEAT_INTERVAL SECOND
+#define BUSY_PAUSE_MS 1
+#define CALM_PAUSE_MS 25
+#define LONGEST_PAUSE_MS 200
+/* More than a training loop writes. A bare loop of MPI calls can write ten times as much. */
+#define TRAINING_BYTES_PER_MS 20000
 #define MOST_GPUS 32
 #define SLOWEST_DEATH (30 * SECOND)
 
@@ -204,6 +209,18 @@ static bool is_attached(const struct recording *recording)
            status.shm_nattch > 1;
 }
 
+/* On a host whose cores are all in use, each time that the recorder wakes costs the job. */
+static int pause_after(const struct recording *recording, uint64_t drained_words)
+{
+    uint64_t capacity = recording->reader.capacity;
+    if (drained_words > capacity / 16)
+        return BUSY_PAUSE_MS;
+    if (VEC_LAST(recording->history).step == 0 || drained_words > capacity / 64)
+        return CALM_PAUSE_MS;
+    int64_t until_half_full = (int64_t)(capacity * sizeof(uint64_t) / 2 / TRAINING_BYTES_PER_MS);
+    return (int)min64(max64(until_half_full, CALM_PAUSE_MS), LONGEST_PAUSE_MS);
+}
+
 /* A killed process can take seconds to release its memory and GPU. That is no time in a hang. */
 static void watch_for_death(struct recording *recording, int64_t now)
 {
@@ -214,9 +231,9 @@ static void watch_for_death(struct recording *recording, int64_t now)
         recording->died = now;
 }
 
-bool recording_advance(struct recording *recording)
+int recording_advance(struct recording *recording)
 {
-    bool busy = drain(recording, false) > recording->reader.capacity / 16;
+    uint64_t words = drain(recording, false);
     follow_window(recording);
     VEC_EACH (watch, recording->gpus)
         gpu_watch_collect(*watch, take_from_watch, recording);
@@ -230,7 +247,7 @@ bool recording_advance(struct recording *recording)
         rank_writer_flush(&recording->writer, now);
         recording->last_flush = now;
     }
-    return busy;
+    return pause_after(recording, words);
 }
 
 void recording_add_sample(struct recording *recording, const struct clock_sample *sample)

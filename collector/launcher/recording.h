@@ -45,8 +45,8 @@ struct recording {
 /* Creates the file, and with `with_ring` the ring. Says why, if it returns NULL. */
 struct recording *recording_open(const struct recording_setup *setup, bool with_ring);
 
-/* Drains the ring, and writes when it is time. Returns whether the ring is filling fast. */
-bool recording_advance(struct recording *recording);
+/* Drains the ring, and writes when it is time. Returns the milliseconds until it is due again. */
+int recording_advance(struct recording *recording);
 
 void recording_add_sample(struct recording *recording, const struct clock_sample *sample);
 

@@ -12,7 +12,6 @@ import gc
 import os
 import sys
 import time
-from collections import deque
 from typing import Any, Callable
 
 Function = Callable[..., Any]
@@ -22,79 +21,44 @@ INPUT, FORWARD, BACKWARD, OPTIMIZER = range(4)
 
 # PyDLL keeps the interpreter lock, so a hook never makes the job's threads switch.
 native = ctypes.PyDLL(None)
-native.ddptrace_now.restype = ctypes.c_int64
-native.ddptrace_span_start.restype = ctypes.c_int64
-native.ddptrace_span.argtypes = [ctypes.c_int] + [ctypes.c_int64] * 3
-native.ddptrace_step.argtypes = [ctypes.c_int64] * 2
-now: Callable[[], int] = native.ddptrace_now
+native.ddptrace_builtin.restype = ctypes.py_object
+begin, end, end_step, on_gc = map(native.ddptrace_builtin, range(4))
 
 
-class Timeline:
-    """Turns the hooks' calls into spans and steps."""
+def note(sentence: str) -> None:
+    native.ddptrace_note(sentence.encode(errors="replace"))
+
+
+class Steps:
+    """Tells from the optimizers' calls where a step ends."""
 
     def __init__(self) -> None:
-        self.early_input: deque[tuple[int, int]] = deque(maxlen=16)
-        self.notes: list[str] = []
-        self.noted = 0
-        self.open_phases: set[int] = set()
-        self.step_start: int | None = None
-        self.last_end = 0
-        self.saw_forward = False
-        self.optimizer: tuple[int, int] | None = None  # id and start of the outermost one
-        self.lead_optimizer: int | None = None
+        self.outermost: int | None = None
+        self.lead: int | None = None
         self.others_since_lead: set[int] = set()
-
-    def join(self, rank: int = -1, world_size: int = -1) -> None:
-        if not native.ddptrace_join(rank, world_size):
-            return
-        while self.early_input:
-            native.ddptrace_span(INPUT, *self.early_input.popleft(), 0)
-        for sentence in self.notes[self.noted :]:
-            native.ddptrace_note(sentence.encode(errors="replace"))
-        self.noted = len(self.notes)
-
-    def note(self, sentence: str) -> None:
-        if sentence not in self.notes:
-            self.notes.append(sentence)
-
-    def begin(self, kind: int) -> int:
-        if kind == BACKWARD or kind == OPTIMIZER:
-            self.join()  # Only a process that trains is a rank; a loader's worker is not.
-        start: int = native.ddptrace_span_start(kind)
-        if self.step_start is None:
-            self.step_start = start
-        if kind == BACKWARD and not self.saw_forward and self.last_end:
-            native.ddptrace_span(FORWARD, self.last_end, start, 1)
-        return start
-
-    def end(self, kind: int, start: int) -> None:
-        self.last_end = now()
-        self.saw_forward = kind == FORWARD or (self.saw_forward and kind != OPTIMIZER)
-        if not native.ddptrace_span(kind, start, self.last_end, 0) and kind == INPUT:
-            self.early_input.append((start, self.last_end))
 
     def before_optimizer(self, optimizer: object, *_: object) -> None:
         # A wrapper such as ZeroRedundancyOptimizer steps an inner optimizer.
-        if not is_compiling() and (self.optimizer is None or self.optimizer[0] == id(optimizer)):
-            self.optimizer = (id(optimizer), self.begin(OPTIMIZER))
+        if not is_compiling() and self.outermost in (None, id(optimizer)):
+            self.outermost = id(optimizer)
+            begin(OPTIMIZER)
 
     def after_optimizer(self, optimizer: object, *_call: object) -> None:
-        if is_compiling() or self.optimizer is None or self.optimizer[0] != id(optimizer):
+        if is_compiling() or self.outermost != id(optimizer):
             return
-        (_, start), self.optimizer = self.optimizer, None
-        self.end(OPTIMIZER, start)
+        self.outermost = None
+        end(OPTIMIZER)
         identity = parameters_id(optimizer)
         # Of several optimizers one ends the step, until it falls silent.
-        if self.lead_optimizer in (None, identity) or identity in self.others_since_lead:
-            self.lead_optimizer = identity
+        if self.lead in (None, identity) or identity in self.others_since_lead:
+            self.lead = identity
             self.others_since_lead.clear()
-            native.ddptrace_step(self.step_start or start, self.last_end)
-            self.step_start = self.last_end
+            end_step()
         elif len(self.others_since_lead) < 4096:
             self.others_since_lead.add(identity)
 
 
-timeline = Timeline()
+steps = Steps()
 installed: set[str] = set()
 
 
@@ -114,15 +78,12 @@ def parameters_id(optimizer: Any) -> int:
 def timed(kind: int, function: Function) -> Function:
     @functools.wraps(function)
     def with_span(*args: Any, **kwargs: Any) -> Any:
-        if is_compiling() or kind in timeline.open_phases:
+        if is_compiling() or not begin(kind):
             return function(*args, **kwargs)
-        start = timeline.begin(kind)
-        timeline.open_phases.add(kind)
         try:
             return function(*args, **kwargs)
         finally:
-            timeline.open_phases.discard(kind)
-            timeline.end(kind, start)
+            end(kind)
 
     return with_span
 
@@ -139,8 +100,8 @@ def after_new_group(result: Any, args: tuple[Any, ...]) -> None:
     size, rank, members, backend = args[:4]
     if not members and rank >= 0:  # the default group
         if not any(known in str(backend) for known in ("gloo", "nccl", "mpi", "undefined")):
-            timeline.note(f"collectives of the {backend} backend are not recorded by this version.")
-        timeline.join(rank, size)
+            note(f"collectives of the {backend} backend are not recorded by this version.")
+        native.ddptrace_join(rank, size)
         # PyTorch aborts if a gloo thread still wants the interpreter lock when Python shuts down,
         # and recording shifts the timing. A pause lets such a thread finish.
         atexit.unregister(let_threads_finish)
@@ -162,7 +123,7 @@ def creating_group(function: Function, after: Function) -> Function:
         try:
             after(result, args)
         except Exception as error:
-            timeline.note(f"a process group's members could not be read: {error!r}.")
+            note(f"a process group's members could not be read: {error!r}.")
         return result
 
     return with_members
@@ -200,17 +161,12 @@ def hook_backward(torch: Any) -> None:
 
 def hook_optimizers(torch: Any) -> None:
     module = sys.modules["torch.optim.optimizer"]
-    module.register_optimizer_step_pre_hook(timeline.before_optimizer)
-    module.register_optimizer_step_post_hook(timeline.after_optimizer)
+    module.register_optimizer_step_pre_hook(steps.before_optimizer)
+    module.register_optimizer_step_post_hook(steps.after_optimizer)
 
 
 def hook_gc(torch: Any) -> None:
-    native.ddptrace_use_python(
-        native.PyUnicode_CompareWithASCIIString, native.PyDict_GetItemString, native.PyLong_AsLong
-    )
-    native.ddptrace_on_gc.argtypes = [ctypes.py_object] * 2
-    native.ddptrace_on_gc.restype = None
-    gc.callbacks.append(native.ddptrace_on_gc)
+    gc.callbacks.append(on_gc)
 
 
 def hook_profiler(torch: Any) -> None:
@@ -218,10 +174,10 @@ def hook_profiler(torch: Any) -> None:
     module = torch.autograd.profiler
     prepare = module._prepare_profiler
 
-    def prepare_alone(config: object, activities: Any, *args: Any, **kwargs: Any) -> Any:
-        if torch.autograd.ProfilerActivity.CUDA in activities:
+    def prepare_alone(*args: Any, **kwargs: Any) -> Any:
+        if "CUDA" in str(args[1:2] or kwargs):
             native.ddptrace_leave_cupti()
-        return prepare(config, activities, *args, **kwargs)
+        return prepare(*args, **kwargs)
 
     module._prepare_profiler = prepare_alone
 
@@ -261,7 +217,7 @@ def find_compile_flag(torch: Any) -> None:
 
 def hide_from_compiler(eval_frame: Any) -> None:
     """Keeps torch.compile from taking a hook for a function of the job's to compile."""
-    for function in (timed(INPUT, len), parameters_id, *vars(Timeline).values()):
+    for function in (timed(INPUT, len), parameters_id, *vars(Steps).values()):
         if hasattr(function, "__code__"):
             eval_frame.skip_code(function.__code__)
 
@@ -293,5 +249,5 @@ def install_for(module: Any) -> None:
         try:
             hook(module)
         except Exception as error:
-            timeline.note(f"this PyTorch could not be hooked for {purpose}: {error!r}.")
+            note(f"this PyTorch could not be hooked for {purpose}: {error!r}.")
     native.ddptrace_hooks_installed()

@@ -254,8 +254,9 @@ int main(int argc, char **argv)
 {
     (void)argc;
     options = argv + 1;
-    rank = (int)strtol(getenv("RANK"), NULL, 10);
-    size = (int)strtol(getenv("WORLD_SIZE"), NULL, 10);
+    const char *given_rank = getenv("RANK"), *given_size = getenv("WORLD_SIZE");
+    rank = given_rank ? (int)strtol(given_rank, NULL, 10) : 0;
+    size = given_size ? (int)strtol(given_size, NULL, 10) : 1;
     set_up();
     if (option("fork"))
         fork_worker();

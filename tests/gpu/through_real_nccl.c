@@ -15,8 +15,8 @@
 
 static void *at(const struct link_map *library, const char *offset)
 {
-    return (void *)(library->l_addr +
-                    strtoull(offset, NULL, 16)); // NOLINT(performance-no-int-to-ptr)
+    uintptr_t address = library->l_addr + strtoull(offset, NULL, 16);
+    return (void *)address; // NOLINT(performance-no-int-to-ptr)
 }
 
 static void send_events(const struct profiler *profiler, int version, void *context)

@@ -57,5 +57,5 @@ struct tracer {
 
 /* The stand-in driver has these beside CUDA's own functions. */
 void standin_trace(const struct tracer *tracer);
-void standin_submit(void *stream, struct work work, enum api_call call);
+void standin_submit(void *handle, struct work work, enum api_call call);
 bool standin_is_capturing(void *stream);

@@ -1,0 +1,57 @@
+#include "collector/inject/phases.h"
+
+#define MOST_EARLY_INPUTS 16
+
+static int64_t starts[SPAN_KIND_COUNT]; /* 0 while not open */
+static int64_t step_start, last_end;
+static bool saw_forward;
+
+/* The loader runs before the process is known to be a rank. */
+static struct {
+    int64_t start, end;
+} early_inputs[MOST_EARLY_INPUTS];
+static int early_count;
+
+static void emit_early_inputs(void)
+{
+    for (int i = 0; i < early_count; i++)
+        emit_span(SPAN_INPUT, early_inputs[i].start, early_inputs[i].end, 0);
+    early_count = 0;
+}
+
+bool phase_begin(enum span_kind kind)
+{
+    /* An optimizer that raised an exception never ended. */
+    if (starts[kind] && kind != SPAN_OPTIMIZER)
+        return false;
+    /* Only a process that trains is a rank; a loader's worker is not. */
+    if (!session_ring && (kind == SPAN_BACKWARD || kind == SPAN_OPTIMIZER))
+        session_join_as_launched();
+    if (early_count && session_ring)
+        emit_early_inputs();
+    starts[kind] = emit_span_start(kind);
+    step_start = step_start ? step_start : starts[kind];
+    if (kind == SPAN_BACKWARD && !saw_forward && last_end)
+        emit_span(SPAN_FORWARD, last_end, starts[kind], 1);
+    return true;
+}
+
+void phase_end(enum span_kind kind)
+{
+    last_end = monotonic_ns();
+    saw_forward = kind == SPAN_FORWARD || (saw_forward && kind != SPAN_OPTIMIZER);
+    emit_span(kind, starts[kind], last_end, 0);
+    if (!session_ring && kind == SPAN_INPUT) {
+        if (early_count == MOST_EARLY_INPUTS)
+            memmove(early_inputs, early_inputs + 1, --early_count * sizeof *early_inputs);
+        early_inputs[early_count].start = starts[kind];
+        early_inputs[early_count++].end = last_end;
+    }
+    starts[kind] = 0;
+}
+
+void phase_end_step(void)
+{
+    emit_step(step_start, last_end);
+    step_start = last_end;
+}

@@ -1,0 +1,11 @@
+/* Turns the phases of a training loop into spans and steps. Python's lock guards the state. */
+#pragma once
+
+#include "collector/inject/emit.h"
+
+/* False if that phase is open already; then do not end it. */
+bool phase_begin(enum span_kind kind);
+void phase_end(enum span_kind kind);
+
+/* Ends a step with the phase that ended last. */
+void phase_end_step(void);
