@@ -234,5 +234,5 @@ class RecordGpu(GpuCase):
             sys.executable, ROOT / "tests/gpu/on_hardware.py", *checks, env=env
         )
         printed = finish(process).stdout
-        self.assertEqual(printed.count("    ok"), len(checks))
+        self.assertEqual(printed.splitlines().count("    ok"), len(checks))
         self.assertIn("step time: plain", printed)
