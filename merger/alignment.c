@@ -4,6 +4,8 @@
 
 /* GPU timestamps are interpolated, and can be this far from the host's clock. */
 #define TIMESTAMP_SLACK (100 * MICROSECOND)
+/* A thread that polls can be kept off its core this long. */
+#define ROUGH_SLACK (50 * MILLISECOND)
 /* Within one group, kernels mostly end closer together than this, even across hosts. */
 #define WIDEST_KERNEL_SPREAD (2 * MILLISECOND)
 
@@ -59,9 +61,11 @@ static bool is_plausible(const struct alignment *alignment, const struct collect
     for (size_t member = 0; member < collective_size(collective); member++) {
         const struct rank_clock *clock = &alignment->clocks[collective_slot(collective, member)];
         int64_t too_early = collective->calls[last]->start - collective->calls[member]->end;
+        bool rough =
+            (collective->calls[last]->flags | collective->calls[member]->flags) & CALL_ROUGH;
         if (clock->island != last_clock->island ||
-            (collective->synchronises &&
-             too_early > clock->uncertainty + last_clock->uncertainty + TIMESTAMP_SLACK))
+            (collective->synchronises && too_early > clock->uncertainty + last_clock->uncertainty +
+                                                         (rough ? ROUGH_SLACK : TIMESTAMP_SLACK)))
             return false;
     }
     return true;

@@ -308,6 +308,8 @@ bool gpu_events_take(struct gpu_events *gpu, const struct record *record)
         take_shape(gpu, record);
     else if (record->kind == RECORD_SHAPED_KERNEL)
         return take_shaped_kernel(gpu, *record);
+    else if (record->kind == RECORD_FORCED_FLUSH)
+        gpu->stood_still = record->fields[FORCED_FLUSH_QUIET] >= SHORTEST_STALL_NS;
     else if (record->kind == RECORD_GPU)
         take_gpu(gpu, record);
     else if (record->kind == RECORD_GPU_SAMPLE)
@@ -337,13 +339,13 @@ void gpu_events_finish(struct gpu_events *gpu, string_vec *warnings)
 {
     struct digest *digest = gpu->events->digest;
     choose_gpu(gpu);
-    if (gpu->first_unfinished.kind == RECORD_KERNEL)
+    if (gpu->stood_still && gpu->first_unfinished.kind == RECORD_KERNEL)
         digest->final.stuck_kernel = make_printable(
             demangle(name_entry(gpu, gpu->first_unfinished.fields[KERNEL_NAME])->given));
     if (gpu->unfinished)
         WARN(warnings,
-             "%s: %zu kernel%s had not finished when CUPTI was flushed by force, at a stall or "
-             "at exit; their times are lost.",
+             "%s: the times of %zu unfinished kernel%s are lost: CUPTI was flushed by force, at "
+             "exit or after \"stall_flush_s\" with no progress.",
              digest_path(digest), gpu->unfinished, plural(gpu->unfinished));
     VEC_EACH (name, gpu->names) {
         free(name->given);

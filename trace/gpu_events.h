@@ -25,6 +25,7 @@ struct gpu_events { /* set `events`; the rest starts as zeroes */
     bool has_cuda_calls;
     size_t unfinished;
     struct record first_unfinished; /* of the last forced flush */
+    bool stood_still;               /* at that flush */
 };
 
 /* False if the record is of no kind that it deals with, or makes no sense. */

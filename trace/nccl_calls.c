@@ -44,7 +44,8 @@ static struct call call_of(const struct nccl_op *op, size_t group, int group_siz
         .sequence = known_or_unknown(op->fields[NCCL_OP_SEQUENCE]),
         .group = group,
         .op = function >= 0 && function < NCCL_FUNCTION_COUNT ? ops[function] : OP_UNKNOWN};
-    call.flags = op_synchronises(call.op) ? CALL_SYNCHRONISES : 0;
+    call.flags =
+        (op_synchronises(call.op) ? CALL_SYNCHRONISES : 0) | (op->by_channels ? CALL_ROUGH : 0);
     return call;
 }
 
@@ -176,20 +177,24 @@ static void warn_of_untimed(const struct digest *digest, const struct nccl_join 
 static void add_unexplained(struct rank_events *events, const struct nccl_join *join,
                             const struct tally *tally, string_vec *warnings)
 {
-    size_t count = 0;
+    size_t count = 0, in_graphs = 0;
     VEC_EACH (kernel, join->kernels) {
         if (kernel->is_explained || kernel->time.progress != PROGRESS_FINISHED ||
             !rank_events_wants(events, kernel->time.end, true))
             continue;
         intervals_add(&events->digest->unexplained, kernel->time.start, kernel->time.end);
         count++;
+        in_graphs += kernel->in_graph;
     }
     if (count)
         WARN(warnings, "%s: %zu NCCL kernel%s to no recorded operation: %s.",
              digest_path(events->digest), count, count == 1 ? " belongs" : "s belong",
-             join->ops.count ? "for those of CUDA graphs, set \"channel_timing\" in the config"
-                             : "this NCCL loaded no plugin and bypassed the hooks, as one that is "
-                               "older than 2.26 and linked statically does");
+             2 * in_graphs > count ? "in CUDA graphs, only \"channel_timing\" in the config and "
+                                     "NCCL's plugin, from 2.26, show them"
+             : join->ops.count
+                 ? "its record was lost, or NCCL does not tell of it, as with symmetric memory"
+                 : "this NCCL loaded no plugin and bypassed the hooks, as one that is older than "
+                   "2.26 and linked statically does");
     else if (tally->in_graphs)
         WARN(warnings,
              "%s: collectives in CUDA graphs are left out; \"channel_timing\" in the config times "

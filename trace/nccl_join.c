@@ -58,12 +58,12 @@ static void take_kernel(struct nccl_join *join, const struct record *record)
     enum call_progress progress = duration >= 0                ? PROGRESS_FINISHED
                                   : duration == KERNEL_RUNNING ? PROGRESS_STARTED
                                                                : PROGRESS_UNFINISHED;
-    VEC_PUSH(
-        join->kernels,
-        (struct nccl_kernel){record->time - bounded(fields[NCCL_KERNEL_LAUNCH_LEAD]),
-                             fields[KERNEL_GRAPH] ? 0 : fields[NCCL_KERNEL_LAUNCH_THREAD],
-                             fields[KERNEL_CORRELATION],
-                             .time = {record->time, record->time + max64(duration, 0), progress}});
+    VEC_PUSH(join->kernels, (struct nccl_kernel){
+                                record->time - bounded(fields[NCCL_KERNEL_LAUNCH_LEAD]),
+                                fields[KERNEL_GRAPH] ? 0 : fields[NCCL_KERNEL_LAUNCH_THREAD],
+                                fields[KERNEL_CORRELATION],
+                                .time = {record->time, record->time + max64(duration, 0), progress},
+                                .in_graph = fields[KERNEL_GRAPH] != 0});
 }
 
 void nccl_join_take(struct nccl_join *join, const struct record *record)
@@ -75,6 +75,9 @@ void nccl_join_take(struct nccl_join *join, const struct record *record)
         take_channel(join, record);
     else if (record->kind == RECORD_NCCL_KERNEL)
         take_kernel(join, record);
+    else if (record->kind == RECORD_FORCED_FLUSH)
+        VEC_PUSH(join->stalls, (struct interval){record->time - bounded(fields[FORCED_FLUSH_QUIET]),
+                                                 record->time});
     else
         VEC_PUSH(join->plans,
                  (struct nccl_plan){fields[NCCL_PLAN_ID],
@@ -259,6 +262,24 @@ static void explain_by_channels(struct nccl_join *join)
     VEC_FREE(timed);
 }
 
+/* A kernel that was unfinished at a forced flush is never heard of again. It still counts as
+ * unfinished only if the GPU stood still at the time, and finished no operation enqueued since. */
+static void doubt_unfinished(struct nccl_join *join)
+{
+    int64_t went_on_after = INT64_MIN;
+    VEC_EACH (op, join->ops)
+        if (op->time.progress == PROGRESS_FINISHED)
+            went_on_after = max64(went_on_after, op->enqueued);
+    VEC_EACH (op, join->ops) {
+        if (op->by_channels || op->time.progress == PROGRESS_FINISHED)
+            continue;
+        size_t next = VEC_PARTITION(stall, join->stalls, stall->end < op->enqueued);
+        const struct interval *stall = next < join->stalls.count ? &join->stalls.items[next] : NULL;
+        if (!stall || stall->end - stall->start < SHORTEST_STALL_NS || stall->end < went_on_after)
+            op->time.progress = PROGRESS_ENQUEUED;
+    }
+}
+
 void nccl_join_resolve(struct nccl_join *join)
 {
     VEC_SORT(join->plans, by_id);
@@ -276,6 +297,7 @@ void nccl_join_resolve(struct nccl_join *join)
         if (join->has_channels && op->time.progress != PROGRESS_FINISHED)
             time_by_channels(op);
     }
+    doubt_unfinished(join);
     explain_by_channels(join);
 }
 
@@ -284,4 +306,5 @@ void nccl_join_free(struct nccl_join *join)
     VEC_FREE(join->ops);
     VEC_FREE(join->plans);
     VEC_FREE(join->kernels);
+    VEC_FREE(join->stalls);
 }

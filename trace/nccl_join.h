@@ -36,6 +36,7 @@ struct nccl_kernel {
     int64_t launched, thread; /* the thread is 0 if no operation can be tied to it by its launch */
     int64_t correlation;
     struct device_time time;
+    bool in_graph;
     bool is_explained; /* by an operation */
 };
 
@@ -43,10 +44,11 @@ struct nccl_join {           /* all zeroes is empty */
     VEC(struct nccl_op) ops; /* by id */
     VEC(struct nccl_plan) plans;
     VEC(struct nccl_kernel) kernels;
+    interval_set stalls; /* each ends with a forced flush */
     bool has_channels;
 };
 
-/* Takes a RECORD_NCCL_OP, _PLAN, _CHANNEL or _KERNEL. */
+/* Takes a RECORD_NCCL_OP, _PLAN, _CHANNEL or _KERNEL, or a RECORD_FORCED_FLUSH. */
 void nccl_join_take(struct nccl_join *join, const struct record *record);
 
 /* Bounds memory by forgetting what lies long before `time`. */

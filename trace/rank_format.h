@@ -56,6 +56,7 @@ enum record_kind {
     RECORD_BUSY = 41,
     RECORD_GPU_SAMPLE = 42,
     RECORD_SHAPED_KERNEL = 43,
+    RECORD_FORCED_FLUSH = 44,
     RECORD_KIND_LIMIT = 64,
 };
 
@@ -180,6 +181,7 @@ enum call_flag {
     CALL_SYNCHRONISES = 1,
     CALL_NONBLOCKING = 2, /* the exit is when the caller learnt of the end, which may be later */
     CALL_BLOCKS_HOST = 4, /* the thread that computes is inside the call */
+    CALL_ROUGH = 8,       /* its times depend on how promptly a thread noticed them */
 };
 
 #define SPAN_KINDS(X)                                                                              \

@@ -89,6 +89,13 @@ enum {
 };
 
 enum {
+    FORCED_FLUSH_QUIET, /* for how long no kernel had finished */
+    FORCED_FLUSH_FIELDS
+};
+/* After less, the GPU was merely busy, and what had not finished shows no hang. */
+#define SHORTEST_STALL_NS 1000000000
+
+enum {
     COPY_DURATION,
     COPY_CORRELATION,
     COPY_KIND,

@@ -154,9 +154,12 @@ static bool take_record(struct reading *reading, const struct record *record)
     case RECORD_NCCL_OP:
     case RECORD_NCCL_PLAN:
     case RECORD_NCCL_CHANNEL:
-    case RECORD_NCCL_KERNEL:
         nccl_join_take(&reading->nccl, record);
-        return record->kind != RECORD_NCCL_KERNEL || gpu_events_take(&reading->gpu, record);
+        return true;
+    case RECORD_NCCL_KERNEL:
+    case RECORD_FORCED_FLUSH:
+        nccl_join_take(&reading->nccl, record);
+        return gpu_events_take(&reading->gpu, record);
     default:
         return rank_calls_take(&reading->calls, record) || gpu_events_take(&reading->gpu, record);
     }

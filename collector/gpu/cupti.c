@@ -19,12 +19,19 @@
 #define BUFFER_SIZE (256 << 10)
 #define FLUSH_INTERVAL (250 * MILLISECOND)
 #define DEFAULT_STALL_FLUSH_S 5
+#define MOST_DOUBLINGS 3
+#define MOST_OPERATIONS_IN_BUFFER 200000 /* with two hundred fused into each kernel */
 #define HURRY_PATIENCE_MS 200
 /* CUPTI may never answer when the GPU is wedged, and the job must still be able to go on. */
 #define STOP_PATIENCE_MS 5000
 
+#define HANDED_OVER                                                                                \
+    "kernels are not recorded from the time that torch.profiler started: CUPTI serves one tool "   \
+    "at a time."
+
 enum state {
     CUDA_NOT_STARTED,
+    LEFT_TO_PROFILER, /* before CUDA started */
     NO_LIBRARY_YET,
     RUNNING,
     STOPPED
@@ -84,11 +91,19 @@ static void take_buffer(void *context, uint32_t stream, uint8_t *bytes, size_t s
     errno = saved_errno;
 }
 
-static void flush(bool by_force)
+enum flush_kind {
+    GENTLE,
+    FORCED,
+    FORCED_AND_LAST /* the GPU goes on unseen, so what is unfinished shows nothing */
+};
+
+static void flush(enum flush_kind kind)
 {
-    forcing = by_force;
-    api.flush_all(by_force ? FLUSH_FORCED : 0);
-    forcing = false;
+    int64_t time = monotonic_ns();
+    forcing = kind == FORCED;
+    api.flush_all(kind == GENTLE ? 0 : FLUSH_FORCED);
+    if (atomic_exchange(&forcing, false))
+        cupti_records_end_forced(time);
     size_t dropped = 0;
     struct ring *ring = session_ring;
     if (ring && api.count_dropped && api.count_dropped(NULL, 0, &dropped) == RESULT_OK)
@@ -99,6 +114,8 @@ static void flush(bool by_force)
 
 struct stall_watch {
     int64_t limit, progress, since, forced_at;
+    int times_forced;
+    int64_t buffer_moves, operations_at_move;
 };
 
 /* Force costs the times of whatever has not finished, and on a busy GPU something always has not.
@@ -111,10 +128,24 @@ static bool has_stalled(struct stall_watch *watch)
         watch->progress = progress;
         watch->since = now;
     }
-    if (now - watch->since < watch->limit || operations == watch->forced_at)
+    /* A job that went on after the last time has long steps or long pauses. */
+    int64_t limit = watch->limit << min64(watch->times_forced, MOST_DOUBLINGS);
+    if (now - watch->since < limit || operations == watch->forced_at)
         return false;
     watch->forced_at = operations;
+    watch->times_forced++;
     return true;
+}
+
+/* A tool that registers its own buffers gets our records, and our flushes would disturb it. */
+static bool was_displaced(struct stall_watch *watch)
+{
+    int64_t moves = buffers_given + buffers_returned;
+    if (moves != watch->buffer_moves) {
+        watch->buffer_moves = moves;
+        watch->operations_at_move = nccl_operation_count();
+    }
+    return nccl_operation_count() - watch->operations_at_move > MOST_OPERATIONS_IN_BUFFER;
 }
 
 static void set_calls(enum activity_kind kind, int (*set_one)(uint32_t, uint8_t), bool enable)
@@ -152,13 +183,19 @@ static void *keep_flushing(void *unused)
     while (request == KEEP_FLUSHING) {
         int64_t until = clock_now_ns(CLOCK_REALTIME) + FLUSH_INTERVAL;
         sem_timedwait(&wake, &(struct timespec){until / SECOND, until % SECOND});
-        flush(false);
+        flush(GENTLE);
         if (has_stalled(&watch))
-            flush(true);
+            flush(FORCED);
+        if (was_displaced(&watch)) {
+            lasting_note("kernel records stop: another tool has taken CUPTI over.");
+            state = STOPPED;
+            finished = true;
+            return unused;
+        }
     }
     if (request == FINISH_AND_RELEASE)
         disable_all();
-    flush(true);
+    flush(request == FINISH ? FORCED : FORCED_AND_LAST);
     if (request == FINISH_AND_RELEASE)
         unsubscribe();
     finished = true;
@@ -277,6 +314,8 @@ int InitializeInjection(void)
     if (!is_python() && !object_named("libmpi").name)
         session_join_as_launched();
     start_if(CUDA_NOT_STARTED);
+    if (state == LEFT_TO_PROFILER)
+        lasting_note(HANDED_OVER);
     return 1;
 }
 
@@ -295,17 +334,16 @@ void cupti_look_again(void)
     start_if(NO_LIBRARY_YET);
 }
 
-void cupti_hand_over(const char *tool)
+void cupti_hand_over(void)
 {
     int saved_errno = errno;
     pthread_mutex_lock(&state_lock);
-    enum state before = atomic_exchange(&state, STOPPED);
+    enum state before = state;
+    state = before <= LEFT_TO_PROFILER ? LEFT_TO_PROFILER : STOPPED;
     if (before == RUNNING)
         stop(FINISH_AND_RELEASE);
-    if (before != STOPPED)
-        lasting_note("kernels are not recorded from the time that %s started: CUPTI serves one "
-                     "tool at a time.",
-                     tool);
+    if (before == RUNNING || before == NO_LIBRARY_YET)
+        lasting_note(HANDED_OVER);
     pthread_mutex_unlock(&state_lock);
     errno = saved_errno;
 }

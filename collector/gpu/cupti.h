@@ -4,8 +4,8 @@
 /* A library that brings its own libcupti has been loaded, perhaps after CUDA started. */
 void cupti_look_again(void);
 
-/* Stops for good, so that another tool in the process can have CUPTI. */
-void cupti_hand_over(const char *tool);
+/* Stops for good, so that torch.profiler can have CUPTI. */
+void cupti_hand_over(void);
 
 /* Has what is finished written soon, waiting briefly. For a process that may end by _exit. */
 void cupti_hurry(void);

@@ -20,6 +20,8 @@ struct decoding {
     int patience_ms;
 };
 
+static _Atomic int64_t last_kernel_end;
+
 #define AS_CASE(name, id, function)                                                                \
     case id:                                                                                       \
         return function;
@@ -86,6 +88,8 @@ static void decode_kernel(struct decoding *decoding, const struct kernel_activit
         fields[KERNEL_BLOCK + axis] = kernel->block[axis];
     }
     devices_saw(kernel->device);
+    if (time_of(decoding, kernel->end) > last_kernel_end)
+        last_kernel_end = time_of(decoding, kernel->end);
     if (!decoding->batch->forced || kernel->end != 0) {
         put_timed(decoding, RECORD_KERNEL, kernel->start, kernel->end, fields, KERNEL_FIELDS,
                   kernel->name);
@@ -169,4 +173,12 @@ int64_t cupti_records_decode(const struct cupti_api *api, const struct cupti_bat
                      "that cost is not known.",
                      result);
     return on_device;
+}
+
+void cupti_records_end_forced(int64_t time)
+{
+    struct ring *ring = session_ring;
+    const int64_t fields[FORCED_FLUSH_FIELDS] = {[FORCED_FLUSH_QUIET] = time - last_kernel_end};
+    if (ring)
+        ring_write(ring, RECORD_FORCED_FLUSH, time, fields, FORCED_FLUSH_FIELDS, NULL, 0);
 }

@@ -17,6 +17,9 @@ struct cupti_batch {
  * records tell of work on the GPU. */
 int64_t cupti_records_decode(const struct cupti_api *api, const struct cupti_batch *batch);
 
+/* Call once the batches of a flush that was forced at `time` are decoded. */
+void cupti_records_end_forced(int64_t time);
+
 /* Our number for a call of the driver or the runtime, or -1 if it is not recorded. */
 int cupti_function_of(enum activity_kind kind, uint32_t callback_id);
 

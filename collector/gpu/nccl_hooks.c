@@ -179,6 +179,14 @@ int ncclCommInitRankScalable(void **comm, int size, int index, int id_count, str
                    hash_of(id_count > 0 ? ids : NULL));
 }
 
+EXPORT int ncclCommInitAll(void **comms, int size, const int *devices);
+int ncclCommInitAll(void **comms, int size, const int *devices)
+{
+    FIND_REAL(ncclCommInitAll, comms, size, devices);
+    nccl_join(0, 0); /* before the plugin takes this process for one of `size` ranks */
+    return FORWARD(comms, size, devices);
+}
+
 EXPORT int ncclCommSplit(void *parent, int color, int key, void **comm, void *config);
 int ncclCommSplit(void *parent, int color, int key, void **comm, void *config)
 {

@@ -14,7 +14,7 @@ EXPORT void ddptrace_hooks_installed(void)
 
 EXPORT void ddptrace_leave_cupti(void)
 {
-    cupti_hand_over("torch.profiler");
+    cupti_hand_over();
 }
 
 EXPORT int ddptrace_join(int rank, int world_size)

@@ -170,13 +170,12 @@ def hook_gc(torch: Any) -> None:
 
 
 def hook_profiler(torch: Any) -> None:
-    """CUPTI serves one tool at a time, and the job's own profiler comes first."""
+    """CUPTI serves one tool at a time, and the profiler takes it even for the CPU alone."""
     module = torch.autograd.profiler
     prepare = module._prepare_profiler
 
     def prepare_alone(*args: Any, **kwargs: Any) -> Any:
-        if "CUDA" in str(args[1:2] or kwargs):
-            native.ddptrace_leave_cupti()
+        native.ddptrace_leave_cupti()
         return prepare(*args, **kwargs)
 
     module._prepare_profiler = prepare_alone

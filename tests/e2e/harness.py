@@ -21,7 +21,7 @@ JOBS = ROOT / "tests/jobs"
 SHARED = ROOT.parent / "shared"
 TRACES = SHARED / "traces"
 TORCH_PYTHON = os.environ.get("DDPTRACE_TORCH_PYTHON", sys.executable)
-SANITIZED = BUILD.name == "sanitized"
+SANITIZED = BUILD.name in ("sanitized", "threads")
 
 US, MS, SECOND = 10**3, 10**6, 10**9
 PATIENCE = int(os.environ.get("DDPTRACE_PATIENCE", 300))  # seconds; only a hang gets there

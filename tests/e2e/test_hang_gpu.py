@@ -107,3 +107,18 @@ class HangGpu(GpuCase):
         for process in ranks:
             kill_group(process)
         self.assertIsNone(report(self.out)["hang"])
+
+    def test_what_was_unfinished_when_the_profiler_took_over_is_no_hang(self):
+        options = ("hand_over=2", "kernel_us=20000", "fault=absent", "faulty=0", "fault_step=8")
+        result = self.hang(*options, settled=lambda r: r["hang"]["sequence"] == 8)
+        self.assertEqual(result["hang"]["absent_ranks"], [0])
+
+    def test_long_steps_on_a_busy_gpu_are_no_hang_and_stop_being_flushed(self):
+        ranks = self.launch("kernels=30", "kernel_us=100000", ranks=2, config=PROMPT)
+        wait_until(lambda: "matched" in ddptrace("report", self.out, status=None).stdout)
+        wait_until(lambda: report(self.out)["ranks"][0]["steps"] >= 2)
+        for process in ranks:
+            kill_group(process)
+        self.assertIsNone(report(self.out)["hang"])
+        result = self.train("steps=5", "slow=1", "host_ms=1500", ranks=2, config=PROMPT)
+        self.assertGreaterEqual(result["collectives"]["matched"], 2)

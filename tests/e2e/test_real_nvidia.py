@@ -118,11 +118,10 @@ class RealLibraries(Case):
             "with torch.cuda.nvtx.range('outer'):\n"
             "    torch.cuda.nvtx.range_end(torch.cuda.nvtx.range_start('inner'))\n"
             "    torch.cuda.nvtx.mark('here')\n"
-            "profile = torch.autograd.profiler.profile(use_kineto=True)\n"
-            "profile.kineto_activities.add(torch.autograd.ProfilerActivity.CUDA)\n"
-            "with profile:\n"
+            "with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as p:\n"
             "    torch.ones(1)\n"
-            "print(len(profile.function_events) > 0)"
+            "ctypes.CDLL(None).InitializeInjection()\n"
+            "print(len(p.events()) > 0)"
         )
         if run(TORCH_PYTHON, "-c", "import torch; print(torch.version.cuda)").stdout == "None\n":
             self.skipTest("this PyTorch is built without CUDA")

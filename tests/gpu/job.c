@@ -187,6 +187,7 @@ static CUgraphExec capture_training(void)
     reduce_gradients(ELEMENTS);
     CUDA(cuStreamEndCapture(stream, &graph));
     CUDA(cuGraphInstantiateWithFlags(&replay, graph, 0));
+    CUDA(cuGraphDestroy(graph)); /* or NCCL would wait for it at the end */
     return replay;
 }
 
@@ -233,13 +234,13 @@ static int64_t run_steps(long steps)
         } else {
             train();
         }
+        if (step == number("hand_over", -1))
+            ((void (*)(void))dlsym(RTLD_DEFAULT, "ddptrace_leave_cupti"))();
         CUDA(cuStreamSynchronize(stream));
         nvtxRangePop();
         lengths[step] = monotonic_ns() - start;
         if (mark_step)
             mark_step(start, start + lengths[step]);
-        if (step == number("hand_over", -1))
-            ((void (*)(void))dlsym(RTLD_DEFAULT, "ddptrace_leave_cupti"))();
     }
     if (replay)
         CUDA(cuGraphExecDestroy(replay));

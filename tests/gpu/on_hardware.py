@@ -1,16 +1,14 @@
 """`make test-gpu`: the collector on a real GPU, unattended, in under five minutes.
 
 Two ranks share one GPU if there is no second. They then take turns on it, so what is checked is
-counts, joins and keys. The rank files stay in BUILD/gpu-runs, or in $OUT.
+counts, joins and keys. The rank files stay in BUILD/gpu-runs, or where DDPTRACE_GPU_RUNS says.
 """
 
-import ctypes
 import importlib.util
 import json
 import os
 import re
 import shutil
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -36,7 +34,7 @@ from harness import (  # noqa: E402
 )
 
 JOB = BUILD / "tests/gpu/job"
-RUNS = Path(os.environ.get("OUT", BUILD)) / "gpu-runs"
+RUNS = Path(os.environ.get("DDPTRACE_GPU_RUNS", BUILD)) / "gpu-runs"
 STEPS = 12
 DEADLINE = time.monotonic() + 280
 JOB_PATIENCE = 60
@@ -58,15 +56,17 @@ def start_ranks(name, command, config=None, ranks=2, recorded=True):
     settings.write_text(json.dumps(config or {}))
     record = [DDPTRACE, "record", "-o", RUNS / name, "--config", settings, "--"] * recorded
     shared = {"WORLD_SIZE": ranks, "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port}
-    shared |= {"NCCL_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": 1}
+    shared |= {"NCCL_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": 1, "NCCL_DEBUG": "WARN"}
     if command[0] == JOB:
         shared["LD_LIBRARY_PATH"] = library_path()
         command = [*command, f"id={RUNS / name}.id"]
-    # NCCL refuses two ranks on one GPU, unless it takes them for two hosts.
-    return [
-        start(*record, *command, env=shared | {"RANK": rank, "NCCL_HOSTID": f"host{rank}"})
-        for rank in range(ranks)
-    ]
+    processes = []
+    for rank in range(ranks):
+        # NCCL refuses two ranks on one GPU, unless it takes them for two hosts.
+        env = shared | {"RANK": rank, "NCCL_HOSTID": f"host{rank}"}
+        with (RUNS / f"{name}-{rank}.log").open("w") as log:
+            processes.append(start(*record, *command, env=env, stdout=log, stderr=log))
+    return processes
 
 
 def patience():
@@ -76,14 +76,19 @@ def patience():
 def run_ranks(name, *command, **options):
     """Returns what rank 0 printed."""
     processes = start_ranks(name, command, **options)
-    try:
-        outputs = [process.communicate(timeout=patience()) for process in processes]
-    finally:
-        for process in processes:
-            if process.returncode is None:
-                kill_group(process)
-    assert not any(process.returncode for process in processes), f"the job failed: {outputs}"
-    return outputs[0][0]
+    give_up = time.monotonic() + patience()
+    while time.monotonic() < give_up:
+        statuses = [process.poll() for process in processes]
+        if any(statuses) or None not in statuses:
+            break
+        time.sleep(0.05)
+    statuses = [process.poll() for process in processes]
+    for process in processes:
+        kill_group(process)
+    logs = [(RUNS / f"{name}-{rank}.log").read_text() for rank in range(len(processes))]
+    tails = "".join(f"\nrank {rank}: {log[-1000:]}" for rank, log in enumerate(logs))
+    assert set(statuses) == {0}, f"the ranks ended with {statuses}, None being a timeout:{tails}"
+    return logs[0]
 
 
 def read_run(name):
@@ -212,15 +217,12 @@ def reason_to_skip(check):
 
 
 def main():
-    try:
-        has_gpu = ctypes.CDLL("libcuda.so.1").cuInit(0) == 0
-    except OSError:
-        has_gpu = False
-    if not has_gpu:
+    findings = ddptrace("doctor", "--python", sys.executable, "-o", RUNS).stdout
+    print(findings, flush=True)
+    if not re.search(r"^driver +ok", findings, re.M):
         sys.exit("There is no usable GPU here. `make test` runs these checks on stand-ins.")
     shutil.rmtree(RUNS, ignore_errors=True)
     RUNS.mkdir(parents=True)
-    print(ddptrace("doctor", "--python", sys.executable, "-o", RUNS).stdout, flush=True)
     failed = 0
     for check in CHECKS:
         if sys.argv[1:] and check.__name__ not in sys.argv[1:]:
@@ -230,10 +232,11 @@ def main():
             assert patience() > 0, "the five minutes are over"
             skipped = reason_to_skip(check)
             print(f"    skipped: {skipped}" if skipped else check() or "    ok", flush=True)
-        except (AssertionError, LookupError, TypeError, subprocess.TimeoutExpired) as error:
-            print(f"    FAILED: {error!r}", flush=True)
+        except Exception as error:
+            print(f"    FAILED: {type(error).__name__}: {error}", flush=True)
             failed += 1
-    print(f"{failed} failed. The rank files are in {RUNS}.")
+    archive = shutil.make_archive(str(RUNS), "gztar", RUNS)
+    print(f"{failed} failed. The rank files and logs are in {archive}.")
     return 1 if failed else 0
 
 

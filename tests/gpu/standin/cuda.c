@@ -253,7 +253,13 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph)
 
 CUresult cuGraphInstantiateWithFlags(CUgraphExec *replay, CUgraph graph, unsigned long long flags)
 {
-    *replay = (CUgraphExec)graph;
+    *replay = memcpy(malloc(sizeof *graph), graph, sizeof *graph);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGraphDestroy(CUgraph graph)
+{
+    free(graph);
     return CUDA_SUCCESS;
 }
 
