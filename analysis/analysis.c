@@ -100,8 +100,8 @@ static void warn_of_gaps(const struct analysis *analysis, const struct step_rang
         unmatched += rank->unmatched - count_solitary(rank->digest, range);
         sender = !sender && rank->digest->send_recv.count ? rank : sender;
         if (rank->digest->calls.count == 0 && analysis->job->world_size > 1)
-            WARN(warnings, "%s: rank %d has no collective.", digest_path(rank->digest),
-                 rank->digest->rank);
+            WARN(warnings, "%s: rank %d has no collective%s.", digest_path(rank->digest),
+                 rank->digest->rank, analysis->job->last ? " in the time that --last chose" : "");
         else if (!fewest || rank->call_count < fewest->call_count)
             fewest = rank;
         most = !most || rank->call_count >= most->call_count ? rank : most;
@@ -148,7 +148,9 @@ void analysis_run(struct analysis *analysis, const struct alignment *alignment,
         keep_if_among_worst(analysis, arrival->collective, alignment->window.start);
     waits_total(analysis, &arrivals);
     verdict_decide(analysis, alignment, &arrivals, steps);
-    if (hang_find(&analysis->hang, job, steps, hang_after)) {
+    analysis->hang_finding = hang_find(&analysis->hang, job, steps, hang_after);
+    analysis->final_silence = steps->given ? 0 : hang_final_silence(job);
+    if (analysis->hang_finding == HANG_FOUND) {
         analysis->verdict = VERDICT_HANG;
         analysis->stragglers.count = 0;
     }

@@ -75,8 +75,10 @@ struct analysis {
     enum doubt doubt;
     struct judged judged;
     VEC(struct straggler) stragglers; /* worst first */
-    struct hang hang;                 /* with VERDICT_HANG */
-    struct gpu_health usual_gpu;      /* the median of the ranks that are not named */
+    enum hang_finding hang_finding;
+    struct hang hang; /* unless that is HANG_NONE */
+    int64_t final_silence;
+    struct gpu_health usual_gpu; /* the median of the ranks that are not named */
 };
 
 /* The result borrows from the alignment and its job, and adds to the job's warnings. */

@@ -24,8 +24,9 @@ struct hang_member {
     enum standing standing;
     const struct open_call *call; /* unless it has finished or never entered */
     enum collective_op op;        /* what it entered with, as far as is known */
-    int64_t bytes;
-    bool mismatched; /* that is not what most members entered with */
+    int64_t bytes, root;
+    int form;        /* equal for members that entered with the same; -1 if that is unknown */
+    bool mismatched; /* it is not of a form that more members have than any other */
 };
 
 struct hang {
@@ -39,10 +40,19 @@ struct hang {
     int unidentified;                /* members that are not known to be any rank */
 };
 
-/* Borrows from the job, whose times must be on one clock, and adds to its warnings. If it returns
- * true, free `members`. */
-bool hang_find(struct hang *hang, struct job *job, const struct step_range *steps,
-               int64_t hang_after);
+enum hang_finding {
+    HANG_NONE,
+    HANG_NOT_YET, /* the job still runs, and has not waited `hang_after` */
+    HANG_FOUND
+};
+
+/* Borrows from the job, whose times must be on one clock, and adds to its warnings. Free `members`
+ * afterwards. */
+enum hang_finding hang_find(struct hang *hang, struct job *job, const struct step_range *steps,
+                            int64_t hang_after);
+
+/* For how long, up to its end, a job that did not end well shows no collective, step or kernel. */
+int64_t hang_final_silence(const struct job *job);
 
 const char *standing_name(enum standing standing);
 

@@ -107,8 +107,13 @@ static const struct open_call *open_call_at(const struct roster_entry *entry, in
                : NULL;
 }
 
-static enum standing standing_inside(const struct open_call *call, const struct final_state *final)
+static enum standing standing_inside(const struct open_call *call, const struct digest *digest)
 {
+    const struct final_state *final = &digest->final;
+    if (call->gave_up != UNKNOWN) {
+        bool trained_on = digest->steps.count && VEC_LAST(digest->steps).start > call->gave_up;
+        return final->exited_well || trained_on ? STANDING_FINISHED : STANDING_INSIDE;
+    }
     /* Its exit may be among what was lost. */
     if (final->last_loss >= call->entered && (call->by_channels || call->blocks))
         return STANDING_RECORDS_LOST;
@@ -152,6 +157,19 @@ static void find_queued(struct hang *hang)
     }
 }
 
+/* One that came after a peer's timeout was absent when it mattered. */
+static void find_too_late(struct hang *hang)
+{
+    int64_t timed_out = INT64_MAX;
+    VEC_EACH (member, hang->members)
+        if (member_is_waiting(member) && member->call->gave_up != UNKNOWN &&
+            member->call->gave_up - member->call->entered > SECOND)
+            timed_out = min64(timed_out, member->call->gave_up);
+    VEC_EACH (member, hang->members)
+        if (member->call && member->call->entered > timed_out)
+            member->standing = STANDING_ABSENT;
+}
+
 void roll_call(struct hang *hang, const struct roster *roster, int64_t order)
 {
     hang->members.count = 0;
@@ -161,9 +179,10 @@ void roll_call(struct hang *hang, const struct roster *roster, int64_t order)
     int64_t peers_until = 0;
     VEC_EACH (entry, roster->entries) {
         const struct open_call *call = open_call_at(entry, order);
-        VEC_PUSH(hang->members, (struct hang_member){entry->rank, entry->digest, STANDING_NO_FILE,
-                                                     call, call ? call->op : OP_UNKNOWN,
-                                                     .bytes = call ? call->bytes : UNKNOWN});
+        VEC_PUSH(hang->members,
+                 (struct hang_member){entry->rank, entry->digest, STANDING_NO_FILE, call,
+                                      call ? call->op : OP_UNKNOWN, call ? call->bytes : UNKNOWN,
+                                      call ? call->root : -1, .form = -1});
         if (!call)
             continue;
         hang->sequence = call->sequence;
@@ -173,11 +192,12 @@ void roll_call(struct hang *hang, const struct roster *roster, int64_t order)
     VEC_EACH (member, hang->members) {
         const struct roster_entry *entry = &roster->entries.items[member - hang->members.items];
         if (member->call)
-            member->standing = standing_inside(member->call, &member->digest->final);
+            member->standing = standing_inside(member->call, member->digest);
         else if (member->digest)
             member->standing = standing_outside(entry, order, peers_until);
     }
     find_queued(hang);
+    find_too_late(hang);
 }
 
 static void recall_finished(struct hang_member *member, const struct group *group, int64_t sequence)
@@ -188,6 +208,7 @@ static void recall_finished(struct hang_member *member, const struct group *grou
         if (&digest->groups.items[call->group] == group && call->sequence == sequence) {
             member->op = call->op;
             member->bytes = call->bytes;
+            member->root = call->root;
             return;
         }
     }
@@ -199,8 +220,15 @@ static bool are_alike(const struct hang *hang, const struct hang_member *a,
     struct call left = {.op = a->op, .bytes = a->bytes}, right = {.op = b->op, .bytes = b->bytes};
     /* NCCL has no form with parts of different sizes. */
     bool sizes_differ = a->bytes != b->bytes && a->bytes != UNKNOWN && b->bytes != UNKNOWN;
-    return calls_look_alike(&left, &right) && !(hang->group->on_device && sizes_differ);
+    bool roots_differ = a->root != b->root && a->root >= 0 && b->root >= 0;
+    return calls_look_alike(&left, &right) && !roots_differ &&
+           !(hang->group->on_device && sizes_differ);
 }
+
+struct form {
+    const struct hang_member *example;
+    size_t members;
+};
 
 void roll_call_compare(struct hang *hang, const struct roster *roster)
 {
@@ -208,19 +236,27 @@ void roll_call_compare(struct hang *hang, const struct roster *roster)
         if (member->standing == STANDING_FINISHED && !member->call)
             recall_finished(member, roster->entries.items[member - hang->members.items].group,
                             hang->sequence);
-    const struct hang_member *usual = NULL;
-    size_t most = 0;
+    VEC(struct form) forms = {0};
     VEC_EACH (member, hang->members) {
-        if (member->op == OP_UNKNOWN || (usual && are_alike(hang, member, usual)))
+        if (member->op == OP_UNKNOWN)
             continue;
-        size_t alike = 0;
-        VEC_EACH (other, hang->members)
-            alike += other->op != OP_UNKNOWN && are_alike(hang, member, other);
-        usual = alike > most ? member : usual;
-        most = alike > most ? alike : most;
+        size_t index = 0;
+        while (index < forms.count && !are_alike(hang, member, forms.items[index].example))
+            index++;
+        if (index >= forms.count)
+            index = VEC_PUSH(forms, (struct form){member, 0});
+        forms.items[index].members++;
+        member->form = (int)index;
     }
-    hang->op = usual ? usual->op : OP_UNKNOWN;
-    hang->bytes = usual ? usual->bytes : UNKNOWN;
+    const struct form *usual = NULL;
+    size_t rivals = 0;
+    VEC_EACH (form, forms)
+        usual = !usual || form->members > usual->members ? form : usual;
+    VEC_EACH (form, forms)
+        rivals += form != usual && form->members == usual->members;
+    hang->op = usual ? usual->example->op : OP_UNKNOWN;
+    hang->bytes = usual ? usual->example->bytes : UNKNOWN;
     VEC_EACH (member, hang->members)
-        member->mismatched = usual && !are_alike(hang, member, usual);
+        member->mismatched = member->form >= 0 && (rivals || &forms.items[member->form] != usual);
+    VEC_FREE(forms);
 }

@@ -29,7 +29,7 @@ static void move_final_state(struct digest *digest, const clock_map *map)
     for (size_t i = 0; i < COUNT_OF(times); i++)
         move_time(map, times[i]);
     VEC_EACH (call, final->open_calls)
-        move_time(map, &call->entered);
+        move_interval(map, &call->entered, &call->gave_up);
     VEC_EACH (group, digest->groups)
         move_time(map, &group->last_entry);
 }

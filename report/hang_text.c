@@ -5,12 +5,19 @@
 #define MOST_RANKS_SHOWN 8
 #define LONGEST_KERNEL_NAME 120
 
-static void put_collective(FILE *out, enum collective_op op, int64_t sequence, const char *group)
+/* The name of a gloo or MPI group only counts those with the same members. */
+static void put_collective(FILE *out, enum collective_op op, int64_t sequence,
+                           const struct group *group, int world_size)
 {
     fputs(op_name(op), out);
     if (sequence != UNKNOWN)
         fprintf(out, " %" PRId64, sequence);
-    fprintf(out, " of %s", group);
+    fprintf(out, " of %s", group->name);
+    if (group->members.count && group->size != world_size) {
+        char *ranks = rank_list_format(group->members.items, group->members.count);
+        fprintf(out, " [ranks %s]", ranks);
+        free(ranks);
+    }
 }
 
 static void describe_phase(FILE *out, const struct final_state *final)
@@ -40,24 +47,32 @@ static void describe_calls(FILE *out, const struct hang_member *member)
     const struct open_call *elsewhere = NULL;
     const struct call *last = NULL;
     VEC_EACH (call, digest->final.open_calls)
-        if (call != member->call && (!elsewhere || call->entered < elsewhere->entered) &&
+        if (call != member->call && call->gave_up == UNKNOWN &&
+            (!elsewhere || call->entered < elsewhere->entered) &&
             (!member->call || call->entered < member->call->entered) &&
             call->progress != PROGRESS_ENQUEUED)
             elsewhere = call;
     VEC_EACH (call, digest->calls)
         if (call->end != UNKNOWN && (!last || call->end >= last->end))
             last = call;
+    if (member->call && member->standing == STANDING_ABSENT)
+        fputs(" It came only after others had given up.", out);
     if (elsewhere) {
         fputs(" It had not left ", out);
         put_collective(out, elsewhere->op, elsewhere->sequence,
-                       digest->groups.items[elsewhere->group].name);
+                       &digest->groups.items[elsewhere->group], digest->world_size);
         fputs(".", out);
     }
     if (last) {
         fputs(" It last finished ", out);
-        put_collective(out, last->op, last->sequence, digest->groups.items[last->group].name);
+        put_collective(out, last->op, last->sequence, &digest->groups.items[last->group],
+                       digest->world_size);
         fprintf(out, ", %s %s.", format_duration(max64(digest->final.time - last->end, 0)).text,
                 digest->final.runs ? "ago" : "before its end");
+    } else if (digest->final.earlier_progress != UNKNOWN) {
+        fprintf(
+            out, " It finished nothing in its last %s.",
+            format_duration(max64(digest->final.time - digest->final.earlier_progress, 0)).text);
     }
     if (digest->steps.count)
         fprintf(out, " Its last whole step was %" PRId64 ".", VEC_LAST(digest->steps).number);
@@ -82,21 +97,26 @@ char *hang_describe_last(const struct hang_member *member)
     return make_printable(text);
 }
 
-/* "Ranks 0-2", and whether there are any. */
-static bool put_ranks(FILE *out, const struct hang *hang, enum standing first, enum standing last)
+/* Writes "ranks 0-2", with `start` for its first letter, unless there are none. Frees them. */
+static bool put_ranks(FILE *out, const char *start, int_vec ranks)
 {
-    int_vec ranks = {0};
-    VEC_EACH (member, hang->members)
-        if (member->standing >= first && member->standing <= last)
-            VEC_PUSH(ranks, member->rank);
     bool any = ranks.count > 0;
     char *list = rank_list_format(ranks.items, ranks.count);
     if (any)
-        fprintf(out, "Rank%s %s", plural(ranks.count), list);
+        fprintf(out, "%sank%s %s", start, plural(ranks.count), list);
     free(list);
     VEC_FREE(ranks);
     return any;
 }
+
+#define RANKS_WHERE(hang, member, condition)                                                       \
+    ({                                                                                             \
+        int_vec ranks = {0};                                                                       \
+        VEC_EACH (member, (hang)->members)                                                         \
+            if (condition)                                                                         \
+                VEC_PUSH(ranks, (member)->rank);                                                   \
+        ranks;                                                                                     \
+    })
 
 static void describe_member(FILE *out, const struct hang_member *member)
 {
@@ -119,16 +139,55 @@ static bool stands_out(const struct hang *hang, const struct hang_member *member
            final->process_state == 'T' || final->process_state == 't';
 }
 
+static void put_size(FILE *out, int64_t bytes)
+{
+    if (bytes != UNKNOWN)
+        fprintf(out, " (%s)", format_bytes(bytes).text);
+}
+
+/* Forms are numbered in the order in which they appear. */
 static void describe_mismatch(FILE *out, const struct hang *hang)
 {
-    size_t shown = 0;
+    int form = 0;
+    VEC_EACH (example, hang->members) {
+        if (example->form != form || form++ >= MOST_RANKS_SHOWN)
+            continue;
+        put_ranks(out, form == 1 ? "Mismatch: r" : "; r",
+                  RANKS_WHERE(hang, member, member->form == example->form));
+        fprintf(out, "%s with %s", form == 1 ? " entered" : "", op_name(example->op));
+        put_size(out, example->bytes);
+        if (example->root >= 0)
+            fprintf(out, " and root %" PRId64, example->root);
+    }
+    fputs(form > MOST_RANKS_SHOWN ? "; and more.\n" : ".\n", out);
+}
+
+static void describe_all_inside(FILE *out, const struct hang *hang)
+{
+    bool is_awaited = hang->group->on_device;
     VEC_EACH (member, hang->members)
-        if (member->mismatched && shown++ < MOST_RANKS_SHOWN)
-            fprintf(out, "Mismatch: rank %d entered with %s (%s), not %s (%s).\n", member->rank,
-                    op_name(member->op), format_bytes(member->bytes).text, op_name(hang->op),
-                    format_bytes(hang->bytes).text);
-    if (shown > MOST_RANKS_SHOWN)
-        fprintf(out, "%zu more ranks differ too.\n", shown - MOST_RANKS_SHOWN);
+        is_awaited |= member->call->blocks || member->digest->final.phase == SPAN_BLOCKED;
+    fputs(is_awaited
+              ? "Every member entered and none finished: suspect the network or a device.\n"
+              : "Every member entered, but none is blocked on it: they may be stuck elsewhere.\n",
+          out);
+}
+
+static void put_hang(FILE *out, const struct hang *hang)
+{
+    int world_size = 0;
+    VEC_EACH (member, hang->members)
+        world_size = member->digest ? member->digest->world_size : world_size;
+    put_collective(out, hang->op, hang->sequence, hang->group, world_size);
+    put_size(out, hang->bytes);
+}
+
+void hang_describe_wait(FILE *out, const struct hang *hang)
+{
+    fprintf(out, "Just now it has waited %s in ", format_duration(hang->waited).text);
+    put_hang(out, hang);
+    put_ranks(out, ", for r", RANKS_WHERE(hang, member, member_is_absent(member)));
+    fputs(".\n", out);
 }
 
 void hang_describe(FILE *out, const struct hang *hang)
@@ -141,15 +200,14 @@ void hang_describe(FILE *out, const struct hang *hang)
         [STANDING_FILE_STOPS] = ": the file stops early, as when a host dies; look there.\n",
         [STANDING_RECORDS_LOST] = ": unknown, as records were lost or recording was off.\n"};
     fprintf(out, "The job %s: ", hang->still_runs ? "hangs" : "hung");
-    put_collective(out, hang->op, hang->sequence, hang->group->name);
-    if (hang->bytes != UNKNOWN)
-        fprintf(out, " (%s)", format_bytes(hang->bytes).text);
+    put_hang(out, hang);
     fputs(" did not complete.\n", out);
-    put_ranks(out, hang, STANDING_ENQUEUED, STANDING_INSIDE);
+    put_ranks(out, "R", RANKS_WHERE(hang, member, member_is_waiting(member)));
     fprintf(out, " entered it and waited %s.\n", format_duration(hang->waited).text);
     size_t doubts = hang->unidentified, shown = 0;
     for (size_t standing = 0; standing < COUNT_OF(endings); standing++) {
-        if (endings[standing] && put_ranks(out, hang, standing, standing)) {
+        if (endings[standing] &&
+            put_ranks(out, "R", RANKS_WHERE(hang, member, member->standing == standing))) {
             fputs(endings[standing], out);
             doubts++;
         }
@@ -157,11 +215,13 @@ void hang_describe(FILE *out, const struct hang *hang)
     if (hang->unidentified)
         fprintf(out, "%d more member%s left no trace of the group.\n", hang->unidentified,
                 plural(hang->unidentified));
-    describe_mismatch(out, hang);
+    bool mismatch = false;
     VEC_EACH (member, hang->members)
-        doubts += member->mismatched;
-    if (doubts == 0)
-        fputs("Every member entered and none finished: suspect the network or a device.\n", out);
+        mismatch |= member->mismatched;
+    if (mismatch)
+        describe_mismatch(out, hang);
+    else if (doubts == 0)
+        describe_all_inside(out, hang);
     if (hang->is_knock_on)
         fputs("This is a deadlock: the absent wait in another group. Do all ranks make their "
               "collectives in one order?\n",

@@ -5,6 +5,7 @@
 #include "report/hang_text.h"
 
 #define MOST_STRAGGLERS_SHOWN 8
+#define LONG_SILENCE (5 * SECOND)
 
 static void describe_straggler(FILE *out, const struct judged *judged,
                                const struct straggler *straggler)
@@ -127,6 +128,20 @@ static void describe_verdict(FILE *out, const struct analysis *analysis)
     }
 }
 
+/* Any other verdict is of the past, and must not read as if all were well now. */
+static void describe_end(FILE *out, const struct analysis *analysis)
+{
+    if (analysis->hang_finding == HANG_NOT_YET)
+        hang_describe_wait(out, &analysis->hang);
+    else if (analysis->hang_finding == HANG_NONE &&
+             analysis->final_silence >
+                 max64(LONG_SILENCE, 3 * max64(analysis->judged.step_time, 0)))
+        fprintf(out,
+                "The files show no collective or step in the job's last %s. It may have stalled "
+                "where nothing is recorded.\n",
+                format_duration(analysis->final_silence).text);
+}
+
 char *report_summary(const struct analysis *analysis)
 {
     char *text = NULL;
@@ -135,6 +150,7 @@ char *report_summary(const struct analysis *analysis)
     if (!out)
         return xstrdup(verdict_name(analysis->verdict));
     describe_verdict(out, analysis);
+    describe_end(out, analysis);
     fclose(out);
     if (length)
         text[length - 1] = 0;

@@ -46,7 +46,8 @@ struct call {
     int64_t start, end;            /* the end is UNKNOWN if the rank never left */
     int64_t issued;                /* when the host asked for it */
     int64_t bytes, sequence, step; /* each may be UNKNOWN */
-    size_t group;
+    unsigned group;
+    int root; /* in recorded runs: an index in the group, or -1 */
     enum collective_op op;
     unsigned flags; /* enum call_flag */
 };

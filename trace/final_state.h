@@ -19,6 +19,8 @@ struct open_call {
     int64_t sequence, bytes; /* as in struct call */
     int64_t order;           /* rises from call to call, alike on all members; or UNKNOWN */
     int64_t entered;
+    int64_t gave_up; /* when it returned an error, as at a timeout; or UNKNOWN */
+    int64_t root;    /* -1 if none */
     enum collective_op op;
     enum call_progress progress;
     bool by_channels; /* NCCL's channels tell its progress, not CUPTI */

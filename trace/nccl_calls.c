@@ -43,6 +43,7 @@ static struct call call_of(const struct nccl_op *op, size_t group, int group_siz
         .bytes = bytes_of(op, function == NCCL_REDUCE_SCATTER && group_size ? group_size : 1),
         .sequence = known_or_unknown(op->fields[NCCL_OP_SEQUENCE]),
         .group = group,
+        .root = (int)op->fields[NCCL_OP_PEER],
         .op = function >= 0 && function < NCCL_FUNCTION_COUNT ? ops[function] : OP_UNKNOWN};
     call.flags =
         (op_synchronises(call.op) ? CALL_SYNCHRONISES : 0) | (op->by_channels ? CALL_ROUGH : 0);
@@ -118,7 +119,7 @@ static void add_op(struct rank_events *events, const struct nccl_op *op, const s
     if (is_open && call->sequence != UNKNOWN)
         VEC_PUSH(digest->final.open_calls,
                  (struct open_call){call->group, call->sequence, call->bytes, call->sequence,
-                                    op->enqueued, call->op, op->time.progress,
+                                    op->enqueued, UNKNOWN, call->root, call->op, op->time.progress,
                                     .by_channels = op->by_channels});
     bool lasts = is_open && op->time.progress != PROGRESS_ENQUEUED;
     if (!lasts && !rank_events_wants(events, finished ? call->end : op->enqueued, true))

@@ -103,20 +103,23 @@ static void close_call(struct rank_calls *calls, const struct record *entry, int
                         .bytes = known_or_unknown(fields[ENTER_BYTES]),
                         .sequence = known_or_unknown(fields[ENTER_SEQUENCE]),
                         .group = group->index,
+                        .root = (int)fields[ENTER_ROOT],
                         .op = known_op ? (enum collective_op)fields[ENTER_OP] : OP_UNKNOWN,
                         .flags = (unsigned)fields[ENTER_FLAGS]};
     if (!rank_events_wants(calls->events, call.end, outcome == COMPLETED))
         return;
     rank_events_call(calls->events, &call, backend_name(group->backend), entry,
                      outcome == COMPLETED);
+    int64_t gave_up = outcome == FAILED ? call.end : UNKNOWN;
     if (outcome != COMPLETED)
         call.end = UNKNOWN;
     rank_events_keep_call(calls->events, &call);
-    if (outcome == NEVER_LEFT)
+    if (outcome != COMPLETED)
         VEC_PUSH(calls->events->digest->final.open_calls,
                  (struct open_call){call.group, call.sequence, call.bytes,
-                                    order_of(group, call.sequence), call.start, call.op,
-                                    PROGRESS_STARTED, .blocks = !(call.flags & CALL_NONBLOCKING)});
+                                    order_of(group, call.sequence), call.start, gave_up, call.root,
+                                    call.op, PROGRESS_STARTED,
+                                    .blocks = !(call.flags & CALL_NONBLOCKING)});
 }
 
 static void take_exit(struct rank_calls *calls, const struct record *exit)

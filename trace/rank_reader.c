@@ -104,7 +104,9 @@ static void take_detail(struct reading *reading, const struct record *record)
 static void take_probe(struct reading *reading, const struct record *record)
 {
     const int64_t *fields = record->fields;
-    if (fields[PROBE_ERROR] >= 0 && fields[PROBE_ERROR] < MAX_DURATION &&
+    bool repeats =
+        reading->digest->probes.count && VEC_LAST(reading->digest->probes).time == record->time;
+    if (!repeats && fields[PROBE_ERROR] >= 0 && fields[PROBE_ERROR] < MAX_DURATION &&
         fields[PROBE_OFFSET] > -MAX_TIME && fields[PROBE_OFFSET] < MAX_TIME)
         VEC_PUSH(reading->digest->probes, (struct probe){record->time, fields[PROBE_OFFSET],
                                                          fields[PROBE_ERROR], fields[PROBE_HUB]});

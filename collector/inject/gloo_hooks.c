@@ -1,14 +1,13 @@
 /* gloo's collectives, and the two places where PyTorch blocks on them. These are C++ functions
  * inside libtorch_cpu.so that it calls through its own symbol table.
- *
- * gloo throws on a timeout. The exception passes through these frames, and the call keeps an entry
- * with no exit. Catching it would tie this library to one libgcc_s and force that on the job. */
+ * gloo throws on a timeout, or when a peer is gone. */
 #include <errno.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
 #include "collector/inject/gloo_groups.h"
 #include "collector/inject/hook.h"
+#include "collector/inject/unwind.h"
 
 /* Byte offsets into an operation's options object, on 64-bit Linux, unchanged in gloo from 2021
  * to 2026. The object starts with a pointer to the context. 0 means that there is no such field. */
@@ -100,15 +99,20 @@ static int64_t enter(const void *options, const struct layout *layout)
     return emit_enter(group.handle, &call);
 }
 
+static void emit_failure(int64_t call)
+{
+    emit_exit(call, true);
+}
+
 #define COLLECTIVE(name, mangled, ...)                                                             \
     EXPORT void name(void *options) __asm__(mangled);                                              \
     void name(void *options)                                                                       \
     {                                                                                              \
         static struct hook hook = {.symbol = (mangled)};                                           \
         static const struct layout layout = {__VA_ARGS__};                                         \
-        void (*run)(void *) = hook_target(&hook, __builtin_return_address(0));                     \
+        void *run = hook_target(&hook, __builtin_return_address(0));                               \
         int64_t call = enter(options, &layout);                                                    \
-        run(options);                                                                              \
+        call_noticing_throws(run, options, 0, emit_failure, call);                                 \
         emit_exit(call, false);                                                                    \
     }
 
@@ -133,16 +137,26 @@ COLLECTIVE(gloo_alltoall, "_ZN4gloo8alltoallERNS_15AlltoallOptionsE", OP_ALLTOAL
 COLLECTIVE(gloo_alltoallv, "_ZN4gloo9alltoallvERNS_16AlltoallvOptionsE", OP_ALLTOALL, .tag = 136,
            .timeout = 144, .buffer = 16, .parts_may_be_empty = true)
 
+static void emit_blocked(int64_t start)
+{
+    emit_span(SPAN_BLOCKED, start, monotonic_ns(), 0);
+}
+
+static uintptr_t block_in(void *function, void *object, int64_t argument)
+{
+    int64_t start = emit_span_start(SPAN_BLOCKED);
+    uintptr_t result = call_noticing_throws(function, object, argument, emit_blocked, start);
+    emit_blocked(start);
+    return result;
+}
+
 /* DDP waits here for its buckets, after the last gradient is computed. */
 #define FINALIZE_BACKWARD "_ZN4c10d7Reducer17finalize_backwardEv"
 EXPORT void finalize_backward(void *reducer) __asm__(FINALIZE_BACKWARD);
 void finalize_backward(void *reducer)
 {
     static struct hook hook = {.symbol = FINALIZE_BACKWARD};
-    void (*finalize)(void *) = hook_target(&hook, __builtin_return_address(0));
-    int64_t start = emit_span_start(SPAN_BLOCKED);
-    finalize(reducer);
-    emit_span(SPAN_BLOCKED, start, monotonic_ns(), 0);
+    block_in(hook_target(&hook, __builtin_return_address(0)), reducer, 0);
 }
 
 /* Every other caller waits here. */
@@ -151,9 +165,6 @@ EXPORT bool wait_for_work(void *work, int64_t timeout_ms) __asm__(WORK_WAIT);
 bool wait_for_work(void *work, int64_t timeout_ms)
 {
     static struct hook hook = {.symbol = WORK_WAIT};
-    bool (*wait)(void *, int64_t) = hook_target(&hook, __builtin_return_address(0));
-    int64_t start = emit_span_start(SPAN_BLOCKED);
-    bool completed = wait(work, timeout_ms);
-    emit_span(SPAN_BLOCKED, start, monotonic_ns(), 0);
-    return completed;
+    /* Only the lowest byte of the register holds a bool. */
+    return (uint8_t)block_in(hook_target(&hook, __builtin_return_address(0)), work, timeout_ms);
 }

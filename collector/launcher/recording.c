@@ -231,10 +231,20 @@ static void watch_for_death(struct recording *recording, int64_t now)
         recording->died = now;
 }
 
+static void write_probe(struct recording *recording)
+{
+    rank_writer_add(&recording->writer, &recording->last_probe);
+    recording->last_probe_part = recording->writer.identity.fields[IDENTITY_PART];
+}
+
 int recording_advance(struct recording *recording)
 {
     uint64_t words = drain(recording, false);
     follow_window(recording);
+    /* The hub's own file has only one, which must outlive the part that it is in. */
+    if (recording->last_probe.kind &&
+        recording->last_probe_part != recording->writer.identity.fields[IDENTITY_PART])
+        write_probe(recording);
     VEC_EACH (watch, recording->gpus)
         gpu_watch_collect(*watch, take_from_watch, recording);
     int64_t now = file_time_now(recording);
@@ -253,12 +263,12 @@ int recording_advance(struct recording *recording)
 void recording_add_sample(struct recording *recording, const struct clock_sample *sample)
 {
     int64_t ahead_of_launcher = recording->from_launcher - recording->launcher_epoch;
-    rank_writer_add(
-        &recording->writer,
-        &(struct record){RECORD_PROBE, sample->time + recording->from_launcher, PROBE_FIELDS,
-                         .fields = {[PROBE_OFFSET] = sample->offset + ahead_of_launcher,
-                                    [PROBE_ERROR] = sample->error + recording->clock_error,
-                                    [PROBE_HUB] = sample->hub}});
+    recording->last_probe =
+        (struct record){RECORD_PROBE, sample->time + recording->from_launcher, PROBE_FIELDS,
+                        .fields = {[PROBE_OFFSET] = sample->offset + ahead_of_launcher,
+                                   [PROBE_ERROR] = sample->error + recording->clock_error,
+                                   [PROBE_HUB] = sample->hub}};
+    write_probe(recording);
 }
 
 void recording_add_note(struct recording *recording, const char *sentence)

@@ -52,11 +52,13 @@ class RankFile:
     def group(self, number, members, size):
         self.add(GROUP, 0, number, 1, size, number, text=members)
 
-    def call(self, sequence, start, end=None, group=0, op=ALLREDUCE, size=4, flags=BLOCKING):
+    def call(
+        self, sequence, start, end=None, group=0, op=ALLREDUCE, flags=BLOCKING, root=-1, failed=0
+    ):
         self.calls += 1
-        self.add(ENTER, start, self.calls, group, sequence, op, size, -1, flags, 1)
+        self.add(ENTER, start, self.calls, group, sequence, op, 4, root, flags, 1)
         if end is not None:
-            self.add(EXIT, end, self.calls, 0)
+            self.add(EXIT, end, self.calls, failed)
 
     def train(self, steps):
         """A step takes 0.1 s, and ends with an allreduce."""

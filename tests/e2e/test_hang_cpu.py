@@ -74,3 +74,9 @@ class HangCpu(Case):
         self.assertRegex(
             hang["ranks"][1]["last"], "in the data loader for .* last whole step was 4"
         )
+
+    def test_gloo_timeout_that_ends_the_job(self):
+        self.mpirun(2, TORCH_PYTHON, JOBS / "torch_jobs.py", "late_for_timeout", status=1)
+        hang = self.ended_hang()
+        self.assertEqual((hang["group"], hang["absent_ranks"]), ("gloo group 1", [1]))
+        self.assert_warns(report(self.out), "1 collective failed")

@@ -65,7 +65,7 @@ class HangGpu(GpuCase):
         )
         hang = result["hang"]
         self.assertEqual((hang["absent_ranks"], hang["mismatched_ranks"]), ([], [2]))
-        self.assertIn("rank 2 entered with allreduce (128.0 KiB), not", result["summary"])
+        self.assertIn("(256.0 KiB); rank 2 with allreduce (128.0 KiB).", result["summary"])
 
     def test_all_enter_and_none_finishes(self):
         env = {"STANDIN_NETWORK_FAILS_AT": 8}

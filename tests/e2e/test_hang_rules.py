@@ -1,7 +1,7 @@
 """What is a hang and what is not, on files with chosen times."""
 
 from harness import SECOND, Case, ddptrace, report
-from rank_files import BROADCAST, DETAIL, HEARTBEAT, LOSS, NONBLOCKING, RankFile
+from rank_files import BROADCAST, DETAIL, HEARTBEAT, LOSS, NONBLOCKING, STEP, RankFile
 
 
 class HangRules(Case):
@@ -53,6 +53,9 @@ class HangRules(Case):
             rank.add(HEARTBEAT, 50, 0)
         self.assertIsNone(self.judge(fresh=True))
         self.assert_warns(self.result, "still runs", "waited 48.90 s", "--hang-after")
+        self.assertIn(
+            "waited 48.90 s in allreduce 10 of mpi group 0 (4 B), for rank 1", self.summary
+        )
         self.assertTrue(self.judge("--hang-after", 45, fresh=True)["still_running"])
         self.assertFalse(self.judge(fresh=False)["still_running"])
         for rank in self.ranks:
@@ -102,7 +105,9 @@ class HangRules(Case):
         hang = self.judge(end=9)
         self.assertEqual((hang["op"], hang["absent_ranks"]), ("allreduce", []))
         self.assertEqual(hang["mismatched_ranks"], [1])
-        self.assertIn("Mismatch: rank 1 entered with broadcast (4 B), not allreduce", self.summary)
+        self.assertIn(
+            "ranks 0, 2 entered with allreduce (4 B); rank 1 with broadcast", self.summary
+        )
 
     def test_the_root_is_found_behind_a_rank_that_waits_elsewhere(self):
         ranks = self.job(4)
@@ -135,3 +140,66 @@ class HangRules(Case):
         self.assertIsNone(self.judge("--steps", "2:8", end=9))
         self.assert_warns(self.result, "hung after the chosen steps")
         self.assertIsNotNone(self.judge("--steps", "2:"))
+
+    def test_the_root_is_found_when_it_is_absent_from_both(self):
+        ranks = self.job(4)
+        for rank in ranks[2:]:
+            rank.group(1, "2-3", 2)
+        for rank in ranks[:2]:
+            rank.call(10, 1.1)
+        ranks[3].call(0, 1.2, group=1)
+        self.assertEqual(self.judge(end=9)["absent_ranks"], [2])
+        self.assertIn("allreduce 0 of mpi group 1 [ranks 2, 3]", self.summary)
+
+    def test_with_no_majority_both_sides_are_shown(self):
+        for rank in self.job(2):
+            rank.call(10, 1.1, op=BROADCAST, root=rank.rank)
+        self.assertEqual(self.judge(end=9)["mismatched_ranks"], [0, 1])
+        self.assertIn("and root 0; rank 1 with broadcast (4 B) and root 1.", self.summary)
+
+    def test_a_broadcast_that_only_some_left_comes_before_what_follows(self):
+        for rank in self.job():
+            rank.call(10, 1.1, 1.2 if rank.rank else None, op=BROADCAST)
+            if rank.rank:
+                rank.call(11, 1.3)
+        hang = self.judge(end=9)
+        self.assertEqual((hang["sequence"], hang["absent_ranks"]), (10, []))
+
+    def time_out(self):
+        first, late, third = self.job()
+        for rank in (first, third):
+            rank.call(10, 1.1, 4.1, failed=1)
+        return late
+
+    def test_a_rank_that_comes_after_a_timeout_was_absent(self):
+        self.time_out().call(10, 4.5, 4.6, failed=1)
+        hang = self.judge(end=9)
+        self.assertEqual((hang["absent_ranks"], hang["waited_ns"]), ([1], 3 * SECOND))
+        self.assertIn("only after others had given up", self.summary)
+
+    def test_a_timeout_that_the_job_got_over_is_no_hang(self):
+        self.time_out()
+        for rank in self.ranks:
+            rank.add(STEP, 5, SECOND, 11)
+        self.assertIsNone(self.judge(end=9))
+        self.assert_warns(self.result, "1 collective failed")
+
+    def test_a_wait_like_those_of_every_step_is_mid_stride(self):
+        for end, hung in ((9, False), (12, True)):
+            for rank in self.job():
+                for sequence, start in ((10, 1.1), (11, 4.1)):
+                    rank.call(sequence, start + 2.8 * (rank.rank == 1), start + 2.9)
+                if rank.rank != 1:
+                    rank.call(12, 7.1)
+            self.assertEqual(self.judge(end=end) is not None, hung)
+
+    def test_requests_that_nobody_waits_for_do_not_blame_the_network(self):
+        for rank in self.job():
+            rank.call(10, 1.1, flags=NONBLOCKING)
+        self.judge(end=9)
+        self.assertIn("none is blocked on it", self.summary)
+
+    def test_a_silent_end_outside_any_collective_is_mentioned(self):
+        self.job()
+        self.assertIsNone(self.judge(end=31))
+        self.assertIn("no collective or step in the job's last 30.00 s", self.summary)

@@ -124,3 +124,16 @@ class Inputs(Case):
         self.assertEqual((named(result), result["warnings"]), ([1], []))
         self.assertEqual(column(result, "steps"), [8, 8])
         self.assertEqual(column(result, "ended"), ["exit status 0"] * 2)
+
+    def test_format_1_with_gpu_records_opens_whole(self):
+        """Recorded on the stand-ins, with a window and channel timing, until it hung."""
+        folder = ROOT / "tests/data/format-1-gpu"
+        result = report(folder)
+        self.assertEqual((result["hang"]["sequence"], result["hang"]["absent_ranks"]), (56, [1]))
+        self.assertEqual(result["collectives"], {"matched": 56, "unmatched": 7})
+        self.assertEqual([gpu["sm_clock_mhz"] for gpu in column(result, "gpu")], [1980, 1100])
+        self.assertFalse([w for w in result["warnings"] if "skipped" in w])
+        self.assertEqual(named(report(folder, "--steps", "0:7")), [1])
+        categories = [event.get("cat") for event in self.merge(folder)["traceEvents"]]
+        kinds = ("collective", "kernel", "cuda_driver", "gpu_memcpy", "nvtx", "ddptrace.total")
+        self.assertEqual([categories.count(kind) for kind in kinds], [153, 135, 48, 4, 4, 39])

@@ -22,6 +22,7 @@ class LongRuns(Case):
         self.assertEqual(column(result, "ended"), ["exit status 0"] * 2)
         self.assertGreater(result["collectives"]["matched"], 50_000)
         self.assert_warns(result, "oldest parts are gone")
+        self.assertEqual(column(result, "source"), ["reference", "shared clock"])
         self.assertFalse([w for w in result["warnings"] if "were lost" in w or "--run" in w])
 
         recent = report(self.out, "--last", "0.001s")

@@ -172,7 +172,7 @@ class RecordTorch(Case):
 
     def test_an_exception_passes_through_the_hook(self):
         self.assertEqual(self.mpirun(2, TORCH_PYTHON, TORCH_JOBS, "times_out").stdout, "caught\n")
-        self.assert_warns(report(self.out), "rank0", "1 collective entered with no exit")
+        self.assert_warns(report(self.out), "rank0", "1 collective failed")
 
     def test_isolated_python_still_gives_collectives(self):
         self.mpirun(2, TORCH_PYTHON, "-I", *EXAMPLE, 1)

@@ -142,6 +142,14 @@ def stuck_in_loader():
     train(ddp(), 10, collate_fn=collate)
 
 
+def late_for_timeout():
+    dist.init_process_group("gloo")
+    impatient = dist.new_group(timeout=datetime.timedelta(seconds=5))
+    if dist.get_rank() == 1:
+        signal.pause()
+    dist.all_reduce(torch.ones(1), group=impatient)
+
+
 def profiled():
     model = ddp()
     schedule = torch.profiler.schedule(wait=1, warmup=1, active=6)
