@@ -134,9 +134,11 @@ static enum standing standing_outside(const struct roster_entry *entry, int64_t 
         return STANDING_FINISHED;
     if (blind_until != UNKNOWN && blind_until >= last_entry)
         return STANDING_RECORDS_LOST;
-    /* Its calls carry no numbers, or it was not seen to make the group. */
-    if (entry->group ? last_entry != UNKNOWN && entry->group->last_order == UNKNOWN
-                     : entry->digest->groups.count == 0)
+    const struct digest *digest = entry->digest;
+    bool was_seen_at_all = digest->groups.count || digest->steps.count || digest->gpu.pci_address;
+    bool lacks_numbers =
+        entry->group && last_entry != UNKNOWN && entry->group->last_order == UNKNOWN;
+    if (!was_seen_at_all || lacks_numbers)
         return STANDING_RECORDS_LOST;
     return !final->has_end && final->time < peers_until - RAGGED_END ? STANDING_FILE_STOPS
                                                                      : STANDING_ABSENT;

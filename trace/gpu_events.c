@@ -153,7 +153,7 @@ static void take_kernel(struct gpu_events *gpu, const struct record *record)
     }
     rank_events_emit(gpu->events, &event);
     if (gpu->events->for_viewer && duration >= 0 && !fields[KERNEL_GRAPH] &&
-        (record->kind == RECORD_KERNEL || gpu->has_cuda_calls))
+        (record->kind == RECORD_KERNEL || fields[KERNEL_CORRELATION] <= gpu->last_correlation))
         emit_flow(gpu, event, 'f', fields[KERNEL_CORRELATION]);
 }
 
@@ -185,7 +185,7 @@ static bool take_cuda_call(struct gpu_events *gpu, const struct record *record)
     int64_t function = fields[CUDA_CALL_FUNCTION];
     if (function < 0 || function >= CUDA_FUNCTION_COUNT)
         return false;
-    gpu->has_cuda_calls = true;
+    gpu->last_correlation = max64(gpu->last_correlation, fields[CUDA_CALL_CORRELATION]);
     struct trace_event event =
         rank_slice(function < CUDA_LAUNCH_KERNEL ? "cuda_driver" : "cuda_runtime", record->time,
                    fields[CUDA_CALL_DURATION]);

@@ -22,7 +22,7 @@ struct gpu_events { /* set `events`; the rest starts as zeroes */
     struct names shape_ids;
     VEC(struct record) shapes; /* by index in `shape_ids` */
     VEC(struct known_gpu) gpus;
-    bool has_cuda_calls;
+    int64_t last_correlation; /* of the CUDA calls, which light detail leaves out */
     size_t unfinished;
     struct record first_unfinished; /* of the last forced flush */
     bool stood_still;               /* at that flush */

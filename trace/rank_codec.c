@@ -3,8 +3,9 @@
 #include <string.h>
 #include <zlib.h>
 
-/* The best of zlib's fast levels: this runs on cores that the job could use. */
-#define PACKING_LEVEL 3
+/* This runs on cores that the job could use. A large chunk means that records come in a flood. */
+#define LARGE_CHUNK (64 << 10)
+#define BEST_FAST_LEVEL 3
 
 static void store_le(unsigned char *at, uint64_t value, size_t size)
 {
@@ -85,7 +86,7 @@ void chunk_pack(const struct chunk_builder *chunk, uint32_t flags, byte_vec *out
     VEC_RESERVE(*out, out->count + CHUNK_HEADER_SIZE + packed_size);
     unsigned char *header = out->items + out->count;
     compress2(header + CHUNK_HEADER_SIZE, &packed_size, chunk->raw.items, chunk->raw.count,
-              PACKING_LEVEL);
+              chunk->raw.count < LARGE_CHUNK ? BEST_FAST_LEVEL : Z_BEST_SPEED);
     store_le(header, load_le(CHUNK_MAGIC, 0, CHUNK_MAGIC_SIZE), CHUNK_MAGIC_SIZE);
     store_le(header + CHUNK_FLAGS, flags, 4);
     store_le(header + CHUNK_PACKED_SIZE, packed_size, 4);

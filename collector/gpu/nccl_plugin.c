@@ -66,18 +66,26 @@ static bool is_same(const char *a, const char *b)
     return *a == *b;
 }
 
-/* 0 stands for any other name. */
-static inline int index_of(const char *name, const char *const *names, size_t count)
+/* 0 stands for any other name. The last answer is tried first, as jobs repeat themselves. */
+static inline int index_of(const char *name, const char *const *names, size_t count,
+                           _Atomic int *last)
 {
-    for (size_t i = 1; name && i < count; i++)
-        if (is_same(name, names[i]))
+    int guess = atomic_load_explicit(last, memory_order_relaxed);
+    if (!name || is_same(name, names[guess]))
+        return name ? guess : 0;
+    for (size_t i = 1; i < count; i++) {
+        if (is_same(name, names[i])) {
+            atomic_store_explicit(last, (int)i, memory_order_relaxed);
             return (int)i;
+        }
+    }
     return 0;
 }
 #define INDEX_OF(name, ...)                                                                        \
     ({                                                                                             \
         static const char *const names[] = {__VA_ARGS__};                                          \
-        index_of(name, names, sizeof names / sizeof *names);                                       \
+        static _Atomic int last;                                                                   \
+        index_of(name, names, sizeof names / sizeof *names, &last);                                \
     })
 
 static enum nccl_type type_named(const char *name)

@@ -248,7 +248,8 @@ int recording_advance(struct recording *recording)
     VEC_EACH (watch, recording->gpus)
         gpu_watch_collect(*watch, take_from_watch, recording);
     int64_t now = file_time_now(recording);
-    watch_for_death(recording, now);
+    if (words < recording->reader.capacity / 64)
+        watch_for_death(recording, now);
     if (now - recording->last_heartbeat >= HEARTBEAT_INTERVAL) {
         write_heartbeat(recording, now);
         device_log_summarise(&recording->device_log);

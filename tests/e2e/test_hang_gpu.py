@@ -56,6 +56,11 @@ class HangGpu(GpuCase):
         )
         self.assertEqual(self.states(result), ["absent", "enqueued", "enqueued"])
 
+    def test_a_rank_that_misses_the_first_collective_on_nccl_2_26(self):
+        options = ("fault=absent", "faulty=1", "fault_step=0")
+        result = self.hang(*options, abi=3, settled=lambda r: r["hang"]["entered_ranks"] == [0, 2])
+        self.assertEqual((result["hang"]["sequence"], result["hang"]["absent_ranks"]), (0, [1]))
+
     def test_another_size_is_a_mismatch(self):
         result = self.hang(
             "fault=size",

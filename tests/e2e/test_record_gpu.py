@@ -189,6 +189,7 @@ class RecordGpu(GpuCase):
             names = Counter((event["cat"], event["name"]) for event in self.events()[0])
             self.assertEqual(names["kernel", "spin(unsigned long)"], 12)
             self.assertEqual(names["nvtx", 'train "step"'], 3)
+            self.assertEqual(names["ddptrace.launch", "launch"], 2 * 3 * 5)
 
     def test_a_signal_opens_and_closes_the_window_and_spares_the_job(self):
         config = {"window": {"signal": "SIGUSR1", "outside": "light"}}
