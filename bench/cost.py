@@ -139,7 +139,7 @@ def kernels_on_disk(folder: Path) -> None:
             once = size_of_definitions(path)
             print(
                 f"{job}, {detail}: {(path.stat().st_size - once) / len(lines):.1f} bytes for each "
-                f"of {len(lines)} kernels with its launch call, and {once} once for names and shapes"
+                f"of {len(lines)} kernels with its launch call, and {once} once for definitions"
             )
 
 

@@ -153,7 +153,8 @@ static void take_kernel(struct gpu_events *gpu, const struct record *record)
     }
     rank_events_emit(gpu->events, &event);
     if (gpu->events->for_viewer && duration >= 0 && !fields[KERNEL_GRAPH] &&
-        (record->kind == RECORD_KERNEL || fields[KERNEL_CORRELATION] <= gpu->last_correlation))
+        (record->kind == RECORD_KERNEL || (fields[KERNEL_CORRELATION] >= gpu->first_correlation &&
+                                           fields[KERNEL_CORRELATION] <= gpu->last_correlation)))
         emit_flow(gpu, event, 'f', fields[KERNEL_CORRELATION]);
 }
 
@@ -185,6 +186,8 @@ static bool take_cuda_call(struct gpu_events *gpu, const struct record *record)
     int64_t function = fields[CUDA_CALL_FUNCTION];
     if (function < 0 || function >= CUDA_FUNCTION_COUNT)
         return false;
+    if (!gpu->last_correlation || fields[CUDA_CALL_CORRELATION] < gpu->first_correlation)
+        gpu->first_correlation = fields[CUDA_CALL_CORRELATION];
     gpu->last_correlation = max64(gpu->last_correlation, fields[CUDA_CALL_CORRELATION]);
     struct trace_event event =
         rank_slice(function < CUDA_LAUNCH_KERNEL ? "cuda_driver" : "cuda_runtime", record->time,

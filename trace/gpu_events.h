@@ -22,7 +22,8 @@ struct gpu_events { /* set `events`; the rest starts as zeroes */
     struct names shape_ids;
     VEC(struct record) shapes; /* by index in `shape_ids` */
     VEC(struct known_gpu) gpus;
-    int64_t last_correlation; /* of the CUDA calls, which light detail leaves out */
+    int64_t first_correlation,
+        last_correlation; /* of the CUDA calls, which light detail leaves out */
     size_t unfinished;
     struct record first_unfinished; /* of the last forced flush */
     bool stood_still;               /* at that flush */
