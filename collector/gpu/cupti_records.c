@@ -11,7 +11,8 @@
 #define PATIENCE_MS 500
 /* A time further than this from its buffer's is on another clock, or garbage. */
 #define TIME_SLACK (3600 * SECOND)
-#define CLOCK_STEP (20 * MICROSECOND)
+/* NTP steps by far more. In a sandbox the two clocks may wander apart by a little. */
+#define CLOCK_STEP MILLISECOND
 
 struct decoding {
     const struct cupti_batch *batch;
