@@ -41,7 +41,8 @@ static struct interval time_of_interest(const struct digest *digest, const struc
 struct gpu_health gpu_health_of(const struct digest *digest, const struct step_range *steps)
 {
     struct gpu_health health = {0};
-    struct interval time = time_of_interest(digest, steps);
+    struct interval time =
+        digest->gpu.samples.count ? time_of_interest(digest, steps) : (struct interval){0};
     int64_vec clocks = {0}, temperatures = {0};
     double with_reasons = 0;
     VEC_EACH (sample, digest->gpu.samples) {

@@ -240,6 +240,8 @@ enum hang_finding hang_find(struct hang *hang, struct job *job, const struct ste
 
 int64_t hang_final_silence(const struct job *job)
 {
+    if (!job->run)
+        return 0;
     int64_t last_sign = INT64_MIN, end = INT64_MIN;
     VEC_EACH (digest, job->ranks) {
         last_sign = max64(last_sign, digest->final.earlier_progress);
@@ -254,5 +256,5 @@ int64_t hang_final_silence(const struct job *job)
             last_sign = max64(last_sign, VEC_LAST(digest->compute).end);
         end = digest->final.exited_well ? end : max64(end, digest->final.time);
     }
-    return job->run && last_sign != INT64_MIN && end > last_sign ? end - last_sign : 0;
+    return last_sign != INT64_MIN && end > last_sign ? end - last_sign : 0;
 }

@@ -46,13 +46,7 @@ static void complete(struct roster *roster, const struct job *job)
     VEC_SORT(roster->entries, by_rank);
     roster->unidentified = (int)max64(group->size - (int64_t)roster->entries.count, 0);
     int64_vec *orders = &roster->open_orders;
-    VEC_SORT(*orders, compare_int64);
-    int64_t previous = UNKNOWN;
-    size_t distinct = 0;
-    VEC_EACH (order, *orders)
-        if (*order != previous)
-            previous = orders->items[distinct++] = *order;
-    orders->count = distinct;
+    orders->count = sort_distinct64(orders->items, orders->count);
 }
 
 /* Groups with no name are told apart by the order in which the rank made them. */

@@ -30,18 +30,12 @@ struct trial {
 
 static void find_steps(struct trial *trial, const arrival_vec *arrivals)
 {
-    size_t in_steps = 0, distinct = 0;
-    VEC_EACH (arrival, *arrivals) {
-        if (arrival->collective->step != UNKNOWN) {
-            VEC_PUSH(trial->steps, arrival->collective->step);
-            in_steps++;
-        }
-    }
-    VEC_SORT(trial->steps, compare_int64);
-    VEC_EACH (step, trial->steps)
-        if (distinct == 0 || *step != trial->steps.items[distinct - 1])
-            trial->steps.items[distinct++] = *step;
-    trial->steps.count = in_steps >= FEWEST_COLLECTIVES ? distinct : 0;
+    int64_vec *steps = &trial->steps;
+    VEC_EACH (arrival, *arrivals)
+        if (arrival->collective->step != UNKNOWN)
+            VEC_PUSH(*steps, arrival->collective->step);
+    steps->count =
+        steps->count >= FEWEST_COLLECTIVES ? sort_distinct64(steps->items, steps->count) : 0;
 }
 
 static size_t drop_warm_up_steps(int64_vec *steps)

@@ -12,6 +12,16 @@ int compare_int(const void *a, const void *b)
     return COMPARE(*(const int *)a, *(const int *)b);
 }
 
+size_t sort_distinct64(int64_t *values, size_t count)
+{
+    size_t distinct = 0;
+    sort_array(values, count, sizeof *values, compare_int64);
+    for (size_t i = 0; i < count; i++)
+        if (distinct == 0 || values[i] != values[distinct - 1])
+            values[distinct++] = values[i];
+    return distinct;
+}
+
 int64_t median64(int64_t *values, size_t count)
 {
     if (count == 0)

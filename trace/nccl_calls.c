@@ -24,10 +24,8 @@ static const char *name_at(int64_t index, const char *const *names, size_t count
 /* This rank's contribution. A reduce-scatter's count is that of one member's share. */
 static int64_t bytes_of(const struct nccl_op *op, int shares)
 {
-    static const int64_t sizes[] = {NCCL_TYPES(THIRD_OF_THREE)};
-    int64_t type = op->fields[NCCL_OP_TYPE], bytes;
-    if (type <= NCCL_TYPE_UNKNOWN || type >= NCCL_TYPE_COUNT ||
-        __builtin_mul_overflow(op->fields[NCCL_OP_COUNT], sizes[type] * shares, &bytes))
+    int64_t size = nccl_type_size(op->fields[NCCL_OP_TYPE]), bytes;
+    if (size == 0 || __builtin_mul_overflow(op->fields[NCCL_OP_COUNT], size * shares, &bytes))
         return UNKNOWN;
     return known_or_unknown(bytes);
 }

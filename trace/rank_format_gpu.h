@@ -238,6 +238,13 @@ static inline int cuda_function_launches(int64_t function)
     return function >= 0 && function < CUDA_FUNCTION_COUNT && launches[function];
 }
 
+/* 0 if the type is unknown. */
+static inline int64_t nccl_type_size(int64_t type)
+{
+    static const int sizes[] = {NCCL_TYPES(THIRD_OF_THREE)};
+    return type >= 0 && type < NCCL_TYPE_COUNT ? sizes[type] : 0;
+}
+
 static inline int nccl_function_is_collective(int64_t function)
 {
     return function != NCCL_SEND && function != NCCL_RECV;

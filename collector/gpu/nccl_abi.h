@@ -27,18 +27,6 @@ enum {
     STATE_KERNEL_CHANNEL_STOP = 22 /* its argument is the GPU's time */
 };
 
-struct coll_v3 {
-    const char *name;
-    uint64_t hash, number;
-    const char *function;
-    const void *buffers[2];
-    size_t count;
-    int root;
-    const char *type;
-    uint8_t channels, warps;
-    const char *algorithm, *protocol;
-};
-
 struct coll_v4 {
     uint64_t number;
     const char *function;
@@ -67,13 +55,15 @@ struct event_descriptor {
     void *parent;
     int rank;
     union {
-        struct coll_v3 coll_v3;
         struct coll_v4 coll;
-        struct {
+        struct { /* version 3 puts the communicator before the same fields */
             const char *name;
             uint64_t hash;
-            struct p2p_v4 rest;
-        } p2p_v3;
+            union {
+                struct coll_v4 coll;
+                struct p2p_v4 p2p;
+            };
+        } v3;
         struct p2p_v4 p2p;
         struct {
             uint8_t id;

@@ -3,8 +3,6 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
-#include <sys/uio.h>
-#include <unistd.h>
 
 #include "collector/gpu/nccl_abi.h"
 #include "collector/gpu/nccl_plugin.h"
@@ -98,12 +96,11 @@ void nccl_handle_created(const void *function, void **place, uint64_t hash, bool
     errno = saved_errno;
 }
 
-/* Through the kernel, since the caller's variable may be gone. */
+/* The caller's variable may be gone. */
 static void *read_place(void **place)
 {
-    void *handle = NULL;
-    struct iovec local = {&handle, sizeof handle}, remote = {place, sizeof handle};
-    return process_vm_readv(getpid(), &local, 1, &remote, 1, 0) == sizeof handle ? handle : NULL;
+    void *handle;
+    return read_safely(&handle, place, sizeof handle) ? handle : NULL;
 }
 
 /* With `wanted`, only that handle: what another variable holds by now may be anything. */

@@ -158,7 +158,6 @@ static void *emit_for(struct context *context, struct nccl_operation *operation)
 
 static void *start_collective(struct context *context, const struct coll_v4 *coll, void *parent)
 {
-    static const int sizes[] = {NCCL_TYPES(THIRD_OF_THREE)};
     struct nccl_operation operation = {.function = function_named(coll->function),
                                        .type = type_named(coll->type),
                                        .count = coll->count,
@@ -167,11 +166,11 @@ static void *start_collective(struct context *context, const struct coll_v4 *col
                                        .algorithm = INDEX_OF(coll->algorithm, NCCL_ALGORITHM_NAMES),
                                        .protocol = INDEX_OF(coll->protocol, NCCL_PROTOCOL_NAMES)};
     int64_t api_call = max64(value_in(parent, HANDLE_API_CALL), 0), given_type = api_call / 2;
+    int64_t given_size = nccl_type_size(given_type);
     /* NCCL turns what it only moves into bytes. */
-    if (operation.type == NCCL_INT8 && given_type && given_type < NCCL_TYPE_COUNT &&
-        operation.count % sizes[given_type] == 0) {
+    if (operation.type == NCCL_INT8 && given_size && operation.count % given_size == 0) {
         operation.type = given_type;
-        operation.count /= sizes[given_type];
+        operation.count /= given_size;
     }
     /* Without channel timing, only ranks with network traffic hear of a graph's replay. */
     operation.flags = api_call % 2 ? NCCL_OP_IN_GRAPH : 0;
@@ -199,18 +198,10 @@ static void *start_transfer(struct context *context, const struct p2p_v4 *p2p)
 /* Version 3 tells of the communicator only with each operation. */
 static void *start_operation_v3(struct context *context, const struct event_descriptor *event)
 {
-    const struct coll_v3 *coll = &event->coll_v3;
     if (!context->described)
-        describe(context, 3, event->type_v3 == EVENT_P2P ? event->p2p_v3.hash : coll->hash, 0,
-                 event->rank);
-    if (event->type_v3 == EVENT_P2P)
-        return start_transfer(context, &event->p2p_v3.rest);
-    return start_collective(context,
-                            &(struct coll_v4){coll->number, coll->function, .count = coll->count,
-                                              .root = coll->root, .type = coll->type,
-                                              .algorithm = coll->algorithm,
-                                              .protocol = coll->protocol},
-                            NULL);
+        describe(context, 3, event->v3.hash, 0, event->rank);
+    return event->type_v3 == EVENT_P2P ? start_transfer(context, &event->v3.p2p)
+                                       : start_collective(context, &event->v3.coll, NULL);
 }
 
 static void *start_channel(int version, const struct event_descriptor *event)

@@ -1,10 +1,6 @@
 /* gloo's collectives, and the two places where PyTorch blocks on them. These are C++ functions
  * inside libtorch_cpu.so that it calls through its own symbol table.
  * gloo throws on a timeout, or when a peer is gone. */
-#include <errno.h>
-#include <sys/uio.h>
-#include <unistd.h>
-
 #include "collector/inject/gloo_groups.h"
 #include "collector/inject/hook.h"
 #include "collector/inject/unwind.h"
@@ -38,20 +34,12 @@ static uint32_t load32(const void *options, size_t offset)
     return value;
 }
 
-/* Through the kernel, which returns an error for a bad pointer where we would crash the job. */
 static int64_t buffer_size(const void *options, size_t offset)
 {
-    int saved_errno = errno;
-    int64_t size = -1;
-    char *buffer;
+    int64_t size;
+    const char *buffer;
     memcpy(&buffer, (const char *)options + offset, sizeof buffer);
-    if (buffer) {
-        struct iovec local = {&size, sizeof size},
-                     remote = {buffer + BUFFER_SIZE_OFFSET, sizeof size};
-        process_vm_readv(getpid(), &local, 1, &remote, 1, 0);
-    }
-    errno = saved_errno;
-    return size;
+    return buffer && read_safely(&size, buffer + BUFFER_SIZE_OFFSET, sizeof size) ? size : -1;
 }
 
 static bool looks_right(const void *options, const struct layout *layout)

@@ -4,6 +4,8 @@
 #include <errno.h>
 #include <link.h>
 #include <string.h>
+#include <sys/uio.h>
+#include <unistd.h>
 
 struct query {
     const void *address;   /* find the object that holds this, ... */
@@ -67,6 +69,15 @@ bool is_python(void)
     bool found = dlsym(RTLD_DEFAULT, "Py_IsInitialized");
     dlerror();
     return found;
+}
+
+bool read_safely(void *to, const void *from, size_t size)
+{
+    int saved_errno = errno;
+    struct iovec local = {to, size}, remote = {(void *)from, size};
+    bool read = process_vm_readv(getpid(), &local, 1, &remote, 1, 0) == (ssize_t)size;
+    errno = saved_errno;
+    return read;
 }
 
 void *object_symbol(const struct loaded_object *object, const char *symbol)

@@ -3,6 +3,7 @@
 
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 /* Where a program or library is loaded. */
@@ -29,6 +30,9 @@ void *object_symbol(const struct loaded_object *object, const char *symbol);
 bool is_own_code(const void *address);
 
 bool is_python(void);
+
+/* Through the kernel, which returns an error for a bad pointer where we would crash the job. */
+bool read_safely(void *to, const void *from, size_t size);
 
 #define HOOK_CALLERS 6
 
