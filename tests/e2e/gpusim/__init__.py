@@ -1,0 +1,12 @@
+"""Simulates distributed GPU training and writes the traces that PyTorch's profiler would.
+
+run = simulate(Job(ranks=8, faults=[Fault(3, "input", 0.2)]))
+run.write(folder)
+gain_ns = run.step_ns() - simulate(without_faults(run.job)).step_ns()
+"""
+
+from .cases import random_job
+from .job import VARIANTS, Fault, Job, without_faults
+from .run import Run, simulate
+
+__all__ = ["VARIANTS", "Fault", "Job", "Run", "random_job", "simulate", "without_faults"]
