@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "analysis/blame.h"
 #include "analysis/verdict.h"
-#include "analysis/waits.h"
 
 #define WORST_COUNT 5
 
@@ -27,8 +27,8 @@ static void describe_clock(struct rank_result *rank, const struct rank_clock *cl
     rank->clock_drift_ppm = tied && drift_known ? 1e6 * clock_drift(&clock->map) : NAN;
 }
 
-static void describe_own_time(struct rank_result *rank, const bool *matched,
-                              const struct step_range *range)
+static void describe_own_time(struct rank_result *rank, const struct alignment *alignment,
+                              size_t slot, const struct step_range *range)
 {
     const struct digest *digest = rank->digest;
     interval_set in_calls = {0}, in_steps = {0};
@@ -36,7 +36,7 @@ static void describe_own_time(struct rank_result *rank, const bool *matched,
         if (!step_range_has(range, call->step))
             continue;
         rank->call_count++;
-        rank->unmatched += !matched[call - digest->calls.items];
+        rank->unmatched += !alignment_match_of(alignment, slot, call);
         intervals_add(&in_calls, call->start, call->end);
     }
     VEC_EACH (step, digest->steps) {
@@ -63,20 +63,14 @@ static int by_falling_skew(const void *a, const void *b)
                                      : COMPARE(left->time, right->time);
 }
 
-static void keep_if_among_worst(struct analysis *analysis, const struct collective *collective,
-                                int64_t window_start)
+static void keep_if_among_worst(struct analysis *analysis, const struct arrival *arrival)
 {
-    size_t last = collective_last_member(collective);
-    int64_t arrival = collective->calls[last]->start;
-    struct worst_collective entry = {
-        .collective = collective,
-        .last_rank = analysis->job->ranks.items[collective_slot(collective, last)].rank,
-        .time = arrival - window_start};
-    for (size_t member = 0; member < collective_size(collective); member++) {
-        struct interval wait = wait_of(collective->calls[member], arrival);
-        entry.skew = max64(entry.skew, wait.end - wait.start);
-        entry.transfer = max64(entry.transfer, collective->calls[member]->end - arrival);
-    }
+    struct worst_collective entry = {.collective = arrival->collective,
+                                     .last_rank =
+                                         analysis->job->ranks.items[arrival_slot(arrival)].rank,
+                                     .time = arrival->time - analysis->start,
+                                     .skew = arrival_skew(arrival),
+                                     .transfer = arrival_transfer(arrival)};
     VEC_PUSH(analysis->worst, entry);
     VEC_SORT(analysis->worst, by_falling_skew);
     analysis->worst.count -= analysis->worst.count > WORST_COUNT;
@@ -94,11 +88,10 @@ static int64_t count_solitary(const struct digest *digest, const struct step_ran
 static void warn_of_gaps(const struct analysis *analysis, const struct step_range *range,
                          string_vec *warnings)
 {
-    const struct rank_result *fewest = NULL, *most = NULL, *sender = NULL;
+    const struct rank_result *fewest = NULL, *most = NULL;
     int64_t unmatched = 0;
     VEC_EACH (rank, analysis->ranks) {
         unmatched += rank->unmatched - count_solitary(rank->digest, range);
-        sender = !sender && rank->digest->send_recv.count ? rank : sender;
         if (rank->digest->calls.count == 0 && analysis->job->world_size > 1)
             WARN(warnings, "%s: rank %d has no collective%s.", digest_path(rank->digest),
                  rank->digest->rank, analysis->job->last ? " in the time that --last chose" : "");
@@ -112,9 +105,95 @@ static void warn_of_gaps(const struct analysis *analysis, const struct step_rang
              "rank %d, here, has %" PRId64 " collectives and rank %d has %" PRId64 ".",
              digest_path(fewest->digest), unmatched, plural(unmatched), fewest->digest->rank,
              fewest->call_count, most->digest->rank, most->call_count);
-    if (sender)
-        WARN(warnings, "%s: sends and receives are not matched, so waits in them are not counted.",
-             digest_path(sender->digest));
+}
+
+static void count_exchanges(struct analysis *analysis, const struct alignment *alignment,
+                            const struct step_range *range)
+{
+    const struct digest *example = NULL;
+    VEC_EACH (digest, alignment->job->ranks) {
+        VEC_EACH (call, digest->exchanges) {
+            if (!step_range_has(range, call->step) || call->peer == digest->rank ||
+                alignment_match_of(alignment, digest - alignment->job->ranks.items, call))
+                continue;
+            analysis->unmatched_exchanges++;
+            example = example ? example : digest;
+        }
+    }
+    if (example && analysis->ranks.count > 1)
+        WARN(&alignment->job->warnings,
+             "%s: %zu of the job's sends and receives found no partner, so waits in them are not "
+             "counted.",
+             digest_path(example), analysis->unmatched_exchanges);
+}
+
+static void total_waits(struct analysis *analysis, const arrival_vec *arrivals,
+                        const struct rank_waits *waits)
+{
+    int64_t *caused = blame_waits(analysis->job, arrivals);
+    VEC_EACH (arrival, *arrivals) {
+        bool is_exchange = arrival->collective->op == OP_SEND_RECV;
+        analysis->ranks.items[arrival_slot(arrival)].last_arrivals++;
+        analysis->matched += !is_exchange;
+        analysis->matched_exchanges += is_exchange;
+        if (!is_exchange)
+            keep_if_among_worst(analysis, arrival);
+    }
+    for (size_t slot = 0; slot < analysis->ranks.count; slot++) {
+        struct rank_result *rank = &analysis->ranks.items[slot];
+        rank->wait = intervals_length(&waits[slot].wait);
+        rank->exposed_wait = intervals_uncovered_sum(&rank->digest->compute, &waits[slot].wait);
+        rank->transfer = intervals_length(&waits[slot].transfer);
+        rank->caused_wait = caused[slot];
+        if (!waits[slot].takes_part)
+            rank->wait = rank->exposed_wait = rank->transfer = rank->caused_wait =
+                rank->last_arrivals = UNKNOWN;
+    }
+    free(caused);
+}
+
+static void describe_usual_steps(struct analysis *analysis)
+{
+    const struct timetable *table = &analysis->table;
+    for (size_t slot = 0; slot < analysis->ranks.count; slot++) {
+        struct breakdown *usual = &analysis->ranks.items[slot].usual_step;
+        size_t count = 0;
+        VEC_EACH (period, table->judged) {
+            breakdown_add(usual, &analysis->cells[slot * table->periods.count + *period]);
+            count += stay_is_present(timetable_stay(table, slot, *period));
+        }
+        breakdown_divide(usual, count);
+    }
+}
+
+static void forget_stragglers(struct analysis *analysis)
+{
+    VEC_EACH (straggler, analysis->stragglers) {
+        findings_free(&straggler->diagnosis.evidence);
+        VEC_FREE(straggler->periods);
+    }
+    VEC_FREE(analysis->stragglers);
+    VEC_FREE(analysis->heavy_stages.ranks);
+    analysis->gain = UNKNOWN;
+}
+
+static void diagnose(struct analysis *analysis, const struct alignment *alignment,
+                     const struct step_range *steps)
+{
+    arrival_vec arrivals = arrivals_in(alignment, steps);
+    struct rank_waits *waits = waits_by_rank(&arrivals, analysis->ranks.count);
+    total_waits(analysis, &arrivals, waits);
+    timetable_make(&analysis->table, alignment, &arrivals, waits, steps);
+    analysis->cells = breakdown_make(alignment, &analysis->table, waits);
+    waits_free(waits, analysis->ranks.count);
+    describe_usual_steps(analysis);
+
+    struct trial trial;
+    trial_prepare(&trial, alignment, &analysis->table, analysis->cells, &arrivals);
+    traffic_measure(&analysis->traffic, &arrivals, trial.time);
+    VEC_FREE(arrivals);
+    verdict_decide(analysis, &trial);
+    trial_free(&trial);
 }
 
 static void describe_usual_gpu(struct analysis *analysis)
@@ -132,37 +211,58 @@ void analysis_run(struct analysis *analysis, const struct alignment *alignment,
                   const struct step_range *steps, int64_t hang_after)
 {
     struct job *job = alignment->job;
-    *analysis = (struct analysis){.job = job};
+    *analysis = (struct analysis){.job = job, .start = alignment->window.start};
     for (size_t slot = 0; slot < job->ranks.count; slot++) {
         struct rank_result rank = {.digest = &job->ranks.items[slot]};
         describe_clock(&rank, &alignment->clocks[slot], alignment->window);
-        describe_own_time(&rank, alignment->matched[slot], steps);
+        describe_own_time(&rank, alignment, slot, steps);
         rank.gpu = gpu_health_of(rank.digest, steps);
         analysis->unmatched += rank.unmatched;
         VEC_PUSH(analysis->ranks, rank);
     }
 
-    arrival_vec arrivals = arrivals_in(alignment, steps);
-    analysis->matched = arrivals.count;
-    VEC_EACH (arrival, arrivals)
-        keep_if_among_worst(analysis, arrival->collective, alignment->window.start);
-    waits_total(analysis, &arrivals);
-    verdict_decide(analysis, alignment, &arrivals, steps);
+    diagnose(analysis, alignment, steps);
     analysis->hang_finding = hang_find(&analysis->hang, job, steps, hang_after);
     analysis->final_silence = steps->given ? 0 : hang_final_silence(job);
     if (analysis->hang_finding == HANG_FOUND) {
         analysis->verdict = VERDICT_HANG;
-        analysis->stragglers.count = 0;
+        forget_stragglers(analysis);
     }
     describe_usual_gpu(analysis);
     warn_of_gaps(analysis, steps, &job->warnings);
-    VEC_FREE(arrivals);
+    count_exchanges(analysis, alignment, steps);
+}
+
+int64_t analysis_repaired_step(const struct analysis *analysis)
+{
+    const struct judged *judged = &analysis->judged;
+    if (judged->steps == 0 || analysis->gain == UNKNOWN)
+        return UNKNOWN;
+    return (judged->time - analysis->gain) / (int64_t)judged->steps;
+}
+
+double analysis_throughput_gain(const struct analysis *analysis)
+{
+    if (analysis->gain == UNKNOWN)
+        return NAN;
+    return (double)analysis->gain / (double)(analysis->judged.time - analysis->gain);
+}
+
+const struct straggler **analysis_stragglers_by_slot(const struct analysis *analysis)
+{
+    const struct straggler **named = xcalloc(analysis->ranks.count, sizeof *named);
+    VEC_EACH (straggler, analysis->stragglers)
+        named[straggler->digest - analysis->job->ranks.items] = straggler;
+    return named;
 }
 
 void analysis_free(struct analysis *analysis)
 {
     VEC_FREE(analysis->ranks);
     VEC_FREE(analysis->worst);
-    VEC_FREE(analysis->stragglers);
+    forget_stragglers(analysis);
+    timetable_free(&analysis->table);
+    traffic_free(&analysis->traffic);
+    free(analysis->cells);
     VEC_FREE(analysis->hang.members);
 }

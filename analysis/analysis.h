@@ -1,8 +1,10 @@
 /* The result that every view of a report shows. Times are nanoseconds, or UNKNOWN. */
 #pragma once
 
+#include "analysis/cause.h"
 #include "analysis/gpu_health.h"
 #include "analysis/hang.h"
+#include "analysis/traffic.h"
 
 #define VERDICTS(X)                                                                                \
     X(VERDICT_INCONCLUSIVE, "inconclusive")                                                        \
@@ -30,10 +32,11 @@ enum doubt {
 
 struct rank_result {
     const struct digest *digest;
-    /* Over the matched collectives; UNKNOWN for a rank that is in none. */
+    /* Over the matched collectives and exchanges; UNKNOWN for a rank that is in none. */
     int64_t wait, exposed_wait, transfer, caused_wait, last_arrivals;
     /* Over all its own calls, so known even without peers. */
     int64_t call_count, unmatched, time_in_calls, compute, step_count, step_time;
+    struct breakdown usual_step; /* the mean of the judged periods; zeroes if it has none */
 
     int64_t clock_offset, clock_uncertainty;
     double clock_drift_ppm; /* NAN when the data does not show it */
@@ -43,9 +46,13 @@ struct rank_result {
 
 struct straggler {
     const struct digest *digest;
-    int64_t cost; /* time that a typical peer stood idle for it, over the judged time */
+    int64_t cost; /* what it alone adds to the judged time */
     int64_t cost_per_step;
-    size_t late_slices;
+    struct diagnosis diagnosis;
+    struct timing timing;
+    index_vec periods; /* in which it is late */
+    bool is_hidden;    /* behind a worse one, so that it is not seen to arrive late */
+    bool against_other_stages, with_whole_host;
 };
 
 struct worst_collective {
@@ -61,29 +68,56 @@ struct judged {
     int64_t time, step_time;
     size_t steps, warm_up_steps, collectives;
     size_t slices; /* the steps, or with few steps, equal runs of collectives */
-    bool slices_are_steps;
+    bool slices_are_steps, is_pipeline;
     double wait_share, transfer_share; /* exposed, mean over ranks, of the time */
+    double skew_share;                 /* the wait that is not a pipeline's by design */
 };
 
 struct analysis {
     const struct job *job;
-    size_t matched, unmatched;
+    int64_t start; /* of its window */
+    size_t matched, unmatched, matched_exchanges, unmatched_exchanges;
     VEC(struct rank_result) ranks; /* by slot */
     VEC(struct worst_collective) worst;
+    struct timetable table;
+    struct breakdown *cells; /* laid out like the table's stays */
+    struct traffic traffic;
 
     enum verdict verdict;
     enum doubt doubt;
     struct judged judged;
     VEC(struct straggler) stragglers; /* worst first */
+    int64_t gain;                     /* in the judged time, were they like their peers */
+    struct {
+        int_vec ranks;
+        int64_t excess; /* in the judged time */
+    } heavy_stages;
     enum hang_finding hang_finding;
     struct hang hang; /* unless that is HANG_NONE */
     int64_t final_silence;
     struct gpu_health usual_gpu; /* the median of the ranks that are not named */
 };
 
+#define DEFAULT_HANG_AFTER (60 * SECOND)
+
 /* The result borrows from the alignment and its job, and adds to the job's warnings. */
 void analysis_run(struct analysis *analysis, const struct alignment *alignment,
                   const struct step_range *steps, int64_t hang_after);
 void analysis_free(struct analysis *analysis);
+
+/* The mean step without the stragglers, or UNKNOWN. */
+int64_t analysis_repaired_step(const struct analysis *analysis);
+
+/* As a share of today's; NAN if it is not known. */
+double analysis_throughput_gain(const struct analysis *analysis);
+
+/* The number of the step that a slice stands for. */
+static inline int64_t analysis_judged_step(const struct analysis *analysis, size_t slice)
+{
+    return analysis->table.periods.items[analysis->table.judged.items[slice]].number;
+}
+
+/* NULL for a rank that is not named. The caller frees the array. */
+const struct straggler **analysis_stragglers_by_slot(const struct analysis *analysis);
 
 const char *verdict_name(enum verdict verdict);

@@ -1,25 +1,18 @@
-/* Measures how late each rank is against the ranks that it communicates with. */
+/* Measures how late each rank arrives, whatever the reason. */
 #pragma once
 
-#include "analysis/waits.h"
+#include "analysis/trial.h"
 
-/* The collectives that the verdict rests on, and the slice of the run that each falls in. */
-struct evidence {
-    const struct arrival *arrivals;
-    const size_t *slices;
-    size_t count, slice_count;
-    struct interval span;
-    int64_t least_cost; /* below this, no rank is worth a look */
-};
-
-/* A rank that is systematically late against its peers; all zeroes for any other. Of several sets
- * of peers, the one where it costs most counts. */
 struct lateness {
-    int64_t cost; /* exposed time that a typical peer waited for it */
-    size_t late_slices;
-    bool beyond_clock_error;
+    int64_t *in_slice;
+    int64_t total;
+    /* Where a host times the calls, and so scatters their ends and arrivals alike. */
+    double host_lateness, host_lateness_squared, host_spread, host_spread_count;
 };
 
-/* By slot. The caller frees it. */
-struct lateness *lateness_measure(const struct alignment *alignment,
-                                  const struct evidence *evidence);
+/* By slot. Free with lateness_free. */
+struct lateness *lateness_measure(const struct trial *trial);
+void lateness_free(struct lateness *lateness);
+
+/* Whether it stands out from the noise of a busy host. */
+bool lateness_is_beyond_noise(const struct lateness *lateness, size_t slices);

@@ -4,18 +4,42 @@
 #include <stdbool.h>
 
 #include "base/memory.h"
+#include "trace/rank_format.h"
 
-/* How late each member of a group was in each slice of the run. */
-struct lateness_table {
+/* How much longer than its peers each member of a circle took in each slice of the run. */
+struct excess_table {
     size_t members, slices;
-    size_t used_slices; /* those in which the group made a collective */
-    int64_t *cells;     /* member by member */
-    int64_t *all;       /* set by lateness_table_sort */
+    const int64_t *numbers; /* by slice: that of its step; NULL if the slices are no steps */
+    int64_t *cells;         /* member by member */
+    int64_t *sorted, *all;  /* set by excess_table_sort */
 };
 
-/* Call once, when the cells are filled. The caller frees `cells` and `all`. */
-void lateness_table_sort(struct lateness_table *table);
+/* Call once, when the cells are filled. */
+void excess_table_sort(struct excess_table *table);
+void excess_table_free(struct excess_table *table);
 
-/* In how many slices the member is systematically late, or 0 if it is not. Only a pattern that
- * adds up to `least_total` counts. */
-size_t systematic_slices(const struct lateness_table *table, size_t member, int64_t least_total);
+/* The excess from which a slice counts as late, or 0 if the member is not late systematically.
+ * Only a pattern that adds up to `least_total` counts. */
+int64_t systematic_level(const struct excess_table *table, size_t member, int64_t least_total);
+
+#define PATTERNS(X)                                                                                \
+    X(PATTERN_SCATTERED, "scattered")                                                              \
+    X(PATTERN_THROUGHOUT, "throughout")                                                            \
+    X(PATTERN_FROM, "from")                                                                        \
+    X(PATTERN_UNTIL, "until")                                                                      \
+    X(PATTERN_BETWEEN, "between")                                                                  \
+    X(PATTERN_EVERY, "every")
+
+enum pattern {
+    PATTERNS(AS_ENUMERATOR)
+};
+
+/* When a member is late. */
+struct timing {
+    enum pattern pattern;
+    size_t count, first, last; /* of slices */
+    int64_t every;             /* so many steps, for PATTERN_EVERY */
+};
+
+struct timing timing_of(const struct excess_table *table, size_t member, int64_t level);
+const char *pattern_name(enum pattern pattern);

@@ -1,9 +1,9 @@
-/* Splits each call into wait and transfer, and totals them by rank. */
+/* Splits each call into wait and transfer. */
 #pragma once
 
-#include "analysis/analysis.h"
+#include "merger/alignment.h"
 
-/* The last arrival at a collective. */
+/* The last arrival at a collective or an exchange. */
 struct arrival {
     const struct collective *collective;
     size_t member;
@@ -11,8 +11,13 @@ struct arrival {
 };
 typedef VEC(struct arrival) arrival_vec;
 
-/* One for each matched collective of those steps, in order of time. */
+/* One for each matched collective and exchange of those steps, in order of time. */
 arrival_vec arrivals_in(const struct alignment *alignment, const struct step_range *steps);
+
+static inline int arrival_slot(const struct arrival *arrival)
+{
+    return collective_slot(arrival->collective, arrival->member);
+}
 
 /* A broadcast's root, among others, can leave before the last member arrives. */
 static inline struct interval wait_of(const struct call *call, int64_t last_arrival)
@@ -25,14 +30,15 @@ static inline struct interval transfer_of(const struct call *call, int64_t last_
     return (struct interval){min64(last_arrival, call->end), call->end};
 }
 
+/* The longest wait, and the time from the last arrival to the last end. */
+int64_t arrival_skew(const struct arrival *arrival);
+int64_t arrival_transfer(const struct arrival *arrival);
+
 struct rank_waits {
     interval_set wait, transfer;
     bool takes_part;
 };
 
 /* By slot. Free with waits_free. */
-struct rank_waits *waits_by_rank(const struct arrival *arrivals, size_t count, size_t slot_count);
+struct rank_waits *waits_by_rank(const arrival_vec *arrivals, size_t slot_count);
 void waits_free(struct rank_waits *waits, size_t slot_count);
-
-/* Fills in the ranks' wait, exposed_wait, transfer, caused_wait and last_arrivals. */
-void waits_total(struct analysis *analysis, const arrival_vec *arrivals);

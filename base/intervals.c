@@ -27,6 +27,19 @@ void intervals_normalise(interval_set *set)
         intervals_add(set, set->items[i].start, set->items[i].end);
 }
 
+void intervals_unite(interval_set *set, const interval_set *more)
+{
+    interval_set united = {0};
+    for (size_t i = 0, j = 0; i < set->count || j < more->count;) {
+        bool ours =
+            j == more->count || (i < set->count && set->items[i].start < more->items[j].start);
+        struct interval next = ours ? set->items[i++] : more->items[j++];
+        intervals_add(&united, next.start, next.end);
+    }
+    free(set->items);
+    *set = united;
+}
+
 int64_t intervals_length(const interval_set *set)
 {
     int64_t length = 0;

@@ -14,6 +14,7 @@ void intervals_add(interval_set *set, int64_t start, int64_t end);
 void intervals_normalise(interval_set *set);
 
 /* These take normal sets. */
+void intervals_unite(interval_set *set, const interval_set *more);
 int64_t intervals_length(const interval_set *set);
 /* How much of `span` lies outside the set. */
 int64_t intervals_uncovered(const interval_set *set, struct interval span);

@@ -31,6 +31,12 @@ int64_t median64(int64_t *values, size_t count)
     return low + (values[count / 2] - low) / 2;
 }
 
+int64_t lower_median64(int64_t *values, size_t count)
+{
+    sort_array(values, count, sizeof *values, compare_int64);
+    return count ? values[(count - 1) / 2] : 0;
+}
+
 int64_t robust_sigma(int64_t *deviations, size_t count)
 {
     const double sigmas_per_median_deviation = 1.4826;

@@ -68,6 +68,9 @@ size_t sort_distinct64(int64_t *values, size_t count);
 /* Sorts `values`. With an even count, the mean of the middle two; 0 when empty. */
 int64_t median64(int64_t *values, size_t count);
 
+/* The same, but with an even count the lower of the middle two. */
+int64_t lower_median64(int64_t *values, size_t count);
+
 /* The standard deviation that the median absolute value implies for normal noise around 0.
  * Overwrites `deviations`. */
 int64_t robust_sigma(int64_t *deviations, size_t count);

@@ -98,8 +98,7 @@ static bool check_output(const struct job *job, const char *output, struct error
 }
 
 int with_aligned_job(const struct input_choice *choice,
-                     bool (*use)(const struct alignment *, const void *, struct error *),
-                     const void *context)
+                     bool (*use)(const struct alignment *, void *, struct error *), void *context)
 {
     struct job job;
     struct error error;

@@ -8,12 +8,14 @@
 enum {
     STATUS_DONE = 0,
     STATUS_FAILED = 1,
-    STATUS_USAGE = 2
+    STATUS_USAGE = 2,
+    STATUS_STRAGGLER = 3
 };
 
 /* Each gets the whole command line, with its own name as argv[1]. */
 int command_record(int argc, char **argv);
 int command_report(int argc, char **argv);
+int command_compare(int argc, char **argv);
 int command_merge(int argc, char **argv);
 int command_doctor(int argc, char **argv);
 
@@ -26,7 +28,7 @@ int usage_error(const char *command, const char *format, ...) __attribute__((for
  * After the last option, the operands start at argv[optind + 1]. */
 int next_option(int argc, char **argv, const char *letters, const struct option *options);
 
-/* The options that choose what report and merge read. */
+/* The options that choose what report, compare and merge read. */
 enum {
     OPTION_STEPS = 256,
     OPTION_RUN,
@@ -53,5 +55,4 @@ bool parse_duration(const char *command, const char *option, const char *text, i
 
 /* Loads and aligns the job, hands it to `use`, prints the warnings, and returns the exit status. */
 int with_aligned_job(const struct input_choice *choice,
-                     bool (*use)(const struct alignment *, const void *, struct error *),
-                     const void *context);
+                     bool (*use)(const struct alignment *, void *, struct error *), void *context);

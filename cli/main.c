@@ -9,6 +9,7 @@ static const char help[] =
     "\n"
     "  record   run a program and leave one file per rank\n"
     "  report   give the verdict, from rank files or PyTorch profiler traces\n"
+    "  compare  show what changed between two runs\n"
     "  merge    write all ranks as one timeline on one clock\n"
     "  doctor   say what would be captured on this machine\n"
     "\n"
@@ -25,6 +26,7 @@ int main(int argc, char **argv)
         int (*run)(int, char **);
     } commands[] = {{"record", command_record},
                     {"report", command_report},
+                    {"compare", command_compare},
                     {"merge", command_merge},
                     {"doctor", command_doctor}};
 

@@ -37,8 +37,7 @@ static bool check_ranks(struct job *job, const int_vec *ranks, struct error *err
     return usable;
 }
 
-static bool write_timeline(const struct alignment *alignment, const void *context,
-                           struct error *error)
+static bool write_timeline(const struct alignment *alignment, void *context, struct error *error)
 {
     const struct request *request = context;
     const char *path = request->input.output;

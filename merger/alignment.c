@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "merger/exchanges.h"
+
 /* GPU timestamps are interpolated, and can be this far from the host's clock. */
 #define TIMESTAMP_SLACK (100 * MICROSECOND)
 /* A thread that polls can be kept off its core this long. */
@@ -34,23 +36,9 @@ static void move_final_state(struct digest *digest, const clock_map *map)
         move_time(map, &group->last_entry);
 }
 
-static void move_digest(struct digest *digest, const clock_map *map)
+static int64_t to_common(const void *map, int64_t time)
 {
-    VEC_EACH (call, digest->calls) {
-        move_interval(map, &call->start, &call->end);
-        move_time(map, &call->issued);
-    }
-    VEC_EACH (step, digest->steps)
-        move_interval(map, &step->start, &step->end);
-    VEC_EACH (interval, digest->compute)
-        move_interval(map, &interval->start, &interval->end);
-    VEC_EACH (interval, digest->send_recv)
-        move_interval(map, &interval->start, &interval->end);
-    VEC_EACH (interval, digest->unexplained)
-        move_interval(map, &interval->start, &interval->end);
-    VEC_EACH (sample, digest->gpu.samples)
-        move_time(map, &sample->time);
-    move_interval(map, &digest->window.start, &digest->window.end);
+    return clock_to_common(map, time);
 }
 
 /* Whether the members' times can be compared, and none left before the last had entered. */
@@ -74,16 +62,11 @@ static bool is_plausible(const struct alignment *alignment, const struct collect
 static void keep_plausible(struct alignment *alignment)
 {
     struct matching *matching = &alignment->matching;
-    const struct digest *ranks = alignment->job->ranks.items;
     size_t kept = 0;
     VEC_EACH (collective, matching->collectives) {
         if (!is_plausible(alignment, collective)) {
             free(collective->calls);
             continue;
-        }
-        for (size_t member = 0; member < collective_size(collective); member++) {
-            int slot = collective_slot(collective, member);
-            alignment->matched[slot][collective->calls[member] - ranks[slot].calls.items] = true;
         }
         matching->collectives.items[kept++] = *collective;
     }
@@ -120,19 +103,34 @@ static void check_inferred_teams(struct alignment *alignment)
     free(balance);
 }
 
+static void index_matches(struct alignment *alignment, const struct matching *matching)
+{
+    VEC_EACH (collective, matching->collectives) {
+        for (size_t member = 0; member < collective_size(collective); member++) {
+            int slot = collective_slot(collective, member);
+            const struct digest *digest = &alignment->job->ranks.items[slot];
+            alignment->matched[slot][digest_index_of(digest, collective->calls[member])] =
+                collective;
+        }
+    }
+}
+
 void alignment_make(struct alignment *alignment, struct job *job)
 {
     *alignment = (struct alignment){.job = job,
-                                    .matched = xcalloc(job->ranks.count, sizeof(bool *)),
+                                    .matched = xcalloc(job->ranks.count, sizeof(void *)),
                                     .window = {INT64_MAX, INT64_MIN}};
     matching_find(&alignment->matching, job);
-    alignment->clocks = clocks_fit(job, &alignment->matching);
+    exchanges_find(&alignment->exchanges, job, NULL);
+    alignment->clocks = clocks_fit(job, &alignment->matching, &alignment->exchanges);
+    matching_free(&alignment->exchanges);
     for (size_t slot = 0; slot < job->ranks.count; slot++) {
         struct digest *digest = &job->ranks.items[slot];
-        move_digest(digest, &alignment->clocks[slot].map);
+        digest_move_times(digest, to_common, &alignment->clocks[slot].map);
         if (job->run)
             move_final_state(digest, &alignment->clocks[slot].map);
-        alignment->matched[slot] = xcalloc(digest->calls.count, sizeof(bool));
+        alignment->matched[slot] =
+            xcalloc(digest->calls.count + digest->exchanges.count, sizeof(void *));
         if (alignment->clocks[slot].island == 0) {
             alignment->window.start = min64(alignment->window.start, digest->window.start);
             alignment->window.end = max64(alignment->window.end, digest->window.end);
@@ -140,6 +138,9 @@ void alignment_make(struct alignment *alignment, struct job *job)
     }
     check_inferred_teams(alignment);
     keep_plausible(alignment);
+    exchanges_find(&alignment->exchanges, job, alignment->clocks);
+    index_matches(alignment, &alignment->matching);
+    index_matches(alignment, &alignment->exchanges);
 }
 
 void alignment_free(struct alignment *alignment)
@@ -149,6 +150,7 @@ void alignment_free(struct alignment *alignment)
     free(alignment->matched);
     clocks_free(alignment->clocks, alignment->job->ranks.count);
     matching_free(&alignment->matching);
+    matching_free(&alignment->exchanges);
 }
 
 bool alignment_check_steps(const struct alignment *alignment, const struct step_range *range,

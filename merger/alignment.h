@@ -16,9 +16,9 @@ static inline bool step_range_has(const struct step_range *range, int64_t step)
 
 struct alignment {
     struct job *job;
-    struct matching matching;
-    struct rank_clock *clocks; /* by slot */
-    bool **matched;            /* by slot, then by call */
+    struct matching matching, exchanges;
+    struct rank_clock *clocks;          /* by slot */
+    const struct collective ***matched; /* by slot, then by call and on by exchange */
     struct interval window;
 };
 
@@ -26,10 +26,17 @@ struct alignment {
 void alignment_make(struct alignment *alignment, struct job *job);
 void alignment_free(struct alignment *alignment);
 
-static inline bool alignment_is_matched(const struct alignment *alignment, int slot,
-                                        const struct call *call)
+static inline size_t digest_index_of(const struct digest *digest, const struct call *call)
 {
-    return alignment->matched[slot][call - alignment->job->ranks.items[slot].calls.items];
+    return call->op == OP_SEND_RECV ? digest->calls.count + (call - digest->exchanges.items)
+                                    : (size_t)(call - digest->calls.items);
+}
+
+/* What a call or an exchange is part of; NULL if it is not matched. */
+static inline const struct collective *alignment_match_of(const struct alignment *alignment,
+                                                          size_t slot, const struct call *call)
+{
+    return alignment->matched[slot][digest_index_of(&alignment->job->ranks.items[slot], call)];
 }
 
 /* Fails, saying which steps there are, if the range selects none. */

@@ -4,11 +4,12 @@
 #include "merger/clock_fit.h"
 
 #define UNTIED (-1)
+#define FURTHEST_APART (3600 * SECOND)
 
 /* A slot's place in a team, and the team's collectives. */
 struct seat {
     const struct team *team;
-    size_t member;
+    size_t number, member; /* the first counts the teams */
     const struct collective *collectives;
     size_t collective_count;
 };
@@ -21,7 +22,8 @@ struct fitting {
     int64_t *precision; /* by slot; see struct clock_fit */
     seat_vec *seats;    /* by slot */
     int_vec tied;       /* the slots of the current island, in the order they joined */
-    int64_vec hubs;     /* whose probes have been used */
+    size_t team_count;
+    int64_vec hubs; /* whose probes have been used */
 };
 
 const char *clock_source_name(enum clock_source source)
@@ -30,16 +32,17 @@ const char *clock_source_name(enum clock_source source)
     return names[source];
 }
 
-static void find_seats(struct fitting *fitting)
+static void find_seats(struct fitting *fitting, const struct matching *matching)
 {
-    const struct collective *all = fitting->matching->collectives.items;
-    size_t count = fitting->matching->collectives.count;
-    for (size_t begin = 0, end = 0; begin < count; begin = end) {
+    const struct collective *all = matching->collectives.items;
+    size_t count = matching->collectives.count;
+    for (size_t begin = 0, end = 0; begin < count; begin = end, fitting->team_count++) {
         while (end < count && all[end].team == all[begin].team)
             end++;
         for (size_t member = 0; member < collective_size(&all[begin]); member++)
             VEC_PUSH(fitting->seats[collective_slot(&all[begin], member)],
-                     (struct seat){all[begin].team, member, all + begin, end - begin});
+                     (struct seat){all[begin].team, fitting->team_count, member, all + begin,
+                                   end - begin});
     }
 }
 
@@ -117,13 +120,14 @@ static void tie_by_probes(struct fitting *fitting, int parent)
 
 enum evidence {
     ENDS_TOGETHER,
-    ONLY_BOUNDS, /* non-blocking calls, and kernels that may or may not synchronise */
+    ONLY_BOUNDS, /* non-blocking calls, kernels that may or may not synchronise, and exchanges */
 };
 
 static bool gives(const struct collective *collective, enum evidence evidence)
 {
     return evidence == ENDS_TOGETHER ? collective->ends_together
-                                     : collective->synchronises || collective->op == OP_UNKNOWN;
+                                     : collective->synchronises || collective->op == OP_UNKNOWN ||
+                                           collective->op == OP_SEND_RECV;
 }
 
 static void sample_team(const struct seat *own, const struct seat *parent,
@@ -137,8 +141,14 @@ static void sample_team(const struct seat *own, const struct seat *parent,
         const struct call *call = collective->calls[own->member];
         int64_t start = clock_to_common(parent_map, collective->calls[parent->member]->start);
         int64_t end = clock_to_common(parent_map, collective->calls[parent->member]->end);
-        VEC_PUSH(*samples, (struct end_sample){call->end, call->end - end, call->start - end,
-                                               call->end - start, collective->bytes});
+        struct end_sample sample = {call->end, call->end - end, call->start - end,
+                                    call->end - start, collective->bytes};
+        /* A send can end long before its receive starts, so an exchange bounds one side only. */
+        if (call->flags & CALL_SENDS)
+            sample.high += FURTHEST_APART;
+        else if (call->flags & CALL_RECEIVES)
+            sample.low -= FURTHEST_APART;
+        VEC_PUSH(*samples, sample);
     }
 }
 
@@ -148,7 +158,7 @@ static void tie_by_ends(struct fitting *fitting, int slot, int parent, enum evid
     const seat_vec *others = &fitting->seats[parent];
     size_t at = 0; /* both lists are in the order of the teams */
     VEC_EACH (own, fitting->seats[slot]) {
-        while (at < others->count && others->items[at].team < own->team)
+        while (at < others->count && others->items[at].number < own->number)
             at++;
         if (at < others->count && others->items[at].team == own->team)
             sample_team(own, &others->items[at], &fitting->clocks[parent].map, evidence, &samples);
@@ -180,7 +190,7 @@ static void tie_teammates(struct fitting *fitting, int parent, size_t standard, 
 {
     enum evidence evidence = standards[standard].evidence;
     VEC_EACH (seat, fitting->seats[parent]) {
-        unsigned *team_tried = &tried[seat->team - fitting->matching->teams.items];
+        unsigned *team_tried = &tried[seat->number];
         bool first_try = !(*team_tried & 1U << standard);
         *team_tried |= 1U << standard;
         if (!first_try || count_evidence(seat, evidence) < standards[standard].at_least)
@@ -274,7 +284,8 @@ static void admit_doubts(struct fitting *fitting)
     }
 }
 
-struct rank_clock *clocks_fit(struct job *job, const struct matching *matching)
+struct rank_clock *clocks_fit(struct job *job, const struct matching *matching,
+                              const struct matching *exchanges)
 {
     size_t count = job->ranks.count;
     struct fitting fitting = {.job = job,
@@ -282,8 +293,9 @@ struct rank_clock *clocks_fit(struct job *job, const struct matching *matching)
                               .clocks = xcalloc(count, sizeof(struct rank_clock)),
                               .precision = xcalloc(count, sizeof(int64_t)),
                               .seats = xcalloc(count, sizeof(seat_vec))};
-    unsigned *tried = xcalloc(matching->teams.count, sizeof *tried);
-    find_seats(&fitting);
+    find_seats(&fitting, matching);
+    find_seats(&fitting, exchanges);
+    unsigned *tried = xcalloc(fitting.team_count, sizeof *tried);
     for (size_t slot = 0; slot < count; slot++)
         fitting.clocks[slot].island = UNTIED;
     for (size_t slot = 0; slot < count; slot++)

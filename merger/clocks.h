@@ -23,8 +23,9 @@ struct rank_clock {
     int island; /* the lowest slot that it is tied to; 0 unless the source is CLOCK_NONE */
 };
 
-/* One clock for each slot. */
-struct rank_clock *clocks_fit(struct job *job, const struct matching *matching);
+/* One clock for each slot. The exchanges serve only where collectives do not. */
+struct rank_clock *clocks_fit(struct job *job, const struct matching *matching,
+                              const struct matching *exchanges);
 void clocks_free(struct rank_clock *clocks, size_t count);
 
 const char *clock_source_name(enum clock_source source);

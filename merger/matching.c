@@ -19,6 +19,12 @@ static void describe(struct collective *collective)
     collective->ends_together = collective->synchronises && !(any & CALL_NONBLOCKING);
 }
 
+void matching_add(struct matching *matching, const struct team *team, const struct call **calls)
+{
+    VEC_PUSH(matching->collectives, (struct collective){.team = team, .calls = calls});
+    describe(&VEC_LAST(matching->collectives));
+}
+
 static void match_team(struct matching *matching, const struct team *team)
 {
     /* A collective counts only if every lane has it, so any lane could lead. The longest gives
@@ -50,12 +56,9 @@ static void match_team(struct matching *matching, const struct team *team)
         *ambiguity = max64(*ambiguity, pairing.ambiguity);
         free(pairing.partner);
     }
-    for (size_t i = 0; i < leader->calls.count; i++) {
-        if (!rows[i])
-            continue;
-        VEC_PUSH(matching->collectives, (struct collective){.team = team, .calls = rows[i]});
-        describe(&VEC_LAST(matching->collectives));
-    }
+    for (size_t i = 0; i < leader->calls.count; i++)
+        if (rows[i])
+            matching_add(matching, team, rows[i]);
     free(rows);
 }
 

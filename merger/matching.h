@@ -19,6 +19,8 @@ struct matching {
 };
 
 void matching_find(struct matching *matching, struct job *job);
+/* Takes over `calls`. */
+void matching_add(struct matching *matching, const struct team *team, const struct call **calls);
 void matching_free(struct matching *matching);
 
 static inline size_t collective_size(const struct collective *collective)

@@ -11,6 +11,8 @@ struct team {
     bool inferred;          /* the traces do not list its members */
     bool guessed;           /* only timing suggests its members, and nothing confirms them */
     bool incomplete;        /* it has, or may have, members whose calls are not here */
+    bool is_channel;        /* of sends from one rank to another */
+    bool sender;            /* then, which of its two lanes has the sends */
 };
 typedef VEC(struct team) team_vec;
 

@@ -1,31 +1,6 @@
-#include <cJSON.h>
-#include <inttypes.h>
-#include <math.h>
-
 #include "report/hang_text.h"
+#include "report/json_fields.h"
 #include "report/report.h"
-
-#define SCHEMA 1
-
-/* cJSON's numbers are doubles, which cannot hold every nanosecond count. */
-static void add_int(cJSON *object, const char *key, int64_t value)
-{
-    char digits[32];
-    snprintf(digits, sizeof digits, "%" PRId64, value);
-    cJSON_AddRawToObject(object, key, value == UNKNOWN ? "null" : digits);
-}
-
-static void add_string(cJSON *object, const char *key, const char *value)
-{
-    cJSON_AddItemToObject(object, key, value ? cJSON_CreateString(value) : cJSON_CreateNull());
-}
-
-static cJSON *add_entry(cJSON *array)
-{
-    cJSON *entry = cJSON_CreateObject();
-    cJSON_AddItemToArray(array, entry);
-    return entry;
-}
 
 static void add_gpu(cJSON *rank, const struct gpu *gpu, const struct gpu_health *health)
 {
@@ -44,8 +19,7 @@ static void add_gpu(cJSON *rank, const struct gpu *gpu, const struct gpu_health 
     cJSON *reasons = health->knows_throttling ? cJSON_CreateObject() : cJSON_CreateNull();
     for (int reason = 0; reason < THROTTLE_REASON_COUNT; reason++)
         if (health->throttled[reason] > 0)
-            cJSON_AddNumberToObject(reasons, throttle_reason_name(reason),
-                                    round(health->throttled[reason] * 1000) / 1000);
+            add_rounded(reasons, throttle_reason_name(reason), health->throttled[reason], 3);
     cJSON_AddItemToObject(entry, "throttled", reasons);
 }
 
@@ -63,7 +37,7 @@ static void add_rank(cJSON *ranks, const struct rank_result *rank)
 
     cJSON *clock = cJSON_AddObjectToObject(entry, "clock");
     add_int(clock, "offset_ns", rank->clock_offset);
-    cJSON_AddNumberToObject(clock, "drift_ppm", round(rank->clock_drift_ppm * 100) / 100);
+    add_rounded(clock, "drift_ppm", rank->clock_drift_ppm, 2);
     add_int(clock, "uncertainty_ns", rank->clock_uncertainty);
     add_string(clock, "source", clock_source_name(rank->clock_source));
 
@@ -78,6 +52,7 @@ static void add_rank(cJSON *ranks, const struct rank_result *rank)
     add_int(entry, "kernels", rank->digest->kernel_count ? rank->digest->kernel_count : UNKNOWN);
     add_int(entry, "kernel_ns", rank->digest->kernel_count ? rank->digest->kernel_time : UNKNOWN);
     add_gpu(entry, &rank->digest->gpu, &rank->gpu);
+    add_breakdown(entry, "breakdown", &rank->usual_step);
 }
 
 static void add_worst(cJSON *list, const struct worst_collective *worst)
@@ -131,49 +106,70 @@ static cJSON *hang_object(const struct hang *hang)
     return object;
 }
 
-static void add_verdict(cJSON *root, const struct analysis *analysis)
+static void add_spread(cJSON *object, const char *key, struct spread spread)
 {
-    char *summary = report_summary(analysis);
-    add_string(root, "verdict", verdict_name(analysis->verdict));
-    add_string(root, "summary", summary);
-    free(summary);
-
-    cJSON *stragglers = cJSON_AddArrayToObject(root, "stragglers");
-    VEC_EACH (straggler, analysis->stragglers) {
-        cJSON *entry = add_entry(stragglers);
-        add_int(entry, "rank", straggler->digest->rank);
-        add_string(entry, "cause", "unknown");
-        add_int(entry, "cost_ns_per_step", straggler->cost_per_step);
-        add_int(entry, "cost_ns", straggler->cost);
-    }
-    cJSON *what_if = cJSON_AddObjectToObject(root, "what_if");
-    add_int(what_if, "step_ns", analysis->judged.step_time);
-    add_int(what_if, "step_without_stragglers_ns", UNKNOWN);
-    cJSON_AddItemToObject(root, "hang",
-                          analysis->verdict == VERDICT_HANG ? hang_object(&analysis->hang)
-                                                            : cJSON_CreateNull());
+    cJSON *entry = cJSON_AddObjectToObject(object, key);
+    add_int(entry, "median", spread.median);
+    add_int(entry, "p95", spread.p95);
+    add_int(entry, "max", spread.max);
 }
 
-static void *allocate_or_exit(size_t size)
+static cJSON *add_team_entry(cJSON *list, const struct job *job, const struct team *team)
 {
-    return xcalloc(size, 1);
+    cJSON *entry = add_entry(list);
+    char *members = report_members(job, team);
+    add_string(entry, "group", team->name);
+    add_string(entry, "members", members);
+    add_int(entry, "group_size", (int64_t)team->lanes.count);
+    free(members);
+    return entry;
+}
+
+static void add_traffic(cJSON *root, const struct analysis *analysis)
+{
+    cJSON *rows = cJSON_AddArrayToObject(root, "traffic");
+    VEC_EACH (row, analysis->traffic.rows) {
+        cJSON *entry = add_team_entry(rows, analysis->job, row->team);
+        add_string(entry, "op", op_name(row->op));
+        add_int(entry, "bytes", row->bytes);
+        add_int(entry, "count", (int64_t)row->count);
+        add_spread(entry, "skew_ns", row->skew);
+        add_spread(entry, "transfer_ns", row->transfer);
+        add_rounded(entry, "algbw_gb_s", row->algorithm_bandwidth, 6);
+        add_rounded(entry, "busbw_gb_s", row->bus_bandwidth, 6);
+    }
+    cJSON *slow = cJSON_AddArrayToObject(root, "slow_groups");
+    VEC_EACH (group, analysis->traffic.slow_groups) {
+        cJSON *entry = add_team_entry(slow, analysis->job, group->team);
+        cJSON *ranks = cJSON_AddArrayToObject(entry, "ranks");
+        VEC_EACH (lane, group->team->lanes)
+            cJSON_AddItemToArray(ranks,
+                                 cJSON_CreateNumber(analysis->job->ranks.items[lane->slot].rank));
+        add_int(entry, "transfer_ns", group->transfer);
+        add_int(entry, "siblings_transfer_ns", group->usual_transfer);
+    }
+}
+
+static void add_matches(cJSON *root, const char *key, size_t matched, size_t unmatched)
+{
+    cJSON *entry = cJSON_AddObjectToObject(root, key);
+    add_int(entry, "matched", (int64_t)matched);
+    add_int(entry, "unmatched", (int64_t)unmatched);
 }
 
 void report_json(FILE *out, const struct analysis *analysis)
 {
     const struct job *job = analysis->job;
-    cJSON_InitHooks(&(cJSON_Hooks){allocate_or_exit, free});
-    cJSON *root = cJSON_CreateObject();
-    add_int(root, "schema", SCHEMA);
+    cJSON *root = json_root_new();
     add_string(root, "run", job->run);
     add_int(root, "world_size", job->world_size);
-    cJSON *missing = cJSON_AddArrayToObject(root, "missing_ranks");
-    VEC_EACH (rank, job->missing_ranks)
-        cJSON_AddItemToArray(missing, cJSON_CreateNumber(*rank));
-    cJSON *collectives = cJSON_AddObjectToObject(root, "collectives");
-    add_int(collectives, "matched", (int64_t)analysis->matched);
-    add_int(collectives, "unmatched", (int64_t)analysis->unmatched);
-    add_verdict(root, analysis);
+    add_ranks(root, "missing_ranks", &job->missing_ranks);
+    add_matches(root, "collectives", analysis->matched, analysis->unmatched);
+    add_matches(root, "sends", analysis->matched_exchanges, analysis->unmatched_exchanges);
+    add_diagnosis(root, analysis);
+    cJSON_AddItemToObject(root, "hang",
+                          analysis->verdict == VERDICT_HANG ? hang_object(&analysis->hang)
+                                                            : cJSON_CreateNull());
 
     cJSON *ranks = cJSON_AddArrayToObject(root, "ranks");
     VEC_EACH (rank, analysis->ranks)
@@ -181,12 +177,7 @@ void report_json(FILE *out, const struct analysis *analysis)
     cJSON *worst_list = cJSON_AddArrayToObject(root, "worst_collectives");
     VEC_EACH (worst, analysis->worst)
         add_worst(worst_list, worst);
-    cJSON *warnings = cJSON_AddArrayToObject(root, "warnings");
-    VEC_EACH (warning, job->warnings)
-        cJSON_AddItemToArray(warnings, cJSON_CreateString(*warning));
-
-    char *text = cJSON_Print(root);
-    fprintf(out, "%s\n", text);
-    free(text);
-    cJSON_Delete(root);
+    add_traffic(root, analysis);
+    add_warnings(root, job);
+    json_root_print(out, root);
 }

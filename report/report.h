@@ -1,12 +1,21 @@
-/* The views of one analysis. */
+/* The views of one analysis, and of a comparison of two. */
 #pragma once
 
 #include <stdio.h>
 
-#include "analysis/analysis.h"
+#include "analysis/comparison.h"
 
 void report_text(FILE *out, const struct analysis *analysis);
 void report_json(FILE *out, const struct analysis *analysis);
+void report_csv_ranks(FILE *out, const struct analysis *analysis);
+void report_csv_steps(FILE *out, const struct analysis *analysis);
+void report_csv_collectives(FILE *out, const struct analysis *analysis);
+
+void comparison_text(FILE *out, const struct comparison *comparison);
+void comparison_json(FILE *out, const struct comparison *comparison);
+
+/* "0-3, 8", or "2 to 6" for sends. The caller frees it. */
+char *report_members(const struct job *job, const struct team *team);
 
 /* The verdict in plain words, a sentence a line. The caller frees it. */
 char *report_summary(const struct analysis *analysis);

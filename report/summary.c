@@ -1,61 +1,10 @@
 #include "report/report.h"
 
-#include <inttypes.h>
-
 #include "report/hang_text.h"
+#include "report/straggler_text.h"
 
-#define MOST_STRAGGLERS_SHOWN 8
+#define MOST_SLOW_GROUPS_SHOWN 3
 #define LONG_SILENCE (5 * SECOND)
-
-static void describe_straggler(FILE *out, const struct judged *judged,
-                               const struct straggler *straggler)
-{
-    const struct digest *digest = straggler->digest;
-    bool by_step = straggler->cost_per_step != UNKNOWN;
-    fprintf(out, "Rank %d", digest->rank);
-    if (digest->host)
-        fprintf(out, " (%s)", digest->host);
-    fprintf(out, " holds up the job: its peers stand idle for it %s of %s%s%s (%.0f%%).\n",
-            format_duration(by_step ? straggler->cost_per_step : straggler->cost).text,
-            by_step ? "every " : "",
-            format_duration(by_step ? judged->step_time : judged->time).text,
-            by_step ? " step" : "", 100 * (double)straggler->cost / (double)judged->time);
-    fprintf(out, "It is late in %zu of %zu %s.\n", straggler->late_slices, judged->slices,
-            judged->slices_are_steps ? "steps" : "parts of the run");
-}
-
-static void describe_reading(FILE *out, int64_t own, int64_t usual, const char *unit)
-{
-    if (own != UNKNOWN)
-        fprintf(out, ", %" PRId64 " %s", own, unit);
-    if (own != UNKNOWN && usual != UNKNOWN)
-        fprintf(out, " (peers: %" PRId64 ")", usual);
-}
-
-static void describe_gpu(FILE *out, const struct analysis *analysis, const struct digest *digest)
-{
-    const struct gpu *gpu = &digest->gpu;
-    const struct gpu_health *own = &analysis->ranks.items[digest - analysis->job->ranks.items].gpu;
-    if (!gpu->pci_address)
-        return;
-    fprintf(out, "Its GPU is the %s at %s, %s.\n", gpu->model, gpu->pci_address, gpu->uuid);
-    if (own->samples == 0)
-        return;
-    fprintf(out, "In %" PRId64 " reading%s", own->samples, plural(own->samples));
-    describe_reading(out, own->sm_mhz, analysis->usual_gpu.sm_mhz, "MHz");
-    describe_reading(out, own->celsius, analysis->usual_gpu.celsius, "C");
-    bool throttled = false;
-    for (int reason = 0; reason < THROTTLE_REASON_COUNT; reason++) {
-        if (own->throttled[reason] <= 0)
-            continue;
-        fprintf(out, "%s %s %.0f%% of the time", throttled ? "," : "; throttled by",
-                throttle_reason_name(reason), 100 * own->throttled[reason]);
-        if (analysis->usual_gpu.samples)
-            fprintf(out, " (peers: %.0f%%)", 100 * analysis->usual_gpu.throttled[reason]);
-        throttled = true;
-    }
-    fputs(throttled || !own->knows_throttling ? ".\n" : "; not throttled.\n", out);
-}
 
 static void describe_missing(FILE *out, const struct job *job, const char *advice)
 {
@@ -77,7 +26,7 @@ static void describe_doubt(FILE *out, const struct analysis *analysis)
         [DOUBT_CLOCKS] = "the ranks' clocks are too uncertain to tell who is late",
         [DOUBT_GROUPS] = "the traces do not say which ranks form each process group",
         [DOUBT_UNTIMED] = "NCCL's collectives could not be tied to their times on the GPU",
-        [DOUBT_PIPELINE] = "much time goes to sends and receives, which are not analysed",
+        [DOUBT_PIPELINE] = "much time goes to sends and receives, whose partners are not known",
     };
     fprintf(out, "Inconclusive: %s.\n", reasons[analysis->doubt]);
     describe_missing(out, analysis->job, "; look there first.");
@@ -89,23 +38,21 @@ static void describe_doubt(FILE *out, const struct analysis *analysis)
 static void describe_verdict(FILE *out, const struct analysis *analysis)
 {
     const struct judged *judged = &analysis->judged;
-    double wait = 100 * judged->wait_share, transfer = 100 * judged->transfer_share;
+    double wait = 100 * judged->skew_share, transfer = 100 * judged->transfer_share;
     switch (analysis->verdict) {
     case VERDICT_STRAGGLER:
-        for (size_t i = 0; i < analysis->stragglers.count && i < MOST_STRAGGLERS_SHOWN; i++) {
-            describe_straggler(out, judged, &analysis->stragglers.items[i]);
-            describe_gpu(out, analysis, analysis->stragglers.items[i].digest);
-        }
-        if (analysis->stragglers.count > MOST_STRAGGLERS_SHOWN)
-            fprintf(out, "%zu more ranks hold it up too; the table marks them.\n",
-                    analysis->stragglers.count - MOST_STRAGGLERS_SHOWN);
+        stragglers_describe(out, analysis);
         describe_missing(out, analysis->job, ", and may be late as well.");
         break;
     case VERDICT_ROTATING:
-        fprintf(out,
-                "No one rank is the cause, but ranks wait for each other %.0f%% of the time.\n"
-                "None is steadily later than most of its peers; see the worst collectives.\n",
-                wait);
+        fprintf(
+            out,
+            "No one rank is the cause, but ranks wait for each other %.0f%% of the time.\n"
+            "%s",
+            wait,
+            analysis->traffic.slow_groups.count
+                ? ""
+                : "None is steadily slower than most of its peers; see the worst collectives.\n");
         break;
     case VERDICT_TRANSFER:
         fprintf(out,
@@ -126,6 +73,54 @@ static void describe_verdict(FILE *out, const struct analysis *analysis)
         describe_doubt(out, analysis);
         break;
     }
+}
+
+char *report_members(const struct job *job, const struct team *team)
+{
+    int_vec ranks = {0};
+    VEC_EACH (lane, team->lanes)
+        VEC_PUSH(ranks, job->ranks.items[lane->slot].rank);
+    char *text = team->is_channel && ranks.count == 2
+                     ? xformat("%d to %d", ranks.items[team->sender], ranks.items[!team->sender])
+                     : rank_list_format(ranks.items, ranks.count);
+    VEC_FREE(ranks);
+    return text;
+}
+
+static void describe_slow_groups(FILE *out, const struct analysis *analysis)
+{
+    size_t count = analysis->traffic.slow_groups.count;
+    for (size_t i = 0; i < count && i < MOST_SLOW_GROUPS_SHOWN; i++) {
+        const struct slow_group *group = &analysis->traffic.slow_groups.items[i];
+        char *members = report_members(analysis->job, group->team);
+        fprintf(out, "Transfers in %s (ranks %s) take %.1f times as long as in its siblings.\n",
+                group->team->name, members,
+                (double)group->transfer / (double)group->usual_transfer);
+        free(members);
+    }
+    if (count > MOST_SLOW_GROUPS_SHOWN)
+        fprintf(out, "%zu groups are slow in all; --format csv --table collectives marks them.\n",
+                count);
+    if (count)
+        fputs("Check the links between those ranks, and whether they span more hosts than the "
+              "siblings.\n",
+              out);
+}
+
+static void describe_pipeline(FILE *out, const struct analysis *analysis)
+{
+    const struct judged *judged = &analysis->judged;
+    const int_vec *heavy = &analysis->heavy_stages.ranks;
+    if (judged->is_pipeline && analysis->verdict != VERDICT_STRAGGLER)
+        fprintf(out,
+                "Waits that come with the pipeline, such as its bubble, take another %.0f%%.\n",
+                100 * (judged->wait_share - judged->skew_share));
+    if (heavy->count == 0)
+        return;
+    char *list = rank_list_format(heavy->items, heavy->count);
+    fprintf(out, "The stages are uneven: ranks %s have more to do, by up to %.0f%% of a step.\n",
+            list, 100 * (double)analysis->heavy_stages.excess / (double)judged->time);
+    free(list);
 }
 
 /* Any other verdict is of the past, and must not read as if all were well now. */
@@ -150,6 +145,10 @@ char *report_summary(const struct analysis *analysis)
     if (!out)
         return xstrdup(verdict_name(analysis->verdict));
     describe_verdict(out, analysis);
+    if (analysis->verdict != VERDICT_HANG && analysis->verdict != VERDICT_INCONCLUSIVE) {
+        describe_slow_groups(out, analysis);
+        describe_pipeline(out, analysis);
+    }
     describe_end(out, analysis);
     fclose(out);
     if (length)

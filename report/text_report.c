@@ -1,8 +1,12 @@
 #include <inttypes.h>
+#include <math.h>
 
 #include "report/report.h"
+#include "report/straggler_text.h"
 
 #define MOST_HOST_COLUMNS 16
+#define MOST_TRAFFIC_ROWS 8
+#define MEMBER_COLUMNS 12
 
 static struct short_text format_count(int64_t count)
 {
@@ -21,8 +25,12 @@ static void print_scope(FILE *out, const struct analysis *analysis)
     fprintf(out, "%zu of %d rank%s, %zu collective%s matched, %zu record%s unmatched",
             job->ranks.count, job->world_size, plural(job->world_size), analysis->matched,
             plural(analysis->matched), analysis->unmatched, plural(analysis->unmatched));
+    if (analysis->matched_exchanges)
+        fprintf(out, ", %zu send%s paired", analysis->matched_exchanges,
+                plural(analysis->matched_exchanges));
     if (judged->steps)
-        fprintf(out, ", %zu step%s", judged->steps + judged->warm_up_steps,
+        fprintf(out, ", %zu %sstep%s", judged->steps + judged->warm_up_steps,
+                analysis->table.source == STEPS_INFERRED ? "inferred " : "",
                 plural(judged->steps + judged->warm_up_steps));
     if (judged->steps && judged->warm_up_steps)
         fprintf(out, " (%zu warm-up)", judged->warm_up_steps);
@@ -55,12 +63,9 @@ static void print_clock(FILE *out, const struct rank_result *rank)
                 format_duration(rank->clock_uncertainty).text);
 }
 
-static void print_waits(FILE *out, const struct analysis *analysis)
+static void print_waits(FILE *out, const struct analysis *analysis, const struct straggler **named)
 {
     int columns = host_columns(analysis);
-    bool *named = xcalloc(analysis->ranks.count, sizeof *named);
-    VEC_EACH (straggler, analysis->stragglers)
-        named[straggler->digest - analysis->job->ranks.items] = true;
     fprintf(out, "\n rank  %-*s %9s %9s %9s %9s %6s  %s\n", columns, "host", "wait", "exposed",
             "transfer", "caused", "last", "clock offset");
     VEC_EACH (rank, analysis->ranks) {
@@ -70,11 +75,10 @@ static void print_waits(FILE *out, const struct analysis *analysis)
                 format_duration(rank->caused_wait).text, format_count(rank->last_arrivals).text);
         print_clock(out, rank);
     }
-    fputs(
-        "\nwait: for the last rank to arrive; exposed: that wait with no compute running;\n"
-        "transfer: after the last arrival; caused: others' wait for this rank; last: times last.\n",
-        out);
-    free(named);
+    fputs("\nwait: for the last rank to arrive; exposed: that wait with no compute running;\n"
+          "transfer: after the last arrival; caused: others' wait that began here; last: times "
+          "last.\n",
+          out);
 }
 
 /* With nothing matched there are no waits, but each rank still has figures of its own. */
@@ -90,6 +94,68 @@ static void print_own_figures(FILE *out, const struct analysis *analysis)
                 format_duration(rank->compute).text, rank->call_count,
                 format_duration(rank->time_in_calls).text);
     }
+}
+
+static struct short_text format_real(double value, const char *unit)
+{
+    struct short_text out = {"-"};
+    if (isfinite(value))
+        snprintf(out.text, sizeof out.text, "%.*f%s",
+                 unit[0] || value >= 100 ? 0
+                 : value >= 1            ? 1
+                                         : 3,
+                 value, unit);
+    return out;
+}
+
+static void print_steps(FILE *out, const struct analysis *analysis, const struct straggler **named)
+{
+    static const char *const heads[PART_COUNT] = {"compute", "wait",  "transfer", "unmatched",
+                                                  "copies",  "input", "idle"};
+    bool has_unmatched = false;
+    VEC_EACH (rank, analysis->ranks)
+        has_unmatched |= rank->usual_step.parts[PART_UNMATCHED] > 0;
+    fprintf(out, "\nWhere %s goes (wait and transfer as far as they are exposed)\n rank %9s",
+            analysis->judged.steps ? "a step" : "the time",
+            analysis->judged.steps ? "step" : "time");
+    for (int part = 0; part < PART_COUNT; part++)
+        if (part != PART_UNMATCHED || has_unmatched)
+            fprintf(out, " %9s", heads[part]);
+    fputs("  overlap\n", out);
+    VEC_EACH (rank, analysis->ranks) {
+        const struct breakdown *step = &rank->usual_step;
+        int64_t length = breakdown_length(step);
+        fprintf(out, "%c%4d %9s", named[rank - analysis->ranks.items] ? '*' : ' ',
+                rank->digest->rank, format_duration(length ? length : UNKNOWN).text);
+        for (int part = 0; part < PART_COUNT; part++)
+            if (part != PART_UNMATCHED || has_unmatched)
+                fprintf(out, " %9s", format_duration(length ? step->parts[part] : UNKNOWN).text);
+        fprintf(out, " %8s\n", format_real(100 * breakdown_overlap(step), "%").text);
+    }
+}
+
+static void print_traffic(FILE *out, const struct analysis *analysis)
+{
+    size_t count = analysis->traffic.rows.count;
+    fprintf(out,
+            "\nCommunication (medians and p95; bandwidth in GB/s)\n%-*s %-14s %10s %6s %9s %9s %9s "
+            "%9s %6s %6s\n",
+            MEMBER_COLUMNS, "ranks", "operation", "size", "count", "skew", "p95", "transfer", "p95",
+            "algbw", "busbw");
+    for (size_t i = 0; i < count && i < MOST_TRAFFIC_ROWS; i++) {
+        const struct traffic_row *row = &analysis->traffic.rows.items[i];
+        char *members = report_members(analysis->job, row->team);
+        print_shortened(out, members, MEMBER_COLUMNS, true);
+        free(members);
+        fprintf(out, " %-14.14s %10s %6zu %9s %9s %9s %9s %6s %6s\n", op_name(row->op),
+                format_bytes(row->bytes).text, row->count, format_duration(row->skew.median).text,
+                format_duration(row->skew.p95).text, format_duration(row->transfer.median).text,
+                format_duration(row->transfer.p95).text,
+                format_real(row->algorithm_bandwidth, "").text,
+                format_real(row->bus_bandwidth, "").text);
+    }
+    if (count > MOST_TRAFFIC_ROWS)
+        fprintf(out, "--format csv --table collectives has all %zu rows.\n", count);
 }
 
 static void print_worst(FILE *out, const struct analysis *analysis)
@@ -112,10 +178,16 @@ void report_text(FILE *out, const struct analysis *analysis)
     fprintf(out, "%s\n\n", summary);
     free(summary);
     print_scope(out, analysis);
-    if (analysis->matched == 0) {
+    const struct straggler **named = analysis_stragglers_by_slot(analysis);
+    if (analysis->traffic.rows.count)
+        print_waits(out, analysis, named);
+    else
         print_own_figures(out, analysis);
-        return;
-    }
-    print_waits(out, analysis);
-    print_worst(out, analysis);
+    if (analysis->table.judged.count)
+        print_steps(out, analysis, named);
+    if (analysis->traffic.rows.count)
+        print_traffic(out, analysis);
+    if (analysis->worst.count)
+        print_worst(out, analysis);
+    free(named);
 }

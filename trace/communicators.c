@@ -3,7 +3,7 @@
 #include "base/names.h"
 
 struct communicator {
-    int_vec ranks;
+    int_vec ranks, indices; /* of the members that have a file */
     int size, highest_index;
     bool miscounted;
 };
@@ -59,6 +59,21 @@ static void correct_calls(struct digest *digest, const int *shares)
     VEC_KEEP(call, digest->final.open_calls, !digest->groups.items[call->group].miscounted);
 }
 
+/* NCCL gives a peer as its place in the communicator. */
+static int rank_at(struct census *census, const struct group *group, int index)
+{
+    const struct communicator *communicator = communicator_of(census, group);
+    if (!communicator || index < 0)
+        return -1;
+    const int_vec *indices = &communicator->indices;
+    if ((size_t)index < indices->count && indices->items[index] == index)
+        return communicator->ranks.items[index];
+    VEC_EACH (known, *indices)
+        if (*known == index)
+            return communicator->ranks.items[known - indices->items];
+    return -1;
+}
+
 static void complete_groups(struct job *job, struct census *census, struct digest *digest)
 {
     int *shares = xcalloc(digest->groups.count, sizeof *shares);
@@ -81,6 +96,8 @@ static void complete_groups(struct job *job, struct census *census, struct diges
                  digest_path(digest), group->name);
     }
     correct_calls(digest, shares);
+    VEC_EACH (call, digest->exchanges)
+        call->peer = rank_at(census, &digest->groups.items[call->group], call->peer);
     free(shares);
 }
 
@@ -93,6 +110,7 @@ void communicators_resolve(struct job *job)
             if (!communicator)
                 continue;
             VEC_PUSH(communicator->ranks, digest->rank);
+            VEC_PUSH(communicator->indices, group->own_index);
             communicator->size = (int)max64(communicator->size, group->size);
             communicator->highest_index = (int)max64(communicator->highest_index, group->own_index);
             communicator->miscounted |= group->miscounted;
@@ -100,8 +118,10 @@ void communicators_resolve(struct job *job)
     }
     VEC_EACH (digest, job->ranks)
         complete_groups(job, &census, digest);
-    VEC_EACH (communicator, census.communicators)
+    VEC_EACH (communicator, census.communicators) {
         VEC_FREE(communicator->ranks);
+        VEC_FREE(communicator->indices);
+    }
     VEC_FREE(census.communicators);
     names_free(&census.names);
 }

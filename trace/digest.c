@@ -1,6 +1,7 @@
 #include "trace/digest.h"
 
 #include "base/error.h"
+#include "trace/activity_log.h"
 
 const char *op_name(enum collective_op op)
 {
@@ -30,14 +31,18 @@ void digest_add_event(struct digest *digest, const struct trace_event *event)
         digest->window.start = min64(digest->window.start, event->start);
         digest->window.end = max64(digest->window.end, end);
     }
-    if (event->role == ROLE_DEVICE_COMPUTE)
+    enum event_role role = event->role;
+    if (role == ROLE_KERNEL || role == ROLE_DEVICE_BUSY)
         intervals_add(&digest->compute, event->start, end);
-    else if (event->role == ROLE_HOST_COMPUTE)
+    else if (role == ROLE_OPERATOR)
         intervals_add(&digest->host_compute, event->start, end);
-    else if (event->role == ROLE_HOST_STALL)
+    else if (role == ROLE_INPUT || role == ROLE_GC || role == ROLE_BLOCKED)
         intervals_add(&digest->host_stalls, event->start, end);
-    else if (event->role == ROLE_STEP)
+    else if (role == ROLE_PHASE)
+        intervals_add(&digest->phases, event->start, end);
+    else if (role == ROLE_STEP)
         VEC_PUSH(digest->steps, (struct step){event->step, event->start, end});
+    activity_log_add(digest, event);
 }
 
 static void free_group(struct group *group)
@@ -65,8 +70,9 @@ size_t digest_add_group(struct digest *digest, struct group group)
 static int by_call_start(const void *a, const void *b)
 {
     const struct call *left = a, *right = b;
-    return left->start != right->start ? COMPARE(left->start, right->start)
-                                       : COMPARE(left->issued, right->issued);
+    return left->start != right->start     ? COMPARE(left->start, right->start)
+           : left->issued != right->issued ? COMPARE(left->issued, right->issued)
+                                           : COMPARE(left->sequence, right->sequence);
 }
 
 static int by_step_start(const void *a, const void *b)
@@ -81,10 +87,22 @@ static int64_t step_at(const struct digest *digest, int64_t time)
     return step && time <= step->end ? step->number : UNKNOWN;
 }
 
+/* In a step whose phases are known, the time between them is no model work. */
+static void add_time_between_phases(struct digest *digest)
+{
+    intervals_normalise(&digest->phases);
+    VEC_EACH (step, digest->steps) {
+        struct interval span = {step->start, step->end};
+        if (intervals_uncovered(&digest->phases, span) < span.end - span.start)
+            intervals_add_gaps(&digest->host_stalls, &digest->phases, span);
+    }
+}
+
 /* On a GPU the kernels are the compute. Without one it is the host's work, less its stalls. */
 static void settle_compute(struct digest *digest)
 {
     if (digest->compute.count == 0) {
+        add_time_between_phases(digest);
         intervals_normalise(&digest->host_compute);
         intervals_normalise(&digest->host_stalls);
         VEC_EACH (work, digest->host_compute)
@@ -93,6 +111,7 @@ static void settle_compute(struct digest *digest)
     intervals_normalise(&digest->compute);
     VEC_FREE(digest->host_compute);
     VEC_FREE(digest->host_stalls);
+    VEC_FREE(digest->phases);
 }
 
 /* CUPTI gives time 0 to what it failed to time. In a trace that starts near 0 it is just a time. */
@@ -109,67 +128,108 @@ static void settle_window(struct digest *digest, string_vec *warnings)
     WARN(warnings, "%s: %zu event%s with timestamp 0 left out of the analysis.",
          digest_path(digest), digest->zero_time_count, plural(digest->zero_time_count));
     VEC_KEEP(call, digest->calls, call->start != 0);
+    VEC_KEEP(call, digest->exchanges, call->start != 0);
 }
 
-static void shift_intervals(interval_set *set, int64_t shift)
+struct mover {
+    int64_t (*move)(const void *context, int64_t time);
+    const void *context;
+};
+
+static void move_pair(struct mover mover, int64_t *start, int64_t *end)
 {
-    VEC_EACH (interval, *set)
-        *interval = (struct interval){interval->start + shift, interval->end + shift};
+    *start = *start == UNKNOWN ? UNKNOWN : mover.move(mover.context, *start);
+    if (end)
+        move_pair(mover, end, NULL);
+}
+
+static void move_calls(struct mover mover, call_vec *calls)
+{
+    VEC_EACH (call, *calls) {
+        move_pair(mover, &call->start, &call->end);
+        move_pair(mover, &call->issued, NULL);
+    }
+}
+
+void digest_move_times(struct digest *digest, int64_t (*move)(const void *context, int64_t time),
+                       const void *context)
+{
+    struct mover mover = {move, context};
+    struct activity *activity = &digest->activity;
+    interval_set *const sets[] = {&digest->compute,  &digest->unexplained,
+                                  &activity->copies, &activity->garbage_collection,
+                                  &activity->input,  &activity->device_waits};
+    for (size_t i = 0; i < COUNT_OF(sets); i++)
+        VEC_EACH (interval, *sets[i])
+            move_pair(mover, &interval->start, &interval->end);
+    move_calls(mover, &digest->calls);
+    move_calls(mover, &digest->exchanges);
+    VEC_EACH (step, digest->steps)
+        move_pair(mover, &step->start, &step->end);
+    VEC_EACH (work, activity->work) {
+        move_pair(mover, &work->start, &work->end);
+        move_pair(mover, &work->issued, NULL);
+    }
+    VEC_EACH (tally, activity->tallies)
+        move_pair(mover, &tally->time, NULL);
+    VEC_EACH (sample, digest->gpu.samples)
+        move_pair(mover, &sample->time, NULL);
+    move_pair(mover, &digest->window.start, &digest->window.end);
+}
+
+static int64_t add_base(const void *base, int64_t time)
+{
+    return time + *(const int64_t *)base;
+}
+
+static void settle_calls(const struct digest *digest, call_vec *calls)
+{
+    VEC_SORT(*calls, by_call_start);
+    VEC_EACH (call, *calls)
+        call->step = step_at(digest, call->issued);
 }
 
 void digest_finish(struct digest *digest, int64_t time_base, string_vec *warnings)
 {
     settle_window(digest, warnings);
-    settle_compute(digest);
-    intervals_normalise(&digest->send_recv);
-    intervals_normalise(&digest->unexplained);
-    VEC_SORT(digest->calls, by_call_start);
     VEC_SORT(digest->steps, by_step_start);
+    settle_compute(digest);
+    intervals_normalise(&digest->unexplained);
+    settle_calls(digest, &digest->calls);
+    settle_calls(digest, &digest->exchanges);
+    activity_log_finish(digest);
     /* Some tools write absolute times and keep the base. */
     if (time_base > MAX_TIME - max64(digest->window.end, 0))
         time_base = 0;
-
-    VEC_EACH (call, digest->calls) {
-        call->step = step_at(digest, call->issued);
-        call->start += time_base;
-        call->issued += time_base;
-        call->end = call->end == UNKNOWN ? UNKNOWN : call->end + time_base;
-    }
-    VEC_EACH (step, digest->steps)
-        *step = (struct step){step->number, step->start + time_base, step->end + time_base};
-    shift_intervals(&digest->compute, time_base);
-    shift_intervals(&digest->send_recv, time_base);
-    digest->window.start += time_base;
-    digest->window.end += time_base;
+    digest_move_times(digest, add_base, &time_base);
     digest->sources.items[0].time_base = time_base;
 }
 
-static void append_intervals(interval_set *set, const interval_set *more)
+static void append_calls(call_vec *calls, const call_vec *later, const size_t *new_group)
 {
-    VEC_EACH (interval, *more)
-        intervals_add(set, interval->start, interval->end);
-    intervals_normalise(set);
+    VEC_EACH (call, *later) {
+        call->group = new_group[call->group];
+        VEC_PUSH(*calls, *call);
+    }
+    VEC_SORT(*calls, by_call_start);
 }
 
 void digest_append(struct digest *digest, struct digest *later)
 {
-    size_t *new_index = xcalloc(later->groups.count, sizeof *new_index);
+    size_t *new_group = xcalloc(later->groups.count, sizeof *new_group);
     for (size_t i = 0; i < later->groups.count; i++)
-        new_index[i] = digest_add_group(digest, later->groups.items[i]);
+        new_group[i] = digest_add_group(digest, later->groups.items[i]);
     later->groups.count = 0;
-    VEC_EACH (call, later->calls) {
-        call->group = new_index[call->group];
-        VEC_PUSH(digest->calls, *call);
-    }
-    free(new_index);
-    VEC_SORT(digest->calls, by_call_start);
+    append_calls(&digest->calls, &later->calls, new_group);
+    append_calls(&digest->exchanges, &later->exchanges, new_group);
+    free(new_group);
     VEC_EACH (step, later->steps)
         VEC_PUSH(digest->steps, *step);
     VEC_EACH (source, later->sources)
         VEC_PUSH(digest->sources, *source);
     later->sources.count = 0;
-    append_intervals(&digest->compute, &later->compute);
-    append_intervals(&digest->send_recv, &later->send_recv);
+    intervals_unite(&digest->compute, &later->compute);
+    activity_append(&digest->activity, &later->activity);
     digest->event_count += later->event_count;
     digest->window.end = later->window.end;
     digest_free(later);
@@ -178,9 +238,9 @@ void digest_append(struct digest *digest, struct digest *later)
 void digest_keep_since(struct digest *digest, int64_t time)
 {
     VEC_KEEP(call, digest->calls, call->end >= time);
+    VEC_KEEP(call, digest->exchanges, call->end >= time);
     VEC_KEEP(step, digest->steps, step->end >= time);
     VEC_KEEP(interval, digest->compute, interval->end >= time);
-    VEC_KEEP(interval, digest->send_recv, interval->end >= time);
     digest->window.start = max64(digest->window.start, time);
 }
 
@@ -218,7 +278,10 @@ void digest_free(struct digest *digest)
     free(digest->steps.items);
     free(digest->probes.items);
     free(digest->compute.items);
-    free(digest->send_recv.items);
+    free(digest->exchanges.items);
+    free(digest->phases.items);
+    activity_free(&digest->activity);
+    activity_log_free(digest->log);
     free(digest->host_compute.items);
     free(digest->host_stalls.items);
     digest_init(digest);

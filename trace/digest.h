@@ -1,8 +1,7 @@
 /* What the first pass keeps of a rank. Matching, clocks and analysis see nothing else. */
 #pragma once
 
-#include "base/intervals.h"
-#include "trace/event.h"
+#include "trace/activity.h"
 #include "trace/final_state.h"
 
 enum trace_format {
@@ -41,16 +40,27 @@ static inline void group_note_entry(struct group *group, int64_t order, int64_t 
     group->last_entry = max64(group->last_entry, time);
 }
 
-/* One rank's part in a collective. */
+/* Beside enum call_flag, and never on disk. */
+enum exchange_flag {
+    CALL_SENDS = 1 << 8,
+    CALL_RECEIVES = 1 << 9,
+};
+
+/* One rank's part in a collective, or in an exchange: a send with its receive. */
 struct call {
     int64_t start, end;            /* the end is UNKNOWN if the rank never left */
     int64_t issued;                /* when the host asked for it */
     int64_t bytes, sequence, step; /* each may be UNKNOWN */
     unsigned group;
-    int root; /* in recorded runs: an index in the group, or -1 */
+    union {
+        int root; /* in recorded runs: an index in the group, or -1 */
+        int peer; /* of an exchange: a rank, or -1 */
+    };
     enum collective_op op;
     unsigned flags; /* enum call_flag */
 };
+
+typedef VEC(struct call) call_vec;
 
 struct step {
     int64_t number, start, end;
@@ -83,11 +93,11 @@ struct digest {
     struct interval window;
 
     VEC(struct group) groups;
-    VEC(struct call) calls; /* by start */
-    VEC(struct step) steps; /* by start */
+    call_vec calls, exchanges; /* by start */
+    VEC(struct step) steps;    /* by start */
     VEC(struct probe) probes;
     interval_set compute;
-    interval_set send_recv;
+    struct activity activity;
 
     /* Recorded runs only. */
     interval_set unexplained;          /* NCCL kernels of no known operation */
@@ -96,7 +106,8 @@ struct digest {
     struct final_state final;
 
     /* Used up by digest_finish. */
-    interval_set host_compute, host_stalls;
+    interval_set host_compute, host_stalls, phases;
+    struct activity_log *log;
     size_t zero_time_count;
 };
 
@@ -108,6 +119,10 @@ size_t digest_add_group(struct digest *digest, struct group group);
 
 /* Call once, after the last event. */
 void digest_finish(struct digest *digest, int64_t time_base, string_vec *warnings);
+
+/* Passes each known time of its events through `move`, which must keep their order. */
+void digest_move_times(struct digest *digest, int64_t (*move)(const void *context, int64_t time),
+                       const void *context);
 
 /* Moves a later window of the same rank into `digest`, and frees `later`. */
 void digest_append(struct digest *digest, struct digest *later);

@@ -11,11 +11,25 @@
 /* What an event means to the analysis. */
 enum event_role {
     ROLE_NONE,
-    ROLE_DEVICE_COMPUTE,
-    ROLE_HOST_COMPUTE,
-    ROLE_HOST_STALL, /* the host does no model work: input, garbage collection, communication */
+    ROLE_KERNEL,
+    ROLE_DEVICE_BUSY, /* kernels that are not told apart */
+    ROLE_DEVICE_COPY,
+    ROLE_LAUNCH,      /* the call that asks for a kernel or a copy */
+    ROLE_DEVICE_WAIT, /* the host waits for the device */
+    ROLE_OPERATOR,
+    ROLE_PHASE,
+    ROLE_INPUT,
+    ROLE_GC,
+    ROLE_BLOCKED, /* the thread that computes waits for communication */
+    ROLE_CALL,    /* communication, on a thread that may not be that one */
+    ROLE_SPAN,    /* anything else on the host */
     ROLE_STEP,
 };
+
+static inline bool role_is_on_device(enum event_role role)
+{
+    return role >= ROLE_KERNEL && role <= ROLE_DEVICE_COPY;
+}
 
 #define EVENT_MAX_EXTRAS 16
 
@@ -29,7 +43,13 @@ struct trace_event {
     struct text args;            /* a JSON value */
     int64_t start, duration;     /* nanoseconds from the file's time base, or UNKNOWN */
     int64_t step;                /* the number, for ROLE_STEP */
-    size_t extra_count;          /* members that only a viewer cares about */
+    /* For the first pass, in events that have a role. Each is 0 if it is not known. */
+    uint64_t lane;       /* equal within a thread or stream */
+    int64_t correlation; /* ties a kernel or a copy to its launch */
+    int64_t off_cpu;     /* how long the thread did not run */
+    float log_size; /* of the threads in a grid, the bytes of a copy, or an operator's inputs */
+
+    size_t extra_count; /* members that only a viewer cares about */
     struct {
         struct text key, value;
     } extras[EVENT_MAX_EXTRAS];

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "base/error.h"
+#include "trace/activity_log.h"
 #include "trace/json.h"
 
 #define MOST_GPUS 64
@@ -68,6 +69,11 @@ static void take_gpu(struct gpu_events *gpu, const struct record *record)
     known->uuid = xstrdup(rest ? strsep(&rest, " ") : "");
     known->model = xstrdup(rest ? rest : "");
     free(text);
+}
+
+static uint64_t stream_lane(int64_t device, int64_t stream)
+{
+    return hash_number(hash_number(HASH_SEED, device), stream);
 }
 
 static void put_on_stream(struct trace_event *event, struct line lanes[2], int64_t device,
@@ -141,14 +147,17 @@ static void take_kernel(struct gpu_events *gpu, const struct record *record)
     if (!rank_events_wants(gpu->events, record->time + max64(duration, 0), duration >= 0))
         return;
     if (duration >= 0 && record->kind == RECORD_KERNEL) {
-        event.role = ROLE_DEVICE_COMPUTE;
+        event.role = ROLE_KERNEL;
+        event.lane = stream_lane(fields[KERNEL_DEVICE], fields[KERNEL_STREAM]);
+        event.correlation = fields[KERNEL_CORRELATION];
+        event.log_size = rank_log_size(fields + KERNEL_GRID, KERNEL_GRAPH - KERNEL_GRID);
         count_kernels(gpu, 1, duration);
     }
+    event.name = shown_name(gpu, fields[KERNEL_NAME]);
     struct line lanes[2], args;
     args.length = 0;
     if (gpu->events->for_viewer) {
         put_on_stream(&event, lanes, fields[KERNEL_DEVICE], fields[KERNEL_STREAM]);
-        event.name = shown_name(gpu, fields[KERNEL_NAME]);
         event.args = kernel_args(&args, fields);
     }
     rank_events_emit(gpu->events, &event);
@@ -165,11 +174,15 @@ static void take_copy(struct gpu_events *gpu, const struct record *record)
     size_t kind = (uint64_t)fields[COPY_KIND] < COUNT_OF(names) ? fields[COPY_KIND] : 0;
     struct trace_event event = rank_slice(kind == COPY_MEMSET ? "gpu_memset" : "gpu_memcpy",
                                           record->time, fields[COPY_DURATION]);
+    event.role = ROLE_DEVICE_COPY;
+    event.name = text_of(names[kind]);
+    event.lane = stream_lane(fields[COPY_DEVICE], fields[COPY_STREAM]);
+    event.correlation = fields[COPY_CORRELATION];
+    event.log_size = rank_log_size(fields + COPY_BYTES, 1);
     struct line lanes[2], args;
     args.length = 0;
     if (gpu->events->for_viewer) {
         put_on_stream(&event, lanes, fields[COPY_DEVICE], fields[COPY_STREAM]);
-        event.name = text_of(names[kind]);
         event.args = line_add(&args,
                               "{\"device\":%" PRId64 ",\"stream\":%" PRId64
                               ",\"correlation\":%" PRId64 ",\"bytes\":%" PRId64 "}",
@@ -192,6 +205,9 @@ static bool take_cuda_call(struct gpu_events *gpu, const struct record *record)
     struct trace_event event =
         rank_slice(function < CUDA_LAUNCH_KERNEL ? "cuda_driver" : "cuda_runtime", record->time,
                    fields[CUDA_CALL_DURATION]);
+    event.role = cuda_function_launches(function) ? ROLE_LAUNCH : ROLE_DEVICE_WAIT;
+    event.lane = fields[CUDA_CALL_THREAD];
+    event.correlation = fields[CUDA_CALL_CORRELATION];
     struct line thread, args;
     thread.length = args.length = 0;
     if (gpu->events->for_viewer) {
@@ -210,10 +226,17 @@ static bool take_cuda_call(struct gpu_events *gpu, const struct record *record)
 static void take_total(struct gpu_events *gpu, const struct record *record)
 {
     const int64_t *fields = record->fields;
-    if (!fields[TOTAL_OF_COPIES] && rank_events_wants(gpu->events, record->time, false))
-        count_kernels(gpu, fields[TOTAL_COUNT], fields[TOTAL_DURATION]);
-    if (!gpu->events->for_viewer)
+    if (!rank_events_wants(gpu->events, record->time, false))
         return;
+    if (!fields[TOTAL_OF_COPIES])
+        count_kernels(gpu, fields[TOTAL_COUNT], fields[TOTAL_DURATION]);
+    if (!gpu->events->for_viewer) {
+        activity_log_add_total(gpu->events->digest,
+                               fields[TOTAL_OF_COPIES] ? TALLY_COPY : TALLY_KERNEL,
+                               shown_name(gpu, fields[TOTAL_NAME]), fields[TOTAL_STEP],
+                               fields[TOTAL_COUNT], fields[TOTAL_DURATION]);
+        return;
+    }
     struct line args = {.length = 0};
     struct trace_event event = rank_slice("ddptrace.total", record->time, UNKNOWN);
     event.phase = 'i';
@@ -229,7 +252,7 @@ static void take_busy(struct gpu_events *gpu, const struct record *record)
 {
     struct trace_event event =
         rank_slice("ddptrace.busy", record->time, record->fields[BUSY_DURATION]);
-    event.role = ROLE_DEVICE_COMPUTE;
+    event.role = ROLE_DEVICE_BUSY;
     event.name = text_of("kernels");
     if (gpu->events->for_viewer)
         event.thread = rank_events_free_lane(gpu->events, LANES_OF_BUSY, &event);

@@ -1,5 +1,7 @@
 #include "trace/json.h"
 
+#include <cJSON.h>
+
 #include <ctype.h>
 
 #include "base/numbers.h"
@@ -329,4 +331,15 @@ char *json_escape(struct text text)
             *out++ = '\\';
     free(plain);
     return escaped;
+}
+
+char *json_unescape(struct text contents)
+{
+    char *quoted = xformat("\"%.*s\"", (int)contents.length, contents.bytes);
+    cJSON *string = cJSON_ParseWithOpts(quoted, NULL, true);
+    char *plain = cJSON_IsString(string) ? xstrdup(string->valuestring)
+                                         : xstrndup(contents.bytes, contents.length);
+    cJSON_Delete(string);
+    free(quoted);
+    return make_printable(plain);
 }

@@ -58,5 +58,8 @@ int64_t json_microseconds(struct text value);
 size_t json_write_value(FILE *out, struct text value);
 size_t json_write_string(FILE *out, struct text contents);
 
+/* The contents of a JSON string as text that is safe to show. Free it. */
+char *json_unescape(struct text contents);
+
 /* Any bytes as the contents of a JSON string, with '?' for what cannot be shown. Free it. */
 char *json_escape(struct text text);

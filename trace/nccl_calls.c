@@ -7,7 +7,7 @@
 /* For each group. With no kernel records, every call looks open. */
 #define MOST_OPEN_CALLS 4096
 
-struct tally {
+struct op_counts {
     size_t collectives, untimed, untimed_at_end, in_graphs;
 };
 
@@ -43,8 +43,11 @@ static struct call call_of(const struct nccl_op *op, size_t group, int group_siz
         .group = group,
         .root = (int)op->fields[NCCL_OP_PEER],
         .op = function >= 0 && function < NCCL_FUNCTION_COUNT ? ops[function] : OP_UNKNOWN};
-    call.flags =
-        (op_synchronises(call.op) ? CALL_SYNCHRONISES : 0) | (op->by_channels ? CALL_ROUGH : 0);
+    call.flags = (op_synchronises(call.op) ? CALL_SYNCHRONISES : 0) |
+                 (op->by_channels ? CALL_ROUGH : 0) |
+                 (function == NCCL_SEND   ? CALL_SENDS
+                  : function == NCCL_RECV ? CALL_RECEIVES
+                                          : 0);
     return call;
 }
 
@@ -91,7 +94,7 @@ static void emit_op(struct rank_events *events, const struct nccl_op *op, const 
     struct trace_event event = rank_slice("collective", call->start, UNKNOWN);
     if (call->end != UNKNOWN) {
         event.duration = call->end - call->start;
-        event.role = ROLE_HOST_STALL; /* which counts only if no kernel tells better */
+        event.role = ROLE_BLOCKED; /* which counts only if no kernel tells better */
     } else if (is_open && op->time.progress != PROGRESS_ENQUEUED) {
         event.duration = max64(events->digest->final.time - call->start, 0);
     } else {
@@ -110,7 +113,7 @@ static void emit_op(struct rank_events *events, const struct nccl_op *op, const 
 }
 
 static void add_op(struct rank_events *events, const struct nccl_op *op, const struct call *call,
-                   bool is_open, struct tally *tally)
+                   bool is_open, struct op_counts *counts)
 {
     struct digest *digest = events->digest;
     bool finished = call->end != UNKNOWN;
@@ -124,14 +127,15 @@ static void add_op(struct rank_events *events, const struct nccl_op *op, const s
         return;
     emit_op(events, op, call, is_open);
     if (call->op == OP_SEND_RECV) {
-        intervals_add(&digest->send_recv, call->start, call->end);
+        if (finished && !events->for_viewer)
+            VEC_PUSH(digest->exchanges, *call);
     } else if (call->sequence == UNKNOWN) {
-        tally->in_graphs++;
+        counts->in_graphs++;
     } else {
         rank_events_keep_call(events, call);
-        tally->collectives++;
-        tally->untimed += !finished;
-        tally->untimed_at_end += is_open;
+        counts->collectives++;
+        counts->untimed += !finished;
+        counts->untimed_at_end += is_open;
     }
 }
 
@@ -153,28 +157,28 @@ static bool *find_open(struct rank_calls *calls, const struct nccl_join *join)
 }
 
 static void warn_of_untimed(const struct digest *digest, const struct nccl_join *join,
-                            const struct tally *tally, string_vec *warnings)
+                            const struct op_counts *counts, string_vec *warnings)
 {
     const char *path = digest_path(digest);
     bool sees_kernels = join->kernels.count || digest->kernel_count;
-    if (tally->untimed && !sees_kernels && !join->has_channels)
+    if (counts->untimed && !sees_kernels && !join->has_channels)
         WARN(warnings,
              "%s: %zu NCCL collective%s cannot be timed, as no kernel was recorded; without CUPTI, "
              "\"channel_timing\" in the config times them.",
-             path, tally->untimed, plural(tally->untimed));
-    else if (tally->untimed)
+             path, counts->untimed, plural(counts->untimed));
+    else if (counts->untimed)
         WARN(warnings, "%s: %zu of %zu NCCL collectives have no times, and are left out: %s.", path,
-             tally->untimed, tally->collectives,
-             tally->untimed_at_end * 2 > tally->untimed
+             counts->untimed, counts->collectives,
+             counts->untimed_at_end * 2 > counts->untimed
                  ? "their kernels never finished, or kernel records stop before the rank does"
                  : "no finished kernel could be tied to them");
-    if (tally->collectives > tally->untimed && digest->kernel_count == 0 &&
+    if (counts->collectives > counts->untimed && digest->kernel_count == 0 &&
         join->kernels.count == 0)
         WARN(warnings, "%s: no kernel was recorded, so all waiting counts as exposed.", path);
 }
 
 static void add_unexplained(struct rank_events *events, const struct nccl_join *join,
-                            const struct tally *tally, string_vec *warnings)
+                            const struct op_counts *counts, string_vec *warnings)
 {
     size_t count = 0, in_graphs = 0;
     VEC_EACH (kernel, join->kernels) {
@@ -194,7 +198,7 @@ static void add_unexplained(struct rank_events *events, const struct nccl_join *
                  ? "its record was lost, or NCCL does not tell of it, as with symmetric memory"
                  : "this NCCL loaded no plugin and bypassed the hooks, as one that is older than "
                    "2.26 and linked statically does");
-    else if (tally->in_graphs)
+    else if (counts->in_graphs)
         WARN(warnings,
              "%s: collectives in CUDA graphs are left out; \"channel_timing\" in the config times "
              "them.",
@@ -204,7 +208,7 @@ static void add_unexplained(struct rank_events *events, const struct nccl_join *
 void nccl_calls_add(struct rank_calls *calls, const struct nccl_join *join, string_vec *warnings)
 {
     struct digest *digest = calls->events->digest;
-    struct tally tally = {0};
+    struct op_counts counts = {0};
     bool *is_open = find_open(calls, join);
     VEC_EACH (op, join->ops) {
         const struct recorded_group *recorded = rank_calls_group(calls, op->fields[NCCL_OP_GROUP]);
@@ -216,9 +220,9 @@ void nccl_calls_add(struct rank_calls *calls, const struct nccl_join *join, stri
         struct call call = call_of(op, recorded->index, group->size);
         group_note_entry(group, call.sequence, op->enqueued);
         group->miscounted |= op->fields[NCCL_OP_FLAGS] & NCCL_OP_REPEATS;
-        add_op(calls->events, op, &call, is_open[op - join->ops.items], &tally);
+        add_op(calls->events, op, &call, is_open[op - join->ops.items], &counts);
     }
     free(is_open);
-    warn_of_untimed(digest, join, &tally, warnings);
-    add_unexplained(calls->events, join, &tally, warnings);
+    warn_of_untimed(digest, join, &counts, warnings);
+    add_unexplained(calls->events, join, &counts, warnings);
 }

@@ -1,6 +1,7 @@
 #include "trace/profiler_args.h"
 
 #include <ctype.h>
+#include <math.h>
 
 #include "trace/json.h"
 
@@ -75,6 +76,47 @@ static int64_t element_count(struct text dims)
     return count;
 }
 
+/* Of all numbers in lists of any depth. Offset by 1, so that a size of 1 differs from none. */
+static float log_product(struct text lists)
+{
+    double all = 1, number = 0;
+    for (size_t i = 0; i < lists.length; i++) {
+        bool is_digit = isdigit((unsigned char)lists.bytes[i]);
+        all *= !is_digit && number > 0 ? number : 1;
+        number = is_digit ? number * 10 + (lists.bytes[i] - '0') : 0;
+    }
+    all *= fmax(number, 1);
+    return lists.length && isfinite(all) ? (float)(1 + log(all)) : 0;
+}
+
+void read_launch_args(struct trace_event *event)
+{
+    struct json_cursor cursor = json_cursor_of(event->args);
+    struct text key;
+    json_enter(&cursor, '{');
+    while (json_next_key(&cursor, &key)) {
+        struct text value = json_value(&cursor);
+        if (text_is(key, "correlation"))
+            event->correlation = max64(json_int(value), -1) + 1;
+        else if (text_is(key, "grid") || text_is(key, "block") || text_is(key, "bytes"))
+            event->log_size += log_product(value);
+    }
+}
+
+float log_size_of_inputs(struct text args)
+{
+    /* A search is several times faster than scanning every member. */
+    static const char key[] = "\"Input Dims\"", key_of_2021[] = "\"Input dims\"";
+    const char *found = args.length ? memmem(args.bytes, args.length, key, strlen(key)) : NULL;
+    if (!found && args.length)
+        found = memmem(args.bytes, args.length, key_of_2021, strlen(key_of_2021));
+    if (!found)
+        return 0;
+    struct json_cursor cursor = json_cursor_of(text_after(args, found - args.bytes));
+    struct text name;
+    return json_next_key(&cursor, &name) ? log_product(json_value(&cursor)) : 0;
+}
+
 static bool has_zero(struct text list)
 {
     struct json_cursor cursor = json_cursor_of(json_unquote(list));
@@ -104,6 +146,8 @@ static void take_argument(struct call_facts *facts, struct raw_args *raw, struct
         facts->first_rank = json_int(value);
     else if (text_is(key, "Global rank stride"))
         facts->rank_stride = json_int(value);
+    else if (text_is(key, "Dst Rank") || text_is(key, "Src Rank"))
+        facts->peer = json_int(value);
     else if (text_is(key, "Process Group Name"))
         facts->group_name = json_unquote(value);
     else if (text_is(key, "Process Group Ranks"))
@@ -124,8 +168,8 @@ static void take_argument(struct call_facts *facts, struct raw_args *raw, struct
         raw->inputs = value;
 }
 
-/* A call's inputs are its tensors, its sequence number, ..., and last the group's size.
- * A wait has no tensors, so its sequence number comes first. */
+/* A call's inputs are its tensors, its sequence number, its group, a rank in that, ..., and last
+ * the group's size. A wait has no tensors, so its sequence number comes first. */
 static void take_comms_inputs(struct call_facts *facts, struct text inputs)
 {
     const size_t fewest_with_size = 8;
@@ -133,6 +177,7 @@ static void take_comms_inputs(struct call_facts *facts, struct text inputs)
         facts->is_wait = true;
         return;
     }
+    facts->peer_index = json_int(json_element(inputs, 3));
     if (facts->sequence == UNKNOWN)
         facts->sequence = json_int(json_element(inputs, 1));
     for (size_t last = fewest_with_size - 1; facts->group_size == UNKNOWN; last++) {
@@ -143,13 +188,30 @@ static void take_comms_inputs(struct call_facts *facts, struct text inputs)
     }
 }
 
+static unsigned direction_of(struct text name)
+{
+    return text_starts(name, "send") ? CALL_SENDS : text_starts(name, "recv") ? CALL_RECEIVES : 0;
+}
+
+/* From "send 0->1" or "recv 1<-0". */
+static int64_t peer_in_name(struct text name)
+{
+    size_t start = name.length;
+    while (start && isdigit((unsigned char)name.bytes[start - 1]))
+        start--;
+    return text_has(name, "->") || text_has(name, "<-") ? text_to_int(text_after(name, start))
+                                                        : UNKNOWN;
+}
+
 struct call_facts call_facts_of(const struct trace_event *event)
 {
     struct call_facts facts = {.sequence = UNKNOWN,
                                .correlation = UNKNOWN,
                                .group_size = UNKNOWN,
                                .first_rank = UNKNOWN,
-                               .rank_stride = UNKNOWN};
+                               .rank_stride = UNKNOWN,
+                               .peer = UNKNOWN,
+                               .peer_index = UNKNOWN};
     struct raw_args raw = {.elements = UNKNOWN};
     struct json_cursor cursor = json_cursor_of(event->args);
     struct text key;
@@ -158,12 +220,17 @@ struct call_facts call_facts_of(const struct trace_event *event)
         take_argument(&facts, &raw, key, json_value(&cursor));
 
     facts.op = op_from_name(raw.collective);
+    facts.direction = direction_of(raw.collective);
     facts.is_wait = text_is(raw.collective, "wait");
     facts.bytes = product(raw.elements, element_size(raw.type));
     if (text_is(event->name, "record_param_comms")) {
         take_comms_inputs(&facts, raw.inputs);
     } else if (text_starts(event->name, "nccl:") || text_starts(event->name, "gloo:")) {
-        facts.op = op_from_name(event->name);
+        struct text operation = text_after(event->name, strlen("nccl:"));
+        facts.op = op_from_name(operation);
+        facts.direction = direction_of(operation);
+        facts.peer_index = peer_in_name(operation);
+        facts.is_batch = text_is(operation, "coalesced");
         facts.bytes = product(element_count(json_element(raw.dims, 0)),
                               element_size(json_element(raw.input_types, 0)));
     }

@@ -1,4 +1,4 @@
-/* What the names and arguments in a profiler trace say about a collective. */
+/* What the names and arguments in a profiler trace say about an event. */
 #pragma once
 
 #include "trace/digest.h"
@@ -6,11 +6,14 @@
 /* Each number is UNKNOWN where the event is silent. */
 struct call_facts {
     enum collective_op op;
-    bool is_wait; /* record_param_comms also marks waits, which launch nothing */
+    bool is_wait;  /* record_param_comms also marks waits, which launch nothing */
+    bool is_batch; /* one launch for the calls before it */
     bool has_empty_part;
     int64_t bytes, sequence;
     int64_t correlation;
     int64_t group_size, first_rank, rank_stride;
+    unsigned direction;       /* enum exchange_flag, or 0 */
+    int64_t peer, peer_index; /* of a send or receive: its rank, and its place in the group */
     struct text group_name, group_ranks; /* borrowed from the event */
 };
 
@@ -19,6 +22,12 @@ enum collective_op op_from_name(struct text name);
 
 /* For a collective's kernel, its record_param_comms, or its nccl:* or gloo:* span. */
 struct call_facts call_facts_of(const struct trace_event *event);
+
+/* Sets the correlation and size of a kernel, a copy or a launch call. */
+void read_launch_args(struct trace_event *event);
+
+/* The logarithm of the product of an operator's input sizes; 0 if they were not recorded. */
+float log_size_of_inputs(struct text args);
 
 /* Appends the members from a list such as "[0, 2, 4]", which long ones shorten with "...".
  * Leaves `members` empty unless all `size` of them can be told. */

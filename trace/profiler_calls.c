@@ -7,6 +7,11 @@
 
 #define NO_TEXT SIZE_MAX
 
+struct launch {
+    int64_t correlation, time;
+    size_t lane;
+};
+
 /* A kernel or host span, with what it says of its collective. */
 struct witness {
     size_t lane; /* the thread or stream */
@@ -14,13 +19,9 @@ struct witness {
     struct call_facts facts;        /* its texts are stale: see the next line */
     size_t group_name, group_ranks; /* in `texts`, or NO_TEXT */
     enum collective_op op_by_name;
+    const struct launch *launch; /* of a kernel; may be NULL */
 };
 typedef VEC(struct witness) witness_vec;
-
-struct launch {
-    int64_t correlation, time;
-    size_t lane;
-};
 
 struct profiler_calls {
     struct digest *digest;
@@ -68,23 +69,23 @@ void profiler_calls_add_kernel(struct profiler_calls *calls, const struct trace_
 
 void profiler_calls_add_launch(struct profiler_calls *calls, const struct trace_event *event)
 {
-    int64_t correlation = json_int(json_member(event->args, "correlation"));
-    if (correlation != UNKNOWN)
-        VEC_PUSH(calls->launches,
-                 (struct launch){correlation, event->start, keep_text(calls, event->thread)});
+    if (event->correlation)
+        VEC_PUSH(calls->launches, (struct launch){event->correlation - 1, event->start,
+                                                  keep_text(calls, event->thread)});
 }
 
-void profiler_calls_add_host_span(struct profiler_calls *calls, const struct trace_event *event)
+bool profiler_calls_add_host_span(struct profiler_calls *calls, const struct trace_event *event)
 {
     witness_vec *spans = text_starts(event->name, "nccl:")            ? &calls->nccl_spans
                          : text_starts(event->name, "gloo:")          ? &calls->gloo_spans
                          : text_is(event->name, "record_param_comms") ? &calls->comms_spans
                                                                       : NULL;
     if (!spans)
-        return;
+        return false;
     struct witness witness = witness_of(calls, event);
     if (!witness.facts.is_wait)
         VEC_PUSH(*spans, witness);
+    return true;
 }
 
 void profiler_calls_set_groups(struct profiler_calls *calls, struct text config)
@@ -138,13 +139,17 @@ static void learn_from(struct witness *kernel, const struct witness *span)
     if (kernel->facts.op == OP_UNKNOWN)
         kernel->facts.op = span->facts.op;
     kernel->facts.has_empty_part |= span->facts.has_empty_part;
+    kernel->facts.is_batch |= span->facts.is_batch;
+    kernel->facts.direction =
+        kernel->facts.direction ? kernel->facts.direction : span->facts.direction;
+    fill_unknown(&kernel->facts.peer, span->facts.peer);
+    fill_unknown(&kernel->facts.peer_index, span->facts.peer_index);
     fill_unknown(&kernel->facts.bytes, span->facts.bytes);
     fill_unknown(&kernel->facts.sequence, span->facts.sequence);
     learn_group(kernel, span);
 }
 
-/* Returns when the host launched the kernel. */
-static int64_t trace_back(struct profiler_calls *calls, struct witness *kernel)
+static void trace_back(struct profiler_calls *calls, struct witness *kernel)
 {
     struct launch key = {.correlation = kernel->facts.correlation};
     const struct launch *launch = calls->launches.count
@@ -158,7 +163,7 @@ static int64_t trace_back(struct profiler_calls *calls, struct witness *kernel)
     /* NCCL runs any operation in its SendRecv kernel, so that name proves nothing. */
     if (kernel->facts.op == OP_UNKNOWN && kernel->op_by_name != OP_SEND_RECV)
         kernel->facts.op = kernel->op_by_name;
-    return launch ? launch->time : kernel->start;
+    kernel->launch = launch;
 }
 
 /* A kernel launched before the window opened has no spans. Where the other kernels of its stream
@@ -255,19 +260,84 @@ static size_t group_index(struct profiler_calls *calls, const struct witness *ca
     return calls->groups.items[index];
 }
 
-static void add_call(struct profiler_calls *calls, const struct witness *call, int64_t issued,
-                     const char *backend)
+static int64_t issue_time(const struct witness *call)
+{
+    return call->launch ? call->launch->time : call->start;
+}
+
+static int peer_of(const struct digest *digest, const struct group *group,
+                   const struct call_facts *facts)
+{
+    int64_t index = facts->peer_index, peer = facts->peer;
+    if (peer == UNKNOWN && index >= 0 && (size_t)index < group->members.count)
+        peer = group->members.items[index];
+    else if (peer == UNKNOWN && index >= 0 && group->size && group->size == digest->world_size)
+        peer = index;
+    else if (peer == UNKNOWN && group->members.count == 2)
+        peer = group->members.items[group->members.items[0] == digest->rank];
+    return peer >= 0 && peer < MAX_RANKS ? (int)peer : -1;
+}
+
+static void add_exchange(struct profiler_calls *calls, const struct witness *call,
+                         const char *backend)
+{
+    struct digest *digest = calls->digest;
+    size_t group = group_index(calls, call, backend);
+    VEC_PUSH(digest->exchanges,
+             (struct call){.start = call->start,
+                           .end = call->end,
+                           .issued = issue_time(call),
+                           .bytes = call->facts.bytes,
+                           .sequence = UNKNOWN,
+                           .group = group,
+                           .peer = peer_of(digest, &digest->groups.items[group], &call->facts),
+                           .op = OP_SEND_RECV,
+                           .flags = call->facts.direction});
+}
+
+static int by_launch(const void *a, const void *b)
+{
+    const struct witness *left = a, *right = b;
+    return issue_time(left) != issue_time(right) ? COMPARE(issue_time(left), issue_time(right))
+                                                 : by_lane_and_start(a, b);
+}
+
+/* batch_isend_irecv announces each send and receive, and then launches one kernel for all.
+ * `since` is when the kernel before it was launched. Returns how many it found. */
+static size_t add_batch(struct profiler_calls *calls, const struct witness *kernel, int64_t since)
+{
+    struct witness key = {.lane = kernel->launch->lane, .start = kernel->launch->time};
+    size_t count = 0;
+    for (size_t i = VEC_PARTITION(span, calls->comms_spans, by_lane_and_start(span, &key) <= 0);
+         i--;) {
+        struct witness part = calls->comms_spans.items[i];
+        if (part.lane != key.lane || part.start <= since)
+            break;
+        if (!part.facts.direction)
+            continue;
+        part.lane = kernel->lane;
+        part.start = kernel->start;
+        part.end = kernel->end;
+        part.launch = kernel->launch;
+        add_exchange(calls, &part, "nccl");
+        count++;
+    }
+    return count;
+}
+
+static void add_call(struct profiler_calls *calls, const struct witness *call, const char *backend)
 {
     const struct call_facts *facts = &call->facts;
-    if (facts->op == OP_SEND_RECV) {
-        intervals_add(&calls->digest->send_recv, call->start, call->end);
+    if (facts->op == OP_SEND_RECV ||
+        (facts->op == OP_UNKNOWN && facts->is_batch && call->op_by_name == OP_SEND_RECV)) {
+        add_exchange(calls, call, backend);
         return;
     }
     bool empty = facts->has_empty_part || (facts->bytes == 0 && facts->op != OP_BARRIER);
     VEC_PUSH(calls->digest->calls,
              (struct call){.start = call->start,
                            .end = call->end,
-                           .issued = issued,
+                           .issued = issue_time(call),
                            .bytes = facts->bytes,
                            .sequence = facts->sequence,
                            .group = group_index(calls, call, backend),
@@ -282,15 +352,21 @@ void profiler_calls_finish(struct profiler_calls *calls, string_vec *warnings)
     VEC_SORT(calls->comms_spans, by_lane_and_start);
     VEC_SORT(calls->kernels, by_lane_and_start);
 
-    int64_t *issued = xcalloc(calls->kernels.count, sizeof *issued);
-    for (size_t i = 0; i < calls->kernels.count; i++)
-        issued[i] = trace_back(calls, &calls->kernels.items[i]);
+    VEC_EACH (kernel, calls->kernels)
+        trace_back(calls, kernel);
     share_groups_within_streams(&calls->kernels);
-    for (size_t i = 0; i < calls->kernels.count; i++)
-        add_call(calls, &calls->kernels.items[i], issued[i], "nccl");
-    free(issued);
+    VEC_SORT(calls->kernels, by_launch);
+    int64_t last_launch = INT64_MIN;
+    VEC_EACH (kernel, calls->kernels) {
+        bool may_be_batch = kernel->launch &&
+                            (kernel->facts.is_batch || kernel->facts.op == OP_UNKNOWN) &&
+                            (kernel->facts.op == OP_UNKNOWN || kernel->facts.op == OP_SEND_RECV);
+        if (!may_be_batch || add_batch(calls, kernel, last_launch) == 0)
+            add_call(calls, kernel, "nccl");
+        last_launch = kernel->launch ? kernel->launch->time : last_launch;
+    }
     VEC_EACH (span, calls->gloo_spans)
-        add_call(calls, span, span->start, "gloo");
+        add_call(calls, span, "gloo");
 
     if (calls->nccl_spans.count && calls->kernels.count == 0 && calls->digest->world_size != 1)
         WARN(warnings,

@@ -96,7 +96,8 @@ static void close_call(struct rank_calls *calls, const struct record *entry, int
         calls->orphans++;
         return;
     }
-    bool known_op = fields[ENTER_OP] >= 0 && fields[ENTER_OP] < OP_COUNT;
+    bool known_op =
+        fields[ENTER_OP] >= 0 && fields[ENTER_OP] < OP_COUNT && fields[ENTER_OP] != OP_SEND_RECV;
     struct call call = {.start = entry->time,
                         .end = max64(end, entry->time),
                         .issued = entry->time,
@@ -105,7 +106,7 @@ static void close_call(struct rank_calls *calls, const struct record *entry, int
                         .group = group->index,
                         .root = (int)fields[ENTER_ROOT],
                         .op = known_op ? (enum collective_op)fields[ENTER_OP] : OP_UNKNOWN,
-                        .flags = (unsigned)fields[ENTER_FLAGS]};
+                        .flags = (unsigned)fields[ENTER_FLAGS] & (CALL_SENDS - 1)};
     if (!rank_events_wants(calls->events, call.end, outcome == COMPLETED))
         return;
     rank_events_call(calls->events, &call, backend_name(group->backend), entry,

@@ -1,6 +1,7 @@
 #include "trace/rank_events.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -23,6 +24,14 @@ struct trace_event rank_slice(const char *category, int64_t start, int64_t durat
                                 .duration = duration};
 }
 
+float rank_log_size(const int64_t *factors, size_t count)
+{
+    double product = 1;
+    for (size_t i = 0; i < count; i++)
+        product *= (double)max64(factors[i], 0);
+    return product >= 1 ? (float)(1 + log(product)) : 0;
+}
+
 bool rank_events_wants(struct rank_events *events, int64_t end, bool is_progress)
 {
     int64_t *earlier = &events->digest->final.earlier_progress;
@@ -33,7 +42,8 @@ bool rank_events_wants(struct rank_events *events, int64_t end, bool is_progress
 
 void rank_events_emit(struct rank_events *events, const struct trace_event *event)
 {
-    bool is_progress = event->role == ROLE_STEP || event->role == ROLE_DEVICE_COMPUTE;
+    bool is_progress =
+        event->role == ROLE_STEP || event->role == ROLE_KERNEL || event->role == ROLE_DEVICE_BUSY;
     if (rank_events_wants(events, event->start + max64(event->duration, 0), is_progress))
         events->sink.accept(events->sink.context, event);
 }
@@ -74,8 +84,15 @@ static void emit_span(struct rank_events *events, const struct record *record)
     struct trace_event event = rank_slice("phase", record->time, record->fields[SPAN_DURATION]);
     event.name = text_of(names[kind]);
     event.thread = line_add(&thread, "%" PRId64, record->fields[SPAN_THREAD]);
-    if (kind == SPAN_INPUT || kind == SPAN_GC || kind == SPAN_BLOCKED)
-        event.role = ROLE_HOST_STALL;
+    event.role = kind == SPAN_INPUT     ? ROLE_INPUT
+                 : kind == SPAN_GC      ? ROLE_GC
+                 : kind == SPAN_BLOCKED ? ROLE_BLOCKED
+                                        : ROLE_PHASE;
+    event.lane = record->fields[SPAN_THREAD];
+    event.off_cpu = event.role == ROLE_PHASE
+                        ? min64(max64(record->fields[SPAN_OFF_CPU], 0), event.duration)
+                        : 0;
+    event.log_size = rank_log_size(record->fields + SPAN_INPUT_SIZE, 1);
     if (kind == SPAN_GC)
         event.args = line_add(&args, "{\"generation\":%" PRId64 "}", value);
     else if (kind == SPAN_FORWARD && value)
@@ -138,7 +155,8 @@ void rank_events_call(struct rank_events *events, const struct call *call, const
     struct trace_event event = rank_slice("collective", call->start, call->end - call->start);
     /* A call whose exit was lost seems to last for ever, and must not count as a stall. */
     if (call->flags & CALL_BLOCKS_HOST && completed)
-        event.role = ROLE_HOST_STALL;
+        event.role = ROLE_BLOCKED;
+    event.lane = entry->fields[ENTER_THREAD];
     if (events->for_viewer) {
         event.name = line_add(&name, "%s:%s", backend, op_name(call->op));
         event.thread = call->flags & CALL_NONBLOCKING || !completed

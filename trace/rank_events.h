@@ -40,6 +40,9 @@ static inline int64_t known_or_unknown(int64_t field)
 
 struct trace_event rank_slice(const char *category, int64_t start, int64_t duration);
 
+/* For trace_event.log_size. */
+float rank_log_size(const int64_t *factors, size_t count);
+
 /* Whether to keep what ends then. `is_progress` if it shows that the rank was not stuck. */
 bool rank_events_wants(struct rank_events *events, int64_t end, bool is_progress);
 

@@ -103,7 +103,11 @@ enum {
     SPAN_KIND,
     SPAN_THREAD,
     SPAN_VALUE,
-    SPAN_FIELDS
+    SPAN_FIELDS,
+    /* A phase has these too. Each is 0 if it is not known. */
+    SPAN_OFF_CPU = SPAN_FIELDS, /* how long its thread did not run */
+    SPAN_INPUT_SIZE,            /* the elements of the tensors that it was given */
+    PHASE_FIELDS
 };
 enum {
     STEP_DURATION,

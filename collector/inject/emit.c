@@ -106,7 +106,8 @@ int64_t emit_span_start(enum span_kind kind)
     return now;
 }
 
-void emit_span(enum span_kind kind, int64_t start, int64_t end, int64_t value)
+static void write_span(enum span_kind kind, int64_t start, int64_t end, int64_t *fields,
+                       size_t count)
 {
     struct ring *ring = session_ring;
     if (ring)
@@ -114,11 +115,21 @@ void emit_span(enum span_kind kind, int64_t start, int64_t end, int64_t value)
     /* Without the blocked spans, no wait could be told to be exposed. */
     if (emit_detail(ring) < (kind == SPAN_BLOCKED ? DETAIL_LIGHT : DETAIL_FULL))
         return;
-    const int64_t fields[SPAN_FIELDS] = {[SPAN_DURATION] = end - start,
-                                         [SPAN_KIND] = kind,
-                                         [SPAN_THREAD] = session_thread_id(),
-                                         [SPAN_VALUE] = value};
-    ring_write(ring, RECORD_SPAN, start, fields, SPAN_FIELDS, NULL, 0);
+    fields[SPAN_DURATION] = end - start;
+    fields[SPAN_KIND] = kind;
+    fields[SPAN_THREAD] = session_thread_id();
+    ring_write(ring, RECORD_SPAN, start, fields, count, NULL, 0);
+}
+
+void emit_span(enum span_kind kind, int64_t start, int64_t end, int64_t value)
+{
+    write_span(kind, start, end, (int64_t[SPAN_FIELDS]){[SPAN_VALUE] = value}, SPAN_FIELDS);
+}
+
+void emit_phase(enum span_kind kind, int64_t start, int64_t end, int64_t off_cpu, int64_t size)
+{
+    int64_t fields[PHASE_FIELDS] = {[SPAN_OFF_CPU] = off_cpu, [SPAN_INPUT_SIZE] = size};
+    write_span(kind, start, end, fields, PHASE_FIELDS);
 }
 
 void emit_step(int64_t start, int64_t end)

@@ -3,7 +3,8 @@
 #define MOST_EARLY_INPUTS 16
 
 static int64_t starts[SPAN_KIND_COUNT]; /* 0 while not open */
-static int64_t step_start, last_end;
+static int64_t step_start, last_end, input_size;
+static THREAD_LOCAL int64_t cpu_starts[SPAN_KIND_COUNT];
 static bool saw_forward;
 
 /* The loader runs before the process is known to be a rank. */
@@ -19,6 +20,13 @@ static void emit_early_inputs(void)
     early_count = 0;
 }
 
+/* Tells a pause from slow work. It takes a system call, so it is 0 where nothing would use it. */
+static int64_t cpu_time(enum span_kind kind)
+{
+    bool wanted = kind != SPAN_INPUT && emit_detail(session_ring) == DETAIL_FULL;
+    return wanted ? clock_now_ns(CLOCK_THREAD_CPUTIME_ID) : 0;
+}
+
 bool phase_begin(enum span_kind kind)
 {
     /* An optimizer that raised an exception never ended. */
@@ -30,6 +38,7 @@ bool phase_begin(enum span_kind kind)
     if (early_count && session_ring)
         emit_early_inputs();
     starts[kind] = emit_span_start(kind);
+    cpu_starts[kind] = cpu_time(kind);
     step_start = step_start ? step_start : starts[kind];
     if (kind == SPAN_BACKWARD && !saw_forward && last_end)
         emit_span(SPAN_FORWARD, last_end, starts[kind], 1);
@@ -38,9 +47,12 @@ bool phase_begin(enum span_kind kind)
 
 void phase_end(enum span_kind kind)
 {
+    int64_t cpu_end = cpu_starts[kind] ? cpu_time(kind) : 0;
     last_end = monotonic_ns();
+    int64_t off_cpu =
+        cpu_end ? max64(last_end - starts[kind] - (cpu_end - cpu_starts[kind]), 0) : 0;
     saw_forward = kind == SPAN_FORWARD || (saw_forward && kind != SPAN_OPTIMIZER);
-    emit_span(kind, starts[kind], last_end, 0);
+    emit_phase(kind, starts[kind], last_end, off_cpu, kind == SPAN_FORWARD ? input_size : 0);
     if (!session_ring && kind == SPAN_INPUT) {
         if (early_count == MOST_EARLY_INPUTS)
             memmove(early_inputs, early_inputs + 1, --early_count * sizeof *early_inputs);
@@ -48,6 +60,11 @@ void phase_end(enum span_kind kind)
         early_inputs[early_count++].end = last_end;
     }
     starts[kind] = 0;
+}
+
+void phase_set_input_size(int64_t size)
+{
+    input_size = size;
 }
 
 void phase_end_step(void)

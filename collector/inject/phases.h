@@ -7,5 +7,8 @@
 bool phase_begin(enum span_kind kind);
 void phase_end(enum span_kind kind);
 
+/* Gives the open forward pass the number of elements in its input. */
+void phase_set_input_size(int64_t size);
+
 /* Ends a step with the phase that ended last. */
 void phase_end_step(void);

@@ -83,6 +83,13 @@ static void *end(void *self, void *kind)
     return python.from_long(0);
 }
 
+static void *set_input_size(void *self, void *size)
+{
+    (void)self;
+    phase_set_input_size(python.as_long(size));
+    return python.from_long(0);
+}
+
 static void *end_step(void *self, void *nothing)
 {
     (void)self, (void)nothing;
@@ -113,7 +120,8 @@ EXPORT void *ddptrace_builtin(int index)
     static struct method methods[] = {{"begin", begin, TAKES_ONE, NULL},
                                       {"end", end, TAKES_ONE, NULL},
                                       {"end_step", end_step, TAKES_NOTHING, NULL},
-                                      {"on_gc", on_gc, TAKES_TUPLE, NULL}};
+                                      {"on_gc", on_gc, TAKES_TUPLE, NULL},
+                                      {"set_input_size", set_input_size, TAKES_ONE, NULL}};
     void *(*create)(struct method *, void *, void *) = dlsym(RTLD_DEFAULT, "PyCFunction_NewEx");
     python.from_long = dlsym(RTLD_DEFAULT, "PyLong_FromLong");
     python.as_long = dlsym(RTLD_DEFAULT, "PyLong_AsLong");

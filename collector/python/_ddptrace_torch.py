@@ -18,11 +18,12 @@ Function = Callable[..., Any]
 
 # enum span_kind in trace/rank_format.h
 INPUT, FORWARD, BACKWARD, OPTIMIZER = range(4)
+MOST_INPUTS = 32
 
 # PyDLL keeps the interpreter lock, so a hook never makes the job's threads switch.
 native = ctypes.PyDLL(None)
 native.ddptrace_builtin.restype = ctypes.py_object
-begin, end, end_step, on_gc = map(native.ddptrace_builtin, range(4))
+begin, end, end_step, on_gc, set_input_size = map(native.ddptrace_builtin, range(5))
 
 
 def note(sentence: str) -> None:
@@ -75,12 +76,34 @@ def parameters_id(optimizer: Any) -> int:
         return id(optimizer)
 
 
+def count_elements(value: Any, depth: int = 3) -> int:
+    """Of plain tensors in plain containers only, so that none of the job's own code runs."""
+    kind = type(value)
+    if kind is sys.modules["torch"].Tensor:
+        return int(value.numel())
+    if depth == 0 or kind not in (tuple, list, dict) or len(value) > MOST_INPUTS:
+        return 0
+    total = 0
+    for part in value.values() if kind is dict else value:
+        total += count_elements(part, depth - 1)
+    return total
+
+
+def note_input_size(args: object, kwargs: object) -> None:
+    try:
+        set_input_size((count_elements(args) + count_elements(kwargs)) % 2**62)
+    except Exception:
+        set_input_size(0)
+
+
 def timed(kind: int, function: Function) -> Function:
     @functools.wraps(function)
     def with_span(*args: Any, **kwargs: Any) -> Any:
         if is_compiling() or not begin(kind):
             return function(*args, **kwargs)
         try:
+            if kind == FORWARD:
+                note_input_size(args, kwargs)
             return function(*args, **kwargs)
         finally:
             end(kind)
@@ -216,7 +239,8 @@ def find_compile_flag(torch: Any) -> None:
 
 def hide_from_compiler(eval_frame: Any) -> None:
     """Keeps torch.compile from taking a hook for a function of the job's to compile."""
-    for function in (timed(INPUT, len), parameters_id, *vars(Steps).values()):
+    hooks = (timed(INPUT, len), parameters_id, count_elements, note_input_size)
+    for function in (*hooks, *vars(Steps).values()):
         if hasattr(function, "__code__"):
             eval_frame.skip_code(function.__code__)
 

@@ -1,0 +1,175 @@
+#include "analysis/comparison.h"
+
+#include <math.h>
+
+#define SAMPLE_SIZE 15
+#define MOST_FINDINGS 5
+#define WORTH_SHOWING 0.005 /* of a step */
+
+static void average_steps(struct breakdown *mean, const struct analysis *analysis)
+{
+    size_t count = 0;
+    VEC_EACH (rank, analysis->ranks) {
+        breakdown_add(mean, &rank->usual_step);
+        count += breakdown_length(&rank->usual_step) > 0;
+    }
+    breakdown_divide(mean, count);
+}
+
+static int by_rank_change(const void *a, const void *b)
+{
+    const struct rank_change *left = a, *right = b;
+    int order = COMPARE(abs64(right->own_time[AFTER] - right->own_time[BEFORE]),
+                        abs64(left->own_time[AFTER] - left->own_time[BEFORE]));
+    return order ? order : COMPARE(left->rank, right->rank);
+}
+
+static void compare_ranks(struct comparison *comparison)
+{
+    const struct analysis *before = comparison->runs[BEFORE], *after = comparison->runs[AFTER];
+    VEC_EACH (rank, before->ranks) {
+        int slot = job_slot(after->job, rank->digest->rank);
+        const struct breakdown *later = slot < 0 ? NULL : &after->ranks.items[slot].usual_step;
+        if (later && breakdown_length(later) && breakdown_length(&rank->usual_step))
+            VEC_PUSH(comparison->ranks, (struct rank_change){rank->digest->rank,
+                                                             {rank - before->ranks.items, slot},
+                                                             {breakdown_own_time(&rank->usual_step),
+                                                              breakdown_own_time(later)}});
+    }
+    VEC_SORT(comparison->ranks, by_rank_change);
+}
+
+static double time_in(const struct traffic_change *change, enum side side)
+{
+    return change->calls[side] > 0 ? change->calls[side] * (double)change->transfer[side] : 0;
+}
+
+static int by_traffic_change(const void *a, const void *b)
+{
+    const struct traffic_change *left = a, *right = b;
+    int order = COMPARE(fabs(time_in(right, AFTER) - time_in(right, BEFORE)),
+                        fabs(time_in(left, AFTER) - time_in(left, BEFORE)));
+    return order                         ? order
+           : left->bytes != right->bytes ? COMPARE(right->bytes, left->bytes)
+                                         : COMPARE(left->op, right->op);
+}
+
+static double steps_with_calls(const struct analysis *analysis)
+{
+    double count = 0;
+    VEC_EACH (period, analysis->table.periods)
+        count += period->chosen && period->arrivals;
+    return fmax(count, 1);
+}
+
+static void add_traffic(struct comparison *comparison, struct names *keys, enum side side)
+{
+    const struct analysis *run = comparison->runs[side];
+    double steps = steps_with_calls(run);
+    int64_t *groups = xcalloc(names_count(keys) + run->traffic.rows.count, sizeof *groups);
+    VEC_EACH (row, run->traffic.rows) {
+        const int64_t key[] = {row->op, row->bytes, (int64_t)row->team->lanes.count};
+        size_t index = names_intern(keys, (struct text){(const char *)key, sizeof key});
+        if (index >= comparison->traffic.count)
+            index = VEC_PUSH(comparison->traffic,
+                             (struct traffic_change){row->op, row->bytes, row->team->lanes.count,
+                                                     .transfer = {UNKNOWN, UNKNOWN},
+                                                     .skew = {UNKNOWN, UNKNOWN}});
+        struct traffic_change *change = &comparison->traffic.items[index];
+        int64_t count = ++groups[index];
+        if (count == 1)
+            change->transfer[side] = change->skew[side] = 0;
+        change->calls[side] += ((double)row->count / steps - change->calls[side]) / (double)count;
+        change->transfer[side] += (row->transfer.median - change->transfer[side]) / count;
+        change->skew[side] += (row->skew.median - change->skew[side]) / count;
+    }
+    free(groups);
+}
+
+static profile profile_in(struct names *names, const struct analysis *run, size_t slot)
+{
+    return profile_of(names, &run->job->ranks.items[slot], &run->table, slot, &run->table.judged);
+}
+
+static profile typical_profile(struct names *names, const struct analysis *run)
+{
+    profile profiles[SAMPLE_SIZE];
+    size_t count = run->ranks.count < SAMPLE_SIZE ? run->ranks.count : SAMPLE_SIZE;
+    for (size_t i = 0; i < count; i++)
+        profiles[i] = profile_in(names, run, run->ranks.count * i / count);
+    return profile_median(profiles, count, names_count(names));
+}
+
+static int by_finding_change(const void *a, const void *b)
+{
+    const struct finding *left = a, *right = b;
+    int order =
+        COMPARE(fabs(right->own.time - right->other.time), fabs(left->own.time - left->other.time));
+    return order ? order : strcmp(left->name, right->name);
+}
+
+/* Frees the profiles. */
+static finding_vec find_changes(const struct names *names, profile before, profile after,
+                                double least)
+{
+    finding_vec findings = {0};
+    for (size_t name = 0; name < names_count(names); name++)
+        if (fabs(profile_get(&after, name).time - profile_get(&before, name).time) > least)
+            VEC_PUSH(findings, finding_of(names, name, &after, &before));
+    VEC_SORT(findings, by_finding_change);
+    while (findings.count > MOST_FINDINGS)
+        free(findings.items[--findings.count].name);
+    VEC_FREE(before);
+    VEC_FREE(after);
+    return findings;
+}
+
+static void compare_profiles(struct comparison *comparison)
+{
+    const struct analysis *before = comparison->runs[BEFORE], *after = comparison->runs[AFTER];
+    double least = WORTH_SHOWING * (double)before->judged.step_time;
+    struct names names = {0};
+    profile earlier = typical_profile(&names, before), later = typical_profile(&names, after);
+    comparison->on_typical_rank = find_changes(&names, earlier, later, least);
+    if (comparison->ranks.count) {
+        earlier = profile_in(&names, before, comparison->ranks.items->slots[BEFORE]);
+        later = profile_in(&names, after, comparison->ranks.items->slots[AFTER]);
+        comparison->on_first_rank = find_changes(&names, earlier, later, least);
+    }
+    names_free(&names);
+}
+
+void comparison_make(struct comparison *comparison, const struct analysis *before,
+                     const struct analysis *after)
+{
+    *comparison = (struct comparison){{before, after},
+                                      .by_step = before->judged.steps && after->judged.steps};
+    if (!comparison->by_step)
+        return;
+    struct names keys = {0};
+    for (enum side side = 0; side < SIDE_COUNT; side++) {
+        average_steps(&comparison->usual_step[side], comparison->runs[side]);
+        add_traffic(comparison, &keys, side);
+    }
+    names_free(&keys);
+    VEC_SORT(comparison->traffic, by_traffic_change);
+    compare_ranks(comparison);
+    compare_profiles(comparison);
+}
+
+double comparison_speed_change(const struct comparison *comparison)
+{
+    if (!comparison->by_step)
+        return NAN;
+    return (double)comparison->runs[BEFORE]->judged.step_time /
+               (double)max64(comparison->runs[AFTER]->judged.step_time, 1) -
+           1;
+}
+
+void comparison_free(struct comparison *comparison)
+{
+    VEC_FREE(comparison->ranks);
+    VEC_FREE(comparison->traffic);
+    findings_free(&comparison->on_typical_rank);
+    findings_free(&comparison->on_first_rank);
+}

@@ -1,0 +1,65 @@
+/* One rank's work and calls over a run of periods, as tasks in the order that it asked for them. */
+#pragma once
+
+#include "analysis/graph.h"
+#include "analysis/trial.h"
+
+/* Rounding, and kernels that overlap their successor's start. */
+#define TASK_SLACK (5 * MICROSECOND)
+
+struct task {
+    int64_t start, end;
+    int64_t issued; /* UNKNOWN if the trace does not show it */
+    int64_t order;  /* rises with the order of asking */
+    uint32_t segment;
+    node_id issue_node, end_node;
+    /* Calls only. NCCL can run several in one kernel, so each has a run of the program's. */
+    uint32_t first_call, call_count;
+    bool is_queued;   /* it started as another call ended */
+    int64_t wait_end; /* when the last of its partners arrived */
+};
+typedef VEC(struct task) task_vec;
+typedef VEC(struct task *) task_list;
+
+/* Time that is the rank's own, which a repair may shorten. */
+enum pool {
+    POOL_WORK,
+    POOL_DEVICE_GAPS,
+    POOL_HOST,
+    POOL_COUNT
+};
+
+struct expense {
+    uint32_t segment, index;
+    enum pool pool;
+    bool of_node; /* the index is a node's, not an edge's */
+};
+
+struct program {
+    int slot;
+    const struct digest *digest;
+    size_t first_period, period_count;
+    struct interval span;
+    bool has_host_line;   /* launches are known, so the host is followed apart from the device */
+    task_vec work, calls; /* by start */
+    task_list calls_by_end;
+    VEC(const struct call *) parts;
+    /* A segment runs up to a call, or to the end of a period. */
+    index_vec first_segments; /* by period, and one more */
+    VEC(struct expense) expenses;
+};
+
+void program_make(struct program *program, const struct trial *trial, int slot, size_t first_period,
+                  size_t period_count);
+void program_free(struct program *program);
+
+static inline void program_spend(struct program *program, const struct task *task, enum pool pool,
+                                 uint32_t index, bool of_node)
+{
+    VEC_PUSH(program->expenses, (struct expense){task->segment, index, pool, of_node});
+}
+
+/* The last that had ended by `time` among those asked for by `order`. Each may be NULL. */
+const struct task *program_work_before(const struct program *program, int64_t time, int64_t order);
+const struct task *program_call_before(const struct program *program, int64_t time, int64_t order,
+                                       const struct task *except);

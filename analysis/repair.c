@@ -1,0 +1,148 @@
+#include "analysis/repair.h"
+
+static struct lapse *lapse_of(const struct graph *graph, const struct expense *expense)
+{
+    return expense->of_node ? &graph->nodes.items[expense->index].length
+                            : &graph->edges.items[expense->index].delay;
+}
+
+static int by_segment_and_index(const void *a, const void *b)
+{
+    const struct expense *left = a, *right = b;
+    return left->segment != right->segment ? COMPARE(left->segment, right->segment)
+                                           : COMPARE(left->index, right->index);
+}
+
+struct ledger ledger_make(const struct graph *graph, struct program *program)
+{
+    struct ledger ledger = {program,
+                            xcalloc(VEC_LAST(program->first_segments), sizeof *ledger.totals)};
+    VEC_SORT(program->expenses, by_segment_and_index);
+    VEC_EACH (expense, program->expenses) {
+        int64_t *total = &ledger.totals[expense->segment][expense->pool];
+        *total = min64(*total + min64(max64(lapse_of(graph, expense)->measured, 0), MAX_DURATION),
+                       MAX_DURATION);
+    }
+    return ledger;
+}
+
+struct segments {
+    size_t first, end;
+};
+
+static struct segments segments_of(const struct ledger *ledger, size_t period)
+{
+    const size_t *firsts = ledger->program->first_segments.items;
+    return (struct segments){firsts[period], firsts[period + 1]};
+}
+
+static int64_t total_in(const struct ledger *ledger, struct segments segments, enum pool pool)
+{
+    int64_t total = 0;
+    for (size_t segment = segments.first; segment < segments.end; segment++)
+        total = min64(total + ledger->totals[segment][pool], MAX_DURATION);
+    return total;
+}
+
+int64_t ledger_host_time(const struct ledger *ledger, size_t period)
+{
+    return total_in(ledger, segments_of(ledger, period), POOL_HOST);
+}
+
+struct mending {
+    struct graph *graph;
+    const struct ledger *ledger;
+    bool in_any_case;
+    VEC(struct lapse *) lapses;
+    int64_vec values;
+};
+
+/* The level to which the longest of the values must be cut, so that they add up to `target`. */
+static int64_t level_for(int64_vec *values, int64_t target)
+{
+    VEC_SORT(*values, compare_int64);
+    for (size_t i = 0; i < values->count; i++) {
+        int64_t level = target / (int64_t)(values->count - i);
+        if (values->items[i] > level)
+            return level;
+        target -= values->items[i];
+    }
+    return INT64_MAX;
+}
+
+/* Slow work is slow throughout, but a pause is in one place: the longest gaps go first. */
+static void shorten(struct mending *mending, struct segments segments, enum pool pool,
+                    int64_t total, int64_t target)
+{
+    const struct program *program = mending->ledger->program;
+    mending->lapses.count = mending->values.count = 0;
+    size_t at = VEC_PARTITION(expense, program->expenses, expense->segment < segments.first);
+    for (; at < program->expenses.count && program->expenses.items[at].segment < segments.end;
+         at++) {
+        struct lapse *lapse = lapse_of(mending->graph, &program->expenses.items[at]);
+        if (program->expenses.items[at].pool == pool && lapse->measured > 0) {
+            VEC_PUSH(mending->lapses, lapse);
+            VEC_PUSH(mending->values, lapse->measured);
+        }
+    }
+    int64_t level = level_for(&mending->values, target);
+    VEC_EACH (each, mending->lapses) {
+        struct lapse *lapse = *each;
+        lapse->repaired = pool == POOL_WORK
+                              ? (int64_t)((double)lapse->measured * (double)target / (double)total)
+                              : min64(lapse->measured, level);
+        if (mending->in_any_case)
+            lapse->measured = lapse->repaired;
+    }
+}
+
+/* `place` is SIZE_MAX for the whole period. */
+static struct segments part_of(const struct ledger *ledger, size_t period, size_t place)
+{
+    struct segments all = segments_of(ledger, period);
+    return place == SIZE_MAX ? all : (struct segments){all.first + place, all.first + place + 1};
+}
+
+/* `credit` is how much longer than this rank the peers have taken so far. A rank that is waiting
+ * does early what a late one does later. Returns the time saved. */
+static int64_t mend(struct mending *mending, const struct ledger *ledgers, const int_vec *peers,
+                    size_t period, size_t place, enum pool pool, int64_t *credit)
+{
+    struct segments own = part_of(mending->ledger, period, place);
+    mending->values.count = 0;
+    VEC_EACH (peer, *peers)
+        VEC_PUSH(mending->values,
+                 total_in(&ledgers[*peer], part_of(&ledgers[*peer], period, place), pool));
+    int64_t allowed =
+        min64(median64(mending->values.items, mending->values.count) + *credit, MAX_DURATION);
+    int64_t total = total_in(mending->ledger, own, pool);
+    *credit = max64(allowed - total, 0);
+    if (total > allowed)
+        shorten(mending, own, pool, total, allowed);
+    return max64(total - allowed, 0);
+}
+
+int64_t repair_period(struct graph *graph, const struct ledger *ledgers, int slot, size_t period,
+                      const int_vec *peers, bool by_segment, bool in_any_case)
+{
+    struct mending mending = {graph, &ledgers[slot], .in_any_case = in_any_case};
+    struct segments own = segments_of(&ledgers[slot], period);
+    int_vec alike = {0};
+    VEC_EACH (peer, *peers) {
+        struct segments theirs = segments_of(&ledgers[*peer], period);
+        if (by_segment && theirs.end - theirs.first == own.end - own.first)
+            VEC_PUSH(alike, *peer);
+    }
+    int64_t saved[POOL_COUNT] = {0};
+    for (enum pool pool = 0; peers->count && pool < POOL_COUNT; pool++) {
+        int64_t credit = 0;
+        if (alike.count == 0)
+            saved[pool] = mend(&mending, ledgers, peers, period, SIZE_MAX, pool, &credit);
+        for (size_t place = 0; alike.count && place < own.end - own.first; place++)
+            saved[pool] += mend(&mending, ledgers, &alike, period, place, pool, &credit);
+    }
+    VEC_FREE(alike);
+    VEC_FREE(mending.lapses);
+    VEC_FREE(mending.values);
+    return saved[POOL_HOST];
+}

@@ -1,0 +1,22 @@
+/* Shortens a rank's own time to that of its peers, segment by segment. */
+#pragma once
+
+#include "analysis/program.h"
+
+/* A program's expenses, added up. */
+struct ledger {
+    const struct program *program;
+    int64_t (*totals)[POOL_COUNT]; /* by segment */
+};
+
+/* Puts the program's expenses in order. The caller frees `totals`. */
+struct ledger ledger_make(const struct graph *graph, struct program *program);
+
+/* The host's own time in one of the program's periods. */
+int64_t ledger_host_time(const struct ledger *ledger, size_t period);
+
+/* `ledgers` is by slot. With `by_segment` the peers run the same program. With `in_any_case` the
+ * measured times are changed too, as where they are known to be wrong. Returns the time that the
+ * host saves. */
+int64_t repair_period(struct graph *graph, const struct ledger *ledgers, int slot, size_t period,
+                      const int_vec *peers, bool by_segment, bool in_any_case);

@@ -1,0 +1,211 @@
+#include "analysis/replay.h"
+
+#include <math.h>
+
+#include "analysis/repair.h"
+#include "analysis/wiring.h"
+
+#define MOST_UNMATCHED 0.3      /* of the exposed communication ... */
+#define HARMLESS_UNMATCHED 0.02 /* ... unless it is this little of the time */
+#define MOST_WEIGHED_APART 64
+/* A long run is replayed in pieces of about so many tasks, to bound the memory. */
+#define TASKS_IN_A_PIECE 1000000
+#define FEWEST_PERIODS_IN_A_PIECE 8
+
+bool replay_is_possible(const struct trial *trial)
+{
+    double unmatched = 0, exposed = 0, time = 0;
+    for (size_t slot = 0; slot < trial->alignment->job->ranks.count; slot++) {
+        VEC_EACH (period, trial->table->judged) {
+            const struct breakdown *cell = &trial->cells[trial_index(trial, slot, *period)];
+            unmatched += (double)cell->parts[PART_UNMATCHED];
+            exposed += (double)(breakdown_length(cell) - breakdown_own_time(cell));
+            time += (double)breakdown_length(cell);
+        }
+    }
+    return unmatched <= MOST_UNMATCHED * exposed || unmatched <= HARMLESS_UNMATCHED * time;
+}
+
+/* Periods in a row. The first may be there only to bring the ranks into their stride. */
+struct piece {
+    const struct trial *trial;
+    size_t slots, first, count;
+    bool has_lead_in;
+    struct graph graph;
+    node_id *last_nodes;     /* by slot and period: the device's last in it, or NO_NODE */
+    struct lapse *host_time; /* by slot, in the periods that count */
+};
+
+static node_id last_node_in(const struct program *program, const struct stay *stay)
+{
+    const struct task *work = program_work_before(program, stay->device.end, INT64_MAX);
+    const struct task *call = program_call_before(program, stay->device.end, INT64_MAX, NULL);
+    const struct task *last = !work || (call && call->end > work->end) ? call : work;
+    return last && stay_is_present(stay) ? last->end_node : NO_NODE;
+}
+
+static int_vec sound_peers(const struct piece *piece, const int_vec *peers, size_t period)
+{
+    int_vec sound = {0};
+    VEC_EACH (peer, *peers)
+        if (trial_is_sound(piece->trial, *peer, piece->first + period))
+            VEC_PUSH(sound, *peer);
+    return sound;
+}
+
+/* A rank that lost a record is repaired in that period whether it is a suspect or not. */
+static void repair_rank(struct piece *piece, const struct ledger *ledgers, int slot,
+                        const struct suspect *suspect, const bool *is_suspect)
+{
+    const struct trial *trial = piece->trial;
+    enum circle_kind circle = suspect ? suspect->circle : CIRCLE_OF_STAGE;
+    int_vec peers = peers_sample(&trial->peers, circle, slot, is_suspect);
+    if (peers.count == 0 && !suspect) {
+        VEC_FREE(peers);
+        peers = peers_sample(&trial->peers, circle = CIRCLE_OF_JOB, slot, is_suspect);
+    }
+    for (size_t period = 0; period < piece->count; period++) {
+        bool gapped = trial->gapped[trial_index(trial, slot, piece->first + period)];
+        int64_t own = ledger_host_time(&ledgers[slot], period), saved = 0;
+        if (suspect || gapped) {
+            int_vec sound = sound_peers(piece, &peers, period);
+            saved = repair_period(&piece->graph, ledgers, slot, period, &sound,
+                                  circle == CIRCLE_OF_STAGE, !suspect);
+            VEC_FREE(sound);
+        }
+        if (period >= piece->has_lead_in) {
+            piece->host_time[slot].measured += suspect ? own : own - saved;
+            piece->host_time[slot].repaired += own - saved;
+        }
+    }
+    VEC_FREE(peers);
+}
+
+static void build(struct piece *piece, const suspect_vec *suspects, int64_t *host_times)
+{
+    const struct trial *trial = piece->trial;
+    struct program *programs = xcalloc(piece->slots, sizeof *programs);
+    struct ledger *ledgers = xcalloc(piece->slots, sizeof *ledgers);
+    struct wiring wiring = {trial->alignment, .graph = &piece->graph};
+    piece->last_nodes = xcalloc(piece->slots * piece->count, sizeof(node_id));
+    piece->host_time = xcalloc(piece->slots, sizeof(struct lapse));
+    for (int slot = 0; slot < (int)piece->slots; slot++) {
+        struct program *program = &programs[slot];
+        program_make(program, trial, slot, piece->first, piece->count);
+        wire_calls(&wiring, program);
+        wire_host(&piece->graph, program);
+        wire_device(&piece->graph, program);
+        ledgers[slot] = ledger_make(&piece->graph, program);
+        for (size_t i = 0; i < piece->count; i++) {
+            piece->last_nodes[slot * piece->count + i] =
+                last_node_in(program, timetable_stay(trial->table, slot, piece->first + i));
+            if (host_times && i >= piece->has_lead_in)
+                host_times[trial_index(trial, slot, piece->first + i)] =
+                    ledger_host_time(&ledgers[slot], i);
+        }
+    }
+    bool *is_suspect = suspects_by_slot(suspects, trial);
+    VEC_EACH (suspect, *suspects)
+        repair_rank(piece, ledgers, suspect->slot, suspect, is_suspect);
+    for (int slot = 0; slot < (int)piece->slots; slot++)
+        if (!is_suspect[slot])
+            repair_rank(piece, ledgers, slot, NULL, is_suspect);
+    for (size_t slot = 0; slot < piece->slots; slot++) {
+        free(ledgers[slot].totals);
+        program_free(&programs[slot]);
+    }
+    free(is_suspect);
+    free(ledgers);
+    free(programs);
+    wiring_free(&wiring);
+    graph_order(&piece->graph);
+}
+
+/* How much sooner than measured the period is over, on average over the ranks. */
+static double lead_after(const struct piece *piece, const int64_t *times, size_t period)
+{
+    double total = 0, count = 0;
+    for (size_t slot = 0; slot < piece->slots; slot++) {
+        node_id node = piece->last_nodes[slot * piece->count + period];
+        total += node == NO_NODE ? 0 : (double)(piece->graph.nodes.items[node].time - times[node]);
+        count += node != NO_NODE;
+    }
+    return count ? total / count : 0;
+}
+
+static int64_t gain_of(const struct piece *piece, const bool *repaired, int64_t *times)
+{
+    graph_run(&piece->graph, repaired, times);
+    double gain = lead_after(piece, times, piece->count - 1);
+    /* What delays a first step may lie before the trace, so it is taken to gain like the second. */
+    if (piece->has_lead_in)
+        gain -= lead_after(piece, times, 0);
+    else if (piece->count > 2)
+        gain += lead_after(piece, times, 1) - 2 * lead_after(piece, times, 0);
+
+    /* A host's head start carries a short replay, but not a long job. */
+    double length = 0, slowest_host = 0;
+    for (size_t i = piece->has_lead_in; i < piece->count; i++)
+        length += (double)piece->trial->table->periods.items[piece->first + i].length;
+    for (size_t slot = 0; piece->count > 2 && slot < piece->slots; slot++) {
+        const struct lapse *host = &piece->host_time[slot];
+        slowest_host =
+            fmax(slowest_host, (double)(repaired[slot] ? host->repaired : host->measured));
+    }
+    return (int64_t)fmax(fmin(gain, length - slowest_host), 0);
+}
+
+static int64_t weigh_piece(struct piece *piece, suspect_vec *suspects, int64_t *host_times)
+{
+    build(piece, suspects, host_times);
+    int64_t *times = xcalloc(piece->graph.nodes.count, sizeof *times);
+    bool *repaired = suspects_by_slot(suspects, piece->trial);
+    int64_t gain = gain_of(piece, repaired, times);
+    VEC_EACH (suspect, *suspects) {
+        repaired[suspect->slot] = false;
+        suspect->cost +=
+            suspects->count > MOST_WEIGHED_APART ? gain : gain - gain_of(piece, repaired, times);
+        repaired[suspect->slot] = true;
+    }
+    free(repaired);
+    free(times);
+    free(piece->last_nodes);
+    free(piece->host_time);
+    graph_free(&piece->graph);
+    return gain;
+}
+
+static size_t periods_in_a_piece(const struct trial *trial)
+{
+    size_t tasks = 1;
+    VEC_EACH (digest, trial->alignment->job->ranks)
+        tasks += digest->compute.count + digest->calls.count + digest->exchanges.count;
+    return FEWEST_PERIODS_IN_A_PIECE + TASKS_IN_A_PIECE * trial->table->periods.count / tasks;
+}
+
+int64_t replay_weigh(const struct trial *trial, suspect_vec *suspects, int64_t *host_times)
+{
+    const index_vec *judged = &trial->table->judged;
+    const struct period *periods = trial->table->periods.items;
+    size_t longest = periods_in_a_piece(trial);
+    int64_t gain = 0;
+    VEC_EACH (suspect, *suspects)
+        suspect->cost = 0;
+    for (size_t begin = 0, end = 1; begin < judged->count; begin = end++) {
+        size_t first = judged->items[begin];
+        while (end < judged->count && end - begin < longest &&
+               judged->items[end] == first + end - begin && periods[judged->items[end]].follows)
+            end++;
+        bool lead_in = periods[first].follows && periods[first - 1].arrivals &&
+                       periods[first - 1].ranks >= periods[first].ranks;
+        struct piece piece = {trial, trial->alignment->job->ranks.count, first - lead_in,
+                              end - begin + lead_in, .has_lead_in = lead_in};
+        gain += weigh_piece(&piece, suspects, host_times);
+    }
+    VEC_EACH (suspect, *suspects)
+        suspect->cost =
+            max64(suspects->count > MOST_WEIGHED_APART ? min64(suspect->cost, suspect->excess)
+                                                       : suspect->cost,
+                  0);
+    return min64(gain, trial->time - 1);
+}

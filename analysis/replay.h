@@ -1,0 +1,12 @@
+/* Runs the job again, on paper, with some ranks behaving like their peers. */
+#pragma once
+
+#include "analysis/suspects.h"
+
+/* Whether enough of the job's communication is matched for a replay to mean anything. */
+bool replay_is_possible(const struct trial *trial);
+
+/* Returns what the judged time would shrink by with every suspect repaired, and sets each one's
+ * cost: what it would add to that job on its own. Fills `host_times`, which is laid out like the
+ * trial's cells, unless that is NULL. */
+int64_t replay_weigh(const struct trial *trial, suspect_vec *suspects, int64_t *host_times);

@@ -1,0 +1,220 @@
+#include "analysis/rhythm.h"
+
+#include <math.h>
+
+#define FEWEST_REPEATS 3
+#define SAMPLE 6144 /* calls that decide the period */
+#define RARE 8      /* times fewer than the commonest call */
+#define MOST_MISMATCH 0.25
+
+struct beat {
+    uint64_t symbol;
+    int64_t issued, end;
+    int64_t gaps[2]; /* since the beat before: all the time, and the rank's compute in it */
+};
+typedef VEC(struct beat) beat_vec;
+
+static int by_issue(const void *a, const void *b)
+{
+    const struct beat *left = a, *right = b;
+    return left->issued != right->issued ? COMPARE(left->issued, right->issued)
+                                         : COMPARE(left->symbol, right->symbol);
+}
+
+/* An MPI program reports its progress now and then, which is no part of a step. */
+static void drop_rare(beat_vec *beats)
+{
+    struct names symbols = {0};
+    index_vec counts = {0};
+    size_t most = 0;
+    VEC_EACH (beat, *beats) {
+        beat->symbol =
+            names_intern(&symbols, (struct text){(const char *)&beat->symbol, sizeof beat->symbol});
+        if (beat->symbol == counts.count)
+            VEC_PUSH(counts, 0);
+        most = ++counts.items[beat->symbol] > most ? counts.items[beat->symbol] : most;
+    }
+    VEC_KEEP(beat, *beats, counts.items[beat->symbol] * RARE > most);
+    names_free(&symbols);
+    VEC_FREE(counts);
+}
+
+static const call_vec *calls_of(const struct digest *digest)
+{
+    return digest->calls.count > FEWEST_REPEATS ? &digest->calls : &digest->exchanges;
+}
+
+static beat_vec beats_of(const struct digest *digest, int64_t since)
+{
+    beat_vec beats = {0};
+    VEC_EACH (call, *calls_of(digest)) {
+        /* The sizes of the others can depend on the batch. */
+        bool size_repeats = call->op == OP_ALLREDUCE || call->op == OP_REDUCE_SCATTER;
+        const int64_t key[] = {call->group, call->op, size_repeats ? call->bytes : 0, call->flags};
+        if (call->end != UNKNOWN && call->end >= since)
+            VEC_PUSH(beats, (struct beat){.symbol = hash_bytes(HASH_SEED, key, sizeof key),
+                                          .issued = call->issued,
+                                          .end = call->end});
+    }
+    VEC_SORT(beats, by_issue);
+    if (digest->activity.sight != SEES_KERNELS)
+        drop_rare(&beats);
+    for (size_t i = 1; i < beats.count; i++) {
+        struct beat *beat = &beats.items[i];
+        beat->end = max64(beat->end, beat[-1].end);
+        beat->gaps[0] = beat->end - beat[-1].end;
+        beat->gaps[1] =
+            beat->gaps[0] -
+            intervals_uncovered(&digest->compute, (struct interval){beat[-1].end, beat->end});
+    }
+    return beats;
+}
+
+static double symbol_misfit(const struct beat *beats, size_t count, size_t period, int series)
+{
+    size_t differ = 0;
+    (void)series;
+    for (size_t i = period; i < count; i++)
+        differ += beats[i].symbol != beats[i - period].symbol;
+    return (double)differ / (double)(count - period);
+}
+
+static double gap_misfit(const struct beat *beats, size_t count, size_t period, int series)
+{
+    double differ = 0, total = 0;
+    for (size_t i = period + 1; i < count; i++) {
+        differ += (double)abs64(beats[i].gaps[series] - beats[i - period].gaps[series]);
+        total += (double)(beats[i].gaps[series] + beats[i - period].gaps[series]);
+    }
+    return differ / fmax(total, 1);
+}
+
+/* The shortest multiple of `unit` that fits about as well as any. */
+static size_t shortest_period(const struct beat *beats, size_t count, size_t unit,
+                              double (*misfit)(const struct beat *, size_t, size_t, int),
+                              int series)
+{
+    double best = INFINITY;
+    for (size_t period = unit; period * FEWEST_REPEATS <= count && best > 0; period += unit)
+        best = fmin(best, misfit(beats, count, period, series));
+    for (size_t period = unit; period * FEWEST_REPEATS <= count; period += unit)
+        if (misfit(beats, count, period, series) <= 2 * best + 0.005)
+            return period;
+    return unit;
+}
+
+/* Where the layers of a model make equal calls, only the time between them shows the step. A fault
+ * with a rhythm of its own seldom shows in both the job's pace and one rank's compute. */
+static size_t find_period(const beat_vec *beats)
+{
+    size_t count = beats->count < SAMPLE ? beats->count : SAMPLE;
+    if (count <= FEWEST_REPEATS)
+        return 0;
+    const struct beat *sample = beats->items + (beats->count - count) / 2;
+    size_t unit = shortest_period(sample, count, 1, symbol_misfit, 0);
+    if (symbol_misfit(sample, count, unit, 0) > MOST_MISMATCH)
+        return 0;
+    size_t by_pace = shortest_period(sample, count, unit, gap_misfit, 0);
+    size_t by_compute = shortest_period(sample, count, unit, gap_misfit, 1);
+    return by_pace < by_compute ? by_pace : by_compute;
+}
+
+static double likeness(const beat_vec *beats, size_t model, size_t at, size_t period)
+{
+    double score = 0;
+    for (size_t k = 0; k < period; k++) {
+        const struct beat *a = &beats->items[model + k];
+        score += at + k >= beats->count || a->symbol == beats->items[at + k].symbol;
+    }
+    return score;
+}
+
+/* A lost or an extra call moves the next cut. */
+static index_vec cut_into_cycles(const beat_vec *beats, size_t period)
+{
+    size_t model = 0;
+    while (model + 3 * period <= beats->count &&
+           likeness(beats, model, model + period, period) < (double)period)
+        model += period;
+    index_vec cuts = {0};
+    for (size_t at = model % period; at < beats->count; at += period) {
+        size_t expected = at;
+        double best = likeness(beats, model, at, period);
+        for (size_t reach = 1; best < (double)period && reach * 2 <= period && reach <= 8;
+             reach++) {
+            const size_t tries[] = {expected >= reach ? expected - reach : expected,
+                                    expected + reach};
+            for (size_t i = 0; i < COUNT_OF(tries); i++) {
+                double score = likeness(beats, model, tries[i], period);
+                at = score > best + 1 ? tries[i] : at;
+                best = score > best + 1 ? score : best;
+            }
+        }
+        VEC_PUSH(cuts, at);
+    }
+    return cuts;
+}
+
+/* The optimizer, the loader and the start of the forward pass make the longest gap. */
+static size_t place_of_longest_gap(const beat_vec *beats, const index_vec *cuts, size_t period)
+{
+    size_t best = 0;
+    int64_t longest = -1;
+    int64_vec gaps = {0};
+    for (size_t place = 0; period > 1 && place < period; place++) {
+        gaps.count = 0;
+        VEC_EACH (cut, *cuts)
+            if (*cut + place > 0 && *cut + place < beats->count && gaps.count < SAMPLE)
+                VEC_PUSH(gaps, beats->items[*cut + place].gaps[0]);
+        int64_t gap = median64(gaps.items, gaps.count);
+        best = gap > longest ? place : best;
+        longest = max64(longest, gap);
+    }
+    VEC_FREE(gaps);
+    return best;
+}
+
+static int64_vec find_ends(const struct digest *digest, int64_t since)
+{
+    int64_vec ends = {0};
+    beat_vec beats = beats_of(digest, since);
+    size_t period = find_period(&beats);
+    if (period) {
+        index_vec cuts = cut_into_cycles(&beats, period);
+        size_t place = place_of_longest_gap(&beats, &cuts, period);
+        size_t beyond = VEC_LAST(cuts) + period;
+        VEC_PUSH(cuts, beyond);
+        VEC_EACH (cut, cuts) {
+            size_t first = *cut + place;
+            if (first > 0 && first <= beats.count &&
+                (ends.count == 0 || beats.items[first - 1].end > VEC_LAST(ends)))
+                VEC_PUSH(ends, beats.items[first - 1].end);
+        }
+        VEC_FREE(cuts);
+    }
+    VEC_FREE(beats);
+    if (ends.count < FEWEST_REPEATS)
+        VEC_FREE(ends);
+    return ends;
+}
+
+int64_vec rhythm_find(const struct alignment *alignment, int64_t since)
+{
+    /* The two ranks with the most calls, which have lost the fewest. One may be the straggler. */
+    const struct digest *fullest[2] = {NULL, NULL};
+    VEC_EACH (digest, alignment->job->ranks) {
+        if (alignment->clocks[digest - alignment->job->ranks.items].island != 0)
+            continue;
+        if (!fullest[0] || calls_of(digest)->count > calls_of(fullest[0])->count) {
+            fullest[1] = fullest[0];
+            fullest[0] = digest;
+        } else if (!fullest[1] || calls_of(digest)->count > calls_of(fullest[1])->count) {
+            fullest[1] = digest;
+        }
+    }
+    int64_vec ends = fullest[0] ? find_ends(fullest[0], since) : (int64_vec){0};
+    int64_vec other = fullest[1] ? find_ends(fullest[1], since) : (int64_vec){0};
+    bool other_is_finer = other.count * 2 > ends.count * 3;
+    free(other_is_finer ? ends.items : other.items);
+    return other_is_finer ? other : ends;
+}

@@ -1,0 +1,7 @@
+/* Finds the steps of a job that has no step marks, from the way its collectives repeat. */
+#pragma once
+
+#include "merger/alignment.h"
+
+/* The times at which steps end, from `since` on; empty unless there are at least three. */
+int64_vec rhythm_find(const struct alignment *alignment, int64_t since);

@@ -1,0 +1,160 @@
+#include "analysis/stragglers.h"
+
+#include "analysis/replay.h"
+
+/* Shares of the time that the job would take with that rank as its only fault. */
+#define STRAGGLER_SHARE 0.02
+#define CLEAR_SHARE 0.035 /* beside a far worse rank, or against other stages */
+/* Of the measured time: in that shadow where the times are a busy host's, or the steps few. */
+#define PLAIN_SHARE 0.10
+#define STEPS_FOR_A_SHADOW 4
+
+struct weighing {
+    const struct trial *trial;
+    suspect_vec suspects;
+    bool can_replay;
+    int64_t gain;
+};
+
+static void weigh(struct weighing *weighing, int64_t *host_times)
+{
+    weighing->gain = 0;
+    if (weighing->can_replay && weighing->suspects.count)
+        weighing->gain = replay_weigh(weighing->trial, &weighing->suspects, host_times);
+}
+
+static bool is_costly(const struct weighing *weighing, const struct suspect *suspect, int64_t worst)
+{
+    const struct trial *trial = weighing->trial;
+    const struct digest *digest = &trial->alignment->job->ranks.items[suspect->slot];
+    double cost = (double)suspect->cost;
+    double alone =
+        (double)min64(trial->usual_time, trial->time - max64(weighing->gain - suspect->cost, 0));
+    bool is_sharp =
+        digest->activity.sight == SEES_KERNELS && trial->table->judged.count >= STEPS_FOR_A_SHADOW;
+    bool in_shadow = suspect->cost * 2 < worst || suspect->is_hidden;
+    if (in_shadow && !is_sharp)
+        return cost >= PLAIN_SHARE * (double)trial->time;
+    return cost >=
+           (in_shadow || suspect->circle == CIRCLE_OF_JOB ? CLEAR_SHARE : STRAGGLER_SHARE) * alone;
+}
+
+static void keep_costly(struct weighing *weighing)
+{
+    int64_t worst = 0;
+    size_t count = weighing->suspects.count;
+    VEC_EACH (suspect, weighing->suspects)
+        worst = max64(worst, suspect->cost);
+    VEC_EACH (suspect, weighing->suspects)
+        if (!is_costly(weighing, suspect, worst))
+            VEC_FREE(suspect->periods);
+    VEC_KEEP(suspect, weighing->suspects, suspect->periods.count);
+    if (weighing->suspects.count < count)
+        weigh(weighing, NULL);
+}
+
+static bool drop_uncertain(suspect_vec *suspects)
+{
+    size_t count = suspects->count;
+    VEC_EACH (suspect, *suspects)
+        if (!suspect->is_beyond_clock_error)
+            VEC_FREE(suspect->periods);
+    VEC_KEEP(suspect, *suspects, suspect->periods.count);
+    return suspects->count < count;
+}
+
+/* When all ranks of a stage have more to do than the other stages, that is how the model was cut
+ * up, and no rank's fault. */
+static void set_heavy_stages_apart(struct analysis *analysis, struct weighing *weighing)
+{
+    const struct trial *trial = weighing->trial;
+    bool *is_suspect = suspects_by_slot(&weighing->suspects, trial);
+    VEC_EACH (suspect, weighing->suspects) {
+        if (suspect->circle != CIRCLE_OF_JOB ||
+            peers_circle(&trial->peers, CIRCLE_OF_STAGE, suspect->slot)->count == 1)
+            continue;
+        struct diagnosis diagnosis = cause_find(trial, suspect, is_suspect);
+        findings_free(&diagnosis.evidence);
+        if (diagnosis.cause != CAUSE_WORKLOAD && diagnosis.cause != CAUSE_INPUT)
+            continue;
+        if ((double)suspect->excess >= CLEAR_SHARE * (double)trial->time) {
+            VEC_PUSH(analysis->heavy_stages.ranks, analysis->job->ranks.items[suspect->slot].rank);
+            analysis->heavy_stages.excess = max64(analysis->heavy_stages.excess, suspect->excess);
+        }
+        VEC_FREE(suspect->periods);
+    }
+    VEC_KEEP(suspect, weighing->suspects, suspect->periods.count);
+    free(is_suspect);
+}
+
+static int by_falling_cost(const void *a, const void *b)
+{
+    const struct straggler *left = a, *right = b;
+    return left->cost != right->cost ? COMPARE(right->cost, left->cost)
+                                     : COMPARE(left->digest->rank, right->digest->rank);
+}
+
+static void find_slow_hosts(struct analysis *analysis, const bool *is_named)
+{
+    struct host {
+        size_t ranks, named;
+    } *hosts = xcalloc(analysis->job->ranks.count, sizeof *hosts);
+    struct names names = {0};
+    VEC_EACH (digest, analysis->job->ranks) {
+        struct host *host = &hosts[names_intern(&names, text_of(digest->host ? digest->host : ""))];
+        host->ranks++;
+        host->named += is_named[digest - analysis->job->ranks.items];
+    }
+    VEC_EACH (straggler, analysis->stragglers) {
+        const char *name = straggler->digest->host;
+        const struct host *host = name ? &hosts[names_find(&names, text_of(name))] : NULL;
+        straggler->with_whole_host = host && host->ranks > 1 && host->named == host->ranks;
+    }
+    names_free(&names);
+    free(hosts);
+}
+
+static void name(struct analysis *analysis, struct weighing *weighing)
+{
+    const struct trial *trial = weighing->trial;
+    int64_t steps = (int64_t)analysis->judged.steps;
+    bool *is_named = suspects_by_slot(&weighing->suspects, trial);
+    VEC_EACH (suspect, weighing->suspects) {
+        VEC_PUSH(analysis->stragglers,
+                 (struct straggler){.digest = &analysis->job->ranks.items[suspect->slot],
+                                    .cost = suspect->cost,
+                                    .cost_per_step = steps ? suspect->cost / steps : UNKNOWN,
+                                    .diagnosis = cause_find(trial, suspect, is_named),
+                                    .timing = suspect->timing,
+                                    .periods = suspect->periods,
+                                    .is_hidden = suspect->is_hidden,
+                                    .against_other_stages = suspect->circle == CIRCLE_OF_JOB});
+        suspect->periods = (index_vec){0};
+    }
+    VEC_SORT(analysis->stragglers, by_falling_cost);
+    find_slow_hosts(analysis, is_named);
+    analysis->gain = weighing->can_replay ? weighing->gain : UNKNOWN;
+    free(is_named);
+}
+
+bool stragglers_name(struct analysis *analysis, const struct trial *trial)
+{
+    struct weighing weighing = {trial, .can_replay = replay_is_possible(trial)};
+    suspects_find(&weighing.suspects, trial);
+    bool hidden_by_clocks = drop_uncertain(&weighing.suspects);
+    set_heavy_stages_apart(analysis, &weighing);
+    size_t count = weighing.suspects.count;
+    if (count && weighing.can_replay) {
+        int64_t *host_times =
+            xcalloc(analysis->job->ranks.count * trial->table->periods.count, sizeof *host_times);
+        weigh(&weighing, host_times);
+        suspects_find_hidden(&weighing.suspects, trial, host_times);
+        free(host_times);
+    }
+    if (weighing.suspects.count > count)
+        weigh(&weighing, NULL);
+    keep_costly(&weighing);
+    name(analysis, &weighing);
+    suspects_free(&weighing.suspects);
+    return hidden_by_clocks;
+}

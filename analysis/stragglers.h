@@ -1,0 +1,8 @@
+/* Decides which suspects to name, by what they cost, and says why each is slow. */
+#pragma once
+
+#include "analysis/analysis.h"
+
+/* Fills in the stragglers, the gain and any heavy stage. Returns whether only the clocks'
+ * uncertainty kept a rank from being named. */
+bool stragglers_name(struct analysis *analysis, const struct trial *trial);

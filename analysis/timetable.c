@@ -1,0 +1,275 @@
+#include "analysis/timetable.h"
+
+#include "analysis/marks.h"
+#include "analysis/rhythm.h"
+
+#define FEWEST_COLLECTIVES 3
+#define FEWEST_STEPS 3
+
+/* DDP's first two steps size its buckets. They are left out when enough steps remain. */
+#define WARM_UP_STEPS 2
+#define STEPS_TO_SPARE_WARM_UP 6
+/* Without steps: ranks start at different times, which the first few collectives absorb. */
+#define WARM_UP_COLLECTIVES 4
+#define COLLECTIVES_TO_SPARE_WARM_UP 12
+/* A first or last step that differs from its neighbour by this factor is an edge of the window. */
+#define RAGGED 1.15
+
+const char *step_source_name(enum step_source source)
+{
+    static const char *const names[] = {STEP_SOURCES(AS_NAME)};
+    return names[source];
+}
+
+static struct stay *stays_of(struct timetable *table, size_t slot)
+{
+    return &table->stays[slot * table->periods.count];
+}
+
+static void make_room(struct timetable *table, const struct job *job, enum step_source source)
+{
+    table->source = source;
+    table->stays = xcalloc(job->ranks.count * table->periods.count, sizeof *table->stays);
+}
+
+/* When the host asked for the last call that had started by then. */
+static int64_t host_time_at(const struct digest *digest, int64_t time)
+{
+    const call_vec *calls = digest->calls.count ? &digest->calls : &digest->exchanges;
+    size_t begun = VEC_PARTITION(call, *calls, call->start < time);
+    return begun ? calls->items[begun - 1].issued : digest->window.start;
+}
+
+static struct interval span_of_calls(const struct digest *digest)
+{
+    struct interval span = {INT64_MAX, INT64_MIN};
+    const call_vec *const lists[] = {&digest->calls, &digest->exchanges};
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        VEC_EACH (call, *lists[i])
+            span = (struct interval){min64(span.start, call->start), max64(span.end, call->end)};
+    return span;
+}
+
+/* For a rank with no marks of its own: the same stretch of time, if it was traced throughout. */
+static struct stay stay_during(const struct digest *digest, struct interval traced,
+                               struct interval time)
+{
+    int64_t margin = (time.end - time.start) / 10;
+    if (traced.start > time.start + margin || traced.end < time.end - margin)
+        return (struct stay){0};
+    return (struct stay){time, {host_time_at(digest, time.start), host_time_at(digest, time.end)}};
+}
+
+static void place_marks(struct timetable *table, const struct alignment *alignment)
+{
+    const struct job *job = alignment->job;
+    mark_vec *marks = marks_find(alignment);
+    int64_vec keys = {0};
+    size_t model = 0;
+    for (size_t slot = job->ranks.count; slot--;) {
+        model = marks[slot].count ? slot : model;
+        VEC_EACH (mark, marks[slot])
+            VEC_PUSH(keys, mark->key);
+    }
+    keys.count = sort_distinct64(keys.items, keys.count);
+    VEC_EACH (key, keys)
+        VEC_PUSH(table->periods, (struct period){.number = mark_number(*key)});
+    make_room(table, job, STEPS_MARKED);
+    for (size_t slot = 0; slot < job->ranks.count; slot++)
+        VEC_EACH (mark, marks[slot])
+            stays_of(table, slot)[VEC_PARTITION(key, keys, *key < mark->key)] = mark->stay;
+    for (size_t slot = 0; slot < job->ranks.count; slot++) {
+        const struct digest *digest = &job->ranks.items[slot];
+        for (size_t i = 0; marks[slot].count == 0 && i < keys.count; i++)
+            stays_of(table, slot)[i] =
+                stay_during(digest, digest->window, stays_of(table, model)[i].device);
+        VEC_FREE(marks[slot]);
+    }
+    free(marks);
+    VEC_FREE(keys);
+}
+
+static bool infer_steps(struct timetable *table, const struct alignment *alignment, int64_t since)
+{
+    const struct job *job = alignment->job;
+    int64_vec ends = rhythm_find(alignment, since);
+    if (ends.count == 0)
+        return false;
+    for (size_t i = 1; i < ends.count; i++)
+        VEC_PUSH(table->periods, (struct period){.number = (int64_t)i});
+    make_room(table, job, STEPS_INFERRED);
+    for (size_t slot = 0; slot < job->ranks.count; slot++) {
+        const struct digest *digest = &job->ranks.items[slot];
+        struct interval traced = span_of_calls(digest);
+        for (size_t i = 1; i < ends.count; i++)
+            stays_of(table, slot)[i - 1] =
+                stay_during(digest, traced, (struct interval){ends.items[i - 1], ends.items[i]});
+    }
+    VEC_FREE(ends);
+    return true;
+}
+
+static void take_as_one(struct timetable *table, const struct job *job, const arrival_vec *arrivals,
+                        size_t first, const struct rank_waits *waits)
+{
+    struct interval span = {INT64_MAX, INT64_MIN};
+    for (size_t i = first; i < arrivals->count; i++) {
+        const struct arrival *arrival = &arrivals->items[i];
+        span.start = min64(span.start, arrival->time - arrival_skew(arrival));
+        span.end = max64(span.end, arrival->time + max64(arrival_transfer(arrival), 1));
+    }
+    VEC_PUSH(table->periods, (struct period){.number = UNKNOWN});
+    make_room(table, job, STEPS_NONE);
+    for (size_t slot = 0; slot < job->ranks.count; slot++) {
+        if (waits[slot].takes_part) {
+            span.start = max64(span.start, job->ranks.items[slot].window.start);
+            span.end = min64(span.end, job->ranks.items[slot].window.end + 1);
+        }
+    }
+    for (size_t slot = 0; slot < job->ranks.count; slot++) {
+        const struct digest *digest = &job->ranks.items[slot];
+        struct interval host = {host_time_at(digest, span.start), host_time_at(digest, span.end)};
+        table->stays[slot] = arrivals->count ? (struct stay){span, host}
+                                             : (struct stay){digest->window, digest->window};
+    }
+}
+
+/* A rank in no matched collective has a clock and steps that nothing vouches for. */
+static void sum_up(struct timetable *table, const struct job *job, const struct rank_waits *waits,
+                   bool anything_matched)
+{
+    VEC_EACH (period, table->periods)
+        period->follows = period > table->periods.items;
+    for (size_t slot = 0; slot < job->ranks.count; slot++) {
+        struct stay *stay = stays_of(table, slot);
+        int64_t reached = INT64_MIN;
+        bool was_present = false;
+        VEC_EACH (period, table->periods) {
+            if (!stay_is_present(stay) || stay->device.start < reached)
+                *stay = (struct stay){.device = {reached, reached}};
+            if (stay_is_present(stay) && (waits[slot].takes_part || !anything_matched)) {
+                period->follows &= !was_present || stay->device.start == reached;
+                period->ranks++;
+                period->length += (stay->device.end - stay->device.start - period->length) /
+                                  (int64_t)period->ranks;
+            }
+            was_present = stay_is_present(stay);
+            reached = stay++->device.end;
+        }
+    }
+}
+
+size_t timetable_period_at(const struct timetable *table, size_t slot, int64_t time)
+{
+    struct {
+        const struct stay *items;
+        size_t count;
+    } stays = {timetable_stay(table, slot, 0), table->periods.count};
+    size_t over = VEC_PARTITION(stay, stays, stay->device.end <= time);
+    return over < stays.count && stays.items[over].device.start <= time ? over : NO_PERIOD;
+}
+
+static bool is_ragged(const struct timetable *table, size_t edge, size_t neighbour)
+{
+    double own = (double)table->periods.items[table->judged.items[edge]].length;
+    double other = (double)table->periods.items[table->judged.items[neighbour]].length;
+    return table->judged.count > FEWEST_STEPS && (own > RAGGED * other || other > RAGGED * own);
+}
+
+static void drop_first(struct timetable *table)
+{
+    memmove(table->judged.items, table->judged.items + 1, --table->judged.count * sizeof(size_t));
+    table->warm_up++;
+}
+
+static int64_t median_length(const struct timetable *table)
+{
+    int64_vec lengths = {0};
+    VEC_EACH (index, table->judged)
+        VEC_PUSH(lengths, table->periods.items[*index].length);
+    int64_t median = median64(lengths.items, lengths.count);
+    VEC_FREE(lengths);
+    return median;
+}
+
+/* An edge as long as the usual step is none, whatever its neighbour does. */
+static void drop_edges(struct timetable *table)
+{
+    index_vec *judged = &table->judged;
+    const struct period *periods = table->periods.items;
+    while (table->source == STEPS_MARKED &&
+           judged->count + table->warm_up >= STEPS_TO_SPARE_WARM_UP &&
+           periods[judged->items[0]].number < WARM_UP_STEPS && table->warm_up < WARM_UP_STEPS)
+        drop_first(table);
+    if (judged->count <= FEWEST_STEPS)
+        return;
+    double usual = (double)median_length(table);
+    if (!table->warm_up && is_ragged(table, 0, 1) &&
+        (double)periods[judged->items[0]].length > RAGGED * usual)
+        drop_first(table);
+    if (is_ragged(table, judged->count - 1, judged->count - 2) &&
+        (double)periods[VEC_LAST(*judged)].length * RAGGED < usual)
+        judged->count--;
+}
+
+static void choose_judged(struct timetable *table, const arrival_vec *arrivals,
+                          const struct step_range *range)
+{
+    size_t most_ranks = 1, well_attended = 0;
+    VEC_EACH (arrival, *arrivals) {
+        size_t index = timetable_period_of(table, arrival);
+        if (index != NO_PERIOD)
+            table->periods.items[index].arrivals++;
+    }
+    VEC_EACH (period, table->periods) {
+        period->chosen = step_range_has(range, period->number);
+        period->judged = period->chosen && period->ranks && (period->arrivals || !arrivals->count);
+        most_ranks = period->judged && period->ranks > most_ranks ? period->ranks : most_ranks;
+    }
+    VEC_EACH (period, table->periods)
+        well_attended += period->judged && period->ranks == most_ranks;
+    VEC_EACH (period, table->periods) {
+        if (period->judged && (period->ranks == most_ranks || well_attended < FEWEST_STEPS))
+            VEC_PUSH(table->judged, period - table->periods.items);
+        period->judged = false;
+    }
+    if (!range->given && table->judged.count)
+        drop_edges(table);
+    VEC_EACH (index, table->judged)
+        table->periods.items[*index].judged = true;
+}
+
+/* With step marks, only what lies in a step is training; the rest is set-up and tear-down. */
+static bool has_marks(const struct job *job, const arrival_vec *arrivals, bool must_have)
+{
+    size_t in_steps = 0, marks = 0;
+    VEC_EACH (arrival, *arrivals)
+        in_steps += arrival->collective->step != UNKNOWN;
+    VEC_EACH (digest, job->ranks)
+        marks += digest->steps.count;
+    return marks &&
+           (must_have || in_steps >= FEWEST_COLLECTIVES || arrivals->count < FEWEST_COLLECTIVES);
+}
+
+void timetable_make(struct timetable *table, const struct alignment *alignment,
+                    const arrival_vec *arrivals, const struct rank_waits *waits,
+                    const struct step_range *range)
+{
+    const struct job *job = alignment->job;
+    *table = (struct timetable){0};
+    bool spare_start = job->run && arrivals->count >= COLLECTIVES_TO_SPARE_WARM_UP;
+    size_t first = spare_start ? WARM_UP_COLLECTIVES + arrivals->count / 20 : 0;
+    if (has_marks(job, arrivals, range->given))
+        place_marks(table, alignment);
+    else if (!infer_steps(table, alignment, first ? arrivals->items[first - 1].time : INT64_MIN))
+        take_as_one(table, job, arrivals, first, waits);
+    sum_up(table, job, waits, arrivals->count > 0);
+    choose_judged(table, arrivals, range);
+}
+
+void timetable_free(struct timetable *table)
+{
+    VEC_FREE(table->periods);
+    VEC_FREE(table->judged);
+    free(table->stays);
+}

@@ -1,0 +1,125 @@
+/* A task starts once it is launched, the work before it is done, and the calls that it needs have
+ * ended. The latest of these is what it was really waiting for, and keeps the measured delay. */
+#include "analysis/wiring.h"
+
+#define LONGEST_USUAL_GAP (10 * MICROSECOND)
+#define LONGEST_USUAL_LATENCY (50 * MICROSECOND)
+#define SAMPLE 1024
+
+struct cause {
+    node_id node;
+    int64_t usual_delay;
+};
+
+struct device {
+    struct graph *graph;
+    struct program *program;
+    node_id origin;
+    int64_t gap, latency; /* as usual between queued kernels, and from a launch to an idle device */
+    VEC(struct cause) causes;
+};
+
+static void measure_usual_delays(struct device *device)
+{
+    const task_vec *work = &device->program->work;
+    int64_t gaps[SAMPLE], latencies[SAMPLE];
+    size_t gap_count = 0, latency_count = 0;
+    for (size_t i = 1; i < work->count; i += 1 + work->count / SAMPLE) {
+        const struct task *task = &work->items[i];
+        if (task->issued > task[-1].end)
+            latencies[latency_count++] = task->start - task->issued;
+        else
+            gaps[gap_count++] = task->start - task[-1].end;
+    }
+    device->gap = min64(lower_median64(gaps, gap_count), LONGEST_USUAL_GAP);
+    device->latency = min64(lower_median64(latencies, latency_count), LONGEST_USUAL_LATENCY);
+}
+
+static void add_cause(struct device *device, node_id node, int64_t usual_delay)
+{
+    if (node != NO_NODE)
+        VEC_PUSH(device->causes, (struct cause){node, usual_delay});
+}
+
+static int64_t time_of(const struct device *device, const struct cause *cause)
+{
+    return device->graph->nodes.items[cause->node].time;
+}
+
+static void connect(struct device *device, const struct task *task, node_id node)
+{
+    const struct cause *latest = device->causes.items;
+    VEC_EACH (cause, device->causes)
+        if (time_of(device, cause) + cause->usual_delay >
+            time_of(device, latest) + latest->usual_delay)
+            latest = cause;
+    VEC_EACH (cause, device->causes) {
+        int64_t delay = task->start - time_of(device, cause);
+        uint32_t edge = graph_add_edge(device->graph, cause->node, node,
+                                       cause == latest ? delay : min64(delay, cause->usual_delay));
+        if (cause == latest)
+            program_spend(device->program, task, POOL_DEVICE_GAPS, edge, false);
+    }
+    device->causes.count = 0;
+}
+
+/* A call that ends while the device idles was needed. If it ran beside other work, and the next
+ * launch came only afterwards, the host explains the idling as well. */
+static void wire_work(struct device *device)
+{
+    const struct program *program = device->program;
+    size_t next = 0;
+    VEC_EACH (task, program->work) {
+        bool is_first = task == program->work.items;
+        int64_t idle_since = is_first ? program->span.start : task[-1].end;
+        add_cause(device, is_first ? device->origin : task[-1].end_node, device->gap);
+        add_cause(device, task->issue_node, device->latency);
+        for (; next < program->calls_by_end.count; next++) {
+            const struct task *call = program->calls_by_end.items[next];
+            if (call->end > task->start + (task->start > idle_since ? TASK_SLACK : 0))
+                break;
+            bool ran_alone = call->start >= idle_since - TASK_SLACK;
+            if (call->end > idle_since && call->order <= task->order &&
+                (ran_alone ||
+                 (task->issued < call->end && call->end > idle_since + 2 * device->gap)))
+                add_cause(device, call->end_node, device->gap);
+        }
+        connect(device, task, task->end_node);
+    }
+}
+
+static void wire_call_starts(struct device *device)
+{
+    const struct program *program = device->program;
+    const struct task **last_in_group = xcalloc(program->digest->groups.count, sizeof(void *));
+    VEC_EACH (call, program->calls) {
+        unsigned group = program->parts.items[call->first_call]->group;
+        bool on_device = program->digest->groups.items[group].on_device;
+        const struct task *work = program_work_before(program, call->start, call->order);
+        const struct task *before = program_call_before(program, call->start, call->order, call);
+        const struct task *same = last_in_group[group];
+        /* In the midst of a queue, nothing shows how long ago the call became ready. */
+        bool is_amid_queue = call->is_queued && call->issued == UNKNOWN && before &&
+                             call < &VEC_LAST(program->calls) && call[1].is_queued;
+        if (!is_amid_queue && (on_device || call->issue_node == NO_NODE))
+            add_cause(device, work ? work->end_node : device->origin, device->gap);
+        add_cause(device, call->issue_node, on_device ? device->latency : 0);
+        if (before && (call->is_queued || !work || before->end >= work->end))
+            add_cause(device, before->end_node, device->gap);
+        if (on_device && same && same != before && same->end <= call->start + TASK_SLACK)
+            add_cause(device, same->end_node, device->gap);
+        connect(device, call, start_node_of(call));
+        last_in_group[group] = call;
+    }
+    free(last_in_group);
+}
+
+void wire_device(struct graph *graph, struct program *program)
+{
+    struct device device = {graph, program,
+                            .origin = graph_add_node(graph, program->slot, program->span.start, 0)};
+    measure_usual_delays(&device);
+    wire_work(&device);
+    wire_call_starts(&device);
+    VEC_FREE(device.causes);
+}

@@ -1,0 +1,148 @@
+/* The host takes its own time from one launch to the next, except where it waits for the device. */
+#include "analysis/wiring.h"
+
+/* A host that waits shows it by resuming this close to the end of what it waited for. */
+#define RESUMPTION (100 * MICROSECOND)
+#define BRIEF_WAIT (50 * MICROSECOND)
+#define SHORTEST_SILENT_WAIT (20 * MICROSECOND)
+#define LONG_SILENT_WAIT (500 * MICROSECOND)
+
+struct host {
+    struct graph *graph;
+    struct program *program;
+    task_list by_wait_end;
+    const struct task *next; /* which is charged with the time that leads up to its launch */
+    node_id node;            /* the last so far, at `time` */
+    int64_t time, last_issue;
+};
+
+static void advance(struct host *host, int64_t until, int64_t time, int64_t length)
+{
+    node_id node = graph_add_node(host->graph, host->program->slot, time, length);
+    program_spend(host->program, host->next, POOL_HOST,
+                  graph_add_edge(host->graph, host->node, node, until - host->time), false);
+    if (length > 0)
+        program_spend(host->program, host->next, POOL_HOST, node, true);
+    host->node = node;
+    host->time = time;
+}
+
+static void wait_for_device(struct host *host, struct interval wait, int64_t slack)
+{
+    const struct task *const done[] = {
+        program_work_before(host->program, wait.end + slack, host->last_issue),
+        program_call_before(host->program, wait.end + slack, host->last_issue, NULL)};
+    int64_t released = wait.start;
+    for (size_t i = 0; i < COUNT_OF(done); i++)
+        released = done[i] ? max64(released, done[i]->end) : released;
+    advance(host, wait.start, wait.end, wait.end - released);
+    for (size_t i = 0; i < COUNT_OF(done); i++)
+        if (done[i])
+            graph_add_edge(host->graph, done[i]->end_node, host->node, 0);
+}
+
+/* Narrows the gap to the part around `time` that the set leaves free. False if it covers it. */
+static bool avoid(struct interval *gap, const interval_set *set, int64_t time)
+{
+    size_t after = VEC_PARTITION(span, *set, span->end <= time);
+    if (after)
+        gap->start = max64(gap->start, set->items[after - 1].end);
+    if (after < set->count)
+        gap->end = min64(gap->end, set->items[after].start);
+    return gap->start < gap->end &&
+           (after == set->count || set->items[after].start + RESUMPTION > time);
+}
+
+/* Much that blocks a host leaves no record: a full launch queue, cudaFree, gloo. It shows as a
+ * silence that lasts for as long as the device waits for another rank. */
+static void find_silent_wait(struct host *host, int64_t until)
+{
+    const struct digest *digest = host->program->digest;
+    size_t count = VEC_PARTITION(call, host->by_wait_end, (*call)->wait_end <= until + RESUMPTION);
+    for (; count && host->by_wait_end.items[count - 1]->wait_end > host->time; count--) {
+        const struct task *call = host->by_wait_end.items[count - 1];
+        struct interval gap = {host->time, until};
+        if (call->order > host->last_issue ||
+            !avoid(&gap, &digest->activity.input, call->wait_end) ||
+            !avoid(&gap, &digest->activity.garbage_collection, call->wait_end))
+            continue;
+        int64_t exposed =
+            intervals_uncovered(&digest->compute, (struct interval){call->start, call->wait_end});
+        int64_t silent = intervals_uncovered(
+            &digest->compute,
+            (struct interval){max64(call->start, gap.start), min64(call->wait_end, gap.end)});
+        if (silent >= LONG_SILENT_WAIT ||
+            (silent >= SHORTEST_SILENT_WAIT && silent * 2 > exposed)) {
+            wait_for_device(host, gap, RESUMPTION);
+            return;
+        }
+    }
+}
+
+/* A brief wait that leaves earlier work running was for some other stream. */
+static bool is_for_another_stream(const struct host *host, struct interval wait)
+{
+    return wait.end - wait.start < BRIEF_WAIT &&
+           program_work_before(host->program, wait.end, host->last_issue) !=
+               program_work_before(host->program, INT64_MAX - TASK_SLACK, host->last_issue);
+}
+
+static int by_issue(const void *a, const void *b)
+{
+    const struct task *left = *(struct task *const *)a, *right = *(struct task *const *)b;
+    return left->issued != right->issued ? COMPARE(left->issued, right->issued)
+                                         : COMPARE(left->end_node, right->end_node);
+}
+
+static int by_wait_end(const void *a, const void *b)
+{
+    const struct task *left = *(struct task *const *)a, *right = *(struct task *const *)b;
+    return left->wait_end != right->wait_end ? COMPARE(left->wait_end, right->wait_end)
+                                             : COMPARE(left, right);
+}
+
+static void follow_launches(struct host *host, const task_list *launches)
+{
+    const interval_set *waits = &host->program->digest->activity.device_waits;
+    size_t next = VEC_PARTITION(wait, *waits, wait->end <= host->time);
+    VEC_EACH (launch, *launches) {
+        struct task *task = *launch;
+        host->next = task;
+        for (; next < waits->count && waits->items[next].end <= task->issued; next++) {
+            /* One that a launch interrupts is another thread's. */
+            struct interval wait = waits->items[next];
+            if (wait.start < host->time - TASK_SLACK || is_for_another_stream(host, wait))
+                continue;
+            find_silent_wait(host, wait.start);
+            wait_for_device(host, wait, 0);
+        }
+        find_silent_wait(host, task->issued);
+        advance(host, task->issued, task->issued, 0);
+        task->issue_node = host->node;
+        host->last_issue = task->issued;
+    }
+}
+
+void wire_host(struct graph *graph, struct program *program)
+{
+    struct host host = {graph, program, .last_issue = INT64_MIN};
+    task_list launches = {0};
+    VEC_EACH (task, program->work)
+        if (task->issued != UNKNOWN)
+            VEC_PUSH(launches, task);
+    VEC_EACH (task, program->calls) {
+        if (task->issued != UNKNOWN)
+            VEC_PUSH(launches, task);
+        if (task->wait_end > task->start)
+            VEC_PUSH(host.by_wait_end, task);
+    }
+    VEC_SORT(launches, by_issue);
+    VEC_SORT(host.by_wait_end, by_wait_end);
+    if (launches.count) {
+        host.time = min64(launches.items[0]->issued, program->span.start);
+        host.node = graph_add_node(graph, program->slot, host.time, 0);
+        follow_launches(&host, &launches);
+    }
+    VEC_FREE(launches);
+    VEC_FREE(host.by_wait_end);
+}

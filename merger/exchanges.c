@@ -1,0 +1,230 @@
+#include "merger/exchanges.h"
+
+#include "base/names.h"
+
+/* How far apart the two ends of one transfer can be, beyond the clocks' error. */
+#define DEVICE_SLACK (100 * MICROSECOND)
+#define HOST_SLACK (2 * MILLISECOND)
+#define NEIGHBOURS 16
+
+static int64_t slack_between(const struct rank_clock *clocks, int slot, int other,
+                             const struct group *group)
+{
+    return (group->on_device ? DEVICE_SLACK : HOST_SLACK) + clocks[slot].uncertainty +
+           clocks[other].uncertainty;
+}
+
+/* By slot and group: a number that all members of the group share, or 0 if it is not known. */
+static size_t **number_groups(const struct job *job)
+{
+    struct names keys = {0};
+    size_t **numbers = xcalloc(job->ranks.count, sizeof *numbers);
+    for (size_t slot = 0; slot < job->ranks.count; slot++) {
+        const struct digest *digest = &job->ranks.items[slot];
+        numbers[slot] = xcalloc(digest->groups.count, sizeof **numbers);
+        for (size_t i = 0; digest->exchanges.count && i < digest->groups.count; i++) {
+            char *key = team_key(job, &digest->groups.items[i]);
+            numbers[slot][i] = key ? 1 + names_intern(&keys, text_of(key)) : 0;
+            free(key);
+        }
+    }
+    names_free(&keys);
+    return numbers;
+}
+
+/* A send or receive whose peer is not known. */
+struct stray {
+    struct call *call;
+    int slot;
+    size_t group;
+};
+typedef VEC(struct stray) stray_vec;
+
+static int by_end(const void *a, const void *b)
+{
+    const struct stray *left = a, *right = b;
+    return left->call->end != right->call->end ? COMPARE(left->call->end, right->call->end)
+           : left->slot != right->slot         ? COMPARE(left->slot, right->slot)
+                                               : COMPARE(left->call, right->call);
+}
+
+static bool may_be_partners(const struct stray *a, const struct stray *b)
+{
+    unsigned ways = CALL_SENDS | CALL_RECEIVES;
+    unsigned a_way = a->call->flags & ways, b_way = b->call->flags & ways;
+    /* Ranks of one stage act alike at one time, so the time alone is not enough. */
+    bool fits = a_way && b_way ? a_way != b_way : a->group != 0;
+    return fits && a->slot != b->slot && a->group == b->group && b->call->peer < 0 &&
+           (a->call->bytes == b->call->bytes || a->call->bytes == UNKNOWN ||
+            b->call->bytes == UNKNOWN);
+}
+
+static void introduce(const struct job *job, struct stray *a, struct stray *b)
+{
+    bool a_sends =
+        a->call->flags & CALL_SENDS || b->call->flags & CALL_RECEIVES ||
+        (!((a->call->flags | b->call->flags) & (CALL_SENDS | CALL_RECEIVES)) && a->slot < b->slot);
+    a->call->peer = job->ranks.items[b->slot].rank;
+    b->call->peer = job->ranks.items[a->slot].rank;
+    a->call->flags |= a_sends ? CALL_SENDS : CALL_RECEIVES;
+    b->call->flags |= a_sends ? CALL_RECEIVES : CALL_SENDS;
+}
+
+/* A send and its receive end together. */
+static void infer_peers(struct job *job, const struct rank_clock *clocks, size_t **groups)
+{
+    stray_vec strays = {0};
+    for (int slot = 0; slot < (int)job->ranks.count; slot++)
+        VEC_EACH (call, job->ranks.items[slot].exchanges)
+            if (call->peer < 0 && clocks[slot].island == 0)
+                VEC_PUSH(strays, (struct stray){call, slot, groups[slot][call->group]});
+    VEC_SORT(strays, by_end);
+    for (size_t i = 0; i < strays.count; i++) {
+        struct stray *a = &strays.items[i];
+        const struct group *group = &job->ranks.items[a->slot].groups.items[a->call->group];
+        for (size_t j = i + 1; a->call->peer < 0 && j < strays.count && j <= i + NEIGHBOURS; j++) {
+            struct stray *b = &strays.items[j];
+            if (b->call->end - a->call->end <= slack_between(clocks, a->slot, b->slot, group) &&
+                may_be_partners(a, b))
+                introduce(job, a, b);
+        }
+    }
+    VEC_FREE(strays);
+}
+
+static void add_to_channel(team_vec *channels, struct names *keys, const struct job *job, int slot,
+                           const struct call *call, size_t group_number)
+{
+    int other = job_slot(job, call->peer);
+    bool sends = call->flags & CALL_SENDS;
+    if (other < 0 || other == slot || !(call->flags & (CALL_SENDS | CALL_RECEIVES)))
+        return;
+    const size_t key[] = {sends ? slot : other, sends ? other : slot, group_number};
+    size_t index = names_intern(keys, (struct text){(const char *)key, sizeof key});
+    const struct group *group = &job->ranks.items[slot].groups.items[call->group];
+    if (index == channels->count) {
+        struct team channel = {.name = group->name, .is_channel = true, .sender = key[0] > key[1]};
+        VEC_PUSH(channel.lanes, (struct lane){.slot = (int)min64(slot, other), .group = group});
+        VEC_PUSH(channel.lanes, (struct lane){.slot = (int)max64(slot, other), .group = group});
+        VEC_PUSH(*channels, channel);
+    }
+    VEC_PUSH(channels->items[index].lanes.items[slot > other].calls, call);
+}
+
+struct channel {
+    const struct lane *sends, *receives;
+    size_t *partner; /* by send */
+    int64_t slack;   /* UNKNOWN without clocks */
+};
+
+static int64_t end_distance(const struct channel *channel, size_t send, size_t receive)
+{
+    if (send >= channel->sends->calls.count || receive >= channel->receives->calls.count)
+        return INT64_MAX;
+    const struct call *a = channel->sends->calls.items[send];
+    const struct call *b = channel->receives->calls.items[receive];
+    return calls_overlap(a, b, 0) < -channel->slack ? INT64_MAX : abs64(a->end - b->end);
+}
+
+/* A large message is sent only once the receiver is there. */
+static void pair_by_overlap(struct channel *channel)
+{
+    for (size_t i = 0, j = 0;
+         i < channel->sends->calls.count && j < channel->receives->calls.count;) {
+        int64_t distance = end_distance(channel, i, j);
+        bool is_close = distance <= channel->slack;
+        if (distance == INT64_MAX)
+            channel->sends->calls.items[i]->end < channel->receives->calls.items[j]->end ? i++
+                                                                                         : j++;
+        else if (!is_close && end_distance(channel, i + 1, j) <= channel->slack)
+            i++;
+        else if (!is_close && end_distance(channel, i, j + 1) <= channel->slack)
+            j++;
+        else
+            channel->partner[i++] = j++;
+    }
+}
+
+static size_t end_of_step(const struct lane *lane, size_t first)
+{
+    size_t end = first;
+    while (end < lane->calls.count &&
+           lane->calls.items[end]->step == lane->calls.items[first]->step)
+        end++;
+    return end;
+}
+
+static bool order_is_credible(const struct channel *channel, size_t send, size_t receive,
+                              size_t count)
+{
+    int64_t balance = 0;
+    for (size_t k = 0; channel->slack != UNKNOWN && k < count; k++) {
+        size_t partner = channel->partner[send + k];
+        if (channel->receives->calls.items[receive + k]->end + channel->slack <
+                channel->sends->calls.items[send + k]->start ||
+            (partner != UNPAIRED && (partner < receive || partner >= receive + count)))
+            return false;
+        balance += partner == UNPAIRED || partner == receive + k ? 1 : -1;
+    }
+    return balance >= 0;
+}
+
+/* A small one is buffered, and then only the order tells, in steps where no record is lost. */
+static void pair_by_order(struct channel *channel)
+{
+    for (size_t i = 0, j = 0;
+         i < channel->sends->calls.count && j < channel->receives->calls.count;) {
+        int order =
+            COMPARE(channel->sends->calls.items[i]->step, channel->receives->calls.items[j]->step);
+        size_t sends = order <= 0 ? end_of_step(channel->sends, i) - i : 0;
+        size_t receives = order >= 0 ? end_of_step(channel->receives, j) - j : 0;
+        if (sends == receives && order_is_credible(channel, i, j, sends))
+            for (size_t k = 0; k < sends; k++)
+                channel->partner[i + k] = j + k;
+        i += sends;
+        j += receives;
+    }
+}
+
+static void match_channel(struct matching *exchanges, const struct team *team,
+                          const struct rank_clock *clocks)
+{
+    const struct lane *sends = &team->lanes.items[team->sender];
+    const struct lane *receives = &team->lanes.items[!team->sender];
+    struct channel channel = {sends, receives, pairing_empty(sends).partner, UNKNOWN};
+    bool comparable = clocks && clocks[sends->slot].island == clocks[receives->slot].island;
+    if (comparable) {
+        channel.slack = slack_between(clocks, sends->slot, receives->slot, sends->group);
+        pair_by_overlap(&channel);
+    }
+    if (comparable || !clocks)
+        pair_by_order(&channel);
+    for (size_t i = 0, next = 0; i < sends->calls.count; i++) {
+        if (channel.partner[i] == UNPAIRED || channel.partner[i] < next)
+            continue;
+        next = channel.partner[i] + 1;
+        const struct call **calls = xcalloc(2, sizeof *calls);
+        calls[team->sender] = sends->calls.items[i];
+        calls[!team->sender] = receives->calls.items[channel.partner[i]];
+        matching_add(exchanges, team, calls);
+    }
+    free(channel.partner);
+}
+
+void exchanges_find(struct matching *exchanges, struct job *job, const struct rank_clock *clocks)
+{
+    *exchanges = (struct matching){0};
+    struct names keys = {0};
+    size_t **groups = number_groups(job);
+    if (clocks)
+        infer_peers(job, clocks, groups);
+    for (int slot = 0; slot < (int)job->ranks.count; slot++) {
+        VEC_EACH (call, job->ranks.items[slot].exchanges)
+            add_to_channel(&exchanges->teams, &keys, job, slot, call, groups[slot][call->group]);
+        free(groups[slot]);
+    }
+    VEC_EACH (team, exchanges->teams)
+        match_channel(exchanges, team, clocks);
+    free(groups);
+    names_free(&keys);
+}

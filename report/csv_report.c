@@ -1,0 +1,146 @@
+#include <inttypes.h>
+#include <math.h>
+
+#include "report/report.h"
+
+/* Each of these writes the comma before its cell. What is not known stays empty. */
+static void put_int(FILE *out, int64_t value)
+{
+    fputc(',', out);
+    if (value != UNKNOWN)
+        fprintf(out, "%" PRId64, value);
+}
+
+static void put_real(FILE *out, double value)
+{
+    fputc(',', out);
+    if (isfinite(value))
+        fprintf(out, "%.6g", value);
+}
+
+/* An apostrophe keeps a spreadsheet from running the text as a formula. */
+static void put_quoted(FILE *out, const char *text)
+{
+    bool looks_like_formula = text[0] && strchr("=+-@", text[strspn(text, " ")]);
+    fputs(looks_like_formula ? "\"'" : "\"", out);
+    for (; *text; text++) {
+        if (*text == '"')
+            fputc('"', out);
+        fputc(*text, out);
+    }
+    fputc('"', out);
+}
+
+static void put_text(FILE *out, const char *text)
+{
+    fputc(',', out);
+    if (text)
+        put_quoted(out, text);
+}
+
+static void put_breakdown_heads(FILE *out, const char *prefix)
+{
+    fprintf(out, ",%sstep_ns", prefix);
+    for (int part = 0; part < PART_COUNT; part++)
+        fprintf(out, ",%s%s_ns", prefix, part_name(part));
+    fprintf(out, ",%scommunication_ns,overlap\n", prefix);
+}
+
+static void put_breakdown(FILE *out, const struct breakdown *breakdown)
+{
+    int64_t length = breakdown_length(breakdown);
+    put_int(out, length ? length : UNKNOWN);
+    for (int part = 0; part < PART_COUNT; part++)
+        put_int(out, length ? breakdown->parts[part] : UNKNOWN);
+    put_int(out, length ? breakdown->communication : UNKNOWN);
+    put_real(out, breakdown_overlap(breakdown));
+    fputc('\n', out);
+}
+
+void report_csv_ranks(FILE *out, const struct analysis *analysis)
+{
+    const struct straggler **named = analysis_stragglers_by_slot(analysis);
+    fputs("rank,host,straggler,cause,cost_ns_per_step,wait_ns,exposed_wait_ns,transfer_ns,"
+          "caused_wait_ns,last_arrivals,clock_offset_ns,clock_uncertainty_ns",
+          out);
+    put_breakdown_heads(out, "mean_");
+    VEC_EACH (rank, analysis->ranks) {
+        const struct straggler *straggler = named[rank - analysis->ranks.items];
+        const int64_t figures[] = {straggler ? straggler->cost_per_step : UNKNOWN,
+                                   rank->wait,
+                                   rank->exposed_wait,
+                                   rank->transfer,
+                                   rank->caused_wait,
+                                   rank->last_arrivals,
+                                   rank->clock_offset,
+                                   rank->clock_uncertainty};
+        fprintf(out, "%d", rank->digest->rank);
+        put_text(out, rank->digest->host);
+        put_int(out, straggler != NULL);
+        put_text(out, straggler ? cause_name(straggler->diagnosis.cause) : NULL);
+        for (size_t i = 0; i < COUNT_OF(figures); i++)
+            put_int(out, figures[i]);
+        put_breakdown(out, &rank->usual_step);
+    }
+    free(named);
+}
+
+static bool is_late_in(const struct straggler *straggler, size_t period)
+{
+    size_t at = straggler ? VEC_PARTITION(late, straggler->periods, *late < period) : 0;
+    return straggler && at < straggler->periods.count && straggler->periods.items[at] == period;
+}
+
+void report_csv_steps(FILE *out, const struct analysis *analysis)
+{
+    const struct timetable *table = &analysis->table;
+    const struct straggler **named = analysis_stragglers_by_slot(analysis);
+    fputs("rank,step,judged,late,start_ns", out);
+    put_breakdown_heads(out, "");
+    for (size_t index = 0; index < table->periods.count; index++) {
+        const struct period *period = &table->periods.items[index];
+        for (size_t slot = 0; period->chosen && slot < analysis->ranks.count; slot++) {
+            const struct stay *stay = timetable_stay(table, slot, index);
+            if (!stay_is_present(stay))
+                continue;
+            bool is_tied = analysis->ranks.items[slot].clock_source != CLOCK_NONE;
+            fprintf(out, "%d", analysis->job->ranks.items[slot].rank);
+            put_int(out, period->number);
+            put_int(out, period->judged);
+            put_int(out, is_late_in(named[slot], index));
+            put_int(out, is_tied ? stay->device.start - analysis->start : UNKNOWN);
+            put_breakdown(out, &analysis->cells[slot * table->periods.count + index]);
+        }
+    }
+    free(named);
+}
+
+static void put_spread(FILE *out, struct spread spread)
+{
+    put_int(out, spread.median);
+    put_int(out, spread.p95);
+    put_int(out, spread.max);
+}
+
+void report_csv_collectives(FILE *out, const struct analysis *analysis)
+{
+    fputs("group,ranks,group_size,op,bytes,count,skew_median_ns,skew_p95_ns,skew_max_ns,"
+          "transfer_median_ns,transfer_p95_ns,transfer_max_ns,algbw_gb_s,busbw_gb_s,slow_group\n",
+          out);
+    VEC_EACH (row, analysis->traffic.rows) {
+        char *ranks = report_members(analysis->job, row->team);
+        put_quoted(out, row->team->name);
+        put_text(out, ranks);
+        free(ranks);
+        put_int(out, (int64_t)row->team->lanes.count);
+        put_text(out, op_name(row->op));
+        put_int(out, row->bytes);
+        put_int(out, (int64_t)row->count);
+        put_spread(out, row->skew);
+        put_spread(out, row->transfer);
+        put_real(out, row->algorithm_bandwidth);
+        put_real(out, row->bus_bandwidth);
+        put_int(out, traffic_is_slow(&analysis->traffic, row->team));
+        fputc('\n', out);
+    }
+}

@@ -1,0 +1,47 @@
+#include "report/json_fields.h"
+#include "report/report.h"
+
+static const char *const side_names[] = {"before", "after"};
+
+static void add_traffic_change(cJSON *list, const struct traffic_change *change)
+{
+    cJSON *entry = add_entry(list);
+    add_string(entry, "op", op_name(change->op));
+    add_int(entry, "bytes", change->bytes);
+    add_int(entry, "group_size", (int64_t)change->group_size);
+    for (enum side side = 0; side < SIDE_COUNT; side++) {
+        cJSON *figures = cJSON_AddObjectToObject(entry, side_names[side]);
+        add_rounded(figures, "calls_per_step", change->calls[side], 2);
+        add_int(figures, "transfer_ns", change->transfer[side]);
+        add_int(figures, "skew_ns", change->skew[side]);
+    }
+}
+
+void comparison_json(FILE *out, const struct comparison *comparison)
+{
+    cJSON *root = json_root_new();
+    add_rounded(root, "speed_change", comparison_speed_change(comparison), 4);
+    for (enum side side = 0; side < SIDE_COUNT; side++) {
+        const struct analysis *run = comparison->runs[side];
+        cJSON *entry = cJSON_AddObjectToObject(root, side_names[side]);
+        add_string(entry, "run", run->job->run);
+        add_int(entry, "world_size", run->job->world_size);
+        add_diagnosis(entry, run);
+        add_breakdown(entry, "breakdown", &comparison->usual_step[side]);
+        add_warnings(entry, run->job);
+    }
+    cJSON *ranks = cJSON_AddArrayToObject(root, "ranks");
+    VEC_EACH (change, comparison->ranks) {
+        cJSON *entry = add_entry(ranks);
+        add_int(entry, "rank", change->rank);
+        for (enum side side = 0; side < SIDE_COUNT; side++)
+            add_breakdown(entry, side_names[side],
+                          &comparison->runs[side]->ranks.items[change->slots[side]].usual_step);
+    }
+    add_findings(root, "changes_on_first_rank", &comparison->on_first_rank, "after", "before");
+    add_findings(root, "changes_on_typical_rank", &comparison->on_typical_rank, "after", "before");
+    cJSON *traffic = cJSON_AddArrayToObject(root, "traffic");
+    VEC_EACH (change, comparison->traffic)
+        add_traffic_change(traffic, change);
+    json_root_print(out, root);
+}

@@ -1,0 +1,75 @@
+#include "report/json_fields.h"
+#include "report/report.h"
+#include "report/straggler_text.h"
+
+/* As runs of first and last, so that a long run stays short. */
+static void add_late_steps(cJSON *when, const struct timetable *table, const index_vec *periods)
+{
+    cJSON *runs = cJSON_AddArrayToObject(when, "steps");
+    for (size_t first = 0, last = 0; first < periods->count; first = ++last) {
+        const struct period *period = &table->periods.items[periods->items[first]];
+        while (last + 1 < periods->count && table->periods.items[periods->items[last + 1]].number ==
+                                                period->number + (int64_t)(last + 1 - first))
+            last++;
+        const double run[] = {(double)period->number,
+                              (double)period->number + (double)(last - first)};
+        cJSON_AddItemToArray(runs, cJSON_CreateDoubleArray(run, 2));
+    }
+}
+
+static void add_when(cJSON *entry, const struct analysis *analysis,
+                     const struct straggler *straggler)
+{
+    const struct timing *timing = &straggler->timing;
+    if (!analysis->judged.slices_are_steps) {
+        cJSON_AddNullToObject(entry, "when");
+        return;
+    }
+    cJSON *when = cJSON_AddObjectToObject(entry, "when");
+    add_string(when, "pattern", pattern_name(timing->pattern));
+    add_int(when, "first_step", analysis_judged_step(analysis, timing->first));
+    add_int(when, "last_step", analysis_judged_step(analysis, timing->last));
+    add_int(when, "every", timing->pattern == PATTERN_EVERY ? timing->every : UNKNOWN);
+    add_int(when, "late_steps", (int64_t)timing->count);
+    add_late_steps(when, &analysis->table, &straggler->periods);
+}
+
+static void add_straggler(cJSON *list, const struct analysis *analysis,
+                          const struct straggler *straggler)
+{
+    const struct diagnosis *diagnosis = &straggler->diagnosis;
+    cJSON *entry = add_entry(list);
+    add_int(entry, "rank", straggler->digest->rank);
+    add_string(entry, "cause", cause_name(diagnosis->cause));
+    add_int(entry, "cost_ns_per_step", straggler->cost_per_step);
+    add_int(entry, "cost_ns", straggler->cost);
+    add_string(entry, "detail", cause_detail_name(diagnosis->detail));
+    add_int(entry, "own_ns", diagnosis->own);
+    add_int(entry, "peers_ns", diagnosis->peers);
+    add_findings(entry, "evidence", &diagnosis->evidence, "own", "peers");
+    add_when(entry, analysis, straggler);
+    cJSON_AddBoolToObject(entry, "whole_host", straggler->with_whole_host);
+    cJSON_AddBoolToObject(entry, "hidden", straggler->is_hidden);
+    add_string(entry, "check", straggler_advice(straggler));
+}
+
+void add_diagnosis(cJSON *root, const struct analysis *analysis)
+{
+    char *summary = report_summary(analysis);
+    add_string(root, "verdict", verdict_name(analysis->verdict));
+    add_string(root, "summary", summary);
+    free(summary);
+
+    cJSON *stragglers = cJSON_AddArrayToObject(root, "stragglers");
+    VEC_EACH (straggler, analysis->stragglers)
+        add_straggler(stragglers, analysis, straggler);
+    cJSON *what_if = cJSON_AddObjectToObject(root, "what_if");
+    add_int(what_if, "step_ns", analysis->judged.step_time);
+    add_int(what_if, "step_without_stragglers_ns", analysis_repaired_step(analysis));
+    add_rounded(what_if, "throughput_gain", analysis_throughput_gain(analysis), 4);
+    cJSON *steps = cJSON_AddObjectToObject(root, "steps");
+    add_string(steps, "source", step_source_name(analysis->table.source));
+    add_int(steps, "judged", (int64_t)analysis->judged.steps);
+    add_int(steps, "warm_up", (int64_t)analysis->judged.warm_up_steps);
+    add_ranks(root, "heavy_stage_ranks", &analysis->heavy_stages.ranks);
+}

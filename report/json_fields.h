@@ -1,0 +1,34 @@
+/* What the JSON views share. */
+#pragma once
+
+#include <cJSON.h>
+#include <stdio.h>
+
+#include "analysis/analysis.h"
+
+#define SCHEMA 1
+
+cJSON *json_root_new(void);
+/* Frees the root. */
+void json_root_print(FILE *out, cJSON *root);
+
+/* UNKNOWN, NULL and NAN become null. */
+void add_int(cJSON *object, const char *key, int64_t value);
+void add_string(cJSON *object, const char *key, const char *value);
+void add_rounded(cJSON *object, const char *key, double value, int decimals);
+
+void add_ranks(cJSON *object, const char *key, const int_vec *ranks);
+void add_warnings(cJSON *object, const struct job *job);
+
+/* Appends an object to an array. */
+cJSON *add_entry(cJSON *array);
+
+/* Null for one of zeroes. */
+void add_breakdown(cJSON *object, const char *key, const struct breakdown *breakdown);
+
+/* The prefixes name its two sides. */
+void add_findings(cJSON *object, const char *key, const finding_vec *findings, const char *own,
+                  const char *other);
+
+/* The verdict, the stragglers and the what-if. */
+void add_diagnosis(cJSON *root, const struct analysis *analysis);

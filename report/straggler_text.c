@@ -1,0 +1,263 @@
+#include "report/straggler_text.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#define MOST_SHOWN 4
+#define NAME_WIDTH 44
+#define NOTICEABLY 0.02
+
+const char *straggler_advice(const struct straggler *straggler)
+{
+    static const char *const by_detail[] = {
+        [HOST_GC] = "Try gc.freeze() after set-up, or collect at the same step on all ranks.",
+        [HOST_SLOW] = "Check its CPU affinity, its NUMA node, and what else runs on its cores.",
+        [HOST_PAUSE] =
+            "Check what only this rank does (logging, saving), and what else runs on its cores.",
+        [COMPUTE_SIZES_UNKNOWN] =
+            "The trace has no sizes, so it may have more work; profile with record_shapes=True.",
+    };
+    static const char *const by_cause[] = {
+        [CAUSE_UNKNOWN] = "Record at full detail, or profile this rank and a peer, to see why.",
+        [CAUSE_INPUT] =
+            "Check its storage and its shard of the data; more loader workers can hide the delay.",
+        [CAUSE_COMPUTE] =
+            "Check its clock rate, power and temperature, and whether another process shares it.",
+        [CAUSE_WORKLOAD] =
+            "Check how batches, sequence lengths or layers are shared out among the ranks.",
+        [CAUSE_MEMCPY] = "Check that its memory is pinned, and its PCIe link and NUMA node "
+                         "(nvidia-smi topo -m).",
+        [CAUSE_HOST] = "",
+    };
+    const struct diagnosis *diagnosis = &straggler->diagnosis;
+    return by_detail[diagnosis->detail] ? by_detail[diagnosis->detail] : by_cause[diagnosis->cause];
+}
+
+void print_shortened(FILE *out, const char *name, int width, bool pad)
+{
+    struct text rest = text_of(name);
+    size_t kept = 0;
+    int characters = 0;
+    for (; rest.length && characters < width; characters++) {
+        kept = characters == width - 3 ? (size_t)(rest.bytes - name) : kept;
+        rest = text_after(rest, (size_t)max64((int64_t)utf8_length(rest), 1));
+    }
+    if (rest.length)
+        fprintf(out, "%.*s...", (int)kept, name);
+    else
+        fprintf(out, "%s%*s", name, pad ? width - characters : 0, "");
+}
+
+static void describe_cost(FILE *out, const struct judged *judged, const struct straggler *straggler)
+{
+    const struct digest *digest = straggler->digest;
+    bool by_step = straggler->cost_per_step != UNKNOWN, has_gpu = digest->gpu.pci_address;
+    bool steady = !judged->slices_are_steps || straggler->timing.pattern == PATTERN_THROUGHOUT;
+    fprintf(out, "Rank %d%s%s", digest->rank, digest->host || has_gpu ? " (" : "",
+            digest->host ? digest->host : "");
+    if (has_gpu)
+        fprintf(out, "%sGPU %" PRId64, digest->host ? ", " : "", digest->gpu.device);
+    fprintf(out, "%s %s the job: %s of %s%s%s (%.0f%%).\n", digest->host || has_gpu ? ")" : "",
+            straggler->is_hidden ? "would be next to hold up" : "holds up",
+            format_duration(by_step ? straggler->cost_per_step : straggler->cost).text,
+            !by_step ? ""
+            : steady ? "every "
+                     : "the average ",
+            format_duration(by_step ? judged->step_time : judged->time).text,
+            by_step ? " step" : "", 100 * (double)straggler->cost / (double)judged->time);
+}
+
+static const char *subject_of(const struct straggler *straggler)
+{
+    const struct diagnosis *diagnosis = &straggler->diagnosis;
+    enum sight sight = straggler->digest->activity.sight;
+    bool on_gpu = sight == SEES_KERNELS;
+    switch (diagnosis->cause) {
+    case CAUSE_INPUT:
+        return "Its data loader takes";
+    case CAUSE_MEMCPY:
+        return "Its copies leave the GPU waiting";
+    case CAUSE_COMPUTE:
+        return on_gpu                 ? "The same kernels take it"
+               : sight == SEES_PHASES ? "The same phases take it"
+                                      : "The same operators take it";
+    case CAUSE_WORKLOAD:
+        return diagnosis->detail == WORK_LARGER ? "Its work is larger, and takes"
+               : on_gpu                         ? "It runs more kernels, which take"
+                                                : "It does more work, which takes";
+    case CAUSE_HOST:
+        return diagnosis->detail == HOST_GC     ? "Python's garbage collection takes it"
+               : diagnosis->detail == HOST_SLOW ? "It launches kernels slowly, and its GPU idles"
+               : on_gpu                         ? "Its host pauses, and its GPU idles"
+                                                : "It pauses, and runs no operator for";
+    default:
+        return "Its time between collectives is";
+    }
+}
+
+static void describe_finding(FILE *out, const struct finding *finding)
+{
+    double ratio = finding_size_ratio(finding);
+    fputs("  ", out);
+    print_shortened(out, finding->name, NAME_WIDTH, false);
+    fprintf(out, "%s: %s against %s", finding->kind == TALLY_OFF_CPU ? ", off the CPU" : "",
+            format_time(finding->own.time).text, format_time(finding->other.time).text);
+    if (finding->kind != TALLY_OFF_CPU &&
+        fabs(finding->own.count - finding->other.count) > NOTICEABLY * finding->own.count + 0.5)
+        fprintf(out, "; %.0f call%s against %.0f", finding->own.count,
+                plural((size_t)llround(finding->own.count)), finding->other.count);
+    else if (fabs(ratio - 1) > NOTICEABLY)
+        fprintf(out, "; %.3g times the size", ratio);
+    fputc('\n', out);
+}
+
+static void describe_cause(FILE *out, const struct judged *judged,
+                           const struct straggler *straggler)
+{
+    const struct diagnosis *diagnosis = &straggler->diagnosis;
+    bool steady = !judged->slices_are_steps || straggler->timing.pattern == PATTERN_THROUGHOUT;
+    fprintf(out, "Cause: %s. %s %s%s; %s %s.\n", cause_name(diagnosis->cause),
+            subject_of(straggler), format_duration(diagnosis->own).text,
+            !judged->steps ? ""
+            : steady       ? " a step"
+                           : " in a late step",
+            straggler->against_other_stages ? "other stages," : "its peers,",
+            format_duration(diagnosis->peers).text);
+    bool says_no_more = diagnosis->evidence.count == 1 &&
+                        (diagnosis->cause == CAUSE_INPUT || diagnosis->detail == HOST_GC);
+    VEC_EACH (finding, diagnosis->evidence)
+        if (!says_no_more)
+            describe_finding(out, finding);
+}
+
+static void describe_timing(FILE *out, const struct analysis *analysis,
+                            const struct straggler *straggler)
+{
+    const struct judged *judged = &analysis->judged;
+    const struct timing *timing = &straggler->timing;
+    fprintf(out, "It is late in %zu of %zu %s", timing->count, judged->slices,
+            judged->slices_are_steps ? "steps" : "parts of the run");
+    if (judged->slices_are_steps && timing->pattern != PATTERN_THROUGHOUT) {
+        int64_t first = analysis_judged_step(analysis, timing->first);
+        int64_t last = analysis_judged_step(analysis, timing->last);
+        const struct stay *stay =
+            timetable_stay(&analysis->table, straggler->digest - analysis->job->ranks.items,
+                           analysis->table.judged.items[timing->first]);
+        if (timing->pattern == PATTERN_FROM)
+            fprintf(out, ": from step %" PRId64 " on, which is %s into the trace", first,
+                    format_duration(stay->device.start - analysis->start).text);
+        else if (timing->pattern == PATTERN_UNTIL)
+            fprintf(out, ": up to step %" PRId64, last);
+        else if (timing->pattern == PATTERN_EVERY)
+            fprintf(out, ": one step in %" PRId64 ", from step %" PRId64 " to %" PRId64,
+                    timing->every, first, last);
+        else
+            fprintf(out, ": %s %" PRId64 " to %" PRId64,
+                    timing->pattern == PATTERN_BETWEEN ? "steps" : "now and then, from step", first,
+                    last);
+    }
+    fputs(".\n", out);
+}
+
+static void describe_reading(FILE *out, int64_t own, int64_t usual, const char *unit)
+{
+    if (own != UNKNOWN)
+        fprintf(out, ", %" PRId64 " %s", own, unit);
+    if (own != UNKNOWN && usual != UNKNOWN)
+        fprintf(out, " (peers: %" PRId64 ")", usual);
+}
+
+static void describe_gpu(FILE *out, const struct analysis *analysis, const struct digest *digest)
+{
+    const struct gpu *gpu = &digest->gpu;
+    const struct gpu_health *own = &analysis->ranks.items[digest - analysis->job->ranks.items].gpu;
+    if (!gpu->pci_address)
+        return;
+    fprintf(out, "Its GPU is the %s at %s, %s.\n", gpu->model, gpu->pci_address, gpu->uuid);
+    if (own->samples == 0)
+        return;
+    fprintf(out, "In %" PRId64 " reading%s", own->samples, plural(own->samples));
+    describe_reading(out, own->sm_mhz, analysis->usual_gpu.sm_mhz, "MHz");
+    describe_reading(out, own->celsius, analysis->usual_gpu.celsius, "C");
+    bool throttled = false;
+    for (int reason = 0; reason < THROTTLE_REASON_COUNT; reason++) {
+        if (own->throttled[reason] <= 0)
+            continue;
+        fprintf(out, "%s %s %.0f%% of the time", throttled ? "," : "; throttled by",
+                throttle_reason_name(reason), 100 * own->throttled[reason]);
+        if (analysis->usual_gpu.samples)
+            fprintf(out, " (peers: %.0f%%)", 100 * analysis->usual_gpu.throttled[reason]);
+        throttled = true;
+    }
+    fputs(throttled || !own->knows_throttling ? ".\n" : "; not throttled.\n", out);
+}
+
+static bool shares_host(const struct straggler *a, const struct straggler *b)
+{
+    return a->with_whole_host && b->with_whole_host &&
+           strcmp(a->digest->host, b->digest->host) == 0;
+}
+
+/* Returns how many ranks it speaks of. */
+static size_t describe_host(FILE *out, const struct analysis *analysis,
+                            const struct straggler *worst)
+{
+    int_vec ranks = {0};
+    VEC_EACH (straggler, analysis->stragglers)
+        if (shares_host(straggler, worst))
+            VEC_PUSH(ranks, straggler->digest->rank);
+    VEC_SORT(ranks, compare_int);
+    char *list = rank_list_format(ranks.items, ranks.count);
+    size_t count = ranks.count;
+    fprintf(out, "All %zu ranks of %s are slow (%s), so look at the host. The worst of them:\n",
+            count, worst->digest->host, list);
+    free(list);
+    VEC_FREE(ranks);
+    return count;
+}
+
+static void describe_gain(FILE *out, const struct analysis *analysis)
+{
+    const char *whom = analysis->stragglers.count == 1 ? "it" : "them";
+    if (analysis->gain == UNKNOWN) {
+        fputs("The gain cannot be predicted: too much of the communication is not matched.\n", out);
+        return;
+    }
+    bool by_step = analysis->judged.steps;
+    double percent = 100 * analysis_throughput_gain(analysis);
+    fprintf(out, "Without %s %s would take %s: %.*f%% more throughput.\n", whom,
+            by_step ? "a step" : "that time",
+            format_duration(by_step ? analysis_repaired_step(analysis)
+                                    : analysis->judged.time - analysis->gain)
+                .text,
+            percent < 9.95, percent);
+}
+
+void stragglers_describe(FILE *out, const struct analysis *analysis)
+{
+    const struct straggler *shown[MOST_SHOWN];
+    size_t shown_count = 0, covered = 0;
+    VEC_EACH (straggler, analysis->stragglers) {
+        bool is_covered = false;
+        for (size_t i = 0; i < shown_count; i++)
+            is_covered |= shares_host(shown[i], straggler);
+        if (is_covered || shown_count == MOST_SHOWN)
+            continue;
+        if (shown_count)
+            fputc('\n', out);
+        shown[shown_count++] = straggler;
+        covered += straggler->with_whole_host ? describe_host(out, analysis, straggler) : 1;
+        describe_cost(out, &analysis->judged, straggler);
+        describe_cause(out, &analysis->judged, straggler);
+        describe_timing(out, analysis, straggler);
+        describe_gpu(out, analysis, straggler->digest);
+        fprintf(out, "%s\n", straggler_advice(straggler));
+    }
+    if (shown_count > 1)
+        fputc('\n', out);
+    size_t more = analysis->stragglers.count - covered;
+    if (more)
+        fprintf(out, "%zu more rank%s it up too; the tables mark them.\n", more,
+                more == 1 ? " holds" : "s hold");
+    describe_gain(out, analysis);
+}

@@ -1,0 +1,19 @@
+/* The named ranks in words: who, why, when, and what fixing them would gain. */
+#pragma once
+
+#include <stdio.h>
+
+#include "analysis/analysis.h"
+
+void stragglers_describe(FILE *out, const struct analysis *analysis);
+
+/* One line on what to check next. */
+const char *straggler_advice(const struct straggler *straggler);
+
+/* A name of bounded width, with "..." where it is cut. */
+void print_shortened(FILE *out, const char *name, int width, bool pad);
+
+static inline struct short_text format_time(double ns)
+{
+    return format_duration(ns < (double)MAX_TIME ? (int64_t)ns : MAX_TIME);
+}

@@ -1,0 +1,126 @@
+#include <math.h>
+
+#include "report/report.h"
+#include "report/straggler_text.h"
+
+#define LABEL_WIDTH 48
+#define MOST_ROWS 5
+#define MOST_NAMED 4
+
+static void print_heads(FILE *out, const char *title)
+{
+    fprintf(out, "\n%-*s %10s %10s %10s\n", LABEL_WIDTH + 2, title, "before", "after", "change");
+}
+
+static void print_row(FILE *out, const char *label, int64_t before, int64_t after)
+{
+    int64_t change = before == UNKNOWN || after == UNKNOWN ? UNKNOWN : after - before;
+    char signed_change[sizeof(struct short_text) + 1];
+    snprintf(signed_change, sizeof signed_change, "%s%s", change > 0 ? "+" : "",
+             format_duration(change).text);
+    fputs("  ", out);
+    print_shortened(out, label, LABEL_WIDTH, true);
+    fprintf(out, " %10s %10s %10s\n", format_duration(before).text, format_duration(after).text,
+            signed_change);
+}
+
+static void print_verdict(FILE *out, const char *title, const struct analysis *run)
+{
+    fprintf(out, "%s %s", title, verdict_name(run->verdict));
+    for (size_t i = 0; i < run->stragglers.count && i < MOST_NAMED; i++)
+        fprintf(out, "%s rank %d (%s)", i ? "," : ":", run->stragglers.items[i].digest->rank,
+                cause_name(run->stragglers.items[i].diagnosis.cause));
+    if (run->stragglers.count > MOST_NAMED)
+        fprintf(out, " and %zu more", run->stragglers.count - MOST_NAMED);
+    if (run->stragglers.count && analysis_repaired_step(run) != UNKNOWN)
+        fprintf(out, "; a step was predicted to take %s without %s",
+                format_duration(analysis_repaired_step(run)).text,
+                run->stragglers.count == 1 ? "it" : "them");
+    fprintf(out, ". %zu of %d rank%s, %zu step%s judged.\n", run->ranks.count, run->job->world_size,
+            plural(run->job->world_size), run->judged.steps, plural(run->judged.steps));
+}
+
+static void print_headline(FILE *out, const struct comparison *comparison)
+{
+    const struct analysis *before = comparison->runs[BEFORE], *after = comparison->runs[AFTER];
+    double change = 100 * comparison_speed_change(comparison);
+    if (comparison->by_step)
+        fprintf(out, "A step took %s and now takes %s: %.1f%% %s steps a second.\n",
+                format_duration(before->judged.step_time).text,
+                format_duration(after->judged.step_time).text, fabs(change),
+                change < 0 ? "fewer" : "more");
+    else
+        fprintf(out, "No steps were found in %s, so only the verdicts can be compared.\n",
+                before->judged.steps  ? "the second run"
+                : after->judged.steps ? "the first run"
+                                      : "either run");
+    print_verdict(out, "Before:", before);
+    print_verdict(out, "After: ", after);
+    if (comparison->by_step && before->table.source != after->table.source)
+        fputs("One run's steps are marked and the other's inferred, so they may not be the same.\n",
+              out);
+}
+
+static void print_findings(FILE *out, const char *title, const finding_vec *findings)
+{
+    if (findings->count)
+        print_heads(out, title);
+    VEC_EACH (finding, *findings) {
+        char *label =
+            xformat("%s%s", finding->name, finding->kind == TALLY_OFF_CPU ? ", off the CPU" : "");
+        print_row(out, label, (int64_t)fmin(finding->other.time, (double)MAX_TIME),
+                  (int64_t)fmin(finding->own.time, (double)MAX_TIME));
+        free(label);
+    }
+}
+
+static void print_ranks(FILE *out, const struct comparison *comparison)
+{
+    char label[128];
+    if (comparison->ranks.count == 0)
+        return;
+    print_heads(out, "Own time in a step, without waits and transfers");
+    for (size_t i = 0; i < comparison->ranks.count && i < MOST_ROWS; i++) {
+        const struct rank_change *change = &comparison->ranks.items[i];
+        snprintf(label, sizeof label, "rank %d", change->rank);
+        print_row(out, label, change->own_time[BEFORE], change->own_time[AFTER]);
+    }
+    snprintf(label, sizeof label, "In a step of rank %d", comparison->ranks.items->rank);
+    print_findings(out, label, &comparison->on_first_rank);
+}
+
+static void print_traffic(FILE *out, const struct comparison *comparison)
+{
+    if (comparison->traffic.count)
+        print_heads(out, "Median transfer");
+    for (size_t i = 0; i < comparison->traffic.count && i < MOST_ROWS; i++) {
+        const struct traffic_change *change = &comparison->traffic.items[i];
+        char label[128];
+        snprintf(label, sizeof label, "%s%s%s among %zu", op_name(change->op),
+                 change->bytes == UNKNOWN ? "" : " of ",
+                 change->bytes == UNKNOWN ? "" : format_bytes(change->bytes).text,
+                 change->group_size);
+        print_row(out, label, change->transfer[BEFORE], change->transfer[AFTER]);
+    }
+}
+
+void comparison_text(FILE *out, const struct comparison *comparison)
+{
+    static const char *const labels[PART_COUNT] = {
+        "compute", "exposed wait", "exposed transfer", "exposed and unmatched", "copies",
+        "input",   "idle"};
+    print_headline(out, comparison);
+    if (!comparison->by_step)
+        return;
+    print_heads(out, "A step of the mean rank");
+    for (int part = 0; part < PART_COUNT; part++) {
+        int64_t before = comparison->usual_step[BEFORE].parts[part],
+                after = comparison->usual_step[AFTER].parts[part];
+        if (before || after)
+            print_row(out, labels[part], before, after);
+    }
+    print_ranks(out, comparison);
+    if (comparison->runs[BEFORE]->ranks.count > 1 || comparison->ranks.count == 0)
+        print_findings(out, "In a step of the median rank", &comparison->on_typical_rank);
+    print_traffic(out, comparison);
+}

@@ -1,0 +1,56 @@
+#include "trace/activity.h"
+
+#define LONGEST_NAME 1024
+
+const char *tally_kind_name(enum tally_kind kind)
+{
+    static const char *const names[] = {TALLY_KINDS(AS_NAME)};
+    return names[kind];
+}
+
+enum tally_kind activity_kind(const struct activity *activity, uint32_t name)
+{
+    return (enum tally_kind)names_get(&activity->names, name).bytes[0];
+}
+
+struct text activity_name(const struct activity *activity, uint32_t name)
+{
+    return text_after(names_get(&activity->names, name), 1);
+}
+
+uint32_t activity_intern(struct activity *activity, enum tally_kind kind, struct text name)
+{
+    char key[1 + LONGEST_NAME];
+    size_t length = name.length < LONGEST_NAME ? name.length : LONGEST_NAME;
+    key[0] = (char)kind;
+    if (length)
+        memcpy(key + 1, name.bytes, length);
+    return (uint32_t)names_intern(&activity->names, (struct text){key, 1 + length});
+}
+
+void activity_append(struct activity *activity, const struct activity *later)
+{
+    activity->sight = later->sight > activity->sight ? later->sight : activity->sight;
+    VEC_EACH (work, later->work)
+        VEC_PUSH(activity->work, *work);
+    VEC_EACH (tally, later->tallies) {
+        VEC_PUSH(activity->tallies, *tally);
+        VEC_LAST(activity->tallies).name =
+            (uint32_t)names_intern(&activity->names, names_get(&later->names, tally->name));
+    }
+    intervals_unite(&activity->copies, &later->copies);
+    intervals_unite(&activity->input, &later->input);
+    intervals_unite(&activity->garbage_collection, &later->garbage_collection);
+    intervals_unite(&activity->device_waits, &later->device_waits);
+}
+
+void activity_free(struct activity *activity)
+{
+    free(activity->work.items);
+    free(activity->copies.items);
+    free(activity->input.items);
+    free(activity->garbage_collection.items);
+    free(activity->device_waits.items);
+    free(activity->tallies.items);
+    names_free(&activity->names);
+}

@@ -1,0 +1,61 @@
+/* What a rank did apart from communicating: the part of a digest that causes and replays need. */
+#pragma once
+
+#include "base/intervals.h"
+#include "base/names.h"
+#include "trace/event.h"
+#include "trace/rank_format.h"
+
+/* A kernel or copy. */
+struct work {
+    int64_t start, end;
+    int64_t issued; /* when the host launched it, or UNKNOWN */
+};
+
+#define TALLY_KINDS(X)                                                                             \
+    X(TALLY_KERNEL, "kernel")                                                                      \
+    X(TALLY_COPY, "copy")                                                                          \
+    X(TALLY_OPERATOR, "operator") /* or a phase of a recorded step */                              \
+    X(TALLY_SPAN, "span")                                                                          \
+    X(TALLY_OFF_CPU, "off_cpu") /* the part of a phase in which its thread did not run */          \
+    X(TALLY_INPUT, "input")                                                                        \
+    X(TALLY_GC, "garbage_collection")
+
+enum tally_kind {
+    TALLY_KINDS(AS_ENUMERATOR) TALLY_KIND_COUNT
+};
+
+/* The events of one name in one step; or without steps, from one collective to the next. */
+struct tally {
+    int64_t time;     /* on the host, within that stretch */
+    int64_t duration; /* on the host, less that of the spans inside */
+    double log_size;  /* the sum over those that have a size */
+    uint32_t name, count, sized;
+};
+
+/* The finest view of its compute that a rank's file gives. */
+enum sight {
+    SEES_CALLS_ONLY,
+    SEES_PHASES,
+    SEES_OPERATORS,
+    SEES_KERNELS,
+};
+
+struct activity {
+    enum sight sight;
+    VEC(struct work) work; /* of the busiest stream, by start */
+    interval_set copies, input, garbage_collection;
+    interval_set device_waits; /* the host waits for the device */
+    struct names names;        /* each starts with a byte that holds its kind */
+    VEC(struct tally) tallies; /* by time */
+};
+
+enum tally_kind activity_kind(const struct activity *activity, uint32_t name);
+/* As the contents of a JSON string. */
+struct text activity_name(const struct activity *activity, uint32_t name);
+uint32_t activity_intern(struct activity *activity, enum tally_kind kind, struct text name);
+
+void activity_append(struct activity *activity, const struct activity *later);
+void activity_free(struct activity *activity);
+
+const char *tally_kind_name(enum tally_kind kind);
