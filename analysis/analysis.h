@@ -48,6 +48,7 @@ struct straggler {
     const struct digest *digest;
     int64_t cost; /* what it alone adds to the judged time */
     int64_t cost_per_step;
+    int64_t excess; /* of its own time over its peers', in the judged time */
     struct diagnosis diagnosis;
     struct timing timing;
     index_vec periods; /* in which it is late */

@@ -140,13 +140,13 @@ static enum cause_detail weigh_work(const struct contrast *contrast, double *wei
     return growth.sizes_known || shapes.sizes_known ? DETAIL_NONE : COMPUTE_SIZES_UNKNOWN;
 }
 
-static enum cause choose(const struct contrast *contrast, double hidden_excess,
+static enum cause choose(const struct contrast *contrast, double host_excess,
                          enum cause_detail *detail)
 {
     double weights[CAUSE_COUNT] = {0};
     /* A host that runs ahead leaves the device idle later than it was itself held up. */
     double stalled =
-        fmax(part_excess(contrast, PART_INPUT) + part_excess(contrast, PART_IDLE), hidden_excess);
+        fmax(part_excess(contrast, PART_INPUT) + part_excess(contrast, PART_IDLE), host_excess);
     weights[CAUSE_INPUT] = fmin(stalled, fmax(kind_excess(contrast, TALLY_INPUT), 0));
     weights[CAUSE_HOST] = stalled - weights[CAUSE_INPUT];
     weights[CAUSE_MEMCPY] = part_excess(contrast, PART_COPIES);
@@ -212,7 +212,7 @@ static void set_figures(struct diagnosis *diagnosis, double own, double peers)
 }
 
 static void describe(struct diagnosis *diagnosis, const struct contrast *contrast,
-                     double hidden_excess)
+                     double host_excess)
 {
     const double *own = contrast->own_kinds, *peers = contrast->peer_kinds;
     enum part part = diagnosis->cause == CAUSE_MEMCPY ? PART_COPIES : PART_COMPUTE;
@@ -226,7 +226,7 @@ static void describe(struct diagnosis *diagnosis, const struct contrast *contras
         set_figures(diagnosis,
                     fmax(contrast->own_parts[PART_IDLE] + contrast->own_parts[PART_INPUT] +
                              own[TALLY_OFF_CPU],
-                         usual + hidden_excess),
+                         usual + host_excess),
                     usual);
         diagnosis->detail =
             kind_of_host_delay(contrast, (double)(diagnosis->own - diagnosis->peers));
@@ -247,19 +247,21 @@ static bool can_tell(const struct digest *digest, const struct diagnosis *diagno
 }
 
 struct diagnosis cause_find(const struct trial *trial, const struct suspect *suspect,
-                            const bool *is_suspect)
+                            const suspect_vec *suspects)
 {
     struct contrast contrast;
+    bool *is_suspect = suspects_in_circle(suspects, trial, suspect->circle);
     int_vec peers = peers_sample(&trial->peers, suspect->circle, suspect->slot, is_suspect);
+    free(is_suspect);
     contrast_make(&contrast, trial, suspect, &peers);
-    double hidden_excess =
-        suspect->is_hidden ? (double)suspect->excess / (double)suspect->periods.count : 0;
+    double host_excess =
+        suspect->by_host ? (double)suspect->excess / (double)suspect->periods.count : 0;
     enum cause_detail detail;
-    struct diagnosis diagnosis = {.cause = choose(&contrast, hidden_excess, &detail)};
+    struct diagnosis diagnosis = {.cause = choose(&contrast, host_excess, &detail)};
     diagnosis.detail = diagnosis.cause == CAUSE_COMPUTE || diagnosis.cause == CAUSE_WORKLOAD
                            ? detail
                            : DETAIL_NONE;
-    describe(&diagnosis, &contrast, hidden_excess);
+    describe(&diagnosis, &contrast, host_excess);
     if (!peers.count || !can_tell(&trial->alignment->job->ranks.items[suspect->slot], &diagnosis)) {
         diagnosis = (struct diagnosis){CAUSE_UNKNOWN, .detail = DETAIL_NONE};
         describe(&diagnosis, &contrast, 0);

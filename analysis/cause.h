@@ -36,9 +36,9 @@ struct diagnosis {
     finding_vec evidence; /* what differs most, first */
 };
 
-/* `is_suspect` is by slot. Free the evidence. */
+/* Free the evidence. */
 struct diagnosis cause_find(const struct trial *trial, const struct suspect *suspect,
-                            const bool *is_suspect);
+                            const suspect_vec *suspects);
 
 const char *cause_name(enum cause cause);
 /* NULL for DETAIL_NONE. */

@@ -220,6 +220,7 @@ void program_free(struct program *program)
     VEC_FREE(program->work);
     VEC_FREE(program->calls);
     VEC_FREE(program->calls_by_end);
+    VEC_FREE(program->waits);
     VEC_FREE(program->parts);
     VEC_FREE(program->first_segments);
     VEC_FREE(program->expenses);

@@ -43,6 +43,7 @@ struct program {
     bool has_host_line;   /* launches are known, so the host is followed apart from the device */
     task_vec work, calls; /* by start */
     task_list calls_by_end;
+    task_list waits; /* the calls that had to wait, by the end of that; set by wire_calls */
     VEC(const struct call *) parts;
     /* A segment runs up to a call, or to the end of a period. */
     index_vec first_segments; /* by period, and one more */

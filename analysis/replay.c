@@ -7,7 +7,8 @@
 
 #define MOST_UNMATCHED 0.3      /* of the exposed communication ... */
 #define HARMLESS_UNMATCHED 0.02 /* ... unless it is this little of the time */
-#define MOST_WEIGHED_APART 64
+#define MOST_WEIGHED_APART                                                                         \
+    64 /* of more suspects, those that are about as slow are weighed together */
 /* A long run is replayed in pieces of about so many tasks, to bound the memory. */
 #define TASKS_IN_A_PIECE 1000000
 #define FEWEST_PERIODS_IN_A_PIECE 8
@@ -105,8 +106,11 @@ static void build(struct piece *piece, const suspect_vec *suspects, int64_t *hos
         }
     }
     bool *is_suspect = suspects_by_slot(suspects, trial);
+    bool *is_slow_for_its_stage = suspects_in_circle(suspects, trial, CIRCLE_OF_STAGE);
     VEC_EACH (suspect, *suspects)
-        repair_rank(piece, ledgers, suspect->slot, suspect, is_suspect);
+        repair_rank(piece, ledgers, suspect->slot, suspect,
+                    suspect->circle == CIRCLE_OF_STAGE ? is_slow_for_its_stage : is_suspect);
+    free(is_slow_for_its_stage);
     for (int slot = 0; slot < (int)piece->slots; slot++)
         if (!is_suspect[slot])
             repair_rank(piece, ledgers, slot, NULL, is_suspect);
@@ -161,11 +165,16 @@ static int64_t weigh_piece(struct piece *piece, suspect_vec *suspects, int64_t *
     int64_t *times = xcalloc(piece->graph.nodes.count, sizeof *times);
     bool *repaired = suspects_by_slot(suspects, piece->trial);
     int64_t gain = gain_of(piece, repaired, times);
-    VEC_EACH (suspect, *suspects) {
-        repaired[suspect->slot] = false;
-        suspect->cost +=
-            suspects->count > MOST_WEIGHED_APART ? gain : gain - gain_of(piece, repaired, times);
-        repaired[suspect->slot] = true;
+    size_t batch = 1 + suspects->count / MOST_WEIGHED_APART;
+    for (size_t first = 0; first < suspects->count; first += batch) {
+        size_t end = first + batch < suspects->count ? first + batch : suspects->count;
+        for (size_t i = first; i < end; i++)
+            repaired[suspects->items[i].slot] = false;
+        int64_t cost = gain - gain_of(piece, repaired, times);
+        for (size_t i = first; i < end; i++) {
+            repaired[suspects->items[i].slot] = true;
+            suspects->items[i].cost += cost;
+        }
     }
     free(repaired);
     free(times);
@@ -183,12 +192,20 @@ static size_t periods_in_a_piece(const struct trial *trial)
     return FEWEST_PERIODS_IN_A_PIECE + TASKS_IN_A_PIECE * trial->table->periods.count / tasks;
 }
 
+static int by_falling_excess(const void *a, const void *b)
+{
+    const struct suspect *left = a, *right = b;
+    return left->excess != right->excess ? COMPARE(right->excess, left->excess)
+                                         : COMPARE(left->slot, right->slot);
+}
+
 int64_t replay_weigh(const struct trial *trial, suspect_vec *suspects, int64_t *host_times)
 {
     const index_vec *judged = &trial->table->judged;
     const struct period *periods = trial->table->periods.items;
     size_t longest = periods_in_a_piece(trial);
     int64_t gain = 0;
+    VEC_SORT(*suspects, by_falling_excess);
     VEC_EACH (suspect, *suspects)
         suspect->cost = 0;
     for (size_t begin = 0, end = 1; begin < judged->count; begin = end++) {
@@ -204,8 +221,8 @@ int64_t replay_weigh(const struct trial *trial, suspect_vec *suspects, int64_t *
     }
     VEC_EACH (suspect, *suspects)
         suspect->cost =
-            max64(suspects->count > MOST_WEIGHED_APART ? min64(suspect->cost, suspect->excess)
-                                                       : suspect->cost,
+            max64(suspects->count >= MOST_WEIGHED_APART ? min64(suspect->cost, suspect->excess)
+                                                        : suspect->cost,
                   0);
     return min64(gain, trial->time - 1);
 }

@@ -22,18 +22,26 @@ const char *pattern_name(enum pattern pattern)
 
 void excess_table_sort(struct excess_table *table)
 {
-    size_t count = table->members * table->slices, size = count * sizeof(int64_t);
-    table->sorted = memcpy(xcalloc(count, sizeof(int64_t)), table->cells, size);
-    table->all = memcpy(xcalloc(count, sizeof(int64_t)), table->cells, size);
+    size_t count = table->members * table->slices, row = table->slices * sizeof(int64_t);
+    if (!table->sorted) {
+        table->sorted = memcpy(xcalloc(count, sizeof(int64_t)), table->cells, table->members * row);
+        table->all = xcalloc(count, sizeof(int64_t));
+        for (size_t member = 0; member < table->members; member++)
+            sort_array(table->sorted + member * table->slices, table->slices, sizeof(int64_t),
+                       compare_int64);
+    }
+    table->rivals = 0;
     for (size_t member = 0; member < table->members; member++)
-        sort_array(table->sorted + member * table->slices, table->slices, sizeof(int64_t),
-                   compare_int64);
-    sort_array(table->all, count, sizeof(int64_t), compare_int64);
+        if (!table->set_aside[member])
+            memcpy(table->all + table->rivals++ * table->slices,
+                   table->sorted + member * table->slices, row);
+    sort_array(table->all, table->rivals * table->slices, sizeof(int64_t), compare_int64);
 }
 
 void excess_table_free(struct excess_table *table)
 {
     free(table->cells);
+    free(table->set_aside);
     free(table->sorted);
     free(table->all);
 }
@@ -153,9 +161,9 @@ static double chance_of_order(const struct excess_table *table, size_t member, s
 static bool beats_chance(const struct excess_table *table, size_t member, size_t hits)
 {
     int64_t level = table->sorted[(member + 1) * table->slices - hits];
-    size_t all = count_comparable(table->all, table->members * table->slices, level);
-    double members = (double)table->members;
-    return (double)hits * (members - 1) >= 2 * (double)(all - hits) &&
+    size_t all = count_comparable(table->all, table->rivals * table->slices, level);
+    double members = (double)table->rivals;
+    return members > 1 && (double)hits * (members - 1) >= 2 * (double)(all - hits) &&
            members * binomial_tail(hits, all, 1 / members) * chance_of_order(table, member, hits) <
                ((all - hits) * 4 <= hits ? CHANCE : CHANCE_AMONG_RIVALS);
 }

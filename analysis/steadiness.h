@@ -11,10 +11,13 @@ struct excess_table {
     size_t members, slices;
     const int64_t *numbers; /* by slice: that of its step; NULL if the slices are no steps */
     int64_t *cells;         /* member by member */
-    int64_t *sorted, *all;  /* set by excess_table_sort */
+    bool *set_aside;        /* by member: a culprit, and so no measure of the others' luck */
+    /* Set by excess_table_sort. */
+    int64_t *sorted, *all;
+    size_t rivals; /* the members that are not set aside */
 };
 
-/* Call once, when the cells are filled. */
+/* Call when the cells are filled, and after setting members aside. */
 void excess_table_sort(struct excess_table *table);
 void excess_table_free(struct excess_table *table);
 

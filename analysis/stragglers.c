@@ -4,6 +4,7 @@
 
 /* Shares of the time that the job would take with that rank as its only fault. */
 #define STRAGGLER_SHARE 0.02
+#define LEAST_SHARE 0.01  /* where its peers plainly wait for it, but are nearly as slow */
 #define CLEAR_SHARE 0.035 /* beside a far worse rank, or against other stages */
 /* Of the measured time: in that shadow where the times are a busy host's, or the steps few. */
 #define PLAIN_SHARE 0.10
@@ -19,7 +20,7 @@ struct weighing {
 static void weigh(struct weighing *weighing, int64_t *host_times)
 {
     weighing->gain = 0;
-    if (weighing->can_replay && weighing->suspects.count)
+    if (weighing->can_replay && (weighing->suspects.count || host_times))
         weighing->gain = replay_weigh(weighing->trial, &weighing->suspects, host_times);
 }
 
@@ -33,6 +34,9 @@ static bool is_costly(const struct weighing *weighing, const struct suspect *sus
     bool is_sharp =
         digest->activity.sight == SEES_KERNELS && trial->table->judged.count >= STEPS_FOR_A_SHADOW;
     bool in_shadow = suspect->cost * 2 < worst || suspect->is_hidden;
+    if (!in_shadow && !suspect->by_host &&
+        (double)suspect->excess >= PLAIN_SHARE * (double)trial->time)
+        return cost >= LEAST_SHARE * alone;
     if (in_shadow && !is_sharp)
         return cost >= PLAIN_SHARE * (double)trial->time;
     return cost >=
@@ -43,10 +47,13 @@ static void keep_costly(struct weighing *weighing)
 {
     int64_t worst = 0;
     size_t count = weighing->suspects.count;
+    bool any_is_seen = false;
     VEC_EACH (suspect, weighing->suspects)
         worst = max64(worst, suspect->cost);
     VEC_EACH (suspect, weighing->suspects)
-        if (!is_costly(weighing, suspect, worst))
+        any_is_seen |= !suspect->is_hidden && is_costly(weighing, suspect, worst);
+    VEC_EACH (suspect, weighing->suspects)
+        if (!any_is_seen || !is_costly(weighing, suspect, worst))
             VEC_FREE(suspect->periods);
     VEC_KEEP(suspect, weighing->suspects, suspect->periods.count);
     if (weighing->suspects.count < count)
@@ -55,12 +62,14 @@ static void keep_costly(struct weighing *weighing)
 
 static bool drop_uncertain(suspect_vec *suspects)
 {
-    size_t count = suspects->count;
-    VEC_EACH (suspect, *suspects)
+    bool any_was_seen = false;
+    VEC_EACH (suspect, *suspects) {
+        any_was_seen |= !suspect->is_beyond_clock_error && !suspect->is_hidden;
         if (!suspect->is_beyond_clock_error)
             VEC_FREE(suspect->periods);
+    }
     VEC_KEEP(suspect, *suspects, suspect->periods.count);
-    return suspects->count < count;
+    return any_was_seen;
 }
 
 /* When all ranks of a stage have more to do than the other stages, that is how the model was cut
@@ -68,12 +77,11 @@ static bool drop_uncertain(suspect_vec *suspects)
 static void set_heavy_stages_apart(struct analysis *analysis, struct weighing *weighing)
 {
     const struct trial *trial = weighing->trial;
-    bool *is_suspect = suspects_by_slot(&weighing->suspects, trial);
     VEC_EACH (suspect, weighing->suspects) {
         if (suspect->circle != CIRCLE_OF_JOB ||
             peers_circle(&trial->peers, CIRCLE_OF_STAGE, suspect->slot)->count == 1)
             continue;
-        struct diagnosis diagnosis = cause_find(trial, suspect, is_suspect);
+        struct diagnosis diagnosis = cause_find(trial, suspect, &weighing->suspects);
         findings_free(&diagnosis.evidence);
         if (diagnosis.cause != CAUSE_WORKLOAD && diagnosis.cause != CAUSE_INPUT)
             continue;
@@ -84,7 +92,6 @@ static void set_heavy_stages_apart(struct analysis *analysis, struct weighing *w
         VEC_FREE(suspect->periods);
     }
     VEC_KEEP(suspect, weighing->suspects, suspect->periods.count);
-    free(is_suspect);
 }
 
 static int by_falling_cost(const void *a, const void *b)
@@ -123,8 +130,9 @@ static void name(struct analysis *analysis, struct weighing *weighing)
         VEC_PUSH(analysis->stragglers,
                  (struct straggler){.digest = &analysis->job->ranks.items[suspect->slot],
                                     .cost = suspect->cost,
+                                    .excess = suspect->excess,
                                     .cost_per_step = steps ? suspect->cost / steps : UNKNOWN,
-                                    .diagnosis = cause_find(trial, suspect, is_named),
+                                    .diagnosis = cause_find(trial, suspect, &weighing->suspects),
                                     .timing = suspect->timing,
                                     .periods = suspect->periods,
                                     .is_hidden = suspect->is_hidden,
@@ -140,18 +148,19 @@ static void name(struct analysis *analysis, struct weighing *weighing)
 bool stragglers_name(struct analysis *analysis, const struct trial *trial)
 {
     struct weighing weighing = {trial, .can_replay = replay_is_possible(trial)};
-    suspects_find(&weighing.suspects, trial);
-    bool hidden_by_clocks = drop_uncertain(&weighing.suspects);
-    set_heavy_stages_apart(analysis, &weighing);
-    size_t count = weighing.suspects.count;
-    if (count && weighing.can_replay) {
+    size_t weighed = 0;
+    if (suspects_find(&weighing.suspects, trial) && weighing.can_replay) {
         int64_t *host_times =
             xcalloc(analysis->job->ranks.count * trial->table->periods.count, sizeof *host_times);
         weigh(&weighing, host_times);
-        suspects_find_hidden(&weighing.suspects, trial, host_times);
+        weighed = weighing.suspects.count;
+        suspects_find_on_hosts(&weighing.suspects, trial, host_times);
         free(host_times);
     }
-    if (weighing.suspects.count > count)
+    size_t count = weighing.suspects.count;
+    bool hidden_by_clocks = drop_uncertain(&weighing.suspects);
+    set_heavy_stages_apart(analysis, &weighing);
+    if (weighing.suspects.count != count || weighed != count)
         weigh(&weighing, NULL);
     keep_costly(&weighing);
     name(analysis, &weighing);

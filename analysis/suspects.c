@@ -2,33 +2,45 @@
 
 /* Shares of the judged time. */
 #define WORTH_A_LOOK 0.01
+#define WORTH_A_LOOK_ACROSS_STAGES 0.03
 #define PLAIN_EXCESS 0.20 /* no noise explains that */
 
 /* It must have been seen arriving late for this share of its excess. */
 #define CONFIRMED 0.25
+#define MOST_ROUNDS 4
 
 struct search {
     const struct trial *trial;
     suspect_vec *suspects;
+    const int64_t *host_times; /* NULL when going by the device's time */
+    enum circle_kind kind;
     bool *is_suspect;
-    const struct lateness *lateness; /* NULL when looking for hidden ones */
-    const int64_t *host_times;
+    struct lateness *lateness;
     int64_t *numbers;
+    bool saw_unsteady_excess;
 };
 
-static int64_t own_time(const struct trial *trial, const int64_t *host_times, int slot,
-                        size_t period)
+/* A stage that waits for its input hides the time that its host takes to launch kernels, and the
+ * first stage does not. So between stages only the device's work compares. */
+static int64_t own_time(const struct search *search, int slot, size_t period)
 {
+    const struct trial *trial = search->trial;
     size_t index = trial_index(trial, slot, period);
-    return min64(host_times ? host_times[index] : breakdown_own_time(&trial->cells[index]),
+    const struct breakdown *cell = &trial->cells[index];
+    const struct activity *activity = &trial->alignment->job->ranks.items[slot].activity;
+    bool work_only = search->kind == CIRCLE_OF_JOB && activity->work.count &&
+                     activity->work.items[activity->work.count / 2].issued != UNKNOWN;
+    return min64(search->host_times ? search->host_times[index]
+                 : work_only        ? cell->parts[PART_COMPUTE] + cell->parts[PART_COPIES]
+                                    : breakdown_own_time(cell),
                  MAX_DURATION);
 }
 
 /* By member and judged period. Against the lower median, which is a prompt rank's even when half
  * are slow. */
-static int64_t *measure_excess(const struct trial *trial, const int64_t *host_times,
-                               const int_vec *circle)
+static int64_t *measure_excess(const struct search *search, const int_vec *circle)
 {
+    const struct trial *trial = search->trial;
     const index_vec *judged = &trial->table->judged;
     int64_t *cells = xcalloc(circle->count * judged->count, sizeof *cells);
     int64_t *times = xcalloc(circle->count, sizeof *times);
@@ -36,15 +48,23 @@ static int64_t *measure_excess(const struct trial *trial, const int64_t *host_ti
         size_t period = judged->items[i], count = 0;
         VEC_EACH (slot, *circle)
             if (trial_is_sound(trial, *slot, period))
-                times[count++] = own_time(trial, host_times, *slot, period);
+                times[count++] = own_time(search, *slot, period);
         int64_t usual = lower_median64(times, count);
         for (size_t m = 0; m < circle->count; m++)
             if (trial_is_sound(trial, circle->items[m], period))
-                cells[m * judged->count + i] =
-                    own_time(trial, host_times, circle->items[m], period) - usual;
+                cells[m * judged->count + i] = own_time(search, circle->items[m], period) - usual;
     }
     free(times);
     return cells;
+}
+
+/* By member. The caller frees it. */
+static int64_t *add_up(const int64_t *cells, size_t members, size_t periods)
+{
+    int64_t *totals = xcalloc(members, sizeof *totals);
+    for (size_t i = 0; i < members * periods; i++)
+        totals[i / periods] = max64(min64(totals[i / periods] + cells[i], MAX_TIME), -MAX_TIME);
+    return totals;
 }
 
 /* With too few steps to count, parts of the run stand in, and in those it must arrive late. */
@@ -62,8 +82,6 @@ static void count_parts_instead(const struct search *search, struct excess_table
 static bool is_confirmed(const struct search *search, int slot, int64_t excess)
 {
     const struct trial *trial = search->trial;
-    if (!search->lateness)
-        return true;
     const struct lateness *lateness = &search->lateness[slot];
     return (double)lateness->total >= CONFIRMED * (double)excess &&
            (lateness_is_beyond_noise(lateness, trial->slice_count) ||
@@ -84,7 +102,8 @@ static struct suspect describe(const struct search *search, const struct excess_
                                size_t member, int64_t level)
 {
     const index_vec *judged = &search->trial->table->judged;
-    struct suspect suspect = {.is_hidden = !search->lateness,
+    struct suspect suspect = {.circle = search->kind,
+                              .by_host = search->host_times,
                               .timing = timing_of(table, member, level)};
     for (size_t i = 0; i < judged->count; i++)
         if (!table->numbers || table->cells[member * table->slices + i] >= level)
@@ -92,78 +111,113 @@ static struct suspect describe(const struct search *search, const struct excess_
     return suspect;
 }
 
-static void search_circle(struct search *search, enum circle_kind kind, const int_vec *circle)
+struct inquiry {
+    const int_vec *circle;
+    struct excess_table table;
+    int64_t *totals, *device_totals; /* by member */
+    int64_t least, clock_error;
+};
+
+static bool examine(struct search *search, const struct inquiry *inquiry, size_t member)
+{
+    int slot = inquiry->circle->items[member];
+    int64_t excess = inquiry->totals[member], on_device = inquiry->device_totals[member];
+    if (excess < inquiry->least || search->is_suspect[slot])
+        return false;
+    bool is_seen = on_device * 2 >= inquiry->least && is_confirmed(search, slot, on_device);
+    int64_t level = is_seen || search->host_times
+                        ? systematic_level(&inquiry->table, member, inquiry->least)
+                        : 0;
+    search->saw_unsteady_excess |= is_seen && level == 0;
+    if (level == 0)
+        return false;
+    struct suspect suspect = describe(search, &inquiry->table, member, level);
+    suspect.slot = slot;
+    suspect.is_hidden = !is_seen;
+    suspect.cost = suspect.excess = excess;
+    suspect.is_beyond_clock_error =
+        2 * level > max64(inquiry->clock_error, search->trial->alignment->clocks[slot].uncertainty);
+    VEC_PUSH(*search->suspects, suspect);
+    return search->is_suspect[slot] = true;
+}
+
+static void search_circle(struct search *search, const int_vec *circle)
 {
     const struct trial *trial = search->trial;
     size_t periods = trial->table->judged.count;
-    int64_t least = (int64_t)(WORTH_A_LOOK * (double)trial->usual_time);
-    struct excess_table table = {circle->count, trial->slice_count, search->numbers,
-                                 .cells = measure_excess(trial, search->host_times, circle)};
-    int64_t *totals = xcalloc(circle->count, sizeof *totals);
-    for (size_t i = 0; i < circle->count * periods; i++)
-        totals[i / periods] =
-            max64(min64(totals[i / periods] + table.cells[i], MAX_TIME), -MAX_TIME);
+    double share = search->kind == CIRCLE_OF_JOB ? WORTH_A_LOOK_ACROSS_STAGES : WORTH_A_LOOK;
+    struct inquiry inquiry = {circle,
+                              {circle->count, trial->slice_count, search->numbers,
+                               measure_excess(search, circle),
+                               .set_aside = xcalloc(circle->count, sizeof(bool))},
+                              .least = (int64_t)(share * (double)trial->usual_time),
+                              .clock_error = usual_clock_error(trial, circle)};
+    int64_t *on_device =
+        search->host_times ? measure_excess(&(struct search){.trial = trial}, circle) : NULL;
+    inquiry.totals = add_up(inquiry.table.cells, circle->count, periods);
+    inquiry.device_totals =
+        add_up(on_device ? on_device : inquiry.table.cells, circle->count, periods);
     if (!trial->slices_are_steps)
-        count_parts_instead(search, &table, circle, totals);
-    excess_table_sort(&table);
-    int64_t clock_error = usual_clock_error(trial, circle);
-    for (size_t m = 0; m < circle->count; m++) {
-        int slot = circle->items[m];
-        if (totals[m] < least || search->is_suspect[slot] || !is_confirmed(search, slot, totals[m]))
-            continue;
-        int64_t level = systematic_level(&table, m, least);
-        if (level == 0)
-            continue;
-        struct suspect suspect = describe(search, &table, m, level);
-        suspect.slot = slot;
-        suspect.circle = kind;
-        suspect.cost = suspect.excess = totals[m];
-        suspect.is_beyond_clock_error =
-            2 * level > max64(clock_error, trial->alignment->clocks[slot].uncertainty);
-        search->is_suspect[slot] = true;
-        VEC_PUSH(*search->suspects, suspect);
+        count_parts_instead(search, &inquiry.table, circle, inquiry.totals);
+    bool found = true;
+    for (int round = 0; found && round < MOST_ROUNDS; round++) {
+        found = false;
+        for (size_t m = 0; m < circle->count; m++)
+            inquiry.table.set_aside[m] = search->is_suspect[circle->items[m]];
+        excess_table_sort(&inquiry.table);
+        for (size_t m = 0; m < circle->count; m++)
+            found |= examine(search, &inquiry, m);
     }
-    free(totals);
-    excess_table_free(&table);
+    free(on_device);
+    free(inquiry.totals);
+    free(inquiry.device_totals);
+    excess_table_free(&inquiry.table);
 }
 
-static void search_circles(struct search *search, enum circle_kind last_kind)
+static void search_circles(struct search *search)
 {
     const struct trial *trial = search->trial;
     const index_vec *judged = &trial->table->judged;
     search->is_suspect = suspects_by_slot(search->suspects, trial);
+    search->lateness = lateness_measure(trial);
     search->numbers = trial->slices_are_steps ? xcalloc(judged->count, sizeof(int64_t)) : NULL;
     for (size_t i = 0; search->numbers && i < judged->count; i++)
         search->numbers[i] = trial->table->periods.items[judged->items[i]].number;
-    for (enum circle_kind kind = 0; kind <= last_kind; kind++)
-        VEC_EACH (circle, trial->peers.circles[kind].members)
+    /* Over so few steps a host's time says little, but nothing else shows a stage's slow host. */
+    search->kind = search->host_times && !trial->slices_are_steps ? CIRCLE_OF_JOB : CIRCLE_OF_STAGE;
+    for (; search->kind <= (trial->peers.is_pipeline ? CIRCLE_OF_JOB : CIRCLE_OF_STAGE);
+         search->kind++)
+        VEC_EACH (circle, trial->peers.circles[search->kind].members)
             if (circle->count > 1)
-                search_circle(search, kind, circle);
+                search_circle(search, circle);
+    lateness_free(search->lateness);
     free(search->is_suspect);
     free(search->numbers);
 }
 
-void suspects_find(suspect_vec *suspects, const struct trial *trial)
+bool suspects_find(suspect_vec *suspects, const struct trial *trial)
 {
-    struct lateness *lateness = lateness_measure(trial);
-    search_circles(&(struct search){trial, suspects, .lateness = lateness},
-                   trial->peers.is_pipeline ? CIRCLE_OF_JOB : CIRCLE_OF_STAGE);
-    lateness_free(lateness);
+    struct search search = {trial, .suspects = suspects};
+    bool has_devices = false;
+    search_circles(&search);
+    VEC_EACH (digest, trial->alignment->job->ranks)
+        has_devices |= digest->activity.work.count > 0;
+    return has_devices &&
+           (suspects->count || search.saw_unsteady_excess || trial->peers.is_pipeline);
 }
 
-void suspects_find_hidden(suspect_vec *suspects, const struct trial *trial,
-                          const int64_t *host_times)
+void suspects_find_on_hosts(suspect_vec *suspects, const struct trial *trial,
+                            const int64_t *host_times)
 {
-    if (trial->slices_are_steps)
-        search_circles(&(struct search){trial, suspects, .host_times = host_times},
-                       CIRCLE_OF_STAGE);
+    search_circles(&(struct search){trial, suspects, .host_times = host_times});
 }
 
-bool *suspects_by_slot(const suspect_vec *suspects, const struct trial *trial)
+bool *suspects_in_circle(const suspect_vec *suspects, const struct trial *trial,
+                         enum circle_kind kind)
 {
     bool *is_suspect = xcalloc(trial->alignment->job->ranks.count, sizeof *is_suspect);
     VEC_EACH (suspect, *suspects)
-        is_suspect[suspect->slot] = true;
+        is_suspect[suspect->slot] = suspect->circle <= kind;
     return is_suspect;
 }
 
@@ -172,7 +226,7 @@ int64_t suspects_passing_excess(const struct trial *trial)
     size_t periods = trial->table->judged.count;
     int64_t *worst = xcalloc(periods, sizeof *worst), *row = xcalloc(periods, sizeof *row);
     VEC_EACH (circle, trial->peers.circles[CIRCLE_OF_JOB].members) {
-        int64_t *cells = measure_excess(trial, NULL, circle);
+        int64_t *cells = measure_excess(&(struct search){.trial = trial}, circle);
         for (size_t m = 0; m < circle->count; m++) {
             int64_t usual =
                 lower_median64(memcpy(row, cells + m * periods, periods * sizeof *row), periods);

@@ -8,7 +8,8 @@
 struct suspect {
     int slot;
     enum circle_kind circle; /* of the peers that it is slower than */
-    bool is_hidden;          /* only its host is slower, while its device waits for a worse rank */
+    bool by_host;            /* found by its host's time, which the excess is then of */
+    bool is_hidden;          /* not seen to be late, as its device waits for a worse rank */
     bool is_beyond_clock_error;
     int64_t excess;    /* over the judged time */
     int64_t cost;      /* the same, until a replay tells better */
@@ -17,14 +18,23 @@ struct suspect {
 };
 typedef VEC(struct suspect) suspect_vec;
 
-void suspects_find(suspect_vec *suspects, const struct trial *trial);
+/* By the device's time. Returns whether a look at the hosts' time could add any. */
+bool suspects_find(suspect_vec *suspects, const struct trial *trial);
 
-/* Adds those whose host is slower. `host_times` is laid out like the trial's cells. */
-void suspects_find_hidden(suspect_vec *suspects, const struct trial *trial,
-                          const int64_t *host_times);
+/* Adds those whose host is slower. It runs ahead of its device, so that the delay may show there
+ * only now and then, or not at all. `host_times` is laid out like the trial's cells. */
+void suspects_find_on_hosts(suspect_vec *suspects, const struct trial *trial,
+                            const int64_t *host_times);
+
+/* By slot: who is no model for the ranks of that kind of circle. The caller frees it. */
+bool *suspects_in_circle(const suspect_vec *suspects, const struct trial *trial,
+                         enum circle_kind kind);
 
 /* By slot. The caller frees it. */
-bool *suspects_by_slot(const suspect_vec *suspects, const struct trial *trial);
+static inline bool *suspects_by_slot(const suspect_vec *suspects, const struct trial *trial)
+{
+    return suspects_in_circle(suspects, trial, CIRCLE_OF_JOB);
+}
 
 /* How much the job loses to whichever rank is slowest in each step, beyond what the ranks' places
  * in a pipeline explain. */

@@ -82,13 +82,24 @@ static void wire_call(struct wiring *wiring, const struct program *program, stru
     }
 }
 
+static int by_wait_end(const void *a, const void *b)
+{
+    const struct task *left = *(struct task *const *)a, *right = *(struct task *const *)b;
+    return left->wait_end != right->wait_end ? COMPARE(left->wait_end, right->wait_end)
+                                             : COMPARE(left, right);
+}
+
 void wire_calls(struct wiring *wiring, struct program *program)
 {
     struct usual_transfers usual = {0};
     VEC_EACH (task, program->calls)
         find_wait_end(wiring, program, task, &usual);
-    VEC_EACH (task, program->calls)
+    VEC_EACH (task, program->calls) {
         wire_call(wiring, program, task, &usual);
+        if (task->wait_end > task->start)
+            VEC_PUSH(program->waits, task);
+    }
+    VEC_SORT(program->waits, by_wait_end);
     VEC_EACH (task, program->work) {
         task->end_node =
             graph_add_node(wiring->graph, program->slot, task->end, task->end - task->start);

@@ -4,6 +4,7 @@
 
 #define LONGEST_USUAL_GAP (10 * MICROSECOND)
 #define LONGEST_USUAL_LATENCY (50 * MICROSECOND)
+#define LONG_IDLE (500 * MICROSECOND)
 #define SAMPLE 1024
 
 struct cause {
@@ -63,6 +64,21 @@ static void connect(struct device *device, const struct task *task, node_id node
     device->causes.count = 0;
 }
 
+/* A thread can note the end of a call after the work that needed it has begun. A long idle time
+ * that was mostly a wait shows the need all the same. */
+static void add_call_noted_late(struct device *device, const struct task *task, int64_t idle_since)
+{
+    const task_list *waits = &device->program->waits;
+    size_t over = task->start - idle_since > LONG_IDLE
+                      ? VEC_PARTITION(call, *waits, (*call)->wait_end <= task->start)
+                      : 0;
+    const struct task *call = over ? waits->items[over - 1] : NULL;
+    if (call && call->end > task->start && call->order <= task->order &&
+        task->issued < call->wait_end &&
+        2 * (call->wait_end - max64(call->start, idle_since)) > task->start - idle_since)
+        add_cause(device, call->end_node, 0);
+}
+
 /* A call that ends while the device idles was needed. If it ran beside other work, and the next
  * launch came only afterwards, the host explains the idling as well. */
 static void wire_work(struct device *device)
@@ -84,6 +100,7 @@ static void wire_work(struct device *device)
                  (task->issued < call->end && call->end > idle_since + 2 * device->gap)))
                 add_cause(device, call->end_node, device->gap);
         }
+        add_call_noted_late(device, task, idle_since);
         connect(device, task, task->end_node);
     }
 }

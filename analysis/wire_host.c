@@ -6,14 +6,17 @@
 #define BRIEF_WAIT (50 * MICROSECOND)
 #define SHORTEST_SILENT_WAIT (20 * MICROSECOND)
 #define LONG_SILENT_WAIT (500 * MICROSECOND)
+#define TIMES_A_LONG_GAP 5
+#define ALWAYS_BUSY 0.97
 
 struct host {
     struct graph *graph;
     struct program *program;
-    task_list by_wait_end;
     const struct task *next; /* which is charged with the time that leads up to its launch */
     node_id node;            /* the last so far, at `time` */
     int64_t time, last_issue;
+    int64_t long_gap; /* between launches, as own work makes it */
+    bool never_rests; /* as far as the trace shows */
 };
 
 static void advance(struct host *host, int64_t until, int64_t time, int64_t length)
@@ -58,9 +61,10 @@ static bool avoid(struct interval *gap, const interval_set *set, int64_t time)
 static void find_silent_wait(struct host *host, int64_t until)
 {
     const struct digest *digest = host->program->digest;
-    size_t count = VEC_PARTITION(call, host->by_wait_end, (*call)->wait_end <= until + RESUMPTION);
-    for (; count && host->by_wait_end.items[count - 1]->wait_end > host->time; count--) {
-        const struct task *call = host->by_wait_end.items[count - 1];
+    size_t count =
+        VEC_PARTITION(call, host->program->waits, (*call)->wait_end <= until + RESUMPTION);
+    for (; count && host->program->waits.items[count - 1]->wait_end > host->time; count--) {
+        const struct task *call = host->program->waits.items[count - 1];
         struct interval gap = {host->time, until};
         if (call->order > host->last_issue ||
             !avoid(&gap, &digest->activity.input, call->wait_end) ||
@@ -71,8 +75,8 @@ static void find_silent_wait(struct host *host, int64_t until)
         int64_t silent = intervals_uncovered(
             &digest->compute,
             (struct interval){max64(call->start, gap.start), min64(call->wait_end, gap.end)});
-        if (silent >= LONG_SILENT_WAIT ||
-            (silent >= SHORTEST_SILENT_WAIT && silent * 2 > exposed)) {
+        if (silent >= max64(LONG_SILENT_WAIT, TIMES_A_LONG_GAP * host->long_gap) ||
+            (host->never_rests && silent >= SHORTEST_SILENT_WAIT && silent * 2 > exposed)) {
             wait_for_device(host, gap, RESUMPTION);
             return;
         }
@@ -92,13 +96,6 @@ static int by_issue(const void *a, const void *b)
     const struct task *left = *(struct task *const *)a, *right = *(struct task *const *)b;
     return left->issued != right->issued ? COMPARE(left->issued, right->issued)
                                          : COMPARE(left->end_node, right->end_node);
-}
-
-static int by_wait_end(const void *a, const void *b)
-{
-    const struct task *left = *(struct task *const *)a, *right = *(struct task *const *)b;
-    return left->wait_end != right->wait_end ? COMPARE(left->wait_end, right->wait_end)
-                                             : COMPARE(left, right);
 }
 
 static void follow_launches(struct host *host, const task_list *launches)
@@ -123,6 +120,25 @@ static void follow_launches(struct host *host, const task_list *launches)
     }
 }
 
+/* A silence could also be the host's own work. That is the likelier reading if it is no longer than
+ * many others, and the host is seen to keep ahead with time to spare. */
+static void measure_pace(struct host *host, const task_list *launches)
+{
+    const interval_set *waits = &host->program->digest->activity.device_waits;
+    int64_vec gaps = {0};
+    double busy = 0;
+    for (size_t i = 1; i < launches->count; i++) {
+        struct interval gap = {launches->items[i - 1]->issued, launches->items[i]->issued};
+        VEC_PUSH(gaps, intervals_uncovered(waits, gap));
+        busy += (double)VEC_LAST(gaps);
+    }
+    VEC_SORT(gaps, compare_int64);
+    host->long_gap = gaps.count ? min64(gaps.items[gaps.count * 9 / 10], MAX_DURATION) : 0;
+    host->never_rests =
+        busy > ALWAYS_BUSY * (double)(VEC_LAST(*launches)->start - launches->items[0]->start);
+    VEC_FREE(gaps);
+}
+
 void wire_host(struct graph *graph, struct program *program)
 {
     struct host host = {graph, program, .last_issue = INT64_MIN};
@@ -130,19 +146,15 @@ void wire_host(struct graph *graph, struct program *program)
     VEC_EACH (task, program->work)
         if (task->issued != UNKNOWN)
             VEC_PUSH(launches, task);
-    VEC_EACH (task, program->calls) {
+    VEC_EACH (task, program->calls)
         if (task->issued != UNKNOWN)
             VEC_PUSH(launches, task);
-        if (task->wait_end > task->start)
-            VEC_PUSH(host.by_wait_end, task);
-    }
     VEC_SORT(launches, by_issue);
-    VEC_SORT(host.by_wait_end, by_wait_end);
     if (launches.count) {
         host.time = min64(launches.items[0]->issued, program->span.start);
         host.node = graph_add_node(graph, program->slot, host.time, 0);
+        measure_pace(&host, &launches);
         follow_launches(&host, &launches);
     }
     VEC_FREE(launches);
-    VEC_FREE(host.by_wait_end);
 }
