@@ -58,8 +58,9 @@ static void follow_calls(struct reach *reaches, mark_vec *marks, const struct di
 {
     VEC_EACH (call, *calls) {
         struct reach *reach =
-            digest->groups.items[call->group].on_device
-                ? reach_of(reaches, marks, (struct work){call->start, call->end, call->issued})
+            digest->groups.items[call->group].on_device && digest_knows_issue(digest, call)
+                ? reach_of(reaches, marks,
+                           (struct work){call->start, call->end, .issued = call->issued})
                 : NULL;
         if (reach && call->end <= reach[1].first_kernel) {
             struct interval *device = &marks->items[reach - reaches].stay.device;
@@ -68,12 +69,27 @@ static void follow_calls(struct reach *reaches, mark_vec *marks, const struct di
     }
 }
 
+/* In a window's first step the device may still be busy with work that was asked for before, which
+ * the trace may or may not show. */
+static int64_t end_of_earlier_work(const struct digest *digest, struct work first)
+{
+    const struct activity *activity = &digest->activity;
+    size_t earlier = VEC_PARTITION(work, activity->work, work->start < first.start);
+    /* Work with no launches at all says nothing of which step it belongs to. */
+    bool has_launches =
+        earlier < activity->work.count && activity->work.items[earlier].issued != UNKNOWN;
+    return first.start - first.issued > QUEUED ? first.start
+           : earlier && has_launches ? min64(activity->work.items[earlier - 1].end, first.start)
+                                     : INT64_MIN;
+}
+
 /* A step is over when the device has done what the host asked for in it. */
 static void follow_device(mark_vec *marks, const struct digest *digest)
 {
     struct reach *reaches = xcalloc(marks->count + 1, sizeof *reaches);
     for (size_t i = 0; i <= marks->count; i++)
-        reaches[i] = (struct reach){{INT64_MAX, INT64_MAX, INT64_MAX}, INT64_MAX, INT64_MIN};
+        reaches[i] =
+            (struct reach){{.start = INT64_MAX, .issued = INT64_MAX}, INT64_MAX, INT64_MIN};
     VEC_EACH (work, digest->activity.work) {
         struct reach *reach = reach_of(reaches, marks, *work);
         if (reach) {
@@ -91,8 +107,8 @@ static void follow_device(mark_vec *marks, const struct digest *digest)
         if (before && mark->key == mark[-1].key + 1 &&
             mark->stay.host.start - before->host.end < before->device.end - before->device.start)
             device->start = before->device.end;
-        else if (reach->first.start - reach->first.issued > QUEUED)
-            device->start = reach->first.start;
+        else if (reach->first.start != INT64_MAX)
+            device->start = max64(device->start, end_of_earlier_work(digest, reach->first));
         device->start = before ? max64(device->start, before->device.end) : device->start;
         device->end = max64(device->end, device->start);
     }

@@ -52,11 +52,9 @@ static void gather_calls(struct program *program)
         const struct call *call = *part;
         if (!program->calls.count || VEC_LAST(program->calls).start != call->start ||
             VEC_LAST(program->calls).end != call->end) {
-            /* With no launch in the trace, a kernel's start stands in for its issue. */
-            bool is_known =
-                call->issued < call->start || !digest->groups.items[call->group].on_device;
             VEC_PUSH(program->calls,
-                     new_task(call->start, call->end, is_known ? call->issued : UNKNOWN));
+                     new_task(call->start, call->end,
+                              digest_knows_issue(digest, call) ? call->issued : UNKNOWN));
             VEC_LAST(program->calls).first_call = (uint32_t)(part - program->parts.items);
         }
         VEC_LAST(program->calls).call_count++;
@@ -70,8 +68,10 @@ static void add_work(struct program *program, struct work work)
 {
     work.start =
         max64(work.start, program->work.count ? VEC_LAST(program->work).end : program->span.start);
-    if (work.end >= work.start)
-        VEC_PUSH(program->work, new_task(work.start, work.end, work.issued));
+    if (work.end < work.start)
+        return;
+    VEC_PUSH(program->work, new_task(work.start, work.end, work.issued));
+    VEC_LAST(program->work).is_copy = work.is_copy;
 }
 
 static void gather_kernels(struct program *program)
@@ -91,7 +91,8 @@ static void gather_compute(struct program *program)
     size_t at = VEC_PARTITION(busy, *compute, busy->end <= program->span.start);
     for (; at < compute->count && compute->items[at].start < program->span.end; at++)
         add_work(program, (struct work){compute->items[at].start,
-                                        min64(compute->items[at].end, program->span.end), UNKNOWN});
+                                        min64(compute->items[at].end, program->span.end),
+                                        .issued = UNKNOWN});
 }
 
 /* With no launches, only the moment at which a call starts tells what work comes before it. */
@@ -111,8 +112,9 @@ static void split_work(struct program *program, const struct timetable *table)
     VEC_EACH (task, whole) {
         for (; next < cuts.count && cuts.items[next] < task->end; next++)
             if (cuts.items[next] > task->start)
-                add_work(program, (struct work){task->start, cuts.items[next], UNKNOWN});
-        add_work(program, (struct work){task->start, task->end, UNKNOWN});
+                add_work(program,
+                         (struct work){task->start, cuts.items[next], UNKNOWN, task->is_copy});
+        add_work(program, (struct work){task->start, task->end, UNKNOWN, task->is_copy});
     }
     VEC_FREE(whole);
     VEC_FREE(cuts);
@@ -166,11 +168,19 @@ static void set_segments(struct program *program, const struct timetable *table)
     size_t segment = 0, next = 0;
     for (size_t i = 0; i < program->period_count; i++, segment++) {
         int64_t end = timetable_stay(table, program->slot, program->first_period + i)->device.end;
+        uint64_t signature = HASH_SEED;
         VEC_PUSH(program->first_segments, segment);
         for (; next < all.count && all.items[next]->start < end; next++) {
             all.items[next]->segment = (uint32_t)segment;
-            segment += all.items[next]->call_count > 0;
+            if (all.items[next]->call_count == 0)
+                continue;
+            const struct call *call = program->parts.items[all.items[next]->first_call];
+            signature = hash_number(hash_number(signature, call->op),
+                                    program->digest->groups.items[call->group].size);
+            signature = hash_number(signature, call->op == OP_ALLREDUCE ? call->bytes : 0);
+            segment++;
         }
+        VEC_PUSH(program->signatures, (int64_t)signature);
     }
     for (; next < all.count; next++)
         all.items[next]->segment = (uint32_t)segment - 1;
@@ -223,5 +233,6 @@ void program_free(struct program *program)
     VEC_FREE(program->waits);
     VEC_FREE(program->parts);
     VEC_FREE(program->first_segments);
+    VEC_FREE(program->signatures);
     VEC_FREE(program->expenses);
 }

@@ -13,6 +13,7 @@ struct task {
     int64_t order;  /* rises with the order of asking */
     uint32_t segment;
     node_id issue_node, end_node;
+    bool is_copy;
     /* Calls only. NCCL can run several in one kernel, so each has a run of the program's. */
     uint32_t first_call, call_count;
     bool is_queued;   /* it started as another call ended */
@@ -24,6 +25,7 @@ typedef VEC(struct task *) task_list;
 /* Time that is the rank's own, which a repair may shorten. */
 enum pool {
     POOL_WORK,
+    POOL_COPIES,
     POOL_DEVICE_GAPS,
     POOL_HOST,
     POOL_COUNT
@@ -40,6 +42,7 @@ struct program {
     const struct digest *digest;
     size_t first_period, period_count;
     struct interval span;
+    node_id origin;       /* of both host and device: the start of the span; set by wire_calls */
     bool has_host_line;   /* launches are known, so the host is followed apart from the device */
     task_vec work, calls; /* by start */
     task_list calls_by_end;
@@ -47,6 +50,7 @@ struct program {
     VEC(const struct call *) parts;
     /* A segment runs up to a call, or to the end of a period. */
     index_vec first_segments; /* by period, and one more */
+    int64_vec signatures;     /* by period: equal where the calls and their order are */
     VEC(struct expense) expenses;
 };
 

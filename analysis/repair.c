@@ -88,7 +88,7 @@ static void shorten(struct mending *mending, struct segments segments, enum pool
     int64_t level = level_for(&mending->values, target);
     VEC_EACH (each, mending->lapses) {
         struct lapse *lapse = *each;
-        lapse->repaired = pool == POOL_WORK
+        lapse->repaired = pool == POOL_WORK || pool == POOL_COPIES
                               ? (int64_t)((double)lapse->measured * (double)target / (double)total)
                               : min64(lapse->measured, level);
         if (mending->in_any_case)
@@ -105,14 +105,14 @@ static struct segments part_of(const struct ledger *ledger, size_t period, size_
 
 /* `credit` is how much longer than this rank the peers have taken so far. A rank that is waiting
  * does early what a late one does later. Returns the time saved. */
-static int64_t mend(struct mending *mending, const struct ledger *ledgers, const int_vec *peers,
-                    size_t period, size_t place, enum pool pool, int64_t *credit)
+static int64_t mend(struct mending *mending, const model_vec *models, size_t period, size_t place,
+                    enum pool pool, int64_t *credit)
 {
     struct segments own = part_of(mending->ledger, period, place);
     mending->values.count = 0;
-    VEC_EACH (peer, *peers)
+    VEC_EACH (model, *models)
         VEC_PUSH(mending->values,
-                 total_in(&ledgers[*peer], part_of(&ledgers[*peer], period, place), pool));
+                 total_in(model->ledger, part_of(model->ledger, model->period, place), pool));
     int64_t allowed =
         min64(median64(mending->values.items, mending->values.count) + *credit, MAX_DURATION);
     int64_t total = total_in(mending->ledger, own, pool);
@@ -122,27 +122,41 @@ static int64_t mend(struct mending *mending, const struct ledger *ledgers, const
     return max64(total - allowed, 0);
 }
 
-int64_t repair_period(struct graph *graph, const struct ledger *ledgers, int slot, size_t period,
-                      const int_vec *peers, bool by_segment, bool in_any_case)
+int64_t repair_period(struct graph *graph, const struct ledger *ledger, size_t period,
+                      const model_vec *models, bool by_segment, bool in_any_case)
 {
-    struct mending mending = {graph, &ledgers[slot], .in_any_case = in_any_case};
-    struct segments own = segments_of(&ledgers[slot], period);
-    int_vec alike = {0};
-    VEC_EACH (peer, *peers) {
-        struct segments theirs = segments_of(&ledgers[*peer], period);
-        if (by_segment && theirs.end - theirs.first == own.end - own.first)
-            VEC_PUSH(alike, *peer);
+    struct mending mending = {graph, ledger, .in_any_case = in_any_case};
+    struct segments own = segments_of(ledger, period);
+    model_vec alike = {0};
+    VEC_EACH (model, *models) {
+        struct segments theirs = segments_of(model->ledger, model->period);
+        if (by_segment && theirs.end - theirs.first == own.end - own.first &&
+            model->ledger->program->signatures.items[model->period] ==
+                ledger->program->signatures.items[period])
+            VEC_PUSH(alike, *model);
     }
     int64_t saved[POOL_COUNT] = {0};
-    for (enum pool pool = 0; peers->count && pool < POOL_COUNT; pool++) {
+    for (enum pool pool = 0; models->count && pool < POOL_COUNT; pool++) {
         int64_t credit = 0;
         if (alike.count == 0)
-            saved[pool] = mend(&mending, ledgers, peers, period, SIZE_MAX, pool, &credit);
+            saved[pool] = mend(&mending, models, period, SIZE_MAX, pool, &credit);
         for (size_t place = 0; alike.count && place < own.end - own.first; place++)
-            saved[pool] += mend(&mending, ledgers, &alike, period, place, pool, &credit);
+            saved[pool] += mend(&mending, &alike, period, place, pool, &credit);
     }
     VEC_FREE(alike);
     VEC_FREE(mending.lapses);
     VEC_FREE(mending.values);
     return saved[POOL_HOST];
+}
+
+void repair_start(struct graph *graph, const struct ledger *ledgers, int slot, const int_vec *peers)
+{
+    const struct program *program = ledgers[slot].program;
+    int64_vec starts = {0};
+    VEC_EACH (peer, *peers)
+        VEC_PUSH(starts, ledgers[*peer].program->span.start);
+    if (starts.count)
+        graph->nodes.items[program->origin].length.repaired =
+            min64(median64(starts.items, starts.count) - program->span.start, 0);
+    VEC_FREE(starts);
 }

@@ -15,8 +15,19 @@ struct ledger ledger_make(const struct graph *graph, struct program *program);
 /* The host's own time in one of the program's periods. */
 int64_t ledger_host_time(const struct ledger *ledger, size_t period);
 
-/* `ledgers` is by slot. With `by_segment` the peers run the same program. With `in_any_case` the
+/* What delays a rank's first period may lie before it. This lets it start when its peers do. */
+void repair_start(struct graph *graph, const struct ledger *ledgers, int slot,
+                  const int_vec *peers);
+
+/* A peer in a period that can serve as a model. */
+struct model {
+    const struct ledger *ledger;
+    size_t period;
+};
+typedef VEC(struct model) model_vec;
+
+/* With `by_segment` the models run the same program. With `in_any_case` the
  * measured times are changed too, as where they are known to be wrong. Returns the time that the
  * host saves. */
-int64_t repair_period(struct graph *graph, const struct ledger *ledgers, int slot, size_t period,
-                      const int_vec *peers, bool by_segment, bool in_any_case);
+int64_t repair_period(struct graph *graph, const struct ledger *ledger, size_t period,
+                      const model_vec *models, bool by_segment, bool in_any_case);

@@ -12,6 +12,8 @@
 /* A long run is replayed in pieces of about so many tasks, to bound the memory. */
 #define TASKS_IN_A_PIECE 1000000
 #define FEWEST_PERIODS_IN_A_PIECE 8
+#define FEWEST_TO_SPARE_ONE 5
+#define MODEL_REACH 3
 
 bool replay_is_possible(const struct trial *trial)
 {
@@ -34,7 +36,7 @@ struct piece {
     bool has_lead_in;
     struct graph graph;
     node_id *last_nodes;     /* by slot and period: the device's last in it, or NO_NODE */
-    struct lapse *host_time; /* by slot, in the periods that count */
+    struct lapse *host_time; /* by slot, in its usual period */
 };
 
 static node_id last_node_in(const struct program *program, const struct stay *stay)
@@ -45,13 +47,18 @@ static node_id last_node_in(const struct program *program, const struct stay *st
     return last && stay_is_present(stay) ? last->end_node : NO_NODE;
 }
 
-static int_vec sound_peers(const struct piece *piece, const int_vec *peers, size_t period)
+/* In that period if any is sound in it, or else in the nearest. */
+static model_vec find_models(const struct piece *piece, const struct ledger *ledgers,
+                             const int_vec *peers, size_t period)
 {
-    int_vec sound = {0};
-    VEC_EACH (peer, *peers)
-        if (trial_is_sound(piece->trial, *peer, piece->first + period))
-            VEC_PUSH(sound, *peer);
-    return sound;
+    model_vec models = {0};
+    for (size_t tried = 0; models.count == 0 && tried <= 2 * MODEL_REACH; tried++) {
+        size_t near = tried % 2 ? period + (tried + 1) / 2 : period - tried / 2;
+        VEC_EACH (peer, *peers)
+            if (near < piece->count && trial_is_sound(piece->trial, *peer, piece->first + near))
+                VEC_PUSH(models, (struct model){&ledgers[*peer], near});
+    }
+    return models;
 }
 
 /* A rank that lost a record is repaired in that period whether it is a suspect or not. */
@@ -65,20 +72,27 @@ static void repair_rank(struct piece *piece, const struct ledger *ledgers, int s
         VEC_FREE(peers);
         peers = peers_sample(&trial->peers, circle = CIRCLE_OF_JOB, slot, is_suspect);
     }
+    int64_t *host_times = xcalloc(2 * piece->count, sizeof *host_times);
     for (size_t period = 0; period < piece->count; period++) {
         bool gapped = trial->gapped[trial_index(trial, slot, piece->first + period)];
         int64_t own = ledger_host_time(&ledgers[slot], period), saved = 0;
         if (suspect || gapped) {
-            int_vec sound = sound_peers(piece, &peers, period);
-            saved = repair_period(&piece->graph, ledgers, slot, period, &sound,
+            model_vec models = find_models(piece, ledgers, &peers, period);
+            saved = repair_period(&piece->graph, &ledgers[slot], period, &models,
                                   circle == CIRCLE_OF_STAGE, !suspect);
-            VEC_FREE(sound);
+            VEC_FREE(models);
         }
-        if (period >= piece->has_lead_in) {
-            piece->host_time[slot].measured += suspect ? own : own - saved;
-            piece->host_time[slot].repaired += own - saved;
-        }
+        host_times[period] = suspect ? own : own - saved;
+        host_times[piece->count + period] = own - saved;
     }
+    piece->host_time[slot] =
+        (struct lapse){lower_median64(host_times, piece->count),
+                       lower_median64(host_times + piece->count, piece->count)};
+    free(host_times);
+    VEC_KEEP(peer, peers, stay_is_present(timetable_stay(trial->table, *peer, piece->first)));
+    if (suspect && circle == CIRCLE_OF_STAGE &&
+        stay_is_present(timetable_stay(trial->table, slot, piece->first)))
+        repair_start(&piece->graph, ledgers, slot, &peers);
     VEC_FREE(peers);
 }
 
@@ -100,7 +114,9 @@ static void build(struct piece *piece, const suspect_vec *suspects, int64_t *hos
         for (size_t i = 0; i < piece->count; i++) {
             piece->last_nodes[slot * piece->count + i] =
                 last_node_in(program, timetable_stay(trial->table, slot, piece->first + i));
-            if (host_times && i >= piece->has_lead_in)
+            /* A host that is ahead did part of the first period before the trace began. */
+            if (host_times &&
+                (i > 0 || (!piece->has_lead_in && piece->count < FEWEST_TO_SPARE_ONE)))
                 host_times[trial_index(trial, slot, piece->first + i)] =
                     ledger_host_time(&ledgers[slot], i);
         }
@@ -141,11 +157,8 @@ static int64_t gain_of(const struct piece *piece, const bool *repaired, int64_t 
 {
     graph_run(&piece->graph, repaired, times);
     double gain = lead_after(piece, times, piece->count - 1);
-    /* What delays a first step may lie before the trace, so it is taken to gain like the second. */
     if (piece->has_lead_in)
         gain -= lead_after(piece, times, 0);
-    else if (piece->count > 2)
-        gain += lead_after(piece, times, 1) - 2 * lead_after(piece, times, 0);
 
     /* A host's head start carries a short replay, but not a long job. */
     double length = 0, slowest_host = 0;
@@ -156,7 +169,8 @@ static int64_t gain_of(const struct piece *piece, const bool *repaired, int64_t 
         slowest_host =
             fmax(slowest_host, (double)(repaired[slot] ? host->repaired : host->measured));
     }
-    return (int64_t)fmax(fmin(gain, length - slowest_host), 0);
+    return (int64_t)fmax(
+        fmin(gain, length - slowest_host * (double)(piece->count - piece->has_lead_in)), 0);
 }
 
 static int64_t weigh_piece(struct piece *piece, suspect_vec *suspects, int64_t *host_times)

@@ -9,6 +9,7 @@
 
 struct beat {
     uint64_t symbol;
+    unsigned group;
     int64_t issued, end;
     int64_t gaps[2]; /* since the beat before: all the time, and the rank's compute in it */
 };
@@ -18,7 +19,7 @@ static int by_issue(const void *a, const void *b)
 {
     const struct beat *left = a, *right = b;
     return left->issued != right->issued ? COMPARE(left->issued, right->issued)
-                                         : COMPARE(left->symbol, right->symbol);
+                                         : COMPARE(left->end, right->end);
 }
 
 /* An MPI program reports its progress now and then, which is no part of a step. */
@@ -47,13 +48,17 @@ static const call_vec *calls_of(const struct digest *digest)
 static beat_vec beats_of(const struct digest *digest, int64_t since)
 {
     beat_vec beats = {0};
+    int64_t issued = INT64_MIN;
     VEC_EACH (call, *calls_of(digest)) {
+        /* A kernel whose launch is not in the trace keeps its place behind the one before. */
+        issued = digest_knows_issue(digest, call) ? call->issued : issued;
         /* The sizes of the others can depend on the batch. */
         bool size_repeats = call->op == OP_ALLREDUCE || call->op == OP_REDUCE_SCATTER;
         const int64_t key[] = {call->group, call->op, size_repeats ? call->bytes : 0, call->flags};
         if (call->end != UNKNOWN && call->end >= since)
             VEC_PUSH(beats, (struct beat){.symbol = hash_bytes(HASH_SEED, key, sizeof key),
-                                          .issued = call->issued,
+                                          .group = call->group,
+                                          .issued = issued,
                                           .end = call->end});
     }
     VEC_SORT(beats, by_issue);
@@ -155,22 +160,47 @@ static index_vec cut_into_cycles(const beat_vec *beats, size_t period)
     return cuts;
 }
 
-/* The optimizer, the loader and the start of the forward pass make the longest gap. */
-static size_t place_of_longest_gap(const beat_vec *beats, const index_vec *cuts, size_t period)
+/* From the beat before to the next of the same group. */
+static int64_t gap_in_group(const beat_vec *beats, size_t after, size_t period)
 {
-    size_t best = 0;
+    size_t next = after;
+    while (next + 1 < beats->count && next < after + period &&
+           beats->items[next].group != beats->items[after - 1].group)
+        next++;
+    return beats->items[next].end - beats->items[after - 1].end;
+}
+
+/* The group that meets least often does so for the gradients, at the end of a step. After its last
+ * call come the optimizer, the loader and the forward pass, which make its longest gap. */
+static size_t place_of_step_start(const beat_vec *beats, const index_vec *cuts, size_t period,
+                                  size_t group_count)
+{
+    size_t best = 0, fewest = SIZE_MAX, *calls = xcalloc(group_count, sizeof *calls);
+    size_t model = cuts->items[cuts->count / 2];
     int64_t longest = -1;
     int64_vec gaps = {0};
-    for (size_t place = 0; period > 1 && place < period; place++) {
+    VEC_EACH (beat, *beats)
+        calls[beat->group]++;
+    for (size_t place = 0; period > 1 && place < period && model && model + place < beats->count;
+         place++) {
+        size_t in_cycle =
+            (calls[beats->items[model + place - 1].group] + cuts->count / 2) / cuts->count;
+        if (in_cycle > fewest || in_cycle == 0)
+            continue;
         gaps.count = 0;
         VEC_EACH (cut, *cuts)
             if (*cut + place > 0 && *cut + place < beats->count && gaps.count < SAMPLE)
-                VEC_PUSH(gaps, beats->items[*cut + place].gaps[0]);
+                VEC_PUSH(gaps, in_cycle == 1 ? beats->items[*cut + place].gaps[0]
+                                             : gap_in_group(beats, *cut + place, period));
         int64_t gap = median64(gaps.items, gaps.count);
-        best = gap > longest ? place : best;
-        longest = max64(longest, gap);
+        if (in_cycle < fewest || gap > longest) {
+            best = place;
+            longest = gap;
+            fewest = in_cycle;
+        }
     }
     VEC_FREE(gaps);
+    free(calls);
     return best;
 }
 
@@ -181,7 +211,7 @@ static int64_vec find_ends(const struct digest *digest, int64_t since)
     size_t period = find_period(&beats);
     if (period) {
         index_vec cuts = cut_into_cycles(&beats, period);
-        size_t place = place_of_longest_gap(&beats, &cuts, period);
+        size_t place = place_of_step_start(&beats, &cuts, period, digest->groups.count);
         size_t beyond = VEC_LAST(cuts) + period;
         VEC_PUSH(cuts, beyond);
         VEC_EACH (cut, cuts) {

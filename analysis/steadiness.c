@@ -163,9 +163,11 @@ static bool beats_chance(const struct excess_table *table, size_t member, size_t
     int64_t level = table->sorted[(member + 1) * table->slices - hits];
     size_t all = count_comparable(table->all, table->rivals * table->slices, level);
     double members = (double)table->rivals;
-    return members > 1 && (double)hits * (members - 1) >= 2 * (double)(all - hits) &&
-           members * binomial_tail(hits, all, 1 / members) * chance_of_order(table, member, hits) <
-               ((all - hits) * 4 <= hits ? CHANCE : CHANCE_AMONG_RIVALS);
+    if (members < 2 || (double)hits * (members - 1) < 2 * (double)(all - hits))
+        return false;
+    double order = chance_of_order(table, member, hits);
+    return members * binomial_tail(hits, all, 1 / members) * order <
+           ((all - hits) * 4 <= hits || order < 1 ? CHANCE : CHANCE_AMONG_RIVALS);
 }
 
 int64_t systematic_level(const struct excess_table *table, size_t member, int64_t least_total)

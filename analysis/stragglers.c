@@ -4,8 +4,10 @@
 
 /* Shares of the time that the job would take with that rank as its only fault. */
 #define STRAGGLER_SHARE 0.02
-#define LEAST_SHARE 0.01  /* where its peers plainly wait for it, but are nearly as slow */
-#define CLEAR_SHARE 0.035 /* beside a far worse rank, or against other stages */
+#define LEAST_SHARE 0.01 /* where its peers plainly wait for it, but are nearly as slow */
+#define CLEAR_SHARE                                                                                \
+    0.035 /* in its late steps: beside a far worse rank, or against other stages                   \
+           */
 /* Of the measured time: in that shadow where the times are a busy host's, or the steps few. */
 #define PLAIN_SHARE 0.10
 #define STEPS_FOR_A_SHADOW 4
@@ -39,8 +41,9 @@ static bool is_costly(const struct weighing *weighing, const struct suspect *sus
         return cost >= LEAST_SHARE * alone;
     if (in_shadow && !is_sharp)
         return cost >= PLAIN_SHARE * (double)trial->time;
-    return cost >=
-           (in_shadow || suspect->circle == CIRCLE_OF_JOB ? CLEAR_SHARE : STRAGGLER_SHARE) * alone;
+    double late_share = (double)suspect->periods.count / (double)trial->table->judged.count;
+    return cost >= STRAGGLER_SHARE * alone && (cost >= CLEAR_SHARE * late_share * alone ||
+                                               !(in_shadow || suspect->circle == CIRCLE_OF_JOB));
 }
 
 static void keep_costly(struct weighing *weighing)

@@ -5,6 +5,7 @@
 struct usual_transfers {
     struct names keys;
     int64_vec lengths;
+    int64_t median; /* for a call that has lost its launch, and so its size */
 };
 
 static int64_t *usual_transfer(struct usual_transfers *usual, const struct call *call)
@@ -14,6 +15,17 @@ static int64_t *usual_transfer(struct usual_transfers *usual, const struct call 
     if (index == usual->lengths.count)
         VEC_PUSH(usual->lengths, INT64_MAX);
     return &usual->lengths.items[index];
+}
+
+static int64_t median_transfer(const struct usual_transfers *usual)
+{
+    int64_vec known = {0};
+    VEC_EACH (length, usual->lengths)
+        if (*length != INT64_MAX)
+            VEC_PUSH(known, *length);
+    int64_t median = known.count ? median64(known.items, known.count) : INT64_MAX;
+    VEC_FREE(known);
+    return median;
 }
 
 static node_id meeting_of(struct wiring *wiring, const struct collective *collective)
@@ -37,8 +49,12 @@ static node_id awaited_by(struct wiring *wiring, const struct program *program,
     if (!collective)
         return NO_NODE;
     node_id meeting = meeting_of(wiring, collective);
+    const struct node *last = &wiring->graph->nodes.items[meeting];
+    const struct rank_clock *clocks = wiring->alignment->clocks;
+    int64_t clock_error = min64(clocks[program->slot].uncertainty + clocks[last->slot].uncertainty,
+                                (call->end - call->start) / 2);
     bool waits = collective->synchronises || call->flags & CALL_RECEIVES ||
-                 call->end >= wiring->graph->nodes.items[meeting].time;
+                 call->end + clock_error >= last->time;
     return waits ? meeting : NO_NODE;
 }
 
@@ -64,10 +80,14 @@ static void wire_call(struct wiring *wiring, const struct program *program, stru
     struct graph *graph = wiring->graph;
     const struct call *const *parts = program->parts.items + task->first_call;
     /* Where a partner's record is lost, so is the wait for it. */
-    for (size_t i = 0; i < task->call_count; i++)
-        if (!alignment_match_of(wiring->alignment, program->slot, parts[i]) &&
-            *usual_transfer(usual, parts[i]) < task->end - task->wait_end)
-            task->wait_end = task->end - *usual_transfer(usual, parts[i]);
+    for (size_t i = 0; i < task->call_count; i++) {
+        if (alignment_match_of(wiring->alignment, program->slot, parts[i]))
+            continue;
+        int64_t transfer = *usual_transfer(usual, parts[i]);
+        transfer = transfer == INT64_MAX && task->issued == UNKNOWN ? usual->median : transfer;
+        if (transfer < task->end - task->wait_end)
+            task->wait_end = task->end - transfer;
+    }
     node_id start = graph_add_node(graph, program->slot, task->start, 0);
     task->end_node = graph_add_node(graph, program->slot, task->end, task->end - task->wait_end);
     graph_add_edge(graph, start, task->end_node, 0);
@@ -92,8 +112,12 @@ static int by_wait_end(const void *a, const void *b)
 void wire_calls(struct wiring *wiring, struct program *program)
 {
     struct usual_transfers usual = {0};
+    node_id anchor = graph_add_node(wiring->graph, program->slot, program->span.start, 0);
+    program->origin = graph_add_node(wiring->graph, program->slot, program->span.start, 0);
+    graph_add_edge(wiring->graph, anchor, program->origin, 0);
     VEC_EACH (task, program->calls)
         find_wait_end(wiring, program, task, &usual);
+    usual.median = median_transfer(&usual);
     VEC_EACH (task, program->calls) {
         wire_call(wiring, program, task, &usual);
         if (task->wait_end > task->start)
@@ -103,7 +127,7 @@ void wire_calls(struct wiring *wiring, struct program *program)
     VEC_EACH (task, program->work) {
         task->end_node =
             graph_add_node(wiring->graph, program->slot, task->end, task->end - task->start);
-        program_spend(program, task, POOL_WORK, task->end_node, true);
+        program_spend(program, task, task->is_copy ? POOL_COPIES : POOL_WORK, task->end_node, true);
     }
     names_free(&usual.keys);
     VEC_FREE(usual.lengths);

@@ -10,12 +10,12 @@
 struct cause {
     node_id node;
     int64_t usual_delay;
+    bool is_a_guess; /* which does not bind a repaired rank: if it is right, its peers have it */
 };
 
 struct device {
     struct graph *graph;
     struct program *program;
-    node_id origin;
     int64_t gap, latency; /* as usual between queued kernels, and from a launch to an idle device */
     VEC(struct cause) causes;
 };
@@ -39,7 +39,7 @@ static void measure_usual_delays(struct device *device)
 static void add_cause(struct device *device, node_id node, int64_t usual_delay)
 {
     if (node != NO_NODE)
-        VEC_PUSH(device->causes, (struct cause){node, usual_delay});
+        VEC_PUSH(device->causes, (struct cause){node, usual_delay, false});
 }
 
 static int64_t time_of(const struct device *device, const struct cause *cause)
@@ -58,6 +58,8 @@ static void connect(struct device *device, const struct task *task, node_id node
         int64_t delay = task->start - time_of(device, cause);
         uint32_t edge = graph_add_edge(device->graph, cause->node, node,
                                        cause == latest ? delay : min64(delay, cause->usual_delay));
+        if (cause->is_a_guess && cause != latest)
+            device->graph->edges.items[edge].delay.repaired = -MAX_DURATION;
         if (cause == latest)
             program_spend(device->program, task, POOL_DEVICE_GAPS, edge, false);
     }
@@ -79,27 +81,34 @@ static void add_call_noted_late(struct device *device, const struct task *task, 
         add_cause(device, call->end_node, 0);
 }
 
-/* A call that ends while the device idles was needed. If it ran beside other work, and the next
- * launch came only afterwards, the host explains the idling as well. */
+/* A call that ends while the device idles was needed. If the next launch came only afterwards, the
+ * host explains the idling as well, and then only a call that ran alone may have been. */
+static void add_call_that_ended(struct device *device, const struct task *task,
+                                const struct task *call, int64_t idle_since)
+{
+    bool ran_alone = call->start >= idle_since - TASK_SLACK, was_ready = task->issued < call->end;
+    bool receives = false;
+    if (call->end <= idle_since || call->order > task->order ||
+        !(ran_alone || (was_ready && call->end > idle_since + 2 * device->gap)))
+        return;
+    for (size_t i = 0; i < call->call_count; i++)
+        receives |= device->program->parts.items[call->first_call + i]->flags & CALL_RECEIVES;
+    VEC_PUSH(device->causes, (struct cause){call->end_node, device->gap, !was_ready && !receives});
+}
+
 static void wire_work(struct device *device)
 {
     const struct program *program = device->program;
+    const task_list *calls = &program->calls_by_end;
     size_t next = 0;
     VEC_EACH (task, program->work) {
         bool is_first = task == program->work.items;
         int64_t idle_since = is_first ? program->span.start : task[-1].end;
-        add_cause(device, is_first ? device->origin : task[-1].end_node, device->gap);
+        int64_t latest_end = task->start + (task->start > idle_since ? TASK_SLACK : 0);
+        add_cause(device, is_first ? program->origin : task[-1].end_node, device->gap);
         add_cause(device, task->issue_node, device->latency);
-        for (; next < program->calls_by_end.count; next++) {
-            const struct task *call = program->calls_by_end.items[next];
-            if (call->end > task->start + (task->start > idle_since ? TASK_SLACK : 0))
-                break;
-            bool ran_alone = call->start >= idle_since - TASK_SLACK;
-            if (call->end > idle_since && call->order <= task->order &&
-                (ran_alone ||
-                 (task->issued < call->end && call->end > idle_since + 2 * device->gap)))
-                add_cause(device, call->end_node, device->gap);
-        }
+        for (; next < calls->count && calls->items[next]->end <= latest_end; next++)
+            add_call_that_ended(device, task, calls->items[next], idle_since);
         add_call_noted_late(device, task, idle_since);
         connect(device, task, task->end_node);
     }
@@ -119,7 +128,7 @@ static void wire_call_starts(struct device *device)
         bool is_amid_queue = call->is_queued && call->issued == UNKNOWN && before &&
                              call < &VEC_LAST(program->calls) && call[1].is_queued;
         if (!is_amid_queue && (on_device || call->issue_node == NO_NODE))
-            add_cause(device, work ? work->end_node : device->origin, device->gap);
+            add_cause(device, work ? work->end_node : program->origin, device->gap);
         add_cause(device, call->issue_node, on_device ? device->latency : 0);
         if (before && (call->is_queued || !work || before->end >= work->end))
             add_cause(device, before->end_node, device->gap);
@@ -133,8 +142,7 @@ static void wire_call_starts(struct device *device)
 
 void wire_device(struct graph *graph, struct program *program)
 {
-    struct device device = {graph, program,
-                            .origin = graph_add_node(graph, program->slot, program->span.start, 0)};
+    struct device device = {graph, .program = program};
     measure_usual_delays(&device);
     wire_work(&device);
     wire_call_starts(&device);

@@ -16,7 +16,7 @@ struct host {
     node_id node;            /* the last so far, at `time` */
     int64_t time, last_issue;
     int64_t long_gap; /* between launches, as own work makes it */
-    bool never_rests; /* as far as the trace shows */
+    bool never_rests; /* as far as the trace shows, though its device waits */
 };
 
 static void advance(struct host *host, int64_t until, int64_t time, int64_t length)
@@ -30,8 +30,10 @@ static void advance(struct host *host, int64_t until, int64_t time, int64_t leng
     host->time = time;
 }
 
-static void wait_for_device(struct host *host, struct interval wait, int64_t slack)
+/* A wait that is only inferred does not bind a repaired rank. If it is real, its peers have it. */
+static void wait_for_device(struct host *host, struct interval wait, bool is_inferred)
 {
+    int64_t slack = is_inferred ? RESUMPTION : 0;
     const struct task *const done[] = {
         program_work_before(host->program, wait.end + slack, host->last_issue),
         program_call_before(host->program, wait.end + slack, host->last_issue, NULL)};
@@ -39,9 +41,12 @@ static void wait_for_device(struct host *host, struct interval wait, int64_t sla
     for (size_t i = 0; i < COUNT_OF(done); i++)
         released = done[i] ? max64(released, done[i]->end) : released;
     advance(host, wait.start, wait.end, wait.end - released);
-    for (size_t i = 0; i < COUNT_OF(done); i++)
-        if (done[i])
-            graph_add_edge(host->graph, done[i]->end_node, host->node, 0);
+    for (size_t i = 0; i < COUNT_OF(done); i++) {
+        if (!done[i])
+            continue;
+        uint32_t edge = graph_add_edge(host->graph, done[i]->end_node, host->node, 0);
+        host->graph->edges.items[edge].delay.repaired = is_inferred ? -MAX_DURATION : 0;
+    }
 }
 
 /* Narrows the gap to the part around `time` that the set leaves free. False if it covers it. */
@@ -77,7 +82,7 @@ static void find_silent_wait(struct host *host, int64_t until)
             (struct interval){max64(call->start, gap.start), min64(call->wait_end, gap.end)});
         if (silent >= max64(LONG_SILENT_WAIT, TIMES_A_LONG_GAP * host->long_gap) ||
             (host->never_rests && silent >= SHORTEST_SILENT_WAIT && silent * 2 > exposed)) {
-            wait_for_device(host, gap, RESUMPTION);
+            wait_for_device(host, gap, true);
             return;
         }
     }
@@ -111,7 +116,7 @@ static void follow_launches(struct host *host, const task_list *launches)
             if (wait.start < host->time - TASK_SLACK || is_for_another_stream(host, wait))
                 continue;
             find_silent_wait(host, wait.start);
-            wait_for_device(host, wait, 0);
+            wait_for_device(host, wait, false);
         }
         find_silent_wait(host, task->issued);
         advance(host, task->issued, task->issued, 0);
@@ -134,8 +139,11 @@ static void measure_pace(struct host *host, const task_list *launches)
     }
     VEC_SORT(gaps, compare_int64);
     host->long_gap = gaps.count ? min64(gaps.items[gaps.count * 9 / 10], MAX_DURATION) : 0;
-    host->never_rests =
-        busy > ALWAYS_BUSY * (double)(VEC_LAST(*launches)->start - launches->items[0]->start);
+    double span = (double)(VEC_LAST(*launches)->start - launches->items[0]->start), waited = 0;
+    VEC_EACH (call, host->program->waits)
+        waited += (double)intervals_uncovered(&host->program->digest->compute,
+                                              (struct interval){(*call)->start, (*call)->wait_end});
+    host->never_rests = busy > ALWAYS_BUSY * span && waited > (1 - ALWAYS_BUSY) * span;
     VEC_FREE(gaps);
 }
 
@@ -153,6 +161,7 @@ void wire_host(struct graph *graph, struct program *program)
     if (launches.count) {
         host.time = min64(launches.items[0]->issued, program->span.start);
         host.node = graph_add_node(graph, program->slot, host.time, 0);
+        graph_add_edge(graph, program->origin, host.node, host.time - program->span.start);
         measure_pace(&host, &launches);
         follow_launches(&host, &launches);
     }

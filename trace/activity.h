@@ -10,6 +10,7 @@
 struct work {
     int64_t start, end;
     int64_t issued; /* when the host launched it, or UNKNOWN */
+    bool is_copy;
 };
 
 #define TALLY_KINDS(X)                                                                             \

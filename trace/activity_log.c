@@ -183,6 +183,12 @@ static uint32_t busiest_lane(const struct activity_log *log)
     return busiest;
 }
 
+static bool is_of_kind(const struct summing *summing, const struct logged *span,
+                       enum tally_kind kind)
+{
+    return span->name != WAITING && activity_kind(summing->activity, span->name) == kind;
+}
+
 static void sum_device_events(struct summing *summing, struct activity_log *log)
 {
     struct activity *activity = summing->activity;
@@ -193,19 +199,19 @@ static void sum_device_events(struct summing *summing, struct activity_log *log)
                                           ? bsearch(entry, log->launches.items, log->launches.count,
                                                     sizeof *entry, by_correlation)
                                           : NULL;
+        bool is_copy = is_of_kind(summing, entry, TALLY_COPY);
         /* ROCm gives the grid with the launch. */
         if (launch && entry->log_size == 0)
             entry->log_size = launch->log_size;
         /* A copy of pageable memory holds its caller until it is done. */
-        if (launch && entry->end <= launch->end && entry->name != WAITING &&
-            activity_kind(activity, entry->name) == TALLY_COPY)
+        if (launch && entry->end <= launch->end && is_copy)
             intervals_add(&activity->device_waits, launch->start, launch->end);
         tally_event(summing, entry, launch ? launch->start : entry->start,
                     entry->end - entry->start);
         if (entry->lane == main_lane && activity->sight == SEES_KERNELS)
             VEC_PUSH(activity->work,
                      (struct work){entry->start, entry->end,
-                                   launch ? min64(launch->start, entry->start) : UNKNOWN});
+                                   launch ? min64(launch->start, entry->start) : UNKNOWN, is_copy});
     }
     VEC_SORT(activity->work, by_work_start);
 }
@@ -255,12 +261,6 @@ struct open_span {
     const struct logged *span;
     int64_t self, off_cpu;
 };
-
-static bool is_of_kind(const struct summing *summing, const struct logged *span,
-                       enum tally_kind kind)
-{
-    return span->name != WAITING && activity_kind(summing->activity, span->name) == kind;
-}
 
 static void close_span(struct summing *summing, struct open_span open)
 {

@@ -130,6 +130,12 @@ void digest_append(struct digest *digest, struct digest *later);
 /* Leaves out what ended before `time`. */
 void digest_keep_since(struct digest *digest, int64_t time);
 
+/* With no launch in the trace, a kernel's start stands in for its issue. */
+static inline bool digest_knows_issue(const struct digest *digest, const struct call *call)
+{
+    return call->issued < call->start || !digest->groups.items[call->group].on_device;
+}
+
 static inline const char *digest_path(const struct digest *digest)
 {
     return digest->sources.items[0].path;
