@@ -46,9 +46,9 @@ struct rank_result {
 
 struct straggler {
     const struct digest *digest;
-    int64_t cost; /* what it alone adds to the judged time */
+    int64_t cost; /* how long its peers stand idle for it, or would, over the judged time */
     int64_t cost_per_step;
-    int64_t excess; /* of its own time over its peers', in the judged time */
+    int64_t gain; /* what it would add to the judged time were it the only fault; or UNKNOWN */
     struct diagnosis diagnosis;
     struct timing timing;
     index_vec periods; /* in which it is late */

@@ -75,12 +75,10 @@ static int64_t end_of_earlier_work(const struct digest *digest, struct work firs
 {
     const struct activity *activity = &digest->activity;
     size_t earlier = VEC_PARTITION(work, activity->work, work->start < first.start);
-    /* Work with no launches at all says nothing of which step it belongs to. */
-    bool has_launches =
-        earlier < activity->work.count && activity->work.items[earlier].issued != UNKNOWN;
     return first.start - first.issued > QUEUED ? first.start
-           : earlier && has_launches ? min64(activity->work.items[earlier - 1].end, first.start)
-                                     : INT64_MIN;
+           : earlier && activity_has_launches(activity)
+               ? min64(activity->work.items[earlier - 1].end, first.start)
+               : INT64_MIN;
 }
 
 /* A step is over when the device has done what the host asked for in it. */

@@ -24,7 +24,7 @@ profile profile_of(struct names *names, const struct digest *digest, const struc
             *sum = (struct sum){sum->time + (double)tally->duration, sum->count + tally->count,
                                 sum->log_size + tally->log_size, sum->sized + tally->sized};
         }
-        steps += stay_is_present(stay);
+        steps += stay->host.end > stay->host.start;
     }
     profile usages = {0};
     for (size_t own = 0; steps > 0 && own < names_count(&activity->names); own++) {

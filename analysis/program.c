@@ -146,6 +146,8 @@ static void set_orders(struct program *program)
                       : !program->has_host_line ? call->start - 1
                       : begun                   ? program->work.items[begun - 1].order
                                                 : INT64_MIN;
+        if (call->issued == UNKNOWN && call > program->calls.items)
+            call->order = max64(call->order, call[-1].order);
     }
 }
 
@@ -225,13 +227,18 @@ const struct task *program_call_before(const struct program *program, int64_t ti
     return NULL;
 }
 
-void program_free(struct program *program)
+void program_drop_tasks(struct program *program)
 {
     VEC_FREE(program->work);
     VEC_FREE(program->calls);
     VEC_FREE(program->calls_by_end);
     VEC_FREE(program->waits);
     VEC_FREE(program->parts);
+}
+
+void program_free(struct program *program)
+{
+    program_drop_tasks(program);
     VEC_FREE(program->first_segments);
     VEC_FREE(program->signatures);
     VEC_FREE(program->expenses);

@@ -56,6 +56,8 @@ struct program {
 
 void program_make(struct program *program, const struct trial *trial, int slot, size_t first_period,
                   size_t period_count);
+/* Frees what is not needed once the program is in the graph. */
+void program_drop_tasks(struct program *program);
 void program_free(struct program *program);
 
 static inline void program_spend(struct program *program, const struct task *task, enum pool pool,

@@ -35,6 +35,8 @@ struct piece {
     size_t slots, first, count;
     bool has_lead_in;
     struct graph graph;
+    struct program *programs; /* by slot, like the next */
+    struct ledger *ledgers;
     node_id *last_nodes;     /* by slot and period: the device's last in it, or NO_NODE */
     struct lapse *host_time; /* by slot, in its usual period */
 };
@@ -62,10 +64,11 @@ static model_vec find_models(const struct piece *piece, const struct ledger *led
 }
 
 /* A rank that lost a record is repaired in that period whether it is a suspect or not. */
-static void repair_rank(struct piece *piece, const struct ledger *ledgers, int slot,
-                        const struct suspect *suspect, const bool *is_suspect)
+static void repair_rank(struct piece *piece, int slot, const struct suspect *suspect,
+                        const bool *is_suspect)
 {
     const struct trial *trial = piece->trial;
+    const struct ledger *ledgers = piece->ledgers;
     enum circle_kind circle = suspect ? suspect->circle : CIRCLE_OF_STAGE;
     int_vec peers = peers_sample(&trial->peers, circle, slot, is_suspect);
     if (peers.count == 0 && !suspect) {
@@ -96,49 +99,53 @@ static void repair_rank(struct piece *piece, const struct ledger *ledgers, int s
     VEC_FREE(peers);
 }
 
-static void build(struct piece *piece, const suspect_vec *suspects, int64_t *host_times)
+static void wire(struct piece *piece)
 {
-    const struct trial *trial = piece->trial;
-    struct program *programs = xcalloc(piece->slots, sizeof *programs);
-    struct ledger *ledgers = xcalloc(piece->slots, sizeof *ledgers);
-    struct wiring wiring = {trial->alignment, .graph = &piece->graph};
+    struct wiring wiring = {piece->trial->alignment, .graph = &piece->graph};
+    piece->programs = xcalloc(piece->slots, sizeof *piece->programs);
+    piece->ledgers = xcalloc(piece->slots, sizeof *piece->ledgers);
     piece->last_nodes = xcalloc(piece->slots * piece->count, sizeof(node_id));
     piece->host_time = xcalloc(piece->slots, sizeof(struct lapse));
     for (int slot = 0; slot < (int)piece->slots; slot++) {
-        struct program *program = &programs[slot];
-        program_make(program, trial, slot, piece->first, piece->count);
+        struct program *program = &piece->programs[slot];
+        program_make(program, piece->trial, slot, piece->first, piece->count);
         wire_calls(&wiring, program);
         wire_host(&piece->graph, program);
         wire_device(&piece->graph, program);
-        ledgers[slot] = ledger_make(&piece->graph, program);
-        for (size_t i = 0; i < piece->count; i++) {
+        piece->ledgers[slot] = ledger_make(&piece->graph, program);
+        for (size_t i = 0; i < piece->count; i++)
             piece->last_nodes[slot * piece->count + i] =
-                last_node_in(program, timetable_stay(trial->table, slot, piece->first + i));
-            /* A host that is ahead did part of the first period before the trace began. */
-            if (host_times &&
-                (i > 0 || (!piece->has_lead_in && piece->count < FEWEST_TO_SPARE_ONE)))
-                host_times[trial_index(trial, slot, piece->first + i)] =
-                    ledger_host_time(&ledgers[slot], i);
-        }
+                last_node_in(program, timetable_stay(piece->trial->table, slot, piece->first + i));
+        program_drop_tasks(program);
     }
-    bool *is_suspect = suspects_by_slot(suspects, trial);
-    bool *is_slow_for_its_stage = suspects_in_circle(suspects, trial, CIRCLE_OF_STAGE);
+    wiring_free(&wiring);
+}
+
+static void piece_free(struct piece *piece)
+{
+    for (size_t slot = 0; slot < piece->slots; slot++) {
+        free(piece->ledgers[slot].totals);
+        program_free(&piece->programs[slot]);
+    }
+    free(piece->ledgers);
+    free(piece->programs);
+    free(piece->last_nodes);
+    free(piece->host_time);
+    graph_free(&piece->graph);
+}
+
+static void repair(struct piece *piece, const suspect_vec *suspects)
+{
+    bool *is_suspect = suspects_by_slot(suspects, piece->trial);
+    bool *is_slow_for_its_stage = suspects_in_circle(suspects, piece->trial, CIRCLE_OF_STAGE);
     VEC_EACH (suspect, *suspects)
-        repair_rank(piece, ledgers, suspect->slot, suspect,
+        repair_rank(piece, suspect->slot, suspect,
                     suspect->circle == CIRCLE_OF_STAGE ? is_slow_for_its_stage : is_suspect);
-    free(is_slow_for_its_stage);
     for (int slot = 0; slot < (int)piece->slots; slot++)
         if (!is_suspect[slot])
-            repair_rank(piece, ledgers, slot, NULL, is_suspect);
-    for (size_t slot = 0; slot < piece->slots; slot++) {
-        free(ledgers[slot].totals);
-        program_free(&programs[slot]);
-    }
+            repair_rank(piece, slot, NULL, is_suspect);
     free(is_suspect);
-    free(ledgers);
-    free(programs);
-    wiring_free(&wiring);
-    graph_order(&piece->graph);
+    free(is_slow_for_its_stage);
 }
 
 /* How much sooner than measured the period is over, on average over the ranks. */
@@ -153,15 +160,32 @@ static double lead_after(const struct piece *piece, const int64_t *times, size_t
     return count ? total / count : 0;
 }
 
+/* The trace shows only part of what led up to its first period. So that one is taken to become
+ * like the others, as far as any of them gained as much. */
+static double gain_in_first(const struct piece *piece, const int64_t *times)
+{
+    const struct period *periods = piece->trial->table->periods.items + piece->first;
+    double repaired = 0, most = 0, lead = lead_after(piece, times, 0);
+    for (size_t i = 1; i < piece->count; i++) {
+        double gain = lead_after(piece, times, i) - lead;
+        lead += gain;
+        most = fmax(most, gain);
+        repaired += ((double)periods[i].length - gain) / (double)(piece->count - 1);
+    }
+    return fmax(fmin((double)periods->length - repaired, most), 0);
+}
+
 static int64_t gain_of(const struct piece *piece, const bool *repaired, int64_t *times)
 {
     graph_run(&piece->graph, repaired, times);
     double gain = lead_after(piece, times, piece->count - 1);
     if (piece->has_lead_in)
         gain -= lead_after(piece, times, 0);
+    else if (piece->count > 2)
+        gain += gain_in_first(piece, times) - lead_after(piece, times, 0);
 
     /* A host's head start carries a short replay, but not a long job. */
-    double length = 0, slowest_host = 0;
+    double length = 0, slowest_host = 0, periods = (double)(piece->count - piece->has_lead_in);
     for (size_t i = piece->has_lead_in; i < piece->count; i++)
         length += (double)piece->trial->table->periods.items[piece->first + i].length;
     for (size_t slot = 0; piece->count > 2 && slot < piece->slots; slot++) {
@@ -169,13 +193,13 @@ static int64_t gain_of(const struct piece *piece, const bool *repaired, int64_t 
         slowest_host =
             fmax(slowest_host, (double)(repaired[slot] ? host->repaired : host->measured));
     }
-    return (int64_t)fmax(
-        fmin(gain, length - slowest_host * (double)(piece->count - piece->has_lead_in)), 0);
+    return (int64_t)fmax(fmin(gain, length - slowest_host * periods), 0);
 }
 
-static int64_t weigh_piece(struct piece *piece, suspect_vec *suspects, int64_t *host_times)
+static int64_t weigh_piece(struct piece *piece, suspect_vec *suspects)
 {
-    build(piece, suspects, host_times);
+    repair(piece, suspects);
+    graph_order(&piece->graph);
     int64_t *times = xcalloc(piece->graph.nodes.count, sizeof *times);
     bool *repaired = suspects_by_slot(suspects, piece->trial);
     int64_t gain = gain_of(piece, repaired, times);
@@ -184,17 +208,14 @@ static int64_t weigh_piece(struct piece *piece, suspect_vec *suspects, int64_t *
         size_t end = first + batch < suspects->count ? first + batch : suspects->count;
         for (size_t i = first; i < end; i++)
             repaired[suspects->items[i].slot] = false;
-        int64_t cost = gain - gain_of(piece, repaired, times);
+        int64_t alone = gain - gain_of(piece, repaired, times);
         for (size_t i = first; i < end; i++) {
             repaired[suspects->items[i].slot] = true;
-            suspects->items[i].cost += cost;
+            suspects->items[i].gain += alone;
         }
     }
     free(repaired);
     free(times);
-    free(piece->last_nodes);
-    free(piece->host_time);
-    graph_free(&piece->graph);
     return gain;
 }
 
@@ -213,30 +234,56 @@ static int by_falling_excess(const void *a, const void *b)
                                          : COMPARE(left->slot, right->slot);
 }
 
-int64_t replay_weigh(const struct trial *trial, suspect_vec *suspects, int64_t *host_times)
+/* `next` is a place among the judged periods, and moves on. False when none is left. */
+static bool take_piece(struct piece *piece, const struct trial *trial, size_t *next)
 {
     const index_vec *judged = &trial->table->judged;
     const struct period *periods = trial->table->periods.items;
-    size_t longest = periods_in_a_piece(trial);
+    size_t begin = *next, end = begin + 1, longest = periods_in_a_piece(trial);
+    if (begin == judged->count)
+        return false;
+    size_t first = judged->items[begin];
+    while (end < judged->count && end - begin < longest &&
+           judged->items[end] == first + end - begin && periods[judged->items[end]].follows)
+        end++;
+    bool lead_in = periods[first].follows && periods[first - 1].arrivals &&
+                   periods[first - 1].ranks >= periods[first].ranks;
+    *piece = (struct piece){trial, trial->alignment->job->ranks.count, first - lead_in,
+                            end - begin + lead_in, .has_lead_in = lead_in};
+    *next = end;
+    wire(piece);
+    return true;
+}
+
+int64_t *replay_host_times(const struct trial *trial)
+{
+    int64_t *times =
+        xcalloc(trial->alignment->job->ranks.count * trial->table->periods.count, sizeof *times);
+    struct piece piece;
+    for (size_t next = 0; take_piece(&piece, trial, &next); piece_free(&piece)) {
+        /* A host that is ahead did part of the first period before the trace began. */
+        size_t first = piece.has_lead_in || piece.count >= FEWEST_TO_SPARE_ONE;
+        for (size_t slot = 0; slot < piece.slots; slot++)
+            for (size_t i = first; i < piece.count; i++)
+                times[trial_index(trial, slot, piece.first + i)] =
+                    ledger_host_time(&piece.ledgers[slot], i);
+    }
+    return times;
+}
+
+int64_t replay_weigh(const struct trial *trial, suspect_vec *suspects)
+{
     int64_t gain = 0;
+    struct piece piece;
     VEC_SORT(*suspects, by_falling_excess);
     VEC_EACH (suspect, *suspects)
-        suspect->cost = 0;
-    for (size_t begin = 0, end = 1; begin < judged->count; begin = end++) {
-        size_t first = judged->items[begin];
-        while (end < judged->count && end - begin < longest &&
-               judged->items[end] == first + end - begin && periods[judged->items[end]].follows)
-            end++;
-        bool lead_in = periods[first].follows && periods[first - 1].arrivals &&
-                       periods[first - 1].ranks >= periods[first].ranks;
-        struct piece piece = {trial, trial->alignment->job->ranks.count, first - lead_in,
-                              end - begin + lead_in, .has_lead_in = lead_in};
-        gain += weigh_piece(&piece, suspects, host_times);
-    }
+        suspect->gain = 0;
+    for (size_t next = 0; take_piece(&piece, trial, &next); piece_free(&piece))
+        gain += weigh_piece(&piece, suspects);
     VEC_EACH (suspect, *suspects)
-        suspect->cost =
-            max64(suspects->count >= MOST_WEIGHED_APART ? min64(suspect->cost, suspect->excess)
-                                                        : suspect->cost,
+        suspect->gain =
+            max64(suspects->count >= MOST_WEIGHED_APART ? min64(suspect->gain, suspect->excess)
+                                                        : suspect->gain,
                   0);
     return min64(gain, trial->time - 1);
 }

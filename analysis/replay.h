@@ -6,7 +6,9 @@
 /* Whether enough of the job's communication is matched for a replay to mean anything. */
 bool replay_is_possible(const struct trial *trial);
 
+/* What each rank's host took over its own work, laid out like the trial's cells. Free it. */
+int64_t *replay_host_times(const struct trial *trial);
+
 /* Returns what the judged time would shrink by with every suspect repaired, and sets each one's
- * cost: what it would add to that job on its own. Fills `host_times`, which is laid out like the
- * trial's cells, unless that is NULL. */
-int64_t replay_weigh(const struct trial *trial, suspect_vec *suspects, int64_t *host_times);
+ * gain: what it would add to that job on its own. */
+int64_t replay_weigh(const struct trial *trial, suspect_vec *suspects);

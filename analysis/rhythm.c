@@ -3,8 +3,9 @@
 #include <math.h>
 
 #define FEWEST_REPEATS 3
-#define SAMPLE 6144 /* calls that decide the period */
-#define RARE 8      /* times fewer than the commonest call */
+#define SAMPLE 6144  /* calls that decide the period */
+#define RARE 8       /* times fewer than the commonest call */
+#define REFERENCES 3 /* ranks with the most calls, which have lost the fewest */
 #define MOST_MISMATCH 0.25
 
 struct beat {
@@ -45,6 +46,20 @@ static const call_vec *calls_of(const struct digest *digest)
     return digest->calls.count > FEWEST_REPEATS ? &digest->calls : &digest->exchanges;
 }
 
+/* By launch where that is known, since a wait changes what runs between the ends of two calls. */
+static int64_t compute_before(const struct digest *digest, const struct beat *beat)
+{
+    const struct activity *activity = &digest->activity;
+    if (!activity_has_launches(activity))
+        return beat->gaps[0] -
+               intervals_uncovered(&digest->compute, (struct interval){beat[-1].end, beat->end});
+    size_t at = VEC_PARTITION(work, activity->work, work->issued <= beat[-1].issued);
+    int64_t launched = 0;
+    for (; at < activity->work.count && activity->work.items[at].issued <= beat->issued; at++)
+        launched += activity->work.items[at].end - activity->work.items[at].start;
+    return min64(launched, MAX_DURATION);
+}
+
 static beat_vec beats_of(const struct digest *digest, int64_t since)
 {
     beat_vec beats = {0};
@@ -68,9 +83,7 @@ static beat_vec beats_of(const struct digest *digest, int64_t since)
         struct beat *beat = &beats.items[i];
         beat->end = max64(beat->end, beat[-1].end);
         beat->gaps[0] = beat->end - beat[-1].end;
-        beat->gaps[1] =
-            beat->gaps[0] -
-            intervals_uncovered(&digest->compute, (struct interval){beat[-1].end, beat->end});
+        beat->gaps[1] = compute_before(digest, beat);
     }
     return beats;
 }
@@ -228,23 +241,28 @@ static int64_vec find_ends(const struct digest *digest, int64_t since)
     return ends;
 }
 
+static int by_falling_calls(const void *a, const void *b)
+{
+    const struct digest *left = *(const struct digest *const *)a,
+                        *right = *(const struct digest *const *)b;
+    int order = COMPARE(calls_of(right)->count, calls_of(left)->count);
+    return order ? order : COMPARE(left->rank, right->rank);
+}
+
 int64_vec rhythm_find(const struct alignment *alignment, int64_t since)
 {
-    /* The two ranks with the most calls, which have lost the fewest. One may be the straggler. */
-    const struct digest *fullest[2] = {NULL, NULL};
-    VEC_EACH (digest, alignment->job->ranks) {
-        if (alignment->clocks[digest - alignment->job->ranks.items].island != 0)
-            continue;
-        if (!fullest[0] || calls_of(digest)->count > calls_of(fullest[0])->count) {
-            fullest[1] = fullest[0];
-            fullest[0] = digest;
-        } else if (!fullest[1] || calls_of(digest)->count > calls_of(fullest[1])->count) {
-            fullest[1] = digest;
-        }
+    VEC(const struct digest *) fullest = {0};
+    VEC_EACH (digest, alignment->job->ranks)
+        if (alignment->clocks[digest - alignment->job->ranks.items].island == 0)
+            VEC_PUSH(fullest, digest);
+    VEC_SORT(fullest, by_falling_calls);
+    int64_vec ends = {0};
+    for (size_t i = 0; i < REFERENCES && i < fullest.count; i++) {
+        int64_vec other = find_ends(fullest.items[i], since);
+        bool is_finer = other.count * 2 > ends.count * 3;
+        free(is_finer ? ends.items : other.items);
+        ends = is_finer ? other : ends;
     }
-    int64_vec ends = fullest[0] ? find_ends(fullest[0], since) : (int64_vec){0};
-    int64_vec other = fullest[1] ? find_ends(fullest[1], since) : (int64_vec){0};
-    bool other_is_finer = other.count * 2 > ends.count * 3;
-    free(other_is_finer ? ends.items : other.items);
-    return other_is_finer ? other : ends;
+    VEC_FREE(fullest);
+    return ends;
 }

@@ -9,8 +9,9 @@
 #define FEWEST_SLICES 3
 #define FEWEST_IN_A_ROW 5
 #define NEARLY_ALWAYS 0.8
-#define COMPARABLE 0.4 /* a peer that is late by this share of the suspect's level is a rival */
-#define RARELY 6       /* times fewer slices */
+#define COMPARABLE 0.4   /* a peer that is late by this share of the suspect's level is a rival */
+#define RARELY 6         /* times fewer slices */
+#define PLAIN_ORDER 0.12 /* as four alternate steps of eight have */
 #define CHANCE 0.004
 #define CHANCE_AMONG_RIVALS 0.0002 /* where others are often late too, luck has more tries */
 
@@ -166,6 +167,8 @@ static bool beats_chance(const struct excess_table *table, size_t member, size_t
     if (members < 2 || (double)hits * (members - 1) < 2 * (double)(all - hits))
         return false;
     double order = chance_of_order(table, member, hits);
+    if (order < PLAIN_ORDER && hits > FEWEST_SLICES && peers_are_prompt(table, member, level))
+        return true;
     return members * binomial_tail(hits, all, 1 / members) * order <
            ((all - hits) * 4 <= hits || order < 1 ? CHANCE : CHANCE_AMONG_RIVALS);
 }

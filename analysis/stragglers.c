@@ -19,48 +19,51 @@ struct weighing {
     int64_t gain;
 };
 
-static void weigh(struct weighing *weighing, int64_t *host_times)
+static void weigh(struct weighing *weighing)
 {
     weighing->gain = 0;
-    if (weighing->can_replay && (weighing->suspects.count || host_times))
-        weighing->gain = replay_weigh(weighing->trial, &weighing->suspects, host_times);
+    if (weighing->can_replay && weighing->suspects.count)
+        weighing->gain = replay_weigh(weighing->trial, &weighing->suspects);
 }
 
-static bool is_costly(const struct weighing *weighing, const struct suspect *suspect, int64_t worst)
+static bool is_worth_naming(const struct weighing *weighing, const struct suspect *suspect,
+                            int64_t worst)
 {
     const struct trial *trial = weighing->trial;
     const struct digest *digest = &trial->alignment->job->ranks.items[suspect->slot];
-    double cost = (double)suspect->cost;
+    double gain = (double)suspect->gain;
     double alone =
-        (double)min64(trial->usual_time, trial->time - max64(weighing->gain - suspect->cost, 0));
+        (double)min64(trial->usual_time, trial->time - max64(weighing->gain - suspect->gain, 0));
     bool is_sharp =
         digest->activity.sight == SEES_KERNELS && trial->table->judged.count >= STEPS_FOR_A_SHADOW;
-    bool in_shadow = suspect->cost * 2 < worst || suspect->is_hidden;
+    bool in_shadow = suspect->gain * 2 < worst || suspect->is_hidden;
+    if ((double)suspect->steady < STRAGGLER_SHARE * alone)
+        return false;
     if (!in_shadow && !suspect->by_host &&
         (double)suspect->excess >= PLAIN_SHARE * (double)trial->time)
-        return cost >= LEAST_SHARE * alone;
+        return gain >= LEAST_SHARE * alone;
     if (in_shadow && !is_sharp)
-        return cost >= PLAIN_SHARE * (double)trial->time;
+        return gain >= PLAIN_SHARE * (double)trial->time;
     double late_share = (double)suspect->periods.count / (double)trial->table->judged.count;
-    return cost >= STRAGGLER_SHARE * alone && (cost >= CLEAR_SHARE * late_share * alone ||
+    return gain >= STRAGGLER_SHARE * alone && (gain >= CLEAR_SHARE * late_share * alone ||
                                                !(in_shadow || suspect->circle == CIRCLE_OF_JOB));
 }
 
-static void keep_costly(struct weighing *weighing)
+static void keep_worthy(struct weighing *weighing)
 {
     int64_t worst = 0;
     size_t count = weighing->suspects.count;
     bool any_is_seen = false;
     VEC_EACH (suspect, weighing->suspects)
-        worst = max64(worst, suspect->cost);
+        worst = max64(worst, suspect->gain);
     VEC_EACH (suspect, weighing->suspects)
-        any_is_seen |= !suspect->is_hidden && is_costly(weighing, suspect, worst);
+        any_is_seen |= !suspect->is_hidden && is_worth_naming(weighing, suspect, worst);
     VEC_EACH (suspect, weighing->suspects)
-        if (!any_is_seen || !is_costly(weighing, suspect, worst))
+        if (!any_is_seen || !is_worth_naming(weighing, suspect, worst))
             VEC_FREE(suspect->periods);
     VEC_KEEP(suspect, weighing->suspects, suspect->periods.count);
     if (weighing->suspects.count < count)
-        weigh(weighing, NULL);
+        weigh(weighing);
 }
 
 static bool drop_uncertain(suspect_vec *suspects)
@@ -130,11 +133,12 @@ static void name(struct analysis *analysis, struct weighing *weighing)
     int64_t steps = (int64_t)analysis->judged.steps;
     bool *is_named = suspects_by_slot(&weighing->suspects, trial);
     VEC_EACH (suspect, weighing->suspects) {
+        int64_t cost = min64(max64(suspect->on_device, suspect->gain), trial->time);
         VEC_PUSH(analysis->stragglers,
                  (struct straggler){.digest = &analysis->job->ranks.items[suspect->slot],
-                                    .cost = suspect->cost,
-                                    .excess = suspect->excess,
-                                    .cost_per_step = steps ? suspect->cost / steps : UNKNOWN,
+                                    .cost = cost,
+                                    .gain = weighing->can_replay ? suspect->gain : UNKNOWN,
+                                    .cost_per_step = steps ? cost / steps : UNKNOWN,
                                     .diagnosis = cause_find(trial, suspect, &weighing->suspects),
                                     .timing = suspect->timing,
                                     .periods = suspect->periods,
@@ -151,21 +155,15 @@ static void name(struct analysis *analysis, struct weighing *weighing)
 bool stragglers_name(struct analysis *analysis, const struct trial *trial)
 {
     struct weighing weighing = {trial, .can_replay = replay_is_possible(trial)};
-    size_t weighed = 0;
     if (suspects_find(&weighing.suspects, trial) && weighing.can_replay) {
-        int64_t *host_times =
-            xcalloc(analysis->job->ranks.count * trial->table->periods.count, sizeof *host_times);
-        weigh(&weighing, host_times);
-        weighed = weighing.suspects.count;
+        int64_t *host_times = replay_host_times(trial);
         suspects_find_on_hosts(&weighing.suspects, trial, host_times);
         free(host_times);
     }
-    size_t count = weighing.suspects.count;
     bool hidden_by_clocks = drop_uncertain(&weighing.suspects);
     set_heavy_stages_apart(analysis, &weighing);
-    if (weighing.suspects.count != count || weighed != count)
-        weigh(&weighing, NULL);
-    keep_costly(&weighing);
+    weigh(&weighing);
+    keep_worthy(&weighing);
     name(analysis, &weighing);
     suspects_free(&weighing.suspects);
     return hidden_by_clocks;

@@ -7,6 +7,8 @@
 
 /* It must have been seen arriving late for this share of its excess. */
 #define CONFIRMED 0.25
+#define STEADY_UP_TO 4 /* times the level from which a slice is late */
+#define FEWEST_KNOWN 3
 #define MOST_ROUNDS 4
 
 struct search {
@@ -28,12 +30,34 @@ static int64_t own_time(const struct search *search, int slot, size_t period)
     size_t index = trial_index(trial, slot, period);
     const struct breakdown *cell = &trial->cells[index];
     const struct activity *activity = &trial->alignment->job->ranks.items[slot].activity;
-    bool work_only = search->kind == CIRCLE_OF_JOB && activity->work.count &&
-                     activity->work.items[activity->work.count / 2].issued != UNKNOWN;
+    bool work_only = search->kind == CIRCLE_OF_JOB && activity_has_launches(activity);
     return min64(search->host_times ? search->host_times[index]
                  : work_only        ? cell->parts[PART_COMPUTE] + cell->parts[PART_COPIES]
                                     : breakdown_own_time(cell),
                  MAX_DURATION);
+}
+
+static bool is_comparable(const struct trial *trial, const int_vec *circle, int slot, size_t period)
+{
+    VEC_EACH (other, *circle)
+        if (*other != slot && trial_is_sound(trial, *other, period))
+            return trial_is_sound(trial, slot, period);
+    return false;
+}
+
+/* A step in which a record is lost counts as the rank's usual one, and so decides nothing. */
+static void fill_blanks(int64_t *row, size_t count)
+{
+    int64_vec known = {0};
+    for (size_t i = 0; i < count; i++)
+        if (row[i] != UNKNOWN)
+            VEC_PUSH(known, row[i]);
+    int64_t usual = known.count >= FEWEST_KNOWN && known.count < count
+                        ? lower_median64(known.items, known.count)
+                        : 0;
+    for (size_t i = 0; i < count; i++)
+        row[i] = row[i] == UNKNOWN ? usual : row[i];
+    VEC_FREE(known);
 }
 
 /* By member and judged period. Against the lower median, which is a prompt rank's even when half
@@ -51,9 +75,13 @@ static int64_t *measure_excess(const struct search *search, const int_vec *circl
                 times[count++] = own_time(search, *slot, period);
         int64_t usual = lower_median64(times, count);
         for (size_t m = 0; m < circle->count; m++)
-            if (trial_is_sound(trial, circle->items[m], period))
-                cells[m * judged->count + i] = own_time(search, circle->items[m], period) - usual;
+            cells[m * judged->count + i] =
+                count > 1 && trial_is_sound(trial, circle->items[m], period)
+                    ? own_time(search, circle->items[m], period) - usual
+                    : UNKNOWN;
     }
+    for (size_t m = 0; m < circle->count; m++)
+        fill_blanks(cells + m * judged->count, judged->count);
     free(times);
     return cells;
 }
@@ -105,6 +133,11 @@ static struct suspect describe(const struct search *search, const struct excess_
     struct suspect suspect = {.circle = search->kind,
                               .by_host = search->host_times,
                               .timing = timing_of(table, member, level)};
+    for (size_t i = 0; i < table->slices; i++)
+        suspect.steady =
+            min64(suspect.steady + min64(max64(table->cells[member * table->slices + i], 0),
+                                         STEADY_UP_TO * level),
+                  MAX_TIME);
     for (size_t i = 0; i < judged->count; i++)
         if (!table->numbers || table->cells[member * table->slices + i] >= level)
             VEC_PUSH(suspect.periods, judged->items[i]);
@@ -133,8 +166,14 @@ static bool examine(struct search *search, const struct inquiry *inquiry, size_t
         return false;
     struct suspect suspect = describe(search, &inquiry->table, member, level);
     suspect.slot = slot;
+    if (search->numbers) {
+        VEC_KEEP(period, suspect.periods,
+                 is_comparable(search->trial, inquiry->circle, slot, *period));
+        suspect.timing.count = suspect.periods.count;
+    }
+    suspect.on_device = max64(on_device, 0);
     suspect.is_hidden = !is_seen;
-    suspect.cost = suspect.excess = excess;
+    suspect.gain = suspect.excess = excess;
     suspect.is_beyond_clock_error =
         2 * level > max64(inquiry->clock_error, search->trial->alignment->clocks[slot].uncertainty);
     VEC_PUSH(*search->suspects, suspect);
@@ -206,10 +245,64 @@ bool suspects_find(suspect_vec *suspects, const struct trial *trial)
            (suspects->count || search.saw_unsteady_excess || trial->peers.is_pipeline);
 }
 
+/* By member: its host's excess in all, with its longest step counted as its second longest. */
+static int64_t *total_host_times(const struct search *search, const int_vec *circle)
+{
+    size_t periods = search->trial->table->judged.count;
+    int64_t *cells = measure_excess(search, circle);
+    for (int64_t *row = cells; row < cells + circle->count * periods; row += periods) {
+        sort_array(row, periods, sizeof *row, compare_int64);
+        row[periods - 1] = row[periods - 2];
+    }
+    int64_t *totals = add_up(cells, circle->count, periods);
+    free(cells);
+    return totals;
+}
+
+static bool idles_more_than_it_works(const struct trial *trial, const struct suspect *suspect)
+{
+    int64_t idle = 0;
+    VEC_EACH (period, suspect->periods) {
+        const struct breakdown *cell = &trial->cells[trial_index(trial, suspect->slot, *period)];
+        idle = min64(idle + min64(cell->parts[PART_IDLE] + cell->parts[PART_INPUT], MAX_DURATION),
+                     MAX_TIME);
+    }
+    return idle > suspect->excess * 0.8;
+}
+
+/* Where all hosts are slower than their devices, the one that is behind stays behind, and only its
+ * pauses show. It is no slower than the others for that. */
+static void clear_hosts_like_the_rest(struct search *search, const int_vec *circle)
+{
+    const struct trial *trial = search->trial;
+    int64_t *totals = total_host_times(search, circle);
+    int64_t *sorted =
+        memcpy(xcalloc(circle->count, sizeof *sorted), totals, circle->count * sizeof *sorted);
+    int64_t usual = lower_median64(sorted, circle->count);
+    VEC_EACH (suspect, *search->suspects) {
+        const int *place =
+            bsearch(&suspect->slot, circle->items, circle->count, sizeof(int), compare_int);
+        if (!place || suspect->circle != search->kind)
+            continue;
+        int64_t beyond = totals[place - circle->items] - usual;
+        if ((suspect->by_host || idles_more_than_it_works(trial, suspect)) && beyond < usual &&
+            (double)usual > WORTH_A_LOOK * (double)trial->usual_time)
+            VEC_FREE(suspect->periods);
+    }
+    VEC_KEEP(suspect, *search->suspects, suspect->periods.count);
+    free(totals);
+    free(sorted);
+}
+
 void suspects_find_on_hosts(suspect_vec *suspects, const struct trial *trial,
                             const int64_t *host_times)
 {
-    search_circles(&(struct search){trial, suspects, .host_times = host_times});
+    struct search search = {trial, suspects, .host_times = host_times};
+    search_circles(&search);
+    for (search.kind = 0; trial->slices_are_steps && search.kind < CIRCLE_KIND_COUNT; search.kind++)
+        VEC_EACH (circle, trial->peers.circles[search.kind].members)
+            if (circle->count > 1 && suspects->count)
+                clear_hosts_like_the_rest(&search, circle);
 }
 
 bool *suspects_in_circle(const suspect_vec *suspects, const struct trial *trial,

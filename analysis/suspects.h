@@ -12,7 +12,9 @@ struct suspect {
     bool is_hidden;          /* not seen to be late, as its device waits for a worse rank */
     bool is_beyond_clock_error;
     int64_t excess;    /* over the judged time */
-    int64_t cost;      /* the same, until a replay tells better */
+    int64_t steady;    /* the part of that which its pattern explains, without odd long pauses */
+    int64_t on_device; /* the excess as its device shows it */
+    int64_t gain;      /* from repairing it alone; the excess, until a replay tells better */
     index_vec periods; /* in which it is late */
     struct timing timing;
 };
@@ -22,7 +24,8 @@ typedef VEC(struct suspect) suspect_vec;
 bool suspects_find(suspect_vec *suspects, const struct trial *trial);
 
 /* Adds those whose host is slower. It runs ahead of its device, so that the delay may show there
- * only now and then, or not at all. `host_times` is laid out like the trial's cells. */
+ * only now and then, or not at all. Drops those whose host proves no slower. `host_times` is laid
+ * out like the trial's cells. */
 void suspects_find_on_hosts(suspect_vec *suspects, const struct trial *trial,
                             const int64_t *host_times);
 

@@ -12,7 +12,7 @@
 /* Without steps: ranks start at different times, which the first few collectives absorb. */
 #define WARM_UP_COLLECTIVES 4
 #define COLLECTIVES_TO_SPARE_WARM_UP 12
-/* A first or last step that differs from its neighbour by this factor is an edge of the window. */
+/* A first or last step that differs from all others by this factor is an edge of the window. */
 #define RAGGED 1.15
 
 const char *step_source_name(enum step_source source)
@@ -37,7 +37,17 @@ static int64_t host_time_at(const struct digest *digest, int64_t time)
 {
     const call_vec *calls = digest->calls.count ? &digest->calls : &digest->exchanges;
     size_t begun = VEC_PARTITION(call, *calls, call->start < time);
+    if (begun && !digest_knows_issue(digest, &calls->items[begun - 1]) &&
+        activity_has_launches(&digest->activity))
+        return UNKNOWN;
     return begun ? calls->items[begun - 1].issued : digest->window.start;
+}
+
+/* Empty if it is not known. */
+static struct interval host_time_during(const struct digest *digest, struct interval time)
+{
+    struct interval host = {host_time_at(digest, time.start), host_time_at(digest, time.end)};
+    return host.start == UNKNOWN || host.end == UNKNOWN ? (struct interval){0} : host;
 }
 
 static struct interval span_of_calls(const struct digest *digest)
@@ -57,7 +67,7 @@ static struct stay stay_during(const struct digest *digest, struct interval trac
     int64_t margin = (time.end - time.start) / 10;
     if (traced.start > time.start + margin || traced.end < time.end - margin)
         return (struct stay){0};
-    return (struct stay){time, {host_time_at(digest, time.start), host_time_at(digest, time.end)}};
+    return (struct stay){time, host_time_during(digest, time)};
 }
 
 static void place_marks(struct timetable *table, const struct alignment *alignment)
@@ -128,7 +138,8 @@ static void take_as_one(struct timetable *table, const struct job *job, const ar
     }
     for (size_t slot = 0; slot < job->ranks.count; slot++) {
         const struct digest *digest = &job->ranks.items[slot];
-        struct interval host = {host_time_at(digest, span.start), host_time_at(digest, span.end)};
+        struct interval host = host_time_during(digest, span);
+        host = host.end > host.start ? host : span;
         table->stays[slot] = arrivals->count ? (struct stay){span, host}
                                              : (struct stay){digest->window, digest->window};
     }
@@ -169,11 +180,17 @@ size_t timetable_period_at(const struct timetable *table, size_t slot, int64_t t
     return over < stays.count && stays.items[over].device.start <= time ? over : NO_PERIOD;
 }
 
-static bool is_ragged(const struct timetable *table, size_t edge, size_t neighbour)
+/* Whether the step is longer, or else shorter, than all that lie inside the window. */
+static bool stands_out(const struct timetable *table, size_t edge, bool is_longer)
 {
-    double own = (double)table->periods.items[table->judged.items[edge]].length;
-    double other = (double)table->periods.items[table->judged.items[neighbour]].length;
-    return table->judged.count > FEWEST_STEPS && (own > RAGGED * other || other > RAGGED * own);
+    const index_vec *judged = &table->judged;
+    double own = (double)table->periods.items[judged->items[edge]].length;
+    size_t alike = 0;
+    for (size_t i = 1; i + 1 < judged->count; i++) {
+        double other = (double)table->periods.items[judged->items[i]].length;
+        alike += is_longer ? own <= RAGGED * other : own * RAGGED >= other;
+    }
+    return judged->count > FEWEST_STEPS && alike == 0;
 }
 
 static void drop_first(struct timetable *table)
@@ -182,17 +199,6 @@ static void drop_first(struct timetable *table)
     table->warm_up++;
 }
 
-static int64_t median_length(const struct timetable *table)
-{
-    int64_vec lengths = {0};
-    VEC_EACH (index, table->judged)
-        VEC_PUSH(lengths, table->periods.items[*index].length);
-    int64_t median = median64(lengths.items, lengths.count);
-    VEC_FREE(lengths);
-    return median;
-}
-
-/* An edge as long as the usual step is none, whatever its neighbour does. */
 static void drop_edges(struct timetable *table)
 {
     index_vec *judged = &table->judged;
@@ -201,15 +207,9 @@ static void drop_edges(struct timetable *table)
            judged->count + table->warm_up >= STEPS_TO_SPARE_WARM_UP &&
            periods[judged->items[0]].number < WARM_UP_STEPS && table->warm_up < WARM_UP_STEPS)
         drop_first(table);
-    if (judged->count <= FEWEST_STEPS)
-        return;
-    double usual = (double)median_length(table);
-    if (!table->warm_up && is_ragged(table, 0, 1) &&
-        (double)periods[judged->items[0]].length > RAGGED * usual)
+    if (!table->warm_up && stands_out(table, 0, true))
         drop_first(table);
-    if (is_ragged(table, judged->count - 1, judged->count - 2) &&
-        (double)periods[VEC_LAST(*judged)].length * RAGGED < usual)
-        judged->count--;
+    judged->count -= stands_out(table, judged->count - 1, false);
 }
 
 static void choose_judged(struct timetable *table, const arrival_vec *arrivals,

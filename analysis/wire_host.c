@@ -37,7 +37,9 @@ static void wait_for_device(struct host *host, struct interval wait, bool is_inf
     const struct task *const done[] = {
         program_work_before(host->program, wait.end + slack, host->last_issue),
         program_call_before(host->program, wait.end + slack, host->last_issue, NULL)};
-    int64_t released = wait.start;
+    /* What it waited for may lie before the program. */
+    int64_t released =
+        wait.end < host->program->span.start || (!done[0] && !done[1]) ? wait.end : wait.start;
     for (size_t i = 0; i < COUNT_OF(done); i++)
         released = done[i] ? max64(released, done[i]->end) : released;
     advance(host, wait.start, wait.end, wait.end - released);
@@ -61,6 +63,12 @@ static bool avoid(struct interval *gap, const interval_set *set, int64_t time)
            (after == set->count || set->items[after].start + RESUMPTION > time);
 }
 
+static bool has_work_left(const struct host *host, int64_t time)
+{
+    return program_work_before(host->program, time, host->last_issue) !=
+           program_work_before(host->program, INT64_MAX - TASK_SLACK, host->last_issue);
+}
+
 /* Much that blocks a host leaves no record: a full launch queue, cudaFree, gloo. It shows as a
  * silence that lasts for as long as the device waits for another rank. */
 static void find_silent_wait(struct host *host, int64_t until)
@@ -80,8 +88,11 @@ static void find_silent_wait(struct host *host, int64_t until)
         int64_t silent = intervals_uncovered(
             &digest->compute,
             (struct interval){max64(call->start, gap.start), min64(call->wait_end, gap.end)});
-        if (silent >= max64(LONG_SILENT_WAIT, TIMES_A_LONG_GAP * host->long_gap) ||
-            (host->never_rests && silent >= SHORTEST_SILENT_WAIT && silent * 2 > exposed)) {
+        bool is_plain = silent >= max64(LONG_SILENT_WAIT, TIMES_A_LONG_GAP * host->long_gap);
+        bool is_likely =
+            host->never_rests && silent >= SHORTEST_SILENT_WAIT && silent * 2 > exposed;
+        if (has_work_left(host, gap.end + RESUMPTION) ? is_plain && host->never_rests
+                                                      : is_plain || is_likely) {
             wait_for_device(host, gap, true);
             return;
         }
@@ -91,9 +102,7 @@ static void find_silent_wait(struct host *host, int64_t until)
 /* A brief wait that leaves earlier work running was for some other stream. */
 static bool is_for_another_stream(const struct host *host, struct interval wait)
 {
-    return wait.end - wait.start < BRIEF_WAIT &&
-           program_work_before(host->program, wait.end, host->last_issue) !=
-               program_work_before(host->program, INT64_MAX - TASK_SLACK, host->last_issue);
+    return wait.end - wait.start < BRIEF_WAIT && has_work_left(host, wait.end);
 }
 
 static int by_issue(const void *a, const void *b)

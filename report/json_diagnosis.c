@@ -43,6 +43,10 @@ static void add_straggler(cJSON *list, const struct analysis *analysis,
     add_string(entry, "cause", cause_name(diagnosis->cause));
     add_int(entry, "cost_ns_per_step", straggler->cost_per_step);
     add_int(entry, "cost_ns", straggler->cost);
+    add_int(entry, "gain_ns_per_step",
+            analysis->judged.steps && straggler->gain != UNKNOWN
+                ? straggler->gain / (int64_t)analysis->judged.steps
+                : UNKNOWN);
     add_string(entry, "detail", cause_detail_name(diagnosis->detail));
     add_int(entry, "own_ns", diagnosis->own);
     add_int(entry, "peers_ns", diagnosis->peers);

@@ -5,6 +5,7 @@
 
 #define MOST_SHOWN 4
 #define NAME_WIDTH 44
+#define LITTLE_GAIN 0.7 /* of the cost */
 #define NOTICEABLY 0.02
 
 const char *straggler_advice(const struct straggler *straggler)
@@ -88,7 +89,7 @@ static const char *subject_of(const struct straggler *straggler)
     case CAUSE_HOST:
         return diagnosis->detail == HOST_GC     ? "Python's garbage collection takes it"
                : diagnosis->detail == HOST_SLOW ? "It launches kernels slowly, and its GPU idles"
-               : on_gpu                         ? "Its host pauses, and its GPU idles"
+               : on_gpu                         ? "Its GPU stands idle for the host"
                                                 : "It pauses, and runs no operator for";
     default:
         return "Its time between collectives is";
@@ -231,6 +232,10 @@ static void describe_gain(FILE *out, const struct analysis *analysis)
                                     : analysis->judged.time - analysis->gain)
                 .text,
             percent < 9.95, percent);
+    if ((double)analysis->gain < LITTLE_GAIN * (double)analysis->stragglers.items->cost)
+        fputs("That is less than the wait, since the other ranks have work of their own to do "
+              "meanwhile.\n",
+              out);
 }
 
 void stragglers_describe(FILE *out, const struct analysis *analysis)

@@ -51,6 +51,13 @@ struct activity {
     VEC(struct tally) tallies; /* by time */
 };
 
+static inline bool activity_has_launches(const struct activity *activity)
+{
+    const struct work *work = activity->work.items;
+    size_t count = activity->work.count;
+    return count && (work[count - 1].issued != UNKNOWN || work[count / 2].issued != UNKNOWN);
+}
+
 enum tally_kind activity_kind(const struct activity *activity, uint32_t name);
 /* As the contents of a JSON string. */
 struct text activity_name(const struct activity *activity, uint32_t name);

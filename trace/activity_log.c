@@ -206,8 +206,11 @@ static void sum_device_events(struct summing *summing, struct activity_log *log)
         /* A copy of pageable memory holds its caller until it is done. */
         if (launch && entry->end <= launch->end && is_copy)
             intervals_add(&activity->device_waits, launch->start, launch->end);
-        tally_event(summing, entry, launch ? launch->start : entry->start,
-                    entry->end - entry->start);
+        /* What was launched before the window opened belongs to no step in it. */
+        if (launch || !log->launches.count ||
+            entry->correlation > log->launches.items->correlation || !entry->correlation)
+            tally_event(summing, entry, launch ? launch->start : entry->start,
+                        entry->end - entry->start);
         if (entry->lane == main_lane && activity->sight == SEES_KERNELS)
             VEC_PUSH(activity->work,
                      (struct work){entry->start, entry->end,

@@ -308,6 +308,14 @@ static size_t add_batch(struct profiler_calls *calls, const struct witness *kern
 {
     struct witness key = {.lane = kernel->launch->lane, .start = kernel->launch->time};
     size_t count = 0;
+    /* The kernel of the batch before may be lost. */
+    for (size_t i = VEC_PARTITION(span, calls->nccl_spans, by_lane_and_start(span, &key) <= 0);
+         i--;) {
+        const struct witness *span = &calls->nccl_spans.items[i];
+        if (span->lane != key.lane || span->start <= since)
+            break;
+        since = span->facts.is_batch && span->end < key.start ? span->start : since;
+    }
     for (size_t i = VEC_PARTITION(span, calls->comms_spans, by_lane_and_start(span, &key) <= 0);
          i--;) {
         struct witness part = calls->comms_spans.items[i];

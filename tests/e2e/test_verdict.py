@@ -28,7 +28,10 @@ class Verdict(Case):
             self.assertEqual(result["collectives"], {"matched": 120, "unmatched": 0})
             (straggler,) = result["stragglers"]
             self.assertAlmostEqual(straggler["cost_ns_per_step"], 10 * MS, delta=2 * MS)
-            self.assertEqual(straggler["cause"], "unknown")
+            self.assertEqual(straggler["cause"], "host")
+            what_if = result["what_if"]
+            gain = what_if["step_ns"] - what_if["step_without_stragglers_ns"]
+            self.assertAlmostEqual(gain, 10 * MS, delta=MS)
             self.assertAlmostEqual(result["ranks"][1]["clock"]["drift_ppm"], 40, delta=5)
 
     def test_two_equally_slow_ranks_are_both_named(self):
@@ -92,7 +95,7 @@ class Verdict(Case):
         result = self.judge(job)
         self.assertEqual(result["collectives"]["matched"], 36)
         self.assertAlmostEqual(column(result, "offset_ns")[1], 15 * MS, delta=20 * US)
-        self.assertIsNone(result["stragglers"][0]["cost_ns_per_step"])
+        self.assertAlmostEqual(result["stragglers"][0]["cost_ns_per_step"], 10 * MS, delta=MS)
 
     def test_steps_choose_what_is_judged(self):
         job = Job(steps=20, delay=lambda rank, step: 10 * MS * (rank == 3 and step < 10))
@@ -107,8 +110,8 @@ class Verdict(Case):
         Simulation(Job(delay=slow(0, by=5 * MS))).write(self.out, [0, 1])
         self.assert_verdict(report(self.out), "inconclusive")
 
-    def test_a_pipeline_gets_no_verdict(self):
-        folder = Simulation(Job(delay=slow(0))).write(self.out)
+    def test_a_rank_that_waits_for_an_unknown_sender_is_not_called_healthy(self):
+        folder = Simulation(Job()).write(self.out)
         trace = json.loads((folder / "rank1.json").read_text())
         for event in trace["traceEvents"]:
             if event["name"] == "gemm" and event["dur"] > 15_000:
