@@ -5,6 +5,7 @@
 # make test-gpu   the collector on a real GPU; installs nothing
 # make lint       formatter, linters and type checker; installs what is missing
 # make bench      the figures in docs/measurements.md
+# make bench-accuracy   how often the diagnosis is right; installs what is missing
 #
 # CC, CFLAGS, CPPFLAGS, LDFLAGS, MPICC, CUDA_HOME and V=1 work as usual. BUILD moves the output.
 
@@ -32,7 +33,8 @@ PYTHON_HOOKS := $(patsubst collector/%,$(BUILD)/share/ddptrace/%,$(wildcard coll
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/test_*.c))
 MPI_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c tests/jobs/mpi_*.c))
 
-.PHONY: all programs demo demo-torch test run-tests test-sanitized test-threads lint bench clean
+.PHONY: all programs demo demo-torch test run-tests test-sanitized test-threads lint bench \
+    bench-accuracy clean
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/bin/ddptrace $(BUILD)/lib/libddptrace.so $(PYTHON_HOOKS)
@@ -123,7 +125,20 @@ bench: nvidia-libraries
 	@scripts/need build mpi python test
 	@$(MAKE) --no-print-directory programs $(BUILD)/bench/libcupti-replay.so
 	@python=$$(PYTHON=$(PYTHON) scripts/python-with-torch $(BUILD)) && \
-	    $(TEST_ENVIRONMENT) $(PYTHON) bench/run.py $(ONLY)
+	    $(TEST_ENVIRONMENT) $(PYTHON) -B bench/run.py $(ONLY)
+
+HTA := $(BUILD)/hta
+$(HTA)/complete:
+	@echo 'Installing Holistic Trace Analysis from PyPI into $(HTA)'
+	@$(PYTHON) -m venv $(HTA) && $(HTA)/bin/python -m pip install --quiet \
+	    holistictraceanalysis==0.5.0 'pandas<3'
+	@touch $@
+
+bench-accuracy:
+	@scripts/need build mpi python
+	@$(MAKE) --no-print-directory all $(if $(wildcard ../shared/traces),$(HTA)/complete)
+	@python=$$(PYTHON=$(PYTHON) scripts/python-with-torch $(BUILD)) && \
+	    $(TEST_ENVIRONMENT) DDPTRACE_HTA_PYTHON=$(HTA)/bin/python $(PYTHON) -B bench/accuracy.py $(ONLY)
 
 clean:
 	rm -rf $(BUILD)

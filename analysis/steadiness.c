@@ -107,6 +107,15 @@ static struct timing densest_stretch(const int64_t *cells, size_t count, int64_t
     return best;
 }
 
+/* Whether the slices outside it are plainly prompt, and not merely a little less late. */
+static bool stands_apart(const int64_t *cells, size_t count, const struct timing *stretch)
+{
+    double inside = 0, outside = 0, length = (double)(stretch->last - stretch->first + 1);
+    for (size_t i = 0; i < count; i++)
+        *(i >= stretch->first && i <= stretch->last ? &inside : &outside) += (double)cells[i];
+    return outside * length * RARELY <= inside * ((double)count - length);
+}
+
 static bool recurs(const struct excess_table *table, const struct timing *timing)
 {
     int64_t span = table->numbers[table->slices - 1] - table->numbers[0] + 1;
@@ -133,11 +142,12 @@ struct timing timing_of(const struct excess_table *table, size_t member, int64_t
                       (double)dense.count >= NEARLY_ALWAYS * (double)(dense.last - dense.first + 1);
     if (table->numbers && recurs(table, &timing)) {
         timing.pattern = PATTERN_EVERY;
-    } else if (is_stretch && (dense.first > 1 || dense.last + 2 < table->slices)) {
+    } else if (is_stretch && (dense.first > 1 || dense.last + 2 < table->slices) &&
+               stands_apart(cells, table->slices, &dense)) {
         timing.pattern = from_start ? PATTERN_UNTIL : to_end ? PATTERN_FROM : PATTERN_BETWEEN;
         timing.first = dense.first;
         timing.last = dense.last;
-    } else if ((double)timing.count >= NEARLY_ALWAYS * (double)table->slices || is_stretch) {
+    } else if ((double)timing.count >= NEARLY_ALWAYS * (double)table->slices) {
         timing.pattern = PATTERN_THROUGHOUT;
     }
     return timing;

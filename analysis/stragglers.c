@@ -127,19 +127,32 @@ static void find_slow_hosts(struct analysis *analysis, const bool *is_named)
     free(hosts);
 }
 
+static struct diagnosis diagnose(const struct weighing *weighing, struct suspect *suspect)
+{
+    static const unsigned parts[CAUSE_COUNT] = {[CAUSE_INPUT] = 1U << PART_INPUT | 1U << PART_IDLE,
+                                                [CAUSE_HOST] = 1U << PART_INPUT | 1U << PART_IDLE,
+                                                [CAUSE_MEMCPY] = 1U << PART_COPIES};
+    struct diagnosis first = cause_find(weighing->trial, suspect, &weighing->suspects);
+    if (!suspects_date(suspect, weighing->trial, parts[first.cause]))
+        return first;
+    findings_free(&first.evidence);
+    return cause_find(weighing->trial, suspect, &weighing->suspects);
+}
+
 static void name(struct analysis *analysis, struct weighing *weighing)
 {
     const struct trial *trial = weighing->trial;
     int64_t steps = (int64_t)analysis->judged.steps;
     bool *is_named = suspects_by_slot(&weighing->suspects, trial);
     VEC_EACH (suspect, weighing->suspects) {
+        struct diagnosis diagnosis = diagnose(weighing, suspect);
         int64_t cost = min64(max64(suspect->on_device, suspect->gain), trial->time);
         VEC_PUSH(analysis->stragglers,
                  (struct straggler){.digest = &analysis->job->ranks.items[suspect->slot],
                                     .cost = cost,
                                     .gain = weighing->can_replay ? suspect->gain : UNKNOWN,
                                     .cost_per_step = steps ? cost / steps : UNKNOWN,
-                                    .diagnosis = cause_find(trial, suspect, &weighing->suspects),
+                                    .diagnosis = diagnosis,
                                     .timing = suspect->timing,
                                     .periods = suspect->periods,
                                     .is_hidden = suspect->is_hidden,

@@ -15,6 +15,7 @@ struct search {
     const struct trial *trial;
     suspect_vec *suspects;
     const int64_t *host_times; /* NULL when going by the device's time */
+    unsigned parts;            /* or only these of it */
     enum circle_kind kind;
     bool *is_suspect;
     struct lateness *lateness;
@@ -30,11 +31,16 @@ static int64_t own_time(const struct search *search, int slot, size_t period)
     size_t index = trial_index(trial, slot, period);
     const struct breakdown *cell = &trial->cells[index];
     const struct activity *activity = &trial->alignment->job->ranks.items[slot].activity;
+    if (search->host_times)
+        return search->host_times[index];
     bool work_only = search->kind == CIRCLE_OF_JOB && activity_has_launches(activity);
-    return min64(search->host_times ? search->host_times[index]
-                 : work_only        ? cell->parts[PART_COMPUTE] + cell->parts[PART_COPIES]
-                                    : breakdown_own_time(cell),
-                 MAX_DURATION);
+    unsigned parts = search->parts ? search->parts
+                     : work_only   ? 1U << PART_COMPUTE | 1U << PART_COPIES
+                                   : 0;
+    int64_t time = parts ? 0 : breakdown_own_time(cell);
+    for (int part = 0; part < PART_COUNT; part++)
+        time += parts >> part & 1 ? cell->parts[part] : 0;
+    return min64(time, MAX_DURATION);
 }
 
 static bool is_comparable(const struct trial *trial, const int_vec *circle, int slot, size_t period)
@@ -126,22 +132,38 @@ static int64_t usual_clock_error(const struct trial *trial, const int_vec *circl
     return usual;
 }
 
-static struct suspect describe(const struct search *search, const struct excess_table *table,
-                               size_t member, int64_t level)
+static void set_timing(struct suspect *suspect, const struct trial *trial, const int_vec *circle,
+                       const struct excess_table *table, size_t member, int64_t level)
 {
-    const index_vec *judged = &search->trial->table->judged;
-    struct suspect suspect = {.circle = search->kind,
-                              .by_host = search->host_times,
-                              .timing = timing_of(table, member, level)};
-    for (size_t i = 0; i < table->slices; i++)
-        suspect.steady =
-            min64(suspect.steady + min64(max64(table->cells[member * table->slices + i], 0),
-                                         STEADY_UP_TO * level),
-                  MAX_TIME);
+    const index_vec *judged = &trial->table->judged;
+    suspect->timing = timing_of(table, member, level);
+    suspect->periods.count = 0;
     for (size_t i = 0; i < judged->count; i++)
-        if (!table->numbers || table->cells[member * table->slices + i] >= level)
-            VEC_PUSH(suspect.periods, judged->items[i]);
-    return suspect;
+        if (!table->numbers || (table->cells[member * table->slices + i] >= level &&
+                                is_comparable(trial, circle, suspect->slot, judged->items[i])))
+            VEC_PUSH(suspect->periods, judged->items[i]);
+    if (table->numbers)
+        suspect->timing.count = suspect->periods.count;
+}
+
+static int64_t steady_part(const struct excess_table *table, size_t member, int64_t level)
+{
+    int64_t total = 0;
+    for (size_t i = 0; i < table->slices; i++)
+        total = min64(
+            total + min64(max64(table->cells[member * table->slices + i], 0), STEADY_UP_TO * level),
+            MAX_TIME);
+    return total;
+}
+
+/* NULL if the slices are no steps. The caller frees it. */
+static int64_t *step_numbers(const struct trial *trial)
+{
+    const index_vec *judged = &trial->table->judged;
+    int64_t *numbers = trial->slices_are_steps ? xcalloc(judged->count, sizeof *numbers) : NULL;
+    for (size_t i = 0; numbers && i < judged->count; i++)
+        numbers[i] = trial->table->periods.items[judged->items[i]].number;
+    return numbers;
 }
 
 struct inquiry {
@@ -164,18 +186,20 @@ static bool examine(struct search *search, const struct inquiry *inquiry, size_t
     search->saw_unsteady_excess |= is_seen && level == 0;
     if (level == 0)
         return false;
-    struct suspect suspect = describe(search, &inquiry->table, member, level);
-    suspect.slot = slot;
-    if (search->numbers) {
-        VEC_KEEP(period, suspect.periods,
-                 is_comparable(search->trial, inquiry->circle, slot, *period));
-        suspect.timing.count = suspect.periods.count;
-    }
-    suspect.on_device = max64(on_device, 0);
-    suspect.is_hidden = !is_seen;
-    suspect.gain = suspect.excess = excess;
-    suspect.is_beyond_clock_error =
-        2 * level > max64(inquiry->clock_error, search->trial->alignment->clocks[slot].uncertainty);
+    int64_t clock_error =
+        max64(inquiry->clock_error, search->trial->alignment->clocks[slot].uncertainty);
+    struct suspect suspect = {.slot = slot,
+                              .circle = search->kind,
+                              .by_host = search->host_times,
+                              .is_hidden = !is_seen,
+                              .is_beyond_clock_error = 2 * level > clock_error,
+                              .excess = excess,
+                              .steady = steady_part(&inquiry->table, member, level),
+                              .on_device = max64(on_device, 0),
+                              .gain = excess};
+    set_timing(&suspect, search->trial, inquiry->circle, &inquiry->table, member, level);
+    if (suspect.periods.count == 0)
+        return false;
     VEC_PUSH(*search->suspects, suspect);
     return search->is_suspect[slot] = true;
 }
@@ -216,12 +240,9 @@ static void search_circle(struct search *search, const int_vec *circle)
 static void search_circles(struct search *search)
 {
     const struct trial *trial = search->trial;
-    const index_vec *judged = &trial->table->judged;
     search->is_suspect = suspects_by_slot(search->suspects, trial);
     search->lateness = lateness_measure(trial);
-    search->numbers = trial->slices_are_steps ? xcalloc(judged->count, sizeof(int64_t)) : NULL;
-    for (size_t i = 0; search->numbers && i < judged->count; i++)
-        search->numbers[i] = trial->table->periods.items[judged->items[i]].number;
+    search->numbers = step_numbers(trial);
     /* Over so few steps a host's time says little, but nothing else shows a stage's slow host. */
     search->kind = search->host_times && !trial->slices_are_steps ? CIRCLE_OF_JOB : CIRCLE_OF_STAGE;
     for (; search->kind <= (trial->peers.is_pipeline ? CIRCLE_OF_JOB : CIRCLE_OF_STAGE);
@@ -303,6 +324,34 @@ void suspects_find_on_hosts(suspect_vec *suspects, const struct trial *trial,
         VEC_EACH (circle, trial->peers.circles[search.kind].members)
             if (circle->count > 1 && suspects->count)
                 clear_hosts_like_the_rest(&search, circle);
+}
+
+bool suspects_date(struct suspect *suspect, const struct trial *trial, unsigned parts)
+{
+    if (!trial->slices_are_steps || suspect->by_host || !parts)
+        return false;
+    /* A few peers give the median well enough, and the suspect comes last. */
+    bool *nobody = xcalloc(trial->alignment->job->ranks.count, sizeof *nobody);
+    int_vec circle = peers_sample(&trial->peers, suspect->circle, suspect->slot, nobody);
+    size_t member = VEC_PUSH(circle, suspect->slot);
+    int64_t *numbers = step_numbers(trial);
+    struct excess_table table = {circle.count, trial->slice_count, numbers,
+                                 measure_excess(&(struct search){trial, .parts = parts}, &circle),
+                                 .set_aside = nobody};
+    excess_table_sort(&table);
+    int64_t level = systematic_level(&table, member, suspect->excess / 3);
+    struct suspect dated = {.slot = suspect->slot};
+    if (level)
+        set_timing(&dated, trial, &circle, &table, member, level);
+    if (dated.periods.count) {
+        VEC_FREE(suspect->periods);
+        suspect->periods = dated.periods;
+        suspect->timing = dated.timing;
+    }
+    excess_table_free(&table);
+    free(numbers);
+    VEC_FREE(circle);
+    return dated.periods.count;
 }
 
 bool *suspects_in_circle(const suspect_vec *suspects, const struct trial *trial,

@@ -29,6 +29,10 @@ bool suspects_find(suspect_vec *suspects, const struct trial *trial);
 void suspects_find_on_hosts(suspect_vec *suspects, const struct trial *trial,
                             const int64_t *host_times);
 
+/* Tells anew when it is late, by the parts of the step that are at fault, a bit for each, so that
+ * noise in the rest does not move the date. False if those do not show it. */
+bool suspects_date(struct suspect *suspect, const struct trial *trial, unsigned parts);
+
 /* By slot: who is no model for the ranks of that kind of circle. The caller frees it. */
 bool *suspects_in_circle(const suspect_vec *suspects, const struct trial *trial,
                          enum circle_kind kind);

@@ -4,18 +4,17 @@ import gzip
 import random
 import statistics
 import sys
-import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests/e2e"))
-sys.dont_write_bytecode = True
+from parts import run_parts
 
-import hosts  # noqa: E402
-from cost import LOOP, callbacks, kernels_on_disk, overhead, seconds, step_time  # noqa: E402
-from harness import (  # noqa: E402
+# isort: split
+import hosts
+from cost import LOOP, callbacks, kernels_on_disk, overhead, seconds, step_time
+from harness import (
     DDPTRACE,
     ROOT,
     SECOND,
@@ -30,7 +29,7 @@ from harness import (  # noqa: E402
     run,
     start,
 )
-from simulator import random_case  # noqa: E402
+from simulator import random_case
 
 
 def record(folder: Path) -> list[Any]:
@@ -152,8 +151,4 @@ PARTS: list[Callable[[Path], None]] = [
 ]
 
 if __name__ == "__main__":
-    for part in PARTS:
-        if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
-            print(f"\n{part.__name__}: {part.__doc__}", flush=True)
-            with tempfile.TemporaryDirectory(prefix="ddptrace-bench-") as scratch:
-                part(Path(scratch))
+    run_parts(PARTS, sys.argv[1:])

@@ -13,8 +13,8 @@ const char *straggler_advice(const struct straggler *straggler)
     static const char *const by_detail[] = {
         [HOST_GC] = "Try gc.freeze() after set-up, or collect at the same step on all ranks.",
         [HOST_SLOW] = "Check its CPU affinity, its NUMA node, and what else runs on its cores.",
-        [HOST_PAUSE] =
-            "Check what only this rank does (logging, saving), and what else runs on its cores.",
+        [HOST_PAUSE] = "Check what only this rank does (logging, saving), garbage collection, and "
+                       "its cores' load.",
         [COMPUTE_SIZES_UNKNOWN] =
             "The trace has no sizes, so it may have more work; profile with record_shapes=True.",
     };
@@ -129,6 +129,11 @@ static void describe_cause(FILE *out, const struct judged *judged,
     VEC_EACH (finding, diagnosis->evidence)
         if (!says_no_more)
             describe_finding(out, finding);
+    double shown = 0;
+    VEC_EACH (finding, diagnosis->evidence)
+        shown += finding->own.time - finding->other.time;
+    if (diagnosis->detail == HOST_PAUSE && shown * 2 < (double)(diagnosis->own - diagnosis->peers))
+        fputs("  No one operator or span accounts for it.\n", out);
 }
 
 static void describe_timing(FILE *out, const struct analysis *analysis,

@@ -1,0 +1,100 @@
+"""Prints how often the diagnosis is right. `make bench-accuracy ONLY=NAME` runs one part."""
+
+import os
+import shutil
+import statistics
+import sys
+from collections import Counter
+from multiprocessing import Pool
+from pathlib import Path
+from typing import Any
+
+from parts import run_parts
+
+# isort: split
+from against_hta import against_hta
+from harness import MS, TRACES, report
+from real_jobs import FAULTS, WAYS, run_job
+from scoring import score
+
+JOBS = int(os.environ.get("JOBS", 500))
+FIRST_SEED = int(os.environ.get("SEED", 100_000))
+REPEATS = 3
+
+
+def score_and_tidy(seed: int, folder: Path) -> Any:
+    outcome = score(seed, folder / str(seed))
+    shutil.rmtree(folder / str(seed))
+    return outcome
+
+
+def print_share(title: str, hits: int, total: int, target: str) -> None:
+    print(f"{title}: {hits} of {total}, {hits / max(total, 1):.1%} (target: {target})")
+
+
+def simulated(folder: Path) -> None:
+    """Random simulated GPU jobs of 2 to 256 ranks. JOBS and SEED choose how many and which."""
+    with Pool(len(os.sched_getaffinity(0))) as pool:
+        seeds = range(FIRST_SEED, FIRST_SEED + JOBS)
+        outcomes = pool.starmap(score_and_tidy, [(seed, folder) for seed in seeds], chunksize=1)
+    faulty = [outcome for outcome in outcomes if outcome.culprits]
+    innocent = [outcome for outcome in outcomes if not outcome.culprits]
+    errors = [abs(outcome.error) for outcome in outcomes if outcome.error is not None]
+    print(", ".join(f"{n} {kind}" for kind, n in Counter(o.kind for o in outcomes).most_common()))
+    print_share("right ranks, all jobs", sum(o.ranks_right for o in outcomes), JOBS, "99%")
+    print_share("right ranks, faulty jobs", sum(o.ranks_right for o in faulty), len(faulty), "99%")
+    print_share("right causes too", sum(o.causes_right for o in faulty), len(faulty), "97%")
+    print_share("a rank named with no fault", sum(bool(o.named) for o in innocent), len(innocent), "0")
+    wrong = sum(not set(o.named) <= set(o.culprits) for o in faulty)
+    print_share("an innocent rank named beside a fault", wrong, len(faulty), "0")
+    print(
+        f"what-if error in {len(errors)} jobs: median {statistics.median(errors):.2%} (target: 1%), "
+        f"95th percentile {statistics.quantiles(errors, n=20)[-1]:.2%}, "
+        f"worst {max(errors):.2%} (target: 4%), {sum(e > 0.04 for e in errors)} over 4%"
+    )
+    for outcome in outcomes:
+        if not outcome.causes_right or abs(outcome.error or 0) > 0.04:
+            print(f"  {outcome}")
+
+
+def real_runs(folder: Path) -> None:
+    """PyTorch DDP on two gloo ranks. Each fault is rank 1's; the medians of three runs."""
+    print(f"{'':24}{'named':14}{'step':>9}{'predicted':>11}{'no fault':>10}{'error':>8}")
+    for way in WAYS:
+        runs: dict[str, list[Any]] = {fault: [] for fault in FAULTS}
+        for repeat in range(REPEATS):
+            for fault in FAULTS:
+                runs[fault].append(report(run_job(folder / f"{way}-{fault}-{repeat}", way, fault)))
+        healthy = statistics.median(result["what_if"]["step_ns"] for result in runs["none"])
+        spread = [result["what_if"]["step_ns"] / healthy - 1 for result in runs["none"]]
+        print(f"{way}: the runs with no fault differ by {min(spread):+.1%} to {max(spread):+.1%}")
+        for fault, results in runs.items():
+            step, predicted = (
+                statistics.median(result["what_if"][key] or 0 for result in results)
+                for key in ("step_ns", "step_without_stragglers_ns")
+            )
+            found = Counter(
+                " ".join(f"{s['rank']} {s['cause']}" for s in result["stragglers"]) or "nobody"
+                for result in results
+            )
+            named = ", ".join(f"{what} x{count}" for what, count in found.most_common())
+            print(
+                f"{way:10}{fault:14}{named:14}{step / MS:6.1f} ms{predicted / MS:8.1f} ms"
+                f"{healthy / MS:7.1f} ms{predicted / healthy - 1:+8.1%}"
+            )
+
+
+def shared_jobs(folder: Path) -> None:
+    """The real traces in ../shared/traces."""
+    for job in ("megatron-tp8", "resnet-ddp4-rccl", "gloo-slow-input") if TRACES.is_dir() else ():
+        result = report(TRACES / job)
+        named = ", ".join(f"rank {s['rank']} {s['cause']}" for s in result["stragglers"])
+        step, predicted = (result["what_if"][k] for k in ("step_ns", "step_without_stragglers_ns"))
+        print(f"{job}: {named}; {step / MS:.1f} ms a step, {predicted / MS:.1f} ms without")
+    if TRACES.is_dir():
+        healthy = report(TRACES / "gloo-healthy")
+        print(f"gloo-healthy: {healthy['verdict']}; {healthy['what_if']['step_ns'] / MS:.1f} ms")
+
+
+if __name__ == "__main__":
+    run_parts([simulated, real_runs, shared_jobs, against_hta], sys.argv[1:])
