@@ -42,8 +42,11 @@ struct program {
     const struct digest *digest;
     size_t first_period, period_count;
     struct interval span;
-    node_id origin;       /* of both host and device: the start of the span; set by wire_calls */
-    bool has_host_line;   /* launches are known, so the host is followed apart from the device */
+    node_id origin;     /* of both host and device: the start of the span; set by wire_calls */
+    bool has_host_line; /* launches are known, so the host is followed apart from the device */
+    /* Set by wire_host. */
+    bool never_rests;  /* its host, as far as the trace shows, though its device waits for others */
+    bool is_throttled; /* and it keeps an even distance ahead, as only the device can make it do */
     task_vec work, calls; /* by start */
     task_list calls_by_end;
     task_list waits; /* the calls that had to wait, by the end of that; set by wire_calls */

@@ -13,22 +13,33 @@ static int by_segment_and_index(const void *a, const void *b)
                                            : COMPARE(left->index, right->index);
 }
 
-struct ledger ledger_make(const struct graph *graph, struct program *program)
-{
-    struct ledger ledger = {program,
-                            xcalloc(VEC_LAST(program->first_segments), sizeof *ledger.totals)};
-    VEC_SORT(program->expenses, by_segment_and_index);
-    VEC_EACH (expense, program->expenses) {
-        int64_t *total = &ledger.totals[expense->segment][expense->pool];
-        *total = min64(*total + min64(max64(lapse_of(graph, expense)->measured, 0), MAX_DURATION),
-                       MAX_DURATION);
-    }
-    return ledger;
-}
-
 struct segments {
     size_t first, end;
 };
+
+static void add_up(struct ledger *ledger, const struct graph *graph, struct segments segments)
+{
+    const struct program *program = ledger->program;
+    memset(ledger->totals + segments.first, 0,
+           (segments.end - segments.first) * sizeof *ledger->totals);
+    size_t at = VEC_PARTITION(expense, program->expenses, expense->segment < segments.first);
+    for (; at < program->expenses.count && program->expenses.items[at].segment < segments.end;
+         at++) {
+        const struct expense *expense = &program->expenses.items[at];
+        int64_t *total = &ledger->totals[expense->segment][expense->pool];
+        *total = min64(*total + min64(max64(lapse_of(graph, expense)->measured, 0), MAX_DURATION),
+                       MAX_DURATION);
+    }
+}
+
+struct ledger ledger_make(const struct graph *graph, struct program *program)
+{
+    size_t count = VEC_LAST(program->first_segments);
+    struct ledger ledger = {program, xcalloc(count, sizeof *ledger.totals)};
+    VEC_SORT(program->expenses, by_segment_and_index);
+    add_up(&ledger, graph, (struct segments){0, count});
+    return ledger;
+}
 
 static struct segments segments_of(const struct ledger *ledger, size_t period)
 {
@@ -94,6 +105,19 @@ static void shorten(struct mending *mending, struct segments segments, enum pool
         if (mending->in_any_case)
             lapse->measured = lapse->repaired;
     }
+}
+
+void ledger_limit_host_time(struct ledger *ledger, struct graph *graph, size_t period, int64_t most)
+{
+    struct mending mending = {graph, ledger, .in_any_case = true};
+    struct segments segments = segments_of(ledger, period);
+    int64_t total = total_in(ledger, segments, POOL_HOST);
+    if (total > most) {
+        shorten(&mending, segments, POOL_HOST, total, max64(most, 0));
+        add_up(ledger, graph, segments);
+    }
+    VEC_FREE(mending.lapses);
+    VEC_FREE(mending.values);
 }
 
 /* `place` is SIZE_MAX for the whole period. */

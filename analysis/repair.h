@@ -15,6 +15,10 @@ struct ledger ledger_make(const struct graph *graph, struct program *program);
 /* The host's own time in one of the program's periods. */
 int64_t ledger_host_time(const struct ledger *ledger, size_t period);
 
+/* Cuts the host's own time in a period down to `most`, as measured too. */
+void ledger_limit_host_time(struct ledger *ledger, struct graph *graph, size_t period,
+                            int64_t most);
+
 /* What delays a rank's first period may lie before it. This lets it start when its peers do. */
 void repair_start(struct graph *graph, const struct ledger *ledgers, int slot,
                   const int_vec *peers);

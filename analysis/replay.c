@@ -13,6 +13,7 @@
 #define TASKS_IN_A_PIECE 1000000
 #define FEWEST_PERIODS_IN_A_PIECE 8
 #define FEWEST_TO_SPARE_ONE 5
+#define KEEPS_PACE 0.94
 #define MODEL_REACH 3
 
 bool replay_is_possible(const struct trial *trial)
@@ -99,6 +100,25 @@ static void repair_rank(struct piece *piece, int slot, const struct suspect *sus
     VEC_FREE(peers);
 }
 
+/* If the host only just keeps pace, takes it that it was held up, unseen, for as long as the device
+ * was. */
+static void discount_waits(struct piece *piece, int slot)
+{
+    double on_host = 0, in_all = 0;
+    for (size_t i = piece->count > 1; i < piece->count; i++) {
+        on_host += (double)ledger_host_time(&piece->ledgers[slot], i);
+        in_all += (double)breakdown_length(
+            &piece->trial->cells[trial_index(piece->trial, slot, piece->first + i)]);
+    }
+    if (on_host < KEEPS_PACE * in_all)
+        return;
+    for (size_t i = 0; i < piece->count; i++) {
+        const struct breakdown *cell =
+            &piece->trial->cells[trial_index(piece->trial, slot, piece->first + i)];
+        ledger_limit_host_time(&piece->ledgers[slot], &piece->graph, i, breakdown_own_time(cell));
+    }
+}
+
 static void wire(struct piece *piece)
 {
     struct wiring wiring = {piece->trial->alignment, .graph = &piece->graph};
@@ -117,6 +137,8 @@ static void wire(struct piece *piece)
             piece->last_nodes[slot * piece->count + i] =
                 last_node_in(program, timetable_stay(piece->trial->table, slot, piece->first + i));
         program_drop_tasks(program);
+        if (program->is_throttled)
+            discount_waits(piece, slot);
     }
     wiring_free(&wiring);
 }
@@ -137,6 +159,14 @@ static void piece_free(struct piece *piece)
 static void repair(struct piece *piece, const suspect_vec *suspects)
 {
     bool *is_suspect = suspects_by_slot(suspects, piece->trial);
+    /* If a suspect is plainly slow, hosts that seem to take exactly as long do so because of it. */
+    bool is_plain = false;
+    VEC_EACH (suspect, *suspects)
+        is_plain |= suspect->is_plain && !suspect->is_hidden;
+    for (int slot = 0; is_plain && slot < (int)piece->slots; slot++)
+        if (piece->programs[slot].never_rests && !is_suspect[slot])
+            discount_waits(piece, slot);
+
     bool *is_slow_for_its_stage = suspects_in_circle(suspects, piece->trial, CIRCLE_OF_STAGE);
     VEC_EACH (suspect, *suspects)
         repair_rank(piece, suspect->slot, suspect,
@@ -255,7 +285,7 @@ static bool take_piece(struct piece *piece, const struct trial *trial, size_t *n
     return true;
 }
 
-int64_t *replay_host_times(const struct trial *trial)
+int64_t *replay_host_times(const struct trial *trial, bool *doubtful)
 {
     int64_t *times =
         xcalloc(trial->alignment->job->ranks.count * trial->table->periods.count, sizeof *times);
@@ -263,6 +293,8 @@ int64_t *replay_host_times(const struct trial *trial)
     for (size_t next = 0; take_piece(&piece, trial, &next); piece_free(&piece)) {
         /* A host that is ahead did part of the first period before the trace began. */
         size_t first = piece.has_lead_in || piece.count >= FEWEST_TO_SPARE_ONE;
+        for (size_t slot = 0; slot < piece.slots; slot++)
+            *doubtful |= piece.programs[slot].never_rests;
         for (size_t slot = 0; slot < piece.slots; slot++)
             for (size_t i = first; i < piece.count; i++)
                 times[trial_index(trial, slot, piece.first + i)] =

@@ -6,8 +6,9 @@
 /* Whether enough of the job's communication is matched for a replay to mean anything. */
 bool replay_is_possible(const struct trial *trial);
 
-/* What each rank's host took over its own work, laid out like the trial's cells. Free it. */
-int64_t *replay_host_times(const struct trial *trial);
+/* What each rank's host took over its own work, laid out like the trial's cells. Free it.
+ * Sets `doubtful` if some of that may have been a wait that the trace does not show. */
+int64_t *replay_host_times(const struct trial *trial, bool *doubtful);
 
 /* Returns what the judged time would shrink by with every suspect repaired, and sets each one's
  * gain: what it would add to that job on its own. */

@@ -15,7 +15,7 @@
 struct weighing {
     const struct trial *trial;
     suspect_vec suspects;
-    bool can_replay;
+    bool can_replay, hosts_are_doubtful;
     int64_t gain;
 };
 
@@ -42,6 +42,9 @@ static bool is_worth_naming(const struct weighing *weighing, const struct suspec
     if (!in_shadow && !suspect->by_host &&
         (double)suspect->excess >= PLAIN_SHARE * (double)trial->time)
         return gain >= LEAST_SHARE * alone;
+    if (weighing->hosts_are_doubtful && !suspect->is_plain &&
+        (suspect->is_hidden || gain < CLEAR_SHARE * alone))
+        return false;
     if (in_shadow && !is_sharp)
         return gain >= PLAIN_SHARE * (double)trial->time;
     double late_share = (double)suspect->periods.count / (double)trial->table->judged.count;
@@ -169,7 +172,7 @@ bool stragglers_name(struct analysis *analysis, const struct trial *trial)
 {
     struct weighing weighing = {trial, .can_replay = replay_is_possible(trial)};
     if (suspects_find(&weighing.suspects, trial) && weighing.can_replay) {
-        int64_t *host_times = replay_host_times(trial);
+        int64_t *host_times = replay_host_times(trial, &weighing.hosts_are_doubtful);
         suspects_find_on_hosts(&weighing.suspects, trial, host_times);
         free(host_times);
     }

@@ -9,6 +9,7 @@
 #define CONFIRMED 0.25
 #define STEADY_UP_TO 4 /* times the level from which a slice is late */
 #define FEWEST_KNOWN 3
+#define WORK (1U << PART_COMPUTE | 1U << PART_COPIES)
 #define MOST_ROUNDS 4
 
 struct search {
@@ -16,6 +17,7 @@ struct search {
     suspect_vec *suspects;
     const int64_t *host_times; /* NULL when going by the device's time */
     unsigned parts;            /* or only these of it */
+    bool by_spans;             /* or the host's time in the loader and in garbage collection */
     enum circle_kind kind;
     bool *is_suspect;
     struct lateness *lateness;
@@ -33,10 +35,14 @@ static int64_t own_time(const struct search *search, int slot, size_t period)
     const struct activity *activity = &trial->alignment->job->ranks.items[slot].activity;
     if (search->host_times)
         return search->host_times[index];
+    if (search->by_spans) {
+        struct interval host = timetable_stay(trial->table, slot, period)->host;
+        return min64(2 * (host.end - host.start) - intervals_uncovered(&activity->input, host) -
+                         intervals_uncovered(&activity->garbage_collection, host),
+                     MAX_DURATION);
+    }
     bool work_only = search->kind == CIRCLE_OF_JOB && activity_has_launches(activity);
-    unsigned parts = search->parts ? search->parts
-                     : work_only   ? 1U << PART_COMPUTE | 1U << PART_COPIES
-                                   : 0;
+    unsigned parts = search->parts ? search->parts : work_only ? WORK : 0;
     int64_t time = parts ? 0 : breakdown_own_time(cell);
     for (int part = 0; part < PART_COUNT; part++)
         time += parts >> part & 1 ? cell->parts[part] : 0;
@@ -237,6 +243,51 @@ static void search_circle(struct search *search, const int_vec *circle)
     excess_table_free(&inquiry.table);
 }
 
+/* The suspect comes last, after enough of its peers to give a median. */
+static int_vec beside_peers(const struct trial *trial, const struct suspect *suspect)
+{
+    bool *nobody = xcalloc(trial->alignment->job->ranks.count, sizeof *nobody);
+    int_vec circle = peers_sample(&trial->peers, suspect->circle, suspect->slot, nobody);
+    VEC_PUSH(circle, suspect->slot);
+    free(nobody);
+    return circle;
+}
+
+/* Beyond what its peers have at other times. */
+static int64_t excess_by(struct search measure, const struct suspect *suspect)
+{
+    size_t periods = measure.trial->table->judged.count;
+    int_vec circle = beside_peers(measure.trial, suspect);
+    int64_t *cells = measure_excess(&measure, &circle);
+    int64_t *totals = add_up(cells, circle.count, periods), excess = totals[circle.count - 1];
+    excess -= lower_median64(totals, circle.count);
+    free(totals);
+    free(cells);
+    VEC_FREE(circle);
+    return excess;
+}
+
+static int64_t idle_time(const struct trial *trial, const struct suspect *suspect)
+{
+    int64_t idle = 0;
+    VEC_EACH (period, suspect->periods) {
+        const struct breakdown *cell = &trial->cells[trial_index(trial, suspect->slot, *period)];
+        idle = min64(idle + min64(cell->parts[PART_IDLE] + cell->parts[PART_INPUT], MAX_DURATION),
+                     MAX_TIME);
+    }
+    return idle;
+}
+
+/* Slow kernels on a device that idles much all the same need not be what limits it. */
+static bool is_plain(const struct trial *trial, const struct suspect *suspect)
+{
+    int64_t in_work = excess_by((struct search){trial, .parts = WORK}, suspect);
+    int64_t in_spans = excess_by((struct search){trial, .by_spans = true}, suspect);
+    return in_spans > suspect->excess / 2 ||
+           (in_work > suspect->excess / 2 &&
+            idle_time(trial, suspect) < max64(in_work / 2, trial->time / 20));
+}
+
 static void search_circles(struct search *search)
 {
     const struct trial *trial = search->trial;
@@ -250,6 +301,8 @@ static void search_circles(struct search *search)
         VEC_EACH (circle, trial->peers.circles[search->kind].members)
             if (circle->count > 1)
                 search_circle(search, circle);
+    VEC_EACH (suspect, *search->suspects)
+        suspect->is_plain = is_plain(trial, suspect);
     lateness_free(search->lateness);
     free(search->is_suspect);
     free(search->numbers);
@@ -280,17 +333,6 @@ static int64_t *total_host_times(const struct search *search, const int_vec *cir
     return totals;
 }
 
-static bool idles_more_than_it_works(const struct trial *trial, const struct suspect *suspect)
-{
-    int64_t idle = 0;
-    VEC_EACH (period, suspect->periods) {
-        const struct breakdown *cell = &trial->cells[trial_index(trial, suspect->slot, *period)];
-        idle = min64(idle + min64(cell->parts[PART_IDLE] + cell->parts[PART_INPUT], MAX_DURATION),
-                     MAX_TIME);
-    }
-    return idle > suspect->excess * 0.8;
-}
-
 /* Where all hosts are slower than their devices, the one that is behind stays behind, and only its
  * pauses show. It is no slower than the others for that. */
 static void clear_hosts_like_the_rest(struct search *search, const int_vec *circle)
@@ -306,8 +348,9 @@ static void clear_hosts_like_the_rest(struct search *search, const int_vec *circ
         if (!place || suspect->circle != search->kind)
             continue;
         int64_t beyond = totals[place - circle->items] - usual;
-        if ((suspect->by_host || idles_more_than_it_works(trial, suspect)) && beyond < usual &&
-            (double)usual > WORTH_A_LOOK * (double)trial->usual_time)
+        if (!suspect->is_plain &&
+            (suspect->by_host || idle_time(trial, suspect) > suspect->excess / 2) &&
+            beyond < usual && (double)usual > WORTH_A_LOOK * (double)trial->usual_time)
             VEC_FREE(suspect->periods);
     }
     VEC_KEEP(suspect, *search->suspects, suspect->periods.count);
@@ -330,14 +373,12 @@ bool suspects_date(struct suspect *suspect, const struct trial *trial, unsigned 
 {
     if (!trial->slices_are_steps || suspect->by_host || !parts)
         return false;
-    /* A few peers give the median well enough, and the suspect comes last. */
-    bool *nobody = xcalloc(trial->alignment->job->ranks.count, sizeof *nobody);
-    int_vec circle = peers_sample(&trial->peers, suspect->circle, suspect->slot, nobody);
-    size_t member = VEC_PUSH(circle, suspect->slot);
+    int_vec circle = beside_peers(trial, suspect);
+    size_t member = circle.count - 1;
     int64_t *numbers = step_numbers(trial);
     struct excess_table table = {circle.count, trial->slice_count, numbers,
                                  measure_excess(&(struct search){trial, .parts = parts}, &circle),
-                                 .set_aside = nobody};
+                                 .set_aside = xcalloc(circle.count, sizeof(bool))};
     excess_table_sort(&table);
     int64_t level = systematic_level(&table, member, suspect->excess / 3);
     struct suspect dated = {.slot = suspect->slot};

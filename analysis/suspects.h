@@ -10,6 +10,7 @@ struct suspect {
     enum circle_kind circle; /* of the peers that it is slower than */
     bool by_host;            /* found by its host's time, which the excess is then of */
     bool is_hidden;          /* not seen to be late, as its device waits for a worse rank */
+    bool is_plain;           /* kernels, copies, the loader or garbage collection show its excess */
     bool is_beyond_clock_error;
     int64_t excess;    /* over the judged time */
     int64_t steady;    /* the part of that which its pattern explains, without odd long pauses */

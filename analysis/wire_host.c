@@ -7,6 +7,9 @@
 #define SHORTEST_SILENT_WAIT (20 * MICROSECOND)
 #define LONG_SILENT_WAIT (500 * MICROSECOND)
 #define TIMES_A_LONG_GAP 5
+#define SHALLOWEST_QUEUE 4
+#define EVEN_DISTANCE 0.75 /* the usual depth of the queue, against its greatest */
+#define SOME_WAIT 0.01
 #define ALWAYS_BUSY 0.97
 
 struct host {
@@ -16,7 +19,6 @@ struct host {
     node_id node;            /* the last so far, at `time` */
     int64_t time, last_issue;
     int64_t long_gap; /* between launches, as own work makes it */
-    bool never_rests; /* as far as the trace shows, though its device waits */
 };
 
 static void advance(struct host *host, int64_t until, int64_t time, int64_t length)
@@ -90,8 +92,8 @@ static void find_silent_wait(struct host *host, int64_t until)
             (struct interval){max64(call->start, gap.start), min64(call->wait_end, gap.end)});
         bool is_plain = silent >= max64(LONG_SILENT_WAIT, TIMES_A_LONG_GAP * host->long_gap);
         bool is_likely =
-            host->never_rests && silent >= SHORTEST_SILENT_WAIT && silent * 2 > exposed;
-        if (has_work_left(host, gap.end + RESUMPTION) ? is_plain && host->never_rests
+            host->program->never_rests && silent >= SHORTEST_SILENT_WAIT && silent * 2 > exposed;
+        if (has_work_left(host, gap.end + RESUMPTION) ? is_plain && host->program->never_rests
                                                       : is_plain || is_likely) {
             wait_for_device(host, gap, true);
             return;
@@ -134,6 +136,21 @@ static void follow_launches(struct host *host, const task_list *launches)
     }
 }
 
+static bool keeps_its_distance(const struct program *program)
+{
+    int64_vec depths = {0};
+    VEC_EACH (task, program->work)
+        if (task->issued > program->span.start)
+            VEC_PUSH(depths,
+                     (task - program->work.items) -
+                         (int64_t)VEC_PARTITION(done, program->work, done->end <= task->issued));
+    int64_t usual = lower_median64(depths.items, depths.count);
+    bool keeps =
+        usual >= SHALLOWEST_QUEUE && (double)usual >= EVEN_DISTANCE * (double)VEC_LAST(depths);
+    VEC_FREE(depths);
+    return keeps;
+}
+
 /* A silence could also be the host's own work. That is the likelier reading if it is no longer than
  * many others, and the host is seen to keep ahead with time to spare. */
 static void measure_pace(struct host *host, const task_list *launches)
@@ -148,11 +165,12 @@ static void measure_pace(struct host *host, const task_list *launches)
     }
     VEC_SORT(gaps, compare_int64);
     host->long_gap = gaps.count ? min64(gaps.items[gaps.count * 9 / 10], MAX_DURATION) : 0;
-    double span = (double)(VEC_LAST(*launches)->start - launches->items[0]->start), waited = 0;
+    double span = (double)(VEC_LAST(*launches)->issued - launches->items[0]->issued), waited = 0;
     VEC_EACH (call, host->program->waits)
         waited += (double)intervals_uncovered(&host->program->digest->compute,
                                               (struct interval){(*call)->start, (*call)->wait_end});
-    host->never_rests = busy > ALWAYS_BUSY * span && waited > (1 - ALWAYS_BUSY) * span;
+    host->program->never_rests = busy > ALWAYS_BUSY * span && waited > SOME_WAIT * span;
+    host->program->is_throttled = host->program->never_rests && keeps_its_distance(host->program);
     VEC_FREE(gaps);
 }
 

@@ -15,11 +15,11 @@ const char *straggler_advice(const struct straggler *straggler)
         [HOST_SLOW] = "Check its CPU affinity, its NUMA node, and what else runs on its cores.",
         [HOST_PAUSE] = "Check what only this rank does (logging, saving), garbage collection, and "
                        "its cores' load.",
-        [COMPUTE_SIZES_UNKNOWN] =
-            "The trace has no sizes, so it may have more work; profile with record_shapes=True.",
+        [COMPUTE_SIZES_UNKNOWN] = "Check first whether it has more work: the trace does not give "
+                                  "sizes (record_shapes=True).",
     };
     static const char *const by_cause[] = {
-        [CAUSE_UNKNOWN] = "Record at full detail, or profile this rank and a peer, to see why.",
+        [CAUSE_UNKNOWN] = "The files do not show what it does meanwhile; profile it beside a peer.",
         [CAUSE_INPUT] =
             "Check its storage and its shard of the data; more loader workers can hide the delay.",
         [CAUSE_COMPUTE] =

@@ -99,7 +99,9 @@ static void print_own_figures(FILE *out, const struct analysis *analysis)
 static struct short_text format_real(double value, const char *unit)
 {
     struct short_text out = {"-"};
-    if (isfinite(value))
+    if (!unit[0] && value < 0.001)
+        out = (struct short_text){"<0.001"};
+    else if (isfinite(value))
         snprintf(out.text, sizeof out.text, "%.*f%s",
                  unit[0] || value >= 100 ? 0
                  : value >= 1            ? 1
