@@ -6,7 +6,7 @@
 #define WORTH_SHOWING 0.05 /* of the excess */
 /* Work that is larger by some share may take up to this many times that share longer. */
 #define GROWTH_ALLOWANCE 2.0
-#define MOST_GROWTH 8.0
+#define MOST_GROWTH 8.0 /* that counts, unless the time grew more */
 
 const char *cause_name(enum cause cause)
 {
@@ -105,7 +105,12 @@ static struct growth growth_of(const struct contrast *contrast, enum tally_kind 
         /* What the peers do not run at all counts with its own time. */
         more += both.other.count > 0 ? both.other.time * (both.own.count / both.other.count - 1)
                                      : both.own.time;
-        larger += isnan(ratio) ? 0 : both.other.time * (fmin(ratio, MOST_GROWTH) - 1);
+        larger +=
+            isnan(ratio)
+                ? 0
+                : both.other.time *
+                      (fmin(ratio, fmax(MOST_GROWTH, both.own.time / fmax(both.other.time, 1))) -
+                       1);
         sized_time += isnan(ratio) ? 0 : both.other.time;
         own_count += both.own.count;
         peer_count += both.other.count;

@@ -44,7 +44,9 @@ def simulated(folder: Path) -> None:
     print_share("right ranks, all jobs", sum(o.ranks_right for o in outcomes), JOBS, "99%")
     print_share("right ranks, faulty jobs", sum(o.ranks_right for o in faulty), len(faulty), "99%")
     print_share("right causes too", sum(o.causes_right for o in faulty), len(faulty), "97%")
-    print_share("a rank named with no fault", sum(bool(o.named) for o in innocent), len(innocent), "0")
+    print_share(
+        "a rank named with no fault", sum(bool(o.named) for o in innocent), len(innocent), "0"
+    )
     wrong = sum(not set(o.named) <= set(o.culprits) for o in faulty)
     print_share("an innocent rank named beside a fault", wrong, len(faulty), "0")
     print(

@@ -1,18 +1,7 @@
 #include "merger/exchanges.h"
 
 #include "base/names.h"
-
-/* How far apart the two ends of one transfer can be, beyond the clocks' error. */
-#define DEVICE_SLACK (100 * MICROSECOND)
-#define HOST_SLACK (2 * MILLISECOND)
-#define NEIGHBOURS 16
-
-static int64_t slack_between(const struct rank_clock *clocks, int slot, int other,
-                             const struct group *group)
-{
-    return (group->on_device ? DEVICE_SLACK : HOST_SLACK) + clocks[slot].uncertainty +
-           clocks[other].uncertainty;
-}
+#include "merger/strays.h"
 
 /* By slot and group: a number that all members of the group share, or 0 if it is not known. */
 static size_t **number_groups(const struct job *job)
@@ -30,66 +19,6 @@ static size_t **number_groups(const struct job *job)
     }
     names_free(&keys);
     return numbers;
-}
-
-/* A send or receive whose peer is not known. */
-struct stray {
-    struct call *call;
-    int slot;
-    size_t group;
-};
-typedef VEC(struct stray) stray_vec;
-
-static int by_end(const void *a, const void *b)
-{
-    const struct stray *left = a, *right = b;
-    return left->call->end != right->call->end ? COMPARE(left->call->end, right->call->end)
-           : left->slot != right->slot         ? COMPARE(left->slot, right->slot)
-                                               : COMPARE(left->call, right->call);
-}
-
-static bool may_be_partners(const struct stray *a, const struct stray *b)
-{
-    unsigned ways = CALL_SENDS | CALL_RECEIVES;
-    unsigned a_way = a->call->flags & ways, b_way = b->call->flags & ways;
-    /* Ranks of one stage act alike at one time, so the time alone is not enough. */
-    bool fits = a_way && b_way ? a_way != b_way : a->group != 0;
-    return fits && a->slot != b->slot && a->group == b->group && b->call->peer < 0 &&
-           (a->call->bytes == b->call->bytes || a->call->bytes == UNKNOWN ||
-            b->call->bytes == UNKNOWN);
-}
-
-static void introduce(const struct job *job, struct stray *a, struct stray *b)
-{
-    bool a_sends =
-        a->call->flags & CALL_SENDS || b->call->flags & CALL_RECEIVES ||
-        (!((a->call->flags | b->call->flags) & (CALL_SENDS | CALL_RECEIVES)) && a->slot < b->slot);
-    a->call->peer = job->ranks.items[b->slot].rank;
-    b->call->peer = job->ranks.items[a->slot].rank;
-    a->call->flags |= a_sends ? CALL_SENDS : CALL_RECEIVES;
-    b->call->flags |= a_sends ? CALL_RECEIVES : CALL_SENDS;
-}
-
-/* A send and its receive end together. */
-static void infer_peers(struct job *job, const struct rank_clock *clocks, size_t **groups)
-{
-    stray_vec strays = {0};
-    for (int slot = 0; slot < (int)job->ranks.count; slot++)
-        VEC_EACH (call, job->ranks.items[slot].exchanges)
-            if (call->peer < 0 && clocks[slot].island == 0)
-                VEC_PUSH(strays, (struct stray){call, slot, groups[slot][call->group]});
-    VEC_SORT(strays, by_end);
-    for (size_t i = 0; i < strays.count; i++) {
-        struct stray *a = &strays.items[i];
-        const struct group *group = &job->ranks.items[a->slot].groups.items[a->call->group];
-        for (size_t j = i + 1; a->call->peer < 0 && j < strays.count && j <= i + NEIGHBOURS; j++) {
-            struct stray *b = &strays.items[j];
-            if (b->call->end - a->call->end <= slack_between(clocks, a->slot, b->slot, group) &&
-                may_be_partners(a, b))
-                introduce(job, a, b);
-        }
-    }
-    VEC_FREE(strays);
 }
 
 static void add_to_channel(team_vec *channels, struct names *keys, const struct job *job, int slot,
@@ -217,7 +146,7 @@ void exchanges_find(struct matching *exchanges, struct job *job, const struct ra
     struct names keys = {0};
     size_t **groups = number_groups(job);
     if (clocks)
-        infer_peers(job, clocks, groups);
+        strays_find_peers(job, clocks, groups);
     for (int slot = 0; slot < (int)job->ranks.count; slot++) {
         VEC_EACH (call, job->ranks.items[slot].exchanges)
             add_to_channel(&exchanges->teams, &keys, job, slot, call, groups[slot][call->group]);

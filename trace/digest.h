@@ -40,12 +40,6 @@ static inline void group_note_entry(struct group *group, int64_t order, int64_t 
     group->last_entry = max64(group->last_entry, time);
 }
 
-/* Beside enum call_flag, and never on disk. */
-enum exchange_flag {
-    CALL_SENDS = 1 << 8,
-    CALL_RECEIVES = 1 << 9,
-};
-
 /* One rank's part in a collective, or in an exchange: a send with its receive. */
 struct call {
     int64_t start, end;            /* the end is UNKNOWN if the rank never left */
@@ -144,3 +138,10 @@ static inline const char *digest_path(const struct digest *digest)
 void digest_free(struct digest *digest);
 
 const char *op_name(enum collective_op op);
+
+static inline const char *call_name(const struct call *call)
+{
+    return call->flags & CALL_SENDS      ? "send"
+           : call->flags & CALL_RECEIVES ? "recv"
+                                         : op_name(call->op);
+}

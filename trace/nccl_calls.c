@@ -101,11 +101,7 @@ static void emit_op(struct rank_events *events, const struct nccl_op *op, const 
         event.phase = 'i';
     }
     if (events->for_viewer) {
-        int64_t function = op->fields[NCCL_OP_FUNCTION];
-        event.name = line_add(&name, "nccl:%s",
-                              function == NCCL_SEND   ? "send"
-                              : function == NCCL_RECV ? "recv"
-                                                      : op_name(call->op));
+        event.name = line_add(&name, "nccl:%s", call_name(call));
         event.thread = text_of(group->name);
         event.args = args_of(&args, op, call, group);
     }
@@ -127,8 +123,8 @@ static void add_op(struct rank_events *events, const struct nccl_op *op, const s
         return;
     emit_op(events, op, call, is_open);
     if (call->op == OP_SEND_RECV) {
-        if (finished && !events->for_viewer)
-            VEC_PUSH(digest->exchanges, *call);
+        if (finished)
+            rank_events_keep_call(events, call);
     } else if (call->sequence == UNKNOWN) {
         counts->in_graphs++;
     } else {

@@ -12,7 +12,7 @@ struct call_facts {
     int64_t bytes, sequence;
     int64_t correlation;
     int64_t group_size, first_rank, rank_stride;
-    unsigned direction;       /* enum exchange_flag, or 0 */
+    unsigned direction;       /* CALL_SENDS, CALL_RECEIVES or 0 */
     int64_t peer, peer_index; /* of a send or receive: its rank, and its place in the group */
     struct text group_name, group_ranks; /* borrowed from the event */
 };

@@ -75,7 +75,7 @@ static int64_t order_of(const struct recorded_group *group, int64_t sequence)
 static void take_entry(struct rank_calls *calls, const struct record *entry)
 {
     const struct recorded_group *group = rank_calls_group(calls, entry->fields[ENTER_GROUP]);
-    if (group)
+    if (group && entry->fields[ENTER_OP] != OP_SEND_RECV)
         group_note_entry(&calls->events->digest->groups.items[group->index],
                          order_of(group, entry->fields[ENTER_SEQUENCE]), entry->time);
     VEC_PUSH(calls->entries, *entry);
@@ -96,8 +96,7 @@ static void close_call(struct rank_calls *calls, const struct record *entry, int
         calls->orphans++;
         return;
     }
-    bool known_op =
-        fields[ENTER_OP] >= 0 && fields[ENTER_OP] < OP_COUNT && fields[ENTER_OP] != OP_SEND_RECV;
+    bool known_op = fields[ENTER_OP] >= 0 && fields[ENTER_OP] < OP_COUNT;
     struct call call = {.start = entry->time,
                         .end = max64(end, entry->time),
                         .issued = entry->time,
@@ -106,11 +105,17 @@ static void close_call(struct rank_calls *calls, const struct record *entry, int
                         .group = group->index,
                         .root = (int)fields[ENTER_ROOT],
                         .op = known_op ? (enum collective_op)fields[ENTER_OP] : OP_UNKNOWN,
-                        .flags = (unsigned)fields[ENTER_FLAGS] & (CALL_SENDS - 1)};
+                        .flags = (unsigned)fields[ENTER_FLAGS]};
     if (!rank_events_wants(calls->events, call.end, outcome == COMPLETED))
         return;
     rank_events_call(calls->events, &call, backend_name(group->backend), entry,
                      outcome == COMPLETED);
+    if (call.op == OP_SEND_RECV) {
+        if (outcome == COMPLETED)
+            rank_events_keep_call(calls->events, &call);
+        return;
+    }
+    call.flags &= ~(unsigned)(CALL_SENDS | CALL_RECEIVES);
     int64_t gave_up = outcome == FAILED ? call.end : UNKNOWN;
     if (outcome != COMPLETED)
         call.end = UNKNOWN;

@@ -50,8 +50,10 @@ void rank_events_emit(struct rank_events *events, const struct trace_event *even
 
 void rank_events_keep_call(struct rank_events *events, const struct call *call)
 {
+    call_vec *calls =
+        call->op == OP_SEND_RECV ? &events->digest->exchanges : &events->digest->calls;
     if (!events->for_viewer)
-        VEC_PUSH(events->digest->calls, *call);
+        VEC_PUSH(*calls, *call);
 }
 
 void rank_events_instant(struct rank_events *events, const char *name, int64_t time,
@@ -158,7 +160,7 @@ void rank_events_call(struct rank_events *events, const struct call *call, const
         event.role = ROLE_BLOCKED;
     event.lane = entry->fields[ENTER_THREAD];
     if (events->for_viewer) {
-        event.name = line_add(&name, "%s:%s", backend, op_name(call->op));
+        event.name = line_add(&name, "%s:%s", backend, call_name(call));
         event.thread = call->flags & CALL_NONBLOCKING || !completed
                            ? rank_events_free_lane(events, LANES_OF_CALLS, &event)
                            : line_add(&thread, "%" PRId64, entry->fields[ENTER_THREAD]);

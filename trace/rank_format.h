@@ -186,6 +186,9 @@ enum call_flag {
     CALL_NONBLOCKING = 2, /* the exit is when the caller learnt of the end, which may be later */
     CALL_BLOCKS_HOST = 4, /* the thread that computes is inside the call */
     CALL_ROUGH = 8,       /* its times depend on how promptly a thread noticed them */
+    /* Of OP_SEND_RECV. */
+    CALL_SENDS = 16,
+    CALL_RECEIVES = 32,
 };
 
 #define SPAN_KINDS(X)                                                                              \

@@ -126,9 +126,11 @@ void emit_span(enum span_kind kind, int64_t start, int64_t end, int64_t value)
     write_span(kind, start, end, (int64_t[SPAN_FIELDS]){[SPAN_VALUE] = value}, SPAN_FIELDS);
 }
 
-void emit_phase(enum span_kind kind, int64_t start, int64_t end, int64_t off_cpu, int64_t size)
+void emit_phase(enum span_kind kind, int64_t start, int64_t end, struct phase_details details)
 {
-    int64_t fields[PHASE_FIELDS] = {[SPAN_OFF_CPU] = off_cpu, [SPAN_INPUT_SIZE] = size};
+    int64_t fields[PHASE_FIELDS] = {[SPAN_VALUE] = details.is_inferred,
+                                    [SPAN_OFF_CPU] = details.off_cpu,
+                                    [SPAN_INPUT_SIZE] = details.input_size};
     write_span(kind, start, end, fields, PHASE_FIELDS);
 }
 

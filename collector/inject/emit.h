@@ -31,8 +31,11 @@ void emit_exit(int64_t call, bool failed);
 int64_t emit_span_start(enum span_kind kind);
 void emit_span(enum span_kind kind, int64_t start, int64_t end, int64_t value);
 
-/* A span that also tells how long its thread did not run, and the size of its input. */
-void emit_phase(enum span_kind kind, int64_t start, int64_t end, int64_t off_cpu, int64_t size);
+struct phase_details {
+    int64_t off_cpu, input_size; /* 0 when unknown */
+    bool is_inferred;
+};
+void emit_phase(enum span_kind kind, int64_t start, int64_t end, struct phase_details details);
 
 /* Ends the current step, and so may open or close the window. */
 void emit_step(int64_t start, int64_t end);

@@ -96,3 +96,15 @@ struct gloo_group gloo_group_of(const void *address)
         define_unnamed(context);
     return (struct gloo_group){context->handle, context->size};
 }
+
+struct group_handle gloo_group_of_exchanges(void)
+{
+    /* Threads that come at once may each make one, which does no harm. */
+    static _Atomic int64_t id, session;
+    if (session != session_number()) {
+        struct group_handle group = emit_group(BACKEND_GLOO, NULL, 0);
+        id = group.id;
+        session = group.session;
+    }
+    return (struct group_handle){id, session};
+}

@@ -11,6 +11,9 @@ struct gloo_group {
 
 struct gloo_group gloo_group_of(const void *address);
 
+/* The one group, with no members, that all sends and receives are recorded in. */
+struct group_handle gloo_group_of_exchanges(void);
+
 /* Gives these members to the contexts that this thread created since gloo_groups_begin. */
 void gloo_groups_begin(void);
 void gloo_groups_name(const int *members, int size);

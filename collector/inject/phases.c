@@ -4,7 +4,7 @@
 
 static int64_t starts[SPAN_KIND_COUNT]; /* 0 while not open */
 static int64_t step_start, last_end, input_size;
-static THREAD_LOCAL int64_t cpu_starts[SPAN_KIND_COUNT];
+static THREAD_LOCAL int64_t cpu_starts[SPAN_KIND_COUNT], last_cpu_end;
 static bool saw_forward;
 
 /* The loader runs before the process is known to be a rank. */
@@ -21,10 +21,14 @@ static void emit_early_inputs(void)
 }
 
 /* Tells a pause from slow work. It takes a system call, so it is 0 where nothing would use it. */
-static int64_t cpu_time(enum span_kind kind)
+static int64_t cpu_time(void)
 {
-    bool wanted = kind != SPAN_INPUT && emit_detail(session_ring) == DETAIL_FULL;
-    return wanted ? clock_now_ns(CLOCK_THREAD_CPUTIME_ID) : 0;
+    return emit_detail(session_ring) == DETAIL_FULL ? clock_now_ns(CLOCK_THREAD_CPUTIME_ID) : 0;
+}
+
+static int64_t off_cpu(int64_t length, int64_t cpu_start, int64_t cpu_end)
+{
+    return cpu_start && cpu_end ? max64(length - (cpu_end - cpu_start), 0) : 0;
 }
 
 bool phase_begin(enum span_kind kind)
@@ -38,21 +42,25 @@ bool phase_begin(enum span_kind kind)
     if (early_count && session_ring)
         emit_early_inputs();
     starts[kind] = emit_span_start(kind);
-    cpu_starts[kind] = cpu_time(kind);
+    cpu_starts[kind] = kind == SPAN_INPUT ? 0 : cpu_time();
     step_start = step_start ? step_start : starts[kind];
     if (kind == SPAN_BACKWARD && !saw_forward && last_end)
-        emit_span(SPAN_FORWARD, last_end, starts[kind], 1);
+        emit_phase(
+            SPAN_FORWARD, last_end, starts[kind],
+            (struct phase_details){off_cpu(starts[kind] - last_end, last_cpu_end, cpu_starts[kind]),
+                                   .is_inferred = true});
     return true;
 }
 
 void phase_end(enum span_kind kind)
 {
-    int64_t cpu_end = cpu_starts[kind] ? cpu_time(kind) : 0;
+    last_cpu_end = cpu_time();
     last_end = monotonic_ns();
-    int64_t off_cpu =
-        cpu_end ? max64(last_end - starts[kind] - (cpu_end - cpu_starts[kind]), 0) : 0;
     saw_forward = kind == SPAN_FORWARD || (saw_forward && kind != SPAN_OPTIMIZER);
-    emit_phase(kind, starts[kind], last_end, off_cpu, kind == SPAN_FORWARD ? input_size : 0);
+    emit_phase(
+        kind, starts[kind], last_end,
+        (struct phase_details){off_cpu(last_end - starts[kind], cpu_starts[kind], last_cpu_end),
+                               .input_size = kind == SPAN_FORWARD ? input_size : 0});
     if (!session_ring && kind == SPAN_INPUT) {
         if (early_count == MOST_EARLY_INPUTS)
             memmove(early_inputs, early_inputs + 1, --early_count * sizeof *early_inputs);

@@ -51,7 +51,9 @@ class Inputs(Case):
     def test_the_json_has_the_fixed_fields(self):
         result = report(self.out)
         self.assertEqual((result["schema"], result["world_size"], result["hang"]), (1, 4, None))
-        self.assertLess(*(result["what_if"][key] for key in ("step_without_stragglers_ns", "step_ns")))
+        self.assertLess(
+            *(result["what_if"][key] for key in ("step_without_stragglers_ns", "step_ns"))
+        )
         self.assertIsInstance(result["what_if"]["step_ns"], int)
         self.assertEqual(column(result, "host"), [None] * 4)
         for key in ("events", "wait_ns", "exposed_wait_ns", "transfer_ns", "caused_wait_ns"):

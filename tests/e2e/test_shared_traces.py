@@ -18,6 +18,7 @@ from harness import (
     report,
     retime,
 )
+from scoring import causes
 
 RESNET, MEGATRON = TRACES / "resnet-ddp4-rccl", TRACES / "megatron-tp8"
 OFFSETS_US = [15_000, -20_000, 12_000_000, 1000, -1000, -11_560_000, 46_000]
@@ -45,7 +46,20 @@ class SharedTraces(Case):
         waits = [round(wait / MS, 1) for wait in column(result, "wait_ns")]
         self.assertEqual(waits, [191.4, 431.0, 362.8, 421.8, 445.1, 441.1, 214.1, 432.2])
         self.assertEqual(column(result, "last_arrivals")[0::6], [32, 28])
-        self.assertEqual(named(result), [0, 6])
+        self.assertEqual(causes(result), {0: "host", 6: "host"})
+
+    def test_hosts_that_are_nearly_as_slow_limit_the_gain(self):
+        # Megatron's other hosts take 536 to 598 ms over their own launches.
+        result = report(MEGATRON)
+        self.assertGreater(result["stragglers"][0]["cost_ns_per_step"], 200 * MS)
+        self.assertTrue(530 * MS < result["what_if"]["step_without_stragglers_ns"] < 610 * MS)
+        self.assertIn("less than the wait", result["summary"])
+
+    def test_the_slow_loader_is_predicted_to_become_the_healthy_job(self):
+        slow, healthy = (report(TRACES / f"gloo-{name}") for name in ("slow-input", "healthy"))
+        self.assertEqual(causes(slow), {2: "input"})
+        predicted = slow["what_if"]["step_without_stragglers_ns"]
+        self.assertAlmostEqual(predicted / healthy["what_if"]["step_ns"], 1, delta=0.04)
 
     def test_sampled_ranks_are_not_matched_by_position(self):
         skewed = retime(TRACES / "sampled-2-of-128", self.out, {1: (-700_000, 30)})

@@ -46,7 +46,9 @@ model = nn.parallel.DistributedDataParallel(nn.Sequential(*layers, Pause()), buc
 optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
 SEEING_GC = {"with_stack": True}
 with contextlib.suppress(AttributeError, TypeError):  # an older PyTorch
-    SEEING_GC["experimental_config"] = torch.profiler._ExperimentalConfig(record_python_gc_info=True)
+    SEEING_GC["experimental_config"] = torch.profiler._ExperimentalConfig(
+        record_python_gc_info=True
+    )
 profiler = args.profile and torch.profiler.profile(
     schedule=torch.profiler.schedule(wait=0, warmup=2, active=args.steps - 2, repeat=1),
     record_shapes=True,

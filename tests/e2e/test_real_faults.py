@@ -1,0 +1,43 @@
+"""Real PyTorch on gloo, with faults so large that a busy machine cannot mask them."""
+
+from harness import JOBS, TORCH_PYTHON, Case, named, report
+from real_jobs import FAULTS, WAYS, run_job
+from scoring import causes
+
+LARGE = ("--steps", 10, "--times", 10)
+
+
+class RealFaults(Case):
+    def diagnose(self, way, fault):
+        result = report(run_job(self.folder / f"{way}-{fault}", way, fault, *LARGE))
+        what_if = result["what_if"]
+        self.assertLess(what_if["step_without_stragglers_ns"], what_if["step_ns"])
+        return result
+
+    def test_each_fault_recorded_and_profiled(self):
+        for way in WAYS:
+            for fault, cause in FAULTS.items():
+                if cause:
+                    with self.subTest(way=way, fault=fault):
+                        self.assertEqual(causes(self.diagnose(way, fault)), {1: cause})
+
+    def test_a_recorded_pause_inside_forward_is_no_compute(self):
+        (straggler,) = self.diagnose("recorded", "pause_in_forward")["stragglers"]
+        first = straggler["evidence"][0]
+        self.assertEqual(
+            (straggler["cause"], first["kind"], first["name"]), ("host", "off_cpu", "forward")
+        )
+
+    def test_recorded_garbage_collection(self):
+        result = report(run_job(self.out, "recorded", "collection", "--steps", 8, "--times", 3))
+        self.assertEqual(causes(result), {1: "host"})
+        self.assertEqual(result["stragglers"][0]["detail"], "garbage_collection")
+
+    def test_a_pipeline_passes_blame_to_its_slow_stage(self):
+        self.mpirun(3, TORCH_PYTHON, JOBS / "torch_pipeline.py", 1)
+        result = report(self.out)
+        self.assertEqual(named(result), [1])
+        sends = result["sends"]
+        # Steps, microbatches, and the two ends of four routes.
+        self.assertEqual(2 * sends["matched"] + sends["unmatched"], 12 * 3 * 8)
+        self.assertGreater(sends["matched"], 0)
