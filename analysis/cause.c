@@ -3,6 +3,8 @@
 #include <math.h>
 
 #define MOST_FINDINGS 3
+#define NOTICEABLY_SLOWER 1.05
+#define MOST_OF_THEM 0.7
 #define WORTH_SHOWING 0.05 /* of the excess */
 /* Work that is larger by some share may take up to this many times that share longer. */
 #define GROWTH_ALLOWANCE 2.0
@@ -23,6 +25,7 @@ const char *cause_detail_name(enum cause_detail detail)
 /* The suspect beside the median of its peers, in its late steps. */
 struct contrast {
     enum sight sight;
+    bool sees_loader, sees_copies;
     struct names names;
     profile own, peers;
     double own_parts[PART_COUNT], peer_parts[PART_COUNT];
@@ -48,8 +51,11 @@ static void contrast_make(struct contrast *contrast, const struct trial *trial,
                           const struct suspect *suspect, const int_vec *peers)
 {
     const struct digest *ranks = trial->alignment->job->ranks.items;
+    const struct activity *activity = &ranks[suspect->slot].activity;
     const index_vec *periods = &suspect->periods;
-    *contrast = (struct contrast){.sight = ranks[suspect->slot].activity.sight};
+    *contrast = (struct contrast){.sight = activity->sight,
+                                  .sees_loader = activity->input.count,
+                                  .sees_copies = activity->copies.count};
     contrast->own =
         profile_of(&contrast->names, &ranks[suspect->slot], trial->table, suspect->slot, periods);
     profile *profiles = xcalloc(peers->count, sizeof *profiles);
@@ -155,6 +161,12 @@ static enum cause choose(const struct contrast *contrast, double host_excess,
     weights[CAUSE_INPUT] = fmin(stalled, fmax(kind_excess(contrast, TALLY_INPUT), 0));
     weights[CAUSE_HOST] = stalled - weights[CAUSE_INPUT];
     weights[CAUSE_MEMCPY] = part_excess(contrast, PART_COPIES);
+    /* Light detail has only their sums, and takes their time for idle. */
+    if (!contrast->sees_copies) {
+        weights[CAUSE_MEMCPY] =
+            fmin(weights[CAUSE_HOST], fmax(kind_excess(contrast, TALLY_COPY), 0));
+        weights[CAUSE_HOST] -= weights[CAUSE_MEMCPY];
+    }
     *detail = weigh_work(contrast, weights);
     enum cause cause = CAUSE_UNKNOWN;
     for (enum cause each = 0; each < CAUSE_COUNT; each++)
@@ -201,13 +213,15 @@ static enum cause_detail kind_of_host_delay(const struct contrast *contrast, dou
         if (!shows(CAUSE_HOST, profile_kind(&contrast->names, name), contrast->sight) || usual <= 0)
             continue;
         all++;
-        slower += own > 1.05 * usual;
+        slower += own > NOTICEABLY_SLOWER * usual;
         spread += own - usual;
     }
-    return kind_excess(contrast, TALLY_GC) * 2 > excess ? HOST_GC
-           : contrast->sight == SEES_KERNELS && all > 2 && slower > 0.7 * all && spread * 4 > excess
-               ? HOST_SLOW
-               : HOST_PAUSE;
+    if (kind_excess(contrast, TALLY_GC) * 2 > excess)
+        return HOST_GC;
+    if (contrast->sight == SEES_KERNELS && all > 2 && slower > MOST_OF_THEM * all &&
+        spread * 4 > excess)
+        return HOST_SLOW;
+    return contrast->sees_loader ? HOST_PAUSE : HOST_OR_LOADER;
 }
 
 static void set_figures(struct diagnosis *diagnosis, double own, double peers)
@@ -223,6 +237,8 @@ static void describe(struct diagnosis *diagnosis, const struct contrast *contras
     enum part part = diagnosis->cause == CAUSE_MEMCPY ? PART_COPIES : PART_COMPUTE;
     if (diagnosis->cause == CAUSE_INPUT) {
         set_figures(diagnosis, own[TALLY_INPUT], peers[TALLY_INPUT]);
+    } else if (diagnosis->cause == CAUSE_MEMCPY && !contrast->sees_copies) {
+        set_figures(diagnosis, own[TALLY_COPY], peers[TALLY_COPY]);
     } else if (diagnosis->cause != CAUSE_HOST) {
         set_figures(diagnosis, contrast->own_parts[part], contrast->peer_parts[part]);
     } else {

@@ -20,6 +20,7 @@ enum cause {
     X(DETAIL_NONE, NULL)                                                                           \
     X(HOST_GC, "garbage_collection")                                                               \
     X(HOST_PAUSE, "pause")                                                                         \
+    X(HOST_OR_LOADER, "no_loader_seen")                                                            \
     X(HOST_SLOW, "slow_host") /* many operators take longer to launch */                           \
     X(WORK_MORE, "more")                                                                           \
     X(WORK_LARGER, "larger")                                                                       \

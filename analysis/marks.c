@@ -127,7 +127,8 @@ static mark_vec marks_of(const struct digest *digest, int64_t offset)
         VEC_PUSH(marks, (struct mark){restarts << NUMBER_BITS | number, {time, time}});
         last = step;
     }
-    follow_device(&marks, digest);
+    if (marks.count)
+        follow_device(&marks, digest);
     return marks;
 }
 

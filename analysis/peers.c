@@ -101,6 +101,7 @@ static struct circles find_circles(const struct alignment *alignment, bool by_st
     int count = (int)alignment->job->ranks.count;
     int *leaders = xcalloc(count, sizeof *leaders);
     struct circles circles = {.of_slot = xcalloc(count, sizeof(int))};
+    VEC_RESERVE(circles.members, count);
     for (int slot = 0; slot < count; slot++)
         leaders[slot] = slot;
     if (by_stage) {

@@ -27,18 +27,16 @@ static int by_issue(const void *a, const void *b)
 static void drop_rare(beat_vec *beats)
 {
     struct names symbols = {0};
-    index_vec counts = {0};
+    size_t *counts = xcalloc(beats->count, sizeof *counts);
     size_t most = 0;
     VEC_EACH (beat, *beats) {
         beat->symbol =
             names_intern(&symbols, (struct text){(const char *)&beat->symbol, sizeof beat->symbol});
-        if (beat->symbol == counts.count)
-            VEC_PUSH(counts, 0);
-        most = ++counts.items[beat->symbol] > most ? counts.items[beat->symbol] : most;
+        most = ++counts[beat->symbol] > most ? counts[beat->symbol] : most;
     }
-    VEC_KEEP(beat, *beats, counts.items[beat->symbol] * RARE > most);
+    VEC_KEEP(beat, *beats, counts[beat->symbol] * RARE > most);
     names_free(&symbols);
-    VEC_FREE(counts);
+    free(counts);
 }
 
 static const call_vec *calls_of(const struct digest *digest)
@@ -69,12 +67,14 @@ static beat_vec beats_of(const struct digest *digest, int64_t since)
         issued = digest_knows_issue(digest, call) ? call->issued : issued;
         /* The sizes of the others can depend on the batch. */
         bool size_repeats = call->op == OP_ALLREDUCE || call->op == OP_REDUCE_SCATTER;
-        const int64_t key[] = {call->group, call->op, size_repeats ? call->bytes : 0, call->flags};
+        uint64_t symbol =
+            hash_number(hash_number(hash_number(HASH_SEED, call->group), call->op), call->flags);
         if (call->end != UNKNOWN && call->end >= since)
-            VEC_PUSH(beats, (struct beat){.symbol = hash_bytes(HASH_SEED, key, sizeof key),
-                                          .group = call->group,
-                                          .issued = issued,
-                                          .end = call->end});
+            VEC_PUSH(beats,
+                     (struct beat){.symbol = hash_number(symbol, size_repeats ? call->bytes : 0),
+                                   .group = call->group,
+                                   .issued = issued,
+                                   .end = call->end});
     }
     VEC_SORT(beats, by_issue);
     if (digest->activity.sight != SEES_KERNELS)
@@ -222,8 +222,8 @@ static int64_vec find_ends(const struct digest *digest, int64_t since)
     int64_vec ends = {0};
     beat_vec beats = beats_of(digest, since);
     size_t period = find_period(&beats);
-    if (period) {
-        index_vec cuts = cut_into_cycles(&beats, period);
+    index_vec cuts = period ? cut_into_cycles(&beats, period) : (index_vec){0};
+    if (cuts.count) {
         size_t place = place_of_step_start(&beats, &cuts, period, digest->groups.count);
         size_t beyond = VEC_LAST(cuts) + period;
         VEC_PUSH(cuts, beyond);

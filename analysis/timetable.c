@@ -75,6 +75,7 @@ static void place_marks(struct timetable *table, const struct alignment *alignme
     const struct job *job = alignment->job;
     mark_vec *marks = marks_find(alignment);
     int64_vec keys = {0};
+    VEC_RESERVE(keys, 1);
     size_t model = 0;
     for (size_t slot = job->ranks.count; slot--;) {
         model = marks[slot].count ? slot : model;

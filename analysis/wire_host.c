@@ -145,8 +145,8 @@ static bool keeps_its_distance(const struct program *program)
                      (task - program->work.items) -
                          (int64_t)VEC_PARTITION(done, program->work, done->end <= task->issued));
     int64_t usual = lower_median64(depths.items, depths.count);
-    bool keeps =
-        usual >= SHALLOWEST_QUEUE && (double)usual >= EVEN_DISTANCE * (double)VEC_LAST(depths);
+    bool keeps = depths.count && usual >= SHALLOWEST_QUEUE &&
+                 (double)usual >= EVEN_DISTANCE * (double)VEC_LAST(depths);
     VEC_FREE(depths);
     return keeps;
 }

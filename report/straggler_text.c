@@ -10,28 +10,35 @@
 
 const char *straggler_advice(const struct straggler *straggler)
 {
-    static const char *const by_detail[] = {
-        [HOST_GC] = "Try gc.freeze() after set-up, or collect at the same step on all ranks.",
-        [HOST_SLOW] = "Check its CPU affinity, its NUMA node, and what else runs on its cores.",
-        [HOST_PAUSE] = "Check what only this rank does (logging, saving), garbage collection, and "
-                       "its cores' load.",
-        [COMPUTE_SIZES_UNKNOWN] = "Check first whether it has more work: the trace does not give "
-                                  "sizes (record_shapes=True).",
-    };
-    static const char *const by_cause[] = {
-        [CAUSE_UNKNOWN] = "The files do not show what it does meanwhile; profile it beside a peer.",
-        [CAUSE_INPUT] =
-            "Check its storage and its shard of the data; more loader workers can hide the delay.",
-        [CAUSE_COMPUTE] =
-            "Check its clock rate, power and temperature, and whether another process shares it.",
-        [CAUSE_WORKLOAD] =
-            "Check how batches, sequence lengths or layers are shared out among the ranks.",
-        [CAUSE_MEMCPY] = "Check that its memory is pinned, and its PCIe link and NUMA node "
-                         "(nvidia-smi topo -m).",
-        [CAUSE_HOST] = "",
-    };
-    const struct diagnosis *diagnosis = &straggler->diagnosis;
-    return by_detail[diagnosis->detail] ? by_detail[diagnosis->detail] : by_cause[diagnosis->cause];
+    switch (straggler->diagnosis.detail) {
+    case HOST_GC:
+        return "Try gc.freeze() after set-up, or collect at the same step on all ranks.";
+    case HOST_SLOW:
+        return "Check its CPU affinity, its NUMA node, and what else runs on its cores.";
+    case HOST_PAUSE:
+        return "Check what only it does (logging, saving), garbage collection, and its CPU load.";
+    case HOST_OR_LOADER:
+        return "Check its input, which the files do not show, then what only this rank does.";
+    case COMPUTE_SIZES_UNKNOWN:
+        return "Check first whether it has more work, as the files give no sizes; then its clock "
+               "rate.";
+    default:
+        break;
+    }
+    switch (straggler->diagnosis.cause) {
+    case CAUSE_INPUT:
+        return "Check its storage and its shard of the data; more loader workers can hide the "
+               "delay.";
+    case CAUSE_COMPUTE:
+        return "Check its clock rate, power and temperature, and whether another process shares "
+               "it.";
+    case CAUSE_WORKLOAD:
+        return "Check how batches, sequence lengths or layers are shared out among the ranks.";
+    case CAUSE_MEMCPY:
+        return "Check that its memory is pinned, and its PCIe link and NUMA node.";
+    default:
+        return "The files do not show what it does meanwhile; profile it beside a peer.";
+    }
 }
 
 void print_shortened(FILE *out, const char *name, int width, bool pad)
