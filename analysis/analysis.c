@@ -92,7 +92,8 @@ static void warn_of_gaps(const struct analysis *analysis, const struct step_rang
     int64_t unmatched = 0;
     VEC_EACH (rank, analysis->ranks) {
         unmatched += rank->unmatched - count_solitary(rank->digest, range);
-        if (rank->digest->calls.count == 0 && analysis->job->world_size > 1)
+        if (rank->digest->calls.count + rank->digest->exchanges.count == 0 &&
+            analysis->job->world_size > 1)
             WARN(warnings, "%s: rank %d has no collective%s.", digest_path(rank->digest),
                  rank->digest->rank, analysis->job->last ? " in the time that --last chose" : "");
         else if (!fewest || rank->call_count < fewest->call_count)

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #define MOST_FINDINGS 3
+#define FAR_LONGER 6 /* times the level from which a step is late */
 #define NOTICEABLY_SLOWER 1.05
 #define MOST_OF_THEM 0.7
 #define WORTH_SHOWING 0.05 /* of the excess */
@@ -47,12 +48,33 @@ static struct breakdown mean_breakdown(const struct trial *trial, int slot,
     return mean;
 }
 
+/* Its late periods, without any in which some other, far longer delay came on top. */
+static index_vec typical_periods(const struct trial *trial, const struct suspect *suspect)
+{
+    int64_vec times = {0};
+    index_vec periods = {0};
+    VEC_EACH (period, suspect->periods)
+        VEC_PUSH(times,
+                 breakdown_own_time(&trial->cells[trial_index(trial, suspect->slot, *period)]));
+    int64_t usual = median64(times.items, times.count);
+    bool has_level = trial->slices_are_steps && !suspect->by_host;
+    VEC_EACH (period, suspect->periods)
+        if (!has_level ||
+            (breakdown_own_time(&trial->cells[trial_index(trial, suspect->slot, *period)]) -
+             usual) /
+                    FAR_LONGER <=
+                suspect->level)
+            VEC_PUSH(periods, *period);
+    VEC_FREE(times);
+    return periods;
+}
+
 static void contrast_make(struct contrast *contrast, const struct trial *trial,
                           const struct suspect *suspect, const int_vec *peers)
 {
     const struct digest *ranks = trial->alignment->job->ranks.items;
     const struct activity *activity = &ranks[suspect->slot].activity;
-    const index_vec *periods = &suspect->periods;
+    index_vec typical = typical_periods(trial, suspect), *periods = &typical;
     *contrast = (struct contrast){.sight = activity->sight,
                                   .sees_loader = activity->input.count,
                                   .sees_copies = activity->copies.count};
@@ -78,6 +100,7 @@ static void contrast_make(struct contrast *contrast, const struct trial *trial,
         contrast->own_kinds[kind] += profile_get(&contrast->own, name).time;
         contrast->peer_kinds[kind] += profile_get(&contrast->peers, name).time;
     }
+    VEC_FREE(typical);
     free(profiles);
     free(parts);
 }
@@ -151,8 +174,7 @@ static enum cause_detail weigh_work(const struct contrast *contrast, double *wei
     return growth.sizes_known || shapes.sizes_known ? DETAIL_NONE : COMPUTE_SIZES_UNKNOWN;
 }
 
-static enum cause choose(const struct contrast *contrast, double host_excess,
-                         enum cause_detail *detail)
+static struct diagnosis choose(const struct contrast *contrast, double host_excess)
 {
     double weights[CAUSE_COUNT] = {0};
     /* A host that runs ahead leaves the device idle later than it was itself held up. */
@@ -167,11 +189,18 @@ static enum cause choose(const struct contrast *contrast, double host_excess,
             fmin(weights[CAUSE_HOST], fmax(kind_excess(contrast, TALLY_COPY), 0));
         weights[CAUSE_HOST] -= weights[CAUSE_MEMCPY];
     }
-    *detail = weigh_work(contrast, weights);
+    enum cause_detail detail = weigh_work(contrast, weights);
     enum cause cause = CAUSE_UNKNOWN;
     for (enum cause each = 0; each < CAUSE_COUNT; each++)
         cause = weights[each] > weights[cause] ? each : cause;
-    return cause;
+    struct diagnosis diagnosis = {
+        cause, .detail = cause == CAUSE_COMPUTE || cause == CAUSE_WORKLOAD ? detail : DETAIL_NONE};
+    for (enum cause each = 0; each < CAUSE_COUNT; each++)
+        if (each != cause &&
+            weights[each] > fmax(weights[cause] / 2, weights[diagnosis.second_cause]))
+            diagnosis.second_cause = each;
+    diagnosis.second_excess = (int64_t)fmin(weights[diagnosis.second_cause], (double)MAX_TIME);
+    return diagnosis;
 }
 
 static bool shows(enum cause cause, enum tally_kind kind, enum sight sight)
@@ -275,13 +304,14 @@ struct diagnosis cause_find(const struct trial *trial, const struct suspect *sus
     int_vec peers = peers_sample(&trial->peers, suspect->circle, suspect->slot, is_suspect);
     free(is_suspect);
     contrast_make(&contrast, trial, suspect, &peers);
+    /* A host that waits, unseen, for its own slow device seems slower by just as much. */
     double host_excess =
-        suspect->by_host ? (double)suspect->excess / (double)suspect->periods.count : 0;
-    enum cause_detail detail;
-    struct diagnosis diagnosis = {.cause = choose(&contrast, host_excess, &detail)};
-    diagnosis.detail = diagnosis.cause == CAUSE_COMPUTE || diagnosis.cause == CAUSE_WORKLOAD
-                           ? detail
-                           : DETAIL_NONE;
+        suspect->by_host
+            ? (double)suspect->excess / (double)suspect->periods.count -
+                  fmax(part_excess(&contrast, PART_COMPUTE) + part_excess(&contrast, PART_COPIES),
+                       0)
+            : 0;
+    struct diagnosis diagnosis = choose(&contrast, host_excess);
     describe(&diagnosis, &contrast, host_excess);
     if (!peers.count || !can_tell(&trial->alignment->job->ranks.items[suspect->slot], &diagnosis)) {
         diagnosis = (struct diagnosis){CAUSE_UNKNOWN, .detail = DETAIL_NONE};

@@ -33,7 +33,9 @@ enum cause_detail {
 struct diagnosis {
     enum cause cause;
     enum cause_detail detail;
-    int64_t own, peers;   /* the time of that kind in a late step */
+    int64_t own, peers;      /* the time of that kind in a late step */
+    enum cause second_cause; /* at least half as large; CAUSE_UNKNOWN if there is none */
+    int64_t second_excess;
     finding_vec evidence; /* what differs most, first */
 };
 

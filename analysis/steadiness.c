@@ -67,7 +67,7 @@ static bool peers_are_prompt(const struct excess_table *table, size_t suspect, i
     size_t prompt = 0, hits = member_count(table, suspect, level);
     for (size_t member = 0; member < table->members; member++)
         prompt += member != suspect && member_count(table, member, level) * RARELY <= hits;
-    return prompt * 2 >= table->members - 1;
+    return table->of_a_third ? prompt * 3 >= table->members : prompt * 2 >= table->members - 1;
 }
 
 static double log_choose(double n, double k)
@@ -120,6 +120,7 @@ static bool recurs(const struct excess_table *table, const struct timing *timing
 {
     int64_t span = table->numbers[table->slices - 1] - table->numbers[0] + 1;
     return timing->every > 1 && timing->count >= FEWEST_SLICES &&
+           (double)timing->count < NEARLY_ALWAYS * (double)table->slices &&
            (double)timing->count >= NEARLY_ALWAYS * floor((double)span / (double)timing->every);
 }
 
@@ -163,7 +164,9 @@ static double chance_of_order(const struct excess_table *table, size_t member, s
         return 1;
     struct timing timing = timing_of(table, member, level);
     bool in_order = timing.pattern == PATTERN_EVERY ||
-                    (timing.pattern == PATTERN_FROM && hits >= FEWEST_IN_A_ROW);
+                    ((timing.pattern == PATTERN_FROM ||
+                      (timing.pattern == PATTERN_BETWEEN && table->is_sharp)) &&
+                     hits >= FEWEST_IN_A_ROW);
     double slices = (double)table->slices;
     return in_order ? fmin(slices * exp(-log_choose(slices, (double)hits)), 1) : 1;
 }
@@ -174,8 +177,10 @@ static bool beats_chance(const struct excess_table *table, size_t member, size_t
     int64_t level = table->sorted[(member + 1) * table->slices - hits];
     size_t all = count_comparable(table->all, table->rivals * table->slices, level);
     double members = (double)table->rivals;
-    if (members < 2 || (double)hits * (members - 1) < 2 * (double)(all - hits))
+    if (members < 2 || table->of_a_third || (double)hits * (members - 1) < 2 * (double)(all - hits))
         return false;
+    if (table->is_sharp && all == hits && hits > FEWEST_IN_A_ROW)
+        return true;
     double order = chance_of_order(table, member, hits);
     if (order < PLAIN_ORDER && hits > FEWEST_SLICES && peers_are_prompt(table, member, level))
         return true;

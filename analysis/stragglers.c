@@ -142,18 +142,44 @@ static struct diagnosis diagnose(const struct weighing *weighing, struct suspect
     return cause_find(weighing->trial, suspect, &weighing->suspects);
 }
 
+static int64_t exposed_wait(const struct trial *trial, int slot)
+{
+    int64_t total = 0;
+    VEC_EACH (period, trial->table->judged)
+        total =
+            min64(total + min64(trial->cells[trial_index(trial, slot, *period)].parts[PART_WAIT],
+                                MAX_DURATION),
+                  MAX_TIME);
+    return total;
+}
+
+/* How long its peers stand idle for it. Where its excess only hides transfers, they do not. */
+static int64_t cost_of(const struct trial *trial, const struct suspect *suspect,
+                       const bool *is_named)
+{
+    int_vec peers = peers_sample(&trial->peers, suspect->circle, suspect->slot, is_named);
+    int64_t longest = 0;
+    VEC_EACH (peer, peers)
+        longest = max64(longest, exposed_wait(trial, *peer));
+    VEC_FREE(peers);
+    return min64(max64(min64(suspect->on_device, longest), suspect->gain), trial->time);
+}
+
 static void name(struct analysis *analysis, struct weighing *weighing)
 {
     const struct trial *trial = weighing->trial;
     int64_t steps = (int64_t)analysis->judged.steps;
+    /* A stage with no file breaks the chain from one stage to the next. */
+    bool can_predict =
+        weighing->can_replay && !(trial->peers.is_pipeline && analysis->job->missing_ranks.count);
     bool *is_named = suspects_by_slot(&weighing->suspects, trial);
     VEC_EACH (suspect, weighing->suspects) {
         struct diagnosis diagnosis = diagnose(weighing, suspect);
-        int64_t cost = min64(max64(suspect->on_device, suspect->gain), trial->time);
+        int64_t cost = cost_of(trial, suspect, is_named);
         VEC_PUSH(analysis->stragglers,
                  (struct straggler){.digest = &analysis->job->ranks.items[suspect->slot],
                                     .cost = cost,
-                                    .gain = weighing->can_replay ? suspect->gain : UNKNOWN,
+                                    .gain = can_predict ? suspect->gain : UNKNOWN,
                                     .cost_per_step = steps ? cost / steps : UNKNOWN,
                                     .diagnosis = diagnosis,
                                     .timing = suspect->timing,
@@ -164,7 +190,7 @@ static void name(struct analysis *analysis, struct weighing *weighing)
     }
     VEC_SORT(analysis->stragglers, by_falling_cost);
     find_slow_hosts(analysis, is_named);
-    analysis->gain = weighing->can_replay ? weighing->gain : UNKNOWN;
+    analysis->gain = can_predict ? weighing->gain : UNKNOWN;
     free(is_named);
 }
 

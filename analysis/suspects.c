@@ -2,8 +2,8 @@
 
 /* Shares of the judged time. */
 #define WORTH_A_LOOK 0.01
-#define WORTH_A_LOOK_ACROSS_STAGES 0.03
-#define PLAIN_EXCESS 0.20 /* no noise explains that */
+#define WORTH_A_SECOND_LOOK 0.03 /* across stages, or at a majority */
+#define PLAIN_EXCESS 0.20        /* no noise explains that */
 
 /* It must have been seen arriving late for this share of its excess. */
 #define CONFIRMED 0.25
@@ -18,6 +18,7 @@ struct search {
     const int64_t *host_times; /* NULL when going by the device's time */
     unsigned parts;            /* or only these of it */
     bool by_spans;             /* or the host's time in the loader and in garbage collection */
+    bool of_a_third;           /* as in struct excess_table */
     enum circle_kind kind;
     bool *is_suspect;
     struct lateness *lateness;
@@ -86,6 +87,7 @@ static int64_t *measure_excess(const struct search *search, const int_vec *circl
             if (trial_is_sound(trial, *slot, period))
                 times[count++] = own_time(search, *slot, period);
         int64_t usual = lower_median64(times, count);
+        usual = search->of_a_third && count ? times[(count - 1) / 3] : usual;
         for (size_t m = 0; m < circle->count; m++)
             cells[m * judged->count + i] =
                 count > 1 && trial_is_sound(trial, circle->items[m], period)
@@ -123,6 +125,9 @@ static bool is_confirmed(const struct search *search, int slot, int64_t excess)
 {
     const struct trial *trial = search->trial;
     const struct lateness *lateness = &search->lateness[slot];
+    /* Lateness is measured from the median, which such a rank is part of. */
+    if (search->of_a_third)
+        return trial->alignment->job->missing_ranks.count == 0;
     return (double)lateness->total >= CONFIRMED * (double)excess &&
            (lateness_is_beyond_noise(lateness, trial->slice_count) ||
             (double)excess > PLAIN_EXCESS * (double)trial->usual_time);
@@ -143,6 +148,7 @@ static void set_timing(struct suspect *suspect, const struct trial *trial, const
 {
     const index_vec *judged = &trial->table->judged;
     suspect->timing = timing_of(table, member, level);
+    suspect->level = level;
     suspect->periods.count = 0;
     for (size_t i = 0; i < judged->count; i++)
         if (!table->numbers || (table->cells[member * table->slices + i] >= level &&
@@ -198,6 +204,7 @@ static bool examine(struct search *search, const struct inquiry *inquiry, size_t
                               .circle = search->kind,
                               .by_host = search->host_times,
                               .is_hidden = !is_seen,
+                              .is_of_many = search->of_a_third,
                               .is_beyond_clock_error = 2 * level > clock_error,
                               .excess = excess,
                               .steady = steady_part(&inquiry->table, member, level),
@@ -214,13 +221,16 @@ static void search_circle(struct search *search, const int_vec *circle)
 {
     const struct trial *trial = search->trial;
     size_t periods = trial->table->judged.count;
-    double share = search->kind == CIRCLE_OF_JOB ? WORTH_A_LOOK_ACROSS_STAGES : WORTH_A_LOOK;
-    struct inquiry inquiry = {circle,
-                              {circle->count, trial->slice_count, search->numbers,
-                               measure_excess(search, circle),
-                               .set_aside = xcalloc(circle->count, sizeof(bool))},
-                              .least = (int64_t)(share * (double)trial->usual_time),
-                              .clock_error = usual_clock_error(trial, circle)};
+    double share =
+        search->kind == CIRCLE_OF_JOB || search->of_a_third ? WORTH_A_SECOND_LOOK : WORTH_A_LOOK;
+    struct inquiry inquiry = {
+        circle,
+        {circle->count, trial->slice_count, search->numbers, measure_excess(search, circle),
+         .is_sharp =
+             trial->alignment->job->ranks.items[circle->items[0]].activity.sight == SEES_KERNELS,
+         .of_a_third = search->of_a_third, .set_aside = xcalloc(circle->count, sizeof(bool))},
+        .least = (int64_t)(share * (double)trial->usual_time),
+        .clock_error = usual_clock_error(trial, circle)};
     int64_t *on_device =
         search->host_times ? measure_excess(&(struct search){.trial = trial}, circle) : NULL;
     inquiry.totals = add_up(inquiry.table.cells, circle->count, periods);
@@ -260,7 +270,8 @@ static int64_t excess_by(struct search measure, const struct suspect *suspect)
     int_vec circle = beside_peers(measure.trial, suspect);
     int64_t *cells = measure_excess(&measure, &circle);
     int64_t *totals = add_up(cells, circle.count, periods), excess = totals[circle.count - 1];
-    excess -= lower_median64(totals, circle.count);
+    int64_t usual = lower_median64(totals, circle.count);
+    excess -= measure.of_a_third ? totals[(circle.count - 1) / 3] : usual;
     free(totals);
     free(cells);
     VEC_FREE(circle);
@@ -281,8 +292,10 @@ static int64_t idle_time(const struct trial *trial, const struct suspect *suspec
 /* Slow kernels on a device that idles much all the same need not be what limits it. */
 static bool is_plain(const struct trial *trial, const struct suspect *suspect)
 {
-    int64_t in_work = excess_by((struct search){trial, .parts = WORK}, suspect);
-    int64_t in_spans = excess_by((struct search){trial, .by_spans = true}, suspect);
+    int64_t in_work = excess_by(
+        (struct search){trial, .parts = WORK, .of_a_third = suspect->is_of_many}, suspect);
+    int64_t in_spans = excess_by(
+        (struct search){trial, .by_spans = true, .of_a_third = suspect->is_of_many}, suspect);
     return in_spans > suspect->excess / 2 ||
            (in_work > suspect->excess / 2 &&
             idle_time(trial, suspect) < max64(in_work / 2, trial->time / 20));
@@ -315,6 +328,16 @@ bool suspects_find(suspect_vec *suspects, const struct trial *trial)
     search_circles(&search);
     VEC_EACH (digest, trial->alignment->job->ranks)
         has_devices |= digest->activity.work.count > 0;
+    /* Where most ranks are slow they set the median. That is worth a second look only where their
+     * kernels or loaders show it, since hosts fall behind for lesser reasons. */
+    if (has_devices && suspects->count == 0 && trial->slices_are_steps &&
+        !trial->peers.is_pipeline) {
+        search_circles(&(struct search){trial, suspects, .of_a_third = true});
+        VEC_EACH (suspect, *suspects)
+            if (!suspect->is_plain)
+                VEC_FREE(suspect->periods);
+        VEC_KEEP(suspect, *suspects, suspect->periods.count);
+    }
     return has_devices &&
            (suspects->count || search.saw_unsteady_excess || trial->peers.is_pipeline);
 }

@@ -10,9 +10,11 @@ struct suspect {
     enum circle_kind circle; /* of the peers that it is slower than */
     bool by_host;            /* found by its host's time, which the excess is then of */
     bool is_hidden;          /* not seen to be late, as its device waits for a worse rank */
+    bool is_of_many;         /* one of more than half its peers */
     bool is_plain;           /* kernels, copies, the loader or garbage collection show its excess */
     bool is_beyond_clock_error;
     int64_t excess;    /* over the judged time */
+    int64_t level;     /* from which a slice counts as late: half its usual excess in those */
     int64_t steady;    /* the part of that which its pattern explains, without odd long pauses */
     int64_t on_device; /* the excess as its device shows it */
     int64_t gain;      /* from repairing it alone; the excess, until a replay tells better */

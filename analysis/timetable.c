@@ -100,6 +100,37 @@ static void place_marks(struct timetable *table, const struct alignment *alignme
     VEC_FREE(keys);
 }
 
+static bool is_mostly_silent(const struct digest *digest, struct interval time)
+{
+    int64_t silent = intervals_uncovered(&digest->compute, time);
+    const call_vec *const lists[] = {&digest->calls, &digest->exchanges};
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        size_t at = VEC_PARTITION(call, *lists[i], call->start < time.start);
+        for (; silent > 0 && at < lists[i]->count && lists[i]->items[at].start < time.end; at++)
+            silent -= max64(lists[i]->items[at].end, lists[i]->items[at].start) -
+                      lists[i]->items[at].start;
+    }
+    return silent > (time.end - time.start) / 2;
+}
+
+/* What looks like a long step in which no rank does anything is the time between two windows. */
+static void drop_gaps(struct timetable *table, const struct job *job, const int64_vec *ends)
+{
+    int64_vec lengths = {0};
+    for (size_t i = 1; i < ends->count; i++)
+        VEC_PUSH(lengths, ends->items[i] - ends->items[i - 1]);
+    int64_t usual = lower_median64(lengths.items, lengths.count);
+    for (size_t i = 1; i < ends->count; i++) {
+        struct interval time = {ends->items[i - 1], ends->items[i]};
+        bool is_gap = (time.end - time.start) / 2 > usual;
+        for (size_t slot = 0; is_gap && slot < job->ranks.count; slot++)
+            is_gap = is_mostly_silent(&job->ranks.items[slot], time);
+        for (size_t slot = 0; is_gap && slot < job->ranks.count; slot++)
+            stays_of(table, slot)[i - 1] = (struct stay){0};
+    }
+    VEC_FREE(lengths);
+}
+
 static bool infer_steps(struct timetable *table, const struct alignment *alignment, int64_t since)
 {
     const struct job *job = alignment->job;
@@ -116,6 +147,7 @@ static bool infer_steps(struct timetable *table, const struct alignment *alignme
             stays_of(table, slot)[i - 1] =
                 stay_during(digest, traced, (struct interval){ends.items[i - 1], ends.items[i]});
     }
+    drop_gaps(table, job, &ends);
     VEC_FREE(ends);
     return true;
 }

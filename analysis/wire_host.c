@@ -1,5 +1,6 @@
 /* The host takes its own time from one launch to the next, except where it waits for the device. */
 #include "analysis/wiring.h"
+#include "trace/launch_queue.h"
 
 /* A host that waits shows it by resuming this close to the end of what it waited for. */
 #define RESUMPTION (100 * MICROSECOND)
@@ -7,7 +8,6 @@
 #define SHORTEST_SILENT_WAIT (20 * MICROSECOND)
 #define LONG_SILENT_WAIT (500 * MICROSECOND)
 #define TIMES_A_LONG_GAP 5
-#define SHALLOWEST_QUEUE 4
 #define EVEN_DISTANCE 0.75 /* the usual depth of the queue, against its greatest */
 #define SOME_WAIT 0.01
 #define ALWAYS_BUSY 0.97

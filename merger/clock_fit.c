@@ -211,9 +211,21 @@ static void level_by_small_messages(struct samples all, struct line *line)
     VEC_FREE(small);
 }
 
+static struct line fit_telling_ends(struct samples samples)
+{
+    end_sample_vec telling = {0};
+    for (size_t i = 0; i < samples.count; i++)
+        if (!samples.items[i].only_bounds)
+            VEC_PUSH(telling, samples.items[i]);
+    struct line line = fit_line(
+        telling.count ? (struct samples){telling.items, telling.count, samples.scratch} : samples);
+    VEC_FREE(telling);
+    return line;
+}
+
 static struct clock_fit fit_bounds(struct samples samples, struct interval window)
 {
-    struct line line = fit_line(samples);
+    struct line line = fit_telling_ends(samples);
     int64_t below = INT64_MAX, above = INT64_MAX;
     for (size_t i = 0; i < samples.count; i++) {
         const struct end_sample *sample = &samples.items[i];

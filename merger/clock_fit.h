@@ -11,6 +11,7 @@ struct end_sample {
     int64_t offset;    /* that, minus the other rank's end */
     int64_t low, high; /* the offsets at which each rank had entered before the other left */
     int64_t bytes;
+    bool only_bounds; /* the two ends need not be near each other */
 };
 typedef VEC(struct end_sample) end_sample_vec;
 

@@ -4,6 +4,7 @@
 #include "merger/clock_fit.h"
 
 #define UNTIED (-1)
+#define PLAIN_WAIT 4 /* times longer than the partner's call */
 #define FURTHEST_APART (3600 * SECOND)
 
 /* A slot's place in a team, and the team's collectives. */
@@ -142,12 +143,15 @@ static void sample_team(const struct seat *own, const struct seat *parent,
         int64_t start = clock_to_common(parent_map, collective->calls[parent->member]->start);
         int64_t end = clock_to_common(parent_map, collective->calls[parent->member]->end);
         struct end_sample sample = {call->end, call->end - end, call->start - end,
-                                    call->end - start, collective->bytes};
+                                    call->end - start, .bytes = collective->bytes};
         /* A send can end long before its receive starts, so an exchange bounds one side only. */
         if (call->flags & CALL_SENDS)
             sample.high += FURTHEST_APART;
         else if (call->flags & CALL_RECEIVES)
             sample.low -= FURTHEST_APART;
+        int64_t ours = call->end - call->start, theirs = end - start;
+        sample.only_bounds =
+            call->op == OP_SEND_RECV && max64(ours, theirs) / PLAIN_WAIT < min64(ours, theirs);
         VEC_PUSH(*samples, sample);
     }
 }

@@ -48,6 +48,9 @@ static void add_straggler(cJSON *list, const struct analysis *analysis,
                 ? straggler->gain / (int64_t)analysis->judged.steps
                 : UNKNOWN);
     add_string(entry, "detail", cause_detail_name(diagnosis->detail));
+    add_string(entry, "second_cause",
+               diagnosis->second_cause == CAUSE_UNKNOWN ? NULL
+                                                        : cause_name(diagnosis->second_cause));
     add_int(entry, "own_ns", diagnosis->own);
     add_int(entry, "peers_ns", diagnosis->peers);
     add_findings(entry, "evidence", &diagnosis->evidence, "own", "peers");

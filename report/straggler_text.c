@@ -140,7 +140,12 @@ static void describe_cause(FILE *out, const struct judged *judged,
     VEC_EACH (finding, diagnosis->evidence)
         shown += finding->own.time - finding->other.time;
     if (diagnosis->detail == HOST_PAUSE && shown * 2 < (double)(diagnosis->own - diagnosis->peers))
-        fputs("  No one operator or span accounts for it.\n", out);
+        fputs(diagnosis->evidence.count ? "  Most of it lies elsewhere.\n"
+                                        : "  No operator or span shows why.\n",
+              out);
+    if (diagnosis->second_cause != CAUSE_UNKNOWN)
+        fprintf(out, "A second cause, %s, adds %s.\n", cause_name(diagnosis->second_cause),
+                format_duration(diagnosis->second_excess).text);
 }
 
 static void describe_timing(FILE *out, const struct analysis *analysis,

@@ -136,6 +136,18 @@ static void print_steps(FILE *out, const struct analysis *analysis, const struct
     }
 }
 
+/* In bytes where rounding would make two buckets look alike. */
+static struct short_text format_size(const struct traffic *traffic, const struct traffic_row *row)
+{
+    struct short_text rounded = format_bytes(row->bytes), exact;
+    snprintf(exact.text, sizeof exact.text, "%" PRId64 " B", row->bytes);
+    for (size_t i = 0; i < traffic->rows.count && i < MOST_TRAFFIC_ROWS; i++)
+        if (traffic->rows.items[i].bytes != row->bytes &&
+            strcmp(format_bytes(traffic->rows.items[i].bytes).text, rounded.text) == 0)
+            return exact;
+    return rounded;
+}
+
 static void print_traffic(FILE *out, const struct analysis *analysis)
 {
     size_t count = analysis->traffic.rows.count;
@@ -150,9 +162,9 @@ static void print_traffic(FILE *out, const struct analysis *analysis)
         print_shortened(out, members, MEMBER_COLUMNS, true);
         free(members);
         fprintf(out, " %-14.14s %10s %6zu %9s %9s %9s %9s %6s %6s\n", op_name(row->op),
-                format_bytes(row->bytes).text, row->count, format_duration(row->skew.median).text,
-                format_duration(row->skew.p95).text, format_duration(row->transfer.median).text,
-                format_duration(row->transfer.p95).text,
+                format_size(&analysis->traffic, row).text, row->count,
+                format_duration(row->skew.median).text, format_duration(row->skew.p95).text,
+                format_duration(row->transfer.median).text, format_duration(row->transfer.p95).text,
                 format_real(row->algorithm_bandwidth, "").text,
                 format_real(row->bus_bandwidth, "").text);
     }

@@ -1,10 +1,9 @@
 #include "trace/activity_log.h"
 
+#include "trace/launch_queue.h"
+
 /* A span that is tallied under no name, but is no part of the time of the span around it. */
 #define WAITING UINT32_MAX
-
-#define LONGEST_FREE_LAUNCH (20 * MICROSECOND)
-#define SHALLOWEST_QUEUE 4
 
 struct logged {
     int64_t start, end;
@@ -219,36 +218,16 @@ static void sum_device_events(struct summing *summing, struct activity_log *log)
     VEC_SORT(activity->work, by_work_start);
 }
 
-static size_t queued_at(const struct activity *activity, const int64_vec *issues, int64_t time)
+static void study_launches(struct digest *digest)
 {
-    size_t issued = VEC_PARTITION(issue, *issues, *issue <= time);
-    size_t done = VEC_PARTITION(work, activity->work, work->end <= time);
-    return issued > done ? issued - done : 0;
-}
-
-/* A launch waits for the device when the queue is full. It shows as a long call while about as
- * much is queued as ever was. */
-static void find_blocked_launches(struct activity *activity, const struct activity_log *log)
-{
-    int64_vec issues = {0}, lengths = {0};
-    VEC_EACH (work, activity->work)
-        VEC_PUSH(issues, max64(work->issued, issues.count ? VEC_LAST(issues) : INT64_MIN));
-    size_t deepest = 0;
-    VEC_EACH (launch, log->launches) {
-        size_t depth = queued_at(activity, &issues, launch->end);
-        deepest = depth > deepest ? depth : deepest;
-        VEC_PUSH(lengths, launch->end - launch->start);
-    }
-    VEC_SORT(lengths, compare_int64);
-    int64_t usual =
-        lengths.count ? min64(lengths.items[lengths.count / 10], LONGEST_FREE_LAUNCH) : 0;
-    VEC_EACH (launch, log->launches)
-        if (deepest >= SHALLOWEST_QUEUE &&
-            launch->end - launch->start > usual + LONGEST_FREE_LAUNCH &&
-            queued_at(activity, &issues, launch->start) * 2 > deepest)
-            intervals_add(&activity->device_waits, launch->start + usual, launch->end);
-    VEC_FREE(issues);
-    VEC_FREE(lengths);
+    interval_set launches = {0};
+    VEC_EACH (launch, digest->log->launches)
+        VEC_PUSH(launches, (struct interval){launch->start, launch->end});
+    launch_queue_find_waits(&digest->activity, &launches);
+    if (launch_queue_is_unused(digest))
+        VEC_EACH (work, digest->activity.work)
+            work->issued = UNKNOWN;
+    VEC_FREE(launches);
 }
 
 static int outermost_first(const void *a, const void *b)
@@ -329,7 +308,7 @@ void activity_log_finish(struct digest *digest)
     struct summing summing = {.activity = activity};
     find_cuts(&summing, digest);
     sum_device_events(&summing, digest->log);
-    find_blocked_launches(activity, digest->log);
+    study_launches(digest);
     sum_host_events(&summing, digest->log);
     sum_totals(&summing, digest);
     VEC_SORT(activity->tallies, by_time_and_name);

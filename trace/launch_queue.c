@@ -1,0 +1,61 @@
+#include "trace/launch_queue.h"
+
+#define LONGEST_FREE_LAUNCH (20 * MICROSECOND)
+#define LONG_KERNEL (300 * MICROSECOND)
+#define SAME_MOMENT (100 * MICROSECOND)
+
+static size_t queued_at(const struct activity *activity, const int64_vec *issues, int64_t time)
+{
+    size_t issued = VEC_PARTITION(issue, *issues, *issue <= time);
+    size_t done = VEC_PARTITION(work, activity->work, work->end <= time);
+    return issued > done ? issued - done : 0;
+}
+
+/* It shows as a long call while about as much is queued as ever was. */
+void launch_queue_find_waits(struct activity *activity, const interval_set *launches)
+{
+    int64_vec issues = {0}, lengths = {0};
+    VEC_EACH (work, activity->work)
+        VEC_PUSH(issues, max64(work->issued, issues.count ? VEC_LAST(issues) : INT64_MIN));
+    size_t deepest = 0;
+    VEC_EACH (launch, *launches) {
+        size_t depth = queued_at(activity, &issues, launch->end);
+        deepest = depth > deepest ? depth : deepest;
+        VEC_PUSH(lengths, launch->end - launch->start);
+    }
+    VEC_SORT(lengths, compare_int64);
+    int64_t usual =
+        lengths.count ? min64(lengths.items[lengths.count / 10], LONGEST_FREE_LAUNCH) : 0;
+    VEC_EACH (launch, *launches)
+        if (deepest >= SHALLOWEST_QUEUE &&
+            launch->end - launch->start > usual + LONGEST_FREE_LAUNCH &&
+            queued_at(activity, &issues, launch->start) * 2 > deepest)
+            intervals_add(&activity->device_waits, launch->start + usual, launch->end);
+    VEC_FREE(issues);
+    VEC_FREE(lengths);
+}
+
+static bool next_call_is_launched_at(const call_vec *calls, int64_t time)
+{
+    size_t next = VEC_PARTITION(call, *calls, call->start < time);
+    return next < calls->count && calls->items[next].issued < calls->items[next].start &&
+           abs64(calls->items[next].issued - time) < SAME_MOMENT;
+}
+
+bool launch_queue_is_unused(const struct digest *digest)
+{
+    int64_t balance = 0;
+    VEC_EACH (work, digest->activity.work) {
+        if (work->end - work->start < LONG_KERNEL || work == &VEC_LAST(digest->activity.work))
+            continue;
+        bool in_step =
+            (work[1].issued != UNKNOWN && abs64(work[1].issued - work->end) < SAME_MOMENT) ||
+            next_call_is_launched_at(&digest->calls, work->end) ||
+            next_call_is_launched_at(&digest->exchanges, work->end);
+        /* By time, so that a few long kernels among thousands of short ones decide nothing. */
+        balance += in_step ? 2 * min64(work->end - work->start, SECOND) : 0;
+    }
+    VEC_EACH (work, digest->activity.work)
+        balance -= min64(work->end - work->start, SECOND);
+    return balance > 0;
+}
