@@ -53,10 +53,10 @@ static struct interval host_time_during(const struct digest *digest, struct inte
 static struct interval span_of_calls(const struct digest *digest)
 {
     struct interval span = {INT64_MAX, INT64_MIN};
-    const call_vec *const lists[] = {&digest->calls, &digest->exchanges};
-    for (size_t i = 0; i < COUNT_OF(lists); i++)
-        VEC_EACH (call, *lists[i])
-            span = (struct interval){min64(span.start, call->start), max64(span.end, call->end)};
+    VEC_EACH (call, digest->calls)
+        span = (struct interval){min64(span.start, call->start), max64(span.end, call->end)};
+    VEC_EACH (call, digest->exchanges)
+        span = (struct interval){min64(span.start, call->start), max64(span.end, call->end)};
     return span;
 }
 

@@ -50,8 +50,8 @@ def simulated(folder: Path) -> None:
     wrong = sum(not set(o.named) <= set(o.culprits) for o in faulty)
     print_share("an innocent rank named beside a fault", wrong, len(faulty), "0")
     print(
-        f"what-if error in {len(errors)} jobs: median {statistics.median(errors):.2%} (target: 1%), "
-        f"95th percentile {statistics.quantiles(errors, n=20)[-1]:.2%}, "
+        f"what-if error in {len(errors)} jobs: median {statistics.median(errors):.2%} "
+        f"(target: 1%), 95th percentile {statistics.quantiles(errors, n=20)[-1]:.2%}, "
         f"worst {max(errors):.2%} (target: 4%), {sum(e > 0.04 for e in errors)} over 4%"
     )
     for outcome in outcomes:

@@ -15,7 +15,8 @@ IN_HTA = """
 import json, sys
 from hta.trace_analysis import TraceAnalysis
 hta = TraceAnalysis(trace_dir=sys.argv[1], include_last_profiler_step=True)
-table = hta.get_temporal_breakdown(visualize=False).merge(hta.get_comm_comp_overlap(visualize=False))
+table = hta.get_temporal_breakdown(visualize=False)
+table = table.merge(hta.get_comm_comp_overlap(visualize=False))
 open(sys.argv[2], "w").write(table.to_json(orient="records"))
 """
 ON_GPU = ("kernel", "gpu_memcpy", "gpu_memset")

@@ -186,6 +186,66 @@ class Diagnosis(Case):
         for sync in (0, 1):
             self.check(Job(sync=sync, faults=[Fault(1, "compute", 0.4)]), without_waits, 0.04)
 
+    def test_a_host_that_launches_each_kernel_as_the_last_one_ends(self):
+        def in_lockstep(rank, events):
+            work = [e for e in events if e.get("cat") in ("kernel", "gpu_memcpy")]
+            starts = {e["args"]["correlation"]: e["ts"] for e in work}
+            for event in events:
+                if event.get("cat") in ("cuda_runtime", "cuda_driver"):
+                    start = starts.get(event["args"].get("correlation"))
+                    event["ts"], event["dur"] = start - 8 if start else event["ts"], 4
+            return [event for event in events if "Synchronize" not in event["name"]]
+
+        self.check(Job(faults=[Fault(1, "compute", 0.4)]), in_lockstep)
+
+    def test_one_long_pause_does_not_override_a_steady_cause(self):
+        faults = [Fault(1, "compute", 0.2), Fault(1, "host", 10, "between", [7])]
+        self.assertEqual(causes(self.judge(Job(steps=15, faults=faults))), {1: "compute"})
+
+    def test_a_second_cause_on_one_rank(self):
+        result = self.judge(Job(faults=[Fault(1, "compute", 0.4), Fault(1, "input", 0.3)]))
+        (straggler,) = result["stragglers"]
+        self.assertEqual((straggler["cause"], straggler["second_cause"]), ("compute", "input"))
+        self.assertIn("A second cause, input", result["summary"])
+        (alone,) = self.judge(Job(faults=[Fault(1, "compute", 0.4)]))["stragglers"]
+        self.assertIsNone(alone["second_cause"])
+
+    def test_most_ranks_are_slow(self):
+        for ranks, slow in ((3, (0, 2)), (12, range(8))):
+            self.check(Job(ranks=ranks, faults=[Fault(rank, "compute") for rank in slow]))
+
+    def test_a_pipeline_with_a_file_missing_gets_no_prediction(self):
+        simulate(Job(**PIPELINE, faults=[Fault(0, "compute", 0.5)])).write(self.out)
+        (self.out / "rank5.json").unlink()
+        result = report(self.out)
+        self.assertLessEqual(set(named(result)), {0})
+        self.assertIsNone(result["what_if"]["step_without_stragglers_ns"])
+
+    def test_the_time_between_two_windows_is_no_step(self):
+        def twice(rank, events):
+            later = json.loads(json.dumps([e for e in events if e["ph"] == "X"]))
+            for event in later:
+                event["ts"] += 5_000_000
+                for key in {"correlation", "Seq"} & set(event.get("args", {})):
+                    event["args"][key] += 1_000_000
+            return events + later
+
+        result = self.judge(Job(step_marks=False), twice)
+        self.assertAlmostEqual(result["what_if"]["step_ns"], self.run_.step_ns(), delta=MS)
+
+    def test_buffered_sends_do_not_pull_the_clocks(self):
+        def early_sends(rank, events):
+            for event in events:
+                if "SendRecv" in event["name"] and event["args"].get("Collective name") == "send":
+                    event["dur"] = min(event["dur"], 20)
+            return [e for e in events if "AllReduce" not in e["name"]]
+
+        job = Job("pipeline", 4, stages=4, ranks_per_host=1, async_sends=True)
+        result = self.judge(job, early_sends)
+        for offset, bound in zip(column(result, "offset_ns"), column(result, "uncertainty_ns")):
+            self.assertLessEqual(abs(offset), bound)
+        self.assertEqual(named(result), [])
+
     def test_a_slow_group_is_pointed_out_and_no_rank(self):
         layout = {"layout": "tp", "ranks": 8, "tensor_parallel": 2}
         result = self.judge(Job(**layout, slow_network=4, slow_group=("tp", 5)))

@@ -17,7 +17,7 @@ static struct clock_fit fit_of(true_offset *truth, int64_t count, bool ends_toge
         noise += i % 16 == 5 ? 400 * MICROSECOND : 0;
         VEC_PUSH(samples,
                  (struct end_sample){EPOCH + i * SECOND, offset + noise, offset - MILLISECOND,
-                                     offset + 30 * MILLISECOND, 1 << 20});
+                                     offset + 30 * MILLISECOND, .bytes = 1 << 20});
     }
     struct clock_fit fit =
         clock_fit_ends(&samples, ends_together, (struct interval){EPOCH, EPOCH + count * SECOND});
