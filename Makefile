@@ -19,6 +19,9 @@ OWN_CPPFLAGS := -D_GNU_SOURCE -I. $(patsubst -I%,-isystem %,$(shell \
     pkg-config --cflags libcjson 2>/dev/null || echo -I/usr/include/cjson))
 OWN_CFLAGS := -std=gnu17 -Wall -Wextra -Wshadow -Wstrict-prototypes -pthread
 LIBS := $(shell pkg-config --libs libcjson 2>/dev/null || echo -lcjson) -lz -lm -ldl
+ISAL := $(shell $(CC) $(CPPFLAGS) -E -include isa-l/igzip_lib.h - </dev/null >/dev/null 2>&1 \
+    && echo with || echo without)
+OWN_CPPFLAGS += $(if $(filter with,$(ISAL)),-DHAVE_ISAL)
 COMPILE = $(OWN_CPPFLAGS) $(CPPFLAGS) $(OWN_CFLAGS) $(CFLAGS) $(EXTRA_FLAGS)
 Q = $(if $(V),,@echo '  make $@' &&)
 
@@ -37,7 +40,10 @@ MPI_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c tests/jobs/mpi
     bench-accuracy clean
 .DELETE_ON_ERROR:
 
-all: $(BUILD)/bin/ddptrace $(BUILD)/lib/libddptrace.so $(PYTHON_HOOKS)
+HAS_MPI := $(shell $(MPICC) -E -include mpi.h -x c /dev/null >/dev/null 2>&1 && echo yes)
+
+all: $(BUILD)/bin/ddptrace $(BUILD)/lib/libddptrace.so $(PYTHON_HOOKS) \
+    $(if $(HAS_MPI),$(BUILD)/lib/libddptrace-shard.so)
 	@$(if $(HAS_TOOLKIT),:,echo '$(NO_TOOLKIT)')
 
 include tests/gpu/rules.mk
@@ -45,6 +51,11 @@ include tests/gpu/rules.mk
 $(BUILD)/obj/ready:
 	@CC='$(CC) $(COMPILE)' scripts/need --check build
 	@mkdir -p $(@D) && touch $@
+
+# So that installing ISA-L takes effect without a clean.
+$(BUILD)/obj/tool/base/gzip.o: $(BUILD)/obj/$(ISAL)-isal
+$(BUILD)/obj/%-isal: | $(BUILD)/obj/ready
+	@rm -f $(BUILD)/obj/*-isal && touch $@
 
 $(BUILD)/obj/tool/%.o: %.c | $(BUILD)/obj/ready
 	@mkdir -p $(@D)
@@ -63,6 +74,10 @@ $(BUILD)/lib/libddptrace.so: $(GUEST_OBJECTS) collector/inject/exports.map
 	@mkdir -p $(@D)
 	$(Q) $(CC) $(COMPILE) $(LDFLAGS) -shared $(GUEST_OBJECTS) -o $@ -ldl \
 	    -Wl,-soname,$(@F),-z,nodelete,-z,now,--version-script=collector/inject/exports.map
+
+$(BUILD)/lib/libddptrace-shard.so: mpi/shard/link.c base/link.h base/numbers.h
+	@mkdir -p $(@D)
+	$(Q) $(MPICC) $(COMPILE) $(LDFLAGS) -fPIC -shared $< -o $@
 
 $(BUILD)/share/ddptrace/%: collector/%
 	@mkdir -p $(@D)

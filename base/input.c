@@ -1,53 +1,172 @@
 #include "base/input.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <stdatomic.h>
 #include <stdio.h>
-#include <string.h>
+#include <unistd.h>
+
+#include "base/numbers.h"
 
 /* The window must hold one whole event or chunk. Real ones are a thousand times smaller. */
 #define MAX_WINDOW (64U << 20)
+#define GZIP_MAGIC "\x1f\x8b"
+/* More than a usual member's header, which ISA-L wants in one piece. */
+#define HEADER_ROOM 1024
+
+static atomic_int_fast64_t bytes_read;
+
+int64_t input_bytes_read(void)
+{
+    return bytes_read;
+}
+
+static void note_fault(struct input *input, const char *fault)
+{
+    if (!input->fault[0])
+        snprintf(input->fault, sizeof input->fault, "%s", fault);
+}
+
+/* Fewer than `count` only at the end or a fault. */
+static size_t read_file(struct input *input, char *bytes, size_t count)
+{
+    size_t total = 0;
+    while (total < count && !input->fault[0]) {
+        ssize_t got = read(input->descriptor, bytes + total, count - total);
+        if (got == 0)
+            break;
+        if (got < 0 && errno != EINTR)
+            note_fault(input, strerror(errno));
+        total += got > 0 ? got : 0;
+    }
+    bytes_read += (int64_t)total;
+    return total;
+}
+
+static struct text raw_bytes(struct input *input, size_t wanted)
+{
+    struct inflow *flow = &input->flow;
+    size_t kept = flow->in_end - flow->in;
+    if (kept < wanted) {
+        flow->in = memmove(input->raw, flow->in, kept);
+        flow->in_end =
+            flow->in + kept + read_file(input, flow->in + kept, input->raw_capacity - kept);
+    }
+    return (struct text){flow->in, flow->in_end - flow->in};
+}
+
+static void make_window(struct input *input, size_t capacity)
+{
+    char *old = input->buffer;
+    size_t kept = old ? input->end - input->at : 0;
+    input->buffer = memset(xmalloc(capacity + 2 * INPUT_MARGIN), 0, INPUT_MARGIN);
+    input->capacity = capacity;
+    if (kept)
+        memcpy(input->buffer + INPUT_MARGIN, input->at, kept);
+    input->at = input->buffer + INPUT_MARGIN;
+    input->end = input->at + kept;
+    free(old);
+}
 
 bool input_open(struct input *input, const char *path, size_t window, struct error *error)
 {
-    *input = (struct input){.file = gzopen(path, "rbe"), .capacity = window};
-    if (!input->file)
+    *input = (struct input){.descriptor = open(path, O_RDONLY | O_CLOEXEC),
+                            .raw_capacity = HEADER_ROOM + window / 4};
+    if (input->descriptor < 0)
         return FAIL(error, "%s: %s", path, strerror(errno));
-    gzbuffer(input->file, window / 4);
-    input->at = input->end = input->buffer = xcalloc(window, 1);
+    input->flow.in = input->flow.in_end = input->raw = xmalloc(input->raw_capacity);
+    if (text_starts(raw_bytes(input, HEADER_ROOM), GZIP_MAGIC))
+        input->inflater = inflater_new(input->by_isal = gzip_has_isal());
+    make_window(input, window);
     return true;
 }
 
-static void note_fault(struct input *input)
+static bool has_another_member(struct input *input)
 {
-    int code;
-    gzerror(input->file, &code);
-    if (code != Z_OK)
-        snprintf(input->fault, sizeof input->fault, "%s",
-                 code == Z_ERRNO       ? strerror(errno)
-                 : code == Z_BUF_ERROR ? "the gzip data is cut short"
-                                       : "the gzip data is corrupt");
+    /* Tapes and some archivers pad with zeroes. */
+    while (raw_bytes(input, 1).length && *input->flow.in == 0)
+        input->flow.in++;
+    struct text next = raw_bytes(input, HEADER_ROOM);
+    if (next.length && !text_starts(next, GZIP_MAGIC))
+        note_fault(input, "the gzip data is followed by something else");
+    return text_starts(next, GZIP_MAGIC);
+}
+
+/* Returns what is wrong with the data, or NULL. */
+static const char *inflate_into(struct input *input, char *bytes, size_t count)
+{
+    struct inflow *flow = &input->flow;
+    flow->out = bytes;
+    flow->out_end = bytes + count;
+    while (flow->out < flow->out_end && (!input->between_members || has_another_member(input))) {
+        const char *before = flow->out;
+        bool is_starved = raw_bytes(input, 1).length == 0;
+        enum inflate_status status = inflater_run(input->inflater, flow);
+        input->between_members = status == INFLATE_ENDED;
+        if (status == INFLATE_CORRUPT)
+            return "the gzip data is corrupt";
+        if (status == INFLATE_GOING && is_starved && flow->out == before)
+            return "the gzip data is cut short";
+    }
+    return NULL;
+}
+
+/* zlib gives every byte before the damage, and accepts a few rare streams that ISA-L does not.
+ * `scratch` takes what was already handed out. */
+static bool start_over_with_zlib(struct input *input, char *scratch, size_t size)
+{
+    if (lseek(input->descriptor, 0, SEEK_SET) != 0)
+        return false;
+    inflater_free(input->inflater);
+    input->inflater = inflater_new(input->by_isal = false);
+    input->between_members = false;
+    input->flow.in = input->flow.in_end;
+    for (uint64_t left = input->inflated; left; left -= input->flow.out - scratch)
+        if (inflate_into(input, scratch, left < size ? left : size) || input->flow.out == scratch)
+            return false;
+    return true;
+}
+
+static size_t read_inflated(struct input *input, char *bytes, size_t count)
+{
+    const char *fault = inflate_into(input, bytes, count);
+    if (fault && input->by_isal) {
+        if (start_over_with_zlib(input, bytes, count))
+            fault = inflate_into(input, bytes, count);
+        else
+            input->flow.out = bytes;
+    }
+    if (fault)
+        note_fault(input, fault);
+    input->inflated += input->flow.out - bytes;
+    return input->flow.out - bytes;
+}
+
+static size_t read_plain(struct input *input, char *bytes, size_t count)
+{
+    size_t held = min64(input->flow.in_end - input->flow.in, (int64_t)count);
+    memcpy(bytes, input->flow.in, held);
+    input->flow.in += held;
+    return held + read_file(input, bytes + held, count - held);
 }
 
 bool input_refill(struct input *input)
 {
-    if (input->exhausted)
-        return false;
     size_t kept = input->end - input->at;
-    if (kept >= MAX_WINDOW) {
+    if (kept >= MAX_WINDOW && !input->fault[0])
         snprintf(input->fault, sizeof input->fault, "one value is longer than %u MiB",
                  MAX_WINDOW >> 20);
-        input->exhausted = true;
+    input->exhausted |= input->fault[0] != 0;
+    if (input->exhausted)
         return false;
-    }
-    memmove(input->buffer, input->at, kept);
-    input->buffer = grow_array(input->buffer, &input->capacity, kept * 2, 1);
-    int added = gzread(input->file, input->buffer + kept, (unsigned)(input->capacity - kept));
-    input->at = input->buffer;
-    input->end = input->buffer + kept + (added > 0 ? added : 0);
-    if (added <= 0) {
-        note_fault(input);
-        input->exhausted = true;
-    }
+    if (kept * 2 > input->capacity)
+        make_window(input, 2 * input->capacity);
+    char *window = memmove(input->buffer + INPUT_MARGIN, input->at, kept);
+    size_t added = (input->inflater ? read_inflated : read_plain)(input, window + kept,
+                                                                  input->capacity - kept);
+    input->at = window;
+    input->end = memset(window + kept + added, 0, INPUT_MARGIN);
+    input->exhausted = added == 0;
     return added > 0;
 }
 
@@ -59,8 +178,18 @@ bool input_need(struct input *input, size_t count)
     return true;
 }
 
+void input_jump(struct input *input, int64_t offset)
+{
+    if (input->inflater || lseek(input->descriptor, offset, SEEK_SET) < 0)
+        return;
+    input->at = input->end;
+    input->flow.in = input->flow.in_end;
+}
+
 void input_close(struct input *input)
 {
-    gzclose(input->file);
+    close(input->descriptor);
+    inflater_free(input->inflater);
+    free(input->raw);
     free(input->buffer);
 }

@@ -1,17 +1,26 @@
 /* A sliding window over a file, inflated on the way if the file is gzip. */
 #pragma once
 
-#include <zlib.h>
-
 #include "base/error.h"
+#include "base/gzip.h"
+
+/* So many bytes on either side of the window can be read, though they mean nothing. */
+#define INPUT_MARGIN 128
 
 struct input {
     const char *at, *end; /* the unread bytes; the caller advances `at` */
     bool exhausted;       /* nothing follows `end` */
     char fault[128];      /* why the file ended early, or empty */
-    gzFile file;
-    char *buffer;
+
+    int descriptor;
+    char *buffer; /* the window, between its margins */
     size_t capacity;
+    char *raw; /* as read from the file */
+    size_t raw_capacity;
+    struct inflow flow;
+    struct inflater *inflater; /* NULL for a plain file */
+    bool by_isal, between_members;
+    uint64_t inflated;
 };
 
 /* `window` is the size of the first read. */
@@ -23,4 +32,10 @@ bool input_refill(struct input *input);
 /* Refills until `count` bytes are unread. False if the file has fewer left. */
 bool input_need(struct input *input, size_t count);
 
+/* Goes on at that place in the file, unless it is gzip. */
+void input_jump(struct input *input, int64_t offset);
+
 void input_close(struct input *input);
+
+/* From disk, by all threads so far. */
+int64_t input_bytes_read(void);

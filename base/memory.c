@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/sort.h"
+
 static void *or_exit(void *memory)
 {
     if (!memory) {
@@ -16,6 +18,11 @@ static void *or_exit(void *memory)
 void *xcalloc(size_t count, size_t size)
 {
     return or_exit(calloc(count ? count : 1, size));
+}
+
+void *xmalloc(size_t size)
+{
+    return or_exit(malloc(size ? size : 1));
 }
 
 char *xstrndup(const char *bytes, size_t length)
@@ -52,8 +59,13 @@ void *grow_array(void *items, size_t *capacity, size_t needed, size_t item_size)
 
 void sort_array(void *items, size_t count, size_t size, int (*compare)(const void *, const void *))
 {
-    if (count > 1)
-        qsort(items, count, size, compare);
+    /* The common sizes get code of their own, which moves items without a call. */
+    if (size == 8)
+        sort_inline(items, count, 8, compare);
+    else if (size == 16)
+        sort_inline(items, count, 16, compare);
+    else
+        sort_inline(items, count, size, compare);
 }
 
 void string_vec_free(string_vec *strings)

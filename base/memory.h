@@ -6,9 +6,12 @@
 #include <stdint.h>
 #include <stdlib.h>
 
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 void *xcalloc(size_t count, size_t size) __attribute__((returns_nonnull));
+void *xmalloc(size_t size) __attribute__((returns_nonnull));
 char *xstrndup(const char *bytes, size_t length) __attribute__((returns_nonnull));
 char *xstrdup(const char *string) __attribute__((returns_nonnull));
 char *xformat(const char *format, ...) __attribute__((format(printf, 1, 2), returns_nonnull));
@@ -17,7 +20,7 @@ char *xformat(const char *format, ...) __attribute__((format(printf, 1, 2), retu
 void *grow_array(void *items, size_t *capacity, size_t needed, size_t item_size)
     __attribute__((returns_nonnull));
 
-/* qsort that accepts an empty array with no storage. */
+/* Like qsort, but stable, and fast on what is nearly in order. */
 void sort_array(void *items, size_t count, size_t size, int (*compare)(const void *, const void *));
 
 /* A growable array. All zeroes is the empty array. */
@@ -28,7 +31,9 @@ void sort_array(void *items, size_t count, size_t size, int (*compare)(const voi
     }
 
 #define VEC_RESERVE(vec, needed)                                                                   \
-    ((vec).items = grow_array((vec).items, &(vec).capacity, (needed), sizeof *(vec).items))
+    ((vec).items = (vec).items && (size_t)(needed) <= (vec).capacity                               \
+                       ? (vec).items                                                               \
+                       : grow_array((vec).items, &(vec).capacity, (needed), sizeof *(vec).items))
 #define VEC_PUSH(vec, ...)                                                                         \
     (VEC_RESERVE(vec, (vec).count + 1), (vec).items[(vec).count] = (__VA_ARGS__), (vec).count++)
 #define VEC_LAST(vec) ((vec).items[(vec).count - 1])
@@ -62,6 +67,7 @@ void sort_array(void *items, size_t count, size_t size, int (*compare)(const voi
         (vec).count = kept_;                                                                       \
     } while (0)
 
+typedef VEC(char) byte_vec;
 typedef VEC(int) int_vec;
 typedef VEC(size_t) index_vec;
 typedef VEC(int64_t) int64_vec;

@@ -1,22 +1,10 @@
 #include "base/names.h"
 
-#include "base/numbers.h"
-
-struct text names_get(const struct names *names, size_t index)
-{
-    size_t begin = index ? names->ends.items[index - 1] : 0;
-    return (struct text){names->bytes.items + begin, names->ends.items[index] - begin};
-}
-
 static size_t *find_slot(const struct names *names, struct text name)
 {
     size_t mask = names->slot_count - 1;
-    for (size_t at = hash_bytes(HASH_SEED, name.bytes, name.length) & mask;; at = (at + 1) & mask) {
-        if (names->slots[at] == 0)
-            return &names->slots[at];
-        struct text held = names_get(names, names->slots[at] - 1);
-        if (held.length == name.length &&
-            (name.length == 0 || memcmp(held.bytes, name.bytes, name.length) == 0))
+    for (size_t at = text_hash(name, 0) & mask;; at = (at + 1) & mask) {
+        if (names->slots[at] == 0 || text_equals(names_get(names, names->slots[at] - 1), name))
             return &names->slots[at];
     }
 }
@@ -36,10 +24,7 @@ size_t names_intern(struct names *names, struct text name)
         grow_slots(names);
     size_t *slot = find_slot(names, name);
     if (*slot == 0) {
-        VEC_RESERVE(names->bytes, names->bytes.count + name.length);
-        if (name.length)
-            memcpy(names->bytes.items + names->bytes.count, name.bytes, name.length);
-        names->bytes.count += name.length;
+        bytes_add(&names->bytes, name);
         VEC_PUSH(names->ends, names->bytes.count);
         *slot = names_count(names);
     }

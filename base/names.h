@@ -4,7 +4,7 @@
 #include "base/text.h"
 
 struct names { /* all zeroes is the empty table */
-    VEC(char) bytes;
+    byte_vec bytes;
     index_vec ends;
     size_t *slots; /* index + 1, or 0 for a free slot */
     size_t slot_count;
@@ -16,7 +16,11 @@ size_t names_intern(struct names *names, struct text name);
 size_t names_find(const struct names *names, struct text name);
 
 /* Valid until the next names_intern. */
-struct text names_get(const struct names *names, size_t index);
+static inline struct text names_get(const struct names *names, size_t index)
+{
+    size_t begin = index ? names->ends.items[index - 1] : 0;
+    return (struct text){names->bytes.items + begin, names->ends.items[index] - begin};
+}
 
 static inline size_t names_count(const struct names *names)
 {

@@ -7,17 +7,18 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include <zlib.h>
-
-/* On trace JSON, zlib's default of 6 takes twice as long for a file a fifth smaller. */
-#define GZIP_MODE "wb3"
 
 static const char *volatile unfinished_file;
 
-static void remove_unfinished_and_die(int signal_number)
+static void remove_unfinished(void)
 {
     if (unfinished_file)
         unlink(unfinished_file);
+}
+
+static void remove_unfinished_and_die(int signal_number)
+{
+    remove_unfinished();
     signal(signal_number, SIG_DFL);
     raise(signal_number);
 }
@@ -26,28 +27,10 @@ static void remove_on_interrupt(const char *path)
 {
     static const int interrupts[] = {SIGINT, SIGTERM, SIGHUP};
     unfinished_file = path;
+    atexit(remove_unfinished);
     for (size_t i = 0; i < COUNT_OF(interrupts); i++)
         if (signal(interrupts[i], remove_unfinished_and_die) == SIG_IGN)
             signal(interrupts[i], SIG_IGN);
-}
-
-static ssize_t write_gzip(void *file, const char *bytes, size_t length)
-{
-    return gzwrite(file, bytes, (unsigned)length);
-}
-
-static int close_gzip(void *file)
-{
-    return gzclose(file) == Z_OK ? 0 : EOF;
-}
-
-static FILE *open_stream(int descriptor, bool gzip)
-{
-    if (!gzip)
-        return fdopen(descriptor, "w");
-    gzFile file = gzdopen(descriptor, GZIP_MODE);
-    cookie_io_functions_t functions = {.write = write_gzip, .close = close_gzip};
-    return file ? fopencookie(file, "w", functions) : NULL;
 }
 
 static int open_descriptor(struct output *output, const char *path)
@@ -65,24 +48,35 @@ static int open_descriptor(struct output *output, const char *path)
     return open(output->temporary, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
 }
 
+static bool fail(const struct output *output, struct error *error)
+{
+    return FAIL(error, "cannot write %s: %s", output->path ? output->path : "to standard output",
+                strerror(errno));
+}
+
 static bool fail_and_discard(struct output *output, struct error *error)
 {
-    error_set(error, "cannot write %s: %s", output->path ? output->path : "to standard output",
-              strerror(errno));
+    fail(output, error);
     output_discard(output);
     return false;
 }
 
-bool output_open(struct output *output, const char *path, bool gzip, struct error *error)
+bool output_open(struct output *output, const char *path, struct error *error)
 {
     *output = (struct output){0};
     signal(SIGXFSZ, SIG_IGN); /* so that a file-size limit is a write error */
     int descriptor = open_descriptor(output, path);
-    output->stream = descriptor < 0 ? NULL : open_stream(descriptor, gzip);
+    output->stream = descriptor < 0 ? NULL : fdopen(descriptor, "w");
     if (!output->stream)
         return fail_and_discard(output, error);
     __fsetlocking(output->stream, FSETLOCKING_BYCALLER);
     return true;
+}
+
+bool output_write(struct output *output, struct text bytes, struct error *error)
+{
+    return bytes.length == 0 || fwrite(bytes.bytes, bytes.length, 1, output->stream) == 1 ||
+           fail(output, error);
 }
 
 bool output_commit(struct output *output, struct error *error)

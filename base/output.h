@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "base/error.h"
+#include "base/text.h"
 
 struct output {
     FILE *stream;
@@ -12,8 +13,9 @@ struct output {
     char *temporary; /* NULL when writing in place, as to a pipe or device */
 };
 
-/* A NULL path or "-" is standard output. With `gzip`, the result is one gzip member. */
-bool output_open(struct output *output, const char *path, bool gzip, struct error *error);
+/* A NULL path or "-" is standard output. */
+bool output_open(struct output *output, const char *path, struct error *error);
+bool output_write(struct output *output, struct text bytes, struct error *error);
 
 /* Each of these releases the output. */
 bool output_commit(struct output *output, struct error *error);

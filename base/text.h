@@ -1,6 +1,7 @@
 /* Borrowed runs of bytes, and the small text forms that several parts share. */
 #pragma once
 
+#include <endian.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
@@ -36,6 +37,58 @@ static inline bool text_has(struct text text, const char *part)
 static inline struct text text_after(struct text text, size_t skipped)
 {
     return (struct text){text.bytes + skipped, text.length - skipped};
+}
+
+static inline bool text_equals(struct text a, struct text b)
+{
+    return a.length == b.length && (a.length == 0 || memcmp(a.bytes, b.bytes, a.length) == 0);
+}
+
+static inline struct text text_in(const byte_vec *bytes)
+{
+    return (struct text){bytes->items, bytes->count};
+}
+
+static inline void bytes_add(byte_vec *bytes, struct text more)
+{
+    VEC_RESERVE(*bytes, bytes->count + more.length);
+    if (more.length)
+        memcpy(bytes->items + bytes->count, more.bytes, more.length);
+    bytes->count += more.length;
+}
+
+/* Eight bytes at any address, the first one lowest. */
+static inline uint64_t load_word(const void *bytes)
+{
+    uint64_t word;
+    memcpy(&word, bytes, sizeof word);
+    return le64toh(word);
+}
+
+static inline uint64_t hash_mix(uint64_t a, uint64_t b)
+{
+    __uint128_t product = (__uint128_t)(a ^ 0x9e3779b97f4a7c15) * (b ^ 0xc2b2ae3d27d4eb4f);
+    return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
+/* For tables in memory. It is much faster than hash_bytes, but may change between releases. */
+static inline uint64_t text_hash(struct text text, uint64_t seed)
+{
+    const char *at = text.bytes;
+    size_t left = text.length;
+    uint64_t first = 0, last = 0;
+    for (seed += left; left > 16; at += 16, left -= 16)
+        seed = hash_mix(load_word(at), load_word(at + 8) + seed) + seed;
+    if (left >= 8) {
+        first = load_word(at);
+        last = load_word(at + left - 8);
+    } else if (left >= 4) {
+        memcpy(&first, at, 4);
+        memcpy(&last, at + left - 4, 4);
+    } else if (left) {
+        first = (uint8_t)at[0] << 16 | (uint8_t)at[left / 2] << 8 | (uint8_t)at[left - 1];
+    }
+    return hash_mix(hash_mix(first, last), seed);
 }
 
 bool string_ends(const char *string, const char *suffix);

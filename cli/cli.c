@@ -5,6 +5,11 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "merger/chrome_writer.h"
+#include "trace/first_pass.h"
+
+#define MOST_THREADS 4096
+
 int usage_error(const char *command, const char *format, ...)
 {
     char message[1024];
@@ -65,13 +70,34 @@ bool parse_duration(const char *command, const char *option, const char *text, i
     return false;
 }
 
+static bool parse_threads(const char *command, const char *text, int *threads)
+{
+    int64_t count = text_to_int(text_of(text));
+    if (count < 1) {
+        usage_error(command, "--threads takes a number from 1 up, not '%s'", text);
+        return false;
+    }
+    *threads = (int)min64(count, MOST_THREADS);
+    return true;
+}
+
 bool take_input_option(const char *command, int option, struct input_choice *choice)
 {
     if (option == OPTION_RUN)
-        choice->run = optarg;
-    return option == OPTION_RUN ||
-           (option == OPTION_STEPS && parse_steps(command, optarg, &choice->steps)) ||
-           (option == OPTION_LAST && parse_duration(command, "--last", optarg, &choice->last));
+        choice->job.run = optarg;
+    else if (option == OPTION_MPI || option == OPTION_NO_MPI)
+        choice->sharding = option == OPTION_MPI ? SHARD_ALWAYS : SHARD_NEVER;
+    else
+        return (option == OPTION_STEPS && parse_steps(command, optarg, &choice->steps)) ||
+               (option == OPTION_THREADS && parse_threads(command, optarg, &choice->threads)) ||
+               (option == OPTION_LAST &&
+                parse_duration(command, "--last", optarg, &choice->job.last));
+    return true;
+}
+
+string_vec operands(int argc, char **argv)
+{
+    return (string_vec){argv + optind + 1, .count = argc - optind - 1};
 }
 
 static bool is_same_file(const char *path, const struct stat *target)
@@ -97,13 +123,13 @@ static bool check_output(const struct job *job, const char *output, struct error
     return !is_input || FAIL(error, "%s is an input; choose another name for the output", output);
 }
 
-int with_aligned_job(const struct input_choice *choice,
-                     bool (*use)(const struct alignment *, void *, struct error *), void *context)
+static int lead(struct crew *crew, const struct input_choice *choice,
+                bool (*use)(const struct alignment *, void *, struct error *), void *context)
 {
     struct job job;
     struct error error;
-    bool done = job_load(&job, choice->inputs, choice->count, choice->run, choice->last, &error) &&
-                check_output(&job, choice->output, &error);
+    bool done =
+        job_load(&job, crew, &choice->job, &error) && check_output(&job, choice->output, &error);
     if (done) {
         struct alignment alignment;
         alignment_make(&alignment, &job);
@@ -117,4 +143,27 @@ int with_aligned_job(const struct input_choice *choice,
         say("%s", error.text);
     job_free(&job);
     return done ? STATUS_DONE : STATUS_FAILED;
+}
+
+int with_aligned_job(const char *command, const struct input_choice *choice,
+                     bool (*use)(const struct alignment *, void *, struct error *), void *context)
+{
+    static const struct errand_kind *const errands[] = {&inputs_errand, &survey_errand,
+                                                        &first_pass_errand, &chrome_errand, NULL};
+    struct link link;
+    struct error error;
+    if (!sharding_join(command, choice->sharding, &link, &error)) {
+        say("%s", error.text);
+        return STATUS_FAILED;
+    }
+    struct crew crew = {choice->threads, link.size ? &link : NULL, .patience = sharding_patience()};
+    int status = STATUS_DONE;
+    if (link.self == 0)
+        status = lead(&crew, choice, use, context);
+    else
+        crew_serve(&crew, errands, &choice->job.inputs);
+    if (crew.link)
+        sharding_expect_end();
+    crew_end(&crew, status);
+    return status;
 }

@@ -3,6 +3,7 @@
 
 #include <getopt.h>
 
+#include "cli/sharding.h"
 #include "merger/alignment.h"
 
 enum {
@@ -33,26 +34,38 @@ enum {
     OPTION_STEPS = 256,
     OPTION_RUN,
     OPTION_LAST,
+    OPTION_THREADS,
+    OPTION_MPI,
+    OPTION_NO_MPI,
     OPTION_OWN
 };
 
+#define THREADS_HELP                                                                               \
+    "  --threads N          read N files at once (default: one for each core that may be used)\n"
+#define MPI_HELP                                                                                   \
+    "  --mpi, --no-mpi      share the files among the launcher's processes, or do not\n"           \
+    "                       (default: if Open MPI's mpirun started this very command)\n"
+
 struct input_choice {
-    char **inputs;
-    size_t count;
-    const char *run;
+    struct job_request job;
     struct step_range steps;
-    int64_t last;       /* 0 for everything */
+    int threads; /* 0 for all cores */
+    enum sharding sharding;
     const char *output; /* which no input may be */
 };
 
 /* These explain a wrong value themselves. */
 
-/* Takes --steps, --run or --last with `optarg`. False for any other option too. */
+/* Takes one of those options with `optarg`. False for any other option too. */
 bool take_input_option(const char *command, int option, struct input_choice *choice);
+
+/* Takes what follows the options. */
+string_vec operands(int argc, char **argv);
 
 /* Takes seconds, or a number with ms, s, m, h or d. */
 bool parse_duration(const char *command, const char *option, const char *text, int64_t *duration);
 
-/* Loads and aligns the job, hands it to `use`, prints the warnings, and returns the exit status. */
-int with_aligned_job(const struct input_choice *choice,
+/* Loads and aligns the job, hands it to `use`, prints the warnings, and returns the exit status.
+ * In a sharded run only the first process calls `use`. */
+int with_aligned_job(const char *command, const struct input_choice *choice,
                      bool (*use)(const struct alignment *, void *, struct error *), void *context);

@@ -11,8 +11,7 @@ static const char help[] =
     "  --steps FIRST:LAST   only these steps of both, both included\n"
     "  --last TIME          only the end of each run, such as 10m\n"
     "  --before-run NAME    that run of BEFORE, not the newest\n"
-    "  --after-run NAME     that run of AFTER\n"
-    "\n"
+    "  --after-run NAME     that run of AFTER\n" THREADS_HELP "\n"
     "Example: ddptrace compare monday tuesday\n";
 
 enum {
@@ -32,7 +31,7 @@ static bool write_comparison(const struct alignment *alignment, void *context, s
 {
     const struct request *request = context;
     struct output output;
-    if (!output_open(&output, request->inputs[AFTER].output, false, error))
+    if (!output_open(&output, request->inputs[AFTER].output, error))
         return false;
     struct analysis after;
     struct comparison comparison;
@@ -51,7 +50,8 @@ static bool go_on_to_after(const struct alignment *alignment, void *context, str
     (void)error;
     analysis_run(&before, alignment, &request->inputs[BEFORE].steps, DEFAULT_HANG_AFTER);
     request->before = &before;
-    request->status = with_aligned_job(&request->inputs[AFTER], write_comparison, request);
+    request->status =
+        with_aligned_job("compare", &request->inputs[AFTER], write_comparison, request);
     request->before = NULL;
     analysis_free(&before);
     return true;
@@ -63,7 +63,7 @@ static bool take_option(struct request *request, int option, const char **after_
     if (option == 'o')
         both->output = optarg;
     else if (option == OPTION_BEFORE_RUN)
-        both->run = optarg;
+        both->job.run = optarg;
     else if (option == OPTION_AFTER_RUN)
         *after_run = optarg;
     else if (option == OPTION_FORMAT && (!strcmp(optarg, "text") || !strcmp(optarg, "json")))
@@ -82,6 +82,7 @@ int command_compare(int argc, char **argv)
         {"output", required_argument, NULL, 'o'},
         {"steps", required_argument, NULL, OPTION_STEPS},
         {"last", required_argument, NULL, OPTION_LAST},
+        {"threads", required_argument, NULL, OPTION_THREADS},
         {"before-run", required_argument, NULL, OPTION_BEFORE_RUN},
         {"after-run", required_argument, NULL, OPTION_AFTER_RUN},
         {"help", no_argument, NULL, 'h'},
@@ -97,11 +98,12 @@ int command_compare(int argc, char **argv)
     }
     if (argc - optind - 1 != SIDE_COUNT)
         return usage_error("compare", "compare needs two folders or files: before and after");
-    request.inputs[BEFORE].inputs = argv + optind + 1;
-    request.inputs[BEFORE].count = 1;
+    request.inputs[BEFORE].job.inputs = operands(argc, argv);
+    request.inputs[BEFORE].job.inputs.count = 1;
+    request.inputs[BEFORE].sharding = SHARD_NEVER;
     request.inputs[AFTER] = request.inputs[BEFORE];
-    request.inputs[AFTER].inputs++;
-    request.inputs[AFTER].run = after_run;
-    int status = with_aligned_job(&request.inputs[BEFORE], go_on_to_after, &request);
+    request.inputs[AFTER].job.inputs.items++;
+    request.inputs[AFTER].job.run = after_run;
+    int status = with_aligned_job("compare", &request.inputs[BEFORE], go_on_to_after, &request);
     return status == STATUS_DONE ? request.status : status;
 }

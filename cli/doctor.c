@@ -27,7 +27,7 @@ static bool print_findings(const struct examination *examination, struct error *
     static char whole[1 << 15]; /* one write, so that the hosts' lines do not mix */
     char host[HOST_SIZE] = "";
     struct output output;
-    if (!output_open(&output, NULL, false, error))
+    if (!output_open(&output, NULL, error))
         return false;
     setvbuf(output.stream, whole, _IOFBF, sizeof whole);
     gethostname(host, sizeof host - 1);

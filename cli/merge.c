@@ -1,6 +1,6 @@
 #include "base/output.h"
 #include "cli/cli.h"
-#include "merger/chrome_writer.h"
+#include "merger/timeline.h"
 
 static const char help[] =
     "Usage: ddptrace merge -o FILE [OPTION...] INPUT...\n"
@@ -11,8 +11,7 @@ static const char help[] =
     "  --steps FIRST:LAST   only these steps, both included\n"
     "  --ranks LIST         only these ranks, such as 0,4-7; all still serve to align the clocks\n"
     "  --last TIME          only the end of the run, such as 10m\n"
-    "  --run NAME           that run of the folder, not the newest\n"
-    "\n"
+    "  --run NAME           that run of the folder, not the newest\n" THREADS_HELP MPI_HELP "\n"
     "Example: ddptrace merge run -o run.json.gz\n";
 
 struct request {
@@ -43,9 +42,9 @@ static bool write_timeline(const struct alignment *alignment, void *context, str
     const char *path = request->input.output;
     struct output output;
     if (!check_ranks(alignment->job, &request->selection.ranks, error) ||
-        !output_open(&output, path, string_ends(path, ".gz"), error))
+        !output_open(&output, path, error))
         return false;
-    if (chrome_write(output.stream, alignment, &request->selection, error))
+    if (timeline_write(&output, string_ends(path, ".gz"), alignment, &request->selection, error))
         return output_commit(&output, error);
     output_discard(&output);
     return false;
@@ -59,6 +58,9 @@ static int merge(int argc, char **argv, struct request *request)
         {"ranks", required_argument, NULL, OPTION_OWN},
         {"run", required_argument, NULL, OPTION_RUN},
         {"last", required_argument, NULL, OPTION_LAST},
+        {"threads", required_argument, NULL, OPTION_THREADS},
+        {"mpi", no_argument, NULL, OPTION_MPI},
+        {"no-mpi", no_argument, NULL, OPTION_NO_MPI},
         {"help", no_argument, NULL, 'h'},
         {0},
     };
@@ -75,16 +77,16 @@ static int merge(int argc, char **argv, struct request *request)
             return STATUS_USAGE;
         }
     }
-    input->inputs = argv + optind + 1;
-    input->count = argc - optind - 1;
-    if (!input->output || input->count == 0)
+    input->job.inputs = operands(argc, argv);
+    input->job.calls_only = true;
+    if (!input->output || input->job.inputs.count == 0)
         return usage_error("merge", "merge needs -o FILE and a file or folder to read");
     if (!string_ends(input->output, ".json") && !string_ends(input->output, ".json.gz") &&
         strcmp(input->output, "-") != 0 && !text_starts(text_of(input->output), "/dev/"))
         return usage_error("merge", "%s: the name must end in .json or .json.gz", input->output);
     request->selection.steps = input->steps;
     VEC_SORT(request->selection.ranks, compare_int);
-    return with_aligned_job(input, write_timeline, request);
+    return with_aligned_job("merge", input, write_timeline, request);
 }
 
 int command_merge(int argc, char **argv)

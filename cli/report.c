@@ -15,8 +15,7 @@ static const char help[] =
     "  --run NAME           that run of the folder, not the newest\n"
     "  --hang-after TIME    how long a job that still runs must wait to count as hung (default: "
     "60s)\n"
-    "  --fail-on-straggler  exit with status 3 if a rank is named\n"
-    "\n"
+    "  --fail-on-straggler  exit with status 3 if a rank is named\n" THREADS_HELP MPI_HELP "\n"
     "Example: ddptrace report run\n";
 
 enum {
@@ -38,7 +37,7 @@ static bool write_report(const struct alignment *alignment, void *context, struc
 {
     struct request *request = context;
     struct output output;
-    if (!output_open(&output, request->input.output, false, error))
+    if (!output_open(&output, request->input.output, error))
         return false;
     struct analysis analysis;
     analysis_run(&analysis, alignment, &request->input.steps, request->hang_after);
@@ -103,6 +102,9 @@ int command_report(int argc, char **argv)
         {"steps", required_argument, NULL, OPTION_STEPS},
         {"run", required_argument, NULL, OPTION_RUN},
         {"last", required_argument, NULL, OPTION_LAST},
+        {"threads", required_argument, NULL, OPTION_THREADS},
+        {"mpi", no_argument, NULL, OPTION_MPI},
+        {"no-mpi", no_argument, NULL, OPTION_NO_MPI},
         {"hang-after", required_argument, NULL, OPTION_HANG_AFTER},
         {"fail-on-straggler", no_argument, NULL, OPTION_FAIL_ON_STRAGGLER},
         {"help", no_argument, NULL, 'h'},
@@ -117,11 +119,10 @@ int command_report(int argc, char **argv)
     }
     if (!choose_view(&request))
         return STATUS_USAGE;
-    request.input.inputs = argv + optind + 1;
-    request.input.count = argc - optind - 1;
-    if (request.input.count == 0)
+    request.input.job.inputs = operands(argc, argv);
+    if (request.input.job.inputs.count == 0)
         return usage_error("report", "report needs a file or folder to read");
-    int status = with_aligned_job(&request.input, write_report, &request);
+    int status = with_aligned_job("report", &request.input, write_report, &request);
     return status == STATUS_DONE && request.fails_on_straggler && request.found_straggler
                ? STATUS_STRAGGLER
                : status;

@@ -1,136 +1,241 @@
 #include "merger/chrome_writer.h"
 
-#include <inttypes.h>
+#include <stdio.h>
 
-#include "base/version.h"
+#include "merger/flow_table.h"
 #include "merger/lane_table.h"
+#include "trace/job.h"
 #include "trace/json.h"
+#include "trace/json_index.h"
+
+/* Each is deflated on its own. Smaller ones compress worse, and larger ones fall out of the cache.
+ */
+#define PIECE_SIZE (512 << 10)
+#define RECENT_LANES 64
+#define NUMBER_ROOM 64
+
+/* A lane as the input calls it, and as the output does. */
+struct recent_lane {
+    uint64_t key;
+    char text[NUMBER_ROOM];
+    size_t length;
+};
 
 struct writer {
-    FILE *out;
-    const struct alignment *alignment;
-    int64_t origin; /* viewers lose precision on large times, so the trace starts at 0 */
-    struct interval peers_wanted; /* of the lowest rank that has the chosen steps */
-    bool has_events;
-    int64_t next_lane_id, next_flow_id;
-
-    /* Of the rank being written. */
-    const struct digest *digest;
-    const clock_map *clock;
-    struct interval wanted;
+    struct rank_plan plan;
+    struct outbox *outbox;
+    byte_vec text, deflated;
+    string_vec warnings;
+    bool has_events, is_unwanted;
     struct lane_table lanes;
+    struct recent_lane recent_lanes[RECENT_LANES];
+    struct flow_table flows;
 
     /* Of the file being written. */
     int64_t time_base;
-    struct names flow_ids;
     size_t repairs, untimed;
 };
 
-static void put(struct writer *writer, const char *text)
+static void send_piece(struct writer *writer, bool is_well, struct error *error)
 {
-    fputs_unlocked(text, writer->out);
+    struct gzip_sum sum = {.length = writer->text.count};
+    byte_vec parcel = {0};
+    writer->deflated.count = 0;
+    if (writer->plan.gzip)
+        sum = gzip_add_piece(&writer->deflated, text_in(&writer->text));
+    rank_piece_pack(&(struct pack){.out = &parcel}, &sum, &writer->warnings, is_well, error);
+    bytes_add(&parcel, text_in(writer->plan.gzip ? &writer->deflated : &writer->text));
+    writer->is_unwanted = !outbox_send(writer->outbox, &parcel);
+    writer->text.count = 0;
+    string_vec_free(&writer->warnings);
 }
 
-static void put_number(struct writer *writer, const char *prefix, int64_t value, int decimals)
+ALWAYS_INLINE void put(struct writer *writer, const char *text)
 {
-    char digits[32], *at = digits + sizeof digits;
-    *--at = 0;
-    for (int place = 0; value || place <= decimals; place++, value /= 10) {
-        if (decimals && place == decimals)
-            *--at = '.';
-        *--at = (char)('0' + value % 10);
-    }
+    bytes_add(&writer->text, text_of(text));
+}
+
+/* Where `length` more bytes can go, and NUMBER_ROOM beyond them. */
+ALWAYS_INLINE char *room_for(struct writer *writer, size_t length)
+{
+    return VEC_RESERVE(writer->text, writer->text.count + length + NUMBER_ROOM) +
+           writer->text.count;
+}
+
+/* As text with leading zeroes, less '0' in each byte. The number is split in halves, quarters and
+ * eighths, each time in all parts at once. */
+ALWAYS_INLINE uint64_t eight_digits(uint64_t number)
+{
+    uint64_t halves = number / 10000 | number % 10000 << 32;
+    uint64_t hundreds = (halves * 10486 >> 20) & 0x0000007f0000007f;
+    uint64_t quarters = hundreds | (halves - 100 * hundreds) << 16;
+    uint64_t tens = (quarters * 103 >> 10) & 0x000f000f000f000f;
+    return tens | (quarters - 10 * tens) << 8;
+}
+
+ALWAYS_INLINE char *write_digits(char *out, uint64_t digits, size_t skipped)
+{
+    uint64_t word = htole64((digits | 0x3030303030303030) >> 8 * skipped);
+    memcpy(out, &word, sizeof word);
+    return out + 8 - skipped;
+}
+
+static char *write_number(char *out, uint64_t number)
+{
+    const uint64_t nine_digits = 100000000;
+    if (number >= nine_digits)
+        return write_digits(write_number(out, number / nine_digits),
+                            eight_digits(number % nine_digits), 0);
+    uint64_t digits = eight_digits(number);
+    return write_digits(out, digits, __builtin_ctzll(digits | 1ULL << 56) / 8);
+}
+
+ALWAYS_INLINE void put_number(struct writer *writer, const char *prefix, int64_t value)
+{
     put(writer, prefix);
-    put(writer, at);
+    char *end = write_number(room_for(writer, 0), value);
+    writer->text.count = end - writer->text.items;
 }
 
-static void put_string(struct writer *writer, const char *prefix, struct text contents)
+ALWAYS_INLINE void put_time(struct writer *writer, const char *prefix, int64_t time)
+{
+    put_number(writer, prefix, time / MICROSECOND);
+    unsigned rest = time % MICROSECOND;
+    const char decimals[] = {'.', '0' + rest / 100, '0' + rest / 10 % 10, '0' + rest % 10};
+    bytes_add(&writer->text, (struct text){decimals, sizeof decimals});
+}
+
+/* `index` is one that vouches for the text, or NULL. */
+ALWAYS_INLINE void put_string(struct writer *writer, const char *prefix, struct text contents,
+                              const struct json_index *index)
 {
     if (!contents.bytes)
         return;
     put(writer, prefix);
-    writer->repairs += json_write_string(writer->out, contents);
+    if (!index || contents.bytes[-1] != '"') {
+        writer->repairs += json_write_string(&writer->text, contents);
+        return;
+    }
+    char *out = room_for(writer, contents.length);
+    memcpy(out, contents.bytes - 1, 32);
+    if (contents.length + 2 > 32)
+        memcpy(out, contents.bytes - 1, contents.length + 2);
+    writer->text.count += contents.length + 2;
 }
 
-static void begin_event(struct writer *writer, char phase)
+static void put_value(struct writer *writer, struct text value, const struct json_index *index)
 {
-    put(writer, writer->has_events ? ",\n{\"ph\":" : "\n{\"ph\":");
-    json_write_string(writer->out, (struct text){&phase, 1});
-    writer->has_events = true;
+    if (!index) {
+        writer->repairs += json_write_value(&writer->text, value);
+        return;
+    }
+    char *end = json_index_compact(index, value, room_for(writer, value.length));
+    writer->text.count = end - writer->text.items;
 }
 
-/* Viewers join flows by id across all processes, and PyTorch reuses ids across categories. */
+ALWAYS_INLINE void begin_event(struct writer *writer, char phase)
+{
+    if (writer->has_events)
+        put(writer, ",");
+    writer->has_events = true;
+    put(writer, "\n{\"ph\":");
+    if (phase == '\\')
+        json_write_string(&writer->text, (struct text){&phase, 1});
+    else
+        bytes_add(&writer->text, (struct text){(const char[]){'"', phase, '"'}, 3});
+}
+
+static void put_lane(struct writer *writer, struct lane_ids lane)
+{
+    put_number(writer, ",\"pid\":", lane.process);
+    put_number(writer, ",\"tid\":", lane.thread);
+}
+
+static void put_lane_of(struct writer *writer, const struct trace_event *event)
+{
+    uint64_t key = event_lane_key(event);
+    struct recent_lane *recent = &writer->recent_lanes[key % RECENT_LANES];
+    size_t start = writer->text.count;
+    if (recent->length && recent->key == key) {
+        memcpy(room_for(writer, 0), recent->text, sizeof recent->text);
+        writer->text.count += recent->length;
+        return;
+    }
+    put_lane(writer, lane_table_use(&writer->lanes, event));
+    *recent = (struct recent_lane){key, .length = writer->text.count - start};
+    memcpy(recent->text, writer->text.items + start, recent->length);
+}
+
 static int64_t flow_id(struct writer *writer, struct text category, struct text id)
 {
-    const uint64_t key[] = {hash_bytes(HASH_SEED, category.bytes, category.length),
-                            hash_bytes(HASH_SEED, id.bytes, id.length)};
-    struct text bytes = {(const char *)key, sizeof key};
-    return writer->next_flow_id + (int64_t)names_intern(&writer->flow_ids, bytes);
+    return id_range_at(&writer->plan.flows, flow_table_number(&writer->flows, category, id));
 }
 
-static void put_extra(struct writer *writer, struct text key, struct text value)
+static void put_extra(struct writer *writer, struct text key, struct text value,
+                      const struct json_index *index)
 {
-    put_string(writer, ",", key);
+    put_string(writer, ",", key, index);
     put(writer, ":");
     if (text_is(key, "bind_id")) {
-        put_number(writer, "", flow_id(writer, key, json_unquote(value)), 0);
+        put_number(writer, "", flow_id(writer, key, json_unquote(value)));
     } else if (text_is(key, "id2") && json_member(value, "global").bytes) {
-        put_number(writer, "{\"global\":", flow_id(writer, key, json_member(value, "global")), 0);
+        put_number(writer, "{\"global\":", flow_id(writer, key, json_member(value, "global")));
         put(writer, "}");
     } else if (text_is(key, "s") && text_is(value, "\"g\"")) {
         put(writer, "\"p\""); /* what was global to one rank is not to the job */
     } else {
-        writer->repairs += json_write_value(writer->out, value);
+        put_value(writer, value, index);
     }
 }
 
 static int64_t common_time(const struct writer *writer, int64_t time)
 {
-    return clock_to_common(writer->clock, time + writer->time_base);
+    return clock_to_common(&writer->plan.clock, time + writer->time_base);
 }
 
 static void write_event(void *context, const struct trace_event *event)
 {
     struct writer *writer = context;
-    if (event->phase == 'M' && lane_table_take_metadata(&writer->lanes, event))
+    const struct json_index *index = event->index;
+    if (writer->is_unwanted ||
+        (event->phase == 'M' && lane_table_take_metadata(&writer->lanes, event)))
         return;
-    int64_t start = writer->origin, end = writer->origin;
+    int64_t origin = writer->plan.origin, start = origin, end = origin;
     if (event->phase != 'M' && event->start != UNKNOWN) {
         start = common_time(writer, event->start);
-        end = common_time(writer, event->start + max64(event->duration, 0));
-        if (end < writer->wanted.start || start > writer->wanted.end)
+        end = event->duration > 0 ? common_time(writer, event->start + event->duration) : start;
+        if (end < writer->plan.wanted.start || start > writer->plan.wanted.end)
             return;
     }
-    writer->untimed += start < writer->origin || (event->phase != 'M' && event->start == UNKNOWN);
+    writer->untimed += start < origin || (event->phase != 'M' && event->start == UNKNOWN);
 
-    struct lane_ids lane = lane_table_use(&writer->lanes, event, &writer->next_lane_id);
     begin_event(writer, event->phase);
-    put_string(writer, ",\"cat\":", event->category);
-    put_string(writer, ",\"name\":", event->name);
-    put_number(writer, ",\"pid\":", lane.process, 0);
-    put_number(writer, ",\"tid\":", lane.thread, 0);
-    put_number(writer, ",\"ts\":", max64(start - writer->origin, 0), 3);
+    put_string(writer, ",\"cat\":", event->category, index);
+    put_string(writer, ",\"name\":", event->name, index);
+    put_lane_of(writer, event);
+    put_time(writer, ",\"ts\":", max64(start - origin, 0));
     if (event->duration != UNKNOWN || event->phase == 'X')
-        put_number(writer, ",\"dur\":", max64(end - start, 0), 3);
+        put_time(writer, ",\"dur\":", max64(end - start, 0));
     if (event->phase == 'C') /* a counter's id is part of its name */
-        put_string(writer, ",\"id\":", event->id);
+        put_string(writer, ",\"id\":", event->id, index);
     else if (event->id.bytes)
-        put_number(writer, ",\"id\":", flow_id(writer, event->category, event->id), 0);
+        put_number(writer, ",\"id\":", flow_id(writer, event->category, event->id));
     for (size_t i = 0; i < event->extra_count; i++)
-        put_extra(writer, event->extras[i].key, event->extras[i].value);
+        put_extra(writer, event->extras[i].key, event->extras[i].value, index);
     if (event->args.bytes) {
         put(writer, ",\"args\":");
-        writer->repairs += json_write_value(writer->out, event->args);
+        put_value(writer, event->args, index);
     }
     put(writer, "}");
+    if (writer->text.count >= PIECE_SIZE)
+        send_piece(writer, true, NULL);
 }
 
 static void begin_metadata(struct writer *writer, const char *name, struct lane_ids lane)
 {
     begin_event(writer, 'M');
-    put_string(writer, ",\"name\":", text_of(name));
-    put_number(writer, ",\"pid\":", lane.process, 0);
-    put_number(writer, ",\"tid\":", lane.thread, 0);
+    put_string(writer, ",\"name\":", text_of(name), NULL);
+    put_lane(writer, lane);
     put(writer, ",\"ts\":0,\"args\":{");
 }
 
@@ -138,7 +243,7 @@ static void write_label(struct writer *writer, const char *name, struct lane_ids
                         const char *key, const char *value)
 {
     begin_metadata(writer, name, lane);
-    put_string(writer, key, text_of(value));
+    put_string(writer, key, text_of(value), NULL);
     put(writer, "}}");
 }
 
@@ -146,20 +251,20 @@ static void write_sort_index(struct writer *writer, const char *name, struct lan
                              int64_t index)
 {
     begin_metadata(writer, name, lane);
-    put_number(writer, "\"sort_index\":", index, 0);
+    put_number(writer, "\"sort_index\":", index);
     put(writer, "}}");
 }
 
 static void write_process(struct writer *writer, const struct lane_entry *process)
 {
-    const struct digest *digest = writer->digest;
+    const struct rank_plan *plan = &writer->plan;
     struct lane_ids lane = {process->id, process->id};
     /* Zero-padded, since some viewers sort by name. */
-    int width = snprintf(NULL, 0, "%d", writer->alignment->job->world_size - 1);
-    char *title = xformat("rank %0*d%s%s%s%s%s%s%s", width, digest->rank, digest->host ? " (" : "",
-                          digest->host ? digest->host : "", digest->host ? ")" : "",
-                          process->name[0] ? " " : "", process->name, process->label ? " " : "",
-                          process->label ? process->label : "");
+    int width = snprintf(NULL, 0, "%d", plan->world_size - 1);
+    char *title =
+        xformat("rank %0*d%s%s%s%s%s%s%s", width, plan->rank, plan->host ? " (" : "",
+                plan->host ? plan->host : "", plan->host ? ")" : "", process->name[0] ? " " : "",
+                process->name, process->label ? " " : "", process->label ? process->label : "");
     write_label(writer, "process_name", lane, "\"name\":", title);
     write_sort_index(writer, "process_sort_index", lane, process->id);
     free(title);
@@ -181,99 +286,38 @@ static void write_lane_names(struct writer *writer)
     }
 }
 
-/* The chosen steps, up to the end of their last collective: a GPU runs behind its host. */
-static struct interval wanted_time(const struct digest *digest, const struct step_range *range)
-{
-    if (!range->given)
-        return (struct interval){INT64_MIN, INT64_MAX};
-    struct interval wanted = {INT64_MAX, INT64_MIN};
-    VEC_EACH (step, digest->steps)
-        if (step_range_has(range, step->number))
-            wanted = (struct interval){min64(wanted.start, step->start + 1),
-                                       max64(wanted.end, step->end - 1)};
-    VEC_EACH (call, digest->calls)
-        if (step_range_has(range, call->step))
-            wanted.end = max64(wanted.end, call->end);
-    return wanted;
-}
-
-/* A rank that lacks the chosen steps, or numbers them differently, follows the others. */
-static struct interval wanted_beside_peers(const struct writer *writer,
-                                           const struct step_range *range)
-{
-    struct interval own = wanted_time(writer->digest, range), peers = writer->peers_wanted;
-    if (!range->given ||
-        (own.start <= own.end && min64(own.end, peers.end) - max64(own.start, peers.start) >=
-                                     min64(own.end - own.start, peers.end - peers.start) / 2))
-        return own;
-    WARN(&writer->alignment->job->warnings,
-         "%s: rank %d has no such steps at the time that its peers do, so their time was taken.",
-         digest_path(writer->digest), writer->digest->rank);
-    return peers;
-}
-
 static bool write_source(struct writer *writer, const struct trace_source *source,
                          struct error *error)
 {
-    string_vec *warnings = &writer->alignment->job->warnings;
     writer->time_base = source->time_base;
     writer->repairs = writer->untimed = 0;
     bool read = job_stream(source, &(struct event_sink){write_event, writer}, error);
-    writer->next_flow_id += (int64_t)names_count(&writer->flow_ids);
-    names_free(&writer->flow_ids);
+    flow_table_end_file(&writer->flows);
     if (writer->repairs)
-        WARN(warnings, "%s: repaired %zu place%s where the text was not valid JSON.", source->path,
-             writer->repairs, plural(writer->repairs));
+        WARN(&writer->warnings, "%s: repaired %zu place%s where the text was not valid JSON.",
+             source->path, writer->repairs, plural(writer->repairs));
     if (writer->untimed)
-        WARN(warnings, "%s: put %zu event%s with no usable timestamp at time 0.", source->path,
-             writer->untimed, plural(writer->untimed));
+        WARN(&writer->warnings, "%s: put %zu event%s with no usable timestamp at time 0.",
+             source->path, writer->untimed, plural(writer->untimed));
     return read;
 }
 
-static bool write_rank(struct writer *writer, size_t slot, const struct step_range *steps,
-                       struct error *error)
+static void write_rank(const void *context, struct pack *request, struct outbox *outbox)
 {
-    writer->digest = &writer->alignment->job->ranks.items[slot];
-    writer->clock = &writer->alignment->clocks[slot].map;
-    writer->wanted = wanted_beside_peers(writer, steps);
-    if (writer->alignment->job->last)
-        writer->wanted.start = max64(writer->wanted.start, writer->digest->window.start);
+    struct writer writer = {.outbox = outbox};
+    struct error error;
     bool read = true;
-    VEC_EACH (source, writer->digest->sources)
-        read = read && write_source(writer, source, error);
-    write_lane_names(writer);
-    lane_table_free(&writer->lanes);
-    return read;
+    (void)context;
+    rank_plan_pack(request, &writer.plan);
+    writer.lanes.range = writer.plan.lanes;
+    VEC_EACH (source, writer.plan.sources)
+        read = read && write_source(&writer, source, &error);
+    write_lane_names(&writer);
+    send_piece(&writer, read, &error);
+    lane_table_free(&writer.lanes);
+    rank_plan_free(&writer.plan);
+    VEC_FREE(writer.text);
+    VEC_FREE(writer.deflated);
 }
 
-static bool is_selected(const struct timeline_selection *selection, int rank)
-{
-    return selection->ranks.count == 0 ||
-           bsearch(&rank, selection->ranks.items, selection->ranks.count, sizeof rank, compare_int);
-}
-
-bool chrome_write(FILE *out, const struct alignment *alignment,
-                  const struct timeline_selection *selection, struct error *error)
-{
-    const struct job *job = alignment->job;
-    struct writer writer = {.out = out,
-                            .alignment = alignment,
-                            .origin = INT64_MAX,
-                            .next_lane_id = 1,
-                            .next_flow_id = 1};
-    for (size_t slot = job->ranks.count; slot--;) {
-        struct interval wanted = wanted_time(&job->ranks.items[slot], &selection->steps);
-        writer.peers_wanted = wanted.start <= wanted.end ? wanted : writer.peers_wanted;
-        writer.origin = min64(writer.origin, job->ranks.items[slot].window.start);
-    }
-    fprintf(out,
-            "{\"ddptrace\":{\"version\":\"%s\"},\"displayTimeUnit\":\"ms\","
-            "\"baseTimeNanoseconds\":%" PRId64 ",\"traceEvents\":[",
-            DDPTRACE_VERSION, writer.origin);
-    for (size_t slot = 0; slot < job->ranks.count && !ferror(out); slot++)
-        if (is_selected(selection, job->ranks.items[slot].rank) &&
-            !write_rank(&writer, slot, &selection->steps, error))
-            return false;
-    put(&writer, "\n]}\n");
-    return true;
-}
+const struct errand_kind chrome_errand = {"chrome", write_rank, .streams = true};

@@ -1,15 +1,8 @@
-/* Writes the ranks' events as one Chrome JSON trace on the common clock. */
+/* Writes one rank's events as elements of a Chrome JSON trace, with commas only between them. */
 #pragma once
 
-#include <stdio.h>
+#include "base/relay.h"
+#include "merger/rank_plan.h"
 
-#include "merger/alignment.h"
-
-struct timeline_selection {
-    struct step_range steps;
-    int_vec ranks; /* sorted; empty selects all */
-};
-
-/* Reads each file a second time. Repairs are added to the job's warnings. */
-bool chrome_write(FILE *out, const struct alignment *alignment,
-                  const struct timeline_selection *selection, struct error *error);
+/* Takes a rank_plan, and sends pieces. Where they are cut depends on the rank's events alone. */
+extern const struct errand_kind chrome_errand;

@@ -46,20 +46,19 @@ bool lane_table_take_metadata(struct lane_table *table, const struct trace_event
     return true;
 }
 
-static int64_t use_entry(struct lane_table *table, size_t index, int64_t *next_id)
+static int64_t use_entry(struct lane_table *table, size_t index)
 {
     struct lane_entry *entry = &table->entries.items[index];
     if (entry->id == 0)
-        entry->id = (*next_id)++;
+        entry->id = id_range_at(&table->range, table->used++);
     return entry->id;
 }
 
-struct lane_ids lane_table_use(struct lane_table *table, const struct trace_event *event,
-                               int64_t *next_id)
+struct lane_ids lane_table_use(struct lane_table *table, const struct trace_event *event)
 {
     size_t process = find_entry(table, NO_PROCESS, event->process);
-    struct lane_ids ids = {.process = use_entry(table, process, next_id)};
-    ids.thread = use_entry(table, find_entry(table, process, event->thread), next_id);
+    struct lane_ids ids = {.process = use_entry(table, process)};
+    ids.thread = use_entry(table, find_entry(table, process, event->thread));
     return ids;
 }
 

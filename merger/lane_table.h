@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/names.h"
+#include "merger/id_range.h"
 #include "trace/event.h"
 
 #define NO_PROCESS SIZE_MAX
@@ -15,21 +16,21 @@ struct lane_entry {
     int64_t sort_index;
 };
 
-struct lane_table { /* all zeroes is the empty table */
-    struct names keys;
-    VEC(struct lane_entry) entries;
-    VEC(char) key;
-};
-
 struct lane_ids {
     int64_t process, thread;
+};
+
+struct lane_table { /* set the first; the rest starts as zeroes */
+    struct id_range range;
+    int64_t used;
+    struct names keys;
+    VEC(struct lane_entry) entries;
+    byte_vec key;
 };
 
 /* True if the metadata event names or orders a lane, and so is used up. */
 bool lane_table_take_metadata(struct lane_table *table, const struct trace_event *event);
 
-/* New lanes take their ids from `next_id`. */
-struct lane_ids lane_table_use(struct lane_table *table, const struct trace_event *event,
-                               int64_t *next_id);
+struct lane_ids lane_table_use(struct lane_table *table, const struct trace_event *event);
 
 void lane_table_free(struct lane_table *table);

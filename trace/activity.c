@@ -8,11 +8,6 @@ const char *tally_kind_name(enum tally_kind kind)
     return names[kind];
 }
 
-enum tally_kind activity_kind(const struct activity *activity, uint32_t name)
-{
-    return (enum tally_kind)names_get(&activity->names, name).bytes[0];
-}
-
 struct text activity_name(const struct activity *activity, uint32_t name)
 {
     return text_after(names_get(&activity->names, name), 1);

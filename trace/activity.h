@@ -58,7 +58,11 @@ static inline bool activity_has_launches(const struct activity *activity)
     return count && (work[count - 1].issued != UNKNOWN || work[count / 2].issued != UNKNOWN);
 }
 
-enum tally_kind activity_kind(const struct activity *activity, uint32_t name);
+static inline enum tally_kind activity_kind(const struct activity *activity, uint32_t name)
+{
+    return (enum tally_kind)names_get(&activity->names, name).bytes[0];
+}
+
 /* As the contents of a JSON string. */
 struct text activity_name(const struct activity *activity, uint32_t name);
 uint32_t activity_intern(struct activity *activity, enum tally_kind kind, struct text name);

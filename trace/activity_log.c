@@ -1,9 +1,11 @@
 #include "trace/activity_log.h"
 
+#include "base/sort.h"
 #include "trace/launch_queue.h"
 
 /* A span that is tallied under no name, but is no part of the time of the span around it. */
 #define WAITING UINT32_MAX
+#define RECENT_LANES 16
 
 struct logged {
     int64_t start, end;
@@ -25,6 +27,10 @@ struct activity_log {
     logged_vec device, launches, host;
     VEC(struct total) totals;
     struct names lanes;
+    struct {
+        uint64_t key;
+        uint32_t index_plus_1;
+    } recent_lanes[RECENT_LANES];
     int64_vec lane_work; /* by lane: how long its kernels ran */
 };
 
@@ -37,10 +43,25 @@ static struct activity_log *log_of(struct digest *digest)
 
 static uint32_t lane_index(struct activity_log *log, uint64_t lane)
 {
+    __auto_type recent = &log->recent_lanes[lane % RECENT_LANES];
+    if (recent->key == lane && recent->index_plus_1)
+        return recent->index_plus_1 - 1;
     size_t index = names_intern(&log->lanes, (struct text){(const char *)&lane, sizeof lane});
     if (index == log->lane_work.count)
         VEC_PUSH(log->lane_work, 0);
+    recent->key = lane;
+    recent->index_plus_1 = (uint32_t)index + 1;
     return (uint32_t)index;
+}
+
+static uint32_t name_of(struct activity *activity, enum tally_kind kind,
+                        const struct trace_event *event)
+{
+    if (!event->name_memo)
+        return activity_intern(activity, kind, event->name);
+    if (*event->name_memo == 0)
+        *event->name_memo = activity_intern(activity, kind, event->name) + 1;
+    return *event->name_memo - 1;
 }
 
 static void add_device_event(struct digest *digest, const struct trace_event *event,
@@ -50,7 +71,7 @@ static void add_device_event(struct digest *digest, const struct trace_event *ev
     bool is_copy = event->role == ROLE_DEVICE_COPY;
     entry.name = event->role == ROLE_DEVICE_BUSY
                      ? WAITING
-                     : activity_intern(activity, is_copy ? TALLY_COPY : TALLY_KERNEL, event->name);
+                     : name_of(activity, is_copy ? TALLY_COPY : TALLY_KERNEL, event);
     entry.correlation = event->correlation;
     VEC_PUSH(digest->log->device, entry);
     if (is_copy) {
@@ -81,7 +102,7 @@ static void add_host_event(struct digest *digest, const struct trace_event *even
     activity->sight = sight > activity->sight ? sight : activity->sight;
     if (set)
         intervals_add(set, entry.start, entry.end);
-    entry.name = waits ? WAITING : activity_intern(activity, kind, event->name);
+    entry.name = waits ? WAITING : name_of(activity, kind, event);
     entry.off_cpu = event->off_cpu;
     VEC_PUSH(digest->log->host, entry);
 }
@@ -114,11 +135,18 @@ void activity_log_add_total(struct digest *digest, enum tally_kind kind, struct 
                                           .count = (uint32_t)min64(max64(count, 0), INT32_MAX)}});
 }
 
+/* A name's last tally, which is mostly its next one too. */
+struct latest {
+    struct interval stretch;
+    size_t index;
+};
+
 /* Adds up tallies by stretch and name. */
 struct summing {
     struct activity *activity;
     int64_vec cuts;
     struct names keys;
+    VEC(struct latest) latest; /* by name */
 };
 
 static void find_cuts(struct summing *summing, const struct digest *digest)
@@ -137,11 +165,25 @@ static void find_cuts(struct summing *summing, const struct digest *digest)
     summing->cuts.count = sort_distinct64(summing->cuts.items, summing->cuts.count);
 }
 
-static void add_tally(struct summing *summing, struct tally more)
+static struct latest find_tally(struct summing *summing, int64_t time, uint32_t name)
 {
-    size_t passed = VEC_PARTITION(cut, summing->cuts, *cut <= more.time);
-    const uint32_t key[] = {(uint32_t)passed, more.name};
-    size_t index = names_intern(&summing->keys, (struct text){(const char *)key, sizeof key});
+    const int64_vec *cuts = &summing->cuts;
+    size_t passed = VEC_PARTITION(cut, *cuts, *cut <= time);
+    const uint32_t key[] = {(uint32_t)passed, name};
+    return (struct latest){
+        {passed ? cuts->items[passed - 1] : INT64_MIN,
+         passed < cuts->count ? cuts->items[passed] : INT64_MAX},
+        names_intern(&summing->keys, (struct text){(const char *)key, sizeof key})};
+}
+
+ALWAYS_INLINE void add_tally(struct summing *summing, struct tally more)
+{
+    while (summing->latest.count <= more.name)
+        VEC_PUSH(summing->latest, (struct latest){0});
+    struct latest *latest = &summing->latest.items[more.name];
+    if (more.time < latest->stretch.start || more.time >= latest->stretch.end)
+        *latest = find_tally(summing, more.time, more.name);
+    size_t index = latest->index;
     if (index == summing->activity->tallies.count) {
         VEC_PUSH(summing->activity->tallies, more);
         return;
@@ -230,7 +272,7 @@ static void study_launches(struct digest *digest)
     VEC_FREE(launches);
 }
 
-static int outermost_first(const void *a, const void *b)
+static inline int outermost_first(const void *a, const void *b)
 {
     const struct logged *left = a, *right = b;
     return left->lane != right->lane     ? COMPARE(left->lane, right->lane)
@@ -260,7 +302,7 @@ static void close_span(struct summing *summing, struct open_span open)
 static void sum_host_events(struct summing *summing, struct activity_log *log)
 {
     VEC(struct open_span) stack = {0};
-    VEC_SORT(log->host, outermost_first);
+    VEC_SORT_INLINE(log->host, outermost_first);
     VEC_EACH (span, log->host) {
         while (stack.count && (VEC_LAST(stack).span->lane != span->lane ||
                                VEC_LAST(stack).span->end <= span->start))
@@ -317,6 +359,7 @@ void activity_log_finish(struct digest *digest)
     intervals_normalise(&activity->garbage_collection);
     intervals_normalise(&activity->device_waits);
     VEC_FREE(summing.cuts);
+    VEC_FREE(summing.latest);
     names_free(&summing.keys);
     activity_log_free(digest->log);
     digest->log = NULL;

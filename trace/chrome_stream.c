@@ -1,7 +1,9 @@
 #include "trace/chrome_stream.h"
 
 #include "base/input.h"
-#include "trace/json.h"
+#include "trace/event_scanner.h"
+
+#define WINDOW (256 << 10)
 
 struct stream {
     struct input input;
@@ -12,13 +14,12 @@ struct stream {
     /* What the last scan found. */
     bool more;
     struct text key, value;
-    struct trace_event event;
-    bool has_members, bad_time, too_many_members;
+    struct event_scanner scanner;
 };
 
 /* Runs one scan, again with more bytes until it has enough, and consumes them if it succeeds. */
-static enum json_status scan(struct stream *stream,
-                             void (*scanner)(struct stream *, struct json_cursor *))
+ALWAYS_INLINE enum json_status scan(struct stream *stream,
+                                    void (*scanner)(struct stream *, struct json_cursor *))
 {
     struct input *input = &stream->input;
     for (;;) {
@@ -29,60 +30,13 @@ static enum json_status scan(struct stream *stream,
         if (cursor.status != JSON_CUT || input->exhausted)
             return cursor.status;
         input_refill(input);
-    }
-}
-
-static int64_t time_within(struct stream *stream, struct text value, int64_t low, int64_t high)
-{
-    int64_t time = json_microseconds(value);
-    if (time >= low && time <= high)
-        return time;
-    stream->bad_time = true;
-    return UNKNOWN;
-}
-
-static void set_member(struct stream *stream, struct text key, struct text value)
-{
-    struct trace_event *event = &stream->event;
-    stream->has_members = true;
-    if (text_is(key, "ph") && value.length > 2) {
-        event->phase = value.bytes[1];
-    } else if (text_is(key, "name")) {
-        event->name = json_unquote(value);
-    } else if (text_is(key, "cat")) {
-        event->category = json_unquote(value);
-    } else if (text_is(key, "pid")) {
-        event->process = json_unquote(value);
-    } else if (text_is(key, "tid")) {
-        event->thread = json_unquote(value);
-    } else if (text_is(key, "ts")) {
-        event->start = time_within(stream, value, -MAX_DURATION, MAX_TIME);
-    } else if (text_is(key, "dur")) {
-        event->duration = time_within(stream, value, 0, MAX_DURATION);
-    } else if (text_is(key, "args")) {
-        event->args = value;
-    } else if (text_is(key, "id")) {
-        event->id = json_unquote(value);
-    } else if (event->extra_count < EVENT_MAX_EXTRAS) {
-        event->extras[event->extra_count].key = key;
-        event->extras[event->extra_count++].value = value;
-    } else {
-        stream->too_many_members = true;
+        stream->scanner.resume = NULL;
     }
 }
 
 static void scan_event(struct stream *stream, struct json_cursor *cursor)
 {
-    stream->more = json_next_element(cursor);
-    if (!stream->more)
-        return;
-    memset(&stream->event, 0, offsetof(struct trace_event, extras));
-    stream->event.start = stream->event.duration = UNKNOWN;
-    stream->has_members = stream->bad_time = stream->too_many_members = false;
-    struct text key;
-    json_enter(cursor, '{');
-    while (json_next_key(cursor, &key))
-        set_member(stream, key, json_value(cursor));
+    stream->more = event_scanner_next(&stream->scanner, cursor);
 }
 
 /* Moves to the next "{" that follows "}," and so is likely to open an event. */
@@ -103,6 +57,7 @@ static bool skip_to_next_event(struct input *input)
 /* True if the array was read up to its closing bracket. */
 static bool read_events(struct stream *stream)
 {
+    struct event_scanner *found = &stream->scanner;
     for (;;) {
         enum json_status status = scan(stream, scan_event);
         if (status == JSON_CUT)
@@ -113,13 +68,13 @@ static bool read_events(struct stream *stream)
                 return false;
         } else if (!stream->more) {
             return true;
-        } else if (stream->event.phase < 'A' || stream->event.phase > 'z') {
-            stream->unreadable += stream->has_members; /* some writers end the list with {} */
+        } else if (found->event.phase < 'A' || found->event.phase > 'z') {
+            stream->unreadable += found->has_members; /* some writers end the list with {} */
         } else {
             stream->events++;
-            stream->badly_timed += stream->bad_time;
-            stream->crowded += stream->too_many_members;
-            stream->visitor->event(stream->visitor->context, &stream->event);
+            stream->badly_timed += found->bad_time;
+            stream->crowded += found->too_many_members;
+            stream->visitor->event(stream->visitor->context, &found->event);
         }
     }
 }
@@ -199,8 +154,8 @@ static void warn_of_damage(struct stream *stream, const char *path, bool whole,
 bool chrome_stream(const char *path, const struct chrome_visitor *visitor, string_vec *warnings,
                    struct error *error)
 {
-    struct stream stream = {.visitor = visitor};
-    if (!input_open(&stream.input, path, 256 << 10, error))
+    struct stream stream = {.visitor = visitor, .scanner.indexer = json_kernel()->run};
+    if (!input_open(&stream.input, path, WINDOW, error))
         return false;
     bool empty = !input_need(&stream.input, 1);
     bool whole = read_document(&stream);

@@ -13,11 +13,15 @@ struct trace_source {
     char *path;
     enum trace_format format;
     int64_t time_base; /* add to an event's start to get the rank's clock */
+    int64_t size;
+    size_t site; /* the processes that see it */
     /* Rank files only. */
     string_vec earlier_parts; /* of the same recording, oldest first */
     bool skips_parts;         /* there are older ones, which are not wanted */
     int64_t since;            /* what ends before this is not wanted */
 };
+
+typedef VEC(struct trace_source) source_vec;
 
 void trace_source_free(struct trace_source *source);
 
@@ -77,12 +81,12 @@ struct gpu {
 
 void gpu_free(struct gpu *gpu);
 
-/* All times are nanoseconds on the rank's own clock. */
+/* All times are nanoseconds on the rank's own clock. digest_pack.c lists every pointer in it. */
 struct digest {
     int rank, world_size;    /* -1 and 0 when the file does not say */
     char *host;              /* NULL when unknown */
     char *affinity, *ending; /* recorded runs only: "0-3", "exit status 0" */
-    VEC(struct trace_source) sources;
+    source_vec sources;
     size_t event_count;
     struct interval window;
 
@@ -98,6 +102,8 @@ struct digest {
     int64_t kernel_count, kernel_time; /* of all but NCCL's */
     struct gpu gpu;
     struct final_state final;
+
+    bool calls_only; /* set before reading, to leave `activity` and `compute` empty */
 
     /* Used up by digest_finish. */
     interval_set host_compute, host_stalls, phases;

@@ -48,12 +48,24 @@ struct trace_event {
     int64_t correlation; /* ties a kernel or a copy to its launch */
     int64_t off_cpu;     /* how long the thread did not run */
     float log_size; /* of the threads in a grid, the bytes of a copy, or an operator's inputs */
+    uint32_t
+        *name_memo; /* if set, room for a number that goes with this name and role; 0 at first */
+
+    /* If set, all the text is strict JSON, and this index holds it. */
+    const struct json_index *index;
+    bool args_are_flat; /* then: they are an object that holds no other */
 
     size_t extra_count; /* members that only a viewer cares about */
     struct {
         struct text key, value;
     } extras[EVENT_MAX_EXTRAS];
 };
+
+/* Equal within a thread or stream of one file. */
+static inline uint64_t event_lane_key(const struct trace_event *event)
+{
+    return text_hash(event->thread, text_hash(event->process, 0));
+}
 
 struct event_sink {
     void (*accept)(void *context, const struct trace_event *event);

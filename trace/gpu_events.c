@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <inttypes.h>
+#include <pthread.h>
 
 #include "base/error.h"
 #include "trace/activity_log.h"
@@ -9,16 +10,19 @@
 
 #define MOST_GPUS 64
 
-/* Through the C++ library if the machine has one, since nothing else needs it. */
+static char *(*demangler)(const char *, char *, size_t *, int *);
+
+/* In the C++ library if the machine has one, since nothing else needs it. */
+static void find_demangler(void)
+{
+    void *library = dlopen("libstdc++.so.6", RTLD_LAZY);
+    demangler = library ? dlsym(library, "__cxa_demangle") : NULL;
+}
+
 static char *demangle(const char *name)
 {
-    static char *(*demangler)(const char *, char *, size_t *, int *);
-    static bool looked;
-    if (!looked) {
-        void *library = dlopen("libstdc++.so.6", RTLD_LAZY);
-        demangler = library ? dlsym(library, "__cxa_demangle") : NULL;
-        looked = true;
-    }
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, find_demangler);
     bool is_mangled = text_starts(text_of(name), "_Z");
     char *plain = demangler && is_mangled ? demangler(name, NULL, NULL, NULL) : NULL;
     return plain ? plain : xstrdup(name[0] ? name : "unnamed kernel");

@@ -4,13 +4,28 @@
 #include <errno.h>
 #include <sys/stat.h>
 
-#include "base/names.h"
+#include "base/numbers.h"
 #include "trace/rank_format.h"
 
+struct sighting {
+    char *path;
+    int64_t size, changed;
+};
+
+/* What one process finds. */
 struct search {
-    string_vec *files, *warnings;
+    VEC(struct sighting) files;
+    string_vec warnings;
+    string_vec inputs, complaints; /* in pairs; NULL is no complaint */
     struct names visited;
 };
+
+static void add_file(struct search *search, const char *path, const struct stat *status)
+{
+    VEC_PUSH(search->files,
+             (struct sighting){xstrdup(path), status->st_size,
+                               status->st_mtim.tv_sec * SECOND + status->st_mtim.tv_nsec});
+}
 
 static bool is_first_visit(struct search *search, const struct stat *status)
 {
@@ -35,7 +50,7 @@ static void search_folder(struct search *search, const char *folder)
     struct dirent **entries;
     int count = scandir(folder, &entries, is_visible, versionsort);
     if (count < 0) {
-        WARN(search->warnings, "%s: skipped: %s.", folder, strerror(errno));
+        WARN(&search->warnings, "%s: skipped: %s.", folder, strerror(errno));
         return;
     }
     for (int i = 0; i < count; i++) {
@@ -44,12 +59,12 @@ static void search_folder(struct search *search, const char *folder)
             xformat("%s%s%s", folder, string_ends(folder, "/") ? "" : "/", entries[i]->d_name);
         if (stat(path, &status) != 0) {
             if (may_be_trace(path))
-                WARN(search->warnings, "%s: skipped: %s.", path, strerror(errno));
+                WARN(&search->warnings, "%s: skipped: %s.", path, strerror(errno));
         } else if (S_ISDIR(status.st_mode) && is_first_visit(search, &status)) {
             search_folder(search, path);
         } else if (S_ISREG(status.st_mode) && may_be_trace(path) &&
                    is_first_visit(search, &status)) {
-            VEC_PUSH(*search->files, xstrdup(path));
+            add_file(search, path, &status);
         }
         free(path);
         free(entries[i]);
@@ -72,20 +87,141 @@ static bool add_input(struct search *search, const char *input, struct error *er
     if (S_ISDIR(status.st_mode))
         search_folder(search, input);
     else
-        VEC_PUSH(*search->files, xstrdup(input));
+        add_file(search, input, &status);
     return true;
 }
 
-bool inputs_expand(char *const *inputs, size_t count, string_vec *files, string_vec *warnings,
-                   struct error *error)
+static void pack_search(struct pack *pack, struct search *search)
 {
-    struct search search = {.files = files, .warnings = warnings};
-    bool found = true;
-    for (size_t i = 0; found && i < count; i++)
-        found = add_input(&search, inputs[i], error);
-    names_free(&search.visited);
+    PACK_VEC(pack, search->files);
+    VEC_EACH (file, search->files)
+        pack_string(pack, &file->path);
+    pack_strings(pack, &search->warnings);
+    pack_strings(pack, &search->inputs);
+    pack_strings(pack, &search->complaints);
+}
+
+static void search_free(struct search *search)
+{
+    VEC_EACH (file, search->files)
+        free(file->path);
+    VEC_FREE(search->files);
+    string_vec_free(&search->warnings);
+    string_vec_free(&search->inputs);
+    string_vec_free(&search->complaints);
+    names_free(&search->visited);
+}
+
+static void search_inputs(const void *context, struct pack *request, struct outbox *outbox)
+{
+    const string_vec *inputs = context;
+    struct search search = {0};
+    byte_vec parcel = {0};
+    (void)request;
+    VEC_EACH (input, *inputs) {
+        struct error error;
+        bool found = add_input(&search, *input, &error);
+        VEC_PUSH(search.inputs, xstrdup(*input));
+        VEC_PUSH(search.complaints, found ? NULL : xstrdup(error.text));
+    }
+    pack_search(&(struct pack){.out = &parcel}, &search);
+    search_free(&search);
+    outbox_send(outbox, &parcel);
+}
+
+const struct errand_kind inputs_errand = {"inputs", .run = search_inputs};
+
+/* What all processes find together. */
+struct census {
+    input_file_vec *files;
+    string_vec *warnings;
+    struct names file_keys, warned, inputs;
+    VEC(int_vec) seen_by;  /* by file */
+    string_vec complaints; /* by input; NULL once any process has found it */
+    bool disks_differ;
+};
+
+/* Two nodes can each have a trace.json of their own. A rank file's name is unique, and it may grow
+ * while the processes look. */
+static void count_file(struct census *census, const struct sighting *file, int process)
+{
+    byte_vec key = {0};
+    bytes_add(&key, text_of(file->path));
+    if (!string_ends(file->path, RANK_FILE_SUFFIX))
+        bytes_add(&key, (struct text){(const char *)(int64_t[]){file->size, file->changed},
+                                      2 * sizeof(int64_t)});
+    size_t index = names_intern(&census->file_keys, text_in(&key));
+    if (index == census->files->count) {
+        VEC_PUSH(*census->files, (struct input_file){xstrdup(file->path), .size = file->size});
+        VEC_PUSH(census->seen_by, (int_vec){0});
+        census->disks_differ |= process > 0;
+    }
+    VEC_PUSH(census->seen_by.items[index], process);
+    VEC_FREE(key);
+}
+
+static bool count_search(void *receiver, size_t process, struct pack *parcel, struct error *error)
+{
+    struct census *census = receiver;
+    struct search search = {0};
+    (void)error;
+    pack_search(parcel, &search);
+    VEC_EACH (file, search.files)
+        count_file(census, file, (int)process);
+    VEC_EACH (warning, search.warnings)
+        if (names_find(&census->warned, text_of(*warning)) == NO_SUCH_NAME) {
+            names_intern(&census->warned, text_of(*warning));
+            WARN(census->warnings, "%s", *warning);
+        }
+    for (size_t i = 0; i < search.inputs.count; i++) {
+        const char *complaint = search.complaints.items[i];
+        size_t index = names_intern(&census->inputs, text_of(search.inputs.items[i]));
+        if (index == census->complaints.count) {
+            VEC_PUSH(census->complaints, complaint ? xstrdup(complaint) : NULL);
+        } else if (!complaint) {
+            free(census->complaints.items[index]);
+            census->complaints.items[index] = NULL;
+        }
+    }
+    search_free(&search);
+    return true;
+}
+
+static int by_path(const void *a, const void *b)
+{
+    return strverscmp(((const struct input_file *)a)->path, ((const struct input_file *)b)->path);
+}
+
+bool inputs_expand(struct crew *crew, const string_vec *inputs, input_file_vec *files,
+                   string_vec *warnings, struct error *error)
+{
+    struct census census = {files, .warnings = warnings};
+    struct batch batch = {&inputs_errand, inputs, .receive = count_search, &census};
+    for (int process = 0; process < crew_size(crew); process++)
+        batch_add(&batch, crew_site(crew, &(int_vec){&process, .count = 1}), 0);
+    bool found = crew_run(crew, &batch, error);
+    VEC_EACH (complaint, census.complaints)
+        found = found && (!*complaint || FAIL(error, "%s", *complaint));
+    VEC_EACH (processes, census.seen_by) {
+        files->items[processes - census.seen_by.items].site = crew_site(crew, processes);
+        VEC_FREE(*processes);
+    }
+    if (census.disks_differ)
+        VEC_SORT(*files, by_path);
+    VEC_FREE(census.seen_by);
+    string_vec_free(&census.complaints);
+    names_free(&census.file_keys);
+    names_free(&census.warned);
+    names_free(&census.inputs);
     if (found && files->count == 0)
         return FAIL(error, "%s: no rank file (*%s) or profiler trace (*.json, *.json.gz) in it",
-                    inputs[0], RANK_FILE_SUFFIX);
+                    inputs->items[0], RANK_FILE_SUFFIX);
     return found;
+}
+
+void input_files_free(input_file_vec *files)
+{
+    VEC_EACH (file, *files)
+        free(file->path);
+    VEC_FREE(*files);
 }

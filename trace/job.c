@@ -1,13 +1,9 @@
 #include "trace/job.h"
 
-#include <ctype.h>
-
 #include "trace/communicators.h"
-#include "trace/inputs.h"
+#include "trace/first_pass.h"
 #include "trace/profiler_reader.h"
 #include "trace/rank_reader.h"
-#include "trace/rank_scanner.h"
-#include "trace/runs.h"
 
 static struct run *choose_run(struct job *job, const run_vec *runs, const char *wanted,
                               struct error *error)
@@ -24,62 +20,6 @@ static struct run *choose_run(struct job *job, const run_vec *runs, const char *
              chosen->name, others);
     free(others);
     return chosen;
-}
-
-/* The number after the last "rank" in a file's name, or -1. */
-static int rank_in_name(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    int rank = -1;
-    for (const char *at = slash ? slash : path; (at = strcasestr(at, "rank"));) {
-        at += strlen("rank");
-        at += *at == '-' || *at == '_';
-        long number = isdigit((unsigned char)*at) ? strtol(at, NULL, 10) : MAX_RANKS;
-        rank = number < MAX_RANKS ? (int)number : rank;
-    }
-    return rank;
-}
-
-/* By each rank's own clock, as nothing relates them yet. */
-static void keep_recent(struct trace_source *source, int64_t length)
-{
-    string_vec *parts = &source->earlier_parts;
-    source->since = max64(rank_file_last_time(source->path), 0) - length;
-    /* One more than is wanted, for the calls that were entered in it. */
-    size_t skipped = 0;
-    while (skipped + 1 < parts->count &&
-           rank_file_last_time(parts->items[skipped + 1]) < source->since)
-        free(parts->items[skipped++]);
-    source->skips_parts =
-        parts->count && rank_file_last_time(parts->items[skipped]) < source->since;
-    if (skipped)
-        memmove(parts->items, parts->items + skipped, (parts->count -= skipped) * sizeof(char *));
-}
-
-/* Takes over the source. */
-static void read_file(struct job *job, struct trace_source source)
-{
-    const char *path = source.path;
-    enum trace_format format = source.format;
-    if (job->last && format == FORMAT_RANK_FILE)
-        keep_recent(&source, job->last);
-    struct digest digest;
-    struct error error;
-    digest_init(&digest);
-    VEC_PUSH(digest.sources, source);
-    bool read = format == FORMAT_RANK_FILE ? rank_file_digest(&digest, &job->warnings, &error)
-                                           : profiler_digest(&digest, &job->warnings, &error);
-    if (read && digest.event_count == 0)
-        read = FAIL(&error, "%s: the trace holds no events", path);
-    if (!read) {
-        WARN(&job->warnings, "%s.", error.text);
-        digest_free(&digest);
-        return;
-    }
-    if (digest.rank < 0 && (digest.rank = rank_in_name(path)) >= 0)
-        WARN(&job->warnings, "%s: the trace names no rank; took %d from the file's name.", path,
-             digest.rank);
-    VEC_PUSH(job->ranks, digest);
 }
 
 static int by_rank_and_start(const void *a, const void *b)
@@ -136,11 +76,10 @@ static void list_missing_ranks(struct job *job)
     free(list);
 }
 
-static bool load_run(struct job *job, struct run *run, struct error *error)
+static bool load_run(struct job *job, struct run *run, bool calls_only, struct error *error)
 {
-    VEC_EACH (source, run->sources)
-        read_file(job, *source);
-    run->sources.count = 0;
+    if (!first_pass_run(job, run, calls_only, error))
+        return false;
     if (job->ranks.count == 0)
         return FAIL(error, "none of the input files can be used");
     if (job->ranks.count == 1 && job->ranks.items[0].rank < 0) {
@@ -162,21 +101,24 @@ static bool load_run(struct job *job, struct run *run, struct error *error)
     return true;
 }
 
-bool job_load(struct job *job, char *const *inputs, size_t input_count, const char *run,
-              int64_t last, struct error *error)
+bool job_load(struct job *job, struct crew *crew, const struct job_request *request,
+              struct error *error)
 {
-    string_vec files = {0};
+    input_file_vec files = {0};
+    candidate_vec candidates = {0};
     run_vec runs = {0};
-    *job = (struct job){.last = last};
-    bool loaded = inputs_expand(inputs, input_count, &files, &job->warnings, error);
+    *job = (struct job){.crew = crew, .last = request->last};
+    bool loaded = inputs_expand(crew, &request->inputs, &files, &job->warnings, error) &&
+                  survey_files(crew, &files, &candidates, &job->warnings, error);
     if (loaded) {
-        runs_find(&files, &runs, &job->warnings);
+        runs_find(&candidates, &runs);
         loaded = runs.count || FAIL(error, "none of the input files can be used");
     }
-    struct run *chosen = loaded ? choose_run(job, &runs, run, error) : NULL;
-    loaded = chosen && load_run(job, chosen, error);
+    struct run *chosen = loaded ? choose_run(job, &runs, request->run, error) : NULL;
+    loaded = chosen && load_run(job, chosen, request->calls_only, error);
     runs_free(&runs);
-    string_vec_free(&files);
+    candidates_free(&candidates);
+    input_files_free(&files);
     return loaded;
 }
 

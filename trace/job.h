@@ -1,22 +1,29 @@
 /* One run of a job: a digest for each rank that has a usable file. */
 #pragma once
 
-#include "base/error.h"
+#include "base/crew.h"
 #include "trace/digest.h"
 
+struct job_request {
+    string_vec inputs; /* borrowed */
+    const char *run;   /* NULL for the newest */
+    int64_t last;      /* 0 for everything */
+    bool calls_only;   /* which is all that matching and clocks need */
+};
+
 struct job {
-    char *run;    /* NULL for profiler traces */
-    int64_t last; /* how much of each rank's end was read; 0 for all */
+    struct crew *crew; /* which reads its files */
+    char *run;         /* NULL for profiler traces */
+    int64_t last;      /* how much of each rank's end was read; 0 for all */
     int world_size;
     VEC(struct digest) ranks; /* by rank. Elsewhere, a "slot" is an index into this */
     int_vec missing_ranks;
     string_vec warnings;
 };
 
-/* Reads the run named `run`, or the newest if that is NULL. Free the job even after a failure:
- * its warnings may explain it. */
-bool job_load(struct job *job, char *const *inputs, size_t input_count, const char *run,
-              int64_t last, struct error *error);
+/* Free the job even after a failure: its warnings may explain it. */
+bool job_load(struct job *job, struct crew *crew, const struct job_request *request,
+              struct error *error);
 
 /* The slot of a rank, or -1 if it has no file. */
 int job_slot(const struct job *job, int rank);

@@ -3,6 +3,7 @@
 #include <cJSON.h>
 
 #include <ctype.h>
+#include <stdio.h>
 
 #include "base/numbers.h"
 
@@ -180,13 +181,6 @@ struct text json_element(struct text array, size_t index)
     return (struct text){0};
 }
 
-struct text json_unquote(struct text value)
-{
-    if (value.length < 2 || value.bytes[0] != '"')
-        return value;
-    return (struct text){value.bytes + 1, value.length - 2};
-}
-
 int64_t json_int(struct text value)
 {
     return text_to_int(json_unquote(value));
@@ -239,10 +233,10 @@ static size_t escape_length(struct text text)
     return 6;
 }
 
-size_t json_write_string(FILE *out, struct text contents)
+size_t json_write_string(byte_vec *out, struct text contents)
 {
     size_t repairs = 0, written = 0;
-    putc_unlocked('"', out);
+    VEC_PUSH(*out, '"');
     for (size_t at = 0; at < contents.length;) {
         unsigned char byte = contents.bytes[at];
         size_t valid = byte == '\\'   ? escape_length(text_after(contents, at))
@@ -252,14 +246,16 @@ size_t json_write_string(FILE *out, struct text contents)
             at += valid;
             continue;
         }
-        fwrite_unlocked(contents.bytes + written, 1, at - written, out);
-        fprintf(out, "\\u%04x", byte < 0x80 ? byte : 0xfffd);
+        bytes_add(out, (struct text){contents.bytes + written, at - written});
+        char escape[8];
+        snprintf(escape, sizeof escape, "\\u%04x", byte < 0x80 ? byte : 0xfffd);
+        bytes_add(out, text_of(escape));
         written = ++at;
         repairs++;
     }
     if (written < contents.length)
-        fwrite_unlocked(contents.bytes + written, 1, contents.length - written, out);
-    putc_unlocked('"', out);
+        bytes_add(out, (struct text){contents.bytes + written, contents.length - written});
+    VEC_PUSH(*out, '"');
     return repairs;
 }
 
@@ -287,7 +283,7 @@ static bool is_strict_word(struct text word)
     return at == end;
 }
 
-static size_t write_next_value(FILE *out, struct json_cursor *cursor)
+static size_t write_next_value(byte_vec *out, struct json_cursor *cursor)
 {
     char first = json_peek(cursor);
     if (first != '{' && first != '[') {
@@ -296,27 +292,27 @@ static size_t write_next_value(FILE *out, struct json_cursor *cursor)
             return json_write_string(out, json_unquote(value));
         if (value.length == 0 || !is_strict_word(value))
             return 1 + json_write_string(out, value);
-        fwrite_unlocked(value.bytes, 1, value.length, out);
+        bytes_add(out, value);
         return 0;
     }
     size_t repairs = 0;
     struct text key = {0};
-    putc_unlocked(*cursor->at++, out);
+    VEC_PUSH(*out, *cursor->at++);
     for (size_t i = 0; first == '{' ? json_next_key(cursor, &key) : json_next_element(cursor);
          i++) {
         if (i)
-            putc_unlocked(',', out);
+            VEC_PUSH(*out, ',');
         if (first == '{') {
             repairs += json_write_string(out, key);
-            putc_unlocked(':', out);
+            VEC_PUSH(*out, ':');
         }
         repairs += write_next_value(out, cursor);
     }
-    putc_unlocked(first == '{' ? '}' : ']', out);
+    VEC_PUSH(*out, first == '{' ? '}' : ']');
     return repairs;
 }
 
-size_t json_write_value(FILE *out, struct text value)
+size_t json_write_value(byte_vec *out, struct text value)
 {
     struct json_cursor cursor = json_cursor_of(value);
     return write_next_value(out, &cursor);

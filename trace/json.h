@@ -2,8 +2,6 @@
  * what PyTorch really writes: bare quotes and control bytes in strings, nan, trailing commas. */
 #pragma once
 
-#include <stdio.h>
-
 #include "base/text.h"
 
 #define JSON_MAX_DEPTH 64
@@ -45,7 +43,12 @@ struct text json_member(struct text object, const char *key);
 struct text json_element(struct text array, size_t index);
 
 /* A string without its quotes, escapes as they are; any other value unchanged. */
-struct text json_unquote(struct text value);
+static inline struct text json_unquote(struct text value)
+{
+    if (value.length < 2 || value.bytes[0] != '"')
+        return value;
+    return (struct text){value.bytes + 1, value.length - 2};
+}
 
 /* An integer, quoted or not, or UNKNOWN. */
 int64_t json_int(struct text value);
@@ -53,10 +56,10 @@ int64_t json_int(struct text value);
 /* A number of microseconds as exact nanoseconds, or UNKNOWN. */
 int64_t json_microseconds(struct text value);
 
-/* Write strict, compact JSON, repairing what the scanner let pass. They return how many repairs
+/* Append strict, compact JSON, repairing what the scanner let pass. They return how many repairs
  * they made. json_write_string takes a string's contents with its escapes as they are. */
-size_t json_write_value(FILE *out, struct text value);
-size_t json_write_string(FILE *out, struct text contents);
+size_t json_write_value(byte_vec *out, struct text value);
+size_t json_write_string(byte_vec *out, struct text contents);
 
 /* The contents of a JSON string as text that is safe to show. Free it. */
 char *json_unescape(struct text contents);

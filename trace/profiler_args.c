@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <math.h>
 
-#include "trace/json.h"
+#include "trace/arguments.h"
 
 /* Lower case, with letters and digits only: PyTorch spells each name in several ways. */
 static void fold_name(struct text name, char *folded, size_t size)
@@ -89,32 +89,37 @@ static float log_product(struct text lists)
     return lists.length && isfinite(all) ? (float)(1 + log(all)) : 0;
 }
 
-void read_launch_args(struct trace_event *event)
+static float log_size_of(struct size_cache *sizes, struct text lists)
 {
-    struct json_cursor cursor = json_cursor_of(event->args);
-    struct text key;
-    json_enter(&cursor, '{');
-    while (json_next_key(&cursor, &key)) {
-        struct text value = json_value(&cursor);
+    if (lists.length == 0)
+        return 0;
+    uint64_t hash = text_hash(lists, 0);
+    size_t place = hash % SIZES_REMEMBERED;
+    if (sizes->hashes[place] != hash) {
+        sizes->hashes[place] = hash;
+        sizes->log_sizes[place] = log_product(lists);
+    }
+    return sizes->log_sizes[place];
+}
+
+void read_launch_args(struct size_cache *sizes, struct trace_event *event)
+{
+    struct text key, value;
+    for (struct member_walk walk = walk_arguments(event); member_walk_next(&walk, &key, &value);) {
         if (text_is(key, "correlation"))
-            event->correlation = max64(json_int(value), -1) + 1;
+            event->correlation = min64(max64(json_int(value), -1), INT64_MAX - 1) + 1;
         else if (text_is(key, "grid") || text_is(key, "block") || text_is(key, "bytes"))
-            event->log_size += log_product(value);
+            event->log_size += log_size_of(sizes, value);
     }
 }
 
-float log_size_of_inputs(struct text args)
+float log_size_of_inputs(struct size_cache *sizes, const struct trace_event *event)
 {
-    /* A search is several times faster than scanning every member. */
-    static const char key[] = "\"Input Dims\"", key_of_2021[] = "\"Input dims\"";
-    const char *found = args.length ? memmem(args.bytes, args.length, key, strlen(key)) : NULL;
-    if (!found && args.length)
-        found = memmem(args.bytes, args.length, key_of_2021, strlen(key_of_2021));
-    if (!found)
-        return 0;
-    struct json_cursor cursor = json_cursor_of(text_after(args, found - args.bytes));
-    struct text name;
-    return json_next_key(&cursor, &name) ? log_product(json_value(&cursor)) : 0;
+    struct text key, value;
+    for (struct member_walk walk = walk_arguments(event); member_walk_next(&walk, &key, &value);)
+        if (text_is(key, "Input Dims") || text_is(key, "Input dims"))
+            return log_size_of(sizes, value);
+    return 0;
 }
 
 static bool has_zero(struct text list)
@@ -213,11 +218,9 @@ struct call_facts call_facts_of(const struct trace_event *event)
                                .peer = UNKNOWN,
                                .peer_index = UNKNOWN};
     struct raw_args raw = {.elements = UNKNOWN};
-    struct json_cursor cursor = json_cursor_of(event->args);
-    struct text key;
-    json_enter(&cursor, '{');
-    while (json_next_key(&cursor, &key))
-        take_argument(&facts, &raw, key, json_value(&cursor));
+    struct text key, value;
+    for (struct member_walk walk = walk_arguments(event); member_walk_next(&walk, &key, &value);)
+        take_argument(&facts, &raw, key, value);
 
     facts.op = op_from_name(raw.collective);
     facts.direction = direction_of(raw.collective);

@@ -23,11 +23,19 @@ enum collective_op op_from_name(struct text name);
 /* For a collective's kernel, its record_param_comms, or its nccl:* or gloo:* span. */
 struct call_facts call_facts_of(const struct trace_event *event);
 
+#define SIZES_REMEMBERED 1024
+
+/* Shapes and grids repeat. All zeroes is empty. */
+struct size_cache {
+    uint64_t hashes[SIZES_REMEMBERED];
+    float log_sizes[SIZES_REMEMBERED];
+};
+
 /* Sets the correlation and size of a kernel, a copy or a launch call. */
-void read_launch_args(struct trace_event *event);
+void read_launch_args(struct size_cache *sizes, struct trace_event *event);
 
 /* The logarithm of the product of an operator's input sizes; 0 if they were not recorded. */
-float log_size_of_inputs(struct text args);
+float log_size_of_inputs(struct size_cache *sizes, const struct trace_event *event);
 
 /* Appends the members from a list such as "[0, 2, 4]", which long ones shorten with "...".
  * Leaves `members` empty unless all `size` of them can be told. */

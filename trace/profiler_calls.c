@@ -74,18 +74,14 @@ void profiler_calls_add_launch(struct profiler_calls *calls, const struct trace_
                                                   keep_text(calls, event->thread)});
 }
 
-bool profiler_calls_add_host_span(struct profiler_calls *calls, const struct trace_event *event)
+void profiler_calls_add_host_span(struct profiler_calls *calls, const struct trace_event *event)
 {
-    witness_vec *spans = text_starts(event->name, "nccl:")            ? &calls->nccl_spans
-                         : text_starts(event->name, "gloo:")          ? &calls->gloo_spans
-                         : text_is(event->name, "record_param_comms") ? &calls->comms_spans
-                                                                      : NULL;
-    if (!spans)
-        return false;
+    witness_vec *spans = text_starts(event->name, "nccl:")   ? &calls->nccl_spans
+                         : text_starts(event->name, "gloo:") ? &calls->gloo_spans
+                                                             : &calls->comms_spans;
     struct witness witness = witness_of(calls, event);
     if (!witness.facts.is_wait)
         VEC_PUSH(*spans, witness);
-    return true;
 }
 
 void profiler_calls_set_groups(struct profiler_calls *calls, struct text config)

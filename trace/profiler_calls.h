@@ -10,8 +10,8 @@ struct profiler_calls *profiler_calls_new(struct digest *digest);
 void profiler_calls_add_kernel(struct profiler_calls *calls, const struct trace_event *event);
 void profiler_calls_add_launch(struct profiler_calls *calls, const struct trace_event *event);
 
-/* Keeps the span, and returns true, if it is about communication. */
-bool profiler_calls_add_host_span(struct profiler_calls *calls, const struct trace_event *event);
+/* Takes nccl:*, gloo:* and record_param_comms. */
+void profiler_calls_add_host_span(struct profiler_calls *calls, const struct trace_event *event);
 
 /* Takes distributedInfo's pg_config. */
 void profiler_calls_set_groups(struct profiler_calls *calls, struct text config);

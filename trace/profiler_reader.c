@@ -1,99 +1,40 @@
 #include "trace/profiler_reader.h"
 
-#include <strings.h>
-
 #include "trace/chrome_stream.h"
 #include "trace/json.h"
 #include "trace/profiler_args.h"
 #include "trace/profiler_calls.h"
+#include "trace/profiler_names.h"
 
 struct reading {
     struct digest *digest;
     struct profiler_calls *calls;
+    struct glossary glossary;
+    struct size_cache sizes;
     int64_t time_base;
     bool merged;
 };
 
-static bool is_either(struct text category, const char *current, const char *of_2021)
-{
-    return text_is(category, current) || text_is(category, of_2021);
-}
-
-/* Kernel names are all that marks the communication libraries' kernels. */
-static bool is_communication_kernel(struct text name)
-{
-    return text_has(name, "nccl") || text_has(name, "rccl") || text_has(name, "mscclKernel");
-}
-
-static bool has_any_case(struct text name, const char *part)
-{
-    size_t length = strlen(part);
-    for (size_t i = 0; i + length <= name.length; i++)
-        if ((name.bytes[i] | 0x20) == part[0] && strncasecmp(name.bytes + i, part, length) == 0)
-            return true;
-    return false;
-}
-
-static bool is_garbage_collection(struct text name)
-{
-    return text_is(name, "Python GC") || text_has(name, "gc.collect") ||
-           text_is(name, "<built-in function collect>") || has_any_case(name, "garbage");
-}
-
-static void take_host_span(struct reading *reading, struct trace_event *event)
-{
-    static const char step_prefix[] = "ProfilerStep#";
-    struct text name = event->name;
-    if (text_starts(name, "aten::")) {
-        event->role = ROLE_OPERATOR;
-        event->log_size = log_size_of_inputs(event->args);
-    } else if (text_starts(name, step_prefix)) {
-        event->step = text_to_int(text_after(name, strlen(step_prefix)));
-        event->role = event->step >= 0 ? ROLE_STEP : ROLE_NONE;
-    } else if (profiler_calls_add_host_span(reading->calls, event)) {
-        event->role = ROLE_CALL;
-    } else if (has_any_case(name, "dataload") || has_any_case(name, "data_load")) {
-        event->role = ROLE_INPUT;
-    } else {
-        event->role = is_garbage_collection(name) ? ROLE_GC : ROLE_SPAN;
-    }
-}
-
-static void take_runtime_call(struct reading *reading, struct trace_event *event)
-{
-    bool launches_kernel = text_has(event->name, "Launch");
-    if (launches_kernel || text_has(event->name, "Memcpy") || text_has(event->name, "Memset")) {
-        event->role = ROLE_LAUNCH;
-        read_launch_args(event);
-    } else {
-        event->role = text_has(event->name, "Synchronize") ? ROLE_DEVICE_WAIT : ROLE_SPAN;
-    }
-    if (launches_kernel)
-        profiler_calls_add_launch(reading->calls, event);
-}
-
 static void take_slice(struct reading *reading, struct trace_event *event)
 {
-    struct text category = event->category;
-    bool is_kernel = is_either(category, "kernel", "Kernel");
-    if (is_kernel && is_communication_kernel(event->name)) {
+    struct meaning *meaning = glossary_look_up(&reading->glossary, event);
+    bool wants_all = !reading->digest->calls_only;
+    event->role = meaning->role;
+    event->name_memo = &meaning->memo;
+    if (meaning->communicates)
         profiler_calls_add_kernel(reading->calls, event);
-    } else if (is_kernel || is_either(category, "gpu_memcpy", "Memcpy") ||
-               is_either(category, "gpu_memset", "Memset")) {
-        event->role = is_kernel ? ROLE_KERNEL : ROLE_DEVICE_COPY;
-        read_launch_args(event);
-    } else if (is_either(category, "cuda_runtime", "Runtime") || text_is(category, "cuda_driver")) {
-        take_runtime_call(reading, event);
-    } else if (is_either(category, "cpu_op", "Operator") || text_is(category, "user_annotation") ||
-               !category.bytes) {
-        take_host_span(reading, event);
-    } else if (is_garbage_collection(event->name)) {
-        event->role = text_is(category, "gpu_user_annotation") ? ROLE_NONE : ROLE_GC;
-    } else if (text_is(category, "python_function")) {
-        event->role = ROLE_SPAN;
-    }
-    event->lane = hash_bytes(hash_bytes(HASH_SEED, event->process.bytes, event->process.length) + 1,
-                             event->thread.bytes, event->thread.length);
+    else if (event->role == ROLE_CALL)
+        profiler_calls_add_host_span(reading->calls, event);
+    else if (event->role == ROLE_STEP)
+        event->step = text_to_int(text_after(event->name, strlen(STEP_PREFIX)));
+    else if (event->role == ROLE_OPERATOR && wants_all)
+        event->log_size = log_size_of_inputs(&reading->sizes, event);
+    else if (event->role == ROLE_LAUNCH || (role_is_on_device(event->role) && wants_all))
+        read_launch_args(&reading->sizes, event);
+    if (meaning->launches_kernel)
+        profiler_calls_add_launch(reading->calls, event);
+    if (wants_all)
+        event->lane = event_lane_key(event);
 }
 
 static void take_event(void *context, struct trace_event *event)
@@ -137,6 +78,7 @@ bool profiler_digest(struct digest *digest, string_vec *warnings, struct error *
         profiler_calls_finish(reading.calls, warnings);
         digest_finish(digest, reading.time_base, warnings);
     }
+    glossary_free(&reading.glossary);
     profiler_calls_free(reading.calls);
     return read;
 }

@@ -21,7 +21,7 @@ static uint64_t load_le(const void *base, size_t offset, size_t size)
     return value;
 }
 
-void bytes_append(byte_vec *out, const void *bytes, size_t length)
+void bytes_append(octet_vec *out, const void *bytes, size_t length)
 {
     VEC_RESERVE(*out, out->count + length);
     if (length)
@@ -29,7 +29,7 @@ void bytes_append(byte_vec *out, const void *bytes, size_t length)
     out->count += length;
 }
 
-void rank_header_append(byte_vec *out)
+void rank_header_append(octet_vec *out)
 {
     unsigned char header[RANK_FILE_HEADER_SIZE] = RANK_FILE_MAGIC;
     store_le(header + RANK_FILE_MAGIC_SIZE, RANK_FILE_VERSION, 4);
@@ -43,7 +43,7 @@ int64_t rank_header_version(const void *header)
     return (int64_t)load_le(header, RANK_FILE_MAGIC_SIZE, 4);
 }
 
-static void put_varint(byte_vec *out, uint64_t value)
+static void put_varint(octet_vec *out, uint64_t value)
 {
     for (; value >= 0x80; value >>= 7)
         VEC_PUSH(*out, (unsigned char)(value | 0x80));
@@ -51,7 +51,7 @@ static void put_varint(byte_vec *out, uint64_t value)
 }
 
 /* Differences wrap, so any two values have one. Zigzag keeps small negative ones short. */
-static void put_difference(byte_vec *out, int64_t *last, uint64_t value)
+static void put_difference(octet_vec *out, int64_t *last, uint64_t value)
 {
     uint64_t difference = value - (uint64_t)*last;
     put_varint(out, difference << 1 ^ (0 - (difference >> 63)));
@@ -80,7 +80,7 @@ static uint32_t checksum(const unsigned char *chunk)
                  load_le(chunk, CHUNK_PACKED_SIZE, 4));
 }
 
-void chunk_pack(const struct chunk_builder *chunk, uint32_t flags, byte_vec *out)
+void chunk_pack(const struct chunk_builder *chunk, uint32_t flags, octet_vec *out)
 {
     uLongf packed_size = compressBound(chunk->raw.count);
     VEC_RESERVE(*out, out->count + CHUNK_HEADER_SIZE + packed_size);

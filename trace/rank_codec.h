@@ -6,18 +6,18 @@
 #include "base/memory.h"
 #include "trace/rank_format.h"
 
-typedef VEC(unsigned char) byte_vec;
+typedef VEC(unsigned char) octet_vec;
 
-void bytes_append(byte_vec *out, const void *bytes, size_t length);
+void bytes_append(octet_vec *out, const void *bytes, size_t length);
 
 struct chunk_builder { /* all zeroes is an empty chunk */
-    byte_vec raw;
+    octet_vec raw;
     size_t record_count;
     int64_t time;
     struct record_history history;
 };
 
-void rank_header_append(byte_vec *out);
+void rank_header_append(octet_vec *out);
 
 /* The format version in the first RANK_FILE_HEADER_SIZE bytes, or -1 for another kind of file. */
 int64_t rank_header_version(const void *header);
@@ -25,14 +25,14 @@ int64_t rank_header_version(const void *header);
 void chunk_add(struct chunk_builder *chunk, const struct record *record);
 
 /* Appends the finished chunk to `out`. The builder keeps its records until chunk_clear. */
-void chunk_pack(const struct chunk_builder *chunk, uint32_t flags, byte_vec *out);
+void chunk_pack(const struct chunk_builder *chunk, uint32_t flags, octet_vec *out);
 void chunk_clear(struct chunk_builder *chunk);
 
 /* The size of the chunk that these CHUNK_HEADER_SIZE bytes announce, or 0 if they are no header. */
 size_t chunk_size(const void *header);
 
 struct chunk_cursor { /* starts as all zeroes; free `raw` when done */
-    byte_vec raw;
+    octet_vec raw;
     size_t at;
     int64_t time;
     bool malformed;

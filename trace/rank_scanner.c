@@ -90,10 +90,8 @@ int64_t rank_file_last_time(const char *path)
     struct stat status;
     if (stat(path, &status) != 0 || !rank_scanner_open(&scanner, path, &ignored))
         return UNKNOWN;
-    if (status.st_size > tail_size + WINDOW) {
-        gzseek(scanner.input.file, status.st_size - tail_size, SEEK_SET);
-        scanner.input.at = scanner.input.end;
-    }
+    if (status.st_size > tail_size + WINDOW)
+        input_jump(&scanner.input, status.st_size - tail_size);
     int64_t last = UNKNOWN;
     while (next_chunk(&scanner))
         if (scanner.chunk.time >= 0 && scanner.chunk.time <= MAX_TIME)

@@ -2,61 +2,8 @@
 
 #include <time.h>
 
-#include "base/names.h"
-#include "trace/rank_identity.h"
-#include "trace/rank_scanner.h"
-
-/* A launcher's first probe comes within seconds, or not at all. */
-#define PROBE_SEARCH_TIME (5 * SECOND)
-#define PROBE_SEARCH_RECORDS 20000
 /* Unmeasured clocks of one cluster are taken to agree this well. */
 #define CLOCK_DOUBT (60 * SECOND)
-
-struct candidate {
-    const char *path;
-    struct rank_identity identity;
-    int64_t part, created; /* the parts of one recording were created at one time */
-    string_vec earlier_parts;
-    bool is_aside;
-    int64_t hub;        /* 0 when there was no probe */
-    int64_t start, end; /* on the hub's clock, where there is one */
-};
-typedef VEC(struct candidate) candidate_vec;
-
-static void find_hub(struct rank_scanner *scanner, struct candidate *file)
-{
-    struct record record;
-    for (int i = 0; i < PROBE_SEARCH_RECORDS && rank_scanner_next(scanner, &record) &&
-                    (file->part || record.time < file->start + PROBE_SEARCH_TIME);
-         i++) {
-        int64_t offset = record.fields[PROBE_OFFSET];
-        if (record.kind == RECORD_PROBE && offset > -MAX_TIME && offset < MAX_TIME) {
-            file->hub = record.fields[PROBE_HUB];
-            file->start -= offset;
-            file->end -= offset;
-            return;
-        }
-    }
-}
-
-static bool identify(const char *path, struct candidate *file, struct error *error)
-{
-    struct rank_scanner scanner;
-    struct record record;
-    if (!rank_scanner_open(&scanner, path, error))
-        return false;
-    *file = (struct candidate){.path = path};
-    bool known =
-        rank_scanner_next(&scanner, &record) && rank_identity_parse(&record, &file->identity);
-    if (known) {
-        file->start = file->created = record.time;
-        file->part = record.fields[IDENTITY_PART];
-        file->end = max64(record.time, rank_file_last_time(path));
-        find_hub(&scanner, file);
-    }
-    rank_scanner_close(&scanner);
-    return known || FAIL(error, "%s: the record that names the rank is cut or corrupt", path);
-}
 
 static int by_recording(const struct candidate *left, const struct candidate *right)
 {
@@ -83,6 +30,7 @@ static void join_parts(candidate_vec *files)
         if (earlier && by_recording(earlier, file) == 0 && earlier->part < file->part) {
             file->earlier_parts = earlier->earlier_parts;
             VEC_PUSH(file->earlier_parts, xstrdup(earlier->path));
+            file->size += earlier->size;
             if (earlier->hub && !file->hub) {
                 file->hub = earlier->hub;
                 file->start = earlier->start;
@@ -148,8 +96,8 @@ static void group_into_runs(const struct candidate *files, size_t count, run_vec
         open.hub = open.hub ? open.hub : file->hub;
         open.end = max64(open.end, file->end);
         VEC_PUSH(VEC_LAST(*runs).sources,
-                 (struct trace_source){xstrdup(file->path), FORMAT_RANK_FILE,
-                                       .earlier_parts = file->earlier_parts});
+                 (struct trace_source){xstrdup(file->path), FORMAT_RANK_FILE, .size = file->size,
+                                       .site = file->site, .earlier_parts = file->earlier_parts});
     }
     free(open.has_rank);
 }
@@ -175,35 +123,26 @@ static void mark_helpers(struct candidate *files, size_t count)
     names_free(&launchers);
 }
 
-void runs_find(const string_vec *files, run_vec *runs, string_vec *warnings)
+void runs_find(candidate_vec *files, run_vec *runs)
 {
-    candidate_vec recorded = {0};
     struct run profiler = {.format = FORMAT_PROFILER, .started = UNKNOWN};
-    VEC_EACH (path, *files) {
-        struct candidate file;
-        struct error error;
-        if (!string_ends(*path, RANK_FILE_SUFFIX) && !is_rank_file(*path))
+    VEC_EACH (file, *files)
+        if (!file->is_rank_file)
             VEC_PUSH(profiler.sources,
-                     (struct trace_source){xstrdup(*path), .format = FORMAT_PROFILER});
-        else if (identify(*path, &file, &error))
-            VEC_PUSH(recorded, file);
-        else
-            WARN(warnings, "%s.", error.text);
-    }
+                     (struct trace_source){xstrdup(file->path), FORMAT_PROFILER, .size = file->size,
+                                           .site = file->site});
     if (profiler.sources.count) {
         profiler.name = xstrdup(PROFILER_RUN);
         VEC_PUSH(*runs, profiler);
     }
-    join_parts(&recorded);
-    VEC_SORT(recorded, by_job_and_start);
-    if (recorded.count) {
-        mark_helpers(recorded.items, recorded.count);
-        group_into_runs(recorded.items, recorded.count, runs);
+    VEC_KEEP(file, *files, file->is_rank_file);
+    join_parts(files);
+    VEC_SORT(*files, by_job_and_start);
+    if (files->count) {
+        mark_helpers(files->items, files->count);
+        group_into_runs(files->items, files->count, runs);
     }
     VEC_SORT(*runs, by_started);
-    VEC_EACH (file, recorded)
-        rank_identity_free(&file->identity);
-    VEC_FREE(recorded);
 }
 
 static char *describe_run(const struct run *run)

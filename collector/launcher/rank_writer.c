@@ -83,7 +83,7 @@ static bool make_room(struct rank_writer *writer, off_t size)
     return size <= writer->limit.bytes;
 }
 
-static void append_head(const struct rank_writer *writer, byte_vec *out)
+static void append_head(const struct rank_writer *writer, octet_vec *out)
 {
     struct chunk_builder *chunk = xcalloc(1, sizeof *chunk);
     rank_header_append(out);
@@ -99,7 +99,7 @@ static bool write_chunk(struct rank_writer *writer, const struct chunk_builder *
                         off_t room_left, enum loss_reason *reason)
 {
     bool holds_definitions = chunk == &writer->definitions;
-    byte_vec *packed = &writer->packed;
+    octet_vec *packed = &writer->packed;
     packed->count = 0;
     if (writer->size == 0)
         append_head(writer, packed);

@@ -21,14 +21,14 @@ struct rank_writer {
     off_t size, reserved;
     struct disk_limit limit;
     struct chunk_builder definitions, events;
-    byte_vec packed;
+    octet_vec packed;
     int64_t unreported[LOSS_REASON_COUNT]; /* lost, and not yet said so in the file */
     int64_t lost[LOSS_REASON_COUNT];
     int write_errno; /* of the last failure */
 
     /* What each part starts with. */
     struct record identity;
-    byte_vec old_definitions; /* whole chunks */
+    octet_vec old_definitions; /* whole chunks */
     char *stem;
     off_t head_size;
     VEC(struct part) full_parts; /* oldest first */

@@ -30,13 +30,11 @@ TEST(microseconds_become_exact_nanoseconds)
 
 static void assert_rewritten(const char *input, const char *expected, size_t repairs)
 {
-    char *text = NULL;
-    size_t length;
-    FILE *out = open_memstream(&text, &length);
-    assert_int_equal(json_write_value(out, text_of(input)), repairs);
-    fclose(out);
-    assert_string_equal(text, expected);
-    free(text);
+    byte_vec out = {0};
+    assert_int_equal(json_write_value(&out, text_of(input)), repairs);
+    VEC_PUSH(out, 0);
+    assert_string_equal(out.items, expected);
+    VEC_FREE(out);
 }
 
 TEST(valid_values_are_only_compacted)

@@ -22,9 +22,9 @@ static struct record numbered(int64_t i)
                            .text_length = i % 5};
 }
 
-static byte_vec sample_file(size_t chunk_ends[CHUNKS])
+static octet_vec sample_file(size_t chunk_ends[CHUNKS])
 {
-    byte_vec file = {0};
+    octet_vec file = {0};
     struct chunk_builder chunk = {0};
     rank_header_append(&file);
     for (int i = 0; i < RECORDS; i++) {
@@ -76,7 +76,7 @@ static struct outcome read_back(const unsigned char *bytes, size_t size)
 TEST(a_file_cut_anywhere_gives_its_whole_chunks)
 {
     size_t ends[CHUNKS];
-    byte_vec file = sample_file(ends);
+    octet_vec file = sample_file(ends);
     for (size_t size = RANK_FILE_HEADER_SIZE, whole = 0; size <= file.count; size++) {
         whole += whole < CHUNKS && size == ends[whole];
         struct outcome outcome = read_back(file.items, size);
@@ -90,7 +90,7 @@ TEST(a_file_cut_anywhere_gives_its_whole_chunks)
 TEST(a_wrong_byte_costs_one_chunk_and_is_noticed)
 {
     size_t ends[CHUNKS];
-    byte_vec file = sample_file(ends);
+    octet_vec file = sample_file(ends);
     for (size_t at = RANK_FILE_HEADER_SIZE; at < file.count; at++) {
         file.items[at] ^= 0x10;
         struct outcome outcome = read_back(file.items, file.count);
@@ -104,7 +104,7 @@ TEST(a_wrong_byte_costs_one_chunk_and_is_noticed)
 TEST(a_later_format_is_refused_by_name)
 {
     size_t ends[CHUNKS];
-    byte_vec file = sample_file(ends);
+    octet_vec file = sample_file(ends);
     file.items[RANK_FILE_MAGIC_SIZE]++;
     struct outcome outcome = read_back(file.items, file.count);
     assert_contains(outcome.error.text, "needs a newer ddptrace");

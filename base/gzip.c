@@ -1,0 +1,193 @@
+#include "base/gzip.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <zlib.h>
+
+#include "base/error.h"
+
+/* On trace JSON, zlib's default of 6 takes twice as long for a file a fifth smaller. */
+#define ZLIB_LEVEL 3
+#define WITH_GZIP_WRAPPER 16
+
+#ifdef HAVE_ISAL
+#include <isa-l/crc.h>
+#include <isa-l/igzip_lib.h>
+
+#define ISAL_LEVEL 2
+#define ISAL_LEVEL_MEMORY ISAL_DEF_LVL2_DEFAULT
+
+/* Loaded, not linked, so that the program also starts on a node that lacks it. */
+static struct {
+    __typeof__(isal_inflate_init) *inflate_init;
+    __typeof__(isal_inflate) *inflate;
+    __typeof__(isal_deflate_init) *deflate_init;
+    __typeof__(isal_deflate) *deflate;
+    __typeof__(crc32_gzip_refl) *crc;
+    bool is_loaded;
+} isal;
+
+static void load_isal(void)
+{
+    const char *choice = getenv("DDPTRACE_GZIP");
+    void *library = choice && !strcmp(choice, "zlib") ? NULL : dlopen("libisal.so.2", RTLD_NOW);
+    isal.is_loaded = library && (isal.inflate_init = dlsym(library, "isal_inflate_init")) &&
+                     (isal.inflate = dlsym(library, "isal_inflate")) &&
+                     (isal.deflate_init = dlsym(library, "isal_deflate_init")) &&
+                     (isal.deflate = dlsym(library, "isal_deflate")) &&
+                     (isal.crc = dlsym(library, "crc32_gzip_refl"));
+}
+
+bool gzip_has_isal(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load_isal);
+    return isal.is_loaded;
+}
+
+static struct inflate_state *restart_isal(struct inflate_state *state)
+{
+    state = state ? state : xmalloc(sizeof *state);
+    isal.inflate_init(state);
+    state->crc_flag = ISAL_GZIP;
+    return state;
+}
+
+static enum inflate_status inflate_by_isal(struct inflate_state *state, struct inflow *flow)
+{
+    state->next_in = (uint8_t *)flow->in;
+    state->avail_in = flow->in_end - flow->in;
+    state->next_out = (uint8_t *)flow->out;
+    state->avail_out = flow->out_end - flow->out;
+    if (isal.inflate(state) != ISAL_DECOMP_OK)
+        return INFLATE_CORRUPT;
+    flow->in = (char *)state->next_in;
+    flow->out = (char *)state->next_out;
+    if (state->block_state != ISAL_BLOCK_FINISH)
+        return INFLATE_GOING;
+    restart_isal(state);
+    return INFLATE_ENDED;
+}
+
+static bool deflate_by_isal(byte_vec *out, struct text text, struct gzip_sum *sum)
+{
+    struct isal_zstream *stream = xmalloc(sizeof *stream + ISAL_LEVEL_MEMORY);
+    isal.deflate_init(stream);
+    stream->level = ISAL_LEVEL;
+    stream->level_buf = (uint8_t *)(stream + 1);
+    stream->level_buf_size = ISAL_LEVEL_MEMORY;
+    stream->flush = SYNC_FLUSH;
+    stream->next_in = (uint8_t *)text.bytes;
+    stream->avail_in = text.length;
+    stream->next_out = (uint8_t *)out->items + out->count;
+    stream->avail_out = out->capacity - out->count;
+    bool done = isal.deflate(stream) == COMP_OK && stream->avail_in == 0 && stream->avail_out > 0;
+    out->count += done ? stream->total_out : 0;
+    sum->crc = isal.crc(0, (const uint8_t *)text.bytes, text.length);
+    free(stream);
+    return done;
+}
+#else
+bool gzip_has_isal(void)
+{
+    return false;
+}
+
+#define restart_isal(state) NULL
+#define inflate_by_isal(state, flow) INFLATE_CORRUPT
+#define deflate_by_isal(out, text, sum) false
+#endif
+
+struct inflater {
+    struct inflate_state *isal; /* NULL for zlib */
+    z_stream zlib;
+};
+
+static void check_started(int zlib_status)
+{
+    if (zlib_status != Z_OK) {
+        say("cannot start zlib: %s", zError(zlib_status));
+        exit(1);
+    }
+}
+
+struct inflater *inflater_new(bool by_isal)
+{
+    struct inflater *inflater = xcalloc(1, sizeof *inflater);
+    if (by_isal)
+        inflater->isal = restart_isal(NULL);
+    else
+        check_started(inflateInit2(&inflater->zlib, MAX_WBITS + WITH_GZIP_WRAPPER));
+    return inflater;
+}
+
+enum inflate_status inflater_run(struct inflater *inflater, struct inflow *flow)
+{
+    if (inflater->isal)
+        return inflate_by_isal(inflater->isal, flow);
+    z_stream *stream = &inflater->zlib;
+    stream->next_in = (Bytef *)flow->in;
+    stream->avail_in = flow->in_end - flow->in;
+    stream->next_out = (Bytef *)flow->out;
+    stream->avail_out = flow->out_end - flow->out;
+    int status = inflate(stream, Z_NO_FLUSH);
+    flow->in = (char *)stream->next_in;
+    flow->out = (char *)stream->next_out;
+    if (status != Z_STREAM_END)
+        return status == Z_OK || status == Z_BUF_ERROR ? INFLATE_GOING : INFLATE_CORRUPT;
+    inflateReset(stream);
+    return INFLATE_ENDED;
+}
+
+void inflater_free(struct inflater *inflater)
+{
+    if (!inflater)
+        return;
+    if (!inflater->isal)
+        inflateEnd(&inflater->zlib);
+    free(inflater->isal);
+    free(inflater);
+}
+
+void gzip_add_header(byte_vec *out)
+{
+    /* The magic, deflate, no flags, no date, no hint of the level, Unix. */
+    static const char header[] = {0x1f, (char)0x8b, 8, 0, 0, 0, 0, 0, 0, 3};
+    bytes_add(out, (struct text){header, sizeof header});
+}
+
+struct gzip_sum gzip_add_piece(byte_vec *out, struct text text)
+{
+    const int default_memory_level = 8;
+    struct gzip_sum sum = {.length = text.length};
+    if (text.length == 0)
+        return sum;
+    VEC_RESERVE(*out, out->count + text.length + text.length / 8 + 1024);
+    if (gzip_has_isal() && deflate_by_isal(out, text, &sum))
+        return sum;
+    z_stream stream = {.next_in = (Bytef *)text.bytes,
+                       .avail_in = text.length,
+                       .next_out = (Bytef *)out->items + out->count,
+                       .avail_out = out->capacity - out->count};
+    check_started(deflateInit2(&stream, ZLIB_LEVEL, Z_DEFLATED, -MAX_WBITS, default_memory_level,
+                               Z_DEFAULT_STRATEGY));
+    deflate(&stream, Z_SYNC_FLUSH);
+    out->count += stream.total_out;
+    deflateEnd(&stream);
+    sum.crc = crc32_z(0, (const Bytef *)text.bytes, text.length);
+    return sum;
+}
+
+struct gzip_sum gzip_sum_join(struct gzip_sum first, struct gzip_sum second)
+{
+    return (struct gzip_sum){first.length + second.length,
+                             crc32_combine(first.crc, second.crc, (z_off_t)second.length)};
+}
+
+void gzip_add_trailer(byte_vec *out, struct gzip_sum sum)
+{
+    static const char empty_last_block[] = {3, 0};
+    const uint32_t words[] = {htole32(sum.crc), htole32((uint32_t)sum.length)};
+    bytes_add(out, (struct text){empty_last_block, sizeof empty_last_block});
+    bytes_add(out, (struct text){(const char *)words, sizeof words});
+}

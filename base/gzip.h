@@ -1,0 +1,36 @@
+/* Inflate and deflate: by ISA-L where it is installed, and otherwise by zlib. */
+#pragma once
+
+#include "base/text.h"
+
+/* False too if DDPTRACE_GZIP is "zlib". */
+bool gzip_has_isal(void);
+
+struct inflater;
+
+struct inflow {
+    char *in, *in_end, *out, *out_end;
+};
+
+enum inflate_status {
+    INFLATE_GOING, /* it has run out of input or of room */
+    INFLATE_ENDED, /* one member did; the next call starts another */
+    INFLATE_CORRUPT,
+};
+
+struct inflater *inflater_new(bool by_isal);
+/* Advances `in` and `out`. */
+enum inflate_status inflater_run(struct inflater *inflater, struct inflow *flow);
+void inflater_free(struct inflater *inflater);
+
+/* What a gzip member's trailer says of its text. */
+struct gzip_sum {
+    uint64_t length, crc;
+};
+
+/* Pieces that are deflated apart, on any thread, join into one member: the header, the pieces,
+ * and the trailer for the sum of their sums. */
+void gzip_add_header(byte_vec *out);
+struct gzip_sum gzip_add_piece(byte_vec *out, struct text text);
+struct gzip_sum gzip_sum_join(struct gzip_sum first, struct gzip_sum second);
+void gzip_add_trailer(byte_vec *out, struct gzip_sum sum);

@@ -1,0 +1,23 @@
+/* Ids that are unique across ranks, though no rank knows how many the others will need. Each has a
+ * range of its own, in rank order, and beyond that shares the spare ones by turns. */
+#pragma once
+
+#include <stdint.h>
+
+struct id_range {
+    int64_t first, count;
+    int64_t spare, stride;
+};
+
+static inline int64_t id_range_at(const struct id_range *range, int64_t index)
+{
+    return index < range->count ? range->first + index
+                                : range->spare + (index - range->count) * range->stride;
+}
+
+/* Makes it the next rank's. */
+static inline void id_range_pass_on(struct id_range *range)
+{
+    range->first += range->count;
+    range->spare++;
+}

@@ -1,0 +1,167 @@
+#include "merger/timeline.h"
+
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "base/version.h"
+#include "merger/chrome_writer.h"
+
+#define LANES_OF_A_RANK 1000
+
+struct timeline {
+    struct output *output;
+    bool gzip;
+    struct job *job;
+    struct gzip_sum sum;
+    size_t last_errand; /* that had any event; SIZE_MAX before the first */
+};
+
+/* The chosen steps, up to the end of their last collective: a GPU runs behind its host. */
+static struct interval wanted_time(const struct digest *digest, const struct step_range *range)
+{
+    if (!range->given)
+        return (struct interval){INT64_MIN, INT64_MAX};
+    struct interval wanted = {INT64_MAX, INT64_MIN};
+    VEC_EACH (step, digest->steps)
+        if (step_range_has(range, step->number))
+            wanted = (struct interval){min64(wanted.start, step->start + 1),
+                                       max64(wanted.end, step->end - 1)};
+    VEC_EACH (call, digest->calls)
+        if (step_range_has(range, call->step))
+            wanted.end = max64(wanted.end, call->end);
+    return wanted;
+}
+
+/* A rank that lacks the chosen steps, or numbers them differently, follows the others. */
+static struct interval wanted_beside_peers(struct job *job, const struct digest *digest,
+                                           const struct step_range *range, struct interval peers)
+{
+    struct interval own = wanted_time(digest, range);
+    if (!range->given ||
+        (own.start <= own.end && min64(own.end, peers.end) - max64(own.start, peers.start) >=
+                                     min64(own.end - own.start, peers.end - peers.start) / 2))
+        return own;
+    WARN(&job->warnings,
+         "%s: rank %d has no such steps at the time that its peers do, so their time was taken.",
+         digest_path(digest), digest->rank);
+    return peers;
+}
+
+static bool is_selected(const struct timeline_selection *selection, int rank)
+{
+    return selection->ranks.count == 0 ||
+           bsearch(&rank, selection->ranks.items, selection->ranks.count, sizeof rank, compare_int);
+}
+
+static bool add_errand(struct batch *batch, struct crew *crew, struct rank_plan *plan,
+                       struct error *error)
+{
+    size_t site = plan->sources.items->site;
+    int64_t bytes = 0;
+    VEC_EACH (source, plan->sources) {
+        site = crew_common_site(crew, site, source->site);
+        bytes += source->size;
+        if (site == NO_SITE)
+            return FAIL(
+                error,
+                "%s and %s are both rank %d's, but no process sees both; put them on one node",
+                plan->sources.items->path, source->path, plan->rank);
+    }
+    struct pack request = batch_add(batch, site, bytes);
+    rank_plan_pack(&request, plan);
+    return true;
+}
+
+/* `plan` has what all ranks share. */
+static bool plan_ranks(struct batch *batch, const struct alignment *alignment,
+                       const struct timeline_selection *selection, struct rank_plan plan,
+                       struct error *error)
+{
+    struct job *job = alignment->job;
+    struct interval peers = {0}; /* of the lowest rank that has the chosen steps */
+    int64_t ranks = (int64_t)job->ranks.count;
+    plan.lanes = (struct id_range){1, LANES_OF_A_RANK, 1 + ranks * LANES_OF_A_RANK, ranks};
+    plan.flows = (struct id_range){1, 0, 1, ranks};
+    for (size_t slot = job->ranks.count; slot--;) {
+        struct interval wanted = wanted_time(&job->ranks.items[slot], &selection->steps);
+        peers = wanted.start <= wanted.end ? wanted : peers;
+        plan.flows.spare += (int64_t)job->ranks.items[slot].event_count;
+    }
+    VEC_EACH (digest, job->ranks) {
+        if (!is_selected(selection, digest->rank))
+            continue;
+        plan.rank = digest->rank;
+        plan.host = digest->host;
+        plan.sources = digest->sources;
+        plan.clock = alignment->clocks[digest - job->ranks.items].map;
+        plan.wanted = wanted_beside_peers(job, digest, &selection->steps, peers);
+        if (job->last)
+            plan.wanted.start = max64(plan.wanted.start, digest->window.start);
+        plan.flows.count = (int64_t)digest->event_count;
+        if (!add_errand(batch, job->crew, &plan, error))
+            return false;
+        id_range_pass_on(&plan.lanes);
+        id_range_pass_on(&plan.flows);
+    }
+    return true;
+}
+
+enum place {
+    FIRST,
+    BETWEEN,
+    LAST
+};
+
+static bool write_text(struct timeline *timeline, const char *text, enum place place,
+                       struct error *error)
+{
+    byte_vec bytes = {0};
+    if (!timeline->gzip)
+        return output_write(timeline->output, text_of(text), error);
+    if (place == FIRST)
+        gzip_add_header(&bytes);
+    timeline->sum = gzip_sum_join(timeline->sum, gzip_add_piece(&bytes, text_of(text)));
+    if (place == LAST)
+        gzip_add_trailer(&bytes, timeline->sum);
+    bool written = output_write(timeline->output, text_in(&bytes), error);
+    VEC_FREE(bytes);
+    return written;
+}
+
+static bool take_piece(void *receiver, size_t errand, struct pack *parcel, struct error *error)
+{
+    struct timeline *timeline = receiver;
+    struct gzip_sum sum = {0};
+    if (!rank_piece_pack(parcel, &sum, &timeline->job->warnings, false, error))
+        return false;
+    if (sum.length == 0)
+        return true;
+    if (timeline->last_errand < errand && !write_text(timeline, ",", BETWEEN, error))
+        return false;
+    timeline->last_errand = errand;
+    if (timeline->gzip)
+        timeline->sum = gzip_sum_join(timeline->sum, sum);
+    return output_write(timeline->output, parcel->in, error);
+}
+
+bool timeline_write(struct output *output, bool gzip, const struct alignment *alignment,
+                    const struct timeline_selection *selection, struct error *error)
+{
+    struct job *job = alignment->job;
+    struct timeline timeline = {output, gzip, job, .last_errand = SIZE_MAX};
+    struct batch batch = {&chrome_errand, .verb = isatty(fileno(output->stream)) ? NULL : "Merging",
+                          .receive = take_piece, &timeline};
+    struct rank_plan plan = {.world_size = job->world_size, .origin = INT64_MAX, .gzip = gzip};
+    VEC_EACH (digest, job->ranks)
+        plan.origin = min64(plan.origin, digest->window.start);
+    char *opening = xformat("{\"ddptrace\":{\"version\":\"%s\"},\"displayTimeUnit\":\"ms\","
+                            "\"baseTimeNanoseconds\":%" PRId64 ",\"traceEvents\":[",
+                            DDPTRACE_VERSION, plan.origin);
+    bool written = plan_ranks(&batch, alignment, selection, plan, error) &&
+                   write_text(&timeline, opening, FIRST, error) &&
+                   crew_run(job->crew, &batch, error) &&
+                   write_text(&timeline, "\n]}\n", LAST, error);
+    batch_free(&batch);
+    free(opening);
+    return written;
+}

@@ -1,0 +1,62 @@
+/* The vectorised half of the scanner. It checks a stretch of a list of objects, 64 bytes at a time,
+ * and notes where their members begin and end. It vouches only for strict JSON of the usual kind:
+ * no escape, no byte beyond ASCII, no exponent, no object in an array, arrays at most three deep.
+ * All else is left to json.h, which is the reference. */
+#pragma once
+
+#include "base/text.h"
+
+#define JSON_INDEX_BLOCKS 256
+
+struct json_index {
+    const char *text;
+    size_t sound; /* how many bytes it vouches for */
+    /* A bit for each byte outside the strings. All but `spaces` also have the bit at `sound`. */
+    uint64_t marks[JSON_INDEX_BLOCKS + 2]; /* colons and braces */
+    uint64_t braces[JSON_INDEX_BLOCKS + 2];
+    uint64_t ends[JSON_INDEX_BLOCKS + 2]; /* just past a key or value that is in no array */
+    uint64_t keys[JSON_INDEX_BLOCKS + 2]; /* their opening quotes */
+    uint64_t spaces[JSON_INDEX_BLOCKS + 2];
+};
+
+/* `text` starts with an object's brace. The 128 bytes on either side must be readable. */
+typedef void json_indexer(struct json_index *index, struct text text);
+
+struct json_kernel {
+    const char *name;
+    json_indexer *run; /* NULL for the reference, which has no index */
+};
+
+/* Those that this processor can run, fastest first. The last is the reference. */
+const struct json_kernel *json_kernels(void);
+
+/* The fastest, or the one that DDPTRACE_SCANNER names. */
+const struct json_kernel *json_kernel(void);
+
+/* The 57 or more bits from `place` on. */
+static inline uint64_t json_index_bits(const uint64_t *bits, size_t place)
+{
+    return load_word((const char *)bits + place / 8) >> place % 8;
+}
+
+/* The first set bit from `place` on, which must not be past `sound`. */
+static inline size_t json_index_next(const uint64_t *bits, size_t place)
+{
+    uint64_t word;
+    while (__builtin_expect((word = json_index_bits(bits, place)) == 0, 0))
+        place += 56;
+    return place + __builtin_ctzll(word);
+}
+
+/* Where the value starts whose colon is at that place. */
+static inline size_t json_index_value(const struct json_index *index, size_t colon)
+{
+    size_t start = colon + 1 + (index->text[colon + 1] == ' ');
+    while (__builtin_expect(index->text[start] <= ' ', 0) && start < index->sound)
+        start++;
+    return start;
+}
+
+/* Copies a value that the index vouches for, less its white space, and returns the end of the copy.
+ * It may overwrite 64 bytes beyond that. */
+char *json_index_compact(const struct json_index *index, struct text value, char *out);
