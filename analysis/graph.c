@@ -4,16 +4,6 @@
 
 #include "trace/event.h"
 
-node_id graph_add_node(struct graph *graph, int slot, int64_t time, int64_t length)
-{
-    return (node_id)VEC_PUSH(graph->nodes, (struct node){time, {length, length}, slot});
-}
-
-uint32_t graph_add_edge(struct graph *graph, node_id from, node_id to, int64_t delay)
-{
-    return (uint32_t)VEC_PUSH(graph->edges, (struct edge){from, to, {delay, delay}});
-}
-
 static void index_edges(struct graph *graph)
 {
     uint32_t *first = graph->first_incoming = xcalloc(graph->nodes.count + 1, sizeof(uint32_t));
@@ -34,6 +24,8 @@ void graph_order(struct graph *graph)
         DONE
     };
     size_t count = graph->nodes.count, done = 0;
+    if (graph->order)
+        return;
     index_edges(graph);
     graph->order = xcalloc(count, sizeof(node_id));
     char *states = xcalloc(count, 1);
@@ -63,30 +55,56 @@ void graph_order(struct graph *graph)
     free(next);
 }
 
-void graph_run(const struct graph *graph, const bool *repaired, int64_t *times)
+ALWAYS_INLINE int64_t lapse_in(const struct lapse *lapse, unsigned repaired, int number)
 {
-    for (size_t i = 0; i < graph->nodes.count; i++) {
-        node_id id = graph->order[i];
-        const struct node *node = &graph->nodes.items[id];
-        bool is_repaired = repaired[node->slot];
-        int64_t ready = INT64_MIN;
-        for (uint32_t at = graph->first_incoming[id]; at < graph->first_incoming[id + 1]; at++) {
-            const struct edge *edge = &graph->edges.items[graph->incoming[at]];
-            if (edge->from != NO_NODE)
-                ready = max64(ready, times[edge->from] + (is_repaired ? edge->delay.repaired
-                                                                      : edge->delay.measured));
-        }
-        int64_t time = ready == INT64_MIN
-                           ? node->time
-                           : ready + (is_repaired ? node->length.repaired : node->length.measured);
-        times[id] = min64(max64(time, node->time - MAX_DURATION), node->time + MAX_DURATION);
+    return repaired >> number & 1 ? lapse->repaired : lapse->measured;
+}
+
+#define FOR_EACH_CASE _Pragma("GCC unroll 4") for (int i = 0; i < GRAPH_CASES; i++)
+
+ALWAYS_INLINE void run_node(const struct graph *graph, node_id id, unsigned repaired,
+                            case_times *times)
+{
+    const struct node *node = &graph->nodes.items[id];
+    case_times ready;
+    FOR_EACH_CASE
+        ready[i] = INT64_MIN;
+    for (uint32_t at = graph->first_incoming[id]; at < graph->first_incoming[id + 1]; at++) {
+        const struct edge *edge = &graph->edges.items[graph->incoming[at]];
+        if (edge->from != NO_NODE)
+            FOR_EACH_CASE
+                ready[i] =
+                    max64(ready[i], times[edge->from][i] + lapse_in(&edge->delay, repaired, i));
     }
+    FOR_EACH_CASE {
+        int64_t time =
+            ready[0] == INT64_MIN ? node->time : ready[i] + lapse_in(&node->length, repaired, i);
+        times[id][i] = min64(max64(time, node->time - MAX_DURATION), node->time + MAX_DURATION);
+    }
+}
+
+void graph_run(const struct graph *graph, const uint8_t *repaired, case_times *times)
+{
+    for (const node_id *id = graph->order; id < graph->order + graph->nodes.count; id++) {
+        unsigned cases = repaired[graph->nodes.items[*id].slot];
+        if (cases) /* most ranks are never repaired, and get simpler code */
+            run_node(graph, *id, cases, times);
+        else
+            run_node(graph, *id, 0, times);
+    }
+}
+
+void graph_undo(struct graph *graph)
+{
+    for (; graph->changes.count; graph->changes.count--)
+        *VEC_LAST(graph->changes).lapse = VEC_LAST(graph->changes).before;
 }
 
 void graph_free(struct graph *graph)
 {
     VEC_FREE(graph->nodes);
     VEC_FREE(graph->edges);
+    VEC_FREE(graph->changes);
     free(graph->incoming);
     free(graph->first_incoming);
     free(graph->order);

@@ -23,21 +23,45 @@ struct edge {
     struct lapse delay;
 };
 
+struct change {
+    struct lapse *lapse, before;
+};
+
 struct graph { /* all zeroes is empty */
     VEC(struct node) nodes;
     VEC(struct edge) edges;
     /* Set by graph_order. */
     uint32_t *incoming, *first_incoming; /* edges, node by node */
     node_id *order;
+    VEC(struct change) changes; /* since the last node or edge was added */
 };
 
-node_id graph_add_node(struct graph *graph, int slot, int64_t time, int64_t length);
-uint32_t graph_add_edge(struct graph *graph, node_id from, node_id to, int64_t delay);
+static inline node_id graph_add_node(struct graph *graph, int slot, int64_t time, int64_t length)
+{
+    return (node_id)VEC_PUSH(graph->nodes, (struct node){time, {length, length}, slot});
+}
 
-/* Call once, after the last edge. Clock errors can close a cycle, which then loses an edge. */
+static inline uint32_t graph_add_edge(struct graph *graph, node_id from, node_id to, int64_t delay)
+{
+    return (uint32_t)VEC_PUSH(graph->edges, (struct edge){from, to, {delay, delay}});
+}
+
+/* Call after the last edge. Clock errors can close a cycle, which then loses an edge. */
 void graph_order(struct graph *graph);
 
-/* Fills in a time for each node. `repaired` is by slot. */
-void graph_run(const struct graph *graph, const bool *repaired, int64_t *times);
+/* Several cases are run at once, as most of the time goes to walking the graph. */
+#define GRAPH_CASES 4
+typedef int64_t case_times[GRAPH_CASES];
+
+/* Fills in the times of each node. `repaired` is by slot, with a bit for each case. */
+void graph_run(const struct graph *graph, const uint8_t *repaired, case_times *times);
+
+/* Call before changing a lapse, if the change is to be undone. */
+static inline void graph_remember(struct graph *graph, struct lapse *lapse)
+{
+    VEC_PUSH(graph->changes, (struct change){lapse, *lapse});
+}
+
+void graph_undo(struct graph *graph);
 
 void graph_free(struct graph *graph);

@@ -42,7 +42,7 @@ static int64_t stillness(const struct digest *digest, const struct open_call *op
                 add_if_after(&times, time, since, until);
     }
     VEC_PUSH(times, max64(until, since));
-    VEC_SORT(times, compare_int64);
+    sort64(times.items, times.count);
     int64_t longest = 0;
     VEC_EACH (time, times) {
         longest = still_runs ? *time - since : max64(longest, *time - since);

@@ -1,5 +1,7 @@
 #include "analysis/program.h"
 
+#include "base/sort.h"
+
 /* A call that starts within this time of another's end was waiting for it. */
 #define DEVICE_HANDOVER (50 * MICROSECOND)
 #define HOST_HANDOVER (200 * MICROSECOND)
@@ -105,7 +107,7 @@ static void split_work(struct program *program, const struct timetable *table)
     }
     for (size_t i = 0; i < program->period_count; i++)
         VEC_PUSH(cuts, timetable_stay(table, program->slot, program->first_period + i)->device.end);
-    VEC_SORT(cuts, compare_int64);
+    sort64(cuts.items, cuts.count);
     task_vec whole = program->work;
     program->work = (task_vec){0};
     size_t next = 0;
@@ -166,7 +168,7 @@ static void set_segments(struct program *program, const struct timetable *table)
         VEC_PUSH(all, task);
     VEC_EACH (task, program->calls)
         VEC_PUSH(all, task);
-    VEC_SORT(all, by_order);
+    VEC_SORT_INLINE(all, by_order);
     size_t segment = 0, next = 0;
     for (size_t i = 0; i < program->period_count; i++, segment++) {
         int64_t end = timetable_stay(table, program->slot, program->first_period + i)->device.end;

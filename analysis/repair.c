@@ -1,5 +1,7 @@
 #include "analysis/repair.h"
 
+#include "base/sort.h"
+
 static struct lapse *lapse_of(const struct graph *graph, const struct expense *expense)
 {
     return expense->of_node ? &graph->nodes.items[expense->index].length
@@ -35,8 +37,8 @@ static void add_up(struct ledger *ledger, const struct graph *graph, struct segm
 struct ledger ledger_make(const struct graph *graph, struct program *program)
 {
     size_t count = VEC_LAST(program->first_segments);
-    struct ledger ledger = {program, xcalloc(count, sizeof *ledger.totals)};
-    VEC_SORT(program->expenses, by_segment_and_index);
+    struct ledger ledger = {program, .totals = xcalloc(count, sizeof *ledger.totals)};
+    VEC_SORT_INLINE(program->expenses, by_segment_and_index);
     add_up(&ledger, graph, (struct segments){0, count});
     return ledger;
 }
@@ -71,7 +73,7 @@ struct mending {
 /* The level to which the longest of the values must be cut, so that they add up to `target`. */
 static int64_t level_for(int64_vec *values, int64_t target)
 {
-    VEC_SORT(*values, compare_int64);
+    sort64(values->items, values->count);
     for (size_t i = 0; i < values->count; i++) {
         int64_t level = target / (int64_t)(values->count - i);
         if (values->items[i] > level)
@@ -99,6 +101,7 @@ static void shorten(struct mending *mending, struct segments segments, enum pool
     int64_t level = level_for(&mending->values, target);
     VEC_EACH (each, mending->lapses) {
         struct lapse *lapse = *each;
+        graph_remember(mending->graph, lapse);
         lapse->repaired = pool == POOL_WORK || pool == POOL_COPIES
                               ? (int64_t)((double)lapse->measured * (double)target / (double)total)
                               : min64(lapse->measured, level);
@@ -115,9 +118,17 @@ void ledger_limit_host_time(struct ledger *ledger, struct graph *graph, size_t p
     if (total > most) {
         shorten(&mending, segments, POOL_HOST, total, max64(most, 0));
         add_up(ledger, graph, segments);
+        ledger->is_limited = true;
     }
     VEC_FREE(mending.lapses);
     VEC_FREE(mending.values);
+}
+
+void ledger_refresh(struct ledger *ledger, const struct graph *graph)
+{
+    if (ledger->is_limited)
+        add_up(ledger, graph, (struct segments){0, VEC_LAST(ledger->program->first_segments)});
+    ledger->is_limited = false;
 }
 
 /* `place` is SIZE_MAX for the whole period. */
@@ -179,6 +190,7 @@ void repair_start(struct graph *graph, const struct ledger *ledgers, int slot, c
     int64_vec starts = {0};
     VEC_EACH (peer, *peers)
         VEC_PUSH(starts, ledgers[*peer].program->span.start);
+    graph_remember(graph, &graph->nodes.items[program->origin].length);
     if (starts.count)
         graph->nodes.items[program->origin].length.repaired =
             min64(median64(starts.items, starts.count) - program->span.start, 0);

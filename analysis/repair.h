@@ -7,6 +7,7 @@
 struct ledger {
     const struct program *program;
     int64_t (*totals)[POOL_COUNT]; /* by segment */
+    bool is_limited;
 };
 
 /* Puts the program's expenses in order. The caller frees `totals`. */
@@ -18,6 +19,9 @@ int64_t ledger_host_time(const struct ledger *ledger, size_t period);
 /* Cuts the host's own time in a period down to `most`, as measured too. */
 void ledger_limit_host_time(struct ledger *ledger, struct graph *graph, size_t period,
                             int64_t most);
+
+/* Call after graph_undo. */
+void ledger_refresh(struct ledger *ledger, const struct graph *graph);
 
 /* What delays a rank's first period may lie before it. This lets it start when its peers do. */
 void repair_start(struct graph *graph, const struct ledger *ledgers, int slot,

@@ -1,19 +1,13 @@
 #include "analysis/replay.h"
 
 #include <math.h>
-
-#include "analysis/repair.h"
-#include "analysis/wiring.h"
+#include <stdatomic.h>
 
 #define MOST_UNMATCHED 0.3      /* of the exposed communication ... */
 #define HARMLESS_UNMATCHED 0.02 /* ... unless it is this little of the time */
-#define MOST_WEIGHED_APART                                                                         \
-    64 /* of more suspects, those that are about as slow are weighed together */
-/* A long run is replayed in pieces of about so many tasks, to bound the memory. */
-#define TASKS_IN_A_PIECE 1000000
-#define FEWEST_PERIODS_IN_A_PIECE 8
+/* Of more suspects, those that are about as slow are weighed together. */
+#define MOST_WEIGHED_APART 64
 #define FEWEST_TO_SPARE_ONE 5
-#define KEEPS_PACE 0.94
 #define MODEL_REACH 3
 
 bool replay_is_possible(const struct trial *trial)
@@ -28,26 +22,6 @@ bool replay_is_possible(const struct trial *trial)
         }
     }
     return unmatched <= MOST_UNMATCHED * exposed || unmatched <= HARMLESS_UNMATCHED * time;
-}
-
-/* Periods in a row. The first may be there only to bring the ranks into their stride. */
-struct piece {
-    const struct trial *trial;
-    size_t slots, first, count;
-    bool has_lead_in;
-    struct graph graph;
-    struct program *programs; /* by slot, like the next */
-    struct ledger *ledgers;
-    node_id *last_nodes;     /* by slot and period: the device's last in it, or NO_NODE */
-    struct lapse *host_time; /* by slot, in its usual period */
-};
-
-static node_id last_node_in(const struct program *program, const struct stay *stay)
-{
-    const struct task *work = program_work_before(program, stay->device.end, INT64_MAX);
-    const struct task *call = program_call_before(program, stay->device.end, INT64_MAX, NULL);
-    const struct task *last = !work || (call && call->end > work->end) ? call : work;
-    return last && stay_is_present(stay) ? last->end_node : NO_NODE;
 }
 
 /* In that period if any is sound in it, or else in the nearest. */
@@ -100,62 +74,6 @@ static void repair_rank(struct piece *piece, int slot, const struct suspect *sus
     VEC_FREE(peers);
 }
 
-/* If the host only just keeps pace, takes it that it was held up, unseen, for as long as the device
- * was. */
-static void discount_waits(struct piece *piece, int slot)
-{
-    double on_host = 0, in_all = 0;
-    for (size_t i = piece->count > 1; i < piece->count; i++) {
-        on_host += (double)ledger_host_time(&piece->ledgers[slot], i);
-        in_all += (double)breakdown_length(
-            &piece->trial->cells[trial_index(piece->trial, slot, piece->first + i)]);
-    }
-    if (on_host < KEEPS_PACE * in_all)
-        return;
-    for (size_t i = 0; i < piece->count; i++) {
-        const struct breakdown *cell =
-            &piece->trial->cells[trial_index(piece->trial, slot, piece->first + i)];
-        ledger_limit_host_time(&piece->ledgers[slot], &piece->graph, i, breakdown_own_time(cell));
-    }
-}
-
-static void wire(struct piece *piece)
-{
-    struct wiring wiring = {piece->trial->alignment, .graph = &piece->graph};
-    piece->programs = xcalloc(piece->slots, sizeof *piece->programs);
-    piece->ledgers = xcalloc(piece->slots, sizeof *piece->ledgers);
-    piece->last_nodes = xcalloc(piece->slots * piece->count, sizeof(node_id));
-    piece->host_time = xcalloc(piece->slots, sizeof(struct lapse));
-    for (int slot = 0; slot < (int)piece->slots; slot++) {
-        struct program *program = &piece->programs[slot];
-        program_make(program, piece->trial, slot, piece->first, piece->count);
-        wire_calls(&wiring, program);
-        wire_host(&piece->graph, program);
-        wire_device(&piece->graph, program);
-        piece->ledgers[slot] = ledger_make(&piece->graph, program);
-        for (size_t i = 0; i < piece->count; i++)
-            piece->last_nodes[slot * piece->count + i] =
-                last_node_in(program, timetable_stay(piece->trial->table, slot, piece->first + i));
-        program_drop_tasks(program);
-        if (program->is_throttled)
-            discount_waits(piece, slot);
-    }
-    wiring_free(&wiring);
-}
-
-static void piece_free(struct piece *piece)
-{
-    for (size_t slot = 0; slot < piece->slots; slot++) {
-        free(piece->ledgers[slot].totals);
-        program_free(&piece->programs[slot]);
-    }
-    free(piece->ledgers);
-    free(piece->programs);
-    free(piece->last_nodes);
-    free(piece->host_time);
-    graph_free(&piece->graph);
-}
-
 static void repair(struct piece *piece, const suspect_vec *suspects)
 {
     bool *is_suspect = suspects_by_slot(suspects, piece->trial);
@@ -165,7 +83,7 @@ static void repair(struct piece *piece, const suspect_vec *suspects)
         is_plain |= suspect->is_plain && !suspect->is_hidden;
     for (int slot = 0; is_plain && slot < (int)piece->slots; slot++)
         if (piece->programs[slot].never_rests && !is_suspect[slot])
-            discount_waits(piece, slot);
+            piece_discount_waits(piece, slot);
 
     bool *is_slow_for_its_stage = suspects_in_circle(suspects, piece->trial, CIRCLE_OF_STAGE);
     VEC_EACH (suspect, *suspects)
@@ -178,13 +96,22 @@ static void repair(struct piece *piece, const suspect_vec *suspects)
     free(is_slow_for_its_stage);
 }
 
+/* The times of one case. */
+struct outcome {
+    case_times *all;
+    int number;
+};
+
 /* How much sooner than measured the period is over, on average over the ranks. */
-static double lead_after(const struct piece *piece, const int64_t *times, size_t period)
+static double lead_after(const struct piece *piece, struct outcome times, size_t period)
 {
     double total = 0, count = 0;
     for (size_t slot = 0; slot < piece->slots; slot++) {
         node_id node = piece->last_nodes[slot * piece->count + period];
-        total += node == NO_NODE ? 0 : (double)(piece->graph.nodes.items[node].time - times[node]);
+        total +=
+            node == NO_NODE
+                ? 0
+                : (double)(piece->graph.nodes.items[node].time - times.all[node][times.number]);
         count += node != NO_NODE;
     }
     return count ? total / count : 0;
@@ -192,7 +119,7 @@ static double lead_after(const struct piece *piece, const int64_t *times, size_t
 
 /* The trace shows only part of what led up to its first period. So that one is taken to become
  * like the others, as far as any of them gained as much. */
-static double gain_in_first(const struct piece *piece, const int64_t *times)
+static double gain_in_first(const struct piece *piece, struct outcome times)
 {
     const struct period *periods = piece->trial->table->periods.items + piece->first;
     double repaired = 0, most = 0, lead = lead_after(piece, times, 0);
@@ -205,9 +132,8 @@ static double gain_in_first(const struct piece *piece, const int64_t *times)
     return fmax(fmin((double)periods->length - repaired, most), 0);
 }
 
-static int64_t gain_of(const struct piece *piece, const bool *repaired, int64_t *times)
+static int64_t gain_of(const struct piece *piece, const uint8_t *repaired, struct outcome times)
 {
-    graph_run(&piece->graph, repaired, times);
     double gain = lead_after(piece, times, piece->count - 1);
     if (piece->has_lead_in)
         gain -= lead_after(piece, times, 0);
@@ -221,40 +147,41 @@ static int64_t gain_of(const struct piece *piece, const bool *repaired, int64_t 
     for (size_t slot = 0; piece->count > 2 && slot < piece->slots; slot++) {
         const struct lapse *host = &piece->host_time[slot];
         slowest_host =
-            fmax(slowest_host, (double)(repaired[slot] ? host->repaired : host->measured));
+            fmax(slowest_host,
+                 (double)(repaired[slot] >> times.number & 1 ? host->repaired : host->measured));
     }
     return (int64_t)fmax(fmin(gain, length - slowest_host * periods), 0);
 }
 
-static int64_t weigh_piece(struct piece *piece, suspect_vec *suspects)
+/* Case 0 has every suspect repaired, and each later one all but one batch of them. */
+struct weighing {
+    const piece_vec *pieces;
+    const suspect_vec *suspects;
+    size_t batch, cases;
+    int64_t *gains; /* by piece and case */
+};
+
+static void weigh_piece(void *context, struct piece *piece)
 {
+    const struct weighing *weighing = context;
+    const suspect_vec *suspects = weighing->suspects;
+    int64_t *gains = weighing->gains + (piece - weighing->pieces->items) * weighing->cases;
     repair(piece, suspects);
     graph_order(&piece->graph);
-    int64_t *times = xcalloc(piece->graph.nodes.count, sizeof *times);
-    bool *repaired = suspects_by_slot(suspects, piece->trial);
-    int64_t gain = gain_of(piece, repaired, times);
-    size_t batch = 1 + suspects->count / MOST_WEIGHED_APART;
-    for (size_t first = 0; first < suspects->count; first += batch) {
-        size_t end = first + batch < suspects->count ? first + batch : suspects->count;
-        for (size_t i = first; i < end; i++)
-            repaired[suspects->items[i].slot] = false;
-        int64_t alone = gain - gain_of(piece, repaired, times);
-        for (size_t i = first; i < end; i++) {
-            repaired[suspects->items[i].slot] = true;
-            suspects->items[i].gain += alone;
+    case_times *times = xmalloc(piece->graph.nodes.count * sizeof *times);
+    uint8_t *repaired = xcalloc(piece->slots, sizeof *repaired);
+    for (size_t first = 0; first < weighing->cases; first += GRAPH_CASES) {
+        for (size_t i = 0; i < suspects->count; i++) {
+            size_t left_out_of = 1 + i / weighing->batch - first;
+            repaired[suspects->items[i].slot] =
+                ~(left_out_of < GRAPH_CASES ? 1U << left_out_of : 0);
         }
+        graph_run(&piece->graph, repaired, times);
+        for (int i = 0; i < GRAPH_CASES && first + i < weighing->cases; i++)
+            gains[first + i] = gain_of(piece, repaired, (struct outcome){times, i});
     }
     free(repaired);
     free(times);
-    return gain;
-}
-
-static size_t periods_in_a_piece(const struct trial *trial)
-{
-    size_t tasks = 1;
-    VEC_EACH (digest, trial->alignment->job->ranks)
-        tasks += digest->compute.count + digest->calls.count + digest->exchanges.count;
-    return FEWEST_PERIODS_IN_A_PIECE + TASKS_IN_A_PIECE * trial->table->periods.count / tasks;
 }
 
 static int by_falling_excess(const void *a, const void *b)
@@ -264,58 +191,50 @@ static int by_falling_excess(const void *a, const void *b)
                                          : COMPARE(left->slot, right->slot);
 }
 
-/* `next` is a place among the judged periods, and moves on. False when none is left. */
-static bool take_piece(struct piece *piece, const struct trial *trial, size_t *next)
-{
-    const index_vec *judged = &trial->table->judged;
-    const struct period *periods = trial->table->periods.items;
-    size_t begin = *next, end = begin + 1, longest = periods_in_a_piece(trial);
-    if (begin == judged->count)
-        return false;
-    size_t first = judged->items[begin];
-    while (end < judged->count && end - begin < longest &&
-           judged->items[end] == first + end - begin && periods[judged->items[end]].follows)
-        end++;
-    bool lead_in = periods[first].follows && periods[first - 1].arrivals &&
-                   periods[first - 1].ranks >= periods[first].ranks;
-    *piece = (struct piece){trial, trial->alignment->job->ranks.count, first - lead_in,
-                            end - begin + lead_in, .has_lead_in = lead_in};
-    *next = end;
-    wire(piece);
-    return true;
-}
+struct host_times {
+    int64_t *times;
+    atomic_bool is_doubtful;
+};
 
-int64_t *replay_host_times(const struct trial *trial, bool *doubtful)
+static void note_host_times(void *context, struct piece *piece)
 {
-    int64_t *times =
-        xcalloc(trial->alignment->job->ranks.count * trial->table->periods.count, sizeof *times);
-    struct piece piece;
-    for (size_t next = 0; take_piece(&piece, trial, &next); piece_free(&piece)) {
-        /* A host that is ahead did part of the first period before the trace began. */
-        size_t first = piece.has_lead_in || piece.count >= FEWEST_TO_SPARE_ONE;
-        for (size_t slot = 0; slot < piece.slots; slot++)
-            *doubtful |= piece.programs[slot].never_rests;
-        for (size_t slot = 0; slot < piece.slots; slot++)
-            for (size_t i = first; i < piece.count; i++)
-                times[trial_index(trial, slot, piece.first + i)] =
-                    ledger_host_time(&piece.ledgers[slot], i);
+    struct host_times *hosts = context;
+    /* A host that is ahead did part of the first period before the trace began. */
+    size_t first = piece->has_lead_in || piece->count >= FEWEST_TO_SPARE_ONE;
+    for (size_t slot = 0; slot < piece->slots; slot++) {
+        if (piece->programs[slot].never_rests)
+            hosts->is_doubtful = true;
+        for (size_t i = first; i < piece->count; i++)
+            hosts->times[trial_index(piece->trial, slot, piece->first + i)] =
+                ledger_host_time(&piece->ledgers[slot], i);
     }
-    return times;
 }
 
-int64_t replay_weigh(const struct trial *trial, suspect_vec *suspects)
+int64_t *replay_host_times(const struct trial *trial, piece_vec *pieces, bool *doubtful)
 {
-    int64_t gain = 0;
-    struct piece piece;
+    struct host_times hosts = {
+        xcalloc(trial->alignment->job->ranks.count * trial->table->periods.count, sizeof(int64_t)),
+        false};
+    pieces_visit(pieces, note_host_times, &hosts);
+    *doubtful |= hosts.is_doubtful;
+    return hosts.times;
+}
+
+int64_t replay_weigh(const struct trial *trial, piece_vec *pieces, suspect_vec *suspects)
+{
+    size_t batch = 1 + suspects->count / MOST_WEIGHED_APART;
+    size_t cases = 1 + (suspects->count + batch - 1) / batch;
+    int64_t *gains = xcalloc((pieces->count + 1) * cases, sizeof *gains);
     VEC_SORT(*suspects, by_falling_excess);
-    VEC_EACH (suspect, *suspects)
-        suspect->gain = 0;
-    for (size_t next = 0; take_piece(&piece, trial, &next); piece_free(&piece))
-        gain += weigh_piece(&piece, suspects);
-    VEC_EACH (suspect, *suspects)
+    pieces_visit(pieces, weigh_piece, &(struct weighing){pieces, suspects, batch, cases, gains});
+    for (size_t i = cases; i < pieces->count * cases; i++)
+        gains[i % cases] += gains[i];
+    VEC_EACH (suspect, *suspects) {
+        int64_t alone = gains[0] - gains[1 + (suspect - suspects->items) / batch];
         suspect->gain =
-            max64(suspects->count >= MOST_WEIGHED_APART ? min64(suspect->gain, suspect->excess)
-                                                        : suspect->gain,
-                  0);
-    return min64(gain, trial->time - 1);
+            max64(suspects->count >= MOST_WEIGHED_APART ? min64(alone, suspect->excess) : alone, 0);
+    }
+    int64_t gain = min64(gains[0], trial->time - 1);
+    free(gains);
+    return gain;
 }

@@ -28,15 +28,14 @@ void excess_table_sort(struct excess_table *table)
         table->sorted = memcpy(xcalloc(count, sizeof(int64_t)), table->cells, table->members * row);
         table->all = xcalloc(count, sizeof(int64_t));
         for (size_t member = 0; member < table->members; member++)
-            sort_array(table->sorted + member * table->slices, table->slices, sizeof(int64_t),
-                       compare_int64);
+            sort64(table->sorted + member * table->slices, table->slices);
     }
     table->rivals = 0;
     for (size_t member = 0; member < table->members; member++)
         if (!table->set_aside[member])
             memcpy(table->all + table->rivals++ * table->slices,
                    table->sorted + member * table->slices, row);
-    sort_array(table->all, table->rivals * table->slices, sizeof(int64_t), compare_int64);
+    sort64(table->all, table->rivals * table->slices);
 }
 
 void excess_table_free(struct excess_table *table)

@@ -5,15 +5,15 @@
 /* Shares of the time that the job would take with that rank as its only fault. */
 #define STRAGGLER_SHARE 0.02
 #define LEAST_SHARE 0.01 /* where its peers plainly wait for it, but are nearly as slow */
-#define CLEAR_SHARE                                                                                \
-    0.035 /* in its late steps: beside a far worse rank, or against other stages                   \
-           */
+/* In its late steps: beside a far worse rank, or against other stages. */
+#define CLEAR_SHARE 0.035
 /* Of the measured time: in that shadow where the times are a busy host's, or the steps few. */
 #define PLAIN_SHARE 0.10
 #define STEPS_FOR_A_SHADOW 4
 
 struct weighing {
     const struct trial *trial;
+    piece_vec pieces;
     suspect_vec suspects;
     bool can_replay, hosts_are_doubtful;
     int64_t gain;
@@ -23,7 +23,7 @@ static void weigh(struct weighing *weighing)
 {
     weighing->gain = 0;
     if (weighing->can_replay && weighing->suspects.count)
-        weighing->gain = replay_weigh(weighing->trial, &weighing->suspects);
+        weighing->gain = replay_weigh(weighing->trial, &weighing->pieces, &weighing->suspects);
 }
 
 static bool is_worth_naming(const struct weighing *weighing, const struct suspect *suspect,
@@ -196,9 +196,10 @@ static void name(struct analysis *analysis, struct weighing *weighing)
 
 bool stragglers_name(struct analysis *analysis, const struct trial *trial)
 {
-    struct weighing weighing = {trial, .can_replay = replay_is_possible(trial)};
+    struct weighing weighing = {trial, pieces_plan(trial), .can_replay = replay_is_possible(trial)};
     if (suspects_find(&weighing.suspects, trial) && weighing.can_replay) {
-        int64_t *host_times = replay_host_times(trial, &weighing.hosts_are_doubtful);
+        int64_t *host_times =
+            replay_host_times(trial, &weighing.pieces, &weighing.hosts_are_doubtful);
         suspects_find_on_hosts(&weighing.suspects, trial, host_times);
         free(host_times);
     }
@@ -206,6 +207,7 @@ bool stragglers_name(struct analysis *analysis, const struct trial *trial)
     set_heavy_stages_apart(analysis, &weighing);
     weigh(&weighing);
     keep_worthy(&weighing);
+    pieces_free(&weighing.pieces);
     name(analysis, &weighing);
     suspects_free(&weighing.suspects);
     return hidden_by_clocks;

@@ -348,7 +348,7 @@ static int64_t *total_host_times(const struct search *search, const int_vec *cir
     size_t periods = search->trial->table->judged.count;
     int64_t *cells = measure_excess(search, circle);
     for (int64_t *row = cells; row < cells + circle->count * periods; row += periods) {
-        sort_array(row, periods, sizeof *row, compare_int64);
+        sort64(row, periods);
         row[periods - 1] = row[periods - 2];
     }
     int64_t *totals = add_up(cells, circle->count, periods);

@@ -30,7 +30,7 @@ static void find_gaps(struct trial *trial)
         size_t count = 0;
         VEC_EACH (period, trial->table->judged)
             counts[count++] = trial->cells[trial_index(trial, slot, *period)].calls;
-        sort_array(counts, count, sizeof *counts, compare_int64);
+        sort64(counts, count);
         usual[slot] = count ? counts[count / 2] : 0;
     }
     for (size_t period = 0; period < periods; period++) {

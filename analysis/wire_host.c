@@ -163,7 +163,7 @@ static void measure_pace(struct host *host, const task_list *launches)
         VEC_PUSH(gaps, intervals_uncovered(waits, gap));
         busy += (double)VEC_LAST(gaps);
     }
-    VEC_SORT(gaps, compare_int64);
+    sort64(gaps.items, gaps.count);
     host->long_gap = gaps.count ? min64(gaps.items[gaps.count * 9 / 10], MAX_DURATION) : 0;
     double span = (double)(VEC_LAST(*launches)->issued - launches->items[0]->issued), waited = 0;
     VEC_EACH (call, host->program->waits)

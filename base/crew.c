@@ -17,7 +17,7 @@ struct header {
     int64_t news, length;
 };
 
-static int thread_count(const struct crew *crew)
+int crew_threads(const struct crew *crew)
 {
     cpu_set_t cores[8];
     struct rlimit files;
@@ -180,7 +180,7 @@ bool crew_run(struct crew *crew, struct batch *batch, struct error *error)
             is_well = give_up_on(crew, process, error);
     if (is_well) {
         struct relay *relay =
-            relay_start(batch->kind, batch->context, &shares[LEADER], thread_count(crew));
+            relay_start(batch->kind, batch->context, &shares[LEADER], crew_threads(crew));
         is_well = collect(crew, batch, owners, relay, error);
         relay_stop(relay);
     }
@@ -196,7 +196,7 @@ bool crew_run(struct crew *crew, struct batch *batch, struct error *error)
 static void serve_batch(const struct crew *crew, const struct errand_kind *kind,
                         const void *context, const request_vec *requests)
 {
-    struct relay *relay = relay_start(kind, context, requests, thread_count(crew));
+    struct relay *relay = relay_start(kind, context, requests, crew_threads(crew));
     for (size_t done = 0; done < requests->count;) {
         byte_vec parcel;
         enum relay_news news = relay_next(relay, &parcel, HEARTBEAT);

@@ -18,6 +18,8 @@ static inline int crew_size(const struct crew *crew)
     return crew->link ? crew->link->size : 1;
 }
 
+int crew_threads(const struct crew *crew);
+
 /* A site is a set of processes, such as those that see a file. They come sorted. */
 size_t crew_site(struct crew *crew, const int_vec *processes);
 #define NO_SITE SIZE_MAX

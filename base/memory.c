@@ -1,5 +1,6 @@
 #include "base/memory.h"
 
+#include <malloc.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -46,6 +47,14 @@ char *xformat(const char *format, ...)
     int length = vasprintf(&text, format, arguments);
     va_end(arguments);
     return or_exit(length < 0 ? NULL : text);
+}
+
+void keep_freed_memory(void)
+{
+#ifdef M_MMAP_THRESHOLD
+    mallopt(M_MMAP_THRESHOLD, 8 << 20);
+    mallopt(M_TRIM_THRESHOLD, 32 << 20);
+#endif
 }
 
 void *grow_array(void *items, size_t *capacity, size_t needed, size_t item_size)

@@ -16,6 +16,9 @@ char *xstrndup(const char *bytes, size_t length) __attribute__((returns_nonnull)
 char *xstrdup(const char *string) __attribute__((returns_nonnull));
 char *xformat(const char *format, ...) __attribute__((format(printf, 1, 2), returns_nonnull));
 
+/* Taking pages from the system afresh for each file costs a tenth of the time. */
+void keep_freed_memory(void);
+
 /* Returns `items`, moved if need be, with room for `needed` of them. */
 void *grow_array(void *items, size_t *capacity, size_t needed, size_t item_size)
     __attribute__((returns_nonnull));
@@ -36,6 +39,8 @@ void sort_array(void *items, size_t count, size_t size, int (*compare)(const voi
                        : grow_array((vec).items, &(vec).capacity, (needed), sizeof *(vec).items))
 #define VEC_PUSH(vec, ...)                                                                         \
     (VEC_RESERVE(vec, (vec).count + 1), (vec).items[(vec).count] = (__VA_ARGS__), (vec).count++)
+/* A new item, to be filled in. That is faster than VEC_PUSH for one of many small fields. */
+#define VEC_ADD(vec) (VEC_RESERVE(vec, (vec).count + 1), &(vec).items[(vec).count++])
 #define VEC_LAST(vec) ((vec).items[(vec).count - 1])
 #define VEC_SORT(vec, compare) sort_array((vec).items, (vec).count, sizeof *(vec).items, compare)
 #define VEC_FREE(vec) (free((vec).items), (vec).items = NULL, (vec).count = (vec).capacity = 0)

@@ -62,6 +62,8 @@ static inline uint64_t hash_number(uint64_t hash, uint64_t number)
 int compare_int64(const void *a, const void *b);
 int compare_int(const void *a, const void *b);
 
+void sort64(int64_t *values, size_t count);
+
 /* Sorts `values`, moves one of each to the front, and returns how many those are. */
 size_t sort_distinct64(int64_t *values, size_t count);
 

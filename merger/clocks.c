@@ -84,7 +84,7 @@ static struct clock_fit chain_over_hub(const struct digest *digest, const struct
         VEC_PUSH(times, digest->window.end);
         VEC_EACH (knot, parent->map)
             VEC_PUSH(times, clock_to_local(&own.map, knot->time - knot->offset));
-        VEC_SORT(times, compare_int64);
+        sort64(times.items, times.count);
     }
     VEC_EACH (time, times) {
         int64_t at_parent = clock_to_local(&parent->map, clock_to_common(&own.map, *time));

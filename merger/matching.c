@@ -1,5 +1,7 @@
 #include "merger/matching.h"
 
+#include "base/parallel.h"
+
 static void describe(struct collective *collective)
 {
     unsigned all = ~0U, any = 0;
@@ -25,50 +27,70 @@ void matching_add(struct matching *matching, const struct team *team, const stru
     describe(&VEC_LAST(matching->collectives));
 }
 
-static void match_team(struct matching *matching, const struct team *team)
+/* One lane's calls beside those of its team's leader. */
+struct duet {
+    const struct lane *leader, *lane;
+    struct pairing pairing;
+};
+
+static void pair_duet(void *duets, size_t index)
 {
-    /* A collective counts only if every lane has it, so any lane could lead. The longest gives
-     * the pairing the most to go on. */
+    struct duet *duet = (struct duet *)duets + index;
+    if (duet->lane != duet->leader)
+        duet->pairing = pair_lanes(duet->leader, duet->lane);
+}
+
+/* A collective counts only if every lane has it, so any lane could lead. The longest gives the
+ * pairing the most to go on. */
+static const struct lane *leader_of(const struct team *team)
+{
     const struct lane *leader = team->lanes.items;
     VEC_EACH (lane, team->lanes)
         leader = lane->calls.count > leader->calls.count ? lane : leader;
+    return leader;
+}
 
+/* Takes a duet for each lane, and frees their pairings. */
+static void match_team(struct matching *matching, const struct team *team, const struct duet *duets)
+{
     size_t size = team->lanes.count;
-    const struct call ***rows = xcalloc(leader->calls.count, sizeof *rows);
-    for (size_t i = 0; i < leader->calls.count; i++) {
-        rows[i] = xcalloc(size, sizeof(const struct call *));
-        rows[i][leader - team->lanes.items] = leader->calls.items[i];
-    }
-    for (size_t member = 0; member < size; member++) {
-        const struct lane *lane = &team->lanes.items[member];
-        if (lane == leader)
-            continue;
-        struct pairing pairing = pair_lanes(leader, lane);
-        for (size_t i = 0; i < leader->calls.count; i++) {
-            if (rows[i] && pairing.partner[i] != UNPAIRED) {
-                rows[i][member] = lane->calls.items[pairing.partner[i]];
-            } else {
-                free(rows[i]);
-                rows[i] = NULL;
-            }
+    for (size_t i = 0; size > 1 && i < duets->leader->calls.count; i++) {
+        const struct call **row = xcalloc(size, sizeof(const struct call *));
+        size_t member = 0;
+        for (; member < size; member++) {
+            size_t partner =
+                duets[member].lane == duets->leader ? i : duets[member].pairing.partner[i];
+            if (partner == UNPAIRED)
+                break;
+            row[member] = duets[member].lane->calls.items[partner];
         }
-        int64_t *ambiguity = &matching->ambiguity[lane->slot];
-        *ambiguity = max64(*ambiguity, pairing.ambiguity);
-        free(pairing.partner);
+        if (member == size)
+            matching_add(matching, team, row);
+        else
+            free(row);
     }
-    for (size_t i = 0; i < leader->calls.count; i++)
-        if (rows[i])
-            matching_add(matching, team, rows[i]);
-    free(rows);
+    for (const struct duet *duet = duets; duet < duets + size; duet++) {
+        int64_t *ambiguity = &matching->ambiguity[duet->lane->slot];
+        *ambiguity = max64(*ambiguity, duet->pairing.ambiguity);
+        free(duet->pairing.partner);
+    }
 }
 
 void matching_find(struct matching *matching, struct job *job)
 {
     *matching = (struct matching){.ambiguity = xcalloc(job->ranks.count, sizeof(int64_t))};
     teams_find(job, &matching->teams);
-    VEC_EACH (team, matching->teams)
-        if (team->lanes.count > 1)
-            match_team(matching, team);
+    VEC(struct duet) duets = {0};
+    VEC_EACH (team, matching->teams) {
+        const struct lane *leader = leader_of(team);
+        VEC_EACH (lane, team->lanes)
+            VEC_PUSH(duets, (struct duet){leader, .lane = lane});
+    }
+    parallel_for(job->threads, duets.count, pair_duet, duets.items);
+    for (size_t team = 0, first = 0; first < duets.count;
+         first += matching->teams.items[team++].lanes.count)
+        match_team(matching, &matching->teams.items[team], duets.items + first);
+    VEC_FREE(duets);
 }
 
 void matching_free(struct matching *matching)

@@ -64,26 +64,38 @@ static uint32_t name_of(struct activity *activity, enum tally_kind kind,
     return *event->name_memo - 1;
 }
 
+static struct logged *add_entry(struct activity_log *log, logged_vec *list,
+                                const struct trace_event *event)
+{
+    struct logged *entry = VEC_ADD(*list);
+    entry->start = event->start;
+    entry->end = event->start + event->duration;
+    entry->correlation = event->correlation;
+    entry->lane = lane_index(log, event->lane);
+    entry->name = WAITING;
+    entry->log_size = event->log_size;
+    return entry;
+}
+
 static void add_device_event(struct digest *digest, const struct trace_event *event,
-                             struct logged entry)
+                             struct logged *entry)
 {
     struct activity *activity = &digest->activity;
     bool is_copy = event->role == ROLE_DEVICE_COPY;
-    entry.name = event->role == ROLE_DEVICE_BUSY
-                     ? WAITING
-                     : name_of(activity, is_copy ? TALLY_COPY : TALLY_KERNEL, event);
-    entry.correlation = event->correlation;
-    VEC_PUSH(digest->log->device, entry);
+    entry->name = event->role == ROLE_DEVICE_BUSY
+                      ? WAITING
+                      : name_of(activity, is_copy ? TALLY_COPY : TALLY_KERNEL, event);
     if (is_copy) {
-        intervals_add(&activity->copies, entry.start, entry.end);
+        intervals_add(&activity->copies, entry->start, entry->end);
     } else {
-        digest->log->lane_work.items[entry.lane] += min64(entry.end - entry.start, 1000 * SECOND);
+        digest->log->lane_work.items[entry->lane] +=
+            min64(entry->end - entry->start, 1000 * SECOND);
         activity->sight = SEES_KERNELS;
     }
 }
 
 static void add_host_event(struct digest *digest, const struct trace_event *event,
-                           struct logged entry)
+                           struct logged *entry)
 {
     struct activity *activity = &digest->activity;
     enum event_role role = event->role;
@@ -101,28 +113,22 @@ static void add_host_event(struct digest *digest, const struct trace_event *even
     bool waits = role == ROLE_DEVICE_WAIT || role == ROLE_BLOCKED || role == ROLE_CALL;
     activity->sight = sight > activity->sight ? sight : activity->sight;
     if (set)
-        intervals_add(set, entry.start, entry.end);
-    entry.name = waits ? WAITING : name_of(activity, kind, event);
-    entry.off_cpu = event->off_cpu;
-    VEC_PUSH(digest->log->host, entry);
+        intervals_add(set, entry->start, entry->end);
+    entry->name = waits ? WAITING : name_of(activity, kind, event);
+    entry->off_cpu = event->off_cpu;
 }
 
 void activity_log_add(struct digest *digest, const struct trace_event *event)
 {
     if (event->role == ROLE_NONE || event->role == ROLE_STEP || event->duration == UNKNOWN)
         return;
-    struct logged entry = {.start = event->start,
-                           .end = event->start + event->duration,
-                           .lane = lane_index(log_of(digest), event->lane),
-                           .log_size = event->log_size};
-    if (event->role == ROLE_LAUNCH && event->correlation) {
-        entry.correlation = event->correlation;
-        VEC_PUSH(digest->log->launches, entry);
-    }
+    struct activity_log *log = log_of(digest);
     if (role_is_on_device(event->role))
-        add_device_event(digest, event, entry);
+        add_device_event(digest, event, add_entry(log, &log->device, event));
     else if (event->role != ROLE_LAUNCH)
-        add_host_event(digest, event, entry);
+        add_host_event(digest, event, add_entry(log, &log->host, event));
+    else if (event->correlation)
+        add_entry(log, &log->launches, event);
 }
 
 void activity_log_add_total(struct digest *digest, enum tally_kind kind, struct text name,
@@ -195,8 +201,8 @@ ALWAYS_INLINE void add_tally(struct summing *summing, struct tally more)
     tally->sized += more.sized;
 }
 
-static void tally_event(struct summing *summing, const struct logged *entry, int64_t time,
-                        int64_t duration)
+ALWAYS_INLINE void tally_event(struct summing *summing, const struct logged *entry, int64_t time,
+                               int64_t duration)
 {
     if (entry->name != WAITING)
         add_tally(summing, (struct tally){time, duration, entry->log_size, entry->name, 1,
@@ -224,8 +230,8 @@ static uint32_t busiest_lane(const struct activity_log *log)
     return busiest;
 }
 
-static bool is_of_kind(const struct summing *summing, const struct logged *span,
-                       enum tally_kind kind)
+static inline bool is_of_kind(const struct summing *summing, const struct logged *span,
+                              enum tally_kind kind)
 {
     return span->name != WAITING && activity_kind(summing->activity, span->name) == kind;
 }
@@ -286,7 +292,7 @@ struct open_span {
     int64_t self, off_cpu;
 };
 
-static void close_span(struct summing *summing, struct open_span open)
+ALWAYS_INLINE void close_span(struct summing *summing, struct open_span open)
 {
     struct activity *activity = summing->activity;
     /* With a GPU the thread sleeps by design, while others run the backward pass. */

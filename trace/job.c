@@ -107,7 +107,7 @@ bool job_load(struct job *job, struct crew *crew, const struct job_request *requ
     input_file_vec files = {0};
     candidate_vec candidates = {0};
     run_vec runs = {0};
-    *job = (struct job){.crew = crew, .last = request->last};
+    *job = (struct job){crew, crew_threads(crew), .last = request->last};
     bool loaded = inputs_expand(crew, &request->inputs, &files, &job->warnings, error) &&
                   survey_files(crew, &files, &candidates, &job->warnings, error);
     if (loaded) {

@@ -13,6 +13,7 @@ struct job_request {
 
 struct job {
     struct crew *crew; /* which reads its files */
+    int threads;       /* for work on its digests */
     char *run;         /* NULL for profiler traces */
     int64_t last;      /* how much of each rank's end was read; 0 for all */
     int world_size;

@@ -23,7 +23,7 @@ void launch_queue_find_waits(struct activity *activity, const interval_set *laun
         deepest = depth > deepest ? depth : deepest;
         VEC_PUSH(lengths, launch->end - launch->start);
     }
-    VEC_SORT(lengths, compare_int64);
+    sort64(lengths.items, lengths.count);
     int64_t usual =
         lengths.count ? min64(lengths.items[lengths.count / 10], LONGEST_FREE_LAUNCH) : 0;
     VEC_EACH (launch, *launches)
