@@ -49,11 +49,11 @@ char *xformat(const char *format, ...)
     return or_exit(length < 0 ? NULL : text);
 }
 
-void keep_freed_memory(void)
+void tune_allocator(void)
 {
 #ifdef M_MMAP_THRESHOLD
-    mallopt(M_MMAP_THRESHOLD, 8 << 20);
-    mallopt(M_TRIM_THRESHOLD, 32 << 20);
+    mallopt(M_MMAP_THRESHOLD, 3 << 19);
+    mallopt(M_TRIM_THRESHOLD, 8 << 20);
 #endif
 }
 

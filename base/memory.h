@@ -16,8 +16,9 @@ char *xstrndup(const char *bytes, size_t length) __attribute__((returns_nonnull)
 char *xstrdup(const char *string) __attribute__((returns_nonnull));
 char *xformat(const char *format, ...) __attribute__((format(printf, 1, 2), returns_nonnull));
 
-/* Taking pages from the system afresh for each file costs a tenth of the time. */
-void keep_freed_memory(void);
+/* Has malloc keep the buffers that each file needs, and give large arrays pages of their own, which
+ * grow without a copy and go back to the system. */
+void tune_allocator(void);
 
 /* Returns `items`, moved if need be, with room for `needed` of them. */
 void *grow_array(void *items, size_t *capacity, size_t needed, size_t item_size)

@@ -150,7 +150,7 @@ int with_aligned_job(const char *command, const struct input_choice *choice,
 {
     static const struct errand_kind *const errands[] = {&inputs_errand, &survey_errand,
                                                         &first_pass_errand, &chrome_errand, NULL};
-    keep_freed_memory();
+    tune_allocator();
     struct link link;
     struct error error;
     if (!sharding_join(command, choice->sharding, &link, &error)) {

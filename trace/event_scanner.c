@@ -178,12 +178,13 @@ ALWAYS_INLINE const char *scan_by_index(struct event_scanner *scanner, size_t pl
 {
     const struct json_index *index = &scanner->index;
     const char *text = index->text;
-    size_t sound = index->sound, mark = json_index_next(index->marks, place);
+    struct bit_walk marks = bit_walk_from(index->marks, place);
+    size_t sound = index->sound, mark = bit_walk_next(&marks);
     if (mark == sound || text[mark] != '{')
         return NULL;
     start_event(scanner);
     bool is_flat = true;
-    while ((mark = json_index_next(index->marks, mark + 1)) < sound && text[mark] == ':') {
+    while ((mark = bit_walk_next(&marks)) < sound && text[mark] == ':') {
         size_t colon = mark, start = json_index_value(index, colon);
         if (start >= sound)
             return NULL;
@@ -193,6 +194,7 @@ ALWAYS_INLINE const char *scan_by_index(struct event_scanner *scanner, size_t pl
             is_flat &= text[mark] == '}';
             mark = is_flat ? mark : close_nested(index, start);
             end = mark + 1;
+            marks = bit_walk_from(index->marks, end);
         }
         if (end >= sound)
             return NULL;

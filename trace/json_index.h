@@ -45,7 +45,29 @@ static inline size_t json_index_next(const uint64_t *bits, size_t place)
     uint64_t word;
     while (__builtin_expect((word = json_index_bits(bits, place)) == 0, 0))
         place += 56;
-    return place + __builtin_ctzll(word);
+    return place + (unsigned)__builtin_ctzll(word);
+}
+
+/* Goes through the set bits in turn, which is faster than looking for each. */
+struct bit_walk {
+    const uint64_t *bits;
+    size_t base;
+    uint64_t word;
+};
+
+static inline struct bit_walk bit_walk_from(const uint64_t *bits, size_t place)
+{
+    return (struct bit_walk){bits, place, json_index_bits(bits, place) & ((1ULL << 56) - 1)};
+}
+
+/* It must not be called again once it has given `sound`. */
+static inline size_t bit_walk_next(struct bit_walk *walk)
+{
+    while (walk->word == 0)
+        *walk = bit_walk_from(walk->bits, walk->base + 56);
+    size_t place = walk->base + (unsigned)__builtin_ctzll(walk->word);
+    walk->word &= walk->word - 1;
+    return place;
 }
 
 /* Where the value starts whose colon is at that place. */

@@ -35,7 +35,7 @@ enum collective_op op_from_name(struct text name)
     };
     char folded[128];
     fold_name(name, folded, sizeof folded);
-    for (size_t i = 0; i < COUNT_OF(spellings); i++)
+    for (size_t i = 0; folded[0] && i < COUNT_OF(spellings); i++)
         if (strstr(folded, spellings[i].part))
             return spellings[i].op;
     return OP_UNKNOWN;
@@ -55,7 +55,7 @@ static int64_t element_size(struct text type)
     };
     char folded[64];
     fold_name(type, folded, sizeof folded);
-    for (size_t i = 0; i < COUNT_OF(types); i++)
+    for (size_t i = 0; folded[0] && i < COUNT_OF(types); i++)
         if (strstr(folded, types[i].part))
             return types[i].size;
     return UNKNOWN;
@@ -178,19 +178,22 @@ static void take_argument(struct call_facts *facts, struct raw_args *raw, struct
 static void take_comms_inputs(struct call_facts *facts, struct text inputs)
 {
     const size_t fewest_with_size = 8;
-    if (json_int(json_element(inputs, 0)) != UNKNOWN) {
-        facts->is_wait = true;
-        return;
-    }
-    facts->peer_index = json_int(json_element(inputs, 3));
-    if (facts->sequence == UNKNOWN)
-        facts->sequence = json_int(json_element(inputs, 1));
-    for (size_t last = fewest_with_size - 1; facts->group_size == UNKNOWN; last++) {
-        if (!json_element(inputs, last + 1).bytes) {
-            facts->group_size = json_int(json_element(inputs, last));
-            break;
+    struct json_cursor cursor = json_cursor_of(inputs);
+    int64_t number = UNKNOWN;
+    size_t count = 0;
+    for (json_enter(&cursor, '['); json_next_element(&cursor); count++) {
+        number = json_int(json_value(&cursor));
+        if (count == 0 && number != UNKNOWN) {
+            facts->is_wait = true;
+            return;
         }
+        if (count == 1 && facts->sequence == UNKNOWN)
+            facts->sequence = number;
+        if (count == 3)
+            facts->peer_index = number;
     }
+    if (count >= fewest_with_size && facts->group_size == UNKNOWN)
+        facts->group_size = number;
 }
 
 static unsigned direction_of(struct text name)

@@ -18,8 +18,8 @@ struct witness {
     int64_t start, end;
     struct call_facts facts;        /* its texts are stale: see the next line */
     size_t group_name, group_ranks; /* in `texts`, or NO_TEXT */
-    enum collective_op op_by_name;
-    const struct launch *launch; /* of a kernel; may be NULL */
+    enum collective_op op_by_name;  /* of a kernel */
+    const struct launch *launch;    /* of a kernel; may be NULL */
 };
 typedef VEC(struct witness) witness_vec;
 
@@ -55,8 +55,7 @@ static struct witness witness_of(struct profiler_calls *calls, const struct trac
     struct witness witness = {.lane = keep_text(calls, event->thread),
                               .start = event->start,
                               .end = event->start + event->duration,
-                              .facts = call_facts_of(event),
-                              .op_by_name = op_from_name(event->name)};
+                              .facts = call_facts_of(event)};
     witness.group_name = keep_text(calls, witness.facts.group_name);
     witness.group_ranks = keep_text(calls, witness.facts.group_ranks);
     return witness;
@@ -65,6 +64,7 @@ static struct witness witness_of(struct profiler_calls *calls, const struct trac
 void profiler_calls_add_kernel(struct profiler_calls *calls, const struct trace_event *event)
 {
     VEC_PUSH(calls->kernels, witness_of(calls, event));
+    VEC_LAST(calls->kernels).op_by_name = op_from_name(event->name);
 }
 
 void profiler_calls_add_launch(struct profiler_calls *calls, const struct trace_event *event)
