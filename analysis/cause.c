@@ -174,13 +174,16 @@ static enum cause_detail weigh_work(const struct contrast *contrast, double *wei
     return growth.sizes_known || shapes.sizes_known ? DETAIL_NONE : COMPUTE_SIZES_UNKNOWN;
 }
 
-static struct diagnosis choose(const struct contrast *contrast, double host_excess)
+static struct diagnosis choose(const struct contrast *contrast, double host_excess, double on_host)
 {
     double weights[CAUSE_COUNT] = {0};
     /* A host that runs ahead leaves the device idle later than it was itself held up. */
     double stalled =
         fmax(part_excess(contrast, PART_INPUT) + part_excess(contrast, PART_IDLE), host_excess);
     weights[CAUSE_INPUT] = fmin(stalled, fmax(kind_excess(contrast, TALLY_INPUT), 0));
+    /* Where all hosts are slow, the others' idle time passes for waiting. */
+    if (on_host > 0 && weights[CAUSE_INPUT] >= MOST_OF_THEM * on_host)
+        weights[CAUSE_INPUT] = stalled;
     weights[CAUSE_HOST] = stalled - weights[CAUSE_INPUT];
     weights[CAUSE_MEMCPY] = part_excess(contrast, PART_COPIES);
     /* Light detail has only their sums, and takes their time for idle. */
@@ -311,7 +314,7 @@ struct diagnosis cause_find(const struct trial *trial, const struct suspect *sus
                   fmax(part_excess(&contrast, PART_COMPUTE) + part_excess(&contrast, PART_COPIES),
                        0)
             : 0;
-    struct diagnosis diagnosis = choose(&contrast, host_excess);
+    struct diagnosis diagnosis = choose(&contrast, host_excess, (double)suspect->on_host);
     describe(&diagnosis, &contrast, host_excess);
     if (!peers.count || !can_tell(&trial->alignment->job->ranks.items[suspect->slot], &diagnosis)) {
         diagnosis = (struct diagnosis){CAUSE_UNKNOWN, .detail = DETAIL_NONE};

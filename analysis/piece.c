@@ -7,7 +7,7 @@
 #define TASKS_AT_ONCE (8 * TASKS_IN_A_PIECE)
 #define FEWEST_PERIODS_IN_A_PIECE 8
 #define PROGRAMS_AT_ONCE 64
-#define KEEPS_PACE 0.94
+#define KEEPS_PACE 0.96
 
 static size_t tasks_in_a_period(const struct trial *trial)
 {

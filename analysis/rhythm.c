@@ -39,9 +39,22 @@ static void drop_rare(beat_vec *beats)
     free(counts);
 }
 
-static const call_vec *calls_of(const struct digest *digest)
+/* Borrowed. A profiler's window opens on kernels that were launched before it. Nothing says what
+ * calls those are, and they would look like steps of another kind. */
+static call_vec launched_in_window(const struct digest *digest, call_vec calls)
 {
-    return digest->calls.count > FEWEST_REPEATS ? &digest->calls : &digest->exchanges;
+    size_t early = 0;
+    while (early < calls.count && !digest_knows_issue(digest, &calls.items[early]))
+        early++;
+    if (digest->sources.items->format != FORMAT_PROFILER || early + FEWEST_REPEATS >= calls.count)
+        return calls;
+    return (call_vec){calls.items + early, .count = calls.count - early};
+}
+
+static call_vec calls_of(const struct digest *digest)
+{
+    call_vec calls = launched_in_window(digest, digest->calls);
+    return calls.count > FEWEST_REPEATS ? calls : launched_in_window(digest, digest->exchanges);
 }
 
 /* By launch where that is known, since a wait changes what runs between the ends of two calls. */
@@ -62,7 +75,8 @@ static beat_vec beats_of(const struct digest *digest, int64_t since)
 {
     beat_vec beats = {0};
     int64_t issued = INT64_MIN;
-    VEC_EACH (call, *calls_of(digest)) {
+    call_vec calls = calls_of(digest);
+    VEC_EACH (call, calls) {
         /* A kernel whose launch is not in the trace keeps its place behind the one before. */
         issued = digest_knows_issue(digest, call) ? call->issued : issued;
         /* The sizes of the others can depend on the batch. */
@@ -245,7 +259,7 @@ static int by_falling_calls(const void *a, const void *b)
 {
     const struct digest *left = *(const struct digest *const *)a,
                         *right = *(const struct digest *const *)b;
-    int order = COMPARE(calls_of(right)->count, calls_of(left)->count);
+    int order = COMPARE(calls_of(right).count, calls_of(left).count);
     return order ? order : COMPARE(left->rank, right->rank);
 }
 

@@ -381,6 +381,21 @@ static void clear_hosts_like_the_rest(struct search *search, const int_vec *circ
     free(sorted);
 }
 
+static int64_t excess_on_host(const struct search *search, const struct suspect *suspect)
+{
+    const index_vec *judged = &search->trial->table->judged;
+    int_vec circle = beside_peers(search->trial, suspect);
+    int64_t *cells = measure_excess(search, &circle), total = 0;
+    VEC_EACH (period, suspect->periods)
+        total = min64(total + max64(cells[(circle.count - 1) * judged->count +
+                                          VEC_PARTITION(index, *judged, *index < *period)],
+                                    0),
+                      MAX_TIME);
+    free(cells);
+    VEC_FREE(circle);
+    return total / (int64_t)suspect->periods.count;
+}
+
 void suspects_find_on_hosts(suspect_vec *suspects, const struct trial *trial,
                             const int64_t *host_times)
 {
@@ -390,6 +405,8 @@ void suspects_find_on_hosts(suspect_vec *suspects, const struct trial *trial,
         VEC_EACH (circle, trial->peers.circles[search.kind].members)
             if (circle->count > 1 && suspects->count)
                 clear_hosts_like_the_rest(&search, circle);
+    VEC_EACH (suspect, *suspects)
+        suspect->on_host = excess_on_host(&search, suspect);
 }
 
 bool suspects_date(struct suspect *suspect, const struct trial *trial, unsigned parts)

@@ -17,6 +17,7 @@ struct suspect {
     int64_t level;     /* from which a slice counts as late: half its usual excess in those */
     int64_t steady;    /* the part of that which its pattern explains, without odd long pauses */
     int64_t on_device; /* the excess as its device shows it */
+    int64_t on_host;   /* and as its host does, in one late period; 0 if that is not known */
     int64_t gain;      /* from repairing it alone; the excess, until a replay tells better */
     index_vec periods; /* in which it is late */
     struct timing timing;

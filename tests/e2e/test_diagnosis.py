@@ -255,8 +255,9 @@ class Diagnosis(Case):
         self.assertEqual(self.judge(Job(**layout, slow_network=4))["slow_groups"], [])
 
     def test_random_jobs(self):
-        # The last few once had an innocent rank named, or a what-if far off.
-        for seed in [*range(20, 60), 357, 456, 586, 123, 441]:
+        # These once had an innocent rank named, the wrong cause, or a what-if far off.
+        hard = [357, 456, 586, 123, 441, 100_075, 100_150, 100_171, 100_188, 100_280]
+        for seed in [*range(20, 60), *hard]:
             outcome = score(seed, self.folder / str(seed))
             with self.subTest(seed=seed):
                 self.assertEqual(outcome.named, outcome.culprits)
