@@ -95,20 +95,36 @@ $(BUILD)/tests/jobs/plugin_loop: tests/jobs/plugin_loop.c tests/gpu/nccl_events.
 	@mkdir -p $(@D)
 	$(Q) $(CC) $(COMPILE) $(LDFLAGS) $< -o $@ -ldl
 
+SCANNER_SOURCES := $(addprefix trace/,event_scanner.c json.c json_index.c) base/text.c base/memory.c
+$(BUILD)/tests/jobs/scanner_check: $(addprefix $(BUILD)/obj/tool/,tests/jobs/scanner_check.o \
+    $(SCANNER_SOURCES:.c=.o))
+	@mkdir -p $(@D)
+	$(Q) $(CC) $(COMPILE) $(LDFLAGS) $^ -o $@ $(LIBS)
+
+# For NEON, under emulation. What needs cJSON is not called, and is dropped.
+ARM_CC ?= aarch64-linux-gnu-gcc
+ARM_PROGRAMS := $(if $(shell command -v $(ARM_CC)),$(BUILD)/tests/jobs/scanner_check-arm)
+$(BUILD)/tests/jobs/scanner_check-arm: tests/jobs/scanner_check.c $(SCANNER_SOURCES) \
+    $(wildcard base/*.h trace/*.h)
+	@mkdir -p $(@D)
+	$(Q) $(ARM_CC) $(OWN_CPPFLAGS) $(OWN_CFLAGS) -O2 -static -ffunction-sections -Wl,--gc-sections \
+	    $(filter %.c,$^) -o $@
+
 $(BUILD)/bench/libcupti-replay.so: bench/kernel_replay.c collector/gpu/cupti_abi.h
 	@mkdir -p $(@D)
 	$(Q) $(SHARED) $< -o $@ -ldl
 
-programs: $(BUILD)/tests/jobs/plugin_loop all $(UNIT_TESTS) $(MPI_PROGRAMS) $(GPU_PROGRAMS)
+programs: $(addprefix $(BUILD)/tests/jobs/,plugin_loop scanner_check) all $(UNIT_TESTS) \
+    $(MPI_PROGRAMS) $(GPU_PROGRAMS) $(ARM_PROGRAMS)
 
 # Each of these installs first and builds in a second make, which then sees what was installed.
 demo:
-	@scripts/need build mpi
+	@scripts/need build isal mpi
 	@$(MAKE) --no-print-directory all $(BUILD)/examples/mpi_train
 	@scripts/demo $(BUILD) demo $(BUILD)/examples/mpi_train 100 2 20
 
 demo-torch:
-	@scripts/need build mpi python
+	@scripts/need build isal mpi python
 	@$(MAKE) --no-print-directory all
 	@python=$$(PYTHON=$(PYTHON) scripts/python-with-torch $(BUILD)) && \
 	    scripts/demo $(BUILD) demo-torch "$$python" examples/torch_train.py --slow-rank 2
@@ -117,7 +133,7 @@ TEST_ENVIRONMENT = DDPTRACE_BUILD=$(BUILD) DDPTRACE_TORCH_PYTHON="$$python" \
     DDPTRACE_NVIDIA=$(if $(GPU_PROGRAMS),$(NVIDIA))
 
 test: nvidia-libraries
-	@scripts/need build mpi python test
+	@scripts/need build isal mpi python test
 	@$(MAKE) --no-print-directory run-tests
 
 run-tests: programs
@@ -130,14 +146,15 @@ test-sanitized:
 
 test-threads:
 	@$(MAKE) --no-print-directory test BUILD=$(BUILD)/threads DOWNLOADS=$(BUILD) \
-	    EXTRA_FLAGS='$(EXTRA_FLAGS) -O1 -fsanitize=thread' ONLY='test_record_gpu test_hang_gpu'
+	    EXTRA_FLAGS='$(EXTRA_FLAGS) -O1 -fsanitize=thread' \
+	    ONLY='test_record_gpu test_hang_gpu test_threads'
 
 lint: nvidia-libraries
-	@scripts/need build mpi python test lint
+	@scripts/need build isal mpi python test lint
 	@PYTHON=$(PYTHON) CUDA_HOME=$(CUDA_HOME) scripts/lint $(BUILD)
 
 bench: nvidia-libraries
-	@scripts/need build mpi python test
+	@scripts/need build isal mpi python test
 	@$(MAKE) --no-print-directory programs $(BUILD)/bench/libcupti-replay.so
 	@python=$$(PYTHON=$(PYTHON) scripts/python-with-torch $(BUILD)) && \
 	    $(TEST_ENVIRONMENT) $(PYTHON) -B bench/run.py $(ONLY)
@@ -150,7 +167,7 @@ $(HTA)/complete:
 	@touch $@
 
 bench-accuracy:
-	@scripts/need build mpi python
+	@scripts/need build isal mpi python
 	@$(MAKE) --no-print-directory all $(if $(wildcard ../shared/traces),$(HTA)/complete)
 	@python=$$(PYTHON=$(PYTHON) scripts/python-with-torch $(BUILD)) && \
 	    $(TEST_ENVIRONMENT) DDPTRACE_HTA_PYTHON=$(HTA)/bin/python $(PYTHON) -B bench/accuracy.py $(ONLY)

@@ -75,8 +75,8 @@ def run(*command, status=0, **options):
     return finish(start(*command, **options), status)
 
 
-def ddptrace(*arguments, **options):
-    return run(DDPTRACE, *arguments, env={"ASAN_OPTIONS": "exitcode=99"}, **options)
+def ddptrace(*arguments, env=None, **options):
+    return run(DDPTRACE, *arguments, env={"ASAN_OPTIONS": "exitcode=99"} | (env or {}), **options)
 
 
 def report(*arguments):

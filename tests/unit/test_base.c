@@ -1,6 +1,7 @@
 #include "base/intervals.h"
 #include "base/names.h"
 #include "base/numbers.h"
+#include "base/progress.h"
 #include "tests/unit/unit.h"
 
 TEST(overlapping_intervals_count_once)
@@ -60,7 +61,71 @@ TEST(escape_sequences_do_not_reach_the_terminal)
     assert_string_equal(make_printable(name), "a?[2Jb? \xc3\xa9");
 }
 
-RUN_TESTS(cmocka_unit_test(overlapping_intervals_count_once),
+struct item {
+    int key, place, padding;
+};
+
+static int by_key(const void *a, const void *b)
+{
+    return COMPARE(((const struct item *)a)->key, ((const struct item *)b)->key);
+}
+
+static uint64_t scramble(uint64_t number)
+{
+    return hash_number(HASH_SEED, number) >> 20;
+}
+
+TEST(sorting_is_stable_whatever_the_order)
+{
+    static struct item items[3000];
+    for (int round = 0; round < 300; round++) {
+        int count = round * round / 30,
+            disorder = 1 + (int)(scramble(round) % 40) * (round % 5) * (round % 7);
+        int64_t places = 0;
+        for (int i = 0; i < count; i++)
+            items[i] = (struct item){(round % 3 - 1) * (i % 700) + (int)(scramble(i) % disorder),
+                                     .place = i};
+        sort_array(items, count, sizeof *items, by_key);
+        for (int i = 0; i < count; i++) {
+            places += items[i].place;
+            assert_true(i == 0 || items[i - 1].key < items[i].key ||
+                        (items[i - 1].key == items[i].key && items[i - 1].place < items[i].place));
+        }
+        assert_int_equal(places, count * (count - 1) / 2);
+    }
+}
+
+TEST(numbers_of_any_range_are_sorted)
+{
+    static int64_t values[2000], expected[2000];
+    for (int shift = 0; shift < 64; shift += 7) {
+        for (size_t i = 0; i < COUNT_OF(values); i++)
+            values[i] = expected[i] = (int64_t)hash_mix(i, 1) >> shift;
+        sort64(values, COUNT_OF(values));
+        qsort(expected, COUNT_OF(values), sizeof *values, compare_int64);
+        assert_memory_equal(values, expected, sizeof values);
+    }
+}
+
+static void assert_line(char *line, const char *expected)
+{
+    assert_string_equal(line, expected);
+    free(line);
+}
+
+TEST(progress_tells_bytes_and_time_left)
+{
+    assert_line(progress_line("Reading", 1 << 30, 4LL << 30, 10500 * MILLISECOND, 79),
+                "Reading [######..................] 1.0 GiB of 4.0 GiB, 32 s left");
+    assert_line(progress_line("Reading", 1, 100, 10 * SECOND, 79),
+                "Reading [........................] 1 B of 100 B, 17 min left");
+    assert_line(progress_line("Reading", 9, 5, 0, 12), "Reading [###");
+}
+
+RUN_TESTS(cmocka_unit_test(sorting_is_stable_whatever_the_order),
+          cmocka_unit_test(numbers_of_any_range_are_sorted),
+          cmocka_unit_test(progress_tells_bytes_and_time_left),
+          cmocka_unit_test(overlapping_intervals_count_once),
           cmocka_unit_test(names_keep_their_index_as_the_table_grows),
           cmocka_unit_test(rank_lists_are_read_and_written),
           cmocka_unit_test(integers_that_overflow_are_unknown),

@@ -1,0 +1,97 @@
+"""Several threads, many files, and the progress bar."""
+
+import hashlib
+import json
+import os
+import pty
+import resource
+
+import gpusim
+from harness import MS, ROOT, Case, ddptrace, events_by_rank, named
+from simulator import Job, Simulation
+
+
+class Threads(Case):
+    def outcome(self, *arguments, **options):
+        target = self.folder / "merged.json.gz"
+        result = ddptrace("report", "--format", "json", *arguments, **options)
+        warnings = ddptrace("merge", "-o", target, *arguments, **options).stderr
+        return json.loads(result.stdout), warnings, hashlib.sha1(target.read_bytes()).digest()
+
+    def test_any_number_gives_the_same_bytes(self):
+        job = gpusim.Job("tp", 12, tensor_parallel=2, faults=[gpusim.Fault(3, "input")])
+        gpusim.simulate(job).write(self.out)
+        for rank in (1, 4, 9):
+            path = self.out / f"rank{rank}.json"
+            path.write_text(path.read_text().replace('"dur"', '"x":nan,"dur"', 3)[:-99])
+        for folder in (self.out, ROOT / "tests/data/format-1-gpu"):
+            expected = self.outcome(folder, "--threads", 1)
+            for threads in (2, 5, 64):
+                self.assertEqual(self.outcome(folder, "--threads", threads), expected)
+
+    def test_a_long_run_is_replayed_in_pieces(self):
+        job = gpusim.Job(ranks=2, steps=1200, layers=25, faults=[gpusim.Fault(1, "compute")])
+        gpusim.simulate(job).write(self.out)
+        one, three = (ddptrace("report", "--format=json", "--threads", n, self.out) for n in (1, 3))
+        self.assertEqual(one.stdout, three.stdout)
+        predicted = json.loads(one.stdout)["what_if"]["step_without_stragglers_ns"]
+        truth = gpusim.simulate(gpusim.without_faults(job)).step_ns()
+        self.assertAlmostEqual(predicted / truth, 1, delta=0.01)
+
+    def test_ranks_that_are_done_early_wait_on_disk_or_hold_back(self):
+        self.out.mkdir()
+        event = {"ph": "X", "name": "n" * 2000, "pid": 1, "tid": 1, "ts": 1, "dur": 1}
+        for rank in range(4):
+            events = [event | {"ts": at + 1} for at in range(12_000)]
+            (self.out / f"rank{rank}.json").write_text(json.dumps(events))
+        spare = self.folder / "spare"
+        spare.mkdir()
+        texts = {
+            ddptrace("merge", self.out, "-o", "-", "--threads", threads, env={"TMPDIR": tmp}).stdout
+            for threads, tmp in ((1, spare), (4, spare), (4, self.folder / "absent"))
+        }
+        self.assertEqual((len(texts), list(spare.iterdir())), (1, []))
+        ranks = events_by_rank(json.loads(texts.pop()))
+        self.assertEqual([len(events) for events in ranks.values()], [12_000] * 4)
+
+    def test_more_ranks_and_threads_than_open_files(self):
+        def limit_files():
+            resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+
+        job = Job(ranks=300, steps=6, delay=lambda rank, step: 20 * MS * (rank == 277))
+        Simulation(job).write(self.out)
+        result, warnings, _ = self.outcome(self.out, "--threads", 200, preexec_fn=limit_files)
+        self.assertEqual((named(result), result["warnings"], warnings), ([277], [], ""))
+
+    def test_ids_stay_unique_beyond_a_ranks_own_range(self):
+        self.out.mkdir()
+        flow = {"ph": "s", "cat": "c", "name": "n", "pid": 1, "ts": 1}
+        events = [flow | {"tid": at, "id": at, "bind_id": at} for at in range(1500)]
+        for rank in range(3):
+            (self.out / f"rank{rank}.json").write_text(json.dumps(events))
+        merged = sum(events_by_rank(self.merge(self.out)).values(), [])
+        self.assertEqual(len({e["tid"] for e in merged} | {e["pid"] for e in merged}), 4503)
+        self.assertEqual(len({e[key] for e in merged for key in ("id", "bind_id")}), 9000)
+
+    def on_terminal(self, *arguments, term="xterm"):
+        ours, theirs = pty.openpty()
+        ddptrace(*arguments, stderr=theirs, env={"TERM": term})
+        os.write(theirs, b"$")
+        shown = b""
+        while not shown.endswith(b"$"):
+            shown += os.read(ours, 1 << 16)
+        os.close(ours)
+        os.close(theirs)
+        return shown[:-1].decode()
+
+    def test_progress_shows_on_a_terminal_only(self):
+        Simulation(Job()).write(self.out)
+        merge = ["merge", self.out, "-o", self.folder / "a.json"]
+        shown = self.on_terminal(*merge)
+        self.assertRegex(shown, r"\rReading \[[#.]+\] .* of [\d.]+ KiB.*\rMerging .*\r\x1b\[K$")
+        self.assertEqual(self.on_terminal(*merge, term="dumb"), "")
+        self.assertEqual(ddptrace(*merge).stderr, "")
+
+    def test_wrong_counts_are_refused(self):
+        for count in ("0", "-1", "two", ""):
+            self.assertIn("--threads", ddptrace("report", "--threads", count, ".", status=2).stderr)
