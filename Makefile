@@ -153,12 +153,6 @@ lint: nvidia-libraries
 	@scripts/need build isal mpi python test lint
 	@PYTHON=$(PYTHON) CUDA_HOME=$(CUDA_HOME) scripts/lint $(BUILD)
 
-bench: nvidia-libraries
-	@scripts/need build isal mpi python test
-	@$(MAKE) --no-print-directory programs $(BUILD)/bench/libcupti-replay.so
-	@python=$$(PYTHON=$(PYTHON) scripts/python-with-torch $(BUILD)) && \
-	    $(TEST_ENVIRONMENT) $(PYTHON) -B bench/run.py $(ONLY)
-
 HTA := $(BUILD)/hta
 $(HTA)/complete:
 	@echo 'Installing Holistic Trace Analysis from PyPI into $(HTA)'
@@ -166,11 +160,30 @@ $(HTA)/complete:
 	    holistictraceanalysis==0.5.0 'pandas<3'
 	@touch $@
 
+$(BUILD)/bench/scan: $(BUILD)/obj/tool/bench/scan.o $(TOOL_OBJECTS)
+	@mkdir -p $(@D)
+	$(Q) $(CC) $(COMPILE) $(LDFLAGS) $^ -o $@ $(LIBS)
+
+# On-Demand is fastest when it is compiled for the very processor.
+$(BUILD)/bench/simdjson_scan: bench/simdjson_scan.cpp
+	@mkdir -p $(@D)
+	$(Q) $(CXX) -std=c++17 -O3 -DNDEBUG -march=native $< -o $@ -lsimdjson
+
+BENCH_ENVIRONMENT = $(TEST_ENVIRONMENT) DDPTRACE_HTA_PYTHON=$(HTA)/bin/python
+HTA_IF_USED := $(if $(wildcard ../shared/traces),$(HTA)/complete)
+
+bench: nvidia-libraries
+	@scripts/need build isal mpi python test bench
+	@$(MAKE) --no-print-directory programs $(HTA_IF_USED) \
+	    $(addprefix $(BUILD)/bench/,libcupti-replay.so scan simdjson_scan)
+	@python=$$(PYTHON=$(PYTHON) scripts/python-with-torch $(BUILD)) && \
+	    $(BENCH_ENVIRONMENT) $(PYTHON) -B bench/run.py $(ONLY)
+
 bench-accuracy:
 	@scripts/need build isal mpi python
-	@$(MAKE) --no-print-directory all $(if $(wildcard ../shared/traces),$(HTA)/complete)
+	@$(MAKE) --no-print-directory all $(HTA_IF_USED)
 	@python=$$(PYTHON=$(PYTHON) scripts/python-with-torch $(BUILD)) && \
-	    $(TEST_ENVIRONMENT) DDPTRACE_HTA_PYTHON=$(HTA)/bin/python $(PYTHON) -B bench/accuracy.py $(ONLY)
+	    $(BENCH_ENVIRONMENT) $(PYTHON) -B bench/accuracy.py $(ONLY)
 
 clean:
 	rm -rf $(BUILD)

@@ -15,6 +15,10 @@
 #define CHANCE 0.004
 #define CHANCE_AMONG_RIVALS 0.0002 /* where others are often late too, luck has more tries */
 
+/* Of more peers a sample is asked, at a stride that shares no rhythm with hosts or groups. */
+#define MOST_ASKED 512
+#define PRIME_ABOVE_ANY_SIZE 2654435761U
+
 const char *pattern_name(enum pattern pattern)
 {
     static const char *const names[] = {PATTERNS(AS_NAME)};
@@ -64,9 +68,12 @@ static size_t member_count(const struct excess_table *table, size_t member, int6
 static bool peers_are_prompt(const struct excess_table *table, size_t suspect, int64_t level)
 {
     size_t prompt = 0, hits = member_count(table, suspect, level);
-    for (size_t member = 0; member < table->members; member++)
+    size_t asked = table->members < MOST_ASKED ? table->members : MOST_ASKED;
+    for (size_t i = 0; i < asked; i++) {
+        size_t member = i * PRIME_ABOVE_ANY_SIZE % table->members;
         prompt += member != suspect && member_count(table, member, level) * RARELY <= hits;
-    return table->of_a_third ? prompt * 3 >= table->members : prompt * 2 >= table->members - 1;
+    }
+    return table->of_a_third ? prompt * 3 >= asked : prompt * 2 >= asked - 1;
 }
 
 static double log_choose(double n, double k)

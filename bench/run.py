@@ -1,10 +1,8 @@
 """Prints the figures of docs/measurements.md. `make bench ONLY=NAME` runs one part."""
 
-import gzip
 import random
 import statistics
 import sys
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -13,7 +11,7 @@ from parts import run_parts
 
 # isort: split
 import hosts
-from cost import LOOP, callbacks, kernels_on_disk, overhead, seconds, step_time
+from cost import LOOP, callbacks, kernels_on_disk, overhead, step_time
 from harness import (
     DDPTRACE,
     ROOT,
@@ -30,6 +28,7 @@ from harness import (
     start,
 )
 from simulator import random_case
+from speed import long_job, many_ranks, reading
 
 
 def record(folder: Path) -> list[Any]:
@@ -122,23 +121,6 @@ def simulated_jobs(folder: Path) -> None:
     print(f"exactly the right ranks in {right} of {whole} with every file and known group sizes")
 
 
-def reading(folder: Path) -> None:
-    """megatron-tp8 made 25 times longer, against one thread of zlib only inflating it."""
-    if not TRACES.is_dir():
-        return
-    job = retime(TRACES / "megatron-tp8", folder / "job", {}, "--repeat=25")
-    begin = time.perf_counter()
-    for path in job.iterdir():
-        with gzip.open(path) as stream:
-            while stream.read(1 << 20):
-                pass
-    yardstick = time.perf_counter() - begin
-    print(f"inflate: {yardstick:.1f} s")
-    for command in (["report"], ["merge", "-o", folder / "merged.json.gz"]):
-        taken = seconds(DDPTRACE, *command, job)
-        print(f"{command[0]}: {taken:.1f} s, {taken / yardstick:.1f} x")
-
-
 PARTS: list[Callable[[Path], None]] = [
     retimed_traces,
     recorded_clocks,
@@ -148,6 +130,8 @@ PARTS: list[Callable[[Path], None]] = [
     kernels_on_disk,
     step_time,
     reading,
+    long_job,
+    many_ranks,
 ]
 
 if __name__ == "__main__":

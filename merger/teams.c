@@ -1,13 +1,7 @@
 #include "merger/teams.h"
 
 #include "base/names.h"
-
-/* Ends that are this many times further apart than the others' belong to another communicator. */
-#define STRANGER_FACTOR 5
-/* Within one communicator, ends differ this much for no reason worth the name. */
-#define ORDINARY_JITTER (60 * MICROSECOND)
-
-typedef VEC(struct lane) lane_vec;
+#include "merger/applicants.h"
 
 char *team_key(const struct job *job, const struct group *group)
 {
@@ -68,57 +62,6 @@ static void place_lanes(const struct job *job, int slot, struct names *keys, tea
     free(lanes);
 }
 
-struct applicant {
-    struct lane *lane;
-    int64_t jitter;
-    size_t pairs;
-};
-typedef VEC(struct applicant) applicant_vec;
-
-static int by_jitter(const void *a, const void *b)
-{
-    const struct applicant *left = a, *right = b;
-    return left->jitter != right->jitter ? COMPARE(left->jitter, right->jitter)
-                                         : COMPARE(left->lane, right->lane);
-}
-
-/* The best-fitting lane of each other rank, if enough of its calls pair with the founder's. */
-static applicant_vec find_applicants(const struct lane *founder, lane_vec *unplaced)
-{
-    applicant_vec applicants = {0};
-    VEC_EACH (lane, *unplaced) {
-        if (lane->slot == founder->slot || lane->calls.count == 0 ||
-            lane->group->size != founder->group->size)
-            continue;
-        struct pairing pairing = pair_lanes(founder, lane);
-        struct applicant applicant = {lane, pairing.jitter, pairing.count};
-        free(pairing.partner);
-        if (pairing.count * 3 < lane->calls.count || (pairing.count < 2 && lane->calls.count > 1))
-            continue;
-        if (applicants.count == 0 || VEC_LAST(applicants).lane->slot != lane->slot)
-            VEC_PUSH(applicants, applicant);
-        else if (applicant.pairs > VEC_LAST(applicants).pairs)
-            VEC_LAST(applicants) = applicant;
-    }
-    VEC_SORT(applicants, by_jitter);
-    return applicants;
-}
-
-/* Sibling groups, as in tensor parallelism, make the same calls at nearly the same time. Only how
- * closely the ends agree tells a member from a sibling's member. */
-static size_t count_members(const applicant_vec *applicants, int size, int world_size)
-{
-    for (size_t count = 1; count < applicants->count; count++) {
-        int64_t inside =
-            max64(applicants->items[count - 1].jitter, ORDINARY_JITTER / STRANGER_FACTOR);
-        bool gap = applicants->items[count].jitter > STRANGER_FACTOR * inside;
-        bool sharp = inside <= ORDINARY_JITTER && world_size % (int)(count + 1) == 0;
-        if ((int)count + 1 == size || (gap && (size || sharp)))
-            return count;
-    }
-    return applicants->count;
-}
-
 static int by_slot(const void *a, const void *b)
 {
     return COMPARE(((const struct lane *)a)->slot, ((const struct lane *)b)->slot);
@@ -162,6 +105,18 @@ static void fill_vacancies(const struct job *job, lane_vec *unplaced, team_vec *
     }
 }
 
+/* That of the latest team which makes the same calls on the same stream, or 0. */
+static int size_of_sibling(const team_vec *teams, const struct lane *founder)
+{
+    for (size_t i = teams->count; i--;) {
+        const struct lane *lane = teams->items[i].lanes.items;
+        if (teams->items[i].inferred && strcmp(lane->group->name, founder->group->name) == 0 &&
+            calls_look_alike(lane->calls.items[0], founder->calls.items[0]))
+            return (int)teams->items[i].lanes.count;
+    }
+    return 0;
+}
+
 /* Returns how many of the teams rest on more than the assumption that all ranks are members. */
 static size_t infer_teams(const struct job *job, lane_vec *unplaced, team_vec *teams)
 {
@@ -174,11 +129,11 @@ static size_t infer_teams(const struct job *job, lane_vec *unplaced, team_vec *t
             return subgroups;
         int size = founder->group->size;
         applicant_vec applicants =
-            size == 1 ? (applicant_vec){0} : find_applicants(founder, unplaced);
+            applicants_find(job, founder, unplaced, size ? size : size_of_sibling(teams, founder));
         struct team team = {.name = founder->group->name, .inferred = true};
         move_lane(&team, founder);
-        for (size_t i = count_members(&applicants, size, job->world_size); i--;)
-            move_lane(&team, applicants.items[i].lane);
+        VEC_EACH (applicant, applicants)
+            move_lane(&team, applicant->lane);
         VEC_SORT(team.lanes, by_slot);
         bool subgroup = team.lanes.count > 1 && team.lanes.count < job->ranks.count;
         /* With files missing, a sibling's member can take an absent member's place unnoticed. */

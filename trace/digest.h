@@ -28,7 +28,7 @@ void trace_source_free(struct trace_source *source);
 /* A communicator as one rank knows it. */
 struct group {
     char *name;      /* for people */
-    int_vec members; /* sorted; empty when the trace does not list them */
+    int_vec members; /* sorted; may be empty if they are all ranks, or unknown */
     int size;        /* 0 when unknown */
     bool named;      /* every member calls it by this name */
     bool on_device;  /* its calls are timed as kernels, whose ends are far sharper */

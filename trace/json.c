@@ -131,6 +131,19 @@ bool json_next_key(struct json_cursor *cursor, struct text *key)
     return json_enter(cursor, ':');
 }
 
+/* Passes over "1, 2, 3," at the start of an array. A large job's file lists all its ranks. */
+static void skip_plain_numbers(struct json_cursor *cursor)
+{
+    for (const char *at = cursor->at;; at += *at == ' ') {
+        const char *digits = at;
+        while (at < cursor->end && is_digit(*at))
+            at++;
+        if (at == digits || cursor->end - at < 2 || *at != ',')
+            return;
+        cursor->at = at++;
+    }
+}
+
 static void skip_value(struct json_cursor *cursor, int depth)
 {
     struct text key;
@@ -141,6 +154,8 @@ static void skip_value(struct json_cursor *cursor, int depth)
         skip_string(cursor);
     } else if (first == '{' || first == '[') {
         cursor->at++;
+        if (first == '[' && depth < JSON_MAX_DEPTH)
+            skip_plain_numbers(cursor);
         while (first == '{' ? json_next_key(cursor, &key) : json_next_element(cursor))
             skip_value(cursor, depth + 1);
     } else if (first) {

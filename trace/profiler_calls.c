@@ -23,14 +23,19 @@ struct witness {
 };
 typedef VEC(struct witness) witness_vec;
 
+struct configured {
+    struct text name, backends, size, ranks;
+};
+
 struct profiler_calls {
     struct digest *digest;
     struct names texts;
     witness_vec kernels, nccl_spans, comms_spans, gloo_spans;
     VEC(struct launch) launches;
     char *group_config;
-    struct names group_keys; /* what was known of a group ... */
-    index_vec groups;        /* ... and its index in the digest */
+    VEC(struct configured) configured; /* its entries */
+    struct names group_keys;           /* what was known of a group ... */
+    index_vec groups;                  /* ... and its index in the digest */
 };
 
 struct profiler_calls *profiler_calls_new(struct digest *digest)
@@ -88,6 +93,19 @@ void profiler_calls_set_groups(struct profiler_calls *calls, struct text config)
 {
     free(calls->group_config);
     calls->group_config = xstrndup(config.bytes, config.length);
+    calls->configured.count = 0;
+    struct json_cursor cursor = json_cursor_of((struct text){calls->group_config, config.length});
+    for (json_enter(&cursor, '['); json_next_element(&cursor) && json_enter(&cursor, '{');) {
+        struct configured entry = {0};
+        for (struct text key; json_next_key(&cursor, &key);) {
+            struct text value = json_value(&cursor);
+            entry.name = text_is(key, "pg_name") ? json_unquote(value) : entry.name;
+            entry.backends = text_is(key, "backend_config") ? value : entry.backends;
+            entry.size = text_is(key, "pg_size") ? value : entry.size;
+            entry.ranks = text_is(key, "ranks") ? value : entry.ranks;
+        }
+        VEC_PUSH(calls->configured, entry);
+    }
 }
 
 static int by_correlation(const void *a, const void *b)
@@ -185,25 +203,18 @@ static void share_groups_within_streams(witness_vec *kernels)
 }
 
 /* The pg_config entry of that name. With no name, the only entry that has this backend. */
-static struct text configured_group(const struct profiler_calls *calls, struct text name,
-                                    const char *backend)
+static struct configured configured_group(const struct profiler_calls *calls, struct text name,
+                                          const char *backend)
 {
-    struct text found = {0};
-    struct json_cursor cursor =
-        json_cursor_of(text_of(calls->group_config ? calls->group_config : ""));
-    json_enter(&cursor, '[');
-    while (json_next_element(&cursor)) {
-        struct text entry = json_value(&cursor);
-        struct text entry_name = json_unquote(json_member(entry, "pg_name"));
-        if (name.length ? entry_name.length == name.length &&
-                              memcmp(entry_name.bytes, name.bytes, name.length) == 0
-                        : text_has(json_member(entry, "backend_config"), backend)) {
-            if (found.bytes)
-                return (struct text){0};
+    const struct configured *found = NULL;
+    VEC_EACH (entry, calls->configured) {
+        if (name.length ? text_equals(entry->name, name) : text_has(entry->backends, backend)) {
+            if (found)
+                return (struct configured){0};
             found = entry;
         }
     }
-    return found;
+    return found ? *found : (struct configured){0};
 }
 
 static void add_strided(int_vec *members, int64_t first, int64_t stride, int64_t size)
@@ -215,20 +226,28 @@ static void add_strided(int_vec *members, int64_t first, int64_t stride, int64_t
         VEC_PUSH(*members, (int)(first + stride * i));
 }
 
+static void list_members(int_vec *members, const struct profiler_calls *calls,
+                         const struct witness *call, struct text configured, int64_t size)
+{
+    members_from_list(configured, size, members);
+    if (members->count == 0)
+        members_from_list(kept_text(calls, call->group_ranks), size, members);
+    if (members->count == 0 && size > 0)
+        add_strided(members, call->facts.first_rank, call->facts.rank_stride, size);
+}
+
 static struct group describe_group(struct profiler_calls *calls, const struct witness *call,
                                    const char *backend)
 {
     struct text name = kept_text(calls, call->group_name);
-    struct text config = configured_group(calls, name, backend);
+    struct configured config = configured_group(calls, name, backend);
     int64_t size = call->facts.group_size > 0 ? call->facts.group_size : UNKNOWN;
-    fill_unknown(&size, json_int(json_member(config, "pg_size")));
+    fill_unknown(&size, json_int(config.size));
 
     struct group group = {.named = name.length > 0, .on_device = strcmp(backend, "nccl") == 0};
-    members_from_list(json_member(config, "ranks"), size, &group.members);
-    if (group.members.count == 0)
-        members_from_list(kept_text(calls, call->group_ranks), size, &group.members);
-    if (group.members.count == 0 && size > 0)
-        add_strided(&group.members, call->facts.first_rank, call->facts.rank_stride, size);
+    /* A group of all ranks needs no list, which saves its square in memory. */
+    if (size != calls->digest->world_size || size <= 2)
+        list_members(&group.members, calls, call, config.ranks, size);
     if (group.members.count)
         size = (int64_t)group.members.count;
     group.size = size > 0 && size <= MAX_RANKS ? (int)size : 0;
@@ -390,5 +409,6 @@ void profiler_calls_free(struct profiler_calls *calls)
     free(calls->launches.items);
     free(calls->groups.items);
     free(calls->group_config);
+    free(calls->configured.items);
     free(calls);
 }

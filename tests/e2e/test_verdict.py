@@ -21,6 +21,11 @@ class Verdict(Case):
     def assert_verdict(self, result, verdict, ranks=()):
         self.assertEqual((result["verdict"], named(result)), (verdict, list(ranks)))
 
+    def test_unlisted_groups_of_a_large_job_are_found_on_its_grid(self):
+        result = self.judge(Job(256, 8, 8, era="sized", delay=slow(5)))
+        self.assertEqual((named(result), result["slow_groups"]), ([5], []))
+        self.assertEqual(result["collectives"], {"matched": 8 * 4 * (32 + 8), "unmatched": 0})
+
     def test_a_straggler_and_its_cost_in_every_era(self):
         for era in ("numbered", "named", "sized", "bare"):
             result = self.judge(Job(steps=30, delay=slow(2), era=era, clocks=CLOCKS))

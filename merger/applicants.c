@@ -1,0 +1,104 @@
+#include "merger/applicants.h"
+
+#include <math.h>
+
+/* Ends that are this many times further apart than the others' belong to another communicator. */
+#define STRANGER_FACTOR 5
+/* Within one communicator, ends differ this much for no reason worth the name. */
+#define ORDINARY_JITTER (60 * MICROSECOND)
+/* From this many ranks on, trying each against each is slow, and some stranger fits by luck. */
+#define LARGE_JOB 32
+
+static int by_jitter(const void *a, const void *b)
+{
+    const struct applicant *left = a, *right = b;
+    return left->jitter != right->jitter ? COMPARE(left->jitter, right->jitter)
+                                         : COMPARE(left->lane, right->lane);
+}
+
+/* Keeps the best-fitting lane of each other rank, if enough of its calls pair with the founder's.
+ */
+static void consider(applicant_vec *applicants, const struct lane *founder, struct lane *lane)
+{
+    if (lane->slot == founder->slot || lane->calls.count == 0 ||
+        lane->group->size != founder->group->size)
+        return;
+    struct pairing pairing = pair_lanes(founder, lane);
+    struct applicant applicant = {lane, pairing.jitter, pairing.count};
+    free(pairing.partner);
+    if (pairing.count * 3 < lane->calls.count || (pairing.count < 2 && lane->calls.count > 1))
+        return;
+    if (applicants->count == 0 || VEC_LAST(*applicants).lane->slot != lane->slot)
+        VEC_PUSH(*applicants, applicant);
+    else if (applicant.pairs > VEC_LAST(*applicants).pairs)
+        VEC_LAST(*applicants) = applicant;
+}
+
+/* Sibling groups, as in tensor parallelism, make the same calls at nearly the same time. Only how
+ * closely the ends agree tells a member from a sibling's member. */
+static size_t count_members(const applicant_vec *applicants, int size, int world_size)
+{
+    for (size_t count = 1; count < applicants->count; count++) {
+        int64_t inside =
+            max64(applicants->items[count - 1].jitter, ORDINARY_JITTER / STRANGER_FACTOR);
+        bool gap = applicants->items[count].jitter > STRANGER_FACTOR * inside;
+        bool sharp = inside <= ORDINARY_JITTER && world_size % (int)(count + 1) == 0;
+        if ((int)count + 1 == size || (gap && (size || sharp)))
+            return count;
+    }
+    return applicants->count;
+}
+
+/* Of the group that the founder would be in at that stride. Infinite unless all are sharp. */
+static double mean_jitter(const struct job *job, const struct lane *founder, lane_vec *unplaced,
+                          int size, int stride, applicant_vec *members)
+{
+    int rank = job->ranks.items[founder->slot].rank, first = rank - rank / stride % size * stride;
+    double total = 0;
+    for (int other = first; other < first + size * stride; other += stride) {
+        int slot = job_slot(job, other);
+        size_t known = members->count;
+        if (other == rank)
+            continue;
+        for (size_t at = VEC_PARTITION(lane, *unplaced, lane->slot < slot);
+             at < unplaced->count && unplaced->items[at].slot == slot; at++)
+            consider(members, founder, &unplaced->items[at]);
+        if (members->count == known || VEC_LAST(*members).jitter > ORDINARY_JITTER)
+            return INFINITY;
+        total += (double)VEC_LAST(*members).jitter;
+    }
+    return total / (size - 1);
+}
+
+/* Frameworks lay their ranks out on a grid, so a group's are evenly spaced. Empty if none fits. */
+static applicant_vec find_on_grid(const struct job *job, const struct lane *founder,
+                                  lane_vec *unplaced, int size)
+{
+    applicant_vec best = {0};
+    double least = INFINITY;
+    for (int stride = 1; stride <= job->world_size / size; stride++) {
+        applicant_vec members = {0};
+        double jitter = job->world_size % (size * stride) == 0
+                            ? mean_jitter(job, founder, unplaced, size, stride, &members)
+                            : INFINITY;
+        free(jitter < least ? best.items : members.items);
+        best = jitter < least ? members : best;
+        least = fmin(jitter, least);
+    }
+    return best;
+}
+
+applicant_vec applicants_find(const struct job *job, const struct lane *founder, lane_vec *unplaced,
+                              int likely_size)
+{
+    applicant_vec applicants = {0};
+    if (job->world_size >= LARGE_JOB && likely_size > 1)
+        applicants = find_on_grid(job, founder, unplaced, likely_size);
+    if (applicants.count || founder->group->size == 1)
+        return applicants;
+    VEC_EACH (lane, *unplaced)
+        consider(&applicants, founder, lane);
+    VEC_SORT(applicants, by_jitter);
+    applicants.count = count_members(&applicants, founder->group->size, job->world_size);
+    return applicants;
+}
