@@ -4,14 +4,28 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/sort.h"
+
+#define HUGE_PAGE (2 << 20)
 
 static void *or_exit(void *memory)
 {
     if (!memory) {
         fputs("ddptrace: out of memory\n", stderr);
         exit(1);
+    }
+    return memory;
+}
+
+/* Faulting in a long run's arrays by small pages takes a sixth of the time. */
+static void *with_huge_pages(void *memory, size_t size)
+{
+    if (size >= 2 * HUGE_PAGE) {
+        size_t into_page = (uintptr_t)memory % (size_t)getpagesize();
+        madvise((char *)memory - into_page, into_page + malloc_usable_size(memory), MADV_HUGEPAGE);
     }
     return memory;
 }
@@ -23,7 +37,7 @@ void *xcalloc(size_t count, size_t size)
 
 void *xmalloc(size_t size)
 {
-    return or_exit(malloc(size ? size : 1));
+    return with_huge_pages(or_exit(malloc(size ? size : 1)), size);
 }
 
 char *xstrndup(const char *bytes, size_t length)
@@ -63,7 +77,8 @@ void *grow_array(void *items, size_t *capacity, size_t needed, size_t item_size)
         return items;
     size_t doubled = *capacity ? *capacity * 2 : 4;
     *capacity = needed > doubled ? needed : doubled;
-    return or_exit(reallocarray(items, *capacity, item_size));
+    return with_huge_pages(or_exit(reallocarray(items, *capacity, item_size)),
+                           *capacity * item_size);
 }
 
 void sort_array(void *items, size_t count, size_t size, int (*compare)(const void *, const void *))
