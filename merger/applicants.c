@@ -81,9 +81,13 @@ static applicant_vec find_on_grid(const struct job *job, const struct lane *foun
         double jitter = job->world_size % (size * stride) == 0
                             ? mean_jitter(job, founder, unplaced, size, stride, &members)
                             : INFINITY;
-        free(jitter < least ? best.items : members.items);
-        best = jitter < least ? members : best;
-        least = fmin(jitter, least);
+        if (jitter < least) {
+            free(best.items);
+            best = members;
+            least = jitter;
+        } else {
+            free(members.items);
+        }
     }
     return best;
 }

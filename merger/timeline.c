@@ -78,14 +78,15 @@ static bool plan_ranks(struct batch *batch, const struct alignment *alignment,
                        struct error *error)
 {
     struct job *job = alignment->job;
-    struct interval peers = {0}; /* of the lowest rank that has the chosen steps */
+    struct interval peers = {INT64_MAX,
+                             INT64_MIN}; /* of the lowest rank that has the chosen steps */
     int64_t ranks = (int64_t)job->ranks.count;
     plan.lanes = (struct id_range){1, LANES_OF_A_RANK, 1 + ranks * LANES_OF_A_RANK, ranks};
     plan.flows = (struct id_range){1, 0, 1, ranks};
-    for (size_t slot = job->ranks.count; slot--;) {
-        struct interval wanted = wanted_time(&job->ranks.items[slot], &selection->steps);
-        peers = wanted.start <= wanted.end ? wanted : peers;
-        plan.flows.spare += (int64_t)job->ranks.items[slot].event_count;
+    VEC_EACH (digest, job->ranks) {
+        if (peers.start > peers.end)
+            peers = wanted_time(digest, &selection->steps);
+        plan.flows.spare += (int64_t)digest->event_count;
     }
     VEC_EACH (digest, job->ranks) {
         if (!is_selected(selection, digest->rank))

@@ -48,7 +48,7 @@ ALWAYS_INLINE int64_t time_within(struct event_scanner *scanner, int64_t time, i
 /* The value of up to eight digits. The bytes before them must be readable. */
 ALWAYS_INLINE int64_t digits_before(const char *end, size_t count)
 {
-    uint64_t word = load_word(end - 8) & 0x0f0f0f0f0f0f0f0f << (64 - 8 * count);
+    uint64_t word = load_word(end - 8) & 0x0f0f0f0f0f0f0f0fULL << (64 - 8 * count);
     word = (word * (10 << 8 | 1)) >> 8 & 0x00ff00ff00ff00ff;
     word = (word * (100 << 16 | 1)) >> 16 & 0x0000ffff0000ffff;
     return (int64_t)((word * (10000ULL << 32 | 1)) >> 32);
@@ -59,7 +59,7 @@ ALWAYS_INLINE int64_t digits_before(const char *end, size_t count)
 ALWAYS_INLINE uint64_t others_before(const char *end, size_t count)
 {
     uint64_t word = load_word(end - 8);
-    return (~word | word >> 2) & 0x1010101010101010 << (64 - 8 * count);
+    return (~word | word >> 2) & 0x1010101010101010ULL << (64 - 8 * count);
 }
 
 /* json_microseconds, for a value that an index vouches for. Nearly all are whole, or have three
@@ -127,7 +127,7 @@ static bool scan_by_reference(struct event_scanner *scanner, struct json_cursor 
     json_enter(cursor, '{');
     for (struct text key; json_next_key(cursor, &key);) {
         struct text value = json_value(cursor);
-#define IF_NAMED(member, name) text_is(key, name) ? member:
+#define IF_NAMED(member, name) text_is(key, name) ? (member):
         if (!set_member(scanner, MEMBERS(IF_NAMED) MEMBER_COUNT, value, json_microseconds))
             add_extra(scanner, key, value);
         scanner->has_members = true;
