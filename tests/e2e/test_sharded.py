@@ -116,7 +116,8 @@ class Sharded(Case):
             )
         pipe, pid_file = self.folder / "pipe.json", self.folder / "pid"
         os.mkfifo(pipe)
-        script = f"echo $$ > {pid_file}$OMPI_COMM_WORLD_RANK; exec {DDPTRACE} merge --mpi {self.out} -o {pipe}"
+        script = f"echo $$ > {pid_file}$OMPI_COMM_WORLD_RANK; exec {DDPTRACE} merge --mpi"
+        script += f" {self.out} -o {pipe}"
         for sent, message in ((signal.SIGKILL, "signal 9"), (signal.SIGSTOP, "no sign of life")):
             process = self.background(
                 "mpirun", "-n", 2, "sh", "-c", script, env={"DDPTRACE_MPI_TIMEOUT": 10}
