@@ -12,6 +12,7 @@
 #define HEARTBEAT (250 * MILLISECOND)
 #define BETWEEN_LOOKS (100 * MILLISECOND)
 #define FILES_FOR_THE_REST 32
+#define ADDRESSES_FOR_A_THREAD (256 << 20) /* its stack, its malloc arena, and a file's events */
 
 struct header {
     int64_t news, length;
@@ -20,7 +21,7 @@ struct header {
 int crew_threads(const struct crew *crew)
 {
     cpu_set_t cores[8];
-    struct rlimit files;
+    struct rlimit files, addresses;
     int64_t count = crew->threads ? crew->threads
                     : sched_getaffinity(0, sizeof cores, cores) == 0
                         ? CPU_COUNT_S(sizeof cores, cores)
@@ -28,6 +29,8 @@ int crew_threads(const struct crew *crew)
     /* Each has a file open, and may look into another. */
     if (getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur < INT32_MAX)
         count = min64(count, ((int64_t)files.rlim_cur - FILES_FOR_THE_REST) / 2);
+    if (getrlimit(RLIMIT_AS, &addresses) == 0)
+        count = min64(count, (int64_t)(addresses.rlim_cur / ADDRESSES_FOR_A_THREAD));
     return (int)max64(count, 1);
 }
 

@@ -124,12 +124,12 @@ static bool check_output(const struct job *job, const char *output, struct error
 }
 
 static int lead(struct crew *crew, const struct input_choice *choice,
+                const struct job_request *request,
                 bool (*use)(const struct alignment *, void *, struct error *), void *context)
 {
     struct job job;
     struct error error;
-    bool done =
-        job_load(&job, crew, &choice->job, &error) && check_output(&job, choice->output, &error);
+    bool done = job_load(&job, crew, request, &error) && check_output(&job, choice->output, &error);
     if (done) {
         struct alignment alignment;
         alignment_make(&alignment, &job);
@@ -158,11 +158,16 @@ int with_aligned_job(const char *command, const struct input_choice *choice,
         return STATUS_FAILED;
     }
     struct crew crew = {choice->threads, link.size ? &link : NULL, .patience = sharding_patience()};
+    struct job_request request = choice->job;
+    char *purpose = xformat("%s %s %s", command, choice->output ? choice->output : "-",
+                            request.run ? request.run : "");
+    request.inputs.purpose = purpose;
     int status = STATUS_DONE;
     if (link.self == 0)
-        status = lead(&crew, choice, use, context);
+        status = lead(&crew, choice, &request, use, context);
     else
-        crew_serve(&crew, errands, &choice->job.inputs);
+        crew_serve(&crew, errands, &request.inputs);
+    free(purpose);
     if (crew.link)
         sharding_expect_end();
     crew_end(&crew, status);

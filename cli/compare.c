@@ -98,11 +98,11 @@ int command_compare(int argc, char **argv)
     }
     if (argc - optind - 1 != SIDE_COUNT)
         return usage_error("compare", "compare needs two folders or files: before and after");
-    request.inputs[BEFORE].job.inputs = operands(argc, argv);
-    request.inputs[BEFORE].job.inputs.count = 1;
+    request.inputs[BEFORE].job.inputs.names = operands(argc, argv);
+    request.inputs[BEFORE].job.inputs.names.count = 1;
     request.inputs[BEFORE].sharding = SHARD_NEVER;
     request.inputs[AFTER] = request.inputs[BEFORE];
-    request.inputs[AFTER].job.inputs.items++;
+    request.inputs[AFTER].job.inputs.names.items++;
     request.inputs[AFTER].job.run = after_run;
     int status = with_aligned_job("compare", &request.inputs[BEFORE], go_on_to_after, &request);
     return status == STATUS_DONE ? request.status : status;

@@ -77,9 +77,9 @@ static int merge(int argc, char **argv, struct request *request)
             return STATUS_USAGE;
         }
     }
-    input->job.inputs = operands(argc, argv);
+    input->job.inputs.names = operands(argc, argv);
     input->job.calls_only = true;
-    if (!input->output || input->job.inputs.count == 0)
+    if (!input->output || input->job.inputs.names.count == 0)
         return usage_error("merge", "merge needs -o FILE and a file or folder to read");
     if (!string_ends(input->output, ".json") && !string_ends(input->output, ".json.gz") &&
         strcmp(input->output, "-") != 0 && !text_starts(text_of(input->output), "/dev/"))

@@ -119,8 +119,8 @@ int command_report(int argc, char **argv)
     }
     if (!choose_view(&request))
         return STATUS_USAGE;
-    request.input.job.inputs = operands(argc, argv);
-    if (request.input.job.inputs.count == 0)
+    request.input.job.inputs.names = operands(argc, argv);
+    if (request.input.job.inputs.names.count == 0)
         return usage_error("report", "report needs a file or folder to read");
     int status = with_aligned_job("report", &request.input, write_report, &request);
     return status == STATUS_DONE && request.fails_on_straggler && request.found_straggler

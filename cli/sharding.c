@@ -37,9 +37,23 @@ static int64_t launched_processes(void)
  * Only Open MPI says what it started. */
 static bool launcher_started(const char *command)
 {
+    static const char *const wrappers[] = {"env", "nice", "taskset", "numactl", "time", "timeout"};
     const char *program = getenv("OMPI_COMMAND"), *arguments = getenv("OMPI_ARGV");
-    return program && arguments && strcmp(basename(program), program_invocation_short_name) == 0 &&
-           text_is((struct text){arguments, strcspn(arguments, " ")}, command);
+    if (!program || !arguments)
+        return false;
+    bool is_wrapped = false;
+    for (size_t i = 0; i < COUNT_OF(wrappers); i++)
+        is_wrapped |= strcmp(basename(program), wrappers[i]) == 0;
+    char *words = xstrdup(arguments), *rest = words, *word = strsep(&rest, " ");
+    while (word && is_wrapped && !string_ends(program, "sh") &&
+           strcmp(basename(program), program_invocation_short_name) != 0) {
+        program = word;
+        word = strsep(&rest, " ");
+    }
+    bool started = word && strcmp(basename(program), program_invocation_short_name) == 0 &&
+                   strcmp(word, command) == 0;
+    free(words);
+    return started;
 }
 
 static void give_up(int signal_number)

@@ -6,8 +6,11 @@
 #define STRANGER_FACTOR 5
 /* Within one communicator, ends differ this much for no reason worth the name. */
 #define ORDINARY_JITTER (60 * MICROSECOND)
-/* From this many ranks on, trying each against each is slow, and some stranger fits by luck. */
+/* With this many ranks and sibling groups, trying each against each is slow, and some stranger fits
+ * by luck. */
 #define LARGE_JOB 32
+#define MANY_SIBLINGS 4
+#define AS_SHARP 1.6 /* times the jitter of a team that is known */
 
 static int by_jitter(const void *a, const void *b)
 {
@@ -72,10 +75,10 @@ static double mean_jitter(const struct job *job, const struct lane *founder, lan
 
 /* Frameworks lay their ranks out on a grid, so a group's are evenly spaced. Empty if none fits. */
 static applicant_vec find_on_grid(const struct job *job, const struct lane *founder,
-                                  lane_vec *unplaced, int size)
+                                  lane_vec *unplaced, int size, int64_t usual_jitter)
 {
     applicant_vec best = {0};
-    double least = INFINITY;
+    double least = AS_SHARP * (double)usual_jitter + MICROSECOND;
     for (int stride = 1; stride <= job->world_size / size; stride++) {
         applicant_vec members = {0};
         double jitter = job->world_size % (size * stride) == 0
@@ -92,17 +95,33 @@ static applicant_vec find_on_grid(const struct job *job, const struct lane *foun
     return best;
 }
 
-applicant_vec applicants_find(const struct job *job, const struct lane *founder, lane_vec *unplaced,
-                              int likely_size)
+int64_t applicants_jitter(const applicant_vec *applicants)
 {
-    applicant_vec applicants = {0};
-    if (job->world_size >= LARGE_JOB && likely_size > 1)
-        applicants = find_on_grid(job, founder, unplaced, likely_size);
-    if (applicants.count || founder->group->size == 1)
-        return applicants;
+    int64_t total = 0;
+    VEC_EACH (applicant, *applicants)
+        total += min64(applicant->jitter, SECOND);
+    return total / max64((int64_t)applicants->count, 1);
+}
+
+applicant_vec applicants_find(const struct job *job, const struct lane *founder, lane_vec *unplaced,
+                              const struct team *sibling)
+{
+    int size = founder->group->size;
+    bool is_large = job->world_size >= max64(LARGE_JOB, MANY_SIBLINGS * size);
+    applicant_vec on_grid = {0}, best = {0};
+    if (is_large && sibling && sibling->lanes.count > 1 && size != 1)
+        on_grid = find_on_grid(job, founder, unplaced, size ? size : (int)sibling->lanes.count,
+                               sibling->jitter);
+    if (on_grid.count || size == 1)
+        return on_grid;
     VEC_EACH (lane, *unplaced)
-        consider(&applicants, founder, lane);
-    VEC_SORT(applicants, by_jitter);
-    applicants.count = count_members(&applicants, founder->group->size, job->world_size);
-    return applicants;
+        consider(&best, founder, lane);
+    VEC_SORT(best, by_jitter);
+    best.count = count_members(&best, size, job->world_size);
+    if (is_large && size)
+        on_grid = find_on_grid(job, founder, unplaced, size, applicants_jitter(&best));
+    if (on_grid.count == 0)
+        return best;
+    VEC_FREE(best);
+    return on_grid;
 }

@@ -14,6 +14,8 @@ struct applicant {
 typedef VEC(struct applicant) applicant_vec;
 
 /* The lanes that belong with the founder. `unplaced` is by slot, and lanes with no calls are taken.
- * `likely_size` is the group's, or a sibling's, or 0. */
+ * `sibling` is a team that makes the same calls, or NULL. */
 applicant_vec applicants_find(const struct job *job, const struct lane *founder, lane_vec *unplaced,
-                              int likely_size);
+                              const struct team *sibling);
+
+int64_t applicants_jitter(const applicant_vec *applicants);

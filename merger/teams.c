@@ -105,16 +105,16 @@ static void fill_vacancies(const struct job *job, lane_vec *unplaced, team_vec *
     }
 }
 
-/* That of the latest team which makes the same calls on the same stream, or 0. */
-static int size_of_sibling(const team_vec *teams, const struct lane *founder)
+/* The latest team that makes the same calls on the same stream, or NULL. */
+static const struct team *sibling_of(const team_vec *teams, const struct lane *founder)
 {
     for (size_t i = teams->count; i--;) {
         const struct lane *lane = teams->items[i].lanes.items;
         if (teams->items[i].inferred && strcmp(lane->group->name, founder->group->name) == 0 &&
             calls_look_alike(lane->calls.items[0], founder->calls.items[0]))
-            return (int)teams->items[i].lanes.count;
+            return &teams->items[i];
     }
-    return 0;
+    return NULL;
 }
 
 /* Returns how many of the teams rest on more than the assumption that all ranks are members. */
@@ -128,9 +128,12 @@ static size_t infer_teams(const struct job *job, lane_vec *unplaced, team_vec *t
         if (!founder)
             return subgroups;
         int size = founder->group->size;
-        applicant_vec applicants =
-            applicants_find(job, founder, unplaced, size ? size : size_of_sibling(teams, founder));
-        struct team team = {.name = founder->group->name, .inferred = true};
+        const struct team *sibling = sibling_of(teams, founder);
+        applicant_vec applicants = applicants_find(job, founder, unplaced, sibling);
+        int64_t jitter = applicants_jitter(&applicants);
+        struct team team = {.name = founder->group->name,
+                            .inferred = true,
+                            .jitter = sibling ? (3 * sibling->jitter + jitter) / 4 : jitter};
         move_lane(&team, founder);
         VEC_EACH (applicant, applicants)
             move_lane(&team, applicant->lane);

@@ -9,6 +9,7 @@ struct team {
     const char *name;       /* borrowed from a digest */
     VEC(struct lane) lanes; /* by slot */
     bool inferred;          /* the traces do not list its members */
+    int64_t jitter;         /* then: of its members' ends, smoothed over its earlier siblings */
     bool guessed;           /* only timing suggests its members, and nothing confirms them */
     bool incomplete;        /* it has, or may have, members whose calls are not here */
     bool is_channel;        /* of sends from one rank to another */

@@ -10,10 +10,12 @@
 struct sighting {
     char *path;
     int64_t size, changed;
+    uint64_t inode;
 };
 
 /* What one process finds. */
 struct search {
+    char *purpose;
     VEC(struct sighting) files;
     string_vec warnings;
     string_vec inputs, complaints; /* in pairs; NULL is no complaint */
@@ -24,7 +26,8 @@ static void add_file(struct search *search, const char *path, const struct stat 
 {
     VEC_PUSH(search->files,
              (struct sighting){xstrdup(path), status->st_size,
-                               status->st_mtim.tv_sec * SECOND + status->st_mtim.tv_nsec});
+                               status->st_mtim.tv_sec * SECOND + status->st_mtim.tv_nsec,
+                               status->st_ino});
 }
 
 static bool is_first_visit(struct search *search, const struct stat *status)
@@ -93,6 +96,7 @@ static bool add_input(struct search *search, const char *input, struct error *er
 
 static void pack_search(struct pack *pack, struct search *search)
 {
+    pack_string(pack, &search->purpose);
     PACK_VEC(pack, search->files);
     VEC_EACH (file, search->files)
         pack_string(pack, &file->path);
@@ -106,6 +110,7 @@ static void search_free(struct search *search)
     VEC_EACH (file, search->files)
         free(file->path);
     VEC_FREE(search->files);
+    free(search->purpose);
     string_vec_free(&search->warnings);
     string_vec_free(&search->inputs);
     string_vec_free(&search->complaints);
@@ -114,11 +119,11 @@ static void search_free(struct search *search)
 
 static void search_inputs(const void *context, struct pack *request, struct outbox *outbox)
 {
-    const string_vec *inputs = context;
-    struct search search = {0};
+    const struct input_request *own = context;
+    struct search search = {.purpose = xstrdup(own->purpose)};
     byte_vec parcel = {0};
     (void)request;
-    VEC_EACH (input, *inputs) {
+    VEC_EACH (input, own->names) {
         struct error error;
         bool found = add_input(&search, *input, &error);
         VEC_PUSH(search.inputs, xstrdup(*input));
@@ -138,11 +143,14 @@ struct census {
     struct names file_keys, warned, inputs;
     VEC(int_vec) seen_by;  /* by file */
     string_vec complaints; /* by input; NULL once any process has found it */
+    VEC(uint64_t) inodes;  /* by file */
+    const char *purpose;
+    int dissenter; /* a process with another purpose, or 0 */
     bool disks_differ;
 };
 
-/* Two nodes can each have a trace.json of their own. A rank file's name is unique, and it may grow
- * while the processes look. */
+/* Two nodes can each have a trace.json of their own. A rank file's name is unique, but it may grow
+ * while the processes look, and a node may hold an early copy of it. */
 static void count_file(struct census *census, const struct sighting *file, int process)
 {
     byte_vec key = {0};
@@ -154,9 +162,17 @@ static void count_file(struct census *census, const struct sighting *file, int p
     if (index == census->files->count) {
         VEC_PUSH(*census->files, (struct input_file){xstrdup(file->path), .size = file->size});
         VEC_PUSH(census->seen_by, (int_vec){0});
+        VEC_PUSH(census->inodes, file->inode);
         census->disks_differ |= process > 0;
     }
-    VEC_PUSH(census->seen_by.items[index], process);
+    struct input_file *known = &census->files->items[index];
+    if (file->size > known->size && file->inode != census->inodes.items[index]) {
+        census->seen_by.items[index].count = 0;
+        census->inodes.items[index] = file->inode;
+    }
+    known->size = max64(known->size, file->size);
+    if (file->size == known->size || file->inode == census->inodes.items[index])
+        VEC_PUSH(census->seen_by.items[index], process);
     VEC_FREE(key);
 }
 
@@ -166,6 +182,8 @@ static bool count_search(void *receiver, size_t process, struct pack *parcel, st
     struct search search = {0};
     (void)error;
     pack_search(parcel, &search);
+    if (strcmp(search.purpose, census->purpose) != 0)
+        census->dissenter = (int)process;
     VEC_EACH (file, search.files)
         count_file(census, file, (int)process);
     VEC_EACH (warning, search.warnings)
@@ -192,14 +210,19 @@ static int by_path(const void *a, const void *b)
     return strverscmp(((const struct input_file *)a)->path, ((const struct input_file *)b)->path);
 }
 
-bool inputs_expand(struct crew *crew, const string_vec *inputs, input_file_vec *files,
+bool inputs_expand(struct crew *crew, const struct input_request *request, input_file_vec *files,
                    string_vec *warnings, struct error *error)
 {
-    struct census census = {files, .warnings = warnings};
-    struct batch batch = {&inputs_errand, inputs, .receive = count_search, &census};
+    struct census census = {files, .warnings = warnings, .purpose = request->purpose};
+    struct batch batch = {&inputs_errand, request, .receive = count_search, &census};
     for (int process = 0; process < crew_size(crew); process++)
         batch_add(&batch, crew_site(crew, &(int_vec){&process, .count = 1}), 0);
     bool found = crew_run(crew, &batch, error);
+    if (found && census.dissenter)
+        found = FAIL(error,
+                     "processes 0 and %d were given different commands or options; to run them "
+                     "apart, give --no-mpi",
+                     census.dissenter);
     VEC_EACH (complaint, census.complaints)
         found = found && (!*complaint || FAIL(error, "%s", *complaint));
     VEC_EACH (processes, census.seen_by) {
@@ -209,13 +232,14 @@ bool inputs_expand(struct crew *crew, const string_vec *inputs, input_file_vec *
     if (census.disks_differ)
         VEC_SORT(*files, by_path);
     VEC_FREE(census.seen_by);
+    VEC_FREE(census.inodes);
     string_vec_free(&census.complaints);
     names_free(&census.file_keys);
     names_free(&census.warned);
     names_free(&census.inputs);
     if (found && files->count == 0)
         return FAIL(error, "%s: no rank file (*%s) or profiler trace (*.json, *.json.gz) in it",
-                    inputs->items[0], RANK_FILE_SUFFIX);
+                    request->names.items[0], RANK_FILE_SUFFIX);
     return found;
 }
 

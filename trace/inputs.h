@@ -10,12 +10,17 @@ struct input_file {
 };
 typedef VEC(struct input_file) input_file_vec;
 
-/* Its context is the process's own inputs, as a string_vec. */
+struct input_request {
+    string_vec names;    /* borrowed */
+    const char *purpose; /* what the result is to be, on which all processes must agree */
+};
+
+/* Its context is the process's own input_request. */
 extern const struct errand_kind inputs_errand;
 
 /* Folders are searched to any depth, in name order, by every process on its own disks. A file
  * reached twice is listed once. */
-bool inputs_expand(struct crew *crew, const string_vec *inputs, input_file_vec *files,
+bool inputs_expand(struct crew *crew, const struct input_request *request, input_file_vec *files,
                    string_vec *warnings, struct error *error);
 
 void input_files_free(input_file_vec *files);

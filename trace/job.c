@@ -29,6 +29,22 @@ static int by_rank_and_start(const void *a, const void *b)
                                      : COMPARE(left->window.start, right->window.start);
 }
 
+/* Two nodes may each hold the same file. */
+static void drop_copies(struct job *job)
+{
+    size_t kept = 0;
+    VEC_EACH (digest, job->ranks) {
+        const struct digest *last = kept ? &job->ranks.items[kept - 1] : NULL;
+        if (last && by_rank_and_start(last, digest) == 0 &&
+            last->event_count == digest->event_count &&
+            strcmp(digest_path(last), digest_path(digest)) == 0)
+            digest_free(digest);
+        else
+            job->ranks.items[kept++] = *digest;
+    }
+    job->ranks.count = kept;
+}
+
 static bool check_one_job(const struct job *job, struct error *error)
 {
     const struct digest *sized = NULL;
@@ -88,6 +104,7 @@ static bool load_run(struct job *job, struct run *run, bool calls_only, struct e
              digest_path(job->ranks.items));
     }
     VEC_SORT(job->ranks, by_rank_and_start);
+    drop_copies(job);
     if (!check_one_job(job, error))
         return false;
     join_windows(job);

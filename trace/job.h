@@ -1,14 +1,14 @@
 /* One run of a job: a digest for each rank that has a usable file. */
 #pragma once
 
-#include "base/crew.h"
 #include "trace/digest.h"
+#include "trace/inputs.h"
 
 struct job_request {
-    string_vec inputs; /* borrowed */
-    const char *run;   /* NULL for the newest */
-    int64_t last;      /* 0 for everything */
-    bool calls_only;   /* which is all that matching and clocks need */
+    struct input_request inputs;
+    const char *run; /* NULL for the newest */
+    int64_t last;    /* 0 for everything */
+    bool calls_only; /* which is all that matching and clocks need */
 };
 
 struct job {

@@ -102,8 +102,29 @@ class Sharded(Case):
             return run("mpirun", "-n", 2, *command, self.out).stdout.count("holds up the job")
 
         self.assertEqual(reports(DDPTRACE, "report", "--no-mpi"), 2)
-        self.assertEqual(reports("env", DDPTRACE, "report"), 2)
-        self.assertEqual(reports("env", DDPTRACE, "report", "--mpi"), 1)
+        self.assertEqual(reports("env", "A=1", "nice", DDPTRACE, "report"), 1)
+        script = ["env", "sh", "-c", 'exec "$0" "$@"', DDPTRACE, "report"]
+        self.assertEqual((reports(*script), reports(*script, "--mpi")), (2, 1))
+
+    def test_different_commands_are_not_taken_for_one(self):
+        first, second = ([DDPTRACE, "report", self.out, "-o", self.folder / n] for n in "ab")
+        result = run("mpirun", "-n", 1, *first, ":", "-n", 1, *second, status=1)
+        self.assertIn("different commands", result.stderr)
+
+    def test_copies_on_several_nodes_count_once(self):
+        names = [f"rank{rank}.json" for rank in range(6)]
+        self.spread(names, names[2:])
+        os.utime(self.folder / "node1/run/rank2.json", (1, 1))
+        self.assert_like_one_process(self.on_nodes)
+
+    def test_an_early_copy_of_a_rank_file_is_passed_over(self):
+        shutil.rmtree(self.out)
+        shutil.copytree(ROOT / "tests/data/format-1", self.out)
+        names = sorted(path.name for path in self.out.iterdir())
+        self.spread(names, names)
+        for node, name in enumerate(names):
+            os.truncate(self.folder / f"node{node}" / "run" / name, 700)
+        self.assertEqual(named(self.assert_like_one_process(self.on_nodes)), [1])
 
     def test_a_process_that_dies_or_freezes(self):
         """The output is more than a pipe holds, so the second process is still at work."""

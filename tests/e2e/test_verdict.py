@@ -1,6 +1,7 @@
 """Matching, clocks and verdicts, on simulated jobs whose truth is known."""
 
 import json
+import random
 import shutil
 
 from harness import MS, US, Case, column, ddptrace, named, report
@@ -20,6 +21,15 @@ class Verdict(Case):
 
     def assert_verdict(self, result, verdict, ranks=()):
         self.assertEqual((result["verdict"], named(result)), (verdict, list(ranks)))
+
+    def test_unlisted_groups_that_lie_on_no_grid(self):
+        Simulation(Job(64, 10, 2, era="sized", delay=slow(5, by=20 * MS))).write(self.out)
+        numbers = random.Random(1).sample(range(64), 64)
+        for path in self.out.iterdir():
+            trace = json.loads(path.read_text())
+            trace["distributedInfo"]["rank"] = numbers[trace["distributedInfo"]["rank"]]
+            path.write_text(json.dumps(trace))
+        self.assertEqual(named(report(self.out)), [numbers[5]])
 
     def test_unlisted_groups_of_a_large_job_are_found_on_its_grid(self):
         result = self.judge(Job(256, 8, 8, era="sized", delay=slow(5)))
