@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "analysis/blame.h"
+#include "analysis/lateness.h"
 #include "analysis/verdict.h"
 
 #define WORST_COUNT 5
@@ -179,11 +180,12 @@ static void forget_stragglers(struct analysis *analysis)
 }
 
 static void diagnose(struct analysis *analysis, const struct alignment *alignment,
-                     const struct step_range *steps)
+                     const struct step_range *steps, bool with_verdict)
 {
     arrival_vec arrivals = arrivals_in(alignment, steps);
     struct rank_waits *waits = waits_by_rank(&arrivals, analysis->ranks.count);
-    total_waits(analysis, &arrivals, waits);
+    if (with_verdict)
+        total_waits(analysis, &arrivals, waits);
     timetable_make(&analysis->table, alignment, &arrivals, waits, steps);
     analysis->cells = breakdown_make(alignment, &analysis->table, waits);
     waits_free(waits, analysis->ranks.count);
@@ -191,9 +193,12 @@ static void diagnose(struct analysis *analysis, const struct alignment *alignmen
 
     struct trial trial;
     trial_prepare(&trial, alignment, &analysis->table, analysis->cells, &arrivals);
-    traffic_measure(&analysis->traffic, &arrivals, trial.time);
+    analysis->lateness = lateness_by_step(&trial);
+    if (with_verdict)
+        traffic_measure(&analysis->traffic, &arrivals, trial.time);
     VEC_FREE(arrivals);
-    verdict_decide(analysis, &trial);
+    if (with_verdict)
+        verdict_decide(analysis, &trial);
     trial_free(&trial);
 }
 
@@ -212,7 +217,7 @@ void analysis_run(struct analysis *analysis, const struct alignment *alignment,
                   const struct step_range *steps, int64_t hang_after)
 {
     struct job *job = alignment->job;
-    *analysis = (struct analysis){.job = job, .start = alignment->window.start};
+    *analysis = (struct analysis){job, alignment, *steps, .start = alignment->window.start};
     for (size_t slot = 0; slot < job->ranks.count; slot++) {
         struct rank_result rank = {.digest = &job->ranks.items[slot]};
         describe_clock(&rank, &alignment->clocks[slot], alignment->window);
@@ -222,7 +227,7 @@ void analysis_run(struct analysis *analysis, const struct alignment *alignment,
         VEC_PUSH(analysis->ranks, rank);
     }
 
-    diagnose(analysis, alignment, steps);
+    diagnose(analysis, alignment, steps, true);
     analysis->hang_finding = hang_find(&analysis->hang, job, steps, hang_after);
     analysis->final_silence = steps->given ? 0 : hang_final_silence(job);
     if (analysis->hang_finding == HANG_FOUND) {
@@ -232,6 +237,14 @@ void analysis_run(struct analysis *analysis, const struct alignment *alignment,
     describe_usual_gpu(analysis);
     warn_of_gaps(analysis, steps, &job->warnings);
     count_exchanges(analysis, alignment, steps);
+}
+
+void analysis_of_steps(struct analysis *analysis, const struct alignment *alignment)
+{
+    *analysis = (struct analysis){alignment->job, alignment, .start = alignment->window.start};
+    VEC_EACH (digest, alignment->job->ranks)
+        VEC_PUSH(analysis->ranks, (struct rank_result){.digest = digest});
+    diagnose(analysis, alignment, &analysis->steps, false);
 }
 
 int64_t analysis_repaired_step(const struct analysis *analysis)
@@ -265,5 +278,6 @@ void analysis_free(struct analysis *analysis)
     timetable_free(&analysis->table);
     traffic_free(&analysis->traffic);
     free(analysis->cells);
+    free(analysis->lateness);
     VEC_FREE(analysis->hang.members);
 }

@@ -76,12 +76,15 @@ struct judged {
 
 struct analysis {
     const struct job *job;
+    const struct alignment *alignment;
+    struct step_range steps;
     int64_t start; /* of its window */
     size_t matched, unmatched, matched_exchanges, unmatched_exchanges;
     VEC(struct rank_result) ranks; /* by slot */
     VEC(struct worst_collective) worst;
     struct timetable table;
     struct breakdown *cells; /* laid out like the table's stays */
+    int64_t *lateness; /* likewise: own time beyond the median peer's, from 0 up; or UNKNOWN */
     struct traffic traffic;
 
     enum verdict verdict;
@@ -104,6 +107,8 @@ struct analysis {
 /* The result borrows from the alignment and its job, and adds to the job's warnings. */
 void analysis_run(struct analysis *analysis, const struct alignment *alignment,
                   const struct step_range *steps, int64_t hang_after);
+/* Only as far as the table, its cells and the lateness, which takes no causes. */
+void analysis_of_steps(struct analysis *analysis, const struct alignment *alignment);
 void analysis_free(struct analysis *analysis);
 
 /* The mean step without the stragglers, or UNKNOWN. */

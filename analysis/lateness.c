@@ -90,3 +90,34 @@ bool lateness_is_beyond_noise(const struct lateness *lateness, size_t slices)
     return lateness->host_lateness * 2 < (double)lateness->total ||
            lateness->host_lateness_squared > noise * lateness->host_lateness;
 }
+
+static void compare_in_period(const struct trial *trial, const int_vec *circle, size_t period,
+                              int64_t *scratch, int64_t *cells)
+{
+    size_t count = 0;
+    VEC_EACH (slot, *circle)
+        if (trial_is_sound(trial, *slot, period))
+            scratch[count++] = breakdown_own_time(&trial->cells[trial_index(trial, *slot, period)]);
+    int64_t usual = lower_median64(scratch, count);
+    VEC_EACH (slot, *circle) {
+        size_t index = trial_index(trial, *slot, period);
+        cells[index] = count > 1 && trial_is_sound(trial, *slot, period)
+                           ? max64(breakdown_own_time(&trial->cells[index]) - usual, 0)
+                           : UNKNOWN;
+    }
+}
+
+int64_t *lateness_by_step(const struct trial *trial)
+{
+    size_t slots = trial->alignment->job->ranks.count, periods = trial->table->periods.count;
+    int64_t *cells = xcalloc(slots * periods, sizeof *cells),
+            *scratch = xcalloc(slots, sizeof *scratch);
+    /* A stage of one rank can only be set beside the other stages. */
+    for (int kind = trial->peers.is_pipeline ? CIRCLE_OF_JOB : CIRCLE_OF_STAGE; kind >= 0; kind--)
+        VEC_EACH (circle, trial->peers.circles[kind].members)
+            for (size_t period = 0; period < periods; period++)
+                if (circle->count > 1 || !trial->peers.is_pipeline || kind == CIRCLE_OF_JOB)
+                    compare_in_period(trial, circle, period, scratch, cells);
+    free(scratch);
+    return cells;
+}

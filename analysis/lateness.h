@@ -16,3 +16,7 @@ void lateness_free(struct lateness *lateness);
 
 /* Whether it stands out from the noise of a busy host. */
 bool lateness_is_beyond_noise(const struct lateness *lateness, size_t slices);
+
+/* Laid out like the trial's cells: each rank's own time beyond the median of its stage, from 0 up.
+ * UNKNOWN where it has no step, no peer, or a record lost. The caller frees it. */
+int64_t *lateness_by_step(const struct trial *trial);

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "merger/chrome_writer.h"
+#include "merger/perfetto_writer.h"
 #include "trace/first_pass.h"
 
 #define MOST_THREADS 4096
@@ -148,8 +149,8 @@ static int lead(struct crew *crew, const struct input_choice *choice,
 int with_aligned_job(const char *command, const struct input_choice *choice,
                      bool (*use)(const struct alignment *, void *, struct error *), void *context)
 {
-    static const struct errand_kind *const errands[] = {&inputs_errand, &survey_errand,
-                                                        &first_pass_errand, &chrome_errand, NULL};
+    static const struct errand_kind *const errands[] = {
+        &inputs_errand, &survey_errand, &first_pass_errand, &chrome_errand, &perfetto_errand, NULL};
     tune_allocator();
     struct link link;
     struct error error;

@@ -1,22 +1,38 @@
-#include "base/output.h"
+#include <inttypes.h>
+#include <strings.h>
+
+#include "analysis/overlays.h"
 #include "cli/cli.h"
-#include "merger/timeline.h"
+#include "cli/fit.h"
 
 static const char help[] =
     "Usage: ddptrace merge -o FILE [OPTION...] INPUT...\n"
     "Write all ranks as one timeline on one clock, for https://ui.perfetto.dev.\n"
     "INPUT is rank files, PyTorch profiler traces, or folders.\n"
     "\n"
-    "  -o, --output FILE    ending in .json or .json.gz; - is standard output\n"
+    "  -o, --output FILE    ending in .pftrace (the smallest), .json or .json.gz; - is standard "
+    "output\n"
     "  --steps FIRST:LAST   only these steps, both included\n"
     "  --ranks LIST         only these ranks, such as 0,4-7; all still serve to align the clocks\n"
+    "  --worst              only the worst step, with the culprit and a few peers\n"
+    "  --detail LEVEL       collectives, gpu, or all (the default)\n"
+    "  --size-limit MB      above this, print a command for a smaller file (default: 500)\n"
     "  --last TIME          only the end of the run, such as 10m\n"
     "  --run NAME           that run of the folder, not the newest\n" THREADS_HELP MPI_HELP "\n"
-    "Example: ddptrace merge run -o run.json.gz\n";
+    "Example: ddptrace merge run -o run.pftrace\n";
+
+enum {
+    OPTION_RANKS = OPTION_OWN,
+    OPTION_WORST,
+    OPTION_DETAIL,
+    OPTION_SIZE_LIMIT
+};
 
 struct request {
     struct input_choice input;
     struct timeline_selection selection;
+    bool wants_worst;
+    int64_t size_limit;
 };
 
 static bool check_ranks(struct job *job, const int_vec *ranks, struct error *error)
@@ -36,18 +52,137 @@ static bool check_ranks(struct job *job, const int_vec *ranks, struct error *err
     return usable;
 }
 
+static bool choose_steps(struct timeline_selection *selection, const struct analysis *analysis,
+                         bool is_from_table, struct error *error)
+{
+    const struct timetable *table = &analysis->table;
+    const struct step_range *asked = &selection->asked_steps;
+    bool has_marks = false;
+    VEC_EACH (digest, analysis->job->ranks)
+        has_marks |= digest->steps.count > 0;
+    if (!asked->given || table->source != STEPS_INFERRED || (has_marks && !is_from_table)) {
+        selection->steps = *asked;
+        return alignment_check_steps(analysis->alignment, asked, error);
+    }
+    size_t first = VEC_PARTITION(period, table->periods, period->number < asked->first);
+    size_t end = VEC_PARTITION(period, table->periods, period->number <= asked->last);
+    if (first == end)
+        return FAIL(error,
+                    "--steps selects nothing: %s and its peers have no step marks, and the "
+                    "inferred steps are 1:%zu",
+                    digest_path(analysis->job->ranks.items), table->periods.count);
+    selection->window = overlays_time_of(analysis, first, end - 1);
+    return true;
+}
+
+static bool choose_worst(struct timeline_selection *selection, const struct analysis *analysis,
+                         struct error *error)
+{
+    size_t period, slot;
+    if (!overlays_worst_cell(analysis, &period, &slot))
+        return FAIL(error, "--worst: no rank of %s and its peers can be compared with another",
+                    digest_path(analysis->job->ranks.items));
+    int64_t number = analysis->table.periods.items[period].number;
+    selection->asked_steps = (struct step_range){number, number, number != UNKNOWN};
+    if (selection->ranks.count == 0)
+        selection->ranks = overlays_ranks_around(analysis, period, slot);
+    char *ranks = rank_list_format(selection->ranks.items, selection->ranks.count),
+         step[32] = "the whole run";
+    if (number != UNKNOWN)
+        snprintf(step, sizeof step, "step %" PRId64, number);
+    say("rank %d is latest in %s, by %s; writing ranks %s", analysis->job->ranks.items[slot].rank,
+        step,
+        format_duration(analysis->lateness[slot * analysis->table.periods.count + period]).text,
+        ranks);
+    free(ranks);
+    return true;
+}
+
+static bool write_selection(struct request *request, const struct analysis *analysis,
+                            struct error *error)
+{
+    const char *path = request->input.output;
+    struct job *job = analysis->alignment->job;
+    struct output output;
+    if (!output_open(&output, path, error))
+        return false;
+    struct interval *spans = timeline_spans(job, &request->selection);
+    struct timeline timeline = {string_ends(path, ".pftrace") ? TIMELINE_PERFETTO
+                                : string_ends(path, ".gz")    ? TIMELINE_GZIP
+                                                              : TIMELINE_JSON,
+                                &request->selection, .spans = spans};
+    timeline.overlays = overlays_make(analysis, spans, &timeline.arrows);
+    /* Where there is no doubt, the user need not wait for the file to learn of it. */
+    int64_t estimate = fit_estimate(&timeline, job);
+    bool is_told = estimate / 2 > request->size_limit;
+    if (is_told) {
+        char *advice = fit_advice(&timeline, analysis, estimate, request->size_limit);
+        say("warning: %s", advice);
+        free(advice);
+    }
+    bool written = timeline_write(&timeline, &output, analysis->alignment, error) &&
+                   output_commit(&output, error);
+    output_discard(&output);
+    if (written && !is_told && timeline.size > request->size_limit)
+        warnings_take(&job->warnings,
+                      fit_advice(&timeline, analysis, timeline.size, request->size_limit));
+    for (size_t slot = 0; slot < job->ranks.count; slot++)
+        overlay_free(&timeline.overlays[slot]);
+    free(timeline.overlays);
+    free(spans);
+    return written;
+}
+
 static bool write_timeline(const struct alignment *alignment, void *context, struct error *error)
 {
-    const struct request *request = context;
-    const char *path = request->input.output;
-    struct output output;
-    if (!check_ranks(alignment->job, &request->selection.ranks, error) ||
-        !output_open(&output, path, error))
+    struct request *request = context;
+    struct timeline_selection *selection = &request->selection;
+    if (!check_ranks(alignment->job, &selection->ranks, error) ||
+        (request->wants_worst && !alignment_check_steps(alignment, &selection->asked_steps, error)))
         return false;
-    if (timeline_write(&output, string_ends(path, ".gz"), alignment, &request->selection, error))
-        return output_commit(&output, error);
-    output_discard(&output);
-    return false;
+    struct analysis analysis;
+    if (request->wants_worst)
+        analysis_run(&analysis, alignment, &selection->asked_steps, DEFAULT_HANG_AFTER);
+    else
+        analysis_of_steps(&analysis, alignment);
+    bool written = (!request->wants_worst || choose_worst(selection, &analysis, error)) &&
+                   choose_steps(selection, &analysis, request->wants_worst, error) &&
+                   write_selection(request, &analysis, error);
+    analysis_free(&analysis);
+    return written;
+}
+
+static bool take_detail(struct request *request, const char *level)
+{
+    static const char *const levels[] = {"collectives", "gpu", "all", "everything"};
+    for (size_t i = 0; i < COUNT_OF(levels); i++) {
+        if (strcasecmp(level, levels[i]) == 0) {
+            request->selection.detail = i < SHOW_ALL ? i : SHOW_ALL;
+            return true;
+        }
+    }
+    return !usage_error("merge", "--detail takes collectives, gpu or all, not '%s'", level);
+}
+
+static bool take_option(struct request *request, int option)
+{
+    const int64_t megabyte = 1000000;
+    if (option == 'o')
+        request->input.output = optarg;
+    else if (option == OPTION_WORST)
+        request->wants_worst = true;
+    else if (option == OPTION_DETAIL)
+        return take_detail(request, optarg);
+    else if (option == OPTION_RANKS)
+        return rank_list_parse(text_of(optarg), &request->selection.ranks) ||
+               !usage_error("merge", "--ranks takes a list such as 0,4-7, not '%s'", optarg);
+    else if (option == OPTION_SIZE_LIMIT)
+        return (request->size_limit =
+                    max64(min64(text_to_int(text_of(optarg)), INT32_MAX), 0) * megabyte) ||
+               !usage_error("merge", "--size-limit takes whole megabytes, not '%s'", optarg);
+    else
+        return take_input_option("merge", option, &request->input);
+    return true;
 }
 
 static int merge(int argc, char **argv, struct request *request)
@@ -55,7 +190,11 @@ static int merge(int argc, char **argv, struct request *request)
     static const struct option options[] = {
         {"output", required_argument, NULL, 'o'},
         {"steps", required_argument, NULL, OPTION_STEPS},
-        {"ranks", required_argument, NULL, OPTION_OWN},
+        {"s", required_argument, NULL, OPTION_STEPS}, /* which once was short for --steps alone */
+        {"ranks", required_argument, NULL, OPTION_RANKS},
+        {"worst", no_argument, NULL, OPTION_WORST},
+        {"detail", required_argument, NULL, OPTION_DETAIL},
+        {"size-limit", required_argument, NULL, OPTION_SIZE_LIMIT},
         {"run", required_argument, NULL, OPTION_RUN},
         {"last", required_argument, NULL, OPTION_LAST},
         {"threads", required_argument, NULL, OPTION_THREADS},
@@ -68,30 +207,28 @@ static int merge(int argc, char **argv, struct request *request)
     for (int option; (option = next_option(argc, argv, ":o:h", options)) != -1;) {
         if (option == 'h')
             return fputs(help, stdout) < 0;
-        if (option == 'o') {
-            input->output = optarg;
-        } else if (option == OPTION_OWN) {
-            if (!rank_list_parse(text_of(optarg), &request->selection.ranks))
-                return usage_error("merge", "--ranks takes a list such as 0,4-7, not '%s'", optarg);
-        } else if (!take_input_option("merge", option, input)) {
+        if (!take_option(request, option))
             return STATUS_USAGE;
-        }
     }
     input->job.inputs.names = operands(argc, argv);
-    input->job.calls_only = true;
+    input->job.skips_causes = !request->wants_worst;
     if (!input->output || input->job.inputs.names.count == 0)
         return usage_error("merge", "merge needs -o FILE and a file or folder to read");
     if (!string_ends(input->output, ".json") && !string_ends(input->output, ".json.gz") &&
-        strcmp(input->output, "-") != 0 && !text_starts(text_of(input->output), "/dev/"))
-        return usage_error("merge", "%s: the name must end in .json or .json.gz", input->output);
-    request->selection.steps = input->steps;
+        !string_ends(input->output, ".pftrace") && strcmp(input->output, "-") != 0 &&
+        !text_starts(text_of(input->output), "/dev/"))
+        return usage_error("merge", "%s: the name must end in .pftrace, .json or .json.gz",
+                           input->output);
+    request->selection.asked_steps = input->steps;
+    input->steps.given = false; /* choose_steps checks them, since it also knows inferred ones */
     VEC_SORT(request->selection.ranks, compare_int);
     return with_aligned_job("merge", input, write_timeline, request);
 }
 
 int command_merge(int argc, char **argv)
 {
-    struct request request = {0};
+    struct request request = {.selection = {.window = {INT64_MIN, INT64_MAX}, .detail = SHOW_ALL},
+                              .size_limit = DEFAULT_SIZE_LIMIT};
     int status = merge(argc, argv, &request);
     VEC_FREE(request.selection.ranks);
     return status;

@@ -3,14 +3,10 @@
 #include <stdio.h>
 
 #include "merger/flow_table.h"
-#include "merger/lane_table.h"
-#include "trace/job.h"
+#include "merger/misfits.h"
 #include "trace/json.h"
 #include "trace/json_index.h"
 
-/* Each is deflated on its own. Smaller ones compress worse, and larger ones fall out of the cache.
- */
-#define PIECE_SIZE (512 << 10)
 #define RECENT_LANES 64
 #define NUMBER_ROOM 64
 
@@ -21,45 +17,42 @@ struct recent_lane {
     size_t length;
 };
 
+/* An event that is kept back until the rank's others are written. */
+struct held {
+    int64_t duration;
+    size_t start, length; /* in `held_text` */
+};
+
 struct writer {
     struct rank_plan plan;
-    struct outbox *outbox;
-    byte_vec text, deflated;
-    string_vec warnings;
-    bool has_events, is_unwanted;
+    struct rank_output out;
+    bool has_sent;
     struct lane_table lanes;
     struct recent_lane recent_lanes[RECENT_LANES];
     struct flow_table flows;
-
-    /* Of the file being written. */
-    int64_t time_base;
-    size_t repairs, untimed;
+    struct misfits misfits;
+    VEC(struct held) held;
+    byte_vec held_text;
+    size_t repairs; /* in the file being written */
 };
 
-static void send_piece(struct writer *writer, bool is_well, struct error *error)
+static void send_piece(struct writer *writer, struct error *failure)
 {
-    struct gzip_sum sum = {.length = writer->text.count};
-    byte_vec parcel = {0};
-    writer->deflated.count = 0;
-    if (writer->plan.gzip)
-        sum = gzip_add_piece(&writer->deflated, text_in(&writer->text));
-    rank_piece_pack(&(struct pack){.out = &parcel}, &sum, &writer->warnings, is_well, error);
-    bytes_add(&parcel, text_in(writer->plan.gzip ? &writer->deflated : &writer->text));
-    writer->is_unwanted = !outbox_send(writer->outbox, &parcel);
-    writer->text.count = 0;
-    string_vec_free(&writer->warnings);
+    size_t first_comma = !writer->has_sent && writer->out.bytes.count;
+    writer->has_sent = true;
+    rank_output_send(&writer->out, first_comma, failure);
 }
 
 ALWAYS_INLINE void put(struct writer *writer, const char *text)
 {
-    bytes_add(&writer->text, text_of(text));
+    bytes_add(&writer->out.bytes, text_of(text));
 }
 
 /* Where `length` more bytes can go, and NUMBER_ROOM beyond them. */
 ALWAYS_INLINE char *room_for(struct writer *writer, size_t length)
 {
-    return VEC_RESERVE(writer->text, writer->text.count + length + NUMBER_ROOM) +
-           writer->text.count;
+    return VEC_RESERVE(writer->out.bytes, writer->out.bytes.count + length + NUMBER_ROOM) +
+           writer->out.bytes.count;
 }
 
 /* As text with leading zeroes, less '0' in each byte. The number is split in halves, quarters and
@@ -94,7 +87,7 @@ ALWAYS_INLINE void put_number(struct writer *writer, const char *prefix, int64_t
 {
     put(writer, prefix);
     char *end = write_number(room_for(writer, 0), value);
-    writer->text.count = end - writer->text.items;
+    writer->out.bytes.count = end - writer->out.bytes.items;
 }
 
 ALWAYS_INLINE void put_time(struct writer *writer, const char *prefix, int64_t time)
@@ -102,7 +95,7 @@ ALWAYS_INLINE void put_time(struct writer *writer, const char *prefix, int64_t t
     put_number(writer, prefix, time / MICROSECOND);
     unsigned rest = time % MICROSECOND;
     const char decimals[] = {'.', '0' + rest / 100, '0' + rest / 10 % 10, '0' + rest % 10};
-    bytes_add(&writer->text, (struct text){decimals, sizeof decimals});
+    bytes_add(&writer->out.bytes, (struct text){decimals, sizeof decimals});
 }
 
 /* `index` is one that vouches for the text, or NULL. */
@@ -113,36 +106,33 @@ ALWAYS_INLINE void put_string(struct writer *writer, const char *prefix, struct 
         return;
     put(writer, prefix);
     if (!index || contents.bytes[-1] != '"') {
-        writer->repairs += json_write_string(&writer->text, contents);
+        writer->repairs += json_write_string(&writer->out.bytes, contents);
         return;
     }
     char *out = room_for(writer, contents.length);
     memcpy(out, contents.bytes - 1, 32);
     if (contents.length + 2 > 32)
         memcpy(out, contents.bytes - 1, contents.length + 2);
-    writer->text.count += contents.length + 2;
+    writer->out.bytes.count += contents.length + 2;
 }
 
 static void put_value(struct writer *writer, struct text value, const struct json_index *index)
 {
     if (!index) {
-        writer->repairs += json_write_value(&writer->text, value);
+        writer->repairs += json_write_value(&writer->out.bytes, value);
         return;
     }
     char *end = json_index_compact(index, value, room_for(writer, value.length));
-    writer->text.count = end - writer->text.items;
+    writer->out.bytes.count = end - writer->out.bytes.items;
 }
 
 ALWAYS_INLINE void begin_event(struct writer *writer, char phase)
 {
-    if (writer->has_events)
-        put(writer, ",");
-    writer->has_events = true;
-    put(writer, "\n{\"ph\":");
+    put(writer, ",\n{\"ph\":");
     if (phase == '\\')
-        json_write_string(&writer->text, (struct text){&phase, 1});
+        json_write_string(&writer->out.bytes, (struct text){&phase, 1});
     else
-        bytes_add(&writer->text, (struct text){(const char[]){'"', phase, '"'}, 3});
+        bytes_add(&writer->out.bytes, (struct text){(const char[]){'"', phase, '"'}, 3});
 }
 
 static void put_lane(struct writer *writer, struct lane_ids lane)
@@ -151,19 +141,21 @@ static void put_lane(struct writer *writer, struct lane_ids lane)
     put_number(writer, ",\"tid\":", lane.thread);
 }
 
-static void put_lane_of(struct writer *writer, const struct trace_event *event)
+static void put_lane_of(struct writer *writer, const struct trace_event *event, uint64_t key,
+                        uint32_t extra)
 {
-    uint64_t key = event_lane_key(event);
+    key += extra;
     struct recent_lane *recent = &writer->recent_lanes[key % RECENT_LANES];
-    size_t start = writer->text.count;
+    size_t start = writer->out.bytes.count;
     if (recent->length && recent->key == key) {
         memcpy(room_for(writer, 0), recent->text, sizeof recent->text);
-        writer->text.count += recent->length;
+        writer->out.bytes.count += recent->length;
         return;
     }
-    put_lane(writer, lane_table_use(&writer->lanes, event));
-    *recent = (struct recent_lane){key, .length = writer->text.count - start};
-    memcpy(recent->text, writer->text.items + start, recent->length);
+    size_t lane = lane_table_extra(&writer->lanes, lane_table_thread(&writer->lanes, event), extra);
+    put_lane(writer, lane_table_ids(&writer->lanes, lane));
+    *recent = (struct recent_lane){key, .length = writer->out.bytes.count - start};
+    memcpy(recent->text, writer->out.bytes.items + start, recent->length);
 }
 
 static int64_t flow_id(struct writer *writer, struct text category, struct text id)
@@ -188,36 +180,35 @@ static void put_extra(struct writer *writer, struct text key, struct text value,
     }
 }
 
-static int64_t common_time(const struct writer *writer, int64_t time)
+static void hold_back(struct writer *writer, size_t start, int64_t duration)
 {
-    return clock_to_common(&writer->plan.clock, time + writer->time_base);
+    struct text text = text_after(text_in(&writer->out.bytes), start);
+    VEC_PUSH(writer->held, (struct held){duration, writer->held_text.count, text.length});
+    bytes_add(&writer->held_text, text);
+    writer->out.bytes.count = start;
 }
 
-static void write_event(void *context, const struct trace_event *event)
+static void write_event(void *context, const struct placed *placed)
 {
     struct writer *writer = context;
+    const struct trace_event *event = placed->event;
     const struct json_index *index = event->index;
-    if (writer->is_unwanted ||
-        (event->phase == 'M' && lane_table_take_metadata(&writer->lanes, event)))
+    if (writer->out.is_unwanted)
         return;
-    int64_t origin = writer->plan.origin, start = origin, end = origin;
-    if (event->phase != 'M' && event->start != UNKNOWN) {
-        start = common_time(writer, event->start);
-        end = event->duration > 0 ? common_time(writer, event->start + event->duration) : start;
-        if (end < writer->plan.wanted.start || start > writer->plan.wanted.end)
-            return;
-    }
-    writer->untimed += start < origin || (event->phase != 'M' && event->start == UNKNOWN);
-
+    uint64_t lane_key = event_lane_key(event);
+    struct misfit misfit = misfits_look_up(&writer->misfits, lane_key, placed);
+    size_t start = writer->out.bytes.count;
     begin_event(writer, event->phase);
     put_string(writer, ",\"cat\":", event->category, index);
     put_string(writer, ",\"name\":", event->name, index);
-    put_lane_of(writer, event);
-    put_time(writer, ",\"ts\":", max64(start - origin, 0));
+    put_lane_of(writer, event, lane_key, misfit.extra_lane);
+    put_time(writer, ",\"ts\":", placed->start);
     if (event->duration != UNKNOWN || event->phase == 'X')
-        put_time(writer, ",\"dur\":", max64(end - start, 0));
+        put_time(writer, ",\"dur\":", placed->end - placed->start);
     if (event->phase == 'C') /* a counter's id is part of its name */
         put_string(writer, ",\"id\":", event->id, index);
+    else if (placed->arrow)
+        put_number(writer, ",\"id\":", placed->arrow);
     else if (event->id.bytes)
         put_number(writer, ",\"id\":", flow_id(writer, event->category, event->id));
     for (size_t i = 0; i < event->extra_count; i++)
@@ -227,8 +218,10 @@ static void write_event(void *context, const struct trace_event *event)
         put_value(writer, event->args, index);
     }
     put(writer, "}");
-    if (writer->text.count >= PIECE_SIZE)
-        send_piece(writer, true, NULL);
+    if (misfit.comes_early)
+        hold_back(writer, start, placed->end - placed->start);
+    if (writer->out.bytes.count >= PIECE_SIZE)
+        send_piece(writer, NULL);
 }
 
 static void begin_metadata(struct writer *writer, const char *name, struct lane_ids lane)
@@ -257,14 +250,8 @@ static void write_sort_index(struct writer *writer, const char *name, struct lan
 
 static void write_process(struct writer *writer, const struct lane_entry *process)
 {
-    const struct rank_plan *plan = &writer->plan;
     struct lane_ids lane = {process->id, process->id};
-    /* Zero-padded, since some viewers sort by name. */
-    int width = snprintf(NULL, 0, "%d", plan->world_size - 1);
-    char *title =
-        xformat("rank %0*d%s%s%s%s%s%s%s", width, plan->rank, plan->host ? " (" : "",
-                plan->host ? plan->host : "", plan->host ? ")" : "", process->name[0] ? " " : "",
-                process->name, process->label ? " " : "", process->label ? process->label : "");
+    char *title = rank_process_title(&writer->plan, process);
     write_label(writer, "process_name", lane, "\"name\":", title);
     write_sort_index(writer, "process_sort_index", lane, process->id);
     free(title);
@@ -272,6 +259,7 @@ static void write_process(struct writer *writer, const struct lane_entry *proces
 
 static void write_lane_names(struct writer *writer)
 {
+    lane_table_name_extras(&writer->lanes);
     VEC_EACH (entry, writer->lanes.entries) {
         if (entry->id == 0)
             continue;
@@ -286,38 +274,52 @@ static void write_lane_names(struct writer *writer)
     }
 }
 
-static bool write_source(struct writer *writer, const struct trace_source *source,
-                         struct error *error)
+static void end_file(void *context, const char *path)
 {
-    writer->time_base = source->time_base;
-    writer->repairs = writer->untimed = 0;
-    bool read = job_stream(source, &(struct event_sink){write_event, writer}, error);
+    struct writer *writer = context;
     flow_table_end_file(&writer->flows);
     if (writer->repairs)
-        WARN(&writer->warnings, "%s: repaired %zu place%s where the text was not valid JSON.",
-             source->path, writer->repairs, plural(writer->repairs));
-    if (writer->untimed)
-        WARN(&writer->warnings, "%s: put %zu event%s with no usable timestamp at time 0.",
-             source->path, writer->untimed, plural(writer->untimed));
-    return read;
+        WARN(&writer->out.warnings, "%s: repaired %zu place%s where the text was not valid JSON.",
+             path, writer->repairs, plural(writer->repairs));
+    writer->repairs = 0;
+}
+
+static int longest_first(const void *a, const void *b)
+{
+    return COMPARE(((const struct held *)b)->duration, ((const struct held *)a)->duration);
+}
+
+static void write_held(struct writer *writer)
+{
+    VEC_SORT(writer->held, longest_first);
+    VEC_EACH (held, writer->held) {
+        bytes_add(&writer->out.bytes,
+                  (struct text){writer->held_text.items + held->start, held->length});
+        if (writer->out.bytes.count >= PIECE_SIZE)
+            send_piece(writer, NULL);
+    }
+    VEC_FREE(writer->held);
+    VEC_FREE(writer->held_text);
 }
 
 static void write_rank(const void *context, struct pack *request, struct outbox *outbox)
 {
-    struct writer writer = {.outbox = outbox};
+    struct writer writer = {.out.outbox = outbox};
     struct error error;
-    bool read = true;
     (void)context;
     rank_plan_pack(request, &writer.plan);
     writer.lanes.range = writer.plan.lanes;
-    VEC_EACH (source, writer.plan.sources)
-        read = read && write_source(&writer, source, &error);
+    writer.out.gzip = writer.plan.gzip;
+    bool read = misfits_find(&writer.misfits, &writer.plan, &error) &&
+                rank_feed(&writer.plan, &(struct feed_sink){write_event, end_file, &writer},
+                          &writer.lanes, &writer.out.warnings, &error);
+    write_held(&writer);
     write_lane_names(&writer);
-    send_piece(&writer, read, &error);
+    send_piece(&writer, read ? NULL : &error);
+    misfits_free(&writer.misfits);
     lane_table_free(&writer.lanes);
     rank_plan_free(&writer.plan);
-    VEC_FREE(writer.text);
-    VEC_FREE(writer.deflated);
+    rank_output_free(&writer.out);
 }
 
 const struct errand_kind chrome_errand = {"chrome", write_rank, .streams = true};

@@ -1,20 +1,23 @@
 #include "merger/lane_table.h"
 
+#include <stdio.h>
+
 #include "trace/json.h"
 
-static size_t find_entry(struct lane_table *table, size_t process, struct text own_id)
+static size_t find_entry(struct lane_table *table, size_t process, enum lane_kind lane_kind,
+                         struct text own_id)
 {
-    size_t length = sizeof process + own_id.length;
-    VEC_RESERVE(table->key, length);
-    memcpy(table->key.items, &process, sizeof process);
-    if (own_id.length)
-        memcpy(table->key.items + sizeof process, own_id.bytes, own_id.length);
-    size_t index = names_intern(&table->keys, (struct text){table->key.items, length});
+    table->key.count = 0;
+    bytes_add(&table->key, (struct text){(const char *)(const size_t[]){process, lane_kind},
+                                         2 * sizeof(size_t)});
+    bytes_add(&table->key, own_id);
+    size_t index = names_intern(&table->keys, text_in(&table->key));
     if (index == table->entries.count) {
         const char *kind = process == NO_PROCESS ? "process " : "thread ";
         char *name = xformat("%s%.*s", text_to_int(own_id) == UNKNOWN ? "" : kind,
                              (int)own_id.length, own_id.length ? own_id.bytes : "");
-        VEC_PUSH(table->entries, (struct lane_entry){process, 0, name, NULL, UNKNOWN});
+        VEC_PUSH(table->entries,
+                 (struct lane_entry){process, 0, name, NULL, UNKNOWN, .kind = lane_kind});
     }
     return index;
 }
@@ -30,9 +33,9 @@ static void replace(char **string, struct text value)
 
 bool lane_table_take_metadata(struct lane_table *table, const struct trace_event *event)
 {
-    size_t index = find_entry(table, NO_PROCESS, event->process);
+    size_t index = find_entry(table, NO_PROCESS, LANE_OWN, event->process);
     if (text_starts(event->name, "thread_"))
-        index = find_entry(table, index, event->thread);
+        index = find_entry(table, index, LANE_OWN, event->thread);
     struct lane_entry *entry = &table->entries.items[index];
     if (text_is(event->name, "process_name") || text_is(event->name, "thread_name"))
         replace(&entry->name, json_member(event->args, "name"));
@@ -46,20 +49,49 @@ bool lane_table_take_metadata(struct lane_table *table, const struct trace_event
     return true;
 }
 
-static int64_t use_entry(struct lane_table *table, size_t index)
+static size_t use_entry(struct lane_table *table, size_t index)
 {
     struct lane_entry *entry = &table->entries.items[index];
     if (entry->id == 0)
         entry->id = id_range_at(&table->range, table->used++);
-    return entry->id;
+    return index;
 }
 
-struct lane_ids lane_table_use(struct lane_table *table, const struct trace_event *event)
+size_t lane_table_track(struct lane_table *table, const struct trace_event *event,
+                        enum lane_kind kind, struct text name)
 {
-    size_t process = find_entry(table, NO_PROCESS, event->process);
-    struct lane_ids ids = {.process = use_entry(table, process)};
-    ids.thread = use_entry(table, find_entry(table, process, event->thread));
-    return ids;
+    size_t process = use_entry(table, find_entry(table, NO_PROCESS, LANE_OWN, event->process));
+    return use_entry(table, find_entry(table, process, kind, name));
+}
+
+size_t lane_table_thread(struct lane_table *table, const struct trace_event *event)
+{
+    return lane_table_track(table, event, LANE_OWN, event->thread);
+}
+
+size_t lane_table_extra(struct lane_table *table, size_t thread, uint32_t number)
+{
+    char name[48];
+    if (number == 0)
+        return thread;
+    snprintf(name, sizeof name, "%zu (overlap %u)", thread, number);
+    size_t index =
+        find_entry(table, table->entries.items[thread].process, LANE_EXTRA, text_of(name));
+    table->entries.items[index].beside = thread;
+    return use_entry(table, index);
+}
+
+void lane_table_name_extras(struct lane_table *table)
+{
+    VEC_EACH (entry, table->entries) {
+        if (entry->kind != LANE_EXTRA)
+            continue;
+        const struct lane_entry *thread = &table->entries.items[entry->beside];
+        char *name = xformat("%s%s", thread->name, strchr(entry->name, ' '));
+        free(entry->name);
+        entry->name = name;
+        entry->sort_index = thread->sort_index >= 0 ? thread->sort_index : thread->id;
+    }
 }
 
 void lane_table_free(struct lane_table *table)

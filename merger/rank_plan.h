@@ -2,9 +2,17 @@
 #pragma once
 
 #include "base/gzip.h"
+#include "base/relay.h"
 #include "merger/clock_map.h"
 #include "merger/id_range.h"
+#include "merger/overlay.h"
 #include "trace/digest_pack.h"
+
+enum timeline_detail {
+    SHOW_COLLECTIVES,
+    SHOW_GPU,
+    SHOW_ALL,
+};
 
 struct rank_plan {
     int rank, world_size;
@@ -14,6 +22,8 @@ struct rank_plan {
     int64_t origin; /* viewers lose precision on large times, so the trace starts at 0 */
     struct interval wanted;
     struct id_range lanes, flows;
+    enum timeline_detail detail;
+    struct overlay overlay;
     bool gzip;
 };
 
@@ -23,3 +33,21 @@ void rank_plan_free(struct rank_plan *plan);
 /* What comes before the bytes in each parcel of the result. Returns `is_well`, as packed. */
 bool rank_piece_pack(struct pack *pack, struct gzip_sum *sum, string_vec *warnings, bool is_well,
                      struct error *error);
+
+/* A writer's output, which is sent on in pieces. Set the first two; the rest starts as zeroes. */
+struct rank_output {
+    struct outbox *outbox;
+    bool gzip;
+    byte_vec bytes, deflated;
+    string_vec warnings;
+    bool is_unwanted;
+};
+
+/* Each piece is deflated on its own. Smaller ones compress worse, and larger ones fall out of the
+ * cache. */
+#define PIECE_SIZE (512 << 10)
+
+/* Sends and empties the bytes, less the first `skipped`, and the warnings. `failure` may be NULL.
+ */
+void rank_output_send(struct rank_output *output, size_t skipped, struct error *failure);
+void rank_output_free(struct rank_output *output);

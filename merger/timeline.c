@@ -5,12 +5,13 @@
 
 #include "base/version.h"
 #include "merger/chrome_writer.h"
+#include "merger/perfetto_writer.h"
 
 #define LANES_OF_A_RANK 1000
 
-struct timeline {
+struct writing {
     struct output *output;
-    bool gzip;
+    struct timeline *timeline;
     struct job *job;
     struct gzip_sum sum;
     size_t last_errand; /* that had any event; SIZE_MAX before the first */
@@ -47,10 +48,30 @@ static struct interval wanted_beside_peers(struct job *job, const struct digest 
     return peers;
 }
 
-static bool is_selected(const struct timeline_selection *selection, int rank)
+bool timeline_has_rank(const struct timeline_selection *selection, int rank)
 {
     return selection->ranks.count == 0 ||
            bsearch(&rank, selection->ranks.items, selection->ranks.count, sizeof rank, compare_int);
+}
+
+struct interval *timeline_spans(struct job *job, const struct timeline_selection *selection)
+{
+    struct interval *spans = xcalloc(job->ranks.count, sizeof *spans);
+    struct interval peers = {INT64_MAX,
+                             INT64_MIN}; /* of the lowest rank that has the chosen steps */
+    VEC_EACH (digest, job->ranks)
+        if (peers.start > peers.end)
+            peers = wanted_time(digest, &selection->steps);
+    VEC_EACH (digest, job->ranks) {
+        struct interval *span = &spans[digest - job->ranks.items];
+        *span = timeline_has_rank(selection, digest->rank)
+                    ? wanted_beside_peers(job, digest, &selection->steps, peers)
+                    : (struct interval){INT64_MAX, INT64_MIN};
+        span->start = max64(span->start, max64(selection->window.start,
+                                               job->last ? digest->window.start : INT64_MIN));
+        span->end = min64(span->end, selection->window.end);
+    }
+    return spans;
 }
 
 static bool add_errand(struct batch *batch, struct crew *crew, struct rank_plan *plan,
@@ -60,7 +81,7 @@ static bool add_errand(struct batch *batch, struct crew *crew, struct rank_plan 
     int64_t bytes = 0;
     VEC_EACH (source, plan->sources) {
         site = crew_common_site(crew, site, source->site);
-        bytes += source->size;
+        bytes += source->size * (batch->kind == &chrome_errand ? 2 : 1); /* for its misfits too */
         if (site == NO_SITE)
             return FAIL(
                 error,
@@ -74,33 +95,28 @@ static bool add_errand(struct batch *batch, struct crew *crew, struct rank_plan 
 
 /* `plan` has what all ranks share. */
 static bool plan_ranks(struct batch *batch, const struct alignment *alignment,
-                       const struct timeline_selection *selection, struct rank_plan plan,
-                       struct error *error)
+                       const struct timeline *timeline, struct rank_plan plan, struct error *error)
 {
     struct job *job = alignment->job;
-    struct interval peers = {INT64_MAX,
-                             INT64_MIN}; /* of the lowest rank that has the chosen steps */
     int64_t ranks = (int64_t)job->ranks.count;
     plan.lanes = (struct id_range){1, LANES_OF_A_RANK, 1 + ranks * LANES_OF_A_RANK, ranks};
-    plan.flows = (struct id_range){1, 0, 1, ranks};
-    VEC_EACH (digest, job->ranks) {
-        if (peers.start > peers.end)
-            peers = wanted_time(digest, &selection->steps);
+    plan.flows = (struct id_range){1 + timeline->arrows, 0, 1 + timeline->arrows, ranks};
+    VEC_EACH (digest, job->ranks)
         plan.flows.spare += (int64_t)digest->event_count;
-    }
     VEC_EACH (digest, job->ranks) {
-        if (!is_selected(selection, digest->rank))
+        size_t slot = digest - job->ranks.items;
+        if (!timeline_has_rank(timeline->selection, digest->rank))
             continue;
         plan.rank = digest->rank;
         plan.host = digest->host;
         plan.sources = digest->sources;
-        plan.clock = alignment->clocks[digest - job->ranks.items].map;
-        plan.wanted = wanted_beside_peers(job, digest, &selection->steps, peers);
-        if (job->last)
-            plan.wanted.start = max64(plan.wanted.start, digest->window.start);
+        plan.clock = alignment->clocks[slot].map;
+        plan.wanted = timeline->spans[slot];
+        plan.overlay = timeline->overlays[slot];
         plan.flows.count = (int64_t)digest->event_count;
         if (!add_errand(batch, job->crew, &plan, error))
             return false;
+        overlay_free(&timeline->overlays[slot]);
         id_range_pass_on(&plan.lanes);
         id_range_pass_on(&plan.flows);
     }
@@ -113,55 +129,62 @@ enum place {
     LAST
 };
 
-static bool write_text(struct timeline *timeline, const char *text, enum place place,
+static bool write_text(struct writing *writing, const char *text, enum place place,
                        struct error *error)
 {
     byte_vec bytes = {0};
-    if (!timeline->gzip)
-        return output_write(timeline->output, text_of(text), error);
+    if (writing->timeline->format == TIMELINE_PERFETTO)
+        return true;
+    if (writing->timeline->format == TIMELINE_JSON)
+        return output_write(writing->output, text_of(text), error);
     if (place == FIRST)
         gzip_add_header(&bytes);
-    timeline->sum = gzip_sum_join(timeline->sum, gzip_add_piece(&bytes, text_of(text)));
+    writing->sum = gzip_sum_join(writing->sum, gzip_add_piece(&bytes, text_of(text)));
     if (place == LAST)
-        gzip_add_trailer(&bytes, timeline->sum);
-    bool written = output_write(timeline->output, text_in(&bytes), error);
+        gzip_add_trailer(&bytes, writing->sum);
+    bool written = output_write(writing->output, text_in(&bytes), error);
     VEC_FREE(bytes);
     return written;
 }
 
 static bool take_piece(void *receiver, size_t errand, struct pack *parcel, struct error *error)
 {
-    struct timeline *timeline = receiver;
+    struct writing *writing = receiver;
     struct gzip_sum sum = {0};
-    if (!rank_piece_pack(parcel, &sum, &timeline->job->warnings, false, error))
+    if (!rank_piece_pack(parcel, &sum, &writing->job->warnings, false, error))
         return false;
     if (sum.length == 0)
         return true;
-    if (timeline->last_errand < errand && !write_text(timeline, ",", BETWEEN, error))
+    if (writing->last_errand < errand && !write_text(writing, ",", BETWEEN, error))
         return false;
-    timeline->last_errand = errand;
-    if (timeline->gzip)
-        timeline->sum = gzip_sum_join(timeline->sum, sum);
-    return output_write(timeline->output, parcel->in, error);
+    writing->last_errand = errand;
+    writing->timeline->size += (int64_t)sum.length;
+    if (writing->timeline->format == TIMELINE_GZIP)
+        writing->sum = gzip_sum_join(writing->sum, sum);
+    return output_write(writing->output, parcel->in, error);
 }
 
-bool timeline_write(struct output *output, bool gzip, const struct alignment *alignment,
-                    const struct timeline_selection *selection, struct error *error)
+bool timeline_write(struct timeline *timeline, struct output *output,
+                    const struct alignment *alignment, struct error *error)
 {
     struct job *job = alignment->job;
-    struct timeline timeline = {output, gzip, job, .last_errand = SIZE_MAX};
-    struct batch batch = {&chrome_errand, .verb = isatty(fileno(output->stream)) ? NULL : "Merging",
-                          .receive = take_piece, &timeline};
-    struct rank_plan plan = {.world_size = job->world_size, .origin = INT64_MAX, .gzip = gzip};
+    struct writing writing = {output, timeline, job, .last_errand = SIZE_MAX};
+    struct batch batch = {timeline->format == TIMELINE_PERFETTO ? &perfetto_errand : &chrome_errand,
+                          .verb = isatty(fileno(output->stream)) ? NULL : "Merging",
+                          .receive = take_piece, &writing};
+    struct rank_plan plan = {.world_size = job->world_size,
+                             .origin = INT64_MAX,
+                             .detail = timeline->selection->detail,
+                             .gzip = timeline->format == TIMELINE_GZIP};
     VEC_EACH (digest, job->ranks)
         plan.origin = min64(plan.origin, digest->window.start);
     char *opening = xformat("{\"ddptrace\":{\"version\":\"%s\"},\"displayTimeUnit\":\"ms\","
                             "\"baseTimeNanoseconds\":%" PRId64 ",\"traceEvents\":[",
                             DDPTRACE_VERSION, plan.origin);
-    bool written = plan_ranks(&batch, alignment, selection, plan, error) &&
-                   write_text(&timeline, opening, FIRST, error) &&
+    bool written = plan_ranks(&batch, alignment, timeline, plan, error) &&
+                   write_text(&writing, opening, FIRST, error) &&
                    crew_run(job->crew, &batch, error) &&
-                   write_text(&timeline, "\n]}\n", LAST, error);
+                   write_text(&writing, "\n]}\n", LAST, error);
     batch_free(&batch);
     free(opening);
     return written;

@@ -94,8 +94,7 @@ static void add_device_event(struct digest *digest, const struct trace_event *ev
     }
 }
 
-static void add_host_event(struct digest *digest, const struct trace_event *event,
-                           struct logged *entry)
+static void add_host_event(struct digest *digest, const struct trace_event *event)
 {
     struct activity *activity = &digest->activity;
     enum event_role role = event->role;
@@ -113,7 +112,10 @@ static void add_host_event(struct digest *digest, const struct trace_event *even
     bool waits = role == ROLE_DEVICE_WAIT || role == ROLE_BLOCKED || role == ROLE_CALL;
     activity->sight = sight > activity->sight ? sight : activity->sight;
     if (set)
-        intervals_add(set, entry->start, entry->end);
+        intervals_add(set, event->start, event->start + event->duration);
+    if (digest->skips_causes)
+        return;
+    struct logged *entry = add_entry(digest->log, &digest->log->host, event);
     entry->name = waits ? WAITING : name_of(activity, kind, event);
     entry->off_cpu = event->off_cpu;
 }
@@ -126,7 +128,7 @@ void activity_log_add(struct digest *digest, const struct trace_event *event)
     if (role_is_on_device(event->role))
         add_device_event(digest, event, add_entry(log, &log->device, event));
     else if (event->role != ROLE_LAUNCH)
-        add_host_event(digest, event, add_entry(log, &log->host, event));
+        add_host_event(digest, event);
     else if (event->correlation)
         add_entry(log, &log->launches, event);
 }

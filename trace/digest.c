@@ -32,7 +32,7 @@ void digest_add_event(struct digest *digest, const struct trace_event *event)
         digest->window.end = max64(digest->window.end, end);
     }
     enum event_role role = event->role;
-    if (role == ROLE_NONE || (digest->calls_only && role != ROLE_STEP))
+    if (role == ROLE_NONE)
         return;
     if (role == ROLE_KERNEL || role == ROLE_DEVICE_BUSY)
         intervals_add(&digest->compute, event->start, end);

@@ -103,7 +103,7 @@ struct digest {
     struct gpu gpu;
     struct final_state final;
 
-    bool calls_only; /* set before reading, to leave `activity` and `compute` empty */
+    bool skips_causes; /* set before reading, to leave out sizes and the host's tallies */
 
     /* Used up by digest_finish. */
     interval_set host_compute, host_stalls, phases;

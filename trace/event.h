@@ -31,6 +31,11 @@ static inline bool role_is_on_device(enum event_role role)
     return role >= ROLE_KERNEL && role <= ROLE_DEVICE_COPY;
 }
 
+static inline bool phase_is_of_flow(char phase)
+{
+    return phase == 's' || phase == 't' || phase == 'f';
+}
+
 #define EVENT_MAX_EXTRAS 16
 
 /* All text is borrowed from the reader, and valid only while the sink has the event. */

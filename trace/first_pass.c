@@ -10,7 +10,7 @@
 struct order {
     struct trace_source source;
     int64_t last;
-    bool calls_only;
+    bool skips_causes;
 };
 
 static void pack_order(struct pack *pack, struct order *order)
@@ -58,7 +58,7 @@ static bool read_file(struct digest *digest, struct order *order, string_vec *wa
     if (order->last && is_recorded)
         keep_recent(&order->source, order->last);
     digest_init(digest);
-    digest->calls_only = order->calls_only;
+    digest->skips_causes = order->skips_causes;
     VEC_PUSH(digest->sources, order->source);
     bool read = (is_recorded ? rank_file_digest : profiler_digest)(digest, warnings, &error);
     if (read && digest->event_count == 0)
@@ -108,12 +108,12 @@ static bool take_digest(void *receiver, size_t index, struct pack *parcel, struc
     return true;
 }
 
-bool first_pass_run(struct job *job, struct run *run, bool calls_only, struct error *error)
+bool first_pass_run(struct job *job, struct run *run, bool skips_causes, struct error *error)
 {
     struct batch batch = {&first_pass_errand, .verb = "Reading", .receive = take_digest, job};
     VEC_EACH (source, run->sources) {
         struct pack request = batch_add(&batch, source->site, source->size);
-        pack_order(&request, &(struct order){*source, job->last, calls_only});
+        pack_order(&request, &(struct order){*source, job->last, skips_causes});
     }
     return crew_run(job->crew, &batch, error);
 }

@@ -7,4 +7,4 @@
 extern const struct errand_kind first_pass_errand;
 
 /* Adds them to the job's ranks, in the run's order. A file that cannot be used gets a warning. */
-bool first_pass_run(struct job *job, struct run *run, bool calls_only, struct error *error);
+bool first_pass_run(struct job *job, struct run *run, bool skips_causes, struct error *error);

@@ -92,9 +92,9 @@ static void list_missing_ranks(struct job *job)
     free(list);
 }
 
-static bool load_run(struct job *job, struct run *run, bool calls_only, struct error *error)
+static bool load_run(struct job *job, struct run *run, bool skips_causes, struct error *error)
 {
-    if (!first_pass_run(job, run, calls_only, error))
+    if (!first_pass_run(job, run, skips_causes, error))
         return false;
     if (job->ranks.count == 0)
         return FAIL(error, "none of the input files can be used");
@@ -124,7 +124,7 @@ bool job_load(struct job *job, struct crew *crew, const struct job_request *requ
     input_file_vec files = {0};
     candidate_vec candidates = {0};
     run_vec runs = {0};
-    *job = (struct job){crew, crew_threads(crew), .last = request->last};
+    *job = (struct job){crew, crew_threads(crew), request->inputs.names, .last = request->last};
     bool loaded = inputs_expand(crew, &request->inputs, &files, &job->warnings, error) &&
                   survey_files(crew, &files, &candidates, &job->warnings, error);
     if (loaded) {
@@ -132,7 +132,8 @@ bool job_load(struct job *job, struct crew *crew, const struct job_request *requ
         loaded = runs.count || FAIL(error, "none of the input files can be used");
     }
     struct run *chosen = loaded ? choose_run(job, &runs, request->run, error) : NULL;
-    loaded = chosen && load_run(job, chosen, request->calls_only, error);
+    job->is_one_of_several_runs = runs.count > 1;
+    loaded = chosen && load_run(job, chosen, request->skips_causes, error);
     runs_free(&runs);
     candidates_free(&candidates);
     input_files_free(&files);

@@ -8,14 +8,16 @@ struct job_request {
     struct input_request inputs;
     const char *run; /* NULL for the newest */
     int64_t last;    /* 0 for everything */
-    bool calls_only; /* which is all that matching and clocks need */
+    bool skips_causes; /* which a timeline does not need */
 };
 
 struct job {
     struct crew *crew; /* which reads its files */
     int threads;       /* for work on its digests */
+    string_vec inputs; /* as the user gave them; borrowed */
     char *run;         /* NULL for profiler traces */
     int64_t last;      /* how much of each rank's end was read; 0 for all */
+    bool is_one_of_several_runs;
     int world_size;
     VEC(struct digest) ranks; /* by rank. Elsewhere, a "slot" is an index into this */
     int_vec missing_ranks;

@@ -18,7 +18,6 @@ struct reading {
 static void take_slice(struct reading *reading, struct trace_event *event)
 {
     struct meaning *meaning = glossary_look_up(&reading->glossary, event);
-    bool wants_all = !reading->digest->calls_only;
     event->role = meaning->role;
     event->name_memo = &meaning->memo;
     if (meaning->communicates)
@@ -27,14 +26,13 @@ static void take_slice(struct reading *reading, struct trace_event *event)
         profiler_calls_add_host_span(reading->calls, event);
     else if (event->role == ROLE_STEP)
         event->step = text_to_int(text_after(event->name, strlen(STEP_PREFIX)));
-    else if (event->role == ROLE_OPERATOR && wants_all)
+    else if (event->role == ROLE_OPERATOR && !reading->digest->skips_causes)
         event->log_size = log_size_of_inputs(&reading->sizes, event);
-    else if (event->role == ROLE_LAUNCH || (role_is_on_device(event->role) && wants_all))
+    else if (event->role == ROLE_LAUNCH || role_is_on_device(event->role))
         read_launch_args(&reading->sizes, event);
     if (meaning->launches_kernel)
         profiler_calls_add_launch(reading->calls, event);
-    if (wants_all)
-        event->lane = event_lane_key(event);
+    event->lane = event_lane_key(event);
 }
 
 static void take_event(void *context, struct trace_event *event)

@@ -1,0 +1,88 @@
+#include "cli/fit.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "analysis/overlays.h"
+#include "report/command_line.h"
+
+#define JSON_BYTES_AN_EVENT 200
+#define PERFETTO_SHARE (1.0 / 3)
+#define SAFE_SHARE 0.7 /* steps differ in size */
+
+int64_t fit_estimate(const struct timeline *timeline, const struct job *job)
+{
+    double events = 0;
+    VEC_EACH (digest, job->ranks) {
+        struct interval span = timeline->spans[digest - job->ranks.items], window = digest->window;
+        double shown =
+            (double)min64(span.end, window.end) - (double)max64(span.start, window.start);
+        events +=
+            (double)digest->event_count * fmax(shown, 0) / (double)(window.end - window.start + 1);
+    }
+    if (timeline->selection->detail != SHOW_ALL || job->run)
+        return 0;
+    return (int64_t)(events * JSON_BYTES_AN_EVENT *
+                     (timeline->format == TIMELINE_PERFETTO ? PERFETTO_SHARE : 1));
+}
+
+static char *ranks_option(const int_vec *ranks)
+{
+    byte_vec words = {0};
+    for (size_t first = 0, last = 0; first < ranks->count; first = ++last) {
+        while (last + 1 < ranks->count && ranks->items[last + 1] <= ranks->items[last] + 1)
+            last++;
+        char range[48];
+        snprintf(range, sizeof range, "%s%d-%d", first ? "," : " --ranks ", ranks->items[first],
+                 ranks->items[last]);
+        bytes_add(&words, text_of(range));
+    }
+    VEC_PUSH(words, 0);
+    return words.items;
+}
+
+/* Of the steps that were asked for, as many around the worst as make that share. Empty if they are
+ * all, and NULL if not even one does. */
+static char *steps_option(const struct analysis *analysis, const struct step_range *asked,
+                          double share)
+{
+    const struct timetable *table = &analysis->table;
+    size_t first =
+        VEC_PARTITION(period, table->periods, asked->given && period->number < asked->first);
+    size_t end =
+        VEC_PARTITION(period, table->periods, !asked->given || period->number <= asked->last);
+    size_t count = (size_t)(fmin(share, 1) * (double)(end - first)), worst = first, slot;
+    if (share >= 1 && !asked->given)
+        return xstrdup("");
+    if (count == 0 || table->source == STEPS_NONE)
+        return NULL;
+    overlays_worst_cell(analysis, &worst, &slot);
+    size_t start =
+        min64(max64((int64_t)worst - (int64_t)count / 2, (int64_t)first), (int64_t)(end - count));
+    return xformat(" --steps %" PRId64 ":%" PRId64, table->periods.items[start].number,
+                   table->periods.items[start + count - 1].number);
+}
+
+char *fit_advice(const struct timeline *timeline, const struct analysis *analysis, int64_t size,
+                 int64_t limit)
+{
+    static const char *const details[] = {" --detail collectives", " --detail gpu", ""};
+    const struct timeline_selection *selection = timeline->selection;
+    double smaller = (double)size * (timeline->format == TIMELINE_PERFETTO ? 1 : PERFETTO_SHARE);
+    double share = SAFE_SHARE * (double)limit / smaller;
+    char *steps = steps_option(analysis, &selection->asked_steps, share);
+    char *ranks = steps ? ranks_option(&selection->ranks) : xstrdup("");
+    char *inputs = same_input_words(analysis->job);
+    /* One step of a few ranks can be too much as well. */
+    double steps_of_ranks = (double)analysis->table.periods.count * (double)analysis->ranks.count;
+    bool needs_less =
+        !steps && share * steps_of_ranks < fmin(MOST_RANKS_AROUND, (double)analysis->ranks.count);
+    char *advice = xformat("A timeline of about %.0f MB is too large for a browser. This one fits: "
+                           "ddptrace merge -o part.pftrace%s%s%s %s",
+                           (double)size / 1e6, steps ? steps : " --worst", ranks,
+                           details[needs_less ? SHOW_COLLECTIVES : selection->detail], inputs);
+    free(steps);
+    free(ranks);
+    free(inputs);
+    return advice;
+}

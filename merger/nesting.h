@@ -1,0 +1,14 @@
+/* Viewers want the slices of a lane to nest. Those that overlap in part get lanes of their own. */
+#pragma once
+
+#include "base/names.h"
+
+struct slice {
+    int64_t start, end;
+    uint32_t order;      /* the caller's */
+    uint32_t extra_lane; /* from 1; or 0 */
+};
+typedef VEC(struct slice) slice_vec;
+
+/* Sorts them, outermost first, and sets their extra lanes. */
+void nesting_arrange(slice_vec *slices);
