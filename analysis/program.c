@@ -137,11 +137,31 @@ static void find_queued(struct program *program)
     }
 }
 
+/* Work whose launch is not in the trace, as with a recorded copy, comes after the calls that began
+ * before it. `next` is the launch of the work that follows. */
+static int64_t order_without_launch(const struct program *program, const struct task *task,
+                                    int64_t next)
+{
+    size_t begun = VEC_PARTITION(call, program->calls, call->start < task->start);
+    for (size_t i = begun; i-- && i + LOOK_BACK >= begun;)
+        if (program->calls.items[i].issued != UNKNOWN && program->calls.items[i].issued < next)
+            return program->calls.items[i].issued;
+    return UNKNOWN;
+}
+
 static void set_orders(struct program *program)
 {
+    int64_t next = INT64_MAX;
+    for (size_t i = program->work.count; i--;) {
+        struct task *task = &program->work.items[i];
+        next = task->issued != UNKNOWN ? task->issued : next;
+        task->order = !program->has_host_line   ? task->start
+                      : task->issued != UNKNOWN ? task->issued
+                                                : order_without_launch(program, task, next);
+    }
     int64_t order = INT64_MIN;
     VEC_EACH (task, program->work)
-        task->order = order = max64(order, program->has_host_line ? task->issued : task->start);
+        task->order = order = max64(order, task->order);
     VEC_EACH (call, program->calls) {
         size_t begun = VEC_PARTITION(task, program->work, task->start < call->start);
         call->order = call->issued != UNKNOWN   ? call->issued

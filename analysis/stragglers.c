@@ -4,12 +4,13 @@
 
 /* Shares of the time that the job would take with that rank as its only fault. */
 #define STRAGGLER_SHARE 0.02
-#define LEAST_SHARE 0.01 /* where its peers plainly wait for it, but are nearly as slow */
+#define LEAST_SHARE 0.015 /* where its peers plainly wait for it, but are nearly as slow */
 /* In its late steps: beside a far worse rank, or against other stages. */
 #define CLEAR_SHARE 0.035
 /* Of the measured time: in that shadow where the times are a busy host's, or the steps few. */
 #define PLAIN_SHARE 0.10
 #define STEPS_FOR_A_SHADOW 4
+#define MOST_WEIGHINGS 3
 
 struct weighing {
     const struct trial *trial;
@@ -52,7 +53,8 @@ static bool is_worth_naming(const struct weighing *weighing, const struct suspec
                                                !(in_shadow || suspect->circle == CIRCLE_OF_JOB));
 }
 
-static void keep_worthy(struct weighing *weighing)
+/* Returns whether any was dropped, which changes what the others gain. */
+static bool drop_unworthy(struct weighing *weighing)
 {
     int64_t worst = 0;
     size_t count = weighing->suspects.count;
@@ -65,8 +67,7 @@ static void keep_worthy(struct weighing *weighing)
         if (!any_is_seen || !is_worth_naming(weighing, suspect, worst))
             VEC_FREE(suspect->periods);
     VEC_KEEP(suspect, weighing->suspects, suspect->periods.count);
-    if (weighing->suspects.count < count)
-        weigh(weighing);
+    return weighing->suspects.count < count;
 }
 
 static bool drop_uncertain(suspect_vec *suspects)
@@ -206,7 +207,8 @@ bool stragglers_name(struct analysis *analysis, const struct trial *trial)
     bool hidden_by_clocks = drop_uncertain(&weighing.suspects);
     set_heavy_stages_apart(analysis, &weighing);
     weigh(&weighing);
-    keep_worthy(&weighing);
+    for (int round = 0; round < MOST_WEIGHINGS && drop_unworthy(&weighing); round++)
+        weigh(&weighing);
     pieces_free(&weighing.pieces);
     name(analysis, &weighing);
     suspects_free(&weighing.suspects);

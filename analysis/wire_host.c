@@ -91,8 +91,8 @@ static void find_silent_wait(struct host *host, int64_t until)
             &digest->compute,
             (struct interval){max64(call->start, gap.start), min64(call->wait_end, gap.end)});
         bool is_plain = silent >= max64(LONG_SILENT_WAIT, TIMES_A_LONG_GAP * host->long_gap);
-        bool is_likely =
-            host->program->never_rests && silent >= SHORTEST_SILENT_WAIT && silent * 2 > exposed;
+        bool is_likely = host->program->never_rests && silent >= SHORTEST_SILENT_WAIT &&
+                         silent * 2 > exposed && gap.end - gap.start > 2 * host->long_gap;
         if (has_work_left(host, gap.end + RESUMPTION) ? is_plain && host->program->never_rests
                                                       : is_plain || is_likely) {
             wait_for_device(host, gap, true);

@@ -54,6 +54,7 @@ def simulated(folder: Path) -> None:
         f"(target: 1%), 95th percentile {statistics.quantiles(errors, n=20)[-1]:.2%}, "
         f"worst {max(errors):.2%} (target: 4%), {sum(e > 0.04 for e in errors)} over 4%"
     )
+    print(f"no what-if given in {sum(o.ranks_right and o.error is None for o in faulty)} more")
     for outcome in outcomes:
         if not outcome.causes_right or abs(outcome.error or 0) > 0.04:
             print(f"  {outcome}")

@@ -13,7 +13,7 @@ class Outcome:
     job: str
     culprits: dict  # rank -> cause
     named: dict
-    error: object  # of the what-if, as a share; None unless the right ranks are named
+    error: object  # of the what-if, as a share; None unless the right ranks get one
 
     @property
     def ranks_right(self):
@@ -35,7 +35,7 @@ def score(seed, folder):
     culprits = {fault.rank: fault.cause for fault in job.faults}
     title = f"{job.layout}, {job.ranks} ranks, {job.steps} steps"
     outcome = Outcome(seed, job.kind, title, culprits, causes(result), None)
-    if culprits and outcome.ranks_right:
-        predicted = result["what_if"]["step_without_stragglers_ns"] or 0
+    predicted = result["what_if"]["step_without_stragglers_ns"]
+    if culprits and outcome.ranks_right and predicted:
         outcome.error = predicted / simulate(without_faults(job)).step_ns() - 1
     return outcome

@@ -171,6 +171,12 @@ class Diagnosis(Case):
         excess = straggler["own_ns"] - straggler["peers_ns"]
         self.assertLess(straggler["gain_ns_per_step"], 0.7 * excess)
 
+    def test_hosts_that_are_all_too_slow_for_their_gpus(self):
+        for seed in range(24):
+            layout = ("tp", "fsdp")[seed % 2]
+            job = Job(layout, 3, 8, seed=seed, host_share=1.3, sync=0, queue_steps=0.6, jitter=0.02)
+            self.assertEqual(named(self.judge(job)), [], seed)
+
     def test_a_second_culprit_behind_a_far_worse_one(self):
         faults = [Fault(0, "compute", 1), Fault(3, "input", 0.1)]
         result = self.check(Job(ranks=8, sync=0, steps=16, faults=faults))
@@ -256,10 +262,10 @@ class Diagnosis(Case):
 
     def test_random_jobs(self):
         # These once had an innocent rank named, the wrong cause, or a what-if far off.
-        hard = [357, 456, 586, 123, 441, 100_075, 100_150, 100_171, 100_188, 100_280]
+        hard = [357, 456, 586, 123, 441, 100_075, 100_150, 100_171, 100_188, 100_280, 200_089]
         for seed in [*range(20, 60), *hard]:
             outcome = score(seed, self.folder / str(seed))
             with self.subTest(seed=seed):
                 self.assertEqual(outcome.named, outcome.culprits)
-                self.assertLess(abs(outcome.error or 0), 0.04)
+                self.assertLess(abs(outcome.error) if outcome.culprits else 0, 0.04)
             shutil.rmtree(self.folder / str(seed))

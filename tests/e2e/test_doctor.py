@@ -90,4 +90,5 @@ class Doctor(Case):
         printed = run("make", "-s", "-C", ROOT, *options, env={"MAKEFLAGS": ""}).stdout
         (line,) = (line for line in printed.splitlines() if not line.startswith("  make"))
         self.assertRegex(line, "No CUDA toolkit.*left out.*CUDA_HOME")
-        self.assertEqual([path.name for path in (build / "lib").iterdir()], ["libddptrace.so"])
+        libraries = {path.name for path in (build / "lib").iterdir()}
+        self.assertEqual(libraries, {"libddptrace.so", "libddptrace-shard.so"})
