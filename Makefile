@@ -52,6 +52,8 @@ $(BUILD)/obj/ready:
 	@CC='$(CC) $(COMPILE)' scripts/need --check build
 	@mkdir -p $(@D) && touch $@
 
+$(BUILD)/obj/tool/report/html_report.o: $(wildcard report/page/*)
+
 # So that installing ISA-L takes effect without a clean.
 $(BUILD)/obj/tool/base/gzip.o: $(BUILD)/obj/$(ISAL)-isal
 $(BUILD)/obj/%-isal: | $(BUILD)/obj/ready

@@ -7,7 +7,8 @@ static const char help[] =
     "Say which rank holds up the job, why, and what fixing it would gain.\n"
     "INPUT is rank files, PyTorch profiler traces, or folders.\n"
     "\n"
-    "  --format FORMAT      text (the default), json or csv\n"
+    "  --format FORMAT      text (the default), html, json or csv\n"
+    "  --all                as text, every rank and row and not only the worst\n"
     "  --table TABLE        for csv: ranks (the default), steps or collectives\n"
     "  -o, --output FILE    write there, not to standard output\n"
     "  --steps FIRST:LAST   only these steps, both included\n"
@@ -16,11 +17,12 @@ static const char help[] =
     "  --hang-after TIME    how long a job that still runs must wait to count as hung (default: "
     "60s)\n"
     "  --fail-on-straggler  exit with status 3 if a rank is named\n" THREADS_HELP MPI_HELP "\n"
-    "Example: ddptrace report run\n";
+    "Example: ddptrace report run --format html -o run.html\n";
 
 enum {
     OPTION_FORMAT = OPTION_OWN,
     OPTION_TABLE,
+    OPTION_ALL,
     OPTION_HANG_AFTER,
     OPTION_FAIL_ON_STRAGGLER
 };
@@ -30,7 +32,7 @@ struct request {
     int64_t hang_after;
     const char *format, *table;
     void (*view)(FILE *, const struct analysis *);
-    bool fails_on_straggler, found_straggler;
+    bool shows_all, fails_on_straggler, found_straggler;
 };
 
 static bool write_report(const struct alignment *alignment, void *context, struct error *error)
@@ -55,6 +57,8 @@ static bool take_option(struct request *request, int option)
         return parse_duration("report", "--hang-after", optarg, &request->hang_after);
     else if (option == OPTION_FORMAT)
         request->format = optarg;
+    else if (option == OPTION_ALL)
+        request->shows_all = true;
     else if (option == OPTION_TABLE)
         request->table = optarg;
     else if (option == OPTION_FAIL_ON_STRAGGLER)
@@ -69,11 +73,10 @@ static bool choose_view(struct request *request)
     static const struct {
         const char *format, *table;
         void (*view)(FILE *, const struct analysis *);
-    } views[] = {{"text", NULL, report_text},
-                 {"json", NULL, report_json},
-                 {"csv", "ranks", report_csv_ranks},
-                 {"csv", "steps", report_csv_steps},
-                 {"csv", "collectives", report_csv_collectives}};
+    } views[] = {
+        {"text", NULL, report_text},        {"html", NULL, report_html},
+        {"json", NULL, report_json},        {"csv", "ranks", report_csv_ranks},
+        {"csv", "steps", report_csv_steps}, {"csv", "collectives", report_csv_collectives}};
     bool is_format = false;
     for (size_t i = 0; i < COUNT_OF(views) && !request->view; i++) {
         if (strcmp(request->format, views[i].format) != 0)
@@ -83,12 +86,14 @@ static bool choose_view(struct request *request)
             request->view = views[i].view;
     }
     if (!is_format)
-        usage_error("report", "--format takes text, json or csv, not '%s'", request->format);
+        usage_error("report", "--format takes text, html, json or csv, not '%s'", request->format);
     else if (!request->view && strcmp(request->format, "csv") != 0)
         usage_error("report", "--table goes with --format csv");
     else if (!request->view)
         usage_error("report", "--table takes ranks, steps or collectives, not '%s'",
                     request->table);
+    if (request->view == report_text && request->shows_all)
+        request->view = report_text_in_full;
     return request->view;
 }
 
@@ -97,6 +102,7 @@ int command_report(int argc, char **argv)
     static const struct option options[] = {
         {"f", required_argument, NULL, OPTION_FORMAT}, /* which once was short for --format alone */
         {"format", required_argument, NULL, OPTION_FORMAT},
+        {"all", no_argument, NULL, OPTION_ALL},
         {"table", required_argument, NULL, OPTION_TABLE},
         {"output", required_argument, NULL, 'o'},
         {"steps", required_argument, NULL, OPTION_STEPS},

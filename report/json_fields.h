@@ -32,3 +32,8 @@ void add_findings(cJSON *object, const char *key, const finding_vec *findings, c
 
 /* The verdict, the stragglers and the what-if. */
 void add_diagnosis(cJSON *root, const struct analysis *analysis);
+
+cJSON *json_of_report(const struct analysis *analysis);
+
+/* Adds what the HTML page draws from, beside the report. */
+void add_pictures(cJSON *root, const struct analysis *analysis);

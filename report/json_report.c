@@ -157,7 +157,7 @@ static void add_matches(cJSON *root, const char *key, size_t matched, size_t unm
     add_int(entry, "unmatched", (int64_t)unmatched);
 }
 
-void report_json(FILE *out, const struct analysis *analysis)
+cJSON *json_of_report(const struct analysis *analysis)
 {
     const struct job *job = analysis->job;
     cJSON *root = json_root_new();
@@ -179,5 +179,10 @@ void report_json(FILE *out, const struct analysis *analysis)
         add_worst(worst_list, worst);
     add_traffic(root, analysis);
     add_warnings(root, job);
-    json_root_print(out, root);
+    return root;
+}
+
+void report_json(FILE *out, const struct analysis *analysis)
+{
+    json_root_print(out, json_of_report(analysis));
 }

@@ -6,6 +6,8 @@
 #include "analysis/comparison.h"
 
 void report_text(FILE *out, const struct analysis *analysis);
+void report_text_in_full(FILE *out, const struct analysis *analysis);
+void report_html(FILE *out, const struct analysis *analysis);
 void report_json(FILE *out, const struct analysis *analysis);
 void report_csv_ranks(FILE *out, const struct analysis *analysis);
 void report_csv_steps(FILE *out, const struct analysis *analysis);
@@ -18,4 +20,10 @@ void comparison_json(FILE *out, const struct comparison *comparison);
 char *report_members(const struct job *job, const struct team *team);
 
 /* The verdict in plain words, a sentence a line. The caller frees it. */
-char *report_summary(const struct analysis *analysis);
+char *report_summary_of(const struct analysis *analysis, size_t stragglers_told);
+
+#define USUAL_STRAGGLERS_TOLD 4
+static inline char *report_summary(const struct analysis *analysis)
+{
+    return report_summary_of(analysis, USUAL_STRAGGLERS_TOLD);
+}

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <math.h>
 
-#define MOST_SHOWN 4
 #define NAME_WIDTH 44
 #define LITTLE_GAIN 0.7 /* of the cost */
 #define NOTICEABLY 0.02
@@ -255,15 +254,15 @@ static void describe_gain(FILE *out, const struct analysis *analysis)
               out);
 }
 
-void stragglers_describe(FILE *out, const struct analysis *analysis)
+void stragglers_describe(FILE *out, const struct analysis *analysis, size_t most)
 {
-    const struct straggler *shown[MOST_SHOWN];
+    const struct straggler **shown = xcalloc(analysis->stragglers.count, sizeof *shown);
     size_t shown_count = 0, covered = 0;
     VEC_EACH (straggler, analysis->stragglers) {
         bool is_covered = false;
         for (size_t i = 0; i < shown_count; i++)
             is_covered |= shares_host(shown[i], straggler);
-        if (is_covered || shown_count == MOST_SHOWN)
+        if (is_covered || shown_count == most)
             continue;
         if (shown_count)
             fputc('\n', out);
@@ -282,4 +281,5 @@ void stragglers_describe(FILE *out, const struct analysis *analysis)
         fprintf(out, "%zu more rank%s it up too; the tables mark them.\n", more,
                 more == 1 ? " holds" : "s hold");
     describe_gain(out, analysis);
+    free(shown);
 }

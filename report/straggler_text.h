@@ -5,7 +5,8 @@
 
 #include "analysis/analysis.h"
 
-void stragglers_describe(FILE *out, const struct analysis *analysis);
+/* Tells of at most so many in full. */
+void stragglers_describe(FILE *out, const struct analysis *analysis, size_t most);
 
 /* One line on what to check next. */
 const char *straggler_advice(const struct straggler *straggler);

@@ -35,13 +35,13 @@ static void describe_doubt(FILE *out, const struct analysis *analysis)
         fputs("The warnings say more.\n", out);
 }
 
-static void describe_verdict(FILE *out, const struct analysis *analysis)
+static void describe_verdict(FILE *out, const struct analysis *analysis, size_t stragglers_told)
 {
     const struct judged *judged = &analysis->judged;
     double wait = 100 * judged->skew_share, transfer = 100 * judged->transfer_share;
     switch (analysis->verdict) {
     case VERDICT_STRAGGLER:
-        stragglers_describe(out, analysis);
+        stragglers_describe(out, analysis, stragglers_told);
         describe_missing(out, analysis->job, ", and may be late as well.");
         break;
     case VERDICT_ROTATING:
@@ -137,14 +137,14 @@ static void describe_end(FILE *out, const struct analysis *analysis)
                 format_duration(analysis->final_silence).text);
 }
 
-char *report_summary(const struct analysis *analysis)
+char *report_summary_of(const struct analysis *analysis, size_t stragglers_told)
 {
     char *text = NULL;
     size_t length = 0;
     FILE *out = open_memstream(&text, &length);
     if (!out)
         return xstrdup(verdict_name(analysis->verdict));
-    describe_verdict(out, analysis);
+    describe_verdict(out, analysis, stragglers_told);
     if (analysis->verdict != VERDICT_HANG && analysis->verdict != VERDICT_INCONCLUSIVE) {
         describe_slow_groups(out, analysis);
         describe_pipeline(out, analysis);

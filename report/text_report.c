@@ -1,12 +1,38 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "analysis/picture.h"
 #include "report/report.h"
 #include "report/straggler_text.h"
+#include "report/text_pictures.h"
 
 #define MOST_HOST_COLUMNS 16
 #define MOST_TRAFFIC_ROWS 8
 #define MEMBER_COLUMNS 12
+#define LINE_COLUMNS 100
+#define MOST_RANKS_IN_FULL 8
+#define ROWS_OF_A_LARGE_JOB 5
+
+/* The ranks that get a line in each table. */
+struct rows {
+    const struct straggler **named; /* by slot */
+    VEC(size_t) slots;
+    size_t traffic, worst; /* lines of those tables */
+};
+
+/* Breaks long lines at a space. */
+static void print_wrapped(FILE *out, const char *text)
+{
+    while (*text) {
+        size_t length = strcspn(text, "\n");
+        if (length > LINE_COLUMNS) {
+            const char *space = memrchr(text, ' ', LINE_COLUMNS + 1);
+            length = space && space > text + 2 ? (size_t)(space - text) : length;
+        }
+        fprintf(out, "%.*s\n", (int)length, text);
+        text += length + (text[length] != 0);
+    }
+}
 
 static struct short_text format_count(int64_t count)
 {
@@ -16,7 +42,7 @@ static struct short_text format_count(int64_t count)
     return out;
 }
 
-static void print_scope(FILE *out, const struct analysis *analysis)
+static void describe_scope(FILE *out, const struct analysis *analysis)
 {
     const struct job *job = analysis->job;
     const struct judged *judged = &analysis->judged;
@@ -37,6 +63,16 @@ static void print_scope(FILE *out, const struct analysis *analysis)
     if (job->warnings.count)
         fprintf(out, ", %zu warning%s", job->warnings.count, plural(job->warnings.count));
     fputs(".\n", out);
+}
+
+static void print_scope(FILE *out, const struct analysis *analysis)
+{
+    char text[1024] = "";
+    FILE *line = fmemopen(text, sizeof text - 1, "w");
+    describe_scope(line ? line : out, analysis);
+    if (line)
+        fclose(line);
+    print_wrapped(out, text);
 }
 
 static int host_columns(const struct analysis *analysis)
@@ -63,31 +99,33 @@ static void print_clock(FILE *out, const struct rank_result *rank)
                 format_duration(rank->clock_uncertainty).text);
 }
 
-static void print_waits(FILE *out, const struct analysis *analysis, const struct straggler **named)
+static void print_waits(FILE *out, const struct analysis *analysis, const struct rows *rows)
 {
     int columns = host_columns(analysis);
     fprintf(out, "\n rank  %-*s %9s %9s %9s %9s %6s  %s\n", columns, "host", "wait", "exposed",
             "transfer", "caused", "last", "clock offset");
-    VEC_EACH (rank, analysis->ranks) {
-        print_rank_and_host(out, rank->digest, named[rank - analysis->ranks.items], columns);
+    VEC_EACH (slot, rows->slots) {
+        const struct rank_result *rank = &analysis->ranks.items[*slot];
+        print_rank_and_host(out, rank->digest, rows->named[*slot], columns);
         fprintf(out, " %9s %9s %9s %9s %6s", format_duration(rank->wait).text,
                 format_duration(rank->exposed_wait).text, format_duration(rank->transfer).text,
                 format_duration(rank->caused_wait).text, format_count(rank->last_arrivals).text);
         print_clock(out, rank);
     }
-    fputs("\nwait: for the last rank to arrive; exposed: that wait with no compute running;\n"
+    fputs("wait: for the last rank to arrive; exposed: that wait with no compute running;\n"
           "transfer: after the last arrival; caused: others' wait that began here; last: times "
           "last.\n",
           out);
 }
 
 /* With nothing matched there are no waits, but each rank still has figures of its own. */
-static void print_own_figures(FILE *out, const struct analysis *analysis)
+static void print_own_figures(FILE *out, const struct analysis *analysis, const struct rows *rows)
 {
     int columns = host_columns(analysis);
     fprintf(out, "\n rank  %-*s %9s %6s %9s %9s %11s %14s\n", columns, "host", "events", "steps",
             "mean step", "compute", "collectives", "in collectives");
-    VEC_EACH (rank, analysis->ranks) {
+    VEC_EACH (slot, rows->slots) {
+        const struct rank_result *rank = &analysis->ranks.items[*slot];
         print_rank_and_host(out, rank->digest, false, columns);
         fprintf(out, " %9zu %6" PRId64 " %9s %9s %11" PRId64 " %14s\n", rank->digest->event_count,
                 rank->step_count, format_duration(rank->step_time).text,
@@ -148,7 +186,7 @@ static struct short_text format_size(const struct traffic *traffic, const struct
     return rounded;
 }
 
-static void print_traffic(FILE *out, const struct analysis *analysis)
+static void print_traffic(FILE *out, const struct analysis *analysis, size_t most)
 {
     size_t count = analysis->traffic.rows.count;
     fprintf(out,
@@ -156,7 +194,7 @@ static void print_traffic(FILE *out, const struct analysis *analysis)
             "%9s %6s %6s\n",
             MEMBER_COLUMNS, "ranks", "operation", "size", "count", "skew", "p95", "transfer", "p95",
             "algbw", "busbw");
-    for (size_t i = 0; i < count && i < MOST_TRAFFIC_ROWS; i++) {
+    for (size_t i = 0; i < count && i < most; i++) {
         const struct traffic_row *row = &analysis->traffic.rows.items[i];
         char *members = report_members(analysis->job, row->team);
         print_shortened(out, members, MEMBER_COLUMNS, true);
@@ -168,17 +206,18 @@ static void print_traffic(FILE *out, const struct analysis *analysis)
                 format_real(row->algorithm_bandwidth, "").text,
                 format_real(row->bus_bandwidth, "").text);
     }
-    if (count > MOST_TRAFFIC_ROWS)
-        fprintf(out, "--format csv --table collectives has all %zu rows.\n", count);
+    if (count > most && most == MOST_TRAFFIC_ROWS)
+        fprintf(out, "--all shows all %zu rows.\n", count);
 }
 
-static void print_worst(FILE *out, const struct analysis *analysis)
+static void print_worst(FILE *out, const struct analysis *analysis, size_t most)
 {
     fprintf(out, "\nWorst collectives\n%9s %6s  %-14s %10s %9s %9s %9s  %s\n", "at", "step",
             "operation", "size", "last rank", "skew", "transfer", "group");
-    VEC_EACH (worst, analysis->worst) {
+    for (size_t i = 0; i < analysis->worst.count && i < most; i++) {
+        const struct worst_collective *worst = &analysis->worst.items[i];
         const struct collective *collective = worst->collective;
-        fprintf(out, "%9s %6s  %-14s %10s %9d %9s %9s  %s\n", format_duration(worst->time).text,
+        fprintf(out, "%9s %6s  %-14s %10s %9d %9s %9s  %.25s\n", format_duration(worst->time).text,
                 format_count(collective->step).text, op_name(collective->op),
                 format_bytes(collective->bytes).text, worst->last_rank,
                 format_duration(worst->skew).text, format_duration(worst->transfer).text,
@@ -186,22 +225,51 @@ static void print_worst(FILE *out, const struct analysis *analysis)
     }
 }
 
+static void print_report(FILE *out, const struct analysis *analysis, bool in_full)
+{
+    size_t count = analysis->ranks.count, *worst_first = picture_slots_worst_first(analysis);
+    bool is_cut = !in_full && count > MOST_RANKS_IN_FULL;
+    struct rows rows = {analysis_stragglers_by_slot(analysis),
+                        .traffic = in_full  ? SIZE_MAX
+                                   : is_cut ? 2
+                                            : MOST_TRAFFIC_ROWS,
+                        is_cut ? 2 : SIZE_MAX};
+    for (size_t i = 0; i < (is_cut ? ROWS_OF_A_LARGE_JOB : count); i++)
+        VEC_PUSH(rows.slots, count > MOST_RANKS_IN_FULL ? worst_first[i] : i);
+    /* A typical rank, to set the worst beside. */
+    if (is_cut)
+        VEC_PUSH(rows.slots, worst_first[(ROWS_OF_A_LARGE_JOB + count) / 2]);
+    char *summary = report_summary_of(analysis, is_cut    ? 1
+                                                : in_full ? SIZE_MAX
+                                                          : USUAL_STRAGGLERS_TOLD);
+    print_wrapped(out, summary);
+    fputc('\n', out);
+    print_scope(out, analysis);
+    if (is_cut)
+        fprintf(out,
+                "The worst %d ranks and a typical one follow; --all shows every rank and row.\n",
+                ROWS_OF_A_LARGE_JOB);
+    if (analysis->table.judged.count)
+        print_pictures(out, analysis, rows.slots.items, rows.slots.count);
+    (analysis->traffic.rows.count ? print_waits : print_own_figures)(out, analysis, &rows);
+    if (analysis->table.judged.count && !is_cut)
+        print_steps(out, analysis, rows.named);
+    if (analysis->traffic.rows.count)
+        print_traffic(out, analysis, rows.traffic);
+    if (analysis->worst.count)
+        print_worst(out, analysis, rows.worst);
+    free(summary);
+    free(worst_first);
+    free(rows.named);
+    VEC_FREE(rows.slots);
+}
+
 void report_text(FILE *out, const struct analysis *analysis)
 {
-    char *summary = report_summary(analysis);
-    fprintf(out, "%s\n\n", summary);
-    free(summary);
-    print_scope(out, analysis);
-    const struct straggler **named = analysis_stragglers_by_slot(analysis);
-    if (analysis->traffic.rows.count)
-        print_waits(out, analysis, named);
-    else
-        print_own_figures(out, analysis);
-    if (analysis->table.judged.count)
-        print_steps(out, analysis, named);
-    if (analysis->traffic.rows.count)
-        print_traffic(out, analysis);
-    if (analysis->worst.count)
-        print_worst(out, analysis);
-    free(named);
+    print_report(out, analysis, false);
+}
+
+void report_text_in_full(FILE *out, const struct analysis *analysis)
+{
+    print_report(out, analysis, true);
 }

@@ -1,0 +1,50 @@
+/* Fills the blanks in report/page/page.html, which the assembler embeds with its style and scripts.
+ */
+#include "report/json_fields.h"
+#include "report/report.h"
+
+#define FILE_OF_PAGE(name) ".incbin \"report/page/" name "\"\n"
+#define EMBED(symbol, files)                                                                       \
+    __asm__(".pushsection .rodata\n" #symbol ":\n" files ".byte 0\n.popsection");                  \
+    extern const char symbol[] __attribute__((visibility("hidden"))) /* NOLINT(*-parentheses) */
+
+EMBED(page_html, FILE_OF_PAGE("page.html"));
+EMBED(page_style, FILE_OF_PAGE("page.css"));
+EMBED(page_script, FILE_OF_PAGE("common.js") FILE_OF_PAGE("overview.js") FILE_OF_PAGE("step.js")
+                       FILE_OF_PAGE("tables.js") FILE_OF_PAGE("main.js"));
+
+/* Returns what follows the blank. */
+static const char *print_up_to(FILE *out, const char *page, const char *blank)
+{
+    const char *found = strstr(page, blank);
+    fwrite(page, 1, found - page, out);
+    return found + strlen(blank);
+}
+
+/* With no '<' in it, no name from a trace can end the script element. */
+static void print_data(FILE *out, const struct analysis *analysis)
+{
+    cJSON *root = json_root_new();
+    cJSON_AddItemToObject(root, "report", json_of_report(analysis));
+    add_pictures(root, analysis);
+    char *text = cJSON_PrintUnformatted(root);
+    for (const char *at = text; *at; at++) {
+        if (*at == '<')
+            fputs("\\u003c", out);
+        else
+            putc_unlocked(*at, out);
+    }
+    free(text);
+    cJSON_Delete(root);
+}
+
+void report_html(FILE *out, const struct analysis *analysis)
+{
+    const char *rest = print_up_to(out, page_html, "/* STYLE */");
+    fputs(page_style, out);
+    rest = print_up_to(out, rest, "\"DATA\"");
+    print_data(out, analysis);
+    rest = print_up_to(out, rest, "/* SCRIPT */");
+    fputs(page_script, out);
+    fputs(rest, out);
+}

@@ -1,0 +1,208 @@
+/* The data behind the page's heat map and step view. Its size is bounded for any job. */
+#include <inttypes.h>
+
+#include "analysis/overlays.h"
+#include "analysis/picture.h"
+#include "report/command_line.h"
+#include "report/json_fields.h"
+
+#define MOST_CELLS 300000
+#define MOST_COLUMNS 300
+#define MOST_MARKS 8
+
+/* A strip is one rank's step, in parts of one shade each. These bound the parts of all strips, and
+ * of the fine ones that the latest ranks and a few peers get. */
+#define PARTS_IN_ALL 1800000
+#define PARTS_IN_FINE_STRIPS 700000
+#define FINEST 720
+#define LONGEST_RUN 15
+
+struct drawing {
+    const struct analysis *analysis;
+    column_vec columns;
+    struct interval *spans; /* by column, of its worst period */
+    bool *is_fine;          /* by slot and column */
+    size_t coarse;
+};
+
+static int by_falling_time(const void *a, const void *b)
+{
+    return COMPARE(((const struct arrival *)b)->time, ((const struct arrival *)a)->time);
+}
+
+/* By column: the arrivals that others waited longest for, each with that wait for its time. It
+ * counts only as far as the rank was late itself, and did not just pass on a delay. */
+static arrival_vec *find_marks(const struct drawing *drawing, const arrival_vec *arrivals)
+{
+    arrival_vec *marks = xcalloc(drawing->columns.count, sizeof *marks);
+    VEC_EACH (arrival, *arrivals) {
+        size_t period = timetable_period_of(&drawing->analysis->table, arrival);
+        size_t at = VEC_PARTITION(column, drawing->columns, column->worst < period);
+        if (at == drawing->columns.count || drawing->columns.items[at].worst != period)
+            continue;
+        int64_t skew = arrival_skew(arrival);
+        int64_t own =
+            drawing->analysis
+                ->lateness[arrival_slot(arrival) * drawing->analysis->table.periods.count + period];
+        if (own != UNKNOWN && own < skew / 8)
+            continue;
+        VEC_PUSH(marks[at], (struct arrival){arrival->collective, arrival->member,
+                                             own == UNKNOWN ? skew : min64(own, skew)});
+        VEC_SORT(marks[at], by_falling_time);
+        marks[at].count -= marks[at].count > MOST_MARKS;
+    }
+    return marks;
+}
+
+static void add_column(cJSON *list, const struct drawing *drawing, size_t index,
+                       const arrival_vec *marks)
+{
+    const struct analysis *analysis = drawing->analysis;
+    const struct column *column = &drawing->columns.items[index];
+    const struct period *periods = analysis->table.periods.items;
+    struct interval span = drawing->spans[index];
+    int64_t longest = 0;
+    for (size_t period = column->first; period <= column->last; period++)
+        longest = max64(longest, periods[period].length);
+    cJSON *entry = add_entry(list);
+    add_int(entry, "first", periods[column->first].number);
+    add_int(entry, "last", periods[column->last].number);
+    add_int(entry, "step", periods[column->worst].number);
+    cJSON_AddBoolToObject(entry, "judged", periods[column->worst].judged);
+    add_int(entry, "step_ns", longest);
+    add_int(entry, "span_ns", span.end - span.start);
+    cJSON *late = cJSON_AddArrayToObject(entry, "arrivals");
+    VEC_EACH (mark, *marks) {
+        cJSON *arrival = add_entry(late);
+        add_int(arrival, "rank", analysis->job->ranks.items[arrival_slot(mark)].rank);
+        const struct call *const *calls = mark->collective->calls;
+        size_t first = 0;
+        for (size_t member = 0; member < collective_size(mark->collective); member++)
+            first = calls[member]->start < calls[first]->start ? member : first;
+        add_int(arrival, "first_rank",
+                analysis->job->ranks.items[collective_slot(mark->collective, first)].rank);
+        add_int(arrival, "at_ns", calls[mark->member]->start - span.start);
+        add_int(arrival, "skew_ns", calls[mark->member]->start - calls[first]->start);
+        add_string(arrival, "op", op_name(mark->collective->op));
+        add_int(arrival, "bytes", mark->collective->bytes);
+    }
+}
+
+static int by_falling_lateness(const void *a, const void *b)
+{
+    return COMPARE(((const int64_t *)b)[0], ((const int64_t *)a)[0]);
+}
+
+/* Half go to the latest ranks, and the others are spread over the rest. */
+static void choose_fine(struct drawing *drawing, size_t index)
+{
+    const struct analysis *analysis = drawing->analysis;
+    size_t slots = analysis->ranks.count, columns = drawing->columns.count;
+    size_t wanted = PARTS_IN_FINE_STRIPS / FINEST / columns, late = (wanted + 1) / 2;
+    int64_t(*order)[2] = xcalloc(slots, sizeof *order);
+    for (size_t slot = 0; slot < slots; slot++) {
+        order[slot][0] = analysis->lateness[slot * analysis->table.periods.count +
+                                            drawing->columns.items[index].worst];
+        order[slot][1] = (int64_t)slot;
+    }
+    sort_array(order, slots, sizeof *order, by_falling_lateness);
+    for (size_t i = 0; i < wanted && i < slots; i++) {
+        size_t place =
+            i < late || wanted >= slots ? i : late + (slots - late) * (i - late) / (wanted - late);
+        drawing->is_fine[order[place][1] * columns + index] = true;
+    }
+    free(order);
+}
+
+/* A character for each run of one shade: those from '#' on, less '<' and '\'. */
+static void add_strip(byte_vec *out, const enum shade *shades, size_t count)
+{
+    for (size_t at = 0, length = 1; at < count; at += length) {
+        for (length = 1;
+             at + length < count && length < LONGEST_RUN && shades[at + length] == shades[at];)
+            length++;
+        int code = '#' + (int)shades[at] * LONGEST_RUN + (int)length - 1;
+        code += code >= '<';
+        VEC_PUSH(*out, (char)(code + (code >= '\\')));
+    }
+}
+
+/* To three digits. */
+static void add_lateness(byte_vec *out, int64_t lateness)
+{
+    char text[32] = "null";
+    int zeroes = 0;
+    for (; lateness >= 1000; zeroes++)
+        lateness = lateness < 10000 ? (lateness + 5) / 10 : lateness / 10;
+    if (zeroes)
+        snprintf(text, sizeof text, "%" PRId64 "e%d", lateness, zeroes);
+    else if (lateness != UNKNOWN)
+        snprintf(text, sizeof text, "%" PRId64, lateness);
+    bytes_add(out, text_of(text));
+}
+
+static void add_rank_rows(cJSON *lateness, cJSON *strips, const struct drawing *drawing,
+                          size_t slot, const struct rank_waits *waits)
+{
+    const struct analysis *analysis = drawing->analysis;
+    struct layers layers = layers_make(analysis->ranks.items[slot].digest, waits);
+    byte_vec numbers = {0}, text = {0};
+    enum shade shades[FINEST];
+    VEC_PUSH(numbers, '[');
+    for (size_t i = 0; i < drawing->columns.count; i++) {
+        const struct column *column = &drawing->columns.items[i];
+        size_t count =
+            drawing->is_fine[slot * drawing->columns.count + i] ? FINEST : drawing->coarse;
+        bytes_add(&numbers, text_of(i ? "," : ""));
+        bytes_add(&text, text_of(i ? " " : ""));
+        add_lateness(&numbers, picture_lateness(analysis, slot, column));
+        layers_shade(&layers, timetable_stay(&analysis->table, slot, column->worst)->device,
+                     drawing->spans[i], shades, count);
+        add_strip(&text, shades, count);
+    }
+    bytes_add(&numbers, (struct text){"]", 2});
+    VEC_PUSH(text, 0);
+    cJSON_AddItemToArray(lateness, cJSON_CreateRaw(numbers.items));
+    cJSON_AddItemToArray(strips, cJSON_CreateString(text.items));
+    VEC_FREE(numbers);
+    VEC_FREE(text);
+    layers_free(&layers);
+}
+
+void add_pictures(cJSON *root, const struct analysis *analysis)
+{
+    int64_t slots = (int64_t)analysis->ranks.count;
+    struct drawing drawing = {
+        analysis, .columns = picture_columns(
+                      analysis, max64(min64(MOST_CELLS / slots, MOST_COLUMNS), 1), false)};
+    size_t columns = drawing.columns.count;
+    drawing.spans = xcalloc(columns, sizeof *drawing.spans);
+    drawing.is_fine = xcalloc(slots * columns, sizeof(bool));
+    drawing.coarse = max64(min64(PARTS_IN_ALL / max64(slots * (int64_t)columns, 1), FINEST), 1);
+    arrival_vec arrivals = arrivals_in(analysis->alignment, &analysis->steps);
+    arrival_vec *marks = find_marks(&drawing, &arrivals);
+    cJSON *list = cJSON_AddArrayToObject(root, "columns");
+    for (size_t i = 0; i < columns; i++) {
+        struct interval span = overlays_time_of(analysis, drawing.columns.items[i].worst,
+                                                drawing.columns.items[i].worst);
+        drawing.spans[i] = span.start < span.end ? span : (struct interval){0, 1};
+        choose_fine(&drawing, i);
+        add_column(list, &drawing, i, &marks[i]);
+        VEC_FREE(marks[i]);
+    }
+    struct rank_waits *waits = waits_by_rank(&arrivals, slots);
+    cJSON *lateness = cJSON_AddArrayToObject(root, "lateness_ns"),
+          *strips = cJSON_AddArrayToObject(root, "strips");
+    for (int64_t slot = 0; slot < slots; slot++)
+        add_rank_rows(lateness, strips, &drawing, slot, &waits[slot]);
+    char *inputs = same_input_words(analysis->job);
+    add_string(root, "inputs", inputs);
+    add_int(root, "full_scale_ns", picture_full_scale(analysis));
+    free(inputs);
+    waits_free(waits, slots);
+    free(marks);
+    free(drawing.spans);
+    free(drawing.is_fine);
+    VEC_FREE(drawing.columns);
+    VEC_FREE(arrivals);
+}

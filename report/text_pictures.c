@@ -1,0 +1,107 @@
+#include "report/text_pictures.h"
+
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "analysis/picture.h"
+
+#define BAR_COLUMNS 40
+#define HEAT_COLUMNS 48
+#define HEAT_RAMP ".:+*#"
+
+/* A rank's own parts come first, so that a late rank's stick out. */
+static const struct {
+    enum part part;
+    char mark;
+    const char *label, *colour;
+} parts[] = {{PART_COMPUTE, '=', "compute", "34"},    {PART_COPIES, 'c', "copies", "36"},
+             {PART_INPUT, 'i', "input", "35"},        {PART_IDLE, '.', "idle", "39"},
+             {PART_WAIT, 'w', "wait", "33"},          {PART_TRANSFER, 't', "transfer", "32"},
+             {PART_UNMATCHED, '?', "unmatched", "93"}};
+
+static bool wants_colour(FILE *out)
+{
+    const char *refusal = getenv("NO_COLOR"), *terminal = getenv("TERM");
+    return isatty(fileno(out)) && !(refusal && refusal[0]) &&
+           !(terminal && strcmp(terminal, "dumb") == 0);
+}
+
+static void print_marks(FILE *out, char mark, int64_t count, const char *colour)
+{
+    if (colour && count > 0)
+        fprintf(out, "\033[%sm", colour);
+    for (int64_t i = 0; i < count; i++)
+        fputc(mark, out);
+    if (colour && count > 0)
+        fputs("\033[0m", out);
+}
+
+static void print_bar(FILE *out, const struct breakdown *step, int64_t longest, bool in_colour)
+{
+    int64_t drawn = 0, time = 0;
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        time += step->parts[parts[i].part];
+        int64_t end = (int64_t)(0.5 + BAR_COLUMNS * (double)time / (double)longest);
+        print_marks(out, parts[i].mark, end - drawn, in_colour ? parts[i].colour : NULL);
+        drawn = end;
+    }
+    print_marks(out, ' ', BAR_COLUMNS - drawn, NULL);
+}
+
+static void print_heat(FILE *out, const struct analysis *analysis, size_t slot,
+                       const column_vec *columns, int64_t scale, bool in_colour)
+{
+    const int64_t top = (int64_t)strlen(HEAT_RAMP) - 1;
+    VEC_EACH (column, *columns) {
+        int64_t lateness = picture_lateness(analysis, slot, column);
+        int64_t level =
+            lateness == UNKNOWN
+                ? 0
+                : (int64_t)(0.5 + (double)top * (double)min64(lateness, scale) / (double)scale);
+        print_marks(out, lateness == UNKNOWN ? '?' : HEAT_RAMP[level],
+                    min64(HEAT_COLUMNS / (int64_t)columns->count, 3),
+                    in_colour && level > 1 ? "1;31" : NULL);
+    }
+}
+
+static void print_heads(FILE *out, const struct analysis *analysis, const column_vec *columns,
+                        int64_t longest)
+{
+    char head[BAR_COLUMNS + 32];
+    snprintf(head, sizeof head, "%s, 0 to %s", analysis->judged.steps ? "a step" : "the time",
+             format_duration(longest).text);
+    fprintf(out, "\n rank  %-*s  lateness", BAR_COLUMNS, head);
+    if (analysis->judged.steps)
+        fprintf(out, ", steps %" PRId64 " to %" PRId64,
+                analysis->table.periods.items[columns->items->first].number,
+                analysis->table.periods.items[VEC_LAST(*columns).last].number);
+    fputc('\n', out);
+}
+
+void print_pictures(FILE *out, const struct analysis *analysis, const size_t *slots, size_t count)
+{
+    const struct straggler **named = analysis_stragglers_by_slot(analysis);
+    column_vec columns = picture_columns(analysis, HEAT_COLUMNS, true);
+    int64_t longest = 1, scale = picture_full_scale(analysis);
+    bool in_colour = wants_colour(out), has_unmatched = false;
+    VEC_EACH (rank, analysis->ranks) {
+        longest = max64(longest, breakdown_length(&rank->usual_step));
+        has_unmatched |= rank->usual_step.parts[PART_UNMATCHED] > 0;
+    }
+    print_heads(out, analysis, &columns, longest);
+    for (const size_t *slot = slots; slot < slots + count; slot++) {
+        fprintf(out, "%c%4d  ", named[*slot] ? '*' : ' ',
+                analysis->ranks.items[*slot].digest->rank);
+        print_bar(out, &analysis->ranks.items[*slot].usual_step, longest, in_colour);
+        fputs("  ", out);
+        print_heat(out, analysis, *slot, &columns, scale, in_colour);
+        fputc('\n', out);
+    }
+    for (size_t i = 0; i < COUNT_OF(parts) - !has_unmatched; i++) {
+        print_marks(out, parts[i].mark, 1, in_colour ? parts[i].colour : NULL);
+        fprintf(out, " %s%s", parts[i].label, i + 1 < COUNT_OF(parts) - !has_unmatched ? ", " : "");
+    }
+    fprintf(out, "; " HEAT_RAMP " 0 to %s late\n", format_duration(scale).text);
+    VEC_FREE(columns);
+    free(named);
+}
