@@ -27,6 +27,7 @@ from harness import (
     run,
     start,
 )
+from pictures import pictures
 from simulator import random_case
 from speed import long_job, many_ranks, reading
 
@@ -132,6 +133,7 @@ PARTS: list[Callable[[Path], None]] = [
     reading,
     long_job,
     many_ranks,
+    pictures,
 ]
 
 if __name__ == "__main__":

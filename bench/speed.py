@@ -77,6 +77,7 @@ def reading(folder: Path) -> None:
     commands = {
         yardstick: [SCAN, "inflate", *files],
         **both_commands(job, ""),
+        "merge to .pftrace": [DDPTRACE, "merge", job, "-o", folder / "merged.pftrace"],
         **both_commands(job, ", without ISA-L", "env", "DDPTRACE_GZIP=zlib"),
         **both_commands(job, ", 2 MPI processes", "mpirun", "-n", 2),
         "simdjson On-Demand, plain files": theirs,

@@ -32,8 +32,13 @@ class Browser:
         # It takes orders on descriptor 3, and answers on 4.
         wrapper = ["sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >/dev/null', "sh", CHROMIUM]
         self.process = start(
-            *wrapper, *FLAGS, f"--user-data-dir={self.profile}", "about:blank",
-            stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, text=False,
+            *wrapper,
+            *FLAGS,
+            f"--user-data-dir={self.profile}",
+            "about:blank",
+            stdin=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            text=False,
         )
         self.unread, self.events, self.orders, self.session = b"", [], 0, {}
         target = self.call("Target.createTarget", url="about:blank")
@@ -77,7 +82,9 @@ class Browser:
             self.receive()
 
     def evaluate(self, expression):
-        reply = self.call("Runtime.evaluate", expression=expression, returnByValue=True, awaitPromise=True)
+        reply = self.call(
+            "Runtime.evaluate", expression=expression, returnByValue=True, awaitPromise=True
+        )
         assert "exceptionDetails" not in reply, reply
         return reply["result"].get("value")
 

@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import pty
 import shutil
 import signal
 import socket
@@ -77,6 +78,19 @@ def run(*command, status=0, **options):
 
 def ddptrace(*arguments, env=None, **options):
     return run(DDPTRACE, *arguments, env={"ASAN_OPTIONS": "exitcode=99"} | (env or {}), **options)
+
+
+def on_terminal(stream, *arguments, **env):
+    """What ddptrace shows when that stream is a terminal, if it is little."""
+    ours, theirs = pty.openpty()
+    ddptrace(*arguments, env={"TERM": "xterm"} | env, **{stream: theirs})
+    os.write(theirs, b"$")
+    shown = b""
+    while not shown.endswith(b"$"):
+        shown += os.read(ours, 1 << 16)
+    os.close(ours)
+    os.close(theirs)
+    return shown[:-1].decode()
 
 
 def report(*arguments):

@@ -38,10 +38,11 @@ class Sharded(Case):
         one = ddptrace(*JSON, "run", cwd=self.folder)
         many = run(*launch(*JSON, "run"), cwd=self.folder)
         self.assertEqual((many.stdout, many.stderr), (one.stdout, one.stderr))
-        targets = [self.folder / "one.json.gz", self.folder / "many.json.gz"]
-        ddptrace("merge", "run", "-o", targets[0], cwd=self.folder)
-        run(*launch("merge", "run", "-o", targets[1]), cwd=self.folder)
-        self.assertTrue(targets[0].read_bytes() == targets[1].read_bytes())
+        for suffix in ("json.gz", "pftrace"):
+            targets = [self.folder / f"{name}.{suffix}" for name in ("one", "many")]
+            ddptrace("merge", "run", "-o", targets[0], cwd=self.folder)
+            run(*launch("merge", "run", "-o", targets[1]), cwd=self.folder)
+            self.assertTrue(targets[0].read_bytes() == targets[1].read_bytes())
         return json.loads(many.stdout)
 
     def test_a_shared_folder_with_a_bad_file(self):

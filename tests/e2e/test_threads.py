@@ -2,21 +2,21 @@
 
 import hashlib
 import json
-import os
-import pty
 import resource
 
 import gpusim
-from harness import MS, ROOT, Case, ddptrace, events_by_rank, named
+from harness import MS, ROOT, Case, ddptrace, events_by_rank, named, on_terminal
 from simulator import Job, Simulation
 
 
 class Threads(Case):
     def outcome(self, *arguments, **options):
-        target = self.folder / "merged.json.gz"
         result = ddptrace("report", "--format", "json", *arguments, **options)
-        warnings = ddptrace("merge", "-o", target, *arguments, **options).stderr
-        return json.loads(result.stdout), warnings, hashlib.sha1(target.read_bytes()).digest()
+        digest = hashlib.sha1()
+        for target in (self.folder / "merged.json.gz", self.folder / "merged.pftrace"):
+            warnings = ddptrace("merge", "-o", target, *arguments, **options).stderr
+            digest.update(target.read_bytes())
+        return json.loads(result.stdout), warnings, digest.digest()
 
     def test_any_number_gives_the_same_bytes(self):
         job = gpusim.Job("tp", 12, tensor_parallel=2, faults=[gpusim.Fault(3, "input")])
@@ -73,23 +73,12 @@ class Threads(Case):
         self.assertEqual(len({e["tid"] for e in merged} | {e["pid"] for e in merged}), 4503)
         self.assertEqual(len({e[key] for e in merged for key in ("id", "bind_id")}), 9000)
 
-    def on_terminal(self, *arguments, term="xterm"):
-        ours, theirs = pty.openpty()
-        ddptrace(*arguments, stderr=theirs, env={"TERM": term})
-        os.write(theirs, b"$")
-        shown = b""
-        while not shown.endswith(b"$"):
-            shown += os.read(ours, 1 << 16)
-        os.close(ours)
-        os.close(theirs)
-        return shown[:-1].decode()
-
     def test_progress_shows_on_a_terminal_only(self):
         Simulation(Job()).write(self.out)
         merge = ["merge", self.out, "-o", self.folder / "a.json"]
-        shown = self.on_terminal(*merge)
+        shown = on_terminal("stderr", *merge)
         self.assertRegex(shown, r"\rReading \[[#.]+\] .* of [\d.]+ KiB.*\rMerging .*\r\x1b\[K$")
-        self.assertEqual(self.on_terminal(*merge, term="dumb"), "")
+        self.assertEqual(on_terminal("stderr", *merge, TERM="dumb"), "")
         self.assertEqual(ddptrace(*merge).stderr, "")
 
     def test_wrong_counts_are_refused(self):

@@ -1,0 +1,238 @@
+"""What merge adds to a timeline, how it is cut down, and what Perfetto makes of it."""
+
+import json
+import os
+import shlex
+import shutil
+import unittest
+from collections import Counter
+
+import gpusim
+from harness import (
+    BUILD,
+    MS,
+    ROOT,
+    SHARED,
+    TRACES,
+    Case,
+    ddptrace,
+    events_by_rank,
+    load_trace,
+    report,
+    run,
+)
+from simulator import Job, Simulation
+
+ENGINE = next((ROOT / os.environ.get("DDPTRACE_PERFETTO", "absent")).glob("*/web_dist/v*"), None)
+QUERY = SHARED / "tools/perfetto-query.js"
+
+
+def slices(*times, tid=1):
+    return [
+        {"ph": "X", "cat": "c", "name": f"{a}-{b}", "pid": 1, "tid": tid, "ts": a, "dur": b - a}
+        for a, b in times
+    ]
+
+
+def flow(phase, tid, ts, number=1):
+    point = {"ph": phase, "cat": "c", "name": "f", "id": number, "pid": 1, "tid": tid, "ts": ts}
+    return point | ({"bp": "e"} if phase == "f" else {})
+
+
+TANGLE = [
+    *slices((10, 20), (10, 90), (50, 120), (60, 70), (80, 130)),
+    *slices((5, 8), tid=2),
+    flow("s", 2, 6),
+    flow("f", 1, 50),
+    {"ph": "M", "name": "thread_name", "pid": 1, "tid": 1, "args": {"name": "stream"}},
+]
+
+
+def of(events, category):
+    return [event for event in events if event.get("cat") == category]
+
+
+class Timeline(Case):
+    def test_waits_transfers_arrows_and_lateness(self):
+        Simulation(Job(ranks=12, delay=lambda rank, step: 9 * MS * (rank == 7))).write(self.out)
+        ranks, result = events_by_rank(self.merge(self.out)), report(self.out)
+        for rank in result["ranks"]:
+            for part in ("wait", "transfer"):
+                total = sum(e["dur"] for e in of(ranks[rank["rank"]], f"ddptrace.{part}"))
+                self.assertAlmostEqual(int(total * 1000), rank[f"{part}_ns"], delta=40)
+        arrows = [
+            (e["ph"], e["id"], rank) for rank in ranks for e in of(ranks[rank], "ddptrace.arrow")
+        ]
+        tails, heads = ({id_: rank for ph, id_, rank in arrows if ph == end} for end in "sf")
+        self.assertEqual((set(tails.values()), set(tails), len(tails)), ({7}, set(heads), 40 * 8))
+        for rank, low, high in ((7, 7, 11), (3, 0, 2)):
+            values = [e["args"]["ms"] for e in of(ranks[rank], "ddptrace.lateness")]
+            self.assertEqual((len(values), values[-1]), (11, 0))
+            self.assertTrue(all(low <= value <= high for value in values[:-1]), values)
+
+    def test_slices_that_overlap_in_part_get_lanes_of_their_own(self):
+        (self.folder / "rank0.json").write_text(json.dumps(TANGLE))
+        events = self.merge(self.folder / "rank0.json")["traceEvents"]
+        lanes = {e["tid"]: e["args"]["name"] for e in events if e["name"] == "thread_name"}
+        placed = [(e["name"], lanes[e["tid"]]) for e in events if e["ph"] in "Xf"]
+        self.assertEqual(
+            placed,
+            [
+                ("10-90", "stream"),
+                ("50-120", "stream (overlap 1)"),
+                ("60-70", "stream"),
+                ("80-130", "stream (overlap 2)"),
+                ("5-8", "thread 2"),
+                ("f", "stream (overlap 1)"),
+                ("10-20", "stream"),
+            ],
+        )
+
+    def simulate(self, **settings):
+        faults = [gpusim.Fault(9, "input", 0.3), gpusim.Fault(9, "host", 1, "gc", [6])]
+        simulation = gpusim.simulate(gpusim.Job(ranks=16, faults=faults, **settings))
+        simulation.write(self.out)
+        return simulation.first_step_number
+
+    def test_detail(self):
+        self.simulate()
+
+        def kinds(level):
+            events = events_by_rank(self.merge(self.out, "--detail", level, "--ranks", 2))[2]
+            return Counter(e["cat"] for e in events if not e["cat"].startswith("ddptrace"))
+
+        everything = kinds("all")
+        self.assertEqual(kinds("collectives"), {"kernel": 30, "user_annotation": 10})
+        on_gpu = {kind: everything[kind] for kind in ("kernel", "gpu_memcpy")}
+        self.assertEqual(kinds("gpu"), on_gpu | {"user_annotation": 10})
+        ddptrace("merge", self.out, "-o", "-", "--detail", "most", status=2)
+
+    def test_the_worst_step_with_the_culprit_and_a_few_peers(self):
+        for marks in (True, False):
+            first = self.simulate(step_marks=marks)
+            result = ddptrace("merge", self.out, "--worst", "-o", "-")
+            ranks = events_by_rank(json.loads(result.stdout))
+            self.assertIn(f"rank 9 is latest in step {first + 6 if marks else ''}", result.stderr)
+            self.assertEqual((9 in ranks, len(ranks)), (True, 5))
+            self.assertIn("Python GC", [event["name"] for event in ranks[9]])
+            self.assertEqual(len(of(ranks[9], "ddptrace.lateness")), 2)
+        self.assertIn(
+            "--worst",
+            ddptrace("merge", self.out / "rank1.json", "--worst", "-o", "-", status=1).stderr,
+        )
+
+    def test_a_file_too_large_comes_with_a_command_that_fits(self):
+        for steps in (12, 60):
+            self.simulate(steps=steps)
+            warning = ddptrace(
+                "merge", self.out, "-o", self.folder / "a.json", "--size-limit", 1
+            ).stderr
+            self.assertEqual(warning.count("too large for a browser"), 1)
+            words = shlex.split(warning.split("fits: ddptrace ")[1])
+            self.assertEqual(ddptrace(*words, "--size-limit", 1, cwd=self.folder).stderr, "")
+            self.assertIn((self.folder / "part.pftrace").stat().st_size, range(200_000, 10**6))
+
+
+@unittest.skipUnless(ENGINE and QUERY.exists() and shutil.which("node"), "no trace processor")
+class InPerfetto(Case):
+    RANK = "cast(substr({0}.name, 6) as int)"
+    ARROWS = f"""
+        select {RANK.format("tp")}, extract_arg(tail.arg_set_id, '{{0}}.last_rank'),
+               extract_arg(head.arg_set_id, '{{0}}.last_rank'), {RANK.format("hp")},
+               tail.category, head.name, head.ts - tail.ts
+        from flow join slice tail on tail.id = slice_out join slice head on head.id = slice_in
+        join thread_track tt on tt.id = tail.track_id join thread tn on tn.utid = tt.utid
+        join thread_track ht on ht.id = head.track_id join thread hn on hn.utid = ht.utid
+        join process tp on tp.upid = tn.upid join process hp on hp.upid = hn.upid"""
+
+    def ask(self, path, *queries):
+        parted = [each for query in queries for each in (query, "select '--'")]
+        text = run("node", QUERY, ENGINE, path, *parted).stdout
+        return [[row.split("|") for row in part.splitlines()] for part in text.split("--\n")[:-1]]
+
+    def load(self, source, suffix, *queries):
+        path = self.folder / f"merged.{suffix}"
+        ddptrace("merge", source, "-o", path)
+        faults, misnested, *answers = self.ask(
+            path,
+            "select name from stats where value > 0 and severity != 'info'",
+            "select c.name from slice c join slice p on p.id = c.parent_id"
+            " where c.ts + c.dur > p.ts + p.dur + 1 and p.dur >= 0",
+            *queries,
+        )
+        self.assertEqual((faults, misnested), ([], []), suffix)
+        return answers
+
+    def check(self, source, inputs=None):
+        """`inputs` are the events of the input files, where those are JSON."""
+        merged = sum(events_by_rank(self.merge(source)).values(), [])
+        own = [event for event in merged if event.get("cat", "").startswith("ddptrace")]
+        shown = merged if inputs is None else inputs + own
+        expected = Counter(e.get("cat", "NULL") for e in shown if e["ph"] in "XiI")
+        arrows = sum(e["ph"] == "f" for e in of(own, "ddptrace.arrow"))
+        within = set()
+        for suffix, prefix in (("json.gz", "args"), ("pftrace", "debug")):
+            with self.subTest(source=source.name, format=suffix):
+                counts, flows, [[samples]] = self.load(
+                    source,
+                    suffix,
+                    "select category, count(*) from slice group by 1",
+                    self.ARROWS.format(prefix),
+                    "select count(*) from counter",
+                )
+                self.assertEqual({name: int(count) for name, count in counts}, expected)
+                self.assertEqual(int(samples), sum(e["ph"] == "C" for e in shown))
+                between = [row for row in flows if row[4] == "ddptrace.transfer"]
+                self.assertEqual(len(between), arrows)
+                for tail, last_of_tail, last_of_head, head, _, name, delay in between:
+                    self.assertEqual((last_of_tail, last_of_head, name), (tail, tail, "transfer"))
+                    self.assertTrue(head != tail and 0 <= int(delay) <= 2)
+                self.assertEqual(
+                    [r for r in flows if r[0] != r[3] and r[4] != "ddptrace.transfer"], []
+                )
+                within.add(len(flows) - len(between))
+        self.assertLessEqual(max(within) - min(within), max(within) / 100)
+        return arrows
+
+    def test_the_shared_jobs(self):
+        for job in sorted(path for path in TRACES.iterdir() if path.name != "single"):
+            inputs = [e for path in job.iterdir() for e in load_trace(path)["traceEvents"]]
+            self.assertGreater(self.check(job, inputs), 0)
+            sizes = [
+                (self.folder / f"merged.{kind}").stat().st_size for kind in ("json", "pftrace")
+            ]
+            self.assertLess(3 * sizes[1], sizes[0], job.name)
+
+    def test_recorded_runs(self):
+        self.mpirun(3, BUILD / "examples/mpi_train", 20, 1, 10)
+        for source in (self.out, ROOT / "tests/data/format-1-gpu"):
+            self.assertGreater(self.check(source), 0)
+
+    def test_tangled_slices_and_every_kind_of_value(self):
+        args = {"n": -3, "x": 0.5, "s": 'a"\u00e9', "yes": True, "list": [1, [2]], "big": 2**63 + 1}
+        others = [
+            {"ph": ph, "cat": "c", "name": "other", "id": 4, "pid": 1, "tid": 3, "ts": 200 + at}
+            for at, ph in enumerate("BEbe")
+        ]
+        source = self.folder / "rank0.json"
+        source.write_text(json.dumps([*TANGLE, slices((1, 2))[0] | {"args": args}, *others]))
+        for suffix in ("json", "pftrace"):
+            times, heads, values = self.load(
+                source,
+                suffix,
+                "select name, ts / 1000 + 1, dur / 1000 from slice order by ts, depth",
+                "select name from flow join slice on slice.id = slice_in",
+                "select key, display_value from args where key like 'debug.%' order by key",
+            )
+            spans = [
+                name if name == "other" else f"{ts}-{int(ts) + int(dur)}" for name, ts, dur in times
+            ]
+            self.assertEqual(
+                spans,
+                ["1-2", "5-8", "10-90", "10-20", "50-120", "60-70", "80-130", "other", "other"],
+            )
+            self.assertEqual(heads, [["50-120"]])
+        self.assertEqual(
+            [value for _, value in values],
+            [str(2**63 + 1), "[1, [2]]", "-3", 'a"\u00e9', "0.5", "true"],
+        )
