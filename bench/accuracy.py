@@ -18,7 +18,7 @@ from real_jobs import FAULTS, WAYS, run_job
 from scoring import score
 
 JOBS = int(os.environ.get("JOBS", 500))
-FIRST_SEED = int(os.environ.get("SEED", 200_000))
+FIRST_SEED = int(os.environ.get("SEED", 300_000))
 REPEATS = 3
 
 

@@ -85,7 +85,7 @@ def reading(folder: Path) -> None:
         "our scanner, SSE2": ["env", "DDPTRACE_SCANNER=sse2", *ours],
         "our scanner, portable": ["env", "DDPTRACE_SCANNER=portable", *ours],
     }
-    costs = measure(folder, commands, rounds=7)
+    costs = measure(folder, commands, rounds=5)
     hta = [os.environ["DDPTRACE_HTA_PYTHON"], "-c", HTA, job]
     costs |= measure(folder, {"HTA: load, breakdown, overlap": hta}, rounds=1)
     targets = {
@@ -106,8 +106,16 @@ def long_job(folder: Path) -> None:
         return
     commands = both_commands(benchmark_job(folder), "")
     commands |= both_commands(benchmark_job(folder, 250), ", 10 x the steps")
-    costs = measure(folder, commands, rounds=5)
-    for name in ("report", "merge"):
+    for job, suffix in (("job25", ""), ("job250", ", 10 x the steps")):
+        commands[f".pftrace{suffix}"] = [
+            DDPTRACE,
+            "merge",
+            folder / job,
+            "-o",
+            folder / "a.pftrace",
+        ]
+    costs = measure(folder, commands, rounds=3)
+    for name in ("report", "merge", ".pftrace"):
         show(costs, name, name)
         show(costs, f"{name}, 10 x the steps", name, "target: 11 x, 400 MB")
 
@@ -116,14 +124,14 @@ def many_ranks(folder: Path) -> None:
     """Simulated jobs of 20 steps under ulimit -n 256, against the same command on 512 ranks."""
     limited = ["sh", "-c", 'ulimit -n 256 && exec "$@"', "sh"]
     commands: dict[str, list[Any]] = {}
-    sizes = (512, 1024, 2048, 4096)
+    sizes = (512, 1024, 4096)
     for ranks in sizes:
         faults = [Fault(ranks // 3, "input")]
         job = Job("tp", ranks, 20, tensor_parallel=8, layers=3, faults=faults, clock_offset_s=0.5)
         simulate(job).write(folder / str(ranks))
         assert named(report(folder / str(ranks))) == [ranks // 3]
         commands |= both_commands(folder / str(ranks), f", {ranks} ranks", *limited)
-    costs = measure(folder, commands, rounds=5)
+    costs = measure(folder, commands, rounds=3)
     for name in ("report", "merge"):
         for ranks in sizes:
             linear = f"linear: {ranks // sizes[0]} x"

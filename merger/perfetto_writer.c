@@ -1,6 +1,7 @@
 #include "merger/perfetto_writer.h"
 
 #include <math.h>
+#include <zlib.h>
 
 #include "merger/flow_table.h"
 #include "merger/perfetto_fields.h"
@@ -9,6 +10,8 @@
 #include "merger/protobuf.h"
 #include "merger/rank_feed.h"
 #include "trace/arguments.h"
+
+#define WORTH_COMPRESSING (64 << 10)
 
 struct writer {
     struct rank_plan plan;
@@ -183,12 +186,29 @@ static void describe_lane(struct writer *writer, const struct lane_entry *entry)
     close_packet(out, packet);
 }
 
+/* Kernel names and shapes can be a quarter of a short trace. */
+static void compress_packets(byte_vec *packets)
+{
+    uLongf length = compressBound(packets->count);
+    char *compressed = xmalloc(length);
+    if (compress((Bytef *)compressed, &length, (const Bytef *)packets->items, packets->count) ==
+        Z_OK) {
+        packets->count = 0;
+        size_t packet = proto_open(packets, TRACE_PACKET);
+        proto_bytes(packets, PACKET_COMPRESSED, (struct text){compressed, length});
+        proto_close(packets, packet);
+    }
+    free(compressed);
+}
+
 static void write_definitions(struct writer *writer)
 {
     struct packet packet =
         open_packet(writer, &writer->out.bytes, UNKNOWN, FLAG_STATE_CLEARED, PACKET_INTERNED);
     labels_define(&writer->labels, &writer->out.bytes);
     close_packet(&writer->out.bytes, packet);
+    if (writer->out.bytes.count >= WORTH_COMPRESSING)
+        compress_packets(&writer->out.bytes);
     lane_table_name_extras(&writer->lanes);
     VEC_EACH (entry, writer->lanes.entries)
         if (entry->id)

@@ -105,7 +105,7 @@ function drawPace(chosen) {
   pen.textAlign = 'right';
   pen.fillText(duration(longest), LEFT - 5, 14);
   pen.fillText('step time', LEFT - 5, 10 + height / 2);
-  pen.fillText('step', LEFT - 5, height + 21);
+  pen.fillText('step', LEFT - 24, height + 21);
   pen.textAlign = 'center';
   const stride = Math.ceil(48 / width);
   for (let i = 0; i < columns.length && (i + 0.5) * width + 14 < columns.length * width; i += stride)

@@ -47,8 +47,11 @@ class Page(Case):
 
     def darkness(self, rank, column):
         x, y = self.middle_of(rank, column)
-        pixel = f"byId('heat').getContext('2d').getImageData({x}, {y}, 1, 1).data"
-        return 765 - sum(self.browser.evaluate(f"[...{pixel}]")[:3])
+        pixel = self.browser.evaluate(
+            f"(pen => (pen.drawImage(byId('heat'), {-int(x)}, {-int(y)}),"
+            " [...pen.getImageData(0, 0, 1, 1).data]))(new OffscreenCanvas(1, 1).getContext('2d'))"
+        )
+        return 765 - sum(pixel[:3])
 
     def table(self, name):
         """By the title of each column: what it is sorted by, and what is shown."""

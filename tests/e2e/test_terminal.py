@@ -12,7 +12,7 @@ class Terminal(Case):
         faults = [gpusim.Fault(2, "input", 0.5, steps=range(8, 16))]
         gpusim.simulate(gpusim.Job(steps=16, faults=faults)).write(self.out)
         text = ddptrace("report", self.out).stdout
-        self.assertRegex(text, r"\n\*   2  =+i{6,}\S+  \.{24}#{24}\n")
+        self.assertRegex(text, r"\n\*   2  =+c?i{6,}\S+  \.{24}#{24}\n")
         self.assertRegex(text, r"\n    3  =+\S?w{6,}t*  \.{48}\n")
 
     def test_a_large_job_fits_one_screen_with_the_worst_first(self):

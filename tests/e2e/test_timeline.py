@@ -198,6 +198,10 @@ class InPerfetto(Case):
         for job in sorted(path for path in TRACES.iterdir() if path.name != "single"):
             inputs = [e for path in job.iterdir() for e in load_trace(path)["traceEvents"]]
             self.assertGreater(self.check(job, inputs), 0)
+            names = self.ask(
+                self.folder / "merged.pftrace", "select count(distinct name) from slice"
+            )
+            self.assertGreater(int(names[0][0][0]), 50)
             sizes = [
                 (self.folder / f"merged.{kind}").stat().st_size for kind in ("json", "pftrace")
             ]
