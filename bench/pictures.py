@@ -21,7 +21,7 @@ def page_of(job: Job, folder: Path) -> Path:
 
 
 def pictures(folder: Path) -> None:
-    """The page of a simulated job of 1,024 ranks by 100 steps, and the size of Perfetto's format."""
+    """The page of a simulated job of 1,024 ranks by 100 steps, and the size of .pftrace."""
     job = Job("tp", 1024, 100, tensor_parallel=8, layers=2, faults=[Fault(700, "input")])
     page, browser, times = page_of(job, folder), Browser(), []
     for _ in range(5):

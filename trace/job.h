@@ -6,8 +6,8 @@
 
 struct job_request {
     struct input_request inputs;
-    const char *run; /* NULL for the newest */
-    int64_t last;    /* 0 for everything */
+    const char *run;   /* NULL for the newest */
+    int64_t last;      /* 0 for everything */
     bool skips_causes; /* which a timeline does not need */
 };
 
