@@ -127,6 +127,7 @@ int_vec overlays_ranks_around(const struct analysis *analysis, size_t period, si
     arrival_vec arrivals = arrivals_in(analysis->alignment, &analysis->steps);
     waiter_vec waiters = {0};
     int_vec ranks = {0};
+    VEC_RESERVE(waiters, analysis->ranks.count);
     for (size_t other = 0; other < analysis->ranks.count; other++)
         VEC_PUSH(waiters, (struct waiter){(int)other, 0});
     VEC_EACH (arrival, arrivals) {
