@@ -22,7 +22,8 @@ static const struct {
 static bool wants_colour(FILE *out)
 {
     const char *refusal = getenv("NO_COLOR"), *terminal = getenv("TERM");
-    return isatty(fileno(out)) && !(refusal && refusal[0]) &&
+    /* mpirun gives its processes a terminal, wherever its own output goes. */
+    return isatty(fileno(out)) && !getenv("OMPI_COMM_WORLD_SIZE") && !(refusal && refusal[0]) &&
            !(terminal && strcmp(terminal, "dumb") == 0);
 }
 
