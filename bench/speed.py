@@ -77,6 +77,7 @@ def reading(folder: Path) -> None:
     commands = {
         yardstick: [SCAN, "inflate", *files],
         **both_commands(job, ""),
+        "ops": [DDPTRACE, "ops", job],
         "merge to .pftrace": [DDPTRACE, "merge", job, "-o", folder / "merged.pftrace"],
         **both_commands(job, ", without ISA-L", "env", "DDPTRACE_GZIP=zlib"),
         **both_commands(job, ", 2 MPI processes", "mpirun", "-n", 2),
@@ -90,6 +91,7 @@ def reading(folder: Path) -> None:
     costs |= measure(folder, {"HTA: load, breakdown, overlap": hta}, rounds=1)
     targets = {
         "report": "target: 0.5 x, 150 MB",
+        "ops": "target: twice report's",
         "merge": "target: 1.5 x, 150 MB",
         "our scanner, plain files": "target: under simdjson",
     }

@@ -101,27 +101,25 @@ string_vec operands(int argc, char **argv)
     return (string_vec){argv + optind + 1, .count = argc - optind - 1};
 }
 
-static bool is_same_file(const char *path, const struct stat *target)
+bool spares_input(const char *output, const char *path, struct error *error)
 {
-    struct stat input;
-    return stat(path, &input) == 0 && input.st_dev == target->st_dev &&
-           input.st_ino == target->st_ino;
+    struct stat target, input;
+    return !output || stat(output, &target) != 0 || stat(path, &input) != 0 ||
+           input.st_dev != target.st_dev || input.st_ino != target.st_ino ||
+           FAIL(error, "%s is an input; choose another name for the output", output);
 }
 
 static bool check_output(const struct job *job, const char *output, struct error *error)
 {
-    struct stat target;
-    bool is_input = false;
-    if (!output || stat(output, &target) != 0)
-        return true;
+    bool spares = true;
     VEC_EACH (digest, job->ranks) {
         VEC_EACH (source, digest->sources) {
-            is_input |= is_same_file(source->path, &target);
+            spares = spares && spares_input(output, source->path, error);
             VEC_EACH (part, source->earlier_parts)
-                is_input |= is_same_file(*part, &target);
+                spares = spares && spares_input(output, *part, error);
         }
     }
-    return !is_input || FAIL(error, "%s is an input; choose another name for the output", output);
+    return spares;
 }
 
 static int lead(struct crew *crew, const struct input_choice *choice,

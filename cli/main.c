@@ -11,6 +11,7 @@ static const char help[] =
     "  report   give the verdict, from rank files or PyTorch profiler traces\n"
     "  compare  show what changed between two runs\n"
     "  merge    write all ranks as one timeline on one clock\n"
+    "  ops      show PyTorch's operator table for every rank, from traces or logs\n"
     "  doctor   say what would be captured on this machine\n"
     "\n"
     "  mpirun -n 8 ddptrace record -o run -- python train.py\n"
@@ -24,11 +25,9 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         int (*run)(int, char **);
-    } commands[] = {{"record", command_record},
-                    {"report", command_report},
-                    {"compare", command_compare},
-                    {"merge", command_merge},
-                    {"doctor", command_doctor}};
+    } commands[] = {{"record", command_record},   {"report", command_report},
+                    {"compare", command_compare}, {"merge", command_merge},
+                    {"ops", command_ops},         {"doctor", command_doctor}};
 
     if (argc < 2) {
         fputs(help, stderr);

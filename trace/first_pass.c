@@ -6,6 +6,7 @@
 #include "trace/profiler_reader.h"
 #include "trace/rank_reader.h"
 #include "trace/rank_scanner.h"
+#include "trace/table_text.h"
 
 struct order {
     struct trace_source source;
@@ -19,8 +20,7 @@ static void pack_order(struct pack *pack, struct order *order)
     trace_source_pack(pack, &order->source);
 }
 
-/* The number after the last "rank" in a file's name, or -1. */
-static int rank_in_name(const char *path)
+int rank_in_name(const char *path)
 {
     const char *slash = strrchr(path, '/');
     int rank = -1;
@@ -63,7 +63,9 @@ static bool read_file(struct digest *digest, struct order *order, string_vec *wa
     bool read = (is_recorded ? rank_file_digest : profiler_digest)(digest, warnings, &error);
     if (read && digest->event_count == 0)
         read = FAIL(&error, "%s: the trace holds no events", path);
-    if (!read)
+    if (!read && !is_recorded && is_text_with_tables(path))
+        WARN(warnings, "%s: " TABLES_HAVE_NO_TIMES ".", path);
+    else if (!read)
         WARN(warnings, "%s.", error.text);
     else if (digest->rank < 0 && (digest->rank = rank_in_name(path)) >= 0)
         WARN(warnings, "%s: the trace names no rank; took %d from the file's name.", path,

@@ -16,6 +16,7 @@ struct sighting {
 /* What one process finds. */
 struct search {
     char *purpose;
+    bool wants_logs, has_logs;
     VEC(struct sighting) files;
     string_vec warnings;
     string_vec inputs, complaints; /* in pairs; NULL is no complaint */
@@ -43,6 +44,15 @@ static bool may_be_trace(const char *name)
            string_ends(name, ".gz");
 }
 
+static bool may_be_log(const char *name)
+{
+    static const char *const endings[] = {".txt", ".log", ".out", ".err", "stdout", "stderr"};
+    for (size_t i = 0; i < COUNT_OF(endings); i++)
+        if (string_ends(name, endings[i]))
+            return true;
+    return false;
+}
+
 static int is_visible(const struct dirent *entry)
 {
     return entry->d_name[0] != '.';
@@ -65,10 +75,12 @@ static void search_folder(struct search *search, const char *folder)
                 WARN(&search->warnings, "%s: skipped: %s.", path, strerror(errno));
         } else if (S_ISDIR(status.st_mode) && is_first_visit(search, &status)) {
             search_folder(search, path);
-        } else if (S_ISREG(status.st_mode) && may_be_trace(path) &&
+        } else if (S_ISREG(status.st_mode) &&
+                   (may_be_trace(path) || (search->wants_logs && may_be_log(path))) &&
                    is_first_visit(search, &status)) {
             add_file(search, path, &status);
         }
+        search->has_logs |= may_be_log(path);
         free(path);
         free(entries[i]);
     }
@@ -97,6 +109,7 @@ static bool add_input(struct search *search, const char *input, struct error *er
 static void pack_search(struct pack *pack, struct search *search)
 {
     pack_string(pack, &search->purpose);
+    PACK(pack, search->has_logs);
     PACK_VEC(pack, search->files);
     VEC_EACH (file, search->files)
         pack_string(pack, &file->path);
@@ -120,7 +133,7 @@ static void search_free(struct search *search)
 static void search_inputs(const void *context, struct pack *request, struct outbox *outbox)
 {
     const struct input_request *own = context;
-    struct search search = {.purpose = xstrdup(own->purpose)};
+    struct search search = {xstrdup(own->purpose), .wants_logs = own->wants_logs};
     byte_vec parcel = {0};
     (void)request;
     VEC_EACH (input, own->names) {
@@ -146,7 +159,7 @@ struct census {
     VEC(uint64_t) inodes;  /* by file */
     const char *purpose;
     int dissenter; /* a process with another purpose, or 0 */
-    bool disks_differ;
+    bool disks_differ, has_logs;
 };
 
 /* Two nodes can each have a trace.json of their own. A rank file's name is unique, but it may grow
@@ -184,6 +197,7 @@ static bool count_search(void *receiver, size_t process, struct pack *parcel, st
     pack_search(parcel, &search);
     if (strcmp(search.purpose, census->purpose) != 0)
         census->dissenter = (int)process;
+    census->has_logs |= search.has_logs;
     VEC_EACH (file, search.files)
         count_file(census, file, (int)process);
     VEC_EACH (warning, search.warnings)
@@ -238,8 +252,11 @@ bool inputs_expand(struct crew *crew, const struct input_request *request, input
     names_free(&census.warned);
     names_free(&census.inputs);
     if (found && files->count == 0)
-        return FAIL(error, "%s: no rank file (*%s) or profiler trace (*.json, *.json.gz) in it",
-                    request->names.items[0], RANK_FILE_SUFFIX);
+        return FAIL(error, "%s: no rank file (*%s) or profiler trace (*.json, *.json.gz) in it%s",
+                    request->names.items[0], RANK_FILE_SUFFIX,
+                    request->wants_logs ? ", nor a log (*.txt, *.log, *.out)"
+                    : census.has_logs   ? "; " TABLES_HAVE_NO_TIMES
+                                        : "");
     return found;
 }
 

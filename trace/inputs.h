@@ -3,6 +3,9 @@
 
 #include "base/crew.h"
 
+#define TABLES_HAVE_NO_TIMES                                                                       \
+    "operator tables hold no timestamps, so they cannot show who waits; 'ddptrace ops' reads them"
+
 struct input_file {
     char *path;
     int64_t size;
@@ -13,6 +16,7 @@ typedef VEC(struct input_file) input_file_vec;
 struct input_request {
     string_vec names;    /* borrowed */
     const char *purpose; /* what the result is to be, on which all processes must agree */
+    bool wants_logs;     /* in folders too */
 };
 
 /* Its context is the process's own input_request. */

@@ -5,7 +5,7 @@
 #include "trace/profiler_reader.h"
 #include "trace/rank_reader.h"
 
-static struct run *choose_run(struct job *job, const run_vec *runs, const char *wanted,
+static struct run *choose_run(const run_vec *runs, const char *wanted, string_vec *warnings,
                               struct error *error)
 {
     struct run *chosen = wanted ? NULL : &VEC_LAST(*runs);
@@ -16,8 +16,8 @@ static struct run *choose_run(struct job *job, const run_vec *runs, const char *
     if (!chosen)
         error_set(error, "no run is named %s; the input holds %s", wanted, others);
     else if (!wanted && runs->count > 1)
-        WARN(&job->warnings, "Read the newest run, %s. Choose another with --run: %s.",
-             chosen->name, others);
+        WARN(warnings, "Read the newest run, %s. Choose another with --run: %s.", chosen->name,
+             others);
     free(others);
     return chosen;
 }
@@ -118,25 +118,31 @@ static bool load_run(struct job *job, struct run *run, bool skips_causes, struct
     return true;
 }
 
-bool job_load(struct job *job, struct crew *crew, const struct job_request *request,
-              struct error *error)
+struct run *job_find_run(struct crew *crew, const struct job_request *request, run_vec *runs,
+                         string_vec *warnings, struct error *error)
 {
     input_file_vec files = {0};
     candidate_vec candidates = {0};
-    run_vec runs = {0};
-    *job = (struct job){crew, crew_threads(crew), request->inputs.names, .last = request->last};
-    bool loaded = inputs_expand(crew, &request->inputs, &files, &job->warnings, error) &&
-                  survey_files(crew, &files, &candidates, &job->warnings, error);
-    if (loaded) {
-        runs_find(&candidates, &runs);
-        loaded = runs.count || FAIL(error, "none of the input files can be used");
+    bool found = inputs_expand(crew, &request->inputs, &files, warnings, error) &&
+                 survey_files(crew, &files, &candidates, warnings, error);
+    if (found) {
+        runs_find(&candidates, runs);
+        found = runs->count || FAIL(error, "none of the input files can be used");
     }
-    struct run *chosen = loaded ? choose_run(job, &runs, request->run, error) : NULL;
-    job->is_one_of_several_runs = runs.count > 1;
-    loaded = chosen && load_run(job, chosen, request->skips_causes, error);
-    runs_free(&runs);
     candidates_free(&candidates);
     input_files_free(&files);
+    return found ? choose_run(runs, request->run, warnings, error) : NULL;
+}
+
+bool job_load(struct job *job, struct crew *crew, const struct job_request *request,
+              struct error *error)
+{
+    run_vec runs = {0};
+    *job = (struct job){crew, crew_threads(crew), request->inputs.names, .last = request->last};
+    struct run *chosen = job_find_run(crew, request, &runs, &job->warnings, error);
+    job->is_one_of_several_runs = runs.count > 1;
+    bool loaded = chosen && load_run(job, chosen, request->skips_causes, error);
+    runs_free(&runs);
     return loaded;
 }
 

@@ -1,8 +1,7 @@
 /* One run of a job: a digest for each rank that has a usable file. */
 #pragma once
 
-#include "trace/digest.h"
-#include "trace/inputs.h"
+#include "trace/runs.h"
 
 struct job_request {
     struct input_request inputs;
@@ -23,6 +22,10 @@ struct job {
     int_vec missing_ranks;
     string_vec warnings;
 };
+
+/* The run that was asked for, among `runs`, which the caller frees; or NULL. */
+struct run *job_find_run(struct crew *crew, const struct job_request *request, run_vec *runs,
+                         string_vec *warnings, struct error *error);
 
 /* Free the job even after a failure: its warnings may explain it. */
 bool job_load(struct job *job, struct crew *crew, const struct job_request *request,
