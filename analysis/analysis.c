@@ -5,6 +5,7 @@
 
 #include "analysis/blame.h"
 #include "analysis/lateness.h"
+#include "analysis/stragglers.h"
 #include "analysis/verdict.h"
 
 #define WORST_COUNT 5
@@ -168,17 +169,6 @@ static void describe_usual_steps(struct analysis *analysis)
     }
 }
 
-static void forget_stragglers(struct analysis *analysis)
-{
-    VEC_EACH (straggler, analysis->stragglers) {
-        findings_free(&straggler->diagnosis.evidence);
-        VEC_FREE(straggler->periods);
-    }
-    VEC_FREE(analysis->stragglers);
-    VEC_FREE(analysis->heavy_stages.ranks);
-    analysis->gain = UNKNOWN;
-}
-
 static void diagnose(struct analysis *analysis, const struct alignment *alignment,
                      const struct step_range *steps, bool with_verdict)
 {
@@ -232,7 +222,7 @@ void analysis_run(struct analysis *analysis, const struct alignment *alignment,
     analysis->final_silence = steps->given ? 0 : hang_final_silence(job);
     if (analysis->hang_finding == HANG_FOUND) {
         analysis->verdict = VERDICT_HANG;
-        forget_stragglers(analysis);
+        stragglers_withdraw(analysis);
     }
     describe_usual_gpu(analysis);
     warn_of_gaps(analysis, steps, &job->warnings);
@@ -274,7 +264,7 @@ void analysis_free(struct analysis *analysis)
 {
     VEC_FREE(analysis->ranks);
     VEC_FREE(analysis->worst);
-    forget_stragglers(analysis);
+    stragglers_withdraw(analysis);
     timetable_free(&analysis->table);
     traffic_free(&analysis->traffic);
     free(analysis->cells);

@@ -28,6 +28,7 @@ enum doubt {
     DOUBT_PIPELINE,
     DOUBT_GROUPS,
     DOUBT_UNTIMED,
+    DOUBT_DAMAGE,
 };
 
 struct rank_result {

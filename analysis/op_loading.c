@@ -1,7 +1,8 @@
 #include "analysis/op_loading.h"
 
 #include "trace/digest_pack.h"
-#include "trace/first_pass.h"
+#include "trace/file_kind.h"
+#include "trace/rank_names.h"
 #include "trace/table_text.h"
 
 static void rebuild(op_table_vec *tables, struct op_events *events, const char *path,
@@ -54,6 +55,8 @@ static void tabulate_file(const void *context, struct pack *order, struct outbox
     trace_source_pack(order, &source);
     if (op_events_read(&events, &source, &warnings, &error))
         rebuild(&tables, &events, source.path, request, &warnings);
+    else if (file_seems_a_trace(source.path))
+        WARN(&warnings, "%s.", error.text);
     else
         read_text(&tables, source.path, request, &warnings, &error);
     VEC_EACH (table, tables)

@@ -1,5 +1,7 @@
 #include "analysis/stragglers.h"
 
+#include <math.h>
+
 #include "analysis/replay.h"
 
 /* Shares of the time that the job would take with that rank as its only fault. */
@@ -35,16 +37,20 @@ static bool is_worth_naming(const struct weighing *weighing, const struct suspec
     double gain = (double)suspect->gain;
     double alone =
         (double)min64(trial->usual_time, trial->time - max64(weighing->gain - suspect->gain, 0));
-    bool is_sharp =
-        digest->activity.sight == SEES_KERNELS && trial->table->judged.count >= STEPS_FOR_A_SHADOW;
+    bool is_sharp = digest->activity.sight == SEES_KERNELS &&
+                    trial->table->judged.count + suspect->is_plain >= STEPS_FOR_A_SHADOW;
     bool in_shadow = suspect->gain * 2 < worst || suspect->is_hidden;
-    if ((double)suspect->steady < STRAGGLER_SHARE * alone)
+    /* A device that waits for a worse rank shows little of its own host's delay. */
+    double on_host = (double)suspect->on_host * (double)suspect->periods.count;
+    bool is_masked = weighing->suspects.count > 1 && fmin(on_host, gain) >= PLAIN_SHARE * alone;
+    if (((double)suspect->steady < STRAGGLER_SHARE * alone && !is_masked) ||
+        (suspect->is_hidden && !suspect->by_host && !suspect->is_plain))
         return false;
     if (!in_shadow && !suspect->by_host &&
         (double)suspect->excess >= PLAIN_SHARE * (double)trial->time)
         return gain >= LEAST_SHARE * alone;
     if (weighing->hosts_are_doubtful && !suspect->is_plain &&
-        (suspect->is_hidden || gain < CLEAR_SHARE * alone))
+        gain < (suspect->is_hidden ? PLAIN_SHARE : CLEAR_SHARE) * alone)
         return false;
     if (in_shadow && !is_sharp)
         return gain >= PLAIN_SHARE * (double)trial->time;
@@ -213,4 +219,15 @@ bool stragglers_name(struct analysis *analysis, const struct trial *trial)
     name(analysis, &weighing);
     suspects_free(&weighing.suspects);
     return hidden_by_clocks;
+}
+
+void stragglers_withdraw(struct analysis *analysis)
+{
+    VEC_EACH (straggler, analysis->stragglers) {
+        findings_free(&straggler->diagnosis.evidence);
+        VEC_FREE(straggler->periods);
+    }
+    VEC_FREE(analysis->stragglers);
+    VEC_FREE(analysis->heavy_stages.ranks);
+    analysis->gain = UNKNOWN;
 }

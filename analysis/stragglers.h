@@ -6,3 +6,6 @@
 /* Fills in the stragglers, the gain and any heavy stage. Returns whether only the clocks'
  * uncertainty kept a rank from being named. */
 bool stragglers_name(struct analysis *analysis, const struct trial *trial);
+
+/* Names nobody after all. */
+void stragglers_withdraw(struct analysis *analysis);

@@ -192,9 +192,11 @@ static bool examine(struct search *search, const struct inquiry *inquiry, size_t
     if (excess < inquiry->least || search->is_suspect[slot])
         return false;
     bool is_seen = on_device * 2 >= inquiry->least && is_confirmed(search, slot, on_device);
-    int64_t level = is_seen || search->host_times
-                        ? systematic_level(&inquiry->table, member, inquiry->least)
-                        : 0;
+    bool may_be_hidden =
+        search->host_times ||
+        (search->suspects->count && inquiry->table.is_sharp && search->trial->slices_are_steps);
+    int64_t level =
+        is_seen || may_be_hidden ? systematic_level(&inquiry->table, member, inquiry->least) : 0;
     search->saw_unsteady_excess |= is_seen && level == 0;
     if (level == 0)
         return false;

@@ -1,5 +1,7 @@
 #include "analysis/timetable.h"
 
+#include <inttypes.h>
+
 #include "analysis/marks.h"
 #include "analysis/rhythm.h"
 
@@ -14,6 +16,7 @@
 #define COLLECTIVES_TO_SPARE_WARM_UP 12
 /* A first or last step that differs from all others by this factor is an edge of the window. */
 #define RAGGED 1.15
+#define LOPSIDED 5 /* usual steps, by which one rank's step outlasts another's */
 
 const char *step_source_name(enum step_source source)
 {
@@ -178,6 +181,16 @@ static void take_as_one(struct timetable *table, const struct job *job, const ar
     }
 }
 
+static void count_stay(struct period *period, size_t slot, int64_t length)
+{
+    period->shortest = period->ranks++ ? min64(period->shortest, length) : length;
+    period->length += (length - period->length) / (int64_t)period->ranks;
+    if (length > period->longest) {
+        period->longest = length;
+        period->longest_slot = slot;
+    }
+}
+
 /* A rank in no matched collective has a clock and steps that nothing vouches for. */
 static void sum_up(struct timetable *table, const struct job *job, const struct rank_waits *waits,
                    bool anything_matched)
@@ -193,9 +206,7 @@ static void sum_up(struct timetable *table, const struct job *job, const struct 
                 *stay = (struct stay){.device = {reached, reached}};
             if (stay_is_present(stay) && (waits[slot].takes_part || !anything_matched)) {
                 period->follows &= !was_present || stay->device.start == reached;
-                period->ranks++;
-                period->length += (stay->device.end - stay->device.start - period->length) /
-                                  (int64_t)period->ranks;
+                count_stay(period, slot, stay->device.end - stay->device.start);
             }
             was_present = stay_is_present(stay);
             reached = stay++->device.end;
@@ -245,7 +256,35 @@ static void drop_edges(struct timetable *table)
     judged->count -= stands_out(table, judged->count - 1, false);
 }
 
-static void choose_judged(struct timetable *table, const arrival_vec *arrivals,
+/* A long stay that no rank waits for in the step before or after holds up nobody. It is a clock
+ * that was stepped, or work at the window's edge, and would make all else look small. */
+static void drop_lopsided(struct timetable *table, struct job *job)
+{
+    int64_vec lengths = {0};
+    VEC_EACH (index, table->judged)
+        VEC_PUSH(lengths, table->periods.items[*index].shortest);
+    int64_t usual = median64(lengths.items, lengths.count);
+    size_t kept = 0, dropped = 0;
+    VEC_EACH (index, table->judged) {
+        const struct period *period = &table->periods.items[*index];
+        int64_t excess = period->longest - period->shortest;
+        bool stays = excess / LOPSIDED <= usual || table->judged.count - dropped < FEWEST_STEPS ||
+                     (*index > 0 && period[-1].longest > excess / 2) ||
+                     (*index + 1 < table->periods.count && period[1].longest > excess / 2);
+        if (stays)
+            table->judged.items[kept++] = *index;
+        else if (dropped++ == 0)
+            WARN(&job->warnings,
+                 "%s: step %" PRId64 " takes %s here and %s on another rank, and nobody waits for "
+                 "it. Such steps are not judged; a clock may have been stepped.",
+                 digest_path(&job->ranks.items[period->longest_slot]), period->number,
+                 format_duration(period->longest).text, format_duration(period->shortest).text);
+    }
+    table->judged.count = kept;
+    VEC_FREE(lengths);
+}
+
+static void choose_judged(struct timetable *table, struct job *job, const arrival_vec *arrivals,
                           const struct step_range *range)
 {
     size_t most_ranks = 1, well_attended = 0;
@@ -268,6 +307,8 @@ static void choose_judged(struct timetable *table, const arrival_vec *arrivals,
     }
     if (!range->given && table->judged.count)
         drop_edges(table);
+    if (arrivals->count && table->judged.count)
+        drop_lopsided(table, job);
     VEC_EACH (index, table->judged)
         table->periods.items[*index].judged = true;
 }
@@ -297,7 +338,7 @@ void timetable_make(struct timetable *table, const struct alignment *alignment,
     else if (!infer_steps(table, alignment, first ? arrivals->items[first - 1].time : INT64_MIN))
         take_as_one(table, job, arrivals, first, waits);
     sum_up(table, job, waits, arrivals->count > 0);
-    choose_judged(table, arrivals, range);
+    choose_judged(table, alignment->job, arrivals, range);
 }
 
 void timetable_free(struct timetable *table)

@@ -17,6 +17,8 @@ struct period {
     int64_t number;
     int64_t length; /* the mean over the ranks that are present */
     size_t ranks, arrivals;
+    int64_t shortest, longest; /* of the ranks' stays */
+    size_t longest_slot;
     bool follows; /* straight on the one before */
     bool chosen;  /* by --steps */
     bool judged;  /* chosen, and neither warm-up nor a ragged edge */

@@ -10,6 +10,7 @@
 #define TRANSFER_SHARE 0.20
 
 #define FEWEST_COLLECTIVES 3
+#define MOST_UNMATCHED_SHARE 0.1 /* beyond which a late rank may be hidden */
 
 static void describe_judged(struct analysis *analysis, const struct trial *trial)
 {
@@ -40,9 +41,8 @@ static void describe_judged(struct analysis *analysis, const struct trial *trial
             : judged->wait_share;
 }
 
-/* While all ranks were traced, most calls must have found their partners. If not, the files are
- * likely from different runs, and the matches are accidents. */
-static bool is_mostly_unmatched(const struct alignment *alignment)
+/* Of the calls made while all ranks were traced. */
+static double share_unmatched_together(const struct alignment *alignment)
 {
     const struct job *job = alignment->job;
     struct interval shared = {INT64_MIN, INT64_MAX};
@@ -50,14 +50,16 @@ static bool is_mostly_unmatched(const struct alignment *alignment)
         if (digest->calls.count)
             shared = (struct interval){max64(shared.start, digest->window.start),
                                        min64(shared.end, digest->window.end)};
-    int64_t balance = 0;
+    double calls = 0, unmatched = 0;
     VEC_EACH (team, alignment->matching.teams)
         VEC_EACH (lane, team->lanes)
             VEC_EACH (call, lane->calls)
                 if (team->lanes.count > 1 && (*call)->start >= shared.start &&
-                    (*call)->end <= shared.end)
-                    balance += alignment_match_of(alignment, lane->slot, *call) ? 1 : -1;
-    return balance < 0;
+                    (*call)->end <= shared.end) {
+                    calls++;
+                    unmatched += !alignment_match_of(alignment, lane->slot, *call);
+                }
+    return unmatched / fmax(calls, 1);
 }
 
 static bool lacks_times(const struct job *job)
@@ -71,13 +73,72 @@ static bool lacks_times(const struct job *job)
     return untimed >= FEWEST_COLLECTIVES;
 }
 
+static enum soundness worst_soundness(const struct job *job)
+{
+    enum soundness worst = FILE_INTACT;
+    VEC_EACH (digest, job->ranks)
+        worst = soundness_worse(worst, digest->soundness);
+    return worst;
+}
+
+/* The greatest share of a rank's calls in the judged steps that found no partner. */
+static double worst_unmatched_share(const struct trial *trial, int forgiven)
+{
+    double worst = 0;
+    for (size_t slot = 0; slot < trial->alignment->job->ranks.count; slot++) {
+        double calls = 1, unmatched = -forgiven;
+        VEC_EACH (period, trial->table->judged) {
+            calls += (double)trial->cells[trial_index(trial, slot, *period)].calls;
+            unmatched += (double)trial->cells[trial_index(trial, slot, *period)].unmatched_calls;
+        }
+        worst = fmax(worst, unmatched / calls);
+    }
+    return worst;
+}
+
+/* A nicked file has lost more than it can tell, if its peers' calls find no partners. */
+static bool is_spoilt(const struct digest *digest, double unmatched_share)
+{
+    return digest->soundness == FILE_SPOILT ||
+           (digest->soundness != FILE_INTACT && unmatched_share > NEGLIGIBLE_SHARE);
+}
+
+/* What a rank has lost looks like a fault of its own, and in a pipeline like one of the next stage.
+ * Sound ranks can still be named, but nobody can be cleared. */
+static bool damage_may_mislead(const struct analysis *analysis, const struct trial *trial)
+{
+    const struct job *job = analysis->job;
+    if (worst_soundness(job) == FILE_INTACT)
+        return false;
+    double unmatched_share = worst_unmatched_share(trial, analysis->stragglers.count > 0);
+    size_t spoilt = 0, calls = 0;
+    VEC_EACH (digest, job->ranks) {
+        spoilt += is_spoilt(digest, unmatched_share);
+        calls += digest->calls.count;
+    }
+    size_t chosen = 0, judged = trial->table->judged.count + trial->table->warm_up;
+    VEC_EACH (period, trial->table->periods)
+        chosen += period->chosen;
+    if (analysis->stragglers.count == 0)
+        return spoilt || worst_soundness(job) == FILE_LACKS_STEPS ||
+               (double)analysis->unmatched > MOST_UNMATCHED_SHARE * (double)calls ||
+               (double)(chosen - judged) > 1 + MOST_UNMATCHED_SHARE * (double)chosen;
+    if (!trial->slices_are_steps && chosen > 2 * judged)
+        return true;
+    VEC_EACH (straggler, analysis->stragglers)
+        if (is_spoilt(straggler->digest, unmatched_share))
+            return true;
+    return spoilt && (trial->peers.is_pipeline || 2 * spoilt >= job->ranks.count);
+}
+
 /* What keeps us from any verdict. */
 static enum doubt doubt_of_method(const struct alignment *alignment, const struct trial *trial)
 {
     VEC_EACH (arrival, trial->arrivals)
         if (arrival->collective->team->guessed)
             return DOUBT_GROUPS;
-    if (is_mostly_unmatched(alignment))
+    /* The files are then likely from different runs, and the matches are accidents. */
+    if (share_unmatched_together(alignment) > 0.5)
         return alignment->job->missing_ranks.count ? DOUBT_MISSING_MEMBERS : DOUBT_FEW_COLLECTIVES;
     VEC_EACH (digest, alignment->job->ranks)
         if (takes_much_time(digest, &digest->unexplained))
@@ -108,7 +169,10 @@ static enum doubt doubt_of_innocence(const struct analysis *analysis, const stru
     }
     if (trial->peers.is_pipeline && !replay_is_possible(trial))
         return DOUBT_PIPELINE;
-    return (int64_t)analysis->unmatched * 5 > calls * 4 ? DOUBT_FEW_COLLECTIVES : DOUBT_NONE;
+    return (int64_t)analysis->unmatched * 5 > calls * 4 ||
+                   share_unmatched_together(trial->alignment) > MOST_UNMATCHED_SHARE
+               ? DOUBT_FEW_COLLECTIVES
+               : DOUBT_NONE;
 }
 
 static void judge(struct analysis *analysis, const struct trial *trial)
@@ -117,7 +181,10 @@ static void judge(struct analysis *analysis, const struct trial *trial)
     if (analysis->doubt != DOUBT_NONE)
         return;
     bool hidden_by_clocks = stragglers_name(analysis, trial);
-    if (analysis->stragglers.count == 0) {
+    if (damage_may_mislead(analysis, trial)) {
+        analysis->doubt = DOUBT_DAMAGE;
+        stragglers_withdraw(analysis);
+    } else if (analysis->stragglers.count == 0) {
         analysis->doubt = doubt_of_innocence(analysis, trial);
         if (analysis->doubt == DOUBT_NONE && hidden_by_clocks)
             analysis->doubt = DOUBT_CLOCKS;

@@ -6,11 +6,11 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/limits.h"
 #include "base/numbers.h"
 
-/* The window must hold one whole event or chunk. Real ones are a thousand times smaller. */
-#define MAX_WINDOW (64U << 20)
 #define GZIP_MAGIC "\x1f\x8b"
+#define DEFLATED_MEMBER GZIP_MAGIC "\x08"
 /* More than a usual member's header, which ISA-L wants in one piece. */
 #define HEADER_ROOM 1024
 
@@ -27,6 +27,12 @@ static void note_fault(struct input *input, const char *fault)
         snprintf(input->fault, sizeof input->fault, "%s", fault);
 }
 
+void input_refuse(struct input *input, const char *reason)
+{
+    snprintf(input->fault, sizeof input->fault, "%s", reason);
+    input->is_refused = true;
+}
+
 /* Fewer than `count` only at the end or a fault. */
 static size_t read_file(struct input *input, char *bytes, size_t count)
 {
@@ -40,6 +46,7 @@ static size_t read_file(struct input *input, char *bytes, size_t count)
         total += got > 0 ? got : 0;
     }
     bytes_read += (int64_t)total;
+    input->taken += total;
     return total;
 }
 
@@ -103,6 +110,7 @@ static const char *inflate_into(struct input *input, char *bytes, size_t count)
         bool is_starved = raw_bytes(input, 1).length == 0;
         enum inflate_status status = inflater_run(input->inflater, flow);
         input->between_members = status == INFLATE_ENDED;
+        input->is_corrupt |= status == INFLATE_CORRUPT && !input->by_isal;
         if (status == INFLATE_CORRUPT)
             return "the gzip data is corrupt";
         if (status == INFLATE_GOING && is_starved && flow->out == before)
@@ -121,10 +129,29 @@ static bool start_over_with_zlib(struct input *input, char *scratch, size_t size
     input->inflater = inflater_new(input->by_isal = false);
     input->between_members = false;
     input->flow.in = input->flow.in_end;
+    input->taken = 0;
     for (uint64_t left = input->inflated; left; left -= input->flow.out - scratch)
         if (inflate_into(input, scratch, left < size ? left : size) || input->flow.out == scratch)
             return false;
     return true;
+}
+
+/* Nothing in a member can be read after damage, but the next member starts afresh. */
+static bool skip_to_next_member(struct input *input)
+{
+    const size_t length = strlen(DEFLATED_MEMBER);
+    for (struct text raw; (raw = raw_bytes(input, HEADER_ROOM)).length >= length;) {
+        const char *found = memmem(raw.bytes, raw.length, DEFLATED_MEMBER, length);
+        input->flow.in += found ? (size_t)(found - raw.bytes) : raw.length - length + 1;
+        if (found) {
+            inflater_free(input->inflater);
+            input->inflater = inflater_new(false);
+            input->between_members = false;
+            input->broken_members++;
+            return true;
+        }
+    }
+    return false;
 }
 
 static size_t read_inflated(struct input *input, char *bytes, size_t count)
@@ -136,9 +163,16 @@ static size_t read_inflated(struct input *input, char *bytes, size_t count)
         else
             input->flow.out = bytes;
     }
-    if (fault)
+    if (fault && !input->by_isal && skip_to_next_member(input)) {
+        input->flow.out -= input->flow.out == input->flow.out_end;
+        *input->flow.out++ = 0;
+    } else if (fault) {
         note_fault(input, fault);
+    }
     input->inflated += input->flow.out - bytes;
+    if (input->inflated > FREE_INFLATION + MOST_INFLATION * input->taken)
+        input_refuse(input,
+                     "it inflates over 400-fold, as no real trace does; unpack it if it is one");
     return input->flow.out - bytes;
 }
 
@@ -153,13 +187,12 @@ static size_t read_plain(struct input *input, char *bytes, size_t count)
 bool input_refill(struct input *input)
 {
     size_t kept = input->end - input->at;
-    if (kept >= MAX_WINDOW && !input->fault[0])
-        snprintf(input->fault, sizeof input->fault, "one value is longer than %u MiB",
-                 MAX_WINDOW >> 20);
+    if (kept >= MOST_VALUE_BYTES)
+        note_fault(input, "one value is longer than 64 MiB");
     input->exhausted |= input->fault[0] != 0;
     if (input->exhausted)
         return false;
-    if (kept * 2 > input->capacity)
+    if (kept * 2 > input->capacity && input->capacity < MOST_VALUE_BYTES)
         make_window(input, 2 * input->capacity);
     char *window = memmove(input->buffer + INPUT_MARGIN, input->at, kept);
     size_t added = (input->inflater ? read_inflated : read_plain)(input, window + kept,

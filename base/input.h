@@ -8,9 +8,13 @@
 #define INPUT_MARGIN 128
 
 struct input {
-    const char *at, *end; /* the unread bytes; the caller advances `at` */
-    bool exhausted;       /* nothing follows `end` */
-    char fault[128];      /* why the file ended early, or empty */
+    const char *at, *end;  /* the unread bytes; the caller advances `at` */
+    bool exhausted;        /* nothing follows `end` */
+    char fault[128];       /* why the file ended early, or empty */
+    bool is_corrupt;       /* so even what was read may be wrong */
+    bool is_refused;       /* the fault is a limit, so that nothing of the file should be used */
+    size_t broken_members; /* of gzip, that were followed by another. A zero byte marks each gap */
+    uint64_t taken;        /* from the file, so far */
 
     int descriptor;
     char *buffer; /* the window, between its margins */
@@ -31,6 +35,9 @@ bool input_refill(struct input *input);
 
 /* Refills until `count` bytes are unread. False if the file has fewer left. */
 bool input_need(struct input *input, size_t count);
+
+/* Ends the reading for that reason, at the next refill. */
+void input_refuse(struct input *input, const char *reason);
 
 /* Goes on at that place in the file, unless it is gzip. */
 void input_jump(struct input *input, int64_t offset);

@@ -92,6 +92,12 @@ void sort_array(void *items, size_t count, size_t size, int (*compare)(const voi
         sort_inline(items, count, size, compare);
 }
 
+void string_vec_cut(string_vec *strings, size_t count)
+{
+    while (strings->count > count)
+        free(strings->items[--strings->count]);
+}
+
 void string_vec_free(string_vec *strings)
 {
     VEC_EACH (string, *strings)

@@ -80,4 +80,5 @@ typedef VEC(int64_t) int64_vec;
 typedef VEC(char *) string_vec;
 
 /* Frees the strings and the array. */
+void string_vec_cut(string_vec *strings, size_t count); /* frees those after so many */
 void string_vec_free(string_vec *strings);

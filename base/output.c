@@ -25,9 +25,12 @@ static void remove_unfinished_and_die(int signal_number)
 
 static void remove_on_interrupt(const char *path)
 {
-    static const int interrupts[] = {SIGINT, SIGTERM, SIGHUP};
+    static const int interrupts[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGXCPU, SIGPIPE};
+    static bool is_arranged;
     unfinished_file = path;
-    atexit(remove_unfinished);
+    if (is_arranged)
+        return;
+    is_arranged = atexit(remove_unfinished) == 0;
     for (size_t i = 0; i < COUNT_OF(interrupts); i++)
         if (signal(interrupts[i], remove_unfinished_and_die) == SIG_IGN)
             signal(interrupts[i], SIG_IGN);
@@ -41,11 +44,16 @@ static int open_descriptor(struct output *output, const char *path)
     /* Renaming over a link would replace the link, and /dev/stdout is one. */
     char *target = strncmp(path, "/dev/std", strlen("/dev/std")) ? realpath(path, NULL) : NULL;
     output->path = target ? target : xstrdup(path);
-    if (lstat(output->path, &status) == 0 && !S_ISREG(status.st_mode))
+    bool exists = lstat(output->path, &status) == 0;
+    if (exists && !S_ISREG(status.st_mode))
         return open(output->path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
     output->temporary = xformat("%s.%d.part", output->path, (int)getpid());
     remove_on_interrupt(output->temporary);
-    return open(output->temporary, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    unlink(output->temporary); /* of a killed process with the same number */
+    int descriptor = open(output->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (descriptor >= 0 && exists)
+        fchmod(descriptor, status.st_mode & 0777);
+    return descriptor;
 }
 
 static bool fail(const struct output *output, struct error *error)

@@ -1,6 +1,7 @@
 """Prints how often the diagnosis is right. `make bench-accuracy ONLY=NAME` runs one part."""
 
 import os
+import random
 import shutil
 import statistics
 import sys
@@ -13,12 +14,14 @@ from parts import run_parts
 
 # isort: split
 from against_hta import against_hta
-from harness import MS, TRACES, report
+from gpusim import random_job, simulate
+from harness import MS, TRACES, named, report
 from real_jobs import FAULTS, WAYS, run_job
 from scoring import score
+from trace_faults import KINDS, spoil
 
 JOBS = int(os.environ.get("JOBS", 500))
-FIRST_SEED = int(os.environ.get("SEED", 300_000))
+FIRST_SEED = int(os.environ.get("SEED", 400_000))
 REPEATS = 3
 
 
@@ -60,6 +63,39 @@ def simulated(folder: Path) -> None:
             print(f"  {outcome}")
 
 
+def outcomes_of_damage(seed: int, folder: Path) -> list[tuple[str, str]]:
+    job, rng, folder = random_job(seed), random.Random(seed), folder / str(seed)
+    if job.ranks > 8:
+        return []
+    simulate(job).write(folder)
+    clean, outcomes = report(folder), []
+    for kind in KINDS:
+        path = rng.choice(sorted(folder.iterdir()))
+        original = path.read_bytes()
+        spoil(path, kind, rng)
+        result = report(folder)
+        path.write_bytes(original)
+        if not set(named(result)) <= set(named(clean)):
+            outcome = "a wrong rank"
+        elif result["verdict"] == clean["verdict"]:
+            outcome = "same" if named(result) == named(clean) else "one of two ranks"
+        else:
+            outcome = "inconclusive" if result["verdict"] == "inconclusive" else "another verdict"
+        outcomes.append((kind, outcome))
+    shutil.rmtree(folder)
+    return outcomes
+
+
+def damaged(folder: Path) -> None:
+    """Those of the random jobs that have up to 8 ranks, with one file spoilt in each way."""
+    with Pool(len(os.sched_getaffinity(0))) as pool:
+        work = [(seed, folder) for seed in range(FIRST_SEED, FIRST_SEED + JOBS)]
+        outcomes = [pair for job in pool.starmap(outcomes_of_damage, work, 1) for pair in job]
+    for kind in (*KINDS, "all"):
+        counts = Counter(outcome for own, outcome in outcomes if kind in (own, "all"))
+        print(f"{kind}: " + ", ".join(f"{n} {outcome}" for outcome, n in counts.most_common()))
+
+
 def real_runs(folder: Path) -> None:
     """PyTorch DDP on two gloo ranks. Each fault is rank 1's; the medians of three runs."""
     print(f"{'':24}{'named':14}{'step':>9}{'predicted':>11}{'no fault':>10}{'error':>8}")
@@ -80,9 +116,9 @@ def real_runs(folder: Path) -> None:
                 " ".join(f"{s['rank']} {s['cause']}" for s in result["stragglers"]) or "nobody"
                 for result in results
             )
-            named = ", ".join(f"{what} x{count}" for what, count in found.most_common())
+            told = ", ".join(f"{what} x{count}" for what, count in found.most_common())
             print(
-                f"{way:10}{fault:14}{named:14}{step / MS:6.1f} ms{predicted / MS:8.1f} ms"
+                f"{way:10}{fault:14}{told:14}{step / MS:6.1f} ms{predicted / MS:8.1f} ms"
                 f"{healthy / MS:7.1f} ms{predicted / healthy - 1:+8.1%}"
             )
 
@@ -91,13 +127,13 @@ def shared_jobs(folder: Path) -> None:
     """The real traces in ../shared/traces."""
     for job in ("megatron-tp8", "resnet-ddp4-rccl", "gloo-slow-input") if TRACES.is_dir() else ():
         result = report(TRACES / job)
-        named = ", ".join(f"rank {s['rank']} {s['cause']}" for s in result["stragglers"])
+        told = ", ".join(f"rank {s['rank']} {s['cause']}" for s in result["stragglers"])
         step, predicted = (result["what_if"][k] for k in ("step_ns", "step_without_stragglers_ns"))
-        print(f"{job}: {named}; {step / MS:.1f} ms a step, {predicted / MS:.1f} ms without")
+        print(f"{job}: {told}; {step / MS:.1f} ms a step, {predicted / MS:.1f} ms without")
     if TRACES.is_dir():
         healthy = report(TRACES / "gloo-healthy")
         print(f"gloo-healthy: {healthy['verdict']}; {healthy['what_if']['step_ns'] / MS:.1f} ms")
 
 
 if __name__ == "__main__":
-    run_parts([simulated, real_runs, shared_jobs, against_hta], sys.argv[1:])
+    run_parts([simulated, damaged, real_runs, shared_jobs, against_hta], sys.argv[1:])

@@ -44,8 +44,9 @@ int main(int argc, char **argv)
     for (int i = 2; i < argc; i++)
         if (strcmp(argv[1], "inflate") == 0
                 ? !inflate_file(argv[i])
-                : !chrome_stream(argv[i], &(struct chrome_visitor){add_event, skip_property, &sums},
-                                 &warnings, &error))
+                : !chrome_stream(
+                      argv[i], &(struct chrome_visitor){add_event, skip_property, .context = &sums},
+                      &warnings, &error))
             return fprintf(stderr, "cannot read %s\n", argv[i]) > 0;
     printf("%" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 "\n", sums.slices, sums.name_bytes,
            sums.starts, sums.durations);

@@ -3,8 +3,8 @@
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <sys/stat.h>
 
+#include "cli/spelling.h"
 #include "merger/chrome_writer.h"
 #include "merger/perfetto_writer.h"
 #include "trace/first_pass.h"
@@ -22,16 +22,36 @@ int usage_error(const char *command, const char *format, ...)
     return STATUS_USAGE;
 }
 
+/* getopt moves past a word only when it is through with its letters. */
+static const char *refused_word(char **argv, int index_before)
+{
+    bool is_past = optind > index_before && argv[optind][0] == '-' && argv[optind][1];
+    return argv[is_past ? optind : optind + 1];
+}
+
+static void refuse_option(const char *command, const char *given, const struct option *options)
+{
+    const char *name = given + strspn(given, "-");
+    struct guess guess = {.word = {name, strcspn(name, "=")}};
+    for (const struct option *option = options; option->name; option++)
+        guess_consider(&guess, option->name);
+    if (guess.best && text_is(guess.word, guess.best) && name == given + 2)
+        usage_error(command, "--%s takes no value", guess.best);
+    else if (guess.best)
+        usage_error(command, "%s has no option %s (did you mean --%s?)", command, given,
+                    guess.best);
+    else
+        usage_error(command, "%s has no option %s", command, given);
+}
+
 int next_option(int argc, char **argv, const char *letters, const struct option *options)
 {
     opterr = 0;
-    int option = getopt_long(argc - 1, argv + 1, letters, options, NULL);
+    int before = optind, option = getopt_long(argc - 1, argv + 1, letters, options, NULL);
     if (option == ':')
         usage_error(argv[1], "%s needs a value", argv[optind]);
-    else if (option == '?' && optopt > 0 && optopt < OPTION_STEPS)
-        usage_error(argv[1], "%s has no option -%c", argv[1], optopt);
     else if (option == '?')
-        usage_error(argv[1], "%s has no option %s", argv[1], argv[optind]);
+        refuse_option(argv[1], refused_word(argv, before), options);
     return option == ':' ? '?' : option;
 }
 
@@ -101,22 +121,14 @@ string_vec operands(int argc, char **argv)
     return (string_vec){argv + optind + 1, .count = argc - optind - 1};
 }
 
-bool spares_input(const char *output, const char *path, struct error *error)
-{
-    struct stat target, input;
-    return !output || stat(output, &target) != 0 || stat(path, &input) != 0 ||
-           input.st_dev != target.st_dev || input.st_ino != target.st_ino ||
-           FAIL(error, "%s is an input; choose another name for the output", output);
-}
-
 static bool check_output(const struct job *job, const char *output, struct error *error)
 {
     bool spares = true;
     VEC_EACH (digest, job->ranks) {
         VEC_EACH (source, digest->sources) {
-            spares = spares && spares_input(output, source->path, error);
+            spares = spares && input_is_spared(output, source->path, error);
             VEC_EACH (part, source->earlier_parts)
-                spares = spares && spares_input(output, *part, error);
+                spares = spares && input_is_spared(output, *part, error);
         }
     }
     return spares;
@@ -161,6 +173,7 @@ int with_aligned_job(const char *command, const struct input_choice *choice,
     char *purpose = xformat("%s %s %s", command, choice->output ? choice->output : "-",
                             request.run ? request.run : "");
     request.inputs.purpose = purpose;
+    request.inputs.output = choice->output;
     int status = STATUS_DONE;
     if (link.self == 0)
         status = lead(&crew, choice, &request, use, context);

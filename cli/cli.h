@@ -60,9 +60,6 @@ struct input_choice {
 /* Takes one of those options with `optarg`. False for any other option too. */
 bool take_input_option(const char *command, int option, struct input_choice *choice);
 
-/* Fails if writing to `output`, which may be NULL, would replace that file. */
-bool spares_input(const char *output, const char *path, struct error *error);
-
 /* Takes what follows the options. */
 string_vec operands(int argc, char **argv);
 

@@ -2,6 +2,7 @@
 
 #include "base/version.h"
 #include "cli/cli.h"
+#include "cli/spelling.h"
 
 static const char help[] =
     "Usage: ddptrace COMMAND [OPTION...]\n"
@@ -18,7 +19,7 @@ static const char help[] =
     "  ddptrace report run\n"
     "  ddptrace merge run -o run.json.gz\n"
     "\n"
-    "'ddptrace COMMAND --help' lists a command's options.\n";
+    "'ddptrace COMMAND --help' lists a command's options; --version gives the version.\n";
 
 int main(int argc, char **argv)
 {
@@ -33,6 +34,10 @@ int main(int argc, char **argv)
         fputs(help, stderr);
         return STATUS_USAGE;
     }
+    if (argc == 3 && !strcmp(argv[1], "help")) {
+        argv[1] = argv[2];
+        argv[2] = "--help";
+    }
     if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help"))
         return fputs(help, stdout) < 0;
     if (!strcmp(argv[1], "--version"))
@@ -40,5 +45,12 @@ int main(int argc, char **argv)
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         if (!strcmp(argv[1], commands[i].name))
             return commands[i].run(argc, argv);
+    struct guess guess = {.word = text_of(argv[1])};
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        guess_consider(&guess, commands[i].name);
+    guess_consider(&guess, "--version");
+    guess_consider(&guess, "--help");
+    if (guess.best)
+        return usage_error("", "'%s' is not a command (did you mean '%s'?)", argv[1], guess.best);
     return usage_error("", "'%s' is not a command", argv[1]);
 }

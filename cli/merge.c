@@ -211,7 +211,8 @@ static int merge(int argc, char **argv, struct request *request)
             return STATUS_USAGE;
     }
     input->job.inputs.names = operands(argc, argv);
-    input->job.skips_causes = !request->wants_worst;
+    input->job.needs = (struct digest_needs){
+        !request->wants_worst, input->output && !string_ends(input->output, ".pftrace")};
     if (!input->output || input->job.inputs.names.count == 0)
         return usage_error("merge", "merge needs -o FILE and a file or folder to read");
     if (!string_ends(input->output, ".json") && !string_ends(input->output, ".json.gz") &&

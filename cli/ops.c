@@ -58,14 +58,13 @@ static bool load(const struct request *request, string_vec names, op_table_vec *
                  string_vec *warnings, struct error *error)
 {
     struct crew crew = {.threads = request->input.threads};
-    struct job_request inputs = {{names, "ops", true}, .run = request->input.job.run};
+    struct job_request inputs = {{names, "ops", true, request->input.output},
+                                 .run = request->input.job.run};
     bool loaded = op_tables_load(tables, &crew, &inputs, &request->tables, warnings, error);
     size_t kept = 0;
     crew_end(&crew, STATUS_DONE);
-    VEC_EACH (name, names)
-        loaded = loaded && spares_input(request->input.output, *name, error);
     VEC_EACH (table, *tables) {
-        loaded = loaded && spares_input(request->input.output, table->path, error);
+        loaded = loaded && input_is_spared(request->input.output, table->path, error);
         op_order_apply(request->order, table);
         if (is_among(&request->ranks, table->rank))
             tables->items[kept++] = *table;

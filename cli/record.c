@@ -9,7 +9,7 @@ static const char help[] =
     "Start it under mpirun, srun or torchrun, around torchrun, or alone.\n"
     "\n"
     "  -o, --output DIR     where the files go (default: ddptrace-run); best shared by all hosts\n"
-    "  --config FILE        a JSON preset, such as configs/light.json\n"
+    "  --config FILE        a JSON file of settings, or a preset: full, light or window\n"
     "  --master-addr HOST   MASTER_ADDR for PyTorch: where rank 0 runs\n"
     "  --master-port PORT   MASTER_PORT for PyTorch\n"
     "\n"

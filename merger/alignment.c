@@ -59,12 +59,45 @@ static bool is_plausible(const struct alignment *alignment, const struct collect
     return true;
 }
 
+/* Any of the members' clocks may be the one that was stepped. A recorded run's are never. */
+static void blame_clocks(struct job *job, const struct collective *collective)
+{
+    for (size_t member = 0; !job->run && member < collective_size(collective); member++) {
+        struct digest *digest = &job->ranks.items[collective_slot(collective, member)];
+        digest->soundness = soundness_worse(digest->soundness, FILE_NICKED);
+    }
+}
+
+/* A jump of the reference is in the common clock, and stretches a step of every rank. */
+static void note_jumps(struct alignment *alignment)
+{
+    struct job *job = alignment->job;
+    size_t count = 0, first = 0;
+    for (size_t slot = job->ranks.count; !job->run && slot--;) {
+        const struct rank_clock *clock = &alignment->clocks[slot];
+        if (clock_jump(&clock->map) > ROUGH_SLACK) {
+            count++;
+            first = slot;
+        }
+    }
+    if (count == 0)
+        return;
+    struct digest *digest = &job->ranks.items[2 * count >= job->ranks.count ? 0 : first];
+    WARN(&job->warnings, "%s: rank %d's clock jumps by %s against %s in mid-run.",
+         digest_path(digest), digest->rank,
+         format_duration(clock_jump(&alignment->clocks[first].map)).text,
+         digest == job->ranks.items ? "its peers'" : "the lowest rank's");
+    digest->soundness = soundness_worse(
+        digest->soundness, digest == job->ranks.items ? FILE_LACKS_STEPS : FILE_NICKED);
+}
+
 static void keep_plausible(struct alignment *alignment)
 {
     struct matching *matching = &alignment->matching;
     size_t kept = 0;
     VEC_EACH (collective, matching->collectives) {
         if (!is_plausible(alignment, collective)) {
+            blame_clocks(alignment->job, collective);
             free(collective->calls);
             continue;
         }
@@ -137,6 +170,7 @@ void alignment_make(struct alignment *alignment, struct job *job)
         }
     }
     check_inferred_teams(alignment);
+    note_jumps(alignment);
     keep_plausible(alignment);
     exchanges_find(&alignment->exchanges, job, alignment->clocks);
     index_matches(alignment, &alignment->matching);

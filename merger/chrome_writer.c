@@ -3,7 +3,8 @@
 #include <stdio.h>
 
 #include "merger/flow_table.h"
-#include "merger/misfits.h"
+#include "merger/rank_feed.h"
+#include "trace/job.h"
 #include "trace/json.h"
 #include "trace/json_index.h"
 
@@ -30,10 +31,9 @@ struct writer {
     struct lane_table lanes;
     struct recent_lane recent_lanes[RECENT_LANES];
     struct flow_table flows;
-    struct misfits misfits;
+    size_t source; /* being written. After the last comes the overlay, which fits */
     VEC(struct held) held;
     byte_vec held_text;
-    size_t repairs; /* in the file being written */
 };
 
 static void send_piece(struct writer *writer, struct error *failure)
@@ -106,7 +106,7 @@ ALWAYS_INLINE void put_string(struct writer *writer, const char *prefix, struct 
         return;
     put(writer, prefix);
     if (!index || contents.bytes[-1] != '"') {
-        writer->repairs += json_write_string(&writer->out.bytes, contents);
+        json_write_string(&writer->out.bytes, contents);
         return;
     }
     char *out = room_for(writer, contents.length);
@@ -119,7 +119,7 @@ ALWAYS_INLINE void put_string(struct writer *writer, const char *prefix, struct 
 static void put_value(struct writer *writer, struct text value, const struct json_index *index)
 {
     if (!index) {
-        writer->repairs += json_write_value(&writer->out.bytes, value);
+        json_write_value(&writer->out.bytes, value);
         return;
     }
     char *end = json_index_compact(index, value, room_for(writer, value.length));
@@ -196,7 +196,11 @@ static void write_event(void *context, const struct placed *placed)
     if (writer->out.is_unwanted)
         return;
     uint64_t lane_key = event_lane_key(event);
-    struct misfit misfit = misfits_look_up(&writer->misfits, lane_key, placed);
+    const source_vec *sources = &writer->plan.sources;
+    struct misfit misfit =
+        writer->source < sources->count
+            ? misfits_look_up(&sources->items[writer->source].misfits, lane_key, event)
+            : (struct misfit){0};
     size_t start = writer->out.bytes.count;
     begin_event(writer, event->phase);
     put_string(writer, ",\"cat\":", event->category, index);
@@ -274,14 +278,31 @@ static void write_lane_names(struct writer *writer)
     }
 }
 
-static void end_file(void *context, const char *path)
+static void end_file(void *context)
 {
     struct writer *writer = context;
     flow_table_end_file(&writer->flows);
-    if (writer->repairs)
-        WARN(&writer->out.warnings, "%s: repaired %zu place%s where the text was not valid JSON.",
-             path, writer->repairs, plural(writer->repairs));
-    writer->repairs = 0;
+    writer->source++;
+}
+
+static void survey_slice(void *survey, const struct trace_event *event)
+{
+    slice_survey_add(survey, event);
+}
+
+/* Where the first pass has not. */
+static bool find_misfits(source_vec *sources, struct error *error)
+{
+    bool read = true;
+    VEC_EACH (source, *sources) {
+        struct slice_survey survey = {0};
+        if (!read || source->misfits.is_known)
+            continue;
+        read = job_stream(source, &(struct event_sink){survey_slice, &survey}, error);
+        misfits_free(&source->misfits);
+        source->misfits = slice_survey_finish(&survey);
+    }
+    return read;
 }
 
 static int longest_first(const void *a, const void *b)
@@ -310,13 +331,12 @@ static void write_rank(const void *context, struct pack *request, struct outbox 
     rank_plan_pack(request, &writer.plan);
     writer.lanes.range = writer.plan.lanes;
     writer.out.gzip = writer.plan.gzip;
-    bool read = misfits_find(&writer.misfits, &writer.plan, &error) &&
+    bool read = find_misfits(&writer.plan.sources, &error) &&
                 rank_feed(&writer.plan, &(struct feed_sink){write_event, end_file, &writer},
                           &writer.lanes, &writer.out.warnings, &error);
     write_held(&writer);
     write_lane_names(&writer);
     send_piece(&writer, read ? NULL : &error);
-    misfits_free(&writer.misfits);
     lane_table_free(&writer.lanes);
     rank_plan_free(&writer.plan);
     rank_output_free(&writer.out);

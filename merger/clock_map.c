@@ -49,3 +49,15 @@ double clock_drift(const clock_map *map)
     int64_t span = knot_time(&VEC_LAST(*map), false) - knot_time(map->items, false);
     return span > 0 ? (double)(VEC_LAST(*map).offset - map->items[0].offset) / (double)span : 0;
 }
+
+int64_t clock_jump(const clock_map *map)
+{
+    int64_t greatest = 0;
+    for (size_t i = 1; i < map->count; i++) {
+        int64_t change = abs64(map->items[i].offset - map->items[i - 1].offset);
+        double time = (double)(map->items[i].time - map->items[i - 1].time);
+        greatest =
+            (double)change > MAX_EXTRAPOLATED_SLOPE * time ? max64(greatest, change) : greatest;
+    }
+    return greatest;
+}

@@ -16,3 +16,6 @@ int64_t clock_to_local(const clock_map *map, int64_t common);
 
 /* The mean rate at which the rank's clock gains, as a fraction; 0 with fewer than two knots. */
 double clock_drift(const clock_map *map);
+
+/* The greatest change of the offset that is too sudden for drift, or 0. */
+int64_t clock_jump(const clock_map *map);

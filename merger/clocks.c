@@ -47,13 +47,19 @@ static void find_seats(struct fitting *fitting, const struct matching *matching)
     }
 }
 
+/* More than a year says no more, and would overflow in sums. */
+static int64_t add_errors(int64_t a, int64_t b)
+{
+    return min64(min64(a, MAX_DURATION) + min64(b, MAX_DURATION), MAX_DURATION);
+}
+
 static void tie(struct fitting *fitting, int slot, int parent, struct clock_fit fit,
                 enum clock_source source)
 {
     const struct rank_clock *above = &fitting->clocks[parent];
-    fitting->clocks[slot] =
-        (struct rank_clock){fit.map, fit.uncertainty + above->uncertainty, source, above->island};
-    fitting->precision[slot] = fit.precision + fitting->precision[parent];
+    fitting->clocks[slot] = (struct rank_clock){
+        fit.map, add_errors(fit.uncertainty, above->uncertainty), source, above->island};
+    fitting->precision[slot] = add_errors(fit.precision, fitting->precision[parent]);
     VEC_PUSH(fitting->tied, slot);
 }
 
@@ -92,7 +98,7 @@ static struct clock_fit chain_over_hub(const struct digest *digest, const struct
             VEC_PUSH(chained.map,
                      (struct knot){*time, *time - clock_to_common(parent_to_common, at_parent)});
     }
-    chained.uncertainty = own.uncertainty + parent->uncertainty;
+    chained.uncertainty = add_errors(own.uncertainty, parent->uncertainty);
     VEC_FREE(times);
     VEC_FREE(own.map);
     return chained;
@@ -245,7 +251,7 @@ static void share_clock(struct fitting *fitting, int slot, int leader)
     clock->map.count = 0;
     VEC_EACH (knot, shared->map)
         VEC_PUSH(clock->map, *knot);
-    clock->uncertainty += distance;
+    clock->uncertainty = add_errors(clock->uncertainty, distance);
     clock->source = CLOCK_SAME_HOST;
 }
 
@@ -280,7 +286,7 @@ static void admit_doubts(struct fitting *fitting)
                  "%s: no probe and no synchronising collective ties rank %d's clock to rank %d's.",
                  digest_path(digest), digest->rank, job->ranks.items[0].rank);
         } else if (ambiguity && clock->source >= CLOCK_COLLECTIVES) {
-            clock->uncertainty += ambiguity;
+            clock->uncertainty = add_errors(clock->uncertainty, ambiguity);
             WARN(&job->warnings,
                  "%s: rank %d's collectives match its peers' just as well with its clock %s away.",
                  digest_path(digest), digest->rank, format_duration(ambiguity).text);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "merger/id_range.h"
-#include "merger/nesting.h"
+#include "trace/nesting.h"
 
 #define NO_SLICE UINT32_MAX
 

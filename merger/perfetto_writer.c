@@ -153,9 +153,8 @@ static void take_event(void *context, const struct placed *placed)
     }
 }
 
-static void end_file(void *context, const char *path)
+static void end_file(void *context)
 {
-    (void)path;
     flow_table_end_file(&((struct writer *)context)->flow_numbers);
 }
 

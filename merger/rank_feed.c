@@ -42,7 +42,7 @@ static void feed_event(void *context, const struct trace_event *event)
 {
     struct feed *feed = context;
     const struct rank_plan *plan = feed->plan;
-    if (event->phase == 'M' && (!feed->lanes || lane_table_take_metadata(feed->lanes, event)))
+    if (event->phase == 'M' && lane_table_take_metadata(feed->lanes, event))
         return;
     if (plan->detail != SHOW_ALL && detail_of(feed, event) > plan->detail)
         return;
@@ -137,9 +137,8 @@ bool rank_feed(const struct rank_plan *plan, const struct feed_sink *sink, struc
         feed.time_base = source->time_base;
         feed.untimed = 0;
         read = read && job_stream(source, &(struct event_sink){feed_event, &feed}, error);
-        if (sink->end_file)
-            sink->end_file(sink->context, source->path);
-        if (warnings && feed.untimed)
+        sink->end_file(sink->context);
+        if (feed.untimed)
             WARN(warnings, "%s: put %zu event%s with no usable timestamp at time 0.", source->path,
                  feed.untimed, plural(feed.untimed));
     }

@@ -12,11 +12,11 @@ struct placed {
 
 struct feed_sink {
     void (*accept)(void *context, const struct placed *placed);
-    void (*end_file)(void *context, const char *path); /* may be NULL */
+    void (*end_file)(void *context);
     void *context;
 };
 
-/* Names of lanes go to `lanes`. It and `warnings` may be NULL. */
+/* Names of lanes go to `lanes`. */
 bool rank_feed(const struct rank_plan *plan, const struct feed_sink *sink, struct lane_table *lanes,
                string_vec *warnings, struct error *error);
 

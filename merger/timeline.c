@@ -81,7 +81,8 @@ static bool add_errand(struct batch *batch, struct crew *crew, struct rank_plan 
     int64_t bytes = 0;
     VEC_EACH (source, plan->sources) {
         site = crew_common_site(crew, site, source->site);
-        bytes += source->size * (batch->kind == &chrome_errand ? 2 : 1); /* for its misfits too */
+        bytes +=
+            source->size * (batch->kind == &chrome_errand && !source->misfits.is_known ? 2 : 1);
         if (site == NO_SITE)
             return FAIL(
                 error,

@@ -24,6 +24,7 @@ static void describe_doubt(FILE *out, const struct analysis *analysis)
         [DOUBT_FEW_COLLECTIVES] = "too few collectives could be matched across the ranks",
         [DOUBT_MISSING_MEMBERS] = "the ranks seen here may be waiting for ranks that are not",
         [DOUBT_CLOCKS] = "the ranks' clocks are too uncertain to tell who is late",
+        [DOUBT_DAMAGE] = "too much of a file is lost or has impossible times",
         [DOUBT_GROUPS] = "the traces do not say which ranks form each process group",
         [DOUBT_UNTIMED] = "NCCL's collectives could not be tied to their times on the GPU",
         [DOUBT_PIPELINE] = "much time goes to sends and receives, whose partners are not known",

@@ -113,7 +113,7 @@ static void add_host_event(struct digest *digest, const struct trace_event *even
     activity->sight = sight > activity->sight ? sight : activity->sight;
     if (set)
         intervals_add(set, event->start, event->start + event->duration);
-    if (digest->skips_causes)
+    if (digest->needs.skips_causes)
         return;
     struct logged *entry = add_entry(digest->log, &digest->log->host, event);
     entry->name = waits ? WAITING : name_of(activity, kind, event);

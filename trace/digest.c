@@ -234,6 +234,7 @@ void digest_append(struct digest *digest, struct digest *later)
     activity_append(&digest->activity, &later->activity);
     digest->event_count += later->event_count;
     digest->window.end = later->window.end;
+    digest->soundness = soundness_worse(digest->soundness, later->soundness);
     digest_free(later);
 }
 
@@ -250,6 +251,7 @@ void trace_source_free(struct trace_source *source)
 {
     free(source->path);
     string_vec_free(&source->earlier_parts);
+    misfits_free(&source->misfits);
 }
 
 void gpu_free(struct gpu *gpu)

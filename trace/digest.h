@@ -3,6 +3,8 @@
 
 #include "trace/activity.h"
 #include "trace/final_state.h"
+#include "trace/misfits.h"
+#include "trace/soundness.h"
 
 enum trace_format {
     FORMAT_RANK_FILE,
@@ -14,7 +16,9 @@ struct trace_source {
     enum trace_format format;
     int64_t time_base; /* add to an event's start to get the rank's clock */
     int64_t size;
-    size_t site; /* the processes that see it */
+    size_t site;                   /* the processes that see it */
+    struct believable_times times; /* of a profiler trace */
+    struct misfits misfits;
     /* Rank files only. */
     string_vec earlier_parts; /* of the same recording, oldest first */
     bool skips_parts;         /* there are older ones, which are not wanted */
@@ -81,6 +85,12 @@ struct gpu {
 
 void gpu_free(struct gpu *gpu);
 
+/* What one command wants of the first pass, and another does not. */
+struct digest_needs {
+    bool skips_causes;  /* sizes, and the host's tallies */
+    bool finds_misfits; /* which spares a JSON timeline one more reading */
+};
+
 /* All times are nanoseconds on the rank's own clock. digest_pack.c lists every pointer in it. */
 struct digest {
     int rank, world_size;    /* -1 and 0 when the file does not say */
@@ -89,6 +99,7 @@ struct digest {
     source_vec sources;
     size_t event_count;
     struct interval window;
+    enum soundness soundness;
 
     VEC(struct group) groups;
     call_vec calls, exchanges; /* by start */
@@ -103,7 +114,7 @@ struct digest {
     struct gpu gpu;
     struct final_state final;
 
-    bool skips_causes; /* set before reading, to leave out sizes and the host's tallies */
+    struct digest_needs needs; /* set before reading */
 
     /* Used up by digest_finish. */
     interval_set host_compute, host_stalls, phases;

@@ -5,6 +5,7 @@ void trace_source_pack(struct pack *pack, struct trace_source *source)
     PACK(pack, *source);
     pack_string(pack, &source->path);
     pack_strings(pack, &source->earlier_parts);
+    misfits_pack(pack, &source->misfits);
 }
 
 static void pack_activity(struct pack *pack, struct activity *activity)

@@ -1,12 +1,20 @@
 /* The one event model. Every reader turns its format into these. */
 #pragma once
 
+#include "base/intervals.h"
 #include "base/numbers.h"
 #include "base/text.h"
 
 /* Times beyond the year 2096 are damage. The limit leaves room to add and subtract times. */
 #define MAX_TIME (INT64_C(4000000000) * SECOND)
 #define MAX_DURATION (INT64_C(366) * 24 * 3600 * SECOND)
+
+/* The narrower limits of one file, where some of its events are far from the rest. */
+struct believable_times {
+    struct interval starts;
+    int64_t last_end;
+    bool doubts_zero, is_needed;
+};
 
 /* What an event means to the analysis. */
 enum event_role {

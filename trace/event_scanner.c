@@ -2,6 +2,7 @@
 
 /* Well within JSON_MAX_DEPTH, with the arrays that the innermost can hold. */
 #define DEEPEST_OBJECT 16
+#define LONGEST_GUESSED_NAME (64 << 10)
 
 #define MEMBERS(X)                                                                                 \
     X(MEMBER_PHASE, "ph")                                                                          \
@@ -34,6 +35,7 @@ ALWAYS_INLINE void start_event(struct event_scanner *scanner)
     event->index = NULL;
     event->args_are_flat = false;
     scanner->has_members = scanner->bad_time = scanner->too_many_members = false;
+    scanner->name_was_guessed = scanner->args_are_broken = false;
 }
 
 ALWAYS_INLINE int64_t time_within(struct event_scanner *scanner, int64_t time, int64_t low,
@@ -119,18 +121,71 @@ ALWAYS_INLINE bool set_member(struct event_scanner *scanner, enum member member,
     return true;
 }
 
-static bool scan_by_reference(struct event_scanner *scanner, struct json_cursor *cursor)
+static bool is_standard_key_next(struct json_cursor cursor)
 {
-    if (!json_next_element(cursor))
+    if (!json_enter(&cursor, ',') || !json_enter(&cursor, '"'))
         return false;
+    struct text rest = {cursor.at, cursor.end - cursor.at};
+#define OR_STARTS(member, key) || text_starts(rest, key "\":")
+    return (false MEMBERS(OR_STARTS)) && !text_starts(rest, "name") && !text_starts(rest, "id");
+}
+
+/* PyTorch writes a label as it is, and a label can even be JSON itself. It then ends at the quote
+ * that the event's next member follows. */
+static struct text guess_name(struct json_cursor *cursor)
+{
+    if (!json_enter(cursor, '"'))
+        return (struct text){0};
+    const char *start = cursor->at - 1;
+    size_t reach = (size_t)min64(cursor->end - start, LONGEST_GUESSED_NAME);
+    while ((cursor->at = memchr(cursor->at, '"', start + reach - cursor->at))) {
+        cursor->at++;
+        if (is_standard_key_next(*cursor))
+            return (struct text){start, cursor->at - start};
+    }
+    cursor->at = start;
+    cursor->status = cursor->final || reach == LONGEST_GUESSED_NAME ? JSON_MALFORMED : JSON_CUT;
+    return (struct text){0};
+}
+
+static void scan_members(struct event_scanner *scanner, struct json_cursor *cursor, bool guesses)
+{
     start_event(scanner);
+    scanner->name_was_guessed = guesses;
     json_enter(cursor, '{');
     for (struct text key; json_next_key(cursor, &key);) {
-        struct text value = json_value(cursor);
+        struct text value =
+            guesses && text_is(key, "name") ? guess_name(cursor) : json_value(cursor);
+        scanner->args_are_broken = cursor->status != JSON_OK && text_is(key, "args");
 #define IF_NAMED(member, name) text_is(key, name) ? (member):
         if (!set_member(scanner, MEMBERS(IF_NAMED) MEMBER_COUNT, value, json_microseconds))
             add_extra(scanner, key, value);
         scanner->has_members = true;
+    }
+}
+
+/* A label with "} in it seems to end its event, but what follows cannot follow one. */
+static bool ended_too_soon(const struct event_scanner *scanner, struct json_cursor *cursor)
+{
+    struct json_cursor ahead = *cursor;
+    if (cursor->status != JSON_OK || scanner->event.process.bytes)
+        return false;
+    char next = json_peek(&ahead);
+    if (ahead.status == JSON_CUT && !cursor->final)
+        cursor->status = JSON_CUT;
+    return next && !strchr(",]{", next);
+}
+
+static bool scan_by_reference(struct event_scanner *scanner, struct json_cursor *cursor)
+{
+    if (!json_next_element(cursor))
+        return false;
+    struct json_cursor start = *cursor;
+    scan_members(scanner, cursor, false);
+    if (ended_too_soon(scanner, cursor) ||
+        (cursor->status == JSON_MALFORMED && !scanner->args_are_broken)) {
+        *cursor = start;
+        scan_members(scanner, cursor, true);
     }
     return true;
 }
@@ -216,13 +271,19 @@ static bool index_afresh(struct event_scanner *scanner, struct json_cursor ahead
     return true;
 }
 
+static bool is_whole(const struct event_scanner *scanner, struct json_cursor after)
+{
+    after.at = scanner->resume;
+    return !ended_too_soon(scanner, &after) && after.status == JSON_OK;
+}
+
 bool event_scanner_next(struct event_scanner *scanner, struct json_cursor *cursor)
 {
     for (bool is_fresh = cursor->at != scanner->resume; scanner->indexer; is_fresh = true) {
         if (is_fresh && !index_afresh(scanner, *cursor))
             break;
         scanner->resume = scan_by_index(scanner, is_fresh ? 0 : cursor->at - scanner->index.text);
-        if (scanner->resume) {
+        if (scanner->resume && (scanner->event.process.bytes || is_whole(scanner, *cursor))) {
             cursor->at = scanner->resume;
             return true;
         }

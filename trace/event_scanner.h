@@ -14,6 +14,8 @@ struct event_scanner {
     /* What the last scan found. */
     struct trace_event event;
     bool has_members, bad_time, too_many_members;
+    bool name_was_guessed; /* its quotes did not tell where it ends */
+    bool args_are_broken;  /* with JSON_MALFORMED: the members before them are good */
 };
 
 /* False after the list's closing bracket, and if the bytes run out before an event begins.

@@ -1,8 +1,7 @@
 #include "trace/first_pass.h"
 
-#include <ctype.h>
-
 #include "trace/digest_pack.h"
+#include "trace/file_kind.h"
 #include "trace/profiler_reader.h"
 #include "trace/rank_reader.h"
 #include "trace/rank_scanner.h"
@@ -11,26 +10,13 @@
 struct order {
     struct trace_source source;
     int64_t last;
-    bool skips_causes;
+    struct digest_needs needs;
 };
 
 static void pack_order(struct pack *pack, struct order *order)
 {
     PACK(pack, *order);
     trace_source_pack(pack, &order->source);
-}
-
-int rank_in_name(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    int rank = -1;
-    for (const char *at = slash ? slash : path; (at = strcasestr(at, "rank"));) {
-        at += strlen("rank");
-        at += *at == '-' || *at == '_';
-        long number = isdigit((unsigned char)*at) ? strtol(at, NULL, 10) : MAX_RANKS;
-        rank = number < MAX_RANKS ? (int)number : rank;
-    }
-    return rank;
 }
 
 /* By each rank's own clock, as nothing relates them yet. */
@@ -58,18 +44,16 @@ static bool read_file(struct digest *digest, struct order *order, string_vec *wa
     if (order->last && is_recorded)
         keep_recent(&order->source, order->last);
     digest_init(digest);
-    digest->skips_causes = order->skips_causes;
+    digest->needs = order->needs;
     VEC_PUSH(digest->sources, order->source);
     bool read = (is_recorded ? rank_file_digest : profiler_digest)(digest, warnings, &error);
     if (read && digest->event_count == 0)
         read = FAIL(&error, "%s: the trace holds no events", path);
-    if (!read && !is_recorded && is_text_with_tables(path))
+    if (!read && !is_recorded && !file_seems_a_trace(path) && is_text_with_tables(path))
         WARN(warnings, "%s: " TABLES_HAVE_NO_TIMES ".", path);
     else if (!read)
         WARN(warnings, "%s.", error.text);
-    else if (digest->rank < 0 && (digest->rank = rank_in_name(path)) >= 0)
-        WARN(warnings, "%s: the trace names no rank; took %d from the file's name.", path,
-             digest->rank);
+
     return read;
 }
 
@@ -110,12 +94,13 @@ static bool take_digest(void *receiver, size_t index, struct pack *parcel, struc
     return true;
 }
 
-bool first_pass_run(struct job *job, struct run *run, bool skips_causes, struct error *error)
+bool first_pass_run(struct job *job, struct run *run, struct digest_needs needs,
+                    struct error *error)
 {
     struct batch batch = {&first_pass_errand, .verb = "Reading", .receive = take_digest, job};
     VEC_EACH (source, run->sources) {
         struct pack request = batch_add(&batch, source->site, source->size);
-        pack_order(&request, &(struct order){*source, job->last, skips_causes});
+        pack_order(&request, &(struct order){*source, job->last, needs});
     }
     return crew_run(job->crew, &batch, error);
 }

@@ -7,7 +7,5 @@
 extern const struct errand_kind first_pass_errand;
 
 /* Adds them to the job's ranks, in the run's order. A file that cannot be used gets a warning. */
-bool first_pass_run(struct job *job, struct run *run, bool skips_causes, struct error *error);
-
-/* The number after the last "rank" in a file's name, or -1. */
-int rank_in_name(const char *path);
+bool first_pass_run(struct job *job, struct run *run, struct digest_needs needs,
+                    struct error *error);

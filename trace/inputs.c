@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/numbers.h"
+#include "trace/file_kind.h"
 #include "trace/rank_format.h"
 
 struct sighting {
@@ -53,6 +54,12 @@ static bool may_be_log(const char *name)
     return false;
 }
 
+static bool is_wanted(const struct search *search, const char *path)
+{
+    return may_be_trace(path) || (search->wants_logs && may_be_log(path)) ||
+           (!string_ends(path, ".part") && file_seems_a_trace(path));
+}
+
 static int is_visible(const struct dirent *entry)
 {
     return entry->d_name[0] != '.';
@@ -75,8 +82,7 @@ static void search_folder(struct search *search, const char *folder)
                 WARN(&search->warnings, "%s: skipped: %s.", path, strerror(errno));
         } else if (S_ISDIR(status.st_mode) && is_first_visit(search, &status)) {
             search_folder(search, path);
-        } else if (S_ISREG(status.st_mode) &&
-                   (may_be_trace(path) || (search->wants_logs && may_be_log(path))) &&
+        } else if (S_ISREG(status.st_mode) && is_wanted(search, path) &&
                    is_first_visit(search, &status)) {
             add_file(search, path, &status);
         }
@@ -224,6 +230,31 @@ static int by_path(const void *a, const void *b)
     return strverscmp(((const struct input_file *)a)->path, ((const struct input_file *)b)->path);
 }
 
+bool input_is_spared(const char *output, const char *path, struct error *error)
+{
+    struct stat target, input;
+    return !output || stat(output, &target) != 0 || stat(path, &input) != 0 ||
+           input.st_dev != target.st_dev || input.st_ino != target.st_ino ||
+           FAIL(error, "%s is an input; choose another name for the output", output);
+}
+
+/* Also those that will turn out unusable, or of another run. An earlier result in an input folder
+ * may be replaced. */
+static bool spares_inputs(const struct input_request *request, const input_file_vec *files,
+                          struct error *error)
+{
+    const char *output = request->output;
+    struct stat status;
+    if (!output || stat(output, &status) != 0 || !S_ISREG(status.st_mode))
+        return true;
+    bool spares = true, is_trace = file_seems_a_trace(output);
+    VEC_EACH (name, request->names)
+        spares = spares && input_is_spared(output, *name, error);
+    VEC_EACH (file, *files)
+        spares = spares && (!is_trace || input_is_spared(output, file->path, error));
+    return spares;
+}
+
 bool inputs_expand(struct crew *crew, const struct input_request *request, input_file_vec *files,
                    string_vec *warnings, struct error *error)
 {
@@ -257,7 +288,7 @@ bool inputs_expand(struct crew *crew, const struct input_request *request, input
                     request->wants_logs ? ", nor a log (*.txt, *.log, *.out)"
                     : census.has_logs   ? "; " TABLES_HAVE_NO_TIMES
                                         : "");
-    return found;
+    return found && spares_inputs(request, files, error);
 }
 
 void input_files_free(input_file_vec *files)

@@ -17,6 +17,7 @@ struct input_request {
     string_vec names;    /* borrowed */
     const char *purpose; /* what the result is to be, on which all processes must agree */
     bool wants_logs;     /* in folders too */
+    const char *output;  /* which must not replace one; may be NULL */
 };
 
 /* Its context is the process's own input_request. */
@@ -28,3 +29,6 @@ bool inputs_expand(struct crew *crew, const struct input_request *request, input
                    string_vec *warnings, struct error *error);
 
 void input_files_free(input_file_vec *files);
+
+/* Fails if writing to `output`, which may be NULL, would replace that file. */
+bool input_is_spared(const char *output, const char *path, struct error *error);

@@ -3,6 +3,7 @@
 #include "trace/communicators.h"
 #include "trace/first_pass.h"
 #include "trace/profiler_reader.h"
+#include "trace/rank_names.h"
 #include "trace/rank_reader.h"
 
 static struct run *choose_run(const run_vec *runs, const char *wanted, string_vec *warnings,
@@ -50,9 +51,6 @@ static bool check_one_job(const struct job *job, struct error *error)
     const struct digest *sized = NULL;
     VEC_EACH (digest, job->ranks) {
         const struct digest *previous = digest > job->ranks.items ? digest - 1 : NULL;
-        if (digest->rank < 0)
-            return FAIL(error, "%s: the trace names no rank; put \"rank<N>\" in the file's name",
-                        digest_path(digest));
         if (sized && digest->world_size && digest->world_size != sized->world_size)
             return FAIL(error, "%s and %s are from different jobs: their world sizes are %d and %d",
                         digest_path(sized), digest_path(digest), sized->world_size,
@@ -92,17 +90,15 @@ static void list_missing_ranks(struct job *job)
     free(list);
 }
 
-static bool load_run(struct job *job, struct run *run, bool skips_causes, struct error *error)
+static bool load_run(struct job *job, struct run *run, struct digest_needs needs,
+                     struct error *error)
 {
-    if (!first_pass_run(job, run, skips_causes, error))
+    if (!first_pass_run(job, run, needs, error))
         return false;
     if (job->ranks.count == 0)
         return FAIL(error, "none of the input files can be used");
-    if (job->ranks.count == 1 && job->ranks.items[0].rank < 0) {
-        job->ranks.items[0].rank = 0;
-        WARN(&job->warnings, "%s: the trace names no rank; it is shown as rank 0.",
-             digest_path(job->ranks.items));
-    }
+    if (!rank_names_settle(job, error))
+        return false;
     VEC_SORT(job->ranks, by_rank_and_start);
     drop_copies(job);
     if (!check_one_job(job, error))
@@ -141,7 +137,7 @@ bool job_load(struct job *job, struct crew *crew, const struct job_request *requ
     *job = (struct job){crew, crew_threads(crew), request->inputs.names, .last = request->last};
     struct run *chosen = job_find_run(crew, request, &runs, &job->warnings, error);
     job->is_one_of_several_runs = runs.count > 1;
-    bool loaded = chosen && load_run(job, chosen, request->skips_causes, error);
+    bool loaded = chosen && load_run(job, chosen, request->needs, error);
     runs_free(&runs);
     return loaded;
 }
@@ -162,7 +158,7 @@ bool job_stream(const struct trace_source *source, const struct event_sink *sink
                 struct error *error)
 {
     return source->format == FORMAT_RANK_FILE ? rank_file_stream(source, sink, error)
-                                              : profiler_stream(source->path, sink, error);
+                                              : profiler_stream(source, sink, error);
 }
 
 void job_free(struct job *job)

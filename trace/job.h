@@ -5,9 +5,9 @@
 
 struct job_request {
     struct input_request inputs;
-    const char *run;   /* NULL for the newest */
-    int64_t last;      /* 0 for everything */
-    bool skips_causes; /* which a timeline does not need */
+    const char *run; /* NULL for the newest */
+    int64_t last;    /* 0 for everything */
+    struct digest_needs needs;
 };
 
 struct job {

@@ -248,15 +248,22 @@ static size_t escape_length(struct text text)
     return 6;
 }
 
+/* Length of the character that `text` starts with, or 0 if a string may not hold it. */
+static size_t character_length(struct text text)
+{
+    unsigned char byte = text.bytes[0];
+    return byte == '\\'   ? escape_length(text)
+           : byte >= 0x80 ? utf8_length(text)
+                          : byte >= ' ' && byte != '"';
+}
+
 size_t json_write_string(byte_vec *out, struct text contents)
 {
     size_t repairs = 0, written = 0;
     VEC_PUSH(*out, '"');
     for (size_t at = 0; at < contents.length;) {
         unsigned char byte = contents.bytes[at];
-        size_t valid = byte == '\\'   ? escape_length(text_after(contents, at))
-                       : byte >= 0x80 ? utf8_length(text_after(contents, at))
-                                      : byte >= ' ' && byte != '"';
+        size_t valid = character_length(text_after(contents, at));
         if (valid) {
             at += valid;
             continue;
@@ -296,6 +303,37 @@ static bool is_strict_word(struct text word)
         return take_digits(&at, end) && at == end;
     }
     return at == end;
+}
+
+/* Where the string or word ends, or NULL if it is not valid. */
+static const char *strict_end(const char *at, const char *end)
+{
+    const char *start = at;
+    if (*at != '"') {
+        while (at < end && is_word(*at))
+            at++;
+        return at > start && is_strict_word((struct text){start, at - start}) ? at : NULL;
+    }
+    for (size_t length = 1; length && (at += length) < end;)
+        length = character_length((struct text){at, end - at});
+    return at < end && *at == '"' ? at + 1 : NULL;
+}
+
+bool json_is_strict(struct text items)
+{
+    const char *at = items.bytes, *end = at + items.length;
+    bool after_value = false, after_comma = false;
+    while ((at = skip_spaces(at, end)) < end) {
+        bool closes = *at == '}' || *at == ']', parts = *at == ',' || *at == ':';
+        bool opens = *at == '{' || *at == '[';
+        if (closes ? after_comma : !parts && after_value)
+            return false;
+        after_comma = *at == ',';
+        after_value = !parts && !opens;
+        if (!(at = closes || parts || opens ? at + 1 : strict_end(at, end)))
+            return false;
+    }
+    return true;
 }
 
 static size_t write_next_value(byte_vec *out, struct json_cursor *cursor)

@@ -56,6 +56,9 @@ int64_t json_int(struct text value);
 /* A number of microseconds as exact nanoseconds, or UNKNOWN. */
 int64_t json_microseconds(struct text value);
 
+/* Whether some items that the scanner let pass, with their commas, are also valid JSON. */
+bool json_is_strict(struct text items);
+
 /* Append strict, compact JSON, repairing what the scanner let pass. They return how many repairs
  * they made. json_write_string takes a string's contents with its escapes as they are. */
 size_t json_write_value(byte_vec *out, struct text value);

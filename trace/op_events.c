@@ -1,5 +1,6 @@
 #include "trace/op_events.h"
 
+#include "base/limits.h"
 #include "trace/arguments.h"
 #include "trace/chrome_stream.h"
 #include "trace/profiler_names.h"
@@ -148,7 +149,12 @@ static void take_property(void *context, struct text key, struct text value)
     struct op_events *events = context;
     int64_t rank = text_is(key, "distributedInfo") ? json_int(json_member(value, "rank")) : -1;
     events->rank = rank >= 0 && rank < MAX_RANKS ? (int)rank : events->rank;
-    events->is_merged |= text_is(key, "ddptrace");
+}
+
+static const char *find_excess(void *context)
+{
+    const struct names *texts = &((const struct op_events *)context)->texts;
+    return names_are_too_many(names_count(texts), texts->bytes.count) ? TOO_MANY_NAMES : NULL;
 }
 
 static void take_recorded(void *context, const struct trace_event *event)
@@ -182,7 +188,7 @@ static bool read_recorded(struct op_events *events, const struct trace_source *s
 {
     struct digest digest;
     digest_init(&digest);
-    digest.skips_causes = true;
+    digest.needs.skips_causes = true;
     VEC_PUSH(digest.sources, *source);
     bool read = rank_file_digest(&digest, warnings, error);
     events->rank = digest.rank;
@@ -197,12 +203,8 @@ bool op_events_read(struct op_events *events, const struct trace_source *source,
     events->rank = -1;
     if (source->format == FORMAT_RANK_FILE)
         return read_recorded(events, source, warnings, error);
-    return chrome_stream(source->path,
-                         &(struct chrome_visitor){take_profiled, take_property, events}, warnings,
-                         error) &&
-           (!events->is_merged ||
-            FAIL(error, "%s: this is the output of ddptrace merge, not a rank's own file",
-                 source->path));
+    struct chrome_visitor visitor = {take_profiled, take_property, events, .excess = find_excess};
+    return chrome_stream(source->path, &visitor, warnings, error);
 }
 
 void op_events_free(struct op_events *events)

@@ -44,7 +44,6 @@ struct op_wishes {
 struct op_events {
     struct op_wishes wishes;
     int rank;
-    bool is_merged;
     struct names texts;
     op_event_vec host, device;
     VEC(struct memory_record) memory;

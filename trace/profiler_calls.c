@@ -1,6 +1,6 @@
 #include "trace/profiler_calls.h"
 
-#include "base/error.h"
+#include "base/limits.h"
 #include "base/names.h"
 #include "trace/json.h"
 #include "trace/profiler_args.h"
@@ -36,6 +36,8 @@ struct profiler_calls {
     VEC(struct configured) configured; /* its entries */
     struct names group_keys;           /* what was known of a group ... */
     index_vec groups;                  /* ... and its index in the digest */
+    size_t listed_members;
+    bool has_too_many_groups;
 };
 
 struct profiler_calls *profiler_calls_new(struct digest *digest)
@@ -43,6 +45,11 @@ struct profiler_calls *profiler_calls_new(struct digest *digest)
     struct profiler_calls *calls = xcalloc(1, sizeof *calls);
     calls->digest = digest;
     return calls;
+}
+
+const struct names *profiler_calls_texts(const struct profiler_calls *calls)
+{
+    return &calls->texts;
 }
 
 static size_t keep_text(struct profiler_calls *calls, struct text text)
@@ -268,10 +275,16 @@ static size_t group_index(struct profiler_calls *calls, const struct witness *ca
 {
     const size_t key[] = {call->lane, call->group_name, call->group_ranks, call->facts.group_size,
                           backend[0]};
+    calls->has_too_many_groups |=
+        calls->digest->groups.count > MOST_GROUPS || calls->listed_members > MOST_GROUP_MEMBERS;
+    if (calls->has_too_many_groups)
+        return 0;
     size_t index = names_intern(&calls->group_keys, (struct text){(const char *)key, sizeof key});
-    if (index == calls->groups.count)
-        VEC_PUSH(calls->groups,
-                 digest_add_group(calls->digest, describe_group(calls, call, backend)));
+    if (index == calls->groups.count) {
+        struct group group = describe_group(calls, call, backend);
+        calls->listed_members += group.members.count;
+        VEC_PUSH(calls->groups, digest_add_group(calls->digest, group));
+    }
     return calls->groups.items[index];
 }
 
@@ -368,7 +381,7 @@ static void add_call(struct profiler_calls *calls, const struct witness *call, c
                            .flags = op_synchronises(facts->op) && !empty ? CALL_SYNCHRONISES : 0});
 }
 
-void profiler_calls_finish(struct profiler_calls *calls, string_vec *warnings)
+bool profiler_calls_finish(struct profiler_calls *calls, string_vec *warnings, struct error *error)
 {
     VEC_SORT(calls->launches, by_correlation);
     VEC_SORT(calls->nccl_spans, by_lane_and_start);
@@ -396,6 +409,9 @@ void profiler_calls_finish(struct profiler_calls *calls, string_vec *warnings)
              "%s: %zu NCCL call%s but no NCCL kernel, so they cannot be timed; profile with "
              "ProfilerActivity.CUDA.",
              digest_path(calls->digest), calls->nccl_spans.count, plural(calls->nccl_spans.count));
+    return !calls->has_too_many_groups ||
+           FAIL(error, "%s: it has over 10,000 process groups, or over 16 million members in them",
+                digest_path(calls->digest));
 }
 
 void profiler_calls_free(struct profiler_calls *calls)

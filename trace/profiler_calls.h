@@ -2,6 +2,7 @@
  * followed to its launch call and on to the spans around that call. Events come in any order. */
 #pragma once
 
+#include "base/error.h"
 #include "trace/digest.h"
 
 struct profiler_calls;
@@ -17,5 +18,9 @@ void profiler_calls_add_host_span(struct profiler_calls *calls, const struct tra
 void profiler_calls_set_groups(struct profiler_calls *calls, struct text config);
 
 /* Adds the calls and their groups to the digest. */
-void profiler_calls_finish(struct profiler_calls *calls, string_vec *warnings);
+bool profiler_calls_finish(struct profiler_calls *calls, string_vec *warnings, struct error *error);
+
+/* The names of threads and groups that it keeps. */
+const struct names *profiler_calls_texts(const struct profiler_calls *calls);
+
 void profiler_calls_free(struct profiler_calls *calls);

@@ -7,4 +7,5 @@
 /* Fills a digest whose only source is the trace. */
 bool profiler_digest(struct digest *digest, string_vec *warnings, struct error *error);
 
-bool profiler_stream(const char *path, const struct event_sink *sink, struct error *error);
+bool profiler_stream(const struct trace_source *source, const struct event_sink *sink,
+                     struct error *error);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
+#include "base/limits.h"
 #include "trace/event.h"
 
 #define WINDOW (16 << 10)
@@ -31,12 +32,14 @@ bool rank_scanner_open(struct rank_scanner *scanner, const char *path, struct er
     *scanner = (struct rank_scanner){0};
     if (!input_open(&scanner->input, path, WINDOW, error))
         return false;
+    bool is_empty = !input_need(&scanner->input, 1);
     int64_t version = take_header(&scanner->input);
     if (version == RANK_FILE_VERSION)
         return true;
     input_close(&scanner->input);
     if (version < 0)
-        return FAIL(error, "%s: not a rank file", path);
+        return FAIL(error, "%s: %s", path,
+                    is_empty ? "the file is empty" : "not a rank file, or its start is lost");
     return FAIL(error, "%s: rank file format %" PRId64 " needs a newer ddptrace; this one reads %d",
                 path, version, RANK_FILE_VERSION);
 }
@@ -44,6 +47,10 @@ bool rank_scanner_open(struct rank_scanner *scanner, const char *path, struct er
 static bool next_chunk(struct rank_scanner *scanner)
 {
     struct input *input = &scanner->input;
+    if (scanner->records > FREE_RECORDS + MOST_RECORDS_PER_BYTE * input->taken) {
+        input_refuse(input, "it unpacks to over 32 records for each of its bytes");
+        return false;
+    }
     while (input_need(input, CHUNK_HEADER_SIZE)) {
         size_t size = chunk_size(input->at);
         if (size && input_need(input, size) && chunk_unpack(&scanner->chunk, input->at)) {
@@ -63,6 +70,7 @@ bool rank_scanner_next(struct rank_scanner *scanner, struct record *record)
     struct chunk_cursor *chunk = &scanner->chunk;
     for (;;) {
         if (chunk_next(chunk, record)) {
+            scanner->records += 1 + record->text_length / sizeof *record;
             if (record->time >= 0 && record->time <= MAX_TIME)
                 return true;
             chunk->malformed = true;

@@ -7,6 +7,7 @@
 struct rank_scanner {
     struct input input;
     struct chunk_cursor chunk;
+    size_t records;
     size_t damaged_bytes; /* passed over, as they belong to no intact chunk */
 };
 

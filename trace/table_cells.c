@@ -238,3 +238,16 @@ bool table_row_read(struct text line, const struct table_layout *layout, struct 
                     text_starts(text_of(row->name), "gloo:");
     return true;
 }
+
+bool table_line_seems_a_row(struct text line)
+{
+    while (take_word(&line).length) {
+        struct text cells = line;
+        int pairs = 0;
+        while (pairs < 2 && is_share(take_word(&cells)) && table_time(take_word(&cells)) != UNKNOWN)
+            pairs++;
+        if (pairs == 2)
+            return true;
+    }
+    return false;
+}

@@ -34,6 +34,9 @@ enum header_finding table_header_read(struct text line, struct table_layout *lay
 /* Takes the line without the words before. */
 bool table_row_read(struct text line, const struct table_layout *layout, struct op_row *row);
 
+/* Of any layout: it has a share and a time, twice running. */
+bool table_line_seems_a_row(struct text line);
+
 /* Takes the next word off the line; an empty one at its end. */
 struct text take_word(struct text *line);
 struct text text_trimmed(struct text text);

@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "base/input.h"
+#include "base/limits.h"
 #include "trace/table_cells.h"
 
 #define LONGEST_LINE (64 << 10)
@@ -22,7 +23,8 @@ struct voice {
     enum place place;
     struct table_layout layout;
     size_t table, strays;
-    char *last_line; /* which titles a table that follows */
+    bool has_orphans; /* rows with no header, which have had their warning */
+    char *last_line;  /* which titles a table that follows */
 };
 
 struct reading {
@@ -31,16 +33,18 @@ struct reading {
     string_vec *warnings;
     struct names ranks;
     VEC(struct voice) voices;
-    size_t line_number;
+    size_t line_number, kept_lines, kept_bytes;
     bool has_bare_labels; /* "3: ", as from srun --label */
 };
 
-/* Leaves a line without escape sequences, and with one kind of space. False at the end. */
-static bool next_line(struct input *input, byte_vec *line)
+/* Leaves a line without escape sequences, and with one kind of space. False at the end. A carriage
+ * return ends one too, as after a progress bar, but only line feeds are counted. */
+static bool next_line(struct input *input, byte_vec *line, size_t *line_feeds)
 {
     bool in_escape = false, any = false;
     line->count = 0;
-    for (; input_need(input, 1) && *input->at != '\n'; input->at++, any = true) {
+    for (; input_need(input, 1) && *input->at != '\n' && *input->at != '\r';
+         input->at++, any = true) {
         unsigned char byte = *input->at;
         bool is_hard_space = byte == 0xa0 && line->count && VEC_LAST(*line) == (char)0xc2;
         line->count -= is_hard_space;
@@ -52,6 +56,7 @@ static bool next_line(struct input *input, byte_vec *line)
     if (text_starts(text_in(line), "\xef\xbb\xbf"))
         memset(line->items, ' ', 3);
     bool has_newline = input->at < input->end;
+    *line_feeds += has_newline && *input->at == '\n';
     input->at += has_newline;
     VEC_RESERVE(*line, 1);
     return any || has_newline;
@@ -114,9 +119,12 @@ static bool has_bare_labels(struct input *input)
     struct names labels = {0};
     byte_vec bytes = {0};
     bool repeats = false;
-    while (!repeats && next_line(input, &bytes)) {
+    for (size_t line_feeds = 0; !repeats && next_line(input, &bytes, &line_feeds);) {
         struct text line = text_in(&bytes);
         int label = take_bare_label(&line);
+        struct table_layout layout;
+        if (label < 0 && table_header_read(line, &layout) != HEADER_NONE)
+            break;
         size_t known = names_count(&labels);
         repeats = label >= 0 && is_rule(line) &&
                   names_intern(&labels, (struct text){(const char *)&label, sizeof label}) < known;
@@ -202,14 +210,30 @@ static void take_row(struct reading *reading, struct voice *voice, struct text l
     }
 }
 
+static void note_orphan(struct reading *reading, struct voice *voice, struct text line)
+{
+    bool is_row = table_line_seems_a_row(line);
+    if (is_row && !voice->has_orphans) {
+        WARN(reading->warnings, "%s:%zu: skipped the rows from here on, as they have no header.",
+             reading->path, reading->line_number);
+        reading->kept_lines++;
+    }
+    voice->has_orphans = (voice->has_orphans || is_row) && !text_has(line, " time total:");
+}
+
 static void take_line(struct reading *reading, struct voice *voice, struct text line)
 {
     struct table_layout layout;
     enum header_finding header = table_header_read(line, &layout);
     struct text cells = without_words(line, voice->layout.words_before);
+    if (header != HEADER_NONE || voice->place == IN_ROWS) {
+        reading->kept_lines++;
+        reading->kept_bytes += line.length;
+    }
     if (header != HEADER_NONE) {
         end_early(reading, voice);
         voice->layout = layout;
+        voice->has_orphans = header == HEADER_UNKNOWN;
         if (header == HEADER_FOUND)
             begin_table(reading, voice);
         else
@@ -223,6 +247,7 @@ static void take_line(struct reading *reading, struct voice *voice, struct text 
         return;
     } else if (!is_rule(line) && text_trimmed(line).length) {
         voice->place = OUTSIDE;
+        note_orphan(reading, voice, line);
         bool has_letters = false;
         for (size_t i = 0; i < line.length; i++)
             has_letters |= isalpha((unsigned char)line.bytes[i]) || line.bytes[i] & 0x80;
@@ -239,13 +264,15 @@ bool table_text_read(const char *path, op_table_vec *tables, string_vec *warning
     struct reading reading = {path, tables, .warnings = warnings};
     struct input input;
     byte_vec bytes = {0};
+    size_t earlier_warnings = warnings->count;
     if (!input_open(&input, path, LONGEST_LINE, error))
         return false;
     reading.has_bare_labels = has_bare_labels(&input);
     input_close(&input);
     if (!input_open(&input, path, LONGEST_LINE, error))
         return false;
-    while (next_line(&input, &bytes)) {
+    for (size_t line_feeds = 0, before = 0; next_line(&input, &bytes, &line_feeds);
+         before = line_feeds) {
         struct text line = text_in(&bytes);
         int label = reading.has_bare_labels ? take_bare_label(&line) : -1, rank = take_rank(&line);
         rank = rank >= 0 ? rank : label;
@@ -253,20 +280,28 @@ bool table_text_read(const char *path, op_table_vec *tables, string_vec *warning
             names_intern(&reading.ranks, (struct text){(const char *)&rank, sizeof rank});
         if (index == reading.voices.count)
             VEC_PUSH(reading.voices, (struct voice){.rank = rank});
-        reading.line_number++;
+        reading.line_number = before + 1;
         take_line(&reading, &reading.voices.items[index], line);
+        if (reading.kept_lines > MOST_TABLE_LINES || reading.kept_bytes > MOST_NAME_BYTES)
+            input_refuse(&input, "its tables have over a million lines, or over 128 MiB");
     }
     VEC_EACH (voice, reading.voices) {
         end_early(&reading, voice);
         free(voice->last_line);
     }
-    if (input.fault[0])
-        WARN(warnings, "%s: reading stopped early: %s.", path, input.fault);
+    if (input.is_refused) {
+        error_set(error, "%s: %s", path, input.fault);
+        op_tables_free(tables);
+        string_vec_cut(warnings, earlier_warnings);
+    } else if (input.fault[0] || input.broken_members) {
+        WARN(warnings, "%s: part of it was not read: %s.", path,
+             input.fault[0] ? input.fault : "the gzip data is corrupt");
+    }
     input_close(&input);
     VEC_FREE(reading.voices);
     names_free(&reading.ranks);
     VEC_FREE(bytes);
-    return true;
+    return !input.is_refused;
 }
 
 bool is_text_with_tables(const char *path)

@@ -4,9 +4,11 @@
 #include <math.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "base/input.h"
 #include "base/text.h"
+#include "collector/launcher/installation.h"
 
 #define LARGEST_CONFIG (1 << 20)
 #define LAST_POSSIBLE_STEP 1e15
@@ -206,7 +208,7 @@ bool config_parse(struct record_config *config, const char *text, const char *na
     return parsed;
 }
 
-bool config_load(struct record_config *config, const char *path, struct error *error)
+static bool load_file(struct record_config *config, const char *path, struct error *error)
 {
     struct input input;
     if (!input_open(&input, path, 4096, error))
@@ -219,5 +221,19 @@ bool config_load(struct record_config *config, const char *path, struct error *e
             : config_parse(config, text, path, error);
     free(text);
     input_close(&input);
+    return loaded;
+}
+
+bool config_load(struct record_config *config, const char *name, struct error *error)
+{
+    char *place =
+        xformat("share/ddptrace/configs/%s%s", name, string_ends(name, ".json") ? "" : ".json");
+    char *preset = installation_path(place);
+    struct stat status;
+    bool is_file = stat(name, &status) == 0 && !S_ISDIR(status.st_mode);
+    bool is_preset = !is_file && !strchr(name, '/') && stat(preset, &status) == 0;
+    bool loaded = load_file(config, is_preset ? preset : name, error);
+    free(place);
+    free(preset);
     return loaded;
 }

@@ -23,4 +23,5 @@ struct record_config config_defaults(void);
 /* Overrides what the JSON text sets. `name` is for messages. */
 bool config_parse(struct record_config *config, const char *text, const char *name,
                   struct error *error);
-bool config_load(struct record_config *config, const char *path, struct error *error);
+/* Takes a file, or the name of an installed preset. */
+bool config_load(struct record_config *config, const char *name, struct error *error);

@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "base/memory.h"
+#include "base/text.h"
 #include "collector/launcher/rendezvous.h"
 
 enum probe_purpose {
@@ -46,6 +46,11 @@ struct probe_result {
     int64_t error;  /* ... to within half the shortest round trip */
     int64_t hub_epoch;
 };
+
+/* These fail for a packet that is none of ours. The times are monotonic. */
+bool probe_question_read(struct text packet, const char *token, struct probe_question *question);
+bool probe_answer_read(struct text packet, int64_t sent, int64_t received,
+                       struct probe_result *result);
 
 /* Finds the address at which the target's hub answers. */
 bool probe_locate(struct probe_target *target);

@@ -54,15 +54,9 @@ static int64_t ask(const struct link *link, const struct probe_target *target,
 
 static bool receive(const struct link *link, int64_t sent, struct probe_result *result)
 {
-    struct probe_answer answer;
-    ssize_t size = recv(link->socket, &answer, sizeof answer, MSG_TRUNC);
-    int64_t error = (monotonic_ns() - sent + 1) / 2;
-    if (size != sizeof answer || (int64_t)le64toh(answer.sent) != sent)
-        return false;
-    *result =
-        (struct probe_result){sent + error, (int64_t)(sent + error - le64toh(answer.monotonic)),
-                              error, (int64_t)le64toh(answer.epoch)};
-    return true;
+    char packet[sizeof(struct probe_answer) + 1];
+    ssize_t size = recv(link->socket, packet, sizeof packet, 0);
+    return size > 0 && probe_answer_read((struct text){packet, size}, sent, monotonic_ns(), result);
 }
 
 /* Asks on all links at once, and returns the first that answers, or -1. */

@@ -17,14 +17,6 @@ struct probe_hub {
     _Atomic size_t came_count, left_count;
 };
 
-static bool has_token(const struct probe_hub *hub, const struct probe_question *question)
-{
-    unsigned char difference = 0; /* in constant time: this port is a stopwatch */
-    for (size_t i = 0; i < sizeof question->token; i++)
-        difference |= question->token[i] ^ hub->token[i];
-    return difference == 0;
-}
-
 static void count_client(struct probe_hub *hub, const struct probe_question *question)
 {
     struct text client = {(const char *)&question->client, sizeof question->client};
@@ -42,9 +34,10 @@ static void answer_one(struct probe_hub *hub)
     struct probe_question question;
     struct sockaddr_storage sender;
     socklen_t sender_size = sizeof sender;
-    ssize_t size = recvfrom(hub->socket, &question, sizeof question, MSG_DONTWAIT | MSG_TRUNC,
+    char packet[sizeof question + 1];
+    ssize_t size = recvfrom(hub->socket, packet, sizeof packet, MSG_DONTWAIT,
                             (struct sockaddr *)&sender, &sender_size);
-    if (size != sizeof question || !has_token(hub, &question))
+    if (size <= 0 || !probe_question_read((struct text){packet, size}, hub->token, &question))
         return;
     struct probe_answer answer = {question.sent, (int64_t)htole64(monotonic_ns()),
                                   (int64_t)htole64(hub->epoch)};

@@ -144,6 +144,15 @@ static bool from_json(const cJSON *json, struct rendezvous *hub)
            copy_number(cJSON_GetObjectItem(json, "master_port"), &hub->master_port, UINT16_MAX);
 }
 
+bool rendezvous_parse(const char *text, struct rendezvous *hub)
+{
+    cJSON *json = cJSON_Parse(text);
+    *hub = (struct rendezvous){0};
+    bool found = from_json(json, hub);
+    cJSON_Delete(json);
+    return found;
+}
+
 bool rendezvous_read(const char *folder, const struct job_key *key, struct rendezvous *hub)
 {
     /* NFS remembers that a name was absent until its folder is opened again. */
@@ -151,12 +160,9 @@ bool rendezvous_read(const char *folder, const struct job_key *key, struct rende
     if (listing)
         closedir(listing);
     char text[4096], *path = path_for(folder, key);
-    cJSON *json = read_small_file(path, text, sizeof text) ? cJSON_Parse(text) : NULL;
-    *hub = (struct rendezvous){0};
-    bool found = from_json(json, hub);
-    cJSON_Delete(json);
+    read_small_file(path, text, sizeof text);
     free(path);
-    return found;
+    return rendezvous_parse(text, hub);
 }
 
 void rendezvous_withdraw(const char *folder, const struct job_key *key,

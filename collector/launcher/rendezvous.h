@@ -35,6 +35,7 @@ struct rendezvous rendezvous_here(void);
 
 bool rendezvous_publish(const char *folder, const struct job_key *key,
                         const struct rendezvous *hub);
+bool rendezvous_parse(const char *text, struct rendezvous *hub);
 bool rendezvous_read(const char *folder, const struct job_key *key, struct rendezvous *hub);
 
 /* Removes the file, unless another hub has replaced it. */

@@ -85,6 +85,6 @@ class Merge(Case):
         source, target = self.folder / "rank0.json", self.folder / "out.json"
         event = b'{"ph":"X","name":"a "b" c","pid":1,"tid":1,"ts":1,"dur":1,"args":{"x":nan}}'
         source.write_bytes(b'{"traceEvents": [' + event + b",]}")
-        self.assertIn("repaired 3", ddptrace("merge", source, "-o", target).stderr)
+        self.assertIn("repaired 2 places", ddptrace("merge", source, "-o", target).stderr)
         (event,) = events_by_rank(load_trace(target))[0]
         self.assertEqual((event["name"], event["args"]), ('a "b" c', {"x": "nan"}))

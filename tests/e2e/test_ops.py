@@ -302,6 +302,15 @@ class FromText(Case):
         self.assert_warns(result, "job.log:5:", "not a row")
         self.assert_warns(result, "job.log:6:", "breaks off")
 
+    def test_rows_that_lost_their_header_are_reported(self):
+        result = self.read(printed(a=1) + printed(b=2, c=3)[3:] + printed(d=4))
+        self.assertEqual([table["rows"][0]["name"] for table in result["tables"]], ["a", "d"])
+        self.assertRegex("".join(result["warnings"]), r"^\S*job.log:7: [^.]*no header.$")
+
+    def test_carriage_returns_end_lines(self):
+        (table,) = self.read([" 50%|##  |", "100%|####|", *printed(a=1)], ending="\r")["tables"]
+        self.assertEqual(table["rows"][0]["name"], "a")
+
     def test_two_tables_differ(self):
         self.read(printed(a=1, b=2, gone=4) + printed(a=1.5, b=9))
         changes = ops("--diff", self.folder / "job.log")["changes"]

@@ -1,4 +1,4 @@
-#include "merger/nesting.h"
+#include "trace/nesting.h"
 
 #include "base/numbers.h"
 #include "base/sort.h"

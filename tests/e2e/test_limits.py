@@ -1,0 +1,81 @@
+"""Files beyond the limits of docs/damage.md are refused by name, within a cap on memory."""
+
+import gzip
+import json
+import resource
+
+from harness import SANITIZED, Case, ddptrace
+from rank_files import EPOCH, STEP, RankFile, chunk
+
+OPENING = b'{"traceEvents": ['
+KERNEL = b'{"ph":"X","cat":"kernel","name":"%s","pid":0,"tid":7,"ts":%d,"dur":1,"args":{%s}},'
+TABLE = b"Name  Self CPU %  Self CPU  CPU total  # of Calls\n"
+
+
+def cap_memory():
+    if not SANITIZED:  # which reserves terabytes
+        resource.setrlimit(resource.RLIMIT_AS, (800 << 20, 800 << 20))
+
+
+def without_end(opening, piece):
+    """Members that inflate to 20 GB."""
+    block = piece * ((20 << 20) // len(piece))
+    return gzip.compress(opening) + gzip.compress(block) * 1000
+
+
+class Limits(Case):
+    def refused(self, data, reason, commands=("report", "ops"), name="rank0.json"):
+        path = self.folder / name
+        path.write_bytes(data)
+        for command in commands:
+            result = ddptrace(command, path, "--threads=1", status=None, preexec_fn=cap_memory)
+            self.assertRegex(result.stderr, f"{name}: .*{reason}")
+            self.assertNotIn("out of memory", result.stderr)
+        return result.returncode
+
+    def test_gzip_that_inflates_without_end(self):
+        for opening, piece in (
+            (b"", b"\0"),
+            (OPENING, b" "),
+            (OPENING, b"{},"),
+            (OPENING, b"["),
+            (OPENING + b'{"name":"', b"a"),
+            (OPENING, KERNEL % (b"k", 5, b"")),
+            (OPENING, b'{"ph":"B","ts":1},'),
+            (b"{", b'"a":1,'),
+        ):
+            with self.subTest(piece):
+                reasons = "(inflates|longer than 64 MiB|begun and not ended)"
+                self.assertEqual(self.refused(without_end(opening, piece), reasons), 1)
+
+    def test_tables_without_end(self):
+        for piece in (b"a 1% 1us 1us 1\n", TABLE):
+            data = without_end(TABLE, piece)
+            self.assertEqual(self.refused(data, "(million lines|inflates)", ["ops"], "a.log"), 1)
+
+    def test_a_value_of_over_64_mib(self):
+        data = OPENING + KERNEL % (b"k", 5, b"") + KERNEL % (b"k" * (65 << 20), 6, b"")
+        self.assertEqual(self.refused(data, "longer than 64 MiB; the 1 events before"), 0)
+
+    def test_too_many_names(self):
+        data = OPENING + b"".join(KERNEL % (b"%d" % n, n, b"") for n in range(1_010_000))
+        self.assertEqual(self.refused(data, "million distinct names"), 1)
+
+    def test_too_many_ranks(self):
+        for info in ({"rank": 0, "world_size": 2**31}, {"rank": 2**20}):
+            trace = {"distributedInfo": info, "traceEvents": [{"ph": "i", "ts": 1}]}
+            self.assertEqual(self.refused(json.dumps(trace).encode(), "1,048,576", ["report"]), 1)
+
+    def test_too_many_groups(self):
+        large = b',"Group size":999999,"Global rank start":0,"Global rank stride":1'
+        for count, size in ((10_100, b""), (500, large)):
+            group = b'"Collective name":"allreduce","Process Group Name":"%d"' + size
+            data = OPENING + b"".join(KERNEL % (b"nccl", n, group % n) for n in range(count))
+            self.assertEqual(self.refused(data + b"]}", "process groups", ["report"]), 1)
+
+    def test_a_rank_file_that_unpacks_without_end(self):
+        file = RankFile(0, 1)
+        file.write(self.folder)
+        flood = chunk([(STEP, EPOCH, (1, 1), b"")] * 50_000) * 5000
+        data = (self.folder / "rank0.ddpt").read_bytes() + flood
+        self.refused(data, "32 records for each", ["report"], "rank0.ddpt")

@@ -1,0 +1,44 @@
+/* How far a rank's file can be trusted. A lost kernel looks like idle time, and a lost collective
+ * like work, so the verdict has to know. */
+#pragma once
+
+#include "base/error.h"
+
+enum soundness {
+    FILE_INTACT,
+    FILE_NICKED,      /* something is lost, but little as far as the file itself tells */
+    FILE_LACKS_STEPS, /* so a rank that is late only in those would be missed */
+    FILE_SPOILT,
+};
+
+static inline enum soundness soundness_worse(enum soundness a, enum soundness b)
+{
+    return a > b ? a : b;
+}
+
+enum slice_class {
+    SLICE_OF_COMMUNICATION,
+    SLICE_OF_DEVICE,
+    SLICE_OF_HOST,
+    SLICE_OF_STEP,
+    SLICE_CLASS_COUNT
+};
+
+/* What reading a profiler trace has found. */
+struct losses {
+    struct {
+        size_t all, untimed;
+    } slices[SLICE_CLASS_COUNT];
+    bool has_gaps;           /* it is cut, or has parts that cannot be read */
+    bool fails_checksum;     /* so any digit may be wrong */
+    double unreadable_share; /* of its bytes */
+};
+
+/* What a delay must amount to before its rank is named, and so what a loss must stay under. */
+#define NEGLIGIBLE_SHARE 0.02
+
+struct digest;
+
+/* For a finished digest. It also looks for times that contradict each other. */
+enum soundness soundness_of(const struct digest *digest, const struct losses *losses,
+                            string_vec *warnings);
