@@ -1,8 +1,10 @@
 # make            builds; installs nothing
+# make install    into PREFIX (/usr/local), under DESTDIR; also uninstall, dist and deb
 # make demo       records, merges and reports a small MPI job; installs what is missing
 # make demo-torch the same with PyTorch DDP
 # make test       every test; installs what is missing
 # make test-gpu   the collector on a real GPU; installs nothing
+# make fuzz       the fuzzers, briefly or for FUZZ_SECONDS each; installs what is missing
 # make lint       formatter, linters and type checker; installs what is missing
 # make bench      the figures in docs/measurements.md
 # make bench-accuracy   how often the diagnosis is right; installs what is missing
@@ -34,6 +36,7 @@ TOOL_OBJECTS := $(TOOL_SOURCES:%.c=$(BUILD)/obj/tool/%.o)
 CLI_OBJECTS := $(CLI_SOURCES:%.c=$(BUILD)/obj/tool/%.o)
 GUEST_OBJECTS := $(GUEST_SOURCES:%.c=$(BUILD)/obj/guest/%.o)
 PYTHON_HOOKS := $(patsubst collector/%,$(BUILD)/share/ddptrace/%,$(wildcard collector/python/*.py))
+PRESETS := $(addprefix $(BUILD)/share/ddptrace/,$(wildcard configs/*.json))
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/test_*.c))
 MPI_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c tests/jobs/mpi_*.c))
 
@@ -43,11 +46,11 @@ MPI_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c tests/jobs/mpi
 
 HAS_MPI := $(shell $(MPICC) -E -include mpi.h -x c /dev/null >/dev/null 2>&1 && echo yes)
 
-all: $(BUILD)/bin/ddptrace $(BUILD)/lib/libddptrace.so $(PYTHON_HOOKS) \
+all: $(BUILD)/bin/ddptrace $(BUILD)/lib/libddptrace.so $(PYTHON_HOOKS) $(PRESETS) \
     $(if $(HAS_MPI),$(BUILD)/lib/libddptrace-shard.so)
 	@$(if $(HAS_TOOLKIT),:,echo '$(NO_TOOLKIT)')
 
-include tests/gpu/rules.mk
+include tests/gpu/rules.mk tests/fuzz/rules.mk packaging/rules.mk
 
 $(BUILD)/obj/ready:
 	@CC='$(CC) $(COMPILE)' scripts/need --check build
@@ -83,6 +86,10 @@ $(BUILD)/lib/libddptrace-shard.so: mpi/shard/link.c base/link.h base/numbers.h
 	$(Q) $(MPICC) $(COMPILE) $(LDFLAGS) -fPIC -shared $< -o $@
 
 $(BUILD)/share/ddptrace/%: collector/%
+	@mkdir -p $(@D)
+	$(Q) cp $< $@
+
+$(PRESETS): $(BUILD)/share/ddptrace/%: %
 	@mkdir -p $(@D)
 	$(Q) cp $< $@
 
@@ -179,7 +186,7 @@ $(BUILD)/bench/simdjson_scan: bench/simdjson_scan.cpp
 	@mkdir -p $(@D)
 	$(Q) $(CXX) -std=c++17 -O3 -DNDEBUG -march=native $< -o $@ -lsimdjson
 
-BENCH_ENVIRONMENT = $(TEST_ENVIRONMENT) DDPTRACE_HTA_PYTHON=$(HTA)/bin/python
+BENCH_ENVIRONMENT = $(TEST_ENVIRONMENT) DDPTRACE_PATIENCE=3600 DDPTRACE_HTA_PYTHON=$(HTA)/bin/python
 HTA_IF_USED := $(if $(wildcard ../shared/traces),$(HTA)/complete)
 
 bench: nvidia-libraries

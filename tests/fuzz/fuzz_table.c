@@ -1,0 +1,7 @@
+#include "tests/fuzz/commands.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    run_command((struct text){(const char *)data, size}, TABLE_COMMANDS, ".txt", NULL);
+    return 0;
+}
