@@ -314,7 +314,9 @@ struct diagnosis cause_find(const struct trial *trial, const struct suspect *sus
                   fmax(part_excess(&contrast, PART_COMPUTE) + part_excess(&contrast, PART_COPIES),
                        0)
             : 0;
-    struct diagnosis diagnosis = choose(&contrast, host_excess, (double)suspect->on_host);
+    /* One or two calls of a loader are too few to explain more than their own length. */
+    struct diagnosis diagnosis =
+        choose(&contrast, host_excess, trial->slices_are_steps ? (double)suspect->on_host : 0);
     describe(&diagnosis, &contrast, host_excess);
     if (!peers.count || !can_tell(&trial->alignment->job->ranks.items[suspect->slot], &diagnosis)) {
         diagnosis = (struct diagnosis){CAUSE_UNKNOWN, .detail = DETAIL_NONE};

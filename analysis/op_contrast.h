@@ -13,9 +13,10 @@ struct op_contrast {
 };
 typedef VEC(struct op_contrast) op_contrast_vec;
 
-/* Both put communication last, and the greatest difference first. */
+/* Both put communication last and the greatest difference first, and scale tables of different
+ * numbers of steps to the median one. */
 
-/* Empty with under two ranks. Of a rank's several tables the last counts. */
+/* Empty with under two ranks, or with several jobs. Of a rank's tables the last counts. */
 op_contrast_vec op_contrast_ranks(const op_table_vec *tables, string_vec *warnings);
 
 /* Each side is the median of its ranks, or else its last table. A printed table may lack a row,

@@ -1,8 +1,8 @@
 #include "analysis/op_loading.h"
 
+#include "analysis/op_ranks.h"
 #include "trace/digest_pack.h"
 #include "trace/file_kind.h"
-#include "trace/rank_names.h"
 #include "trace/table_text.h"
 
 static void rebuild(op_table_vec *tables, struct op_events *events, const char *path,
@@ -59,8 +59,6 @@ static void tabulate_file(const void *context, struct pack *order, struct outbox
         WARN(&warnings, "%s.", error.text);
     else
         read_text(&tables, source.path, request, &warnings, &error);
-    VEC_EACH (table, tables)
-        table->rank = table->rank < 0 ? rank_in_name(source.path) : table->rank;
     op_tables_pack(&(struct pack){.out = &parcel}, &tables);
     pack_warnings(&(struct pack){.out = &parcel}, &warnings);
     outbox_send(outbox, &parcel);
@@ -88,29 +86,6 @@ static bool take_tables(void *receiver, size_t index, struct pack *parcel, struc
     return true;
 }
 
-static int by_rank(const void *a, const void *b)
-{
-    return COMPARE(((const struct op_table *)a)->rank, ((const struct op_table *)b)->rank);
-}
-
-static void join_windows(op_table_vec *tables, string_vec *warnings)
-{
-    size_t kept = 0;
-    VEC_SORT(*tables, by_rank);
-    VEC_EACH (table, *tables) {
-        struct op_table *last = kept ? &tables->items[kept - 1] : NULL;
-        if (last && last->rank == table->rank && table->rank >= 0 && !last->is_from_text &&
-            !table->is_from_text) {
-            WARN(warnings, "%s: added to %s, as both are rank %d's.", table->path, last->path,
-                 table->rank);
-            op_table_absorb(last, table);
-        } else {
-            tables->items[kept++] = *table;
-        }
-    }
-    tables->count = kept;
-}
-
 bool op_tables_load(op_table_vec *tables, struct crew *crew, const struct job_request *inputs,
                     const struct op_request *request, string_vec *warnings, struct error *error)
 {
@@ -126,7 +101,7 @@ bool op_tables_load(op_table_vec *tables, struct crew *crew, const struct job_re
     }
     bool loaded = run && crew_run(crew, &batch, error) &&
                   (tables->count || FAIL(error, "none of the input files gives a table"));
-    join_windows(tables, warnings);
+    op_ranks_settle(tables, warnings);
     runs_free(&runs);
     return loaded;
 }

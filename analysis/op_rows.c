@@ -127,6 +127,23 @@ static void drop_columns(struct op_table *table, const struct op_events *events)
     }
 }
 
+static void describe_source(struct op_table *table, const struct op_events *events,
+                            const struct step_range *steps)
+{
+    table->local_rank = table->node = -1;
+    table->world_size = events->world_size;
+    table->origin = events->origin;
+    table->window = (struct interval){INT64_MAX, INT64_MIN};
+    const op_event_vec *list = events->host.count ? &events->host : &events->device;
+    VEC_EACH (event, *list)
+        table->window = (struct interval){min64(table->window.start, event->start),
+                                          max64(table->window.end, event->start + 1)};
+    VEC_EACH (step, events->steps) {
+        origin_note_step(&table->origin, step->number);
+        table->steps += step_range_has(steps, step->number);
+    }
+}
+
 struct op_table op_rows_make(struct op_events *events, const struct step_range *steps)
 {
     struct summing summing = {events, .steps = steps};
@@ -145,6 +162,7 @@ struct op_table op_rows_make(struct op_events *events, const struct step_range *
                 op_value_add(table.self_device_total, sum->row.values[VALUE_SELF_DEVICE]);
     }
     drop_columns(&table, events);
+    describe_source(&table, events, steps);
     op_tree_free(&tree);
     names_free(&summing.keys);
     VEC_FREE(summing.sums);

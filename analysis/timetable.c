@@ -16,7 +16,9 @@
 #define COLLECTIVES_TO_SPARE_WARM_UP 12
 /* A first or last step that differs from all others by this factor is an edge of the window. */
 #define RAGGED 1.15
-#define LOPSIDED 5 /* usual steps, by which one rank's step outlasts another's */
+#define LOPSIDED 5       /* usual steps, by which one rank's step outlasts another's */
+#define HIATUS 10        /* usual steps */
+#define HIATUS_SHARE 0.2 /* of the judged time */
 
 const char *step_source_name(enum step_source source)
 {
@@ -284,6 +286,44 @@ static void drop_lopsided(struct timetable *table, struct job *job)
     VEC_FREE(lengths);
 }
 
+/* A clock that is stepped on all ranks at once looks like a pause of the whole job, in one step or
+ * across the edge of two. Either would make all else look small. */
+static void drop_hiatus(struct timetable *table, struct job *job, const arrival_vec *arrivals)
+{
+    const struct period *periods = table->periods.items;
+    int64_vec lengths = {0};
+    double time = 0, waited = 0;
+    VEC_EACH (index, table->judged) {
+        VEC_PUSH(lengths, periods[*index].length);
+        time += (double)periods[*index].length;
+    }
+    int64_t usual = lower_median64(lengths.items, lengths.count), longest = 0;
+    size_t first = NO_PERIOD, last = 0;
+    VEC_FREE(lengths);
+    VEC_EACH (index, table->judged) {
+        if (periods[*index].longest / HIATUS > usual) {
+            first = first == NO_PERIOD ? *index : first;
+            last = *index;
+            longest = max64(longest, periods[*index].longest);
+        }
+    }
+    if (longest < SECOND || (double)longest < HIATUS_SHARE * time || last - first > 1 ||
+        table->judged.count <= FEWEST_STEPS + last - first)
+        return;
+    VEC_EACH (arrival, *arrivals) {
+        size_t index = timetable_period_of(table, arrival);
+        waited += index >= first && index <= last + 1 ? (double)arrival_skew(arrival) : 0;
+    }
+    bool stays = waited > (double)longest / 2;
+    WARN(&job->warnings,
+         "%s: step %" PRId64 " takes %s, against the usual %s: the job paused, or a clock was "
+         "stepped. %s.",
+         digest_path(&job->ranks.items[periods[first].longest_slot]), periods[first].number,
+         format_duration(longest).text, format_duration(usual).text,
+         stays ? "That weighs on the averages" : "No rank is late for it, so it is not judged");
+    VEC_KEEP(index, table->judged, stays || *index < first || *index > last);
+}
+
 static void choose_judged(struct timetable *table, struct job *job, const arrival_vec *arrivals,
                           const struct step_range *range)
 {
@@ -309,6 +349,8 @@ static void choose_judged(struct timetable *table, struct job *job, const arriva
         drop_edges(table);
     if (arrivals->count && table->judged.count)
         drop_lopsided(table, job);
+    if (!job->run && !range->given && arrivals->count && table->judged.count)
+        drop_hiatus(table, job, arrivals);
     VEC_EACH (index, table->judged)
         table->periods.items[*index].judged = true;
 }

@@ -1,3 +1,4 @@
+#include <errno.h>
 #include <stdio.h>
 
 #include "base/version.h"
@@ -21,7 +22,7 @@ static const char help[] =
     "\n"
     "'ddptrace COMMAND --help' lists a command's options; --version gives the version.\n";
 
-int main(int argc, char **argv)
+static int dispatch(int argc, char **argv)
 {
     static const struct {
         const char *name;
@@ -53,4 +54,13 @@ int main(int argc, char **argv)
     if (guess.best)
         return usage_error("", "'%s' is not a command (did you mean '%s'?)", argv[1], guess.best);
     return usage_error("", "'%s' is not a command", argv[1]);
+}
+
+int main(int argc, char **argv)
+{
+    int status = dispatch(argc, argv);
+    if (status != STATUS_DONE || fflush(stdout) == 0)
+        return status;
+    say("cannot write to standard output: %s", strerror(errno));
+    return STATUS_FAILED;
 }

@@ -80,9 +80,12 @@ static bool load_both(const struct request *request, op_table_vec *sides, string
                       struct error *error)
 {
     string_vec names = request->input.job.inputs.names;
-    for (size_t i = 0; i < names.count; i++)
+    for (size_t i = 0; i < names.count; i++) {
         if (!load(request, (string_vec){names.items + i, .count = 1}, &sides[i], warnings, error))
             return false;
+        if (names.count > 1 && sides[i].items->is_among_strangers)
+            return FAIL(error, "%s: --diff needs one run on each side", names.items[i]);
+    }
     if (names.count == 1 && sides[0].count != 2)
         return FAIL(error, "%s: --diff needs a second input, as this has %zu table%s and not two",
                     names.items[0], sides[0].count, plural(sides[0].count));

@@ -21,12 +21,18 @@ _ddptrace_values() { # COMMAND OPTION
 _ddptrace() {
     local word=${COMP_WORDS[COMP_CWORD]} before=${COMP_WORDS[COMP_CWORD - 1]}
     local command=${COMP_WORDS[1]} choices=
+    # Bash splits "--format=html" at the equals sign.
+    if [[ $word == = ]]; then
+        word=
+    elif [[ $before == = ]]; then
+        before=${COMP_WORDS[COMP_CWORD - 2]}
+    fi
     if ((COMP_CWORD == 1)); then
         choices="record report compare merge ops doctor --help --version"
     elif [[ " ${COMP_WORDS[*]:0:COMP_CWORD} " == *' -- '* ]]; then
         [[ $before == -- ]] && choices=$(compgen -c -- "$word")
     elif [[ $word == -* ]]; then
-        choices="--help $("${COMP_WORDS[0]}" "$command" --help 2>/dev/null |
+        choices="--help $("${COMP_WORDS[0]/#\~/$HOME}" "$command" --help 2>/dev/null |
             sed -n 's/^  \(-., \)\{0,1\}\(--[a-z-]*\)\(, \(--[a-z-]*\)\)\{0,1\}.*/\2 \4/p')"
     else
         choices=$(_ddptrace_values "$command" "$before")

@@ -1,5 +1,6 @@
 #include "report/ops.h"
 #include "report/straggler_text.h"
+#include "trace/file_kind.h"
 
 #define USUAL_ROWS 100
 #define USUAL_CONTRASTS 15
@@ -61,9 +62,13 @@ static void print_contrasts(FILE *out, const struct ops_result *result, bool of_
 
 void ops_text(FILE *out, const struct ops_result *result)
 {
+    size_t count = result->tables ? result->tables->count : 0;
+    if (result->tables)
+        fprintf(out, OPS_HEADING "%zu table%s\n\n", count, plural(count));
+    else
+        fputs(OPS_HEADING "before and after\n\n", out);
     print_contrasts(out, result, false);
     print_contrasts(out, result, true);
-    size_t count = result->tables ? result->tables->count : 0;
     size_t shown = result->contrasts.count && count > MOST_RANKS_PRINTED ? 1 : count;
     for (size_t i = 0; i < shown; i++) {
         const struct op_table *table = &result->tables->items[i];

@@ -4,6 +4,7 @@
 #include "trace/activity.h"
 #include "trace/final_state.h"
 #include "trace/misfits.h"
+#include "trace/origin.h"
 #include "trace/soundness.h"
 
 enum trace_format {
@@ -100,6 +101,7 @@ struct digest {
     size_t event_count;
     struct interval window;
     enum soundness soundness;
+    struct origin origin; /* profiler traces only */
 
     VEC(struct group) groups;
     call_vec calls, exchanges; /* by start */

@@ -28,16 +28,48 @@ static bool opens_like_profile(struct text start)
     return false;
 }
 
-bool file_seems_a_trace(const char *path)
+static bool opens_so(const char *path, bool (*fits)(struct text start))
 {
     struct input input;
     struct error ignored;
     if (!input_open(&input, path, FIRST_LOOK, &ignored))
         return false;
-    struct text start = first_bytes(&input);
-    bool seems = text_starts(start, RANK_FILE_MAGIC) || opens_like_profile(start);
+    bool does = fits(first_bytes(&input));
     input_close(&input);
-    return seems;
+    return does;
+}
+
+static bool opens_like_trace(struct text start)
+{
+    return text_starts(start, RANK_FILE_MAGIC) || opens_like_profile(start);
+}
+
+static bool opens_like_jobs_own(struct text start)
+{
+    return text_starts(start, RANK_FILE_MAGIC) ||
+           (opens_like_profile(start) &&
+            (text_has(start, "\"schemaVersion\"") || text_has(start, "\"deviceProperties\"") ||
+             text_has(start, "\"distributedInfo\"")));
+}
+
+static bool opens_like_ops_result(struct text start)
+{
+    return text_starts(start, OPS_HEADING);
+}
+
+bool file_seems_a_trace(const char *path)
+{
+    return opens_so(path, opens_like_trace);
+}
+
+bool file_is_from_a_job(const char *path)
+{
+    return opens_so(path, opens_like_jobs_own);
+}
+
+bool file_is_ops_result(const char *path)
+{
+    return opens_so(path, opens_like_ops_result);
 }
 
 const char *file_kind_excuse(struct input *input, const char *path)

@@ -7,6 +7,8 @@
 #include "base/numbers.h"
 #include "trace/file_kind.h"
 #include "trace/rank_format.h"
+#include "trace/rank_names.h"
+#include "trace/table_text.h"
 
 struct sighting {
     char *path;
@@ -56,7 +58,8 @@ static bool may_be_log(const char *name)
 
 static bool is_wanted(const struct search *search, const char *path)
 {
-    return may_be_trace(path) || (search->wants_logs && may_be_log(path)) ||
+    return may_be_trace(path) ||
+           (search->wants_logs && may_be_log(path) && !file_is_ops_result(path)) ||
            (!string_ends(path, ".part") && file_seems_a_trace(path));
 }
 
@@ -238,6 +241,20 @@ bool input_is_spared(const char *output, const char *path, struct error *error)
            FAIL(error, "%s is an input; choose another name for the output", output);
 }
 
+/* A wildcard after -o makes the first of a job's files the output, and only the others inputs. */
+static bool spares_siblings(const struct input_request *request, bool is_trace, struct error *error)
+{
+    const char *output = request->output;
+    bool is_precious =
+        file_is_from_a_job(output) || (request->wants_logs && may_be_log(output) &&
+                                       !file_is_ops_result(output) && is_text_with_tables(output));
+    VEC_EACH (name, request->names)
+        is_precious |= is_trace && differ_only_in_numbers(output, *name);
+    return !is_precious ||
+           FAIL(error, "%s holds a job's own %s; choose another name for the output, or remove it",
+                output, is_trace ? "trace" : "tables");
+}
+
 /* Also those that will turn out unusable, or of another run. An earlier result in an input folder
  * may be replaced. */
 static bool spares_inputs(const struct input_request *request, const input_file_vec *files,
@@ -252,7 +269,7 @@ static bool spares_inputs(const struct input_request *request, const input_file_
         spares = spares && input_is_spared(output, *name, error);
     VEC_EACH (file, *files)
         spares = spares && (!is_trace || input_is_spared(output, file->path, error));
-    return spares;
+    return spares && spares_siblings(request, is_trace, error);
 }
 
 bool inputs_expand(struct crew *crew, const struct input_request *request, input_file_vec *files,

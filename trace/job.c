@@ -46,22 +46,15 @@ static void drop_copies(struct job *job)
     job->ranks.count = kept;
 }
 
-static bool check_one_job(const struct job *job, struct error *error)
+static bool check_one_job(struct job *job, struct error *error)
 {
-    const struct digest *sized = NULL;
-    VEC_EACH (digest, job->ranks) {
-        const struct digest *previous = digest > job->ranks.items ? digest - 1 : NULL;
-        if (sized && digest->world_size && digest->world_size != sized->world_size)
-            return FAIL(error, "%s and %s are from different jobs: their world sizes are %d and %d",
-                        digest_path(sized), digest_path(digest), sized->world_size,
-                        digest->world_size);
-        sized = digest->world_size ? digest : sized;
-        if (previous && previous->rank == digest->rank &&
-            digest->window.start < previous->window.end)
-            return FAIL(error, "%s and %s both hold rank %d at the same time; give only one",
-                        digest_path(previous), digest_path(digest), digest->rank);
-    }
-    return true;
+    claim_vec claims = {0};
+    VEC_EACH (digest, job->ranks)
+        VEC_PUSH(claims, (struct claim){digest_path(digest), digest->rank, digest->world_size,
+                                        digest->window, digest->origin});
+    bool is_one = claims_are_of_one_job(&claims, &job->warnings, error);
+    VEC_FREE(claims);
+    return is_one;
 }
 
 static void join_windows(struct job *job)

@@ -116,21 +116,26 @@ static void take_profiled(void *context, struct trace_event *event)
     struct text name = event->name;
     if (event->start == UNKNOWN)
         return;
+    enum op_kind kind = event->phase == 'X' ? kind_of(event) : NO_KIND;
+    if (event->phase != 'M')
+        time_census_add(&events->census, event->start,
+                        kind == NO_KIND || event->duration == UNKNOWN ? 0 : event->duration);
     if (event->phase != 'X') {
         if (text_is(name, "[memory]") || text_is(name, "[OutOfMemory]"))
             add_memory(events, event);
         return;
     }
-    enum op_kind kind = kind_of(event);
     if (kind == NO_KIND || event->duration == UNKNOWN || is_hidden(name) ||
         (kind == KIND_PYTHON && !events->wishes.stack_depth))
         return;
+    if (kind <= KIND_LABEL)
+        origin_note_process(&events->origin, event);
     if (text_starts(name, STEP_PREFIX)) {
         if (kind != KIND_DEVICE_LABEL)
             VEC_PUSH(events->steps,
                      (struct step){text_to_int(text_after(name, strlen(STEP_PREFIX))), event->start,
                                    event->start + event->duration});
-        name = text_of("ProfilerStep*");
+        name = text_of(STEP_ROW);
     }
     /* What was open when the profile stopped has not ended on its own thread. */
     if (kind == KIND_LABEL && text_is(json_member(event->args, "finished"), "false"))
@@ -147,8 +152,12 @@ static void take_profiled(void *context, struct trace_event *event)
 static void take_property(void *context, struct text key, struct text value)
 {
     struct op_events *events = context;
-    int64_t rank = text_is(key, "distributedInfo") ? json_int(json_member(value, "rank")) : -1;
-    events->rank = rank >= 0 && rank < MAX_RANKS ? (int)rank : events->rank;
+    if (!text_is(key, "distributedInfo"))
+        return;
+    int64_t rank = json_int(json_member(value, "rank")),
+            world_size = json_int(json_member(value, "world_size"));
+    events->rank = rank >= 0 && rank < MAX_RANKS ? (int)rank : -1;
+    events->world_size = world_size > 0 && world_size <= MAX_RANKS ? (int)world_size : 0;
 }
 
 static const char *find_excess(void *context)
@@ -192,19 +201,36 @@ static bool read_recorded(struct op_events *events, const struct trace_source *s
     VEC_PUSH(digest.sources, *source);
     bool read = rank_file_digest(&digest, warnings, error);
     events->rank = digest.rank;
+    events->world_size = digest.world_size;
     digest.sources.count = 0; /* only borrowed */
     digest_free(&digest);
     return read && rank_file_stream(source, &(struct event_sink){take_recorded, events}, error);
+}
+
+/* A file with absurd times is read again, without them. */
+static bool read_profiled(struct op_events *events, const char *path, struct believable_times times,
+                          string_vec *warnings, struct error *error)
+{
+    struct chrome_visitor visitor = {take_profiled, take_property, events, find_excess,
+                                     .times = times};
+    size_t earlier_warnings = warnings->count;
+    bool read = chrome_stream(path, &visitor, warnings, error);
+    struct believable_times found = time_census_finish(&events->census);
+    if (!read || times.is_needed || !found.is_needed)
+        return read;
+    string_vec_cut(warnings, earlier_warnings);
+    op_events_free(events);
+    *events = (struct op_events){events->wishes, .rank = -1};
+    return read_profiled(events, path, found, warnings, error);
 }
 
 bool op_events_read(struct op_events *events, const struct trace_source *source,
                     string_vec *warnings, struct error *error)
 {
     events->rank = -1;
-    if (source->format == FORMAT_RANK_FILE)
-        return read_recorded(events, source, warnings, error);
-    struct chrome_visitor visitor = {take_profiled, take_property, events, .excess = find_excess};
-    return chrome_stream(source->path, &visitor, warnings, error);
+    return source->format == FORMAT_RANK_FILE
+               ? read_recorded(events, source, warnings, error)
+               : read_profiled(events, source->path, (struct believable_times){0}, warnings, error);
 }
 
 void op_events_free(struct op_events *events)

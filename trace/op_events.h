@@ -3,6 +3,7 @@
 
 #include "trace/digest.h"
 #include "trace/op_table.h"
+#include "trace/time_census.h"
 
 enum op_kind {
     KIND_OPERATOR,
@@ -43,7 +44,9 @@ struct op_wishes {
 
 struct op_events {
     struct op_wishes wishes;
-    int rank;
+    int rank, world_size;
+    struct origin origin;
+    struct time_census census; /* while it is read */
     struct names texts;
     op_event_vec host, device;
     VEC(struct memory_record) memory;

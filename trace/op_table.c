@@ -39,6 +39,7 @@ void op_table_absorb(struct op_table *table, struct op_table *more)
     }
     table->self_cpu_total = op_value_add(table->self_cpu_total, more->self_cpu_total);
     table->self_device_total = op_value_add(table->self_device_total, more->self_device_total);
+    table->steps += more->steps;
     more->rows.count = 0;
     op_table_free(more);
     names_free(&keys);

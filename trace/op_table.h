@@ -3,7 +3,10 @@
 
 #include "base/numbers.h"
 #include "base/pack.h"
+#include "trace/origin.h"
 #include "trace/rank_format.h"
+
+#define STEP_ROW "ProfilerStep*"
 
 #define OP_VALUES(X)                                                                               \
     X(VALUE_CALLS, "calls")                                                                        \
@@ -34,6 +37,16 @@ struct op_table {
     bool is_from_text;                         /* so its rows are rounded, and may be only some */
     int64_t self_cpu_total, self_device_total; /* the footers, or UNKNOWN */
     VEC(struct op_row) rows;
+    int64_t steps;           /* that it sums up; 0 if that is not known */
+    bool is_among_strangers; /* the input holds several jobs, so it cannot be compared */
+
+    /* Of a printed one, or -1: its rank under torchrun, and which of the log's nodes that is on. */
+    int local_rank, node;
+
+    /* Of a rebuilt one. */
+    int world_size;
+    struct interval window;
+    struct origin origin;
 };
 typedef VEC(struct op_table) op_table_vec;
 

@@ -51,6 +51,10 @@ static bool take_slice(struct reading *reading, struct trace_event *event)
         event->log_size = log_size_of_inputs(&reading->sizes, event);
     else if (event->role == ROLE_LAUNCH || role_is_on_device(event->role))
         read_launch_args(&reading->sizes, event);
+    if (event->role == ROLE_STEP)
+        origin_note_step(&reading->digest->origin, event->step);
+    if (event->role == ROLE_STEP || event->role == ROLE_OPERATOR)
+        origin_note_process(&reading->digest->origin, event);
     if (meaning->launches_kernel)
         profiler_calls_add_launch(reading->calls, event);
     event->lane = event_lane_key(event);

@@ -5,16 +5,34 @@
 #define MOST_NUMBERS 8 /* that are tried in a path, from its end */
 #define SPARSEST 4     /* ranks for each file */
 
+static bool follows_word(const char *start, const char *at, const char *word)
+{
+    size_t length = strlen(word);
+    at -= at > start && strchr("-_ .", at[-1]);
+    return (size_t)(at - start) >= length && strncasecmp(at - length, word, length) == 0;
+}
+
+/* A local or group rank counts only if there is no plain one, and LoRA's is no process at all. */
 static int rank_in_part(const char *start, const char *end)
 {
-    int rank = -1;
-    for (const char *at = start; (at = strcasestr(at, "rank")) && at < end;) {
-        at += strlen("rank");
+    static const char *const qualifiers[] = {"local", "node", "group", "tp", "pp", "dp", "mp"};
+    int plain = -1, qualified = -1;
+    for (const char *word = start; (word = strcasestr(word, "rank")) && word < end; word++) {
+        const char *at = word + strlen("rank");
         at += *at && strchr("-_ =.", *at);
         long number = isdigit((unsigned char)*at) ? strtol(at, NULL, 10) : MAX_RANKS;
-        rank = number < MAX_RANKS ? (int)number : rank;
+        bool is_qualified = false;
+        for (size_t i = 0; i < COUNT_OF(qualifiers); i++)
+            is_qualified |= follows_word(start, word, qualifiers[i]);
+        if (number < MAX_RANKS && !follows_word(start, word, "lora"))
+            *(is_qualified ? &qualified : &plain) = (int)number;
     }
-    return rank;
+    return plain >= 0 ? plain : qualified;
+}
+
+int rank_in_title(const char *title)
+{
+    return rank_in_part(title, title + strlen(title));
 }
 
 int rank_in_name(const char *path)
@@ -39,7 +57,7 @@ static int64_t number_from_end(const char *path, int skipped)
     return UNKNOWN;
 }
 
-static bool differ_only_in_numbers(const char *a, const char *b)
+bool differ_only_in_numbers(const char *a, const char *b)
 {
     for (a = basename(a), b = basename(b);; a++, b++) {
         a += strspn(a, "0123456789");
@@ -47,6 +65,27 @@ static bool differ_only_in_numbers(const char *a, const char *b)
         if (*a != *b || !*a)
             return *a == *b;
     }
+}
+
+bool ranks_in_numbers(const string_vec *paths, int_vec *ranks)
+{
+    size_t limit = SPARSEST * paths->count;
+    bool fits = false;
+    for (int skipped = 0; skipped < MOST_NUMBERS && !fits; skipped++) {
+        bool *is_taken = xcalloc(limit, sizeof *is_taken);
+        ranks->count = 0;
+        VEC_EACH (path, *paths) {
+            int64_t number = number_from_end(*path, skipped);
+            if (number < 0 || (size_t)number >= limit || is_taken[number] ||
+                !differ_only_in_numbers(*path, paths->items[0]))
+                break;
+            is_taken[number] = true;
+            VEC_PUSH(*ranks, (int)number);
+        }
+        fits = ranks->count == paths->count && is_taken[0];
+        free(is_taken);
+    }
+    return fits;
 }
 
 /* Such numbers can also count the windows of one rank, but those do not share their time. */

@@ -4,10 +4,11 @@
 
 #include "base/input.h"
 #include "base/limits.h"
+#include "trace/log_labels.h"
+#include "trace/rank_names.h"
 #include "trace/table_cells.h"
 
 #define LONGEST_LINE (64 << 10)
-#define PREFIX_REACH 80
 #define SHORTEST_RULE 10
 #define MOST_STRAY_LINES 20 /* in a row, before a table counts as cut off */
 
@@ -17,12 +18,13 @@ enum place {
     IN_FOOTER,
 };
 
-/* The lines of one rank, or of no rank. */
+/* The lines of one speaker. */
 struct voice {
-    int rank;
+    struct speaker speaker;
     enum place place;
     struct table_layout layout;
     size_t table, strays;
+    bool has_table;
     bool has_orphans; /* rows with no header, which have had their warning */
     char *last_line;  /* which titles a table that follows */
 };
@@ -31,10 +33,12 @@ struct reading {
     const char *path;
     op_table_vec *tables;
     string_vec *warnings;
-    struct names ranks;
+    struct loose_labels labels;
+    struct names speakers;
     VEC(struct voice) voices;
     size_t line_number, kept_lines, kept_bytes;
-    bool has_bare_labels; /* "3: ", as from srun --label */
+    int recent_ranks[2]; /* in the labels of the last line and of the one before it, or -1 */
+    int_vec hints;       /* by table: the rank that the lines above it suggest, or -1 */
 };
 
 /* Leaves a line without escape sequences, and with one kind of space. False at the end. A carriage
@@ -62,47 +66,6 @@ static bool next_line(struct input *input, byte_vec *line, size_t *line_feeds)
     return any || has_newline;
 }
 
-/* If the line goes on with digits and then `closing`, takes those off and returns the number. */
-static int take_label(struct text *line, size_t start, const char *closing)
-{
-    size_t end = start;
-    while (end < line->length && isdigit((unsigned char)line->bytes[end]))
-        end++;
-    int64_t rank = text_to_int((struct text){line->bytes + start, end - start});
-    if (rank < 0 || rank >= MAX_RANKS || !text_starts(text_after(*line, end), closing))
-        return -1;
-    *line = text_after(*line, end + strlen(closing));
-    return (int)rank;
-}
-
-/* Takes off "[rank3]:", "[default3]:" or "[1,3]<stdout>:", and all before it. Of two, the inner
- * one is the job's own rank. */
-static int take_rank(struct text *line)
-{
-    for (size_t at = 0; at < line->length && at < PREFIX_REACH; at++) {
-        struct text rest = text_after(*line, at);
-        int found = text_starts(rest, "[rank")      ? take_label(&rest, strlen("[rank"), "]:")
-                    : text_starts(rest, "[default") ? take_label(&rest, strlen("[default"), "]:")
-                                                    : -1;
-        if (text_starts(rest, ",") && (found = take_label(&rest, 1, "]<stdout>:")) < 0)
-            found = take_label(&rest, 1, "]<stderr>:");
-        if (found >= 0) {
-            int inner = take_rank(&rest);
-            *line = rest;
-            return inner >= 0 ? inner : found;
-        }
-    }
-    return -1;
-}
-
-static int take_bare_label(struct text *line)
-{
-    struct text rest = text_trimmed(*line);
-    int rank = take_label(&rest, 0, ":");
-    *line = rank >= 0 ? rest : *line;
-    return rank;
-}
-
 static bool is_rule(struct text line)
 {
     size_t length = 0;
@@ -113,25 +76,23 @@ static bool is_rule(struct text line)
             text_has(line, "---------- ---"));
 }
 
-/* They look like line numbers, but come again on a table's next rule. */
-static bool has_bare_labels(struct input *input)
+static void find_loose_labels(struct input *input, struct loose_labels *labels)
 {
-    struct names labels = {0};
     byte_vec bytes = {0};
-    bool repeats = false;
-    for (size_t line_feeds = 0; !repeats && next_line(input, &bytes, &line_feeds);) {
-        struct text line = text_in(&bytes);
-        int label = take_bare_label(&line);
-        struct table_layout layout;
-        if (label < 0 && table_header_read(line, &layout) != HEADER_NONE)
-            break;
-        size_t known = names_count(&labels);
-        repeats = label >= 0 && is_rule(line) &&
-                  names_intern(&labels, (struct text){(const char *)&label, sizeof label}) < known;
+    struct table_layout layout;
+    for (size_t line_feeds = 0; next_line(input, &bytes, &line_feeds);) {
+        struct text rest = text_in(&bytes);
+        speaker_take(&(struct loose_labels){0}, &rest);
+        bool is_header = table_header_read(rest, &layout) != HEADER_NONE;
+        if (is_header || is_rule(rest))
+            loose_labels_note(labels, text_in(&bytes), is_header);
     }
-    names_free(&labels);
     VEC_FREE(bytes);
-    return repeats;
+}
+
+static int rank_of(struct speaker speaker)
+{
+    return speaker.rank >= 0 || speaker.local >= 0 ? speaker.rank : speaker.task;
 }
 
 static struct text without_words(struct text line, size_t count)
@@ -153,11 +114,24 @@ static void begin_table(struct reading *reading, struct voice *voice)
 {
     struct text title = without_words(text_of(voice->last_line ? voice->last_line : ""),
                                       voice->layout.words_before);
-    voice->table = VEC_PUSH(
-        *reading->tables,
-        (struct op_table){title.length ? make_printable(xstrndup(title.bytes, title.length)) : NULL,
-                          xstrdup(reading->path), voice->rank, true, UNKNOWN,
-                          .self_device_total = UNKNOWN});
+    struct speaker speaker = voice->speaker;
+    struct text name = speaker_name(&reading->labels, speaker);
+    struct op_table table = {.path = xstrdup(reading->path),
+                             rank_of(speaker),
+                             true,
+                             UNKNOWN,
+                             UNKNOWN,
+                             .local_rank = speaker.local,
+                             .node = speaker.task >= 0 ? speaker.task : speaker.name};
+    if (name.length || title.length)
+        table.title = make_printable(xformat("%.*s%s%.*s", (int)name.length, name.bytes,
+                                             name.length && title.length ? " " : "",
+                                             (int)title.length, title.bytes));
+    voice->table = VEC_PUSH(*reading->tables, table);
+    /* A logger labels only the first line of what it is given: the rule, or a title above it. */
+    int labelled = reading->recent_ranks[reading->recent_ranks[0] < 0];
+    VEC_PUSH(reading->hints, labelled >= 0 || !table.title ? labelled : rank_in_title(table.title));
+    voice->has_table = true;
     voice->place = IN_ROWS;
     voice->strays = 0;
     free(voice->last_line);
@@ -169,11 +143,13 @@ static bool take_footer(struct op_table *table, struct text line)
     static const char ending[] = " time total:";
     const char *found =
         line.length ? memmem(line.bytes, line.length, ending, strlen(ending)) : NULL;
+    int64_t *total =
+        text_has(line, "CPU time") ? &table->self_cpu_total : &table->self_device_total;
     int64_t time =
         found ? table_time(text_trimmed(text_after(line, found - line.bytes + strlen(ending))))
               : UNKNOWN;
-    if (time != UNKNOWN)
-        *(text_has(line, "CPU time") ? &table->self_cpu_total : &table->self_device_total) = time;
+    if (*total == UNKNOWN)
+        *total = time;
     return time != UNKNOWN;
 }
 
@@ -193,6 +169,8 @@ static void take_row(struct reading *reading, struct voice *voice, struct text l
     } else if (take_footer(table, line)) {
         voice->place = IN_FOOTER;
     } else if (table_row_read(line, &voice->layout, &row)) {
+        if (strcmp(row.name, STEP_ROW) == 0 && !row.on_device && row.values[VALUE_CALLS] > 0)
+            table->steps = op_value_add(table->steps, row.values[VALUE_CALLS]);
         VEC_PUSH(table->rows, row);
         voice->strays = 0;
     } else if (voice->layout.has_stacks && table->rows.count && !voice->strays && is_frame(line)) {
@@ -218,6 +196,7 @@ static void note_orphan(struct reading *reading, struct voice *voice, struct tex
              reading->path, reading->line_number);
         reading->kept_lines++;
     }
+    voice->has_table &= !is_row; /* a footer that follows is theirs */
     voice->has_orphans = (voice->has_orphans || is_row) && !text_has(line, " time total:");
 }
 
@@ -231,8 +210,14 @@ static void take_line(struct reading *reading, struct voice *voice, struct text 
         reading->kept_bytes += line.length;
     }
     if (header != HEADER_NONE) {
-        end_early(reading, voice);
+        if (voice->place == IN_ROWS)
+            WARN(reading->warnings,
+                 "%s:%zu: a table begins before the last has ended. If several processes wrote at "
+                 "once, their rows are mixed.",
+                 reading->path, reading->line_number);
+        voice->place = OUTSIDE;
         voice->layout = layout;
+        voice->has_table = false;
         voice->has_orphans = header == HEADER_UNKNOWN;
         if (header == HEADER_FOUND)
             begin_table(reading, voice);
@@ -242,10 +227,9 @@ static void take_line(struct reading *reading, struct voice *voice, struct text 
     } else if (voice->place == IN_ROWS) {
         if (cells.length)
             take_row(reading, voice, cells);
-    } else if (voice->place == IN_FOOTER &&
-               (!cells.length || take_footer(&reading->tables->items[voice->table], cells))) {
+    } else if (voice->has_table && take_footer(&reading->tables->items[voice->table], cells)) {
         return;
-    } else if (!is_rule(line) && text_trimmed(line).length) {
+    } else if (!is_rule(line) && (voice->place == IN_FOOTER ? cells : text_trimmed(line)).length) {
         voice->place = OUTSIDE;
         note_orphan(reading, voice, line);
         bool has_letters = false;
@@ -258,30 +242,56 @@ static void take_line(struct reading *reading, struct voice *voice, struct text 
     }
 }
 
+/* A line above a table may be any rank's, so hints count only if each table has one of its own. */
+static void take_hints(struct reading *reading)
+{
+    int64_vec ranks = {0};
+    op_table_vec *tables = reading->tables;
+    for (size_t i = 0; i < reading->hints.count; i++)
+        if (tables->items[i].rank < 0 && tables->items[i].local_rank < 0 &&
+            reading->hints.items[i] >= 0)
+            VEC_PUSH(ranks, reading->hints.items[i]);
+    if (ranks.count > 1 && sort_distinct64(ranks.items, ranks.count) == tables->count) {
+        for (size_t i = 0; i < reading->hints.count; i++)
+            tables->items[i].rank = reading->hints.items[i];
+        WARN(reading->warnings, "%s: took each table's rank from the lines above it.",
+             reading->path);
+    }
+    VEC_FREE(ranks);
+}
+
 bool table_text_read(const char *path, op_table_vec *tables, string_vec *warnings,
                      struct error *error)
 {
-    struct reading reading = {path, tables, .warnings = warnings};
+    struct reading reading = {path, tables, .warnings = warnings, .recent_ranks = {-1, -1}};
     struct input input;
     byte_vec bytes = {0};
     size_t earlier_warnings = warnings->count;
     if (!input_open(&input, path, LONGEST_LINE, error))
         return false;
-    reading.has_bare_labels = has_bare_labels(&input);
+    find_loose_labels(&input, &reading.labels);
     input_close(&input);
-    if (!input_open(&input, path, LONGEST_LINE, error))
+    if (!input_open(&input, path, LONGEST_LINE, error)) {
+        loose_labels_free(&reading.labels);
         return false;
+    }
     for (size_t line_feeds = 0, before = 0; next_line(&input, &bytes, &line_feeds);
          before = line_feeds) {
         struct text line = text_in(&bytes);
-        int label = reading.has_bare_labels ? take_bare_label(&line) : -1, rank = take_rank(&line);
-        rank = rank >= 0 ? rank : label;
+        struct speaker speaker = speaker_take(&reading.labels, &line);
+        struct speaker key = speaker.rank < 0 ? speaker : (struct speaker){.rank = speaker.rank};
         size_t index =
-            names_intern(&reading.ranks, (struct text){(const char *)&rank, sizeof rank});
+            names_intern(&reading.speakers, (struct text){(const char *)&key, sizeof key});
         if (index == reading.voices.count)
-            VEC_PUSH(reading.voices, (struct voice){.rank = rank});
+            VEC_PUSH(reading.voices, (struct voice){.speaker = speaker});
         reading.line_number = before + 1;
         take_line(&reading, &reading.voices.items[index], line);
+        if (text_trimmed(line).length || rank_of(speaker) >= 0) {
+            reading.recent_ranks[1] = reading.recent_ranks[0];
+            reading.recent_ranks[0] = rank_of(speaker);
+        }
+        if (reading.voices.count > MAX_RANKS)
+            input_refuse(&input, "its lines have over 1,048,576 different labels");
         if (reading.kept_lines > MOST_TABLE_LINES || reading.kept_bytes > MOST_NAME_BYTES)
             input_refuse(&input, "its tables have over a million lines, or over 128 MiB");
     }
@@ -289,6 +299,7 @@ bool table_text_read(const char *path, op_table_vec *tables, string_vec *warning
         end_early(&reading, voice);
         free(voice->last_line);
     }
+    take_hints(&reading);
     if (input.is_refused) {
         error_set(error, "%s: %s", path, input.fault);
         op_tables_free(tables);
@@ -299,7 +310,9 @@ bool table_text_read(const char *path, op_table_vec *tables, string_vec *warning
     }
     input_close(&input);
     VEC_FREE(reading.voices);
-    names_free(&reading.ranks);
+    VEC_FREE(reading.hints);
+    names_free(&reading.speakers);
+    loose_labels_free(&reading.labels);
     VEC_FREE(bytes);
     return !input.is_refused;
 }

@@ -155,6 +155,8 @@ class AsOtherToolsLeaveThem(Damaged):
             "job7_RANK-{}.json",
             "rank_{}/trace.json",
             "trace_{}.json",
+            "lora_rank8/trace_{}.json",
+            "rank{}_local_rank0.json",
             "worker{}.1623143089.pt.trace.json",
         ):
             shutil.rmtree(self.out)
@@ -171,6 +173,25 @@ class AsOtherToolsLeaveThem(Damaged):
                 json.dumps(self.trace["traceEvents"][part])
             )
         self.assertIn("names no rank", ddptrace("report", self.out, status=1).stderr)
+
+    def test_another_run_is_no_window_of_this_one(self):
+        def write_later(process_shift, step_shift):
+            trace = json.loads(self.original)
+            for event in trace["traceEvents"]:
+                event["ts"] += 60e6
+                event["pid"] += process_shift
+                if event["name"].startswith("ProfilerStep#"):
+                    event["name"] = f"ProfilerStep#{int(event['name'][13:]) + step_shift}"
+            (self.out / "later.json").write_text(json.dumps(trace))
+
+        write_later(1, 0)
+        self.assertRegex(
+            ddptrace("report", self.out, status=1).stderr,
+            "rank2.json and .*later.json are from different runs",
+        )
+        for shifts, reason in (((0, 0), "step numbers repeat"), ((1, 100), "another process")):
+            write_later(*shifts)
+            self.assert_warns(report(self.out), "later.json", "windows of one run", reason)
 
     def test_a_stranger_with_no_rank_is_left_out(self):
         (self.out / "other.json").write_text(json.dumps(self.trace["traceEvents"][:5]))
@@ -251,8 +272,32 @@ class Salvage(Damaged):
         self.assertEqual(named(result), [2])
         self.assertLess(result["what_if"]["step_ns"], 70 * MS)
 
+    def test_a_clock_that_is_stepped_on_all_ranks_changes_no_figure(self):
+        steps = [event for event in self.trace["traceEvents"] if "Step" in event["name"]]
+        moment = steps[6]["ts"] + 100
+        for path in self.out.iterdir():
+            trace = json.loads(path.read_text())
+            for event in trace["traceEvents"]:
+                if event["ts"] + event["dur"] >= moment:
+                    event["ts" if event["ts"] >= moment else "dur"] += 30e6
+            path.write_text(json.dumps(trace))
+        result = report(self.out)
+        self.assert_warns(result, "a clock was stepped", "not judged")
+        self.assertEqual(named(result), [2])
+        for key in ("step_ns", "step_without_stragglers_ns"):
+            self.assertAlmostEqual(result["what_if"][key], self.clean["what_if"][key], delta=MS)
+
 
 class NothingIsDestroyed(Damaged):
+    def test_a_wildcard_after_the_output_flag(self):
+        for text in (self.original.decode(), json.dumps(self.trace["traceEvents"])):
+            paths = sorted(self.out.iterdir())
+            paths[0].write_text(text)
+            for command in ("merge", "report", "ops"):
+                result = ddptrace(command, "-o", *paths, status=1)
+                self.assertIn("rank0.json holds a job's own trace", result.stderr)
+                self.assertEqual(paths[0].read_text(), text)
+
     def test_not_even_an_input_that_goes_unused(self):
         (self.folder / "broken.json").write_text("broken")
         (self.out / "stray.json").write_text(json.dumps(self.trace["traceEvents"][:5]))
@@ -271,7 +316,13 @@ class NothingIsDestroyed(Damaged):
                 self.assertEqual(target.read_bytes(), before)
 
     def test_a_full_disk_is_a_failure(self):
-        for command in (["report"], ["ops"], ["merge", "-o", "-"], ["compare", self.out]):
+        for command in (
+            ["report"],
+            ["ops"],
+            ["merge", "-o", "-"],
+            ["compare", self.out],
+            ["report", "--help"],
+        ):
             with open("/dev/full", "w") as full:
                 result = ddptrace(*command, self.out, stdout=full, status=1)
             self.assertIn("No space left", result.stderr)

@@ -106,5 +106,7 @@ class Help(Case):
         for command in COMMANDS:
             self.assertEqual(self.completions(command, "--"), options_of(command) | {"--help"})
         self.assertEqual(self.completions("report", "--format", "h"), {"html"})
+        self.assertEqual(self.completions("report", "--format", "=", "h"), {"html"})
+        self.assertEqual(self.completions("compare", "--format", "="), {"text", "json"})
         self.assertEqual(self.completions("report", "ru"), set())
         self.assertIn("bash", self.completions("record", "--", "bas"))

@@ -193,6 +193,87 @@ class FromEvents(Case):
         self.assertAlmostEqual(owned / table["self_device_total_ns"], 1, delta=0.01)
 
 
+class AcrossRanks(Case):
+    """Rank 2's kernels are slow."""
+
+    def setUp(self):
+        super().setUp()
+        gpusim.simulate(gpusim.Job(faults=[gpusim.Fault(2, "compute", 0.3)])).write(self.out)
+        self.path = self.out / "rank1.json"
+        self.trace = json.loads(self.path.read_text())
+        self.events = self.trace["traceEvents"]
+        self.clean = ops(self.out)["across_ranks"][0]
+
+    def still_finds_rank_2(self):
+        result = ops(self.out)
+        first = result["across_ranks"][0]
+        self.assertEqual(values(first, "name", "slowest_rank"), (self.clean["name"], 2))
+        self.assertAlmostEqual(first["excess_ns"] / self.clean["excess_ns"], 1, delta=0.05)
+        return result
+
+    def write_later_window(self, process_shift, step_shift):
+        for event in self.events:
+            if "ts" in event:
+                event["ts"] += 60e6
+            if isinstance(event["pid"], int):
+                event["pid"] += process_shift
+            if event["name"].startswith("ProfilerStep#"):
+                event["name"] = f"ProfilerStep#{int(event['name'][13:]) + step_shift}"
+        (self.out / "later.json").write_text(json.dumps(self.trace))
+
+    def test_a_rank_with_more_steps_is_not_slower_for_that(self):
+        self.write_later_window(0, 100)
+        self.assert_warns(self.still_finds_rank_2(), "rank1.json", "20 steps", "scaled to 10")
+
+    def test_absurd_times_are_left_out(self):
+        operator = next(event for event in self.events if event["name"] == "aten::mm")
+        for wrong in ({"dur": 4294967.295}, {"ts": 0, "dur": operator["ts"]}):
+            self.path.write_text(
+                json.dumps(self.trace | {"traceEvents": [*self.events, operator | wrong]})
+            )
+            self.assert_warns(self.still_finds_rank_2(), "rank1.json", "impossible time")
+
+    def assert_not_compared(self, *parts):
+        result = ops(self.out)
+        self.assert_warns(result, *parts, "not compared")
+        self.assertEqual(
+            (len(result["tables"]), result["across_ranks"]), (len(list(self.out.iterdir())), [])
+        )
+        ddptrace("ops", "--diff", self.out, self.out, status=1)
+
+    def test_a_copy_of_a_file(self):
+        (self.out / "copy.json").write_text(json.dumps(self.trace))
+        self.assert_not_compared("copy.json", "rank1.json", "same time")
+
+    def test_a_file_of_another_run(self):
+        self.write_later_window(5, 0)
+        self.assert_not_compared("rank1.json", "later.json", "different runs")
+
+    def test_a_file_of_a_larger_job(self):
+        self.trace["distributedInfo"]["world_size"] = 64
+        self.path.write_text(json.dumps(self.trace))
+        self.assert_not_compared("rank1.json", "different jobs")
+
+    def test_a_missing_rank(self):
+        self.path.unlink()
+        self.assert_warns(self.still_finds_rank_2(), "No table for rank 1, of 4")
+
+    def test_a_trace_counts_before_a_log(self):
+        (self.out / "rank1.log").write_text("\n".join(printed(**{"aten::mm": 9000})))
+        self.assert_warns(self.still_finds_rank_2(), "rank1.log", "only the trace")
+
+    def test_a_name_that_was_cut_in_print_finds_its_kernel(self):
+        name = "ampere_sgemm_128x128_nt"
+        text = json.dumps(self.trace).replace("aten::addmm", "y" * 52)
+        self.path.write_text(text.replace(name, name + "x" * 80))
+        ddptrace("ops", self.path, "-o", self.folder / "table.txt")
+        changes = ops("--diff", self.folder / "table.txt", self.path)["changes"]
+        self.assertNotIn(None, [change["change_ns"] for change in changes])
+        (change,) = [change for change in changes if change["name"].startswith(name)]
+        self.assertRegex(change["name"], r"x\.\.\.$")
+        self.assertAlmostEqual(change["after_ns"] / change["before_ns"], 1, delta=1e-3)
+
+
 class AgainstPyTorch(Case):
     def check(self, ranks):
         for by_shape in (False, True):
@@ -226,7 +307,7 @@ class AgainstPyTorch(Case):
     def test_alone(self):
         run(TORCH_PYTHON, JOBS / "torch_tables.py", self.folder)
         self.check(1)
-        ours = ddptrace("ops", self.folder, "--sort=none", "--limit=999").stdout.splitlines()[1:]
+        ours = ddptrace("ops", self.folder, "--sort=none", "--limit=999").stdout.splitlines()[3:]
         theirs = (self.folder / "rank0-False.table").read_text().splitlines()
         # Averages can differ in their last digit, and a trace has no FLOPs.
         for our_line, their_line in zip(ours, theirs):
@@ -277,7 +358,10 @@ class FromText(Case):
             self.assertEqual((result["tables"], result["warnings"]), ([expected], []), form)
 
     def test_ranks_interleaved_under_their_prefixes(self):
-        for form in ("[rank{}]: ", "[1,{}]<stdout>:", "[default{}]:", " {}: ", "12:00 [rank{}]:"):
+        for form in (
+            *("[rank{}]: ", "[1,{}]<stdout>:", "[default{}]:", " {}: ", "12:00 [rank{}]:"),
+            *("[{}]<stdout>:", "[{}] ", "[trainer{}]:", "7: [default0]:[rank{}]:"),
+        ):
             tables = {
                 rank: printed(mm=5 + 4 * (rank == 1), **{"gloo:all_reduce": 9 - rank})
                 for rank in (2, 0, 1)
@@ -293,6 +377,70 @@ class FromText(Case):
                 [values(line, *keys) for line in result["across_ranks"]],
                 [("mm", False, 5 * MS, 4 * MS, 1), ("gloo:all_reduce", True, 8 * MS, MS, 0)],
             )
+
+    def interleaved(self, *labels):
+        """The table under the last label is the slowest."""
+        tables = [printed(mm=1 + number) for number in range(len(labels))]
+        return [label + lines[at] for at in range(6) for label, lines in zip(labels, tables)]
+
+    def test_processes_with_names_and_no_ranks_stay_apart(self):
+        for names in (["node1:", "node2:"], ["(Worker pid=71)", "(Worker pid=72, ip=a)"]):
+            tables = self.read(self.interleaved(*(name + " " for name in names)))["tables"]
+            self.assertEqual(
+                [(t["title"], t["rank"], [r["self_cpu_ns"] for r in t["rows"]]) for t in tables],
+                [(names[0], None, [MS]), (names[1], None, [2 * MS])],
+            )
+        self.assert_warns(self.read(self.interleaved("", "")), "job.log:4:", "rows are mixed")
+
+    def test_torchrun_counts_from_zero_on_each_node(self):
+        labels = [f"{node}: [default{local}]:" for node in range(2) for local in range(2)]
+        lines = self.interleaved(*labels)
+        results = [self.read(lines)]
+        (self.folder / "job.log").unlink()
+        for node in "01":
+            self.read([line[3:] for line in lines if line[0] == node], f"node{node}.log")
+        for result in (*results, ops(self.folder)):
+            self.assertEqual([table["rank"] for table in result["tables"]], [0, 1, 2, 3])
+            self.assertEqual(result["across_ranks"][0]["slowest_rank"], 3)
+            self.assert_warns(result, "torchrun", "a guess")
+
+    def test_ranks_from_the_names_of_logs(self):
+        for number, form in enumerate(
+            ("job_x/attempt_0/{}/stdout.log", "slurm-4242_{}.out", "rank{}_local_rank0.txt")
+        ):
+            for rank in range(3):
+                name = f"{number}/{form.format(rank)}"
+                (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+                self.read(printed(mm=1 + (rank == 1)), name)
+            self.assertEqual(ops(self.folder / str(number))["across_ranks"][0]["slowest_rank"], 1)
+        for name in ("a.log", "b.log"):
+            self.read(printed(mm=1), name)
+        self.assert_warns(ops(self.folder / "a.log", self.folder / "b.log"), "a.log", "no rank")
+
+    def test_ranks_from_the_lines_above_the_tables(self):
+        for above in ("Rank {}\n", "[rank{}]: ", "[rank{}]: profile\n"):
+            result = self.read([above.format(r) + "\n".join(printed(mm=1 + r)) for r in (1, 0)])
+            self.assertEqual(
+                [(table["rank"], table["rows"][0]["self_cpu_ns"]) for table in result["tables"]],
+                [(0, MS), (1, 2 * MS)],
+            )
+        result = self.read(["[rank1]: saved", *printed(mm=1)] * 2)
+        self.assertEqual([table["rank"] for table in result["tables"]], [None, None])
+
+    def test_other_output_in_the_middle_of_a_table(self):
+        lines = printed(a=1, b=2)
+        lines[4] = " 50%|##  | 5/10 [00:01<00:01, 4.9it/s, loss=2]   " + lines[4]
+        (table,) = self.read([*lines[:-1], "INFO saved", lines[-1]])["tables"]
+        self.assertEqual([row["name"] for row in table["rows"]], ["a", "b"])
+        self.assertEqual(table["self_cpu_total_ns"], 9000 * MS)
+
+    def test_a_result_among_the_logs_is_no_input(self):
+        expected = self.read(printed(a=1))
+        for _ in range(2):
+            ddptrace("ops", self.folder, "-o", self.folder / "ops.txt")
+        self.assertEqual(ops(self.folder), expected)
+        result = ddptrace("ops", "-o", self.folder / "job.log", self.folder / "ops.txt", status=1)
+        self.assertIn("job.log holds a job's own tables", result.stderr)
 
     def test_a_row_that_cannot_be_read_is_reported_with_its_line(self):
         lines = printed(a=1, b=2, c=3)

@@ -48,6 +48,12 @@ class SharedTraces(Case):
         self.assertEqual(column(result, "last_arrivals")[0::6], [32, 28])
         self.assertEqual(causes(result), {0: "host", 6: "host"})
 
+    def test_megatron_keeps_its_causes_without_any_one_healthy_rank(self):
+        paths = sorted(MEGATRON.iterdir())
+        for lost in (1, 2, 3, 4, 5, 7):
+            result = report(*paths[:lost], *paths[lost + 1 :])
+            self.assertEqual(causes(result), {0: "host", 6: "host"}, lost)
+
     def test_hosts_that_are_nearly_as_slow_limit_the_gain(self):
         # Megatron's other hosts take 536 to 598 ms over their own launches.
         result = report(MEGATRON)

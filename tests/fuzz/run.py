@@ -98,7 +98,11 @@ def rank_file_seeds(scratch):
 
 def table_seeds(scratch):
     yield TABLE
-    for prefix in (b"[rank%d]:", b"[1,%d]<stdout>:", b"%d: "):
+    yield b"".join(b"Rank %d\n 5%%|# | 1/9 [00:01<00:09, 1it/s]" % n + TABLE for n in (0, 1))
+    for prefix in (
+        *(b"[rank%d]:", b"[1,%d]<stdout>:", b"%d: ", b"[%d] ", b"%d: [default0]:"),
+        *(b"node%d: ", b"(Worker pid=%d) "),
+    ):
         yield b"\r\n".join(prefix % rank + line for line in TABLE.splitlines() for rank in (0, 1))
 
 

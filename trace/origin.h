@@ -1,0 +1,40 @@
+/* Which process and which steps a profiler trace is of. That tells several windows of one job from
+ * files of different jobs. */
+#pragma once
+
+#include "base/error.h"
+#include "trace/event.h"
+
+struct origin {       /* all zeroes is unknown */
+    uint64_t process; /* a hash of its id */
+    bool has_steps;
+    int64_t first_step, last_step;
+};
+
+/* Give it the host's operators and steps. */
+static inline void origin_note_process(struct origin *origin, const struct trace_event *event)
+{
+    if (!origin->process)
+        origin->process = text_hash(event->process, 0) | 1;
+}
+
+static inline void origin_note_step(struct origin *origin, int64_t number)
+{
+    if (number == UNKNOWN)
+        return;
+    origin->first_step = origin->has_steps ? min64(origin->first_step, number) : number;
+    origin->last_step = origin->has_steps ? max64(origin->last_step, number) : number;
+    origin->has_steps = true;
+}
+
+/* What one file says about itself. */
+struct claim {
+    const char *path;
+    int rank, world_size; /* -1 and 0 when it does not say */
+    struct interval window;
+    struct origin origin;
+};
+typedef VEC(struct claim) claim_vec;
+
+/* The claims are by rank and start. Fails, naming two files, unless all can be of one run. */
+bool claims_are_of_one_job(const claim_vec *claims, string_vec *warnings, struct error *error);
