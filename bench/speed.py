@@ -83,6 +83,7 @@ def reading(folder: Path) -> None:
         **both_commands(job, ", 2 MPI processes", "mpirun", "-n", 2),
         "simdjson On-Demand, plain files": theirs,
         "our scanner, plain files": ours,
+        "our scanner, AVX2": ["env", "DDPTRACE_SCANNER=avx2", *ours],
         "our scanner, SSE2": ["env", "DDPTRACE_SCANNER=sse2", *ours],
         "our scanner, portable": ["env", "DDPTRACE_SCANNER=portable", *ours],
     }

@@ -282,9 +282,14 @@ static void admit_doubts(struct fitting *fitting)
         int64_t ambiguity = max64(fitting->matching->ambiguity[slot], about_reference);
         if (clock->island != 0) {
             clock->source = CLOCK_NONE;
-            WARN(&job->warnings,
-                 "%s: no probe and no synchronising collective ties rank %d's clock to rank %d's.",
-                 digest_path(digest), digest->rank, job->ranks.items[0].rank);
+            const struct digest *first = job->ranks.items;
+            bool are_apart = digest->window.start > first->window.end ||
+                             digest->window.end < first->window.start;
+            WARN(
+                &job->warnings,
+                "%s: no probe and no synchronising collective ties rank %d's clock to rank %d's.%s",
+                digest_path(digest), digest->rank, first->rank,
+                are_apart ? " The two share no time, and may be from different runs." : "");
         } else if (ambiguity && clock->source >= CLOCK_COLLECTIVES) {
             clock->uncertainty = add_errors(clock->uncertainty, ambiguity);
             WARN(&job->warnings,

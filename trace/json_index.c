@@ -89,6 +89,58 @@ static void close_index(struct json_index *index, size_t sound)
 #if defined(__x86_64__)
 #include <immintrin.h>
 
+#define KERNEL(name) avx512_##name
+#define TARGET __attribute__((target("avx512bw,avx512vbmi")))
+#define WIDTH 64
+#define HAS_OWN_CLASSIFY
+typedef uint64_t avx512_lanes __attribute__((vector_size(WIDTH)));
+
+/* One look-up gives all kinds of an ASCII byte but the quote. */
+TARGET ALWAYS_INLINE void avx512_classify(struct batch *batch, size_t number, const char *block)
+{
+#define BIT(kind) (1 << ((kind)-SPACE))
+    static const uint8_t kinds[128] = {
+        [0 ... '\b'] = BIT(UNUSUAL),
+        ['\t' ... '\n'] = BIT(UNUSUAL) | BIT(SPACE),
+        ['\v' ... '\f'] = BIT(UNUSUAL),
+        ['\r'] = BIT(UNUSUAL) | BIT(SPACE),
+        ['\r' + 1 ... ' ' - 1] = BIT(UNUSUAL),
+        [' '] = BIT(SPACE),
+        [','] = BIT(COLON_OR_COMMA),
+        ['-'] = BIT(MINUS_OR_POINT) | BIT(FIRST_OF_KIND),
+        ['.'] = BIT(MINUS_OR_POINT),
+        ['0'] = BIT(DIGIT) | BIT(FIRST_OF_KIND),
+        ['1' ... '9'] = BIT(DIGIT),
+        [':'] = BIT(COLON_OR_COMMA) | BIT(FIRST_OF_KIND),
+        ['['] = BIT(OPENER),
+        ['\\'] = BIT(UNUSUAL),
+        [']'] = BIT(CLOSER),
+        ['{'] = BIT(OPENER) | BIT(FIRST_OF_KIND),
+        ['}'] = BIT(CLOSER) | BIT(FIRST_OF_KIND),
+    };
+    __m512i bytes = _mm512_loadu_si512(block);
+    /* What is beyond ASCII becomes a zero byte, which is unusual too. */
+    __m512i found = _mm512_permutex2var_epi8(_mm512_loadu_si512(kinds),
+                                             _mm512_max_epi8(bytes, _mm512_setzero_si512()),
+                                             _mm512_loadu_si512(kinds + 64));
+    batch->bits[QUOTE][number] = _mm512_cmpeq_epi8_mask(bytes, _mm512_set1_epi8('"'));
+    _Pragma("GCC unroll 8") for (int kind = SPACE; kind <= FIRST_OF_KIND; kind++)
+        batch->bits[kind][number] = _mm512_test_epi8_mask(found, _mm512_set1_epi8((char)BIT(kind)));
+#undef BIT
+}
+
+TARGET ALWAYS_INLINE avx512_lanes avx512_previous(avx512_lanes now, avx512_lanes before)
+{
+    return (avx512_lanes)_mm512_alignr_epi64((__m512i)now, (__m512i)before, 7);
+}
+
+TARGET ALWAYS_INLINE bool avx512_any(avx512_lanes bits)
+{
+    return _mm512_test_epi64_mask((__m512i)bits, (__m512i)bits);
+}
+
+#include "trace/json_index_kernel.h"
+
 #define KERNEL(name) avx2_##name
 #define TARGET __attribute__((target("avx2")))
 #define WIDTH 32
@@ -143,8 +195,10 @@ ALWAYS_INLINE bool sse2_any(sse2_lanes bits)
 const struct json_kernel *json_kernels(void)
 {
     static const struct json_kernel all[] = {
-        {"avx2", avx2_index}, {"sse2", sse2_index}, {"portable", NULL}};
-    return all + !__builtin_cpu_supports("avx2");
+        {"avx512", avx512_index}, {"avx2", avx2_index}, {"sse2", sse2_index}, {"portable", NULL}};
+    if (__builtin_cpu_supports("avx512vbmi") && __builtin_cpu_supports("avx512bw"))
+        return all;
+    return all + 1 + !__builtin_cpu_supports("avx2");
 }
 
 #elif defined(__aarch64__) && defined(__AARCH64EL__)

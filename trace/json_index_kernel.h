@@ -7,7 +7,8 @@
  *   KERNEL(bytes), KERNEL(lanes)   its vectors, of WIDTH bytes
  *   KERNEL(store_bits)(word, parts)  stores a bit for each of 64 bytes that are 0 or -1
  *   KERNEL(previous)(now, before)    gives each lane the one before it, the first from `before`
- *   KERNEL(any)(lanes)               whether any bit is set */
+ *   KERNEL(any)(lanes)               whether any bit is set
+ * With HAS_OWN_CLASSIFY, it defines KERNEL(classify) in place of the bytes and store_bits. */
 
 #define PARTS (64 / WIDTH)
 #define LANES (WIDTH / 8)
@@ -26,6 +27,7 @@
         KERNEL(store_bits)(&batch->bits[kind][number], met);                                       \
     } while (0)
 
+#ifndef HAS_OWN_CLASSIFY
 STEP void KERNEL(classify)(struct batch *batch, size_t number, const char *block)
 {
     KERNEL(bytes) parts[PARTS];
@@ -41,6 +43,7 @@ STEP void KERNEL(classify)(struct batch *batch, size_t number, const char *block
     NOTE(DIGIT, (c > '/') & ~(c > '9'));
     NOTE(FIRST_OF_KIND, (c > ']') | (c == ':') | (c == '-') | (c == '0'));
 }
+#endif
 
 /* Each of these keeps in `carry` what the next vector needs. */
 
@@ -68,9 +71,14 @@ STEP lanes KERNEL(toggled)(lanes bits, lanes *carry)
 {
     const lanes none = {0};
     _Pragma("GCC unroll 6") for (int shift = 1; shift < 64; shift *= 2) bits ^= bits << shift;
-    lanes own = -(bits >> 63), so_far = own ^ KERNEL(previous)(own, none);
-    if (LANES == 4)
-        so_far ^= KERNEL(previous)(KERNEL(previous)(so_far, none), none);
+    lanes own = -(bits >> 63), so_far = own;
+    _Pragma("GCC unroll 3") for (int reach = 1; reach < LANES; reach *= 2)
+    {
+        lanes moved = so_far;
+        _Pragma("GCC unroll 4") for (int lane = 0; lane < reach; lane++) moved =
+            KERNEL(previous)(moved, none);
+        so_far ^= moved;
+    }
     lanes earlier = so_far ^ own ^ *carry;
     *carry ^= so_far[LANES - 1];
     return bits ^ earlier;
@@ -191,3 +199,4 @@ TARGET static void KERNEL(index)(struct json_index *index, struct text text)
 #undef KERNEL
 #undef TARGET
 #undef WIDTH
+#undef HAS_OWN_CLASSIFY

@@ -12,7 +12,8 @@ from simulator import Job, Simulation
 
 CHECK = BUILD / "tests/jobs/scanner_check"
 CHECK_ON_ARM = BUILD / "tests/jobs/scanner_check-arm"
-WAYS = [{"DDPTRACE_SCANNER": "portable"}, {"DDPTRACE_SCANNER": "sse2"}, {"DDPTRACE_GZIP": "zlib"}]
+WAYS = [{"DDPTRACE_SCANNER": name} for name in ("portable", "sse2", "avx2")]
+WAYS.append({"DDPTRACE_GZIP": "zlib"})
 
 
 class Scanner(Case):

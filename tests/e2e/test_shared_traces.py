@@ -40,6 +40,11 @@ class SharedTraces(Case):
         self.assertLess(result["ranks"][0]["exposed_wait_ns"], result["ranks"][0]["wait_ns"])
         self.assertEqual(result["warnings"], [])
 
+    def test_a_file_of_another_run_is_pointed_out(self):
+        result = report(*without(TRACES / "gloo-healthy", 3), RESNET / "rank3.pt.trace.json.gz")
+        self.assertEqual(result["verdict"], "inconclusive")
+        self.assert_warns(result, "resnet-ddp4-rccl/rank3", "different runs")
+
     def test_megatron_waits(self):
         result = report(MEGATRON)
         self.assertEqual(result["collectives"], {"matched": 84, "unmatched": 0})
