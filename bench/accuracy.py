@@ -6,6 +6,7 @@ import shutil
 import statistics
 import sys
 from collections import Counter
+from math import nan
 from multiprocessing import Pool
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,7 @@ from trace_faults import KINDS, spoil
 
 JOBS = int(os.environ.get("JOBS", 500))
 FIRST_SEED = int(os.environ.get("SEED", 400_000))
-REPEATS = 3
+REPEATS = 5
 
 
 def score_and_tidy(seed: int, folder: Path) -> Any:
@@ -97,8 +98,8 @@ def damaged(folder: Path) -> None:
 
 
 def real_runs(folder: Path) -> None:
-    """PyTorch DDP on two gloo ranks. Each fault is rank 1's; the medians of three runs."""
-    print(f"{'':24}{'named':14}{'step':>9}{'predicted':>11}{'no fault':>10}{'error':>8}")
+    """PyTorch DDP on two gloo ranks. Each fault is rank 1's; the medians of five runs."""
+    print(f"{'':24}{'step':>9}{'predicted':>11}{'no fault':>10}{'error':>8}  verdicts")
     for way in WAYS:
         runs: dict[str, list[Any]] = {fault: [] for fault in FAULTS}
         for repeat in range(REPEATS):
@@ -109,17 +110,20 @@ def real_runs(folder: Path) -> None:
         print(f"{way}: the runs with no fault differ by {min(spread):+.1%} to {max(spread):+.1%}")
         for fault, results in runs.items():
             step, predicted = (
-                statistics.median(result["what_if"][key] or 0 for result in results)
+                statistics.median(
+                    [r["what_if"][key] for r in results if r["what_if"][key]] or [nan]
+                )
                 for key in ("step_ns", "step_without_stragglers_ns")
             )
             found = Counter(
-                " ".join(f"{s['rank']} {s['cause']}" for s in result["stragglers"]) or "nobody"
+                " ".join(f"{s['rank']} {s['cause']}" for s in result["stragglers"])
+                or result["verdict"]
                 for result in results
             )
             told = ", ".join(f"{what} x{count}" for what, count in found.most_common())
             print(
-                f"{way:10}{fault:14}{told:14}{step / MS:6.1f} ms{predicted / MS:8.1f} ms"
-                f"{healthy / MS:7.1f} ms{predicted / healthy - 1:+8.1%}"
+                f"{way:10}{fault:14}{step / MS:6.1f} ms{predicted / MS:8.1f} ms"
+                f"{healthy / MS:7.1f} ms{predicted / healthy - 1:+8.1%}  {told}"
             )
 
 

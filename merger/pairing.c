@@ -43,11 +43,6 @@ static bool sort_by_sequence(const struct lane *lane, numbered_vec *sorted)
     return lane->group->named && sorted->count * 2 > lane->calls.count;
 }
 
-static bool both_synchronise(const struct call *a, const struct call *b)
-{
-    return a->flags & b->flags & CALL_SYNCHRONISES;
-}
-
 /* Counts the pairs that no clock offset could reconcile with the pair before, and measures the
  * offset and jitter on the way. */
 static size_t count_contradictions(const struct lane *first, const struct lane *second,
@@ -60,7 +55,7 @@ static size_t count_contradictions(const struct lane *first, const struct lane *
         if (pairing->partner[i] == UNPAIRED)
             continue;
         const struct call *a = first->calls.items[i], *b = second->calls.items[pairing->partner[i]];
-        if (!both_synchronise(a, b))
+        if (!calls_both_synchronise(a, b))
             continue;
         if (last_a) {
             int64_t slack =
@@ -180,7 +175,7 @@ static void follow_offset(struct leftovers *state, size_t i)
 {
     size_t j = state->pairing->partner[i];
     if (j != UNPAIRED &&
-        both_synchronise(state->first->calls.items[i], state->second->calls.items[j]))
+        calls_both_synchronise(state->first->calls.items[i], state->second->calls.items[j]))
         state->offset = state->second->calls.items[j]->end - state->first->calls.items[i]->end;
 }
 
@@ -213,6 +208,8 @@ struct pairing pair_lanes(const struct lane *first, const struct lane *second)
     if (!numbered) {
         free(pairing.partner);
         pairing = pair_by_time(first, second);
+        if (!first->group->on_device)
+            pairing_restore_order(first, second, &pairing);
     }
     if (pairing.count)
         pair_leftovers(&(struct leftovers){first, second, &pairing, .by_sequence = numbered});

@@ -33,6 +33,13 @@ bool calls_look_alike(const struct call *a, const struct call *b);
 /* The steps of pair_lanes. */
 struct pairing pairing_empty(const struct lane *first);
 struct pairing pair_by_time(const struct lane *first, const struct lane *second);
+void pairing_restore_order(const struct lane *first, const struct lane *second,
+                           struct pairing *pairing);
+
+static inline bool calls_both_synchronise(const struct call *a, const struct call *b)
+{
+    return a->flags & b->flags & CALL_SYNCHRONISES;
+}
 
 /* How long both ranks were inside their calls together; negative if they never were. */
 static inline int64_t calls_overlap(const struct call *a, const struct call *b, int64_t offset)
