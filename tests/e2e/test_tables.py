@@ -134,5 +134,7 @@ class Tables(Case):
         for inputs in ((job, absent), (absent, job)):
             self.assertIn("absent", ddptrace("compare", *inputs, status=1).stderr)
         for victim in (job / "rank0.json", other / "rank0.json"):
+            original = victim.read_bytes()
             failed = ddptrace("compare", job, other, "-o", victim, status=1)
-            self.assertIn("is an input", failed.stderr)
+            self.assertRegex(failed.stderr, "rank0.json (is an input|holds a job's own trace)")
+            self.assertEqual(victim.read_bytes(), original)
