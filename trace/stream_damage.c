@@ -1,9 +1,11 @@
 #include "trace/stream_damage.h"
 
+#include "base/numbers.h"
 #include "trace/event.h"
 #include "trace/json.h"
 
 #define LOOK_AHEAD 64
+#define STRETCH 4096
 
 static bool opens_with_phase(struct input *input)
 {
@@ -13,11 +15,33 @@ static bool opens_with_phase(struct input *input)
            text_starts((struct text){cursor.at, cursor.end - cursor.at}, "\"ph\"");
 }
 
+static bool is_visible(char byte)
+{
+    return byte == 0 || (unsigned char)byte > ' ';
+}
+
+/* Of a stretch in which no event can begin and no list end, only the last two visible bytes bear on
+ * what follows. Moves up to them, and returns by how much. */
+static size_t pass_plain_stretch(struct input *input)
+{
+    size_t length = min64(input->end - input->at, STRETCH);
+    if (memchr(input->at, '{', length) || memchr(input->at, ']', length))
+        return 0;
+    for (int visible = 0; length && visible < 2;)
+        visible += is_visible(input->at[--length]);
+    input->at += length;
+    return length;
+}
+
 bool stream_damage_skip(struct stream_damage *damage, struct input *input, size_t harmless)
 {
-    size_t skipped = 0;
+    size_t skipped = 0, next_stretch = 0;
     bool has_left = false, found = false; /* the damaged event's own brace does not count */
     for (char last = 0, before_last = 0; input_need(input, 1); input->at++, skipped++) {
+        if (has_left && skipped >= next_stretch) {
+            next_stretch = skipped + STRETCH;
+            skipped += pass_plain_stretch(input);
+        }
         char byte = *input->at;
         found = byte == '{' && has_left
                     ? (before_last == '}' && last == ',') || (before_last == ':' && last == '[') ||
@@ -25,7 +49,7 @@ bool stream_damage_skip(struct stream_damage *damage, struct input *input, size_
                     : byte == ']' && last == '}';
         if (found)
             break;
-        if (byte == 0 || (unsigned char)byte > ' ') {
+        if (is_visible(byte)) {
             has_left |= byte != ',';
             before_last = last;
             last = byte;

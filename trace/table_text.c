@@ -76,16 +76,19 @@ static bool is_rule(struct text line)
             text_has(line, "---------- ---"));
 }
 
+/* Stops beyond the limit on tables, for which the file will be refused. */
 static void find_loose_labels(struct input *input, struct loose_labels *labels)
 {
     byte_vec bytes = {0};
     struct table_layout layout;
-    for (size_t line_feeds = 0; next_line(input, &bytes, &line_feeds);) {
+    size_t line_feeds = 0, table_lines = 0;
+    while (table_lines <= MOST_TABLE_LINES && next_line(input, &bytes, &line_feeds)) {
         struct text rest = text_in(&bytes);
         speaker_take(&(struct loose_labels){0}, &rest);
         bool is_header = table_header_read(rest, &layout) != HEADER_NONE;
         if (is_header || is_rule(rest))
             loose_labels_note(labels, text_in(&bytes), is_header);
+        table_lines += is_header || (table_lines && table_line_seems_a_row(rest));
     }
     VEC_FREE(bytes);
 }

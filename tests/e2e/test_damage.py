@@ -220,6 +220,16 @@ class Salvage(Damaged):
             touched = self.original[start : start + 1000].count(b'"ts"')
             self.assertAlmostEqual(self.events_read(data), total - touched - 1, delta=1)
 
+    def test_the_first_event_after_long_damage_is_found(self):
+        total = column(report(self.path), "events")[0]
+        # With "ph" not in first place, only the bytes before an event show that it is one.
+        events = [json.dumps(event, sort_keys=True) for event in self.trace["traceEvents"]]
+        for length in (*range(4090, 4102), 300_000):
+            for gap in ("", " " * 5000):
+                damaged = [*events[:20], "?" * length + "}" + gap, *events[20:]]
+                self.path.write_text('{"traceEvents": [' + ",".join(damaged) + "]}")
+                self.assertEqual(column(report(self.path), "events")[0], total, (length, len(gap)))
+
     def test_reading_goes_on_after_a_corrupt_gzip_member(self):
         third = len(self.original) // 3
         members = [

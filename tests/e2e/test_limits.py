@@ -10,6 +10,7 @@ from rank_files import EPOCH, STEP, RankFile, chunk
 OPENING = b'{"traceEvents": ['
 KERNEL = b'{"ph":"X","cat":"kernel","name":"%s","pid":0,"tid":7,"ts":%d,"dur":1,"args":{%s}},'
 TABLE = b"Name  Self CPU %  Self CPU  CPU total  # of Calls\n"
+WIDER_TABLE = TABLE.replace(b"CPU total", b"CPU total %  CPU total")
 
 
 def cap_memory():
@@ -49,9 +50,11 @@ class Limits(Case):
                 self.assertEqual(self.refused(without_end(opening, piece), reasons), 1)
 
     def test_tables_without_end(self):
-        for piece in (b"a 1% 1us 1us 1\n", TABLE):
-            data = without_end(TABLE, piece)
-            self.assertEqual(self.refused(data, "(million lines|inflates)", ["ops"], "a.log"), 1)
+        short_row, long_row = b"a 1% 1us 1us 1\n", b"aten::convolution_backward 1% 1us 2% 2us 1\n"
+        for header, piece in ((TABLE, short_row), (TABLE, TABLE), (WIDER_TABLE, long_row)):
+            with self.subTest(piece):
+                data = without_end(header, piece)
+                self.assertEqual(self.refused(data, "million lines", ["ops"], "a.log"), 1)
 
     def test_a_value_of_over_64_mib(self):
         data = OPENING + KERNEL % (b"k", 5, b"") + KERNEL % (b"k" * (65 << 20), 6, b"")
