@@ -76,8 +76,8 @@ static bool is_rule(struct text line)
             text_has(line, "---------- ---"));
 }
 
-/* Stops beyond the limit on tables, for which the file will be refused. */
-static void find_loose_labels(struct input *input, struct loose_labels *labels)
+/* False if it stopped at the limit on table lines, and so may lack labels. */
+static bool find_loose_labels(struct input *input, struct loose_labels *labels)
 {
     byte_vec bytes = {0};
     struct table_layout layout;
@@ -91,6 +91,7 @@ static void find_loose_labels(struct input *input, struct loose_labels *labels)
         table_lines += is_header || (table_lines && table_line_seems_a_row(rest));
     }
     VEC_FREE(bytes);
+    return table_lines <= MOST_TABLE_LINES;
 }
 
 static int rank_of(struct speaker speaker)
@@ -272,7 +273,7 @@ bool table_text_read(const char *path, op_table_vec *tables, string_vec *warning
     size_t earlier_warnings = warnings->count;
     if (!input_open(&input, path, LONGEST_LINE, error))
         return false;
-    find_loose_labels(&input, &reading.labels);
+    bool is_within_limit = find_loose_labels(&input, &reading.labels);
     input_close(&input);
     if (!input_open(&input, path, LONGEST_LINE, error)) {
         loose_labels_free(&reading.labels);
@@ -295,7 +296,8 @@ bool table_text_read(const char *path, op_table_vec *tables, string_vec *warning
         }
         if (reading.voices.count > MAX_RANKS)
             input_refuse(&input, "its lines have over 1,048,576 different labels");
-        if (reading.kept_lines > MOST_TABLE_LINES || reading.kept_bytes > MOST_NAME_BYTES)
+        if (!is_within_limit || reading.kept_lines > MOST_TABLE_LINES ||
+            reading.kept_bytes > MOST_NAME_BYTES)
             input_refuse(&input, "its tables have over a million lines, or over 128 MiB");
     }
     VEC_EACH (voice, reading.voices) {

@@ -56,6 +56,11 @@ class Limits(Case):
                 data = without_end(header, piece)
                 self.assertEqual(self.refused(data, "million lines", ["ops"], "a.log"), 1)
 
+    def test_rows_that_have_lost_their_header_count_too(self):
+        row = b"aten::mm 1% 1us 2% 2us 1\n"
+        data = WIDER_TABLE + row + b"-" * 30 + b"\ntext\n" + row * 1_000_100
+        self.assertEqual(self.refused(data, "million lines", ["ops"], "a.log"), 1)
+
     def test_a_value_of_over_64_mib(self):
         data = OPENING + KERNEL % (b"k", 5, b"") + KERNEL % (b"k" * (65 << 20), 6, b"")
         self.assertEqual(self.refused(data, "longer than 64 MiB; the 1 events before"), 0)
