@@ -133,8 +133,10 @@ class Tables(Case):
         other = write_job(self.folder / "other")
         for inputs in ((job, absent), (absent, job)):
             self.assertIn("absent", ddptrace("compare", *inputs, status=1).stderr)
-        for victim in (job / "rank0.json", other / "rank0.json"):
+        # The second run is not yet listed when its file is refused.
+        for folder, reason in ((job, "is an input"), (other, "holds a job's own trace")):
+            victim = folder / "rank0.json"
             original = victim.read_bytes()
             failed = ddptrace("compare", job, other, "-o", victim, status=1)
-            self.assertRegex(failed.stderr, "rank0.json (is an input|holds a job's own trace)")
+            self.assertIn(f"{victim} {reason}", failed.stderr)
             self.assertEqual(victim.read_bytes(), original)
