@@ -1,58 +1,88 @@
-# The GPU tests' programs, which need the CUDA toolkit's headers. ddptrace itself does not.
+# The rig, the GPU tests' job and the kit. They need the CUDA toolkit's headers; ddptrace does not.
 
 CUDA_HOME ?= /usr/local/cuda
 NVIDIA := $(DOWNLOADS)/nvidia
 GPU := $(BUILD)/tests/gpu
+RIG := $(DOWNLOADS)/rig
+KIT := $(BUILD)/gpu-kit
 HAS_TOOLKIT := $(wildcard $(CUDA_HOME)/include/cuda.h)
 
-# NCCL's header is not part of the toolkit. PyTorch's wheels bring one, and so does `make test`.
-WHEEL_HEADERS = $(shell $(PYTHON) -c 'import nvidia; print(*nvidia.__path__)' 2>/dev/null)
-CUDA_FLAGS = $(addprefix -isystem ,$(CUDA_HOME)/include $(wildcard $(NVIDIA)/nvml/include \
-    $(addsuffix /nccl/include,$(WHEEL_HEADERS)) $(NVIDIA)/nccl-2.27/include))
+CUDA_FLAGS = $(addprefix -isystem ,$(CUDA_HOME)/include $(NVIDIA)/nvml/include \
+    $(NVIDIA)/nccl-2.26/include)
 SHARED = $(CC) $(COMPILE) $(LDFLAGS) -fPIC -shared -Wl,-soname,$(@F)
-STANDIN_HEADERS := $(wildcard tests/gpu/*.h tests/gpu/standin/*.h)
+# The rig is loaded into Python too, and is not under test, so it is built without sanitizers.
+RIG_LIBRARY = $(filter-out -fsanitize=%,$(SHARED)) -Wl,-Bsymbolic
+RIG_HEADERS := $(wildcard tests/gpu/*.h tests/gpu/rig/*.h)
 
-$(GPU)/libcuda.so.1: tests/gpu/standin/cuda.c $(STANDIN_HEADERS)
+$(RIG)/libcuda.so.1: $(addprefix tests/gpu/rig/,devices.c fabric.c graphs.c kernels.c memory.c \
+    nccl_kernels.c nccl_library.c streams.c) $(RIG_HEADERS)
 	@mkdir -p $(@D)
-	$(Q) $(SHARED) $(CUDA_FLAGS) $< -o $@ -ldl
+	$(Q) $(RIG_LIBRARY) -isystem $(NVIDIA)/cupti-13.0/include $(CUDA_FLAGS) $(filter %.c,$^) \
+	    -o $@ -ldl
 
-$(GPU)/libnccl.so.2: tests/gpu/standin/nccl.c tests/gpu/standin/nccl_profiler.c $(GPU)/libcuda.so.1
-	$(Q) $(SHARED) $(CUDA_FLAGS) $^ -o $@ -ldl -lrt
-
-$(GPU)/libnvidia-ml.so.1: tests/gpu/standin/nvml.c $(GPU)/libcuda.so.1
-	$(Q) $(SHARED) $(CUDA_FLAGS) $< -o $@
+$(RIG)/libnvidia-ml.so.1: tests/gpu/rig/nvml.c $(RIG_HEADERS)
+	@mkdir -p $(@D)
+	$(Q) $(RIG_LIBRARY) $(CUDA_FLAGS) $< -o $@
 
 # One for each real CUPTI that is there, from that one's headers.
-$(GPU)/cupti-%/libcupti.so.13: tests/gpu/standin/cupti.c tests/gpu/cupti_layout.c \
-    $(GPU)/libcuda.so.1 collector/gpu/cupti_abi.h
+$(RIG)/cupti-%/libcupti.so.13: tests/gpu/rig/cupti.c tests/gpu/cupti_layout.c $(RIG)/libcuda.so.1 \
+    collector/gpu/cupti_abi.h
 	@mkdir -p $(@D)
-	$(Q) $(SHARED) $$(scripts/cupti-flags $(NVIDIA)/cupti-$*) $(CUDA_FLAGS) \
-	    $(filter-out %.h,$^) -o $@ -ldl
+	$(Q) $(RIG_LIBRARY) $$(scripts/cupti-flags $(NVIDIA)/cupti-$*) \
+	    $(CUDA_FLAGS) $(filter-out %.h,$^) -o $@ -ldl -Wl,--version-script=tests/gpu/rig/cupti.map
 
-# It needs only the libraries' names from the stand-ins, and runs with the real ones just as well.
-$(GPU)/job: tests/gpu/job.c $(GPU)/libnccl.so.2 $(GPU)/libcuda.so.1
-	$(Q) $(CC) $(COMPILE) $(CUDA_FLAGS) $(LDFLAGS) $^ -o $@ -ldl
-
-$(GPU)/through_real_nccl: tests/gpu/through_real_nccl.c $(STANDIN_HEADERS)
+# It takes only their names from these libraries, and runs with a real driver or a later NCCL.
+$(GPU)/job: $(wildcard tests/gpu/job/*) $(RIG)/libcuda.so.1
 	@mkdir -p $(@D)
-	$(Q) $(CC) $(COMPILE) $(LDFLAGS) $< -o $@ -ldl
+	$(Q) $(CC) $(COMPILE) $(CUDA_FLAGS) $(LDFLAGS) $(filter-out %.h,$^) \
+	    $(NVIDIA)/nccl-2.26/lib/libnccl.so.2 -o $@ -ldl
 
-$(GPU)/only_v%.so: tests/gpu/one_version.c $(STANDIN_HEADERS)
-	@mkdir -p $(@D)
-	$(Q) $(SHARED) -Wl,-Bsymbolic -DONLY_VERSION=$* $< -o $@ -ldl
-
-GPU_PROGRAMS := $(if $(and $(HAS_TOOLKIT),$(wildcard $(NVIDIA)/nvml)), \
-    $(addprefix $(GPU)/,job libnvidia-ml.so.1 through_real_nccl only_v3.so only_v4.so) \
-    $(patsubst $(NVIDIA)/%,$(GPU)/%/libcupti.so.13,$(wildcard $(NVIDIA)/cupti-*)))
+RIG_LIBRARIES := $(RIG)/libcuda.so.1 $(RIG)/libnvidia-ml.so.1 \
+    $(patsubst $(NVIDIA)/%,$(RIG)/%/libcupti.so.13,$(wildcard $(NVIDIA)/cupti-*))
+HAS_RIG := $(and $(HAS_TOOLKIT),$(wildcard $(NVIDIA)/nvml),$(filter x86_64,$(shell uname -m)))
+GPU_PROGRAMS := $(if $(HAS_RIG),$(GPU)/job $(RIG_LIBRARIES))
 
 NO_TOOLKIT := No CUDA toolkit in $(CUDA_HOME), so the GPU tests are left out (ddptrace itself is \
     whole). To get them, install it from developer.nvidia.com/cuda-downloads, or set CUDA_HOME.
+NEED_TOOLKIT = $(if $(HAS_TOOLKIT),:,echo 'This needs the headers of the CUDA 13 toolkit, from \
+    developer.nvidia.com/cuda-downloads, in CUDA_HOME ($(CUDA_HOME)).' >&2 && false)
 
-.PHONY: nvidia-libraries test-gpu
+.PHONY: nvidia-libraries rig demo-nccl gpu-kit kit-folder test-gpu
 
 nvidia-libraries:
 	@$(if $(HAS_TOOLKIT),PYTHON=$(PYTHON) scripts/nvidia-libraries $(NVIDIA),:)
 
-test-gpu: all $(if $(HAS_TOOLKIT),$(GPU)/job)
-	@$(if $(HAS_TOOLKIT),:,false)
-	@DDPTRACE_BUILD=$(BUILD) CUDA_HOME=$(CUDA_HOME) $(PYTHON) tests/gpu/on_hardware.py $(ONLY)
+rig: $(RIG_LIBRARIES)
+
+demo-nccl:
+	@$(NEED_TOOLKIT)
+	@scripts/need build isal mpi python rig
+	@PYTHON=$(PYTHON) scripts/nvidia-libraries $(NVIDIA) cupti-13.0 nvml
+	@$(MAKE) --no-print-directory all rig
+	@python=$$(PYTHON=$(PYTHON) scripts/python-with-torch $(BUILD)) && \
+	    echo 'The GPU is simulated. PyTorch, NCCL and ddptrace are real; the times are not.' && \
+	    RIG_HOT_GPU=2 tests/gpu/rig/run $(BUILD) "$$python" \
+	    scripts/demo $(BUILD) demo-nccl "$$python" examples/nccl_train.py
+
+gpu-kit:
+	@$(NEED_TOOLKIT)
+	@scripts/need build python
+	@PYTHON=$(PYTHON) scripts/nvidia-libraries $(NVIDIA) cupti-13.0 nvml nccl-2.26
+	@$(MAKE) --no-print-directory kit-folder
+
+# It brings the libraries that the program links, and finds them beside it.
+$(GPU)/ddptrace: $(CLI_OBJECTS) $(TOOL_OBJECTS)
+	@mkdir -p $(@D)
+	$(Q) $(CC) $(COMPILE) $(LDFLAGS) $^ -o $@ $(LIBS) -Wl,-rpath,'$$ORIGIN/../lib'
+
+kit-folder: all $(GPU)/ddptrace $(GPU)/job
+	@tests/gpu/make-kit $(BUILD) $(KIT)
+
+# A host that cannot build runs the kit that was copied to it.
+test-gpu:
+	@if [ -n "$(HAS_TOOLKIT)" ] && [ -e $(NVIDIA)/nccl-2.26 ] && \
+	    CC='$(CC) $(COMPILE)' scripts/need --check build 2>/dev/null; then \
+	    $(MAKE) --no-print-directory kit-folder; fi
+	@[ -x $(KIT)/run ] || { echo 'Run `make gpu-kit` first: here, or on a host with a network,' \
+	    'from which you copy $(KIT) here.' >&2; false; }
+	@PYTHON=$(PYTHON) $(KIT)/run $(ONLY)

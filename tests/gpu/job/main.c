@@ -1,22 +1,19 @@
 /* job id=FILE [NAME=VALUE...]
  *
- * A training job in miniature, on CUDA's driver API and NCCL. It runs on a GPU or on the stand-ins.
- * RANK and WORLD_SIZE place it, and the ranks meet through FILE. expected.py knows what it does. */
-#include <cuda.h>
+ * A training job in miniature, on CUDA's driver API and NCCL. It runs on a GPU or on the rig. RANK
+ * and WORLD_SIZE place it, and the ranks meet through FILE. This file sets it up and runs the loop;
+ * step.c has what a step does, and ../kit/expected.py what a recording of it must hold. */
 #include <dlfcn.h>
-#include <nccl.h>
 #include <nvtx3/nvToolsExt.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/numbers.h"
+#include "tests/gpu/job/job.h"
 
-#define ELEMENTS 65536
-#define BUFFER_BYTES (ELEMENTS * 64)
+#define BUFFER_BYTES (ELEMENTS * 256)
 
 static const char spin_source[] = ".version 7.0\n.target sm_75\n.address_size 64\n"
                                   ".visible .entry _Z4spinm(.param .u64 nanoseconds) {\n"
@@ -33,13 +30,14 @@ static const char spin_source[] = ".version 7.0\n.target sm_75\n.address_size 64
                                   "}\n";
 
 static char **options;
-static int rank, size;
-static CUstream stream;
-static CUfunction spin;
-static CUdeviceptr buffers[2];
-static ncclComm_t world, half;
+int rank, size;
+CUstream stream;
+CUmodule module;
+CUfunction spin;
+CUdeviceptr buffers[2];
+ncclComm_t world, half, shrunk[2];
 
-static const char *option(const char *name)
+const char *option(const char *name)
 {
     for (char **word = options; *word; word++)
         if (strncmp(*word, name, strlen(name)) == 0 && (*word)[strlen(name)] == '=')
@@ -47,33 +45,25 @@ static const char *option(const char *name)
     return NULL;
 }
 
-static long number(const char *name, long otherwise)
+long number(const char *name, long otherwise)
 {
     return option(name) ? strtol(option(name), NULL, 10) : otherwise;
 }
 
-static void check(int result, const char *call)
+void check(int result, const char *call)
 {
     if (result == 0)
         return;
     fprintf(stderr, "rank %d: %s gave %d\n", rank, call, result);
     _exit(1);
 }
-#define CUDA(call) check(call, #call)
 
-static int settled(ncclResult_t result, ncclComm_t *comm)
+int settled(ncclResult_t result, ncclComm_t *comm)
 {
     while (result == ncclInProgress)
         if (*comm)
             ncclCommGetAsyncError(*comm, &result);
     return result;
-}
-#define NCCL_ON(comm, call) check(settled(call, &(comm)), #call)
-#define NCCL(call) NCCL_ON(world, call)
-
-static void *buffer(int which, size_t offset)
-{
-    return (void *)(buffers[which] + offset); // NOLINT(performance-no-int-to-ptr)
 }
 
 static ncclUniqueId agree_on_id(const char *path)
@@ -95,11 +85,20 @@ static ncclUniqueId agree_on_id(const char *path)
     return id;
 }
 
+/* Twice from one parent: without the first rank, and then without the one that the option names. */
+static void shrink(void)
+{
+    int left_out[] = {0, (int)number("shrink", 0)};
+    check(!ncclCommShrink, "finding ncclCommShrink");
+    for (int i = 0; i < 2; i++)
+        if (rank != left_out[i])
+            NCCL(ncclCommShrink(world, &left_out[i], 1, &shrunk[i], NULL, 0));
+}
+
 static void set_up(void)
 {
     CUdevice device;
     CUcontext context;
-    CUmodule module;
     int count;
     if (option("load"))
         check(!dlopen(option("load"), RTLD_NOW), "dlopen");
@@ -122,87 +121,8 @@ static void set_up(void)
                          : ncclCommInitRankConfig(&world, size, id, rank, &config));
     if (option("split"))
         NCCL_ON(half, ncclCommSplit(world, rank / (int)number("split", 2), rank, &half, NULL));
-}
-
-static void launch(uint64_t nanoseconds)
-{
-    CUDA(cuLaunchKernel(spin, 3, 2, 1, 32, 1, 1, 0, stream, (void *[]){&nanoseconds}, NULL));
-}
-
-static void compute(void)
-{
-    static char batch[4096];
-    bool is_slow = rank == number("slow", -1);
-    long kernels = number("kernels", 4);
-    if (is_slow)
-        usleep(number("host_ms", 0) * 1000);
-    CUDA(cuMemcpyHtoDAsync(buffers[0], batch, sizeof batch, stream));
-    CUDA(cuMemsetD8Async(buffers[1], 0, 1024, stream));
-    for (long i = 0; i < kernels; i++)
-        launch(number("kernel_us", 500) * MICROSECOND +
-               (is_slow ? number("gpu_ms", 0) * MILLISECOND / kernels : 0));
-}
-
-static void reduce_gradients(size_t elements)
-{
-    NCCL(ncclAllReduce(buffer(0, 0), buffer(1, 0), elements, ncclFloat32, ncclSum, world, stream));
-}
-
-static void communicate_every_way(void)
-{
-    void *in = buffer(0, 0), *out = buffer(1, 0);
-    NCCL(ncclGroupStart());
-    NCCL(ncclAllReduce(in, out, 256, ncclFloat16, ncclSum, world, stream));
-    NCCL(ncclAllReduce(buffer(0, 4096), buffer(1, 4096), 256, ncclFloat16, ncclSum, world, stream));
-    NCCL(ncclGroupEnd());
-    NCCL(ncclAllGather(in, out, 512, ncclBfloat16, world, stream));
-    NCCL(ncclReduceScatter(in, out, 128, ncclInt32, ncclSum, world, stream));
-    NCCL(ncclBcast(out, 100, ncclUint8, 1, world, stream));
-    NCCL(ncclReduce(in, out, 8, ncclFloat64, ncclSum, 0, world, stream));
-    NCCL(ncclAllReduce(in, out, 0, ncclFloat32, ncclSum, world, stream));
-    NCCL(ncclGroupStart());
-    NCCL(ncclSend(in, 16, ncclInt64, (rank + 1) % size, world, stream));
-    NCCL(ncclRecv(out, 16, ncclInt64, (rank + size - 1) % size, world, stream));
-    NCCL(ncclGroupEnd());
-}
-
-static void train(void)
-{
-    compute();
-    if (half)
-        NCCL_ON(half, ncclAllReduce(buffer(0, 0), buffer(1, 0), 1024, ncclFloat32, ncclSum, half,
-                                    stream));
-    if (world)
-        reduce_gradients(ELEMENTS);
-    if (option("every_way"))
-        communicate_every_way();
-}
-
-static CUgraphExec capture_training(void)
-{
-    CUgraph graph;
-    CUgraphExec replay;
-    CUDA(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED));
-    launch(number("kernel_us", 500) * MICROSECOND);
-    reduce_gradients(ELEMENTS);
-    CUDA(cuStreamEndCapture(stream, &graph));
-    CUDA(cuGraphInstantiateWithFlags(&replay, graph, 0));
-    CUDA(cuGraphDestroy(graph)); /* or NCCL would wait for it at the end */
-    return replay;
-}
-
-/* What the faulty rank does in place of its step. */
-static void go_wrong(const char *fault)
-{
-    if (strcmp(fault, "absent") == 0) {
-        nvtxRangePushA("waiting for data");
-        pause();
-    } else if (strcmp(fault, "size") == 0) {
-        reduce_gradients(ELEMENTS / 2);
-    } else {
-        launch(100 * SECOND);
-        train();
-    }
+    if (option("shrink"))
+        shrink();
 }
 
 static void fork_worker(void)
@@ -215,40 +135,116 @@ static void fork_worker(void)
     check(status, "the worker");
 }
 
+/* Another CUPTI client, which takes the buffers over without subscribing, and frees what it gets. */
+static void rival_gives(uint8_t **buffer, size_t *room, size_t *most_records)
+{
+    *buffer = malloc(*room = 1 << 20);
+    *most_records = 0;
+}
+
+static void rival_takes(void *context, uint32_t stream_id, uint8_t *buffer)
+{
+    (void)context, (void)stream_id;
+    free(buffer);
+}
+
+static void start_rival(void)
+{
+    void *cupti = dlopen("libcupti.so.13", RTLD_NOW | RTLD_NOLOAD);
+    cupti = cupti ? cupti : dlopen("libcupti.so.12", RTLD_NOW);
+    int (*take_over)(void *, void *) = dlsym(cupti, "cuptiActivityRegisterCallbacks");
+    check(!take_over || take_over(rival_gives, rival_takes), "starting a second CUPTI client");
+}
+
+static CUgraphExec capture_step(void)
+{
+    CUgraph graph;
+    CUgraphExec replay;
+    CUDA(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED));
+    train();
+    CUDA(cuStreamEndCapture(stream, &graph));
+    CUDA(cuGraphInstantiateWithFlags(&replay, graph, 0));
+    CUDA(cuGraphDestroy(graph)); /* or NCCL would wait for it at the end */
+    return replay;
+}
+
+/* What the faulty rank does before its step. Returns whether the step follows. */
+static bool go_wrong(const char *fault)
+{
+    if (strcmp(fault, "absent") == 0) {
+        if (option("range"))
+            nvtxRangePushA(option("range"));
+        pause();
+    } else if (strcmp(fault, "size") == 0) {
+        reduce_gradients(ELEMENTS / 2);
+        return false;
+    } else if (strcmp(fault, "stall") == 0) {
+        usleep(number("stall_ms", 7000) * 1000);
+    } else {
+        launch(number("stall_ms", 100000) * MILLISECOND);
+    }
+    return true;
+}
+
+static void print_memory(long step)
+{
+    size_t available, total;
+    char line[256] = "", *resident;
+    FILE *file = fopen("/proc/self/statm", "r");
+    check(!file || !fgets(line, sizeof line, file) || fclose(file), "reading statm");
+    strtol(line, &resident, 10);
+    CUDA(cuMemGetInfo(&available, &total));
+    printf("step %ld: host %ld bytes, GPU %zu bytes\n", step,
+           strtol(resident, NULL, 10) * getpagesize(), total - available);
+}
+
+static void run_step(long step, CUgraphExec replay)
+{
+    if (rank == number("slow", -1))
+        usleep(number("host_ms", 0) * 1000);
+    if (step == number("fault_step", -1) && rank == number("faulty", -1) &&
+        !go_wrong(option("fault")))
+        return;
+    if (!replay)
+        train();
+    else
+        CUDA(cuGraphLaunch(replay, stream));
+    if (option("behind"))
+        reduce_gradients(4);
+    if (step == number("hand_over", -1))
+        ((void (*)(void))dlsym(RTLD_DEFAULT, "ddptrace_leave_cupti"))();
+    if (step == number("rival", -1))
+        start_rival();
+}
+
+/* Returns the mean length of the later half of the steps. */
 static int64_t run_steps(long steps)
 {
     /* In PyTorch the optimizer's hook calls this. */
     void (*mark_step)(int64_t, int64_t) = dlsym(RTLD_DEFAULT, "ddptrace_step");
-    int64_t *lengths = calloc(steps, sizeof *lengths);
     CUgraphExec replay = NULL;
+    int64_t halfway = 0;
     for (long step = 0; step < steps; step++) {
         int64_t start = monotonic_ns();
-        nvtxRangePushA("train \"step\"");
+        halfway = step == steps / 2 ? start : halfway;
+        if (!option("bare"))
+            nvtxRangePushA("train \"step\"");
         if (step == number("graph_from", -1))
-            replay = capture_training();
-        if (step == number("fault_step", -1) && rank == number("faulty", -1)) {
-            go_wrong(option("fault"));
-        } else if (replay) {
-            usleep(rank == number("slow", -1) ? number("host_ms", 0) * 1000 : 0);
-            CUDA(cuGraphLaunch(replay, stream));
-        } else {
-            train();
-        }
-        if (step == number("hand_over", -1))
-            ((void (*)(void))dlsym(RTLD_DEFAULT, "ddptrace_leave_cupti"))();
-        CUDA(cuStreamSynchronize(stream));
-        nvtxRangePop();
-        lengths[step] = monotonic_ns() - start;
-        if (mark_step)
-            mark_step(start, start + lengths[step]);
+            replay = capture_step();
+        run_step(step, replay);
+        if (!option("ahead") || step == steps - 1)
+            CUDA(cuStreamSynchronize(stream));
+        if (!option("bare"))
+            nvtxRangePop();
+        if (mark_step && !option("bare"))
+            mark_step(start, monotonic_ns());
+        if (option("memory_every") && (step + 1) % number("memory_every", 1) == 0)
+            print_memory(step);
     }
+    int64_t mean = (monotonic_ns() - halfway) / (steps - steps / 2);
     if (replay)
         CUDA(cuGraphExecDestroy(replay));
-    int64_t total = 0;
-    for (long step = steps / 2; step < steps; step++)
-        total += lengths[step];
-    free(lengths);
-    return total / (steps - steps / 2);
+    return mean;
 }
 
 int main(int argc, char **argv)
@@ -263,10 +259,13 @@ int main(int argc, char **argv)
         fork_worker();
     printf("rank %d: %lld ns a step\n", rank, (long long)run_steps(number("steps", 12)));
     fflush(stdout);
-    if (half)
-        NCCL(ncclCommDestroy(half));
-    if (world)
-        NCCL(ncclCommDestroy(world));
+    /* On the rig no data crosses a network, and ncclCommDestroy would wait for it. */
+    const ncclComm_t all[] = {shrunk[1], shrunk[0], half, world};
+    for (size_t i = 0; i < sizeof all / sizeof *all; i++)
+        if (all[i])
+            check((getenv("RIG_FABRIC") && getenv("NCCL_HOSTID") ? ncclCommAbort : ncclCommDestroy)(
+                      all[i]) % ncclInProgress,
+                  "ending a communicator");
     if (option("quick_exit"))
         _exit(0);
     return 0;

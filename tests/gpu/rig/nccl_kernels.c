@@ -1,0 +1,244 @@
+/* Plays NCCL's kernels. It reads the work that real NCCL wrote for the device, and not what NCCL
+ * tells a profiler, so the two can disagree here as they do on a GPU. */
+#include <cuda.h>
+#include <driver_types.h>
+
+#include "tests/gpu/rig/fabric.h"
+#include "tests/gpu/rig/nccl_library.h"
+#include "tests/gpu/rig/streams.h"
+
+#define MOST_COMMUNICATORS 64
+#define MOST_CHANNELS 64
+#define MOST_OPERATIONS 64
+#define BYTES_PER_NS 25
+#define BUFFER_STEPS 8 /* NCCL_STEPS */
+#define RING_BUFFER (4 << 20)
+#define TIMER_OFFSET (1000 * SECOND) /* the GPU's timer is a clock of its own */
+
+/* These are as in NCCL's src/include/device.h, from 2.26 on. */
+struct kernel_arguments {
+    char *communicator;
+    uint64_t channel_mask;
+    uint8_t storage; /* 0: the work follows the arguments */
+    uint32_t offset_mask;
+    char *work;
+    struct batch {
+        uint32_t next : 14, extends : 1, type : 2, function : 11;
+        uint32_t offset;
+        uint64_t members;
+    } batches[];
+};
+
+enum {
+    TYPE_P2P,
+    TYPE_COLL,
+    TYPE_SEVERAL_BROADCASTS = 3
+};
+
+struct p2p_work {
+    void *addresses[2];
+    size_t bytes[2]; /* each pair: the send, then the receive */
+    int peers[2];
+    uint8_t unused[2], channels[2];
+};
+
+struct channel_timer {
+    struct {
+        _Atomic uint64_t counter, time;
+    } slots[64];
+};
+
+/* What moves from release to release. ./nccl-layout reads it from NCCL's debug information. */
+static struct {
+    size_t plan_arguments_size, plan_communicator, communicator_hash;
+    size_t coll_size, coll_buffers, coll_counts;
+    size_t device_chunk_size, device_abort_flag, device_timers, timer_size;
+} layout;
+static void *const *kernel_by_function;
+
+#define AT(type, base, offset) (*(type *)((const char *)(base) + (offset)))
+
+struct communicator {
+    const char *on_device;
+    uint64_t hash;
+    struct member member;
+    uint64_t works_done[MOST_CHANNELS];
+};
+
+struct kernel {
+    struct communicator *communicator;
+    struct collective collectives[MOST_OPERATIONS];
+    struct transfer transfers[MOST_OPERATIONS];
+    int collective_count, transfer_count;
+    const char *seen[MOST_OPERATIONS]; /* channels share the work of one operation */
+    int seen_count;
+    int works[MOST_CHANNELS];
+    size_t bytes;
+};
+
+static void read_layout(void)
+{
+    char *text = getenv("RIG_NCCL_LAYOUT");
+    require(text, "RIG_NCCL_LAYOUT is not set; use tests/gpu/rig/run");
+    for (size_t *field = (size_t *)&layout; field < (size_t *)(&layout + 1); field++)
+        *field = strtoul(text, &text, 10);
+    kernel_by_function = nccl_library_symbol("ncclDevKernelForFunc");
+    require(layout.timer_size && kernel_by_function, "this NCCL's layout is not known");
+}
+
+/* Two shrinks of one parent share a hash, so the count of those before is part of the key. */
+static struct communicator *communicator_at(const char *on_device, const char *plan)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static struct communicator known[MOST_COMMUNICATORS];
+    uint64_t hash = AT(uint64_t, AT(char *, plan, layout.plan_communicator), layout.communicator_hash);
+    int size = AT(int, on_device, sizeof(int)), namesakes = 0;
+    struct communicator *next = known;
+    pthread_mutex_lock(&lock);
+    for (; next->on_device && next->on_device != on_device; next++) {
+        namesakes += next->hash == hash && next->member.size == size;
+        require(next + 1 < known + MOST_COMMUNICATORS, "too many communicators");
+    }
+    if (!next->on_device)
+        *next = (struct communicator){
+            on_device, hash,
+            .member = {fabric_group(hash_number(hash_number(hash, size), namesakes)),
+                       AT(int, on_device, 0), size,
+                       AT(uint32_t *, on_device, layout.device_abort_flag)}};
+    pthread_mutex_unlock(&lock);
+    return next;
+}
+
+static void add_collective(struct kernel *kernel, const char *work, const char *name)
+{
+    int middle_channels = work[1] - work[0] - 1;
+    const size_t *counts = &AT(size_t, work, layout.coll_counts);
+    size_t count = counts[0] + middle_channels * counts[1] + counts[2];
+    struct collective collective = {.shape = strstr(name, "_Broadcast") ? SHAPE_FROM_ROOT
+                                             : strstr(name, "_Reduce_") ? SHAPE_TO_ROOT
+                                                                        : SHAPE_ALL,
+                                    .root = AT(int, work, sizeof(uint32_t)),
+                                    .signature = hash_bytes(count, name, strlen(name)),
+                                    .fits_buffers = count <= RING_BUFFER};
+    /* For these two NCCL counts bytes. */
+    if (collective.shape == SHAPE_FROM_ROOT || strstr(name, "_AllGather")) {
+        collective.out = AT(void *, work, layout.coll_buffers);
+        collective.in = AT(void *, work, layout.coll_buffers + sizeof(void *));
+        collective.bytes = count;
+    }
+    kernel->collectives[kernel->collective_count++] = collective;
+    kernel->bytes += count;
+}
+
+static void add_transfers(struct kernel *kernel, const struct p2p_work *work)
+{
+    const struct communicator *communicator = kernel->communicator;
+    size_t room = BUFFER_STEPS * (size_t)AT(int, communicator->on_device, layout.device_chunk_size);
+    for (int side = 0; side < 2; side++) {
+        if (!work->channels[side] || work->peers[side] == communicator->member.index)
+            continue;
+        kernel->transfers[kernel->transfer_count++] = (struct transfer){
+            work->peers[side], side == 0, work->bytes[side] <= room * work->channels[side]};
+        kernel->bytes += work->bytes[side];
+    }
+}
+
+static void add_work(struct kernel *kernel, const struct batch *batch, const char *work)
+{
+    for (int i = 0; i < kernel->seen_count; i++)
+        if (kernel->seen[i] == work)
+            return;
+    require(2 * kernel->seen_count < MOST_OPERATIONS, "too many operations in one kernel");
+    kernel->seen[kernel->seen_count++] = work;
+    if (batch->type == TYPE_P2P)
+        add_transfers(kernel, (const struct p2p_work *)work);
+    else if (batch->type == TYPE_COLL)
+        add_collective(kernel, work, nccl_library_name_of(kernel_by_function[batch->function]));
+    else if (kernel->collective_count == 0)
+        kernel->collectives[kernel->collective_count++] = (struct collective){.shape = SHAPE_ALL};
+}
+
+static void read_channel(struct kernel *kernel, const struct kernel_arguments *arguments,
+                         const struct batch *batch, int channel)
+{
+    const char *storage = arguments->storage ? arguments->work : (const char *)arguments;
+    uint32_t mask = arguments->storage ? arguments->offset_mask : UINT32_MAX;
+    for (;; batch += batch->next) {
+        size_t size = batch->type == TYPE_COLL ? layout.coll_size : sizeof(struct p2p_work);
+        for (uint64_t members = batch->members; members; members &= members - 1) {
+            add_work(kernel, batch,
+                     storage + ((batch->offset + __builtin_ctzll(members) * size) & mask));
+            kernel->works[channel]++;
+        }
+        if (!batch->next)
+            return;
+    }
+}
+
+/* What NCCL's proxy polls for channel timing. Before 2.27 it is a bare counter. */
+static void stamp_channels(const struct kernel *kernel, bool ends, int64_t time)
+{
+    struct communicator *communicator = kernel->communicator;
+    char *timers = AT(char *, communicator->on_device, layout.device_timers + ends * sizeof timers);
+    for (int channel = 0; channel < MOST_CHANNELS; channel++) {
+        uint64_t done = communicator->works_done[channel];
+        void *timer = timers + channel * layout.timer_size;
+        for (uint64_t work = done + 1; work <= done + kernel->works[channel]; work++) {
+            if (layout.timer_size == sizeof(uint64_t)) {
+                *(_Atomic uint64_t *)timer = work;
+            } else {
+                ((struct channel_timer *)timer)->slots[work % 64].time = time + TIMER_OFFSET;
+                ((struct channel_timer *)timer)->slots[work % 64].counter = work;
+            }
+        }
+        communicator->works_done[channel] += ends ? kernel->works[channel] : 0;
+    }
+}
+
+static int64_t play(const void *context, int64_t start)
+{
+    const struct kernel *kernel = context;
+    const struct member *member = &kernel->communicator->member;
+    stamp_channels(kernel, false, start);
+    for (int i = 0; i < kernel->collective_count; i++)
+        start = fabric_collective(member, &kernel->collectives[i], start);
+    start = fabric_transfers(member, kernel->transfers, kernel->transfer_count, start);
+    int64_t end = start + TRANSFER_LATENCY + (int64_t)kernel->bytes / BYTES_PER_NS;
+    sleep_until(end);
+    stamp_channels(kernel, true, end);
+    return end;
+}
+
+int cudaGetFuncBySymbol(const char **function, const void *stub)
+{
+    *function = nccl_library_name_of(stub);
+    return *function ? 0 : cudaErrorInvalidDeviceFunction;
+}
+
+/* Only NCCL calls this. It passes the size of the arguments as a pointer into its plan, which leads
+ * to the hash by which the members find each other. */
+CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction f, void **kernelParams,
+                          void **extra)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    struct api_call call = DRIVER_CALL(cuLaunchKernelEx);
+    require(!kernelParams && strstr((const char *)f, "ncclDevKernel"), "an unknown NCCL kernel");
+    pthread_once(&once, read_layout);
+    const struct kernel_arguments *arguments = extra[1];
+    struct kernel *kernel = calloc(1, sizeof *kernel);
+    kernel->communicator =
+        communicator_at(arguments->communicator, (char *)extra[3] - layout.plan_arguments_size);
+    const struct batch *first = arguments->batches;
+    for (uint64_t mask = arguments->channel_mask; mask; mask &= mask - 1)
+        read_channel(kernel, arguments, first++, __builtin_ctzll(mask));
+    bool is_captured = graph_is_open(stream_of(config->hStream)->capture);
+    return stream_launch(config->hStream,
+                         (struct work){WORK_KERNEL,
+                                       (const char *)f,
+                                       {config->gridDimX, 1, 1},
+                                       {config->blockDimX, 1, 1},
+                                       .wait = play,
+                                       .function = is_captured ? NULL : free,
+                                       .context = kernel},
+                         call);
+}
