@@ -152,7 +152,7 @@ $(DOWNLOADS)/perfetto:
 	    --target $@ viztracer==0.17.1
 
 test: nvidia-libraries
-	@scripts/need build isal mpi python browser test rig
+	@scripts/need build isal mpi python browser test
 	@$(MAKE) --no-print-directory run-tests
 
 run-tests: programs $(PERFETTO)

@@ -110,6 +110,29 @@ static void warn_of_gaps(const struct analysis *analysis, const struct step_rang
              fewest->call_count, most->digest->rank, most->call_count);
 }
 
+static void warn_of_kernels(const struct alignment *alignment)
+{
+    const struct team *example = NULL;
+    size_t count = 0, all = 0;
+    VEC_EACH (team, alignment->matching.teams) {
+        VEC_EACH (lane, team->lanes) {
+            size_t before = count;
+            for (size_t i = 0; team_is_by_kernels_alone(team) && i < lane->calls.count; i++, all++)
+                count += team->guessed ||
+                         !alignment_match_of(alignment, lane->slot, lane->calls.items[i]);
+            example = !example && count > before ? team : example;
+        }
+    }
+    if (example && alignment->job->ranks.count > 1)
+        WARN(&alignment->job->warnings,
+             "%s: %zu of the job's %zu communication kernels that only their names describe, among "
+             "them %s, %s.",
+             digest_path(&alignment->job->ranks.items[example->lanes.items->slot]), count, all,
+             example->name,
+             example->guessed ? "line up among ranks that form no known process group"
+                              : "do not line up across ranks, so waits in them are not counted");
+}
+
 static void count_exchanges(struct analysis *analysis, const struct alignment *alignment,
                             const struct step_range *range)
 {
@@ -226,6 +249,7 @@ void analysis_run(struct analysis *analysis, const struct alignment *alignment,
     }
     describe_usual_gpu(analysis);
     warn_of_gaps(analysis, steps, &job->warnings);
+    warn_of_kernels(alignment);
     count_exchanges(analysis, alignment, steps);
 }
 

@@ -4,6 +4,7 @@
 #include "analysis/cause.h"
 #include "analysis/gpu_health.h"
 #include "analysis/hang.h"
+#include "analysis/stalls.h"
 #include "analysis/traffic.h"
 
 #define VERDICTS(X)                                                                                \
@@ -29,6 +30,9 @@ enum doubt {
     DOUBT_GROUPS,
     DOUBT_UNTIMED,
     DOUBT_DAMAGE,
+    DOUBT_COMM_KERNELS,
+    DOUBT_UNJUDGED_STEPS,
+    DOUBT_UNMATCHED_TIME,
 };
 
 struct rank_result {
@@ -91,6 +95,7 @@ struct analysis {
     enum verdict verdict;
     enum doubt doubt;
     struct judged judged;
+    struct stalls stalls;
     VEC(struct straggler) stragglers; /* worst first */
     int64_t gain;                     /* in the judged time, were they like their peers */
     struct {

@@ -1,5 +1,6 @@
 #include "analysis/op_contrast.h"
 
+#include "trace/rank_format_comm.h"
 #include <inttypes.h>
 #include <math.h>
 
@@ -33,12 +34,12 @@ struct sheet {
 
 static bool is_communication(const char *name)
 {
-    static const char *const parts[] = {
-        "nccl", "rccl", "gloo:", "mpi:", "c10d::", "_c10d_functional", "record_param_comms"};
+    static const char *const parts[] = {"gloo:", "mpi:", "c10d::", "_c10d_functional",
+                                        "record_param_comms"};
     for (size_t i = 0; i < COUNT_OF(parts); i++)
         if (strstr(name, parts[i]))
             return true;
-    return false;
+    return comm_kernel_named(name, strlen(name), NULL)->kind != COMM_NONE;
 }
 
 /* Adds the last table of each rank, or the last of all if none has a rank. */

@@ -1,6 +1,7 @@
 #include "analysis/peers.h"
 
 #define MUCH_TIME 0.05
+#define WIDEST_SHIFT 32 /* transfers */
 #define SAMPLE_SIZE 15
 
 bool takes_much_time(const struct digest *digest, const interval_set *communication)
@@ -9,18 +10,52 @@ bool takes_much_time(const struct digest *digest, const interval_set *communicat
            MUCH_TIME * (double)(digest->window.end - digest->window.start);
 }
 
+/* The kernel of a ring shift sends to one rank and receives from another, alike on all of them. */
+static bool is_shift(const call_vec *exchanges, const struct call *call)
+{
+    unsigned directions = 0;
+    size_t first = VEC_PARTITION(other, *exchanges, other->start < call->start);
+    for (size_t i = first; i < exchanges->count && i < first + WIDEST_SHIFT &&
+                           exchanges->items[i].start == call->start;
+         i++)
+        directions |= exchanges->items[i].flags;
+    return call->flags & CALL_SHARES_KERNEL && directions & CALL_SENDS &&
+           directions & CALL_RECEIVES;
+}
+
+/* How often the rank computes from one exchange to the next with no collective of the whole job
+ * between. A stage does so in every step; a rank that now and then reports to another does not. */
+static size_t count_relays(const struct job *job, const struct digest *digest)
+{
+    size_t relays = 0, next = 0;
+    const struct call *last = NULL;
+    VEC_EACH (call, digest->exchanges) {
+        if (is_shift(&digest->exchanges, call))
+            continue;
+        for (; next < digest->calls.count && digest->calls.items[next].start < call->start; next++)
+            if (digest->groups.items[digest->calls.items[next].group].size == job->world_size)
+                last = NULL;
+        struct interval between = {last ? last->start : 0, call->end};
+        relays += last && last->start < call->start &&
+                  intervals_uncovered(&digest->compute, between) < between.end - between.start;
+        last = call;
+    }
+    return relays;
+}
+
 static bool is_pipeline(const struct job *job)
 {
-    bool found = false;
+    bool takes_time = false, relays = false;
     interval_set in_exchanges = {0};
     VEC_EACH (digest, job->ranks) {
         in_exchanges.count = 0;
         VEC_EACH (call, digest->exchanges)
             intervals_add(&in_exchanges, call->start, call->end);
-        found |= takes_much_time(digest, &in_exchanges);
+        takes_time |= takes_much_time(digest, &in_exchanges);
+        relays |= 2 * count_relays(job, digest) > digest->steps.count;
     }
     VEC_FREE(in_exchanges);
-    return found;
+    return takes_time && relays;
 }
 
 static int leader_of(int *leaders, int slot)

@@ -291,7 +291,14 @@ static int64_t idle_time(const struct trial *trial, const struct suspect *suspec
     return idle;
 }
 
-/* Slow kernels on a device that idles much all the same need not be what limits it. */
+/* How much longer than the suspect its peers stand idle in collectives. */
+static int64_t peers_extra_wait(const struct trial *trial, const struct suspect *suspect)
+{
+    return -excess_by((struct search){trial, .parts = 1U << PART_WAIT}, suspect);
+}
+
+/* Slow kernels on a device that idles much all the same need not be what limits it. They are, if
+ * its peers wait for as long as they take. */
 static bool is_plain(const struct trial *trial, const struct suspect *suspect)
 {
     int64_t in_work = excess_by(
@@ -300,7 +307,8 @@ static bool is_plain(const struct trial *trial, const struct suspect *suspect)
         (struct search){trial, .by_spans = true, .of_a_third = suspect->is_of_many}, suspect);
     return in_spans > suspect->excess / 2 ||
            (in_work > suspect->excess / 2 &&
-            idle_time(trial, suspect) < max64(in_work / 2, trial->time / 20));
+            (idle_time(trial, suspect) < max64(in_work / 2, trial->time / 20) ||
+             peers_extra_wait(trial, suspect) > in_work / 2));
 }
 
 static void search_circles(struct search *search)

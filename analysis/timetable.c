@@ -157,6 +157,21 @@ static bool infer_steps(struct timetable *table, const struct alignment *alignme
     return true;
 }
 
+static struct interval longest_sampled(const struct job *job, struct interval span)
+{
+    interval_set unsampled = {0}, sampled = {0};
+    VEC_EACH (digest, job->ranks)
+        intervals_unite(&unsampled, &digest->unsampled);
+    if (unsampled.count)
+        intervals_add_gaps(&sampled, &unsampled, span);
+    VEC_EACH (part, sampled)
+        span =
+            part == sampled.items || part->end - part->start > span.end - span.start ? *part : span;
+    VEC_FREE(unsampled);
+    VEC_FREE(sampled);
+    return span;
+}
+
 static void take_as_one(struct timetable *table, const struct job *job, const arrival_vec *arrivals,
                         size_t first, const struct rank_waits *waits)
 {
@@ -174,6 +189,7 @@ static void take_as_one(struct timetable *table, const struct job *job, const ar
             span.end = min64(span.end, job->ranks.items[slot].window.end + 1);
         }
     }
+    span = arrivals->count ? longest_sampled(job, span) : span;
     for (size_t slot = 0; slot < job->ranks.count; slot++) {
         const struct digest *digest = &job->ranks.items[slot];
         struct interval host = host_time_during(digest, span);
@@ -241,6 +257,9 @@ static bool stands_out(const struct timetable *table, size_t edge, bool is_longe
 
 static void drop_first(struct timetable *table)
 {
+    for (size_t index = 0; index <= table->judged.items[0]; index++)
+        table->periods.items[index].is_start_up |=
+            index == table->judged.items[0] || table->periods.items[index].number < WARM_UP_STEPS;
     memmove(table->judged.items, table->judged.items + 1, --table->judged.count * sizeof(size_t));
     table->warm_up++;
 }
@@ -324,6 +343,25 @@ static void drop_hiatus(struct timetable *table, struct job *job, const arrival_
     VEC_KEEP(index, table->judged, stays || *index < first || *index > last);
 }
 
+static void find_unsampled(struct timetable *table, const struct job *job)
+{
+    for (size_t slot = 0; table->source != STEPS_NONE && slot < job->ranks.count; slot++) {
+        const interval_set *unsampled = &job->ranks.items[slot].unsampled;
+        for (size_t i = 0; unsampled->count && i < table->periods.count; i++) {
+            const struct stay *stay = timetable_stay(table, slot, i);
+            struct interval time = stay->host.end > stay->host.start ? stay->host : stay->device;
+            table->periods.items[i].is_unsampled |=
+                intervals_uncovered(unsampled, time) < time.end - time.start;
+        }
+    }
+}
+
+/* In the step after, CUPTI is starting, and the GPU may be at work that was not recorded. */
+static bool is_sampled(const struct timetable *table, const struct period *period)
+{
+    return !period->is_unsampled && !(period > table->periods.items && period[-1].is_unsampled);
+}
+
 static void choose_judged(struct timetable *table, struct job *job, const arrival_vec *arrivals,
                           const struct step_range *range)
 {
@@ -335,7 +373,9 @@ static void choose_judged(struct timetable *table, struct job *job, const arriva
     }
     VEC_EACH (period, table->periods) {
         period->chosen = step_range_has(range, period->number);
-        period->judged = period->chosen && period->ranks && (period->arrivals || !arrivals->count);
+        period->judged = period->chosen && period->ranks &&
+                         (period->arrivals || !arrivals->count) && is_sampled(table, period);
+        table->unsampled += period->chosen && period->is_unsampled && table->source == STEPS_MARKED;
         most_ranks = period->judged && period->ranks > most_ranks ? period->ranks : most_ranks;
     }
     VEC_EACH (period, table->periods)
@@ -379,6 +419,7 @@ void timetable_make(struct timetable *table, const struct alignment *alignment,
         place_marks(table, alignment);
     else if (!infer_steps(table, alignment, first ? arrivals->items[first - 1].time : INT64_MIN))
         take_as_one(table, job, arrivals, first, waits);
+    find_unsampled(table, job);
     sum_up(table, job, waits, arrivals->count > 0);
     choose_judged(table, alignment->job, arrivals, range);
 }

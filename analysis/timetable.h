@@ -21,7 +21,9 @@ struct period {
     size_t longest_slot;
     bool follows; /* straight on the one before */
     bool chosen;  /* by --steps */
-    bool judged;  /* chosen, and neither warm-up nor a ragged edge */
+    bool is_start_up;
+    bool is_unsampled; /* some rank's kernels were not recorded */
+    bool judged;       /* chosen, and none of those two, nor a ragged edge */
 };
 
 /* One rank in one period. A GPU runs behind its host, so the two have times of their own. */
@@ -39,7 +41,7 @@ struct timetable {
     VEC(struct period) periods;
     struct stay *stays; /* slot by slot. An absent one is empty, and keeps the order of times */
     index_vec judged;
-    size_t warm_up; /* steps */
+    size_t warm_up, unsampled; /* steps */
 };
 
 /* `waits` is by slot. */

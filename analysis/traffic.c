@@ -50,6 +50,9 @@ static void gather_rows(struct traffic *traffic, const arrival_vec *arrivals)
             VEC_PUSH(traffic->rows, (struct traffic_row){collective->team, collective->op,
                                                          .bytes = collective->bytes});
         }
+        for (size_t member = 0; member < collective_size(collective); member++)
+            traffic->rows.items[index].shares_kernel |=
+                collective->calls[member]->flags & CALL_SHARES_KERNEL;
         VEC_PUSH(samples.items[index].skews, arrival_skew(arrival));
         VEC_PUSH(samples.items[index].transfers, arrival_transfer(arrival));
     }
@@ -79,17 +82,24 @@ static double time_in_transfer(const struct traffic_row *row, int64_t transfer)
     return fmin((double)row->count * (double)transfer, (double)MAX_DURATION);
 }
 
+/* An all-to-all's transfers depend on how its data is spread, not only on the links. */
+static bool tells_of_links(const struct traffic_row *row)
+{
+    return row->count >= FEWEST_CALLS && !row->team->incomplete && !row->shares_kernel &&
+           row->op != OP_ALLTOALL;
+}
+
 static void compare_siblings(struct traffic *traffic, struct names *teams,
                              const struct traffic_row *rows, size_t count)
 {
     int64_vec medians = {0};
     for (size_t i = 0; i < count; i++)
-        if (rows[i].count >= FEWEST_CALLS && !rows[i].team->incomplete && rows[i].bytes != UNKNOWN)
+        if (tells_of_links(&rows[i]) && rows[i].bytes != UNKNOWN)
             VEC_PUSH(medians, rows[i].transfer.median);
     int64_t usual = lower_median64(medians.items, medians.count);
     for (size_t i = 0; medians.count > 1 && i < count; i++) {
         const struct team *team = rows[i].team;
-        if (rows[i].count < FEWEST_CALLS || team->incomplete)
+        if (!tells_of_links(&rows[i]))
             continue;
         size_t index = names_intern(teams, (struct text){(const char *)&team, sizeof team});
         if (index >= traffic->slow_groups.count)

@@ -8,6 +8,7 @@
 /* Shares of the judged time. */
 #define ROTATING_SHARE 0.05
 #define TRANSFER_SHARE 0.20
+#define TRIFLING_SHARE 0.01
 
 #define FEWEST_COLLECTIVES 3
 #define MOST_UNMATCHED_SHARE 0.1 /* beyond which a late rank may be hidden */
@@ -131,19 +132,66 @@ static bool damage_may_mislead(const struct analysis *analysis, const struct tri
     return spoilt && (trial->peers.is_pipeline || 2 * spoilt >= job->ranks.count);
 }
 
+/* What a rank's communication kernels may hide, as no wait can be measured in them. */
+enum hidden_waits {
+    HIDDEN_NONE,
+    HIDDEN_SOME,
+    HIDDEN_MUCH
+};
+
+static enum hidden_waits hidden_waits_of(const struct trial *trial, size_t slot)
+{
+    const struct digest *digest = &trial->alignment->job->ranks.items[slot];
+    interval_set unmatched = {0};
+    size_t kernels = 0, in_judged = 0;
+    VEC_EACH (call, digest->calls) {
+        size_t period = digest->groups.items[call->group].by_kernels_alone
+                            ? timetable_period_at(trial->table, slot, call->start)
+                            : NO_PERIOD;
+        if (period == NO_PERIOD || !trial->table->periods.items[period].judged)
+            continue;
+        kernels++;
+        if (!alignment_match_of(trial->alignment, slot, call)) {
+            intervals_add(&unmatched, call->start, call->end);
+            in_judged++;
+        }
+    }
+    bool are_many = (double)in_judged > MOST_UNMATCHED_SHARE * (double)kernels;
+    VEC_EACH (kernel, digest->unexplained) {
+        size_t period = timetable_period_at(trial->table, slot, kernel->start);
+        if (period != NO_PERIOD && trial->table->periods.items[period].judged) {
+            intervals_add(&unmatched, kernel->start, kernel->end);
+            are_many = true;
+        }
+    }
+    intervals_normalise(&unmatched);
+    double share =
+        (double)intervals_uncovered_sum(&digest->compute, &unmatched) / (double)trial->time;
+    VEC_FREE(unmatched);
+    return share > ROTATING_SHARE || takes_much_time(digest, &digest->unexplained) ? HIDDEN_MUCH
+           : are_many || share > TRIFLING_SHARE || digest->sums_communication      ? HIDDEN_SOME
+                                                                                   : HIDDEN_NONE;
+}
+
+static bool hides_waits(const struct trial *trial, enum hidden_waits least)
+{
+    for (size_t slot = 0; slot < trial->alignment->job->ranks.count; slot++)
+        if (hidden_waits_of(trial, slot) >= least)
+            return true;
+    return false;
+}
+
 /* What keeps us from any verdict. */
 static enum doubt doubt_of_method(const struct alignment *alignment, const struct trial *trial)
 {
     VEC_EACH (arrival, trial->arrivals)
         if (arrival->collective->team->guessed)
-            return DOUBT_GROUPS;
+            return team_is_by_kernels_alone(arrival->collective->team) ? DOUBT_COMM_KERNELS
+                                                                       : DOUBT_GROUPS;
     /* The files are then likely from different runs, and the matches are accidents. */
     if (share_unmatched_together(alignment) > 0.5)
         return alignment->job->missing_ranks.count ? DOUBT_MISSING_MEMBERS : DOUBT_FEW_COLLECTIVES;
-    VEC_EACH (digest, alignment->job->ranks)
-        if (takes_much_time(digest, &digest->unexplained))
-            return DOUBT_UNTIMED;
-    return DOUBT_NONE;
+    return hides_waits(trial, HIDDEN_MUCH) ? DOUBT_COMM_KERNELS : DOUBT_NONE;
 }
 
 /* What keeps us from saying that no rank is at fault. */
@@ -153,6 +201,7 @@ static enum doubt doubt_of_innocence(const struct analysis *analysis, const stru
     int64_t iteration =
         judged->time / (int64_t)(judged->steps ? judged->steps : judged->collectives);
     int64_t calls = 0;
+    double unmatched_share = 0;
     if (analysis->job->missing_ranks.count)
         return DOUBT_MISSING_MEMBERS;
     VEC_EACH (arrival, trial->arrivals)
@@ -166,13 +215,23 @@ static enum doubt doubt_of_innocence(const struct analysis *analysis, const stru
                 (double)iteration * fmax(ROTATING_SHARE, judged->wait_share))
             return DOUBT_CLOCKS;
         calls += rank->call_count;
+        unmatched_share =
+            fmax(unmatched_share, (double)rank->usual_step.parts[PART_UNMATCHED] /
+                                      fmax((double)breakdown_length(&rank->usual_step), 1));
     }
     if (trial->peers.is_pipeline && !replay_is_possible(trial))
         return DOUBT_PIPELINE;
-    return (int64_t)analysis->unmatched * 5 > calls * 4 ||
-                   share_unmatched_together(trial->alignment) > MOST_UNMATCHED_SHARE
-               ? DOUBT_FEW_COLLECTIVES
-               : DOUBT_NONE;
+    if (hides_waits(trial, HIDDEN_SOME))
+        return DOUBT_COMM_KERNELS;
+    if (analysis->stalls.unjudged_excess)
+        return DOUBT_UNJUDGED_STEPS;
+    /* The records that a stall has cost do not make it less certain. */
+    if (analysis->stalls.collective)
+        return DOUBT_NONE;
+    if ((int64_t)analysis->unmatched * 5 > calls * 4 ||
+        share_unmatched_together(trial->alignment) > MOST_UNMATCHED_SHARE)
+        return DOUBT_FEW_COLLECTIVES;
+    return unmatched_share > MOST_UNMATCHED_SHARE ? DOUBT_UNMATCHED_TIME : DOUBT_NONE;
 }
 
 static void judge(struct analysis *analysis, const struct trial *trial)
@@ -192,9 +251,10 @@ static void judge(struct analysis *analysis, const struct trial *trial)
     if (analysis->stragglers.count == 0)
         analysis->gain = analysis->doubt == DOUBT_NONE ? 0 : UNKNOWN;
     const struct judged *judged = &analysis->judged;
-    analysis->verdict = analysis->doubt != DOUBT_NONE              ? VERDICT_INCONCLUSIVE
-                        : analysis->stragglers.count               ? VERDICT_STRAGGLER
-                        : judged->skew_share >= ROTATING_SHARE     ? VERDICT_ROTATING
+    analysis->verdict = analysis->doubt != DOUBT_NONE ? VERDICT_INCONCLUSIVE
+                        : analysis->stragglers.count  ? VERDICT_STRAGGLER
+                        : judged->skew_share >= ROTATING_SHARE || analysis->stalls.collective
+                            ? VERDICT_ROTATING
                         : judged->transfer_share >= TRANSFER_SHARE ? VERDICT_TRANSFER
                                                                    : VERDICT_BALANCED;
 }
@@ -202,13 +262,18 @@ static void judge(struct analysis *analysis, const struct trial *trial)
 void verdict_decide(struct analysis *analysis, const struct trial *trial)
 {
     describe_judged(analysis, trial);
+    analysis->stalls = stalls_find(trial);
     analysis->gain = UNKNOWN;
     analysis->verdict = VERDICT_INCONCLUSIVE;
     if (analysis->ranks.count > 1 && trial->arrivals.count >= FEWEST_COLLECTIVES) {
         judge(analysis, trial);
-        return;
+    } else {
+        analysis->doubt = analysis->ranks.count == 1        ? DOUBT_SINGLE_RANK
+                          : hides_waits(trial, HIDDEN_SOME) ? DOUBT_COMM_KERNELS
+                          : lacks_times(analysis->job)      ? DOUBT_UNTIMED
+                                                            : DOUBT_FEW_COLLECTIVES;
     }
-    analysis->doubt = analysis->ranks.count == 1   ? DOUBT_SINGLE_RANK
-                      : lacks_times(analysis->job) ? DOUBT_UNTIMED
-                                                   : DOUBT_FEW_COLLECTIVES;
+    /* What keeps us from naming a straggler keeps us from naming this rank too. */
+    if (analysis->doubt != DOUBT_NONE && analysis->doubt != DOUBT_UNJUDGED_STEPS)
+        analysis->stalls.collective = NULL;
 }

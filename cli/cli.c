@@ -102,6 +102,14 @@ static bool parse_threads(const char *command, const char *text, int *threads)
     return true;
 }
 
+static bool add_comm_kernel(const char *command, const char *text, struct comm_patterns *patterns)
+{
+    if (comm_patterns_add(patterns, text))
+        return true;
+    usage_error(command, "--comm-kernel takes " COMM_PATTERN_RULE ", not '%.80s'", text);
+    return false;
+}
+
 bool take_input_option(const char *command, int option, struct input_choice *choice)
 {
     if (option == OPTION_RUN)
@@ -111,6 +119,8 @@ bool take_input_option(const char *command, int option, struct input_choice *cho
     else
         return (option == OPTION_STEPS && parse_steps(command, optarg, &choice->steps)) ||
                (option == OPTION_THREADS && parse_threads(command, optarg, &choice->threads)) ||
+               (option == OPTION_COMM_KERNEL &&
+                add_comm_kernel(command, optarg, &choice->job.needs.comm_kernels)) ||
                (option == OPTION_LAST &&
                 parse_duration(command, "--last", optarg, &choice->job.last));
     return true;

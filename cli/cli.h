@@ -38,11 +38,14 @@ enum {
     OPTION_THREADS,
     OPTION_MPI,
     OPTION_NO_MPI,
+    OPTION_COMM_KERNEL,
     OPTION_OWN
 };
 
 #define THREADS_HELP                                                                               \
     "  --threads N          read N files at once (default: one for each core that may be used)\n"
+#define COMM_KERNEL_HELP                                                                           \
+    "  --comm-kernel NAME   kernels with NAME in their name are collectives; may be repeated\n"
 #define MPI_HELP                                                                                   \
     "  --mpi, --no-mpi      share the files among the launcher's processes, or do not\n"           \
     "                       (default: if Open MPI's mpirun started this very command)\n"

@@ -11,7 +11,7 @@ static const char help[] =
     "  --steps FIRST:LAST   only these steps of both, both included\n"
     "  --last TIME          only the end of each run, such as 10m\n"
     "  --before-run NAME    that run of BEFORE, not the newest\n"
-    "  --after-run NAME     that run of AFTER\n" THREADS_HELP "\n"
+    "  --after-run NAME     that run of AFTER\n" COMM_KERNEL_HELP THREADS_HELP "\n"
     "Example: ddptrace compare monday tuesday\n";
 
 enum {
@@ -82,6 +82,7 @@ int command_compare(int argc, char **argv)
         {"output", required_argument, NULL, 'o'},
         {"steps", required_argument, NULL, OPTION_STEPS},
         {"last", required_argument, NULL, OPTION_LAST},
+        {"comm-kernel", required_argument, NULL, OPTION_COMM_KERNEL},
         {"threads", required_argument, NULL, OPTION_THREADS},
         {"before-run", required_argument, NULL, OPTION_BEFORE_RUN},
         {"after-run", required_argument, NULL, OPTION_AFTER_RUN},

@@ -18,7 +18,8 @@ static const char help[] =
     "  --detail LEVEL       collectives, gpu, or all (the default)\n"
     "  --size-limit MB      above this, print a command for a smaller file (default: 500)\n"
     "  --last TIME          only the end of the run, such as 10m\n"
-    "  --run NAME           that run of the folder, not the newest\n" THREADS_HELP MPI_HELP "\n"
+    "  --run NAME           that run of the folder, not the newest\n" COMM_KERNEL_HELP THREADS_HELP
+        MPI_HELP "\n"
     "Example: ddptrace merge run -o run.pftrace\n";
 
 enum {
@@ -197,6 +198,7 @@ static int merge(int argc, char **argv, struct request *request)
         {"size-limit", required_argument, NULL, OPTION_SIZE_LIMIT},
         {"run", required_argument, NULL, OPTION_RUN},
         {"last", required_argument, NULL, OPTION_LAST},
+        {"comm-kernel", required_argument, NULL, OPTION_COMM_KERNEL},
         {"threads", required_argument, NULL, OPTION_THREADS},
         {"mpi", no_argument, NULL, OPTION_MPI},
         {"no-mpi", no_argument, NULL, OPTION_NO_MPI},
@@ -211,8 +213,8 @@ static int merge(int argc, char **argv, struct request *request)
             return STATUS_USAGE;
     }
     input->job.inputs.names = operands(argc, argv);
-    input->job.needs = (struct digest_needs){
-        !request->wants_worst, input->output && !string_ends(input->output, ".pftrace")};
+    input->job.needs.skips_causes = !request->wants_worst;
+    input->job.needs.finds_misfits = input->output && !string_ends(input->output, ".pftrace");
     if (!input->output || input->job.inputs.names.count == 0)
         return usage_error("merge", "merge needs -o FILE and a file or folder to read");
     if (!string_ends(input->output, ".json") && !string_ends(input->output, ".json.gz") &&

@@ -16,7 +16,8 @@ static const char help[] =
     "  --run NAME           that run of the folder, not the newest\n"
     "  --hang-after TIME    how long a job that still runs must wait to count as hung (default: "
     "60s)\n"
-    "  --fail-on-straggler  exit with status 3 if a rank is named\n" THREADS_HELP MPI_HELP "\n"
+    "  --fail-on-straggler  exit with status 3 if a rank is named\n" COMM_KERNEL_HELP THREADS_HELP
+        MPI_HELP "\n"
     "Example: ddptrace report run --format html -o run.html\n";
 
 enum {
@@ -108,6 +109,7 @@ int command_report(int argc, char **argv)
         {"steps", required_argument, NULL, OPTION_STEPS},
         {"run", required_argument, NULL, OPTION_RUN},
         {"last", required_argument, NULL, OPTION_LAST},
+        {"comm-kernel", required_argument, NULL, OPTION_COMM_KERNEL},
         {"threads", required_argument, NULL, OPTION_THREADS},
         {"mpi", no_argument, NULL, OPTION_MPI},
         {"no-mpi", no_argument, NULL, OPTION_NO_MPI},

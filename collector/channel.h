@@ -15,17 +15,21 @@
 #define CHANNEL_VARIABLE "DDPTRACE_CHANNEL"
 /* Settings that the job needs before it is a rank and has a ring. */
 #define CHANNEL_TIMING_VARIABLE "DDPTRACE_CHANNEL_TIMING"
+#define HOOKS_ONLY_VARIABLE "DDPTRACE_NCCL_HOOKS_ONLY"
 #define CUPTI_LIBRARY_VARIABLE "DDPTRACE_CUPTI_LIBRARY"
 #define STALL_FLUSH_VARIABLE "DDPTRACE_STALL_FLUSH_S"
 #define LIBRARY_NAME "libddptrace.so"
-#define CHANNEL_VERSION 2
+#define CHANNEL_VERSION 3
 #define CHANNEL_CLOCK_EXCHANGES 5
 
 enum channel_kind {
     CHANNEL_SIGHTING, /* `flags` tell what the process has loaded; no reply */
     CHANNEL_CLOCK,    /* the reply has the recorder's monotonic time */
-    CHANNEL_JOIN,     /* the reply has the ring's id, or -1 */
+    CHANNEL_JOIN,     /* the reply has the ring's id, KEEP_RING, or -1 */
 };
+
+/* The process had joined with an assumed rank, and goes on in that ring under its true one. */
+#define KEEP_RING (-2)
 
 enum sighting {
     SAW_LIBRARY = 1,

@@ -8,10 +8,17 @@
 
 #include "trace/rank_format.h"
 
+/* At light detail CUPTI is on for the first `steps` of each `every`; or until a step is marked, for
+ * that share of each `every_s` seconds. */
+struct sampling {
+    int64_t steps, every, every_s;
+};
+
 /* What to record: `inside` in the window, `outside` otherwise. */
 struct detail_plan {
     int64_t first_step, last_step;
     enum detail inside, outside;
+    struct sampling sampling;
 };
 
 static inline enum detail plan_detail(const struct detail_plan *plan, int64_t step, bool opened)
@@ -27,6 +34,7 @@ struct ring {
     _Atomic int exit_status;    /* -1 until the process calls exit() */
     _Atomic bool abandoned;     /* the process went on in another ring */
     _Atomic bool window_opened; /* by the recorder, at a time or a signal */
+    _Atomic bool file_is_full;
     /* Spans are written when they end. These tell of one that never does: its start, or 0. */
     _Alignas(64) _Atomic int64_t open_spans[SPAN_KIND_COUNT];
     _Alignas(64) _Atomic uint64_t head;

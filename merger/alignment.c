@@ -94,16 +94,19 @@ static void note_jumps(struct alignment *alignment)
 static void keep_plausible(struct alignment *alignment)
 {
     struct matching *matching = &alignment->matching;
-    size_t kept = 0;
+    size_t kept = 0, dropped = 0;
     VEC_EACH (collective, matching->collectives) {
         if (!is_plausible(alignment, collective)) {
-            blame_clocks(alignment->job, collective);
+            /* Such kernels need not wait for each other, which the analysis then says. */
+            if (!team_is_by_kernels_alone(collective->team)) {
+                blame_clocks(alignment->job, collective);
+                dropped++;
+            }
             free(collective->calls);
             continue;
         }
         matching->collectives.items[kept++] = *collective;
     }
-    size_t dropped = matching->collectives.count - kept;
     if (dropped)
         WARN(&alignment->job->warnings,
              "Left out %zu collective%s whose times cannot be reconciled across ranks: a clock "
@@ -120,6 +123,7 @@ static void check_inferred_teams(struct alignment *alignment)
     int64_t *balance = xcalloc(matching->teams.count, sizeof *balance);
     VEC_EACH (collective, matching->collectives)
         if (collective->team->inferred && collective->ends_together &&
+            !team_is_by_kernels_alone(collective->team) &&
             collective->team->lanes.items->group->on_device)
             balance[collective->team - matching->teams.items] +=
                 collective_end_spread(collective) > WIDEST_KERNEL_SPREAD ? 1 : -1;
@@ -134,6 +138,42 @@ static void check_inferred_teams(struct alignment *alignment)
              "behave as one group; the clock offsets and their bounds may be wrong.",
              digest_path(alignment->job->ranks.items));
     free(balance);
+}
+
+/* Kernels tell nothing of their group, and two groups in lockstep look like one with its clocks
+ * apart. On one clock they do not. */
+static void match_kernels_again(struct alignment *alignment)
+{
+    bool has_kernels = false;
+    int64_t uncertainty = 0;
+    VEC_EACH (team, alignment->matching.teams)
+        has_kernels |= team_is_by_kernels_alone(team);
+    if (!has_kernels)
+        return;
+    for (size_t slot = 0; slot < alignment->job->ranks.count; slot++)
+        uncertainty = max64(uncertainty, min64(alignment->clocks[slot].uncertainty, MAX_DURATION));
+    matching_free(&alignment->matching);
+    matching_find(&alignment->matching, alignment->job, 2 * uncertainty + TIMESTAMP_SLACK);
+}
+
+/* A member whose end was lost in a stall left when its peers did. */
+static void tighten_ends(const struct alignment *alignment, const struct matching *matching)
+{
+    VEC_EACH (collective, matching->collectives) {
+        int64_t known_end = INT64_MIN;
+        for (size_t member = 0; member < collective_size(collective); member++)
+            if (!(collective->calls[member]->flags & CALL_END_IS_BOUND))
+                known_end = max64(known_end, collective->calls[member]->end);
+        for (size_t member = 0; member < collective_size(collective); member++) {
+            const struct call *call = collective->calls[member];
+            if (!(call->flags & CALL_END_IS_BOUND) || known_end <= call->start)
+                continue;
+            struct digest *digest =
+                &alignment->job->ranks.items[collective_slot(collective, member)];
+            call_vec *calls = call->op == OP_SEND_RECV ? &digest->exchanges : &digest->calls;
+            calls->items[call - calls->items].end = known_end;
+        }
+    }
 }
 
 static void index_matches(struct alignment *alignment, const struct matching *matching)
@@ -153,7 +193,7 @@ void alignment_make(struct alignment *alignment, struct job *job)
     *alignment = (struct alignment){.job = job,
                                     .matched = xcalloc(job->ranks.count, sizeof(void *)),
                                     .window = {INT64_MAX, INT64_MIN}};
-    matching_find(&alignment->matching, job);
+    matching_find(&alignment->matching, job, UNKNOWN);
     exchanges_find(&alignment->exchanges, job, NULL);
     alignment->clocks = clocks_fit(job, &alignment->matching, &alignment->exchanges);
     matching_free(&alignment->exchanges);
@@ -169,10 +209,13 @@ void alignment_make(struct alignment *alignment, struct job *job)
             alignment->window.end = max64(alignment->window.end, digest->window.end);
         }
     }
+    match_kernels_again(alignment);
+    tighten_ends(alignment, &alignment->matching);
     check_inferred_teams(alignment);
     note_jumps(alignment);
     keep_plausible(alignment);
     exchanges_find(&alignment->exchanges, job, alignment->clocks);
+    tighten_ends(alignment, &alignment->exchanges);
     index_matches(alignment, &alignment->matching);
     index_matches(alignment, &alignment->exchanges);
 }

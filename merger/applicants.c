@@ -19,17 +19,40 @@ static int by_jitter(const void *a, const void *b)
                                          : COMPARE(left->lane, right->lane);
 }
 
+/* On one clock, members are inside together for longer than their ends lie apart. */
+static bool are_inside_together(const struct lane *founder, const struct lane *lane,
+                                const struct pairing *pairing)
+{
+    int64_vec margins = {0};
+    for (size_t i = 0; i < founder->calls.count; i++) {
+        const struct call *a = founder->calls.items[i];
+        const struct call *b =
+            pairing->partner[i] == UNPAIRED ? NULL : lane->calls.items[pairing->partner[i]];
+        if (b)
+            VEC_PUSH(margins, calls_overlap(a, b, 0) - abs64(a->end - b->end));
+    }
+    bool together = median64(margins.items, margins.count) >= -founder->clock_slack;
+    VEC_FREE(margins);
+    return together;
+}
+
 /* Keeps the best-fitting lane of each other rank, if enough of its calls pair with the founder's.
  */
 static void consider(applicant_vec *applicants, const struct lane *founder, struct lane *lane)
 {
     if (lane->slot == founder->slot || lane->calls.count == 0 ||
-        lane->group->size != founder->group->size)
+        lane->group->size != founder->group->size ||
+        lane->group->by_kernels_alone != founder->group->by_kernels_alone)
+        return;
+    if (lane->group->by_kernels_alone && strcmp(lane->group->name, founder->group->name) != 0)
         return;
     struct pairing pairing = pair_lanes(founder, lane);
     struct applicant applicant = {lane, pairing.jitter, pairing.count};
+    bool is_apart = lane->group->by_kernels_alone && founder->clock_slack != UNKNOWN &&
+                    !are_inside_together(founder, lane, &pairing);
     free(pairing.partner);
-    if (pairing.count * 3 < lane->calls.count || (pairing.count < 2 && lane->calls.count > 1))
+    if (is_apart || pairing.count * 3 < lane->calls.count ||
+        (pairing.count < 2 && lane->calls.count > 1))
         return;
     if (applicants->count == 0 || VEC_LAST(*applicants).lane->slot != lane->slot)
         VEC_PUSH(*applicants, applicant);

@@ -127,14 +127,17 @@ static void tie_by_probes(struct fitting *fitting, int parent)
 
 enum evidence {
     ENDS_TOGETHER,
+    ENDS_OF_KERNELS, /* that only their names say are collectives */
     ONLY_BOUNDS, /* non-blocking calls, kernels that may or may not synchronise, and exchanges */
 };
 
 static bool gives(const struct collective *collective, enum evidence evidence)
 {
-    return evidence == ENDS_TOGETHER ? collective->ends_together
-                                     : collective->synchronises || collective->op == OP_UNKNOWN ||
-                                           collective->op == OP_SEND_RECV;
+    if (evidence == ONLY_BOUNDS)
+        return collective->synchronises || collective->op == OP_UNKNOWN ||
+               collective->op == OP_SEND_RECV;
+    return collective->ends_together &&
+           (evidence == ENDS_OF_KERNELS || !team_is_by_kernels_alone(collective->team));
 }
 
 static void sample_team(const struct seat *own, const struct seat *parent,
@@ -175,7 +178,7 @@ static void tie_by_ends(struct fitting *fitting, int slot, int parent, enum evid
     }
     if (samples.count)
         tie(fitting, slot, parent,
-            clock_fit_ends(&samples, evidence == ENDS_TOGETHER,
+            clock_fit_ends(&samples, evidence != ONLY_BOUNDS,
                            fitting->job->ranks.items[slot].window),
             CLOCK_COLLECTIVES);
     VEC_FREE(samples);
@@ -193,7 +196,7 @@ static size_t count_evidence(const struct seat *seat, enum evidence evidence)
 static const struct {
     enum evidence evidence;
     size_t at_least;
-} standards[] = {{ENDS_TOGETHER, 8}, {ENDS_TOGETHER, 3}, {ONLY_BOUNDS, 1}};
+} standards[] = {{ENDS_TOGETHER, 8}, {ENDS_TOGETHER, 3}, {ENDS_OF_KERNELS, 3}, {ONLY_BOUNDS, 1}};
 
 /* `tried` has a bit for each standard, by team. */
 static void tie_teammates(struct fitting *fitting, int parent, size_t standard, unsigned *tried)

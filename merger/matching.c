@@ -11,14 +11,15 @@ static void describe(struct collective *collective)
         collective->bytes = call->bytes != UNKNOWN ? call->bytes : collective->bytes;
         collective->step = call->step != UNKNOWN ? call->step : collective->step;
         collective->sequence = call->sequence != UNKNOWN ? call->sequence : collective->sequence;
-        if (call->op != OP_UNKNOWN) {
-            collective->op = call->op;
+        collective->op = call->op != OP_UNKNOWN ? call->op : collective->op;
+        if (call->op != OP_UNKNOWN || call->flags & CALL_SYNCHRONISES) {
             all &= call->flags;
             any |= call->flags;
         }
     }
     collective->synchronises = all & any & CALL_SYNCHRONISES;
-    collective->ends_together = collective->synchronises && !(any & CALL_NONBLOCKING);
+    collective->ends_together =
+        collective->synchronises && !(any & (CALL_NONBLOCKING | CALL_END_IS_BOUND));
 }
 
 void matching_add(struct matching *matching, const struct team *team, const struct call **calls)
@@ -76,10 +77,10 @@ static void match_team(struct matching *matching, const struct team *team, const
     }
 }
 
-void matching_find(struct matching *matching, struct job *job)
+void matching_find(struct matching *matching, struct job *job, int64_t clock_slack)
 {
     *matching = (struct matching){.ambiguity = xcalloc(job->ranks.count, sizeof(int64_t))};
-    teams_find(job, &matching->teams);
+    teams_find(job, clock_slack, &matching->teams);
     VEC(struct duet) duets = {0};
     VEC_EACH (team, matching->teams) {
         const struct lane *leader = leader_of(team);

@@ -18,7 +18,7 @@ struct matching {
     int64_t *ambiguity;                 /* by slot; see struct pairing */
 };
 
-void matching_find(struct matching *matching, struct job *job);
+void matching_find(struct matching *matching, struct job *job, int64_t clock_slack);
 /* Takes over `calls`. */
 void matching_add(struct matching *matching, const struct team *team, const struct call **calls);
 void matching_free(struct matching *matching);

@@ -135,6 +135,9 @@ static bool may_pair(const struct leftovers *state, size_t i, size_t j)
         (state->by_sequence && a->sequence != UNKNOWN && b->sequence != UNKNOWN))
         return false;
     int64_t offset = state->offset, jitter = state->pairing->jitter;
+    /* The members of an all-to-all each end when their own data has come. */
+    if (a->op == OP_ALLTOALL || (a->flags | b->flags) & CALL_END_IS_BOUND)
+        return calls_overlap(a, b, offset) > 0;
     if ((a->flags | b->flags) & CALL_SYNCHRONISES)
         return end_distance(state, i, j) <= 8 * jitter + 20 * MICROSECOND &&
                calls_overlap(a, b, offset) > 0;
@@ -174,9 +177,10 @@ static size_t find_leftover_partner(const struct leftovers *state, size_t i)
 static void follow_offset(struct leftovers *state, size_t i)
 {
     size_t j = state->pairing->partner[i];
-    if (j != UNPAIRED &&
-        calls_both_synchronise(state->first->calls.items[i], state->second->calls.items[j]))
-        state->offset = state->second->calls.items[j]->end - state->first->calls.items[i]->end;
+    const struct call *a = state->first->calls.items[i];
+    const struct call *b = j == UNPAIRED ? NULL : state->second->calls.items[j];
+    if (b && calls_both_synchronise(a, b) && !((a->flags | b->flags) & CALL_END_IS_BOUND))
+        state->offset = b->end - a->end;
 }
 
 static void pair_leftovers(struct leftovers *state)

@@ -13,6 +13,7 @@ struct lane {
     int slot;
     const struct group *group;
     bool exact_sequence;            /* the collector counted, so the numbers need no checking */
+    int64_t clock_slack;            /* how far the lanes' clocks can be apart, or UNKNOWN */
     VEC(const struct call *) calls; /* by start */
 };
 

@@ -77,7 +77,8 @@ static bool has_vacancy(const struct job *job, const struct team *team, const st
 {
     const struct group *group = team->lanes.items[0].group;
     int rank = job->ranks.items[lane->slot].rank;
-    if (bsearch(lane, team->lanes.items, team->lanes.count, sizeof *lane, by_slot))
+    if (lane->group->by_kernels_alone ||
+        bsearch(lane, team->lanes.items, team->lanes.count, sizeof *lane, by_slot))
         return false;
     return group->size == job->world_size ||
            (group->members.count &&
@@ -117,6 +118,20 @@ static const struct team *sibling_of(const team_vec *teams, const struct lane *f
     return NULL;
 }
 
+/* Kernels run among the members of some process group, so one with the same members confirms. */
+static bool has_known_members(const struct job *job, const struct team *team)
+{
+    VEC_EACH (group, job->ranks.items[team->lanes.items->slot].groups) {
+        size_t same = 0;
+        while (group->members.count == team->lanes.count && same < team->lanes.count &&
+               group->members.items[same] == job->ranks.items[team->lanes.items[same].slot].rank)
+            same++;
+        if (same == team->lanes.count)
+            return true;
+    }
+    return false;
+}
+
 /* Returns how many of the teams rest on more than the assumption that all ranks are members. */
 static size_t infer_teams(const struct job *job, lane_vec *unplaced, team_vec *teams)
 {
@@ -143,21 +158,25 @@ static size_t infer_teams(const struct job *job, lane_vec *unplaced, team_vec *t
         bool gaps =
             job->missing_ranks.count && unplaced->count > job->ranks.count && job->ranks.count > 2;
         team.guessed = gaps || (subgroup && (int)team.lanes.count != size);
-        subgroups += subgroup || team.guessed;
+        team.is_confirmed = team_is_by_kernels_alone(&team) && has_known_members(job, &team);
+        team.guessed &= !team.is_confirmed;
+        subgroups += (subgroup || team.guessed) && !team_is_by_kernels_alone(&team);
         VEC_PUSH(*teams, team);
         VEC_FREE(applicants);
     }
 }
 
-void teams_find(struct job *job, team_vec *teams)
+void teams_find(struct job *job, int64_t clock_slack, team_vec *teams)
 {
     struct names keys = {0};
     lane_vec unplaced = {0};
     for (size_t slot = 0; slot < job->ranks.count; slot++)
         place_lanes(job, (int)slot, &keys, teams, &unplaced);
+    VEC_EACH (lane, unplaced)
+        lane->clock_slack = clock_slack;
     fill_vacancies(job, &unplaced, teams);
     size_t guessed = infer_teams(job, &unplaced, teams);
-    if (guessed)
+    if (guessed && clock_slack == UNKNOWN)
         WARN(&job->warnings,
              "%s and its peers do not list their process groups' members; those of %zu "
              "group%s were inferred from timing.",
@@ -166,7 +185,8 @@ void teams_find(struct job *job, team_vec *teams)
         int size = 0;
         VEC_EACH (lane, team->lanes)
             size = (int)max64(size, lane->group->size);
-        team->incomplete = team->lanes.count < (size_t)(size ? size : job->world_size);
+        team->incomplete =
+            !team->is_confirmed && team->lanes.count < (size_t)(size ? size : job->world_size);
     }
     names_free(&keys);
     VEC_FREE(unplaced);

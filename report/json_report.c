@@ -157,6 +157,19 @@ static void add_matches(cJSON *root, const char *key, size_t matched, size_t unm
     add_int(entry, "unmatched", (int64_t)unmatched);
 }
 
+static void add_stalls(cJSON *root, const struct analysis *analysis)
+{
+    const struct stalls *stalls = &analysis->stalls;
+    cJSON *stall = stalls->collective ? cJSON_AddObjectToObject(root, "stall")
+                                      : cJSON_AddNullToObject(root, "stall");
+    if (stalls->collective) {
+        add_int(stall, "rank", stalls->rank);
+        add_int(stall, "step", stalls->collective->step);
+        add_int(stall, "wait_ns", stalls->wait);
+    }
+    add_int(root, "unsampled_steps", (int64_t)analysis->table.unsampled);
+}
+
 cJSON *json_of_report(const struct analysis *analysis)
 {
     const struct job *job = analysis->job;
@@ -167,6 +180,7 @@ cJSON *json_of_report(const struct analysis *analysis)
     add_matches(root, "collectives", analysis->matched, analysis->unmatched);
     add_matches(root, "sends", analysis->matched_exchanges, analysis->unmatched_exchanges);
     add_diagnosis(root, analysis);
+    add_stalls(root, analysis);
     cJSON_AddItemToObject(root, "hang",
                           analysis->verdict == VERDICT_HANG ? hang_object(&analysis->hang)
                                                             : cJSON_CreateNull());

@@ -191,7 +191,8 @@ static void describe_gpu(FILE *out, const struct analysis *analysis, const struc
     if (!gpu->pci_address)
         return;
     fprintf(out, "Its GPU is the %s at %s, %s.\n", gpu->model, gpu->pci_address, gpu->uuid);
-    if (own->samples == 0)
+    if (own->samples == 0 ||
+        (own->sm_mhz == UNKNOWN && own->celsius == UNKNOWN && !own->knows_throttling))
         return;
     fprintf(out, "In %" PRId64 " reading%s", own->samples, plural(own->samples));
     describe_reading(out, own->sm_mhz, analysis->usual_gpu.sm_mhz, "MHz");

@@ -1,5 +1,7 @@
 #include "report/report.h"
 
+#include <inttypes.h>
+
 #include "report/hang_text.h"
 #include "report/straggler_text.h"
 
@@ -28,12 +30,58 @@ static void describe_doubt(FILE *out, const struct analysis *analysis)
         [DOUBT_GROUPS] = "the traces do not say which ranks form each process group",
         [DOUBT_UNTIMED] = "NCCL's collectives could not be tied to their times on the GPU",
         [DOUBT_PIPELINE] = "much time goes to sends and receives, whose partners are not known",
+        [DOUBT_COMM_KERNELS] =
+            "ranks may wait inside communication kernels that could not be matched",
+        [DOUBT_UNJUDGED_STEPS] = "the job was slower in steps that cannot be judged",
+        [DOUBT_UNMATCHED_TIME] = "much time goes to calls whose partners' records are missing",
     };
     fprintf(out, "Inconclusive: %s.\n", reasons[analysis->doubt]);
     describe_missing(out, analysis->job, "; look there first.");
-    if (analysis->doubt != DOUBT_SINGLE_RANK && analysis->job->warnings.count &&
-        analysis->job->missing_ranks.count == 0)
+    if (analysis->doubt != DOUBT_SINGLE_RANK && analysis->doubt != DOUBT_UNJUDGED_STEPS &&
+        analysis->job->warnings.count && analysis->job->missing_ranks.count == 0)
         fputs("The warnings say more.\n", out);
+}
+
+static void describe_stall(FILE *out, const struct analysis *analysis)
+{
+    const struct stalls *stalls = &analysis->stalls;
+    const char *host = analysis->job->ranks.items[job_slot(analysis->job, stalls->rank)].host;
+    fprintf(out, "Rank %d", stalls->rank);
+    if (host)
+        fprintf(out, " (%s)", host);
+    fprintf(out, " stalled the job for %s", format_duration(stalls->wait).text);
+    if (stalls->collective->step != UNKNOWN)
+        fprintf(out, " in step %" PRId64, stalls->collective->step);
+    fprintf(out, ": it came that late to %s.\n",
+            stalls->collective->op == OP_SEND_RECV ? "a send or receive" : "a collective");
+}
+
+/* Whether one stall is most of all waiting. */
+static bool stall_dominates(const struct analysis *analysis)
+{
+    const struct judged *judged = &analysis->judged;
+    return analysis->verdict == VERDICT_ROTATING && analysis->stalls.collective &&
+           2 * (double)analysis->stalls.wait > judged->skew_share * (double)judged->time;
+}
+
+static void describe_long_steps(FILE *out, const struct analysis *analysis)
+{
+    const struct stalls *stalls = &analysis->stalls;
+    bool is_told = stall_dominates(analysis);
+    VEC_EACH (straggler, analysis->stragglers)
+        is_told |= straggler->digest->rank == stalls->rank && straggler->cost >= stalls->wait;
+    if (stalls->collective && !is_told)
+        describe_stall(out, analysis);
+    if (stalls->unjudged_excess)
+        fprintf(out,
+                "Steps that are not judged took %s longer in all than the others would have; the "
+                "longest, step %" PRId64 ", took %s against %s.\n",
+                format_duration(stalls->unjudged_excess).text, stalls->longest_step,
+                format_duration(stalls->longest_length).text,
+                format_duration(analysis->judged.step_time).text);
+    if (stalls->unjudged_excess && analysis->table.unsampled)
+        fputs("Kernels were not recorded in all steps. To see more, record with --config full.\n",
+              out);
 }
 
 static void describe_verdict(FILE *out, const struct analysis *analysis, size_t stragglers_told)
@@ -46,6 +94,13 @@ static void describe_verdict(FILE *out, const struct analysis *analysis, size_t 
         describe_missing(out, analysis->job, ", and may be late as well.");
         break;
     case VERDICT_ROTATING:
+        if (stall_dominates(analysis)) {
+            describe_stall(out, analysis);
+            fprintf(out,
+                    "No rank is steadily slow, but ranks wait for each other %.0f%% of the time.\n",
+                    wait);
+            break;
+        }
         fprintf(
             out,
             "No one rank is the cause, but ranks wait for each other %.0f%% of the time.\n"
@@ -150,6 +205,8 @@ char *report_summary_of(const struct analysis *analysis, size_t stragglers_told)
         describe_slow_groups(out, analysis);
         describe_pipeline(out, analysis);
     }
+    if (analysis->verdict != VERDICT_HANG)
+        describe_long_steps(out, analysis);
     describe_end(out, analysis);
     fclose(out);
     if (length)

@@ -60,6 +60,8 @@ static void describe_scope(FILE *out, const struct analysis *analysis)
                 plural(judged->steps + judged->warm_up_steps));
     if (judged->steps && judged->warm_up_steps)
         fprintf(out, " (%zu warm-up)", judged->warm_up_steps);
+    if (analysis->table.unsampled)
+        fprintf(out, ", %zu more with no kernels recorded", analysis->table.unsampled);
     if (job->warnings.count)
         fprintf(out, ", %zu warning%s", job->warnings.count, plural(job->warnings.count));
     fputs(".\n", out);

@@ -217,6 +217,26 @@ static int by_correlation(const void *a, const void *b)
                    ((const struct logged *)b)->correlation);
 }
 
+void activity_log_sort_launches(struct digest *digest)
+{
+    struct activity_log *log = log_of(digest);
+    VEC_SORT(log->launches, by_correlation);
+}
+
+static const struct logged *launch_of(const struct activity_log *log, int64_t correlation)
+{
+    const struct logged key = {.correlation = correlation};
+    return log->launches.count
+               ? bsearch(&key, log->launches.items, log->launches.count, sizeof key, by_correlation)
+               : NULL;
+}
+
+int64_t activity_log_launch_time(const struct digest *digest, int64_t correlation)
+{
+    const struct logged *launch = launch_of(digest->log, correlation);
+    return launch ? launch->start : UNKNOWN;
+}
+
 static int by_work_start(const void *a, const void *b)
 {
     const struct work *left = a, *right = b;
@@ -244,10 +264,7 @@ static void sum_device_events(struct summing *summing, struct activity_log *log)
     uint32_t main_lane = busiest_lane(log);
     VEC_SORT(log->launches, by_correlation);
     VEC_EACH (entry, log->device) {
-        const struct logged *launch = log->launches.count
-                                          ? bsearch(entry, log->launches.items, log->launches.count,
-                                                    sizeof *entry, by_correlation)
-                                          : NULL;
+        const struct logged *launch = launch_of(log, entry->correlation);
         bool is_copy = is_of_kind(summing, entry, TALLY_COPY);
         /* ROCm gives the grid with the launch. */
         if (launch && entry->log_size == 0)

@@ -1,6 +1,7 @@
 #include "trace/communicators.h"
 
 #include "base/names.h"
+#include "trace/rank_format_gpu.h"
 
 struct communicator {
     int_vec ranks, indices; /* of the members that have a file */
@@ -44,17 +45,18 @@ static int64_t times_shares(int64_t bytes, int shares)
                : total;
 }
 
-/* `shares` is by group: what a reduce-scatter's size is still to be multiplied by. */
+/* `shares` is by group: what the size of a reduce-scatter or all-to-all is still to be multiplied
+ * by. */
 static void correct_calls(struct digest *digest, const int *shares)
 {
     VEC_EACH (call, digest->calls) {
-        if (call->op == OP_REDUCE_SCATTER)
+        if (op_counts_shares(call->op))
             call->bytes = times_shares(call->bytes, shares[call->group]);
         if (digest->groups.items[call->group].miscounted)
             call->sequence = UNKNOWN;
     }
     VEC_EACH (call, digest->final.open_calls)
-        if (call->op == OP_REDUCE_SCATTER)
+        if (op_counts_shares(call->op))
             call->bytes = times_shares(call->bytes, shares[call->group]);
     VEC_KEEP(call, digest->final.open_calls, !digest->groups.items[call->group].miscounted);
 }

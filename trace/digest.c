@@ -77,6 +77,11 @@ static int by_call_start(const void *a, const void *b)
                                            : COMPARE(left->sequence, right->sequence);
 }
 
+void calls_sort(call_vec *calls)
+{
+    VEC_SORT(*calls, by_call_start);
+}
+
 static int by_step_start(const void *a, const void *b)
 {
     return COMPARE(((const struct step *)a)->start, ((const struct step *)b)->start);
@@ -158,9 +163,10 @@ void digest_move_times(struct digest *digest, int64_t (*move)(const void *contex
 {
     struct mover mover = {move, context};
     struct activity *activity = &digest->activity;
-    interval_set *const sets[] = {&digest->compute,  &digest->unexplained,
-                                  &activity->copies, &activity->garbage_collection,
-                                  &activity->input,  &activity->device_waits};
+    interval_set *const sets[] = {
+        &digest->compute,       &digest->unexplained,          &digest->unsampled,
+        &activity->copies,      &activity->garbage_collection, &activity->input,
+        &activity->device_waits};
     for (size_t i = 0; i < COUNT_OF(sets); i++)
         VEC_EACH (interval, *sets[i])
             move_pair(mover, &interval->start, &interval->end);
@@ -231,6 +237,7 @@ void digest_append(struct digest *digest, struct digest *later)
         VEC_PUSH(digest->sources, *source);
     later->sources.count = 0;
     intervals_unite(&digest->compute, &later->compute);
+    intervals_unite(&digest->unexplained, &later->unexplained);
     activity_append(&digest->activity, &later->activity);
     digest->event_count += later->event_count;
     digest->window.end = later->window.end;
@@ -244,6 +251,7 @@ void digest_keep_since(struct digest *digest, int64_t time)
     VEC_KEEP(call, digest->exchanges, call->end >= time);
     VEC_KEEP(step, digest->steps, step->end >= time);
     VEC_KEEP(interval, digest->compute, interval->end >= time);
+    VEC_KEEP(interval, digest->unexplained, interval->end >= time);
     digest->window.start = max64(digest->window.start, time);
 }
 
@@ -269,6 +277,7 @@ void digest_free(struct digest *digest)
     free(digest->final.stuck_kernel);
     free(digest->final.open_calls.items);
     free(digest->unexplained.items);
+    free(digest->unsampled.items);
     VEC_EACH (source, digest->sources)
         trace_source_free(source);
     VEC_EACH (group, digest->groups)

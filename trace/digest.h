@@ -5,6 +5,7 @@
 #include "trace/final_state.h"
 #include "trace/misfits.h"
 #include "trace/origin.h"
+#include "trace/rank_format_comm.h"
 #include "trace/soundness.h"
 
 enum trace_format {
@@ -32,11 +33,12 @@ void trace_source_free(struct trace_source *source);
 
 /* A communicator as one rank knows it. */
 struct group {
-    char *name;      /* for people */
-    int_vec members; /* sorted; may be empty if they are all ranks, or unknown */
-    int size;        /* 0 when unknown */
-    bool named;      /* every member calls it by this name */
-    bool on_device;  /* its calls are timed as kernels, whose ends are far sharper */
+    char *name;            /* for people */
+    int_vec members;       /* sorted; may be empty if they are all ranks, or unknown */
+    int size;              /* 0 when unknown */
+    bool named;            /* every member calls it by this name */
+    bool on_device;        /* its calls are timed as kernels, whose ends are far sharper */
+    bool by_kernels_alone; /* it stands for a library's kernels, and may be several communicators */
     /* Recorded runs only. */
     int own_index;                  /* in an NCCL communicator */
     bool miscounted;                /* the members may number its calls differently */
@@ -65,6 +67,9 @@ struct call {
 
 typedef VEC(struct call) call_vec;
 
+/* By start. */
+void calls_sort(call_vec *calls);
+
 struct step {
     int64_t number, start, end;
 };
@@ -90,6 +95,7 @@ void gpu_free(struct gpu *gpu);
 struct digest_needs {
     bool skips_causes;  /* sizes, and the host's tallies */
     bool finds_misfits; /* which spares a JSON timeline one more reading */
+    struct comm_patterns comm_kernels;
 };
 
 /* All times are nanoseconds on the rank's own clock. digest_pack.c lists every pointer in it. */
@@ -109,10 +115,12 @@ struct digest {
     VEC(struct probe) probes;
     interval_set compute;
     struct activity activity;
+    interval_set unexplained; /* communication kernels that cannot be matched */
 
     /* Recorded runs only. */
-    interval_set unexplained;          /* NCCL kernels of no known operation */
-    int64_t kernel_count, kernel_time; /* of all but NCCL's */
+    interval_set unsampled;            /* what the host launched in these has no times */
+    int64_t kernel_count, kernel_time; /* of those that compute */
+    bool sums_communication;           /* its totals include kernels that communicate */
     struct gpu gpu;
     struct final_state final;
 

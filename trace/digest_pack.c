@@ -41,6 +41,7 @@ void digest_pack(struct pack *pack, struct digest *digest)
     PACK_VEC(pack, digest->probes);
     PACK_VEC(pack, digest->compute);
     PACK_VEC(pack, digest->unexplained);
+    PACK_VEC(pack, digest->unsampled);
     PACK_VEC(pack, digest->gpu.samples);
     PACK_VEC(pack, digest->final.open_calls);
     pack_activity(pack, &digest->activity);

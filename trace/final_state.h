@@ -33,7 +33,7 @@ struct final_state {
     bool has_end, exited_well, runs;
     int64_t last_loss;        /* of records */
     int64_t last_pause;       /* when recording was last off */
-    int64_t earlier_progress; /* the last end of anything that --last left out */
+    int64_t earlier_progress; /* the last end of anything left out, by --last or by sampling */
 
     int phase; /* the enum span_kind that it is inside, or -1 */
     int64_t phase_start;

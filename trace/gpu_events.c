@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "trace/activity_log.h"
 #include "trace/json.h"
+#include "trace/nccl_stalls.h"
 
 #define MOST_GPUS 64
 
@@ -32,7 +33,8 @@ static struct kernel_name *name_entry(struct gpu_events *gpu, int64_t id)
 {
     size_t index = names_intern(&gpu->name_ids, (struct text){(const char *)&id, sizeof id});
     if (index == gpu->names.count)
-        VEC_PUSH(gpu->names, (struct kernel_name){xstrdup(""), NULL});
+        VEC_PUSH(gpu->names,
+                 (struct kernel_name){xstrdup(""), NULL, comm_kernel_named("", 0, NULL)});
     return &gpu->names.items[index];
 }
 
@@ -52,6 +54,8 @@ static void take_name(struct gpu_events *gpu, const struct record *record)
     struct kernel_name *name = name_entry(gpu, record->fields[KERNEL_NAME_ID]);
     free(name->given);
     name->given = xstrndup(record->text ? record->text : "", record->text_length);
+    name->row = comm_kernel_named(name->given, strlen(name->given),
+                                  &gpu->events->digest->needs.comm_kernels);
 }
 
 static struct known_gpu *gpu_at(struct gpu_events *gpu, int64_t device)
@@ -140,6 +144,12 @@ static void take_kernel(struct gpu_events *gpu, const struct record *record)
     const int64_t *fields = record->fields;
     int64_t duration = fields[KERNEL_DURATION];
     struct trace_event event = rank_slice("kernel", record->time, duration);
+    const struct comm_kernel *row = name_entry(gpu, fields[KERNEL_NAME])->row;
+    /* The recorder had the user's list from the config. */
+    if (record->kind == RECORD_NCCL_KERNEL && row->kind == COMM_NONE)
+        row = comm_kernel_of_user();
+    event.name = shown_name(gpu, fields[KERNEL_NAME]);
+    nccl_join_take_kernel(gpu->nccl, record, row, event.name);
     gpu_at(gpu, fields[KERNEL_DEVICE])->kernels++;
     if (duration < 0) {
         note_unfinished(gpu, record);
@@ -150,14 +160,13 @@ static void take_kernel(struct gpu_events *gpu, const struct record *record)
     }
     if (!rank_events_wants(gpu->events, record->time + max64(duration, 0), duration >= 0))
         return;
-    if (duration >= 0 && record->kind == RECORD_KERNEL) {
+    if (duration >= 0 && row->kind == COMM_NONE) {
         event.role = ROLE_KERNEL;
         event.lane = stream_lane(fields[KERNEL_DEVICE], fields[KERNEL_STREAM]);
         event.correlation = fields[KERNEL_CORRELATION];
         event.log_size = rank_log_size(fields + KERNEL_GRID, KERNEL_GRAPH - KERNEL_GRID);
         count_kernels(gpu, 1, duration);
     }
-    event.name = shown_name(gpu, fields[KERNEL_NAME]);
     struct line lanes[2], args;
     args.length = 0;
     if (gpu->events->for_viewer) {
@@ -232,6 +241,8 @@ static void take_total(struct gpu_events *gpu, const struct record *record)
     const int64_t *fields = record->fields;
     if (!rank_events_wants(gpu->events, record->time, false))
         return;
+    gpu->events->digest->sums_communication |=
+        name_entry(gpu, fields[TOTAL_NAME])->row->kind != COMM_NONE;
     if (!fields[TOTAL_OF_COPIES])
         count_kernels(gpu, fields[TOTAL_COUNT], fields[TOTAL_DURATION]);
     if (!gpu->events->for_viewer) {
@@ -256,6 +267,7 @@ static void take_busy(struct gpu_events *gpu, const struct record *record)
 {
     struct trace_event event =
         rank_slice("ddptrace.busy", record->time, record->fields[BUSY_DURATION]);
+    nccl_stalls_take(gpu->nccl, record, NOT_COMMUNICATION);
     event.role = ROLE_DEVICE_BUSY;
     event.name = text_of("kernels");
     if (gpu->events->for_viewer)
@@ -330,6 +342,13 @@ static bool take_shaped_kernel(struct gpu_events *gpu, struct record kernel)
     return take_timed(gpu, &kernel);
 }
 
+static void take_tracing(struct gpu_events *gpu, const struct record *record)
+{
+    int64_t pause = min64(max64(record->fields[TRACING_PAUSE], 0), MAX_DURATION);
+    gpu->paused = record->fields[TRACING_IS_ON] ? 0 : record->time;
+    intervals_add(&gpu->events->digest->unsampled, record->time - pause, record->time);
+}
+
 bool gpu_events_take(struct gpu_events *gpu, const struct record *record)
 {
     if (record->kind == RECORD_KERNEL_NAME)
@@ -340,6 +359,8 @@ bool gpu_events_take(struct gpu_events *gpu, const struct record *record)
         return take_shaped_kernel(gpu, *record);
     else if (record->kind == RECORD_FORCED_FLUSH)
         gpu->stood_still = record->fields[FORCED_FLUSH_QUIET] >= SHORTEST_STALL_NS;
+    else if (record->kind == RECORD_TRACING)
+        take_tracing(gpu, record);
     else if (record->kind == RECORD_GPU)
         take_gpu(gpu, record);
     else if (record->kind == RECORD_GPU_SAMPLE)
@@ -365,11 +386,19 @@ static void choose_gpu(struct gpu_events *gpu)
     VEC_FREE(gpu->gpus);
 }
 
+void gpu_events_end(struct gpu_events *gpu)
+{
+    struct digest *digest = gpu->events->digest;
+    if (gpu->paused)
+        intervals_add(&digest->unsampled, gpu->paused, digest->final.time + 1);
+}
+
 void gpu_events_finish(struct gpu_events *gpu, string_vec *warnings)
 {
     struct digest *digest = gpu->events->digest;
     choose_gpu(gpu);
-    if (gpu->stood_still && gpu->first_unfinished.kind == RECORD_KERNEL)
+    if (gpu->stood_still && gpu->first_unfinished.kind &&
+        name_entry(gpu, gpu->first_unfinished.fields[KERNEL_NAME])->row->kind != COMM_OF_NCCL)
         digest->final.stuck_kernel = make_printable(
             demangle(name_entry(gpu, gpu->first_unfinished.fields[KERNEL_NAME])->given));
     if (gpu->unfinished)
@@ -377,6 +406,11 @@ void gpu_events_finish(struct gpu_events *gpu, string_vec *warnings)
              "%s: the times of %zu unfinished kernel%s are lost: CUPTI was flushed by force, at "
              "exit or after \"stall_flush_s\" with no progress.",
              digest_path(digest), gpu->unfinished, plural(gpu->unfinished));
+    if (digest->sums_communication)
+        WARN(warnings,
+             "%s: communication kernels were summed up with those that compute, so waits in them "
+             "cannot be seen; record again, with any of your own in the config's \"comm_kernels\".",
+             digest_path(digest));
     VEC_EACH (name, gpu->names) {
         free(name->given);
         free(name->shown);

@@ -2,12 +2,13 @@
 #pragma once
 
 #include "base/names.h"
+#include "trace/nccl_join.h"
 #include "trace/rank_events.h"
-#include "trace/rank_format_gpu.h"
 
 struct kernel_name {
     char *given;
     char *shown; /* demangled, as the contents of a JSON string; made when first needed */
+    const struct comm_kernel *row;
 };
 
 struct known_gpu {
@@ -15,8 +16,9 @@ struct known_gpu {
     int64_t kernels;
 };
 
-struct gpu_events { /* set `events`; the rest starts as zeroes */
+struct gpu_events { /* set the first two; the rest starts as zeroes */
     struct rank_events *events;
+    struct nccl_join *nccl; /* which borrows the names */
     struct names name_ids;
     VEC(struct kernel_name) names; /* by index in `name_ids` */
     struct names shape_ids;
@@ -25,6 +27,7 @@ struct gpu_events { /* set `events`; the rest starts as zeroes */
     int64_t first_correlation,
         last_correlation; /* of the CUDA calls, which light detail leaves out */
     size_t unfinished;
+    int64_t paused;                 /* when CUPTI was turned off; 0 while it is on */
     struct record first_unfinished; /* of the last forced flush */
     bool stood_still;               /* at that flush */
 };
@@ -32,5 +35,8 @@ struct gpu_events { /* set `events`; the rest starts as zeroes */
 /* False if the record is of no kind that it deals with, or makes no sense. */
 bool gpu_events_take(struct gpu_events *gpu, const struct record *record);
 
-/* Call after the last record. Frees what it holds. */
+/* Call after the last record. */
+void gpu_events_end(struct gpu_events *gpu);
+
+/* Frees what it holds. */
 void gpu_events_finish(struct gpu_events *gpu, string_vec *warnings);

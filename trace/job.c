@@ -1,5 +1,6 @@
 #include "trace/job.h"
 
+#include "trace/batches.h"
 #include "trace/communicators.h"
 #include "trace/first_pass.h"
 #include "trace/profiler_reader.h"
@@ -103,6 +104,8 @@ static bool load_run(struct job *job, struct run *run, struct digest_needs needs
     else if (job->last)
         VEC_EACH (digest, job->ranks)
             digest_keep_since(digest, digest->window.end - job->last);
+    VEC_EACH (digest, job->ranks)
+        batches_resolve(digest);
     job->run = run->format == FORMAT_RANK_FILE ? xstrdup(run->name) : NULL;
     return true;
 }

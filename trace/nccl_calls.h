@@ -4,4 +4,4 @@
 #include "trace/nccl_join.h"
 #include "trace/rank_calls.h"
 
-void nccl_calls_add(struct rank_calls *calls, const struct nccl_join *join, string_vec *warnings);
+void nccl_calls_add(struct rank_calls *calls, struct nccl_join *join, string_vec *warnings);

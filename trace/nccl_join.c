@@ -2,12 +2,9 @@
 
 #include <string.h>
 
-#include "trace/event.h"
+#include "trace/nccl_channels.h"
+#include "trace/nccl_stalls.h"
 
-/* CUPTI and we read the clock separately. */
-#define LAUNCH_SLACK (20 * MICROSECOND)
-/* A GPU's timer is taken to drift from its host's by at most one part in this many. */
-#define TIMER_STEADINESS 20000
 /* More than a host can be ahead of its GPU, so that nothing unfinished is forgotten. */
 #define KEPT_ANYWAY 65536
 
@@ -30,40 +27,26 @@ static void take_op(struct nccl_join *join, const struct record *record)
     join->ops.items[at] = op;
 }
 
-static void take_channel(struct nccl_join *join, const struct record *record)
+void nccl_join_take_kernel(struct nccl_join *join, const struct record *record,
+                           const struct comm_kernel *row, struct text name)
 {
-    int64_t id = record->fields[NCCL_CHANNEL_OP], gpu_time = record->fields[NCCL_CHANNEL_GPU_TIME];
-    size_t at = VEC_PARTITION(op, join->ops, op->fields[NCCL_OP_ID] < id);
-    join->has_channels = true;
-    if (at == join->ops.count || join->ops.items[at].fields[NCCL_OP_ID] != id)
+    nccl_stalls_take(join, record,
+                     row->kind == COMM_NONE ? NOT_COMMUNICATION : join->kernels.count);
+    if (row->kind == COMM_NONE)
         return;
-    struct nccl_op *op = &join->ops.items[at];
-    /* Version 3 gives no GPU time, so the moment that the proxy noticed has to do. */
-    gpu_time = gpu_time > 0 && gpu_time <= MAX_TIME ? gpu_time : record->time;
-    if (record->fields[NCCL_CHANNEL_ENDS])
-        op->channels.end = max64(op->channels.end, gpu_time);
-    else
-        op->channels.start = min64(op->channels.start, gpu_time);
-    op->open_channels += record->fields[NCCL_CHANNEL_ENDS] ? -1 : 1;
-    if (record->time - gpu_time < op->host_lag) {
-        op->host_lag = record->time - gpu_time;
-        op->lag_time = record->time;
-    }
-}
-
-static void take_kernel(struct nccl_join *join, const struct record *record)
-{
     const int64_t *fields = record->fields;
     int64_t duration = min64(fields[KERNEL_DURATION], MAX_DURATION);
     enum call_progress progress = duration >= 0                ? PROGRESS_FINISHED
                                   : duration == KERNEL_RUNNING ? PROGRESS_STARTED
                                                                : PROGRESS_UNFINISHED;
-    VEC_PUSH(join->kernels, (struct nccl_kernel){
-                                record->time - bounded(fields[NCCL_KERNEL_LAUNCH_LEAD]),
-                                fields[KERNEL_GRAPH] ? 0 : fields[NCCL_KERNEL_LAUNCH_THREAD],
-                                fields[KERNEL_CORRELATION],
-                                .time = {record->time, record->time + max64(duration, 0), progress},
-                                .in_graph = fields[KERNEL_GRAPH] != 0});
+    bool has_own_launch = row->kind == COMM_OF_NCCL && !fields[KERNEL_GRAPH];
+    VEC_PUSH(join->kernels,
+             (struct nccl_kernel){
+                 record->time - bounded(fields[NCCL_KERNEL_LAUNCH_LEAD]),
+                 has_own_launch ? fields[NCCL_KERNEL_LAUNCH_THREAD] : 0, fields[KERNEL_CORRELATION],
+                 fields[KERNEL_GRAPH], hash_number(fields[KERNEL_DEVICE], fields[KERNEL_STREAM]),
+                 .time = {record->time, record->time + max64(duration, 0), .progress = progress},
+                 .row = row, .name = name});
 }
 
 void nccl_join_take(struct nccl_join *join, const struct record *record)
@@ -72,12 +55,9 @@ void nccl_join_take(struct nccl_join *join, const struct record *record)
     if (record->kind == RECORD_NCCL_OP)
         take_op(join, record);
     else if (record->kind == RECORD_NCCL_CHANNEL)
-        take_channel(join, record);
-    else if (record->kind == RECORD_NCCL_KERNEL)
-        take_kernel(join, record);
+        nccl_channels_take(join, record);
     else if (record->kind == RECORD_FORCED_FLUSH)
-        VEC_PUSH(join->stalls, (struct interval){record->time - bounded(fields[FORCED_FLUSH_QUIET]),
-                                                 record->time});
+        nccl_stalls_take(join, record, NOT_COMMUNICATION);
     else
         VEC_PUSH(join->plans,
                  (struct nccl_plan){fields[NCCL_PLAN_ID],
@@ -96,6 +76,7 @@ void nccl_join_forget(struct nccl_join *join, int64_t time)
     VEC_KEEP(op, join->ops, op->enqueued >= horizon);
     VEC_KEEP(plan, join->plans, plan->latest >= horizon);
     VEC_KEEP(kernel, join->kernels, kernel->time.end >= horizon);
+    join->unfinished.count = 0; /* they refer to the kernels by index */
 }
 
 static int by_id(const void *a, const void *b)
@@ -111,20 +92,33 @@ static struct nccl_plan *plan_of(const struct nccl_join *join, const struct nccl
                : NULL;
 }
 
+/* With network traffic NCCL tells of a graph's operations in each replay, and not at its capture.
+ */
+static bool is_first_report(const struct nccl_plan *plan, const struct nccl_op *op)
+{
+    return !plan->in_graph || op->enqueued <= max64(plan->latest, plan->first_report);
+}
+
 static void count_ops(struct nccl_join *join)
 {
     VEC_EACH (op, join->ops) {
         struct nccl_plan *plan = plan_of(join, op);
-        if (plan)
-            plan->group = plan->op_count++ == 0 || plan->group == op->fields[NCCL_OP_GROUP]
-                              ? op->fields[NCCL_OP_GROUP]
-                              : UNKNOWN;
+        if (plan && plan->op_count == 0) {
+            plan->group = op->fields[NCCL_OP_GROUP];
+            plan->first_report = plan->issued = op->enqueued;
+            plan->in_graph = op->fields[NCCL_OP_FLAGS] & NCCL_OP_IN_GRAPH;
+        }
+        if (plan && is_first_report(plan, op)) {
+            plan->op_count++;
+            plan->group = plan->group == op->fields[NCCL_OP_GROUP] ? plan->group : UNKNOWN;
+        }
     }
 }
 
 static void give_kernel(struct nccl_plan *plan, struct nccl_kernel *kernel)
 {
     kernel->is_explained = true;
+    plan->issued = min64(plan->issued, kernel->launched);
     if (plan->correlation == UNKNOWN) {
         plan->correlation = kernel->correlation;
         plan->time = kernel->time;
@@ -132,7 +126,9 @@ static void give_kernel(struct nccl_plan *plan, struct nccl_kernel *kernel)
     }
     plan->time = (struct device_time){
         min64(plan->time.start, kernel->time.start), max64(plan->time.end, kernel->time.end),
-        (enum call_progress)min64(plan->time.progress, kernel->time.progress)};
+        (enum call_progress)min64(plan->time.progress, kernel->time.progress),
+        plan->time.end_is_bound || kernel->time.end_is_bound,
+        plan->time.is_presumed || kernel->time.is_presumed};
 }
 
 static int by_thread_and_launch(const void *a, const void *b)
@@ -143,20 +139,25 @@ static int by_thread_and_launch(const void *a, const void *b)
 }
 
 /* The last kernel that the plan's thread launched before it, or with hooks all those of the call.
- */
+ * One from just before the call will do only if the call itself holds none. */
 static void join_on_thread(struct nccl_join *join, struct nccl_plan *plan)
 {
     struct nccl_kernel latest = {.launched = plan->latest, .thread = plan->thread};
     size_t at = VEC_PARTITION(kernel, join->kernels, by_thread_and_launch(kernel, &latest) <= 0);
-    while (at--) {
+    struct nccl_kernel *shared = NULL;
+    for (int64_t slack = LAUNCH_SLACK; at--; slack = 0) {
         struct nccl_kernel *kernel = &join->kernels.items[at];
-        if (kernel->thread != plan->thread || kernel->is_explained ||
-            kernel->launched < plan->earliest - LAUNCH_SLACK)
-            return;
-        give_kernel(plan, kernel);
+        if (kernel->thread != plan->thread || kernel->launched < plan->earliest - slack)
+            break;
+        if (!kernel->is_explained)
+            give_kernel(plan, kernel);
+        else if (plan->flags & NCCL_PLAN_UNREPORTED && kernel->launched >= plan->earliest)
+            shared = kernel;
         if (!(plan->flags & NCCL_PLAN_WHOLE_CALL))
-            return;
+            break;
     }
+    if (shared && plan->correlation == UNKNOWN)
+        give_kernel(plan, shared);
 }
 
 static int by_launch(const void *a, const void *b)
@@ -185,7 +186,7 @@ static void join_deferred(struct nccl_join *join, struct nccl_plan *plan, int64_
 static bool can_join(const struct nccl_plan *plan)
 {
     /* Each communicator gets its own kernel, and nothing tells which is whose. */
-    return plan->op_count && plan->group != UNKNOWN && plan->thread &&
+    return plan->op_count && plan->group != UNKNOWN && plan->thread && !plan->in_graph &&
            !(plan->flags & NCCL_PLAN_FAILED);
 }
 
@@ -197,108 +198,34 @@ static void join_plans(struct nccl_join *join)
             join_on_thread(join, plan);
     VEC_SORT(join->kernels, by_launch);
     VEC_EACH (plan, join->plans)
-        if (can_join(plan) && plan->flags & NCCL_PLAN_DEFERRED)
+        if (can_join(plan) && plan->correlation == UNKNOWN &&
+            plan->flags & (NCCL_PLAN_DEFERRED | NCCL_PLAN_UNREPORTED))
             join_deferred(join, plan, plan < &VEC_LAST(join->plans) ? plan[1].earliest : INT64_MAX);
 }
 
-static void tighten_lag(struct nccl_op *op, const struct nccl_op **neighbour)
+static void take_from_plan(struct nccl_op *op, const struct nccl_plan *plan)
 {
-    if (op->host_lag == INT64_MAX)
+    op->issued = plan && !plan->in_graph ? plan->issued : op->enqueued;
+    op->earliest = plan && !plan->in_graph ? plan->earliest : op->enqueued;
+    if (!plan)
         return;
-    const struct nccl_op *other = *neighbour;
-    /* Another GPU of the process has another timer. */
-    if (other && other->fields[NCCL_OP_GROUP] == op->fields[NCCL_OP_GROUP])
-        op->host_lag = min64(op->host_lag, other->host_lag + abs64(op->lag_time - other->lag_time) /
-                                                                 TIMER_STEADINESS);
-    *neighbour = op;
+    op->time = plan->time;
+    op->correlation = plan->correlation;
+    op->fused = plan->op_count;
+    op->failed = plan->flags & NCCL_PLAN_FAILED;
+    op->is_capture = plan->in_graph && is_first_report(plan, op);
 }
 
-/* The proxy notices late by a varying amount, so the least lag nearby is the clocks' offset. */
-static void fit_gpu_timer(struct nccl_join *join)
+void nccl_join_resolve(struct nccl_join *join, struct digest *digest)
 {
-    enum {
-        LANES = 64
-    };
-    const struct nccl_op *earlier[LANES] = {0}, *later[LANES] = {0};
-    VEC_EACH (op, join->ops)
-        tighten_lag(op, &earlier[(uint64_t)op->fields[NCCL_OP_GROUP] % LANES]);
-    for (size_t i = join->ops.count; i--;)
-        tighten_lag(&join->ops.items[i],
-                    &later[(uint64_t)join->ops.items[i].fields[NCCL_OP_GROUP] % LANES]);
-}
-
-static int64_t on_host_clock(const struct nccl_op *op, int64_t gpu_time)
-{
-    return min64(max64(gpu_time + op->host_lag, 0), MAX_TIME);
-}
-
-static void time_by_channels(struct nccl_op *op)
-{
-    if (op->channels.start == INT64_MAX) {
-        op->by_channels = op->time.progress == PROGRESS_ENQUEUED;
-        return;
-    }
-    op->by_channels = true;
-    op->time =
-        (struct device_time){on_host_clock(op, op->channels.start), .progress = PROGRESS_STARTED};
-    if (op->open_channels <= 0 && op->channels.end >= op->channels.start) {
-        op->time.end = on_host_clock(op, op->channels.end);
-        op->time.progress = PROGRESS_FINISHED;
-    }
-}
-
-/* A graph's kernels have no launch of their own, but its channels ran at the same time. */
-static void explain_by_channels(struct nccl_join *join)
-{
-    interval_set timed = {0};
-    VEC_EACH (op, join->ops)
-        if (op->by_channels && op->time.progress == PROGRESS_FINISHED)
-            intervals_add(&timed, op->time.start - LAUNCH_SLACK, op->time.end + LAUNCH_SLACK);
-    intervals_normalise(&timed);
-    VEC_EACH (kernel, join->kernels) {
-        struct interval span = {kernel->time.start, kernel->time.end};
-        kernel->is_explained |= 2 * intervals_uncovered(&timed, span) < span.end - span.start;
-    }
-    VEC_FREE(timed);
-}
-
-/* A kernel that was unfinished at a forced flush is never heard of again. It still counts as
- * unfinished only if the GPU stood still at the time, and finished no operation enqueued since. */
-static void doubt_unfinished(struct nccl_join *join)
-{
-    int64_t went_on_after = INT64_MIN;
-    VEC_EACH (op, join->ops)
-        if (op->time.progress == PROGRESS_FINISHED)
-            went_on_after = max64(went_on_after, op->enqueued);
-    VEC_EACH (op, join->ops) {
-        if (op->by_channels || op->time.progress == PROGRESS_FINISHED)
-            continue;
-        size_t next = VEC_PARTITION(stall, join->stalls, stall->end < op->enqueued);
-        const struct interval *stall = next < join->stalls.count ? &join->stalls.items[next] : NULL;
-        if (!stall || stall->end - stall->start < SHORTEST_STALL_NS || stall->end < went_on_after)
-            op->time.progress = PROGRESS_ENQUEUED;
-    }
-}
-
-void nccl_join_resolve(struct nccl_join *join)
-{
+    nccl_stalls_recover(join, digest);
     VEC_SORT(join->plans, by_id);
     count_ops(join);
     join_plans(join);
-    fit_gpu_timer(join);
-    VEC_EACH (op, join->ops) {
-        const struct nccl_plan *plan = plan_of(join, op);
-        if (plan) {
-            op->time = plan->time;
-            op->correlation = plan->correlation;
-            op->fused = plan->op_count;
-            op->failed = plan->flags & NCCL_PLAN_FAILED;
-        }
-        if (join->has_channels && op->time.progress != PROGRESS_FINISHED)
-            time_by_channels(op);
-    }
-    doubt_unfinished(join);
-    explain_by_channels(join);
+    VEC_EACH (op, join->ops)
+        take_from_plan(op, plan_of(join, op));
+    nccl_channels_resolve(join);
+    nccl_stalls_doubt_unfinished(join);
 }
 
 void nccl_join_free(struct nccl_join *join)
@@ -306,5 +233,7 @@ void nccl_join_free(struct nccl_join *join)
     VEC_FREE(join->ops);
     VEC_FREE(join->plans);
     VEC_FREE(join->kernels);
+    VEC_FREE(join->inferred);
+    VEC_FREE(join->unfinished);
     VEC_FREE(join->stalls);
 }

@@ -7,12 +7,6 @@ ALWAYS_INLINE bool is_either(struct text category, const char *current, const ch
     return text_is(category, current) || text_is(category, of_2021);
 }
 
-/* Kernel names are all that marks the communication libraries' kernels. */
-static bool is_communication_kernel(struct text name)
-{
-    return text_has(name, "nccl") || text_has(name, "rccl") || text_has(name, "mscclKernel");
-}
-
 static bool has_any_case(struct text name, const char *part)
 {
     size_t length = strlen(part);
@@ -58,12 +52,19 @@ static enum event_role role_on_host(struct text name)
     return is_garbage_collection(name) ? ROLE_GC : ROLE_SPAN;
 }
 
-static struct meaning study(enum category category, struct text name)
+static struct meaning study_kernel(struct text name, const struct comm_patterns *patterns)
+{
+    const struct comm_kernel *row = comm_kernel_named(name.bytes, name.length, patterns);
+    return row->kind == COMM_NONE ? (struct meaning){.role = ROLE_KERNEL}
+                                  : (struct meaning){.communicates = row};
+}
+
+static struct meaning study(const struct glossary *glossary, enum category category,
+                            struct text name)
 {
     switch (category) {
     case CATEGORY_KERNEL:
-        return is_communication_kernel(name) ? (struct meaning){.communicates = true}
-                                             : (struct meaning){.role = ROLE_KERNEL};
+        return study_kernel(name, glossary->comm_kernels);
     case CATEGORY_COPY:
         return (struct meaning){.role = ROLE_DEVICE_COPY};
     case CATEGORY_RUNTIME:
@@ -87,7 +88,7 @@ struct meaning *glossary_look_up(struct glossary *glossary, const struct trace_e
     enum category category = category_of(event->category);
     size_t index = names_intern(&glossary->names[category], event->name);
     if (index == glossary->meanings[category].count)
-        VEC_PUSH(glossary->meanings[category], study(category, event->name));
+        VEC_PUSH(glossary->meanings[category], study(glossary, category, event->name));
     return &glossary->meanings[category].items[index];
 }
 

@@ -3,12 +3,13 @@
 
 #include "base/names.h"
 #include "trace/event.h"
+#include "trace/rank_format_comm.h"
 
 #define STEP_PREFIX "ProfilerStep#"
 
 struct meaning {
-    enum event_role role; /* ROLE_CALL for any span about communication */
-    bool communicates;    /* a kernel of NCCL's, which has no role */
+    enum event_role role;                   /* ROLE_CALL for any span about communication */
+    const struct comm_kernel *communicates; /* or NULL; such a kernel has no role */
     bool launches_kernel;
     uint32_t memo; /* as in struct trace_event */
 };
@@ -26,6 +27,7 @@ enum category {
 
 /* Names repeat, so each is studied once. All zeroes is empty. */
 struct glossary {
+    const struct comm_patterns *comm_kernels; /* the user's, or NULL */
     struct names names[CATEGORY_COUNT];
     VEC(struct meaning) meanings[CATEGORY_COUNT];
 };

@@ -2,6 +2,7 @@
 
 #include "base/limits.h"
 #include "trace/chrome_stream.h"
+#include "trace/comm_kernels.h"
 #include "trace/json.h"
 #include "trace/profiler_args.h"
 #include "trace/profiler_calls.h"
@@ -14,6 +15,7 @@
 struct reading {
     struct digest *digest;
     struct profiler_calls *calls;
+    struct comm_kernels other_kernels;
     struct glossary glossary;
     struct size_cache sizes;
     int64_t time_base;
@@ -22,6 +24,20 @@ struct reading {
     struct slice_survey slices;
     bool has_too_many_ranks;
 };
+
+static void take_comm_kernel(struct reading *reading, const struct comm_kernel *row,
+                             struct trace_event *event)
+{
+    if (row->kind == COMM_OF_NCCL) {
+        profiler_calls_add_kernel(reading->calls, event);
+        return;
+    }
+    read_launch_args(&reading->sizes, event);
+    comm_kernels_add(&reading->other_kernels,
+                     (struct comm_kernel_run){row, event->name, event->start,
+                                              event->start + event->duration, UNKNOWN,
+                                              .correlation = event->correlation});
+}
 
 /* Returns whether the analysis uses it, and can. */
 static bool take_slice(struct reading *reading, struct trace_event *event)
@@ -42,7 +58,7 @@ static bool take_slice(struct reading *reading, struct trace_event *event)
     event->role = meaning->role;
     event->name_memo = &meaning->memo;
     if (meaning->communicates)
-        profiler_calls_add_kernel(reading->calls, event);
+        take_comm_kernel(reading, meaning->communicates, event);
     else if (event->role == ROLE_CALL)
         profiler_calls_add_host_span(reading->calls, event);
     else if (event->role == ROLE_STEP)
@@ -111,7 +127,10 @@ static const char *find_excess(void *context)
 static bool read_once(struct digest *digest, struct believable_times *believable,
                       string_vec *warnings, struct error *error)
 {
-    struct reading reading = {.digest = digest, .calls = profiler_calls_new(digest)};
+    struct reading reading = {.digest = digest,
+                              .calls = profiler_calls_new(digest),
+                              .other_kernels.digest = digest,
+                              .glossary.comm_kernels = &digest->needs.comm_kernels};
     struct chrome_visitor visitor = {
         take_event,     take_property, &reading, find_excess, digest->sources.items->times,
         &reading.losses};
@@ -123,6 +142,7 @@ static bool read_once(struct digest *digest, struct believable_times *believable
         misfits_free(misfits);
     *believable = time_census_finish(&reading.census);
     believable->is_needed &= read && !visitor.times.is_needed;
+    comm_kernels_finish(&reading.other_kernels, warnings);
     if (read && !believable->is_needed) {
         read = profiler_calls_finish(reading.calls, warnings, error);
         digest_finish(digest, reading.time_base, warnings);

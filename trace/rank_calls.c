@@ -59,8 +59,9 @@ static void take_group(struct rank_calls *calls, const struct record *record)
     if (!group.name)
         group.name = xformat("%s group %" PRId64, backend_name(fields[GROUP_BACKEND]),
                              fields[group.named ? GROUP_ORDINAL : GROUP_ID]);
-    *entry_for(calls, fields[GROUP_ID]) = (struct recorded_group){
-        VEC_PUSH(calls->events->digest->groups, group), fields[GROUP_BACKEND]};
+    *entry_for(calls, fields[GROUP_ID]) =
+        (struct recorded_group){VEC_PUSH(calls->events->digest->groups, group), fields[GROUP_ID],
+                                fields[GROUP_BACKEND], fields[GROUP_SOURCE]};
 }
 
 /* gloo's number is its tag, with a count of the calls under that tag above it. */
@@ -105,7 +106,7 @@ static void close_call(struct rank_calls *calls, const struct record *entry, int
                         .group = group->index,
                         .root = (int)fields[ENTER_ROOT],
                         .op = known_op ? (enum collective_op)fields[ENTER_OP] : OP_UNKNOWN,
-                        .flags = (unsigned)fields[ENTER_FLAGS]};
+                        .flags = (unsigned)fields[ENTER_FLAGS] % CALL_SHARES_KERNEL};
     if (!rank_events_wants(calls->events, call.end, outcome == COMPLETED))
         return;
     rank_events_call(calls->events, &call, backend_name(group->backend), entry,

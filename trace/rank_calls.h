@@ -6,7 +6,8 @@
 
 struct recorded_group {
     size_t index; /* in the digest */
-    int64_t backend;
+    int64_t id, backend;
+    int64_t source; /* enum nccl_source */
 };
 
 struct rank_calls { /* set `events`; the rest starts as zeroes */

@@ -57,6 +57,7 @@ enum record_kind {
     RECORD_GPU_SAMPLE = 42,
     RECORD_SHAPED_KERNEL = 43,
     RECORD_FORCED_FLUSH = 44,
+    RECORD_TRACING = 45,
     RECORD_KIND_LIMIT = 64,
 };
 
@@ -189,6 +190,9 @@ enum call_flag {
     /* Of OP_SEND_RECV. */
     CALL_SENDS = 16,
     CALL_RECEIVES = 32,
+    /* Only readers set these. */
+    CALL_SHARES_KERNEL = 64, /* with other peers' transfers, so its length says nothing of a link */
+    CALL_END_IS_BOUND = 128, /* its end was not recorded, and lies no later */
 };
 
 #define SPAN_KINDS(X)                                                                              \
@@ -212,6 +216,7 @@ enum loss_reason {
     LOSS_CUPTI_DROPPED,
     LOSS_CUPTI_UNTIMED,
     LOSS_CLOCK_STEPPED,
+    LOSS_CUPTI_UNFINISHED,
     LOSS_REASON_COUNT
 };
 
@@ -225,6 +230,7 @@ static inline const char *loss_reason_text(enum loss_reason reason)
         "CUPTI dropped them",
         "CUPTI gave them a time of zero, or an impossible one",
         "the wall clock, which CUPTI uses, was stepped",
+        "they were of copies that had not finished when CUPTI was flushed by force",
     };
     return texts[reason];
 }

@@ -20,7 +20,8 @@ enum {
     NCCL_OP_GROUP,
     NCCL_OP_SEQUENCE, /* among the communicator's collectives; -1 if not counted */
     NCCL_OP_NUMBER,   /* NCCL's own, by function; -1 if unknown */
-    NCCL_OP_COUNT,    /* of elements; for a reduce-scatter, those of each member's share */
+    NCCL_OP_COUNT, /* of elements; for a reduce-scatter or all-to-all, those of each member's share
+                    */
     NCCL_OP_FUNCTION,
     NCCL_OP_PEER, /* or the root: an index in the group; -1 if none */
     NCCL_OP_TYPE,
@@ -48,6 +49,8 @@ enum nccl_plan_flag {
     NCCL_PLAN_WHOLE_CALL = 1, /* every NCCL kernel of that time is the plan's, not just the last */
     NCCL_PLAN_DEFERRED = 2,   /* a thread of NCCL's will launch it, perhaps later */
     NCCL_PLAN_FAILED = 4,
+    NCCL_PLAN_UNREPORTED = 8, /* NCCL told of the call but not of the launch, which may be another
+                                 plan's or still to come */
 };
 
 /* NCCL's proxy has seen a channel start or end its part of an operation. */
@@ -58,7 +61,7 @@ enum {
     NCCL_CHANNEL_FIELDS
 };
 
-/* Of RECORD_KERNEL and RECORD_NCCL_KERNEL. */
+/* Of RECORD_KERNEL, and of RECORD_NCCL_KERNEL, which is any kernel that communicates. */
 enum {
     KERNEL_DURATION, /* or one of the negative values below */
     KERNEL_CORRELATION,
@@ -94,6 +97,13 @@ enum {
 };
 /* After less, the GPU was merely busy, and what had not finished shows no hang. */
 #define SHORTEST_STALL_NS 1000000000
+
+/* CUPTI's tracing is switched. It is on until the first of these. */
+enum {
+    TRACING_IS_ON,
+    TRACING_PAUSE, /* how long it had been off, since the record of that may be gone */
+    TRACING_FIELDS
+};
 
 enum {
     COPY_DURATION,
@@ -171,7 +181,10 @@ enum nccl_source {
     X(NCCL_BROADCAST, "Broadcast", OP_BROADCAST)                                                   \
     X(NCCL_REDUCE, "Reduce", OP_REDUCE)                                                            \
     X(NCCL_SEND, "Send", OP_SEND_RECV)                                                             \
-    X(NCCL_RECV, "Recv", OP_SEND_RECV)
+    X(NCCL_RECV, "Recv", OP_SEND_RECV)                                                             \
+    X(NCCL_ALLTOALL, "AlltoAll", OP_ALLTOALL)                                                      \
+    X(NCCL_GATHER, "Gather", OP_GATHER)                                                            \
+    X(NCCL_SCATTER, "Scatter", OP_SCATTER)
 
 /* In the order of ncclDataType_t, from 1, with the size of an element. */
 #define NCCL_TYPES(X)                                                                              \
@@ -243,6 +256,18 @@ static inline int64_t nccl_type_size(int64_t type)
 {
     static const int sizes[] = {NCCL_TYPES(THIRD_OF_THREE)};
     return type >= 0 && type < NCCL_TYPE_COUNT ? sizes[type] : 0;
+}
+
+static inline enum collective_op nccl_function_op(int64_t function)
+{
+    static const enum collective_op ops[] = {NCCL_FUNCTIONS(THIRD_OF_THREE)};
+    return function >= 0 && function < NCCL_FUNCTION_COUNT ? ops[function] : OP_UNKNOWN;
+}
+
+/* Whether NCCL's count is that of one member's share of what this rank puts in. */
+static inline int op_counts_shares(enum collective_op op)
+{
+    return op == OP_REDUCE_SCATTER || op == OP_ALLTOALL;
 }
 
 static inline int nccl_function_is_collective(int64_t function)

@@ -158,7 +158,6 @@ static bool take_record(struct reading *reading, const struct record *record)
     case RECORD_NCCL_CHANNEL:
         nccl_join_take(&reading->nccl, record);
         return true;
-    case RECORD_NCCL_KERNEL:
     case RECORD_FORCED_FLUSH:
         nccl_join_take(&reading->nccl, record);
         return gpu_events_take(&reading->gpu, record);
@@ -252,11 +251,13 @@ static void finish(struct reading *reading)
 {
     if (reading->events.detail == DETAIL_OFF)
         reading->digest->final.last_pause = reading->digest->final.time;
-    gpu_events_finish(&reading->gpu, reading->warnings);
+    gpu_events_end(&reading->gpu);
     nvtx_events_finish(&reading->nvtx);
-    nccl_join_resolve(&reading->nccl);
+    nccl_join_resolve(&reading->nccl, reading->digest);
+    intervals_normalise(&reading->digest->unsampled);
     nccl_calls_add(&reading->calls, &reading->nccl, reading->warnings);
     nccl_join_free(&reading->nccl);
+    gpu_events_finish(&reading->gpu, reading->warnings);
     rank_calls_finish(&reading->calls, reading->warnings);
     rank_events_free(&reading->events);
     names_free(&reading->notes);
@@ -270,6 +271,7 @@ static bool read_source(struct digest *digest, struct event_sink sink, bool for_
         digest, warnings,
         .events = {digest, sink, for_viewer, source->since, .detail = DETAIL_FULL}};
     reading.calls.events = reading.gpu.events = reading.nvtx.events = &reading.events;
+    reading.gpu.nccl = &reading.nccl;
     size_t part_count = source->earlier_parts.count + 1;
     for (size_t i = 0; i < part_count; i++) {
         /* The recorder may have deleted one by now. */

@@ -7,16 +7,15 @@
 #include <signal.h>
 #include <stdlib.h>
 
+#include "collector/gpu/cupti_buffers.h"
 #include "collector/gpu/cupti_library.h"
-#include "collector/gpu/cupti_records.h"
+#include "collector/gpu/cupti_tracing.h"
 #include "collector/gpu/devices.h"
 #include "collector/gpu/nccl_emit.h"
 #include "collector/inject/hook.h"
 #include "collector/inject/lasting.h"
 #include "collector/inject/session.h"
 
-/* About a thousand kernels. CUPTI holds a buffer back until all its kernels have finished. */
-#define BUFFER_SIZE (256 << 10)
 #define FLUSH_INTERVAL (250 * MILLISECOND)
 #define DEFAULT_STALL_FLUSH_S 5
 #define MOST_DOUBLINGS 3
@@ -43,14 +42,6 @@ enum request {
     FINISH_AND_RELEASE
 };
 
-struct buffer {
-    int64_t requested, epoch;
-    _Alignas(16) uint8_t bytes[BUFFER_SIZE];
-};
-
-static const enum activity_kind device_kinds[] = {ACTIVITY_CONCURRENT_KERNEL, ACTIVITY_MEMCPY,
-                                                  ACTIVITY_MEMSET, ACTIVITY_PEER_MEMCPY};
-
 static pthread_mutex_t state_lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic enum state state;
 static struct cupti_api api;
@@ -58,36 +49,18 @@ static void *subscriber;
 static sem_t wake;
 static _Atomic enum request request;
 static _Atomic bool forcing, finished;
-static _Atomic int64_t buffers_given, buffers_returned, device_records, flushes;
-
-/* On the job's own thread, once in a thousand kernels. */
-static void give_buffer(uint8_t **bytes, size_t *size, size_t *most_records)
-{
-    int saved_errno = errno;
-    struct buffer *buffer = malloc(sizeof *buffer);
-    *bytes = buffer ? buffer->bytes : NULL;
-    *size = buffer ? BUFFER_SIZE : 0;
-    *most_records = 0;
-    if (buffer) {
-        buffer->requested = monotonic_ns();
-        buffer->epoch = wall_clock_epoch();
-        buffers_given++;
-    }
-    errno = saved_errno;
-}
+static _Atomic int64_t device_records, flushes;
 
 static void take_buffer(void *context, uint32_t stream, uint8_t *bytes, size_t size, size_t used)
 {
     (void)context, (void)stream, (void)size;
-    if (!bytes)
+    struct cupti_batch batch = {bytes, used, .forced = forcing};
+    if (!cupti_buffers_recall(&batch))
         return;
     int saved_errno = errno;
-    struct buffer *buffer = (struct buffer *)(bytes - offsetof(struct buffer, bytes));
     if (used)
-        device_records += cupti_records_decode(
-            &api, &(struct cupti_batch){bytes, used, buffer->requested, buffer->epoch, forcing});
-    free(buffer);
-    buffers_returned++;
+        device_records += cupti_records_decode(&api, &batch);
+    cupti_buffers_release(bytes);
     errno = saved_errno;
 }
 
@@ -124,7 +97,7 @@ static bool has_stalled(struct stall_watch *watch)
 {
     int64_t now = monotonic_ns(), operations = nccl_operation_count();
     int64_t progress = operations + device_records;
-    if (progress != watch->progress || buffers_given == buffers_returned) {
+    if (progress != watch->progress || cupti_buffers_out() == 0) {
         watch->progress = progress;
         watch->since = now;
     }
@@ -140,33 +113,12 @@ static bool has_stalled(struct stall_watch *watch)
 /* A tool that registers its own buffers gets our records, and our flushes would disturb it. */
 static bool was_displaced(struct stall_watch *watch)
 {
-    int64_t moves = buffers_given + buffers_returned;
-    if (moves != watch->buffer_moves) {
+    int64_t moves = cupti_buffers_moves();
+    if (moves != watch->buffer_moves || !cupti_tracing_is_on()) {
         watch->buffer_moves = moves;
         watch->operations_at_move = nccl_operation_count();
     }
     return nccl_operation_count() - watch->operations_at_move > MOST_OPERATIONS_IN_BUFFER;
-}
-
-static void set_calls(enum activity_kind kind, int (*set_one)(uint32_t, uint8_t), bool enable)
-{
-    /* The whole kind is mostly trivial calls, and is for versions that offer no choice. */
-    bool singly = false;
-    for (uint32_t id = 0; set_one && id < CALLBACK_ID_LIMIT; id++)
-        singly |= cupti_function_of(kind, id) >= 0 && set_one(id, enable) == RESULT_OK;
-    if (!enable && api.disable)
-        api.disable(kind);
-    else if (enable && !singly && api.enable(kind) != RESULT_OK)
-        lasting_note("CUPTI refuses to record CUDA calls, so collectives cannot be tied to their "
-                     "kernels.");
-}
-
-static void disable_all(void)
-{
-    for (size_t i = 0; api.disable && i < sizeof device_kinds / sizeof *device_kinds; i++)
-        api.disable(device_kinds[i]);
-    set_calls(ACTIVITY_DRIVER, api.enable_driver_call, false);
-    set_calls(ACTIVITY_RUNTIME, api.enable_runtime_call, false);
 }
 
 static void unsubscribe(void)
@@ -181,20 +133,22 @@ static void *keep_flushing(void *unused)
     struct stall_watch watch = {
         .limit = (setting ? strtol(setting, NULL, 10) : DEFAULT_STALL_FLUSH_S) * SECOND};
     while (request == KEEP_FLUSHING) {
-        int64_t until = clock_now_ns(CLOCK_REALTIME) + FLUSH_INTERVAL;
+        /* On the beat of the wall clock, so that ranks which sample by it switch together. */
+        int64_t until = (clock_now_ns(CLOCK_REALTIME) / FLUSH_INTERVAL + 1) * FLUSH_INTERVAL;
         sem_timedwait(&wake, &(struct timespec){until / SECOND, until % SECOND});
+        cupti_tracing_follow_plan(monotonic_ns());
         flush(GENTLE);
         if (has_stalled(&watch))
             flush(FORCED);
         if (was_displaced(&watch)) {
             lasting_note("kernel records stop: another tool has taken CUPTI over.");
+            cupti_tracing_stop(false);
             state = STOPPED;
             finished = true;
             return unused;
         }
     }
-    if (request == FINISH_AND_RELEASE)
-        disable_all();
+    cupti_tracing_stop(request == FINISH_AND_RELEASE);
     flush(request == FINISH ? FORCED : FORCED_AND_LAST);
     if (request == FINISH_AND_RELEASE)
         unsubscribe();
@@ -222,6 +176,7 @@ static void finish_at_exit(void)
 static void forget_after_fork(void)
 {
     state_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    cupti_tracing_stop(false);
     state = STOPPED;
 }
 
@@ -258,9 +213,9 @@ static bool enable_all(void)
     }
     if (api.set_thread_id_type)
         api.set_thread_id_type(THREAD_IDS_OF_SYSTEM);
-    result = api.register_callbacks(give_buffer, take_buffer);
+    result = api.register_callbacks(cupti_buffers_give, take_buffer);
     if (result == RESULT_OK)
-        result = api.enable(device_kinds[0]);
+        result = cupti_tracing_start(&api);
     if (result != RESULT_OK) {
         lasting_note("kernels are not recorded: CUPTI refuses with error %d; `ddptrace doctor` "
                      "may say why.",
@@ -268,11 +223,6 @@ static bool enable_all(void)
         unsubscribe();
         return false;
     }
-    for (size_t i = 1; i < sizeof device_kinds / sizeof *device_kinds; i++)
-        if (api.enable(device_kinds[i]) != RESULT_OK)
-            lasting_note("CUPTI refuses to record some copies.");
-    set_calls(ACTIVITY_DRIVER, api.enable_driver_call, true);
-    set_calls(ACTIVITY_RUNTIME, api.enable_runtime_call, true);
     return true;
 }
 
@@ -284,16 +234,21 @@ static enum state start(void)
                      "until PyTorch is imported; the config's cupti_library can name one.");
         return NO_LIBRARY_YET;
     }
+    if (!cupti_buffers_prepare()) {
+        lasting_note("kernels are not recorded: there is no memory for CUPTI's buffers.");
+        return STOPPED;
+    }
     if (!cupti_library_bind(library, &api) || !enable_all())
         return STOPPED;
     if (!start_thread()) {
         lasting_note("kernels are not recorded: no thread could be started.");
-        disable_all();
+        cupti_tracing_stop(true);
         unsubscribe();
         return STOPPED;
     }
     atexit(finish_at_exit);
     pthread_atfork(NULL, NULL, forget_after_fork);
+    cupti_tracing_follow_plan(monotonic_ns());
     return RUNNING;
 }
 
@@ -350,7 +305,7 @@ void cupti_hand_over(void)
 
 void cupti_hurry(void)
 {
-    if (state != RUNNING || buffers_given == buffers_returned)
+    if (state != RUNNING || cupti_buffers_out() == 0)
         return;
     int saved_errno = errno;
     /* The first may have been under way already. */

@@ -98,11 +98,11 @@ struct cupti_api {
     int (*subscribe)(void **subscriber, api_callback *callback, void *user);
     int (*register_callbacks)(buffer_requested *, buffer_completed *);
     int (*enable)(int kind);
+    int (*disable)(int kind);
     int (*flush_all)(uint32_t flags);
     int (*next_record)(uint8_t *buffer, size_t used, const void **record);
     /* These may be NULL. */
     int (*unsubscribe)(void *subscriber);
-    int (*disable)(int kind);
     int (*set_thread_id_type)(int type);
     int (*count_dropped)(void *context, uint32_t stream, size_t *dropped);
     int (*enable_driver_call)(uint32_t callback_id, uint8_t enable);

@@ -55,8 +55,9 @@ bool cupti_library_bind(void *library, struct cupti_api *api)
     dlerror();
     uint32_t version = 0;
     if (api->get_version && api->subscribe && api->register_callbacks && api->enable &&
-        api->flush_all && api->next_record && api->get_version(&version) == RESULT_OK &&
-        version >= OLDEST_CUPTI && version < FIRST_UNKNOWN_CUPTI)
+        api->disable && api->flush_all && api->next_record &&
+        api->get_version(&version) == RESULT_OK && version >= OLDEST_CUPTI &&
+        version < FIRST_UNKNOWN_CUPTI)
         return true;
     lasting_note("kernels are not recorded: the process's CUPTI (version %u) is not one of CUDA "
                  "11.8 to 13.",

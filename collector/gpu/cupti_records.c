@@ -70,7 +70,9 @@ static void put_timed(struct decoding *decoding, int kind, uint64_t start, uint6
                       int64_t *fields, size_t field_count, const char *text)
 {
     if (time_of(decoding, start) == UNKNOWN || time_of(decoding, end) == UNKNOWN || end < start) {
-        decoding->ring->lost[LOSS_CUPTI_UNTIMED]++;
+        decoding->ring->lost[decoding->batch->forced && kind == RECORD_COPY && end == 0
+                                 ? LOSS_CUPTI_UNFINISHED
+                                 : LOSS_CUPTI_UNTIMED]++;
         return;
     }
     fields[0] = (int64_t)(end - start);

@@ -11,6 +11,7 @@
 #define UUID_BYTES 16
 
 static _Atomic uint32_t seen, announced;
+static int (*_Atomic get_capture_status)(void *stream, int *status);
 
 static void *driver_function(const char *name)
 {
@@ -65,8 +66,16 @@ void devices_announce_current(void)
 {
     int (*get_current)(int *) = driver_function("cuCtxGetDevice");
     int device;
+    get_capture_status = driver_function("cuStreamIsCapturing");
     if (get_current && get_current(&device) == 0) {
         devices_saw(device);
         devices_announce();
     }
+}
+
+bool devices_is_capturing(void *stream)
+{
+    int (*get_status)(void *, int *) = get_capture_status;
+    int status = 0;
+    return get_status && get_status(stream, &status) == 0 && status != 0;
 }

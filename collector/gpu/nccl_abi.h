@@ -10,6 +10,8 @@
 #define FIRST_NCCL_WITH_PLUGIN 22600
 #define FIRST_NCCL_WITH_V4 22700
 #define FIRST_NCCL_WITH_V5 22800
+/* From this one on NCCL reports only the call of a broadcast, unless NCCL_ALLGATHERV_ENABLE=0. */
+#define FIRST_NCCL_WITH_ALLGATHERV 22902
 
 /* Both an event's type and its bit in the mask. */
 enum {
@@ -77,6 +79,13 @@ struct event_descriptor {
             void *stream;
             bool in_graph;
         } coll_api;
+        struct {
+            const char *function;
+            size_t count;
+            const char *type;
+            void *stream;
+            bool in_graph;
+        } p2p_api;
     };
 };
 

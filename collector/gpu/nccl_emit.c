@@ -39,9 +39,6 @@ void nccl_emit_communicator(struct nccl_communicator *communicator)
 int64_t nccl_emit_operation(struct nccl_communicator *communicator,
                             const struct nccl_operation *operation)
 {
-    int64_t sequence = operation->counted ? atomic_fetch_add_explicit(&communicator->next_sequence,
-                                                                      1, memory_order_relaxed)
-                                          : -1;
     struct ring *ring = session_ring;
     if (emit_detail(ring) == DETAIL_OFF)
         return 0;
@@ -50,11 +47,11 @@ int64_t nccl_emit_operation(struct nccl_communicator *communicator,
         [NCCL_OP_ID] = atomic_fetch_add_explicit(&last_operation, 1, memory_order_relaxed) + 1,
         [NCCL_OP_PLAN] = operation->plan,
         [NCCL_OP_GROUP] = communicator->id,
-        [NCCL_OP_SEQUENCE] = sequence,
+        [NCCL_OP_SEQUENCE] = operation->sequence,
         [NCCL_OP_NUMBER] = operation->number,
         [NCCL_OP_COUNT] = (int64_t)operation->count,
         [NCCL_OP_FUNCTION] = operation->function,
-        [NCCL_OP_PEER] = operation->function >= NCCL_BROADCAST ? operation->peer : -1,
+        [NCCL_OP_PEER] = operation->peer,
         [NCCL_OP_TYPE] = operation->type,
         [NCCL_OP_ALGORITHM] = operation->algorithm,
         [NCCL_OP_PROTOCOL] = operation->protocol,
@@ -66,7 +63,12 @@ int64_t nccl_emit_operation(struct nccl_communicator *communicator,
 
 int64_t nccl_new_plan(void)
 {
-    return atomic_fetch_add_explicit(&last_plan, 1, memory_order_relaxed) + 1;
+    return (atomic_fetch_add_explicit(&last_plan, 1, memory_order_relaxed) + 1) << PLAN_SPARE_BITS;
+}
+
+int64_t nccl_last_plan(void)
+{
+    return atomic_load_explicit(&last_plan, memory_order_relaxed) << PLAN_SPARE_BITS;
 }
 
 void nccl_emit_plan(int64_t plan, int64_t earliest_launch, int64_t now, unsigned flags)

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <pthread.h>
 
+#include "collector/gpu/devices.h"
 #include "collector/gpu/nccl_abi.h"
 #include "collector/gpu/nccl_plugin.h"
 #include "collector/inject/handle_table.h"
@@ -74,7 +75,7 @@ static void describe(const void *function, void *handle, struct followed *comm)
     nccl_join(communicator->own_index, communicator->size);
     nccl_emit_communicator(communicator);
     comm->described = true;
-    if (comm->may_have_plugin)
+    if (comm->may_have_plugin && !nccl_plugin_is_active() && !nccl_plugin_stands_aside())
         lasting_note("NCCL did not load ddptrace's plugin, so collectives come from its calls, "
                      "with no algorithm, protocol or channel timing.");
 }
@@ -132,27 +133,42 @@ static struct followed *find_or_adopt(const void *function, void *handle)
     return comm ? comm : follow(function, handle, 0);
 }
 
-uint64_t nccl_handle_split(const void *function, void *parent, int color)
+/* NULL if its hash is not known. */
+static struct followed *parent_at(const void *function, void *handle)
 {
     int saved_errno = errno;
-    struct followed *comm = parent ? find_or_adopt(function, parent) : NULL;
+    struct followed *comm = handle ? find_or_adopt(function, handle) : NULL;
     errno = saved_errno;
-    if (!comm || !comm->communicator.hash)
-        return 0;
-    return hash_number(hash_number(comm->communicator.hash, comm->splits++), color);
+    return comm && comm->communicator.hash ? comm : NULL;
 }
 
-struct nccl_communicator *nccl_handle_use(const void *function, void *handle)
+uint64_t nccl_handle_split(const void *function, void *parent, int color)
+{
+    struct followed *comm = parent_at(function, parent);
+    return comm ? hash_number(hash_number(comm->communicator.hash, comm->splits++), color) : 0;
+}
+
+uint64_t nccl_handle_shrink(const void *function, void *parent, uint64_t left_out)
+{
+    struct followed *comm = parent_at(function, parent);
+    if (!comm)
+        return 0;
+    uint64_t hash = hash_number(comm->communicator.hash, left_out);
+    return hash_number(hash, emit_next_ordinal(hash_number(hash, comm->communicator.own_index)));
+}
+
+struct nccl_communicator *nccl_handle_use(const void *function, void *handle, void *stream)
 {
     struct followed *comm = find(handle);
-    if (comm && is_left_to_plugin(comm))
+    bool fills_in = nccl_plugin_misses_captures() && devices_is_capturing(stream);
+    if (comm && is_left_to_plugin(comm) && !fills_in)
         return NULL;
     if (handle && (!comm || !comm->described)) {
         int saved_errno = errno;
         comm = find_or_adopt(function, handle);
         if (!comm)
             emit_loss();
-        else if (!is_left_to_plugin(comm))
+        else if (!is_left_to_plugin(comm) || fills_in)
             describe(function, handle, comm);
         errno = saved_errno;
     }

@@ -12,7 +12,10 @@ void nccl_handles_collect(const void *function);
 /* The hash for the next communicator that is split off. Every member must call it. */
 uint64_t nccl_handle_split(const void *function, void *parent, int color);
 
-/* NULL if the hooks are not to record its operations. */
-struct nccl_communicator *nccl_handle_use(const void *function, void *handle);
+/* Likewise for a shrink, which only the members that stay call. */
+uint64_t nccl_handle_shrink(const void *function, void *parent, uint64_t left_out);
+
+/* NULL if the hooks are not to record that operation. */
+struct nccl_communicator *nccl_handle_use(const void *function, void *handle, void *stream);
 
 void nccl_handle_destroyed(void *handle);

@@ -1,8 +1,11 @@
 /* Hooks on NCCL's own functions, for where the plugin does not run: before NCCL 2.26, and when the
- * job has another plugin. They know no algorithm or protocol. */
+ * job has another plugin. They know no algorithm or protocol. tests/gpu/nccl_calls.txt lists the
+ * functions that are not hooked, and why. */
 #include "collector/gpu/cupti.h"
+#include "collector/gpu/devices.h"
 #include "collector/gpu/nccl_handles.h"
-#include "collector/inject/hook.h"
+#include "collector/gpu/nccl_plugin.h"
+#include "collector/inject/rebind.h"
 
 enum {
     NCCL_OK = 0,
@@ -53,13 +56,14 @@ static int launched(int result, int64_t start)
 
 /* Before the call, since the call itself can be what hangs. Returns the time, if it is needed. */
 static int64_t enqueue(const void *real, void *handle, enum nccl_function function, size_t count,
-                       int type, int peer)
+                       int type, int peer, void *stream)
 {
     bool is_collective = nccl_function_is_collective(function);
-    struct nccl_communicator *comm = nccl_handle_use(real, handle);
+    struct nccl_communicator *comm = nccl_handle_use(real, handle, stream);
     if (!comm || (count == 0 && is_collective))
         return 0;
     caller.plan = caller.plan ? caller.plan : nccl_new_plan();
+    bool in_graph = devices_is_capturing(stream);
     struct nccl_operation operation = {
         .time = monotonic_ns(),
         .plan = caller.plan,
@@ -68,37 +72,42 @@ static int64_t enqueue(const void *real, void *handle, enum nccl_function functi
         .count = count,
         .peer = peer,
         .number = -1,
-        .counted = is_collective};
+        .sequence = is_collective && !in_graph ? nccl_next_sequence(comm) : -1,
+        .flags = in_graph ? NCCL_OP_IN_GRAPH : 0};
     nccl_emit_operation(comm, &operation);
     return operation.time;
 }
 
-/* The parameters must include `count`, `type` and `comm`. */
-#define OPERATION(name, function, peer, parameters, ...)                                           \
-    EXPORT int name parameters;                                                                    \
+/* The parameters must include `count`, `type`, `comm` and `stream`. */
+#define HOOK(linkage, name, function, peer, parameters, ...)                                       \
+    linkage int name parameters;                                                                   \
     int name parameters                                                                            \
     {                                                                                              \
         FIND_REAL(name, __VA_ARGS__);                                                              \
-        int64_t start = enqueue(real, comm, function, count, type, peer);                          \
+        int64_t start = enqueue(real, comm, function, count, type, peer, stream);                  \
         return launched(FORWARD(__VA_ARGS__), start);                                              \
     }
+#define OPERATION(...) HOOK(EXPORT, __VA_ARGS__)
 
-OPERATION(ncclAllReduce, NCCL_ALLREDUCE, -1,
-          (const void *in, void *out, size_t count, int type, int how, void *comm, void *stream),
-          in, out, count, type, how, comm, stream)
-OPERATION(ncclReduceScatter, NCCL_REDUCE_SCATTER, -1,
-          (const void *in, void *out, size_t count, int type, int how, void *comm, void *stream),
-          in, out, count, type, how, comm, stream)
-OPERATION(ncclAllGather, NCCL_ALLGATHER, -1,
-          (const void *in, void *out, size_t count, int type, void *comm, void *stream), in, out,
-          count, type, comm, stream)
-OPERATION(ncclReduce, NCCL_REDUCE, root,
-          (const void *in, void *out, size_t count, int type, int how, int root, void *comm,
-           void *stream),
-          in, out, count, type, how, root, comm, stream)
-OPERATION(ncclBroadcast, NCCL_BROADCAST, root,
-          (const void *in, void *out, size_t count, int type, int root, void *comm, void *stream),
-          in, out, count, type, root, comm, stream)
+/* From NCCL 2.31 each collective has a second form, which takes settings. */
+#define UNPACK(...) __VA_ARGS__
+#define COLLECTIVE(linkage, name, function, peer, parameters, ...)                                 \
+    HOOK(linkage, name, function, peer,                                                            \
+         (const void *in, void *out, size_t count, int type, UNPACK parameters, void *stream), in, \
+         out, count, type, __VA_ARGS__, stream)                                                    \
+    HOOK(static, name##Config, function, peer,                                                     \
+         (const void *in, void *out, size_t count, int type, UNPACK parameters, void *stream,      \
+          const void *config),                                                                     \
+         in, out, count, type, __VA_ARGS__, stream, config)
+
+COLLECTIVE(EXPORT, ncclAllReduce, NCCL_ALLREDUCE, -1, (int how, void *comm), how, comm)
+COLLECTIVE(EXPORT, ncclReduceScatter, NCCL_REDUCE_SCATTER, -1, (int how, void *comm), how, comm)
+COLLECTIVE(EXPORT, ncclAllGather, NCCL_ALLGATHER, -1, (void *comm), comm)
+COLLECTIVE(EXPORT, ncclReduce, NCCL_REDUCE, root, (int how, int root, void *comm), how, root, comm)
+COLLECTIVE(EXPORT, ncclBroadcast, NCCL_BROADCAST, root, (int root, void *comm), root, comm)
+COLLECTIVE(static, ncclAlltoAll, NCCL_ALLTOALL, -1, (void *comm), comm)
+COLLECTIVE(static, ncclGather, NCCL_GATHER, root, (int root, void *comm), root, comm)
+COLLECTIVE(static, ncclScatter, NCCL_SCATTER, root, (int root, void *comm), root, comm)
 OPERATION(ncclBcast, NCCL_BROADCAST, root,
           (void *data, size_t count, int type, int root, void *comm, void *stream), data, count,
           type, root, comm, stream)
@@ -141,8 +150,11 @@ int ncclGroupSimulateEnd(void *estimate)
     return FORWARD(estimate);
 }
 
+static void hook_newer_calls(const void *real);
+
 static int created(int result, const void *real, void **place, uint64_t hash)
 {
+    hook_newer_calls(real);
     caller.creates |= caller.depth > 0;
     if (place && (result == NCCL_OK || result == NCCL_IN_PROGRESS))
         nccl_handle_created(real, place, hash, result == NCCL_OK && caller.depth == 0);
@@ -184,6 +196,7 @@ int ncclCommInitAll(void **comms, int size, const int *devices)
 {
     FIND_REAL(ncclCommInitAll, comms, size, devices);
     nccl_join(0, 0); /* before the plugin takes this process for one of `size` ranks */
+    hook_newer_calls(real);
     return FORWARD(comms, size, devices);
 }
 
@@ -194,6 +207,55 @@ int ncclCommSplit(void *parent, int color, int key, void **comm, void *config)
     uint64_t hash = nccl_handle_split(real, parent, color);
     int result = FORWARD(parent, color, key, comm, config);
     return created(result, real, color < 0 ? NULL : comm, hash);
+}
+
+static int ncclCommShrink(void *parent, int *ranks, int count, void **comm, void *config, int flags)
+{
+    FIND_REAL(ncclCommShrink, parent, ranks, count, comm, config, flags);
+    uint64_t left_out = 1; /* a sum, as members may list them in any order */
+    for (int i = 0; ranks && i < count; i++)
+        left_out += hash_bytes(HASH_SEED, &ranks[i], sizeof *ranks);
+    uint64_t hash = nccl_handle_shrink(real, parent, left_out);
+    nccl_plugin_expect_shrink(left_out);
+    int result = FORWARD(parent, ranks, count, comm, config, flags);
+    if (result != NCCL_OK && result != NCCL_IN_PROGRESS)
+        nccl_plugin_expect_shrink(0);
+    return created(result, real, comm, hash);
+}
+
+/* Old and new members pass nothing in common, so the merger has to match them by time. */
+static int ncclCommGrow(void *parent, int size, const struct unique_id *id, int index, void **comm,
+                        void *config)
+{
+    FIND_REAL(ncclCommGrow, parent, size, id, index, comm, config);
+    return created(FORWARD(parent, size, id, index, comm, config), real, comm, 0);
+}
+
+/* These are not exported, as a program may choose by whether its NCCL has them. */
+#define HIDDEN(name)                                                                               \
+    {                                                                                              \
+#name, name                                                                                \
+    }
+static void hook_newer_calls(const void *real)
+{
+    static const struct hidden_hook hooks[] = {HIDDEN(ncclAlltoAll),
+                                               HIDDEN(ncclGather),
+                                               HIDDEN(ncclScatter),
+                                               HIDDEN(ncclCommShrink),
+                                               HIDDEN(ncclCommGrow),
+                                               HIDDEN(ncclAllReduceConfig),
+                                               HIDDEN(ncclReduceScatterConfig),
+                                               HIDDEN(ncclAllGatherConfig),
+                                               HIDDEN(ncclReduceConfig),
+                                               HIDDEN(ncclBroadcastConfig),
+                                               HIDDEN(ncclAlltoAllConfig),
+                                               HIDDEN(ncclGatherConfig),
+                                               HIDDEN(ncclScatterConfig)};
+    static _Atomic bool done;
+    if (atomic_exchange(&done, true))
+        return;
+    struct loaded_object library = object_at(real);
+    rebind(hooks, sizeof hooks / sizeof *hooks, "nccl", &library);
 }
 
 #define DESTRUCTOR(name)                                                                           \

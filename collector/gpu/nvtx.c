@@ -14,7 +14,8 @@
 enum {
     EXPORT_TABLE_CALLBACKS = 1,
     MODULE_CORE = 1,
-    MODULE_DOMAINS = 5
+    MODULE_DOMAINS = 5,
+    EXTENSION_PAYLOAD = 2
 };
 enum {
     MESSAGE_ASCII = 1,
@@ -32,6 +33,15 @@ struct attributes {
 struct callback_table {
     size_t size;
     int (*get_slots)(int module, void ****slots, unsigned *last_slot);
+};
+
+struct extension {
+    uint16_t nvtx_version, size, id, compatibility;
+    size_t segment_count;
+    struct {
+        size_t id, slot_count;
+        void **slots;
+    } * segments;
 };
 
 struct message {
@@ -199,5 +209,34 @@ int InitializeInjectionNvtx2(const void *(*get_table)(uint32_t id))
         return 0;
     fill(table, MODULE_CORE, core, sizeof core / sizeof *core);
     fill(table, MODULE_DOMAINS, domains, sizeof domains / sizeof *domains);
+    return 1;
+}
+
+/* Their names lie in payloads, by schemas that we do not read. */
+static const struct message unnamed = {MESSAGE_ASCII, "range with a payload"};
+
+static int push_with_payload(uintptr_t domain)
+{
+    return push(domain, unnamed);
+}
+
+static uint64_t begin_with_payload(uintptr_t domain)
+{
+    return begin(domain, unnamed);
+}
+
+/* NCCL ends some of its ranges by the payload extension's pop. */
+EXPORT int InitializeInjectionNvtxExtension(const struct extension *extension);
+int InitializeInjectionNvtxExtension(const struct extension *extension)
+{
+    static void *const functions[] = {
+        [3] = push_with_payload, pop_in_domain, begin_with_payload, end_in_domain};
+    const size_t count = sizeof functions / sizeof *functions;
+    if (!session_has_recorder() || extension->id != EXTENSION_PAYLOAD ||
+        extension->segment_count == 0 || extension->segments->slot_count < count)
+        return 1; /* after a failure NVTX may unload us */
+    for (size_t i = 0; i < count; i++)
+        if (functions[i])
+            extension->segments->slots[i] = functions[i];
     return 1;
 }

@@ -3,12 +3,14 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "collector/gpu/cupti_tracing.h"
 #include "collector/ranges.h"
 
 /* Distinct sets of members that a process can number. */
 #define MEMBER_SETS 16384
 
 static _Atomic int64_t last_group_id, last_call_id, current_step;
+static _Atomic bool kernels_are_sampled;
 
 enum detail emit_detail(const struct ring *ring)
 {
@@ -18,17 +20,26 @@ enum detail emit_detail(const struct ring *ring)
                        atomic_load_explicit(&ring->window_opened, memory_order_relaxed));
 }
 
+int64_t emit_current_step(void)
+{
+    return current_step;
+}
+
+void emit_set_sampled(bool is_sampled)
+{
+    kernels_are_sampled = is_sampled;
+}
+
 int64_t emit_new_group_id(void)
 {
     return ++last_group_id;
 }
 
-/* How many groups with these members came before, or -1 if the table is full. */
-static int64_t next_ordinal(enum backend backend, const int *members, int size)
+int64_t emit_next_ordinal(uint64_t key)
 {
     static _Atomic uint64_t keys[MEMBER_SETS];
     static _Atomic int64_t counts[MEMBER_SETS];
-    uint64_t key = hash_bytes(HASH_SEED + backend, members, size * sizeof *members) | 1;
+    key |= 1;
     for (size_t i = 0; i < MEMBER_SETS; i++) {
         size_t slot = (key / 2 + i) % MEMBER_SETS;
         uint64_t held = 0;
@@ -57,7 +68,8 @@ struct group_handle emit_group(enum backend backend, const int *members, int siz
         /* Readers ignore the members' order, so the count must too. */
         int *sorted = memcpy(text, members, size * sizeof *members);
         qsort(sorted, size, sizeof *sorted, by_value);
-        fields[GROUP_ORDINAL] = next_ordinal(backend, sorted, size);
+        fields[GROUP_ORDINAL] =
+            emit_next_ordinal(hash_bytes(HASH_SEED + backend, sorted, size * sizeof *sorted));
         length = fields[GROUP_ORDINAL] < 0 ? 0 : write_ranges(text, members, size);
     }
     ring_write(ring, RECORD_GROUP, monotonic_ns(), fields, GROUP_FIELDS, text, length);
@@ -113,7 +125,8 @@ static void write_span(enum span_kind kind, int64_t start, int64_t end, int64_t 
     if (ring)
         atomic_store_explicit(&ring->open_spans[kind], 0, memory_order_relaxed);
     /* Without the blocked spans, no wait could be told to be exposed. */
-    if (emit_detail(ring) < (kind == SPAN_BLOCKED ? DETAIL_LIGHT : DETAIL_FULL))
+    if (emit_detail(ring) <
+        (kind == SPAN_BLOCKED || kernels_are_sampled ? DETAIL_LIGHT : DETAIL_FULL))
         return;
     fields[SPAN_DURATION] = end - start;
     fields[SPAN_KIND] = kind;
@@ -143,6 +156,7 @@ void emit_step(int64_t start, int64_t end)
     if (ring)
         ring_write(ring, RECORD_STEP, start, fields, STEP_FIELDS, NULL, 0);
     current_step++;
+    cupti_tracing_follow_plan(end);
 }
 
 void emit_note(const char *sentence)

@@ -11,7 +11,15 @@ struct group_handle {
 /* How much is to be recorded now. `ring` may be NULL. */
 enum detail emit_detail(const struct ring *ring);
 
+int64_t emit_current_step(void);
+
+/* While kernels are sampled, light detail has the phases too, which tell the cause. */
+void emit_set_sampled(bool is_sampled);
+
 int64_t emit_new_group_id(void);
+
+/* How often this process has asked for that key before, or -1 if it has asked for too many. */
+int64_t emit_next_ordinal(uint64_t key);
 
 /* Call when the group is created: members and order of creation identify it across ranks.
  * `members` are ranks of the whole job, or NULL if unknown. */

@@ -147,25 +147,30 @@ static void note_exit_status(int status, void *unused)
         ring->exit_status = status & 0xff;
 }
 
+static void move_to(struct ring *ring)
+{
+    if (joins++ == 0)
+        on_exit(note_exit_status, NULL);
+    joined_pid = getpid();
+    struct ring *old = atomic_exchange(&session_ring, ring);
+    if (old)
+        old->abandoned = true; /* stays mapped: other threads may still be writing */
+    lasting_repeat();
+}
+
 static bool join(int as_rank, int of_world_size)
 {
     int saved_errno = errno;
     pthread_mutex_lock(&join_lock);
-    struct ring *old = session_ring;
-    if (!old ||
+    if (!session_ring ||
         (as_rank >= 0 && (rank_is_assumed || as_rank != rank || of_world_size != world_size))) {
         rank_is_assumed = as_rank < 0;
         struct channel_reply reply = {.rank = -1, .world_size = -1};
-        if (old)
-            old->abandoned = true; /* stays mapped: other threads may still be writing */
         struct ring *ring = request_ring(as_rank, of_world_size, &reply);
         rank = reply.rank;
         world_size = reply.world_size;
-        if (joins++ == 0)
-            on_exit(note_exit_status, NULL);
-        joined_pid = getpid();
-        session_ring = ring;
-        lasting_repeat();
+        if (reply.value != KEEP_RING)
+            move_to(ring);
     }
     pthread_mutex_unlock(&join_lock);
     errno = saved_errno;

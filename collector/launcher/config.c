@@ -17,6 +17,7 @@
 enum key_type {
     KEY_TEXT,
     KEY_PATH,
+    KEY_PATTERNS,
     KEY_SIGNAL,
     KEY_FLAG,
     KEY_NUMBER,
@@ -37,6 +38,9 @@ static const struct key top_keys[] = {
     {"description", KEY_TEXT, 0, 0, 0},
     {"detail", KEY_DETAIL, AT(plan.inside), DETAIL_LIGHT, DETAIL_FULL},
     {"window", KEY_WINDOW, 0, 0, 0},
+    {"sample_steps", KEY_NUMBER, AT(plan.sampling.steps), 1, LAST_POSSIBLE_STEP},
+    {"sample_every", KEY_NUMBER, AT(plan.sampling.every), 1, LAST_POSSIBLE_STEP},
+    {"sample_every_s", KEY_NUMBER, AT(plan.sampling.every_s), 1, 86400},
     {"buffer_kb", KEY_NUMBER, AT(buffer_kb), 4, 1 << 20},
     {"max_file_mb", KEY_NUMBER, AT(max_file_mb), 1, 1 << 30},
     {"drop_oldest", KEY_FLAG, AT(drop_oldest), 0, 0},
@@ -49,6 +53,7 @@ static const struct key top_keys[] = {
     {"stall_flush_s", KEY_NUMBER, AT(stall_flush_s), 1, 86400},
     {"nccl_plugin", KEY_FLAG, AT(nccl_plugin), 0, 0},
     {"channel_timing", KEY_FLAG, AT(channel_timing), 0, 0},
+    {"comm_kernels", KEY_PATTERNS, AT(comm_kernels), 0, 0},
     {0},
 };
 
@@ -66,7 +71,7 @@ static const char *const detail_names[] = {"off", "light", "full"};
 
 struct record_config config_defaults(void)
 {
-    return (struct record_config){.plan = {0, INT64_MAX, DETAIL_FULL, DETAIL_OFF},
+    return (struct record_config){.plan = {0, INT64_MAX, DETAIL_FULL, DETAIL_OFF, {10, 200, 60}},
                                   .window_start_s = -1,
                                   .buffer_kb = 8192,
                                   .max_file_mb = 1024,
@@ -106,6 +111,14 @@ static bool unknown_key(const struct parsing *parsing, const cJSON *item, const 
 
 static bool parse_object(struct parsing parsing, const cJSON *object, const struct key *keys);
 
+static bool parse_patterns(struct comm_patterns *patterns, const cJSON *list)
+{
+    for (const cJSON *item = list->child; item; item = item->next)
+        if (!cJSON_IsString(item) || !comm_patterns_add(patterns, item->valuestring))
+            return false;
+    return cJSON_IsArray(list);
+}
+
 static bool parse_value(struct parsing parsing, const cJSON *item, const struct key *key)
 {
     void *member = (char *)parsing.config + key->offset;
@@ -119,6 +132,9 @@ static bool parse_value(struct parsing parsing, const cJSON *item, const struct 
         return (text[0] &&
                 snprintf(member, LONGEST_CONFIG_PATH, "%s", text) < LONGEST_CONFIG_PATH) ||
                wrong_value(&parsing, item, "a path");
+    case KEY_PATTERNS:
+        return parse_patterns(member, item) ||
+               wrong_value(&parsing, item, "a list of " COMM_PATTERN_RULE);
     case KEY_SIGNAL:
         *(int *)member = !strcmp(text, "SIGUSR1")   ? SIGUSR1
                          : !strcmp(text, "SIGUSR2") ? SIGUSR2

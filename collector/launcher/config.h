@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "collector/ring.h"
+#include "trace/rank_format_comm.h"
 
 #define LONGEST_CONFIG_PATH 1024
 
@@ -16,6 +17,7 @@ struct record_config {
     bool cupti, nccl_plugin, channel_timing;
     int64_t stall_flush_s;
     char cupti_library[LONGEST_CONFIG_PATH];
+    struct comm_patterns comm_kernels;
 };
 
 struct record_config config_defaults(void);

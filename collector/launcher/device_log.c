@@ -8,17 +8,12 @@
 /* Light detail takes the GPU for busy across gaps shorter than this. */
 #define SHORTEST_IDLE (100 * MICROSECOND)
 
-static bool is_nccl_kernel(struct text name)
-{
-    return text_has(name, "ncclDevKernel") || text_has(name, "ncclKernel") ||
-           text_has(name, "ncclSym");
-}
-
 static int64_t number_name(struct device_log *log, struct text name, int64_t time)
 {
     size_t number = names_intern(&log->names, name);
-    if (number == log->names_nccl.count) {
-        VEC_PUSH(log->names_nccl, is_nccl_kernel(name));
+    if (number == log->communicates.count) {
+        VEC_PUSH(log->communicates,
+                 comm_kernel_named(name.bytes, name.length, log->comm_kernels)->kind != COMM_NONE);
         rank_writer_add(log->writer, &(struct record){RECORD_KERNEL_NAME,
                                                       time,
                                                       KERNEL_NAME_FIELDS,
@@ -80,7 +75,7 @@ static void write_kernel(struct device_log *log, struct record *kernel)
     int64_t *fields = kernel->fields, duration = fields[KERNEL_DURATION];
     if (moment.detail == DETAIL_OFF)
         return;
-    if (log->names_nccl.items[fields[KERNEL_NAME]]) {
+    if (log->communicates.items[fields[KERNEL_NAME]]) {
         kernel->kind = RECORD_NCCL_KERNEL;
         kernel->field_count = NCCL_KERNEL_FIELDS;
         fields[NCCL_KERNEL_LAUNCH_THREAD] = launch ? launch->thread : 0;
@@ -114,8 +109,8 @@ static void take_kernel(struct device_log *log, struct record *kernel)
     kernel->fields[KERNEL_NAME] = name;
     kernel->text = NULL;
     kernel->text_length = 0;
-    bool needs_launch =
-        log->names_nccl.items[name] || history_at(log->history, kernel->time).detail != DETAIL_FULL;
+    bool needs_launch = log->communicates.items[name] ||
+                        history_at(log->history, kernel->time).detail != DETAIL_FULL;
     if (!needs_launch || launch_of(log, kernel))
         write_kernel(log, kernel);
     else if (VEC_PUSH(log->waiting, *kernel) == MOST_WAITING)
@@ -180,7 +175,7 @@ void device_log_close(struct device_log *log)
     names_free(&log->names);
     names_free(&log->shapes);
     free(log->launches);
-    VEC_FREE(log->names_nccl);
+    VEC_FREE(log->communicates);
     VEC_FREE(log->waiting);
     VEC_FREE(log->totals);
     VEC_FREE(log->busy);

@@ -1,5 +1,5 @@
-/* Prepares CUPTI's records for the file: numbers the kernels' names, gives each NCCL kernel its
- * launch call, and at light detail sums the other kernels up. */
+/* Prepares CUPTI's records for the file: numbers the kernels' names, gives each communication
+ * kernel its launch call, and at light detail sums the other kernels up. */
 #pragma once
 
 #include "base/intervals.h"
@@ -13,11 +13,12 @@ struct launch_call {
     uint32_t correlation, thread;
 };
 
-struct device_log { /* set `writer` and `history`; the rest starts as zeroes */
+struct device_log { /* set the first three; the rest starts as zeroes */
     struct rank_writer *writer;
     const rank_history *history;
+    const struct comm_patterns *comm_kernels;
     struct names names, shapes;
-    VEC(bool) names_nccl;         /* by name */
+    VEC(bool) communicates;       /* by name */
     struct launch_call *launches; /* the recent ones, by correlation */
     VEC(struct record) waiting;   /* kernels that came before their launch */
     size_t waiting_overdue;       /* how many of them were there at the last summary */

@@ -65,8 +65,14 @@ static void add_gpu_sources(const struct record_config *config, const char *libr
         setenv("NCCL_PROFILER_PLUGIN",
                strlen(library) > LONGEST_PLUGIN_PATH ? LIBRARY_NAME : library, true);
     free(other_plugin);
+    if (!config->nccl_plugin)
+        setenv(HOOKS_ONLY_VARIABLE, "1", true);
     if (config->channel_timing)
         setenv(CHANNEL_TIMING_VARIABLE, "1", true);
+    /* On that path the GPU counts a broadcast and the host does not, which shifts all later times.
+     */
+    if (config->channel_timing && config->nccl_plugin)
+        setenv("NCCL_ALLGATHERV_ENABLE", "0", false);
     if (config->cupti_library[0])
         setenv(CUPTI_LIBRARY_VARIABLE, config->cupti_library, true);
     set_number(STALL_FLUSH_VARIABLE, (int)config->stall_flush_s, true);

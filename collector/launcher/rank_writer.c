@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/sendfile.h>
 #include <unistd.h>
 
 #include "base/numbers.h"
@@ -92,6 +93,57 @@ static void append_head(const struct rank_writer *writer, octet_vec *out)
     bytes_append(out, writer->old_definitions.items, writer->old_definitions.count);
     VEC_FREE(chunk->raw);
     free(chunk);
+}
+
+/* Writes the head of `to`, and after it the chunks of `from`. */
+static bool copy_chunks(struct rank_writer *to, const struct rank_writer *from)
+{
+    octet_vec head = {0};
+    append_head(to, &head);
+    to->head_size = (off_t)head.count;
+    to->size = to->head_size + from->size - from->head_size;
+    int source = open(from->path, O_RDONLY | O_CLOEXEC);
+    bool copied = source >= 0 && write(to->file, head.items, head.count) == to->head_size;
+    for (off_t at = from->head_size; copied && at < from->size;)
+        copied = sendfile(to->file, source, &at, (size_t)(from->size - at)) > 0;
+    if (source >= 0)
+        close(source);
+    VEC_FREE(head);
+    return copied;
+}
+
+static void discard_file(struct rank_writer *writer)
+{
+    if (writer->file >= 0) {
+        close(writer->file);
+        unlink(writer->path);
+        free((char *)writer->identity.text);
+    }
+    free(writer->path);
+    free(writer->stem);
+}
+
+bool rank_writer_relabel(struct rank_writer *writer, const char *stem, const char *identity)
+{
+    if (writer->identity.fields[IDENTITY_PART] > 0)
+        return false;
+    struct record record = writer->identity;
+    record.text = identity;
+    record.text_length = strlen(identity);
+    struct rank_writer fresh;
+    bool moved =
+        rank_writer_open(&fresh, stem, writer->limit, &record) && copy_chunks(&fresh, writer);
+    discard_file(moved ? writer : &fresh);
+    if (moved) {
+        writer->path = fresh.path;
+        writer->stem = fresh.stem;
+        writer->file = fresh.file;
+        writer->identity = fresh.identity;
+        writer->size = fresh.size;
+        writer->head_size = fresh.head_size;
+        writer->reserved = 0;
+    }
+    return moved;
 }
 
 /* On failure, sets `reason`. The next chunk overwrites whatever part of this one was written. */

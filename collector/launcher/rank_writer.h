@@ -38,6 +38,9 @@ struct rank_writer {
 bool rank_writer_open(struct rank_writer *writer, const char *stem, struct disk_limit limit,
                       const struct record *identity);
 
+/* Moves what is written to a new file, under another identity. If it fails, nothing has changed. */
+bool rank_writer_relabel(struct rank_writer *writer, const char *stem, const char *identity);
+
 void rank_writer_add(struct rank_writer *writer, const struct record *record);
 void rank_writer_lose(struct rank_writer *writer, enum loss_reason reason, int64_t count);
 void rank_writer_flush(struct rank_writer *writer, int64_t now);

@@ -125,6 +125,16 @@ static bool is_taken(const struct recorder *recorder, const struct placement *pl
     return false;
 }
 
+/* CUDA or NCCL often start before the process has a process group, and so tells its rank. */
+static bool confirm_assumed(const struct recorder *recorder, const struct recording_setup *setup)
+{
+    VEC_EACH (recording, recorder->recordings)
+        if ((*recording)->pid == setup->pid && (*recording)->is_assumed &&
+            !recording_is_deserted(*recording))
+            return recording_confirm(*recording, setup);
+    return false;
+}
+
 static struct channel_reply join(struct recorder *recorder, struct client *client,
                                  struct channel_request *request, size_t environment_size)
 {
@@ -151,8 +161,9 @@ static struct channel_reply join(struct recorder *recorder, struct client *clien
             setup.key = job_key_with(setup.key, "assumed");
         else
             follow_job(recorder, &setup);
-        client->recording = start_recording(recorder, &setup, true);
-        reply.value = client->recording ? client->recording->memory_id : -1;
+        bool goes_on = !setup.assumed && confirm_assumed(recorder, &setup);
+        client->recording = goes_on ? NULL : start_recording(recorder, &setup, true);
+        reply.value = goes_on ? KEEP_RING : client->recording ? client->recording->memory_id : -1;
     }
     VEC_FREE(environment);
     return reply;

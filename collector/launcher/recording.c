@@ -55,14 +55,18 @@ static void relate_clocks(struct recording *recording, const struct recording_se
     recording->clock_error = one_clock ? 0 : setup->clock_error;
 }
 
-static bool create_file(struct recording *recording, const struct recording_setup *setup)
+static char *file_stem(const struct recording_setup *setup)
 {
     char date[32];
     struct tm parts;
     time_t now = time(NULL);
     strftime(date, sizeof date, "%Y%m%d-%H%M%S", gmtime_r(&now, &parts));
-    char *stem = xformat("%s/%s-%s-rank%d", setup->folder, date, setup->key.name, setup->rank);
-    char *identity = identity_describe(setup);
+    return xformat("%s/%s-%s-rank%d", setup->folder, date, setup->key.name, setup->rank);
+}
+
+static bool create_file(struct recording *recording, const struct recording_setup *setup)
+{
+    char *stem = file_stem(setup), *identity = identity_describe(setup);
     bool created = rank_writer_open(
         &recording->writer, stem,
         (struct disk_limit){setup->config->max_file_mb << 20, setup->config->drop_oldest},
@@ -108,8 +112,9 @@ struct recording *recording_open(const struct recording_setup *setup, bool with_
     recording->pid = setup->pid;
     recording->memory_id = -1;
     recording->window = setup->window;
-    recording->device_log = (struct device_log){&recording->writer, .history = &recording->history};
-    recording->expects_collectives = setup->world_size > 1 && !setup->assumed;
+    recording->device_log = (struct device_log){&recording->writer, &recording->history,
+                                                .comm_kernels = &setup->config->comm_kernels};
+    recording->is_assumed = setup->assumed;
     relate_clocks(recording, setup);
     if (!create_file(recording, setup)) {
         free(recording->writer.path);
@@ -178,7 +183,27 @@ static uint64_t drain(struct recording *recording, bool gone)
     for (int reason = 0; reason < LOSS_REASON_COUNT; reason++)
         rank_writer_lose(&recording->writer, reason,
                          (int64_t)(atomic_exchange(&ring->lost[reason], 0) & INT32_MAX));
+    ring->file_is_full =
+        !recording->writer.limit.drops_oldest && recording->writer.lost[LOSS_SIZE_LIMIT];
     return words;
+}
+
+bool recording_confirm(struct recording *recording, const struct recording_setup *setup)
+{
+    drain(recording, false);
+    /* Its collectives so far were then those of some other job. */
+    if (recording->collectives &&
+        (recording->rank != setup->rank || recording->world_size != setup->world_size))
+        return false;
+    char *stem = file_stem(setup), *identity = identity_describe(setup);
+    if (rank_writer_relabel(&recording->writer, stem, identity)) {
+        recording->rank = setup->rank;
+        recording->world_size = setup->world_size;
+        recording->is_assumed = false;
+    }
+    free(identity);
+    free(stem);
+    return !recording->is_assumed;
 }
 
 /* With what the rank is doing, which is all that there is to know of one that is stuck. */
@@ -317,7 +342,7 @@ static void explain_gaps(struct recording *recording, bool failed)
                                ? "nothing was captured: the window never opened."
                                : "nothing was captured: the job never reached the window's "
                                  "first step. Steps are those of a PyTorch optimizer.");
-    else if (recording->expects_collectives && !failed)
+    else if (recording->world_size > 1 && !recording->is_assumed && !failed)
         recording_add_note(recording,
                            "no collective was captured: the rank made none through "
                            "NCCL, gloo or MPI, or through a copy that is linked statically.");

@@ -35,7 +35,7 @@ struct recording {
     struct record last_probe; /* of kind 0 if there was none */
     int64_t last_probe_part;
     size_t collectives;
-    bool expects_collectives, was_ever_on;
+    bool is_assumed, was_ever_on;
 
     const struct window *window;
     bool window_was_open;
@@ -46,6 +46,10 @@ struct recording {
 
 /* Creates the file, and with `with_ring` the ring. Says why, if it returns NULL. */
 struct recording *recording_open(const struct recording_setup *setup, bool with_ring);
+
+/* For one with an assumed rank, whose process has now told its own. False if the recording cannot
+ * go on under that. */
+bool recording_confirm(struct recording *recording, const struct recording_setup *setup);
 
 /* Drains the ring, and writes when it is time. Returns the milliseconds until it is due again. */
 int recording_advance(struct recording *recording);

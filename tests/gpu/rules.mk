@@ -56,12 +56,12 @@ rig: $(RIG_LIBRARIES)
 
 demo-nccl:
 	@$(NEED_TOOLKIT)
-	@scripts/need build isal mpi python rig
+	@scripts/need build isal mpi python
 	@PYTHON=$(PYTHON) scripts/nvidia-libraries $(NVIDIA) cupti-13.0 nvml
 	@$(MAKE) --no-print-directory all rig
 	@python=$$(PYTHON=$(PYTHON) scripts/python-with-torch $(BUILD)) && \
 	    echo 'The GPU is simulated. PyTorch, NCCL and ddptrace are real; the times are not.' && \
-	    RIG_HOT_GPU=2 tests/gpu/rig/run $(BUILD) "$$python" \
+	    RIG_HOT_GPU=2 tests/gpu/rig/run $(BUILD) torch \
 	    scripts/demo $(BUILD) demo-nccl "$$python" examples/nccl_train.py
 
 gpu-kit:

@@ -60,7 +60,7 @@ void check(int result, const char *call)
 
 int settled(ncclResult_t result, ncclComm_t *comm)
 {
-    while (result == ncclInProgress)
+    for (; result == ncclInProgress; usleep(50))
         if (*comm)
             ncclCommGetAsyncError(*comm, &result);
     return result;
@@ -89,10 +89,13 @@ static ncclUniqueId agree_on_id(const char *path)
 static void shrink(void)
 {
     int left_out[] = {0, (int)number("shrink", 0)};
+    void (*tag)(ncclComm_t, unsigned) = dlsym(RTLD_DEFAULT, "rig_tag_communicator");
     check(!ncclCommShrink, "finding ncclCommShrink");
     for (int i = 0; i < 2; i++)
         if (rank != left_out[i])
             NCCL(ncclCommShrink(world, &left_out[i], 1, &shrunk[i], NULL, 0));
+    if (tag)
+        tag(shrunk[1], 1);
 }
 
 static void set_up(void)
@@ -135,7 +138,8 @@ static void fork_worker(void)
     check(status, "the worker");
 }
 
-/* Another CUPTI client, which takes the buffers over without subscribing, and frees what it gets. */
+/* Another CUPTI client, which takes the buffers over without subscribing, and frees what it gets.
+ */
 static void rival_gives(uint8_t **buffer, size_t *room, size_t *most_records)
 {
     *buffer = malloc(*room = 1 << 20);
@@ -263,8 +267,9 @@ int main(int argc, char **argv)
     const ncclComm_t all[] = {shrunk[1], shrunk[0], half, world};
     for (size_t i = 0; i < sizeof all / sizeof *all; i++)
         if (all[i])
-            check((getenv("RIG_FABRIC") && getenv("NCCL_HOSTID") ? ncclCommAbort : ncclCommDestroy)(
-                      all[i]) % ncclInProgress,
+            check((getenv("RIG_FABRIC") && getenv("NCCL_HOSTID") ? ncclCommAbort
+                                                                 : ncclCommDestroy)(all[i]) %
+                      ncclInProgress,
                   "ending a communicator");
     if (option("quick_exit"))
         _exit(0);

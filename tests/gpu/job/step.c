@@ -66,7 +66,8 @@ static void receive_from(int peer, size_t elements)
                   stream));
 }
 
-/* "api" is NCCL's own call, "loop" what PyTorch does without it, and "next" a shift round a ring. */
+/* "api" is NCCL's own call, "loop" what PyTorch does without it, and "next" a shift round a ring.
+ */
 static void exchange(const char *how)
 {
     if (strcmp(how, "api") == 0) {

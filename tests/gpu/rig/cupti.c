@@ -49,7 +49,8 @@ static uint64_t stamp(int64_t time)
         return time + epoch;
     int64_t now = monotonic_ns();
     uint64_t reading = tool_clock.read();
-    double rate = (double)(reading - tool_clock.first_reading) / (double)(now - tool_clock.first_time);
+    double rate =
+        (double)(reading - tool_clock.first_reading) / (double)(now - tool_clock.first_time);
     return reading - (int64_t)(rate * (double)(now - time));
 }
 
@@ -118,8 +119,11 @@ static void submitted(struct work *work)
                 .copyKind = CUPTI_ACTIVITY_MEMCPY_KIND_PTOP);
     else
         RESERVE(real_memcpy, CUPTI_ACTIVITY_KIND_MEMCPY, .bytes = work->bytes,
-                .copyKind = work->direction == cudaMemcpyDeviceToHost ? CUPTI_ACTIVITY_MEMCPY_KIND_DTOH
-                 : work->direction == cudaMemcpyDeviceToDevice ? CUPTI_ACTIVITY_MEMCPY_KIND_DTOD : CUPTI_ACTIVITY_MEMCPY_KIND_HTOD);
+                .copyKind = work->direction == cudaMemcpyDeviceToHost
+                                ? CUPTI_ACTIVITY_MEMCPY_KIND_DTOH
+                            : work->direction == cudaMemcpyDeviceToDevice
+                                ? CUPTI_ACTIVITY_MEMCPY_KIND_DTOD
+                                : CUPTI_ACTIVITY_MEMCPY_KIND_HTOD);
 }
 
 /* Whether a real record has its start before it has its end is not documented. */

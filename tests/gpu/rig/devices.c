@@ -158,7 +158,8 @@ int cudaGetDeviceProperties(struct cudaDeviceProp *properties, int device)
 }
 ALIAS(cudaGetDeviceProperties_v2, cudaGetDeviceProperties)
 
-int cudaGetDriverEntryPoint(const char *name, void **function, unsigned long long flags, int *status)
+int cudaGetDriverEntryPoint(const char *name, void **function, unsigned long long flags,
+                            int *status)
 {
     (void)flags;
     *function = rig_function_named(name);
@@ -191,4 +192,6 @@ ALIAS(cuGetErrorName, cuGetErrorString)
 SUCCEEDS(cudaGetLastError)
 SUCCEEDS(cudaPeekAtLastError)
 SUCCEEDS(cudaDeviceSetLimit)
+RETURNS(cuDeviceGetCliqueCount, cudaErrorNotSupported)
+RETURNS(cuMemGetAllocationGranularity, cudaErrorNotSupported)
 RETURNS(cuLogsRegisterCallback, cudaErrorNotSupported)

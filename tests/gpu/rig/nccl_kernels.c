@@ -2,6 +2,8 @@
  * tells a profiler, so the two can disagree here as they do on a GPU. */
 #include <cuda.h>
 #include <driver_types.h>
+#include <sys/uio.h>
+#include <unistd.h>
 
 #include "tests/gpu/rig/fabric.h"
 #include "tests/gpu/rig/nccl_library.h"
@@ -11,7 +13,10 @@
 #define MOST_CHANNELS 64
 #define MOST_OPERATIONS 64
 #define BYTES_PER_NS 25
-#define BUFFER_STEPS 8 /* NCCL_STEPS */
+#define BUFFER_STEPS 8                                  /* NCCL_STEPS */
+#define COMMUNICATOR_MAGIC UINT64_C(0x0280028002800280) /* its first and last word */
+#define PLAN_WORDS 12
+#define P2P_CHUNK_SIZE_AT 28
 #define RING_BUFFER (4 << 20)
 #define TIMER_OFFSET (1000 * SECOND) /* the GPU's timer is a clock of its own */
 
@@ -31,8 +36,7 @@ struct kernel_arguments {
 
 enum {
     TYPE_P2P,
-    TYPE_COLL,
-    TYPE_SEVERAL_BROADCASTS = 3
+    TYPE_COLL
 };
 
 struct p2p_work {
@@ -48,19 +52,32 @@ struct channel_timer {
     } slots[64];
 };
 
-/* What moves from release to release. ./nccl-layout reads it from NCCL's debug information. */
-static struct {
-    size_t plan_arguments_size, plan_communicator, communicator_hash;
+struct broadcast_work {
+    int hops_from_root, chunk_size;
+    const void *in;
+    void *out;
+    size_t bytes, unused[2];
+};
+
+/* What moves from release to release, in ncclDevWorkColl and in the device's communicator. For a
+ * wheel with debug information, gdb's `ptype/o` shows it. */
+static const struct layout {
+    int first_release;
     size_t coll_size, coll_buffers, coll_counts;
-    size_t device_chunk_size, device_abort_flag, device_timers, timer_size;
-} layout;
+    size_t abort_flag, timers, timer_size;
+} layouts[] = {
+    {23200, 96, 8, 56, 48, 72, sizeof(struct channel_timer)},
+    {23000, 128, 24, 80, 48, 72, sizeof(struct channel_timer)},
+    {22700, 96, 8, 56, 48, 72, sizeof(struct channel_timer)},
+    {22600, 96, 8, 56, 56, 80, sizeof(uint64_t)},
+};
+static const struct layout *layout = layouts;
 static void *const *kernel_by_function;
 
 #define AT(type, base, offset) (*(type *)((const char *)(base) + (offset)))
 
 struct communicator {
     const char *on_device;
-    uint64_t hash;
     struct member member;
     uint64_t works_done[MOST_CHANNELS];
 };
@@ -76,35 +93,68 @@ struct kernel {
     size_t bytes;
 };
 
-static void read_layout(void)
+static void study_library(void)
 {
-    char *text = getenv("RIG_NCCL_LAYOUT");
-    require(text, "RIG_NCCL_LAYOUT is not set; use tests/gpu/rig/run");
-    for (size_t *field = (size_t *)&layout; field < (size_t *)(&layout + 1); field++)
-        *field = strtoul(text, &text, 10);
+    int (*get_version)(int *) = nccl_library_symbol("ncclGetVersion");
+    int version = 0;
     kernel_by_function = nccl_library_symbol("ncclDevKernelForFunc");
-    require(layout.timer_size && kernel_by_function, "this NCCL's layout is not known");
+    require(get_version && get_version(&version) == 0 && version >= 22600 && kernel_by_function,
+            "it takes NCCL 2.26 or later");
+    while (version < layout->first_release)
+        layout++;
 }
 
-/* Two shrinks of one parent share a hash, so the count of those before is part of the key. */
-static struct communicator *communicator_at(const char *on_device, const char *plan)
+/* Shrinks of one parent share a hash, so a job that makes several has to tell them apart. */
+static const void *tagged[MOST_COMMUNICATORS];
+
+void rig_tag_communicator(const void *on_host, unsigned tag)
+{
+    tagged[tag % MOST_COMMUNICATORS] = on_host;
+}
+
+static uint64_t tag_of(const void *on_host)
+{
+    for (unsigned tag = 0; tag < MOST_COMMUNICATORS; tag++)
+        if (tagged[tag] == on_host)
+            return tag;
+    return 0;
+}
+
+/* Nothing that the device sees names a communicator. But NCCL passes the size of the arguments as
+ * a pointer into its plan, whose third word is the host's communicator. There the hash stands
+ * before the rank, the size and the device. */
+static uint64_t find_key(const char *on_device, const uintptr_t *inside_plan)
+{
+    const int facts[] = {AT(int, on_device, 0), AT(int, on_device, sizeof(int)), device_current()};
+    for (const uintptr_t *word = inside_plan - 1; word > inside_plan - PLAN_WORDS; word--) {
+        uint64_t first = 0, *on_host = AT(uint64_t *, word, 0);
+        struct iovec local = {&first, sizeof first}, remote = {on_host, sizeof first};
+        if (process_vm_readv(getpid(), &local, 1, &remote, 1, 0) < 0 || first != COMMUNICATOR_MAGIC)
+            continue;
+        uint64_t tag = tag_of(on_host);
+        for (on_host++; *on_host != COMMUNICATOR_MAGIC; on_host++)
+            if (*on_host > UINT32_MAX && memcmp(on_host + 1, facts, sizeof facts) == 0)
+                return *on_host + tag;
+    }
+    require(false, "cannot find the hash of a communicator");
+    return 0;
+}
+
+static struct communicator *communicator_at(const char *on_device, const void *inside_plan)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     static struct communicator known[MOST_COMMUNICATORS];
-    uint64_t hash = AT(uint64_t, AT(char *, plan, layout.plan_communicator), layout.communicator_hash);
-    int size = AT(int, on_device, sizeof(int)), namesakes = 0;
     struct communicator *next = known;
     pthread_mutex_lock(&lock);
-    for (; next->on_device && next->on_device != on_device; next++) {
-        namesakes += next->hash == hash && next->member.size == size;
+    for (; next->on_device && next->on_device != on_device; next++)
         require(next + 1 < known + MOST_COMMUNICATORS, "too many communicators");
+    if (!next->on_device) {
+        uint64_t key = find_key(on_device, inside_plan);
+        *next = (struct communicator){on_device,
+                                      .member = {fabric_group(key), AT(int, on_device, 0),
+                                                 AT(int, on_device, sizeof(int)),
+                                                 AT(uint32_t *, on_device, layout->abort_flag)}};
     }
-    if (!next->on_device)
-        *next = (struct communicator){
-            on_device, hash,
-            .member = {fabric_group(hash_number(hash_number(hash, size), namesakes)),
-                       AT(int, on_device, 0), size,
-                       AT(uint32_t *, on_device, layout.device_abort_flag)}};
     pthread_mutex_unlock(&lock);
     return next;
 }
@@ -112,7 +162,7 @@ static struct communicator *communicator_at(const char *on_device, const char *p
 static void add_collective(struct kernel *kernel, const char *work, const char *name)
 {
     int middle_channels = work[1] - work[0] - 1;
-    const size_t *counts = &AT(size_t, work, layout.coll_counts);
+    const size_t *counts = &AT(size_t, work, layout->coll_counts);
     size_t count = counts[0] + middle_channels * counts[1] + counts[2];
     struct collective collective = {.shape = strstr(name, "_Broadcast") ? SHAPE_FROM_ROOT
                                              : strstr(name, "_Reduce_") ? SHAPE_TO_ROOT
@@ -122,8 +172,8 @@ static void add_collective(struct kernel *kernel, const char *work, const char *
                                     .fits_buffers = count <= RING_BUFFER};
     /* For these two NCCL counts bytes. */
     if (collective.shape == SHAPE_FROM_ROOT || strstr(name, "_AllGather")) {
-        collective.out = AT(void *, work, layout.coll_buffers);
-        collective.in = AT(void *, work, layout.coll_buffers + sizeof(void *));
+        collective.out = AT(void *, work, layout->coll_buffers);
+        collective.in = AT(void *, work, layout->coll_buffers + sizeof(void *));
         collective.bytes = count;
     }
     kernel->collectives[kernel->collective_count++] = collective;
@@ -133,7 +183,7 @@ static void add_collective(struct kernel *kernel, const char *work, const char *
 static void add_transfers(struct kernel *kernel, const struct p2p_work *work)
 {
     const struct communicator *communicator = kernel->communicator;
-    size_t room = BUFFER_STEPS * (size_t)AT(int, communicator->on_device, layout.device_chunk_size);
+    size_t room = BUFFER_STEPS * (size_t)AT(int, communicator->on_device, P2P_CHUNK_SIZE_AT);
     for (int side = 0; side < 2; side++) {
         if (!work->channels[side] || work->peers[side] == communicator->member.index)
             continue;
@@ -141,6 +191,24 @@ static void add_transfers(struct kernel *kernel, const struct p2p_work *work)
             work->peers[side], side == 0, work->bytes[side] <= room * work->channels[side]};
         kernel->bytes += work->bytes[side];
     }
+}
+
+/* Each member lists them by its own distance from their roots, so they are put in one order. */
+static void add_broadcast(struct kernel *kernel, const struct broadcast_work *work)
+{
+    const struct member *member = &kernel->communicator->member;
+    int root = (member->index - work->hops_from_root + member->size) % member->size;
+    int at = kernel->collective_count++;
+    for (; at && kernel->collectives[at - 1].root > root; at--)
+        kernel->collectives[at] = kernel->collectives[at - 1];
+    kernel->collectives[at] = (struct collective){SHAPE_FROM_ROOT,
+                                                  root,
+                                                  work->bytes,
+                                                  work->bytes <= RING_BUFFER,
+                                                  root == member->index ? work->in : NULL,
+                                                  work->out,
+                                                  work->bytes};
+    kernel->bytes += work->bytes;
 }
 
 static void add_work(struct kernel *kernel, const struct batch *batch, const char *work)
@@ -154,8 +222,8 @@ static void add_work(struct kernel *kernel, const struct batch *batch, const cha
         add_transfers(kernel, (const struct p2p_work *)work);
     else if (batch->type == TYPE_COLL)
         add_collective(kernel, work, nccl_library_name_of(kernel_by_function[batch->function]));
-    else if (kernel->collective_count == 0)
-        kernel->collectives[kernel->collective_count++] = (struct collective){.shape = SHAPE_ALL};
+    else
+        add_broadcast(kernel, (const struct broadcast_work *)work);
 }
 
 static void read_channel(struct kernel *kernel, const struct kernel_arguments *arguments,
@@ -163,8 +231,9 @@ static void read_channel(struct kernel *kernel, const struct kernel_arguments *a
 {
     const char *storage = arguments->storage ? arguments->work : (const char *)arguments;
     uint32_t mask = arguments->storage ? arguments->offset_mask : UINT32_MAX;
+    _Static_assert(sizeof(struct p2p_work) == sizeof(struct broadcast_work), "one size serves");
     for (;; batch += batch->next) {
-        size_t size = batch->type == TYPE_COLL ? layout.coll_size : sizeof(struct p2p_work);
+        size_t size = batch->type == TYPE_COLL ? layout->coll_size : sizeof(struct p2p_work);
         for (uint64_t members = batch->members; members; members &= members - 1) {
             add_work(kernel, batch,
                      storage + ((batch->offset + __builtin_ctzll(members) * size) & mask));
@@ -179,12 +248,12 @@ static void read_channel(struct kernel *kernel, const struct kernel_arguments *a
 static void stamp_channels(const struct kernel *kernel, bool ends, int64_t time)
 {
     struct communicator *communicator = kernel->communicator;
-    char *timers = AT(char *, communicator->on_device, layout.device_timers + ends * sizeof timers);
+    char *timers = AT(char *, communicator->on_device, layout->timers + ends * sizeof timers);
     for (int channel = 0; channel < MOST_CHANNELS; channel++) {
         uint64_t done = communicator->works_done[channel];
-        void *timer = timers + channel * layout.timer_size;
+        void *timer = timers + channel * layout->timer_size;
         for (uint64_t work = done + 1; work <= done + kernel->works[channel]; work++) {
-            if (layout.timer_size == sizeof(uint64_t)) {
+            if (layout->timer_size == sizeof(uint64_t)) {
                 *(_Atomic uint64_t *)timer = work;
             } else {
                 ((struct channel_timer *)timer)->slots[work % 64].time = time + TIMER_OFFSET;
@@ -215,19 +284,17 @@ int cudaGetFuncBySymbol(const char **function, const void *stub)
     return *function ? 0 : cudaErrorInvalidDeviceFunction;
 }
 
-/* Only NCCL calls this. It passes the size of the arguments as a pointer into its plan, which leads
- * to the hash by which the members find each other. */
+/* Only NCCL calls this. */
 CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction f, void **kernelParams,
                           void **extra)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     struct api_call call = DRIVER_CALL(cuLaunchKernelEx);
     require(!kernelParams && strstr((const char *)f, "ncclDevKernel"), "an unknown NCCL kernel");
-    pthread_once(&once, read_layout);
+    pthread_once(&once, study_library);
     const struct kernel_arguments *arguments = extra[1];
     struct kernel *kernel = calloc(1, sizeof *kernel);
-    kernel->communicator =
-        communicator_at(arguments->communicator, (char *)extra[3] - layout.plan_arguments_size);
+    kernel->communicator = communicator_at(arguments->communicator, extra[3]);
     const struct batch *first = arguments->batches;
     for (uint64_t mask = arguments->channel_mask; mask; mask &= mask - 1)
         read_channel(kernel, arguments, first++, __builtin_ctzll(mask));

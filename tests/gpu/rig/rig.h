@@ -25,7 +25,7 @@
 #define SUCCEEDS(name) RETURNS(name, 0)
 
 /* The same call under another name, or with further arguments that do not matter here. */
-#define ALIAS(name, target) \
+#define ALIAS(name, target)                                                                        \
     extern __typeof__(target) name##_alias __asm__(#name) __attribute__((alias(#target)));
 
 /* Variables that start with RIG_ choose how it behaves. */

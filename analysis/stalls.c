@@ -1,0 +1,90 @@
+#include "analysis/stalls.h"
+
+#include <math.h>
+
+#define SHORTEST_STALL SECOND
+#define STALL_STEPS 10     /* usual steps */
+#define STALL_SHARE 0.05   /* of the judged time */
+#define UNJUDGED_SHARE 0.1 /* of what all steps should take. They drift by less than that */
+
+static void find_late_arrival(struct stalls *stalls, const struct trial *trial)
+{
+    int64_t longest = 0, usual = trial->usual_time / max64((int64_t)trial->table->judged.count, 1);
+    VEC_EACH (arrival, trial->arrivals)
+        longest = max64(longest, arrival_skew(arrival));
+    if (longest < SHORTEST_STALL || (double)longest < STALL_SHARE * (double)trial->time ||
+        (trial->table->judged.count > 2 && longest / STALL_STEPS < usual))
+        return;
+    /* Those that it held up are as late in their other groups, but only afterwards. */
+    const struct arrival *first = trial->arrivals.items;
+    while (arrival_skew(first) < longest / 2)
+        first++;
+    const struct job *job = trial->alignment->job;
+    const struct digest *digest = &job->ranks.items[arrival_slot(first)];
+    size_t period = timetable_period_of(trial->table, first);
+    const struct breakdown *cell = &trial->cells[trial_index(trial, arrival_slot(first), period)];
+    /* Or it may itself have waited for a rank that is not seen. */
+    if (job->missing_ranks.count == 0 && digest->soundness == FILE_INTACT &&
+        cell->parts[PART_UNMATCHED] < longest / 4 &&
+        trial_is_sound(trial, arrival_slot(first), period))
+        *stalls = (struct stalls){first->collective, digest->rank, .wait = arrival_skew(first)};
+}
+
+/* A profiler's ranks open and close their windows at different times, so its edges do not count.
+ * Nor does a gap that was taken for one step. */
+static bool counts(const struct trial *trial, size_t index)
+{
+    const struct timetable *table = trial->table;
+    const struct period *period = &table->periods.items[index];
+    bool is_inside = index > table->judged.items[0] && index < VEC_LAST(table->judged);
+    return period->chosen && !period->judged && !period->is_start_up &&
+           (table->source == STEPS_MARKED || (period->ranks && !period->is_unsampled)) &&
+           (is_inside || trial->alignment->job->run);
+}
+
+/* Where a host runs far ahead of its GPU, one stay holds the time of several steps and the others
+ * are empty. So those count too, up to the rank's last. */
+static double excess_of(const struct trial *trial, size_t slot, double mean)
+{
+    const struct timetable *table = trial->table;
+    double excess = 0, up_to_last = 0;
+    bool has_begun = false;
+    for (size_t index = 0; index < table->periods.count; index++) {
+        const struct stay *stay = timetable_stay(table, slot, index);
+        has_begun |= stay_is_present(stay);
+        if (has_begun && counts(trial, index))
+            excess += (double)(stay->device.end - stay->device.start) - mean;
+        up_to_last = stay_is_present(stay) ? excess : up_to_last;
+    }
+    return up_to_last;
+}
+
+static void weigh_unjudged(struct stalls *stalls, const struct trial *trial)
+{
+    const struct timetable *table = trial->table;
+    size_t slots = trial->alignment->job->ranks.count;
+    double mean = (double)trial->time / (double)table->judged.count;
+    double time = (double)trial->time, excess = 0;
+    VEC_EACH (period, table->periods) {
+        if (!counts(trial, period - table->periods.items))
+            continue;
+        time += mean;
+        if (period->longest > stalls->longest_length) {
+            stalls->longest_length = period->longest;
+            stalls->longest_step = period->number;
+        }
+    }
+    for (size_t slot = 0; stalls->longest_length && slot < slots; slot++)
+        excess += excess_of(trial, slot, mean) / (double)slots;
+    stalls->unjudged_excess =
+        excess > UNJUDGED_SHARE * time ? (int64_t)fmin(excess, (double)MAX_TIME) : 0;
+}
+
+struct stalls stalls_find(const struct trial *trial)
+{
+    struct stalls stalls = {0};
+    find_late_arrival(&stalls, trial);
+    if (trial->table->judged.count)
+        weigh_unjudged(&stalls, trial);
+    return stalls;
+}

@@ -1,0 +1,92 @@
+#include "trace/comm_kernels.h"
+
+#include "base/error.h"
+#include "trace/activity_log.h"
+#include "trace/profiler_args.h"
+
+#define LONGEST_NAME_SHOWN 120
+
+void kernel_census_add(struct kernel_census *census, struct text name)
+{
+    size_t index = names_intern(&census->names, name);
+    if (index == census->counts.count)
+        VEC_PUSH(census->counts, 0);
+    census->counts.items[index]++;
+    census->total++;
+}
+
+char *kernel_census_commonest(const struct kernel_census *census)
+{
+    size_t best = 0;
+    for (size_t i = 1; i < census->counts.count; i++)
+        best = census->counts.items[i] > census->counts.items[best] ? i : best;
+    struct text name = names_get(&census->names, best);
+    char *shown = xstrndup(name.bytes, (size_t)min64((int64_t)name.length, LONGEST_NAME_SHOWN));
+    /* A parenthesis after a space or at the start is an anonymous namespace's. */
+    char *end = shown + (shown[0] != 0);
+    while (*end && !(strchr("(<", *end) && !strchr(" :", end[-1])))
+        end++;
+    *end = 0;
+    return make_printable(shown);
+}
+
+void kernel_census_free(struct kernel_census *census)
+{
+    names_free(&census->names);
+    VEC_FREE(census->counts);
+}
+
+/* NCCL runs sends and receives in one kernel, which tells neither direction nor peer. */
+void comm_kernels_add(struct comm_kernels *kernels, struct comm_kernel_run run)
+{
+    enum collective_op op = run.row->kind == COMM_OF_NCCL ? op_from_name(run.name) : run.row->op;
+    if (run.row->kind == COMM_ONE_SIDED || op == OP_SEND_RECV) {
+        intervals_add(&kernels->digest->unexplained, run.start, run.end);
+        kernel_census_add(&kernels->unmatchable, run.name);
+        return;
+    }
+    /* Users are told to list only kernels that wait for all members. */
+    if (op_synchronises(op) || (op == OP_UNKNOWN && run.row->kind == COMM_COLLECTIVE))
+        run.flags |= CALL_SYNCHRONISES;
+    VEC_PUSH(kernels->calls, (struct kernel_call){{run.start, run.end, run.issued, UNKNOWN, UNKNOWN,
+                                                   .root = -1, .op = op, .flags = run.flags},
+                                                  run.row->library,
+                                                  run.correlation});
+}
+
+static size_t group_of(struct digest *digest, const char *library)
+{
+    return digest_add_group(digest, (struct group){xformat("%s kernels", library),
+                                                   .on_device = true, .by_kernels_alone = true,
+                                                   .last_order = UNKNOWN, .last_entry = UNKNOWN});
+}
+
+void comm_kernels_finish(struct comm_kernels *kernels, string_vec *warnings)
+{
+    struct digest *digest = kernels->digest;
+    const char *library = NULL;
+    size_t group = 0;
+    if (kernels->calls.count)
+        activity_log_sort_launches(digest);
+    VEC_EACH (entry, kernels->calls) {
+        struct call *call = &entry->call;
+        group = entry->library == library ? group : group_of(digest, entry->library);
+        library = entry->library;
+        call->group = (unsigned)group;
+        if (call->issued == UNKNOWN)
+            call->issued = activity_log_launch_time(digest, entry->correlation);
+        call->issued = call->issued == UNKNOWN ? call->start : min64(call->issued, call->start);
+        VEC_PUSH(digest->calls, *call);
+    }
+    size_t count = kernels->unmatchable.total;
+    if (count && digest->world_size != 1) {
+        char *name = kernel_census_commonest(&kernels->unmatchable);
+        WARN(warnings,
+             "%s: %zu communication kernel%s, mostly %s, cannot be matched across ranks, as "
+             "nothing tells whom they wait for.",
+             digest_path(digest), count, plural(count), name);
+        free(name);
+    }
+    VEC_FREE(kernels->calls);
+    kernel_census_free(&kernels->unmatchable);
+}

@@ -1,0 +1,46 @@
+/* Communication kernels that nothing describes: those of other libraries, and any of NCCL's that no
+ * record explains. Their names tell the operation, and the merger matches them by order and ends.
+ */
+#pragma once
+
+#include "base/names.h"
+#include "trace/digest.h"
+#include "trace/rank_format_comm.h"
+
+/* Counts kernels by name, for a warning. All zeroes is empty. */
+struct kernel_census {
+    struct names names;
+    int64_vec counts;
+    size_t total;
+};
+
+void kernel_census_add(struct kernel_census *census, struct text name);
+/* The commonest name, without its arguments. The caller frees it. */
+char *kernel_census_commonest(const struct kernel_census *census);
+void kernel_census_free(struct kernel_census *census);
+
+struct comm_kernel_run {
+    const struct comm_kernel *row;
+    struct text name;
+    int64_t start, end;
+    int64_t issued;      /* UNKNOWN if the launch is still to be looked up ... */
+    int64_t correlation; /* ... by this, as in struct trace_event */
+    unsigned flags;      /* enum call_flag, beyond what the name tells */
+};
+
+struct kernel_call {
+    struct call call;
+    const char *library;
+    int64_t correlation;
+};
+
+struct comm_kernels { /* set `digest`; the rest starts as zeroes */
+    struct digest *digest;
+    VEC(struct kernel_call) calls;
+    struct kernel_census unmatchable;
+};
+
+void comm_kernels_add(struct comm_kernels *kernels, struct comm_kernel_run run);
+
+/* Adds the calls to the digest, once it has all events. Frees what it holds. */
+void comm_kernels_finish(struct comm_kernels *kernels, string_vec *warnings);
