@@ -166,7 +166,7 @@ test-sanitized:
 test-threads:
 	@$(MAKE) --no-print-directory test BUILD=$(BUILD)/threads DOWNLOADS=$(BUILD) \
 	    EXTRA_FLAGS='$(EXTRA_FLAGS) -O1 -fsanitize=thread' \
-	    ONLY='test_record_gpu test_hang_gpu test_threads'
+	    ONLY='test_record_gpu test_hang_gpu test_cupti_use test_threads'
 
 lint: nvidia-libraries
 	@scripts/need build isal mpi python test lint

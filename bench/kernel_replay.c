@@ -33,6 +33,11 @@ int cuptiActivityEnable(int kind)
     return RESULT_OK;
 }
 
+int cuptiActivityDisable(int kind)
+{
+    return RESULT_OK;
+}
+
 int cuptiActivityFlushAll(uint32_t flags)
 {
     return RESULT_OK;

@@ -135,8 +135,9 @@ static bool may_pair(const struct leftovers *state, size_t i, size_t j)
         (state->by_sequence && a->sequence != UNKNOWN && b->sequence != UNKNOWN))
         return false;
     int64_t offset = state->offset, jitter = state->pairing->jitter;
-    /* The members of an all-to-all each end when their own data has come. */
-    if (a->op == OP_ALLTOALL || (a->flags | b->flags) & CALL_END_IS_BOUND)
+    /* Members of an all-to-all each end when their own data has come; a recording has them all. */
+    if ((a->op == OP_ALLTOALL && state->first->exact_sequence) ||
+        (a->flags | b->flags) & CALL_END_IS_BOUND)
         return calls_overlap(a, b, offset) > 0;
     if ((a->flags | b->flags) & CALL_SYNCHRONISES)
         return end_distance(state, i, j) <= 8 * jitter + 20 * MICROSECOND &&

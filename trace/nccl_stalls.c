@@ -58,7 +58,7 @@ static void recover(struct nccl_join *join, const struct gpu_stall *stall, struc
     /* A host that ran ahead has had whole steps in the queue. */
     size_t own = VEC_PARTITION(step, digest->steps, step->end < kernel->launched);
     if (own < digest->steps.count)
-        intervals_add(&digest->unsampled, digest->steps.items[own].end, stall->last_launch);
+        intervals_add(&digest->unsampled, digest->steps.items[own].end, stall->last_launch + 1);
 }
 
 void nccl_stalls_recover(struct nccl_join *join, struct digest *digest)

@@ -1,36 +1,59 @@
-"""Runs tests/gpu/job.c on the stand-ins for the driver, CUPTI, NCCL and NVML."""
+"""Runs jobs on real NCCL and the simulated GPU of tests/gpu/rig."""
 
 import os
 import sys
 import unittest
 
-from harness import BUILD, ROOT, Case, events_by_rank, finish, report
+from harness import BUILD, ROOT, SANITIZED, Case, events_by_rank, finish, report
 
-sys.path.insert(0, str(ROOT / "tests/gpu"))
+sys.path.insert(0, str(ROOT / "tests/gpu/kit"))
 
-GPU = BUILD / "tests/gpu"
+JOB = BUILD / "tests/gpu/job"
 NVIDIA = ROOT / os.environ["DDPTRACE_NVIDIA"] if os.environ.get("DDPTRACE_NVIDIA") else None
-STANDINS = {"LD_LIBRARY_PATH": f"{GPU}:{GPU}/cupti-13.0"}
-RELEASES = {0: 22105, 3: 22602, 4: 22705, 5: 22809}  # by the profiler interface that they have
+INTERFACES = {"newest": 5, "2.28": 5, "2.27": 4, "2.26": 3}  # of the plugin, that each uses
+RELEASES = ("newest",) if SANITIZED else ("newest", "2.28", "2.26")
+HOOKS_ALONE = {"nccl_plugin": False}
+# NCCL is not built for ThreadSanitizer, which therefore misses how it synchronises.
+RIG_ENVIRONMENT = {"TSAN_OPTIONS": "ignore_noninstrumented_modules=1:report_thread_leaks=0"}
 
-needs_toolkit = unittest.skipUnless(NVIDIA, "no CUDA toolkit")
+needs_toolkit = unittest.skipUnless(NVIDIA, "no CUDA toolkit, or not x86-64")
+
+
+def on_rig(nccl="newest"):
+    """What goes before a command. `nccl` is a release, or "torch"."""
+    library = nccl if nccl == "torch" else NVIDIA / f"nccl-{nccl}/lib"
+    return [ROOT / "tests/gpu/rig/run", NVIDIA.parent, library]
 
 
 @needs_toolkit
 class GpuCase(Case):
     runs = 0
 
-    def launch(self, *options, ranks=3, abi=5, config=None, env=None, wrapper=()):
+    def next_run(self):
         self.runs += 1
         self.out = self.folder / f"run{self.runs}"
-        shared = STANDINS | {"STANDIN_NCCL": RELEASES[abi], "WORLD_SIZE": ranks} | (env or {})
-        command = self.record(*wrapper, GPU / "job", f"id={self.out}.id", *options, config=config)
-        return [self.background(*command, env=shared | {"RANK": rank}) for rank in range(ranks)]
+
+    def launch(self, *options, ranks=3, nccl="newest", config=None, env=None, apart=False):
+        """With `apart`, NCCL takes each rank for a host, and so uses sockets and its proxy."""
+        self.next_run()
+        shared = RIG_ENVIRONMENT | {"WORLD_SIZE": ranks, "RIG_FABRIC": f"{self.out}.fabric"}
+        command = [*on_rig(nccl), *self.record(JOB, f"id={self.out}.id", *options, config=config)]
+        return [
+            self.background(
+                *command,
+                env=shared
+                | {"RANK": rank}
+                | ({"NCCL_HOSTID": rank} if apart else {})
+                | (env or {}),
+            )
+            for rank in range(ranks)
+        ]
 
     def train(self, *options, **settings):
-        """Returns the report."""
-        for process in self.launch(*options, **settings):
-            self.assertIn("ns a step", finish(process).stdout)
+        """Returns the report, and keeps what each rank printed."""
+        self.printed = [finish(process).stdout for process in self.launch(*options, **settings)]
+        for printed in self.printed:
+            self.assertIn("ns a step", printed)
         return report(self.out)
 
     def events(self):
@@ -38,3 +61,10 @@ class GpuCase(Case):
 
     def assert_only_warnings(self, result, *allowed):
         self.assertEqual([w for w in result["warnings"] if not any(a in w for a in allowed)], [])
+
+    def assert_slow(self, result, rank, matched, cause="compute"):
+        """That rank alone, with every collective matched and no warning."""
+        found = [(each["rank"], each["cause"]) for each in result["stragglers"]]
+        self.assertEqual(found, [(rank, cause)], result["summary"])
+        self.assertEqual(result["collectives"], {"matched": matched, "unmatched": 0})
+        self.assertEqual((result["slow_groups"], result["warnings"]), ([], []))

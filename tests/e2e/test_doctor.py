@@ -3,7 +3,7 @@
 import re
 import shutil
 
-from gpu_rig import NVIDIA, RELEASES, STANDINS, needs_toolkit
+from gpu_rig import NVIDIA, needs_toolkit, on_rig
 from harness import BUILD, DDPTRACE, ROOT, SANITIZED, SECOND, TORCH_PYTHON, Case, ddptrace, run
 from test_record_clocks import fake
 
@@ -15,8 +15,8 @@ def findings(text):
 
 
 class Doctor(Case):
-    def doctor(self, *options, env=None):
-        return findings(run(DDPTRACE, "doctor", "-o", self.out, *options, env=env).stdout)
+    def doctor(self, *options, env=None, wrapper=()):
+        return findings(run(*wrapper, DDPTRACE, "doctor", "-o", self.out, *options, env=env).stdout)
 
     def test_this_machine(self):
         found = self.doctor("--python", TORCH_PYTHON)
@@ -40,11 +40,11 @@ class Doctor(Case):
 
     @needs_toolkit
     def test_a_machine_with_a_gpu(self):
-        found = self.doctor(*NO_PYTHON, env=STANDINS)
+        found = self.doctor(*NO_PYTHON, wrapper=on_rig())
         self.assertEqual({found[key][0] for key in ("driver", "NVML", "CUPTI", "NCCL")}, {"ok"})
-        self.assertIn("8 GPUs; the first is the Stand-in GPU", found["driver"][1])
+        self.assertIn("8 GPUs; the first is the Simulated GPU", found["driver"][1])
         others = {"CUDA_INJECTION64_PATH": "nsight.so", "NCCL_PROFILER_PLUGIN": "inspector"}
-        found = self.doctor(*NO_PYTHON, env=STANDINS | others | {"STANDIN_NCCL": RELEASES[4]})
+        found = self.doctor(*NO_PYTHON, env=others, wrapper=on_rig("2.27"))
         self.assertEqual(found["CUPTI"], ("none", "CUDA_INJECTION64_PATH belongs to nsight.so"))
         self.assertRegex(found["NCCL"][1], "2.27.5 at .* plugin is inspector")
 
@@ -54,7 +54,7 @@ class Doctor(Case):
             ("2.21", "older than"),
             ("2.26", "v3"),
             ("2.27", "v4"),
-            ("2.32", "v5"),
+            ("2.28", "v5"),
         ):
             if (NVIDIA / f"nccl-{release}").exists():
                 env = {"LD_LIBRARY_PATH": NVIDIA / f"nccl-{release}/lib"}

@@ -1,9 +1,9 @@
-"""NCCL jobs that hang, on the stand-ins."""
+"""NCCL jobs that hang, on real NCCL and the simulated GPU."""
 
 import json
 import signal
 
-from gpu_rig import GpuCase
+from gpu_rig import HOOKS_ALONE, RELEASES, GpuCase
 from harness import ddptrace, finish, kill_group, report, wait_until
 
 PROMPT = {"stall_flush_s": 1}
@@ -36,11 +36,10 @@ class HangGpu(GpuCase):
         def flushed(result):
             return result["hang"]["sequence"] == 5 and self.states(result).count("inside") == 2
 
-        for abi in (5, 3, 0):
-            with self.subTest(abi=abi):
-                result = self.hang(
-                    "fault=absent", "faulty=1", "fault_step=5", abi=abi, settled=flushed
-                )
+        options = ("fault=absent", "faulty=1", "fault_step=5", "range=waiting for data")
+        for nccl, config in [*((nccl, {}) for nccl in RELEASES), ("newest", HOOKS_ALONE)]:
+            with self.subTest(nccl, config=config):
+                result = self.hang(*options, nccl=nccl, config=PROMPT | config, settled=flushed)
                 hang = result["hang"]
                 self.assertEqual((hang["op"], hang["sequence"]), ("allreduce", 5))
                 self.assertEqual((hang["absent_ranks"], hang["entered_ranks"]), ([1], [0, 2]))
@@ -48,6 +47,21 @@ class HangGpu(GpuCase):
                 self.assertIn("last finished allreduce 4 of", hang["ranks"][1]["last"])
                 # Only force frees these from the buffer that holds the hung kernel.
                 self.assertEqual(result["collectives"]["matched"], 5)
+
+    def test_the_absent_rank_is_in_no_range_that_nccl_has_left(self):
+        options = ("fault=absent", "faulty=1", "fault_step=5", "bare=1", "split=2")
+        for nccl in RELEASES:
+            with self.subTest(nccl):
+                result = self.hang(
+                    *options, nccl=nccl, ranks=4, settled=lambda r: r["hang"]["sequence"] == 5
+                )
+                self.assertEqual(result["hang"]["absent_ranks"], [1])
+                self.assertNotIn("NVTX", result["hang"]["ranks"][1]["last"])
+
+    def test_light_finds_one_while_cupti_is_off(self):
+        options = ("fault=absent", "faulty=1", "fault_step=30", "steps=40")
+        result = self.hang(*options, config="light", settled=lambda r: r["hang"]["sequence"] == 30)
+        self.assertEqual(self.states(result), ["enqueued", "absent", "enqueued"])
 
     def test_with_no_kernel_records_the_enqueues_suffice(self):
         options = ("fault=absent", "faulty=0", "fault_step=3")
@@ -58,7 +72,9 @@ class HangGpu(GpuCase):
 
     def test_a_rank_that_misses_the_first_collective_on_nccl_2_26(self):
         options = ("fault=absent", "faulty=1", "fault_step=0")
-        result = self.hang(*options, abi=3, settled=lambda r: r["hang"]["entered_ranks"] == [0, 2])
+        result = self.hang(
+            *options, nccl="2.26", settled=lambda r: r["hang"]["entered_ranks"] == [0, 2]
+        )
         self.assertEqual((result["hang"]["sequence"], result["hang"]["absent_ranks"]), (0, [1]))
 
     def test_another_size_is_a_mismatch(self):
@@ -73,7 +89,7 @@ class HangGpu(GpuCase):
         self.assertIn("(256.0 KiB); rank 2 with allreduce (128.0 KiB).", result["summary"])
 
     def test_all_enter_and_none_finishes(self):
-        env = {"STANDIN_NETWORK_FAILS_AT": 8}
+        env = {"RIG_NETWORK_FAILS_AT": 6}
         result = self.hang(env=env, settled=lambda r: self.states(r) == ["inside"] * 3)
         self.assertEqual((result["hang"]["sequence"], result["hang"]["absent_ranks"]), (6, []))
         self.assertIn("suspect the network", result["summary"])
@@ -81,7 +97,7 @@ class HangGpu(GpuCase):
     def test_enqueued_is_not_started(self):
         options = ("fault=kernel", "faulty=1", "fault_step=4")
         for settings in (
-            {"env": {"STANDIN_STAMPS_START": 1}},
+            {"env": {"RIG_STAMPS_START": 1}},
             {"config": {"cupti": False, "channel_timing": True}},
         ):
             with self.subTest(**settings):

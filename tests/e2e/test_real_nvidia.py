@@ -1,24 +1,17 @@
-"""NVIDIA's own libraries, as far as they go with no GPU."""
+"""NVIDIA's own libraries, as far as they go with no GPU and no rig."""
 
 import re
 import sys
+from pathlib import Path
 
-from gpu_rig import GPU, NVIDIA, STANDINS, needs_toolkit
-from harness import SANITIZED, TORCH_PYTHON, Case, events_by_rank, report, run
+from gpu_rig import NVIDIA, needs_toolkit
+from harness import BUILD, ROOT, SANITIZED, TORCH_PYTHON, Case, events_by_rank, report, run
 
-NEWEST_INTERFACE = {"nccl-2.26": 3, "nccl-2.27": 4, "nccl-2.28": 5, "nccl-2.32": 7}
 LOOPBACK = {"NCCL_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": 1}
 
 
-def internals(library):
-    """Of several tables called ncclProfiler, the first is the pointer to the active one."""
-    symbols = run("nm", "-C", "-n", library).stdout
-    names = (
-        r"ncclProfilerPluginInit\(.*\)$",
-        r"ncclProfilerPluginFinalize\(.*\)$",
-        r"ncclProfiler$",
-    )
-    return [re.search(rf"^(\w+) \w {name}", symbols, re.M)[1] for name in names]
+def functions_of(library):
+    return set(re.findall(r" [TW] (nccl\w+)", run("nm", "-D", "--defined-only", library).stdout))
 
 
 @needs_toolkit
@@ -28,44 +21,21 @@ class RealLibraries(Case):
             self.skipTest(f"{release} is not built for this platform")
         return NVIDIA / release / "lib/libnccl.so.2"
 
-    def drive(self, release, *wrapper):
-        self.out = self.folder / f"{release}-{len(list(self.folder.iterdir()))}"
-        library = self.library(release)
-        driver = [GPU / "through_real_nccl", library, NEWEST_INTERFACE[release]]
-        command = self.record(
-            *wrapper, *driver, *internals(library), config={"channel_timing": True}
-        )
-        self.assertEqual(run(*command, env=LOOPBACK).stdout, "ddptrace\nddptrace\n")
-        events = [e for e in events_by_rank(self.merge(self.out))[0] if e["cat"] == "collective"]
-        facts = ("count", "type", "bytes", "nccl_sequence", "root", "peer", "algorithm", "protocol")
-        self.assertEqual(
-            [
-                (e["name"], *(e["args"].get(key) for key in facts), e["args"]["fused"])
-                for e in events
-            ],
-            2
-            * [
-                ("nccl:allreduce", 1000, "Bfloat16", 2000, 41, None, None, "RING", "LL128", 3),
-                ("nccl:reduce", 7, "Float64", 56, 5, 3, None, "RING", "LL128", 3),
-                ("nccl:send", 9, "Int32", 36, None, None, 2, None, None, 3),
-            ],
-        )
-        self.assertEqual(events[0]["args"]["timed_by"], "channels")
-        return events[0]
-
-    def test_each_nccl_loads_and_drives_the_plugin(self):
-        for release, interface in NEWEST_INTERFACE.items():
-            with self.subTest(release):
-                allreduce = self.drive(release)
-                if interface == 3:
-                    self.assertEqual(allreduce["args"]["group"], "nccl group 0000000000001234")
-                else:
-                    self.assertEqual(allreduce["dur"] * 1000, 250)
-
-    def test_nccls_own_converters_agree_with_the_older_layouts(self):
-        for version in (3, 4):
-            with self.subTest(version=version):
-                self.drive("nccl-2.32", "env", f"NCCL_PROFILER_PLUGIN={GPU}/only_v{version}.so")
+    def test_every_call_of_every_nccl_is_hooked_or_knowingly_left_alone(self):
+        source = (ROOT / "collector/gpu/nccl_hooks.c").read_text()
+        hooked = functions_of(BUILD / "lib/libddptrace.so")
+        hooked |= set(re.findall(r"HIDDEN\((nccl\w+)\)", source))
+        listed = set(re.sub("#.*", "", (ROOT / "tests/gpu/nccl_calls.txt").read_text()).split())
+        script = "import nvidia; print(*nvidia.__path__, sep='\\n')"
+        wheels = run(TORCH_PYTHON, "-c", script, status=None).stdout.splitlines()
+        libraries = [*NVIDIA.glob("nccl-*/lib/libnccl.so.2")]
+        libraries += [path for root in wheels for path in Path(root).glob("nccl/lib/libnccl.so.2")]
+        self.assertIn(self.library("nccl-newest"), libraries)
+        for library in libraries:
+            with self.subTest(library):
+                self.assertIn("ncclAllReduce", functions_of(library))
+                self.assertEqual(functions_of(library) - hooked - listed, set())
+        self.assertEqual(hooked & listed, set())
 
     def python(self, script, *arguments, python=sys.executable, env=None):
         if SANITIZED:
@@ -108,7 +78,8 @@ class RealLibraries(Case):
             "ctypes.CDLL('libcuda.so.1').cuInit(0), ctypes.CDLL(None).ddptrace_join(0, 1)\n"
             "print('libcupti' in open('/proc/self/maps').read())"
         )
-        self.assertEqual(self.python(script, env=STANDINS).stdout, "False\n")
+        rig = {"LD_LIBRARY_PATH": f"{NVIDIA.parent}/rig:{NVIDIA.parent}/rig/cupti-13.0"}
+        self.assertEqual(self.python(script, env=rig).stdout, "False\n")
         self.assert_warns(report(self.out), "no libcupti in the process")
 
     def test_pytorchs_nvtx_ranges_and_its_profiler(self):

@@ -1,12 +1,11 @@
-"""The real collector, fed by stand-ins, through to merge and report."""
+"""The real collector, on real NCCL and the simulated GPU, through to merge and report."""
 
 import os
 import signal
-import sys
 from collections import Counter
 
-from gpu_rig import GPU, NVIDIA, STANDINS, GpuCase
-from harness import MS, ROOT, column, ddptrace, finish, kill_group, named, report, run, wait_until
+from gpu_rig import HOOKS_ALONE, INTERFACES, JOB, NVIDIA, RELEASES, RIG_ENVIRONMENT, GpuCase, on_rig
+from harness import MS, column, ddptrace, kill_group, named, report, run, wait_until
 
 # isort: split
 import expected
@@ -14,26 +13,31 @@ from expected import of_category
 
 LATE = ("slow=1", "host_ms=100")
 CHANNELS_ALONE = {"cupti": False, "channel_timing": True}
-UNMATCHED_SENDS = "sends and receives"
+LIGHT_THROUGHOUT = {"detail": "light", "sample_every": 1}
 
 
 class RecordGpu(GpuCase):
-    def check_everything(self, *options, abi, hooks=False, allowed=(), **settings):
-        result = self.train("every_way=1", *LATE, *options, abi=abi, **settings)
-        expected.check_run(self.events(), result, 12, 0 if hooks else abi)
+    def check_everything(self, *options, nccl="newest", hooks=False, allowed=(), **settings):
+        result = self.train("every_way=1", *LATE, *options, nccl=nccl, **settings)
+        expected.check_run(self.events(), result, 12, 0 if hooks else INTERFACES[nccl])
         self.assertEqual((result["verdict"], named(result)), ("straggler", [1]))
-        self.assert_only_warnings(result, UNMATCHED_SENDS, *allowed)
+        self.assert_only_warnings(result, *allowed)
         return result
 
     def test_each_interface_gives_every_fact_once_and_the_late_rank(self):
-        for abi in (5, 4, 3, 0):
-            with self.subTest(abi=abi):
-                self.check_everything(abi=abi)
+        for nccl in INTERFACES:
+            with self.subTest(nccl):
+                self.check_everything(nccl=nccl)
+
+    def test_so_do_the_hooks_alone(self):
+        for nccl in RELEASES:
+            with self.subTest(nccl):
+                self.check_everything(nccl=nccl, hooks=True, config=HOOKS_ALONE)
 
     def test_launches_from_a_thread_of_nccls(self):
-        for abi in (5, 3, 0):
-            with self.subTest(abi=abi):
-                self.check_everything("nonblocking=1", abi=abi)
+        for nccl, config in (("newest", None), ("2.26", None), ("2.26", HOOKS_ALONE)):
+            with self.subTest(nccl, config=config):
+                self.check_everything("nonblocking=1", nccl=nccl, hooks=config, config=config)
 
     def test_each_release_of_cupti_is_decoded_by_its_own_iterator(self):
         # From 13.2 the iterator needs a driver. Those are held to their headers by the build.
@@ -41,25 +45,16 @@ class RecordGpu(GpuCase):
         self.assertLessEqual({"cupti-12.9", "cupti-13.0"}, set(releases))
         for release in releases:
             with self.subTest(release):
-                self.check_everything(f"load={GPU / release}/libcupti.so.13", abi=5, ranks=2)
+                self.check_everything(f"load={NVIDIA.parent}/rig/{release}/libcupti.so.13", ranks=2)
 
     def test_copies_between_gpus(self):
-        self.train(ranks=1, env={"STANDIN_PEER_COPIES": 1})
+        self.train(ranks=1, env={"RIG_PEER_COPIES": 1})
         copies = of_category(self.events()[0], "gpu_memcpy")
         self.assertEqual({(e["name"], e["args"]["bytes"]) for e in copies}, {("Memcpy PtoP", 4096)})
         self.assertEqual(len({event["args"]["correlation"] for event in copies}), 12)
 
-    def test_split_communicators_are_told_apart(self):
-        for abi in (5, 3, 0):
-            with self.subTest(abi=abi):
-                result = self.train("split=2", "slow=3", "host_ms=100", ranks=4, abi=abi)
-                groups = [{key[0] for key in expected.keys_of(e)} for e in self.events().values()]
-                self.assertEqual([len(groups[0] & other) for other in groups], [2, 2, 1, 1])
-                self.assertEqual(result["collectives"], {"matched": 36, "unmatched": 0})
-                self.assertEqual(named(result), [3])
-
     def test_a_slow_gpu_is_shown_with_its_clock_and_temperature(self):
-        result = self.train("slow=2", "gpu_ms=200", env={"STANDIN_HOT_GPU": 2})
+        result = self.train("slow=2", "gpu_ms=200", env={"RIG_HOT_GPU": 2})
         self.assertEqual(named(result), [2])
         gpu = result["ranks"][2]["gpu"]
         self.assertEqual(gpu["uuid"], "GPU-02122232-4252-6272-8292-a2b2c2d2e2f2")
@@ -70,18 +65,22 @@ class RecordGpu(GpuCase):
         self.assertIn("1100 MHz (peers: 1980), 89 C (peers: 61); throttled by thermal", text)
         self.assertIn("SM clock (MHz)", {event["name"] for event in self.events()[2]})
 
+    def test_readings_that_nvml_does_not_support_are_not_mentioned(self):
+        self.assertEqual(named(self.train(*LATE, ranks=2, env={"RIG_NO_READINGS": 1})), [1])
+        self.assertNotIn("reading", ddptrace("report", self.out).stdout)
+
     def test_without_nvml_the_gpu_is_still_named(self):
-        result = self.train(*LATE, ranks=2, env={"STANDIN_NVML_FAILS": 1})
+        result = self.train(*LATE, ranks=2, env={"RIG_NVML_FAILS": 1})
         self.assert_warns(result, "clock and temperature are not recorded")
         gpu = result["ranks"][0]["gpu"]
-        self.assertEqual((gpu["model"], gpu["sm_clock_mhz"]), ("Stand-in GPU", None))
+        self.assertEqual((gpu["model"], gpu["sm_clock_mhz"]), ("Simulated GPU", None))
 
     def test_dropped_and_untimed_kernels_are_counted_and_shift_no_join(self):
         for variable, reason in (("DROP", "CUPTI dropped them"), ("ZERO", "a time of zero")):
-            for abi in (5, 3, 0):
-                with self.subTest(variable, abi=abi):
-                    faults = {f"STANDIN_{variable}_EVERY": 4}
-                    result = self.train("steps=16", *LATE, abi=abi, env=faults)
+            for nccl, config in (("newest", None), ("2.26", None), ("newest", HOOKS_ALONE)):
+                with self.subTest(variable, nccl=nccl, config=config):
+                    faults = {f"RIG_{variable}_EVERY": 4}
+                    result = self.train("steps=16", *LATE, nccl=nccl, config=config, env=faults)
                     self.assert_warns(result, "rank0", "4 records were lost", reason)
                     self.assert_warns(result, "rank0", "4 of 16 NCCL collectives have no times")
                     operations = of_category(self.events()[0], "collective")
@@ -90,9 +89,9 @@ class RecordGpu(GpuCase):
                     self.assertEqual((result["verdict"], named(result)), ("straggler", [1]))
 
     def test_channels_time_collectives_without_cupti(self):
-        for abi in (5, 4, 3):
-            with self.subTest(abi=abi):
-                result = self.train("every_way=1", *LATE, abi=abi, config=CHANNELS_ALONE)
+        for nccl, abi in INTERFACES.items():
+            with self.subTest(nccl):
+                result = self.train("every_way=1", *LATE, nccl=nccl, config=CHANNELS_ALONE)
                 by_rank = self.events()
                 expected.check_keys(by_rank)
                 expected.check_operations(by_rank[0], 0, 3, 12, abi)
@@ -101,23 +100,36 @@ class RecordGpu(GpuCase):
                 self.assert_warns(result, "all waiting counts as exposed")
 
     def test_kernels_beat_channels_and_nothing_counts_twice(self):
-        self.check_everything(abi=5, config={"channel_timing": True})
+        self.check_everything(config={"channel_timing": True})
 
-    def test_channels_cover_graph_replays(self):
-        for abi in (5, 4):
-            with self.subTest(abi=abi):
-                result = self.train("graph_from=2", *LATE, abi=abi, config={"channel_timing": True})
+    def test_channels_cover_graph_replays_and_no_broadcast_shifts_them(self):
+        for nccl, config in (
+            ("newest", {"channel_timing": True}),
+            ("newest", CHANNELS_ALONE),
+            ("2.27", CHANNELS_ALONE),
+        ):
+            with self.subTest(nccl, config=config):
+                result = self.train("graph_from=2", "broadcast=1", *LATE, nccl=nccl, config=config)
                 expected.check_keys(self.events())
-                self.assertEqual(result["collectives"], {"matched": 12, "unmatched": 0})
+                self.assertEqual(result["collectives"], {"matched": 24, "unmatched": 0})
                 self.assertEqual(named(result), [1])
 
-    def test_graph_replays_that_one_rank_alone_hears_of_blame_nobody(self):
-        for abi in (5, 4, 3, 0):
-            with self.subTest(abi=abi):
-                env = {"STANDIN_NETWORK_RANK": 0}
-                result = self.train("graph_from=4", *LATE, abi=abi, env=env)
-                self.assertEqual((result["verdict"], result["hang"]), ("inconclusive", None))
-                self.assert_warns(result, "8 NCCL kernels", "channel_timing")
+    def test_channel_times_that_a_broadcast_has_shifted_are_refused(self):
+        env = {"NCCL_ALLGATHERV_ENABLE": 1}
+        result = self.train("broadcast=1", *LATE, config=CHANNELS_ALONE, env=env)
+        self.assertEqual(result["verdict"], "inconclusive")
+        self.assert_warns(result, "times of other kernels", "NCCL_ALLGATHERV_ENABLE")
+
+    def test_kernels_that_nccl_does_not_report_are_named_and_still_matched(self):
+        env = {"NCCL_ALLGATHERV_ENABLE": 1}
+        result = self.train("broadcast=1", *LATE, config={"channel_timing": True}, env=env)
+        self.assert_warns(result, "12 NCCL kernels belong to no", "mostly ncclDevKernel_Broadcast")
+        self.assertEqual((named(result), result["collectives"]["matched"]), ([1], 24))
+
+    def test_graphs_with_no_kernel_records_give_no_verdict(self):
+        result = self.train("graph_from=0", *LATE, config={"cupti": False})
+        self.assertEqual(result["verdict"], "inconclusive")
+        self.assert_warns(result, "in CUDA graphs are left out", "channel_timing")
 
     def test_enqueue_times_alone_give_no_verdict(self):
         result = self.train(*LATE, config={"cupti": False})
@@ -128,9 +140,9 @@ class RecordGpu(GpuCase):
 
     def test_another_tool_keeps_cupti(self):
         for env, words in (
-            ({"STANDIN_OTHER_TOOL": 1}, "another tool has CUPTI"),
+            ({"RIG_OTHER_TOOL": 1}, "another tool has CUPTI"),
             ({"CUDA_INJECTION64_PATH": "/opt/libToolsInjection64.so"}, "libToolsInjection64"),
-            ({"STANDIN_CUPTI_VERSION": 140000}, "version 140000"),
+            ({"RIG_CUPTI_VERSION": 140000}, "version 140000"),
         ):
             with self.subTest(words):
                 result = self.train(*LATE, env=env, config={"channel_timing": True})
@@ -144,7 +156,7 @@ class RecordGpu(GpuCase):
             {"NCCL_CONF_FILE": self.folder / "nccl.conf"},
         ):
             note = "did not load ddptrace's plugin"
-            result = self.check_everything(abi=5, hooks=True, env=env, allowed=[note])
+            result = self.check_everything(hooks=True, env=env, allowed=[note])
             self.assert_warns(result, note, "no algorithm")
 
     def test_cupti_is_handed_to_the_jobs_own_profiler(self):
@@ -155,7 +167,7 @@ class RecordGpu(GpuCase):
         self.assertEqual(named(result), [1])
 
     def test_a_forked_worker_and_a_quick_exit_lose_nothing(self):
-        self.check_everything("fork=1", "quick_exit=1", abi=5)
+        self.check_everything("fork=1", "quick_exit=1")
         self.assertEqual(len(list(self.out.glob("*.ddpt"))), 3)
 
     def test_one_process_with_no_collective_is_recorded(self):
@@ -169,7 +181,7 @@ class RecordGpu(GpuCase):
         self.assertEqual(column(result, "collectives"), [12, 12])
 
     def test_the_light_preset_keeps_totals_for_kernels(self):
-        result = self.train("slow=1", "gpu_ms=100", config=ROOT / "configs/light.json")
+        result = self.train("slow=1", "gpu_ms=100", config=LIGHT_THROUGHOUT)
         self.assertEqual((column(result, "kernels"), named(result)), ([48] * 3, [1]))
         self.assertEqual(column(result, "kernel_ns"), [24 * MS, 1224 * MS, 24 * MS])
         events = self.events()[1]
@@ -184,7 +196,7 @@ class RecordGpu(GpuCase):
     def test_a_window_of_steps_goes_by_when_a_kernel_was_launched(self):
         for outside, collectives in (("off", 3), ("light", 12)):
             window = {"first_step": 4, "last_step": 6, "outside": outside}
-            result = self.train(config={"window": window})
+            result = self.train(config={"window": window, "sample_every": 1})
             self.assertEqual(result["collectives"], {"matched": collectives, "unmatched": 0})
             names = Counter((event["cat"], event["name"]) for event in self.events()[0])
             self.assertEqual(names["kernel", "spin(unsigned long)"], 12)
@@ -192,7 +204,7 @@ class RecordGpu(GpuCase):
             self.assertEqual(names["ddptrace.launch", "launch"], 2 * 3 * 5)
 
     def test_a_signal_opens_and_closes_the_window_and_spares_the_job(self):
-        config = {"window": {"signal": "SIGUSR1", "outside": "light"}}
+        config = {"window": {"signal": "SIGUSR1", "outside": "light"}, "sample_every": 1}
         (job,) = self.launch("steps=1000000", ranks=1, config=config)
 
         def kernels(category):
@@ -217,24 +229,6 @@ class RecordGpu(GpuCase):
         kill_group(job)
 
     def test_under_mpirun(self):
-        command = [GPU / "job", f"id={self.folder}/id", *LATE]
-        run(
-            "mpirun",
-            "-n",
-            3,
-            "env",
-            *(f"{k}={v}" for k, v in STANDINS.items()),
-            *self.record(*command),
-        )
+        command = self.record(JOB, f"id={self.folder}/id", *LATE)
+        run(*on_rig(), "mpirun", "-n", 3, *command, env=RIG_ENVIRONMENT)
         self.assertEqual(named(report(self.out)), [1])
-
-    def test_the_checks_for_hardware_pass_on_the_stand_ins(self):
-        env = STANDINS | {"DDPTRACE_GPU_RUNS": self.folder}
-        checks = ["kernels_of_one_rank", "collectives_from_the_hooks", "a_hang"]
-        checks += ["a_late_rank_at_light_detail", "step_time_of_500_short_kernels"]
-        process = self.background(
-            sys.executable, ROOT / "tests/gpu/on_hardware.py", *checks, env=env
-        )
-        printed = finish(process).stdout
-        self.assertEqual(printed.splitlines().count("    ok"), len(checks))
-        self.assertIn("step time: plain", printed)

@@ -121,9 +121,12 @@ static void whole_allreduce(void)
     if (version >= 5) {
         profiler->start(context, &outer, &group_api);
         profiler->state(outer, STATE_GROUP_START_RETURNS, NULL);
+        PUT(coll_api, 8, void *, outer);
         profiler->start(context, &handle, &coll_api);
+        PUT(coll, 8, void *, handle);
         profiler->stop(handle);
         profiler->state(outer, STATE_GROUP_END_CALLED, NULL);
+        PUT(launch, 8, void *, outer);
         profiler->start(context, &handle, &launch);
         profiler->stop(handle);
     }

@@ -34,6 +34,9 @@ TEST(an_error_names_the_file_and_the_key)
         {"{\"window\": {\"signal\": \"SIGKILL\"}}", "\"window.signal\" must be \"SIGUSR1\" or"},
         {"{\"window\": {\"first_step\": 1, \"duration_s\": 5}}", "needs \"start_s\" or"},
         {"{\"cupti_library\": \"\"}", "\"cupti_library\" must be a path"},
+        {"{\"comm_kernels\": \"mine\"}", "\"comm_kernels\" must be a list of parts"},
+        {"{\"comm_kernels\": [\"*\"]}", "\"comm_kernels\" must be a list of parts"},
+        {"{\"sample_every\": 0}", "\"sample_every\" must be a whole number from 1"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct record_config config = config_defaults();

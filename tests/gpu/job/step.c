@@ -20,7 +20,8 @@ static void compute(void)
     static char batch[4096];
     long kernels = number("kernels", 4);
     int64_t extra = rank == number("slow", -1) ? number("gpu_ms", 0) * MILLISECOND / kernels : 0;
-    CUDA(cuMemcpyHtoDAsync(buffers[0], batch, sizeof batch, stream));
+    if (!option("graph_from")) /* a graph would need pinned memory */
+        CUDA(cuMemcpyHtoDAsync(buffers[0], batch, sizeof batch, stream));
     CUDA(cuMemsetD8Async(buffers[1], 0, 1024, stream));
     for (long i = 0; i < kernels; i++)
         launch(number("kernel_us", 500) * MICROSECOND + extra);

@@ -1,154 +1,109 @@
-"""`make test-gpu`: the collector on a real GPU, unattended, in under five minutes.
+"""What only a GPU can show. A check fails by raising, and returns what it measured.
 
 Two ranks share one GPU if there is no second. They then take turns on it, so what is checked is
-counts, joins and keys. The rank files stay in BUILD/gpu-runs, or where DDPTRACE_GPU_RUNS says.
+counts, joins and keys, and delays far longer than a turn.
 """
 
-import importlib.util
 import json
-import os
 import re
-import shutil
-import sys
 import time
-from pathlib import Path
+from collections import Counter
 
-HERE = Path(__file__).resolve().parent
-sys.path.insert(0, str(HERE.parent / "e2e"))
-sys.dont_write_bytecode = True
+import expected
+from expected import same
+from harness import MS, US, column, ddptrace, kill_group, named, report
+from jobs import JOB, RUNS, TORCH_JOB, read_run
 
-import expected  # noqa: E402
-from harness import (  # noqa: E402
-    BUILD,
-    DDPTRACE,
-    MS,
-    ddptrace,
-    events_by_rank,
-    free_port,
-    kill_group,
-    load_trace,
-    named,
-    report,
-    run,
-    start,
-)
-
-JOB = BUILD / "tests/gpu/job"
-RUNS = Path(os.environ.get("DDPTRACE_GPU_RUNS", BUILD)) / "gpu-runs"
 STEPS = 12
-DEADLINE = time.monotonic() + 280
-JOB_PATIENCE = 60
+LATE = ("slow=1", "host_ms=200")
+MB = 1 << 20
 
 
-def library_path():
-    """After the user's own: NCCL and CUPTI from PyTorch's wheels, then from the toolkit."""
-    wheels = importlib.util.find_spec("nvidia")
-    roots = wheels.submodule_search_locations if wheels else []
-    folders = [path for root in roots for path in sorted(Path(root).glob("*/lib"))]
-    toolkit = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
-    folders += [toolkit / "lib64", toolkit / "extras/CUPTI/lib64"]
-    return ":".join(filter(None, [os.environ.get("LD_LIBRARY_PATH"), *map(str, folders)]))
+class Skipped(Exception):
+    pass
 
 
-def start_ranks(name, command, config=None, ranks=2, recorded=True):
-    port = free_port()
-    settings = RUNS / f"{name}.config"
-    settings.write_text(json.dumps(config or {}))
-    record = [DDPTRACE, "record", "-o", RUNS / name, "--config", settings, "--"] * recorded
-    shared = {"WORLD_SIZE": ranks, "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port}
-    shared |= {"NCCL_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": 1, "NCCL_DEBUG": "WARN"}
-    if command[0] == JOB:
-        shared["LD_LIBRARY_PATH"] = library_path()
-        command = [*command, f"id={RUNS / name}.id"]
-    processes = []
-    for rank in range(ranks):
-        # NCCL refuses two ranks on one GPU, unless it takes them for two hosts.
-        env = shared | {"RANK": rank, "NCCL_HOSTID": f"host{rank}"}
-        with (RUNS / f"{name}-{rank}.log").open("w") as log:
-            processes.append(start(*record, *command, env=env, stdout=log, stderr=log))
-    return processes
+def need_plugin(host):
+    if not host.abi:
+        raise Skipped("this NCCL loads no plugin")
 
 
-def patience():
-    return max(0, min(JOB_PATIENCE, DEADLINE - time.monotonic()))
-
-
-def run_ranks(name, *command, **options):
-    """Returns what rank 0 printed."""
-    processes = start_ranks(name, command, **options)
-    give_up = time.monotonic() + patience()
-    while time.monotonic() < give_up:
-        statuses = [process.poll() for process in processes]
-        if any(statuses) or None not in statuses:
-            break
-        time.sleep(0.05)
-    statuses = [process.poll() for process in processes]
-    for process in processes:
-        kill_group(process)
-    logs = [(RUNS / f"{name}-{rank}.log").read_text() for rank in range(len(processes))]
-    tails = "".join(f"\nrank {rank}: {log[-1000:]}" for rank, log in enumerate(logs))
-    assert set(statuses) == {0}, f"the ranks ended with {statuses}, None being a timeout:{tails}"
-    return logs[0]
-
-
-def read_run(name):
-    ddptrace("merge", "-o", RUNS / f"{name}.json.gz", RUNS / name)
-    result = report(RUNS / name)
-    for warning in result["warnings"]:
-        print(f"    warning: {warning}")
-    return events_by_rank(load_trace(RUNS / f"{name}.json.gz")), result
-
-
-def nccl_abi():
-    found = run(DDPTRACE, "doctor", "--python", "false", env={"LD_LIBRARY_PATH": library_path()})
-    abi = re.search(r"through profiler ABI v(\d)", found.stdout)
-    return int(abi[1]) if abi else 0
-
-
-def kernels_of_one_rank():
-    run_ranks("alone", JOB, "fork=1", ranks=1)
+def kernels_of_one_rank(host):
+    host.run("alone", JOB, "fork=1", ranks=1)
     by_rank, result = read_run("alone")
     expected.check_counts(by_rank[0], STEPS)
     gpu = result["ranks"][0]["gpu"]
     assert gpu and gpu["uuid"].startswith("GPU-"), f"no GPU is named: {gpu}"
+    each = result["ranks"][0]["kernel_ns"] / (4 * STEPS)
+    assert 490 * US < each < 1000 * US, f"a kernel of 500 us is recorded as {each / US:.0f} us"
+    return f"a kernel of 500 us is recorded as {each / US:.1f} us"
 
 
-def collectives_from_the_plugin():
-    run_ranks("plugin", JOB, "every_way=1", "quick_exit=1")
-    expected.check_run(*read_run("plugin"), STEPS, nccl_abi())
+def every_way(host, name, *options, hooks=False):
+    host.run(name, JOB, "every_way=1", *options, config={"nccl_plugin": not hooks})
+    by_rank, result = read_run(name)
+    expected.check_run(by_rank, result, STEPS, 0 if hooks else host.abi)
+    same("warnings", result["warnings"], [])
 
 
-def collectives_from_the_hooks():
-    run_ranks("hooks", JOB, "every_way=1", config={"nccl_plugin": False})
-    expected.check_run(*read_run("hooks"), STEPS, abi=0)
+def collectives_from_the_plugin(host):
+    need_plugin(host)
+    every_way(host, "plugin", "quick_exit=1")
 
 
-def a_nonblocking_communicator():
-    run_ranks("nonblocking", JOB, "every_way=1", "nonblocking=1")
-    expected.check_run(*read_run("nonblocking"), STEPS, nccl_abi())
+def collectives_from_the_hooks(host):
+    every_way(host, "hooks", hooks=True)
 
 
-def a_late_rank_at_light_detail():
-    run_ranks("light", JOB, "slow=1", "host_ms=200", config={"detail": "light"})
-    _, result = read_run("light")
-    expected.same("stragglers", named(result), [1])
-    expected.same("kernels", [rank["kernels"] for rank in result["ranks"]], [4 * STEPS] * 2)
+def a_nonblocking_communicator(host):
+    every_way(host, "nonblocking", "nonblocking=1")
+
+
+def a_late_rank_in(host, name, *options, config=None):
+    host.run(name, JOB, *LATE, *options, config=config)
+    result = report(RUNS / name)
+    same("stragglers", named(result), [1])
+    same("unmatched", result["collectives"]["unmatched"], 0)
+    return result
+
+
+def collectives_in_a_graph(host):
+    result = a_late_rank_in(host, "graph", "graph_from=2", "every_way=1")
+    same("collectives", result["collectives"]["matched"], 7 * STEPS)
+
+
+def channel_timing_without_cupti(host):
+    need_plugin(host)
+    config = {"cupti": False, "channel_timing": True}
+    result = a_late_rank_in(host, "channels", "graph_from=2", "broadcast=1", config=config)
+    same("collectives", result["collectives"]["matched"], 2 * STEPS)
+
+
+def a_late_rank_at_light_detail(host):
+    result = a_late_rank_in(host, "light", config="light")
     assert result["ranks"][1]["gpu"]["sm_clock_mhz"], "NVML gave no clock"
 
 
-def channels_time_a_graph_without_cupti():
-    config = {"cupti": False, "channel_timing": True}
-    run_ranks("graph", JOB, "graph_from=2", "slow=1", "host_ms=200", config=config)
-    by_rank, result = read_run("graph")
-    expected.check_keys(by_rank)
-    expected.same("collectives", result["collectives"], {"matched": STEPS, "unmatched": 0})
-    expected.same("stragglers", named(result), [1])
+def switching_cupti_loses_no_kernel(host):
+    """The GPU is still busy with a step when CUPTI is turned off, and on again."""
+    config = {"detail": "light", "sample_steps": 4, "sample_every": 8}
+    for name, options in (("switch", ()), ("switch-graph", ("graph_from=5",))):
+        host.run(name, JOB, "ahead=1", "steps=40", *options, ranks=1, config=config)
+        same(f"kernels of {name}", column(report(RUNS / name), "kernels"), [4 * 20])
 
 
-def a_hang():
+def a_stall(host):
+    options = ("fault=stall", "faulty=1", "fault_step=6", "stall_ms=3000")
+    host.run("stall", JOB, *options, config={"stall_flush_s": 1})
+    result = report(RUNS / "stall")
+    assert result["stall"], result["summary"]
+    same("stall", (result["stall"]["rank"], result["stall"]["step"]), (1, 6))
+
+
+def a_hang(host):
     command = [JOB, "fault=absent", "faulty=1", "fault_step=5"]
-    processes = start_ranks("hang", command, {"stall_flush_s": 1})
-    give_up = time.monotonic() + patience()
+    processes = host.start("hang", command, {"stall_flush_s": 1})
+    give_up = time.monotonic() + host.patience()
     try:
         while time.monotonic() < give_up:
             time.sleep(0.5)
@@ -159,86 +114,103 @@ def a_hang():
         for process in processes:
             kill_group(process)
     by_rank, result = read_run("hang")
-    expected.same("verdict", result["verdict"], "hang")
-    expected.same("hang", (result["hang"]["sequence"], result["hang"]["absent_ranks"]), (5, [1]))
-    expected.same("collectives before it", result["collectives"]["matched"], 5)
+    same("verdict", result["verdict"], "hang")
+    same("hang", (result["hang"]["sequence"], result["hang"]["absent_ranks"]), (5, [1]))
+    same("collectives before it", result["collectives"]["matched"], 5)
     stuck = expected.of_category(by_rank[0], "collective")[-1]["args"]["state"]
-    print(f"    CUPTI shows the hung kernel as: {stuck}")
     assert stuck != "enqueued", "the forced flush gave no record of the hung kernel"
+    return f"CUPTI shows the hung kernel as {stuck}"
 
 
-def compare_step_times(name, *command, ranks):
-    times = {}
-    for label, options in (
-        ("plain", {"recorded": False}),
-        ("light", {"config": {"detail": "light"}}),
-        ("full", {}),
-    ):
-        printed = run_ranks(f"{name}-{label}", *command, ranks=ranks, **options)
-        times[label] = int(re.search(r"(\d+) ns a step", printed)[1])
-    figures = (f"{k} {ns / MS:.3f} ms ({ns / times['plain'] - 1:+.1%})" for k, ns in times.items())
-    print(f"    step time: {', '.join(figures)}")
+def a_second_cupti_client(host):
+    host.run("rival", JOB, "rival=5", "steps=200", ranks=1)
 
 
-def step_time_of_500_short_kernels():
-    compare_step_times("short", JOB, "kernels=500", "kernel_us=20", "steps=40", ranks=1)
-    expected.same("kernels", report(RUNS / "short-full")["ranks"][0]["kernels"], 500 * 40)
-
-
-def pytorch_ddp():
-    command = [sys.executable, HERE / "torch_job.py"]
-    printed = run_ranks("ddp", *command, STEPS, "profile")
+def pytorch_ddp(host):
+    host.run("ddp", *TORCH_JOB, "train", *(["quick"] * host.quick))
     by_rank, result = read_run("ddp")
     expected.check_keys(by_rank)
-    assert result["collectives"]["matched"] >= STEPS, result["collectives"]
-    assert not re.search(r"saw 0 kernels", printed), "torch.profiler lost its kernels to us"
-    compare_step_times("ddp", *command, 60, ranks=1)
+    expected.check_joins(by_rank[0])
+    same("files", len(list((RUNS / "ddp").glob("*.ddpt"))), 2)
+    same("warnings", result["warnings"], [])
+    return f"{result['collectives']['matched']} collectives matched"
+
+
+def profile_once(host, recorded):
+    name = "profiled-with" if recorded else "profiled-without"
+    path = RUNS / f"{name}.json"
+    host.run(
+        name, *TORCH_JOB, "profile", path, *(["quick"] * host.quick), ranks=1, recorded=recorded
+    )
+    events = json.loads(path.read_text())["traceEvents"]
+    kernels = expected.of_category(events, "kernel")
+    launches = {
+        event["args"]["correlation"]: event["ts"]
+        for event in events
+        if event.get("cat") in ("cuda_runtime", "cuda_driver")
+    }
+    delays = [kernel["ts"] - launches[kernel["args"]["correlation"]] for kernel in kernels]
+    assert kernels and min(delays) > -1000 and max(delays) < 10**7, f"{name}: kernels are displaced"
+    return Counter(kernel["name"] for kernel in kernels), sum(kernel["dur"] for kernel in kernels)
+
+
+def torch_profiler_with_and_without(host):
+    (plain, plain_us), (ours, our_us) = profile_once(host, False), profile_once(host, True)
+    same("kernels in the profiler's trace", ours, plain)
+    assert 0.5 < our_us / plain_us < 2, f"kernels take {our_us:.0f} us, against {plain_us:.0f} us"
+    return f"the same {sum(plain.values())} kernels, whose time differs by {our_us / plain_us - 1:+.1%}"
+
+
+def step_times(host, label, **options):
+    command = [*TORCH_JOB, "time", *(["quick"] * host.quick)]
+    printed = host.run(f"time-{label}", *command, ranks=min(host.gpus, 2), **options)
+    return {name: int(ns) for name, ns in re.findall(r"(\S+): (\d+) ns a step", printed)}
+
+
+def overhead_of_each_preset(host):
+    """Against the mean of a plain run before and after, whose difference shows the noise."""
+    before = step_times(host, "before", recorded=False)
+    times = {name: step_times(host, name, config=name) for name in ("full", "light", "window")}
+    after = before if host.quick else step_times(host, "after", recorded=False)
+    parts = []
+    for job in ("GPU-bound", "launch-bound"):
+        plain = (before[job] + after[job]) / 2
+        costs = ", ".join(f"{name} {found[job] / plain - 1:+.1%}" for name, found in times.items())
+        noise = "" if host.quick else f" +/- {abs(after[job] / plain - 1):.1%}"
+        parts.append(f"{job}, {plain / MS:.2f} ms a step{noise}: {costs}")
+    return "; ".join(parts)
+
+
+def a_long_graph_replay(host):
+    """Others saw CUPTI 13.0 lose 1 GiB of GPU memory, and its times, after 25 million records."""
+    replays = 40 if host.quick else 26000
+    options = (f"steps={replays}", f"memory_every={replays // 4}", "kernels=1000", "kernel_us=0")
+    config = {"detail": "light", "sample_every": 1}
+    printed = host.run("replay", JOB, "graph_from=0", *options, ranks=1, config=config, most=240)
+    readings = re.findall(r"host (\d+) bytes, GPU (\d+) bytes", printed)
+    on_host, on_gpu = ((int(last) - int(first)) / MB for first, last in zip(*readings[::3]))
+    result = report(RUNS / "replay")
+    found = f"memory grew by {on_host:.0f} MB on the host and {on_gpu:.0f} MB on the GPU"
+    found += f"; {result['ranks'][0]['kernels']} of {1000 * replays} kernels recorded"
+    assert on_host < 256 and on_gpu < 64, found
+    assert result["ranks"][0]["kernels"] == 1000 * replays, f"{found}: {result['warnings']}"
+    return found
 
 
 CHECKS = [
     kernels_of_one_rank,
     collectives_from_the_plugin,
     collectives_from_the_hooks,
-    a_late_rank_at_light_detail,
-    a_hang,
-    step_time_of_500_short_kernels,
-    channels_time_a_graph_without_cupti,
     a_nonblocking_communicator,
+    collectives_in_a_graph,
+    channel_timing_without_cupti,
+    a_late_rank_at_light_detail,
+    switching_cupti_loses_no_kernel,
+    a_stall,
+    a_hang,
+    a_second_cupti_client,
     pytorch_ddp,
+    torch_profiler_with_and_without,
+    overhead_of_each_preset,
+    a_long_graph_replay,
 ]
-
-
-def reason_to_skip(check):
-    if check is pytorch_ddp and not importlib.util.find_spec("torch"):
-        return "this Python has no PyTorch"
-    if check is channels_time_a_graph_without_cupti and nccl_abi() == 0:
-        return "this NCCL loads no plugin"
-    return None
-
-
-def main():
-    findings = ddptrace("doctor", "--python", sys.executable, "-o", RUNS).stdout
-    print(findings, flush=True)
-    if not re.search(r"^driver +ok", findings, re.M):
-        sys.exit("There is no usable GPU here. `make test` runs these checks on stand-ins.")
-    shutil.rmtree(RUNS, ignore_errors=True)
-    RUNS.mkdir(parents=True)
-    failed = 0
-    for check in CHECKS:
-        if sys.argv[1:] and check.__name__ not in sys.argv[1:]:
-            continue
-        print(check.__name__.replace("_", " "), flush=True)
-        try:
-            assert patience() > 0, "the five minutes are over"
-            skipped = reason_to_skip(check)
-            print(f"    skipped: {skipped}" if skipped else check() or "    ok", flush=True)
-        except Exception as error:
-            print(f"    FAILED: {type(error).__name__}: {error}", flush=True)
-            failed += 1
-    archive = shutil.make_archive(str(RUNS), "gztar", RUNS)
-    print(f"{failed} failed. The rank files and logs are in {archive}.")
-    return 1 if failed else 0
-
-
-if __name__ == "__main__":
-    sys.exit(main())

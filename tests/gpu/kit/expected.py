@@ -1,4 +1,4 @@
-"""What a recording of job.c must hold, on a GPU and on the stand-ins alike."""
+"""What a recording of ../job must hold, on a GPU and on the rig alike."""
 
 from collections import Counter
 
@@ -65,7 +65,9 @@ def check_operations(events, rank, size, steps, abi, every_way=True):
         peer = args.get("root", args.get("peer"))
         found[event["name"], args.get("bytes"), args["type"], peer, args.get("fused", 1)] += 1
         is_collective = "peer" not in args
-        same("has an algorithm", "algorithm" in args, abi > 0 and is_collective)
+        # From 2.29.2 NCCL tells only of a broadcast's call.
+        if event["name"] != "nccl:broadcast" or abi < 5:
+            same("has an algorithm", "algorithm" in args, abi > 0 and is_collective)
     expected = [as_abi_tells(one, abi) for one in operations_of_a_step(rank, size, every_way)]
     same("operations", found, Counter(expected * steps))
 
@@ -83,6 +85,7 @@ def check_joins(events):
     for event in operations:
         args, kernel = event["args"], kernels[event["args"]["correlation"]]
         same("times", (event["ts"], event["dur"]), (kernel["ts"], kernel["dur"]))
+        assert args["queued_ns"] >= 0, "a collective starts before it is enqueued"
         same("operations in a kernel", uses[args["correlation"]], args.get("fused", 1))
     numbered = sorted(
         (event["args"]["group"], event["args"]["sequence"], event["args"]["correlation"])
@@ -102,7 +105,9 @@ def keys_of(events):
 
 def check_keys(by_rank):
     keys = keys_of(by_rank[0])
-    same("sequence numbers", [key[1] for key in keys], list(range(len(keys))))
+    for group in {key[0] for key in keys}:
+        numbers = [key[1] for key in keys if key[0] == group]
+        same("sequence numbers", numbers, list(range(len(numbers))))
     for rank, events in by_rank.items():
         same(f"keys of rank {rank}", keys_of(events), keys)
 

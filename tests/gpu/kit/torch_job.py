@@ -1,4 +1,4 @@
-"""DDP on NCCL: torch_job.py STEPS [profile]. Prints the step time in the form that job.c does."""
+"""DDP on NCCL: torch_job.py train|time|profile FILE [quick]."""
 
 import os
 import sys
@@ -8,35 +8,41 @@ import torch
 import torch.distributed as dist
 from torch import nn
 
-rank, steps = int(os.environ["RANK"]), int(sys.argv[1])
-on_gpu = torch.cuda.is_available()
-device = torch.device("cuda", rank % torch.cuda.device_count()) if on_gpu else "cpu"
-if on_gpu:
-    torch.cuda.set_device(device)
-dist.init_process_group("nccl" if on_gpu else "gloo")
-width = 2048 if on_gpu else 64
-layers = [nn.Sequential(nn.Linear(width, width), nn.GELU()) for _ in range(8)]
-model = nn.parallel.DistributedDataParallel(nn.Sequential(*layers).to(device))
-optimizer = torch.optim.AdamW(model.parameters())
-batch = torch.randn(width, width, device=device)
+mode, quick = sys.argv[1], "quick" in sys.argv
+rank = int(os.environ["RANK"])
+device = torch.device("cuda", rank % torch.cuda.device_count())
+torch.cuda.set_device(device)
+dist.init_process_group("nccl", device_id=device)
 
 
-def train():
-    begin = time.perf_counter_ns()
-    optimizer.zero_grad()
-    loss = model(batch).square().mean()
-    loss.backward()
-    optimizer.step()
-    loss.item()
-    return time.perf_counter_ns() - begin
+def trainer(width, depth):
+    layers = [nn.Sequential(nn.Linear(width, width), nn.GELU()) for _ in range(depth)]
+    model = nn.parallel.DistributedDataParallel(nn.Sequential(*layers).to(device))
+    optimizer = torch.optim.SGD(model.parameters(), 0.01)
+    batch = torch.randn(width, width).to(device)
+
+    def train(steps):
+        """Returns the mean length of a step."""
+        begin = time.perf_counter_ns()
+        for _ in range(steps):
+            optimizer.zero_grad()
+            model(batch).square().mean().backward()
+            optimizer.step()
+        torch.cuda.synchronize()
+        return (time.perf_counter_ns() - begin) // steps
+
+    return train
 
 
-lengths = [train() for _ in range(steps)][steps // 2 :]
-print(f"rank {rank}: {sum(lengths) // len(lengths)} ns a step")
-if "profile" in sys.argv:
+large = trainer(256 if quick else 3072, 4)
+large(12)
+if mode == "profile":
     with torch.profiler.profile() as profiler:
-        train()
-    kernels = sum(event.device_type.name == "CUDA" for event in profiler.events())
-    print(f"the profiler saw {kernels} kernels")
-dist.barrier()
+        large(3)
+    profiler.export_chrome_trace(sys.argv[2])
+elif mode == "time":
+    # Past the window preset's steps, and over whole periods of the light preset's sampling.
+    for name, train in (("GPU-bound", large), ("launch-bound", trainer(32, 8 if quick else 64))):
+        train(10)
+        print(f"{name}: {train(10 if quick else 400)} ns a step")
 dist.destroy_process_group()

@@ -258,11 +258,16 @@ CUptiResult cuptiActivityEnableRuntimeApi(CUpti_CallbackId id, uint8_t enable)
 
 CUptiResult cuptiActivityFlushAll(uint32_t flags)
 {
+    /* As if an earlier client had given it out. It is not malloc's, and holds no records. */
+    static uint8_t foreign[64] = {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL};
+    if (setting("RIG_FOREIGN_BUFFERS", 0))
+        complete(NULL, 0, foreign, sizeof foreign, sizeof foreign);
     for (;;) {
         pthread_mutex_lock(&lock);
         struct buffer **link = &undelivered;
         while (*link && (*link)->unfinished && !(flags & CUPTI_ACTIVITY_FLAG_FLUSH_FORCED))
             link = &(*link)->next;
+        CUpti_BuffersCallbackCompleteFunc deliver = complete;
         struct buffer ready = *link ? **link : (struct buffer){0};
         if (*link) {
             (*link)->bytes = NULL;
@@ -271,7 +276,7 @@ CUptiResult cuptiActivityFlushAll(uint32_t flags)
         pthread_mutex_unlock(&lock);
         if (!ready.bytes)
             return CUPTI_SUCCESS;
-        complete(NULL, 0, ready.bytes, ready.size, ready.used);
+        deliver(NULL, 0, ready.bytes, ready.size, ready.used);
     }
 }
 
