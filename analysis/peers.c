@@ -4,10 +4,20 @@
 #define WIDEST_SHIFT 32 /* transfers */
 #define SAMPLE_SIZE 15
 
-bool takes_much_time(const struct digest *digest, const interval_set *communication)
+/* Against its compute, since the window also holds start-up, and steps that were not sampled. */
+static bool takes_much_time(const struct digest *digest, const interval_set *communication)
 {
-    return (double)intervals_uncovered_sum(&digest->compute, communication) >
-           MUCH_TIME * (double)(digest->window.end - digest->window.start);
+    double exposed = (double)intervals_uncovered_sum(&digest->compute, communication);
+    return exposed > MUCH_TIME * (exposed + (double)intervals_length(&digest->compute));
+}
+
+static size_t count_sampled_steps(const struct digest *digest)
+{
+    size_t count = 0;
+    VEC_EACH (step, digest->steps)
+        count +=
+            intervals_uncovered(&digest->unsampled, (struct interval){step->start, step->end}) > 0;
+    return count;
 }
 
 /* The kernel of a ring shift sends to one rank and receives from another, alike on all of them. */
@@ -52,7 +62,7 @@ static bool is_pipeline(const struct job *job)
         VEC_EACH (call, digest->exchanges)
             intervals_add(&in_exchanges, call->start, call->end);
         takes_time |= takes_much_time(digest, &in_exchanges);
-        relays |= 2 * count_relays(job, digest) > digest->steps.count;
+        relays |= 2 * count_relays(job, digest) > count_sampled_steps(digest);
     }
     VEC_FREE(in_exchanges);
     return takes_time && relays;

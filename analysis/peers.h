@@ -33,6 +33,3 @@ static inline const int_vec *peers_circle(const struct peers *peers, enum circle
  * slot. The caller frees it. */
 int_vec peers_sample(const struct peers *peers, enum circle_kind kind, int slot,
                      const bool *left_out);
-
-/* Whether the rank stands idle in those intervals for a twentieth of its time. */
-bool takes_much_time(const struct digest *digest, const interval_set *communication);

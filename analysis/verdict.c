@@ -168,9 +168,9 @@ static enum hidden_waits hidden_waits_of(const struct trial *trial, size_t slot)
     double share =
         (double)intervals_uncovered_sum(&digest->compute, &unmatched) / (double)trial->time;
     VEC_FREE(unmatched);
-    return share > ROTATING_SHARE || takes_much_time(digest, &digest->unexplained) ? HIDDEN_MUCH
-           : are_many || share > TRIFLING_SHARE || digest->sums_communication      ? HIDDEN_SOME
-                                                                                   : HIDDEN_NONE;
+    return share > ROTATING_SHARE                                             ? HIDDEN_MUCH
+           : are_many || share > TRIFLING_SHARE || digest->sums_communication ? HIDDEN_SOME
+                                                                              : HIDDEN_NONE;
 }
 
 static bool hides_waits(const struct trial *trial, enum hidden_waits least)

@@ -42,8 +42,9 @@ static void add_to_channel(team_vec *channels, struct names *keys, const struct 
 
 struct channel {
     const struct lane *sends, *receives;
-    size_t *partner; /* by send */
-    int64_t slack;   /* UNKNOWN without clocks */
+    size_t *partner;  /* by send */
+    int64_t slack;    /* UNKNOWN without clocks */
+    bool is_recorded; /* so equal counts mean that no record is missing */
 };
 
 static int64_t end_distance(const struct channel *channel, size_t send, size_t receive)
@@ -91,11 +92,12 @@ static bool order_is_credible(const struct channel *channel, size_t send, size_t
         size_t partner = channel->partner[send + k];
         if (channel->receives->calls.items[receive + k]->end + channel->slack <
                 channel->sends->calls.items[send + k]->start ||
-            (partner != UNPAIRED && (partner < receive || partner >= receive + count)))
+            (!channel->is_recorded && partner != UNPAIRED &&
+             (partner < receive || partner >= receive + count)))
             return false;
         balance += partner == UNPAIRED || partner == receive + k ? 1 : -1;
     }
-    return balance >= 0;
+    return balance >= 0 || channel->is_recorded;
 }
 
 /* A small one is buffered, and then only the order tells, in steps where no record is lost. */
@@ -116,11 +118,11 @@ static void pair_by_order(struct channel *channel)
 }
 
 static void match_channel(struct matching *exchanges, const struct team *team,
-                          const struct rank_clock *clocks)
+                          const struct rank_clock *clocks, bool is_recorded)
 {
     const struct lane *sends = &team->lanes.items[team->sender];
     const struct lane *receives = &team->lanes.items[!team->sender];
-    struct channel channel = {sends, receives, pairing_empty(sends).partner, UNKNOWN};
+    struct channel channel = {sends, receives, pairing_empty(sends).partner, UNKNOWN, is_recorded};
     bool comparable = clocks && clocks[sends->slot].island == clocks[receives->slot].island;
     if (comparable) {
         channel.slack = slack_between(clocks, sends->slot, receives->slot, sends->group);
@@ -153,7 +155,7 @@ void exchanges_find(struct matching *exchanges, struct job *job, const struct ra
         free(groups[slot]);
     }
     VEC_EACH (team, exchanges->teams)
-        match_channel(exchanges, team, clocks);
+        match_channel(exchanges, team, clocks, job->run);
     free(groups);
     names_free(&keys);
 }

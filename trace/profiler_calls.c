@@ -288,6 +288,17 @@ static size_t group_index(struct profiler_calls *calls, const struct witness *ca
     return calls->groups.items[index];
 }
 
+void profiler_calls_add_idle_groups(struct profiler_calls *calls)
+{
+    VEC_EACH (entry, calls->configured) {
+        const struct witness nothing = {
+            NO_TEXT, .facts = {.group_size = UNKNOWN, .first_rank = UNKNOWN},
+            .group_name = keep_text(calls, entry->name), .group_ranks = NO_TEXT};
+        if (entry->name.length)
+            group_index(calls, &nothing, "nccl");
+    }
+}
+
 static int64_t issue_time(const struct witness *call)
 {
     return call->launch ? call->launch->time : call->start;

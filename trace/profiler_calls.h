@@ -17,6 +17,9 @@ void profiler_calls_add_host_span(struct profiler_calls *calls, const struct tra
 /* Takes distributedInfo's pg_config. */
 void profiler_calls_set_groups(struct profiler_calls *calls, struct text config);
 
+/* Adds the groups of pg_config too that make no call, as other kernels may run among them. */
+void profiler_calls_add_idle_groups(struct profiler_calls *calls);
+
 /* Adds the calls and their groups to the digest. */
 bool profiler_calls_finish(struct profiler_calls *calls, string_vec *warnings, struct error *error);
 

@@ -142,6 +142,8 @@ static bool read_once(struct digest *digest, struct believable_times *believable
         misfits_free(misfits);
     *believable = time_census_finish(&reading.census);
     believable->is_needed &= read && !visitor.times.is_needed;
+    if (reading.other_kernels.calls.count)
+        profiler_calls_add_idle_groups(reading.calls);
     comm_kernels_finish(&reading.other_kernels, warnings);
     if (read && !believable->is_needed) {
         read = profiler_calls_finish(reading.calls, warnings, error);

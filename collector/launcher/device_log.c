@@ -5,6 +5,7 @@
 #define MOST_WAITING (1 << 16)
 /* Inputs of changing size make new ones without end. */
 #define MOST_SHAPES 16384
+#define COPY_REACH 64 /* CUDA calls */
 /* Light detail takes the GPU for busy across gaps shorter than this. */
 #define SHORTEST_IDLE (100 * MICROSECOND)
 
@@ -39,13 +40,17 @@ static void add_to_total(struct device_log *log, const struct record *work, int6
     log->totals.items[index].fields[TOTAL_DURATION] += work->fields[0];
 }
 
-static const struct launch_call *launch_of(const struct device_log *log,
-                                           const struct record *kernel)
+/* The calls that ask for copies are not recorded, so for a copy the next launch stands in. */
+static const struct launch_call *launch_of(const struct device_log *log, const struct record *work)
 {
-    uint32_t correlation = (uint32_t)kernel->fields[KERNEL_CORRELATION];
-    const struct launch_call *call =
-        log->launches ? &log->launches[correlation % LAUNCH_SLOTS] : NULL;
-    return call && call->time && call->correlation == correlation ? call : NULL;
+    bool is_copy = work->kind == RECORD_COPY;
+    uint32_t first = (uint32_t)work->fields[is_copy ? COPY_CORRELATION : KERNEL_CORRELATION];
+    for (uint32_t id = first; log->launches && id - first < (is_copy ? COPY_REACH : 1); id++) {
+        const struct launch_call *call = &log->launches[id % LAUNCH_SLOTS];
+        if (call->time && call->correlation == id)
+            return call;
+    }
+    return NULL;
 }
 
 static void shorten(struct device_log *log, struct record *kernel)
@@ -90,17 +95,47 @@ static void write_kernel(struct device_log *log, struct record *kernel)
     rank_writer_add(log->writer, kernel);
 }
 
+static void write_copy(struct device_log *log, const struct record *copy)
+{
+    static const char *const names[] = {COPY_KIND_NAMES};
+    const struct launch_call *launch = launch_of(log, copy);
+    struct moment moment =
+        history_at(log->history, min64(launch ? launch->time : INT64_MAX, copy->time));
+    const char *name = names[(uint64_t)copy->fields[COPY_KIND] % COUNT_OF(names)];
+    if (moment.detail == DETAIL_FULL)
+        rank_writer_add(log->writer, copy);
+    else if (moment.detail == DETAIL_LIGHT)
+        add_to_total(log, copy, number_name(log, text_of(name), copy->time), moment.step);
+}
+
+static void write_work(struct device_log *log, struct record *work)
+{
+    if (work->kind == RECORD_COPY)
+        write_copy(log, work);
+    else
+        write_kernel(log, work);
+}
+
 /* Writes those whose launch has come, and the first `overdue` anyway. */
 static void release_waiting(struct device_log *log, size_t overdue)
 {
     size_t kept = 0;
     for (size_t i = 0; i < log->waiting.count; i++) {
         if (i < overdue || launch_of(log, &log->waiting.items[i]))
-            write_kernel(log, &log->waiting.items[i]);
+            write_work(log, &log->waiting.items[i]);
         else
             log->waiting.items[kept++] = log->waiting.items[i];
     }
     log->waiting.count = log->waiting_overdue = kept;
+}
+
+static void take_work(struct device_log *log, struct record *work, bool communicates)
+{
+    bool needs_launch = communicates || history_at(log->history, work->time).detail != DETAIL_FULL;
+    if (!needs_launch || launch_of(log, work))
+        write_work(log, work);
+    else if (VEC_PUSH(log->waiting, *work) == MOST_WAITING)
+        release_waiting(log, MOST_WAITING / 2);
 }
 
 static void take_kernel(struct device_log *log, struct record *kernel)
@@ -109,23 +144,7 @@ static void take_kernel(struct device_log *log, struct record *kernel)
     kernel->fields[KERNEL_NAME] = name;
     kernel->text = NULL;
     kernel->text_length = 0;
-    bool needs_launch = log->communicates.items[name] ||
-                        history_at(log->history, kernel->time).detail != DETAIL_FULL;
-    if (!needs_launch || launch_of(log, kernel))
-        write_kernel(log, kernel);
-    else if (VEC_PUSH(log->waiting, *kernel) == MOST_WAITING)
-        release_waiting(log, MOST_WAITING / 2);
-}
-
-static void take_copy(struct device_log *log, const struct record *copy)
-{
-    static const char *const names[] = {COPY_KIND_NAMES};
-    struct moment moment = history_at(log->history, copy->time);
-    const char *name = names[(uint64_t)copy->fields[COPY_KIND] % COUNT_OF(names)];
-    if (moment.detail == DETAIL_FULL)
-        rank_writer_add(log->writer, copy);
-    else if (moment.detail == DETAIL_LIGHT)
-        add_to_total(log, copy, number_name(log, text_of(name), copy->time), moment.step);
+    take_work(log, kernel, log->communicates.items[name]);
 }
 
 static void take_call(struct device_log *log, const struct record *call)
@@ -145,7 +164,7 @@ bool device_log_take(struct device_log *log, struct record *record)
     if (record->kind == RECORD_KERNEL)
         take_kernel(log, record);
     else if (record->kind == RECORD_COPY)
-        take_copy(log, record);
+        take_work(log, record, false);
     else if (record->kind == RECORD_CUDA_CALL)
         take_call(log, record);
     else

@@ -20,7 +20,7 @@ struct device_log { /* set the first three; the rest starts as zeroes */
     struct names names, shapes;
     VEC(bool) communicates;       /* by name */
     struct launch_call *launches; /* the recent ones, by correlation */
-    VEC(struct record) waiting;   /* kernels that came before their launch */
+    VEC(struct record) waiting;   /* kernels and copies that came before their launch */
     size_t waiting_overdue;       /* how many of them were there at the last summary */
     struct names total_keys;
     VEC(struct record) totals; /* by key */

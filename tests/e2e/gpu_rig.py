@@ -10,7 +10,13 @@ sys.path.insert(0, str(ROOT / "tests/gpu/kit"))
 
 JOB = BUILD / "tests/gpu/job"
 NVIDIA = ROOT / os.environ["DDPTRACE_NVIDIA"] if os.environ.get("DDPTRACE_NVIDIA") else None
-INTERFACES = {"newest": 5, "2.28": 5, "2.27": 4, "2.26": 3}  # of the plugin, that each uses
+INTERFACES = {
+    "newest": 5,
+    "2.30": 5,
+    "2.28": 5,
+    "2.27": 4,
+    "2.26": 3,
+}  # of the plugin, that each uses
 RELEASES = ("newest",) if SANITIZED else ("newest", "2.28", "2.26")
 HOOKS_ALONE = {"nccl_plugin": False}
 # NCCL is not built for ThreadSanitizer, which therefore misses how it synchronises.
@@ -38,16 +44,8 @@ class GpuCase(Case):
         self.next_run()
         shared = RIG_ENVIRONMENT | {"WORLD_SIZE": ranks, "RIG_FABRIC": f"{self.out}.fabric"}
         command = [*on_rig(nccl), *self.record(JOB, f"id={self.out}.id", *options, config=config)]
-        return [
-            self.background(
-                *command,
-                env=shared
-                | {"RANK": rank}
-                | ({"NCCL_HOSTID": rank} if apart else {})
-                | (env or {}),
-            )
-            for rank in range(ranks)
-        ]
+        hosts = [{"RANK": r} | ({"NCCL_HOSTID": r} if apart else {}) for r in range(ranks)]
+        return [self.background(*command, env=shared | host | (env or {})) for host in hosts]
 
     def train(self, *options, **settings):
         """Returns the report, and keeps what each rank printed."""

@@ -28,13 +28,15 @@ class Patterns(GpuCase):
                 self.assertEqual((result["verdict"], result["warnings"]), ("balanced", []))
 
     def test_broadcasts_are_recorded_and_nccl_runs_them_as_it_would(self):
-        for nccl in RELEASES:
+        for nccl in (*RELEASES, "2.30"):
             with self.subTest(nccl):
                 self.assert_slow(self.train("broadcast=3", *SLOW, nccl=nccl), 1, 48)
                 events = self.events()[0]
                 expected.check_joins(events)
                 names = {event["name"] for event in of_category(events, "kernel")}
-                self.assertEqual(any("AllGatherV" in name for name in names), nccl == "newest")
+                self.assertEqual(
+                    any("AllGatherV" in name for name in names), nccl in ("newest", "2.30")
+                )
 
     def test_a_broadcasts_root_waits_for_nobody(self):
         self.train("broadcast=1", *SLOW)
@@ -107,6 +109,12 @@ class Patterns(GpuCase):
                 self.assert_slow(result, 3, 24)
                 self.assertEqual(result["sends"], {"matched": 192, "unmatched": 0})
 
+    def test_a_pipeline_is_one_at_light_detail_too(self):
+        options = ("pipeline=1", "split=2", "ahead=1", "steps=120", "kernels=1", "kernel_us=2000")
+        result = self.train(*options, ranks=4, config={"detail": "light"})
+        self.assertEqual(named(result), [])
+        self.assertIn("bubble", result["summary"])
+
     def test_a_healthy_pipeline_names_nobody(self):
         result = self.train("pipeline=1", "split=2", "ahead=1", "kernel_us=2000", ranks=4)
         self.assertEqual((result["verdict"], result["warnings"]), ("balanced", []))
@@ -124,6 +132,8 @@ class Patterns(GpuCase):
         cases = [(nccl, 0, None) for nccl in WITH_SHRINK]
         for nccl, left_out, config in [*cases, ("newest", 3, None), ("newest", 3, HOOKS_ALONE)]:
             with self.subTest(nccl, left_out=left_out, config=config):
+                # On two cores, making them can take long enough to count as a stall.
+                config = (config or {}) | {"stall_flush_s": 60}
                 result = self.train(f"shrink={left_out}", *SLOW, ranks=4, nccl=nccl, config=config)
                 self.assert_slow(result, 1, 36)
                 members = sorted(row["members"] for row in result["traffic"])

@@ -104,7 +104,7 @@ class RecordGpu(GpuCase):
 
     def test_channels_cover_graph_replays_and_no_broadcast_shifts_them(self):
         for nccl, config in (
-            ("newest", {"channel_timing": True}),
+            ("2.30", {"channel_timing": True}),
             ("newest", CHANNELS_ALONE),
             ("2.27", CHANNELS_ALONE),
         ):
@@ -116,13 +116,15 @@ class RecordGpu(GpuCase):
 
     def test_channel_times_that_a_broadcast_has_shifted_are_refused(self):
         env = {"NCCL_ALLGATHERV_ENABLE": 1}
-        result = self.train("broadcast=1", *LATE, config=CHANNELS_ALONE, env=env)
+        result = self.train("broadcast=1", *LATE, nccl="2.30", config=CHANNELS_ALONE, env=env)
         self.assertEqual(result["verdict"], "inconclusive")
         self.assert_warns(result, "times of other kernels", "NCCL_ALLGATHERV_ENABLE")
 
     def test_kernels_that_nccl_does_not_report_are_named_and_still_matched(self):
         env = {"NCCL_ALLGATHERV_ENABLE": 1}
-        result = self.train("broadcast=1", *LATE, config={"channel_timing": True}, env=env)
+        result = self.train(
+            "broadcast=1", *LATE, nccl="2.30", config={"channel_timing": True}, env=env
+        )
         self.assert_warns(result, "12 NCCL kernels belong to no", "mostly ncclDevKernel_Broadcast")
         self.assertEqual((named(result), result["collectives"]["matched"]), ([1], 24))
 

@@ -158,7 +158,8 @@ def torch_profiler_with_and_without(host):
     (plain, plain_us), (ours, our_us) = profile_once(host, False), profile_once(host, True)
     same("kernels in the profiler's trace", ours, plain)
     assert 0.5 < our_us / plain_us < 2, f"kernels take {our_us:.0f} us, against {plain_us:.0f} us"
-    return f"the same {sum(plain.values())} kernels, whose time differs by {our_us / plain_us - 1:+.1%}"
+    change = our_us / plain_us - 1
+    return f"the same {sum(plain.values())} kernels, whose time differs by {change:+.1%}"
 
 
 def step_times(host, label, **options):

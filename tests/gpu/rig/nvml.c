@@ -1,6 +1,6 @@
 /* libnvidia-ml, for NCCL, PyTorch and the recorder. A handle is the device's ordinal plus one. */
 #define NVML_NO_UNVERSIONED_FUNC_DEFS /* or the header would rename the older calls */
-#include <errno.h>
+#include <dlfcn.h>
 #include <nvml.h>
 
 #include "tests/gpu/rig/rig.h"
@@ -20,8 +20,8 @@ static int reading(unsigned *place, intptr_t handle, unsigned usual, unsigned wh
 /* NCCL cannot do without NVML, so the failure is for the recorder alone. */
 CALL(nvmlInit_v2, void)
 {
-    bool is_recorder = strcmp(program_invocation_short_name, "ddptrace") == 0;
-    return is_recorder && setting("RIG_NVML_FAILS", 0) ? NVML_ERROR_DRIVER_NOT_LOADED : 0;
+    bool has_nccl = dlopen("libnccl.so.2", RTLD_LAZY | RTLD_NOLOAD);
+    return !has_nccl && setting("RIG_NVML_FAILS", 0) ? NVML_ERROR_DRIVER_NOT_LOADED : 0;
 }
 
 CALL(nvmlDeviceGetCount_v2, unsigned *count)
