@@ -9,6 +9,7 @@
 #include "analysis/verdict.h"
 
 #define WORST_COUNT 5
+#define LONG_SILENCE (5 * SECOND)
 
 const char *verdict_name(enum verdict verdict)
 {
@@ -226,6 +227,25 @@ static void describe_usual_gpu(struct analysis *analysis)
     free(others);
 }
 
+/* Hangs are found by the numbers of collectives, which those of graphs and other libraries lack. */
+static void weigh_silence(struct analysis *analysis)
+{
+    int64_t silence = analysis->steps.given ? 0 : hang_final_silence(analysis->job);
+    if (silence <= max64(LONG_SILENCE, 3 * max64(analysis->judged.step_time, 0)))
+        return;
+    analysis->final_silence = silence;
+    bool is_unnumbered = false;
+    VEC_EACH (digest, analysis->job->ranks)
+        is_unnumbered |= digest->calls.count && VEC_LAST(digest->calls).sequence == UNKNOWN &&
+                         digest->groups.items[VEC_LAST(digest->calls).group].on_device;
+    if (is_unnumbered && analysis->hang_finding == HANG_NONE && analysis->stragglers.count == 0 &&
+        analysis->doubt == DOUBT_NONE) {
+        analysis->verdict = VERDICT_INCONCLUSIVE;
+        analysis->doubt = DOUBT_SILENCE;
+        analysis->gain = UNKNOWN;
+    }
+}
+
 void analysis_run(struct analysis *analysis, const struct alignment *alignment,
                   const struct step_range *steps, int64_t hang_after)
 {
@@ -242,7 +262,7 @@ void analysis_run(struct analysis *analysis, const struct alignment *alignment,
 
     diagnose(analysis, alignment, steps, true);
     analysis->hang_finding = hang_find(&analysis->hang, job, steps, hang_after);
-    analysis->final_silence = steps->given ? 0 : hang_final_silence(job);
+    weigh_silence(analysis);
     if (analysis->hang_finding == HANG_FOUND) {
         analysis->verdict = VERDICT_HANG;
         stragglers_withdraw(analysis);

@@ -33,6 +33,7 @@ enum doubt {
     DOUBT_COMM_KERNELS,
     DOUBT_UNJUDGED_STEPS,
     DOUBT_UNMATCHED_TIME,
+    DOUBT_SILENCE,
 };
 
 struct rank_result {
@@ -103,8 +104,8 @@ struct analysis {
         int64_t excess; /* in the judged time */
     } heavy_stages;
     enum hang_finding hang_finding;
-    struct hang hang; /* unless that is HANG_NONE */
-    int64_t final_silence;
+    struct hang hang;            /* unless that is HANG_NONE */
+    int64_t final_silence;       /* 0 unless it is long */
     struct gpu_health usual_gpu; /* the median of the ranks that are not named */
 };
 

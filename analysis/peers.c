@@ -1,7 +1,6 @@
 #include "analysis/peers.h"
 
 #define MUCH_TIME 0.05
-#define WIDEST_SHIFT 32 /* transfers */
 #define SAMPLE_SIZE 15
 
 /* Against its compute, since the window also holds start-up, and steps that were not sampled. */
@@ -20,17 +19,18 @@ static size_t count_sampled_steps(const struct digest *digest)
     return count;
 }
 
-/* The kernel of a ring shift sends to one rank and receives from another, alike on all of them. */
-static bool is_shift(const call_vec *exchanges, const struct call *call)
+/* Returns the exchange after those of one kernel. `is_shift`: it sends to some ranks and receives
+ * from others, as all members of a ring do alike. */
+static const struct call *after_kernel(const call_vec *exchanges, const struct call *first,
+                                       bool *is_shift)
 {
-    unsigned directions = 0;
-    size_t first = VEC_PARTITION(other, *exchanges, other->start < call->start);
-    for (size_t i = first; i < exchanges->count && i < first + WIDEST_SHIFT &&
-                           exchanges->items[i].start == call->start;
-         i++)
-        directions |= exchanges->items[i].flags;
-    return call->flags & CALL_SHARES_KERNEL && directions & CALL_SENDS &&
-           directions & CALL_RECEIVES;
+    const unsigned shift = CALL_SHARES_KERNEL | CALL_SENDS | CALL_RECEIVES;
+    const struct call *next = first;
+    unsigned flags = 0;
+    for (; next <= &VEC_LAST(*exchanges) && next->start == first->start; next++)
+        flags |= next->flags;
+    *is_shift = (flags & shift) == shift;
+    return next;
 }
 
 /* How often the rank computes from one exchange to the next with no collective of the whole job
@@ -38,16 +38,20 @@ static bool is_shift(const call_vec *exchanges, const struct call *call)
 static size_t count_relays(const struct job *job, const struct digest *digest)
 {
     size_t relays = 0, next = 0;
-    const struct call *last = NULL;
+    const struct call *last = NULL, *following = digest->exchanges.items;
     VEC_EACH (call, digest->exchanges) {
-        if (is_shift(&digest->exchanges, call))
+        bool is_shift = false;
+        if (call < following)
+            continue;
+        following = after_kernel(&digest->exchanges, call, &is_shift);
+        if (is_shift)
             continue;
         for (; next < digest->calls.count && digest->calls.items[next].start < call->start; next++)
             if (digest->groups.items[digest->calls.items[next].group].size == job->world_size)
                 last = NULL;
         struct interval between = {last ? last->start : 0, call->end};
-        relays += last && last->start < call->start &&
-                  intervals_uncovered(&digest->compute, between) < between.end - between.start;
+        relays +=
+            last && intervals_uncovered(&digest->compute, between) < between.end - between.start;
         last = call;
     }
     return relays;

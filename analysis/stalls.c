@@ -7,17 +7,24 @@
 #define STALL_SHARE 0.05   /* of the judged time */
 #define UNJUDGED_SHARE 0.1 /* of what all steps should take. They drift by less than that */
 
+/* Ranks start at different times, which is no stall, even in a run so short that all is judged. */
+static int64_t wait_at(const struct trial *trial, const struct arrival *arrival)
+{
+    int64_t step = arrival->collective->step;
+    return step != UNKNOWN && step < WARM_UP_STEPS ? 0 : arrival_skew(arrival);
+}
+
 static void find_late_arrival(struct stalls *stalls, const struct trial *trial)
 {
     int64_t longest = 0, usual = trial->usual_time / max64((int64_t)trial->table->judged.count, 1);
     VEC_EACH (arrival, trial->arrivals)
-        longest = max64(longest, arrival_skew(arrival));
+        longest = max64(longest, wait_at(trial, arrival));
     if (longest < SHORTEST_STALL || (double)longest < STALL_SHARE * (double)trial->time ||
         (trial->table->judged.count > 2 && longest / STALL_STEPS < usual))
         return;
     /* Those that it held up are as late in their other groups, but only afterwards. */
     const struct arrival *first = trial->arrivals.items;
-    while (arrival_skew(first) < longest / 2)
+    while (wait_at(trial, first) < longest / 2)
         first++;
     const struct job *job = trial->alignment->job;
     const struct digest *digest = &job->ranks.items[arrival_slot(first)];
@@ -80,11 +87,52 @@ static void weigh_unjudged(struct stalls *stalls, const struct trial *trial)
         excess > UNJUDGED_SHARE * time ? (int64_t)fmin(excess, (double)MAX_TIME) : 0;
 }
 
+/* The host's longest step that is not judged, less the time by which it had run ahead before. */
+static struct step longest_on_host(const struct trial *trial, size_t slot, int64_t usual)
+{
+    const struct digest *digest = &trial->alignment->job->ranks.items[slot];
+    struct step longest = {UNKNOWN, 0, digest->steps.count ? 0 : digest->unsampled_silence};
+    int64_t lead = 0;
+    VEC_EACH (step, digest->steps) {
+        int64_t length = step->end - step->start;
+        size_t period = timetable_period_at(trial->table, slot, step->end - 1);
+        if (length - lead > longest.end && period != NO_PERIOD && counts(trial, period))
+            longest = (struct step){step->number, 0, length - lead};
+        if (length < usual / 2 || length > usual)
+            lead = min64(max64(lead + usual - length, 0), MAX_DURATION);
+    }
+    return longest;
+}
+
+/* However small a share of a long run it is. */
+static void find_long_step(struct stalls *stalls, const struct trial *trial)
+{
+    const struct job *job = trial->alignment->job;
+    int64_t usual = min64(trial->usual_time / (int64_t)trial->table->judged.count, MAX_DURATION);
+    struct step longest = {0};
+    for (size_t slot = 0; slot < job->ranks.count; slot++) {
+        struct step own =
+            job->ranks.items[slot].unsampled.count ? longest_on_host(trial, slot, usual) : longest;
+        longest = own.end > longest.end ? own : longest;
+    }
+    if (longest.end < SHORTEST_STALL ||
+        (trial->table->source != STEPS_NONE && longest.end / STALL_STEPS < usual))
+        return;
+    stalls->has_long_step = true;
+    stalls->longest_step = longest.number;
+    stalls->longest_length = longest.end;
+    const struct interval *window = &trial->alignment->window;
+    if ((double)longest.end > STALL_SHARE * (double)(window->end - window->start))
+        stalls->unjudged_excess = max64(stalls->unjudged_excess, longest.end);
+}
+
 struct stalls stalls_find(const struct trial *trial)
 {
     struct stalls stalls = {0};
     find_late_arrival(&stalls, trial);
-    if (trial->table->judged.count)
+    if (trial->table->judged.count) {
         weigh_unjudged(&stalls, trial);
+        find_long_step(&stalls, trial);
+    }
     return stalls;
 }

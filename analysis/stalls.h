@@ -13,6 +13,8 @@ struct stalls {
     /* Of the steps that are neither judged nor start-up. */
     int64_t unjudged_excess; /* their time beyond the judged steps' mean; 0 if that is little */
     int64_t longest_step, longest_length;
+    bool
+        has_long_step; /* that one is a stall in itself. Without step marks its number is UNKNOWN */
 };
 
 struct stalls stalls_find(const struct trial *trial);

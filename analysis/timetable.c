@@ -8,8 +8,6 @@
 #define FEWEST_COLLECTIVES 3
 #define FEWEST_STEPS 3
 
-/* DDP's first two steps size its buckets. They are left out when enough steps remain. */
-#define WARM_UP_STEPS 2
 #define STEPS_TO_SPARE_WARM_UP 6
 /* Without steps: ranks start at different times, which the first few collectives absorb. */
 #define WARM_UP_COLLECTIVES 4
@@ -157,16 +155,21 @@ static bool infer_steps(struct timetable *table, const struct alignment *alignme
     return true;
 }
 
-static struct interval longest_sampled(const struct job *job, struct interval span)
+/* The latest stretch in which all kernels were recorded, unless it was cut short. */
+static struct interval latest_sample(const struct job *job, struct interval span)
 {
     interval_set unsampled = {0}, sampled = {0};
     VEC_EACH (digest, job->ranks)
         intervals_unite(&unsampled, &digest->unsampled);
     if (unsampled.count)
         intervals_add_gaps(&sampled, &unsampled, span);
+    int64_vec lengths = {0};
     VEC_EACH (part, sampled)
-        span =
-            part == sampled.items || part->end - part->start > span.end - span.start ? *part : span;
+        VEC_PUSH(lengths, part->end - part->start);
+    int64_t usual = median64(lengths.items, lengths.count);
+    VEC_EACH (part, sampled)
+        span = part->end - part->start >= usual / 2 ? *part : span;
+    VEC_FREE(lengths);
     VEC_FREE(unsampled);
     VEC_FREE(sampled);
     return span;
@@ -189,7 +192,7 @@ static void take_as_one(struct timetable *table, const struct job *job, const ar
             span.end = min64(span.end, job->ranks.items[slot].window.end + 1);
         }
     }
-    span = arrivals->count ? longest_sampled(job, span) : span;
+    span = arrivals->count ? latest_sample(job, span) : span;
     for (size_t slot = 0; slot < job->ranks.count; slot++) {
         const struct digest *digest = &job->ranks.items[slot];
         struct interval host = host_time_during(digest, span);

@@ -4,6 +4,9 @@
 
 #include "analysis/waits.h"
 
+/* DDP's first two steps size its buckets. They are left out when enough steps remain. */
+#define WARM_UP_STEPS 2
+
 #define STEP_SOURCES(X)                                                                            \
     X(STEPS_NONE, "none")                                                                          \
     X(STEPS_MARKED, "marks")                                                                       \

@@ -6,7 +6,6 @@
 #include "report/straggler_text.h"
 
 #define MOST_SLOW_GROUPS_SHOWN 3
-#define LONG_SILENCE (5 * SECOND)
 
 static void describe_missing(FILE *out, const struct job *job, const char *advice)
 {
@@ -34,6 +33,7 @@ static void describe_doubt(FILE *out, const struct analysis *analysis)
             "ranks may wait inside communication kernels that could not be matched",
         [DOUBT_UNJUDGED_STEPS] = "the job was slower in steps that cannot be judged",
         [DOUBT_UNMATCHED_TIME] = "much time goes to calls whose partners' records are missing",
+        [DOUBT_SILENCE] = "the job may be stuck in a CUDA graph, or in a kernel that is not NCCL's",
     };
     fprintf(out, "Inconclusive: %s.\n", reasons[analysis->doubt]);
     describe_missing(out, analysis->job, "; look there first.");
@@ -72,14 +72,22 @@ static void describe_long_steps(FILE *out, const struct analysis *analysis)
         is_told |= straggler->digest->rank == stalls->rank && straggler->cost >= stalls->wait;
     if (stalls->collective && !is_told)
         describe_stall(out, analysis);
-    if (stalls->unjudged_excess)
+    if (stalls->has_long_step && stalls->longest_step == UNKNOWN)
+        fprintf(out, "While kernels were not recorded, the job once made no collective for %s.\n",
+                format_duration(stalls->longest_length).text);
+    else if (stalls->has_long_step)
+        fprintf(out, "Step %" PRId64 ", which is not judged, took %s against the usual %s.\n",
+                stalls->longest_step, format_duration(stalls->longest_length).text,
+                format_duration(analysis->judged.step_time).text);
+    else if (stalls->unjudged_excess)
         fprintf(out,
                 "Steps that are not judged took %s longer in all than the others would have; the "
                 "longest, step %" PRId64 ", took %s against %s.\n",
                 format_duration(stalls->unjudged_excess).text, stalls->longest_step,
                 format_duration(stalls->longest_length).text,
                 format_duration(analysis->judged.step_time).text);
-    if (stalls->unjudged_excess && analysis->table.unsampled)
+    if ((stalls->unjudged_excess || stalls->has_long_step) &&
+        analysis->job->ranks.items->unsampled.count)
         fputs("Kernels were not recorded in all steps. To see more, record with --config full.\n",
               out);
 }
@@ -184,9 +192,7 @@ static void describe_end(FILE *out, const struct analysis *analysis)
 {
     if (analysis->hang_finding == HANG_NOT_YET)
         hang_describe_wait(out, &analysis->hang);
-    else if (analysis->hang_finding == HANG_NONE &&
-             analysis->final_silence >
-                 max64(LONG_SILENCE, 3 * max64(analysis->judged.step_time, 0)))
+    else if (analysis->hang_finding == HANG_NONE && analysis->final_silence)
         fprintf(out,
                 "The files show no collective or step in the job's last %s. It may have stalled "
                 "where nothing is recorded.\n",

@@ -62,6 +62,8 @@ static void describe_scope(FILE *out, const struct analysis *analysis)
         fprintf(out, " (%zu warm-up)", judged->warm_up_steps);
     if (analysis->table.unsampled)
         fprintf(out, ", %zu more with no kernels recorded", analysis->table.unsampled);
+    else if (analysis->table.source != STEPS_MARKED && job->ranks.items->unsampled.count)
+        fputs(", kernels recorded for a part of the time", out);
     if (job->warnings.count)
         fprintf(out, ", %zu warning%s", job->warnings.count, plural(job->warnings.count));
     fputs(".\n", out);

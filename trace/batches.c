@@ -1,8 +1,5 @@
 #include "trace/batches.h"
 
-/* The middle stage of three has both other members of its group for neighbours. */
-#define FEWEST_WITHOUT_SELF 4
-
 struct batch {
     struct call whole;
     int sends, receives, peers; /* those that differ, or whose peer is not known */
@@ -41,11 +38,11 @@ static struct batch sum_up(struct call *const *parts, size_t count, int own_rank
     return batch;
 }
 
+/* Only with the rank itself among the peers: without, it may be a stage between two neighbours, or
+ * a hub whose peers exchange with it alone. */
 static bool is_all_to_all(const struct batch *batch, int size)
 {
-    return batch->sends == batch->receives &&
-           (batch->has_self ? size > 1 && batch->sends == size
-                            : size >= FEWEST_WITHOUT_SELF && batch->sends == size - 1);
+    return size > 1 && batch->has_self && batch->sends == size && batch->receives == size;
 }
 
 static void resolve(struct digest *digest, struct call *const *parts, size_t count)

@@ -119,6 +119,7 @@ struct digest {
 
     /* Recorded runs only. */
     interval_set unsampled;            /* what the host launched in these has no times */
+    int64_t unsampled_silence;         /* the longest time in those with no call of NCCL's */
     int64_t kernel_count, kernel_time; /* of those that compute */
     bool sums_communication;           /* its totals include kernels that communicate */
     struct gpu gpu;

@@ -247,6 +247,20 @@ static void add_other_kernels(struct rank_events *events, const struct nccl_join
     comm_kernels_finish(&others, warnings);
 }
 
+static int64_t longest_unsampled_silence(const struct digest *digest, const struct nccl_join *join)
+{
+    int64_t longest = 0;
+    for (size_t i = 1; digest->unsampled.count && i < join->ops.count; i++) {
+        struct interval gap = {join->ops.items[i - 1].enqueued, join->ops.items[i].enqueued};
+        /* Replays of graphs make no calls. */
+        if (gap.end - gap.start > longest && gap.end >= digest->sources.items->since &&
+            !(join->ops.items[i - 1].fields[NCCL_OP_FLAGS] & NCCL_OP_IN_GRAPH) &&
+            intervals_uncovered(&digest->unsampled, gap) < gap.end - gap.start)
+            longest = gap.end - gap.start;
+    }
+    return longest;
+}
+
 /* The id of the rank's NCCL communicator, or UNKNOWN unless it has just one. */
 static int64_t only_communicator(const struct rank_calls *calls)
 {
@@ -290,6 +304,8 @@ void nccl_calls_add(struct rank_calls *calls, struct nccl_join *join, string_vec
         add_to_group(calls, op, is_open[op - join->ops.items], &counts);
     free(is_open);
     warn_of_untimed(calls->events->digest, join, &counts, warnings);
+    calls->events->digest->unsampled_silence =
+        longest_unsampled_silence(calls->events->digest, join);
     warn_of_strays(calls->events, join, warnings);
     nccl_strays_infer(join, only_communicator(calls));
     VEC_EACH (op, join->inferred)

@@ -76,7 +76,7 @@ void nccl_join_forget(struct nccl_join *join, int64_t time)
     VEC_KEEP(op, join->ops, op->enqueued >= horizon);
     VEC_KEEP(plan, join->plans, plan->latest >= horizon);
     VEC_KEEP(kernel, join->kernels, kernel->time.end >= horizon);
-    join->unfinished.count = 0; /* they refer to the kernels by index */
+    nccl_stalls_forget(join, horizon);
 }
 
 static int by_id(const void *a, const void *b)
@@ -144,20 +144,15 @@ static void join_on_thread(struct nccl_join *join, struct nccl_plan *plan)
 {
     struct nccl_kernel latest = {.launched = plan->latest, .thread = plan->thread};
     size_t at = VEC_PARTITION(kernel, join->kernels, by_thread_and_launch(kernel, &latest) <= 0);
-    struct nccl_kernel *shared = NULL;
     for (int64_t slack = LAUNCH_SLACK; at--; slack = 0) {
         struct nccl_kernel *kernel = &join->kernels.items[at];
         if (kernel->thread != plan->thread || kernel->launched < plan->earliest - slack)
             break;
         if (!kernel->is_explained)
             give_kernel(plan, kernel);
-        else if (plan->flags & NCCL_PLAN_UNREPORTED && kernel->launched >= plan->earliest)
-            shared = kernel;
         if (!(plan->flags & NCCL_PLAN_WHOLE_CALL))
             break;
     }
-    if (shared && plan->correlation == UNKNOWN)
-        give_kernel(plan, shared);
 }
 
 static int by_launch(const void *a, const void *b)
@@ -190,12 +185,28 @@ static bool can_join(const struct nccl_plan *plan)
            !(plan->flags & NCCL_PLAN_FAILED);
 }
 
+/* NCCL may split one call over several kernels, or fuse a broadcast into another plan's. */
+static void join_within_call(struct nccl_plan *plan, struct nccl_plan *before)
+{
+    if (!(plan->flags & before->flags & NCCL_PLAN_OF_CALL) || !can_join(plan) ||
+        !can_join(before) || plan->id >> NCCL_PLAN_INDEX_BITS != before->id >> NCCL_PLAN_INDEX_BITS)
+        return;
+    plan->issued = before->issued;
+    if (plan->flags & NCCL_PLAN_UNREPORTED && plan->correlation == UNKNOWN) {
+        plan->correlation = before->correlation;
+        plan->time = before->time;
+        plan->op_count = before->op_count += plan->op_count;
+    }
+}
+
 static void join_plans(struct nccl_join *join)
 {
     VEC_SORT(join->kernels, by_thread_and_launch);
     VEC_EACH (plan, join->plans)
         if (can_join(plan) && !(plan->flags & NCCL_PLAN_DEFERRED))
             join_on_thread(join, plan);
+    for (size_t i = 1; i < join->plans.count; i++)
+        join_within_call(&join->plans.items[i], &join->plans.items[i - 1]);
     VEC_SORT(join->kernels, by_launch);
     VEC_EACH (plan, join->plans)
         if (can_join(plan) && plan->correlation == UNKNOWN &&

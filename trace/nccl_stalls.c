@@ -19,6 +19,19 @@ void nccl_stalls_take(struct nccl_join *join, const struct record *record, size_
     }
 }
 
+void nccl_stalls_forget(struct nccl_join *join, int64_t horizon)
+{
+    size_t index = 0;
+    VEC_KEEP(kernel, join->unfinished, kernel->time >= horizon);
+    VEC_EACH (kernel, join->unfinished) {
+        if (kernel->index == NOT_COMMUNICATION)
+            continue;
+        while (join->kernels.items[index].time.progress == PROGRESS_FINISHED)
+            index++;
+        kernel->index = index++;
+    }
+}
+
 /* A running kernel's record has its start, and a pending one's the time just after the flush. */
 static struct gpu_stall *stall_of(const struct nccl_join *join,
                                   const struct unfinished_kernel *kernel)

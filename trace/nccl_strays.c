@@ -72,7 +72,8 @@ static bool fits(const struct node *node, const struct nccl_kernel *kernel)
     return fitting;
 }
 
-static void add_op(struct nccl_join *join, struct nccl_op op, struct nccl_kernel *kernel)
+static void add_op(struct nccl_join *join, struct nccl_op op, struct nccl_kernel *kernel,
+                   size_t node)
 {
     op.fields[NCCL_OP_ID] = 0;
     op.fields[NCCL_OP_SEQUENCE] = op.fields[NCCL_OP_NUMBER] = -1;
@@ -80,7 +81,8 @@ static void add_op(struct nccl_join *join, struct nccl_op op, struct nccl_kernel
     op.time = kernel->time;
     op.by_channels = false;
     op.correlation = kernel->correlation;
-    op.enqueued = op.issued = min64(kernel->launched, kernel->time.start);
+    /* A nanosecond apart, as sends and receives that are issued together count as one batch. */
+    op.enqueued = op.issued = min64(kernel->launched + (int64_t)node, kernel->time.start);
     VEC_PUSH(join->inferred, op);
     kernel->is_explained = true;
 }
@@ -116,7 +118,7 @@ static void explain_replay(struct nccl_join *join, const struct node *nodes,
             return;
     for (size_t i = 0; i < count; i++)
         for (size_t k = 0; k < nodes[i].count; k++)
-            add_op(join, *nodes[i].ops[k], kernels[i]);
+            add_op(join, *nodes[i].ops[k], kernels[i], i);
 }
 
 /* Graphs are numbered in the order of their capture. So if all that was captured is replayed, the
@@ -162,7 +164,7 @@ void nccl_strays_infer(struct nccl_join *join, int64_t only_group)
                                            [NCCL_OP_COUNT] = -1,
                                            [NCCL_OP_FUNCTION] = function_of(kernel),
                                            [NCCL_OP_PEER] = -1}},
-               kernel);
+               kernel, 0);
     }
     VEC_FREE(replayed);
     VEC_FREE(captures.ops);

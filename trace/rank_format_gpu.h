@@ -49,9 +49,13 @@ enum nccl_plan_flag {
     NCCL_PLAN_WHOLE_CALL = 1, /* every NCCL kernel of that time is the plan's, not just the last */
     NCCL_PLAN_DEFERRED = 2,   /* a thread of NCCL's will launch it, perhaps later */
     NCCL_PLAN_FAILED = 4,
-    NCCL_PLAN_UNREPORTED = 8, /* NCCL told of the call but not of the launch, which may be another
-                                 plan's or still to come */
+    /* NCCL told of the call but not of its kernel, which may be another plan's, or still to come.
+     */
+    NCCL_PLAN_UNREPORTED = 8,
+    /* Its id differs only in the last bits from those of the call's other plans for that group. */
+    NCCL_PLAN_OF_CALL = 16,
 };
+#define NCCL_PLAN_INDEX_BITS 8
 
 /* NCCL's proxy has seen a channel start or end its part of an operation. */
 enum {

@@ -20,6 +20,7 @@
 #define DEFAULT_STALL_FLUSH_S 5
 #define MOST_DOUBLINGS 3
 #define MOST_OPERATIONS_IN_BUFFER 200000 /* with two hundred fused into each kernel */
+#define MOST_FLUSHES_WHILE_OFF 40
 #define HURRY_PATIENCE_MS 200
 /* CUPTI may never answer when the GPU is wedged, and the job must still be able to go on. */
 #define STOP_PATIENCE_MS 5000
@@ -88,7 +89,8 @@ static void flush(enum flush_kind kind)
 struct stall_watch {
     int64_t limit, progress, since, forced_at;
     int times_forced;
-    int64_t buffer_moves, operations_at_move;
+    int64_t buffer_moves, operations, samples;
+    int64_t traced_operations, flushes_while_off; /* since a buffer last moved */
 };
 
 /* Force costs the times of whatever has not finished, and on a busy GPU something always has not.
@@ -110,15 +112,24 @@ static bool has_stalled(struct stall_watch *watch)
     return true;
 }
 
-/* A tool that registers its own buffers gets our records, and our flushes would disturb it. */
+/* A tool that registers its own buffers gets our records, and our flushes and switching would
+ * disturb it. It shows by no buffer coming back: for more operations than one can hold, or for long
+ * after a sample while the job goes on. */
 static bool was_displaced(struct stall_watch *watch)
 {
-    int64_t moves = cupti_buffers_moves();
-    if (moves != watch->buffer_moves || !cupti_tracing_is_on()) {
-        watch->buffer_moves = moves;
-        watch->operations_at_move = nccl_operation_count();
-    }
-    return nccl_operation_count() - watch->operations_at_move > MOST_OPERATIONS_IN_BUFFER;
+    int64_t moves = cupti_buffers_moves(), operations = nccl_operation_count();
+    if (moves != watch->buffer_moves)
+        watch->traced_operations = watch->flushes_while_off = 0;
+    else if (cupti_tracing_is_on())
+        watch->traced_operations += operations - watch->operations;
+    else if (operations > watch->operations && cupti_tracing_samples() > watch->samples)
+        watch->flushes_while_off++;
+    watch->samples = moves != watch->buffer_moves ? cupti_tracing_samples() + cupti_tracing_is_on()
+                                                  : watch->samples;
+    watch->buffer_moves = moves;
+    watch->operations = operations;
+    return watch->traced_operations > MOST_OPERATIONS_IN_BUFFER ||
+           watch->flushes_while_off > MOST_FLUSHES_WHILE_OFF;
 }
 
 static void unsubscribe(void)

@@ -4,7 +4,7 @@
 #include <pthread.h>
 
 #include "collector/gpu/cupti_buffers.h"
-#include "collector/inject/emit.h"
+#include "collector/gpu/nccl_emit.h"
 #include "collector/inject/lasting.h"
 
 static const enum activity_kind copy_kinds[] = {ACTIVITY_MEMCPY, ACTIVITY_MEMSET,
@@ -13,7 +13,8 @@ static const enum activity_kind copy_kinds[] = {ACTIVITY_MEMCPY, ACTIVITY_MEMSET
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static const struct cupti_api *_Atomic cupti; /* NULL once stopped */
 static _Atomic bool is_on;
-static int64_t started, paused;
+static _Atomic int64_t samples;
+static int64_t started, paused, operations_at_switch;
 
 static void set_calls(const struct cupti_api *api, enum activity_kind kind,
                       int (*set_one)(uint32_t, uint8_t), bool enable)
@@ -89,6 +90,8 @@ static void switch_over(const struct cupti_api *api, int64_t time)
     const int64_t fields[TRACING_FIELDS] = {
         [TRACING_IS_ON] = is_on, [TRACING_PAUSE] = is_on ? time - paused : 0};
     paused = time;
+    samples += !is_on && nccl_operation_count() > operations_at_switch;
+    operations_at_switch = nccl_operation_count();
     if (ring)
         ring_write(ring, RECORD_TRACING, time, fields, TRACING_FIELDS, NULL, 0);
 }
@@ -119,4 +122,9 @@ void cupti_tracing_stop(bool disables)
 bool cupti_tracing_is_on(void)
 {
     return is_on;
+}
+
+int64_t cupti_tracing_samples(void)
+{
+    return samples;
 }

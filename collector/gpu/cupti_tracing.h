@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "collector/gpu/cupti_abi.h"
 
@@ -15,3 +16,6 @@ void cupti_tracing_follow_plan(int64_t time);
 void cupti_tracing_stop(bool disables);
 
 bool cupti_tracing_is_on(void);
+
+/* How often it has been turned off after NCCL had launched something. */
+int64_t cupti_tracing_samples(void);

@@ -12,10 +12,10 @@
 #include "collector/inject/hook.h"
 #include "collector/inject/lasting.h"
 
-#define SLOT_BITS 12
+#define SLOT_BITS (PLAN_SPARE_BITS - NCCL_PLAN_INDEX_BITS)
 #define MOST_COMMUNICATORS (1 << SLOT_BITS)
 /* Of the plans that one call makes for one communicator, this one is for its broadcasts. */
-#define LAST_PLAN ((1 << (PLAN_SPARE_BITS - SLOT_BITS)) - 1)
+#define LAST_PLAN ((1 << NCCL_PLAN_INDEX_BITS) - 1)
 
 enum handle_kind {
     HANDLE_IGNORED = 1,
@@ -175,8 +175,14 @@ static int init(int version, void **handle, int *mask, uint64_t hash, int size, 
         wanted |= EVENT_GROUP_API | EVENT_COLL_API | EVENT_P2P_API | EVENT_KERNEL_LAUNCH;
     int release = nccl_release();
     const char *blocking = getenv("CUDA_LAUNCH_BLOCKING");
-    /* With channel timing the launcher has turned that path of NCCL's off. */
-    misses_broadcasts = !times_channels && (!release || release >= FIRST_NCCL_WITH_ALLGATHERV);
+    bool has_allgatherv = !release || release >= FIRST_NCCL_WITH_ALLGATHERV;
+    misses_broadcasts = has_allgatherv && !times_channels;
+    /* With channel timing the launcher turns that path of NCCL's off, unless the user has chosen.
+     */
+    const char *allgatherv = getenv("NCCL_ALLGATHERV_ENABLE");
+    if (has_allgatherv && times_channels && allgatherv && allgatherv[0] != '0')
+        lasting_note("with channel timing NCCL may not report broadcasts, unless "
+                     "NCCL_ALLGATHERV_ENABLE is 0.");
     misses_captures = version < 5 && !times_channels;
     /* The reports would come from the callback thread, with nothing that leads to their launch. */
     stands_aside = version < 5 && release && !times_channels && blocking && blocking[0] == '1';
@@ -389,10 +395,10 @@ static int stop_v3(void *handle)
 static int stop_v4(void *handle)
 {
     if (value_in(handle, HANDLE_LAUNCH) == 0) {
-        nccl_emit_plan(plan.launching, plan.earliest_launch, monotonic_ns(), 0);
+        nccl_emit_plan(plan.launching, plan.earliest_launch, monotonic_ns(), NCCL_PLAN_OF_CALL);
     } else if (plan.broadcasts && call_in(handle)) {
         nccl_emit_plan(plan.broadcasts, plan.first_broadcast, monotonic_ns(),
-                       NCCL_PLAN_WHOLE_CALL | NCCL_PLAN_UNREPORTED);
+                       NCCL_PLAN_WHOLE_CALL | NCCL_PLAN_UNREPORTED | NCCL_PLAN_OF_CALL);
         plan.broadcasts = 0;
     }
     return 0;

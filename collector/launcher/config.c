@@ -38,7 +38,7 @@ static const struct key top_keys[] = {
     {"description", KEY_TEXT, 0, 0, 0},
     {"detail", KEY_DETAIL, AT(plan.inside), DETAIL_LIGHT, DETAIL_FULL},
     {"window", KEY_WINDOW, 0, 0, 0},
-    {"sample_steps", KEY_NUMBER, AT(plan.sampling.steps), 1, LAST_POSSIBLE_STEP},
+    {"sample_steps", KEY_NUMBER, AT(plan.sampling.steps), 2, LAST_POSSIBLE_STEP},
     {"sample_every", KEY_NUMBER, AT(plan.sampling.every), 1, LAST_POSSIBLE_STEP},
     {"sample_every_s", KEY_NUMBER, AT(plan.sampling.every_s), 1, 86400},
     {"buffer_kb", KEY_NUMBER, AT(buffer_kb), 4, 1 << 20},

@@ -16,7 +16,7 @@ INTERFACES = {
     "2.28": 5,
     "2.27": 4,
     "2.26": 3,
-}  # of the plugin, that each uses
+}  # the plugin's
 RELEASES = ("newest",) if SANITIZED else ("newest", "2.28", "2.26")
 HOOKS_ALONE = {"nccl_plugin": False}
 # NCCL is not built for ThreadSanitizer, which therefore misses how it synchronises.

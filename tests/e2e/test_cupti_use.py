@@ -54,6 +54,13 @@ class CuptiUse(GpuCase):
             self.assert_warns(result, "NCCL collectives")
             self.assertNotIn("did not end normally", str(result["warnings"]))
 
+    def test_light_notices_such_a_client_and_stops_switching(self):
+        options = ("rival=15", "steps=400", "kernel_us=10000")
+        result = self.train(
+            *options, ranks=2, config={"detail": "light", "sample_steps": 2, "sample_every": 20}
+        )
+        self.assert_warns(result, "another tool has taken CUPTI")
+
     def test_buffers_that_an_earlier_client_gave_out_are_left_alone(self):
         result = self.train("slow=1", "gpu_ms=80", env={"RIG_FOREIGN_BUFFERS": 1})
         self.assert_slow(result, 1, 12)

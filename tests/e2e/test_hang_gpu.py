@@ -58,6 +58,16 @@ class HangGpu(GpuCase):
                 self.assertEqual(result["hang"]["absent_ranks"], [1])
                 self.assertNotIn("NVTX", result["hang"]["ranks"][1]["last"])
 
+    def test_a_job_that_is_stuck_in_a_graph_is_not_balanced(self):
+        options = ("graph_from=2", "fault=absent", "faulty=1", "fault_step=30", "steps=40")
+        self.launch(*options, "kernel_us=10000", ranks=2, config=PROMPT)
+
+        def summary():
+            return " ".join(ddptrace("report", self.out, status=None).stdout.split())
+
+        wait_until(lambda: "no collective or step in the job's last" in summary())
+        self.assertNotIn(report(self.out)["verdict"], ("balanced", "transfer"))
+
     def test_light_finds_one_while_cupti_is_off(self):
         options = ("fault=absent", "faulty=1", "fault_step=30", "steps=40")
         result = self.hang(*options, config="light", settled=lambda r: r["hang"]["sequence"] == 30)

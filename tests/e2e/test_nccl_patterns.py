@@ -38,6 +38,13 @@ class Patterns(GpuCase):
                     any("AllGatherV" in name for name in names), nccl in ("newest", "2.30")
                 )
 
+    def test_a_broadcast_that_shares_the_kernel_of_an_allreduce(self):
+        for options in ((), ("nonblocking=1",)):
+            self.assert_slow(
+                self.train("broadcast=1", "fused=1", *options, *SLOW, nccl="2.30"), 1, 36
+            )
+            expected.check_joins(self.events()[0])
+
     def test_a_broadcasts_root_waits_for_nobody(self):
         self.train("broadcast=1", *SLOW)
         medians = [
@@ -92,6 +99,12 @@ class Patterns(GpuCase):
                 self.assertNotIn("stage", result["summary"])
                 # No allreduce has taken the kernel that was launched just before it.
                 expected.check_joins(self.events()[0])
+
+    def test_so_is_each_of_a_graph_and_one_that_nccl_splits(self):
+        self.assert_slow(self.train("exchange=loop", "experts=2", "graph_from=2", ranks=4), 2, 36)
+        result = self.train("exchange=loop", *SLOW, ranks=4, env={"NCCL_WORK_ARGS_BYTES": 96})
+        self.assert_slow(result, 1, 24)
+        self.assertGreater(sum("SendRecv" in event["name"] for event in self.events()[0]), 12)
 
     def test_a_ring_shift_and_a_few_sends_make_no_pipeline_and_no_slow_link(self):
         for option, sends in (("exchange=next", 48), ("metrics=1", 36)):
@@ -225,4 +238,16 @@ class Stalls(GpuCase):
                 result = self.train(*options, "stall_ms=3000", "kernel_us=5000", config=config)
                 self.assertNotIn(result["verdict"], ("balanced", "rotating", "transfer"))
                 text = " ".join(ddptrace("report", self.out).stdout.split())
-                self.assertRegex(text, r"not judged took .* step 6, took 3\.\d+ s")
+                self.assertRegex(text, r"[Ss]tep 6, (which is not judged, )?took 3\.\d+ s")
+
+    def test_light_tells_of_one_however_long_the_run(self):
+        options = ("fault=stall", "faulty=1", "fault_step=100", "stall_ms=1200", "steps=150")
+        result = self.train(*options, "kernel_us=20000", ranks=2, config="light")
+        self.assertRegex(result["summary"], r"Step 100, which is not judged, took 1\.\d+ s")
+
+    def test_and_of_one_in_a_job_that_marks_no_steps(self):
+        options = ("bare=1", "fault=stall", "faulty=1", "fault_step=100", "stall_ms=3000")
+        config = {"detail": "light", "sample_every_s": 1}
+        result = self.train(*options, "steps=120", "kernel_us=5000", ranks=2, config=config)
+        self.assertNotIn(result["verdict"], ("balanced", "transfer"))
+        self.assertRegex(result["summary"], r"(no collective|stalled the job) for 3\.\d+ s")

@@ -89,6 +89,8 @@ static void exchange(const char *how)
 static void broadcast(long roots)
 {
     NCCL(ncclGroupStart());
+    if (option("fused"))
+        NCCL(ncclAllReduce(buffer(0, 0), buffer(0, 0), 64, ncclFloat32, ncclSum, world, stream));
     for (int root = 0; root < roots; root++)
         NCCL(ncclBcast(buffer(1, (size_t)root * 4096), 1024, ncclFloat32, root, world, stream));
     NCCL(ncclGroupEnd());
@@ -146,6 +148,10 @@ void train(void)
         launch_foreign_kernel(option("foreign"));
     if (option("exchange"))
         exchange(option("exchange"));
+    if (option("experts")) { /* between the two all-to-alls of a mixture of experts */
+        launch((rank == number("experts", -1) ? 60 : 1) * MILLISECOND);
+        exchange(option("exchange"));
+    }
     if (option("metrics"))
         send_metrics();
     if (option("broadcast"))
