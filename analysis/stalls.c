@@ -8,7 +8,7 @@
 #define UNJUDGED_SHARE 0.1 /* of what all steps should take. They drift by less than that */
 
 /* Ranks start at different times, which is no stall, even in a run so short that all is judged. */
-static int64_t wait_at(const struct trial *trial, const struct arrival *arrival)
+static int64_t wait_at(const struct arrival *arrival)
 {
     int64_t step = arrival->collective->step;
     return step != UNKNOWN && step < WARM_UP_STEPS ? 0 : arrival_skew(arrival);
@@ -18,13 +18,13 @@ static void find_late_arrival(struct stalls *stalls, const struct trial *trial)
 {
     int64_t longest = 0, usual = trial->usual_time / max64((int64_t)trial->table->judged.count, 1);
     VEC_EACH (arrival, trial->arrivals)
-        longest = max64(longest, wait_at(trial, arrival));
+        longest = max64(longest, wait_at(arrival));
     if (longest < SHORTEST_STALL || (double)longest < STALL_SHARE * (double)trial->time ||
         (trial->table->judged.count > 2 && longest / STALL_STEPS < usual))
         return;
     /* Those that it held up are as late in their other groups, but only afterwards. */
     const struct arrival *first = trial->arrivals.items;
-    while (wait_at(trial, first) < longest / 2)
+    while (wait_at(first) < longest / 2)
         first++;
     const struct job *job = trial->alignment->job;
     const struct digest *digest = &job->ranks.items[arrival_slot(first)];
