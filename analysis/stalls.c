@@ -34,7 +34,8 @@ static void find_late_arrival(struct stalls *stalls, const struct trial *trial)
     if (job->missing_ranks.count == 0 && digest->soundness == FILE_INTACT &&
         cell->parts[PART_UNMATCHED] < longest / 4 &&
         trial_is_sound(trial, arrival_slot(first), period))
-        *stalls = (struct stalls){first->collective, digest->rank, .wait = arrival_skew(first)};
+        *stalls = (struct stalls){first->collective, digest->rank, arrival_skew(first),
+                                  .end = first->time};
 }
 
 /* A profiler's ranks open and close their windows at different times, so its edges do not count.
@@ -87,8 +88,10 @@ static void weigh_unjudged(struct stalls *stalls, const struct trial *trial)
         excess > UNJUDGED_SHARE * time ? (int64_t)fmin(excess, (double)MAX_TIME) : 0;
 }
 
-/* The host's longest step that is not judged, less the time by which it had run ahead before. */
-static struct step longest_on_host(const struct trial *trial, size_t slot, int64_t usual)
+/* The host's longest step that is not judged, less the time by which it had run ahead before. A
+ * host that is ahead meets a known stall in a later step, which is no second one. */
+static struct step longest_on_host(const struct stalls *known, const struct trial *trial,
+                                   size_t slot, int64_t usual)
 {
     const struct digest *digest = &trial->alignment->job->ranks.items[slot];
     struct step longest = {UNKNOWN, 0, digest->steps.count ? 0 : digest->unsampled_silence};
@@ -96,8 +99,11 @@ static struct step longest_on_host(const struct trial *trial, size_t slot, int64
     VEC_EACH (step, digest->steps) {
         int64_t length = step->end - step->start;
         size_t period = timetable_period_at(trial->table, slot, step->end - 1);
-        if (length - lead > longest.end && period != NO_PERIOD && counts(trial, period))
-            longest = (struct step){step->number, 0, length - lead};
+        int64_t stalled =
+            min64(step->end, known->end) - max64(step->start, known->end - known->wait);
+        int64_t own = length - max64(lead, stalled);
+        if (own > longest.end && period != NO_PERIOD && counts(trial, period))
+            longest = (struct step){step->number, 0, own};
         if (length < usual / 2 || length > usual)
             lead = min64(max64(lead + usual - length, 0), MAX_DURATION);
     }
@@ -111,8 +117,9 @@ static void find_long_step(struct stalls *stalls, const struct trial *trial)
     int64_t usual = min64(trial->usual_time / (int64_t)trial->table->judged.count, MAX_DURATION);
     struct step longest = {0};
     for (size_t slot = 0; slot < job->ranks.count; slot++) {
-        struct step own =
-            job->ranks.items[slot].unsampled.count ? longest_on_host(trial, slot, usual) : longest;
+        struct step own = job->ranks.items[slot].unsampled.count
+                              ? longest_on_host(stalls, trial, slot, usual)
+                              : longest;
         longest = own.end > longest.end ? own : longest;
     }
     if (longest.end < SHORTEST_STALL ||

@@ -88,7 +88,8 @@ static void describe_long_steps(FILE *out, const struct analysis *analysis)
                 format_duration(analysis->judged.step_time).text);
     if ((stalls->unjudged_excess || stalls->has_long_step) &&
         analysis->job->ranks.items->unsampled.count)
-        fputs("Kernels were not recorded in all steps. To see more, record with --config full.\n",
+        fputs("Kernels were not recorded in all steps. If they were sampled, record with --config "
+              "full.\n",
               out);
 }
 

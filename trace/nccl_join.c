@@ -161,7 +161,7 @@ static int by_launch(const void *a, const void *b)
                    ((const struct nccl_kernel *)b)->launched);
 }
 
-/* The one kernel that some other thread launched between this plan and the next. */
+/* The one kernel that some other thread launched between the plan's start and `until`. */
 static void join_deferred(struct nccl_join *join, struct nccl_plan *plan, int64_t until)
 {
     struct nccl_kernel *found = NULL;
@@ -208,10 +208,15 @@ static void join_plans(struct nccl_join *join)
     for (size_t i = 1; i < join->plans.count; i++)
         join_within_call(&join->plans.items[i], &join->plans.items[i - 1]);
     VEC_SORT(join->kernels, by_launch);
-    VEC_EACH (plan, join->plans)
-        if (can_join(plan) && plan->correlation == UNKNOWN &&
-            plan->flags & (NCCL_PLAN_DEFERRED | NCCL_PLAN_UNREPORTED))
+    VEC_EACH (plan, join->plans) {
+        if (!can_join(plan) || plan->correlation != UNKNOWN)
+            continue;
+        if (plan->flags & (NCCL_PLAN_DEFERRED | NCCL_PLAN_UNREPORTED))
             join_deferred(join, plan, plan < &VEC_LAST(join->plans) ? plan[1].earliest : INT64_MAX);
+        /* A non-blocking call returns success if NCCL's thread was done before it. */
+        else if (plan->flags & NCCL_PLAN_WHOLE_CALL)
+            join_deferred(join, plan, plan->latest);
+    }
 }
 
 static void take_from_plan(struct nccl_op *op, const struct nccl_plan *plan)

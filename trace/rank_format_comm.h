@@ -16,8 +16,8 @@ enum comm_kind {
 
 struct comm_kernel {
     const char *pattern;
-    enum comm_kind kind;
     const char *library;
+    enum comm_kind kind;
     enum collective_op op;
 };
 
@@ -44,7 +44,7 @@ static inline bool comm_pattern_fits(const char *pattern, const char *name, size
 
 static inline const struct comm_kernel *comm_kernel_of_user(void)
 {
-    static const struct comm_kernel row = {NULL, COMM_COLLECTIVE, "listed", OP_UNKNOWN};
+    static const struct comm_kernel row = {NULL, "listed", COMM_COLLECTIVE, OP_UNKNOWN};
     return &row;
 }
 
@@ -54,36 +54,36 @@ static inline const struct comm_kernel *comm_kernel_named(const char *name, size
 {
     static const struct comm_kernel rows[] = {
         /* SGLang has vLLM's kernels, and FlashInfer has TensorRT-LLM's. */
-        {"cross_device_reduce", COMM_COLLECTIVE, "vLLM", OP_ALLREDUCE},
-        {"allreduce_prototype_twoshot", COMM_COLLECTIVE, "vLLM", OP_ALLREDUCE},
-        {"allreduce_fusion_kernel", COMM_COLLECTIVE, "TensorRT-LLM", OP_ALLREDUCE},
-        {"ShotAllReduceKernel", COMM_COLLECTIVE, "TensorRT-LLM", OP_ALLREDUCE},
-        {"deep_ep::get_dispatch_layout", COMM_NONE, NULL, OP_UNKNOWN},
-        {"deep_ep::notify", COMM_COLLECTIVE, "DeepEP", OP_BARRIER},
-        {"deep_ep::barrier", COMM_COLLECTIVE, "DeepEP", OP_BARRIER},
-        {"deep_ep::clean_low_latency_buffer", COMM_COLLECTIVE, "DeepEP", OP_BARRIER},
-        {"deep_ep::dispatch", COMM_COLLECTIVE, "DeepEP", OP_ALLTOALL},
-        {"deep_ep::combine", COMM_COLLECTIVE, "DeepEP", OP_ALLTOALL},
-        {"_shot_all_reduce_kernel", COMM_COLLECTIVE, "symmetric memory", OP_ALLREDUCE},
-        {"multimem_*reduce_kernel", COMM_COLLECTIVE, "symmetric memory", OP_ALLREDUCE},
-        {"multimem_all_gather_kernel", COMM_COLLECTIVE, "symmetric memory", OP_ALLGATHER},
-        {"symmetric_memory::barrier_kernel", COMM_COLLECTIVE, "symmetric memory", OP_BARRIER},
-        {"c10d::_signal_kernel", COMM_ONE_SIDED, "symmetric memory", OP_UNKNOWN},
-        {"allToAllV", COMM_COLLECTIVE, "NVSHMEM", OP_ALLTOALL},
-        {"exchangeSplitAndOffset", COMM_COLLECTIVE, "NVSHMEM", OP_BARRIER},
-        {"alltoall_on_stream_kernel", COMM_COLLECTIVE, "NVSHMEM", OP_ALLTOALL},
-        {"barrier_on_stream_kernel", COMM_COLLECTIVE, "NVSHMEM", OP_BARRIER},
-        {"sync_on_stream_kernel", COMM_COLLECTIVE, "NVSHMEM", OP_BARRIER},
-        {"rdxn_on_stream_kernel", COMM_COLLECTIVE, "NVSHMEM", OP_ALLREDUCE},
-        {"reducescatter_on_stream_kernel", COMM_COLLECTIVE, "NVSHMEM", OP_REDUCE_SCATTER},
-        {"fcollect_on_stream_kernel", COMM_COLLECTIVE, "NVSHMEM", OP_ALLGATHER},
-        {"broadcast_on_stream_kernel", COMM_COLLECTIVE, "NVSHMEM", OP_BROADCAST},
-        {"nvshmemi_", COMM_ONE_SIDED, "NVSHMEM", OP_UNKNOWN},
-        {"nccl", COMM_OF_NCCL, "NCCL", OP_UNKNOWN},
-        {"rccl", COMM_OF_NCCL, "NCCL", OP_UNKNOWN},
-        {"mscclKernel", COMM_OF_NCCL, "NCCL", OP_UNKNOWN},
+        {"cross_device_reduce", "vLLM", COMM_COLLECTIVE, OP_ALLREDUCE},
+        {"allreduce_prototype_twoshot", "vLLM", COMM_COLLECTIVE, OP_ALLREDUCE},
+        {"allreduce_fusion_kernel", "TensorRT-LLM", COMM_COLLECTIVE, OP_ALLREDUCE},
+        {"ShotAllReduceKernel", "TensorRT-LLM", COMM_COLLECTIVE, OP_ALLREDUCE},
+        {"deep_ep::get_dispatch_layout", NULL, COMM_NONE, OP_UNKNOWN},
+        {"deep_ep::notify", "DeepEP", COMM_COLLECTIVE, OP_BARRIER},
+        {"deep_ep::barrier", "DeepEP", COMM_COLLECTIVE, OP_BARRIER},
+        {"deep_ep::clean_low_latency_buffer", "DeepEP", COMM_COLLECTIVE, OP_BARRIER},
+        {"deep_ep::dispatch", "DeepEP", COMM_COLLECTIVE, OP_ALLTOALL},
+        {"deep_ep::combine", "DeepEP", COMM_COLLECTIVE, OP_ALLTOALL},
+        {"_shot_all_reduce_kernel", "symmetric memory", COMM_COLLECTIVE, OP_ALLREDUCE},
+        {"multimem_*reduce_kernel", "symmetric memory", COMM_COLLECTIVE, OP_ALLREDUCE},
+        {"multimem_all_gather_kernel", "symmetric memory", COMM_COLLECTIVE, OP_ALLGATHER},
+        {"symmetric_memory::barrier_kernel", "symmetric memory", COMM_COLLECTIVE, OP_BARRIER},
+        {"c10d::_signal_kernel", "symmetric memory", COMM_ONE_SIDED, OP_UNKNOWN},
+        {"allToAllV", "NVSHMEM", COMM_COLLECTIVE, OP_ALLTOALL},
+        {"exchangeSplitAndOffset", "NVSHMEM", COMM_COLLECTIVE, OP_BARRIER},
+        {"alltoall_on_stream_kernel", "NVSHMEM", COMM_COLLECTIVE, OP_ALLTOALL},
+        {"barrier_on_stream_kernel", "NVSHMEM", COMM_COLLECTIVE, OP_BARRIER},
+        {"sync_on_stream_kernel", "NVSHMEM", COMM_COLLECTIVE, OP_BARRIER},
+        {"rdxn_on_stream_kernel", "NVSHMEM", COMM_COLLECTIVE, OP_ALLREDUCE},
+        {"reducescatter_on_stream_kernel", "NVSHMEM", COMM_COLLECTIVE, OP_REDUCE_SCATTER},
+        {"fcollect_on_stream_kernel", "NVSHMEM", COMM_COLLECTIVE, OP_ALLGATHER},
+        {"broadcast_on_stream_kernel", "NVSHMEM", COMM_COLLECTIVE, OP_BROADCAST},
+        {"nvshmemi_", "NVSHMEM", COMM_ONE_SIDED, OP_UNKNOWN},
+        {"nccl", "NCCL", COMM_OF_NCCL, OP_UNKNOWN},
+        {"rccl", "NCCL", COMM_OF_NCCL, OP_UNKNOWN},
+        {"mscclKernel", "NCCL", COMM_OF_NCCL, OP_UNKNOWN},
     };
-    static const struct comm_kernel computes = {NULL, COMM_NONE, NULL, OP_UNKNOWN};
+    static const struct comm_kernel computes = {NULL, NULL, COMM_NONE, OP_UNKNOWN};
     for (size_t i = 0; i < sizeof rows / sizeof *rows; i++)
         if (comm_pattern_fits(rows[i].pattern, name, length))
             return &rows[i];
