@@ -126,6 +126,8 @@ static void explain_replay(struct nccl_join *join, const struct node *nodes,
 static void explain_by_captures(struct nccl_join *join, const struct captures *captures,
                                 const kernel_vec *kernels)
 {
+    if (!captures->nodes.count)
+        return;
     index_vec sizes = {0};
     bool agree = count_nodes(kernels, &sizes) == captures->nodes.count;
     const struct node *nodes = captures->nodes.items;

@@ -7,8 +7,9 @@ RIG := $(DOWNLOADS)/rig
 KIT := $(BUILD)/gpu-kit
 HAS_TOOLKIT := $(wildcard $(CUDA_HOME)/include/cuda.h)
 
-CUDA_FLAGS = $(addprefix -isystem ,$(CUDA_HOME)/include $(NVIDIA)/nvml/include \
-    $(NVIDIA)/nccl-2.26/include)
+# The oldest NCCL's header comes first, as a toolkit may hold a later one.
+CUDA_FLAGS = $(addprefix -isystem ,$(NVIDIA)/nccl-2.26/include $(CUDA_HOME)/include \
+    $(NVIDIA)/nvml/include)
 SHARED = $(CC) $(COMPILE) $(LDFLAGS) -fPIC -shared -Wl,-soname,$(@F)
 # The rig is loaded into Python too, and is not under test, so it is built without sanitizers.
 RIG_LIBRARY = $(filter-out -fsanitize=%,$(SHARED)) -Wl,-Bsymbolic

@@ -4,6 +4,8 @@
 #include <cuda.h>
 #include <nccl.h>
 #include <stdbool.h>
+#include <stdio.h>
+#include <unistd.h>
 
 #include "base/numbers.h"
 
@@ -30,7 +32,14 @@ const char *option(const char *name);
 long number(const char *name, long otherwise);
 
 /* Ends the job unless the result is 0. */
-void check(int result, const char *call);
+static inline void check(int result, const char *call)
+{
+    if (result == 0)
+        return;
+    fprintf(stderr, "rank %d: %s gave %d\n", rank, call, result);
+    _exit(1);
+}
+
 int settled(ncclResult_t result, ncclComm_t *comm);
 #define CUDA(call) check(call, #call)
 #define NCCL_ON(comm, call) check(settled(call, &(comm)), #call)

@@ -50,14 +50,6 @@ long number(const char *name, long otherwise)
     return option(name) ? strtol(option(name), NULL, 10) : otherwise;
 }
 
-void check(int result, const char *call)
-{
-    if (result == 0)
-        return;
-    fprintf(stderr, "rank %d: %s gave %d\n", rank, call, result);
-    _exit(1);
-}
-
 int settled(ncclResult_t result, ncclComm_t *comm)
 {
     for (; result == ncclInProgress; usleep(50))

@@ -77,6 +77,7 @@ static int spot_nccl(struct dl_phdr_info *object, size_t size, void *unused)
 static void read_symbol_table(void)
 {
     struct stat status;
+    require(library.path, "libnccl has no path");
     int file = open(library.path, O_RDONLY | O_CLOEXEC);
     require(file >= 0 && fstat(file, &status) == 0, "cannot open libnccl");
     const char *image = mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, file, 0);
