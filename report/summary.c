@@ -67,10 +67,7 @@ static bool stall_dominates(const struct analysis *analysis)
 static void describe_long_steps(FILE *out, const struct analysis *analysis)
 {
     const struct stalls *stalls = &analysis->stalls;
-    bool is_told = stall_dominates(analysis);
-    VEC_EACH (straggler, analysis->stragglers)
-        is_told |= straggler->digest->rank == stalls->rank && straggler->cost >= stalls->wait;
-    if (stalls->collective && !is_told)
+    if (stalls->collective && !stall_dominates(analysis))
         describe_stall(out, analysis);
     if (stalls->has_long_step && stalls->longest_step == UNKNOWN)
         fprintf(out, "While kernels were not recorded, the job once made no collective for %s.\n",
