@@ -13,6 +13,10 @@ void nccl_channels_take(struct nccl_join *join, const struct record *record)
     if (at == join->ops.count || join->ops.items[at].fields[NCCL_OP_ID] != id)
         return;
     struct nccl_op *op = &join->ops.items[at];
+    /* If a whole kernel runs between the proxy's looks at its start and at its end, NCCL reports
+     * only the end, and with the handle of some earlier operation. */
+    if (record->fields[NCCL_CHANNEL_ENDS] && !op->open_channels)
+        return;
     /* Version 3 gives no GPU time, so the moment that the proxy noticed has to do. */
     gpu_time = gpu_time > 0 && gpu_time <= MAX_TIME ? gpu_time : record->time;
     if (record->fields[NCCL_CHANNEL_ENDS])
@@ -66,7 +70,7 @@ static void time_by_channels(struct nccl_op *op)
     op->by_channels = true;
     op->time =
         (struct device_time){on_host_clock(op, op->channels.start), .progress = PROGRESS_STARTED};
-    if (op->open_channels <= 0 && op->channels.end >= op->channels.start) {
+    if (!op->open_channels && op->channels.end >= op->channels.start) {
         op->time.end = on_host_clock(op, op->channels.end);
         op->time.progress = PROGRESS_FINISHED;
     }

@@ -1,9 +1,10 @@
 """Rank files whose checksums hold, but whose records make no sense."""
 
 import random
+from collections import Counter
 
-from harness import Case, report
-from rank_files import RankFile
+from harness import MS, SECOND, Case, events_by_rank, report
+from rank_files import GROUP, NCCL_CHANNEL, NCCL_OP, RankFile
 
 KINDS = [*range(2, 7), *range(8, 17), *range(32, 46)]
 EXTREMES = [-(2**63), -(2**62), -2, -1, 2**31, 2**32 + 1, 10**9, 10**15, 2**62, 2**63 - 1]
@@ -32,3 +33,21 @@ class OddRecords(Case):
                 self.assertEqual(len(report(self.out)["ranks"]), 3)
                 self.assertEqual(len(report(self.out, "--last", 3)["ranks"]), 3)
                 self.assertTrue(self.merge(self.out)["traceEvents"])
+
+    def test_a_channels_end_that_nccl_gives_to_an_earlier_operation_does_not_stretch_it(self):
+        for rank in range(2):
+            file = RankFile(rank, 2)
+            file.add(GROUP, 0, 1, 3, 2, -1, 77, rank, 5)
+            for op in range(1, 9):
+                file.add(NCCL_OP, op, op, op, 1, op - 1, op - 1, 1024, 1, -1, 8, 1, 1, 0)
+                start, end = op * SECOND + MS, op * SECOND + 3 * MS
+                is_missed = (rank, op) == (0, 6)
+                if not is_missed:
+                    file.add(NCCL_CHANNEL, start / SECOND, op, 0, start)
+                file.add(NCCL_CHANNEL, end / SECOND, 2 if is_missed else op, 1, end)
+            file.end(9, signal=0)
+            file.write(self.out)
+        events = events_by_rank(self.merge(self.out))[0]
+        lengths = [event.get("dur") for event in events if event.get("cat") == "collective"]
+        self.assertEqual(Counter(lengths), {2000: 7, None: 1})
+        self.assert_warns(report(self.out), "rank0", "1 of 8 NCCL collectives have no times")

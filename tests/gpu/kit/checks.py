@@ -75,8 +75,14 @@ def collectives_in_a_graph(host):
 def channel_timing_without_cupti(host):
     need_plugin(host)
     config = {"cupti": False, "channel_timing": True}
-    result = a_late_rank_in(host, "channels", "graph_from=2", "broadcast=1", config=config)
-    same("collectives", result["collectives"]["matched"], 2 * STEPS)
+    host.run("channels", JOB, *LATE, "graph_from=2", "broadcast=1", config=config)
+    result = report(RUNS / "channels")
+    same("stragglers", named(result), [1])
+    # NCCL's proxy misses a kernel that runs whole while the proxy is off its core.
+    matched = result["collectives"]["matched"]
+    found = f"{matched} of {2 * STEPS} collectives are timed"
+    assert 2 * STEPS - 3 <= matched <= 2 * STEPS, found
+    return found
 
 
 def a_late_rank_at_light_detail(host):
