@@ -102,7 +102,7 @@ class Patterns(GpuCase):
 
     def test_so_is_each_of_a_graph_and_one_that_nccl_splits(self):
         self.assert_slow(self.train("exchange=loop", "experts=2", "graph_from=2", ranks=4), 2, 36)
-        result = self.train("exchange=loop", *SLOW, ranks=4, env={"NCCL_WORK_ARGS_BYTES": 96})
+        result = self.train("exchange=loop", *SLOW, ranks=4, env={"NCCL_WORK_ARGS_BYTES": 80})
         self.assert_slow(result, 1, 24)
         self.assertGreater(sum("SendRecv" in event["name"] for event in self.events()[0]), 12)
 
