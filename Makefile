@@ -163,10 +163,16 @@ test-sanitized:
 	@$(MAKE) --no-print-directory test BUILD=$(BUILD)/sanitized DOWNLOADS=$(BUILD) \
 	    EXTRA_FLAGS='$(EXTRA_FLAGS) -O1 -fsanitize=address,undefined -fno-sanitize-recover=all'
 
+# One test for each way in which threads meet in the collector: launches, NCCL's proxy and graph
+# callbacks, forks, a full buffer, CUPTI's switching and hand-over, and forced flushes.
+THREADED_TESTS := each_interface hooks_alone thread_of_nccls channels_cover forked_worker a_burst \
+    light_samples_the_same takes_and_frees cupti_is_handed a_signal_opens \
+    a_long_pause_that_ends enqueued_is_not_started
+
 test-threads:
 	@$(MAKE) --no-print-directory test BUILD=$(BUILD)/threads DOWNLOADS=$(BUILD) \
 	    EXTRA_FLAGS='$(EXTRA_FLAGS) -O1 -fsanitize=thread' \
-	    ONLY='test_record_gpu test_hang_gpu test_cupti_use test_threads'
+	    ONLY='$(or $(ONLY),$(THREADED_TESTS) test_threads)'
 
 lint: nvidia-libraries
 	@scripts/need build isal mpi python test lint

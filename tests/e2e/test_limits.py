@@ -4,7 +4,7 @@ import gzip
 import json
 import resource
 
-from harness import SANITIZED, Case, ddptrace
+from harness import SANITIZED, Case, ddptrace, plain_only
 from rank_files import EPOCH, STEP, RankFile, chunk
 
 OPENING = b'{"traceEvents": ['
@@ -49,6 +49,7 @@ class Limits(Case):
                 reasons = "(inflates|longer than 64 MiB|begun and not ended)"
                 self.assertEqual(self.refused(without_end(opening, piece), reasons), 1)
 
+    @plain_only
     def test_tables_without_end(self):
         short_row, long_row = b"a 1% 1us 1us 1\n", b"aten::convolution_backward 1% 1us 2% 2us 1\n"
         for header, piece in ((TABLE, short_row), (TABLE, TABLE), (WIDER_TABLE, long_row)):

@@ -1,6 +1,6 @@
 """Real PyTorch on gloo, with faults so large that a busy machine cannot mask them."""
 
-from harness import JOBS, TORCH_PYTHON, Case, named, report
+from harness import JOBS, TORCH_PYTHON, Case, named, plain_only, report
 from real_jobs import FAULTS, WAYS, run_job
 from scoring import causes
 
@@ -14,6 +14,7 @@ class RealFaults(Case):
         self.assertLess(what_if["step_without_stragglers_ns"], what_if["step_ns"])
         return result
 
+    @plain_only
     def test_each_fault_recorded_and_profiled(self):
         for way in WAYS:
             for fault, cause in FAULTS.items():

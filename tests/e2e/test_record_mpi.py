@@ -11,7 +11,6 @@ from pathlib import Path
 from harness import (
     BUILD,
     JOBS,
-    SANITIZED,
     Case,
     column,
     ddptrace,
@@ -19,6 +18,7 @@ from harness import (
     finish,
     kill_group,
     named,
+    plain_only,
     report,
     run,
     wait_until,
@@ -195,7 +195,7 @@ class RecordMpi(Case):
         )
         self.check_loss(recorded, "could not be written")
 
-    @unittest.skipIf(SANITIZED, "the plain build covers it")
+    @plain_only
     def test_a_full_disk_costs_only_records(self):
         small = self.folder / "small"
         small.mkdir()

@@ -15,6 +15,7 @@ from harness import (
     finish,
     free_port,
     named,
+    plain_only,
     report,
     run,
 )
@@ -57,11 +58,13 @@ class RecordTorch(Case):
         slow = [e for e in events_by_rank(self.merge(self.out))[2] if e["name"] == "data loader"]
         self.assertGreaterEqual(sum(event["dur"] >= 300_000 for event in slow), 14)
 
+    @plain_only
     def test_around_torchrun_the_workers_are_the_ranks(self):
         run(*self.record(*torchrun(), *EXAMPLE, 1))
         result = self.check_example(1, 2)
         self.assertEqual(column(result, "source"), ["reference", "shared clock"])
 
+    @plain_only
     def test_under_torchrun(self):
         run(*torchrun("--no_python"), *self.record(TORCH_PYTHON, *EXAMPLE, 0))
         self.check_example(0, 2)
@@ -85,6 +88,7 @@ class RecordTorch(Case):
         self.assertIn(clock["source"], ("probes", "shared clock"))
         self.assertLessEqual(abs(clock["offset_ns"] - offset), clock["uncertainty_ns"] + 10)
 
+    @plain_only
     def test_one_launcher_around_torchrun_on_each_of_two_hosts(self):
         with hosts.two_hosts() as on:
             command = torchrun("--nnodes=2", f"--master_addr={hosts.address(0)}")
@@ -101,6 +105,7 @@ class RecordTorch(Case):
         result = self.check_example(3, 4)
         self.assertEqual(column(result, "source"), ["reference"] + ["shared clock"] * 3)
 
+    @plain_only
     def test_an_elastic_restart_is_a_run_of_its_own(self):
         command = torchrun("--max_restarts=1", "--monitor_interval=1")
         run(*self.record(*command, TORCH_JOBS, "restarts", self.folder / "store"))
@@ -152,6 +157,7 @@ class RecordTorch(Case):
         result = report(self.out)
         self.assertEqual((column(result, "steps"), result["missing_ranks"]), ([4, 4], []))
 
+    @plain_only
     def test_a_helper_that_trains_does_not_split_the_run(self):
         job = f"{TORCH_PYTHON} {TORCH_JOBS}"
         self.mpirun(2, "sh", "-c", f"[ $RANK = 1 ] || {job} alone; {job} workers")
@@ -161,6 +167,7 @@ class RecordTorch(Case):
     def test_a_signal_during_garbage_collection_is_not_swallowed(self):
         run(*self.record(TORCH_PYTHON, TORCH_JOBS, "signalled_in_gc"), status=43)
 
+    @plain_only
     def test_torch_compile_sees_the_same_graphs(self):
         alone = {"RANK": 0, "WORLD_SIZE": 1, "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": 0}
         plain = run(TORCH_PYTHON, TORCH_JOBS, "compiled", env=alone, status=None)

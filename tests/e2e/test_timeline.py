@@ -12,6 +12,7 @@ from harness import (
     BUILD,
     MS,
     ROOT,
+    SANITIZED,
     SHARED,
     TRACES,
     Case,
@@ -195,7 +196,10 @@ class InPerfetto(Case):
         return arrows
 
     def test_the_shared_jobs(self):
-        for job in sorted(path for path in TRACES.iterdir() if path.name != "single"):
+        jobs = [path for path in TRACES.iterdir() if path.name != "single"]
+        jobs.sort(key=lambda job: sum(path.stat().st_size for path in job.iterdir()))
+        # Nearly all the time is Perfetto's and Python's.
+        for job in jobs[:1] if SANITIZED else jobs:
             inputs = [e for path in job.iterdir() for e in load_trace(path)["traceEvents"]]
             self.assertGreater(self.check(job, inputs), 0)
             names = self.ask(
