@@ -45,7 +45,7 @@ ENVIRONMENT = {k: v for k, v in os.environ.items() if not k.startswith(LAUNCHER_
 }
 
 needs_shared = unittest.skipUnless(TRACES.is_dir(), "../shared/traces is absent")
-plain_only = unittest.skipIf(SANITIZED, "it is slow, and quicker tests run the same code")
+plain_only = unittest.skipIf(SANITIZED, "the plain build covers it")
 
 
 def start(*command, env=None, **options):

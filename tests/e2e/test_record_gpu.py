@@ -116,7 +116,7 @@ class RecordGpu(GpuCase):
             with self.subTest(nccl, config=config):
                 result = self.train("graph_from=2", "broadcast=1", *LATE, nccl=nccl, config=config)
                 expected.check_keys(self.events())
-                # NCCL's proxy may miss one here too.
+                # On a busy host NCCL's proxy can miss a short kernel, so up to three may go.
                 self.assertIn(result["collectives"]["matched"], (21, 22, 23, 24))
                 self.assertEqual(named(result), [1])
 
