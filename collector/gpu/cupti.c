@@ -18,6 +18,9 @@
 
 #define FLUSH_INTERVAL (250 * MILLISECOND)
 #define DEFAULT_STALL_FLUSH_S 5
+/* The GPU works off its queue after the host's last call, and a flush shows a hang only if it has
+ * stood still since. There is no second chance: force hands each record over for good. */
+#define SOONEST_FORCED_FLUSH (SHORTEST_STALL_NS + 500 * MILLISECOND)
 #define MOST_DOUBLINGS 3
 #define MOST_OPERATIONS_IN_BUFFER 200000 /* with two hundred fused into each kernel */
 #define MOST_FLUSHES_WHILE_OFF 40
@@ -105,7 +108,7 @@ static bool has_stalled(struct stall_watch *watch)
     }
     /* A job that went on after the last time has long steps or long pauses. */
     int64_t limit = watch->limit << min64(watch->times_forced, MOST_DOUBLINGS);
-    if (now - watch->since < limit || operations == watch->forced_at)
+    if (now - watch->since < max64(limit, SOONEST_FORCED_FLUSH) || operations == watch->forced_at)
         return false;
     watch->forced_at = operations;
     watch->times_forced++;

@@ -141,10 +141,10 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def wait_until(condition):
+def wait_until(condition, describe=str):
     deadline = time.monotonic() + PATIENCE
     while not condition():
-        assert time.monotonic() < deadline, "timed out"
+        assert time.monotonic() < deadline, f"timed out {describe()}"
         time.sleep(0.02)
 
 

@@ -14,12 +14,15 @@ class HangGpu(GpuCase):
         """Waits until the running job is seen to hang, and returns the report once it is killed."""
         ranks = self.launch(*options, config=config, **settings)
 
-        def hangs():
+        def look():
             done = ddptrace("report", "--format=json", "--hang-after=2", self.out, status=None)
-            result = json.loads(done.stdout or "{}")
+            return json.loads(done.stdout or "{}")
+
+        def hangs():
+            result = look()
             return result.get("hang") and not result["missing_ranks"] and settled(result)
 
-        wait_until(hangs)
+        wait_until(hangs, describe=look)
         self.assertIsNone(report(self.out, "--hang-after=1h")["hang"])
         for process in ranks:
             process.send_signal(signal.SIGTERM)
@@ -103,6 +106,14 @@ class HangGpu(GpuCase):
         result = self.hang(env=env, settled=lambda r: self.states(r) == ["inside"] * 3)
         self.assertEqual((result["hang"]["sequence"], result["hang"]["absent_ranks"]), (6, []))
         self.assertIn("suspect the network", result["summary"])
+
+    def test_also_when_the_gpus_had_work_left_at_the_last_call(self):
+        result = self.hang(
+            "kernel_us=100000",
+            env={"RIG_NETWORK_FAILS_AT": 1},
+            settled=lambda r: self.states(r) == ["inside"] * 3,
+        )
+        self.assertEqual((result["hang"]["sequence"], result["hang"]["absent_ranks"]), (1, []))
 
     def test_enqueued_is_not_started(self):
         options = ("fault=kernel", "faulty=1", "fault_step=4")
