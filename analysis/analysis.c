@@ -227,18 +227,25 @@ static void describe_usual_gpu(struct analysis *analysis)
     free(others);
 }
 
-/* Hangs are found by the numbers of collectives, which those of graphs and other libraries lack. */
+/* Hangs are found by the numbers of collectives, which those of graphs and other libraries lack,
+ * and by records of their kernels, which CUPTI may not have given. */
+static bool could_hide_hang(const struct digest *digest)
+{
+    return digest->final.gpu_may_wait ||
+           (digest->calls.count && VEC_LAST(digest->calls).sequence == UNKNOWN &&
+            digest->groups.items[VEC_LAST(digest->calls).group].on_device);
+}
+
 static void weigh_silence(struct analysis *analysis)
 {
     int64_t silence = analysis->steps.given ? 0 : hang_final_silence(analysis->job);
     if (silence <= max64(LONG_SILENCE, 3 * max64(analysis->judged.step_time, 0)))
         return;
     analysis->final_silence = silence;
-    bool is_unnumbered = false;
+    bool may_hang = false;
     VEC_EACH (digest, analysis->job->ranks)
-        is_unnumbered |= digest->calls.count && VEC_LAST(digest->calls).sequence == UNKNOWN &&
-                         digest->groups.items[VEC_LAST(digest->calls).group].on_device;
-    if (is_unnumbered && analysis->hang_finding == HANG_NONE && analysis->stragglers.count == 0 &&
+        may_hang |= could_hide_hang(digest);
+    if (may_hang && analysis->hang_finding == HANG_NONE && analysis->stragglers.count == 0 &&
         analysis->doubt == DOUBT_NONE) {
         analysis->verdict = VERDICT_INCONCLUSIVE;
         analysis->doubt = DOUBT_SILENCE;

@@ -33,7 +33,7 @@ static void describe_doubt(FILE *out, const struct analysis *analysis)
             "ranks may wait inside communication kernels that could not be matched",
         [DOUBT_UNJUDGED_STEPS] = "the job was slower in steps that cannot be judged",
         [DOUBT_UNMATCHED_TIME] = "much time goes to calls whose partners' records are missing",
-        [DOUBT_SILENCE] = "the job may be stuck in a CUDA graph, or in a kernel that is not NCCL's",
+        [DOUBT_SILENCE] = "the job may be stuck in GPU communication whose end was not recorded",
     };
     fprintf(out, "Inconclusive: %s.\n", reasons[analysis->doubt]);
     describe_missing(out, analysis->job, "; look there first.");

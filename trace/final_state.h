@@ -34,6 +34,7 @@ struct final_state {
     int64_t last_loss;        /* of records */
     int64_t last_pause;       /* when recording was last off */
     int64_t earlier_progress; /* the last end of anything left out, by --last or by sampling */
+    bool gpu_may_wait;        /* in an operation of NCCL's that was not seen to finish */
 
     int phase; /* the enum span_kind that it is inside, or -1 */
     int64_t phase_start;

@@ -128,6 +128,7 @@ static void add_op(struct rank_events *events, const struct nccl_op *op, const s
 {
     struct digest *digest = events->digest;
     bool finished = call->end != UNKNOWN;
+    digest->final.gpu_may_wait |= is_open;
     if (is_open && call->sequence != UNKNOWN)
         VEC_PUSH(digest->final.open_calls,
                  (struct open_call){call->group, call->sequence, call->bytes, call->sequence,

@@ -1,6 +1,7 @@
 """NCCL jobs that hang, on real NCCL and the simulated GPU."""
 
 import json
+import re
 import signal
 
 from gpu_rig import HOOKS_ALONE, RELEASES, GpuCase
@@ -10,19 +11,20 @@ PROMPT = {"stall_flush_s": 1}
 
 
 class HangGpu(GpuCase):
+    def look(self):
+        """The report on the running job; empty until it has files."""
+        done = ddptrace("report", "--format=json", "--hang-after=2", self.out, status=None)
+        return json.loads(done.stdout or "{}")
+
     def hang(self, *options, settled=lambda result: True, config=PROMPT, **settings):
         """Waits until the running job is seen to hang, and returns the report once it is killed."""
         ranks = self.launch(*options, config=config, **settings)
 
-        def look():
-            done = ddptrace("report", "--format=json", "--hang-after=2", self.out, status=None)
-            return json.loads(done.stdout or "{}")
-
         def hangs():
-            result = look()
+            result = self.look()
             return result.get("hang") and not result["missing_ranks"] and settled(result)
 
-        wait_until(hangs, describe=look)
+        wait_until(hangs, describe=self.look)
         self.assertIsNone(report(self.out, "--hang-after=1h")["hang"])
         for process in ranks:
             process.send_signal(signal.SIGTERM)
@@ -61,15 +63,25 @@ class HangGpu(GpuCase):
                 self.assertEqual(result["hang"]["absent_ranks"], [1])
                 self.assertNotIn("NVTX", result["hang"]["ranks"][1]["last"])
 
+    def assert_not_cleared(self, *options, config=PROMPT, env=None):
+        self.launch(*options, ranks=2, config=config, env=env)
+
+        # On a busy host the forced flush can come late enough to show the hang itself.
+        told = re.compile("no collective or step in the job's last|The job hangs")
+        wait_until(lambda: told.search(self.look().get("summary", "")), describe=self.look)
+        self.assertNotIn(self.look()["verdict"], ("balanced", "transfer"))
+
     def test_a_job_that_is_stuck_in_a_graph_is_not_balanced(self):
         options = ("graph_from=2", "fault=absent", "faulty=1", "fault_step=30", "steps=40")
-        self.launch(*options, "kernel_us=10000", ranks=2, config=PROMPT)
+        self.assert_not_cleared(*options, "kernel_us=10000")
 
-        def summary():
-            return " ".join(ddptrace("report", self.out, status=None).stdout.split())
+    def test_nor_one_that_is_stuck_while_cupti_is_off(self):
+        env = {"RIG_NETWORK_FAILS_AT": 15}
+        self.assert_not_cleared("steps=20", "kernel_us=30000", config="light", env=env)
 
-        wait_until(lambda: "no collective or step in the job's last" in summary())
-        self.assertNotIn(report(self.out)["verdict"], ("balanced", "transfer"))
+    def test_nor_one_whose_gpus_worked_until_just_before_the_forced_flush(self):
+        env = {"RIG_NETWORK_FAILS_AT": 7}
+        self.assert_not_cleared("kernels=11", "kernel_us=100000", env=env)
 
     def test_light_finds_one_while_cupti_is_off(self):
         options = ("fault=absent", "faulty=1", "fault_step=30", "steps=40")
