@@ -295,14 +295,17 @@ static void drop_lopsided(struct timetable *table, struct job *job)
         bool stays = excess / LOPSIDED <= usual || table->judged.count - dropped < FEWEST_STEPS ||
                      (*index > 0 && period[-1].longest > excess / 2) ||
                      (*index + 1 < table->periods.count && period[1].longest > excess / 2);
+        /* A rank that is briefly descheduled after the job's last collective is no news. */
+        bool is_ragged_end = job->run && period == &VEC_LAST(table->periods) && excess < SECOND;
         if (stays)
             table->judged.items[kept++] = *index;
-        else if (dropped++ == 0)
+        else if (dropped++ == 0 && !is_ragged_end)
             WARN(&job->warnings,
                  "%s: step %" PRId64 " takes %s here and %s on another rank, and nobody waits for "
-                 "it. Such steps are not judged; a clock may have been stepped.",
+                 "it. Such steps are not judged%s.",
                  digest_path(&job->ranks.items[period->longest_slot]), period->number,
-                 format_duration(period->longest).text, format_duration(period->shortest).text);
+                 format_duration(period->longest).text, format_duration(period->shortest).text,
+                 job->run ? "" : "; a clock may have been stepped");
     }
     table->judged.count = kept;
     VEC_FREE(lengths);

@@ -4,7 +4,7 @@ import random
 from collections import Counter
 
 from harness import MS, SECOND, Case, events_by_rank, report
-from rank_files import GROUP, NCCL_CHANNEL, NCCL_OP, RankFile
+from rank_files import GROUP, NCCL_CHANNEL, NCCL_OP, STEP, RankFile
 
 KINDS = [*range(2, 7), *range(8, 17), *range(32, 46)]
 EXTREMES = [-(2**63), -(2**62), -2, -1, 2**31, 2**32 + 1, 10**9, 10**15, 2**62, 2**63 - 1]
@@ -51,3 +51,18 @@ class OddRecords(Case):
         lengths = [event.get("dur") for event in events if event.get("cat") == "collective"]
         self.assertEqual(Counter(lengths), {2000: 7, None: 1})
         self.assert_warns(report(self.out), "rank0", "1 of 8 NCCL collectives have no times")
+
+    def test_a_long_last_step_is_told_from_a_second_on_and_blames_no_clock(self):
+        for overrun, told in ((700 * MS, 0), (3 * SECOND, 1)):
+            for rank in range(3):
+                file = RankFile(rank, 3)
+                file.train(11)
+                file.call(11, 1.19, 1.199)
+                file.add(STEP, 1.1, 100 * MS + (overrun if rank == 2 else 0), 11)
+                file.end(4.3, signal=0)
+                file.write(self.out)
+            result = report(self.out)
+            self.assertEqual(result["steps"]["judged"], 9)
+            self.assertEqual(len(result["warnings"]), told, result["warnings"])
+            for warning in result["warnings"]:
+                self.assertRegex(warning, r"rank2\.ddpt: step 11 takes 3\.10 s .* not judged\.$")
