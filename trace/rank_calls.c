@@ -111,17 +111,13 @@ static void close_call(struct rank_calls *calls, const struct record *entry, int
         return;
     rank_events_call(calls->events, &call, backend_name(group->backend), entry,
                      outcome == COMPLETED);
-    if (call.op == OP_SEND_RECV) {
-        if (outcome == COMPLETED)
-            rank_events_keep_call(calls->events, &call);
-        return;
-    }
-    call.flags &= ~(unsigned)(CALL_SENDS | CALL_RECEIVES);
+    if (call.op != OP_SEND_RECV)
+        call.flags &= ~(unsigned)(CALL_SENDS | CALL_RECEIVES);
     int64_t gave_up = outcome == FAILED ? call.end : UNKNOWN;
     if (outcome != COMPLETED)
         call.end = UNKNOWN;
     rank_events_keep_call(calls->events, &call);
-    if (outcome != COMPLETED)
+    if (outcome != COMPLETED && call.op != OP_SEND_RECV)
         VEC_PUSH(calls->events->digest->final.open_calls,
                  (struct open_call){call.group, call.sequence, call.bytes,
                                     order_of(group, call.sequence), call.start, gave_up, call.root,

@@ -50,10 +50,12 @@ void rank_events_emit(struct rank_events *events, const struct trace_event *even
 
 void rank_events_keep_call(struct rank_events *events, const struct call *call)
 {
-    call_vec *calls =
-        call->op == OP_SEND_RECV ? &events->digest->exchanges : &events->digest->calls;
-    if (!events->for_viewer)
-        VEC_PUSH(*calls, *call);
+    if (events->for_viewer)
+        return;
+    if (call->op != OP_SEND_RECV)
+        VEC_PUSH(events->digest->calls, *call);
+    else if (call->end != UNKNOWN) /* sends and receives are paired by their ends */
+        VEC_PUSH(events->digest->exchanges, *call);
 }
 
 void rank_events_instant(struct rank_events *events, const char *name, int64_t time,

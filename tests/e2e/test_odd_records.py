@@ -66,3 +66,16 @@ class OddRecords(Case):
             self.assertEqual(len(result["warnings"]), told, result["warnings"])
             for warning in result["warnings"]:
                 self.assertRegex(warning, r"rank2\.ddpt: step 11 takes 3\.10 s .* not judged\.$")
+
+    def test_a_numbered_send_that_never_ends_is_paired_with_nothing(self):
+        send, receive = 6, 7
+        for rank, function in enumerate((send, receive)):
+            file = RankFile(rank, 2)
+            file.train(10)
+            file.add(GROUP, 0, 1, 3, 2, -1, 77, rank, 5)
+            file.add(NCCL_OP, 0.5, 1, 1, 1, 0, -1, 1024, function, 1 - rank, 8, 0, 0, 0)
+            file.end(1.1, signal=0)
+            file.write(self.out)
+        result = report(self.out)
+        self.assertEqual((result["collectives"]["matched"], result["sends"]["matched"]), (10, 0))
+        self.assertTrue(self.merge(self.out)["traceEvents"])
