@@ -9,8 +9,8 @@ import sys
 import unittest
 from pathlib import Path
 
-E2E = Path(__file__).parent / "e2e"
-sys.path.insert(0, str(E2E))
+TESTS = Path(__file__).parent
+sys.path.insert(0, str(TESTS / "support"))
 sys.dont_write_bytecode = True
 
 from harness import BUILD  # noqa: E402
@@ -39,7 +39,9 @@ def main():
     passed, failed = run_unit_tests(patterns)
     loader = unittest.TestLoader()
     loader.testNamePatterns = [f"*{pattern}*" for pattern in patterns] or None
-    result = unittest.TextTestRunner(sys.stdout, verbosity=2).run(loader.discover(str(E2E)))
+    folders = [str(TESTS / name) for name in ("offline", "live")]
+    suite = unittest.TestSuite(loader.discover(folder, top_level_dir=folder) for folder in folders)
+    result = unittest.TextTestRunner(sys.stdout, verbosity=2).run(suite)
     broken = {getattr(test, "test_case", test).id() for test, _ in result.failures + result.errors}
     skipped = len(result.skipped)
     passed += max(0, result.testsRun - len(broken) - skipped)
