@@ -30,8 +30,9 @@ OWN_CPPFLAGS += $(if $(filter with,$(ISAL)),-DHAVE_ISAL)
 COMPILE = $(OWN_CPPFLAGS) $(CPPFLAGS) $(OWN_CFLAGS) $(CFLAGS) $(EXTRA_FLAGS)
 Q = $(if $(V),,@echo '  make $@' &&)
 
-TOOL_SOURCES := $(wildcard $(addsuffix /*.c,base trace merger analysis report \
-    collector/launcher collector/doctor)) collector/ring.c
+TOOL_SOURCES := $(wildcard $(foreach layer,base trace merger analysis report,$(layer)/*.c \
+    $(layer)/*/*.c) $(patsubst %,collector/%/*.c,config clock recorder launcher doctor)) \
+    collector/ring.c
 CLI_SOURCES := $(wildcard cli/*.c)
 GUEST_SOURCES := $(wildcard collector/inject/*.c collector/gpu/*.c mpi/*.c) collector/ring.c
 TOOL_OBJECTS := $(TOOL_SOURCES:%.c=$(BUILD)/obj/tool/%.o)
@@ -83,7 +84,7 @@ $(BUILD)/lib/libddptrace.so: $(GUEST_OBJECTS) collector/inject/exports.map
 	$(Q) $(CC) $(COMPILE) $(LDFLAGS) -shared $(GUEST_OBJECTS) -o $@ -ldl \
 	    -Wl,-soname,$(@F),-z,nodelete,-z,now,--version-script=collector/inject/exports.map
 
-$(BUILD)/lib/libddptrace-shard.so: mpi/shard/link.c base/link.h base/numbers.h
+$(BUILD)/lib/libddptrace-shard.so: mpi/shard/link.c base/tasks/link.h base/numbers.h
 	@mkdir -p $(@D)
 	$(Q) $(MPICC) $(COMPILE) $(LDFLAGS) -fPIC -shared $< -o $@
 
@@ -107,7 +108,7 @@ $(BUILD)/tests/jobs/plugin_loop: tests/jobs/plugin_loop.c tests/gpu/nccl_events.
 	@mkdir -p $(@D)
 	$(Q) $(CC) $(COMPILE) $(LDFLAGS) $< -o $@ -ldl
 
-SCANNER_SOURCES := $(addprefix trace/,event_scanner.c json.c json_index.c) base/text.c base/memory.c
+SCANNER_SOURCES := trace/kineto/event_scanner.c $(wildcard trace/json/*.c) base/text.c base/memory.c
 $(BUILD)/tests/jobs/scanner_check: $(addprefix $(BUILD)/obj/tool/,tests/jobs/scanner_check.o \
     $(SCANNER_SOURCES:.c=.o))
 	@mkdir -p $(@D)
@@ -117,7 +118,7 @@ $(BUILD)/tests/jobs/scanner_check: $(addprefix $(BUILD)/obj/tool/,tests/jobs/sca
 ARM_CC ?= aarch64-linux-gnu-gcc
 ARM_PROGRAMS := $(if $(shell command -v $(ARM_CC)),$(BUILD)/tests/jobs/scanner_check-arm)
 $(BUILD)/tests/jobs/scanner_check-arm: tests/jobs/scanner_check.c $(SCANNER_SOURCES) \
-    $(wildcard base/*.h trace/*.h)
+    $(wildcard base/*.h trace/*.h trace/*/*.h)
 	@mkdir -p $(@D)
 	$(Q) $(ARM_CC) $(OWN_CPPFLAGS) $(OWN_CFLAGS) -O2 -static -ffunction-sections -Wl,--gc-sections \
 	    $(filter %.c,$^) -o $@

@@ -3,9 +3,9 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "analysis/blame.h"
-#include "analysis/lateness.h"
-#include "analysis/stragglers.h"
+#include "analysis/findings/lateness.h"
+#include "analysis/findings/stragglers.h"
+#include "analysis/steps/blame.h"
 #include "analysis/verdict.h"
 
 #define WORST_COUNT 5

@@ -1,11 +1,11 @@
 /* The result that every view of a report shows. Times are nanoseconds, or UNKNOWN. */
 #pragma once
 
-#include "analysis/cause.h"
-#include "analysis/gpu_health.h"
-#include "analysis/hang.h"
-#include "analysis/stalls.h"
-#include "analysis/traffic.h"
+#include "analysis/findings/cause.h"
+#include "analysis/findings/stalls.h"
+#include "analysis/hang/hang.h"
+#include "analysis/steps/gpu_health.h"
+#include "analysis/steps/traffic.h"
 
 #define VERDICTS(X)                                                                                \
     X(VERDICT_INCONCLUSIVE, "inconclusive")                                                        \

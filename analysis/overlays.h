@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analysis/analysis.h"
-#include "merger/overlay.h"
+#include "merger/timeline/overlay.h"
 
 /* By slot, within each slot's span. Sets how many arrows there are. The caller frees it. */
 struct overlay *overlays_make(const struct analysis *analysis, const struct interval *spans,

@@ -2,8 +2,8 @@
 
 #include <math.h>
 
-#include "analysis/replay.h"
-#include "analysis/stragglers.h"
+#include "analysis/findings/stragglers.h"
+#include "analysis/replay/replay.h"
 
 /* Shares of the judged time. */
 #define ROTATING_SHARE 0.05

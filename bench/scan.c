@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <zlib.h>
 
-#include "trace/chrome_stream.h"
+#include "trace/kineto/chrome_stream.h"
 
 struct sums {
     uint64_t slices, name_bytes, starts, durations;

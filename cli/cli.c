@@ -5,9 +5,9 @@
 #include <stdio.h>
 
 #include "cli/spelling.h"
-#include "merger/chrome_writer.h"
-#include "merger/perfetto_writer.h"
-#include "trace/first_pass.h"
+#include "merger/timeline/chrome_writer.h"
+#include "merger/timeline/perfetto_writer.h"
+#include "trace/load/summarize.h"
 
 #define MOST_THREADS 4096
 

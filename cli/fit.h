@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analysis/analysis.h"
-#include "merger/timeline.h"
+#include "merger/timeline/timeline.h"
 
 /* chrome://tracing fails near this, and Perfetto needs up to four times a trace's size of the
  * 2 GB that a tab usually gets. */

@@ -1,6 +1,6 @@
 #include "report/ops.h"
-#include "analysis/op_loading.h"
-#include "analysis/op_order.h"
+#include "analysis/ops/op_loading.h"
+#include "analysis/ops/op_order.h"
 #include "base/output.h"
 #include "cli/cli.h"
 

@@ -1,7 +1,7 @@
 #include <stdio.h>
 
 #include "cli/cli.h"
-#include "collector/launcher/launch.h"
+#include "collector/config/launch.h"
 
 static const char help[] =
     "Usage: ddptrace record [OPTION...] -- COMMAND...\n"

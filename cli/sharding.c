@@ -7,7 +7,7 @@
 
 #include "base/numbers.h"
 #include "base/text.h"
-#include "collector/launcher/installation.h"
+#include "collector/config/installation.h"
 
 #define DEFAULT_PATIENCE_SECONDS 120
 

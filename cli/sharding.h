@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "base/link.h"
+#include "base/tasks/link.h"
 
 enum sharding {
     SHARD_IF_LAUNCHED, /* only if the launcher started this very command */

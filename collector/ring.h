@@ -6,7 +6,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
-#include "trace/rank_format.h"
+#include "trace/format/rank_format.h"
 
 /* At light detail CUPTI is on for the first `steps` of each `every`; or until a step is marked, for
  * that share of each `every_s` seconds. */

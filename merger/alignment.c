@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "merger/exchanges.h"
+#include "merger/p2p.h"
 
 /* GPU timestamps are interpolated, and can be this far from the host's clock. */
 #define TIMESTAMP_SLACK (100 * MICROSECOND)

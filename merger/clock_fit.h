@@ -3,7 +3,7 @@
 
 #include "base/intervals.h"
 #include "merger/clock_map.h"
-#include "trace/digest.h"
+#include "trace/summary.h"
 
 /* What one collective says about a rank's clock. */
 struct end_sample {

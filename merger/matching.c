@@ -1,6 +1,6 @@
 #include "merger/matching.h"
 
-#include "base/parallel.h"
+#include "base/tasks/parallel.h"
 
 static void describe(struct collective *collective)
 {

@@ -1,7 +1,7 @@
 /* Collectives as the whole job made them: one call from each member. */
 #pragma once
 
-#include "merger/teams.h"
+#include "merger/comms.h"
 
 struct collective {
     const struct team *team;

@@ -1,7 +1,7 @@
 /* Decides which calls of two ranks are the same collective, before their clocks are known. */
 #pragma once
 
-#include "trace/digest.h"
+#include "trace/summary.h"
 
 #define UNPAIRED SIZE_MAX
 

@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <stdio.h>
 
-#include "trace/runs.h"
+#include "trace/load/runs.h"
 
 static void add_word(byte_vec *line, const char *word)
 {

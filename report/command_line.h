@@ -1,7 +1,7 @@
 /* Commands for the user to copy. */
 #pragma once
 
-#include "trace/job.h"
+#include "trace/load/job.h"
 
 /* Quoted for a shell if need be. The caller frees it. */
 char *shell_word(const char *word);

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "analysis/hang.h"
+#include "analysis/hang/hang.h"
 
 /* A sentence a line. */
 void hang_describe(FILE *out, const struct hang *hang);

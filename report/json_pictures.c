@@ -2,8 +2,8 @@
 #include <inttypes.h>
 
 #include "analysis/overlays.h"
-#include "analysis/picture.h"
 #include "report/command_line.h"
+#include "report/heatmap.h"
 #include "report/json_fields.h"
 
 #define MOST_CELLS 300000

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "analysis/op_contrast.h"
+#include "analysis/ops/op_contrast.h"
 
 struct ops_result {
     const op_table_vec *tables; /* NULL for the difference of two runs */

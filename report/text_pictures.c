@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "analysis/picture.h"
+#include "report/heatmap.h"
 
 #define BAR_COLUMNS 40
 #define HEAT_COLUMNS 48

@@ -1,7 +1,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "analysis/picture.h"
+#include "report/heatmap.h"
 #include "report/report.h"
 #include "report/straggler_text.h"
 #include "report/text_pictures.h"

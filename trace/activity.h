@@ -4,7 +4,7 @@
 #include "base/intervals.h"
 #include "base/names.h"
 #include "trace/event.h"
-#include "trace/rank_format.h"
+#include "trace/format/rank_format.h"
 
 /* A kernel or copy. */
 struct work {

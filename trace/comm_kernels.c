@@ -1,8 +1,8 @@
 #include "trace/comm_kernels.h"
 
 #include "base/error.h"
-#include "trace/activity_log.h"
-#include "trace/profiler_args.h"
+#include "trace/activity_builder.h"
+#include "trace/kineto/profiler_args.h"
 
 #define LONGEST_NAME_SHOWN 120
 

@@ -4,8 +4,8 @@
 #pragma once
 
 #include "base/names.h"
-#include "trace/digest.h"
-#include "trace/rank_format_comm.h"
+#include "trace/format/rank_format_comm.h"
+#include "trace/summary.h"
 
 /* Counts kernels by name, for a warning. All zeroes is empty. */
 struct kernel_census {

@@ -1,8 +1,8 @@
 #include "trace/file_kind.h"
 
 #include "base/numbers.h"
-#include "trace/json.h"
-#include "trace/rank_format.h"
+#include "trace/format/rank_format.h"
+#include "trace/json/json.h"
 
 #define FIRST_LOOK 4096
 #define TAR_MAGIC_PLACE 257

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 
 #include "base/memory.h"
-#include "trace/rank_format.h"
+#include "trace/format/rank_format.h"
 
 /* How far a call is known to have come. */
 enum call_progress {

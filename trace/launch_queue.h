@@ -1,7 +1,7 @@
 /* What the times of launches and kernels show of the queue between host and device. */
 #pragma once
 
-#include "trace/digest.h"
+#include "trace/summary.h"
 
 #define SHALLOWEST_QUEUE 4
 

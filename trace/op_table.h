@@ -2,9 +2,9 @@
 #pragma once
 
 #include "base/numbers.h"
-#include "base/pack.h"
+#include "base/tasks/pack.h"
+#include "trace/format/rank_format.h"
 #include "trace/origin.h"
-#include "trace/rank_format.h"
 
 #define STEP_ROW "ProfilerStep*"
 

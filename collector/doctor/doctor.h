@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/memory.h"
-#include "collector/launcher/config.h"
-#include "collector/launcher/placement.h"
+#include "collector/config/config.h"
+#include "collector/config/placement.h"
 
 #define GRADES(X)                                                                                  \
     X(GRADE_OK, "ok")                                                                              \

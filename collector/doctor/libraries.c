@@ -4,13 +4,13 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "collector/config/installation.h"
 #include "collector/doctor/doctor.h"
 #include "collector/doctor/isolated.h"
 #include "collector/gpu/cupti_abi.h"
 #include "collector/gpu/cupti_search.h"
 #include "collector/gpu/nccl_abi.h"
-#include "collector/launcher/installation.h"
-#include "collector/launcher/nvml.h"
+#include "collector/recorder/nvml.h"
 
 #define LIBRARY_PATIENCE_S 30
 #define IMPORT_PATIENCE_S 180

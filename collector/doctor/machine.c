@@ -11,9 +11,9 @@
 #include "base/text.h"
 #include "base/version.h"
 #include "collector/channel.h"
+#include "collector/clock/clock_sync.h"
+#include "collector/config/installation.h"
 #include "collector/doctor/doctor.h"
-#include "collector/launcher/clock_sync.h"
-#include "collector/launcher/installation.h"
 
 void examination_add(struct examination *examination, const char *topic, enum grade grade,
                      const char *advice, const char *format, ...)

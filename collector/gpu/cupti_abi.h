@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "trace/rank_format_gpu.h"
+#include "trace/format/rank_format_gpu.h"
 
 /* As cuptiGetVersion gives them. From CUDA 13 on it is the release, as in 130001. */
 #define OLDEST_CUPTI 18

@@ -5,7 +5,7 @@
 
 #include "collector/inject/hook.h"
 #include "collector/inject/lasting.h"
-#include "trace/rank_format_gpu.h"
+#include "trace/format/rank_format_gpu.h"
 
 #define MOST_DEVICES 32
 #define UUID_BYTES 16

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "collector/inject/emit.h"
-#include "trace/rank_format_gpu.h"
+#include "trace/format/rank_format_gpu.h"
 
 /* NCCL lets one thread at a time use a communicator, but not always the same thread. */
 struct nccl_communicator {

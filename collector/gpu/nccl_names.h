@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <string.h>
 
-#include "trace/rank_format_gpu.h"
+#include "trace/format/rank_format_gpu.h"
 
 /* For names this short, a call of strcmp would cost more than the comparison. */
 static inline bool is_same(const char *a, const char *b)

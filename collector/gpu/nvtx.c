@@ -5,7 +5,7 @@
 #include <wchar.h>
 
 #include "collector/inject/emit.h"
-#include "trace/rank_format_gpu.h"
+#include "trace/format/rank_format_gpu.h"
 
 #define LONGEST_NAME 256
 #define STACKS 16     /* each domain has its own stack of pushed ranges, up to this many */

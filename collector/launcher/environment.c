@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 #include "collector/channel.h"
-#include "collector/launcher/installation.h"
+#include "collector/config/installation.h"
 
 #define LONGEST_PLUGIN_PATH 254 /* NCCL cuts longer ones */
 

@@ -1,7 +1,7 @@
 /* Prepares this process's environment for the command. */
 #pragma once
 
-#include "collector/launcher/launch.h"
+#include "collector/config/launch.h"
 
 /* RANK, WORLD_SIZE, LOCAL_RANK, MASTER_ADDR and MASTER_PORT, where they are not set. */
 void environment_add_ranks(const struct launch *launch, const struct placement *placement,

@@ -9,10 +9,10 @@
 #include <unistd.h>
 
 #include "base/numbers.h"
+#include "collector/clock/master.h"
 #include "collector/launcher/environment.h"
-#include "collector/launcher/master.h"
-#include "collector/launcher/recorder.h"
 #include "collector/launcher/signals.h"
+#include "collector/recorder/recorder.h"
 
 /* A recorder that takes longer than this, as on a dead file server, is left behind. */
 #define RECORDER_PATIENCE_S 15

@@ -16,7 +16,7 @@ from typing import Any, Callable
 
 Function = Callable[..., Any]
 
-# enum span_kind in trace/rank_format.h
+# enum span_kind in trace/format/rank_format.h
 INPUT, FORWARD, BACKWARD, OPTIMIZER = range(4)
 MOST_INPUTS = 32
 

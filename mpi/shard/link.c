@@ -1,6 +1,6 @@
 /* The link of a sharded report or merge. It is a library of its own, so that the program starts
  * where there is no MPI. */
-#include "base/link.h"
+#include "base/tasks/link.h"
 
 #include <mpi.h>
 

@@ -5,7 +5,7 @@
 
 #include "base/input.h"
 #include "cli/cli.h"
-#include "trace/json.h"
+#include "trace/json/json.h"
 
 #define MOST_FILES 4
 #define MOST_WORDS 16

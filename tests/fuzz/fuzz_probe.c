@@ -1,6 +1,6 @@
 /* The hub's file and the packets of clock probes, with "\n@@\n" between them. It opens no socket.
  */
-#include "collector/launcher/probe.h"
+#include "collector/clock/probe.h"
 #include "merger/clock_fit.h"
 #include "tests/fuzz/commands.h"
 

@@ -1,5 +1,5 @@
 #include "tests/fuzz/commands.h"
-#include "trace/rank_codec.h"
+#include "trace/format/rank_codec.h"
 
 /* A fuzzer cannot guess a checksum. Unless the part is a whole file, it is unpacked chunks, each
  * after its time, with "\n##\n" between them. */

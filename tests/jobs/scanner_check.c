@@ -6,8 +6,8 @@
 #include <stdio.h>
 
 #include "base/input.h"
-#include "trace/arguments.h"
-#include "trace/event_scanner.h"
+#include "trace/kineto/arguments.h"
+#include "trace/kineto/event_scanner.h"
 
 static uint64_t state;
 

@@ -1,4 +1,4 @@
-#include "collector/launcher/config.h"
+#include "collector/config/config.h"
 #include "tests/unit/unit.h"
 
 TEST(a_config_overrides_only_what_it_names)

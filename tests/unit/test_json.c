@@ -1,6 +1,6 @@
 #include "base/numbers.h"
 #include "tests/unit/unit.h"
-#include "trace/json.h"
+#include "trace/json/json.h"
 
 TEST(microseconds_become_exact_nanoseconds)
 {

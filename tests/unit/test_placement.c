@@ -1,4 +1,4 @@
-#include "collector/launcher/placement.h"
+#include "collector/config/placement.h"
 #include "tests/unit/unit.h"
 
 #define ENVIRONMENT(...) ((char *const[]){__VA_ARGS__, NULL})

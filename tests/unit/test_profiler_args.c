@@ -1,5 +1,5 @@
 #include "tests/unit/unit.h"
-#include "trace/profiler_args.h"
+#include "trace/kineto/profiler_args.h"
 
 static struct call_facts facts(const char *name, const char *args)
 {

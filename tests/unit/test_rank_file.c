@@ -2,9 +2,9 @@
 #include <unistd.h>
 
 #include "base/numbers.h"
-#include "collector/launcher/rank_writer.h"
+#include "collector/recorder/rank_writer.h"
 #include "tests/unit/unit.h"
-#include "trace/rank_scanner.h"
+#include "trace/ddpt/rank_scanner.h"
 
 enum {
     CHUNKS = 4,

@@ -1,7 +1,0 @@
-/* Charges each wait to the last arriver, or to the rank that kept that one waiting elsewhere. */
-#pragma once
-
-#include "analysis/waits.h"
-
-/* By slot: the waits that it caused. They add up to the waits suffered. The caller frees it. */
-int64_t *blame_waits(const struct job *job, const arrival_vec *arrivals);

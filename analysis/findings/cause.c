@@ -1,0 +1,331 @@
+#include "analysis/findings/cause.h"
+
+#include <math.h>
+
+#define MOST_FINDINGS 3
+#define FAR_LONGER 6 /* times the level from which a step is late */
+#define NOTICEABLY_SLOWER 1.05
+#define MOST_OF_THEM 0.7
+#define WORTH_SHOWING 0.05 /* of the excess */
+/* Work that is larger by some share may take up to this many times that share longer. */
+#define GROWTH_ALLOWANCE 2.0
+#define MOST_GROWTH 8.0 /* that counts, unless the time grew more */
+
+const char *cause_name(enum cause cause)
+{
+    static const char *const names[] = {CAUSES(AS_NAME)};
+    return names[cause];
+}
+
+const char *cause_detail_name(enum cause_detail detail)
+{
+    static const char *const names[] = {CAUSE_DETAILS(AS_NAME)};
+    return names[detail];
+}
+
+/* The suspect beside the median of its peers, in its late steps. */
+struct contrast {
+    enum sight sight;
+    bool sees_loader, sees_copies;
+    struct names names;
+    profile own, peers;
+    double own_parts[PART_COUNT], peer_parts[PART_COUNT];
+    double own_kinds[TALLY_KIND_COUNT], peer_kinds[TALLY_KIND_COUNT];
+};
+
+static struct breakdown mean_breakdown(const struct trial *trial, int slot,
+                                       const index_vec *periods)
+{
+    struct breakdown mean = {0};
+    size_t count = 0;
+    VEC_EACH (period, *periods) {
+        if (trial_is_sound(trial, slot, *period)) {
+            breakdown_add(&mean, &trial->cells[trial_index(trial, slot, *period)]);
+            count++;
+        }
+    }
+    breakdown_divide(&mean, count);
+    return mean;
+}
+
+/* Its late periods, without any in which some other, far longer delay came on top. */
+static index_vec typical_periods(const struct trial *trial, const struct suspect *suspect)
+{
+    int64_vec times = {0};
+    index_vec periods = {0};
+    VEC_EACH (period, suspect->periods)
+        VEC_PUSH(times,
+                 breakdown_own_time(&trial->cells[trial_index(trial, suspect->slot, *period)]));
+    int64_t usual = median64(times.items, times.count);
+    bool has_level = trial->slices_are_steps && !suspect->by_host;
+    VEC_EACH (period, suspect->periods)
+        if (!has_level ||
+            (breakdown_own_time(&trial->cells[trial_index(trial, suspect->slot, *period)]) -
+             usual) /
+                    FAR_LONGER <=
+                suspect->level)
+            VEC_PUSH(periods, *period);
+    VEC_FREE(times);
+    return periods;
+}
+
+static void contrast_make(struct contrast *contrast, const struct trial *trial,
+                          const struct suspect *suspect, const int_vec *peers)
+{
+    const struct digest *ranks = trial->alignment->job->ranks.items;
+    const struct activity *activity = &ranks[suspect->slot].activity;
+    index_vec typical = typical_periods(trial, suspect), *periods = &typical;
+    *contrast = (struct contrast){.sight = activity->sight,
+                                  .sees_loader = activity->input.count,
+                                  .sees_copies = activity->copies.count};
+    contrast->own =
+        profile_of(&contrast->names, &ranks[suspect->slot], trial->table, suspect->slot, periods);
+    profile *profiles = xcalloc(peers->count, sizeof *profiles);
+    int64_t *parts = xcalloc(PART_COUNT * peers->count, sizeof *parts);
+    for (size_t i = 0; i < peers->count; i++) {
+        int peer = peers->items[i];
+        struct breakdown mean = mean_breakdown(trial, peer, periods);
+        profiles[i] = profile_of(&contrast->names, &ranks[peer], trial->table, peer, periods);
+        for (int part = 0; part < PART_COUNT; part++)
+            parts[part * peers->count + i] = mean.parts[part];
+    }
+    contrast->peers = profile_median(profiles, peers->count, names_count(&contrast->names));
+    struct breakdown own = mean_breakdown(trial, suspect->slot, periods);
+    for (int part = 0; part < PART_COUNT; part++) {
+        contrast->own_parts[part] = (double)own.parts[part];
+        contrast->peer_parts[part] = (double)median64(parts + part * peers->count, peers->count);
+    }
+    for (size_t name = 0; name < names_count(&contrast->names); name++) {
+        enum tally_kind kind = profile_kind(&contrast->names, name);
+        contrast->own_kinds[kind] += profile_get(&contrast->own, name).time;
+        contrast->peer_kinds[kind] += profile_get(&contrast->peers, name).time;
+    }
+    VEC_FREE(typical);
+    free(profiles);
+    free(parts);
+}
+
+static double part_excess(const struct contrast *contrast, enum part part)
+{
+    return contrast->own_parts[part] - contrast->peer_parts[part];
+}
+
+static double kind_excess(const struct contrast *contrast, enum tally_kind kind)
+{
+    return contrast->own_kinds[kind] - contrast->peer_kinds[kind];
+}
+
+/* How much more there is of one kind of work, as a share of the peers'. */
+struct growth {
+    double in_count, in_size; /* weighted by time */
+    double in_launches;
+    bool sizes_known;
+};
+
+static struct growth growth_of(const struct contrast *contrast, enum tally_kind kind)
+{
+    double more = 0, larger = 0, sized_time = 0, own_count = 0, peer_count = 0;
+    for (size_t name = 0; name < names_count(&contrast->names); name++) {
+        if (profile_kind(&contrast->names, name) != kind)
+            continue;
+        struct finding both = {.own = profile_get(&contrast->own, name),
+                               .other = profile_get(&contrast->peers, name)};
+        double ratio = finding_size_ratio(&both);
+        /* What the peers do not run at all counts with its own time. */
+        more += both.other.count > 0 ? both.other.time * (both.own.count / both.other.count - 1)
+                                     : both.own.time;
+        larger +=
+            isnan(ratio)
+                ? 0
+                : both.other.time *
+                      (fmin(ratio, fmax(MOST_GROWTH, both.own.time / fmax(both.other.time, 1))) -
+                       1);
+        sized_time += isnan(ratio) ? 0 : both.other.time;
+        own_count += both.own.count;
+        peer_count += both.other.count;
+    }
+    return (struct growth){more / fmax(contrast->peer_kinds[kind], 1), larger / fmax(sized_time, 1),
+                           peer_count > 0 ? own_count / peer_count - 1 : 0, sized_time > 0};
+}
+
+/* Shares the excess out among the causes. */
+static enum cause_detail weigh_work(const struct contrast *contrast, double *weights)
+{
+    bool on_gpu = contrast->sight == SEES_KERNELS;
+    struct growth growth = growth_of(contrast, on_gpu ? TALLY_KERNEL : TALLY_OPERATOR);
+    /* Some kernels have one grid for any size, which then shows in the operators' shapes. */
+    struct growth shapes = growth_of(contrast, TALLY_OPERATOR);
+    double larger = fmax(growth.in_size, shapes.in_size),
+           usual = contrast->peer_parts[PART_COMPUTE];
+    double explained = GROWTH_ALLOWANCE * usual * fmax(growth.in_count + larger, 0);
+    double compute = fmax(part_excess(contrast, PART_COMPUTE), 0);
+    if (explained * 2 >= compute) {
+        /* Where launching is the limit, more launches leave more idle time. */
+        double launching =
+            fmin(fmax(weights[CAUSE_HOST], 0), GROWTH_ALLOWANCE * fmax(growth.in_launches, 0) *
+                                                   (usual + contrast->peer_parts[PART_IDLE]));
+        weights[CAUSE_WORKLOAD] = compute + launching;
+        weights[CAUSE_HOST] -= launching;
+        return larger > growth.in_count ? WORK_LARGER : WORK_MORE;
+    }
+    double off_cpu = fmin(fmax(kind_excess(contrast, TALLY_OFF_CPU), 0), compute);
+    weights[CAUSE_COMPUTE] = compute - off_cpu;
+    weights[CAUSE_HOST] += off_cpu;
+    return growth.sizes_known || shapes.sizes_known ? DETAIL_NONE : COMPUTE_SIZES_UNKNOWN;
+}
+
+static struct diagnosis choose(const struct contrast *contrast, double host_excess, double on_host)
+{
+    double weights[CAUSE_COUNT] = {0};
+    /* A host that runs ahead leaves the device idle later than it was itself held up. */
+    double stalled =
+        fmax(part_excess(contrast, PART_INPUT) + part_excess(contrast, PART_IDLE), host_excess);
+    weights[CAUSE_INPUT] = fmin(stalled, fmax(kind_excess(contrast, TALLY_INPUT), 0));
+    /* Where all hosts are slow, the others' idle time passes for waiting. */
+    if (on_host > 0 && weights[CAUSE_INPUT] >= MOST_OF_THEM * on_host)
+        weights[CAUSE_INPUT] = stalled;
+    weights[CAUSE_HOST] = stalled - weights[CAUSE_INPUT];
+    weights[CAUSE_MEMCPY] = part_excess(contrast, PART_COPIES);
+    /* Light detail has only their sums, and takes their time for idle. */
+    if (!contrast->sees_copies) {
+        weights[CAUSE_MEMCPY] =
+            fmin(weights[CAUSE_HOST], fmax(kind_excess(contrast, TALLY_COPY), 0));
+        weights[CAUSE_HOST] -= weights[CAUSE_MEMCPY];
+    }
+    enum cause_detail detail = weigh_work(contrast, weights);
+    enum cause cause = CAUSE_UNKNOWN;
+    for (enum cause each = 0; each < CAUSE_COUNT; each++)
+        cause = weights[each] > weights[cause] ? each : cause;
+    struct diagnosis diagnosis = {
+        cause, .detail = cause == CAUSE_COMPUTE || cause == CAUSE_WORKLOAD ? detail : DETAIL_NONE};
+    for (enum cause each = 0; each < CAUSE_COUNT; each++)
+        if (each != cause &&
+            weights[each] > fmax(weights[cause] / 2, weights[diagnosis.second_cause]))
+            diagnosis.second_cause = each;
+    diagnosis.second_excess = (int64_t)fmin(weights[diagnosis.second_cause], (double)MAX_TIME);
+    return diagnosis;
+}
+
+static bool shows(enum cause cause, enum tally_kind kind, enum sight sight)
+{
+    bool is_work = kind == (sight == SEES_KERNELS ? TALLY_KERNEL : TALLY_OPERATOR);
+    return cause == CAUSE_INPUT    ? kind == TALLY_INPUT
+           : cause == CAUSE_MEMCPY ? kind == TALLY_COPY
+           : cause == CAUSE_HOST   ? !is_work && kind != TALLY_COPY && kind != TALLY_INPUT
+                                   : is_work && cause != CAUSE_UNKNOWN;
+}
+
+static int by_falling_excess(const void *a, const void *b)
+{
+    const struct finding *left = a, *right = b;
+    int order = COMPARE(right->own.time - right->other.time, left->own.time - left->other.time);
+    return order ? order : strcmp(left->name, right->name);
+}
+
+static void gather_evidence(struct diagnosis *diagnosis, const struct contrast *contrast)
+{
+    double least = WORTH_SHOWING * fmax((double)(diagnosis->own - diagnosis->peers), 1);
+    for (size_t name = 0; name < names_count(&contrast->names); name++)
+        if (shows(diagnosis->cause, profile_kind(&contrast->names, name), contrast->sight) &&
+            profile_get(&contrast->own, name).time - profile_get(&contrast->peers, name).time >
+                least)
+            VEC_PUSH(diagnosis->evidence,
+                     finding_of(&contrast->names, name, &contrast->own, &contrast->peers));
+    VEC_SORT(diagnosis->evidence, by_falling_excess);
+    while (diagnosis->evidence.count > MOST_FINDINGS)
+        free(diagnosis->evidence.items[--diagnosis->evidence.count].name);
+}
+
+static enum cause_detail kind_of_host_delay(const struct contrast *contrast, double excess)
+{
+    double slower = 0, all = 0, spread = 0;
+    for (size_t name = 0; name < names_count(&contrast->names); name++) {
+        double own = profile_get(&contrast->own, name).time,
+               usual = profile_get(&contrast->peers, name).time;
+        if (!shows(CAUSE_HOST, profile_kind(&contrast->names, name), contrast->sight) || usual <= 0)
+            continue;
+        all++;
+        slower += own > NOTICEABLY_SLOWER * usual;
+        spread += own - usual;
+    }
+    if (kind_excess(contrast, TALLY_GC) * 2 > excess)
+        return HOST_GC;
+    if (contrast->sight == SEES_KERNELS && all > 2 && slower > MOST_OF_THEM * all &&
+        spread * 4 > excess)
+        return HOST_SLOW;
+    return contrast->sees_loader ? HOST_PAUSE : HOST_OR_LOADER;
+}
+
+static void set_figures(struct diagnosis *diagnosis, double own, double peers)
+{
+    diagnosis->own = (int64_t)fmin(own, (double)MAX_TIME);
+    diagnosis->peers = (int64_t)fmin(peers, (double)MAX_TIME);
+}
+
+static void describe(struct diagnosis *diagnosis, const struct contrast *contrast,
+                     double host_excess)
+{
+    const double *own = contrast->own_kinds, *peers = contrast->peer_kinds;
+    enum part part = diagnosis->cause == CAUSE_MEMCPY ? PART_COPIES : PART_COMPUTE;
+    if (diagnosis->cause == CAUSE_INPUT) {
+        set_figures(diagnosis, own[TALLY_INPUT], peers[TALLY_INPUT]);
+    } else if (diagnosis->cause == CAUSE_MEMCPY && !contrast->sees_copies) {
+        set_figures(diagnosis, own[TALLY_COPY], peers[TALLY_COPY]);
+    } else if (diagnosis->cause != CAUSE_HOST) {
+        set_figures(diagnosis, contrast->own_parts[part], contrast->peer_parts[part]);
+    } else {
+        double usual = contrast->peer_parts[PART_IDLE] + contrast->peer_parts[PART_INPUT] +
+                       peers[TALLY_OFF_CPU];
+        set_figures(diagnosis,
+                    fmax(contrast->own_parts[PART_IDLE] + contrast->own_parts[PART_INPUT] +
+                             own[TALLY_OFF_CPU],
+                         usual + host_excess),
+                    usual);
+        diagnosis->detail =
+            kind_of_host_delay(contrast, (double)(diagnosis->own - diagnosis->peers));
+    }
+    if (diagnosis->detail == HOST_GC)
+        set_figures(diagnosis, own[TALLY_GC], peers[TALLY_GC]);
+}
+
+/* A file with no phases shows only the time between calls, and one of a GPU job with no kernels
+ * only the host. */
+static bool can_tell(const struct digest *digest, const struct diagnosis *diagnosis)
+{
+    bool lacks_kernels = false;
+    VEC_EACH (group, digest->groups)
+        lacks_kernels |= group->on_device && digest->activity.sight != SEES_KERNELS;
+    return diagnosis->cause == CAUSE_INPUT || diagnosis->detail == HOST_GC ||
+           (digest->activity.sight != SEES_CALLS_ONLY && !lacks_kernels);
+}
+
+struct diagnosis cause_find(const struct trial *trial, const struct suspect *suspect,
+                            const suspect_vec *suspects)
+{
+    struct contrast contrast;
+    bool *is_suspect = suspects_in_circle(suspects, trial, suspect->circle);
+    int_vec peers = peers_sample(&trial->peers, suspect->circle, suspect->slot, is_suspect);
+    free(is_suspect);
+    contrast_make(&contrast, trial, suspect, &peers);
+    /* A host that waits, unseen, for its own slow device seems slower by just as much. */
+    double host_excess =
+        suspect->by_host
+            ? (double)suspect->excess / (double)suspect->periods.count -
+                  fmax(part_excess(&contrast, PART_COMPUTE) + part_excess(&contrast, PART_COPIES),
+                       0)
+            : 0;
+    /* One or two calls of a loader are too few to explain more than their own length. */
+    struct diagnosis diagnosis =
+        choose(&contrast, host_excess, trial->slices_are_steps ? (double)suspect->on_host : 0);
+    describe(&diagnosis, &contrast, host_excess);
+    if (!peers.count || !can_tell(&trial->alignment->job->ranks.items[suspect->slot], &diagnosis)) {
+        diagnosis = (struct diagnosis){CAUSE_UNKNOWN, .detail = DETAIL_NONE};
+        describe(&diagnosis, &contrast, 0);
+    }
+    gather_evidence(&diagnosis, &contrast);
+    names_free(&contrast.names);
+    VEC_FREE(contrast.own);
+    VEC_FREE(contrast.peers);
+    VEC_FREE(peers);
+    return diagnosis;
+}

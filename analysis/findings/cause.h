@@ -1,0 +1,48 @@
+/* Why a rank is slow: the part of its step that exceeds its peers' the most. */
+#pragma once
+
+#include "analysis/findings/candidates.h"
+#include "analysis/steps/profile.h"
+
+#define CAUSES(X)                                                                                  \
+    X(CAUSE_UNKNOWN, "unknown")                                                                    \
+    X(CAUSE_INPUT, "input")                                                                        \
+    X(CAUSE_COMPUTE, "compute")                                                                    \
+    X(CAUSE_WORKLOAD, "workload")                                                                  \
+    X(CAUSE_MEMCPY, "memcpy")                                                                      \
+    X(CAUSE_HOST, "host")
+
+enum cause {
+    CAUSES(AS_ENUMERATOR) CAUSE_COUNT
+};
+
+#define CAUSE_DETAILS(X)                                                                           \
+    X(DETAIL_NONE, NULL)                                                                           \
+    X(HOST_GC, "garbage_collection")                                                               \
+    X(HOST_PAUSE, "pause")                                                                         \
+    X(HOST_OR_LOADER, "no_loader_seen")                                                            \
+    X(HOST_SLOW, "slow_host") /* many operators take longer to launch */                           \
+    X(WORK_MORE, "more")                                                                           \
+    X(WORK_LARGER, "larger")                                                                       \
+    X(COMPUTE_SIZES_UNKNOWN, "sizes_unknown")
+
+enum cause_detail {
+    CAUSE_DETAILS(AS_ENUMERATOR)
+};
+
+struct diagnosis {
+    enum cause cause;
+    enum cause_detail detail;
+    int64_t own, peers;      /* the time of that kind in a late step */
+    enum cause second_cause; /* at least half as large; CAUSE_UNKNOWN if there is none */
+    int64_t second_excess;
+    finding_vec evidence; /* what differs most, first */
+};
+
+/* Free the evidence. */
+struct diagnosis cause_find(const struct trial *trial, const struct suspect *suspect,
+                            const suspect_vec *suspects);
+
+const char *cause_name(enum cause cause);
+/* NULL for DETAIL_NONE. */
+const char *cause_detail_name(enum cause_detail detail);

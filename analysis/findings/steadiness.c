@@ -1,0 +1,216 @@
+/* Counting slices, and not adding up time, keeps one long pause from deciding anything. */
+#include "analysis/findings/steadiness.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/numbers.h"
+
+#define FEWEST_SLICES 3
+#define FEWEST_IN_A_ROW 5
+#define NEARLY_ALWAYS 0.8
+#define COMPARABLE 0.4   /* a peer that is late by this share of the suspect's level is a rival */
+#define RARELY 6         /* times fewer slices */
+#define PLAIN_ORDER 0.12 /* as four alternate steps of eight have */
+#define CHANCE 0.004
+#define CHANCE_AMONG_RIVALS 0.0002 /* where others are often late too, luck has more tries */
+
+/* Of more peers a sample is asked, at a stride that shares no rhythm with hosts or groups. */
+#define MOST_ASKED 512
+#define PRIME_ABOVE_ANY_SIZE 2654435761U
+
+const char *pattern_name(enum pattern pattern)
+{
+    static const char *const names[] = {PATTERNS(AS_NAME)};
+    return names[pattern];
+}
+
+void excess_table_sort(struct excess_table *table)
+{
+    size_t count = table->members * table->slices, row = table->slices * sizeof(int64_t);
+    if (!table->sorted) {
+        table->sorted = memcpy(xcalloc(count, sizeof(int64_t)), table->cells, table->members * row);
+        table->all = xcalloc(count, sizeof(int64_t));
+        for (size_t member = 0; member < table->members; member++)
+            sort64(table->sorted + member * table->slices, table->slices);
+    }
+    table->rivals = 0;
+    for (size_t member = 0; member < table->members; member++)
+        if (!table->set_aside[member])
+            memcpy(table->all + table->rivals++ * table->slices,
+                   table->sorted + member * table->slices, row);
+    sort64(table->all, table->rivals * table->slices);
+}
+
+void excess_table_free(struct excess_table *table)
+{
+    free(table->cells);
+    free(table->set_aside);
+    free(table->sorted);
+    free(table->all);
+}
+
+static size_t count_comparable(const int64_t *sorted, size_t count, int64_t level)
+{
+    struct {
+        const int64_t *items;
+        size_t count;
+    } values = {sorted, count};
+    return count - VEC_PARTITION(value, values, (double)*value < COMPARABLE * (double)level);
+}
+
+static size_t member_count(const struct excess_table *table, size_t member, int64_t level)
+{
+    return count_comparable(table->sorted + member * table->slices, table->slices, level);
+}
+
+/* Whether at least half of the others are rarely that late. The rest may be culprits too. */
+static bool peers_are_prompt(const struct excess_table *table, size_t suspect, int64_t level)
+{
+    size_t prompt = 0, hits = member_count(table, suspect, level);
+    size_t asked = table->members < MOST_ASKED ? table->members : MOST_ASKED;
+    for (size_t i = 0; i < asked; i++) {
+        size_t member = i * PRIME_ABOVE_ANY_SIZE % table->members;
+        prompt += member != suspect && member_count(table, member, level) * RARELY <= hits;
+    }
+    return table->of_a_third ? prompt * 3 >= asked : prompt * 2 >= asked - 1;
+}
+
+static double log_choose(double n, double k)
+{
+    return lgamma(n + 1) - lgamma(k + 1) - lgamma(n - k + 1);
+}
+
+/* An upper bound on the probability of at least `hits` in `trials`, for hits above the mean. */
+static double binomial_tail(size_t hits, size_t trials, double p)
+{
+    double n = (double)trials, k = (double)hits;
+    double first = exp(log_choose(n, k) + k * log(p) + (n - k) * log1p(-p));
+    return first / (1 - (n - k) * p / ((k + 1) * (1 - p)));
+}
+
+static int64_t greatest_divisor(int64_t a, int64_t b)
+{
+    return b ? greatest_divisor(b, a % b) : a;
+}
+
+/* The longest stretch in which late slices outnumber the others. */
+static struct timing densest_stretch(const int64_t *cells, size_t count, int64_t level)
+{
+    struct timing best = {0}, current = {0};
+    int64_t best_score = 0, score = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (score <= 0) {
+            current = (struct timing){.first = i};
+            score = 0;
+        }
+        score += cells[i] >= level ? 1 : -1;
+        current.count += cells[i] >= level;
+        current.last = i;
+        best = score > best_score ? current : best;
+        best_score = max64(best_score, score);
+    }
+    return best;
+}
+
+/* Whether the slices outside it are plainly prompt, and not merely a little less late. */
+static bool stands_apart(const int64_t *cells, size_t count, const struct timing *stretch)
+{
+    double inside = 0, outside = 0, length = (double)(stretch->last - stretch->first + 1);
+    for (size_t i = 0; i < count; i++)
+        *(i >= stretch->first && i <= stretch->last ? &inside : &outside) += (double)cells[i];
+    return outside * length * RARELY <= inside * ((double)count - length);
+}
+
+static bool recurs(const struct excess_table *table, const struct timing *timing)
+{
+    int64_t span = table->numbers[table->slices - 1] - table->numbers[0] + 1;
+    return timing->every > 1 && timing->count >= FEWEST_SLICES &&
+           (double)timing->count < NEARLY_ALWAYS * (double)table->slices &&
+           (double)timing->count >= NEARLY_ALWAYS * floor((double)span / (double)timing->every);
+}
+
+struct timing timing_of(const struct excess_table *table, size_t member, int64_t level)
+{
+    const int64_t *cells = table->cells + member * table->slices;
+    struct timing timing = {0};
+    for (size_t i = 0; i < table->slices; i++) {
+        if (cells[i] < level)
+            continue;
+        if (timing.count && table->numbers)
+            timing.every = greatest_divisor(abs64(table->numbers[i] - table->numbers[timing.last]),
+                                            timing.every);
+        timing.first = timing.count++ ? timing.first : i;
+        timing.last = i;
+    }
+    struct timing dense = densest_stretch(cells, table->slices, level);
+    bool from_start = dense.first == 0, to_end = dense.last + 1 == table->slices;
+    bool is_stretch = table->numbers && (double)dense.count >= 0.9 * (double)timing.count &&
+                      (double)dense.count >= NEARLY_ALWAYS * (double)(dense.last - dense.first + 1);
+    if (table->numbers && recurs(table, &timing)) {
+        timing.pattern = PATTERN_EVERY;
+    } else if (is_stretch && (dense.first > 1 || dense.last + 2 < table->slices) &&
+               stands_apart(cells, table->slices, &dense)) {
+        timing.pattern = from_start ? PATTERN_UNTIL : to_end ? PATTERN_FROM : PATTERN_BETWEEN;
+        timing.first = dense.first;
+        timing.last = dense.last;
+    } else if ((double)timing.count >= NEARLY_ALWAYS * (double)table->slices) {
+        timing.pattern = PATTERN_THROUGHOUT;
+    }
+    return timing;
+}
+
+/* How likely so many slices, chosen at random, are to lie as regularly as these. */
+static double chance_of_order(const struct excess_table *table, size_t member, size_t hits)
+{
+    const int64_t *own = table->sorted + member * table->slices;
+    int64_t level = own[table->slices - hits];
+    /* Only a level that stands clear of the rest, of which there are few. */
+    if (hits == table->slices || own[table->slices - hits - 1] > level / 2)
+        return 1;
+    struct timing timing = timing_of(table, member, level);
+    bool in_order = timing.pattern == PATTERN_EVERY ||
+                    ((timing.pattern == PATTERN_FROM ||
+                      (timing.pattern == PATTERN_BETWEEN && table->is_sharp)) &&
+                     hits >= FEWEST_IN_A_ROW);
+    double slices = (double)table->slices;
+    return in_order ? fmin(slices * exp(-log_choose(slices, (double)hits)), 1) : 1;
+}
+
+/* Whether some member would get that many of the late slices, were they dealt at random. */
+static bool beats_chance(const struct excess_table *table, size_t member, size_t hits)
+{
+    int64_t level = table->sorted[(member + 1) * table->slices - hits];
+    size_t all = count_comparable(table->all, table->rivals * table->slices, level);
+    double members = (double)table->rivals;
+    if (members < 2 || table->of_a_third || (double)hits * (members - 1) < 2 * (double)(all - hits))
+        return false;
+    if (table->is_sharp && all == hits && hits > FEWEST_IN_A_ROW)
+        return true;
+    double order = chance_of_order(table, member, hits);
+    if (order < PLAIN_ORDER && hits > FEWEST_SLICES && peers_are_prompt(table, member, level))
+        return true;
+    return members * binomial_tail(hits, all, 1 / members) * order <
+           ((all - hits) * 4 <= hits || order < 1 ? CHANCE : CHANCE_AMONG_RIVALS);
+}
+
+int64_t systematic_level(const struct excess_table *table, size_t member, int64_t least_total)
+{
+    const int64_t *own = table->sorted + member * table->slices;
+    size_t nearly_all = (size_t)fmax(ceil(NEARLY_ALWAYS * (double)table->slices), FEWEST_SLICES);
+    size_t best = 0;
+    double most = 0;
+    /* Each of its own values is a level that it reaches in so many slices. */
+    for (size_t hits = table->slices; hits >= FEWEST_SLICES; hits--) {
+        int64_t level = own[table->slices - hits];
+        double total = (double)level * (double)hits;
+        if (level <= 0 || total < (double)least_total || total <= most)
+            continue;
+        if ((hits == nearly_all && peers_are_prompt(table, member, level)) ||
+            beats_chance(table, member, hits)) {
+            best = hits;
+            most = total;
+        }
+    }
+    return best ? max64(own[table->slices - (best + 1) / 2] / 2, 1) : 0;
+}

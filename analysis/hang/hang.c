@@ -1,0 +1,260 @@
+#include "analysis/hang/hang.h"
+
+#include "analysis/hang/member_states.h"
+
+/* For a job that has ended. */
+#define SHORTEST_HANG SECOND
+/* Waits as long make one usual, if they lie within this many times their length before it. */
+#define FEWEST_PRECEDENTS 2
+#define RECENT_LENGTHS 10
+
+typedef VEC(struct hang) hang_vec;
+
+const char *standing_name(enum standing standing)
+{
+    static const char *const names[] = {STANDINGS(AS_NAME)};
+    return names[standing];
+}
+
+static void add_if_after(int64_vec *times, int64_t time, int64_t since, int64_t until)
+{
+    if (time > since && time < until)
+        VEC_PUSH(*times, time);
+}
+
+/* How long the rank did nothing while in that call. An open call alone proves little: a host runs
+ * ahead of its GPU, and a rank may train on beside a request. Of a job that has ended the longest
+ * such time counts, as it may have cleaned up after a timeout. */
+static int64_t stillness(const struct digest *digest, const struct open_call *open, bool still_runs)
+{
+    int64_t until = open->gave_up != UNKNOWN ? open->gave_up : digest->final.time;
+    int64_t since = max64(open->entered, digest->final.earlier_progress);
+    int64_vec times = {0};
+    VEC_EACH (call, digest->calls) {
+        add_if_after(&times, call->issued, since, until);
+        add_if_after(&times, call->end, since, until);
+    }
+    VEC_EACH (step, digest->steps)
+        add_if_after(&times, step->end, since, until);
+    if (digest->kernel_count) {
+        VEC_EACH (busy, digest->compute)
+            for (int64_t time = busy->end; time > max64(busy->start, since); time -= SECOND / 10)
+                add_if_after(&times, time, since, until);
+    }
+    VEC_PUSH(times, max64(until, since));
+    sort64(times.items, times.count);
+    int64_t longest = 0;
+    VEC_EACH (time, times) {
+        longest = still_runs ? *time - since : max64(longest, *time - since);
+        since = *time;
+    }
+    VEC_FREE(times);
+    return longest;
+}
+
+static size_t count_members(const struct hang *hang, bool (*belongs)(const struct hang_member *))
+{
+    size_t count = 0;
+    VEC_EACH (member, hang->members)
+        count += belongs(member);
+    return count;
+}
+
+static bool is_inside(const struct hang_member *member)
+{
+    return member->standing == STANDING_INSIDE;
+}
+
+static bool has_finished(const struct hang_member *member)
+{
+    return member->standing == STANDING_FINISHED;
+}
+
+/* Whether the collective cannot have completed, so that those in it must be waiting. */
+static bool is_blocked(struct hang *hang, const struct roster *roster)
+{
+    size_t inside = count_members(hang, is_inside);
+    size_t waiting = count_members(hang, member_is_waiting);
+    bool someone_absent = count_members(hang, member_is_absent) > 0;
+    if (waiting == 0 || (!someone_absent && inside == 0))
+        return false;
+    roll_call_compare(hang, roster);
+    /* A broadcast's root, among others, can be done before a member arrives. */
+    if (someone_absent)
+        return inside > 0 || op_synchronises(hang->op);
+    return inside == count_members(hang, member_has_entered) ||
+           count_members(hang, member_is_mismatched) > 0 ||
+           (!hang->group->on_device && !op_synchronises(hang->op));
+}
+
+/* With someone absent, any member's wait shows it. Otherwise it is from when all were in. */
+static int64_t measure_wait(const struct hang *hang)
+{
+    int64_t longest = 0, last_entry = INT64_MIN, last_time = INT64_MIN;
+    VEC_EACH (member, hang->members) {
+        if (!member_is_waiting(member))
+            continue;
+        longest = max64(longest, stillness(member->digest, member->call, hang->still_runs));
+        last_entry = max64(last_entry, member->call->entered);
+        last_time = max64(last_time, member->digest->final.time);
+    }
+    return count_members(hang, member_is_absent) ? longest : min64(longest, last_time - last_entry);
+}
+
+/* The first of each group that has held its members for a while. */
+static hang_vec find_candidates(const struct job *job, bool still_runs, int64_t least_wait)
+{
+    hang_vec candidates = {0};
+    roster_vec rosters = rosters_find(job);
+    VEC_EACH (roster, rosters) {
+        struct hang hang = {.still_runs = still_runs};
+        VEC_EACH (order, roster->open_orders) {
+            roll_call(&hang, roster, *order);
+            if (!is_blocked(&hang, roster))
+                continue;
+            hang.waited = measure_wait(&hang);
+            /* With some past it, a later one may be what they wait in. */
+            if (hang.waited > least_wait || count_members(&hang, has_finished) == 0)
+                break;
+        }
+        if (hang.waited > least_wait)
+            VEC_PUSH(candidates, hang);
+        else
+            VEC_FREE(hang.members);
+    }
+    rosters_free(&rosters);
+    return candidates;
+}
+
+/* How many of those that are absent from it are themselves waiting in another. */
+enum excuse {
+    NONE_EXCUSED,
+    SOME_EXCUSED,
+    ALL_EXCUSED
+};
+
+static enum excuse excuse_of(const struct hang *hang, const bool *waits_somewhere)
+{
+    size_t excused = 0;
+    VEC_EACH (member, hang->members)
+        excused += member_is_absent(member) && waits_somewhere[member->rank];
+    return excused == 0                                      ? NONE_EXCUSED
+           : excused < count_members(hang, member_is_absent) ? SOME_EXCUSED
+                                                             : ALL_EXCUSED;
+}
+
+/* The earliest that is not merely held up by another. In a deadlock all are. */
+static struct hang *choose_root(const hang_vec *candidates)
+{
+    bool *waits_somewhere = xcalloc(MAX_RANKS + 1, sizeof *waits_somewhere);
+    VEC_EACH (hang, *candidates)
+        VEC_EACH (member, hang->members)
+            waits_somewhere[member->rank] |= member_is_waiting(member);
+    struct hang *root = NULL;
+    enum excuse least = ALL_EXCUSED;
+    VEC_EACH (hang, *candidates) {
+        enum excuse excuse = excuse_of(hang, waits_somewhere);
+        hang->is_knock_on = excuse == ALL_EXCUSED;
+        if (!root || excuse < least || (excuse == least && hang->entered < root->entered)) {
+            root = hang;
+            least = excuse;
+        }
+    }
+    free(waits_somewhere);
+    return root;
+}
+
+static const struct hang_member *first_waiter(const struct hang *hang)
+{
+    const struct hang_member *member = hang->members.items;
+    while (!member_is_waiting(member))
+        member++;
+    return member;
+}
+
+/* A job with a slow rank waits like this in every step, and was merely cancelled in one. */
+static bool is_habitual(const struct hang *hang)
+{
+    const struct hang_member *waiter = first_waiter(hang);
+    int precedents = 0;
+    VEC_EACH (call, waiter->digest->calls) {
+        int64_t length = call->end == UNKNOWN ? 0 : call->end - call->start;
+        precedents += call->group == waiter->call->group && length >= hang->waited &&
+                      (waiter->call->entered - call->end) / RECENT_LENGTHS < length;
+    }
+    return precedents >= FEWEST_PRECEDENTS && waiter->call->gave_up == UNKNOWN;
+}
+
+static bool is_after_steps(const struct hang *hang, const struct step_range *steps)
+{
+    const struct digest *digest = first_waiter(hang)->digest;
+    return steps->given && digest->steps.count && steps->last <= VEC_LAST(digest->steps).number;
+}
+
+static enum hang_finding judge(const struct hang *root, const struct step_range *steps,
+                               int64_t hang_after, string_vec *warnings)
+{
+    const char *path = digest_path(first_waiter(root)->digest);
+    if (root->still_runs && root->waited < hang_after) {
+        WARN(warnings,
+             "%s: the job still runs, and has waited %s in a collective. That counts as a hang "
+             "from %s, which --hang-after sets.",
+             path, format_duration(root->waited).text, format_duration(hang_after).text);
+        return HANG_NOT_YET;
+    }
+    if (!root->still_runs && is_habitual(root))
+        WARN(warnings,
+             "%s: the job ended %s into a wait, which is no hang, as it had just come through "
+             "longer ones.",
+             path, format_duration(root->waited).text);
+    else if (is_after_steps(root, steps))
+        WARN(warnings, "%s: the job hung after the chosen steps.", path);
+    else
+        return HANG_FOUND;
+    return HANG_NONE;
+}
+
+enum hang_finding hang_find(struct hang *hang, struct job *job, const struct step_range *steps,
+                            int64_t hang_after)
+{
+    bool still_runs = false, has_open_calls = false;
+    VEC_EACH (digest, job->ranks) {
+        still_runs |= digest->final.runs;
+        has_open_calls |= digest->final.open_calls.count > 0;
+    }
+    if (!has_open_calls)
+        return HANG_NONE;
+    hang_vec candidates = find_candidates(
+        job, still_runs, still_runs ? min64(hang_after, SHORTEST_HANG) : SHORTEST_HANG);
+    const struct hang *root = choose_root(&candidates);
+    VEC_EACH (candidate, candidates) {
+        if (candidate == root)
+            *hang = *root;
+        else
+            VEC_FREE(candidate->members);
+    }
+    bool found = candidates.count > 0;
+    VEC_FREE(candidates);
+    return found ? judge(hang, steps, hang_after, &job->warnings) : HANG_NONE;
+}
+
+int64_t hang_final_silence(const struct job *job)
+{
+    if (!job->run)
+        return 0;
+    int64_t last_sign = INT64_MIN, end = INT64_MIN;
+    VEC_EACH (digest, job->ranks) {
+        last_sign = max64(last_sign, digest->final.earlier_progress);
+        VEC_EACH (call, digest->calls)
+            last_sign = max64(last_sign,
+                              call->end != UNKNOWN || !digest->groups.items[call->group].on_device
+                                  ? call->end
+                                  : call->issued);
+        if (digest->steps.count)
+            last_sign = max64(last_sign, VEC_LAST(digest->steps).end);
+        if (digest->kernel_count && digest->compute.count)
+            last_sign = max64(last_sign, VEC_LAST(digest->compute).end);
+        end = digest->final.exited_well ? end : max64(end, digest->final.time);
+    }
+    return last_sign != INT64_MIN && end > last_sign ? end - last_sign : 0;
+}

@@ -1,0 +1,196 @@
+/* The host takes its own time from one launch to the next, except where it waits for the device. */
+#include "analysis/replay/build.h"
+#include "trace/launch_queue.h"
+
+/* A host that waits shows it by resuming this close to the end of what it waited for. */
+#define RESUMPTION (100 * MICROSECOND)
+#define BRIEF_WAIT (50 * MICROSECOND)
+#define SHORTEST_SILENT_WAIT (20 * MICROSECOND)
+#define LONG_SILENT_WAIT (500 * MICROSECOND)
+#define TIMES_A_LONG_GAP 5
+#define EVEN_DISTANCE 0.75 /* the usual depth of the queue, against its greatest */
+#define SOME_WAIT 0.01
+#define ALWAYS_BUSY 0.97
+
+struct host {
+    struct graph *graph;
+    struct program *program;
+    const struct task *next; /* which is charged with the time that leads up to its launch */
+    node_id node;            /* the last so far, at `time` */
+    int64_t time, last_issue;
+    int64_t long_gap; /* between launches, as own work makes it */
+};
+
+static void advance(struct host *host, int64_t until, int64_t time, int64_t length)
+{
+    node_id node = graph_add_node(host->graph, host->program->slot, time, length);
+    program_spend(host->program, host->next, POOL_HOST,
+                  graph_add_edge(host->graph, host->node, node, until - host->time), false);
+    if (length > 0)
+        program_spend(host->program, host->next, POOL_HOST, node, true);
+    host->node = node;
+    host->time = time;
+}
+
+/* A wait that is only inferred does not bind a repaired rank. If it is real, its peers have it. */
+static void wait_for_device(struct host *host, struct interval wait, bool is_inferred)
+{
+    int64_t slack = is_inferred ? RESUMPTION : 0;
+    const struct task *const done[] = {
+        program_work_before(host->program, wait.end + slack, host->last_issue),
+        program_call_before(host->program, wait.end + slack, host->last_issue, NULL)};
+    /* What it waited for may lie before the program. */
+    int64_t released =
+        wait.end < host->program->span.start || (!done[0] && !done[1]) ? wait.end : wait.start;
+    for (size_t i = 0; i < COUNT_OF(done); i++)
+        released = done[i] ? max64(released, done[i]->end) : released;
+    advance(host, wait.start, wait.end, wait.end - released);
+    for (size_t i = 0; i < COUNT_OF(done); i++) {
+        if (!done[i])
+            continue;
+        uint32_t edge = graph_add_edge(host->graph, done[i]->end_node, host->node, 0);
+        host->graph->edges.items[edge].delay.repaired = is_inferred ? -MAX_DURATION : 0;
+    }
+}
+
+/* Narrows the gap to the part around `time` that the set leaves free. False if it covers it. */
+static bool avoid(struct interval *gap, const interval_set *set, int64_t time)
+{
+    size_t after = VEC_PARTITION(span, *set, span->end <= time);
+    if (after)
+        gap->start = max64(gap->start, set->items[after - 1].end);
+    if (after < set->count)
+        gap->end = min64(gap->end, set->items[after].start);
+    return gap->start < gap->end &&
+           (after == set->count || set->items[after].start + RESUMPTION > time);
+}
+
+static bool has_work_left(const struct host *host, int64_t time)
+{
+    return program_work_before(host->program, time, host->last_issue) !=
+           program_work_before(host->program, INT64_MAX - TASK_SLACK, host->last_issue);
+}
+
+/* Much that blocks a host leaves no record: a full launch queue, cudaFree, gloo. It shows as a
+ * silence that lasts for as long as the device waits for another rank. */
+static void find_silent_wait(struct host *host, int64_t until)
+{
+    const struct digest *digest = host->program->digest;
+    size_t count =
+        VEC_PARTITION(call, host->program->waits, (*call)->wait_end <= until + RESUMPTION);
+    for (; count && host->program->waits.items[count - 1]->wait_end > host->time; count--) {
+        const struct task *call = host->program->waits.items[count - 1];
+        struct interval gap = {host->time, until};
+        if (call->order > host->last_issue ||
+            !avoid(&gap, &digest->activity.input, call->wait_end) ||
+            !avoid(&gap, &digest->activity.garbage_collection, call->wait_end))
+            continue;
+        int64_t exposed =
+            intervals_uncovered(&digest->compute, (struct interval){call->start, call->wait_end});
+        int64_t silent = intervals_uncovered(
+            &digest->compute,
+            (struct interval){max64(call->start, gap.start), min64(call->wait_end, gap.end)});
+        bool is_plain = silent >= max64(LONG_SILENT_WAIT, TIMES_A_LONG_GAP * host->long_gap);
+        bool is_likely = host->program->never_rests && silent >= SHORTEST_SILENT_WAIT &&
+                         silent * 2 > exposed && gap.end - gap.start > 2 * host->long_gap;
+        if (has_work_left(host, gap.end + RESUMPTION) ? is_plain && host->program->never_rests
+                                                      : is_plain || is_likely) {
+            wait_for_device(host, gap, true);
+            return;
+        }
+    }
+}
+
+/* A brief wait that leaves earlier work running was for some other stream. */
+static bool is_for_another_stream(const struct host *host, struct interval wait)
+{
+    return wait.end - wait.start < BRIEF_WAIT && has_work_left(host, wait.end);
+}
+
+static int by_issue(const void *a, const void *b)
+{
+    const struct task *left = *(struct task *const *)a, *right = *(struct task *const *)b;
+    return left->issued != right->issued ? COMPARE(left->issued, right->issued)
+                                         : COMPARE(left->end_node, right->end_node);
+}
+
+static void follow_launches(struct host *host, const task_list *launches)
+{
+    const interval_set *waits = &host->program->digest->activity.device_waits;
+    size_t next = VEC_PARTITION(wait, *waits, wait->end <= host->time);
+    VEC_EACH (launch, *launches) {
+        struct task *task = *launch;
+        host->next = task;
+        for (; next < waits->count && waits->items[next].end <= task->issued; next++) {
+            /* One that a launch interrupts is another thread's. */
+            struct interval wait = waits->items[next];
+            if (wait.start < host->time - TASK_SLACK || is_for_another_stream(host, wait))
+                continue;
+            find_silent_wait(host, wait.start);
+            wait_for_device(host, wait, false);
+        }
+        find_silent_wait(host, task->issued);
+        advance(host, task->issued, task->issued, 0);
+        task->issue_node = host->node;
+        host->last_issue = task->issued;
+    }
+}
+
+static bool keeps_its_distance(const struct program *program)
+{
+    int64_vec depths = {0};
+    VEC_EACH (task, program->work)
+        if (task->issued > program->span.start)
+            VEC_PUSH(depths,
+                     (task - program->work.items) -
+                         (int64_t)VEC_PARTITION(done, program->work, done->end <= task->issued));
+    int64_t usual = lower_median64(depths.items, depths.count);
+    bool keeps = depths.count && usual >= SHALLOWEST_QUEUE &&
+                 (double)usual >= EVEN_DISTANCE * (double)VEC_LAST(depths);
+    VEC_FREE(depths);
+    return keeps;
+}
+
+/* A silence could also be the host's own work. That is the likelier reading if it is no longer than
+ * many others, and the host is seen to keep ahead with time to spare. */
+static void measure_pace(struct host *host, const task_list *launches)
+{
+    const interval_set *waits = &host->program->digest->activity.device_waits;
+    int64_vec gaps = {0};
+    double busy = 0;
+    for (size_t i = 1; i < launches->count; i++) {
+        struct interval gap = {launches->items[i - 1]->issued, launches->items[i]->issued};
+        VEC_PUSH(gaps, intervals_uncovered(waits, gap));
+        busy += (double)VEC_LAST(gaps);
+    }
+    sort64(gaps.items, gaps.count);
+    host->long_gap = gaps.count ? min64(gaps.items[gaps.count * 9 / 10], MAX_DURATION) : 0;
+    double span = (double)(VEC_LAST(*launches)->issued - launches->items[0]->issued), waited = 0;
+    VEC_EACH (call, host->program->waits)
+        waited += (double)intervals_uncovered(&host->program->digest->compute,
+                                              (struct interval){(*call)->start, (*call)->wait_end});
+    host->program->never_rests = busy > ALWAYS_BUSY * span && waited > SOME_WAIT * span;
+    host->program->is_throttled = host->program->never_rests && keeps_its_distance(host->program);
+    VEC_FREE(gaps);
+}
+
+void wire_host(struct graph *graph, struct program *program)
+{
+    struct host host = {graph, program, .last_issue = INT64_MIN};
+    task_list launches = {0};
+    VEC_EACH (task, program->work)
+        if (task->issued != UNKNOWN)
+            VEC_PUSH(launches, task);
+    VEC_EACH (task, program->calls)
+        if (task->issued != UNKNOWN)
+            VEC_PUSH(launches, task);
+    VEC_SORT(launches, by_issue);
+    if (launches.count) {
+        host.time = min64(launches.items[0]->issued, program->span.start);
+        host.node = graph_add_node(graph, program->slot, host.time, 0);
+        graph_add_edge(graph, program->origin, host.node, host.time - program->span.start);
+        measure_pace(&host, &launches);
+        follow_launches(&host, &launches);
+    }
+    VEC_FREE(launches);
+}

@@ -1,0 +1,16 @@
+/* Turns each rank's step marks, which are the host's, into steps of the job and of the device. */
+#pragma once
+
+#include "analysis/steps/step_table.h"
+
+struct mark {
+    int64_t key; /* equal on all ranks, and rising even where the numbers start again */
+    struct stay stay;
+};
+typedef VEC(struct mark) mark_vec;
+
+/* By slot. The caller frees each, and the array. */
+mark_vec *marks_find(const struct alignment *alignment);
+
+/* The step's number on the lowest rank. */
+int64_t mark_number(int64_t key);

@@ -1,0 +1,95 @@
+#include "analysis/steps/profile.h"
+
+#include <math.h>
+
+#include "trace/json/json.h"
+
+struct sum {
+    double time, count, log_size, sized;
+};
+
+profile profile_of(struct names *names, const struct digest *digest, const struct timetable *table,
+                   size_t slot, const index_vec *periods)
+{
+    const struct activity *activity = &digest->activity;
+    struct sum *sums = xcalloc(names_count(&activity->names), sizeof *sums);
+    double steps = 0;
+    VEC_EACH (period, *periods) {
+        const struct stay *stay = timetable_stay(table, slot, *period);
+        size_t at = VEC_PARTITION(tally, activity->tallies, tally->time < stay->host.start);
+        for (; at < activity->tallies.count && activity->tallies.items[at].time < stay->host.end;
+             at++) {
+            const struct tally *tally = &activity->tallies.items[at];
+            struct sum *sum = &sums[tally->name];
+            *sum = (struct sum){sum->time + (double)tally->duration, sum->count + tally->count,
+                                sum->log_size + tally->log_size, sum->sized + tally->sized};
+        }
+        steps += stay->host.end > stay->host.start;
+    }
+    profile usages = {0};
+    for (size_t own = 0; steps > 0 && own < names_count(&activity->names); own++) {
+        const struct sum *sum = &sums[own];
+        size_t name = names_intern(names, names_get(&activity->names, own));
+        while (usages.count <= name)
+            VEC_PUSH(usages, (struct usage){0});
+        usages.items[name] = (struct usage){sum->time / steps, sum->count / steps,
+                                            sum->log_size / fmax(sum->sized, 1)};
+    }
+    free(sums);
+    return usages;
+}
+
+static int compare_double(const void *a, const void *b)
+{
+    return COMPARE(*(const double *)a, *(const double *)b);
+}
+
+static double median_of(double *values, size_t count)
+{
+    sort_array(values, count, sizeof *values, compare_double);
+    return count ? (values[(count - 1) / 2] + values[count / 2]) / 2 : 0;
+}
+
+profile profile_median(profile *profiles, size_t count, size_t name_count)
+{
+    profile median = {0};
+    double *times = xcalloc(3 * count, sizeof *times), *counts = times + count,
+           *sizes = counts + count;
+    for (size_t name = 0; name < name_count; name++) {
+        size_t sized = 0;
+        for (size_t i = 0; i < count; i++) {
+            struct usage usage = profile_get(&profiles[i], name);
+            times[i] = usage.time;
+            counts[i] = usage.count;
+            sizes[sized] = usage.log_size;
+            sized += usage.log_size > 0;
+        }
+        VEC_PUSH(median, (struct usage){median_of(times, count), median_of(counts, count),
+                                        median_of(sizes, sized)});
+    }
+    for (size_t i = 0; i < count; i++)
+        VEC_FREE(profiles[i]);
+    free(times);
+    return median;
+}
+
+struct finding finding_of(const struct names *names, size_t name, const profile *own,
+                          const profile *other)
+{
+    return (struct finding){profile_kind(names, name),
+                            json_unescape(text_after(names_get(names, name), 1)),
+                            profile_get(own, name), profile_get(other, name)};
+}
+
+double finding_size_ratio(const struct finding *finding)
+{
+    bool known = finding->own.log_size > 0 && finding->other.log_size > 0;
+    return known ? exp(fmin(finding->own.log_size - finding->other.log_size, 64)) : NAN;
+}
+
+void findings_free(finding_vec *findings)
+{
+    VEC_EACH (finding, *findings)
+        free(finding->name);
+    VEC_FREE(*findings);
+}

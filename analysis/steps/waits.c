@@ -1,0 +1,78 @@
+#include "analysis/steps/waits.h"
+
+static int by_time(const void *a, const void *b)
+{
+    const struct arrival *left = a, *right = b;
+    enum collective_op left_op = left->collective->op, right_op = right->collective->op;
+    return left->time != right->time ? COMPARE(left->time, right->time)
+           : left_op != right_op     ? COMPARE(left_op, right_op)
+                                     : COMPARE(left->collective, right->collective);
+}
+
+static void add_arrivals(arrival_vec *arrivals, const struct matching *matching,
+                         const struct step_range *steps)
+{
+    VEC_EACH (collective, matching->collectives) {
+        if (!step_range_has(steps, collective->step))
+            continue;
+        size_t last = collective_last_member(collective);
+        VEC_PUSH(*arrivals, (struct arrival){collective, last, collective->calls[last]->start});
+    }
+}
+
+arrival_vec arrivals_in(const struct alignment *alignment, const struct step_range *steps)
+{
+    arrival_vec arrivals = {0};
+    add_arrivals(&arrivals, &alignment->matching, steps);
+    add_arrivals(&arrivals, &alignment->exchanges, steps);
+    VEC_SORT(arrivals, by_time);
+    return arrivals;
+}
+
+int64_t arrival_skew(const struct arrival *arrival)
+{
+    int64_t skew = 0;
+    for (size_t member = 0; member < collective_size(arrival->collective); member++) {
+        struct interval wait = wait_of(arrival->collective->calls[member], arrival->time);
+        skew = max64(skew, wait.end - wait.start);
+    }
+    return skew;
+}
+
+int64_t arrival_transfer(const struct arrival *arrival)
+{
+    int64_t transfer = 0;
+    for (size_t member = 0; member < collective_size(arrival->collective); member++)
+        transfer = max64(transfer, arrival->collective->calls[member]->end - arrival->time);
+    return transfer;
+}
+
+struct rank_waits *waits_by_rank(const arrival_vec *arrivals, size_t slot_count)
+{
+    struct rank_waits *waits = xcalloc(slot_count, sizeof *waits);
+    VEC_EACH (arrival, *arrivals) {
+        const struct collective *collective = arrival->collective;
+        for (size_t member = 0; member < collective_size(collective); member++) {
+            struct rank_waits *own = &waits[collective_slot(collective, member)];
+            struct interval wait = wait_of(collective->calls[member], arrival->time);
+            struct interval transfer = transfer_of(collective->calls[member], arrival->time);
+            intervals_add(&own->wait, wait.start, wait.end);
+            intervals_add(&own->transfer, transfer.start, transfer.end);
+            own->takes_part = true;
+        }
+    }
+    for (size_t slot = 0; slot < slot_count; slot++) {
+        intervals_normalise(&waits[slot].wait);
+        intervals_normalise(&waits[slot].transfer);
+    }
+    return waits;
+}
+
+void waits_free(struct rank_waits *waits, size_t slot_count)
+{
+    for (size_t slot = 0; slot < slot_count; slot++) {
+        VEC_FREE(waits[slot].wait);
+        VEC_FREE(waits[slot].transfer);
+    }
+    free(waits);
+}

@@ -1,0 +1,76 @@
+#include "base/tasks/spill.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "base/error.h"
+
+#define PAGE 4096
+
+static const char *folder(void)
+{
+    const char *chosen = getenv("TMPDIR");
+    return chosen && chosen[0] ? chosen : "/tmp";
+}
+
+static void create(struct spill *spill)
+{
+    struct statvfs disk;
+    char *path = xformat("%s/ddptrace-XXXXXX", folder());
+    signal(SIGXFSZ, SIG_IGN); /* so that a file-size limit is a write error */
+    spill->is_tried = true;
+    spill->descriptor = mkostemp(path, O_CLOEXEC);
+    if (spill->descriptor >= 0 && unlink(path) == 0 && fstatvfs(spill->descriptor, &disk) == 0)
+        spill->room = (int64_t)(disk.f_bavail / 2 * disk.f_frsize);
+    free(path);
+}
+
+/* Only whole pages can be given back. */
+static int64_t space_for(size_t length)
+{
+    return (int64_t)((length + PAGE - 1) / PAGE * PAGE);
+}
+
+int64_t spill_put(struct spill *spill, struct text bytes)
+{
+    int64_t space = space_for(bytes.length), place = -1;
+    pthread_mutex_lock(&spill->lock);
+    if (!spill->is_tried)
+        create(spill);
+    if (space < spill->room) {
+        place = spill->end;
+        spill->end += space;
+        spill->room -= space;
+    }
+    pthread_mutex_unlock(&spill->lock);
+    return place >= 0 && pwrite(spill->descriptor, bytes.bytes, bytes.length, place) ==
+                             (ssize_t)bytes.length
+               ? place
+               : -1;
+}
+
+byte_vec spill_take(struct spill *spill, int64_t place, size_t length)
+{
+    byte_vec bytes = {xmalloc(length), length, length};
+    errno = EIO;
+    if (pread(spill->descriptor, bytes.items, length, place) != (ssize_t)length) {
+        say("cannot read back a temporary file in %s: %s", folder(), strerror(errno));
+        exit(1);
+    }
+    if (fallocate(spill->descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, place,
+                  space_for(length)) == 0) {
+        pthread_mutex_lock(&spill->lock);
+        spill->room += space_for(length);
+        pthread_mutex_unlock(&spill->lock);
+    }
+    return bytes;
+}
+
+void spill_close(struct spill *spill)
+{
+    if (spill->descriptor >= 0)
+        close(spill->descriptor);
+}

@@ -1,0 +1,374 @@
+#include "collector/recorder/recording.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/shm.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/process.h"
+#include "collector/channel.h"
+#include "collector/recorder/identity.h"
+
+/* So that a SIGKILL to everything costs less than a second. */
+#define FLUSH_INTERVAL (400 * MILLISECOND)
+#define HEARTBEAT_INTERVAL SECOND
+#define BUSY_PAUSE_MS 1
+#define CALM_PAUSE_MS 25
+#define LONGEST_PAUSE_MS 200
+/* More than a training loop writes. A bare loop of MPI calls can write ten times as much. */
+#define TRAINING_BYTES_PER_MS 20000
+#define MOST_GPUS 32
+#define SLOWEST_DEATH (30 * SECOND)
+
+static int64_t file_time_now(const struct recording *recording)
+{
+    return monotonic_ns() + recording->from_launcher;
+}
+
+/* System V memory, because it is no file: it needs no descriptor in the job, no file-size limit
+ * applies to it, and the kernel counts who has it attached. */
+static bool create_ring(struct recording *recording, const struct record_config *config)
+{
+    size_t size = sizeof(struct ring) + (size_t)config->buffer_kb * 1024;
+    int id = shmget(IPC_PRIVATE, size, 0600);
+    if (id < 0)
+        return false;
+    struct ring *ring = shmat(id, NULL, 0);
+    shmctl(id, IPC_RMID, NULL); /* Linux keeps it, open to others, until the last has left */
+    if ((intptr_t)ring == -1)
+        return false;
+    ring_init(ring, size, config->plan);
+    recording->memory_id = id;
+    recording->reader = (struct ring_reader){.ring = ring, .capacity = ring->capacity};
+    return true;
+}
+
+static void relate_clocks(struct recording *recording, const struct recording_setup *setup)
+{
+    bool one_clock = abs64(setup->clock_offset) <= setup->clock_error;
+    bool one_date = one_clock && abs64(setup->epoch - setup->launcher_epoch) < MICROSECOND;
+    recording->launcher_epoch = setup->launcher_epoch;
+    recording->to_file_time = one_date ? setup->launcher_epoch : setup->epoch;
+    recording->from_launcher = recording->to_file_time + (one_clock ? 0 : setup->clock_offset);
+    recording->clock_error = one_clock ? 0 : setup->clock_error;
+}
+
+static char *file_stem(const struct recording_setup *setup)
+{
+    char date[32];
+    struct tm parts;
+    time_t now = time(NULL);
+    strftime(date, sizeof date, "%Y%m%d-%H%M%S", gmtime_r(&now, &parts));
+    return xformat("%s/%s-%s-rank%d", setup->folder, date, setup->key.name, setup->rank);
+}
+
+static bool create_file(struct recording *recording, const struct recording_setup *setup)
+{
+    char *stem = file_stem(setup), *identity = identity_describe(setup);
+    bool created = rank_writer_open(
+        &recording->writer, stem,
+        (struct disk_limit){setup->config->max_file_mb << 20, setup->config->drop_oldest},
+        &(struct record){RECORD_IDENTITY, file_time_now(recording), .text = identity,
+                         .text_length = strlen(identity)});
+    if (!created)
+        say("rank %d is not recorded: cannot create %s: %s", setup->rank, recording->writer.path,
+            strerror(errno));
+    free(identity);
+    free(stem);
+    return created;
+}
+
+/* Call when a step ends, and when the window opens or closes. */
+static void enter_moment(struct recording *recording, int64_t time, int64_t step)
+{
+    rank_history *history = &recording->history;
+    enum detail detail =
+        plan_detail(&recording->window->config->plan, step, recording->window_was_open);
+    if (history->count ? detail != VEC_LAST(*history).detail : detail == DETAIL_OFF)
+        rank_writer_add(&recording->writer,
+                        &(struct record){RECORD_DETAIL, time, DETAIL_FIELDS, .fields = {detail}});
+    recording->was_ever_on |= detail != DETAIL_OFF;
+    history_add(history, (struct moment){time, step, detail});
+}
+
+static void follow_window(struct recording *recording)
+{
+    const rank_history *history = &recording->history;
+    if (history->count && recording->window_was_open == recording->window->is_open)
+        return;
+    recording->window_was_open = recording->window->is_open;
+    if (recording->reader.ring)
+        recording->reader.ring->window_opened = recording->window_was_open;
+    enter_moment(recording, file_time_now(recording), history->count ? VEC_LAST(*history).step : 0);
+}
+
+struct recording *recording_open(const struct recording_setup *setup, bool with_ring)
+{
+    struct recording *recording = xcalloc(1, sizeof *recording);
+    recording->rank = setup->rank;
+    recording->world_size = setup->world_size;
+    recording->pid = setup->pid;
+    recording->memory_id = -1;
+    recording->window = setup->window;
+    recording->device_log = (struct device_log){&recording->writer, &recording->history,
+                                                .comm_kernels = &setup->config->comm_kernels};
+    recording->is_assumed = setup->assumed;
+    relate_clocks(recording, setup);
+    if (!create_file(recording, setup)) {
+        free(recording->writer.path);
+        free(recording);
+        return NULL;
+    }
+    if (with_ring && !create_ring(recording, setup->config)) {
+        char *sentence = xformat("nothing was captured: no shared memory: %s.", strerror(errno));
+        recording_add_note(recording, sentence);
+        free(sentence);
+    }
+    follow_window(recording);
+    return recording;
+}
+
+static void take_step(struct recording *recording, const struct record *step)
+{
+    int64_t number = step->fields[STEP_NUMBER];
+    if (plan_detail(&recording->window->config->plan, number, recording->window_was_open) !=
+        DETAIL_OFF)
+        rank_writer_add(&recording->writer, step);
+    enter_moment(recording, step->time + step->fields[STEP_DURATION], number + 1);
+}
+
+static void watch_gpu(struct recording *recording, const struct record *gpu)
+{
+    struct gpu_watch *watch = recording->gpus.count < MOST_GPUS ? gpu_watch_start(gpu) : NULL;
+    if (watch)
+        VEC_PUSH(recording->gpus, watch);
+}
+
+static void write_record(struct recording *recording, const struct record *record)
+{
+    if (record->kind == RECORD_NOTE && recording->rank == 0)
+        say("rank 0: %.*s", (int)record->text_length, record->text);
+    rank_writer_add(&recording->writer, record);
+}
+
+static void take_from_job(void *context, struct record *record)
+{
+    struct recording *recording = context;
+    record->time = (int64_t)((uint64_t)record->time + recording->to_file_time);
+    recording->collectives += record->kind == RECORD_ENTER || record->kind == RECORD_NCCL_OP;
+    if (record->kind == RECORD_GPU)
+        watch_gpu(recording, record);
+    if (record->kind == RECORD_STEP)
+        take_step(recording, record);
+    else if (!device_log_take(&recording->device_log, record))
+        write_record(recording, record);
+}
+
+static void take_from_watch(void *context, struct record *record)
+{
+    struct recording *recording = context;
+    record->time += recording->from_launcher;
+    if (record->kind == RECORD_NOTE || VEC_LAST(recording->history).detail != DETAIL_OFF)
+        write_record(recording, record);
+}
+
+static uint64_t drain(struct recording *recording, bool gone)
+{
+    struct ring *ring = recording->reader.ring;
+    if (!ring)
+        return 0;
+    uint64_t words = ring_drain(&recording->reader, gone, take_from_job, recording);
+    for (int reason = 0; reason < LOSS_REASON_COUNT; reason++)
+        rank_writer_lose(&recording->writer, reason,
+                         (int64_t)(atomic_exchange(&ring->lost[reason], 0) & INT32_MAX));
+    ring->file_is_full =
+        !recording->writer.limit.drops_oldest && recording->writer.lost[LOSS_SIZE_LIMIT];
+    return words;
+}
+
+bool recording_confirm(struct recording *recording, const struct recording_setup *setup)
+{
+    drain(recording, false);
+    /* Its collectives so far were then those of some other job. */
+    if (recording->collectives &&
+        (recording->rank != setup->rank || recording->world_size != setup->world_size))
+        return false;
+    char *stem = file_stem(setup), *identity = identity_describe(setup);
+    if (rank_writer_relabel(&recording->writer, stem, identity)) {
+        recording->rank = setup->rank;
+        recording->world_size = setup->world_size;
+        recording->is_assumed = false;
+    }
+    free(identity);
+    free(stem);
+    return !recording->is_assumed;
+}
+
+/* With what the rank is doing, which is all that there is to know of one that is stuck. */
+static void write_heartbeat(struct recording *recording, int64_t now)
+{
+    struct record beat = {
+        RECORD_HEARTBEAT, now, HEARTBEAT_FIELDS,
+        .fields = {[HEARTBEAT_WALL_OFFSET] = wall_clock_epoch() - recording->launcher_epoch,
+                   [HEARTBEAT_STATE] = process_state(recording->pid)}};
+    int64_t latest = 0;
+    for (int kind = 0; recording->reader.ring && kind < SPAN_KIND_COUNT; kind++) {
+        int64_t start = recording->reader.ring->open_spans[kind];
+        if (start > latest) {
+            latest = start;
+            beat.fields[HEARTBEAT_PHASE] = kind + 1;
+            beat.fields[HEARTBEAT_PHASE_AGE] =
+                (now - recording->to_file_time - start) / MILLISECOND;
+        }
+    }
+    rank_writer_add(&recording->writer, &beat);
+    recording->last_heartbeat = now;
+}
+
+static bool is_attached(const struct recording *recording)
+{
+    struct shmid_ds status;
+    return recording->reader.ring && shmctl(recording->memory_id, IPC_STAT, &status) == 0 &&
+           status.shm_nattch > 1;
+}
+
+/* On a host whose cores are all in use, each time that the recorder wakes costs the job. */
+static int pause_after(const struct recording *recording, uint64_t drained_words)
+{
+    uint64_t capacity = recording->reader.capacity;
+    if (drained_words > capacity / 16)
+        return BUSY_PAUSE_MS;
+    if (VEC_LAST(recording->history).step == 0 || drained_words > capacity / 64)
+        return CALM_PAUSE_MS;
+    int64_t until_half_full = (int64_t)(capacity * sizeof(uint64_t) / 2 / TRAINING_BYTES_PER_MS);
+    return (int)min64(max64(until_half_full, CALM_PAUSE_MS), LONGEST_PAUSE_MS);
+}
+
+/* A killed process can take seconds to release its memory and GPU. That is no time in a hang. */
+static void watch_for_death(struct recording *recording, int64_t now)
+{
+    char state = process_state(recording->pid);
+    if (state && state != 'Z')
+        recording->died = 0;
+    else if (!recording->died && (state || !is_attached(recording)))
+        recording->died = now;
+}
+
+static void write_probe(struct recording *recording)
+{
+    rank_writer_add(&recording->writer, &recording->last_probe);
+    recording->last_probe_part = recording->writer.identity.fields[IDENTITY_PART];
+}
+
+int recording_advance(struct recording *recording)
+{
+    uint64_t words = drain(recording, false);
+    follow_window(recording);
+    /* The hub's own file has only one, which must outlive the part that it is in. */
+    if (recording->last_probe.kind &&
+        recording->last_probe_part != recording->writer.identity.fields[IDENTITY_PART])
+        write_probe(recording);
+    VEC_EACH (watch, recording->gpus)
+        gpu_watch_collect(*watch, take_from_watch, recording);
+    int64_t now = file_time_now(recording);
+    if (words < recording->reader.capacity / 64)
+        watch_for_death(recording, now);
+    if (now - recording->last_heartbeat >= HEARTBEAT_INTERVAL) {
+        write_heartbeat(recording, now);
+        device_log_summarise(&recording->device_log);
+    }
+    if (now - recording->last_flush >= FLUSH_INTERVAL) {
+        rank_writer_flush(&recording->writer, now);
+        recording->last_flush = now;
+    }
+    return pause_after(recording, words);
+}
+
+void recording_add_sample(struct recording *recording, const struct clock_sample *sample)
+{
+    int64_t ahead_of_launcher = recording->from_launcher - recording->launcher_epoch;
+    recording->last_probe =
+        (struct record){RECORD_PROBE, sample->time + recording->from_launcher, PROBE_FIELDS,
+                        .fields = {[PROBE_OFFSET] = sample->offset + ahead_of_launcher,
+                                   [PROBE_ERROR] = sample->error + recording->clock_error,
+                                   [PROBE_HUB] = sample->hub}};
+    write_probe(recording);
+}
+
+void recording_add_note(struct recording *recording, const char *sentence)
+{
+    say("rank %d: %s", recording->rank, sentence);
+    rank_writer_add(&recording->writer,
+                    &(struct record){RECORD_NOTE, file_time_now(recording), .text = sentence,
+                                     .text_length = strlen(sentence)});
+}
+
+bool recording_is_deserted(const struct recording *recording)
+{
+    return recording->joined && (!is_attached(recording) || recording->reader.ring->abandoned);
+}
+
+static struct record end_record(const struct recording *recording, const int *wait_status)
+{
+    const struct ring *ring = recording->reader.ring;
+    int exit_status = ring ? ring->exit_status : -1;
+    int64_t now = file_time_now(recording);
+    /* A process whose first thread has ended looks dead too, and may live on. */
+    struct record end = {RECORD_END, now - recording->died < SLOWEST_DEATH ? recording->died : now,
+                         END_FIELDS, .fields = {END_VANISHED}};
+    if (wait_status && WIFSIGNALED(*wait_status)) {
+        end.fields[END_HOW] = END_SIGNALLED;
+        end.fields[END_CODE] = WTERMSIG(*wait_status);
+    } else if (wait_status || exit_status >= 0) {
+        end.fields[END_HOW] = END_EXITED;
+        end.fields[END_CODE] = wait_status ? WEXITSTATUS(*wait_status) : exit_status;
+    } else if (is_attached(recording)) {
+        end.fields[END_HOW] = END_LEFT;
+    }
+    return end;
+}
+
+static void explain_gaps(struct recording *recording, bool failed)
+{
+    if (recording->reader.corrupt)
+        recording_add_note(recording, "the job overwrote the trace buffer, and recording stopped.");
+    else if (!recording->reader.ring || recording->collectives)
+        return;
+    else if (!recording->was_ever_on)
+        recording_add_note(recording,
+                           recording->window->config->plan.first_step == INT64_MAX
+                               ? "nothing was captured: the window never opened."
+                               : "nothing was captured: the job never reached the window's "
+                                 "first step. Steps are those of a PyTorch optimizer.");
+    else if (recording->world_size > 1 && !recording->is_assumed && !failed)
+        recording_add_note(recording,
+                           "no collective was captured: the rank made none through "
+                           "NCCL, gloo or MPI, or through a copy that is linked statically.");
+}
+
+void recording_close(struct recording *recording, const int *wait_status)
+{
+    struct rank_writer *writer = &recording->writer;
+    drain(recording, !is_attached(recording));
+    device_log_close(&recording->device_log);
+    write_heartbeat(recording, file_time_now(recording));
+    struct record end = end_record(recording, wait_status);
+    explain_gaps(recording, end.fields[END_CODE] != 0);
+    rank_writer_close(writer, &end);
+    for (int reason = 0; reason < LOSS_REASON_COUNT; reason++)
+        if (writer->lost[reason])
+            say("%s: %" PRId64 " records were lost because %s", writer->path, writer->lost[reason],
+                loss_reason_text(reason));
+    if (writer->write_errno)
+        say("%s: %s", writer->path, strerror(writer->write_errno));
+    if (recording->reader.ring)
+        shmdt(recording->reader.ring);
+    VEC_EACH (watch, recording->gpus)
+        gpu_watch_stop(*watch);
+    VEC_FREE(recording->gpus);
+    VEC_FREE(recording->history);
+    free(writer->path);
+    free(recording);
+}

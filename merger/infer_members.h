@@ -1,0 +1,21 @@
+/* Where traces do not list a group's members, finds them by how closely their calls end together.
+ */
+#pragma once
+
+#include "merger/comms.h"
+
+typedef VEC(struct lane) lane_vec;
+
+struct applicant {
+    struct lane *lane;
+    int64_t jitter;
+    size_t pairs;
+};
+typedef VEC(struct applicant) applicant_vec;
+
+/* The lanes that belong with the founder. `unplaced` is by slot, and lanes with no calls are taken.
+ * `sibling` is a team that makes the same calls, or NULL. */
+applicant_vec applicants_find(const struct job *job, const struct lane *founder, lane_vec *unplaced,
+                              const struct team *sibling);
+
+int64_t applicants_jitter(const applicant_vec *applicants);

@@ -1,0 +1,114 @@
+#include "merger/infer_peers.h"
+
+#include "base/names.h"
+
+#define NEIGHBOURS 16
+#define USUAL_ROUTE 3 /* times fewer votes than the sender's commonest, and times the slack */
+
+/* A send or receive whose peer is not known. */
+struct stray {
+    struct call *call;
+    int slot;
+    size_t group;
+    bool has_voted;
+};
+typedef VEC(struct stray) stray_vec;
+
+static int by_end(const void *a, const void *b)
+{
+    const struct stray *left = a, *right = b;
+    return left->call->end != right->call->end ? COMPARE(left->call->end, right->call->end)
+           : left->slot != right->slot         ? COMPARE(left->slot, right->slot)
+                                               : COMPARE(left->call, right->call);
+}
+
+static bool may_be_partners(const struct stray *a, const struct stray *b)
+{
+    unsigned ways = CALL_SENDS | CALL_RECEIVES;
+    unsigned a_way = a->call->flags & ways, b_way = b->call->flags & ways;
+    /* Ranks of one stage act alike at one time, so the time alone is not enough. */
+    bool fits = a_way && b_way ? a_way != b_way : a->group != 0;
+    return fits && a->slot != b->slot && a->group == b->group && b->call->peer < 0 &&
+           (a->call->bytes == b->call->bytes || a->call->bytes == UNKNOWN ||
+            b->call->bytes == UNKNOWN);
+}
+
+static bool sends_to(const struct stray *a, const struct stray *b)
+{
+    unsigned ways = (a->call->flags | b->call->flags) & (CALL_SENDS | CALL_RECEIVES);
+    return ways ? a->call->flags & CALL_SENDS || b->call->flags & CALL_RECEIVES : a->slot < b->slot;
+}
+
+struct inference {
+    struct job *job;
+    const struct rank_clock *clocks;
+    stray_vec strays; /* by end */
+    struct names routes;
+    int64_vec votes;     /* by route, from one slot to another */
+    int64_t *most_votes; /* by the sender's slot */
+};
+
+static int64_t *votes_for(struct inference *inference, const struct stray *a, const struct stray *b)
+{
+    const int key[] = {sends_to(a, b) ? a->slot : b->slot, sends_to(a, b) ? b->slot : a->slot};
+    size_t index = names_intern(&inference->routes, (struct text){(const char *)key, sizeof key});
+    if (index == inference->votes.count)
+        VEC_PUSH(inference->votes, 0);
+    return &inference->votes.items[index];
+}
+
+/* The next to end that could be its partner; once the votes are in, on a usual route only. */
+static struct stray *find_partner(struct inference *inference, struct stray *a, bool has_votes)
+{
+    const struct group *group = &inference->job->ranks.items[a->slot].groups.items[a->call->group];
+    for (struct stray *b = a + 1; b <= &VEC_LAST(inference->strays) && b <= a + NEIGHBOURS; b++) {
+        int64_t slack = slack_between(inference->clocks, a->slot, b->slot, group);
+        bool together = has_votes ? calls_overlap(a->call, b->call, 0) >= -slack &&
+                                        b->call->end - a->call->end <= USUAL_ROUTE * slack
+                                  : b->call->end - a->call->end <= slack;
+        if (together && may_be_partners(a, b) &&
+            (!has_votes || USUAL_ROUTE * *votes_for(inference, a, b) >
+                               inference->most_votes[sends_to(a, b) ? a->slot : b->slot]))
+            return b;
+    }
+    return NULL;
+}
+
+static void introduce(const struct job *job, struct stray *a, struct stray *b)
+{
+    bool a_sends = sends_to(a, b);
+    a->call->peer = job->ranks.items[b->slot].rank;
+    b->call->peer = job->ranks.items[a->slot].rank;
+    a->call->flags |= a_sends ? CALL_SENDS : CALL_RECEIVES;
+    b->call->flags |= a_sends ? CALL_RECEIVES : CALL_SENDS;
+}
+
+/* A send and its receive end together. Others do by chance, but not time after time. */
+void strays_find_peers(struct job *job, const struct rank_clock *clocks, size_t **groups)
+{
+    struct inference inference = {job, clocks,
+                                  .most_votes = xcalloc(job->ranks.count, sizeof(int64_t))};
+    for (int slot = 0; slot < (int)job->ranks.count; slot++)
+        VEC_EACH (call, job->ranks.items[slot].exchanges)
+            if (call->peer < 0 && clocks[slot].island == 0)
+                VEC_PUSH(inference.strays,
+                         (struct stray){call, slot, .group = groups[slot][call->group]});
+    VEC_SORT(inference.strays, by_end);
+    VEC_EACH (a, inference.strays) {
+        struct stray *b = a->has_voted ? NULL : find_partner(&inference, a, false);
+        if (!b)
+            continue;
+        int64_t *most = &inference.most_votes[sends_to(a, b) ? a->slot : b->slot];
+        *most = max64(*most, ++*votes_for(&inference, a, b));
+        b->has_voted = true;
+    }
+    VEC_EACH (a, inference.strays) {
+        struct stray *b = a->call->peer < 0 ? find_partner(&inference, a, true) : NULL;
+        if (b)
+            introduce(job, a, b);
+    }
+    VEC_FREE(inference.strays);
+    VEC_FREE(inference.votes);
+    names_free(&inference.routes);
+    free(inference.most_votes);
+}

@@ -1,0 +1,161 @@
+#include "merger/p2p.h"
+
+#include "base/names.h"
+#include "merger/infer_peers.h"
+
+/* By slot and group: a number that all members of the group share, or 0 if it is not known. */
+static size_t **number_groups(const struct job *job)
+{
+    struct names keys = {0};
+    size_t **numbers = xcalloc(job->ranks.count, sizeof *numbers);
+    for (size_t slot = 0; slot < job->ranks.count; slot++) {
+        const struct digest *digest = &job->ranks.items[slot];
+        numbers[slot] = xcalloc(digest->groups.count, sizeof **numbers);
+        for (size_t i = 0; digest->exchanges.count && i < digest->groups.count; i++) {
+            char *key = team_key(job, &digest->groups.items[i]);
+            numbers[slot][i] = key ? 1 + names_intern(&keys, text_of(key)) : 0;
+            free(key);
+        }
+    }
+    names_free(&keys);
+    return numbers;
+}
+
+static void add_to_channel(team_vec *channels, struct names *keys, const struct job *job, int slot,
+                           const struct call *call, size_t group_number)
+{
+    int other = job_slot(job, call->peer);
+    bool sends = call->flags & CALL_SENDS;
+    if (other < 0 || other == slot || !(call->flags & (CALL_SENDS | CALL_RECEIVES)))
+        return;
+    const size_t key[] = {sends ? slot : other, sends ? other : slot, group_number};
+    size_t index = names_intern(keys, (struct text){(const char *)key, sizeof key});
+    const struct group *group = &job->ranks.items[slot].groups.items[call->group];
+    if (index == channels->count) {
+        struct team channel = {.name = group->name, .is_channel = true, .sender = key[0] > key[1]};
+        VEC_PUSH(channel.lanes, (struct lane){.slot = (int)min64(slot, other), .group = group});
+        VEC_PUSH(channel.lanes, (struct lane){.slot = (int)max64(slot, other), .group = group});
+        VEC_PUSH(*channels, channel);
+    }
+    VEC_PUSH(channels->items[index].lanes.items[slot > other].calls, call);
+}
+
+struct channel {
+    const struct lane *sends, *receives;
+    size_t *partner;  /* by send */
+    int64_t slack;    /* UNKNOWN without clocks */
+    bool is_recorded; /* so equal counts mean that no record is missing */
+};
+
+static int64_t end_distance(const struct channel *channel, size_t send, size_t receive)
+{
+    if (send >= channel->sends->calls.count || receive >= channel->receives->calls.count)
+        return INT64_MAX;
+    const struct call *a = channel->sends->calls.items[send];
+    const struct call *b = channel->receives->calls.items[receive];
+    return calls_overlap(a, b, 0) < -channel->slack ? INT64_MAX : abs64(a->end - b->end);
+}
+
+/* A large message is sent only once the receiver is there. */
+static void pair_by_overlap(struct channel *channel)
+{
+    for (size_t i = 0, j = 0;
+         i < channel->sends->calls.count && j < channel->receives->calls.count;) {
+        int64_t distance = end_distance(channel, i, j);
+        bool is_close = distance <= channel->slack;
+        if (distance == INT64_MAX)
+            channel->sends->calls.items[i]->end < channel->receives->calls.items[j]->end ? i++
+                                                                                         : j++;
+        else if (!is_close && end_distance(channel, i + 1, j) <= channel->slack)
+            i++;
+        else if (!is_close && end_distance(channel, i, j + 1) <= channel->slack)
+            j++;
+        else
+            channel->partner[i++] = j++;
+    }
+}
+
+static size_t end_of_step(const struct lane *lane, size_t first)
+{
+    size_t end = first;
+    while (end < lane->calls.count &&
+           lane->calls.items[end]->step == lane->calls.items[first]->step)
+        end++;
+    return end;
+}
+
+static bool order_is_credible(const struct channel *channel, size_t send, size_t receive,
+                              size_t count)
+{
+    int64_t balance = 0;
+    for (size_t k = 0; channel->slack != UNKNOWN && k < count; k++) {
+        size_t partner = channel->partner[send + k];
+        if (channel->receives->calls.items[receive + k]->end + channel->slack <
+                channel->sends->calls.items[send + k]->start ||
+            (!channel->is_recorded && partner != UNPAIRED &&
+             (partner < receive || partner >= receive + count)))
+            return false;
+        balance += partner == UNPAIRED || partner == receive + k ? 1 : -1;
+    }
+    return balance >= 0 || channel->is_recorded;
+}
+
+/* A small one is buffered, and then only the order tells, in steps where no record is lost. */
+static void pair_by_order(struct channel *channel)
+{
+    for (size_t i = 0, j = 0;
+         i < channel->sends->calls.count && j < channel->receives->calls.count;) {
+        int order =
+            COMPARE(channel->sends->calls.items[i]->step, channel->receives->calls.items[j]->step);
+        size_t sends = order <= 0 ? end_of_step(channel->sends, i) - i : 0;
+        size_t receives = order >= 0 ? end_of_step(channel->receives, j) - j : 0;
+        if (sends == receives && order_is_credible(channel, i, j, sends))
+            for (size_t k = 0; k < sends; k++)
+                channel->partner[i + k] = j + k;
+        i += sends;
+        j += receives;
+    }
+}
+
+static void match_channel(struct matching *exchanges, const struct team *team,
+                          const struct rank_clock *clocks, bool is_recorded)
+{
+    const struct lane *sends = &team->lanes.items[team->sender];
+    const struct lane *receives = &team->lanes.items[!team->sender];
+    struct channel channel = {sends, receives, pairing_empty(sends).partner, UNKNOWN, is_recorded};
+    bool comparable = clocks && clocks[sends->slot].island == clocks[receives->slot].island;
+    if (comparable) {
+        channel.slack = slack_between(clocks, sends->slot, receives->slot, sends->group);
+        pair_by_overlap(&channel);
+    }
+    if (comparable || !clocks)
+        pair_by_order(&channel);
+    for (size_t i = 0, next = 0; i < sends->calls.count; i++) {
+        if (channel.partner[i] == UNPAIRED || channel.partner[i] < next)
+            continue;
+        next = channel.partner[i] + 1;
+        const struct call **calls = xcalloc(2, sizeof *calls);
+        calls[team->sender] = sends->calls.items[i];
+        calls[!team->sender] = receives->calls.items[channel.partner[i]];
+        matching_add(exchanges, team, calls);
+    }
+    free(channel.partner);
+}
+
+void exchanges_find(struct matching *exchanges, struct job *job, const struct rank_clock *clocks)
+{
+    *exchanges = (struct matching){0};
+    struct names keys = {0};
+    size_t **groups = number_groups(job);
+    if (clocks)
+        strays_find_peers(job, clocks, groups);
+    for (int slot = 0; slot < (int)job->ranks.count; slot++) {
+        VEC_EACH (call, job->ranks.items[slot].exchanges)
+            add_to_channel(&exchanges->teams, &keys, job, slot, call, groups[slot][call->group]);
+        free(groups[slot]);
+    }
+    VEC_EACH (team, exchanges->teams)
+        match_channel(exchanges, team, clocks, job->run);
+    free(groups);
+    names_free(&keys);
+}

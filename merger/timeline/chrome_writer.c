@@ -1,0 +1,345 @@
+#include "merger/timeline/chrome_writer.h"
+
+#include <stdio.h>
+
+#include "merger/timeline/flow_table.h"
+#include "merger/timeline/rank_feed.h"
+#include "trace/json/json.h"
+#include "trace/json/json_index.h"
+#include "trace/load/job.h"
+
+#define RECENT_LANES 64
+#define NUMBER_ROOM 64
+
+/* A lane as the input calls it, and as the output does. */
+struct recent_lane {
+    uint64_t key;
+    char text[NUMBER_ROOM];
+    size_t length;
+};
+
+/* An event that is kept back until the rank's others are written. */
+struct held {
+    int64_t duration;
+    size_t start, length; /* in `held_text` */
+};
+
+struct writer {
+    struct rank_plan plan;
+    struct rank_output out;
+    bool has_sent;
+    struct lane_table lanes;
+    struct recent_lane recent_lanes[RECENT_LANES];
+    struct flow_table flows;
+    size_t source; /* being written. After the last comes the overlay, which fits */
+    VEC(struct held) held;
+    byte_vec held_text;
+};
+
+static void send_piece(struct writer *writer, struct error *failure)
+{
+    size_t first_comma = !writer->has_sent && writer->out.bytes.count;
+    writer->has_sent = true;
+    rank_output_send(&writer->out, first_comma, failure);
+}
+
+ALWAYS_INLINE void put(struct writer *writer, const char *text)
+{
+    bytes_add(&writer->out.bytes, text_of(text));
+}
+
+/* Where `length` more bytes can go, and NUMBER_ROOM beyond them. */
+ALWAYS_INLINE char *room_for(struct writer *writer, size_t length)
+{
+    return VEC_RESERVE(writer->out.bytes, writer->out.bytes.count + length + NUMBER_ROOM) +
+           writer->out.bytes.count;
+}
+
+/* As text with leading zeroes, less '0' in each byte. The number is split in halves, quarters and
+ * eighths, each time in all parts at once. */
+ALWAYS_INLINE uint64_t eight_digits(uint64_t number)
+{
+    uint64_t halves = number / 10000 | number % 10000 << 32;
+    uint64_t hundreds = (halves * 10486 >> 20) & 0x0000007f0000007f;
+    uint64_t quarters = hundreds | (halves - 100 * hundreds) << 16;
+    uint64_t tens = (quarters * 103 >> 10) & 0x000f000f000f000f;
+    return tens | (quarters - 10 * tens) << 8;
+}
+
+ALWAYS_INLINE char *write_digits(char *out, uint64_t digits, size_t skipped)
+{
+    uint64_t word = htole64((digits | 0x3030303030303030) >> 8 * skipped);
+    memcpy(out, &word, sizeof word);
+    return out + 8 - skipped;
+}
+
+static char *write_number(char *out, uint64_t number)
+{
+    const uint64_t nine_digits = 100000000;
+    if (number >= nine_digits)
+        return write_digits(write_number(out, number / nine_digits),
+                            eight_digits(number % nine_digits), 0);
+    uint64_t digits = eight_digits(number);
+    return write_digits(out, digits, __builtin_ctzll(digits | 1ULL << 56) / 8);
+}
+
+ALWAYS_INLINE void put_number(struct writer *writer, const char *prefix, int64_t value)
+{
+    put(writer, prefix);
+    char *end = write_number(room_for(writer, 0), value);
+    writer->out.bytes.count = end - writer->out.bytes.items;
+}
+
+ALWAYS_INLINE void put_time(struct writer *writer, const char *prefix, int64_t time)
+{
+    put_number(writer, prefix, time / MICROSECOND);
+    unsigned rest = time % MICROSECOND;
+    const char decimals[] = {'.', '0' + rest / 100, '0' + rest / 10 % 10, '0' + rest % 10};
+    bytes_add(&writer->out.bytes, (struct text){decimals, sizeof decimals});
+}
+
+/* `index` is one that vouches for the text, or NULL. */
+ALWAYS_INLINE void put_string(struct writer *writer, const char *prefix, struct text contents,
+                              const struct json_index *index)
+{
+    if (!contents.bytes)
+        return;
+    put(writer, prefix);
+    if (!index || contents.bytes[-1] != '"') {
+        json_write_string(&writer->out.bytes, contents);
+        return;
+    }
+    char *out = room_for(writer, contents.length);
+    memcpy(out, contents.bytes - 1, 32);
+    if (contents.length + 2 > 32)
+        memcpy(out, contents.bytes - 1, contents.length + 2);
+    writer->out.bytes.count += contents.length + 2;
+}
+
+static void put_value(struct writer *writer, struct text value, const struct json_index *index)
+{
+    if (!index) {
+        json_write_value(&writer->out.bytes, value);
+        return;
+    }
+    char *end = json_index_compact(index, value, room_for(writer, value.length));
+    writer->out.bytes.count = end - writer->out.bytes.items;
+}
+
+ALWAYS_INLINE void begin_event(struct writer *writer, char phase)
+{
+    put(writer, ",\n{\"ph\":");
+    if (phase == '\\')
+        json_write_string(&writer->out.bytes, (struct text){&phase, 1});
+    else
+        bytes_add(&writer->out.bytes, (struct text){(const char[]){'"', phase, '"'}, 3});
+}
+
+static void put_lane(struct writer *writer, struct lane_ids lane)
+{
+    put_number(writer, ",\"pid\":", lane.process);
+    put_number(writer, ",\"tid\":", lane.thread);
+}
+
+static void put_lane_of(struct writer *writer, const struct trace_event *event, uint64_t key,
+                        uint32_t extra)
+{
+    key += extra;
+    struct recent_lane *recent = &writer->recent_lanes[key % RECENT_LANES];
+    size_t start = writer->out.bytes.count;
+    if (recent->length && recent->key == key) {
+        memcpy(room_for(writer, 0), recent->text, sizeof recent->text);
+        writer->out.bytes.count += recent->length;
+        return;
+    }
+    size_t lane = lane_table_extra(&writer->lanes, lane_table_thread(&writer->lanes, event), extra);
+    put_lane(writer, lane_table_ids(&writer->lanes, lane));
+    *recent = (struct recent_lane){key, .length = writer->out.bytes.count - start};
+    memcpy(recent->text, writer->out.bytes.items + start, recent->length);
+}
+
+static int64_t flow_id(struct writer *writer, struct text category, struct text id)
+{
+    return id_range_at(&writer->plan.flows, flow_table_number(&writer->flows, category, id));
+}
+
+static void put_extra(struct writer *writer, struct text key, struct text value,
+                      const struct json_index *index)
+{
+    put_string(writer, ",", key, index);
+    put(writer, ":");
+    if (text_is(key, "bind_id")) {
+        put_number(writer, "", flow_id(writer, key, json_unquote(value)));
+    } else if (text_is(key, "id2") && json_member(value, "global").bytes) {
+        put_number(writer, "{\"global\":", flow_id(writer, key, json_member(value, "global")));
+        put(writer, "}");
+    } else if (text_is(key, "s") && text_is(value, "\"g\"")) {
+        put(writer, "\"p\""); /* what was global to one rank is not to the job */
+    } else {
+        put_value(writer, value, index);
+    }
+}
+
+static void hold_back(struct writer *writer, size_t start, int64_t duration)
+{
+    struct text text = text_after(text_in(&writer->out.bytes), start);
+    VEC_PUSH(writer->held, (struct held){duration, writer->held_text.count, text.length});
+    bytes_add(&writer->held_text, text);
+    writer->out.bytes.count = start;
+}
+
+static void write_event(void *context, const struct placed *placed)
+{
+    struct writer *writer = context;
+    const struct trace_event *event = placed->event;
+    const struct json_index *index = event->index;
+    if (writer->out.is_unwanted)
+        return;
+    uint64_t lane_key = event_lane_key(event);
+    const source_vec *sources = &writer->plan.sources;
+    struct misfit misfit =
+        writer->source < sources->count
+            ? misfits_look_up(&sources->items[writer->source].misfits, lane_key, event)
+            : (struct misfit){0};
+    size_t start = writer->out.bytes.count;
+    begin_event(writer, event->phase);
+    put_string(writer, ",\"cat\":", event->category, index);
+    put_string(writer, ",\"name\":", event->name, index);
+    put_lane_of(writer, event, lane_key, misfit.extra_lane);
+    put_time(writer, ",\"ts\":", placed->start);
+    if (event->duration != UNKNOWN || event->phase == 'X')
+        put_time(writer, ",\"dur\":", placed->end - placed->start);
+    if (event->phase == 'C') /* a counter's id is part of its name */
+        put_string(writer, ",\"id\":", event->id, index);
+    else if (placed->arrow)
+        put_number(writer, ",\"id\":", placed->arrow);
+    else if (event->id.bytes)
+        put_number(writer, ",\"id\":", flow_id(writer, event->category, event->id));
+    for (size_t i = 0; i < event->extra_count; i++)
+        put_extra(writer, event->extras[i].key, event->extras[i].value, index);
+    if (event->args.bytes) {
+        put(writer, ",\"args\":");
+        put_value(writer, event->args, index);
+    }
+    put(writer, "}");
+    if (misfit.comes_early)
+        hold_back(writer, start, placed->end - placed->start);
+    if (writer->out.bytes.count >= PIECE_SIZE)
+        send_piece(writer, NULL);
+}
+
+static void begin_metadata(struct writer *writer, const char *name, struct lane_ids lane)
+{
+    begin_event(writer, 'M');
+    put_string(writer, ",\"name\":", text_of(name), NULL);
+    put_lane(writer, lane);
+    put(writer, ",\"ts\":0,\"args\":{");
+}
+
+static void write_label(struct writer *writer, const char *name, struct lane_ids lane,
+                        const char *key, const char *value)
+{
+    begin_metadata(writer, name, lane);
+    put_string(writer, key, text_of(value), NULL);
+    put(writer, "}}");
+}
+
+static void write_sort_index(struct writer *writer, const char *name, struct lane_ids lane,
+                             int64_t index)
+{
+    begin_metadata(writer, name, lane);
+    put_number(writer, "\"sort_index\":", index);
+    put(writer, "}}");
+}
+
+static void write_process(struct writer *writer, const struct lane_entry *process)
+{
+    struct lane_ids lane = {process->id, process->id};
+    char *title = rank_process_title(&writer->plan, process);
+    write_label(writer, "process_name", lane, "\"name\":", title);
+    write_sort_index(writer, "process_sort_index", lane, process->id);
+    free(title);
+}
+
+static void write_lane_names(struct writer *writer)
+{
+    lane_table_name_extras(&writer->lanes);
+    VEC_EACH (entry, writer->lanes.entries) {
+        if (entry->id == 0)
+            continue;
+        if (entry->process == NO_PROCESS) {
+            write_process(writer, entry);
+            continue;
+        }
+        struct lane_ids lane = {writer->lanes.entries.items[entry->process].id, entry->id};
+        write_label(writer, "thread_name", lane, "\"name\":", entry->name);
+        write_sort_index(writer, "thread_sort_index", lane,
+                         entry->sort_index >= 0 ? entry->sort_index : entry->id);
+    }
+}
+
+static void end_file(void *context)
+{
+    struct writer *writer = context;
+    flow_table_end_file(&writer->flows);
+    writer->source++;
+}
+
+static void survey_slice(void *survey, const struct trace_event *event)
+{
+    slice_survey_add(survey, event);
+}
+
+/* Where the first pass has not. */
+static bool find_misfits(source_vec *sources, struct error *error)
+{
+    bool read = true;
+    VEC_EACH (source, *sources) {
+        struct slice_survey survey = {0};
+        if (!read || source->misfits.is_known)
+            continue;
+        read = job_stream(source, &(struct event_sink){survey_slice, &survey}, error);
+        misfits_free(&source->misfits);
+        source->misfits = slice_survey_finish(&survey);
+    }
+    return read;
+}
+
+static int longest_first(const void *a, const void *b)
+{
+    return COMPARE(((const struct held *)b)->duration, ((const struct held *)a)->duration);
+}
+
+static void write_held(struct writer *writer)
+{
+    VEC_SORT(writer->held, longest_first);
+    VEC_EACH (held, writer->held) {
+        bytes_add(&writer->out.bytes,
+                  (struct text){writer->held_text.items + held->start, held->length});
+        if (writer->out.bytes.count >= PIECE_SIZE)
+            send_piece(writer, NULL);
+    }
+    VEC_FREE(writer->held);
+    VEC_FREE(writer->held_text);
+}
+
+static void write_rank(const void *context, struct pack *request, struct outbox *outbox)
+{
+    struct writer writer = {.out.outbox = outbox};
+    struct error error;
+    (void)context;
+    rank_plan_pack(request, &writer.plan);
+    writer.lanes.range = writer.plan.lanes;
+    writer.out.gzip = writer.plan.gzip;
+    bool read = find_misfits(&writer.plan.sources, &error) &&
+                rank_feed(&writer.plan, &(struct feed_sink){write_event, end_file, &writer},
+                          &writer.lanes, &writer.out.warnings, &error);
+    write_held(&writer);
+    write_lane_names(&writer);
+    send_piece(&writer, read ? NULL : &error);
+    lane_table_free(&writer.lanes);
+    rank_plan_free(&writer.plan);
+    rank_output_free(&writer.out);
+}
+
+const struct errand_kind chrome_errand = {"chrome", write_rank, .streams = true};

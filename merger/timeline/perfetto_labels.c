@@ -1,0 +1,88 @@
+#include "merger/timeline/perfetto_labels.h"
+
+#include <math.h>
+
+#include "merger/timeline/perfetto_fields.h"
+#include "merger/timeline/protobuf.h"
+#include "trace/kineto/arguments.h"
+
+#define LONGEST_NUMBER 40
+
+static uint64_t id_of(struct labels *labels, enum label_kind kind, struct text contents)
+{
+    return names_intern(&labels->texts[kind], contents) + 1;
+}
+
+double label_number(struct text value)
+{
+    char digits[LONGEST_NUMBER + 1] = "", *end;
+    if (value.length == 0 || value.length > LONGEST_NUMBER)
+        return NAN;
+    double number = strtod(memcpy(digits, value.bytes, value.length), &end);
+    return *end || !isfinite(number) ? NAN : number;
+}
+
+/* Lists, objects and integers beyond 63 bits stay text, which is exact and repeats well. */
+static void add_value(struct labels *labels, byte_vec *out, struct text value)
+{
+    int64_t whole = text_to_int(value);
+    bool is_string = text_starts(value, "\"");
+    bool may_be_real = whole == UNKNOWN && !is_string && value.length <= LONGEST_NUMBER &&
+                       (text_has(value, ".") || text_has(value, "e"));
+    double real = may_be_real ? label_number(value) : NAN;
+    if (whole != UNKNOWN)
+        proto_int(out, ANNOTATION_INT, whole);
+    else if (!isnan(real))
+        proto_double(out, ANNOTATION_DOUBLE, real);
+    else if (text_is(value, "true") || text_is(value, "false"))
+        proto_int(out, ANNOTATION_BOOL, text_is(value, "true"));
+    else
+        proto_int(out, ANNOTATION_STRING, id_of(labels, LABEL_STRING, json_unquote(value)));
+}
+
+static void add_annotation(struct labels *labels, byte_vec *out, struct text key, struct text value)
+{
+    size_t annotation = proto_open(out, EVENT_ANNOTATION);
+    proto_int(out, ANNOTATION_NAME, id_of(labels, LABEL_KEY, key));
+    add_value(labels, out, value);
+    proto_close(out, annotation);
+}
+
+void labels_describe(struct labels *labels, byte_vec *out, const struct trace_event *event)
+{
+    if (event->category.length)
+        proto_int(out, EVENT_CATEGORY, id_of(labels, LABEL_CATEGORY, event->category));
+    proto_int(out, EVENT_NAME, id_of(labels, LABEL_NAME, event->name));
+    if (event->args.length && !text_starts(event->args, "{"))
+        add_annotation(labels, out, text_of("args"), event->args);
+    struct text key, value;
+    for (struct member_walk walk = walk_arguments(event); member_walk_next(&walk, &key, &value);)
+        add_annotation(labels, out, key, value);
+}
+
+void label_write_text(byte_vec *out, unsigned field, struct text contents)
+{
+    char *plain = json_unescape(contents);
+    proto_bytes(out, field, text_of(plain));
+    free(plain);
+}
+
+void labels_define(const struct labels *labels, byte_vec *out)
+{
+    static const unsigned fields[] = {INTERNED_CATEGORIES, INTERNED_NAMES, INTERNED_KEYS,
+                                      INTERNED_STRINGS};
+    for (enum label_kind kind = 0; kind < LABEL_KIND_COUNT; kind++) {
+        for (size_t i = 0; i < names_count(&labels->texts[kind]); i++) {
+            size_t entry = proto_open(out, fields[kind]);
+            proto_int(out, INTERNED_ID, i + 1);
+            label_write_text(out, INTERNED_TEXT, names_get(&labels->texts[kind], i));
+            proto_close(out, entry);
+        }
+    }
+}
+
+void labels_free(struct labels *labels)
+{
+    for (enum label_kind kind = 0; kind < LABEL_KIND_COUNT; kind++)
+        names_free(&labels->texts[kind]);
+}

@@ -1,0 +1,287 @@
+#include "merger/timeline/perfetto_writer.h"
+
+#include <math.h>
+#include <zlib.h>
+
+#include "merger/timeline/flow_table.h"
+#include "merger/timeline/perfetto_fields.h"
+#include "merger/timeline/perfetto_flows.h"
+#include "merger/timeline/perfetto_labels.h"
+#include "merger/timeline/protobuf.h"
+#include "merger/timeline/rank_feed.h"
+#include "trace/kineto/arguments.h"
+
+#define WORTH_COMPRESSING (64 << 10)
+
+struct writer {
+    struct rank_plan plan;
+    struct rank_output out;
+    struct lane_table lanes;
+    struct labels labels;
+    struct flow_table flow_numbers;
+    struct flows flows;
+    VEC(slice_vec) slices; /* by lane */
+    byte_vec descriptions; /* of the slices, one after the other ... */
+    index_vec starts;      /* ... and where each starts, by its order */
+    byte_vec others;       /* whole packets, of what is no slice */
+};
+
+struct packet {
+    size_t outer, inner;
+};
+
+static struct packet open_packet(const struct writer *writer, byte_vec *out, int64_t time,
+                                 unsigned flags, unsigned field)
+{
+    size_t outer = proto_open(out, TRACE_PACKET);
+    if (time != UNKNOWN)
+        proto_int(out, PACKET_TIME, time);
+    proto_int(out, PACKET_SEQUENCE, writer->plan.rank + 1);
+    if (flags)
+        proto_int(out, PACKET_FLAGS, flags);
+    return (struct packet){outer, proto_open(out, field)};
+}
+
+static struct packet open_event(const struct writer *writer, byte_vec *out, int64_t time, int type,
+                                size_t lane)
+{
+    struct packet packet = open_packet(
+        writer, out, time, type == TYPE_BEGIN || type == TYPE_INSTANT ? FLAG_NEEDS_STATE : 0,
+        PACKET_EVENT);
+    proto_int(out, EVENT_TYPE, type);
+    proto_int(out, EVENT_TRACK, writer->lanes.entries.items[lane].id);
+    return packet;
+}
+
+static void close_packet(byte_vec *out, struct packet packet)
+{
+    proto_close(out, packet.inner);
+    proto_close(out, packet.outer);
+}
+
+static size_t thread_of(struct writer *writer, const struct trace_event *event)
+{
+    size_t lane = lane_table_thread(&writer->lanes, event);
+    while (writer->slices.count <= lane)
+        VEC_PUSH(writer->slices, (slice_vec){0});
+    return lane;
+}
+
+/* A track of the event's process, named by two texts. */
+static size_t track_of(struct writer *writer, const struct trace_event *event, enum lane_kind kind,
+                       struct text first, struct text second)
+{
+    byte_vec name = {0};
+    bytes_add(&name, first);
+    if (kind == LANE_COUNTER && event->id.length) {
+        bytes_add(&name, text_of(" "));
+        bytes_add(&name, event->id);
+    }
+    bytes_add(&name, text_of(" "));
+    bytes_add(&name, second);
+    size_t lane = lane_table_track(&writer->lanes, event, kind, text_in(&name));
+    VEC_FREE(name);
+    return lane;
+}
+
+static void take_counter(struct writer *writer, const struct placed *placed)
+{
+    struct text key, value;
+    for (struct member_walk walk = walk_arguments(placed->event);
+         member_walk_next(&walk, &key, &value);) {
+        double number = label_number(json_unquote(value));
+        if (isnan(number))
+            continue;
+        size_t lane = track_of(writer, placed->event, LANE_COUNTER, placed->event->name, key);
+        struct packet packet =
+            open_event(writer, &writer->others, placed->start, TYPE_COUNTER, lane);
+        proto_double(&writer->others, EVENT_COUNTER_VALUE, number);
+        close_packet(&writer->others, packet);
+    }
+}
+
+/* A profiler writes a flow's point right after the slice that it means. */
+static void take_flow(struct writer *writer, const struct placed *placed)
+{
+    const struct trace_event *event = placed->event;
+    size_t lane = thread_of(writer, event);
+    const slice_vec *slices = &writer->slices.items[lane];
+    uint32_t slice = slices->count && VEC_LAST(*slices).start == placed->start
+                         ? VEC_LAST(*slices).order
+                         : NO_SLICE;
+    bool binds_to_next = event->phase == 'f';
+    for (size_t i = 0; i < event->extra_count; i++)
+        binds_to_next &= !text_is(event->extras[i].key, "bp");
+    if (placed->arrow)
+        VEC_PUSH(writer->flows.ends, (struct flow_end){placed->arrow, slice, event->phase == 'f'});
+    else
+        VEC_PUSH(writer->flows.points,
+                 (struct flow_point){
+                     flow_table_number(&writer->flow_numbers, event->category, event->id),
+                     placed->start, placed->start, (uint32_t)lane, slice, event->phase,
+                     binds_to_next});
+}
+
+static void take_other(struct writer *writer, const struct placed *placed)
+{
+    const struct trace_event *event = placed->event;
+    char phase = event->phase;
+    size_t lane = strchr("benSF", phase)
+                      ? track_of(writer, event, LANE_ASYNC, event->category, event->id)
+                      : thread_of(writer, event);
+    int type = strchr("BbS", phase) ? TYPE_BEGIN : strchr("EeF", phase) ? TYPE_END : TYPE_INSTANT;
+    struct packet packet = open_event(writer, &writer->others, placed->start, type, lane);
+    labels_describe(&writer->labels, &writer->others, event);
+    close_packet(&writer->others, packet);
+}
+
+static void take_event(void *context, const struct placed *placed)
+{
+    struct writer *writer = context;
+    const struct trace_event *event = placed->event;
+    if (event->phase == 'X') {
+        size_t lane = thread_of(writer, event);
+        uint32_t order = (uint32_t)VEC_PUSH(writer->starts, writer->descriptions.count);
+        VEC_PUSH(writer->slices.items[lane], (struct slice){placed->start, placed->end, order, 0});
+        labels_describe(&writer->labels, &writer->descriptions, event);
+    } else if (event->phase == 'C') {
+        take_counter(writer, placed);
+    } else if (phase_is_of_flow(event->phase)) {
+        take_flow(writer, placed);
+    } else {
+        take_other(writer, placed);
+    }
+}
+
+static void end_file(void *context)
+{
+    flow_table_end_file(&((struct writer *)context)->flow_numbers);
+}
+
+static void describe_lane(struct writer *writer, const struct lane_entry *entry)
+{
+    byte_vec *out = &writer->out.bytes;
+    struct packet packet = open_packet(writer, out, UNKNOWN, 0, PACKET_TRACK);
+    proto_int(out, TRACK_UUID, entry->id);
+    if (entry->process == NO_PROCESS) {
+        char *title = rank_process_title(&writer->plan, entry);
+        size_t process = proto_open(out, TRACK_PROCESS);
+        proto_int(out, PROCESS_PID, entry->id);
+        label_write_text(out, PROCESS_NAME, text_of(title));
+        proto_close(out, process);
+        free(title);
+    } else if (entry->kind <= LANE_EXTRA) {
+        size_t thread = proto_open(out, TRACK_THREAD);
+        proto_int(out, THREAD_PID, writer->lanes.entries.items[entry->process].id);
+        proto_int(out, THREAD_TID, entry->id);
+        label_write_text(out, THREAD_NAME, text_of(entry->name));
+        proto_close(out, thread);
+    } else {
+        proto_int(out, TRACK_PARENT, writer->lanes.entries.items[entry->process].id);
+        label_write_text(out, TRACK_NAME, text_of(entry->name));
+        if (entry->kind == LANE_COUNTER)
+            proto_bytes(out, TRACK_COUNTER, (struct text){0});
+    }
+    close_packet(out, packet);
+}
+
+/* Kernel names and shapes can be a quarter of a short trace. */
+static void compress_packets(byte_vec *packets)
+{
+    uLongf length = compressBound(packets->count);
+    char *compressed = xmalloc(length);
+    if (compress((Bytef *)compressed, &length, (const Bytef *)packets->items, packets->count) ==
+        Z_OK) {
+        packets->count = 0;
+        size_t packet = proto_open(packets, TRACE_PACKET);
+        proto_bytes(packets, PACKET_COMPRESSED, (struct text){compressed, length});
+        proto_close(packets, packet);
+    }
+    free(compressed);
+}
+
+static void write_definitions(struct writer *writer)
+{
+    struct packet packet =
+        open_packet(writer, &writer->out.bytes, UNKNOWN, FLAG_STATE_CLEARED, PACKET_INTERNED);
+    labels_define(&writer->labels, &writer->out.bytes);
+    close_packet(&writer->out.bytes, packet);
+    if (writer->out.bytes.count >= WORTH_COMPRESSING)
+        compress_packets(&writer->out.bytes);
+    lane_table_name_extras(&writer->lanes);
+    VEC_EACH (entry, writer->lanes.entries)
+        if (entry->id)
+            describe_lane(writer, entry);
+}
+
+static void end_slices(struct writer *writer, size_t lane, int64_vec *open_until, int64_t time)
+{
+    byte_vec *out = &writer->out.bytes;
+    while (open_until->count && VEC_LAST(*open_until) <= time)
+        close_packet(
+            out, open_event(writer, out, open_until->items[--open_until->count], TYPE_END, lane));
+}
+
+static int by_extra_lane(const void *a, const void *b)
+{
+    return COMPARE(((const struct slice *)a)->extra_lane, ((const struct slice *)b)->extra_lane);
+}
+
+/* The slices' extra lanes are indices into the table by now. */
+static void write_slices(struct writer *writer, slice_vec *slices)
+{
+    byte_vec *out = &writer->out.bytes;
+    int64_vec open_until = {0};
+    VEC_SORT(*slices, by_extra_lane);
+    VEC_EACH (slice, *slices) {
+        const size_t *start = &writer->starts.items[slice->order];
+        end_slices(writer, slice->extra_lane, &open_until, slice->start);
+        struct packet packet = open_event(writer, out, slice->start, TYPE_BEGIN, slice->extra_lane);
+        bytes_add(out, (struct text){writer->descriptions.items + start[0], start[1] - start[0]});
+        flows_write(&writer->flows, out, slice->order);
+        close_packet(out, packet);
+        VEC_PUSH(open_until, slice->end);
+        if (slice == &VEC_LAST(*slices) || slice[1].extra_lane != slice->extra_lane)
+            end_slices(writer, slice->extra_lane, &open_until, INT64_MAX);
+        if (out->count >= PIECE_SIZE)
+            rank_output_send(&writer->out, 0, NULL);
+    }
+    VEC_FREE(open_until);
+    VEC_FREE(*slices);
+}
+
+static void write_rank(const void *context, struct pack *request, struct outbox *outbox)
+{
+    struct writer writer = {.out.outbox = outbox};
+    struct error error;
+    (void)context;
+    rank_plan_pack(request, &writer.plan);
+    writer.lanes.range = writer.plan.lanes;
+    bool read = rank_feed(&writer.plan, &(struct feed_sink){take_event, end_file, &writer},
+                          &writer.lanes, &writer.out.warnings, &error);
+    flow_table_end_file(&writer.flow_numbers);
+    VEC_PUSH(writer.starts, writer.descriptions.count);
+    VEC_EACH (slices, writer.slices) {
+        nesting_arrange(slices);
+        VEC_EACH (slice, *slices)
+            slice->extra_lane = (uint32_t)lane_table_extra(
+                &writer.lanes, slices - writer.slices.items, slice->extra_lane);
+    }
+    flows_resolve(&writer.flows, writer.slices.items, &writer.plan.flows);
+    write_definitions(&writer);
+    VEC_EACH (slices, writer.slices)
+        write_slices(&writer, slices);
+    bytes_add(&writer.out.bytes, text_in(&writer.others));
+    rank_output_send(&writer.out, 0, read ? NULL : &error);
+
+    void *const arrays[] = {writer.slices.items, writer.descriptions.items, writer.starts.items,
+                            writer.others.items, writer.flows.ends.items};
+    for (size_t i = 0; i < COUNT_OF(arrays); i++)
+        free(arrays[i]);
+    labels_free(&writer.labels);
+    lane_table_free(&writer.lanes);
+    rank_plan_free(&writer.plan);
+    rank_output_free(&writer.out);
+}
+
+const struct errand_kind perfetto_errand = {"perfetto", write_rank, .streams = true};

@@ -1,0 +1,24 @@
+/* Gives a writer the events of one rank that were asked for, and then the overlay's. */
+#pragma once
+
+#include "merger/timeline/rank_plan.h"
+#include "merger/timeline/tracks.h"
+
+struct placed {
+    const struct trace_event *event;
+    int64_t start, end; /* from the timeline's origin */
+    int64_t arrow;      /* the final id of a flow between ranks, or 0 */
+};
+
+struct feed_sink {
+    void (*accept)(void *context, const struct placed *placed);
+    void (*end_file)(void *context);
+    void *context;
+};
+
+/* Names of lanes go to `lanes`. */
+bool rank_feed(const struct rank_plan *plan, const struct feed_sink *sink, struct lane_table *lanes,
+               string_vec *warnings, struct error *error);
+
+/* "rank 03 (host) ...", as the contents of a JSON string. The caller frees it. */
+char *rank_process_title(const struct rank_plan *plan, const struct lane_entry *process);

@@ -1,0 +1,53 @@
+/* All that it takes to write one rank's part of a timeline, on any thread or process. */
+#pragma once
+
+#include "base/gzip.h"
+#include "base/tasks/thread_pool.h"
+#include "merger/clock_map.h"
+#include "merger/timeline/id_range.h"
+#include "merger/timeline/overlay.h"
+#include "trace/summary_pack.h"
+
+enum timeline_detail {
+    SHOW_COLLECTIVES,
+    SHOW_GPU,
+    SHOW_ALL,
+};
+
+struct rank_plan {
+    int rank, world_size;
+    char *host; /* may be NULL */
+    source_vec sources;
+    clock_map clock;
+    int64_t origin; /* viewers lose precision on large times, so the trace starts at 0 */
+    struct interval wanted;
+    struct id_range lanes, flows;
+    enum timeline_detail detail;
+    struct overlay overlay;
+    bool gzip;
+};
+
+void rank_plan_pack(struct pack *pack, struct rank_plan *plan);
+void rank_plan_free(struct rank_plan *plan);
+
+/* What comes before the bytes in each parcel of the result. Returns `is_well`, as packed. */
+bool rank_piece_pack(struct pack *pack, struct gzip_sum *sum, string_vec *warnings, bool is_well,
+                     struct error *error);
+
+/* A writer's output, which is sent on in pieces. Set the first two; the rest starts as zeroes. */
+struct rank_output {
+    struct outbox *outbox;
+    bool gzip;
+    byte_vec bytes, deflated;
+    string_vec warnings;
+    bool is_unwanted;
+};
+
+/* Each piece is deflated on its own. Smaller ones compress worse, and larger ones fall out of the
+ * cache. */
+#define PIECE_SIZE (512 << 10)
+
+/* Sends and empties the bytes, less the first `skipped`, and the warnings. `failure` may be NULL.
+ */
+void rank_output_send(struct rank_output *output, size_t skipped, struct error *failure);
+void rank_output_free(struct rank_output *output);

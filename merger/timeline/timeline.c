@@ -1,0 +1,192 @@
+#include "merger/timeline/timeline.h"
+
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "base/version.h"
+#include "merger/timeline/chrome_writer.h"
+#include "merger/timeline/perfetto_writer.h"
+
+#define LANES_OF_A_RANK 1000
+
+struct writing {
+    struct output *output;
+    struct timeline *timeline;
+    struct job *job;
+    struct gzip_sum sum;
+    size_t last_errand; /* that had any event; SIZE_MAX before the first */
+};
+
+/* The chosen steps, up to the end of their last collective: a GPU runs behind its host. */
+static struct interval wanted_time(const struct digest *digest, const struct step_range *range)
+{
+    if (!range->given)
+        return (struct interval){INT64_MIN, INT64_MAX};
+    struct interval wanted = {INT64_MAX, INT64_MIN};
+    VEC_EACH (step, digest->steps)
+        if (step_range_has(range, step->number))
+            wanted = (struct interval){min64(wanted.start, step->start + 1),
+                                       max64(wanted.end, step->end - 1)};
+    VEC_EACH (call, digest->calls)
+        if (step_range_has(range, call->step))
+            wanted.end = max64(wanted.end, call->end);
+    return wanted;
+}
+
+/* A rank that lacks the chosen steps, or numbers them differently, follows the others. */
+static struct interval wanted_beside_peers(struct job *job, const struct digest *digest,
+                                           const struct step_range *range, struct interval peers)
+{
+    struct interval own = wanted_time(digest, range);
+    if (!range->given ||
+        (own.start <= own.end && min64(own.end, peers.end) - max64(own.start, peers.start) >=
+                                     min64(own.end - own.start, peers.end - peers.start) / 2))
+        return own;
+    WARN(&job->warnings,
+         "%s: rank %d has no such steps at the time that its peers do, so their time was taken.",
+         digest_path(digest), digest->rank);
+    return peers;
+}
+
+bool timeline_has_rank(const struct timeline_selection *selection, int rank)
+{
+    return selection->ranks.count == 0 ||
+           bsearch(&rank, selection->ranks.items, selection->ranks.count, sizeof rank, compare_int);
+}
+
+struct interval *timeline_spans(struct job *job, const struct timeline_selection *selection)
+{
+    struct interval *spans = xcalloc(job->ranks.count, sizeof *spans);
+    struct interval peers = {INT64_MAX,
+                             INT64_MIN}; /* of the lowest rank that has the chosen steps */
+    VEC_EACH (digest, job->ranks)
+        if (peers.start > peers.end)
+            peers = wanted_time(digest, &selection->steps);
+    VEC_EACH (digest, job->ranks) {
+        struct interval *span = &spans[digest - job->ranks.items];
+        *span = timeline_has_rank(selection, digest->rank)
+                    ? wanted_beside_peers(job, digest, &selection->steps, peers)
+                    : (struct interval){INT64_MAX, INT64_MIN};
+        span->start = max64(span->start, max64(selection->window.start,
+                                               job->last ? digest->window.start : INT64_MIN));
+        span->end = min64(span->end, selection->window.end);
+    }
+    return spans;
+}
+
+static bool add_errand(struct batch *batch, struct crew *crew, struct rank_plan *plan,
+                       struct error *error)
+{
+    size_t site = plan->sources.items->site;
+    int64_t bytes = 0;
+    VEC_EACH (source, plan->sources) {
+        site = crew_common_site(crew, site, source->site);
+        bytes +=
+            source->size * (batch->kind == &chrome_errand && !source->misfits.is_known ? 2 : 1);
+        if (site == NO_SITE)
+            return FAIL(
+                error,
+                "%s and %s are both rank %d's, but no process sees both; put them on one node",
+                plan->sources.items->path, source->path, plan->rank);
+    }
+    struct pack request = batch_add(batch, site, bytes);
+    rank_plan_pack(&request, plan);
+    return true;
+}
+
+/* `plan` has what all ranks share. */
+static bool plan_ranks(struct batch *batch, const struct alignment *alignment,
+                       const struct timeline *timeline, struct rank_plan plan, struct error *error)
+{
+    struct job *job = alignment->job;
+    int64_t ranks = (int64_t)job->ranks.count;
+    plan.lanes = (struct id_range){1, LANES_OF_A_RANK, 1 + ranks * LANES_OF_A_RANK, ranks};
+    plan.flows = (struct id_range){1 + timeline->arrows, 0, 1 + timeline->arrows, ranks};
+    VEC_EACH (digest, job->ranks)
+        plan.flows.spare += (int64_t)digest->event_count;
+    VEC_EACH (digest, job->ranks) {
+        size_t slot = digest - job->ranks.items;
+        if (!timeline_has_rank(timeline->selection, digest->rank))
+            continue;
+        plan.rank = digest->rank;
+        plan.host = digest->host;
+        plan.sources = digest->sources;
+        plan.clock = alignment->clocks[slot].map;
+        plan.wanted = timeline->spans[slot];
+        plan.overlay = timeline->overlays[slot];
+        plan.flows.count = (int64_t)digest->event_count;
+        if (!add_errand(batch, job->crew, &plan, error))
+            return false;
+        overlay_free(&timeline->overlays[slot]);
+        id_range_pass_on(&plan.lanes);
+        id_range_pass_on(&plan.flows);
+    }
+    return true;
+}
+
+enum place {
+    FIRST,
+    BETWEEN,
+    LAST
+};
+
+static bool write_text(struct writing *writing, const char *text, enum place place,
+                       struct error *error)
+{
+    byte_vec bytes = {0};
+    if (writing->timeline->format == TIMELINE_PERFETTO)
+        return true;
+    if (writing->timeline->format == TIMELINE_JSON)
+        return output_write(writing->output, text_of(text), error);
+    if (place == FIRST)
+        gzip_add_header(&bytes);
+    writing->sum = gzip_sum_join(writing->sum, gzip_add_piece(&bytes, text_of(text)));
+    if (place == LAST)
+        gzip_add_trailer(&bytes, writing->sum);
+    bool written = output_write(writing->output, text_in(&bytes), error);
+    VEC_FREE(bytes);
+    return written;
+}
+
+static bool take_piece(void *receiver, size_t errand, struct pack *parcel, struct error *error)
+{
+    struct writing *writing = receiver;
+    struct gzip_sum sum = {0};
+    if (!rank_piece_pack(parcel, &sum, &writing->job->warnings, false, error))
+        return false;
+    if (sum.length == 0)
+        return true;
+    if (writing->last_errand < errand && !write_text(writing, ",", BETWEEN, error))
+        return false;
+    writing->last_errand = errand;
+    writing->timeline->size += (int64_t)sum.length;
+    if (writing->timeline->format == TIMELINE_GZIP)
+        writing->sum = gzip_sum_join(writing->sum, sum);
+    return output_write(writing->output, parcel->in, error);
+}
+
+bool timeline_write(struct timeline *timeline, struct output *output,
+                    const struct alignment *alignment, struct error *error)
+{
+    struct job *job = alignment->job;
+    struct writing writing = {output, timeline, job, .last_errand = SIZE_MAX};
+    struct batch batch = {timeline->format == TIMELINE_PERFETTO ? &perfetto_errand : &chrome_errand,
+                          .verb = isatty(fileno(output->stream)) ? NULL : "Merging",
+                          .receive = take_piece, &writing};
+    struct rank_plan plan = {.world_size = job->world_size,
+                             .origin = INT64_MAX,
+                             .detail = timeline->selection->detail,
+                             .gzip = timeline->format == TIMELINE_GZIP};
+    VEC_EACH (digest, job->ranks)
+        plan.origin = min64(plan.origin, digest->window.start);
+    char *opening = xformat("{\"ddptrace\":{\"version\":\"%s\"},\"displayTimeUnit\":\"ms\","
+                            "\"baseTimeNanoseconds\":%" PRId64 ",\"traceEvents\":[",
+                            DDPTRACE_VERSION, plan.origin);
+    bool written = plan_ranks(&batch, alignment, timeline, plan, error) &&
+                   write_text(&writing, opening, FIRST, error) &&
+                   crew_run(job->crew, &batch, error) &&
+                   write_text(&writing, "\n]}\n", LAST, error);
+    batch_free(&batch);
+    free(opening);
+    return written;
+}

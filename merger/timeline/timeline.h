@@ -1,0 +1,38 @@
+/* Writes the ranks' events as one trace on the common clock. */
+#pragma once
+
+#include "base/output.h"
+#include "merger/alignment.h"
+#include "merger/timeline/rank_plan.h"
+
+enum timeline_format {
+    TIMELINE_JSON,
+    TIMELINE_GZIP, /* of JSON, as one member */
+    TIMELINE_PERFETTO,
+};
+
+struct timeline_selection {
+    struct step_range asked_steps;
+    struct step_range steps; /* those, if they have marks */
+    struct interval window;  /* for steps that have no marks; otherwise all time */
+    int_vec ranks;           /* sorted; empty selects all */
+    enum timeline_detail detail;
+};
+
+bool timeline_has_rank(const struct timeline_selection *selection, int rank);
+
+/* The time that is shown of each slot. It may add to the job's warnings. The caller frees it. */
+struct interval *timeline_spans(struct job *job, const struct timeline_selection *selection);
+
+struct timeline {
+    enum timeline_format format;
+    const struct timeline_selection *selection;
+    const struct interval *spans;
+    struct overlay *overlays; /* by slot; each is freed once it is used */
+    int64_t arrows;           /* in those */
+    int64_t size;             /* set by timeline_write: the bytes, before any gzip */
+};
+
+/* Reads the files again. Repairs are added to the job's warnings. */
+bool timeline_write(struct timeline *timeline, struct output *output,
+                    const struct alignment *alignment, struct error *error);

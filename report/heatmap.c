@@ -1,0 +1,138 @@
+#include "report/heatmap.h"
+
+#define LEAST_FULL_SCALE 0.25 /* of a step */
+
+static int64_t lateness_at(const struct analysis *analysis, size_t slot, size_t period)
+{
+    return analysis->lateness[slot * analysis->table.periods.count + period];
+}
+
+static size_t worst_of(const struct analysis *analysis, size_t first, size_t last)
+{
+    const struct period *periods = analysis->table.periods.items;
+    size_t worst = first;
+    int64_t most = UNKNOWN;
+    for (size_t period = first; period <= last; period++) {
+        int64_t lateness = UNKNOWN;
+        for (size_t slot = 0; slot < analysis->ranks.count; slot++)
+            lateness = max64(lateness, lateness_at(analysis, slot, period));
+        if (periods[period].judged == periods[worst].judged ? lateness > most
+                                                            : periods[period].judged) {
+            worst = period;
+            most = lateness;
+        }
+    }
+    return worst;
+}
+
+column_vec picture_columns(const struct analysis *analysis, size_t most, bool judged_only)
+{
+    index_vec shown = {0};
+    column_vec columns = {0};
+    VEC_EACH (period, analysis->table.periods)
+        if (judged_only ? period->judged : period->chosen && period->ranks)
+            VEC_PUSH(shown, period - analysis->table.periods.items);
+    for (size_t at = 0, each = (shown.count + most - 1) / most; at < shown.count; at += each) {
+        size_t first = shown.items[at],
+               last = shown.items[min64((int64_t)(at + each), (int64_t)shown.count) - 1];
+        VEC_PUSH(columns, (struct column){first, last, worst_of(analysis, first, last)});
+    }
+    VEC_FREE(shown);
+    return columns;
+}
+
+int64_t picture_lateness(const struct analysis *analysis, size_t slot, const struct column *column)
+{
+    int64_t most = UNKNOWN;
+    for (size_t period = column->first; period <= column->last; period++)
+        most = max64(most, lateness_at(analysis, slot, period));
+    return most;
+}
+
+struct placing {
+    size_t slot, place; /* among the stragglers, or SIZE_MAX */
+    double lateness;
+};
+
+static int worst_first(const void *a, const void *b)
+{
+    const struct placing *left = a, *right = b;
+    return left->place != right->place ? COMPARE(left->place, right->place)
+                                       : COMPARE(right->lateness, left->lateness);
+}
+
+size_t *picture_slots_worst_first(const struct analysis *analysis)
+{
+    size_t count = analysis->ranks.count, *slots = xcalloc(count, sizeof *slots);
+    struct placing *all = xcalloc(count, sizeof *all);
+    for (size_t slot = 0; slot < count; slot++) {
+        all[slot] = (struct placing){slot, SIZE_MAX, 0};
+        VEC_EACH (period, analysis->table.judged)
+            all[slot].lateness += (double)max64(lateness_at(analysis, slot, *period), 0);
+    }
+    VEC_EACH (straggler, analysis->stragglers)
+        all[straggler->digest - analysis->job->ranks.items].place =
+            straggler - analysis->stragglers.items;
+    sort_array(all, count, sizeof *all, worst_first);
+    for (size_t i = 0; i < count; i++)
+        slots[i] = all[i].slot;
+    free(all);
+    return slots;
+}
+
+/* By a named rank's usual late step, so that one long pause does not make the rest look pale. */
+int64_t picture_full_scale(const struct analysis *analysis)
+{
+    const struct judged *judged = &analysis->judged;
+    int64_t scale =
+        (int64_t)(LEAST_FULL_SCALE * (double)(judged->steps ? judged->step_time : judged->time));
+    if (analysis->stragglers.count) {
+        const struct straggler *worst = analysis->stragglers.items;
+        int64_vec late = {0};
+        VEC_EACH (period, worst->periods)
+            VEC_PUSH(late, max64(lateness_at(analysis, worst->digest - analysis->job->ranks.items,
+                                             *period),
+                                 0));
+        scale = max64(median64(late.items, late.count), scale / 4);
+        VEC_FREE(late);
+    }
+    return max64(scale, 1);
+}
+
+struct layers layers_make(const struct digest *digest, const struct rank_waits *waits)
+{
+    const interval_set *const own[SHADE_OTHER] = {NULL, &digest->compute, &waits->wait,
+                                                  &waits->transfer, &digest->activity.input};
+    struct layers layers = {0};
+    for (int shade = SHADE_COMPUTE; shade < SHADE_OTHER; shade++) {
+        intervals_unite(&layers.up_to[shade], &layers.up_to[shade - 1]);
+        intervals_unite(&layers.up_to[shade], own[shade]);
+    }
+    return layers;
+}
+
+void layers_free(struct layers *layers)
+{
+    for (int shade = 0; shade < SHADE_OTHER; shade++)
+        VEC_FREE(layers->up_to[shade]);
+}
+
+void layers_shade(const struct layers *layers, struct interval stay, struct interval span,
+                  enum shade *shades, size_t count)
+{
+    double width = (double)(span.end - span.start) / (double)count;
+    for (size_t i = 0; i < count; i++) {
+        int64_t start = span.start + (int64_t)(width * (double)i),
+                end = span.start + (int64_t)(width * (double)(i + 1));
+        struct interval part = {max64(start, stay.start), min64(end, stay.end)};
+        int64_t left = part.end > part.start ? part.end - part.start : 0, most = end - start - left;
+        shades[i] = SHADE_NONE;
+        for (enum shade shade = SHADE_COMPUTE; shade < SHADE_COUNT && left > most; shade++) {
+            int64_t rest =
+                shade == SHADE_OTHER ? 0 : intervals_uncovered(&layers->up_to[shade], part);
+            shades[i] = left - rest > most ? shade : shades[i];
+            most = max64(most, left - rest);
+            left = rest;
+        }
+    }
+}

@@ -1,0 +1,42 @@
+/* Turns a rank file's kernels, copies, CUDA calls and GPU samples into trace events. */
+#pragma once
+
+#include "base/names.h"
+#include "trace/ddpt/nccl_join.h"
+#include "trace/ddpt/rank_events.h"
+
+struct kernel_name {
+    char *given;
+    char *shown; /* demangled, as the contents of a JSON string; made when first needed */
+    const struct comm_kernel *row;
+};
+
+struct known_gpu {
+    struct gpu gpu;
+    int64_t kernels;
+};
+
+struct gpu_events { /* set the first two; the rest starts as zeroes */
+    struct rank_events *events;
+    struct nccl_join *nccl; /* which borrows the names */
+    struct names name_ids;
+    VEC(struct kernel_name) names; /* by index in `name_ids` */
+    struct names shape_ids;
+    VEC(struct record) shapes; /* by index in `shape_ids` */
+    VEC(struct known_gpu) gpus;
+    int64_t first_correlation,
+        last_correlation; /* of the CUDA calls, which light detail leaves out */
+    size_t unfinished;
+    int64_t paused;                 /* when CUPTI was turned off; 0 while it is on */
+    struct record first_unfinished; /* of the last forced flush */
+    bool stood_still;               /* at that flush */
+};
+
+/* False if the record is of no kind that it deals with, or makes no sense. */
+bool gpu_events_take(struct gpu_events *gpu, const struct record *record);
+
+/* Call after the last record. */
+void gpu_events_end(struct gpu_events *gpu);
+
+/* Frees what it holds. */
+void gpu_events_finish(struct gpu_events *gpu, string_vec *warnings);

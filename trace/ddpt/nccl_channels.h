@@ -1,0 +1,10 @@
+/* Times NCCL's operations by their channels, where no kernel gives their times. */
+#pragma once
+
+#include "trace/ddpt/nccl_join.h"
+
+/* Takes a RECORD_NCCL_CHANNEL. */
+void nccl_channels_take(struct nccl_join *join, const struct record *record);
+
+/* Call once the operations have the times of their kernels. */
+void nccl_channels_resolve(struct nccl_join *join);

@@ -1,0 +1,174 @@
+#include "trace/ddpt/nccl_graphs.h"
+
+#include "trace/kineto/profiler_args.h"
+
+/* The operations that one kernel of a graph was captured with. */
+struct node {
+    const struct nccl_op *const *ops;
+    size_t count;
+};
+
+struct captures {
+    VEC(const struct nccl_op *) ops; /* by plan */
+    VEC(struct node) nodes;
+    int64_t group; /* UNKNOWN if there are several */
+};
+
+typedef VEC(struct nccl_kernel *) kernel_vec;
+
+static int by_plan(const void *a, const void *b)
+{
+    const int64_t *left = (*(const struct nccl_op *const *)a)->fields;
+    const int64_t *right = (*(const struct nccl_op *const *)b)->fields;
+    int field = left[NCCL_OP_PLAN] != right[NCCL_OP_PLAN] ? NCCL_OP_PLAN : NCCL_OP_ID;
+    return COMPARE(left[field], right[field]);
+}
+
+static struct captures find_captures(const struct nccl_join *join, int64_t only_group)
+{
+    struct captures captures = {0};
+    VEC_EACH (op, join->ops)
+        if (op->is_capture)
+            VEC_PUSH(captures.ops, op);
+    VEC_SORT(captures.ops, by_plan);
+    captures.group = captures.ops.count ? captures.ops.items[0]->fields[NCCL_OP_GROUP] : only_group;
+    VEC_EACH (op, captures.ops) {
+        if (op == captures.ops.items || op[-1]->fields[NCCL_OP_PLAN] != (*op)->fields[NCCL_OP_PLAN])
+            VEC_PUSH(captures.nodes, (struct node){op, 0});
+        VEC_LAST(captures.nodes).count++;
+        captures.group = (*op)->fields[NCCL_OP_GROUP] == captures.group ? captures.group : UNKNOWN;
+    }
+    return captures;
+}
+
+static int by_graph_and_replay(const void *a, const void *b)
+{
+    const struct nccl_kernel *left = *(struct nccl_kernel *const *)a;
+    const struct nccl_kernel *right = *(struct nccl_kernel *const *)b;
+    return left->graph != right->graph ? COMPARE(left->graph, right->graph)
+           : left->correlation != right->correlation
+               ? COMPARE(left->correlation, right->correlation)
+               : COMPARE(left->time.start, right->time.start);
+}
+
+static enum nccl_function function_of(const struct nccl_kernel *kernel)
+{
+    enum collective_op op = op_from_name(kernel->name);
+    enum nccl_function function = NCCL_FUNCTION_COUNT - 1;
+    while (function != NCCL_OTHER && nccl_function_op(function) != op)
+        function--;
+    return function;
+}
+
+static bool fits(const struct node *node, const struct nccl_kernel *kernel)
+{
+    enum nccl_function named = function_of(kernel);
+    /* Broadcasts from several roots run in a kernel called AllGatherV. */
+    bool fitting = named == NCCL_OTHER || text_has(kernel->name, "AllGatherV");
+    for (size_t i = 0; i < node->count; i++) {
+        int64_t function = node->ops[i]->fields[NCCL_OP_FUNCTION];
+        fitting |= function == named || (named == NCCL_RECV && function >= NCCL_SEND);
+    }
+    return fitting;
+}
+
+static void add_op(struct nccl_join *join, struct nccl_op op, struct nccl_kernel *kernel,
+                   size_t node)
+{
+    op.fields[NCCL_OP_ID] = 0;
+    op.fields[NCCL_OP_SEQUENCE] = op.fields[NCCL_OP_NUMBER] = -1;
+    op.fields[NCCL_OP_FLAGS] = kernel->graph ? NCCL_OP_IN_GRAPH : 0;
+    op.time = kernel->time;
+    op.by_channels = false;
+    op.correlation = kernel->correlation;
+    /* A nanosecond apart, as sends and receives that are issued together count as one batch. */
+    op.enqueued = op.issued = min64(kernel->launched + (int64_t)node, kernel->time.start);
+    VEC_PUSH(join->inferred, op);
+    kernel->is_explained = true;
+}
+
+static size_t replay_length(const kernel_vec *kernels, size_t first)
+{
+    size_t end = first;
+    while (end < kernels->count && kernels->items[end]->graph == kernels->items[first]->graph &&
+           kernels->items[end]->correlation == kernels->items[first]->correlation)
+        end++;
+    return end - first;
+}
+
+/* By graph: the kernels of a whole replay. Returns their sum. */
+static size_t count_nodes(const kernel_vec *kernels, index_vec *sizes)
+{
+    size_t total = 0;
+    for (size_t at = 0, length; at < kernels->count; at += length) {
+        if (at == 0 || kernels->items[at - 1]->graph != kernels->items[at]->graph)
+            VEC_PUSH(*sizes, 0);
+        length = replay_length(kernels, at);
+        total += length > VEC_LAST(*sizes) ? length - VEC_LAST(*sizes) : 0;
+        VEC_LAST(*sizes) = length > VEC_LAST(*sizes) ? length : VEC_LAST(*sizes);
+    }
+    return total;
+}
+
+static void explain_replay(struct nccl_join *join, const struct node *nodes,
+                           struct nccl_kernel *const *kernels, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (!fits(&nodes[i], kernels[i]))
+            return;
+    for (size_t i = 0; i < count; i++)
+        for (size_t k = 0; k < nodes[i].count; k++)
+            add_op(join, *nodes[i].ops[k], kernels[i], i);
+}
+
+/* Graphs are numbered in the order of their capture. So if all that was captured is replayed, the
+ * kernels and the captures can be counted off against each other. */
+static void explain_by_captures(struct nccl_join *join, const struct captures *captures,
+                                const kernel_vec *kernels)
+{
+    if (!captures->nodes.count)
+        return;
+    index_vec sizes = {0};
+    bool agree = count_nodes(kernels, &sizes) == captures->nodes.count;
+    const struct node *nodes = captures->nodes.items;
+    const size_t *size = sizes.items;
+    for (size_t at = 0, length; agree && at < kernels->count; at += length) {
+        if (at > 0 && kernels->items[at - 1]->graph != kernels->items[at]->graph)
+            nodes += *size++;
+        length = replay_length(kernels, at);
+        if (length == *size)
+            explain_replay(join, nodes, kernels->items + at, length);
+    }
+    VEC_FREE(sizes);
+}
+
+static bool is_stray(const struct nccl_kernel *kernel)
+{
+    return !kernel->is_explained && kernel->row->kind == COMM_OF_NCCL &&
+           kernel->time.progress == PROGRESS_FINISHED;
+}
+
+void nccl_strays_infer(struct nccl_join *join, int64_t only_group)
+{
+    struct captures captures = find_captures(join, only_group);
+    kernel_vec replayed = {0};
+    VEC_EACH (kernel, join->kernels)
+        if (is_stray(kernel) && kernel->graph)
+            VEC_PUSH(replayed, kernel);
+    VEC_SORT(replayed, by_graph_and_replay);
+    explain_by_captures(join, &captures, &replayed);
+    VEC_EACH (kernel, join->kernels) {
+        int64_t group = kernel->graph ? captures.group : only_group;
+        if (!is_stray(kernel) || group == UNKNOWN || function_of(kernel) == NCCL_RECV)
+            continue;
+        add_op(join,
+               (struct nccl_op){.fields = {[NCCL_OP_GROUP] = group,
+                                           [NCCL_OP_COUNT] = -1,
+                                           [NCCL_OP_FUNCTION] = function_of(kernel),
+                                           [NCCL_OP_PEER] = -1}},
+               kernel, 0);
+    }
+    VEC_FREE(replayed);
+    VEC_FREE(captures.ops);
+    VEC_FREE(captures.nodes);
+}

@@ -1,0 +1,92 @@
+/* Gives NCCL's operations their times: those of the kernel that ran them, or else those of their
+ * channels. NCCL itself tells only when they were enqueued. docs/gpu.md has the method. */
+#pragma once
+
+#include "trace/format/rank_format_gpu.h"
+#include "trace/summary.h"
+
+/* CUPTI and we read the clock separately. */
+#define LAUNCH_SLACK (20 * MICROSECOND)
+
+struct device_time {
+    int64_t start, end; /* each valid once `progress` has come that far */
+    enum call_progress progress;
+    bool end_is_bound;
+    bool is_presumed; /* only its rank's normal exit says that it finished; it may have been aborted
+                       */
+};
+
+struct nccl_op {
+    int64_t fields[NCCL_OP_FIELDS], enqueued;
+    /* The results. */
+    struct device_time time;
+    int64_t correlation; /* of its kernel, or UNKNOWN */
+    int64_t issued;      /* when the host asked for it, which is before NCCL tells of it */
+    int64_t earliest;    /* that its kernel can have started */
+    bool by_channels, failed;
+    bool is_capture;  /* it is the first that NCCL told of a graph's node */
+    bool was_flushed; /* its kernel was unfinished at a forced flush */
+    unsigned fused;   /* how many operations share the kernel */
+    /* On the GPU's clock, where `host_lag` leads to the host's. */
+    struct interval channels;
+    int64_t host_lag, lag_time;
+    int open_channels;
+};
+
+struct nccl_plan {
+    int64_t id, earliest, latest, thread;
+    unsigned flags, op_count;
+    int64_t group, correlation; /* the group is UNKNOWN if there are several */
+    int64_t first_report, issued;
+    bool in_graph;
+    struct device_time time;
+};
+
+/* Any kernel that communicates. */
+struct nccl_kernel {
+    int64_t launched, thread; /* the thread is 0 if no operation can be tied to it by its launch */
+    int64_t correlation, graph;
+    uint64_t stream;
+    struct device_time time;
+    const struct comm_kernel *row;
+    struct text name;  /* borrowed */
+    bool is_explained; /* by an operation */
+};
+
+struct unfinished_kernel {
+    int64_t time, correlation;
+    size_t index;
+    bool has_started;
+};
+
+/* No kernel finished from `start` until CUPTI was flushed by force. */
+struct gpu_stall {
+    int64_t start, flushed, resumed;
+    const struct unfinished_kernel *first;
+    int64_t last_launch; /* of a communication kernel whose times it cost */
+};
+
+struct nccl_join {           /* all zeroes is empty */
+    VEC(struct nccl_op) ops; /* by id */
+    VEC(struct nccl_plan) plans;
+    VEC(struct nccl_kernel) kernels;
+    VEC(struct nccl_op) inferred; /* from kernels */
+    VEC(struct unfinished_kernel) unfinished;
+    VEC(struct gpu_stall) stalls;
+    bool has_channels;
+    size_t refused_channels; /* operations whose channels' times cannot be theirs */
+};
+
+/* Takes a RECORD_NCCL_OP, _PLAN or _CHANNEL, or a RECORD_FORCED_FLUSH. */
+void nccl_join_take(struct nccl_join *join, const struct record *record);
+
+/* Takes the record of any kernel. `name` must last. */
+void nccl_join_take_kernel(struct nccl_join *join, const struct record *record,
+                           const struct comm_kernel *row, struct text name);
+
+/* Bounds memory by forgetting what lies long before `time`. */
+void nccl_join_forget(struct nccl_join *join, int64_t time);
+
+/* Fills in the operations' results, and which kernels are explained. */
+void nccl_join_resolve(struct nccl_join *join, struct digest *digest);
+void nccl_join_free(struct nccl_join *join);

@@ -1,0 +1,178 @@
+#include "trace/ddpt/rank_calls.h"
+
+#include <inttypes.h>
+
+#include "base/error.h"
+
+#define UNDEFINED_GROUP SIZE_MAX
+
+static const char *backend_name(int64_t backend)
+{
+    return backend == BACKEND_MPI    ? "mpi"
+           : backend == BACKEND_GLOO ? "gloo"
+           : backend == BACKEND_NCCL ? "nccl"
+                                     : "other";
+}
+
+static struct recorded_group *entry_for(struct rank_calls *calls, int64_t id)
+{
+    size_t index = names_intern(&calls->ids, (struct text){(const char *)&id, sizeof id});
+    if (index == calls->groups.count)
+        VEC_PUSH(calls->groups, (struct recorded_group){.index = UNDEFINED_GROUP});
+    return &calls->groups.items[index];
+}
+
+const struct recorded_group *rank_calls_group(struct rank_calls *calls, int64_t id)
+{
+    const struct recorded_group *group = entry_for(calls, id);
+    return group->index == UNDEFINED_GROUP ? NULL : group;
+}
+
+static void name_by_hash(struct rank_calls *calls, struct group *group, const int64_t *fields)
+{
+    size_t known = names_count(&calls->communicators);
+    struct text hash = {(const char *)&fields[GROUP_HASH], sizeof *fields};
+    group->named = names_intern(&calls->communicators, hash) == known;
+    calls->has_several_members |= !group->named;
+    if (group->named)
+        group->name = xformat("nccl group %016" PRIx64, (uint64_t)fields[GROUP_HASH]);
+    else
+        group->size = 1;
+}
+
+static void take_group(struct rank_calls *calls, const struct record *record)
+{
+    const int64_t *fields = record->fields;
+    if (rank_calls_group(calls, fields[GROUP_ID]))
+        return;
+    struct group group = {.size = (int)min64(max64(fields[GROUP_SIZE], 0), MAX_RANKS),
+                          .on_device = fields[GROUP_BACKEND] == BACKEND_NCCL,
+                          .own_index = (int)min64(max64(fields[GROUP_OWN_INDEX], 0), MAX_RANKS),
+                          .last_order = UNKNOWN,
+                          .last_entry = UNKNOWN};
+    group.named = rank_list_parse((struct text){record->text, record->text_length}, &group.members);
+    if (!group.named)
+        VEC_FREE(group.members);
+    VEC_SORT(group.members, compare_int);
+    if (fields[GROUP_HASH])
+        name_by_hash(calls, &group, fields);
+    if (!group.name)
+        group.name = xformat("%s group %" PRId64, backend_name(fields[GROUP_BACKEND]),
+                             fields[group.named ? GROUP_ORDINAL : GROUP_ID]);
+    *entry_for(calls, fields[GROUP_ID]) =
+        (struct recorded_group){VEC_PUSH(calls->events->digest->groups, group), fields[GROUP_ID],
+                                fields[GROUP_BACKEND], fields[GROUP_SOURCE]};
+}
+
+/* gloo's number is its tag, with a count of the calls under that tag above it. */
+static int64_t order_of(const struct recorded_group *group, int64_t sequence)
+{
+    if (sequence < 0)
+        return UNKNOWN;
+    return group->backend == BACKEND_GLOO ? (sequence & UINT32_MAX) << 31 | sequence >> 32
+                                          : sequence;
+}
+
+static void take_entry(struct rank_calls *calls, const struct record *entry)
+{
+    const struct recorded_group *group = rank_calls_group(calls, entry->fields[ENTER_GROUP]);
+    if (group && entry->fields[ENTER_OP] != OP_SEND_RECV)
+        group_note_entry(&calls->events->digest->groups.items[group->index],
+                         order_of(group, entry->fields[ENTER_SEQUENCE]), entry->time);
+    VEC_PUSH(calls->entries, *entry);
+}
+
+enum outcome {
+    COMPLETED,
+    FAILED,
+    NEVER_LEFT
+};
+
+static void close_call(struct rank_calls *calls, const struct record *entry, int64_t end,
+                       enum outcome outcome)
+{
+    const int64_t *fields = entry->fields;
+    const struct recorded_group *group = rank_calls_group(calls, fields[ENTER_GROUP]);
+    if (!group) {
+        calls->orphans++;
+        return;
+    }
+    bool known_op = fields[ENTER_OP] >= 0 && fields[ENTER_OP] < OP_COUNT;
+    struct call call = {.start = entry->time,
+                        .end = max64(end, entry->time),
+                        .issued = entry->time,
+                        .bytes = known_or_unknown(fields[ENTER_BYTES]),
+                        .sequence = known_or_unknown(fields[ENTER_SEQUENCE]),
+                        .group = group->index,
+                        .root = (int)fields[ENTER_ROOT],
+                        .op = known_op ? (enum collective_op)fields[ENTER_OP] : OP_UNKNOWN,
+                        .flags = (unsigned)fields[ENTER_FLAGS] % CALL_SHARES_KERNEL};
+    if (!rank_events_wants(calls->events, call.end, outcome == COMPLETED))
+        return;
+    rank_events_call(calls->events, &call, backend_name(group->backend), entry,
+                     outcome == COMPLETED);
+    if (call.op != OP_SEND_RECV)
+        call.flags &= ~(unsigned)(CALL_SENDS | CALL_RECEIVES);
+    int64_t gave_up = outcome == FAILED ? call.end : UNKNOWN;
+    if (outcome != COMPLETED)
+        call.end = UNKNOWN;
+    rank_events_keep_call(calls->events, &call);
+    if (outcome != COMPLETED && call.op != OP_SEND_RECV)
+        VEC_PUSH(calls->events->digest->final.open_calls,
+                 (struct open_call){call.group, call.sequence, call.bytes,
+                                    order_of(group, call.sequence), call.start, gave_up, call.root,
+                                    call.op, PROGRESS_STARTED,
+                                    .blocks = !(call.flags & CALL_NONBLOCKING)});
+}
+
+static void take_exit(struct rank_calls *calls, const struct record *exit)
+{
+    for (size_t i = calls->entries.count; i--;) {
+        struct record *entry = &calls->entries.items[i];
+        if (entry->fields[ENTER_CALL] != exit->fields[EXIT_CALL])
+            continue;
+        calls->failed += exit->fields[EXIT_FAILED] != 0;
+        close_call(calls, entry, exit->time, exit->fields[EXIT_FAILED] ? FAILED : COMPLETED);
+        memmove(entry, entry + 1, (--calls->entries.count - i) * sizeof *entry);
+        return;
+    }
+    calls->orphans += rank_events_wants(calls->events, exit->time, true);
+}
+
+bool rank_calls_take(struct rank_calls *calls, const struct record *record)
+{
+    if (record->kind == RECORD_GROUP)
+        take_group(calls, record);
+    else if (record->kind == RECORD_ENTER)
+        take_entry(calls, record);
+    else if (record->kind == RECORD_EXIT)
+        take_exit(calls, record);
+    else
+        return false;
+    return true;
+}
+
+void rank_calls_finish(struct rank_calls *calls, string_vec *warnings)
+{
+    const struct digest *digest = calls->events->digest;
+    const char *path = digest_path(digest);
+    VEC_EACH (entry, calls->entries)
+        close_call(calls, entry, digest->final.time, NEVER_LEFT);
+    if (calls->orphans)
+        WARN(warnings, "%s: left out %zu collective%s whose entry or group was lost.", path,
+             calls->orphans, plural(calls->orphans));
+    if (calls->entries.count)
+        WARN(warnings, "%s: %zu collective%s entered with no exit recorded.", path,
+             calls->entries.count, plural(calls->entries.count));
+    if (calls->failed)
+        WARN(warnings, "%s: %zu collective%s failed.", path, calls->failed, plural(calls->failed));
+    if (calls->has_several_members)
+        WARN(warnings,
+             "%s: the process is several members of one NCCL communicator; only the first is "
+             "compared with other ranks.",
+             path);
+    names_free(&calls->ids);
+    names_free(&calls->communicators);
+    VEC_FREE(calls->groups);
+    VEC_FREE(calls->entries);
+}

@@ -1,0 +1,29 @@
+/* A rank file's groups, and its collectives on the host. */
+#pragma once
+
+#include "base/names.h"
+#include "trace/ddpt/rank_events.h"
+
+struct recorded_group {
+    size_t index; /* in the digest */
+    int64_t id, backend;
+    int64_t source; /* enum nccl_source */
+};
+
+struct rank_calls { /* set `events`; the rest starts as zeroes */
+    struct rank_events *events;
+    struct names ids, communicators;
+    VEC(struct recorded_group) groups; /* by index in `ids` */
+    VEC(struct record) entries;        /* of calls that are not yet left, oldest first */
+    size_t orphans, failed;
+    bool has_several_members; /* of one communicator */
+};
+
+/* False if the record is of no kind that it deals with. */
+bool rank_calls_take(struct rank_calls *calls, const struct record *record);
+
+/* NULL if the file has not defined it. */
+const struct recorded_group *rank_calls_group(struct rank_calls *calls, int64_t id);
+
+/* Call after the last record. Frees what it holds. */
+void rank_calls_finish(struct rank_calls *calls, string_vec *warnings);

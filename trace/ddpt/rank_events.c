@@ -1,0 +1,178 @@
+#include "trace/ddpt/rank_events.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+struct text line_add(struct line *line, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line->bytes + line->length, sizeof line->bytes - line->length, format, arguments);
+    va_end(arguments);
+    line->length += strlen(line->bytes + line->length);
+    return (struct text){line->bytes, line->length};
+}
+
+struct trace_event rank_slice(const char *category, int64_t start, int64_t duration)
+{
+    return (struct trace_event){.phase = 'X',
+                                .category = text_of(category),
+                                .process = text_of("recorded"),
+                                .start = start,
+                                .duration = duration};
+}
+
+float rank_log_size(const int64_t *factors, size_t count)
+{
+    double product = 1;
+    for (size_t i = 0; i < count; i++)
+        product *= (double)max64(factors[i], 0);
+    return product >= 1 ? (float)(1 + log(product)) : 0;
+}
+
+bool rank_events_wants(struct rank_events *events, int64_t end, bool is_progress)
+{
+    int64_t *earlier = &events->digest->final.earlier_progress;
+    if (end < events->since && is_progress)
+        *earlier = max64(*earlier, end);
+    return end >= events->since;
+}
+
+void rank_events_emit(struct rank_events *events, const struct trace_event *event)
+{
+    bool is_progress =
+        event->role == ROLE_STEP || event->role == ROLE_KERNEL || event->role == ROLE_DEVICE_BUSY;
+    if (rank_events_wants(events, event->start + max64(event->duration, 0), is_progress))
+        events->sink.accept(events->sink.context, event);
+}
+
+void rank_events_keep_call(struct rank_events *events, const struct call *call)
+{
+    if (events->for_viewer)
+        return;
+    if (call->op != OP_SEND_RECV)
+        VEC_PUSH(events->digest->calls, *call);
+    else if (call->end != UNKNOWN) /* sends and receives are paired by their ends */
+        VEC_PUSH(events->digest->exchanges, *call);
+}
+
+void rank_events_instant(struct rank_events *events, const char *name, int64_t time,
+                         struct text args)
+{
+    struct trace_event event = rank_slice("ddptrace.rank", time, UNKNOWN);
+    event.phase = 'i';
+    event.name = text_of(name);
+    event.thread = text_of("steps");
+    event.args = args;
+    rank_events_emit(events, &event);
+}
+
+static void emit_step(struct rank_events *events, const struct record *record)
+{
+    struct line name = {.length = 0};
+    struct trace_event event = rank_slice("step", record->time, record->fields[STEP_DURATION]);
+    event.role = ROLE_STEP;
+    event.step = record->fields[STEP_NUMBER];
+    event.name = line_add(&name, "step %" PRId64, event.step);
+    event.thread = text_of("steps");
+    rank_events_emit(events, &event);
+}
+
+static void emit_span(struct rank_events *events, const struct record *record)
+{
+    static const char *const names[] = {SPAN_KINDS(AS_NAME)};
+    int64_t kind = record->fields[SPAN_KIND], value = record->fields[SPAN_VALUE];
+    struct line thread = {.length = 0}, args = {.length = 0};
+    struct trace_event event = rank_slice("phase", record->time, record->fields[SPAN_DURATION]);
+    event.name = text_of(names[kind]);
+    event.thread = line_add(&thread, "%" PRId64, record->fields[SPAN_THREAD]);
+    event.role = kind == SPAN_INPUT     ? ROLE_INPUT
+                 : kind == SPAN_GC      ? ROLE_GC
+                 : kind == SPAN_BLOCKED ? ROLE_BLOCKED
+                                        : ROLE_PHASE;
+    event.lane = record->fields[SPAN_THREAD];
+    event.off_cpu = event.role == ROLE_PHASE
+                        ? min64(max64(record->fields[SPAN_OFF_CPU], 0), event.duration)
+                        : 0;
+    event.log_size = rank_log_size(record->fields + SPAN_INPUT_SIZE, 1);
+    if (kind == SPAN_GC)
+        event.args = line_add(&args, "{\"generation\":%" PRId64 "}", value);
+    else if (kind == SPAN_FORWARD && value)
+        event.args = text_of("{\"inferred\":true}");
+    rank_events_emit(events, &event);
+}
+
+bool rank_events_span(struct rank_events *events, const struct record *record)
+{
+    const int64_t *fields = record->fields;
+    int64_t duration = fields[record->kind == RECORD_STEP ? STEP_DURATION : SPAN_DURATION];
+    if (duration < 0 || duration > MAX_DURATION)
+        return false;
+    if (record->kind == RECORD_STEP && fields[STEP_NUMBER] >= 0)
+        emit_step(events, record);
+    else if (record->kind == RECORD_SPAN && fields[SPAN_KIND] >= 0 &&
+             fields[SPAN_KIND] < SPAN_KIND_COUNT)
+        emit_span(events, record);
+    else
+        return false;
+    return true;
+}
+
+struct text rank_events_free_lane(struct rank_events *events, enum lane_family family,
+                                  const struct trace_event *slice)
+{
+    static const char *const names[] = {"in flight", "NVTX ranges", "GPU busy"};
+    int64_vec *lanes = &events->lanes[family];
+    size_t lane = 0;
+    while (lane < lanes->count && lanes->items[lane] > slice->start)
+        lane++;
+    if (lane == lanes->count)
+        VEC_PUSH(*lanes, 0);
+    lanes->items[lane] = slice->start + max64(slice->duration, 0);
+    events->lane_name.length = 0;
+    return line_add(&events->lane_name, "%s %zu", names[family], lane);
+}
+
+static struct text call_args(struct line *args, const struct call *call, const struct group *group,
+                             int64_t root, bool completed)
+{
+    char *ranks = rank_list_format(group->members.items, group->members.count);
+    line_add(args, "{\"group\":\"%s\",\"ranks\":\"%s\"", group->name, ranks);
+    free(ranks);
+    if (call->sequence != UNKNOWN)
+        line_add(args, ",\"sequence\":%" PRId64, call->sequence);
+    if (call->bytes != UNKNOWN)
+        line_add(args, ",\"bytes\":%" PRId64, call->bytes);
+    if (root >= 0)
+        line_add(args, ",\"root\":%" PRId64, root);
+    return line_add(args, "%s}", completed ? "" : ",\"completed\":false");
+}
+
+void rank_events_call(struct rank_events *events, const struct call *call, const char *backend,
+                      const struct record *entry, bool completed)
+{
+    const struct group *group = &events->digest->groups.items[call->group];
+    struct line name, thread, args;
+    name.length = thread.length = args.length = 0;
+    struct trace_event event = rank_slice("collective", call->start, call->end - call->start);
+    /* A call whose exit was lost seems to last for ever, and must not count as a stall. */
+    if (call->flags & CALL_BLOCKS_HOST && completed)
+        event.role = ROLE_BLOCKED;
+    event.lane = entry->fields[ENTER_THREAD];
+    if (events->for_viewer) {
+        event.name = line_add(&name, "%s:%s", backend, call_name(call));
+        event.thread = call->flags & CALL_NONBLOCKING || !completed
+                           ? rank_events_free_lane(events, LANES_OF_CALLS, &event)
+                           : line_add(&thread, "%" PRId64, entry->fields[ENTER_THREAD]);
+        event.args = call_args(&args, call, group, entry->fields[ENTER_ROOT], completed);
+    }
+    rank_events_emit(events, &event);
+}
+
+void rank_events_free(struct rank_events *events)
+{
+    for (int family = 0; family < LANE_FAMILY_COUNT; family++)
+        VEC_FREE(events->lanes[family]);
+}

@@ -1,0 +1,65 @@
+/* Turns what a rank file records into trace events, on lanes where slices nest. */
+#pragma once
+
+#include "trace/summary.h"
+
+/* Text of bounded length, built on the stack. Set `length` to 0 first. */
+struct line {
+    char bytes[512];
+    size_t length;
+};
+
+/* Returns the whole line so far. */
+struct text line_add(struct line *line, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+/* Slices that overlap each other in part, which viewers cannot draw on one lane. */
+enum lane_family {
+    LANES_OF_CALLS,
+    LANES_OF_RANGES,
+    LANES_OF_BUSY,
+    LANE_FAMILY_COUNT
+};
+
+struct rank_events { /* set the first five; the rest starts as zeroes */
+    struct digest *digest;
+    struct event_sink sink;
+    bool for_viewer; /* so events need names and arguments, and the digest needs no calls */
+    int64_t since;   /* what ends before this is left out */
+    enum detail detail;
+    int64_t detail_since;
+    int64_vec lanes[LANE_FAMILY_COUNT]; /* when each becomes free */
+    struct line lane_name;
+};
+
+/* The file has -1 for what is unknown. */
+static inline int64_t known_or_unknown(int64_t field)
+{
+    return field < 0 ? UNKNOWN : field;
+}
+
+struct trace_event rank_slice(const char *category, int64_t start, int64_t duration);
+
+/* For trace_event.log_size. */
+float rank_log_size(const int64_t *factors, size_t count);
+
+/* Whether to keep what ends then. `is_progress` if it shows that the rank was not stuck. */
+bool rank_events_wants(struct rank_events *events, int64_t end, bool is_progress);
+
+void rank_events_emit(struct rank_events *events, const struct trace_event *event);
+void rank_events_keep_call(struct rank_events *events, const struct call *call);
+
+/* The name of a lane for the slice, valid until the next call. */
+struct text rank_events_free_lane(struct rank_events *events, enum lane_family family,
+                                  const struct trace_event *slice);
+
+void rank_events_instant(struct rank_events *events, const char *name, int64_t time,
+                         struct text args);
+
+/* Takes a RECORD_SPAN or RECORD_STEP. False if this version cannot interpret it. */
+bool rank_events_span(struct rank_events *events, const struct record *record);
+
+void rank_events_call(struct rank_events *events, const struct call *call, const char *backend,
+                      const struct record *entry, bool completed);
+
+void rank_events_free(struct rank_events *events);

@@ -1,0 +1,18 @@
+/* The first record of a rank file: which rank of which job, and where it ran. */
+#pragma once
+
+#include "base/error.h"
+#include "trace/format/rank_format.h"
+
+struct rank_identity {
+    int rank, world_size;
+    bool rank_is_assumed;  /* taken from the launcher, so the process may be a mere helper */
+    char *job;             /* equal for all ranks of a run */
+    bool job_is_unique;    /* false if another run may have the same `job` */
+    char *launcher;        /* equal for ranks that one `ddptrace record` served */
+    char *host, *affinity; /* may be NULL */
+    char *process;         /* as process_mark gives it; may be NULL */
+};
+
+bool rank_identity_parse(const struct record *record, struct rank_identity *identity);
+void rank_identity_free(struct rank_identity *identity);

@@ -1,0 +1,318 @@
+#include "trace/ddpt/rank_reader.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "base/process.h"
+#include "trace/ddpt/gpu_events.h"
+#include "trace/ddpt/nccl_calls.h"
+#include "trace/ddpt/nvtx_events.h"
+#include "trace/ddpt/rank_identity.h"
+#include "trace/ddpt/rank_scanner.h"
+
+/* A file with no end that was written within this time is taken to be still growing. */
+#define SIGN_OF_LIFE (30 * SECOND)
+
+struct reading {
+    struct digest *digest;
+    string_vec *warnings;
+    struct rank_events events;
+    struct rank_calls calls;
+    struct nccl_join nccl;
+    struct gpu_events gpu;
+    struct nvtx_events nvtx;
+    struct names notes;
+    enum process_fate fate;
+    int64_t next_part, wall_offset;
+    int64_t lost[LOSS_REASON_COUNT];
+    size_t unknown_records;
+};
+
+static bool take_identity(struct reading *reading, const struct record *record)
+{
+    struct rank_identity identity;
+    if (!rank_identity_parse(record, &identity))
+        return false;
+    struct digest *digest = reading->digest;
+    digest->rank = identity.rank;
+    digest->world_size = identity.world_size;
+    digest->host = identity.host;
+    digest->affinity = identity.affinity;
+    digest->final.time = record->time;
+    identity.host = identity.affinity = NULL;
+    reading->fate = process_fate(identity.process);
+    rank_identity_free(&identity);
+    if (record->fields[IDENTITY_PART] == 0)
+        rank_events_instant(&reading->events, "start", record->time,
+                            (struct text){record->text, record->text_length});
+    return true;
+}
+
+static void take_end(struct reading *reading, const struct record *record)
+{
+    struct digest *digest = reading->digest;
+    int64_t how = record->fields[END_HOW], code = record->fields[END_CODE];
+    free(digest->ending);
+    digest->ending = how == END_EXITED      ? xformat("exit status %" PRId64, code)
+                     : how == END_SIGNALLED ? xformat("killed by signal %" PRId64, code)
+                     : how == END_LEFT      ? xstrdup("still running when its recording stopped")
+                                            : xstrdup("killed, or ended by _exit");
+    digest->final.time = record->time;
+    digest->final.has_end = how != END_LEFT;
+    digest->final.exited_well = how == END_EXITED && code == 0;
+    if (how == END_SIGNALLED || how == END_LEFT || (how == END_EXITED && code != 0))
+        WARN(reading->warnings, "%s: rank %d did not end normally: %s.", digest_path(digest),
+             digest->rank, digest->ending);
+    char args[128];
+    snprintf(args, sizeof args, "{\"how\":\"%s\"}", digest->ending);
+    rank_events_instant(&reading->events, "end", record->time, text_of(args));
+}
+
+/* Each part repeats them. */
+static void take_note(struct reading *reading, const struct record *record)
+{
+    struct text sentence = {record->text ? record->text : "", record->text_length};
+    size_t known = names_count(&reading->notes);
+    if (names_intern(&reading->notes, sentence) == known)
+        WARN(reading->warnings, "%s: %.*s", digest_path(reading->digest), (int)sentence.length,
+             sentence.bytes);
+}
+
+static void take_heartbeat(struct reading *reading, const struct record *record)
+{
+    const int64_t *fields = record->fields;
+    struct final_state *final = &reading->digest->final;
+    int64_t age = min64(max64(fields[HEARTBEAT_PHASE_AGE], 0), MAX_DURATION / MILLISECOND);
+    bool in_phase = fields[HEARTBEAT_PHASE] > 0 && fields[HEARTBEAT_PHASE] <= SPAN_KIND_COUNT;
+    final->phase = in_phase ? (int)fields[HEARTBEAT_PHASE] - 1 : -1;
+    final->phase_start = in_phase ? record->time - age * MILLISECOND : UNKNOWN;
+    if (fields[HEARTBEAT_STATE] && fields[HEARTBEAT_STATE] != 'Z')
+        final->process_state = (char)fields[HEARTBEAT_STATE];
+    reading->wall_offset = min64(max64(fields[HEARTBEAT_WALL_OFFSET], -MAX_TIME), MAX_TIME);
+}
+
+static void take_detail(struct reading *reading, const struct record *record)
+{
+    struct rank_events *events = &reading->events;
+    if (events->detail == DETAIL_OFF)
+        reading->digest->final.last_pause = record->time;
+    events->detail = (enum detail)min64(max64(record->fields[DETAIL_LEVEL], 0), DETAIL_FULL);
+    events->detail_since = record->time;
+}
+
+static void take_probe(struct reading *reading, const struct record *record)
+{
+    const int64_t *fields = record->fields;
+    bool repeats =
+        reading->digest->probes.count && VEC_LAST(reading->digest->probes).time == record->time;
+    if (!repeats && fields[PROBE_ERROR] >= 0 && fields[PROBE_ERROR] < MAX_DURATION &&
+        fields[PROBE_OFFSET] > -MAX_TIME && fields[PROBE_OFFSET] < MAX_TIME)
+        VEC_PUSH(reading->digest->probes, (struct probe){record->time, fields[PROBE_OFFSET],
+                                                         fields[PROBE_ERROR], fields[PROBE_HUB]});
+}
+
+static bool take_loss(struct reading *reading, const struct record *record)
+{
+    int64_t reason = record->fields[LOSS_REASON];
+    if (reason < 0 || reason >= LOSS_REASON_COUNT)
+        return false;
+    if (rank_events_wants(&reading->events, record->time, false))
+        reading->lost[reason] += min64(max64(record->fields[LOSS_COUNT], 0), INT32_MAX);
+    /* What CUPTI loses is never an entry or an exit. */
+    if (reason < LOSS_CUPTI_DROPPED)
+        reading->digest->final.last_loss = record->time;
+    return true;
+}
+
+/* False if this version cannot interpret it. */
+static bool take_record(struct reading *reading, const struct record *record)
+{
+    switch (record->kind) {
+    case RECORD_NOTE:
+        take_note(reading, record);
+        return true;
+    case RECORD_SPAN:
+    case RECORD_STEP:
+        return rank_events_span(&reading->events, record);
+    case RECORD_PROBE:
+        take_probe(reading, record);
+        return true;
+    case RECORD_LOSS:
+        return take_loss(reading, record);
+    case RECORD_END:
+        take_end(reading, record);
+        return true;
+    case RECORD_HEARTBEAT:
+        take_heartbeat(reading, record);
+        nccl_join_forget(&reading->nccl, reading->events.since);
+        return true;
+    case RECORD_DETAIL:
+        take_detail(reading, record);
+        return true;
+    case RECORD_RANGE:
+        nvtx_events_take(&reading->nvtx, record);
+        return true;
+    case RECORD_NCCL_OP:
+    case RECORD_NCCL_PLAN:
+    case RECORD_NCCL_CHANNEL:
+        nccl_join_take(&reading->nccl, record);
+        return true;
+    case RECORD_FORCED_FLUSH:
+        nccl_join_take(&reading->nccl, record);
+        return gpu_events_take(&reading->gpu, record);
+    default:
+        return rank_calls_take(&reading->calls, record) || gpu_events_take(&reading->gpu, record);
+    }
+}
+
+static void note_part(struct reading *reading, const char *path, int64_t part)
+{
+    struct digest *digest = reading->digest;
+    if (part > reading->next_part && reading->next_part > 0) {
+        WARN(reading->warnings, "%s: the part of the recording before this one is missing.", path);
+        digest->final.last_loss = digest->final.time;
+    } else if (part > reading->next_part && !digest->sources.items->skips_parts) {
+        WARN(reading->warnings,
+             "%s: the recording's %" PRId64 " oldest part%s gone, as \"drop_oldest\" deletes them.",
+             path, part, part == 1 ? " is" : "s are");
+    }
+    reading->next_part = min64(part, INT32_MAX) + 1;
+}
+
+static void read_records(struct reading *reading, struct rank_scanner *scanner, const char *path)
+{
+    struct digest *digest = reading->digest;
+    size_t damage_seen = 0;
+    for (struct record record; rank_scanner_next(scanner, &record); digest->event_count++) {
+        digest->final.time = max64(digest->final.time, record.time);
+        if (scanner->damaged_bytes > damage_seen)
+            digest->final.last_loss = digest->final.time;
+        damage_seen = scanner->damaged_bytes;
+        reading->unknown_records += !take_record(reading, &record);
+    }
+    if (scanner->damaged_bytes)
+        WARN(reading->warnings, "%s: skipped %zu bytes that are cut off or corrupt.", path,
+             scanner->damaged_bytes);
+    if (scanner->input.fault[0])
+        WARN(reading->warnings, "%s: reading stopped early: %s.", path, scanner->input.fault);
+}
+
+static bool read_part(struct reading *reading, const char *path, struct error *error)
+{
+    struct rank_scanner scanner;
+    struct record record;
+    if (!rank_scanner_open(&scanner, path, error))
+        return false;
+    bool is_first = reading->digest->rank < 0;
+    bool identified =
+        rank_scanner_next(&scanner, &record) && (!is_first || take_identity(reading, &record));
+    if (identified) {
+        reading->digest->event_count++;
+        note_part(reading, path, record.fields[IDENTITY_PART]);
+        read_records(reading, &scanner, path);
+    }
+    rank_scanner_close(&scanner);
+    return identified || FAIL(error, "%s: the record that names the rank is cut or corrupt", path);
+}
+
+static bool still_runs(const struct reading *reading, const char *path)
+{
+    const struct digest *digest = reading->digest;
+    if (digest->ending || reading->fate != PROCESS_ELSEWHERE)
+        return !digest->final.has_end && reading->fate != PROCESS_GONE;
+    struct stat status;
+    int64_t written = stat(path, &status) == 0 ? status.st_mtime * SECOND : 0;
+    return max64(written, digest->final.time + reading->wall_offset) >
+           clock_now_ns(CLOCK_REALTIME) - SIGN_OF_LIFE;
+}
+
+static void warn_of_losses(const struct reading *reading)
+{
+    const char *path = digest_path(reading->digest);
+    string_vec *warnings = reading->warnings;
+    if (!reading->digest->ending)
+        WARN(warnings, "%s: no end record: %s.", path,
+             reading->fate == PROCESS_ALIVE ? "the rank still runs"
+             : reading->fate == PROCESS_GONE
+                 ? "the rank was killed together with its launcher, or its file was cut"
+                 : "the rank still runs, was killed together with its launcher, or its file was "
+                   "cut");
+    for (int reason = 0; reason < LOSS_REASON_COUNT; reason++)
+        if (reading->lost[reason])
+            WARN(warnings, "%s: %" PRId64 " records were lost because %s.", path,
+                 reading->lost[reason], loss_reason_text(reason));
+    if (reading->unknown_records)
+        WARN(warnings, "%s: skipped %zu record%s of a kind that only a newer ddptrace knows.", path,
+             reading->unknown_records, plural(reading->unknown_records));
+}
+
+static void finish(struct reading *reading)
+{
+    if (reading->events.detail == DETAIL_OFF)
+        reading->digest->final.last_pause = reading->digest->final.time;
+    gpu_events_end(&reading->gpu);
+    nvtx_events_finish(&reading->nvtx);
+    nccl_join_resolve(&reading->nccl, reading->digest);
+    intervals_normalise(&reading->digest->unsampled);
+    nccl_calls_add(&reading->calls, &reading->nccl, reading->warnings);
+    nccl_join_free(&reading->nccl);
+    gpu_events_finish(&reading->gpu, reading->warnings);
+    rank_calls_finish(&reading->calls, reading->warnings);
+    rank_events_free(&reading->events);
+    names_free(&reading->notes);
+}
+
+static bool read_source(struct digest *digest, struct event_sink sink, bool for_viewer,
+                        string_vec *warnings, struct error *error)
+{
+    const struct trace_source *source = digest->sources.items;
+    struct reading reading = {
+        digest, warnings,
+        .events = {digest, sink, for_viewer, source->since, .detail = DETAIL_FULL}};
+    reading.calls.events = reading.gpu.events = reading.nvtx.events = &reading.events;
+    reading.gpu.nccl = &reading.nccl;
+    size_t part_count = source->earlier_parts.count + 1;
+    for (size_t i = 0; i < part_count; i++) {
+        /* The recorder may have deleted one by now. */
+        const char *path = i + 1 < part_count ? source->earlier_parts.items[i] : source->path;
+        if (!read_part(&reading, path, error) && (i + 1 < part_count || digest->rank >= 0))
+            WARN(warnings, "%s.", error->text);
+    }
+    digest->final.runs = still_runs(&reading, source->path);
+    if (digest->rank >= 0)
+        warn_of_losses(&reading);
+    finish(&reading);
+    return digest->rank >= 0;
+}
+
+static void add_to_digest(void *digest, const struct trace_event *event)
+{
+    digest_add_event(digest, event);
+}
+
+bool rank_file_digest(struct digest *digest, string_vec *warnings, struct error *error)
+{
+    if (!read_source(digest, (struct event_sink){add_to_digest, digest}, false, warnings, error))
+        return false;
+    if (digest->window.start > digest->window.end)
+        digest->window = (struct interval){digest->final.time, digest->final.time};
+    /* With no kernels, a rank counts as computing unless it is seen stalled. */
+    intervals_add(&digest->host_compute, digest->window.start, digest->window.end);
+    digest_finish(digest, 0, warnings);
+    return true;
+}
+
+bool rank_file_stream(const struct trace_source *source, const struct event_sink *sink,
+                      struct error *error)
+{
+    struct digest scratch;
+    string_vec already_given = {0};
+    digest_init(&scratch);
+    VEC_PUSH(scratch.sources, *source);
+    bool read = read_source(&scratch, *sink, true, &already_given, error);
+    scratch.sources.count = 0; /* only borrowed */
+    digest_free(&scratch);
+    string_vec_free(&already_given);
+    return read;
+}

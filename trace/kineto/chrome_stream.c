@@ -1,0 +1,264 @@
+#include "trace/kineto/chrome_stream.h"
+
+#include "base/limits.h"
+#include "trace/file_kind.h"
+#include "trace/kineto/slice_pairs.h"
+#include "trace/kineto/stream_damage.h"
+
+#define WINDOW (256 << 10)
+#define USUAL_ARGS_BYTES 4096
+
+enum place {
+    IN_PROPERTIES,
+    IN_EVENTS,
+    AT_END,
+};
+
+struct stream {
+    struct input input;
+    const struct chrome_visitor *visitor;
+    enum place place;
+    bool has_list, bare_array;
+    size_t events;
+    struct stream_damage damage;
+    struct slice_pairs pairs;
+
+    /* What the last scan found. */
+    bool more;
+    struct text scanned, key, value;
+    struct event_scanner scanner;
+};
+
+static void check_limits(struct stream *stream)
+{
+    const struct chrome_visitor *visitor = stream->visitor;
+    const struct slice_pairs *pairs = &stream->pairs;
+    const char *excess = visitor->excess ? visitor->excess(visitor->context) : NULL;
+    if (stream->events > FREE_EVENTS + MOST_EVENTS_PER_BYTE * stream->input.taken)
+        excess = "it inflates to more events than it has bytes, as no real trace does";
+    if (names_are_too_many(pairs->open_count + pairs->open.count, pairs->open_bytes))
+        excess = "over a million slices, or 128 MiB of them, have begun and not ended";
+    if (excess)
+        input_refuse(&stream->input, excess);
+}
+
+/* Runs one scan, again with more bytes until it has enough, and consumes them if it succeeds. */
+ALWAYS_INLINE enum json_status scan(struct stream *stream,
+                                    void (*scanner)(struct stream *, struct json_cursor *))
+{
+    struct input *input = &stream->input;
+    for (;;) {
+        struct json_cursor cursor = {input->at, input->end, input->exhausted, JSON_OK};
+        scanner(stream, &cursor);
+        stream->scanned = (struct text){input->at, cursor.at - input->at};
+        if (cursor.status == JSON_OK)
+            input->at = cursor.at;
+        if (cursor.status != JSON_CUT || input->exhausted)
+            return cursor.status;
+        check_limits(stream);
+        input_refill(input);
+        stream->scanner.resume = NULL;
+    }
+}
+
+static void scan_event(struct stream *stream, struct json_cursor *cursor)
+{
+    stream->more = event_scanner_next(&stream->scanner, cursor);
+}
+
+/* Returns whether it had to. */
+static bool forget_unbelievable(const struct believable_times *times, struct trace_event *event)
+{
+    if (event->phase == 'M' || event->start == UNKNOWN)
+        return false;
+    if (event->start < times->starts.start || event->start > times->starts.end ||
+        (event->start == 0 && times->doubts_zero))
+        event->start = event->duration = UNKNOWN;
+    else if (event->duration > 0 && event->start + event->duration > times->last_end)
+        event->duration = UNKNOWN;
+    else
+        return false;
+    return true;
+}
+
+ALWAYS_INLINE void hand_over(struct stream *stream, struct trace_event *event, bool bad_time)
+{
+    const struct chrome_visitor *visitor = stream->visitor;
+    if (visitor->times.is_needed)
+        bad_time |= forget_unbelievable(&visitor->times, event);
+    stream->events++;
+    stream->damage.badly_timed += bad_time;
+    visitor->event(visitor->context, event);
+}
+
+static void take_end(struct stream *stream, struct trace_event *end)
+{
+    struct trace_event *slice = slice_pairs_end(&stream->pairs, end);
+    bool bad_time = slice && (slice->duration < 0 || slice->duration > MAX_DURATION);
+    if (bad_time)
+        slice->duration = UNKNOWN;
+    stream->damage.unpaired += !slice;
+    hand_over(stream, slice ? slice : end, bad_time);
+}
+
+ALWAYS_INLINE void take_event(struct stream *stream)
+{
+    struct event_scanner *found = &stream->scanner;
+    struct trace_event *event = &found->event;
+    stream->damage.crowded += found->too_many_members;
+    if (event->phase < 'A' || event->phase > 'z')
+        stream->damage.unreadable += found->has_members; /* some writers end the list with {} */
+    else if (event->phase == 'B' && event->start != UNKNOWN)
+        slice_pairs_begin(&stream->pairs, event, stream->scanned);
+    else if (event->phase == 'E' && event->start != UNKNOWN)
+        take_end(stream, event);
+    else
+        hand_over(stream, event, found->bad_time);
+}
+
+/* Of what the index does not vouch for. False if it is no event after all: zeroes that a crash left
+ * inside a string join the halves of two. */
+static bool audit(struct stream *stream)
+{
+    static const char hole[16];
+    struct text text = stream->scanned;
+    if (json_is_strict(text) && !(stream->more && stream->scanner.name_was_guessed))
+        return true;
+    bool has_hole = memmem(text.bytes, text.length, hole, sizeof hole);
+    stream->damage.repaired += !has_hole;
+    stream->damage.unreadable += has_hole;
+    stream->damage.unreadable_bytes += has_hole ? text.length : 0;
+    return !has_hole;
+}
+
+/* Up to the list's closing bracket, or a fault. */
+static enum json_status read_events(struct stream *stream)
+{
+    enum json_status status;
+    while ((status = scan(stream, scan_event)) == JSON_OK) {
+        if ((!stream->more || !stream->scanner.event.index) && !audit(stream) && stream->more)
+            continue;
+        if (!stream->more) {
+            stream->place = stream->bare_array ? AT_END : IN_PROPERTIES;
+            break;
+        }
+        take_event(stream);
+    }
+    return status;
+}
+
+static void scan_opening(struct stream *stream, struct json_cursor *cursor)
+{
+    stream->bare_array = json_peek(cursor) == '[';
+    stream->place = stream->bare_array ? IN_EVENTS : IN_PROPERTIES;
+    json_enter(cursor, stream->bare_array ? '[' : '{');
+}
+
+/* Takes a whole member, or for traceEvents just its opening bracket. */
+static void scan_property(struct stream *stream, struct json_cursor *cursor)
+{
+    stream->more = json_next_key(cursor, &stream->key);
+    if (stream->more && text_is(stream->key, "traceEvents"))
+        json_enter(cursor, '[');
+    else if (stream->more)
+        stream->value = json_value(cursor);
+}
+
+static enum json_status read_property(struct stream *stream)
+{
+    enum json_status status = scan(stream, scan_property);
+    if (status != JSON_OK)
+        return status;
+    stream->damage.repaired += !json_is_strict(stream->scanned);
+    if (!stream->more) {
+        stream->place = AT_END;
+    } else if (text_is(stream->key, "traceEvents")) {
+        stream->has_list = true;
+        stream->place = IN_EVENTS;
+    } else if (text_is(stream->key, MERGED_PROPERTY)) {
+        input_refuse(&stream->input, IS_MERGED);
+    } else {
+        stream->visitor->property(stream->visitor->context, stream->key, stream->value);
+    }
+    return JSON_OK;
+}
+
+/* A slice is still of use without its arguments. */
+static bool pass_damage(struct stream *stream)
+{
+    struct event_scanner *found = &stream->scanner;
+    bool keeps_slice = stream->place == IN_EVENTS && stream->more && found->args_are_broken &&
+                       found->event.phase == 'X' && found->event.start != UNKNOWN &&
+                       found->event.duration != UNKNOWN && found->event.thread.bytes;
+    if (keeps_slice)
+        hand_over(stream, &found->event, false);
+    stream->damage.without_args += keeps_slice;
+    stream->damage.unreadable += !keeps_slice;
+    stream->place = IN_EVENTS;
+    found->resume = NULL;
+    return stream_damage_skip(&stream->damage, &stream->input, keeps_slice ? USUAL_ARGS_BYTES : 0);
+}
+
+static bool only_space_remains(struct input *input)
+{
+    for (; input_need(input, 1); input->at++)
+        if ((unsigned char)*input->at > ' ')
+            return false;
+    return true;
+}
+
+static void read_document(struct stream *stream)
+{
+    struct input *input = &stream->input;
+    struct stream_damage *damage = &stream->damage;
+    if (input_need(input, 3) && memcmp(input->at, "\xef\xbb\xbf", 3) == 0)
+        input->at += 3;
+    enum json_status status = scan(stream, scan_opening);
+    while (!input->is_refused &&
+           (status == JSON_OK || (status == JSON_MALFORMED && pass_damage(stream)))) {
+        if (stream->place != AT_END) {
+            status = stream->place == IN_EVENTS ? read_events(stream) : read_property(stream);
+            continue;
+        }
+        bool is_all = only_space_remains(input);
+        if (is_all || damage->unreadable + damage->without_args == 0) {
+            damage->has_trailer = !is_all;
+            return;
+        }
+        status = JSON_MALFORMED; /* that was the end of something inside the damage */
+    }
+    /* The format lets a bare array stop between events. */
+    damage->lacks_bracket = stream->bare_array && status == JSON_CUT && !stream->more;
+    damage->breaks_off = !damage->lacks_bracket;
+}
+
+bool chrome_stream(const char *path, const struct chrome_visitor *visitor, string_vec *warnings,
+                   struct error *error)
+{
+    struct stream stream = {.visitor = visitor, .scanner.indexer = json_kernel()->run};
+    struct input *input = &stream.input;
+    if (!input_open(input, path, WINDOW, error))
+        return false;
+    const char *stranger = file_kind_excuse(input, path);
+    if (!stranger)
+        read_document(&stream);
+    check_limits(&stream);
+    for (struct trace_event *begin;
+         !input->is_refused && (begin = slice_pairs_next_unended(&stream.pairs));) {
+        stream.damage.unpaired++;
+        hand_over(&stream, begin, false);
+    }
+    if (visitor->losses)
+        stream_damage_sum_up(&stream.damage, input, visitor->losses);
+    bool is_usable = (stream.has_list || stream.events) && !input->is_refused;
+    if (is_usable)
+        stream_damage_warn(&stream.damage, input, path, stream.events, warnings);
+    else
+        error_set(error, "%s: %s", path,
+                  input->fault[0] ? input->fault
+                  : stranger      ? stranger
+                                  : "neither a rank file nor a JSON trace with traceEvents");
+    slice_pairs_free(&stream.pairs);
+    input_close(input);
+    return is_usable;
+}

@@ -1,0 +1,22 @@
+/* Streams the events of a Chrome JSON trace, plain or gzip, in constant memory. */
+#pragma once
+
+#include "base/error.h"
+#include "trace/event.h"
+#include "trace/integrity.h"
+
+struct chrome_visitor {
+    void (*event)(void *context, struct trace_event *event);
+    /* Every top-level member other than traceEvents. The value is JSON. */
+    void (*property)(void *context, struct text key, struct text value);
+    void *context;
+    /* Asked now and then, if set: the limit that the file has passed, or NULL. */
+    const char *(*excess)(void *context);
+    struct believable_times times;
+    struct losses *losses; /* if set, its gaps are filled in */
+};
+
+/* Fails if the file is no trace at all, is a merged one, or passes a limit. Damage is passed over,
+ * with a warning. A begin event and its end come as one slice. */
+bool chrome_stream(const char *path, const struct chrome_visitor *visitor, string_vec *warnings,
+                   struct error *error);

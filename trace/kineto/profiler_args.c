@@ -1,0 +1,270 @@
+#include "trace/kineto/profiler_args.h"
+
+#include <ctype.h>
+#include <math.h>
+
+#include "trace/kineto/arguments.h"
+
+/* Lower case, with letters and digits only: PyTorch spells each name in several ways. */
+static void fold_name(struct text name, char *folded, size_t size)
+{
+    size_t used = 0;
+    for (size_t i = 0; i < name.length && name.bytes[i] != '(' && used + 1 < size; i++)
+        if (isalnum((unsigned char)name.bytes[i]))
+            folded[used++] = (char)tolower((unsigned char)name.bytes[i]);
+    folded[used] = 0;
+}
+
+enum collective_op op_from_name(struct text name)
+{
+    static const struct {
+        const char *part;
+        enum collective_op op;
+    } spellings[] = {
+        {"allreduce", OP_ALLREDUCE},
+        {"allgather", OP_ALLGATHER},
+        {"reducescatter", OP_REDUCE_SCATTER},
+        {"alltoall", OP_ALLTOALL},
+        {"barrier", OP_BARRIER},
+        {"broadcast", OP_BROADCAST},
+        {"reduce", OP_REDUCE},
+        {"gather", OP_GATHER},
+        {"scatter", OP_SCATTER},
+        {"send", OP_SEND_RECV},
+        {"recv", OP_SEND_RECV},
+    };
+    char folded[128];
+    fold_name(name, folded, sizeof folded);
+    for (size_t i = 0; folded[0] && i < COUNT_OF(spellings); i++)
+        if (strstr(folded, spellings[i].part))
+            return spellings[i].op;
+    return OP_UNKNOWN;
+}
+
+static int64_t element_size(struct text type)
+{
+    /* The first match counts, so longer names come before their parts. */
+    static const struct {
+        const char *part;
+        int size;
+    } types[] = {
+        {"complexdouble", 16}, {"complexfloat", 8}, {"complexhalf", 4}, {"float8", 1},
+        {"float16", 2},        {"half", 2},         {"short", 2},       {"double", 8},
+        {"long", 8},           {"float", 4},        {"int", 4},         {"char", 1},
+        {"byte", 1},           {"bool", 1},
+    };
+    char folded[64];
+    fold_name(type, folded, sizeof folded);
+    for (size_t i = 0; folded[0] && i < COUNT_OF(types); i++)
+        if (strstr(folded, types[i].part))
+            return types[i].size;
+    return UNKNOWN;
+}
+
+static int64_t product(int64_t a, int64_t b)
+{
+    int64_t result;
+    return a < 0 || b < 0 || __builtin_mul_overflow(a, b, &result) ? UNKNOWN : result;
+}
+
+static int64_t element_count(struct text dims)
+{
+    struct json_cursor cursor = json_cursor_of(dims);
+    int64_t count = json_enter(&cursor, '[') ? 1 : UNKNOWN;
+    while (json_next_element(&cursor))
+        count = product(count, json_int(json_value(&cursor)));
+    return count;
+}
+
+/* Of all numbers in lists of any depth. Offset by 1, so that a size of 1 differs from none. */
+static float log_product(struct text lists)
+{
+    double all = 1, number = 0;
+    for (size_t i = 0; i < lists.length; i++) {
+        bool is_digit = isdigit((unsigned char)lists.bytes[i]);
+        all *= !is_digit && number > 0 ? number : 1;
+        number = is_digit ? number * 10 + (lists.bytes[i] - '0') : 0;
+    }
+    all *= fmax(number, 1);
+    return lists.length && isfinite(all) ? (float)(1 + log(all)) : 0;
+}
+
+static float log_size_of(struct size_cache *sizes, struct text lists)
+{
+    if (lists.length == 0)
+        return 0;
+    uint64_t hash = text_hash(lists, 0);
+    size_t place = hash % SIZES_REMEMBERED;
+    if (sizes->hashes[place] != hash) {
+        sizes->hashes[place] = hash;
+        sizes->log_sizes[place] = log_product(lists);
+    }
+    return sizes->log_sizes[place];
+}
+
+void read_launch_args(struct size_cache *sizes, struct trace_event *event)
+{
+    struct text key, value;
+    for (struct member_walk walk = walk_arguments(event); member_walk_next(&walk, &key, &value);) {
+        if (text_is(key, "correlation"))
+            event->correlation = min64(max64(json_int(value), -1), INT64_MAX - 1) + 1;
+        else if (text_is(key, "grid") || text_is(key, "block") || text_is(key, "bytes"))
+            event->log_size += log_size_of(sizes, value);
+    }
+}
+
+float log_size_of_inputs(struct size_cache *sizes, const struct trace_event *event)
+{
+    struct text key, value;
+    for (struct member_walk walk = walk_arguments(event); member_walk_next(&walk, &key, &value);)
+        if (text_is(key, "Input Dims") || text_is(key, "Input dims"))
+            return log_size_of(sizes, value);
+    return 0;
+}
+
+static bool has_zero(struct text list)
+{
+    struct json_cursor cursor = json_cursor_of(json_unquote(list));
+    json_enter(&cursor, '[');
+    while (json_next_element(&cursor))
+        if (json_int(json_value(&cursor)) == 0)
+            return true;
+    return false;
+}
+
+/* The arguments that mean something only in combination. */
+struct raw_args {
+    struct text collective, type, dims, input_types, inputs;
+    int64_t elements;
+};
+
+static void take_argument(struct call_facts *facts, struct raw_args *raw, struct text key,
+                          struct text value)
+{
+    if (text_is(key, "correlation"))
+        facts->correlation = json_int(value);
+    else if (text_is(key, "Seq"))
+        facts->sequence = json_int(value);
+    else if (text_is(key, "Group size"))
+        facts->group_size = json_int(value);
+    else if (text_is(key, "Global rank start"))
+        facts->first_rank = json_int(value);
+    else if (text_is(key, "Global rank stride"))
+        facts->rank_stride = json_int(value);
+    else if (text_is(key, "Dst Rank") || text_is(key, "Src Rank"))
+        facts->peer = json_int(value);
+    else if (text_is(key, "Process Group Name"))
+        facts->group_name = json_unquote(value);
+    else if (text_is(key, "Process Group Ranks"))
+        facts->group_ranks = json_unquote(value);
+    else if (text_is(key, "In split size") || text_is(key, "Out split size"))
+        facts->has_empty_part |= has_zero(value);
+    else if (text_is(key, "Collective name"))
+        raw->collective = json_unquote(value);
+    else if (text_is(key, "In msg nelems"))
+        raw->elements = json_int(value);
+    else if (text_is(key, "dtype"))
+        raw->type = value;
+    else if (text_is(key, "Input Dims") || text_is(key, "Input dims"))
+        raw->dims = value;
+    else if (text_is(key, "Input type"))
+        raw->input_types = value;
+    else if (text_is(key, "Concrete Inputs"))
+        raw->inputs = value;
+}
+
+/* A call's inputs are its tensors, its sequence number, its group, a rank in that, ..., and last
+ * the group's size. A wait has no tensors, so its sequence number comes first. */
+static void take_comms_inputs(struct call_facts *facts, struct text inputs)
+{
+    const size_t fewest_with_size = 8;
+    struct json_cursor cursor = json_cursor_of(inputs);
+    int64_t number = UNKNOWN;
+    size_t count = 0;
+    for (json_enter(&cursor, '['); json_next_element(&cursor); count++) {
+        number = json_int(json_value(&cursor));
+        if (count == 0 && number != UNKNOWN) {
+            facts->is_wait = true;
+            return;
+        }
+        if (count == 1 && facts->sequence == UNKNOWN)
+            facts->sequence = number;
+        if (count == 3)
+            facts->peer_index = number;
+    }
+    if (count >= fewest_with_size && facts->group_size == UNKNOWN)
+        facts->group_size = number;
+}
+
+static unsigned direction_of(struct text name)
+{
+    return text_starts(name, "send") ? CALL_SENDS : text_starts(name, "recv") ? CALL_RECEIVES : 0;
+}
+
+/* From "send 0->1" or "recv 1<-0". */
+static int64_t peer_in_name(struct text name)
+{
+    size_t start = name.length;
+    while (start && isdigit((unsigned char)name.bytes[start - 1]))
+        start--;
+    return text_has(name, "->") || text_has(name, "<-") ? text_to_int(text_after(name, start))
+                                                        : UNKNOWN;
+}
+
+struct call_facts call_facts_of(const struct trace_event *event)
+{
+    struct call_facts facts = {.sequence = UNKNOWN,
+                               .correlation = UNKNOWN,
+                               .group_size = UNKNOWN,
+                               .first_rank = UNKNOWN,
+                               .rank_stride = UNKNOWN,
+                               .peer = UNKNOWN,
+                               .peer_index = UNKNOWN};
+    struct raw_args raw = {.elements = UNKNOWN};
+    struct text key, value;
+    for (struct member_walk walk = walk_arguments(event); member_walk_next(&walk, &key, &value);)
+        take_argument(&facts, &raw, key, value);
+
+    facts.op = op_from_name(raw.collective);
+    facts.direction = direction_of(raw.collective);
+    facts.is_wait = text_is(raw.collective, "wait");
+    facts.bytes = product(raw.elements, element_size(raw.type));
+    if (text_is(event->name, "record_param_comms")) {
+        take_comms_inputs(&facts, raw.inputs);
+    } else if (text_starts(event->name, "nccl:") || text_starts(event->name, "gloo:")) {
+        struct text operation = text_after(event->name, strlen("nccl:"));
+        facts.op = op_from_name(operation);
+        facts.direction = direction_of(operation);
+        facts.peer_index = peer_in_name(operation);
+        facts.is_batch = text_is(operation, "coalesced");
+        facts.bytes = product(element_count(json_element(raw.dims, 0)),
+                              element_size(json_element(raw.input_types, 0)));
+    }
+    return facts;
+}
+
+void members_from_list(struct text list, int64_t size, int_vec *members)
+{
+    int_vec listed = {0};
+    bool shortened = false;
+    struct json_cursor cursor = json_cursor_of(list);
+    json_enter(&cursor, '[');
+    while (json_next_element(&cursor)) {
+        int64_t rank = json_int(json_value(&cursor));
+        if (rank >= 0 && rank < MAX_RANKS)
+            VEC_PUSH(listed, (int)rank);
+        else
+            shortened = true;
+    }
+    if (!shortened && (size == UNKNOWN || size == (int64_t)listed.count)) {
+        *members = listed;
+        return;
+    }
+    /* An even stride that leads from the first to the last gives back the middle. */
+    int64_t stride = listed.count > 2 ? listed.items[1] - listed.items[0] : 0;
+    if (stride > 0 && size > 0 && size <= MAX_RANKS &&
+        listed.items[0] + stride * (size - 1) == VEC_LAST(listed))
+        for (int64_t i = 0; i < size; i++)
+            VEC_PUSH(*members, (int)(listed.items[0] + stride * i));
+    VEC_FREE(listed);
+}

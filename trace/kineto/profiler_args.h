@@ -1,0 +1,42 @@
+/* What the names and arguments in a profiler trace say about an event. */
+#pragma once
+
+#include "trace/summary.h"
+
+/* Each number is UNKNOWN where the event is silent. */
+struct call_facts {
+    enum collective_op op;
+    bool is_wait;  /* record_param_comms also marks waits, which launch nothing */
+    bool is_batch; /* one launch for the calls before it */
+    bool has_empty_part;
+    int64_t bytes, sequence;
+    int64_t correlation;
+    int64_t group_size, first_rank, rank_stride;
+    unsigned direction;       /* CALL_SENDS, CALL_RECEIVES or 0 */
+    int64_t peer, peer_index; /* of a send or receive: its rank, and its place in the group */
+    struct text group_name, group_ranks; /* borrowed from the event */
+};
+
+/* From "all_reduce", "_allgather_base", "ncclDevKernel_AllReduce_Sum" and the like. */
+enum collective_op op_from_name(struct text name);
+
+/* For a collective's kernel, its record_param_comms, or its nccl:* or gloo:* span. */
+struct call_facts call_facts_of(const struct trace_event *event);
+
+#define SIZES_REMEMBERED 1024
+
+/* Shapes and grids repeat. All zeroes is empty. */
+struct size_cache {
+    uint64_t hashes[SIZES_REMEMBERED];
+    float log_sizes[SIZES_REMEMBERED];
+};
+
+/* Sets the correlation and size of a kernel, a copy or a launch call. */
+void read_launch_args(struct size_cache *sizes, struct trace_event *event);
+
+/* The logarithm of the product of an operator's input sizes; 0 if they were not recorded. */
+float log_size_of_inputs(struct size_cache *sizes, const struct trace_event *event);
+
+/* Appends the members from a list such as "[0, 2, 4]", which long ones shorten with "...".
+ * Leaves `members` empty unless all `size` of them can be told. */
+void members_from_list(struct text list, int64_t size, int_vec *members);

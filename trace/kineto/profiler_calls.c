@@ -1,0 +1,441 @@
+#include "trace/kineto/profiler_calls.h"
+
+#include "base/limits.h"
+#include "base/names.h"
+#include "trace/json/json.h"
+#include "trace/kineto/profiler_args.h"
+
+#define NO_TEXT SIZE_MAX
+
+struct launch {
+    int64_t correlation, time;
+    size_t lane;
+};
+
+/* A kernel or host span, with what it says of its collective. */
+struct witness {
+    size_t lane; /* the thread or stream */
+    int64_t start, end;
+    struct call_facts facts;        /* its texts are stale: see the next line */
+    size_t group_name, group_ranks; /* in `texts`, or NO_TEXT */
+    enum collective_op op_by_name;  /* of a kernel */
+    const struct launch *launch;    /* of a kernel; may be NULL */
+};
+typedef VEC(struct witness) witness_vec;
+
+struct configured {
+    struct text name, backends, size, ranks;
+};
+
+struct profiler_calls {
+    struct digest *digest;
+    struct names texts;
+    witness_vec kernels, nccl_spans, comms_spans, gloo_spans;
+    VEC(struct launch) launches;
+    char *group_config;
+    VEC(struct configured) configured; /* its entries */
+    struct names group_keys;           /* what was known of a group ... */
+    index_vec groups;                  /* ... and its index in the digest */
+    size_t listed_members;
+    bool has_too_many_groups;
+};
+
+struct profiler_calls *profiler_calls_new(struct digest *digest)
+{
+    struct profiler_calls *calls = xcalloc(1, sizeof *calls);
+    calls->digest = digest;
+    return calls;
+}
+
+const struct names *profiler_calls_texts(const struct profiler_calls *calls)
+{
+    return &calls->texts;
+}
+
+static size_t keep_text(struct profiler_calls *calls, struct text text)
+{
+    return text.length ? names_intern(&calls->texts, text) : NO_TEXT;
+}
+
+static struct text kept_text(const struct profiler_calls *calls, size_t index)
+{
+    return index == NO_TEXT ? (struct text){0} : names_get(&calls->texts, index);
+}
+
+static struct witness witness_of(struct profiler_calls *calls, const struct trace_event *event)
+{
+    struct witness witness = {.lane = keep_text(calls, event->thread),
+                              .start = event->start,
+                              .end = event->start + event->duration,
+                              .facts = call_facts_of(event)};
+    witness.group_name = keep_text(calls, witness.facts.group_name);
+    witness.group_ranks = keep_text(calls, witness.facts.group_ranks);
+    return witness;
+}
+
+void profiler_calls_add_kernel(struct profiler_calls *calls, const struct trace_event *event)
+{
+    VEC_PUSH(calls->kernels, witness_of(calls, event));
+    VEC_LAST(calls->kernels).op_by_name = op_from_name(event->name);
+}
+
+void profiler_calls_add_launch(struct profiler_calls *calls, const struct trace_event *event)
+{
+    if (event->correlation)
+        VEC_PUSH(calls->launches, (struct launch){event->correlation - 1, event->start,
+                                                  keep_text(calls, event->thread)});
+}
+
+void profiler_calls_add_host_span(struct profiler_calls *calls, const struct trace_event *event)
+{
+    witness_vec *spans = text_starts(event->name, "nccl:")   ? &calls->nccl_spans
+                         : text_starts(event->name, "gloo:") ? &calls->gloo_spans
+                                                             : &calls->comms_spans;
+    struct witness witness = witness_of(calls, event);
+    if (!witness.facts.is_wait)
+        VEC_PUSH(*spans, witness);
+}
+
+void profiler_calls_set_groups(struct profiler_calls *calls, struct text config)
+{
+    free(calls->group_config);
+    calls->group_config = xstrndup(config.bytes, config.length);
+    calls->configured.count = 0;
+    struct json_cursor cursor = json_cursor_of((struct text){calls->group_config, config.length});
+    for (json_enter(&cursor, '['); json_next_element(&cursor) && json_enter(&cursor, '{');) {
+        struct configured entry = {0};
+        for (struct text key; json_next_key(&cursor, &key);) {
+            struct text value = json_value(&cursor);
+            entry.name = text_is(key, "pg_name") ? json_unquote(value) : entry.name;
+            entry.backends = text_is(key, "backend_config") ? value : entry.backends;
+            entry.size = text_is(key, "pg_size") ? value : entry.size;
+            entry.ranks = text_is(key, "ranks") ? value : entry.ranks;
+        }
+        VEC_PUSH(calls->configured, entry);
+    }
+}
+
+static int by_correlation(const void *a, const void *b)
+{
+    return COMPARE(((const struct launch *)a)->correlation,
+                   ((const struct launch *)b)->correlation);
+}
+
+static int by_lane_and_start(const void *a, const void *b)
+{
+    const struct witness *left = a, *right = b;
+    return left->lane != right->lane ? COMPARE(left->lane, right->lane)
+                                     : COMPARE(left->start, right->start);
+}
+
+static const struct witness *span_around(const witness_vec *spans, const struct launch *launch)
+{
+    struct witness key = {.lane = launch->lane, .start = launch->time};
+    size_t begun = VEC_PARTITION(span, *spans, by_lane_and_start(span, &key) <= 0);
+    const struct witness *span = begun ? &spans->items[begun - 1] : NULL;
+    return span && span->lane == launch->lane && launch->time <= span->end ? span : NULL;
+}
+
+static void fill_unknown(int64_t *value, int64_t other)
+{
+    if (*value == UNKNOWN)
+        *value = other;
+}
+
+static void learn_group(struct witness *kernel, const struct witness *other)
+{
+    fill_unknown(&kernel->facts.group_size, other->facts.group_size);
+    fill_unknown(&kernel->facts.first_rank, other->facts.first_rank);
+    fill_unknown(&kernel->facts.rank_stride, other->facts.rank_stride);
+    if (kernel->group_name == NO_TEXT)
+        kernel->group_name = other->group_name;
+    if (kernel->group_ranks == NO_TEXT)
+        kernel->group_ranks = other->group_ranks;
+}
+
+static void learn_from(struct witness *kernel, const struct witness *span)
+{
+    if (!span)
+        return;
+    if (kernel->facts.op == OP_UNKNOWN)
+        kernel->facts.op = span->facts.op;
+    kernel->facts.has_empty_part |= span->facts.has_empty_part;
+    kernel->facts.is_batch |= span->facts.is_batch;
+    kernel->facts.direction =
+        kernel->facts.direction ? kernel->facts.direction : span->facts.direction;
+    fill_unknown(&kernel->facts.peer, span->facts.peer);
+    fill_unknown(&kernel->facts.peer_index, span->facts.peer_index);
+    fill_unknown(&kernel->facts.bytes, span->facts.bytes);
+    fill_unknown(&kernel->facts.sequence, span->facts.sequence);
+    learn_group(kernel, span);
+}
+
+static void trace_back(struct profiler_calls *calls, struct witness *kernel)
+{
+    struct launch key = {.correlation = kernel->facts.correlation};
+    const struct launch *launch = calls->launches.count
+                                      ? bsearch(&key, calls->launches.items, calls->launches.count,
+                                                sizeof key, by_correlation)
+                                      : NULL;
+    if (launch) {
+        learn_from(kernel, span_around(&calls->comms_spans, launch));
+        learn_from(kernel, span_around(&calls->nccl_spans, launch));
+    }
+    /* NCCL runs any operation in its SendRecv kernel, so that name proves nothing. */
+    if (kernel->facts.op == OP_UNKNOWN && kernel->op_by_name != OP_SEND_RECV)
+        kernel->facts.op = kernel->op_by_name;
+    kernel->launch = launch;
+}
+
+/* A kernel launched before the window opened has no spans. Where the other kernels of its stream
+ * agree on one group, it belongs to that group too. */
+static void share_groups_within_streams(witness_vec *kernels)
+{
+    for (size_t begin = 0, end; begin < kernels->count; begin = end) {
+        const struct witness *example = NULL;
+        bool agreed = true;
+        for (end = begin;
+             end < kernels->count && kernels->items[end].lane == kernels->items[begin].lane;
+             end++) {
+            const struct witness *kernel = &kernels->items[end];
+            if (kernel->group_name == NO_TEXT && kernel->facts.group_size == UNKNOWN)
+                continue;
+            example = example ? example : kernel;
+            agreed &= kernel->group_name == example->group_name &&
+                      kernel->facts.group_size == example->facts.group_size;
+        }
+        for (size_t i = begin; example && agreed && i < end; i++)
+            learn_group(&kernels->items[i], example);
+    }
+}
+
+/* The pg_config entry of that name. With no name, the only entry that has this backend. */
+static struct configured configured_group(const struct profiler_calls *calls, struct text name,
+                                          const char *backend)
+{
+    const struct configured *found = NULL;
+    VEC_EACH (entry, calls->configured) {
+        if (name.length ? text_equals(entry->name, name) : text_has(entry->backends, backend)) {
+            if (found)
+                return (struct configured){0};
+            found = entry;
+        }
+    }
+    return found ? *found : (struct configured){0};
+}
+
+static void add_strided(int_vec *members, int64_t first, int64_t stride, int64_t size)
+{
+    if (first < 0 || stride <= 0 || stride > MAX_RANKS || size > MAX_RANKS ||
+        first >= MAX_RANKS - stride * (size - 1))
+        return;
+    for (int64_t i = 0; i < size; i++)
+        VEC_PUSH(*members, (int)(first + stride * i));
+}
+
+static void list_members(int_vec *members, const struct profiler_calls *calls,
+                         const struct witness *call, struct text configured, int64_t size)
+{
+    members_from_list(configured, size, members);
+    if (members->count == 0)
+        members_from_list(kept_text(calls, call->group_ranks), size, members);
+    if (members->count == 0 && size > 0)
+        add_strided(members, call->facts.first_rank, call->facts.rank_stride, size);
+}
+
+static struct group describe_group(struct profiler_calls *calls, const struct witness *call,
+                                   const char *backend)
+{
+    struct text name = kept_text(calls, call->group_name);
+    struct configured config = configured_group(calls, name, backend);
+    int64_t size = call->facts.group_size > 0 ? call->facts.group_size : UNKNOWN;
+    fill_unknown(&size, json_int(config.size));
+
+    struct group group = {.named = name.length > 0, .on_device = strcmp(backend, "nccl") == 0};
+    /* A group of all ranks needs no list, which saves its square in memory. */
+    if (size != calls->digest->world_size || size <= 2)
+        list_members(&group.members, calls, call, config.ranks, size);
+    if (group.members.count)
+        size = (int64_t)group.members.count;
+    group.size = size > 0 && size <= MAX_RANKS ? (int)size : 0;
+
+    /* Each NCCL communicator has a stream of its own, while gloo's threads come and go. */
+    struct text stream = kept_text(calls, call->lane);
+    if (group.named)
+        group.name = xformat("%s group %.*s", backend, (int)name.length, name.bytes);
+    else if (group.on_device && stream.length)
+        group.name = xformat("nccl stream %.*s", (int)stream.length, stream.bytes);
+    else
+        group.name = xstrdup(backend);
+    return group;
+}
+
+static size_t group_index(struct profiler_calls *calls, const struct witness *call,
+                          const char *backend)
+{
+    const size_t key[] = {call->lane, call->group_name, call->group_ranks, call->facts.group_size,
+                          backend[0]};
+    calls->has_too_many_groups |=
+        calls->digest->groups.count > MOST_GROUPS || calls->listed_members > MOST_GROUP_MEMBERS;
+    if (calls->has_too_many_groups)
+        return 0;
+    size_t index = names_intern(&calls->group_keys, (struct text){(const char *)key, sizeof key});
+    if (index == calls->groups.count) {
+        struct group group = describe_group(calls, call, backend);
+        calls->listed_members += group.members.count;
+        VEC_PUSH(calls->groups, digest_add_group(calls->digest, group));
+    }
+    return calls->groups.items[index];
+}
+
+void profiler_calls_add_idle_groups(struct profiler_calls *calls)
+{
+    VEC_EACH (entry, calls->configured) {
+        const struct witness nothing = {
+            NO_TEXT, .facts = {.group_size = UNKNOWN, .first_rank = UNKNOWN},
+            .group_name = keep_text(calls, entry->name), .group_ranks = NO_TEXT};
+        if (entry->name.length)
+            group_index(calls, &nothing, "nccl");
+    }
+}
+
+static int64_t issue_time(const struct witness *call)
+{
+    return call->launch ? call->launch->time : call->start;
+}
+
+static int peer_of(const struct digest *digest, const struct group *group,
+                   const struct call_facts *facts)
+{
+    int64_t index = facts->peer_index, peer = facts->peer;
+    if (peer == UNKNOWN && index >= 0 && (size_t)index < group->members.count)
+        peer = group->members.items[index];
+    else if (peer == UNKNOWN && index >= 0 && group->size && group->size == digest->world_size)
+        peer = index;
+    else if (peer == UNKNOWN && group->members.count == 2)
+        peer = group->members.items[group->members.items[0] == digest->rank];
+    return peer >= 0 && peer < MAX_RANKS ? (int)peer : -1;
+}
+
+static void add_exchange(struct profiler_calls *calls, const struct witness *call,
+                         const char *backend)
+{
+    struct digest *digest = calls->digest;
+    size_t group = group_index(calls, call, backend);
+    VEC_PUSH(digest->exchanges,
+             (struct call){.start = call->start,
+                           .end = call->end,
+                           .issued = issue_time(call),
+                           .bytes = call->facts.bytes,
+                           .sequence = UNKNOWN,
+                           .group = group,
+                           .peer = peer_of(digest, &digest->groups.items[group], &call->facts),
+                           .op = OP_SEND_RECV,
+                           .flags = call->facts.direction});
+}
+
+static int by_launch(const void *a, const void *b)
+{
+    const struct witness *left = a, *right = b;
+    return issue_time(left) != issue_time(right) ? COMPARE(issue_time(left), issue_time(right))
+                                                 : by_lane_and_start(a, b);
+}
+
+/* batch_isend_irecv announces each send and receive, and then launches one kernel for all.
+ * `since` is when the kernel before it was launched. Returns how many it found. */
+static size_t add_batch(struct profiler_calls *calls, const struct witness *kernel, int64_t since)
+{
+    struct witness key = {.lane = kernel->launch->lane, .start = kernel->launch->time};
+    size_t count = 0;
+    /* The kernel of the batch before may be lost. */
+    for (size_t i = VEC_PARTITION(span, calls->nccl_spans, by_lane_and_start(span, &key) <= 0);
+         i--;) {
+        const struct witness *span = &calls->nccl_spans.items[i];
+        if (span->lane != key.lane || span->start <= since)
+            break;
+        since = span->facts.is_batch && span->end < key.start ? span->start : since;
+    }
+    for (size_t i = VEC_PARTITION(span, calls->comms_spans, by_lane_and_start(span, &key) <= 0);
+         i--;) {
+        struct witness part = calls->comms_spans.items[i];
+        if (part.lane != key.lane || part.start <= since)
+            break;
+        if (!part.facts.direction)
+            continue;
+        part.lane = kernel->lane;
+        part.start = kernel->start;
+        part.end = kernel->end;
+        part.launch = kernel->launch;
+        add_exchange(calls, &part, "nccl");
+        count++;
+    }
+    return count;
+}
+
+static void add_call(struct profiler_calls *calls, const struct witness *call, const char *backend)
+{
+    const struct call_facts *facts = &call->facts;
+    if (facts->op == OP_SEND_RECV ||
+        (facts->op == OP_UNKNOWN && facts->is_batch && call->op_by_name == OP_SEND_RECV)) {
+        add_exchange(calls, call, backend);
+        return;
+    }
+    bool empty = facts->has_empty_part || (facts->bytes == 0 && facts->op != OP_BARRIER);
+    VEC_PUSH(calls->digest->calls,
+             (struct call){.start = call->start,
+                           .end = call->end,
+                           .issued = issue_time(call),
+                           .bytes = facts->bytes,
+                           .sequence = facts->sequence,
+                           .group = group_index(calls, call, backend),
+                           .op = facts->op,
+                           .flags = op_synchronises(facts->op) && !empty ? CALL_SYNCHRONISES : 0});
+}
+
+bool profiler_calls_finish(struct profiler_calls *calls, string_vec *warnings, struct error *error)
+{
+    VEC_SORT(calls->launches, by_correlation);
+    VEC_SORT(calls->nccl_spans, by_lane_and_start);
+    VEC_SORT(calls->comms_spans, by_lane_and_start);
+    VEC_SORT(calls->kernels, by_lane_and_start);
+
+    VEC_EACH (kernel, calls->kernels)
+        trace_back(calls, kernel);
+    share_groups_within_streams(&calls->kernels);
+    VEC_SORT(calls->kernels, by_launch);
+    int64_t last_launch = INT64_MIN;
+    VEC_EACH (kernel, calls->kernels) {
+        bool may_be_batch = kernel->launch &&
+                            (kernel->facts.is_batch || kernel->facts.op == OP_UNKNOWN) &&
+                            (kernel->facts.op == OP_UNKNOWN || kernel->facts.op == OP_SEND_RECV);
+        if (!may_be_batch || add_batch(calls, kernel, last_launch) == 0)
+            add_call(calls, kernel, "nccl");
+        last_launch = kernel->launch ? kernel->launch->time : last_launch;
+    }
+    VEC_EACH (span, calls->gloo_spans)
+        add_call(calls, span, "gloo");
+
+    if (calls->nccl_spans.count && calls->kernels.count == 0 && calls->digest->world_size != 1)
+        WARN(warnings,
+             "%s: %zu NCCL call%s but no NCCL kernel, so they cannot be timed; profile with "
+             "ProfilerActivity.CUDA.",
+             digest_path(calls->digest), calls->nccl_spans.count, plural(calls->nccl_spans.count));
+    return !calls->has_too_many_groups ||
+           FAIL(error, "%s: it has over 10,000 process groups, or over 16 million members in them",
+                digest_path(calls->digest));
+}
+
+void profiler_calls_free(struct profiler_calls *calls)
+{
+    names_free(&calls->texts);
+    names_free(&calls->group_keys);
+    free(calls->kernels.items);
+    free(calls->nccl_spans.items);
+    free(calls->comms_spans.items);
+    free(calls->gloo_spans.items);
+    free(calls->launches.items);
+    free(calls->groups.items);
+    free(calls->group_config);
+    free(calls->configured.items);
+    free(calls);
+}

@@ -1,0 +1,196 @@
+#include "trace/kineto/profiler_reader.h"
+
+#include "base/limits.h"
+#include "trace/comm_kernels.h"
+#include "trace/json/json.h"
+#include "trace/kineto/chrome_stream.h"
+#include "trace/kineto/profiler_args.h"
+#include "trace/kineto/profiler_calls.h"
+#include "trace/kineto/profiler_names.h"
+#include "trace/kineto/time_bounds.h"
+
+/* Those of all files are held at once. More are found anew when their file is written. */
+#define MOST_MISFITS_KEPT 50000
+
+struct reading {
+    struct digest *digest;
+    struct profiler_calls *calls;
+    struct comm_kernels other_kernels;
+    struct glossary glossary;
+    struct size_cache sizes;
+    int64_t time_base;
+    struct time_census census;
+    struct losses losses;
+    struct slice_survey slices;
+    bool has_too_many_ranks;
+};
+
+static void take_comm_kernel(struct reading *reading, const struct comm_kernel *row,
+                             struct trace_event *event)
+{
+    if (row->kind == COMM_OF_NCCL) {
+        profiler_calls_add_kernel(reading->calls, event);
+        return;
+    }
+    read_launch_args(&reading->sizes, event);
+    comm_kernels_add(&reading->other_kernels,
+                     (struct comm_kernel_run){row, event->name, event->start,
+                                              event->start + event->duration, UNKNOWN,
+                                              .correlation = event->correlation});
+}
+
+/* Returns whether the analysis uses it, and can. */
+static bool take_slice(struct reading *reading, struct trace_event *event)
+{
+    struct meaning *meaning = glossary_look_up(&reading->glossary, event);
+    bool is_timed = event->start != UNKNOWN && event->duration != UNKNOWN;
+    if (meaning->role == ROLE_NONE && !meaning->communicates)
+        return false;
+    enum slice_class kind = meaning->communicates || meaning->role == ROLE_CALL
+                                ? SLICE_OF_COMMUNICATION
+                            : role_is_on_device(meaning->role) ? SLICE_OF_DEVICE
+                            : meaning->role == ROLE_STEP       ? SLICE_OF_STEP
+                                                               : SLICE_OF_HOST;
+    reading->losses.slices[kind].all++;
+    reading->losses.slices[kind].untimed += !is_timed;
+    if (!is_timed)
+        return false;
+    event->role = meaning->role;
+    event->name_memo = &meaning->memo;
+    if (meaning->communicates)
+        take_comm_kernel(reading, meaning->communicates, event);
+    else if (event->role == ROLE_CALL)
+        profiler_calls_add_host_span(reading->calls, event);
+    else if (event->role == ROLE_STEP)
+        event->step = text_to_int(text_after(event->name, strlen(STEP_PREFIX)));
+    else if (event->role == ROLE_OPERATOR && !reading->digest->needs.skips_causes)
+        event->log_size = log_size_of_inputs(&reading->sizes, event);
+    else if (event->role == ROLE_LAUNCH || role_is_on_device(event->role))
+        read_launch_args(&reading->sizes, event);
+    if (event->role == ROLE_STEP)
+        origin_note_step(&reading->digest->origin, event->step);
+    if (event->role == ROLE_STEP || event->role == ROLE_OPERATOR)
+        origin_note_process(&reading->digest->origin, event);
+    if (meaning->launches_kernel)
+        profiler_calls_add_launch(reading->calls, event);
+    event->lane = event_lane_key(event);
+    return true;
+}
+
+static void take_event(void *context, struct trace_event *event)
+{
+    struct reading *reading = context;
+    bool is_used = event->phase == 'X' && take_slice(reading, event);
+    if (event->start != UNKNOWN && event->phase != 'M')
+        time_census_add(&reading->census, event->start, is_used ? event->duration : 0);
+    if (reading->digest->needs.finds_misfits)
+        slice_survey_add(&reading->slices, event);
+    reading->digest->event_count++;
+    digest_add_event(reading->digest, event);
+}
+
+static void take_property(void *context, struct text key, struct text value)
+{
+    struct reading *reading = context;
+    struct digest *digest = reading->digest;
+    if (text_is(key, "baseTimeNanoseconds")) {
+        reading->time_base = max64(json_int(value), 0);
+    } else if (text_is(key, "host_name") && value.length > 2 && value.bytes[0] == '"') {
+        free(digest->host);
+        digest->host = make_printable(xstrndup(value.bytes + 1, value.length - 2));
+    } else if (text_is(key, "distributedInfo")) {
+        int64_t rank = json_int(json_member(value, "rank"));
+        int64_t world_size = json_int(json_member(value, "world_size"));
+        reading->has_too_many_ranks = rank >= MAX_RANKS || world_size > MAX_RANKS;
+        digest->rank = rank >= 0 && rank < MAX_RANKS ? (int)rank : -1;
+        digest->world_size = world_size > 0 && world_size <= MAX_RANKS ? (int)world_size : 0;
+        profiler_calls_set_groups(reading->calls, json_member(value, "pg_config"));
+    }
+}
+
+static const char *find_excess(void *context)
+{
+    const struct reading *reading = context;
+    const struct names *texts = profiler_calls_texts(reading->calls);
+    size_t count = names_count(texts), bytes = texts->bytes.count;
+    for (enum category category = 0; category < CATEGORY_COUNT; category++) {
+        count += names_count(&reading->glossary.names[category]);
+        bytes += reading->glossary.names[category].bytes.count;
+    }
+    return reading->has_too_many_ranks        ? "its rank or world size is over 1,048,576"
+           : names_are_too_many(count, bytes) ? TOO_MANY_NAMES
+                                              : NULL;
+}
+
+/* If the file turns out to have absurd times, it sets `believable` and leaves the digest
+ * unfinished. */
+static bool read_once(struct digest *digest, struct believable_times *believable,
+                      string_vec *warnings, struct error *error)
+{
+    struct reading reading = {.digest = digest,
+                              .calls = profiler_calls_new(digest),
+                              .other_kernels.digest = digest,
+                              .glossary.comm_kernels = &digest->needs.comm_kernels};
+    struct chrome_visitor visitor = {
+        take_event,     take_property, &reading, find_excess, digest->sources.items->times,
+        &reading.losses};
+    bool read = chrome_stream(digest_path(digest), &visitor, warnings, error);
+    struct misfits *misfits = &digest->sources.items->misfits;
+    misfits_free(misfits);
+    *misfits = slice_survey_finish(&reading.slices);
+    if (!digest->needs.finds_misfits || misfits->list.count > MOST_MISFITS_KEPT)
+        misfits_free(misfits);
+    *believable = time_census_finish(&reading.census);
+    believable->is_needed &= read && !visitor.times.is_needed;
+    if (reading.other_kernels.calls.count)
+        profiler_calls_add_idle_groups(reading.calls);
+    comm_kernels_finish(&reading.other_kernels, warnings);
+    if (read && !believable->is_needed) {
+        read = profiler_calls_finish(reading.calls, warnings, error);
+        digest_finish(digest, reading.time_base, warnings);
+        digest->soundness = soundness_of(digest, &reading.losses, warnings);
+    }
+    glossary_free(&reading.glossary);
+    profiler_calls_free(reading.calls);
+    return read;
+}
+
+bool profiler_digest(struct digest *digest, string_vec *warnings, struct error *error)
+{
+    struct believable_times believable;
+    size_t earlier_warnings = warnings->count;
+    bool read = read_once(digest, &believable, warnings, error);
+    if (!believable.is_needed)
+        return read;
+    string_vec_cut(warnings, earlier_warnings);
+    struct digest spoilt = *digest;
+    digest_init(digest);
+    digest->needs = spoilt.needs;
+    digest->sources = spoilt.sources;
+    digest->sources.items->times = believable;
+    spoilt.sources = (source_vec){0};
+    digest_free(&spoilt);
+    return read_once(digest, &believable, warnings, error);
+}
+
+static void forward_event(void *context, struct trace_event *event)
+{
+    const struct event_sink *sink = context;
+    sink->accept(sink->context, event);
+}
+
+static void ignore_property(void *context, struct text key, struct text value)
+{
+    (void)context, (void)key, (void)value;
+}
+
+bool profiler_stream(const struct trace_source *source, const struct event_sink *sink,
+                     struct error *error)
+{
+    struct chrome_visitor visitor = {forward_event, ignore_property, (void *)sink,
+                                     .times = source->times};
+    string_vec already_given = {0};
+    bool read = chrome_stream(source->path, &visitor, &already_given, error);
+    string_vec_free(&already_given);
+    return read;
+}

@@ -1,0 +1,168 @@
+#include "trace/load/job.h"
+
+#include "trace/ddpt/rank_reader.h"
+#include "trace/kineto/profiler_reader.h"
+#include "trace/load/nccl_members.h"
+#include "trace/load/p2p_groups.h"
+#include "trace/load/rank_names.h"
+#include "trace/load/summarize.h"
+
+static struct run *choose_run(const run_vec *runs, const char *wanted, string_vec *warnings,
+                              struct error *error)
+{
+    struct run *chosen = wanted ? NULL : &VEC_LAST(*runs);
+    VEC_EACH (run, *runs)
+        if (wanted && strcmp(run->name, wanted) == 0)
+            chosen = run;
+    char *others = runs_describe(runs, chosen);
+    if (!chosen)
+        error_set(error, "no run is named %s; the input holds %s", wanted, others);
+    else if (!wanted && runs->count > 1)
+        WARN(warnings, "Read the newest run, %s. Choose another with --run: %s.", chosen->name,
+             others);
+    free(others);
+    return chosen;
+}
+
+static int by_rank_and_start(const void *a, const void *b)
+{
+    const struct digest *left = a, *right = b;
+    return left->rank != right->rank ? COMPARE(left->rank, right->rank)
+                                     : COMPARE(left->window.start, right->window.start);
+}
+
+/* Two nodes may each hold the same file. */
+static void drop_copies(struct job *job)
+{
+    size_t kept = 0;
+    VEC_EACH (digest, job->ranks) {
+        const struct digest *last = kept ? &job->ranks.items[kept - 1] : NULL;
+        if (last && by_rank_and_start(last, digest) == 0 &&
+            last->event_count == digest->event_count &&
+            strcmp(digest_path(last), digest_path(digest)) == 0)
+            digest_free(digest);
+        else
+            job->ranks.items[kept++] = *digest;
+    }
+    job->ranks.count = kept;
+}
+
+static bool check_one_job(struct job *job, struct error *error)
+{
+    claim_vec claims = {0};
+    VEC_EACH (digest, job->ranks)
+        VEC_PUSH(claims, (struct claim){digest_path(digest), digest->rank, digest->world_size,
+                                        digest->window, digest->origin});
+    bool is_one = claims_are_of_one_job(&claims, &job->warnings, error);
+    VEC_FREE(claims);
+    return is_one;
+}
+
+static void join_windows(struct job *job)
+{
+    size_t kept = 0;
+    VEC_EACH (digest, job->ranks) {
+        job->world_size = (int)max64(job->world_size, max64(digest->world_size, digest->rank + 1));
+        if (kept && job->ranks.items[kept - 1].rank == digest->rank)
+            digest_append(&job->ranks.items[kept - 1], digest);
+        else
+            job->ranks.items[kept++] = *digest;
+    }
+    job->ranks.count = kept;
+}
+
+static void list_missing_ranks(struct job *job)
+{
+    for (int rank = 0; rank < job->world_size; rank++)
+        if (job_slot(job, rank) < 0)
+            VEC_PUSH(job->missing_ranks, rank);
+    if (job->missing_ranks.count == 0)
+        return;
+    char *list = rank_list_format(job->missing_ranks.items, job->missing_ranks.count);
+    WARN(&job->warnings, "No usable file for rank%s %s, of %d.", plural(job->missing_ranks.count),
+         list, job->world_size);
+    free(list);
+}
+
+static bool load_run(struct job *job, struct run *run, struct digest_needs needs,
+                     struct error *error)
+{
+    if (!first_pass_run(job, run, needs, error))
+        return false;
+    if (job->ranks.count == 0)
+        return FAIL(error, "none of the input files can be used");
+    if (!rank_names_settle(job, error))
+        return false;
+    VEC_SORT(job->ranks, by_rank_and_start);
+    drop_copies(job);
+    if (!check_one_job(job, error))
+        return false;
+    join_windows(job);
+    list_missing_ranks(job);
+    if (run->format == FORMAT_RANK_FILE)
+        communicators_resolve(job);
+    else if (job->last)
+        VEC_EACH (digest, job->ranks)
+            digest_keep_since(digest, digest->window.end - job->last);
+    VEC_EACH (digest, job->ranks)
+        batches_resolve(digest);
+    job->run = run->format == FORMAT_RANK_FILE ? xstrdup(run->name) : NULL;
+    return true;
+}
+
+struct run *job_find_run(struct crew *crew, const struct job_request *request, run_vec *runs,
+                         string_vec *warnings, struct error *error)
+{
+    input_file_vec files = {0};
+    candidate_vec candidates = {0};
+    bool found = inputs_expand(crew, &request->inputs, &files, warnings, error) &&
+                 survey_files(crew, &files, &candidates, warnings, error);
+    if (found) {
+        runs_find(&candidates, runs);
+        found = runs->count || FAIL(error, "none of the input files can be used");
+    }
+    candidates_free(&candidates);
+    input_files_free(&files);
+    return found ? choose_run(runs, request->run, warnings, error) : NULL;
+}
+
+bool job_load(struct job *job, struct crew *crew, const struct job_request *request,
+              struct error *error)
+{
+    run_vec runs = {0};
+    *job = (struct job){crew, crew_threads(crew), request->inputs.names, .last = request->last};
+    struct run *chosen = job_find_run(crew, request, &runs, &job->warnings, error);
+    job->is_one_of_several_runs = runs.count > 1;
+    bool loaded = chosen && load_run(job, chosen, request->needs, error);
+    runs_free(&runs);
+    return loaded;
+}
+
+static int compare_rank(const void *rank, const void *digest)
+{
+    return COMPARE(*(const int *)rank, ((const struct digest *)digest)->rank);
+}
+
+int job_slot(const struct job *job, int rank)
+{
+    const struct digest *found =
+        bsearch(&rank, job->ranks.items, job->ranks.count, sizeof *found, compare_rank);
+    return found ? (int)(found - job->ranks.items) : -1;
+}
+
+bool job_stream(const struct trace_source *source, const struct event_sink *sink,
+                struct error *error)
+{
+    return source->format == FORMAT_RANK_FILE ? rank_file_stream(source, sink, error)
+                                              : profiler_stream(source, sink, error);
+}
+
+void job_free(struct job *job)
+{
+    VEC_EACH (digest, job->ranks)
+        digest_free(digest);
+    VEC_FREE(job->ranks);
+    VEC_FREE(job->missing_ranks);
+    string_vec_free(&job->warnings);
+    free(job->run);
+}

@@ -1,0 +1,129 @@
+#include "trace/load/nccl_members.h"
+
+#include "base/names.h"
+#include "trace/format/rank_format_gpu.h"
+
+struct communicator {
+    int_vec ranks, indices; /* of the members that have a file */
+    int size, highest_index;
+    bool miscounted;
+};
+
+struct census {
+    struct names names;
+    VEC(struct communicator) communicators; /* by name */
+};
+
+static struct communicator *communicator_of(struct census *census, const struct group *group)
+{
+    if (!group->on_device || !group->named)
+        return NULL;
+    size_t index = names_intern(&census->names, text_of(group->name));
+    if (index == census->communicators.count)
+        VEC_PUSH(census->communicators, (struct communicator){0});
+    return &census->communicators.items[index];
+}
+
+/* NCCL 2.26 does not tell the size. It shows if no member can be hidden. */
+static int size_of(const struct communicator *communicator, const struct job *job)
+{
+    int seen = (int)communicator->ranks.count;
+    if (communicator->size)
+        return communicator->size;
+    if (communicator->highest_index + 1 == job->world_size)
+        return job->world_size;
+    return job->missing_ranks.count == 0 && seen > 1 && seen == communicator->highest_index + 1
+               ? seen
+               : 0;
+}
+
+static int64_t times_shares(int64_t bytes, int shares)
+{
+    int64_t total;
+    return bytes == UNKNOWN || shares == 0 || __builtin_mul_overflow(bytes, shares, &total)
+               ? UNKNOWN
+               : total;
+}
+
+/* `shares` is by group: what the size of a reduce-scatter or all-to-all is still to be multiplied
+ * by. */
+static void correct_calls(struct digest *digest, const int *shares)
+{
+    VEC_EACH (call, digest->calls) {
+        if (op_counts_shares(call->op))
+            call->bytes = times_shares(call->bytes, shares[call->group]);
+        if (digest->groups.items[call->group].miscounted)
+            call->sequence = UNKNOWN;
+    }
+    VEC_EACH (call, digest->final.open_calls)
+        if (op_counts_shares(call->op))
+            call->bytes = times_shares(call->bytes, shares[call->group]);
+    VEC_KEEP(call, digest->final.open_calls, !digest->groups.items[call->group].miscounted);
+}
+
+/* NCCL gives a peer as its place in the communicator. */
+static int rank_at(struct census *census, const struct group *group, int index)
+{
+    const struct communicator *communicator = communicator_of(census, group);
+    if (!communicator || index < 0)
+        return -1;
+    const int_vec *indices = &communicator->indices;
+    if ((size_t)index < indices->count && indices->items[index] == index)
+        return communicator->ranks.items[index];
+    VEC_EACH (known, *indices)
+        if (*known == index)
+            return communicator->ranks.items[known - indices->items];
+    return -1;
+}
+
+static void complete_groups(struct job *job, struct census *census, struct digest *digest)
+{
+    int *shares = xcalloc(digest->groups.count, sizeof *shares);
+    VEC_EACH (group, digest->groups) {
+        const struct communicator *communicator = communicator_of(census, group);
+        int size = communicator ? size_of(communicator, job) : 0;
+        shares[group - digest->groups.items] = group->on_device && !group->size ? size : 1;
+        if (!communicator)
+            continue;
+        group->size = size;
+        group->miscounted = communicator->miscounted;
+        /* A group of all ranks needs no list, which saves its square in memory. */
+        if (size == (int)communicator->ranks.count && size != job->world_size)
+            VEC_EACH (rank, communicator->ranks)
+                VEC_PUSH(group->members, *rank);
+        if (group->miscounted && digest->rank == communicator->ranks.items[0])
+            WARN(&job->warnings,
+                 "%s: %s is used in CUDA graphs, whose replays not every rank hears of; its "
+                 "collectives are matched by time, and a hang in it is not detected.",
+                 digest_path(digest), group->name);
+    }
+    correct_calls(digest, shares);
+    VEC_EACH (call, digest->exchanges)
+        call->peer = rank_at(census, &digest->groups.items[call->group], call->peer);
+    free(shares);
+}
+
+void communicators_resolve(struct job *job)
+{
+    struct census census = {0};
+    VEC_EACH (digest, job->ranks) {
+        VEC_EACH (group, digest->groups) {
+            struct communicator *communicator = communicator_of(&census, group);
+            if (!communicator)
+                continue;
+            VEC_PUSH(communicator->ranks, digest->rank);
+            VEC_PUSH(communicator->indices, group->own_index);
+            communicator->size = (int)max64(communicator->size, group->size);
+            communicator->highest_index = (int)max64(communicator->highest_index, group->own_index);
+            communicator->miscounted |= group->miscounted;
+        }
+    }
+    VEC_EACH (digest, job->ranks)
+        complete_groups(job, &census, digest);
+    VEC_EACH (communicator, census.communicators) {
+        VEC_FREE(communicator->ranks);
+        VEC_FREE(communicator->indices);
+    }
+    VEC_FREE(census.communicators);
+    names_free(&census.names);
+}

@@ -1,0 +1,162 @@
+#include "trace/load/rank_names.h"
+
+#include <ctype.h>
+
+#define MOST_NUMBERS 8 /* that are tried in a path, from its end */
+#define SPARSEST 4     /* ranks for each file */
+
+static bool follows_word(const char *start, const char *at, const char *word)
+{
+    size_t length = strlen(word);
+    at -= at > start && strchr("-_ .", at[-1]);
+    return (size_t)(at - start) >= length && strncasecmp(at - length, word, length) == 0;
+}
+
+/* A local or group rank counts only if there is no plain one, and LoRA's is no process at all. */
+static int rank_in_part(const char *start, const char *end)
+{
+    static const char *const qualifiers[] = {"local", "node", "group", "tp", "pp", "dp", "mp"};
+    int plain = -1, qualified = -1;
+    for (const char *word = start; (word = strcasestr(word, "rank")) && word < end; word++) {
+        const char *at = word + strlen("rank");
+        at += *at && strchr("-_ =.", *at);
+        long number = isdigit((unsigned char)*at) ? strtol(at, NULL, 10) : MAX_RANKS;
+        bool is_qualified = false;
+        for (size_t i = 0; i < COUNT_OF(qualifiers); i++)
+            is_qualified |= follows_word(start, word, qualifiers[i]);
+        if (number < MAX_RANKS && !follows_word(start, word, "lora"))
+            *(is_qualified ? &qualified : &plain) = (int)number;
+    }
+    return plain >= 0 ? plain : qualified;
+}
+
+int rank_in_title(const char *title)
+{
+    return rank_in_part(title, title + strlen(title));
+}
+
+int rank_in_name(const char *path)
+{
+    const char *slash = strrchr(path, '/'), *end = path + strlen(path);
+    int rank = rank_in_part(slash ? slash : path, end);
+    if (rank >= 0 || !slash)
+        return rank;
+    const char *folder = memrchr(path, '/', slash - path);
+    return rank_in_part(folder ? folder : path, slash);
+}
+
+/* The last number of the path, or one of those before it. UNKNOWN if there are fewer. */
+static int64_t number_from_end(const char *path, int skipped)
+{
+    for (size_t end = strlen(path), start; end; end = start ? start - 1 : 0) {
+        for (start = end; start && isdigit((unsigned char)path[start - 1]);)
+            start--;
+        if (start < end && skipped-- == 0)
+            return text_to_int((struct text){path + start, end - start});
+    }
+    return UNKNOWN;
+}
+
+bool differ_only_in_numbers(const char *a, const char *b)
+{
+    for (a = basename(a), b = basename(b);; a++, b++) {
+        a += strspn(a, "0123456789");
+        b += strspn(b, "0123456789");
+        if (*a != *b || !*a)
+            return *a == *b;
+    }
+}
+
+bool ranks_in_numbers(const string_vec *paths, int_vec *ranks)
+{
+    size_t limit = SPARSEST * paths->count;
+    bool fits = false;
+    for (int skipped = 0; skipped < MOST_NUMBERS && !fits; skipped++) {
+        bool *is_taken = xcalloc(limit, sizeof *is_taken);
+        ranks->count = 0;
+        VEC_EACH (path, *paths) {
+            int64_t number = number_from_end(*path, skipped);
+            if (number < 0 || (size_t)number >= limit || is_taken[number] ||
+                !differ_only_in_numbers(*path, paths->items[0]))
+                break;
+            is_taken[number] = true;
+            VEC_PUSH(*ranks, (int)number);
+        }
+        fits = ranks->count == paths->count && is_taken[0];
+        free(is_taken);
+    }
+    return fits;
+}
+
+/* Such numbers can also count the windows of one rank, but those do not share their time. */
+static bool numbers_are_ranks(const struct job *job, int skipped)
+{
+    size_t limit = SPARSEST * job->ranks.count;
+    bool *is_taken = xcalloc(limit, sizeof *is_taken), fits = true;
+    struct interval shared = {INT64_MIN, INT64_MAX};
+    VEC_EACH (digest, job->ranks) {
+        int64_t number = number_from_end(digest_path(digest), skipped);
+        fits = fits && number >= 0 && (size_t)number < limit && !is_taken[number] &&
+               (digest->rank < 0 || digest->rank == number);
+        if (fits)
+            is_taken[number] = true;
+        shared = (struct interval){max64(shared.start, digest->window.start),
+                                   min64(shared.end, digest->window.end)};
+    }
+    const struct digest *model = NULL; /* one that says its rank */
+    VEC_EACH (digest, job->ranks)
+        model = digest->rank >= 0 ? digest : model;
+    VEC_EACH (digest, job->ranks)
+        fits = fits && (!model || digest->rank >= 0 ||
+                        differ_only_in_numbers(digest_path(digest), digest_path(model)));
+    fits = fits && (model || (is_taken[0] && shared.start < shared.end));
+    free(is_taken);
+    return fits;
+}
+
+static void take_from_name(struct job *job, struct digest *digest, int rank)
+{
+    if (digest->rank >= 0 || rank < 0)
+        return;
+    digest->rank = rank;
+    WARN(&job->warnings, "%s: the trace names no rank; took %d from the file's name.",
+         digest_path(digest), rank);
+}
+
+static size_t count_unknown(const struct job *job)
+{
+    size_t count = 0;
+    VEC_EACH (digest, job->ranks)
+        count += digest->rank < 0;
+    return count;
+}
+
+#define NAMES_NO_RANK "the trace names no rank; put \"rank<N>\" in the file's name"
+
+bool rank_names_settle(struct job *job, struct error *error)
+{
+    VEC_EACH (digest, job->ranks)
+        take_from_name(job, digest, digest->rank < 0 ? rank_in_name(digest_path(digest)) : -1);
+    if (job->ranks.count == 1 && job->ranks.items[0].rank < 0) {
+        job->ranks.items[0].rank = 0;
+        WARN(&job->warnings, "%s: the trace names no rank; it is shown as rank 0.",
+             digest_path(job->ranks.items));
+    }
+    for (int skipped = 0; skipped < MOST_NUMBERS && count_unknown(job); skipped++)
+        if (numbers_are_ranks(job, skipped))
+            VEC_EACH (digest, job->ranks)
+                take_from_name(job, digest, (int)number_from_end(digest_path(digest), skipped));
+    if (count_unknown(job) == job->ranks.count)
+        return FAIL(error, "%s: " NAMES_NO_RANK, digest_path(job->ranks.items));
+    size_t kept = 0;
+    VEC_EACH (digest, job->ranks) {
+        if (digest->rank >= 0) {
+            job->ranks.items[kept++] = *digest;
+            continue;
+        }
+        WARN(&job->warnings, "%s: left out, as " NAMES_NO_RANK ".", digest_path(digest));
+        digest_free(digest);
+    }
+    job->ranks.count = kept;
+    return true;
+}

@@ -1,0 +1,18 @@
+/* The ranks of profiler traces that do not say theirs, from the names of the files. */
+#pragma once
+
+#include "trace/load/job.h"
+
+/* The number after the last "rank" in a file's name or, failing that, in its folder's. Or -1. */
+int rank_in_name(const char *path);
+int rank_in_title(const char *title);
+
+/* Of two paths, the last parts count. */
+bool differ_only_in_numbers(const char *a, const char *b);
+
+/* If the names differ only in numbers, and one of those is distinct, small and starts at 0. */
+bool ranks_in_numbers(const string_vec *paths, int_vec *ranks);
+
+/* Settles the rank of every digest that has none, or leaves it out with a warning. Fails if that
+ * would leave none. */
+bool rank_names_settle(struct job *job, struct error *error);

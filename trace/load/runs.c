@@ -1,0 +1,184 @@
+#include "trace/load/runs.h"
+
+#include <time.h>
+
+/* Unmeasured clocks of one cluster are taken to agree this well. */
+#define CLOCK_DOUBT (60 * SECOND)
+
+static int by_recording(const struct candidate *left, const struct candidate *right)
+{
+    int order = strcmp(left->identity.launcher, right->identity.launcher);
+    order = order ? order : COMPARE(left->identity.rank, right->identity.rank);
+    return order ? order : COMPARE(left->created, right->created);
+}
+
+static int by_recording_and_part(const void *a, const void *b)
+{
+    const struct candidate *left = a, *right = b;
+    int order = by_recording(left, right);
+    order = order ? order : COMPARE(left->part, right->part);
+    return order ? order : strcmp(left->path, right->path);
+}
+
+/* Leaves the newest part of each recording, which then stands for them all. */
+static void join_parts(candidate_vec *files)
+{
+    size_t kept = 0;
+    VEC_SORT(*files, by_recording_and_part);
+    VEC_EACH (file, *files) {
+        struct candidate *earlier = kept ? &files->items[kept - 1] : NULL;
+        if (earlier && by_recording(earlier, file) == 0 && earlier->part < file->part) {
+            file->earlier_parts = earlier->earlier_parts;
+            VEC_PUSH(file->earlier_parts, xstrdup(earlier->path));
+            file->size += earlier->size;
+            if (earlier->hub && !file->hub) {
+                file->hub = earlier->hub;
+                file->start = earlier->start;
+                file->end += earlier->start - earlier->created;
+            }
+            rank_identity_free(&earlier->identity);
+            kept--;
+        }
+        files->items[kept++] = *file;
+    }
+    files->count = kept;
+}
+
+static int by_job_and_start(const void *a, const void *b)
+{
+    const struct candidate *left = a, *right = b;
+    int order = strcmp(left->identity.job, right->identity.job);
+    if (order == 0)
+        order = COMPARE(left->identity.world_size, right->identity.world_size);
+    return order ? order : COMPARE(left->start, right->start);
+}
+
+/* The run that the next file of the same job may join. */
+struct open_run {
+    const struct candidate *first;
+    int64_t hub, end;
+    bool *has_rank;
+};
+
+static bool belongs(const struct open_run *run, const struct candidate *file)
+{
+    const struct rank_identity *ours = &run->first->identity, *theirs = &file->identity;
+    if (strcmp(ours->job, theirs->job) != 0 || ours->world_size != theirs->world_size ||
+        run->has_rank[theirs->rank] || (run->hub && file->hub && run->hub != file->hub))
+        return false;
+    /* Ranks of one run are alive together, which tells a restart from a late starter. */
+    if ((run->first->hub && file->hub) || strcmp(ours->launcher, theirs->launcher) == 0)
+        return file->start <= run->end + (theirs->job_is_unique ? CLOCK_DOUBT : SECOND / 2);
+    return theirs->job_is_unique || file->start <= run->end + CLOCK_DOUBT;
+}
+
+static void group_into_runs(const struct candidate *files, size_t count, run_vec *runs)
+{
+    struct open_run open = {0};
+    int repeat = 0;
+    for (const struct candidate *file = files; file < files + count; file++) {
+        const struct rank_identity *identity = &file->identity;
+        if (!open.first || !belongs(&open, file)) {
+            bool same_job = open.first && strcmp(open.first->identity.job, identity->job) == 0;
+            repeat = same_job ? repeat + 1 : 1;
+            free(open.has_rank);
+            open =
+                (struct open_run){file, 0, file->end, xcalloc(identity->world_size, sizeof(bool))};
+            VEC_PUSH(*runs,
+                     (struct run){.name = repeat > 1 ? xformat("%s.%d", identity->job, repeat)
+                                                     : xstrdup(identity->job),
+                                  .format = FORMAT_RANK_FILE,
+                                  .started = file->start,
+                                  .world_size = identity->world_size});
+        }
+        VEC_LAST(*runs).is_aside |= file->is_aside;
+        open.has_rank[identity->rank] = true;
+        open.hub = open.hub ? open.hub : file->hub;
+        open.end = max64(open.end, file->end);
+        VEC_PUSH(VEC_LAST(*runs).sources,
+                 (struct trace_source){xstrdup(file->path), FORMAT_RANK_FILE, .size = file->size,
+                                       .site = file->site, .earlier_parts = file->earlier_parts});
+    }
+    free(open.has_rank);
+}
+
+static int by_started(const void *a, const void *b)
+{
+    const struct run *left = a, *right = b;
+    return left->is_aside != right->is_aside ? COMPARE(right->is_aside, left->is_aside)
+                                             : COMPARE(left->started, right->started);
+}
+
+static void mark_helpers(struct candidate *files, size_t count)
+{
+    struct names launchers = {0};
+    for (size_t i = 0; i < count; i++)
+        if (!files[i].identity.rank_is_assumed)
+            names_intern(&launchers, text_of(files[i].identity.launcher));
+    size_t with_real_ranks = names_count(&launchers);
+    for (size_t i = 0; i < count; i++)
+        files[i].is_aside =
+            files[i].identity.rank_is_assumed &&
+            names_intern(&launchers, text_of(files[i].identity.launcher)) < with_real_ranks;
+    names_free(&launchers);
+}
+
+void runs_find(candidate_vec *files, run_vec *runs)
+{
+    struct run profiler = {.format = FORMAT_PROFILER, .started = UNKNOWN};
+    VEC_EACH (file, *files)
+        if (!file->is_rank_file)
+            VEC_PUSH(profiler.sources,
+                     (struct trace_source){xstrdup(file->path), FORMAT_PROFILER, .size = file->size,
+                                           .site = file->site});
+    if (profiler.sources.count) {
+        profiler.name = xstrdup(PROFILER_RUN);
+        VEC_PUSH(*runs, profiler);
+    }
+    VEC_KEEP(file, *files, file->is_rank_file);
+    join_parts(files);
+    VEC_SORT(*files, by_job_and_start);
+    if (files->count) {
+        mark_helpers(files->items, files->count);
+        group_into_runs(files->items, files->count, runs);
+    }
+    VEC_SORT(*runs, by_started);
+}
+
+static char *describe_run(const struct run *run)
+{
+    if (run->format == FORMAT_PROFILER)
+        return xformat("%s (%zu other file%s, such as %s)", run->name, run->sources.count,
+                       plural(run->sources.count), run->sources.items[0].path);
+    char date[32];
+    struct tm parts;
+    time_t seconds = run->started / SECOND;
+    strftime(date, sizeof date, "%F %T UTC", gmtime_r(&seconds, &parts));
+    return xformat("%s (%d rank%s, %s)", run->name, run->world_size, plural(run->world_size), date);
+}
+
+char *runs_describe(const run_vec *runs, const struct run *left_out)
+{
+    char *list = xstrdup("");
+    for (size_t i = runs->count; i--;) {
+        if (&runs->items[i] == left_out)
+            continue;
+        char *item = describe_run(&runs->items[i]);
+        char *longer = xformat("%s%s%s", list, list[0] ? ", " : "", item);
+        free(item);
+        free(list);
+        list = longer;
+    }
+    return list;
+}
+
+void runs_free(run_vec *runs)
+{
+    VEC_EACH (run, *runs) {
+        free(run->name);
+        VEC_EACH (source, run->sources)
+            trace_source_free(source);
+        VEC_FREE(run->sources);
+    }
+    VEC_FREE(*runs);
+}

@@ -1,0 +1,175 @@
+/* What the first pass keeps of a rank. Matching, clocks and analysis see nothing else. */
+#pragma once
+
+#include "trace/activity.h"
+#include "trace/final_state.h"
+#include "trace/format/rank_format_comm.h"
+#include "trace/integrity.h"
+#include "trace/origin.h"
+#include "trace/overlaps.h"
+
+enum trace_format {
+    FORMAT_RANK_FILE,
+    FORMAT_PROFILER
+};
+
+struct trace_source {
+    char *path;
+    enum trace_format format;
+    int64_t time_base; /* add to an event's start to get the rank's clock */
+    int64_t size;
+    size_t site;                   /* the processes that see it */
+    struct believable_times times; /* of a profiler trace */
+    struct misfits misfits;
+    /* Rank files only. */
+    string_vec earlier_parts; /* of the same recording, oldest first */
+    bool skips_parts;         /* there are older ones, which are not wanted */
+    int64_t since;            /* what ends before this is not wanted */
+};
+
+typedef VEC(struct trace_source) source_vec;
+
+void trace_source_free(struct trace_source *source);
+
+/* A communicator as one rank knows it. */
+struct group {
+    char *name;            /* for people */
+    int_vec members;       /* sorted; may be empty if they are all ranks, or unknown */
+    int size;              /* 0 when unknown */
+    bool named;            /* every member calls it by this name */
+    bool on_device;        /* its calls are timed as kernels, whose ends are far sharper */
+    bool by_kernels_alone; /* it stands for a library's kernels, and may be several communicators */
+    /* Recorded runs only. */
+    int own_index;                  /* in an NCCL communicator */
+    bool miscounted;                /* the members may number its calls differently */
+    int64_t last_order, last_entry; /* as in struct open_call; UNKNOWN before the first call */
+};
+
+static inline void group_note_entry(struct group *group, int64_t order, int64_t time)
+{
+    group->last_order = max64(group->last_order, order);
+    group->last_entry = max64(group->last_entry, time);
+}
+
+/* One rank's part in a collective, or in an exchange: a send with its receive. */
+struct call {
+    int64_t start, end;            /* the end is UNKNOWN if the rank never left */
+    int64_t issued;                /* when the host asked for it */
+    int64_t bytes, sequence, step; /* each may be UNKNOWN */
+    unsigned group;
+    union {
+        int root; /* in recorded runs: an index in the group, or -1 */
+        int peer; /* of an exchange: a rank, or -1 */
+    };
+    enum collective_op op;
+    unsigned flags; /* enum call_flag */
+};
+
+typedef VEC(struct call) call_vec;
+
+/* By start. */
+void calls_sort(call_vec *calls);
+
+struct step {
+    int64_t number, start, end;
+};
+
+struct probe {
+    int64_t time, offset, error; /* as in RECORD_PROBE */
+    int64_t hub;
+};
+
+struct gpu_sample {
+    int64_t time, sm_mhz, celsius, throttle; /* each but the time may be UNKNOWN */
+};
+
+struct gpu {
+    int64_t device;                   /* CUDA's ordinal in the process */
+    char *pci_address, *uuid, *model; /* NULL when no GPU is known */
+    VEC(struct gpu_sample) samples;
+};
+
+void gpu_free(struct gpu *gpu);
+
+/* What one command wants of the first pass, and another does not. */
+struct digest_needs {
+    bool skips_causes;  /* sizes, and the host's tallies */
+    bool finds_misfits; /* which spares a JSON timeline one more reading */
+    struct comm_patterns comm_kernels;
+};
+
+/* All times are nanoseconds on the rank's own clock. digest_pack.c lists every pointer in it. */
+struct digest {
+    int rank, world_size;    /* -1 and 0 when the file does not say */
+    char *host;              /* NULL when unknown */
+    char *affinity, *ending; /* recorded runs only: "0-3", "exit status 0" */
+    source_vec sources;
+    size_t event_count;
+    struct interval window;
+    enum soundness soundness;
+    struct origin origin; /* profiler traces only */
+
+    VEC(struct group) groups;
+    call_vec calls, exchanges; /* by start */
+    VEC(struct step) steps;    /* by start */
+    VEC(struct probe) probes;
+    interval_set compute;
+    struct activity activity;
+    interval_set unexplained; /* communication kernels that cannot be matched */
+
+    /* Recorded runs only. */
+    interval_set unsampled;            /* what the host launched in these has no times */
+    int64_t unsampled_silence;         /* the longest time in those with no call of NCCL's */
+    int64_t kernel_count, kernel_time; /* of those that compute */
+    bool sums_communication;           /* its totals include kernels that communicate */
+    struct gpu gpu;
+    struct final_state final;
+
+    struct digest_needs needs; /* set before reading */
+
+    /* Used up by digest_finish. */
+    interval_set host_compute, host_stalls, phases;
+    struct activity_log *log;
+    size_t zero_time_count;
+};
+
+void digest_init(struct digest *digest);
+void digest_add_event(struct digest *digest, const struct trace_event *event);
+
+/* Returns the index of an equal group, or else of this one. Takes over its name and members. */
+size_t digest_add_group(struct digest *digest, struct group group);
+
+/* Call once, after the last event. */
+void digest_finish(struct digest *digest, int64_t time_base, string_vec *warnings);
+
+/* Passes each known time of its events through `move`, which must keep their order. */
+void digest_move_times(struct digest *digest, int64_t (*move)(const void *context, int64_t time),
+                       const void *context);
+
+/* Moves a later window of the same rank into `digest`, and frees `later`. */
+void digest_append(struct digest *digest, struct digest *later);
+
+/* Leaves out what ended before `time`. */
+void digest_keep_since(struct digest *digest, int64_t time);
+
+/* With no launch in the trace, a kernel's start stands in for its issue. */
+static inline bool digest_knows_issue(const struct digest *digest, const struct call *call)
+{
+    return call->issued < call->start || !digest->groups.items[call->group].on_device;
+}
+
+static inline const char *digest_path(const struct digest *digest)
+{
+    return digest->sources.items[0].path;
+}
+
+void digest_free(struct digest *digest);
+
+const char *op_name(enum collective_op op);
+
+static inline const char *call_name(const struct call *call)
+{
+    return call->flags & CALL_SENDS      ? "send"
+           : call->flags & CALL_RECEIVES ? "recv"
+                                         : op_name(call->op);
+}

@@ -1,0 +1,121 @@
+#include "trace/text/log_prefix.h"
+
+#include <ctype.h>
+
+#include "trace/text/table_cells.h"
+
+#define PREFIX_REACH 80
+#define MOST_LOOSE_LABELS 200000
+
+/* If the line goes on with `opening`, digits and `closing`, takes those off and sets the number. */
+static bool take_number(struct text *line, const char *opening, const char *closing, int *number)
+{
+    size_t start = strlen(opening), end = start;
+    if (!text_starts(*line, opening))
+        return false;
+    while (end < line->length && isdigit((unsigned char)line->bytes[end]))
+        end++;
+    int64_t found = text_to_int((struct text){line->bytes + start, end - start});
+    if (found < 0 || found >= MAX_RANKS || !text_starts(text_after(*line, end), closing))
+        return false;
+    *line = text_after(*line, end + strlen(closing));
+    *number = (int)found;
+    return true;
+}
+
+static bool take_plain_label(struct text *line, struct speaker *speaker)
+{
+    static const char *const roles[] = {"[default", "[trainer", "[worker"};
+    static const char *const streams[] = {"]<stdout>:", "]<stderr>:"};
+    for (size_t i = 0; i < COUNT_OF(roles); i++)
+        if (take_number(line, roles[i], "]:", &speaker->local))
+            return true;
+    for (size_t i = 0; i < COUNT_OF(streams); i++)
+        if (take_number(line, ",", streams[i], &speaker->task) ||
+            take_number(line, "[", streams[i], &speaker->task))
+            return true;
+    return take_number(line, "[rank", "]:", &speaker->rank);
+}
+
+/* Also takes off all that stands before them. */
+static void take_plain_labels(struct text *line, struct speaker *speaker)
+{
+    for (size_t at = 0; at < line->length && at < PREFIX_REACH;) {
+        struct text rest = text_after(*line, at++);
+        if ((rest.bytes[0] == '[' || rest.bytes[0] == ',') && take_plain_label(&rest, speaker)) {
+            *line = rest;
+            at = 0;
+        }
+    }
+}
+
+/* The start of a line that may be such a label, or nothing. A time of day is none. */
+static struct text loose_label_of(struct text line)
+{
+    struct text start = text_trimmed(line), rest = start, word = take_word(&rest);
+    size_t reach = start.length < PREFIX_REACH ? start.length : PREFIX_REACH;
+    int number;
+    rest = start;
+    if (take_number(&rest, "", ":", &number) || take_number(&rest, "[", "]:", &number) ||
+        take_number(&rest, "[", "] ", &number))
+        return (struct text){start.bytes, start.length - rest.length};
+    const char *closing = text_starts(start, "(") ? memchr(start.bytes, ')', reach) : NULL;
+    if (closing)
+        return (struct text){start.bytes, closing + 1 - start.bytes};
+    bool is_name = word.length > 1 && word.length <= reach && word.bytes[word.length - 1] == ':' &&
+                   isalpha((unsigned char)word.bytes[word.bytes[0] == '[']);
+    return (struct text){start.bytes, is_name ? word.length : 0};
+}
+
+void loose_labels_note(struct loose_labels *labels, struct text line, bool is_header)
+{
+    struct names *seen = is_header ? &labels->of_headers : &labels->of_rules;
+    struct text label = loose_label_of(line), rest = label;
+    struct speaker ignored = NOBODY;
+    take_plain_labels(&rest, &ignored);
+    if (label.length && rest.length == label.length && names_count(seen) < MOST_LOOSE_LABELS)
+        names_intern(seen, label);
+}
+
+void loose_labels_free(struct loose_labels *labels)
+{
+    names_free(&labels->of_rules);
+    names_free(&labels->of_headers);
+}
+
+static void take_loose_label(const struct loose_labels *labels, struct text *line,
+                             struct speaker *speaker)
+{
+    struct text label = loose_label_of(*line), digits = label;
+    size_t index = label.length ? names_find(&labels->of_headers, label) : NO_SUCH_NAME;
+    if (index == NO_SUCH_NAME || names_find(&labels->of_rules, label) == NO_SUCH_NAME)
+        return;
+    *line = text_after(*line, label.bytes + label.length - line->bytes);
+    if (!take_number(&digits, "", ":", &speaker->task) &&
+        !take_number(&digits, "[", "]", &speaker->task))
+        speaker->name = (int)index;
+}
+
+/* As in " 50%|##  | 5/10 [00:01<00:01, 4.9it/s, loss=2]". */
+static bool take_progress_bar(struct text *line)
+{
+    if (!text_has(*line, "it/s") && !text_has(*line, "%|"))
+        return false;
+    const char *end = line->bytes + line->length, *at = memchr(line->bytes, '[', line->length);
+    while (at && !(end - at > 3 && isdigit((unsigned char)at[1]) && memchr(at + 2, ':', 2)))
+        at = memchr(at + 1, '[', end - at - 1);
+    at = at ? memchr(at, ']', end - at) : NULL;
+    if (at)
+        *line = text_after(*line, at + 1 - line->bytes);
+    return at;
+}
+
+struct speaker speaker_take(const struct loose_labels *labels, struct text *line)
+{
+    struct speaker speaker = NOBODY;
+    for (int pass = 0; pass == 0 || (pass == 1 && take_progress_bar(line)); pass++) {
+        take_loose_label(labels, line, &speaker);
+        take_plain_labels(line, &speaker);
+    }
+    return speaker;
+}
