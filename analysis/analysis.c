@@ -31,18 +31,18 @@ static void describe_clock(struct rank_result *rank, const struct rank_clock *cl
 }
 
 static void describe_own_time(struct rank_result *rank, const struct alignment *alignment,
-                              size_t slot, const struct step_range *range)
+                              size_t rank_index, const struct step_range *range)
 {
-    const struct digest *digest = rank->digest;
+    const struct rank_summary *summary = rank->summary;
     interval_set in_calls = {0}, in_steps = {0};
-    VEC_EACH (call, digest->calls) {
+    VEC_EACH (call, summary->calls) {
         if (!step_range_has(range, call->step))
             continue;
         rank->call_count++;
-        rank->unmatched += !alignment_match_of(alignment, slot, call);
+        rank->unmatched += !alignment_match_of(alignment, rank_index, call);
         intervals_add(&in_calls, call->start, call->end);
     }
-    VEC_EACH (step, digest->steps) {
+    VEC_EACH (step, summary->steps) {
         if (step_range_has(range, step->number)) {
             rank->step_count++;
             intervals_add(&in_steps, step->start, step->end);
@@ -53,8 +53,8 @@ static void describe_own_time(struct rank_result *rank, const struct alignment *
     rank->time_in_calls = intervals_length(&in_calls);
     rank->step_time = rank->step_count ? steps_length / rank->step_count : UNKNOWN;
     rank->compute = range->given
-                        ? steps_length - intervals_uncovered_sum(&digest->compute, &in_steps)
-                        : intervals_length(&digest->compute);
+                        ? steps_length - intervals_uncovered_sum(&summary->compute, &in_steps)
+                        : intervals_length(&summary->compute);
     VEC_FREE(in_calls);
     VEC_FREE(in_steps);
 }
@@ -68,23 +68,23 @@ static int by_falling_skew(const void *a, const void *b)
 
 static void keep_if_among_worst(struct analysis *analysis, const struct arrival *arrival)
 {
-    struct worst_collective entry = {.collective = arrival->collective,
-                                     .last_rank =
-                                         analysis->job->ranks.items[arrival_slot(arrival)].rank,
-                                     .time = arrival->time - analysis->start,
-                                     .skew = arrival_skew(arrival),
-                                     .transfer = arrival_transfer(arrival)};
+    struct worst_collective entry = {
+        .collective = arrival->collective,
+        .last_rank = analysis->job->ranks.items[arrival_rank_index(arrival)].rank,
+        .time = arrival->time - analysis->start,
+        .skew = arrival_skew(arrival),
+        .transfer = arrival_transfer(arrival)};
     VEC_PUSH(analysis->worst, entry);
     VEC_SORT(analysis->worst, by_falling_skew);
     analysis->worst.count -= analysis->worst.count > WORST_COUNT;
 }
 
 /* A call in a group of one has nothing to match, and is no cause for concern. */
-static int64_t count_solitary(const struct digest *digest, const struct step_range *range)
+static int64_t count_solitary(const struct rank_summary *summary, const struct step_range *range)
 {
     int64_t count = 0;
-    VEC_EACH (call, digest->calls)
-        count += digest->groups.items[call->group].size == 1 && step_range_has(range, call->step);
+    VEC_EACH (call, summary->calls)
+        count += summary->groups.items[call->group].size == 1 && step_range_has(range, call->step);
     return count;
 }
 
@@ -94,11 +94,11 @@ static void warn_of_gaps(const struct analysis *analysis, const struct step_rang
     const struct rank_result *fewest = NULL, *most = NULL;
     int64_t unmatched = 0;
     VEC_EACH (rank, analysis->ranks) {
-        unmatched += rank->unmatched - count_solitary(rank->digest, range);
-        if (rank->digest->calls.count + rank->digest->exchanges.count == 0 &&
+        unmatched += rank->unmatched - count_solitary(rank->summary, range);
+        if (rank->summary->calls.count + rank->summary->p2p.count == 0 &&
             analysis->job->world_size > 1)
-            WARN(warnings, "%s: rank %d has no collective%s.", digest_path(rank->digest),
-                 rank->digest->rank, analysis->job->last ? " in the time that --last chose" : "");
+            WARN(warnings, "%s: rank %d has no collective%s.", summary_path(rank->summary),
+                 rank->summary->rank, analysis->job->last ? " in the time that --last chose" : "");
         else if (!fewest || rank->call_count < fewest->call_count)
             fewest = rank;
         most = !most || rank->call_count >= most->call_count ? rank : most;
@@ -107,29 +107,29 @@ static void warn_of_gaps(const struct analysis *analysis, const struct step_rang
         WARN(warnings,
              "%s: left out %" PRId64 " collective record%s of the job that some member lacks; "
              "rank %d, here, has %" PRId64 " collectives and rank %d has %" PRId64 ".",
-             digest_path(fewest->digest), unmatched, plural(unmatched), fewest->digest->rank,
-             fewest->call_count, most->digest->rank, most->call_count);
+             summary_path(fewest->summary), unmatched, plural(unmatched), fewest->summary->rank,
+             fewest->call_count, most->summary->rank, most->call_count);
 }
 
 static void warn_of_kernels(const struct alignment *alignment)
 {
-    const struct team *example = NULL;
+    const struct communicator *example = NULL;
     size_t count = 0, all = 0;
-    VEC_EACH (team, alignment->matching.teams) {
-        VEC_EACH (lane, team->lanes) {
+    VEC_EACH (comm, alignment->matching.comms) {
+        VEC_EACH (lane, comm->members) {
             size_t before = count;
-            for (size_t i = 0; team_is_by_kernels_alone(team) && i < lane->calls.count; i++, all++)
-                count += team->guessed ||
-                         !alignment_match_of(alignment, lane->slot, lane->calls.items[i]);
-            example = !example && count > before ? team : example;
+            for (size_t i = 0; comm_is_by_kernels_alone(comm) && i < lane->calls.count; i++, all++)
+                count += comm->guessed ||
+                         !alignment_match_of(alignment, lane->rank_index, lane->calls.items[i]);
+            example = !example && count > before ? comm : example;
         }
     }
     if (example && alignment->job->ranks.count > 1)
         WARN(&alignment->job->warnings,
              "%s: %zu of the job's %zu communication kernels that only their names describe, among "
              "them %s, %s.",
-             digest_path(&alignment->job->ranks.items[example->lanes.items->slot]), count, all,
-             example->name,
+             summary_path(&alignment->job->ranks.items[example->members.items->rank_index]), count,
+             all, example->name,
              example->guessed ? "line up among ranks that form no known process group"
                               : "do not line up across ranks, so waits in them are not counted");
 }
@@ -137,21 +137,21 @@ static void warn_of_kernels(const struct alignment *alignment)
 static void count_exchanges(struct analysis *analysis, const struct alignment *alignment,
                             const struct step_range *range)
 {
-    const struct digest *example = NULL;
-    VEC_EACH (digest, alignment->job->ranks) {
-        VEC_EACH (call, digest->exchanges) {
-            if (!step_range_has(range, call->step) || call->peer == digest->rank ||
-                alignment_match_of(alignment, digest - alignment->job->ranks.items, call))
+    const struct rank_summary *example = NULL;
+    VEC_EACH (summary, alignment->job->ranks) {
+        VEC_EACH (call, summary->p2p) {
+            if (!step_range_has(range, call->step) || call->peer == summary->rank ||
+                alignment_match_of(alignment, summary - alignment->job->ranks.items, call))
                 continue;
-            analysis->unmatched_exchanges++;
-            example = example ? example : digest;
+            analysis->unmatched_p2p++;
+            example = example ? example : summary;
         }
     }
     if (example && analysis->ranks.count > 1)
         WARN(&alignment->job->warnings,
              "%s: %zu of the job's sends and receives found no partner, so waits in them are not "
              "counted.",
-             digest_path(example), analysis->unmatched_exchanges);
+             summary_path(example), analysis->unmatched_p2p);
 }
 
 static void total_waits(struct analysis *analysis, const arrival_vec *arrivals,
@@ -160,19 +160,20 @@ static void total_waits(struct analysis *analysis, const arrival_vec *arrivals,
     int64_t *caused = blame_waits(analysis->job, arrivals);
     VEC_EACH (arrival, *arrivals) {
         bool is_exchange = arrival->collective->op == OP_SEND_RECV;
-        analysis->ranks.items[arrival_slot(arrival)].last_arrivals++;
+        analysis->ranks.items[arrival_rank_index(arrival)].last_arrivals++;
         analysis->matched += !is_exchange;
-        analysis->matched_exchanges += is_exchange;
+        analysis->matched_p2p += is_exchange;
         if (!is_exchange)
             keep_if_among_worst(analysis, arrival);
     }
-    for (size_t slot = 0; slot < analysis->ranks.count; slot++) {
-        struct rank_result *rank = &analysis->ranks.items[slot];
-        rank->wait = intervals_length(&waits[slot].wait);
-        rank->exposed_wait = intervals_uncovered_sum(&rank->digest->compute, &waits[slot].wait);
-        rank->transfer = intervals_length(&waits[slot].transfer);
-        rank->caused_wait = caused[slot];
-        if (!waits[slot].takes_part)
+    for (size_t rank_index = 0; rank_index < analysis->ranks.count; rank_index++) {
+        struct rank_result *rank = &analysis->ranks.items[rank_index];
+        rank->wait = intervals_length(&waits[rank_index].wait);
+        rank->exposed_wait =
+            intervals_uncovered_sum(&rank->summary->compute, &waits[rank_index].wait);
+        rank->transfer = intervals_length(&waits[rank_index].transfer);
+        rank->caused_wait = caused[rank_index];
+        if (!waits[rank_index].takes_part)
             rank->wait = rank->exposed_wait = rank->transfer = rank->caused_wait =
                 rank->last_arrivals = UNKNOWN;
     }
@@ -181,13 +182,13 @@ static void total_waits(struct analysis *analysis, const arrival_vec *arrivals,
 
 static void describe_usual_steps(struct analysis *analysis)
 {
-    const struct timetable *table = &analysis->table;
-    for (size_t slot = 0; slot < analysis->ranks.count; slot++) {
-        struct breakdown *usual = &analysis->ranks.items[slot].usual_step;
+    const struct step_table *table = &analysis->table;
+    for (size_t rank_index = 0; rank_index < analysis->ranks.count; rank_index++) {
+        struct breakdown *usual = &analysis->ranks.items[rank_index].usual_step;
         size_t count = 0;
-        VEC_EACH (period, table->judged) {
-            breakdown_add(usual, &analysis->cells[slot * table->periods.count + *period]);
-            count += stay_is_present(timetable_stay(table, slot, *period));
+        VEC_EACH (step, table->judged) {
+            breakdown_add(usual, &analysis->cells[rank_index * table->steps.count + *step]);
+            count += step_span_is_present(step_table_span(table, rank_index, *step));
         }
         breakdown_divide(usual, count);
     }
@@ -200,20 +201,20 @@ static void diagnose(struct analysis *analysis, const struct alignment *alignmen
     struct rank_waits *waits = waits_by_rank(&arrivals, analysis->ranks.count);
     if (with_verdict)
         total_waits(analysis, &arrivals, waits);
-    timetable_make(&analysis->table, alignment, &arrivals, waits, steps);
+    step_table_make(&analysis->table, alignment, &arrivals, waits, steps);
     analysis->cells = breakdown_make(alignment, &analysis->table, waits);
     waits_free(waits, analysis->ranks.count);
     describe_usual_steps(analysis);
 
-    struct trial trial;
-    trial_prepare(&trial, alignment, &analysis->table, analysis->cells, &arrivals);
-    analysis->lateness = lateness_by_step(&trial);
+    struct step_set set;
+    step_set_prepare(&set, alignment, &analysis->table, analysis->cells, &arrivals);
+    analysis->lateness = lateness_by_step(&set);
     if (with_verdict)
-        traffic_measure(&analysis->traffic, &arrivals, trial.time);
+        traffic_measure(&analysis->traffic, &arrivals, set.time);
     VEC_FREE(arrivals);
     if (with_verdict)
-        verdict_decide(analysis, &trial);
-    trial_free(&trial);
+        verdict_decide(analysis, &set);
+    step_set_free(&set);
 }
 
 static void describe_usual_gpu(struct analysis *analysis)
@@ -222,18 +223,18 @@ static void describe_usual_gpu(struct analysis *analysis)
     VEC_EACH (rank, analysis->ranks)
         others[rank - analysis->ranks.items] = rank->gpu;
     VEC_EACH (straggler, analysis->stragglers)
-        others[straggler->digest - analysis->job->ranks.items].samples = 0;
+        others[straggler->summary - analysis->job->ranks.items].samples = 0;
     analysis->usual_gpu = gpu_health_median(others, analysis->ranks.count);
     free(others);
 }
 
 /* Hangs are found by the numbers of collectives, which those of graphs and other libraries lack,
  * and by records of their kernels, which CUPTI may not have given. */
-static bool could_hide_hang(const struct digest *digest)
+static bool could_hide_hang(const struct rank_summary *summary)
 {
-    return digest->final.gpu_may_wait ||
-           (digest->calls.count && VEC_LAST(digest->calls).sequence == UNKNOWN &&
-            digest->groups.items[VEC_LAST(digest->calls).group].on_device);
+    return summary->final.gpu_may_wait ||
+           (summary->calls.count && VEC_LAST(summary->calls).sequence == UNKNOWN &&
+            summary->groups.items[VEC_LAST(summary->calls).group].on_device);
 }
 
 static void weigh_silence(struct analysis *analysis)
@@ -243,12 +244,12 @@ static void weigh_silence(struct analysis *analysis)
         return;
     analysis->final_silence = silence;
     bool may_hang = false;
-    VEC_EACH (digest, analysis->job->ranks)
-        may_hang |= could_hide_hang(digest);
-    if (may_hang && analysis->hang_finding == HANG_NONE && analysis->stragglers.count == 0 &&
-        analysis->doubt == DOUBT_NONE) {
+    VEC_EACH (summary, analysis->job->ranks)
+        may_hang |= could_hide_hang(summary);
+    if (may_hang && analysis->hang_status == HANG_NONE && analysis->stragglers.count == 0 &&
+        analysis->doubt == REASON_NONE) {
         analysis->verdict = VERDICT_INCONCLUSIVE;
-        analysis->doubt = DOUBT_SILENCE;
+        analysis->doubt = REASON_SILENCE;
         analysis->gain = UNKNOWN;
     }
 }
@@ -258,19 +259,19 @@ void analysis_run(struct analysis *analysis, const struct alignment *alignment,
 {
     struct job *job = alignment->job;
     *analysis = (struct analysis){job, alignment, *steps, .start = alignment->window.start};
-    for (size_t slot = 0; slot < job->ranks.count; slot++) {
-        struct rank_result rank = {.digest = &job->ranks.items[slot]};
-        describe_clock(&rank, &alignment->clocks[slot], alignment->window);
-        describe_own_time(&rank, alignment, slot, steps);
-        rank.gpu = gpu_health_of(rank.digest, steps);
+    for (size_t rank_index = 0; rank_index < job->ranks.count; rank_index++) {
+        struct rank_result rank = {.summary = &job->ranks.items[rank_index]};
+        describe_clock(&rank, &alignment->clocks[rank_index], alignment->window);
+        describe_own_time(&rank, alignment, rank_index, steps);
+        rank.gpu = gpu_health_of(rank.summary, steps);
         analysis->unmatched += rank.unmatched;
         VEC_PUSH(analysis->ranks, rank);
     }
 
     diagnose(analysis, alignment, steps, true);
-    analysis->hang_finding = hang_find(&analysis->hang, job, steps, hang_after);
+    analysis->hang_status = hang_find(&analysis->hang, job, steps, hang_after);
     weigh_silence(analysis);
-    if (analysis->hang_finding == HANG_FOUND) {
+    if (analysis->hang_status == HANG_FOUND) {
         analysis->verdict = VERDICT_HANG;
         stragglers_withdraw(analysis);
     }
@@ -283,12 +284,12 @@ void analysis_run(struct analysis *analysis, const struct alignment *alignment,
 void analysis_of_steps(struct analysis *analysis, const struct alignment *alignment)
 {
     *analysis = (struct analysis){alignment->job, alignment, .start = alignment->window.start};
-    VEC_EACH (digest, alignment->job->ranks)
-        VEC_PUSH(analysis->ranks, (struct rank_result){.digest = digest});
+    VEC_EACH (summary, alignment->job->ranks)
+        VEC_PUSH(analysis->ranks, (struct rank_result){.summary = summary});
     diagnose(analysis, alignment, &analysis->steps, false);
 }
 
-int64_t analysis_repaired_step(const struct analysis *analysis)
+int64_t analysis_what_if_step(const struct analysis *analysis)
 {
     const struct judged *judged = &analysis->judged;
     if (judged->steps == 0 || analysis->gain == UNKNOWN)
@@ -303,11 +304,11 @@ double analysis_throughput_gain(const struct analysis *analysis)
     return (double)analysis->gain / (double)(analysis->judged.time - analysis->gain);
 }
 
-const struct straggler **analysis_stragglers_by_slot(const struct analysis *analysis)
+const struct straggler **analysis_stragglers_by_rank(const struct analysis *analysis)
 {
     const struct straggler **named = xcalloc(analysis->ranks.count, sizeof *named);
     VEC_EACH (straggler, analysis->stragglers)
-        named[straggler->digest - analysis->job->ranks.items] = straggler;
+        named[straggler->summary - analysis->job->ranks.items] = straggler;
     return named;
 }
 
@@ -316,7 +317,7 @@ void analysis_free(struct analysis *analysis)
     VEC_FREE(analysis->ranks);
     VEC_FREE(analysis->worst);
     stragglers_withdraw(analysis);
-    timetable_free(&analysis->table);
+    step_table_free(&analysis->table);
     traffic_free(&analysis->traffic);
     free(analysis->cells);
     free(analysis->lateness);

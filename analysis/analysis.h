@@ -20,24 +20,24 @@ enum verdict {
 };
 
 /* Why a verdict is inconclusive. */
-enum doubt {
-    DOUBT_NONE,
-    DOUBT_SINGLE_RANK,
-    DOUBT_FEW_COLLECTIVES,
-    DOUBT_MISSING_MEMBERS,
-    DOUBT_CLOCKS,
-    DOUBT_PIPELINE,
-    DOUBT_GROUPS,
-    DOUBT_UNTIMED,
-    DOUBT_DAMAGE,
-    DOUBT_COMM_KERNELS,
-    DOUBT_UNJUDGED_STEPS,
-    DOUBT_UNMATCHED_TIME,
-    DOUBT_SILENCE,
+enum inconclusive_reason {
+    REASON_NONE,
+    REASON_SINGLE_RANK,
+    REASON_FEW_COLLECTIVES,
+    REASON_MISSING_MEMBERS,
+    REASON_CLOCKS,
+    REASON_PIPELINE,
+    REASON_GROUPS,
+    REASON_UNTIMED,
+    REASON_DAMAGE,
+    REASON_COMM_KERNELS,
+    REASON_UNJUDGED_STEPS,
+    REASON_UNMATCHED_TIME,
+    REASON_SILENCE,
 };
 
 struct rank_result {
-    const struct digest *digest;
+    const struct rank_summary *summary;
     /* Over the matched collectives and exchanges; UNKNOWN for a rank that is in none. */
     int64_t wait, exposed_wait, transfer, caused_wait, last_arrivals;
     /* Over all its own calls, so known even without peers. */
@@ -51,14 +51,14 @@ struct rank_result {
 };
 
 struct straggler {
-    const struct digest *digest;
+    const struct rank_summary *summary;
     int64_t cost; /* how long its peers stand idle for it, or would, over the judged time */
     int64_t cost_per_step;
     int64_t gain; /* what it would add to the judged time were it the only fault; or UNKNOWN */
     struct diagnosis diagnosis;
     struct timing timing;
-    index_vec periods; /* in which it is late */
-    bool is_hidden;    /* behind a worse one, so that it is not seen to arrive late */
+    index_vec steps; /* in which it is late */
+    bool is_hidden;  /* behind a worse one, so that it is not seen to arrive late */
     bool against_other_stages, with_whole_host;
 };
 
@@ -85,16 +85,16 @@ struct analysis {
     const struct alignment *alignment;
     struct step_range steps;
     int64_t start; /* of its window */
-    size_t matched, unmatched, matched_exchanges, unmatched_exchanges;
-    VEC(struct rank_result) ranks; /* by slot */
+    size_t matched, unmatched, matched_p2p, unmatched_p2p;
+    VEC(struct rank_result) ranks; /* by rank index */
     VEC(struct worst_collective) worst;
-    struct timetable table;
+    struct step_table table;
     struct breakdown *cells; /* laid out like the table's stays */
     int64_t *lateness; /* likewise: own time beyond the median peer's, from 0 up; or UNKNOWN */
     struct traffic traffic;
 
     enum verdict verdict;
-    enum doubt doubt;
+    enum inconclusive_reason doubt;
     struct judged judged;
     struct stalls stalls;
     VEC(struct straggler) stragglers; /* worst first */
@@ -103,7 +103,7 @@ struct analysis {
         int_vec ranks;
         int64_t excess; /* in the judged time */
     } heavy_stages;
-    enum hang_finding hang_finding;
+    enum hang_status hang_status;
     struct hang hang;            /* unless that is HANG_NONE */
     int64_t final_silence;       /* 0 unless it is long */
     struct gpu_health usual_gpu; /* the median of the ranks that are not named */
@@ -119,7 +119,7 @@ void analysis_of_steps(struct analysis *analysis, const struct alignment *alignm
 void analysis_free(struct analysis *analysis);
 
 /* The mean step without the stragglers, or UNKNOWN. */
-int64_t analysis_repaired_step(const struct analysis *analysis);
+int64_t analysis_what_if_step(const struct analysis *analysis);
 
 /* As a share of today's; NAN if it is not known. */
 double analysis_throughput_gain(const struct analysis *analysis);
@@ -127,10 +127,10 @@ double analysis_throughput_gain(const struct analysis *analysis);
 /* The number of the step that a slice stands for. */
 static inline int64_t analysis_judged_step(const struct analysis *analysis, size_t slice)
 {
-    return analysis->table.periods.items[analysis->table.judged.items[slice]].number;
+    return analysis->table.steps.items[analysis->table.judged.items[slice]].number;
 }
 
 /* NULL for a rank that is not named. The caller frees the array. */
-const struct straggler **analysis_stragglers_by_slot(const struct analysis *analysis);
+const struct straggler **analysis_stragglers_by_rank(const struct analysis *analysis);
 
 const char *verdict_name(enum verdict verdict);

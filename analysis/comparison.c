@@ -28,13 +28,15 @@ static void compare_ranks(struct comparison *comparison)
 {
     const struct analysis *before = comparison->runs[BEFORE], *after = comparison->runs[AFTER];
     VEC_EACH (rank, before->ranks) {
-        int slot = job_slot(after->job, rank->digest->rank);
-        const struct breakdown *later = slot < 0 ? NULL : &after->ranks.items[slot].usual_step;
+        int rank_index = job_rank_index(after->job, rank->summary->rank);
+        const struct breakdown *later =
+            rank_index < 0 ? NULL : &after->ranks.items[rank_index].usual_step;
         if (later && breakdown_length(later) && breakdown_length(&rank->usual_step))
-            VEC_PUSH(comparison->ranks, (struct rank_change){rank->digest->rank,
-                                                             {rank - before->ranks.items, slot},
-                                                             {breakdown_own_time(&rank->usual_step),
-                                                              breakdown_own_time(later)}});
+            VEC_PUSH(comparison->ranks,
+                     (struct rank_change){
+                         rank->summary->rank,
+                         {rank - before->ranks.items, rank_index},
+                         {breakdown_own_time(&rank->usual_step), breakdown_own_time(later)}});
     }
     VEC_SORT(comparison->ranks, by_rank_change);
 }
@@ -57,8 +59,8 @@ static int by_traffic_change(const void *a, const void *b)
 static double steps_with_calls(const struct analysis *analysis)
 {
     double count = 0;
-    VEC_EACH (period, analysis->table.periods)
-        count += period->chosen && period->arrivals;
+    VEC_EACH (step, analysis->table.steps)
+        count += step->chosen && step->arrivals;
     return fmax(count, 1);
 }
 
@@ -68,11 +70,11 @@ static void add_traffic(struct comparison *comparison, struct names *keys, enum 
     double steps = steps_with_calls(run);
     int64_t *groups = xcalloc(names_count(keys) + run->traffic.rows.count, sizeof *groups);
     VEC_EACH (row, run->traffic.rows) {
-        const int64_t key[] = {row->op, row->bytes, (int64_t)row->team->lanes.count};
+        const int64_t key[] = {row->op, row->bytes, (int64_t)row->comm->members.count};
         size_t index = names_intern(keys, (struct text){(const char *)key, sizeof key});
         if (index >= comparison->traffic.count)
             index = VEC_PUSH(comparison->traffic,
-                             (struct traffic_change){row->op, row->bytes, row->team->lanes.count,
+                             (struct traffic_change){row->op, row->bytes, row->comm->members.count,
                                                      .transfer = {UNKNOWN, UNKNOWN},
                                                      .skew = {UNKNOWN, UNKNOWN}});
         struct traffic_change *change = &comparison->traffic.items[index];
@@ -86,9 +88,10 @@ static void add_traffic(struct comparison *comparison, struct names *keys, enum 
     free(groups);
 }
 
-static profile profile_in(struct names *names, const struct analysis *run, size_t slot)
+static profile profile_in(struct names *names, const struct analysis *run, size_t rank_index)
 {
-    return profile_of(names, &run->job->ranks.items[slot], &run->table, slot, &run->table.judged);
+    return profile_of(names, &run->job->ranks.items[rank_index], &run->table, rank_index,
+                      &run->table.judged);
 }
 
 static profile typical_profile(struct names *names, const struct analysis *run)
@@ -102,20 +105,20 @@ static profile typical_profile(struct names *names, const struct analysis *run)
 
 static int by_finding_change(const void *a, const void *b)
 {
-    const struct finding *left = a, *right = b;
+    const struct evidence *left = a, *right = b;
     int order =
         COMPARE(fabs(right->own.time - right->other.time), fabs(left->own.time - left->other.time));
     return order ? order : strcmp(left->name, right->name);
 }
 
 /* Frees the profiles. */
-static finding_vec find_changes(const struct names *names, profile before, profile after,
-                                double least)
+static evidence_vec find_changes(const struct names *names, profile before, profile after,
+                                 double least)
 {
-    finding_vec findings = {0};
+    evidence_vec findings = {0};
     for (size_t name = 0; name < names_count(names); name++)
         if (fabs(profile_get(&after, name).time - profile_get(&before, name).time) > least)
-            VEC_PUSH(findings, finding_of(names, name, &after, &before));
+            VEC_PUSH(findings, evidence_of(names, name, &after, &before));
     VEC_SORT(findings, by_finding_change);
     while (findings.count > MOST_FINDINGS)
         free(findings.items[--findings.count].name);
@@ -132,8 +135,8 @@ static void compare_profiles(struct comparison *comparison)
     profile earlier = typical_profile(&names, before), later = typical_profile(&names, after);
     comparison->on_typical_rank = find_changes(&names, earlier, later, least);
     if (comparison->ranks.count) {
-        earlier = profile_in(&names, before, comparison->ranks.items->slots[BEFORE]);
-        later = profile_in(&names, after, comparison->ranks.items->slots[AFTER]);
+        earlier = profile_in(&names, before, comparison->ranks.items->rank_indices[BEFORE]);
+        later = profile_in(&names, after, comparison->ranks.items->rank_indices[AFTER]);
         comparison->on_first_rank = find_changes(&names, earlier, later, least);
     }
     names_free(&names);
@@ -170,6 +173,6 @@ void comparison_free(struct comparison *comparison)
 {
     VEC_FREE(comparison->ranks);
     VEC_FREE(comparison->traffic);
-    findings_free(&comparison->on_typical_rank);
-    findings_free(&comparison->on_first_rank);
+    evidence_free(&comparison->on_typical_rank);
+    evidence_free(&comparison->on_first_rank);
 }

@@ -11,7 +11,7 @@ enum side {
 
 struct rank_change {
     int rank;
-    size_t slots[SIDE_COUNT];
+    size_t rank_indices[SIDE_COUNT];
     int64_t own_time[SIDE_COUNT]; /* in a step */
 };
 
@@ -31,7 +31,7 @@ struct comparison {
     VEC(struct rank_change) ranks;           /* like the rest, the largest change first */
     VEC(struct traffic_change) traffic;
     /* `own` is after, and `other` before. */
-    finding_vec on_typical_rank, on_first_rank;
+    evidence_vec on_typical_rank, on_first_rank;
 };
 
 /* The result borrows from both. */

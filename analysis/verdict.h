@@ -4,4 +4,4 @@
 #include "analysis/analysis.h"
 
 /* Fills in the verdict, its doubt, what was judged, and the stragglers. */
-void verdict_decide(struct analysis *analysis, const struct trial *trial);
+void verdict_decide(struct analysis *analysis, const struct step_set *set);

@@ -134,8 +134,8 @@ string_vec operands(int argc, char **argv)
 static bool check_output(const struct job *job, const char *output, struct error *error)
 {
     bool spares = true;
-    VEC_EACH (digest, job->ranks) {
-        VEC_EACH (source, digest->sources) {
+    VEC_EACH (summary, job->ranks) {
+        VEC_EACH (source, summary->sources) {
             spares = spares && input_is_spared(output, source->path, error);
             VEC_EACH (part, source->earlier_parts)
                 spares = spares && input_is_spared(output, *part, error);
@@ -144,13 +144,14 @@ static bool check_output(const struct job *job, const char *output, struct error
     return spares;
 }
 
-static int lead(struct crew *crew, const struct input_choice *choice,
+static int lead(struct scheduler *scheduler, const struct input_choice *choice,
                 const struct job_request *request,
                 bool (*use)(const struct alignment *, void *, struct error *), void *context)
 {
     struct job job;
     struct error error;
-    bool done = job_load(&job, crew, request, &error) && check_output(&job, choice->output, &error);
+    bool done =
+        job_load(&job, scheduler, request, &error) && check_output(&job, choice->output, &error);
     if (done) {
         struct alignment alignment;
         alignment_make(&alignment, &job);
@@ -169,8 +170,8 @@ static int lead(struct crew *crew, const struct input_choice *choice,
 int with_aligned_job(const char *command, const struct input_choice *choice,
                      bool (*use)(const struct alignment *, void *, struct error *), void *context)
 {
-    static const struct errand_kind *const errands[] = {
-        &inputs_errand, &survey_errand, &first_pass_errand, &chrome_errand, &perfetto_errand, NULL};
+    static const struct task_kind *const tasks[] = {&inputs_task, &identify_task, &summarize_task,
+                                                    &chrome_task, &perfetto_task, NULL};
     tune_allocator();
     struct link link;
     struct error error;
@@ -178,7 +179,8 @@ int with_aligned_job(const char *command, const struct input_choice *choice,
         say("%s", error.text);
         return STATUS_FAILED;
     }
-    struct crew crew = {choice->threads, link.size ? &link : NULL, .patience = sharding_patience()};
+    struct scheduler scheduler = {choice->threads, link.size ? &link : NULL,
+                                  .patience = sharding_patience()};
     struct job_request request = choice->job;
     char *purpose = xformat("%s %s %s", command, choice->output ? choice->output : "-",
                             request.run ? request.run : "");
@@ -186,12 +188,12 @@ int with_aligned_job(const char *command, const struct input_choice *choice,
     request.inputs.output = choice->output;
     int status = STATUS_DONE;
     if (link.self == 0)
-        status = lead(&crew, choice, &request, use, context);
+        status = lead(&scheduler, choice, &request, use, context);
     else
-        crew_serve(&crew, errands, &request.inputs);
+        scheduler_serve(&scheduler, tasks, &request.inputs);
     free(purpose);
-    if (crew.link)
+    if (scheduler.link)
         sharding_expect_end();
-    crew_end(&crew, status);
+    scheduler_end(&scheduler, status);
     return status;
 }

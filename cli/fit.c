@@ -13,12 +13,13 @@
 int64_t fit_estimate(const struct timeline *timeline, const struct job *job)
 {
     double events = 0;
-    VEC_EACH (digest, job->ranks) {
-        struct interval span = timeline->spans[digest - job->ranks.items], window = digest->window;
+    VEC_EACH (summary, job->ranks) {
+        struct interval span = timeline->spans[summary - job->ranks.items],
+                        window = summary->window;
         double shown =
             (double)min64(span.end, window.end) - (double)max64(span.start, window.start);
         events +=
-            (double)digest->event_count * fmax(shown, 0) / (double)(window.end - window.start + 1);
+            (double)summary->event_count * fmax(shown, 0) / (double)(window.end - window.start + 1);
     }
     if (timeline->selection->detail != SHOW_ALL || job->run)
         return 0;
@@ -46,21 +47,19 @@ static char *ranks_option(const int_vec *ranks)
 static char *steps_option(const struct analysis *analysis, const struct step_range *asked,
                           double share)
 {
-    const struct timetable *table = &analysis->table;
-    size_t first =
-        VEC_PARTITION(period, table->periods, asked->given && period->number < asked->first);
-    size_t end =
-        VEC_PARTITION(period, table->periods, !asked->given || period->number <= asked->last);
-    size_t count = (size_t)(fmin(share, 1) * (double)(end - first)), worst = first, slot;
+    const struct step_table *table = &analysis->table;
+    size_t first = VEC_PARTITION(step, table->steps, asked->given && step->number < asked->first);
+    size_t end = VEC_PARTITION(step, table->steps, !asked->given || step->number <= asked->last);
+    size_t count = (size_t)(fmin(share, 1) * (double)(end - first)), worst = first, rank_index;
     if (share >= 1 && !asked->given)
         return xstrdup("");
     if (count == 0 || table->source == STEPS_NONE)
         return NULL;
-    overlays_worst_cell(analysis, &worst, &slot);
+    overlays_worst_cell(analysis, &worst, &rank_index);
     size_t start =
         min64(max64((int64_t)worst - (int64_t)count / 2, (int64_t)first), (int64_t)(end - count));
-    return xformat(" --steps %" PRId64 ":%" PRId64, table->periods.items[start].number,
-                   table->periods.items[start + count - 1].number);
+    return xformat(" --steps %" PRId64 ":%" PRId64, table->steps.items[start].number,
+                   table->steps.items[start + count - 1].number);
 }
 
 char *fit_advice(const struct timeline *timeline, const struct analysis *analysis, int64_t size,
@@ -74,7 +73,7 @@ char *fit_advice(const struct timeline *timeline, const struct analysis *analysi
     char *ranks = steps ? ranks_option(&selection->ranks) : xstrdup("");
     char *inputs = same_input_words(analysis->job);
     /* One step of a few ranks can be too much as well. */
-    double steps_of_ranks = (double)analysis->table.periods.count * (double)analysis->ranks.count;
+    double steps_of_ranks = (double)analysis->table.steps.count * (double)analysis->ranks.count;
     bool needs_less =
         !steps && share * steps_of_ranks < fmin(MOST_RANKS_AROUND, (double)analysis->ranks.count);
     char *advice = xformat("A timeline of about %.0f MB is too large for a browser. This one fits: "

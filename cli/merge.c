@@ -40,7 +40,7 @@ static bool check_ranks(struct job *job, const int_vec *ranks, struct error *err
 {
     int_vec absent = {0};
     VEC_EACH (rank, *ranks)
-        if (job_slot(job, *rank) < 0)
+        if (job_rank_index(job, *rank) < 0)
             VEC_PUSH(absent, *rank);
     char *list = rank_list_format(absent.items, absent.count);
     bool usable = absent.count == 0 || absent.count < ranks->count;
@@ -56,22 +56,22 @@ static bool check_ranks(struct job *job, const int_vec *ranks, struct error *err
 static bool choose_steps(struct timeline_selection *selection, const struct analysis *analysis,
                          bool is_from_table, struct error *error)
 {
-    const struct timetable *table = &analysis->table;
+    const struct step_table *table = &analysis->table;
     const struct step_range *asked = &selection->asked_steps;
     bool has_marks = false;
-    VEC_EACH (digest, analysis->job->ranks)
-        has_marks |= digest->steps.count > 0;
+    VEC_EACH (summary, analysis->job->ranks)
+        has_marks |= summary->steps.count > 0;
     if (!asked->given || table->source != STEPS_INFERRED || (has_marks && !is_from_table)) {
         selection->steps = *asked;
         return alignment_check_steps(analysis->alignment, asked, error);
     }
-    size_t first = VEC_PARTITION(period, table->periods, period->number < asked->first);
-    size_t end = VEC_PARTITION(period, table->periods, period->number <= asked->last);
+    size_t first = VEC_PARTITION(step, table->steps, step->number < asked->first);
+    size_t end = VEC_PARTITION(step, table->steps, step->number <= asked->last);
     if (first == end)
         return FAIL(error,
                     "--steps selects nothing: %s and its peers have no step marks, and the "
                     "inferred steps are 1:%zu",
-                    digest_path(analysis->job->ranks.items), table->periods.count);
+                    summary_path(analysis->job->ranks.items), table->steps.count);
     selection->window = overlays_time_of(analysis, first, end - 1);
     return true;
 }
@@ -79,21 +79,21 @@ static bool choose_steps(struct timeline_selection *selection, const struct anal
 static bool choose_worst(struct timeline_selection *selection, const struct analysis *analysis,
                          struct error *error)
 {
-    size_t period, slot;
-    if (!overlays_worst_cell(analysis, &period, &slot))
+    size_t step, rank_index;
+    if (!overlays_worst_cell(analysis, &step, &rank_index))
         return FAIL(error, "--worst: no rank of %s and its peers can be compared with another",
-                    digest_path(analysis->job->ranks.items));
-    int64_t number = analysis->table.periods.items[period].number;
+                    summary_path(analysis->job->ranks.items));
+    int64_t number = analysis->table.steps.items[step].number;
     selection->asked_steps = (struct step_range){number, number, number != UNKNOWN};
     if (selection->ranks.count == 0)
-        selection->ranks = overlays_ranks_around(analysis, period, slot);
+        selection->ranks = overlays_ranks_around(analysis, step, rank_index);
     char *ranks = rank_list_format(selection->ranks.items, selection->ranks.count),
-         step[32] = "the whole run";
+         where[32] = "the whole run";
     if (number != UNKNOWN)
-        snprintf(step, sizeof step, "step %" PRId64, number);
-    say("rank %d is latest in %s, by %s; writing ranks %s", analysis->job->ranks.items[slot].rank,
-        step,
-        format_duration(analysis->lateness[slot * analysis->table.periods.count + period]).text,
+        snprintf(where, sizeof where, "step %" PRId64, number);
+    say("rank %d is latest in %s, by %s; writing ranks %s",
+        analysis->job->ranks.items[rank_index].rank, where,
+        format_duration(analysis->lateness[rank_index * analysis->table.steps.count + step]).text,
         ranks);
     free(ranks);
     return true;
@@ -127,8 +127,8 @@ static bool write_selection(struct request *request, const struct analysis *anal
     if (written && !is_told && timeline.size > request->size_limit)
         warnings_take(&job->warnings,
                       fit_advice(&timeline, analysis, timeline.size, request->size_limit));
-    for (size_t slot = 0; slot < job->ranks.count; slot++)
-        overlay_free(&timeline.overlays[slot]);
+    for (size_t rank_index = 0; rank_index < job->ranks.count; rank_index++)
+        overlay_free(&timeline.overlays[rank_index]);
     free(timeline.overlays);
     free(spans);
     return written;
@@ -214,7 +214,7 @@ static int merge(int argc, char **argv, struct request *request)
     }
     input->job.inputs.names = operands(argc, argv);
     input->job.needs.skips_causes = !request->wants_worst;
-    input->job.needs.finds_misfits = input->output && !string_ends(input->output, ".pftrace");
+    input->job.needs.finds_overlaps = input->output && !string_ends(input->output, ".pftrace");
     if (!input->output || input->job.inputs.names.count == 0)
         return usage_error("merge", "merge needs -o FILE and a file or folder to read");
     if (!string_ends(input->output, ".json") && !string_ends(input->output, ".json.gz") &&

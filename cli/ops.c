@@ -57,12 +57,12 @@ static bool is_among(const int_vec *ranks, int rank)
 static bool load(const struct request *request, string_vec names, op_table_vec *tables,
                  string_vec *warnings, struct error *error)
 {
-    struct crew crew = {.threads = request->input.threads};
+    struct scheduler scheduler = {.threads = request->input.threads};
     struct job_request inputs = {{names, "ops", true, request->input.output},
                                  .run = request->input.job.run};
-    bool loaded = op_tables_load(tables, &crew, &inputs, &request->tables, warnings, error);
+    bool loaded = op_tables_load(tables, &scheduler, &inputs, &request->tables, warnings, error);
     size_t kept = 0;
-    crew_end(&crew, STATUS_DONE);
+    scheduler_end(&scheduler, STATUS_DONE);
     VEC_EACH (table, *tables) {
         loaded = loaded && input_is_spared(request->input.output, table->path, error);
         op_order_apply(request->order, table);

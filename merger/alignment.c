@@ -23,16 +23,16 @@ static void move_interval(const clock_map *map, int64_t *start, int64_t *end)
     move_time(map, end);
 }
 
-static void move_final_state(struct digest *digest, const clock_map *map)
+static void move_final_state(struct rank_summary *summary, const clock_map *map)
 {
-    struct final_state *final = &digest->final;
+    struct final_state *final = &summary->final;
     int64_t *const times[] = {&final->time, &final->last_loss, &final->last_pause,
                               &final->earlier_progress, &final->phase_start};
     for (size_t i = 0; i < COUNT_OF(times); i++)
         move_time(map, times[i]);
     VEC_EACH (call, final->open_calls)
         move_interval(map, &call->entered, &call->gave_up);
-    VEC_EACH (group, digest->groups)
+    VEC_EACH (group, summary->groups)
         move_time(map, &group->last_entry);
 }
 
@@ -45,9 +45,11 @@ static int64_t to_common(const void *map, int64_t time)
 static bool is_plausible(const struct alignment *alignment, const struct collective *collective)
 {
     size_t last = collective_last_member(collective);
-    const struct rank_clock *last_clock = &alignment->clocks[collective_slot(collective, last)];
+    const struct rank_clock *last_clock =
+        &alignment->clocks[collective_rank_index(collective, last)];
     for (size_t member = 0; member < collective_size(collective); member++) {
-        const struct rank_clock *clock = &alignment->clocks[collective_slot(collective, member)];
+        const struct rank_clock *clock =
+            &alignment->clocks[collective_rank_index(collective, member)];
         int64_t too_early = collective->calls[last]->start - collective->calls[member]->end;
         bool rough =
             (collective->calls[last]->flags | collective->calls[member]->flags) & CALL_ROUGH;
@@ -63,8 +65,8 @@ static bool is_plausible(const struct alignment *alignment, const struct collect
 static void blame_clocks(struct job *job, const struct collective *collective)
 {
     for (size_t member = 0; !job->run && member < collective_size(collective); member++) {
-        struct digest *digest = &job->ranks.items[collective_slot(collective, member)];
-        digest->soundness = soundness_worse(digest->soundness, FILE_NICKED);
+        struct rank_summary *summary = &job->ranks.items[collective_rank_index(collective, member)];
+        summary->integrity = integrity_worse(summary->integrity, FILE_DAMAGED);
     }
 }
 
@@ -73,22 +75,22 @@ static void note_jumps(struct alignment *alignment)
 {
     struct job *job = alignment->job;
     size_t count = 0, first = 0;
-    for (size_t slot = job->ranks.count; !job->run && slot--;) {
-        const struct rank_clock *clock = &alignment->clocks[slot];
+    for (size_t rank_index = job->ranks.count; !job->run && rank_index--;) {
+        const struct rank_clock *clock = &alignment->clocks[rank_index];
         if (clock_jump(&clock->map) > ROUGH_SLACK) {
             count++;
-            first = slot;
+            first = rank_index;
         }
     }
     if (count == 0)
         return;
-    struct digest *digest = &job->ranks.items[2 * count >= job->ranks.count ? 0 : first];
+    struct rank_summary *summary = &job->ranks.items[2 * count >= job->ranks.count ? 0 : first];
     WARN(&job->warnings, "%s: rank %d's clock jumps by %s against %s in mid-run.",
-         digest_path(digest), digest->rank,
+         summary_path(summary), summary->rank,
          format_duration(clock_jump(&alignment->clocks[first].map)).text,
-         digest == job->ranks.items ? "its peers'" : "the lowest rank's");
-    digest->soundness = soundness_worse(
-        digest->soundness, digest == job->ranks.items ? FILE_LACKS_STEPS : FILE_NICKED);
+         summary == job->ranks.items ? "its peers'" : "the lowest rank's");
+    summary->integrity = integrity_worse(
+        summary->integrity, summary == job->ranks.items ? FILE_LACKS_STEPS : FILE_DAMAGED);
 }
 
 static void keep_plausible(struct alignment *alignment)
@@ -98,7 +100,7 @@ static void keep_plausible(struct alignment *alignment)
     VEC_EACH (collective, matching->collectives) {
         if (!is_plausible(alignment, collective)) {
             /* Such kernels need not wait for each other, which the analysis then says. */
-            if (!team_is_by_kernels_alone(collective->team)) {
+            if (!comm_is_by_kernels_alone(collective->comm)) {
                 blame_clocks(alignment->job, collective);
                 dropped++;
             }
@@ -117,26 +119,26 @@ static void keep_plausible(struct alignment *alignment)
 
 /* Sibling groups that were taken for one show it now: one set of clocks cannot line up both their
  * ends and those of the groups that connect them. */
-static void check_inferred_teams(struct alignment *alignment)
+static void check_inferred_comms(struct alignment *alignment)
 {
     struct matching *matching = &alignment->matching;
-    int64_t *balance = xcalloc(matching->teams.count, sizeof *balance);
+    int64_t *balance = xcalloc(matching->comms.count, sizeof *balance);
     VEC_EACH (collective, matching->collectives)
-        if (collective->team->inferred && collective->ends_together &&
-            !team_is_by_kernels_alone(collective->team) &&
-            collective->team->lanes.items->group->on_device)
-            balance[collective->team - matching->teams.items] +=
+        if (collective->comm->inferred && collective->ends_together &&
+            !comm_is_by_kernels_alone(collective->comm) &&
+            collective->comm->members.items->group->on_device)
+            balance[collective->comm - matching->comms.items] +=
                 collective_end_spread(collective) > WIDEST_KERNEL_SPREAD ? 1 : -1;
     bool doubted = false;
-    VEC_EACH (team, matching->teams) {
-        doubted |= balance[team - matching->teams.items] > 0;
-        team->guessed |= balance[team - matching->teams.items] > 0;
+    VEC_EACH (comm, matching->comms) {
+        doubted |= balance[comm - matching->comms.items] > 0;
+        comm->guessed |= balance[comm - matching->comms.items] > 0;
     }
     if (doubted)
         WARN(&alignment->job->warnings,
              "%s and its peers do not list their process groups' members, and the ranks do not "
              "behave as one group; the clock offsets and their bounds may be wrong.",
-             digest_path(alignment->job->ranks.items));
+             summary_path(alignment->job->ranks.items));
     free(balance);
 }
 
@@ -146,12 +148,13 @@ static void match_kernels_again(struct alignment *alignment)
 {
     bool has_kernels = false;
     int64_t uncertainty = 0;
-    VEC_EACH (team, alignment->matching.teams)
-        has_kernels |= team_is_by_kernels_alone(team);
+    VEC_EACH (comm, alignment->matching.comms)
+        has_kernels |= comm_is_by_kernels_alone(comm);
     if (!has_kernels)
         return;
-    for (size_t slot = 0; slot < alignment->job->ranks.count; slot++)
-        uncertainty = max64(uncertainty, min64(alignment->clocks[slot].uncertainty, MAX_DURATION));
+    for (size_t rank_index = 0; rank_index < alignment->job->ranks.count; rank_index++)
+        uncertainty =
+            max64(uncertainty, min64(alignment->clocks[rank_index].uncertainty, MAX_DURATION));
     matching_free(&alignment->matching);
     matching_find(&alignment->matching, alignment->job, 2 * uncertainty + TIMESTAMP_SLACK);
 }
@@ -168,9 +171,9 @@ static void tighten_ends(const struct alignment *alignment, const struct matchin
             const struct call *call = collective->calls[member];
             if (!(call->flags & CALL_END_IS_BOUND) || known_end <= call->start)
                 continue;
-            struct digest *digest =
-                &alignment->job->ranks.items[collective_slot(collective, member)];
-            call_vec *calls = call->op == OP_SEND_RECV ? &digest->exchanges : &digest->calls;
+            struct rank_summary *summary =
+                &alignment->job->ranks.items[collective_rank_index(collective, member)];
+            call_vec *calls = call->op == OP_SEND_RECV ? &summary->p2p : &summary->calls;
             calls->items[call - calls->items].end = known_end;
         }
     }
@@ -180,9 +183,9 @@ static void index_matches(struct alignment *alignment, const struct matching *ma
 {
     VEC_EACH (collective, matching->collectives) {
         for (size_t member = 0; member < collective_size(collective); member++) {
-            int slot = collective_slot(collective, member);
-            const struct digest *digest = &alignment->job->ranks.items[slot];
-            alignment->matched[slot][digest_index_of(digest, collective->calls[member])] =
+            int rank_index = collective_rank_index(collective, member);
+            const struct rank_summary *summary = &alignment->job->ranks.items[rank_index];
+            alignment->matched[rank_index][summary_index_of(summary, collective->calls[member])] =
                 collective;
         }
     }
@@ -194,40 +197,40 @@ void alignment_make(struct alignment *alignment, struct job *job)
                                     .matched = xcalloc(job->ranks.count, sizeof(void *)),
                                     .window = {INT64_MAX, INT64_MIN}};
     matching_find(&alignment->matching, job, UNKNOWN);
-    exchanges_find(&alignment->exchanges, job, NULL);
-    alignment->clocks = clocks_fit(job, &alignment->matching, &alignment->exchanges);
-    matching_free(&alignment->exchanges);
-    for (size_t slot = 0; slot < job->ranks.count; slot++) {
-        struct digest *digest = &job->ranks.items[slot];
-        digest_move_times(digest, to_common, &alignment->clocks[slot].map);
+    p2p_find(&alignment->p2p, job, NULL);
+    alignment->clocks = clocks_fit(job, &alignment->matching, &alignment->p2p);
+    matching_free(&alignment->p2p);
+    for (size_t rank_index = 0; rank_index < job->ranks.count; rank_index++) {
+        struct rank_summary *summary = &job->ranks.items[rank_index];
+        summary_move_times(summary, to_common, &alignment->clocks[rank_index].map);
         if (job->run)
-            move_final_state(digest, &alignment->clocks[slot].map);
-        alignment->matched[slot] =
-            xcalloc(digest->calls.count + digest->exchanges.count, sizeof(void *));
-        if (alignment->clocks[slot].island == 0) {
-            alignment->window.start = min64(alignment->window.start, digest->window.start);
-            alignment->window.end = max64(alignment->window.end, digest->window.end);
+            move_final_state(summary, &alignment->clocks[rank_index].map);
+        alignment->matched[rank_index] =
+            xcalloc(summary->calls.count + summary->p2p.count, sizeof(void *));
+        if (alignment->clocks[rank_index].island == 0) {
+            alignment->window.start = min64(alignment->window.start, summary->window.start);
+            alignment->window.end = max64(alignment->window.end, summary->window.end);
         }
     }
     match_kernels_again(alignment);
     tighten_ends(alignment, &alignment->matching);
-    check_inferred_teams(alignment);
+    check_inferred_comms(alignment);
     note_jumps(alignment);
     keep_plausible(alignment);
-    exchanges_find(&alignment->exchanges, job, alignment->clocks);
-    tighten_ends(alignment, &alignment->exchanges);
+    p2p_find(&alignment->p2p, job, alignment->clocks);
+    tighten_ends(alignment, &alignment->p2p);
     index_matches(alignment, &alignment->matching);
-    index_matches(alignment, &alignment->exchanges);
+    index_matches(alignment, &alignment->p2p);
 }
 
 void alignment_free(struct alignment *alignment)
 {
-    for (size_t slot = 0; slot < alignment->job->ranks.count; slot++)
-        free(alignment->matched[slot]);
+    for (size_t rank_index = 0; rank_index < alignment->job->ranks.count; rank_index++)
+        free(alignment->matched[rank_index]);
     free(alignment->matched);
     clocks_free(alignment->clocks, alignment->job->ranks.count);
     matching_free(&alignment->matching);
-    matching_free(&alignment->exchanges);
+    matching_free(&alignment->p2p);
 }
 
 bool alignment_check_steps(const struct alignment *alignment, const struct step_range *range,
@@ -236,15 +239,15 @@ bool alignment_check_steps(const struct alignment *alignment, const struct step_
     int64_t lowest = INT64_MAX, highest = INT64_MIN;
     if (!range->given)
         return true;
-    VEC_EACH (digest, alignment->job->ranks) {
-        VEC_EACH (step, digest->steps) {
+    VEC_EACH (summary, alignment->job->ranks) {
+        VEC_EACH (step, summary->steps) {
             if (step_range_has(range, step->number))
                 return true;
             lowest = min64(lowest, step->number);
             highest = max64(highest, step->number);
         }
     }
-    const char *path = digest_path(alignment->job->ranks.items);
+    const char *path = summary_path(alignment->job->ranks.items);
     if (lowest > highest)
         return FAIL(error, "--steps: %s and its peers have no step marks", path);
     return FAIL(error, "--steps selects nothing: %s and its peers have steps %" PRId64 ":%" PRId64,

@@ -16,27 +16,28 @@ static inline bool step_range_has(const struct step_range *range, int64_t step)
 
 struct alignment {
     struct job *job;
-    struct matching matching, exchanges;
-    struct rank_clock *clocks;          /* by slot */
-    const struct collective ***matched; /* by slot, then by call and on by exchange */
+    struct matching matching, p2p;
+    struct rank_clock *clocks;          /* by rank index */
+    const struct collective ***matched; /* by rank index, then by call and on by exchange */
     struct interval window;
 };
 
-/* Moves the times in the job's digests to the common clock, and adds to its warnings. */
+/* Moves the times in the job's summaries to the common clock, and adds to its warnings. */
 void alignment_make(struct alignment *alignment, struct job *job);
 void alignment_free(struct alignment *alignment);
 
-static inline size_t digest_index_of(const struct digest *digest, const struct call *call)
+static inline size_t summary_index_of(const struct rank_summary *summary, const struct call *call)
 {
-    return call->op == OP_SEND_RECV ? digest->calls.count + (call - digest->exchanges.items)
-                                    : (size_t)(call - digest->calls.items);
+    return call->op == OP_SEND_RECV ? summary->calls.count + (call - summary->p2p.items)
+                                    : (size_t)(call - summary->calls.items);
 }
 
 /* What a call or an exchange is part of; NULL if it is not matched. */
-static inline const struct collective *alignment_match_of(const struct alignment *alignment,
-                                                          size_t slot, const struct call *call)
+static inline const struct collective *
+alignment_match_of(const struct alignment *alignment, size_t rank_index, const struct call *call)
 {
-    return alignment->matched[slot][digest_index_of(&alignment->job->ranks.items[slot], call)];
+    return alignment
+        ->matched[rank_index][summary_index_of(&alignment->job->ranks.items[rank_index], call)];
 }
 
 /* Fails, saying which steps there are, if the range selects none. */

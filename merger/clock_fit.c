@@ -166,7 +166,7 @@ static void fit_pieces(struct samples samples, struct clock_fit *fit, int depth)
     fit->uncertainty = max64(fit->uncertainty, line.sigma);
 }
 
-static int64_t shortest_stay(const struct end_sample *sample)
+static int64_t shortest_span(const struct end_sample *sample)
 {
     return min64(sample->offset - sample->low, sample->high - sample->offset);
 }
@@ -174,7 +174,7 @@ static int64_t shortest_stay(const struct end_sample *sample)
 static int64_t end_bias(struct samples samples)
 {
     for (size_t i = 0; i < samples.count; i++)
-        samples.scratch[i] = shortest_stay(&samples.items[i]);
+        samples.scratch[i] = shortest_span(&samples.items[i]);
     double transfer = (double)median64(samples.scratch, samples.count);
     return max64(LEAST_BIAS, min64((int64_t)(BIAS_PER_TRANSFER * transfer), MOST_BIAS));
 }

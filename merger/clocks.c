@@ -7,10 +7,10 @@
 #define PLAIN_WAIT 4 /* times longer than the partner's call */
 #define FURTHEST_APART (3600 * SECOND)
 
-/* A slot's place in a team, and the team's collectives. */
+/* A slot's place in a communicator, and the communicator's collectives. */
 struct seat {
-    const struct team *team;
-    size_t number, member; /* the first counts the teams */
+    const struct communicator *comm;
+    size_t number, member; /* the first counts the communicators */
     const struct collective *collectives;
     size_t collective_count;
 };
@@ -20,10 +20,10 @@ struct fitting {
     struct job *job;
     const struct matching *matching;
     struct rank_clock *clocks;
-    int64_t *precision; /* by slot; see struct clock_fit */
-    seat_vec *seats;    /* by slot */
+    int64_t *precision; /* by rank index; see struct clock_fit */
+    seat_vec *seats;    /* by rank index */
     int_vec tied;       /* the slots of the current island, in the order they joined */
-    size_t team_count;
+    size_t comm_count;
     int64_vec hubs; /* whose probes have been used */
 };
 
@@ -37,12 +37,12 @@ static void find_seats(struct fitting *fitting, const struct matching *matching)
 {
     const struct collective *all = matching->collectives.items;
     size_t count = matching->collectives.count;
-    for (size_t begin = 0, end = 0; begin < count; begin = end, fitting->team_count++) {
-        while (end < count && all[end].team == all[begin].team)
+    for (size_t begin = 0, end = 0; begin < count; begin = end, fitting->comm_count++) {
+        while (end < count && all[end].comm == all[begin].comm)
             end++;
         for (size_t member = 0; member < collective_size(&all[begin]); member++)
-            VEC_PUSH(fitting->seats[collective_slot(&all[begin], member)],
-                     (struct seat){all[begin].team, fitting->team_count, member, all + begin,
+            VEC_PUSH(fitting->seats[collective_rank_index(&all[begin], member)],
+                     (struct seat){all[begin].comm, fitting->comm_count, member, all + begin,
                                    end - begin});
     }
 }
@@ -53,41 +53,42 @@ static int64_t add_errors(int64_t a, int64_t b)
     return min64(min64(a, MAX_DURATION) + min64(b, MAX_DURATION), MAX_DURATION);
 }
 
-static void tie(struct fitting *fitting, int slot, int parent, struct clock_fit fit,
+static void tie(struct fitting *fitting, int rank_index, int parent, struct clock_fit fit,
                 enum clock_source source)
 {
     const struct rank_clock *above = &fitting->clocks[parent];
-    fitting->clocks[slot] = (struct rank_clock){
+    fitting->clocks[rank_index] = (struct rank_clock){
         fit.map, add_errors(fit.uncertainty, above->uncertainty), source, above->island};
-    fitting->precision[slot] = add_errors(fit.precision, fitting->precision[parent]);
-    VEC_PUSH(fitting->tied, slot);
+    fitting->precision[rank_index] = add_errors(fit.precision, fitting->precision[parent]);
+    VEC_PUSH(fitting->tied, rank_index);
 }
 
-static int64_t hub_of(const struct digest *digest)
+static int64_t hub_of(const struct rank_summary *summary)
 {
-    return digest->probes.count ? VEC_LAST(digest->probes).hub : 0;
+    return summary->probes.count ? VEC_LAST(summary->probes).hub : 0;
 }
 
-static struct clock_fit fit_to_hub(const struct digest *digest)
+static struct clock_fit fit_to_hub(const struct rank_summary *summary)
 {
-    size_t first = digest->probes.count;
-    while (first && digest->probes.items[first - 1].hub == hub_of(digest))
+    size_t first = summary->probes.count;
+    while (first && summary->probes.items[first - 1].hub == hub_of(summary))
         first--;
-    return clock_fit_probes(digest->probes.items + first, digest->probes.count - first,
-                            digest->window);
+    return clock_fit_probes(summary->probes.items + first, summary->probes.count - first,
+                            summary->window);
 }
 
 /* The way from a rank's clock to the common one leads over the hub and the parent. */
-static struct clock_fit chain_over_hub(const struct digest *digest, const struct clock_fit *parent,
+static struct clock_fit chain_over_hub(const struct rank_summary *summary,
+                                       const struct clock_fit *parent,
                                        const clock_map *parent_to_common)
 {
-    struct clock_fit own = fit_to_hub(digest), chained = {0};
+    struct clock_fit own = fit_to_hub(summary), chained = {0};
     int64_vec times = {0};
     VEC_EACH (knot, own.map)
         VEC_PUSH(times, knot->time);
     if (parent->map.count > 1 || parent_to_common->count > 1) {
-        VEC_PUSH(times, digest->window.start);
-        VEC_PUSH(times, digest->window.end);
+        VEC_PUSH(times, summary->window.start);
+        VEC_PUSH(times, summary->window.end);
         VEC_EACH (knot, parent->map)
             VEC_PUSH(times, clock_to_local(&own.map, knot->time - knot->offset));
         sort64(times.items, times.count);
@@ -106,7 +107,7 @@ static struct clock_fit chain_over_hub(const struct digest *digest, const struct
 
 static void tie_by_probes(struct fitting *fitting, int parent)
 {
-    const struct digest *ranks = fitting->job->ranks.items;
+    const struct rank_summary *ranks = fitting->job->ranks.items;
     int64_t hub = hub_of(&ranks[parent]);
     VEC_EACH (used, fitting->hubs)
         hub = *used == hub ? 0 : hub;
@@ -114,13 +115,13 @@ static void tie_by_probes(struct fitting *fitting, int parent)
         return;
     VEC_PUSH(fitting->hubs, hub);
     struct clock_fit parent_fit = fit_to_hub(&ranks[parent]);
-    for (int slot = 0; slot < (int)fitting->job->ranks.count; slot++) {
-        if (fitting->clocks[slot].island != UNTIED || hub_of(&ranks[slot]) != hub)
+    for (int rank_index = 0; rank_index < (int)fitting->job->ranks.count; rank_index++) {
+        if (fitting->clocks[rank_index].island != UNTIED || hub_of(&ranks[rank_index]) != hub)
             continue;
         struct clock_fit fit =
-            chain_over_hub(&ranks[slot], &parent_fit, &fitting->clocks[parent].map);
+            chain_over_hub(&ranks[rank_index], &parent_fit, &fitting->clocks[parent].map);
         bool exact = fit.uncertainty + fitting->clocks[parent].uncertainty == 0;
-        tie(fitting, slot, parent, fit, exact ? CLOCK_SHARED : CLOCK_PROBES);
+        tie(fitting, rank_index, parent, fit, exact ? CLOCK_SHARED : CLOCK_PROBES);
     }
     VEC_FREE(parent_fit.map);
 }
@@ -137,10 +138,10 @@ static bool gives(const struct collective *collective, enum evidence evidence)
         return collective->synchronises || collective->op == OP_UNKNOWN ||
                collective->op == OP_SEND_RECV;
     return collective->ends_together &&
-           (evidence == ENDS_OF_KERNELS || !team_is_by_kernels_alone(collective->team));
+           (evidence == ENDS_OF_KERNELS || !comm_is_by_kernels_alone(collective->comm));
 }
 
-static void sample_team(const struct seat *own, const struct seat *parent,
+static void sample_comm(const struct seat *own, const struct seat *parent,
                         const clock_map *parent_map, enum evidence evidence,
                         end_sample_vec *samples)
 {
@@ -165,21 +166,21 @@ static void sample_team(const struct seat *own, const struct seat *parent,
     }
 }
 
-static void tie_by_ends(struct fitting *fitting, int slot, int parent, enum evidence evidence)
+static void tie_by_ends(struct fitting *fitting, int rank_index, int parent, enum evidence evidence)
 {
     end_sample_vec samples = {0};
     const seat_vec *others = &fitting->seats[parent];
-    size_t at = 0; /* both lists are in the order of the teams */
-    VEC_EACH (own, fitting->seats[slot]) {
+    size_t at = 0; /* both lists are in the order of the communicators */
+    VEC_EACH (own, fitting->seats[rank_index]) {
         while (at < others->count && others->items[at].number < own->number)
             at++;
-        if (at < others->count && others->items[at].team == own->team)
-            sample_team(own, &others->items[at], &fitting->clocks[parent].map, evidence, &samples);
+        if (at < others->count && others->items[at].comm == own->comm)
+            sample_comm(own, &others->items[at], &fitting->clocks[parent].map, evidence, &samples);
     }
     if (samples.count)
-        tie(fitting, slot, parent,
+        tie(fitting, rank_index, parent,
             clock_fit_ends(&samples, evidence != ONLY_BOUNDS,
-                           fitting->job->ranks.items[slot].window),
+                           fitting->job->ranks.items[rank_index].window),
             CLOCK_COLLECTIVES);
     VEC_FREE(samples);
 }
@@ -192,27 +193,28 @@ static size_t count_evidence(const struct seat *seat, enum evidence evidence)
     return count;
 }
 
-/* How much evidence a team must offer. A detour over good teams beats a direct but poor one. */
+/* How much evidence a communicator must offer. A detour over good communicators beats a direct but
+ * poor one. */
 static const struct {
     enum evidence evidence;
     size_t at_least;
 } standards[] = {{ENDS_TOGETHER, 8}, {ENDS_TOGETHER, 3}, {ENDS_OF_KERNELS, 3}, {ONLY_BOUNDS, 1}};
 
-/* `tried` has a bit for each standard, by team. */
+/* `tried` has a bit for each standard, by communicator. */
 static void tie_teammates(struct fitting *fitting, int parent, size_t standard, unsigned *tried)
 {
     enum evidence evidence = standards[standard].evidence;
     VEC_EACH (seat, fitting->seats[parent]) {
-        unsigned *team_tried = &tried[seat->number];
-        bool first_try = !(*team_tried & 1U << standard);
-        *team_tried |= 1U << standard;
+        unsigned *comm_tried = &tried[seat->number];
+        bool first_try = !(*comm_tried & 1U << standard);
+        *comm_tried |= 1U << standard;
         if (!first_try || count_evidence(seat, evidence) < standards[standard].at_least)
             continue;
-        VEC_EACH (lane, seat->team->lanes) {
-            if (fitting->clocks[lane->slot].island != UNTIED)
+        VEC_EACH (lane, seat->comm->members) {
+            if (fitting->clocks[lane->rank_index].island != UNTIED)
                 continue;
-            tie_by_ends(fitting, lane->slot, parent, evidence);
-            tie_by_probes(fitting, lane->slot);
+            tie_by_ends(fitting, lane->rank_index, parent, evidence);
+            tie_by_probes(fitting, lane->rank_index);
         }
     }
 }
@@ -236,20 +238,22 @@ static void grow_island(struct fitting *fitting, int root, unsigned *tried)
 
 /* Ranks on one host share a clock, and then an estimate only adds noise. Host names repeat across
  * containers and old traces have none, so the claim holds only where the estimate agrees. */
-static void share_clock(struct fitting *fitting, int slot, int leader)
+static void share_clock(struct fitting *fitting, int rank_index, int leader)
 {
-    struct rank_clock *clock = &fitting->clocks[slot];
+    struct rank_clock *clock = &fitting->clocks[rank_index];
     const struct rank_clock *shared = &fitting->clocks[leader];
-    const struct digest *digest = &fitting->job->ranks.items[slot];
-    if (slot == leader || clock->source != CLOCK_COLLECTIVES || clock->island != shared->island)
+    const struct rank_summary *summary = &fitting->job->ranks.items[rank_index];
+    if (rank_index == leader || clock->source != CLOCK_COLLECTIVES ||
+        clock->island != shared->island)
         return;
     int64_t distance = 0;
     for (int i = 0; i <= 4; i++) {
-        int64_t time = digest->window.start + (digest->window.end - digest->window.start) / 4 * i;
+        int64_t time =
+            summary->window.start + (summary->window.end - summary->window.start) / 4 * i;
         distance = max64(distance, abs64(clock_to_common(&clock->map, time) -
                                          clock_to_common(&shared->map, time)));
     }
-    if (distance > fitting->precision[slot] + fitting->precision[leader])
+    if (distance > fitting->precision[rank_index] + fitting->precision[leader])
         return;
     clock->map.count = 0;
     VEC_EACH (knot, shared->map)
@@ -262,12 +266,12 @@ static void share_clocks_within_hosts(struct fitting *fitting)
 {
     struct names hosts = {0};
     int *leaders = xcalloc(fitting->job->ranks.count, sizeof *leaders);
-    for (int slot = 0; slot < (int)fitting->job->ranks.count; slot++) {
-        const char *host = fitting->job->ranks.items[slot].host;
+    for (int rank_index = 0; rank_index < (int)fitting->job->ranks.count; rank_index++) {
+        const char *host = fitting->job->ranks.items[rank_index].host;
         size_t known = names_count(&hosts), index = names_intern(&hosts, text_of(host ? host : ""));
         if (index == known)
-            leaders[index] = slot;
-        share_clock(fitting, slot, leaders[index]);
+            leaders[index] = rank_index;
+        share_clock(fitting, rank_index, leaders[index]);
     }
     names_free(&hosts);
     free(leaders);
@@ -276,34 +280,34 @@ static void share_clocks_within_hosts(struct fitting *fitting)
 static void admit_doubts(struct fitting *fitting)
 {
     struct job *job = fitting->job;
-    /* A team's offsets are all relative to its leader, so doubt about the reference is doubt
-     * about everybody. */
+    /* A communicator's offsets are all relative to its leader, so doubt about the reference is
+     * doubt about everybody. */
     int64_t about_reference = fitting->matching->ambiguity[0];
-    for (size_t slot = 1; slot < job->ranks.count; slot++) {
-        struct rank_clock *clock = &fitting->clocks[slot];
-        const struct digest *digest = &job->ranks.items[slot];
-        int64_t ambiguity = max64(fitting->matching->ambiguity[slot], about_reference);
+    for (size_t rank_index = 1; rank_index < job->ranks.count; rank_index++) {
+        struct rank_clock *clock = &fitting->clocks[rank_index];
+        const struct rank_summary *summary = &job->ranks.items[rank_index];
+        int64_t ambiguity = max64(fitting->matching->ambiguity[rank_index], about_reference);
         if (clock->island != 0) {
             clock->source = CLOCK_NONE;
-            const struct digest *first = job->ranks.items;
-            bool are_apart = digest->window.start > first->window.end ||
-                             digest->window.end < first->window.start;
+            const struct rank_summary *first = job->ranks.items;
+            bool are_apart = summary->window.start > first->window.end ||
+                             summary->window.end < first->window.start;
             WARN(
                 &job->warnings,
                 "%s: no probe and no synchronising collective ties rank %d's clock to rank %d's.%s",
-                digest_path(digest), digest->rank, first->rank,
+                summary_path(summary), summary->rank, first->rank,
                 are_apart ? " The two share no time, and may be from different runs." : "");
         } else if (ambiguity && clock->source >= CLOCK_COLLECTIVES) {
             clock->uncertainty = add_errors(clock->uncertainty, ambiguity);
             WARN(&job->warnings,
                  "%s: rank %d's collectives match its peers' just as well with its clock %s away.",
-                 digest_path(digest), digest->rank, format_duration(ambiguity).text);
+                 summary_path(summary), summary->rank, format_duration(ambiguity).text);
         }
     }
 }
 
 struct rank_clock *clocks_fit(struct job *job, const struct matching *matching,
-                              const struct matching *exchanges)
+                              const struct matching *p2p)
 {
     size_t count = job->ranks.count;
     struct fitting fitting = {.job = job,
@@ -312,18 +316,18 @@ struct rank_clock *clocks_fit(struct job *job, const struct matching *matching,
                               .precision = xcalloc(count, sizeof(int64_t)),
                               .seats = xcalloc(count, sizeof(seat_vec))};
     find_seats(&fitting, matching);
-    find_seats(&fitting, exchanges);
-    unsigned *tried = xcalloc(fitting.team_count, sizeof *tried);
-    for (size_t slot = 0; slot < count; slot++)
-        fitting.clocks[slot].island = UNTIED;
-    for (size_t slot = 0; slot < count; slot++)
-        if (fitting.clocks[slot].island == UNTIED)
-            grow_island(&fitting, (int)slot, tried);
+    find_seats(&fitting, p2p);
+    unsigned *tried = xcalloc(fitting.comm_count, sizeof *tried);
+    for (size_t rank_index = 0; rank_index < count; rank_index++)
+        fitting.clocks[rank_index].island = UNTIED;
+    for (size_t rank_index = 0; rank_index < count; rank_index++)
+        if (fitting.clocks[rank_index].island == UNTIED)
+            grow_island(&fitting, (int)rank_index, tried);
     share_clocks_within_hosts(&fitting);
     admit_doubts(&fitting);
 
-    for (size_t slot = 0; slot < count; slot++)
-        VEC_FREE(fitting.seats[slot]);
+    for (size_t rank_index = 0; rank_index < count; rank_index++)
+        VEC_FREE(fitting.seats[rank_index]);
     free(fitting.seats);
     free(fitting.precision);
     free(tried);
@@ -334,7 +338,7 @@ struct rank_clock *clocks_fit(struct job *job, const struct matching *matching,
 
 void clocks_free(struct rank_clock *clocks, size_t count)
 {
-    for (size_t slot = 0; clocks && slot < count; slot++)
-        VEC_FREE(clocks[slot].map);
+    for (size_t rank_index = 0; clocks && rank_index < count; rank_index++)
+        VEC_FREE(clocks[rank_index].map);
     free(clocks);
 }

@@ -25,7 +25,7 @@ struct rank_clock {
 
 /* One clock for each slot. The exchanges serve only where collectives do not. */
 struct rank_clock *clocks_fit(struct job *job, const struct matching *matching,
-                              const struct matching *exchanges);
+                              const struct matching *p2p);
 void clocks_free(struct rank_clock *clocks, size_t count);
 
 const char *clock_source_name(enum clock_source source);

@@ -3,7 +3,7 @@
 #include "base/names.h"
 #include "merger/infer_members.h"
 
-char *team_key(const struct job *job, const struct group *group)
+char *comm_key(const struct job *job, const struct group *group)
 {
     const char *name = group->named ? group->name : "";
     if (group->size == job->world_size)
@@ -17,68 +17,70 @@ char *team_key(const struct job *job, const struct group *group)
 
 static int by_start(const void *a, const void *b)
 {
-    /* A digest's calls are sorted, so their addresses are too. */
+    /* A summary's calls are sorted, so their addresses are too. */
     return COMPARE(*(const struct call *const *)a, *(const struct call *const *)b);
 }
 
 /* Nameless communicators with the same members cannot be told apart, and share a lane. */
-static void join_team(struct team *team, struct lane lane)
+static void join_comm(struct communicator *comm, struct member_calls lane)
 {
-    if (team->lanes.count == 0 || VEC_LAST(team->lanes).slot != lane.slot) {
-        VEC_PUSH(team->lanes, lane);
+    if (comm->members.count == 0 || VEC_LAST(comm->members).rank_index != lane.rank_index) {
+        VEC_PUSH(comm->members, lane);
         return;
     }
-    struct lane *shared = &VEC_LAST(team->lanes);
+    struct member_calls *shared = &VEC_LAST(comm->members);
     VEC_EACH (call, lane.calls)
         VEC_PUSH(shared->calls, *call);
     VEC_SORT(shared->calls, by_start);
     VEC_FREE(lane.calls);
 }
 
-static void place_lanes(const struct job *job, int slot, struct names *keys, team_vec *teams,
-                        lane_vec *unplaced)
+static void place_lanes(const struct job *job, int rank_index, struct names *keys, comm_vec *comms,
+                        member_calls_vec *unplaced)
 {
-    const struct digest *digest = &job->ranks.items[slot];
-    struct lane *lanes = xcalloc(digest->groups.count, sizeof *lanes);
-    VEC_EACH (call, digest->calls)
+    const struct rank_summary *summary = &job->ranks.items[rank_index];
+    struct member_calls *members = xcalloc(summary->groups.count, sizeof *members);
+    VEC_EACH (call, summary->calls)
         if (call->end != UNKNOWN)
-            VEC_PUSH(lanes[call->group].calls, call);
-    for (size_t i = 0; i < digest->groups.count; i++) {
-        struct lane lane = lanes[i];
-        lane.slot = slot;
-        lane.group = &digest->groups.items[i];
+            VEC_PUSH(members[call->group].calls, call);
+    for (size_t i = 0; i < summary->groups.count; i++) {
+        struct member_calls lane = members[i];
+        lane.rank_index = rank_index;
+        lane.group = &summary->groups.items[i];
         lane.exact_sequence = job->run != NULL;
-        char *key = lane.calls.count ? team_key(job, lane.group) : NULL;
+        char *key = lane.calls.count ? comm_key(job, lane.group) : NULL;
         if (key) {
             size_t index = names_intern(keys, text_of(key));
-            if (index == teams->count)
-                VEC_PUSH(*teams, (struct team){.name = lane.group->name});
-            join_team(&teams->items[index], lane);
+            if (index == comms->count)
+                VEC_PUSH(*comms, (struct communicator){.name = lane.group->name});
+            join_comm(&comms->items[index], lane);
         } else if (lane.calls.count) {
             VEC_PUSH(*unplaced, lane);
         }
         free(key);
     }
-    free(lanes);
+    free(members);
 }
 
-static int by_slot(const void *a, const void *b)
+static int by_rank(const void *a, const void *b)
 {
-    return COMPARE(((const struct lane *)a)->slot, ((const struct lane *)b)->slot);
+    return COMPARE(((const struct member_calls *)a)->rank_index,
+                   ((const struct member_calls *)b)->rank_index);
 }
 
-static void move_lane(struct team *team, struct lane *lane)
+static void move_lane(struct communicator *comm, struct member_calls *lane)
 {
-    VEC_PUSH(team->lanes, *lane);
+    VEC_PUSH(comm->members, *lane);
     memset(&lane->calls, 0, sizeof lane->calls);
 }
 
-static bool has_vacancy(const struct job *job, const struct team *team, const struct lane *lane)
+static bool has_vacancy(const struct job *job, const struct communicator *comm,
+                        const struct member_calls *lane)
 {
-    const struct group *group = team->lanes.items[0].group;
-    int rank = job->ranks.items[lane->slot].rank;
+    const struct group *group = comm->members.items[0].group;
+    int rank = job->ranks.items[lane->rank_index].rank;
     if (lane->group->by_kernels_alone ||
-        bsearch(lane, team->lanes.items, team->lanes.count, sizeof *lane, by_slot))
+        bsearch(lane, comm->members.items, comm->members.count, sizeof *lane, by_rank))
         return false;
     return group->size == job->world_size ||
            (group->members.count &&
@@ -86,118 +88,122 @@ static bool has_vacancy(const struct job *job, const struct team *team, const st
 }
 
 /* One rank's trace may lack the group arguments that its peers' have. */
-static void fill_vacancies(const struct job *job, lane_vec *unplaced, team_vec *teams)
+static void fill_vacancies(const struct job *job, member_calls_vec *unplaced, comm_vec *comms)
 {
     VEC_EACH (lane, *unplaced) {
-        struct team *best = NULL;
+        struct communicator *best = NULL;
         size_t most_pairs = lane->calls.count / 2;
-        VEC_EACH (team, *teams) {
-            if (!has_vacancy(job, team, lane))
+        VEC_EACH (comm, *comms) {
+            if (!has_vacancy(job, comm, lane))
                 continue;
-            struct pairing pairing = pair_lanes(team->lanes.items, lane);
+            struct pairing pairing = pair_members(comm->members.items, lane);
             free(pairing.partner);
-            best = pairing.count > most_pairs ? team : best;
+            best = pairing.count > most_pairs ? comm : best;
             most_pairs = pairing.count > most_pairs ? pairing.count : most_pairs;
         }
         if (best) {
             move_lane(best, lane);
-            VEC_SORT(best->lanes, by_slot);
+            VEC_SORT(best->members, by_rank);
         }
     }
 }
 
-/* The latest team that makes the same calls on the same stream, or NULL. */
-static const struct team *sibling_of(const team_vec *teams, const struct lane *founder)
+/* The latest communicator that makes the same calls on the same stream, or NULL. */
+static const struct communicator *sibling_of(const comm_vec *comms,
+                                             const struct member_calls *founder)
 {
-    for (size_t i = teams->count; i--;) {
-        const struct lane *lane = teams->items[i].lanes.items;
-        if (teams->items[i].inferred && strcmp(lane->group->name, founder->group->name) == 0 &&
+    for (size_t i = comms->count; i--;) {
+        const struct member_calls *lane = comms->items[i].members.items;
+        if (comms->items[i].inferred && strcmp(lane->group->name, founder->group->name) == 0 &&
             calls_look_alike(lane->calls.items[0], founder->calls.items[0]))
-            return &teams->items[i];
+            return &comms->items[i];
     }
     return NULL;
 }
 
 /* Kernels run among the members of some process group, so one with the same members confirms. */
-static bool has_known_members(const struct job *job, const struct team *team)
+static bool has_known_members(const struct job *job, const struct communicator *comm)
 {
-    VEC_EACH (group, job->ranks.items[team->lanes.items->slot].groups) {
+    VEC_EACH (group, job->ranks.items[comm->members.items->rank_index].groups) {
         size_t same = 0;
-        while (group->members.count == team->lanes.count && same < team->lanes.count &&
-               group->members.items[same] == job->ranks.items[team->lanes.items[same].slot].rank)
+        while (group->members.count == comm->members.count && same < comm->members.count &&
+               group->members.items[same] ==
+                   job->ranks.items[comm->members.items[same].rank_index].rank)
             same++;
-        if (same == team->lanes.count)
+        if (same == comm->members.count)
             return true;
     }
     return false;
 }
 
-/* Returns how many of the teams rest on more than the assumption that all ranks are members. */
-static size_t infer_teams(const struct job *job, lane_vec *unplaced, team_vec *teams)
+/* Returns how many of the communicators rest on more than the assumption that all ranks are
+ * members. */
+static size_t infer_comms(const struct job *job, member_calls_vec *unplaced, comm_vec *comms)
 {
     for (size_t subgroups = 0;;) {
-        struct lane *founder = NULL;
+        struct member_calls *founder = NULL;
         VEC_EACH (lane, *unplaced)
             if (lane->calls.count > (founder ? founder->calls.count : 0))
                 founder = lane;
         if (!founder)
             return subgroups;
         int size = founder->group->size;
-        const struct team *sibling = sibling_of(teams, founder);
+        const struct communicator *sibling = sibling_of(comms, founder);
         applicant_vec applicants = applicants_find(job, founder, unplaced, sibling);
         int64_t jitter = applicants_jitter(&applicants);
-        struct team team = {.name = founder->group->name,
-                            .inferred = true,
-                            .jitter = sibling ? (3 * sibling->jitter + jitter) / 4 : jitter};
-        move_lane(&team, founder);
+        struct communicator comm = {.name = founder->group->name,
+                                    .inferred = true,
+                                    .jitter =
+                                        sibling ? (3 * sibling->jitter + jitter) / 4 : jitter};
+        move_lane(&comm, founder);
         VEC_EACH (applicant, applicants)
-            move_lane(&team, applicant->lane);
-        VEC_SORT(team.lanes, by_slot);
-        bool subgroup = team.lanes.count > 1 && team.lanes.count < job->ranks.count;
+            move_lane(&comm, applicant->lane);
+        VEC_SORT(comm.members, by_rank);
+        bool subgroup = comm.members.count > 1 && comm.members.count < job->ranks.count;
         /* With files missing, a sibling's member can take an absent member's place unnoticed. */
         bool gaps =
             job->missing_ranks.count && unplaced->count > job->ranks.count && job->ranks.count > 2;
-        team.guessed = gaps || (subgroup && (int)team.lanes.count != size);
-        team.is_confirmed = team_is_by_kernels_alone(&team) && has_known_members(job, &team);
-        team.guessed &= !team.is_confirmed;
-        subgroups += (subgroup || team.guessed) && !team_is_by_kernels_alone(&team);
-        VEC_PUSH(*teams, team);
+        comm.guessed = gaps || (subgroup && (int)comm.members.count != size);
+        comm.is_confirmed = comm_is_by_kernels_alone(&comm) && has_known_members(job, &comm);
+        comm.guessed &= !comm.is_confirmed;
+        subgroups += (subgroup || comm.guessed) && !comm_is_by_kernels_alone(&comm);
+        VEC_PUSH(*comms, comm);
         VEC_FREE(applicants);
     }
 }
 
-void teams_find(struct job *job, int64_t clock_slack, team_vec *teams)
+void comms_find(struct job *job, int64_t clock_slack, comm_vec *comms)
 {
     struct names keys = {0};
-    lane_vec unplaced = {0};
-    for (size_t slot = 0; slot < job->ranks.count; slot++)
-        place_lanes(job, (int)slot, &keys, teams, &unplaced);
+    member_calls_vec unplaced = {0};
+    for (size_t rank_index = 0; rank_index < job->ranks.count; rank_index++)
+        place_lanes(job, (int)rank_index, &keys, comms, &unplaced);
     VEC_EACH (lane, unplaced)
         lane->clock_slack = clock_slack;
-    fill_vacancies(job, &unplaced, teams);
-    size_t guessed = infer_teams(job, &unplaced, teams);
+    fill_vacancies(job, &unplaced, comms);
+    size_t guessed = infer_comms(job, &unplaced, comms);
     if (guessed && clock_slack == UNKNOWN)
         WARN(&job->warnings,
              "%s and its peers do not list their process groups' members; those of %zu "
              "group%s were inferred from timing.",
-             digest_path(job->ranks.items), guessed, plural(guessed));
-    VEC_EACH (team, *teams) {
+             summary_path(job->ranks.items), guessed, plural(guessed));
+    VEC_EACH (comm, *comms) {
         int size = 0;
-        VEC_EACH (lane, team->lanes)
+        VEC_EACH (lane, comm->members)
             size = (int)max64(size, lane->group->size);
-        team->incomplete =
-            !team->is_confirmed && team->lanes.count < (size_t)(size ? size : job->world_size);
+        comm->incomplete =
+            !comm->is_confirmed && comm->members.count < (size_t)(size ? size : job->world_size);
     }
     names_free(&keys);
     VEC_FREE(unplaced);
 }
 
-void teams_free(team_vec *teams)
+void comms_free(comm_vec *comms)
 {
-    VEC_EACH (team, *teams) {
-        VEC_EACH (lane, team->lanes)
+    VEC_EACH (comm, *comms) {
+        VEC_EACH (lane, comm->members)
             VEC_FREE(lane->calls);
-        VEC_FREE(team->lanes);
+        VEC_FREE(comm->members);
     }
-    VEC_FREE(*teams);
+    VEC_FREE(*comms);
 }

@@ -10,7 +10,7 @@
  * by luck. */
 #define LARGE_JOB 32
 #define MANY_SIBLINGS 4
-#define AS_SHARP 1.6 /* times the jitter of a team that is known */
+#define AS_SHARP 1.6 /* times the jitter of a communicator that is known */
 
 static int by_jitter(const void *a, const void *b)
 {
@@ -20,7 +20,7 @@ static int by_jitter(const void *a, const void *b)
 }
 
 /* On one clock, members are inside together for longer than their ends lie apart. */
-static bool are_inside_together(const struct lane *founder, const struct lane *lane,
+static bool are_inside_together(const struct member_calls *founder, const struct member_calls *lane,
                                 const struct pairing *pairing)
 {
     int64_vec margins = {0};
@@ -38,15 +38,16 @@ static bool are_inside_together(const struct lane *founder, const struct lane *l
 
 /* Keeps the best-fitting lane of each other rank, if enough of its calls pair with the founder's.
  */
-static void consider(applicant_vec *applicants, const struct lane *founder, struct lane *lane)
+static void consider(applicant_vec *applicants, const struct member_calls *founder,
+                     struct member_calls *lane)
 {
-    if (lane->slot == founder->slot || lane->calls.count == 0 ||
+    if (lane->rank_index == founder->rank_index || lane->calls.count == 0 ||
         lane->group->size != founder->group->size ||
         lane->group->by_kernels_alone != founder->group->by_kernels_alone)
         return;
     if (lane->group->by_kernels_alone && strcmp(lane->group->name, founder->group->name) != 0)
         return;
-    struct pairing pairing = pair_lanes(founder, lane);
+    struct pairing pairing = pair_members(founder, lane);
     struct applicant applicant = {lane, pairing.jitter, pairing.count};
     bool is_apart = lane->group->by_kernels_alone && founder->clock_slack != UNKNOWN &&
                     !are_inside_together(founder, lane, &pairing);
@@ -54,7 +55,7 @@ static void consider(applicant_vec *applicants, const struct lane *founder, stru
     if (is_apart || pairing.count * 3 < lane->calls.count ||
         (pairing.count < 2 && lane->calls.count > 1))
         return;
-    if (applicants->count == 0 || VEC_LAST(*applicants).lane->slot != lane->slot)
+    if (applicants->count == 0 || VEC_LAST(*applicants).lane->rank_index != lane->rank_index)
         VEC_PUSH(*applicants, applicant);
     else if (applicant.pairs > VEC_LAST(*applicants).pairs)
         VEC_LAST(*applicants) = applicant;
@@ -76,18 +77,19 @@ static size_t count_members(const applicant_vec *applicants, int size, int world
 }
 
 /* Of the group that the founder would be in at that stride. Infinite unless all are sharp. */
-static double mean_jitter(const struct job *job, const struct lane *founder, lane_vec *unplaced,
-                          int size, int stride, applicant_vec *members)
+static double mean_jitter(const struct job *job, const struct member_calls *founder,
+                          member_calls_vec *unplaced, int size, int stride, applicant_vec *members)
 {
-    int rank = job->ranks.items[founder->slot].rank, first = rank - rank / stride % size * stride;
+    int rank = job->ranks.items[founder->rank_index].rank,
+        first = rank - rank / stride % size * stride;
     double total = 0;
     for (int other = first; other < first + size * stride; other += stride) {
-        int slot = job_slot(job, other);
+        int rank_index = job_rank_index(job, other);
         size_t known = members->count;
         if (other == rank)
             continue;
-        for (size_t at = VEC_PARTITION(lane, *unplaced, lane->slot < slot);
-             at < unplaced->count && unplaced->items[at].slot == slot; at++)
+        for (size_t at = VEC_PARTITION(lane, *unplaced, lane->rank_index < rank_index);
+             at < unplaced->count && unplaced->items[at].rank_index == rank_index; at++)
             consider(members, founder, &unplaced->items[at]);
         if (members->count == known || VEC_LAST(*members).jitter > ORDINARY_JITTER)
             return INFINITY;
@@ -97,8 +99,8 @@ static double mean_jitter(const struct job *job, const struct lane *founder, lan
 }
 
 /* Frameworks lay their ranks out on a grid, so a group's are evenly spaced. Empty if none fits. */
-static applicant_vec find_on_grid(const struct job *job, const struct lane *founder,
-                                  lane_vec *unplaced, int size, int64_t usual_jitter)
+static applicant_vec find_on_grid(const struct job *job, const struct member_calls *founder,
+                                  member_calls_vec *unplaced, int size, int64_t usual_jitter)
 {
     applicant_vec best = {0};
     double least = AS_SHARP * (double)usual_jitter + MICROSECOND;
@@ -126,14 +128,14 @@ int64_t applicants_jitter(const applicant_vec *applicants)
     return total / max64((int64_t)applicants->count, 1);
 }
 
-applicant_vec applicants_find(const struct job *job, const struct lane *founder, lane_vec *unplaced,
-                              const struct team *sibling)
+applicant_vec applicants_find(const struct job *job, const struct member_calls *founder,
+                              member_calls_vec *unplaced, const struct communicator *sibling)
 {
     int size = founder->group->size;
     bool is_large = job->world_size >= max64(LARGE_JOB, MANY_SIBLINGS * size);
     applicant_vec on_grid = {0}, best = {0};
-    if (is_large && sibling && sibling->lanes.count > 1 && size != 1)
-        on_grid = find_on_grid(job, founder, unplaced, size ? size : (int)sibling->lanes.count,
+    if (is_large && sibling && sibling->members.count > 1 && size != 1)
+        on_grid = find_on_grid(job, founder, unplaced, size ? size : (int)sibling->members.count,
                                sibling->jitter);
     if (on_grid.count || size == 1)
         return on_grid;

@@ -4,18 +4,18 @@
 
 #include "merger/comms.h"
 
-typedef VEC(struct lane) lane_vec;
+typedef VEC(struct member_calls) member_calls_vec;
 
 struct applicant {
-    struct lane *lane;
+    struct member_calls *lane;
     int64_t jitter;
     size_t pairs;
 };
 typedef VEC(struct applicant) applicant_vec;
 
-/* The lanes that belong with the founder. `unplaced` is by slot, and lanes with no calls are taken.
- * `sibling` is a team that makes the same calls, or NULL. */
-applicant_vec applicants_find(const struct job *job, const struct lane *founder, lane_vec *unplaced,
-                              const struct team *sibling);
+/* The lanes that belong with the founder. `unplaced` is by rank index, and lanes with no calls are
+ * taken. `sibling` is a communicator that makes the same calls, or NULL. */
+applicant_vec applicants_find(const struct job *job, const struct member_calls *founder,
+                              member_calls_vec *unplaced, const struct communicator *sibling);
 
 int64_t applicants_jitter(const applicant_vec *applicants);

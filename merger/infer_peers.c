@@ -8,7 +8,7 @@
 /* A send or receive whose peer is not known. */
 struct stray {
     struct call *call;
-    int slot;
+    int rank_index;
     size_t group;
     bool has_voted;
 };
@@ -17,9 +17,9 @@ typedef VEC(struct stray) stray_vec;
 static int by_end(const void *a, const void *b)
 {
     const struct stray *left = a, *right = b;
-    return left->call->end != right->call->end ? COMPARE(left->call->end, right->call->end)
-           : left->slot != right->slot         ? COMPARE(left->slot, right->slot)
-                                               : COMPARE(left->call, right->call);
+    return left->call->end != right->call->end     ? COMPARE(left->call->end, right->call->end)
+           : left->rank_index != right->rank_index ? COMPARE(left->rank_index, right->rank_index)
+                                                   : COMPARE(left->call, right->call);
 }
 
 static bool may_be_partners(const struct stray *a, const struct stray *b)
@@ -28,7 +28,7 @@ static bool may_be_partners(const struct stray *a, const struct stray *b)
     unsigned a_way = a->call->flags & ways, b_way = b->call->flags & ways;
     /* Ranks of one stage act alike at one time, so the time alone is not enough. */
     bool fits = a_way && b_way ? a_way != b_way : a->group != 0;
-    return fits && a->slot != b->slot && a->group == b->group && b->call->peer < 0 &&
+    return fits && a->rank_index != b->rank_index && a->group == b->group && b->call->peer < 0 &&
            (a->call->bytes == b->call->bytes || a->call->bytes == UNKNOWN ||
             b->call->bytes == UNKNOWN);
 }
@@ -36,7 +36,8 @@ static bool may_be_partners(const struct stray *a, const struct stray *b)
 static bool sends_to(const struct stray *a, const struct stray *b)
 {
     unsigned ways = (a->call->flags | b->call->flags) & (CALL_SENDS | CALL_RECEIVES);
-    return ways ? a->call->flags & CALL_SENDS || b->call->flags & CALL_RECEIVES : a->slot < b->slot;
+    return ways ? a->call->flags & CALL_SENDS || b->call->flags & CALL_RECEIVES
+                : a->rank_index < b->rank_index;
 }
 
 struct inference {
@@ -50,7 +51,8 @@ struct inference {
 
 static int64_t *votes_for(struct inference *inference, const struct stray *a, const struct stray *b)
 {
-    const int key[] = {sends_to(a, b) ? a->slot : b->slot, sends_to(a, b) ? b->slot : a->slot};
+    const int key[] = {sends_to(a, b) ? a->rank_index : b->rank_index,
+                       sends_to(a, b) ? b->rank_index : a->rank_index};
     size_t index = names_intern(&inference->routes, (struct text){(const char *)key, sizeof key});
     if (index == inference->votes.count)
         VEC_PUSH(inference->votes, 0);
@@ -60,15 +62,17 @@ static int64_t *votes_for(struct inference *inference, const struct stray *a, co
 /* The next to end that could be its partner; once the votes are in, on a usual route only. */
 static struct stray *find_partner(struct inference *inference, struct stray *a, bool has_votes)
 {
-    const struct group *group = &inference->job->ranks.items[a->slot].groups.items[a->call->group];
+    const struct group *group =
+        &inference->job->ranks.items[a->rank_index].groups.items[a->call->group];
     for (struct stray *b = a + 1; b <= &VEC_LAST(inference->strays) && b <= a + NEIGHBOURS; b++) {
-        int64_t slack = slack_between(inference->clocks, a->slot, b->slot, group);
+        int64_t slack = slack_between(inference->clocks, a->rank_index, b->rank_index, group);
         bool together = has_votes ? calls_overlap(a->call, b->call, 0) >= -slack &&
                                         b->call->end - a->call->end <= USUAL_ROUTE * slack
                                   : b->call->end - a->call->end <= slack;
         if (together && may_be_partners(a, b) &&
-            (!has_votes || USUAL_ROUTE * *votes_for(inference, a, b) >
-                               inference->most_votes[sends_to(a, b) ? a->slot : b->slot]))
+            (!has_votes ||
+             USUAL_ROUTE * *votes_for(inference, a, b) >
+                 inference->most_votes[sends_to(a, b) ? a->rank_index : b->rank_index]))
             return b;
     }
     return NULL;
@@ -77,8 +81,8 @@ static struct stray *find_partner(struct inference *inference, struct stray *a, 
 static void introduce(const struct job *job, struct stray *a, struct stray *b)
 {
     bool a_sends = sends_to(a, b);
-    a->call->peer = job->ranks.items[b->slot].rank;
-    b->call->peer = job->ranks.items[a->slot].rank;
+    a->call->peer = job->ranks.items[b->rank_index].rank;
+    b->call->peer = job->ranks.items[a->rank_index].rank;
     a->call->flags |= a_sends ? CALL_SENDS : CALL_RECEIVES;
     b->call->flags |= a_sends ? CALL_RECEIVES : CALL_SENDS;
 }
@@ -88,17 +92,18 @@ void strays_find_peers(struct job *job, const struct rank_clock *clocks, size_t 
 {
     struct inference inference = {job, clocks,
                                   .most_votes = xcalloc(job->ranks.count, sizeof(int64_t))};
-    for (int slot = 0; slot < (int)job->ranks.count; slot++)
-        VEC_EACH (call, job->ranks.items[slot].exchanges)
-            if (call->peer < 0 && clocks[slot].island == 0)
-                VEC_PUSH(inference.strays,
-                         (struct stray){call, slot, .group = groups[slot][call->group]});
+    for (int rank_index = 0; rank_index < (int)job->ranks.count; rank_index++)
+        VEC_EACH (call, job->ranks.items[rank_index].p2p)
+            if (call->peer < 0 && clocks[rank_index].island == 0)
+                VEC_PUSH(
+                    inference.strays,
+                    (struct stray){call, rank_index, .group = groups[rank_index][call->group]});
     VEC_SORT(inference.strays, by_end);
     VEC_EACH (a, inference.strays) {
         struct stray *b = a->has_voted ? NULL : find_partner(&inference, a, false);
         if (!b)
             continue;
-        int64_t *most = &inference.most_votes[sends_to(a, b) ? a->slot : b->slot];
+        int64_t *most = &inference.most_votes[sends_to(a, b) ? a->rank_index : b->rank_index];
         *most = max64(*most, ++*votes_for(&inference, a, b));
         b->has_voted = true;
     }

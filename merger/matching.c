@@ -22,15 +22,16 @@ static void describe(struct collective *collective)
         collective->synchronises && !(any & (CALL_NONBLOCKING | CALL_END_IS_BOUND));
 }
 
-void matching_add(struct matching *matching, const struct team *team, const struct call **calls)
+void matching_add(struct matching *matching, const struct communicator *comm,
+                  const struct call **calls)
 {
-    VEC_PUSH(matching->collectives, (struct collective){.team = team, .calls = calls});
+    VEC_PUSH(matching->collectives, (struct collective){.comm = comm, .calls = calls});
     describe(&VEC_LAST(matching->collectives));
 }
 
-/* One lane's calls beside those of its team's leader. */
+/* One lane's calls beside those of its communicator's leader. */
 struct duet {
-    const struct lane *leader, *lane;
+    const struct member_calls *leader, *lane;
     struct pairing pairing;
 };
 
@@ -38,23 +39,24 @@ static void pair_duet(void *duets, size_t index)
 {
     struct duet *duet = (struct duet *)duets + index;
     if (duet->lane != duet->leader)
-        duet->pairing = pair_lanes(duet->leader, duet->lane);
+        duet->pairing = pair_members(duet->leader, duet->lane);
 }
 
 /* A collective counts only if every lane has it, so any lane could lead. The longest gives the
  * pairing the most to go on. */
-static const struct lane *leader_of(const struct team *team)
+static const struct member_calls *leader_of(const struct communicator *comm)
 {
-    const struct lane *leader = team->lanes.items;
-    VEC_EACH (lane, team->lanes)
+    const struct member_calls *leader = comm->members.items;
+    VEC_EACH (lane, comm->members)
         leader = lane->calls.count > leader->calls.count ? lane : leader;
     return leader;
 }
 
 /* Takes a duet for each lane, and frees their pairings. */
-static void match_team(struct matching *matching, const struct team *team, const struct duet *duets)
+static void match_comm(struct matching *matching, const struct communicator *comm,
+                       const struct duet *duets)
 {
-    size_t size = team->lanes.count;
+    size_t size = comm->members.count;
     for (size_t i = 0; size > 1 && i < duets->leader->calls.count; i++) {
         const struct call **row = xcalloc(size, sizeof(const struct call *));
         size_t member = 0;
@@ -66,12 +68,12 @@ static void match_team(struct matching *matching, const struct team *team, const
             row[member] = duets[member].lane->calls.items[partner];
         }
         if (member == size)
-            matching_add(matching, team, row);
+            matching_add(matching, comm, row);
         else
             free(row);
     }
     for (const struct duet *duet = duets; duet < duets + size; duet++) {
-        int64_t *ambiguity = &matching->ambiguity[duet->lane->slot];
+        int64_t *ambiguity = &matching->ambiguity[duet->lane->rank_index];
         *ambiguity = max64(*ambiguity, duet->pairing.ambiguity);
         free(duet->pairing.partner);
     }
@@ -80,17 +82,17 @@ static void match_team(struct matching *matching, const struct team *team, const
 void matching_find(struct matching *matching, struct job *job, int64_t clock_slack)
 {
     *matching = (struct matching){.ambiguity = xcalloc(job->ranks.count, sizeof(int64_t))};
-    teams_find(job, clock_slack, &matching->teams);
+    comms_find(job, clock_slack, &matching->comms);
     VEC(struct duet) duets = {0};
-    VEC_EACH (team, matching->teams) {
-        const struct lane *leader = leader_of(team);
-        VEC_EACH (lane, team->lanes)
+    VEC_EACH (comm, matching->comms) {
+        const struct member_calls *leader = leader_of(comm);
+        VEC_EACH (lane, comm->members)
             VEC_PUSH(duets, (struct duet){leader, .lane = lane});
     }
     parallel_for(job->threads, duets.count, pair_duet, duets.items);
-    for (size_t team = 0, first = 0; first < duets.count;
-         first += matching->teams.items[team++].lanes.count)
-        match_team(matching, &matching->teams.items[team], duets.items + first);
+    for (size_t comm = 0, first = 0; first < duets.count;
+         first += matching->comms.items[comm++].members.count)
+        match_comm(matching, &matching->comms.items[comm], duets.items + first);
     VEC_FREE(duets);
 }
 
@@ -99,7 +101,7 @@ void matching_free(struct matching *matching)
     VEC_EACH (collective, matching->collectives)
         free(collective->calls);
     VEC_FREE(matching->collectives);
-    teams_free(&matching->teams);
+    comms_free(&matching->comms);
     free(matching->ambiguity);
 }
 

@@ -4,8 +4,8 @@
 #include "merger/comms.h"
 
 struct collective {
-    const struct team *team;
-    const struct call **calls; /* one for each of the team's lanes */
+    const struct communicator *comm;
+    const struct call **calls; /* one for each of the communicator's lanes */
     enum collective_op op;
     int64_t bytes, step, sequence; /* as the first member that knows has them */
     bool synchronises;             /* no member can leave before all have entered */
@@ -13,24 +13,26 @@ struct collective {
 };
 
 struct matching {
-    team_vec teams;
-    VEC(struct collective) collectives; /* team by team, each team's in order */
-    int64_t *ambiguity;                 /* by slot; see struct pairing */
+    comm_vec comms;
+    VEC(struct collective)
+        collectives;    /* communicator by communicator, each communicator's in order */
+    int64_t *ambiguity; /* by rank index; see struct pairing */
 };
 
 void matching_find(struct matching *matching, struct job *job, int64_t clock_slack);
 /* Takes over `calls`. */
-void matching_add(struct matching *matching, const struct team *team, const struct call **calls);
+void matching_add(struct matching *matching, const struct communicator *comm,
+                  const struct call **calls);
 void matching_free(struct matching *matching);
 
 static inline size_t collective_size(const struct collective *collective)
 {
-    return collective->team->lanes.count;
+    return collective->comm->members.count;
 }
 
-static inline int collective_slot(const struct collective *collective, size_t member)
+static inline int collective_rank_index(const struct collective *collective, size_t member)
 {
-    return collective->team->lanes.items[member].slot;
+    return collective->comm->members.items[member].rank_index;
 }
 
 /* From the first member's end to the last's. Needs aligned clocks. */

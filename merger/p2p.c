@@ -3,17 +3,18 @@
 #include "base/names.h"
 #include "merger/infer_peers.h"
 
-/* By slot and group: a number that all members of the group share, or 0 if it is not known. */
+/* By rank index and group: a number that all members of the group share, or 0 if it is not known.
+ */
 static size_t **number_groups(const struct job *job)
 {
     struct names keys = {0};
     size_t **numbers = xcalloc(job->ranks.count, sizeof *numbers);
-    for (size_t slot = 0; slot < job->ranks.count; slot++) {
-        const struct digest *digest = &job->ranks.items[slot];
-        numbers[slot] = xcalloc(digest->groups.count, sizeof **numbers);
-        for (size_t i = 0; digest->exchanges.count && i < digest->groups.count; i++) {
-            char *key = team_key(job, &digest->groups.items[i]);
-            numbers[slot][i] = key ? 1 + names_intern(&keys, text_of(key)) : 0;
+    for (size_t rank_index = 0; rank_index < job->ranks.count; rank_index++) {
+        const struct rank_summary *summary = &job->ranks.items[rank_index];
+        numbers[rank_index] = xcalloc(summary->groups.count, sizeof **numbers);
+        for (size_t i = 0; summary->p2p.count && i < summary->groups.count; i++) {
+            char *key = comm_key(job, &summary->groups.items[i]);
+            numbers[rank_index][i] = key ? 1 + names_intern(&keys, text_of(key)) : 0;
             free(key);
         }
     }
@@ -21,27 +22,30 @@ static size_t **number_groups(const struct job *job)
     return numbers;
 }
 
-static void add_to_channel(team_vec *channels, struct names *keys, const struct job *job, int slot,
-                           const struct call *call, size_t group_number)
+static void add_to_channel(comm_vec *channels, struct names *keys, const struct job *job,
+                           int rank_index, const struct call *call, size_t group_number)
 {
-    int other = job_slot(job, call->peer);
+    int other = job_rank_index(job, call->peer);
     bool sends = call->flags & CALL_SENDS;
-    if (other < 0 || other == slot || !(call->flags & (CALL_SENDS | CALL_RECEIVES)))
+    if (other < 0 || other == rank_index || !(call->flags & (CALL_SENDS | CALL_RECEIVES)))
         return;
-    const size_t key[] = {sends ? slot : other, sends ? other : slot, group_number};
+    const size_t key[] = {sends ? rank_index : other, sends ? other : rank_index, group_number};
     size_t index = names_intern(keys, (struct text){(const char *)key, sizeof key});
-    const struct group *group = &job->ranks.items[slot].groups.items[call->group];
+    const struct group *group = &job->ranks.items[rank_index].groups.items[call->group];
     if (index == channels->count) {
-        struct team channel = {.name = group->name, .is_channel = true, .sender = key[0] > key[1]};
-        VEC_PUSH(channel.lanes, (struct lane){.slot = (int)min64(slot, other), .group = group});
-        VEC_PUSH(channel.lanes, (struct lane){.slot = (int)max64(slot, other), .group = group});
+        struct communicator channel = {
+            .name = group->name, .is_channel = true, .sender = key[0] > key[1]};
+        VEC_PUSH(channel.members, (struct member_calls){.rank_index = (int)min64(rank_index, other),
+                                                        .group = group});
+        VEC_PUSH(channel.members, (struct member_calls){.rank_index = (int)max64(rank_index, other),
+                                                        .group = group});
         VEC_PUSH(*channels, channel);
     }
-    VEC_PUSH(channels->items[index].lanes.items[slot > other].calls, call);
+    VEC_PUSH(channels->items[index].members.items[rank_index > other].calls, call);
 }
 
 struct channel {
-    const struct lane *sends, *receives;
+    const struct member_calls *sends, *receives;
     size_t *partner;  /* by send */
     int64_t slack;    /* UNKNOWN without clocks */
     bool is_recorded; /* so equal counts mean that no record is missing */
@@ -75,7 +79,7 @@ static void pair_by_overlap(struct channel *channel)
     }
 }
 
-static size_t end_of_step(const struct lane *lane, size_t first)
+static size_t end_of_step(const struct member_calls *lane, size_t first)
 {
     size_t end = first;
     while (end < lane->calls.count &&
@@ -117,15 +121,17 @@ static void pair_by_order(struct channel *channel)
     }
 }
 
-static void match_channel(struct matching *exchanges, const struct team *team,
+static void match_channel(struct matching *p2p, const struct communicator *comm,
                           const struct rank_clock *clocks, bool is_recorded)
 {
-    const struct lane *sends = &team->lanes.items[team->sender];
-    const struct lane *receives = &team->lanes.items[!team->sender];
+    const struct member_calls *sends = &comm->members.items[comm->sender];
+    const struct member_calls *receives = &comm->members.items[!comm->sender];
     struct channel channel = {sends, receives, pairing_empty(sends).partner, UNKNOWN, is_recorded};
-    bool comparable = clocks && clocks[sends->slot].island == clocks[receives->slot].island;
+    bool comparable =
+        clocks && clocks[sends->rank_index].island == clocks[receives->rank_index].island;
     if (comparable) {
-        channel.slack = slack_between(clocks, sends->slot, receives->slot, sends->group);
+        channel.slack =
+            slack_between(clocks, sends->rank_index, receives->rank_index, sends->group);
         pair_by_overlap(&channel);
     }
     if (comparable || !clocks)
@@ -135,27 +141,28 @@ static void match_channel(struct matching *exchanges, const struct team *team,
             continue;
         next = channel.partner[i] + 1;
         const struct call **calls = xcalloc(2, sizeof *calls);
-        calls[team->sender] = sends->calls.items[i];
-        calls[!team->sender] = receives->calls.items[channel.partner[i]];
-        matching_add(exchanges, team, calls);
+        calls[comm->sender] = sends->calls.items[i];
+        calls[!comm->sender] = receives->calls.items[channel.partner[i]];
+        matching_add(p2p, comm, calls);
     }
     free(channel.partner);
 }
 
-void exchanges_find(struct matching *exchanges, struct job *job, const struct rank_clock *clocks)
+void p2p_find(struct matching *p2p, struct job *job, const struct rank_clock *clocks)
 {
-    *exchanges = (struct matching){0};
+    *p2p = (struct matching){0};
     struct names keys = {0};
     size_t **groups = number_groups(job);
     if (clocks)
         strays_find_peers(job, clocks, groups);
-    for (int slot = 0; slot < (int)job->ranks.count; slot++) {
-        VEC_EACH (call, job->ranks.items[slot].exchanges)
-            add_to_channel(&exchanges->teams, &keys, job, slot, call, groups[slot][call->group]);
-        free(groups[slot]);
+    for (int rank_index = 0; rank_index < (int)job->ranks.count; rank_index++) {
+        VEC_EACH (call, job->ranks.items[rank_index].p2p)
+            add_to_channel(&p2p->comms, &keys, job, rank_index, call,
+                           groups[rank_index][call->group]);
+        free(groups[rank_index]);
     }
-    VEC_EACH (team, exchanges->teams)
-        match_channel(exchanges, team, clocks, job->run);
+    VEC_EACH (comm, p2p->comms)
+        match_channel(p2p, comm, clocks, job->run);
     free(groups);
     names_free(&keys);
 }

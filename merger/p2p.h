@@ -1,9 +1,9 @@
 /* Pairs each send with its receive. A pair becomes a collective of two, and the pairs from one
- * rank to another in one group a team. docs/clocks.md has the method. */
+ * rank to another in one group a communicator. docs/clocks.md has the method. */
 #pragma once
 
 #include "merger/clocks.h"
 
 /* With no clocks yet, pass NULL: only what order and step numbers settle is paired. With clocks,
- * the digests must be on the common one, and peers that they do not name are filled in. */
-void exchanges_find(struct matching *exchanges, struct job *job, const struct rank_clock *clocks);
+ * the summaries must be on the common one, and peers that they do not name are filled in. */
+void p2p_find(struct matching *p2p, struct job *job, const struct rank_clock *clocks);

@@ -37,7 +37,7 @@ struct proposal {
 };
 
 struct search {
-    const struct lane *first;
+    const struct member_calls *first;
     anchor_vec ours, theirs;
     double spacing; /* mean time between ends: how near chance alone would bring two of them */
     int64_t finest;
@@ -51,7 +51,7 @@ static int by_end(const void *a, const void *b)
                                                : COMPARE(left->index, right->index);
 }
 
-static anchor_vec anchors_of(const struct lane *lane)
+static anchor_vec anchors_of(const struct member_calls *lane)
 {
     anchor_vec anchors = {0};
     for (int any_call = 0; any_call <= 1 && anchors.count == 0; any_call++) {
@@ -272,7 +272,7 @@ static size_t count_within(const anchor_vec *anchors, const anchor_vec *window, 
            first_ending_at(anchors, window->items[0].call->end + offset);
 }
 
-static struct hypothesis follow_both_ways(struct search *search, const struct lane *second,
+static struct hypothesis follow_both_ways(struct search *search, const struct member_calls *second,
                                           const struct proposal *proposal)
 {
     struct hypothesis result = {.pairing = pairing_empty(search->first)};
@@ -391,7 +391,7 @@ static const struct hypothesis *choose(const struct search *search, const hypoth
     return stands_alone(search, all, leader, ambiguity) ? leader : NULL;
 }
 
-static hypothesis_vec follow_proposals(struct search *search, const struct lane *second)
+static hypothesis_vec follow_proposals(struct search *search, const struct member_calls *second)
 {
     /* In sixteenths of the lane, spread so that windows which overlap in part get a seed too. */
     static const size_t seed_places[SEEDS] = {8, 1, 15, 5, 11, 0, 16, 3};
@@ -412,7 +412,7 @@ static hypothesis_vec follow_proposals(struct search *search, const struct lane 
     return all;
 }
 
-struct pairing pair_by_time(const struct lane *first, const struct lane *second)
+struct pairing pair_by_time(const struct member_calls *first, const struct member_calls *second)
 {
     struct search search = {.first = first,
                             .ours = anchors_of(first),

@@ -11,7 +11,7 @@ bool calls_look_alike(const struct call *a, const struct call *b)
     return !sizes_agree || a->bytes == b->bytes || a->bytes == UNKNOWN || b->bytes == UNKNOWN;
 }
 
-struct pairing pairing_empty(const struct lane *first)
+struct pairing pairing_empty(const struct member_calls *first)
 {
     struct pairing pairing = {.partner = xcalloc(first->calls.count, sizeof(size_t))};
     for (size_t i = 0; i < first->calls.count; i++)
@@ -31,7 +31,7 @@ static int by_sequence(const void *a, const void *b)
 }
 
 /* False if the numbers cannot serve as keys: mostly absent, or repeated. */
-static bool sort_by_sequence(const struct lane *lane, numbered_vec *sorted)
+static bool sort_by_sequence(const struct member_calls *lane, numbered_vec *sorted)
 {
     for (size_t i = 0; i < lane->calls.count; i++)
         if (lane->calls.items[i]->sequence != UNKNOWN)
@@ -45,8 +45,8 @@ static bool sort_by_sequence(const struct lane *lane, numbered_vec *sorted)
 
 /* Counts the pairs that no clock offset could reconcile with the pair before, and measures the
  * offset and jitter on the way. */
-static size_t count_contradictions(const struct lane *first, const struct lane *second,
-                                   struct pairing *pairing)
+static size_t count_contradictions(const struct member_calls *first,
+                                   const struct member_calls *second, struct pairing *pairing)
 {
     size_t contradictions = 0;
     int64_vec changes = {0};
@@ -75,7 +75,7 @@ static size_t count_contradictions(const struct lane *first, const struct lane *
 
 /* PyTorch's numbers are checked against time, since some versions also count sends and receives,
  * which not every member makes. */
-static bool pair_by_sequence(const struct lane *first, const struct lane *second,
+static bool pair_by_sequence(const struct member_calls *first, const struct member_calls *second,
                              struct pairing *pairing)
 {
     numbered_vec ours = {0}, theirs = {0};
@@ -100,7 +100,7 @@ static bool pair_by_sequence(const struct lane *first, const struct lane *second
 }
 
 struct leftovers {
-    const struct lane *first, *second;
+    const struct member_calls *first, *second;
     struct pairing *pairing;
     bool *taken;
     bool by_sequence;
@@ -109,7 +109,7 @@ struct leftovers {
 
 /* Whether a synchronising call of `lane` lies between its call `index` and `other`, which then
  * must be different collectives. */
-static bool is_fenced_off(const struct lane *lane, size_t index, struct interval other)
+static bool is_fenced_off(const struct member_calls *lane, size_t index, struct interval other)
 {
     for (size_t i = index + 1; i < lane->calls.count && i <= index + NEIGHBOURHOOD; i++)
         if (lane->calls.items[i]->flags & CALL_SYNCHRONISES &&
@@ -146,7 +146,7 @@ static bool may_pair(const struct leftovers *state, size_t i, size_t j)
            !is_fenced_off(state->second, j, (struct interval){a->start + offset, a->end + offset});
 }
 
-static size_t first_starting_at(const struct lane *lane, int64_t time)
+static size_t first_starting_at(const struct member_calls *lane, int64_t time)
 {
     return VEC_PARTITION(call, lane->calls, (*call)->start < time);
 }
@@ -206,7 +206,7 @@ static void pair_leftovers(struct leftovers *state)
     free(state->taken);
 }
 
-struct pairing pair_lanes(const struct lane *first, const struct lane *second)
+struct pairing pair_members(const struct member_calls *first, const struct member_calls *second)
 {
     struct pairing pairing = pairing_empty(first);
     bool numbered = pair_by_sequence(first, second, &pairing);

@@ -9,8 +9,8 @@
 #define MAX_DRIFT 100e-6
 
 /* One rank's finished calls in one group. */
-struct lane {
-    int slot;
+struct member_calls {
+    int rank_index;
     const struct group *group;
     bool exact_sequence;            /* the collector counted, so the numbers need no checking */
     int64_t clock_slack;            /* how far the lanes' clocks can be apart, or UNKNOWN */
@@ -26,15 +26,15 @@ struct pairing {
 };
 
 /* The caller frees `partner`. */
-struct pairing pair_lanes(const struct lane *first, const struct lane *second);
+struct pairing pair_members(const struct member_calls *first, const struct member_calls *second);
 
 /* Whether nothing that both ranks recorded tells the calls apart. */
 bool calls_look_alike(const struct call *a, const struct call *b);
 
 /* The steps of pair_lanes. */
-struct pairing pairing_empty(const struct lane *first);
-struct pairing pair_by_time(const struct lane *first, const struct lane *second);
-void pairing_restore_order(const struct lane *first, const struct lane *second,
+struct pairing pairing_empty(const struct member_calls *first);
+struct pairing pair_by_time(const struct member_calls *first, const struct member_calls *second);
+void pairing_restore_order(const struct member_calls *first, const struct member_calls *second,
                            struct pairing *pairing);
 
 static inline bool calls_both_synchronise(const struct call *a, const struct call *b)

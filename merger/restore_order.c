@@ -10,7 +10,7 @@
 
 /* Calls of the first lane whose partners lie `shift` places further on in the second. */
 struct run {
-    const struct lane *first, *second;
+    const struct member_calls *first, *second;
     size_t begin, end;
     int64_t shift;
 };
@@ -110,7 +110,7 @@ static void find_runs(struct run run, const size_t *partner, size_t *proposed)
     }
 }
 
-void pairing_restore_order(const struct lane *first, const struct lane *second,
+void pairing_restore_order(const struct member_calls *first, const struct member_calls *second,
                            struct pairing *pairing)
 {
     struct pairing by_order = pairing_empty(first), result = pairing_empty(first);

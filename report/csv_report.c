@@ -22,7 +22,7 @@ static void put_breakdown(FILE *out, const struct breakdown *breakdown)
 
 void report_csv_ranks(FILE *out, const struct analysis *analysis)
 {
-    const struct straggler **named = analysis_stragglers_by_slot(analysis);
+    const struct straggler **named = analysis_stragglers_by_rank(analysis);
     fputs("rank,host,straggler,cause,cost_ns_per_step,wait_ns,exposed_wait_ns,transfer_ns,"
           "caused_wait_ns,last_arrivals,clock_offset_ns,clock_uncertainty_ns",
           out);
@@ -37,8 +37,8 @@ void report_csv_ranks(FILE *out, const struct analysis *analysis)
                                    rank->last_arrivals,
                                    rank->clock_offset,
                                    rank->clock_uncertainty};
-        fprintf(out, "%d", rank->digest->rank);
-        put_text(out, rank->digest->host);
+        fprintf(out, "%d", rank->summary->rank);
+        put_text(out, rank->summary->host);
         put_int(out, straggler != NULL);
         put_text(out, straggler ? cause_name(straggler->diagnosis.cause) : NULL);
         for (size_t i = 0; i < COUNT_OF(figures); i++)
@@ -48,31 +48,32 @@ void report_csv_ranks(FILE *out, const struct analysis *analysis)
     free(named);
 }
 
-static bool is_late_in(const struct straggler *straggler, size_t period)
+static bool is_late_in(const struct straggler *straggler, size_t step)
 {
-    size_t at = straggler ? VEC_PARTITION(late, straggler->periods, *late < period) : 0;
-    return straggler && at < straggler->periods.count && straggler->periods.items[at] == period;
+    size_t at = straggler ? VEC_PARTITION(late, straggler->steps, *late < step) : 0;
+    return straggler && at < straggler->steps.count && straggler->steps.items[at] == step;
 }
 
 void report_csv_steps(FILE *out, const struct analysis *analysis)
 {
-    const struct timetable *table = &analysis->table;
-    const struct straggler **named = analysis_stragglers_by_slot(analysis);
+    const struct step_table *table = &analysis->table;
+    const struct straggler **named = analysis_stragglers_by_rank(analysis);
     fputs("rank,step,judged,late,start_ns", out);
     put_breakdown_heads(out, "");
-    for (size_t index = 0; index < table->periods.count; index++) {
-        const struct period *period = &table->periods.items[index];
-        for (size_t slot = 0; period->chosen && slot < analysis->ranks.count; slot++) {
-            const struct stay *stay = timetable_stay(table, slot, index);
-            if (!stay_is_present(stay))
+    for (size_t index = 0; index < table->steps.count; index++) {
+        const struct job_step *step = &table->steps.items[index];
+        for (size_t rank_index = 0; step->chosen && rank_index < analysis->ranks.count;
+             rank_index++) {
+            const struct step_span *span = step_table_span(table, rank_index, index);
+            if (!step_span_is_present(span))
                 continue;
-            bool is_tied = analysis->ranks.items[slot].clock_source != CLOCK_NONE;
-            fprintf(out, "%d", analysis->job->ranks.items[slot].rank);
-            put_int(out, period->number);
-            put_int(out, period->judged);
-            put_int(out, is_late_in(named[slot], index));
-            put_int(out, is_tied ? stay->device.start - analysis->start : UNKNOWN);
-            put_breakdown(out, &analysis->cells[slot * table->periods.count + index]);
+            bool is_tied = analysis->ranks.items[rank_index].clock_source != CLOCK_NONE;
+            fprintf(out, "%d", analysis->job->ranks.items[rank_index].rank);
+            put_int(out, step->number);
+            put_int(out, step->judged);
+            put_int(out, is_late_in(named[rank_index], index));
+            put_int(out, is_tied ? span->device.start - analysis->start : UNKNOWN);
+            put_breakdown(out, &analysis->cells[rank_index * table->steps.count + index]);
         }
     }
     free(named);
@@ -91,11 +92,11 @@ void report_csv_collectives(FILE *out, const struct analysis *analysis)
           "transfer_median_ns,transfer_p95_ns,transfer_max_ns,algbw_gb_s,busbw_gb_s,slow_group\n",
           out);
     VEC_EACH (row, analysis->traffic.rows) {
-        char *ranks = report_members(analysis->job, row->team);
-        put_quoted(out, row->team->name);
+        char *ranks = report_members(analysis->job, row->comm);
+        put_quoted(out, row->comm->name);
         put_text(out, ranks);
         free(ranks);
-        put_int(out, (int64_t)row->team->lanes.count);
+        put_int(out, (int64_t)row->comm->members.count);
         put_text(out, op_name(row->op));
         put_int(out, row->bytes);
         put_int(out, (int64_t)row->count);
@@ -103,7 +104,7 @@ void report_csv_collectives(FILE *out, const struct analysis *analysis)
         put_spread(out, row->transfer);
         put_real(out, row->algorithm_bandwidth);
         put_real(out, row->bus_bandwidth);
-        put_int(out, traffic_is_slow(&analysis->traffic, row->team));
+        put_int(out, traffic_is_slow(&analysis->traffic, row->comm));
         fputc('\n', out);
     }
 }

@@ -43,55 +43,55 @@ static void describe_phase(FILE *out, const struct final_state *final)
 
 static void describe_calls(FILE *out, const struct hang_member *member)
 {
-    const struct digest *digest = member->digest;
+    const struct rank_summary *summary = member->summary;
     const struct open_call *elsewhere = NULL;
     const struct call *last = NULL;
-    VEC_EACH (call, digest->final.open_calls)
+    VEC_EACH (call, summary->final.open_calls)
         if (call != member->call && call->gave_up == UNKNOWN &&
             (!elsewhere || call->entered < elsewhere->entered) &&
             (!member->call || call->entered < member->call->entered) &&
             call->progress != PROGRESS_ENQUEUED)
             elsewhere = call;
-    VEC_EACH (call, digest->calls)
+    VEC_EACH (call, summary->calls)
         if (call->end != UNKNOWN && (!last || call->end >= last->end))
             last = call;
-    if (member->call && member->standing == STANDING_ABSENT)
+    if (member->call && member->state == MEMBER_ABSENT)
         fputs(" It came only after others had given up.", out);
     if (elsewhere) {
         fputs(" It had not left ", out);
         put_collective(out, elsewhere->op, elsewhere->sequence,
-                       &digest->groups.items[elsewhere->group], digest->world_size);
+                       &summary->groups.items[elsewhere->group], summary->world_size);
         fputs(".", out);
     }
     if (last) {
         fputs(" It last finished ", out);
-        put_collective(out, last->op, last->sequence, &digest->groups.items[last->group],
-                       digest->world_size);
-        fprintf(out, ", %s %s.", format_duration(max64(digest->final.time - last->end, 0)).text,
-                digest->final.runs ? "ago" : "before its end");
-    } else if (digest->final.earlier_progress != UNKNOWN) {
+        put_collective(out, last->op, last->sequence, &summary->groups.items[last->group],
+                       summary->world_size);
+        fprintf(out, ", %s %s.", format_duration(max64(summary->final.time - last->end, 0)).text,
+                summary->final.runs ? "ago" : "before its end");
+    } else if (summary->final.earlier_progress != UNKNOWN) {
         fprintf(
             out, " It finished nothing in its last %s.",
-            format_duration(max64(digest->final.time - digest->final.earlier_progress, 0)).text);
+            format_duration(max64(summary->final.time - summary->final.earlier_progress, 0)).text);
     }
-    if (digest->steps.count)
-        fprintf(out, " Its last whole step was %" PRId64 ".", VEC_LAST(digest->steps).number);
+    if (summary->steps.count)
+        fprintf(out, " Its last whole step was %" PRId64 ".", VEC_LAST(summary->steps).number);
 }
 
 char *hang_describe_last(const struct hang_member *member)
 {
-    const struct digest *digest = member->digest;
+    const struct rank_summary *summary = member->summary;
     char *text = NULL;
     size_t length = 0;
     FILE *out = open_memstream(&text, &length);
     if (!out)
         return xstrdup("");
-    describe_phase(out, &digest->final);
+    describe_phase(out, &summary->final);
     describe_calls(out, member);
-    if (digest->final.has_end)
-        fprintf(out, " It ended: %s.", digest->ending);
+    if (summary->final.has_end)
+        fprintf(out, " It ended: %s.", summary->ending);
     else
-        fputs(digest->final.runs ? " It still runs." : " Its file has no end.", out);
+        fputs(summary->final.runs ? " It still runs." : " Its file has no end.", out);
     fclose(out);
     memmove(text, text + 1, length);
     return make_printable(text);
@@ -122,8 +122,8 @@ static void describe_member(FILE *out, const struct hang_member *member)
 {
     char *last = hang_describe_last(member);
     fprintf(out, "  Rank %d", member->rank);
-    if (member->digest->host)
-        fprintf(out, " (%s)", member->digest->host);
+    if (member->summary->host)
+        fprintf(out, " (%s)", member->summary->host);
     fprintf(out, ": %s\n", last);
     free(last);
 }
@@ -131,9 +131,9 @@ static void describe_member(FILE *out, const struct hang_member *member)
 /* Even among those that entered, these may be what keeps the rest there. */
 static bool stands_out(const struct hang *hang, const struct hang_member *member)
 {
-    if (!member->digest || member->standing == STANDING_FINISHED)
+    if (!member->summary || member->state == MEMBER_FINISHED)
         return false;
-    const struct final_state *final = &member->digest->final;
+    const struct final_state *final = &member->summary->final;
     bool left_early = final->time < hang->entered + hang->waited - SECOND;
     return !member_is_waiting(member) || left_early || final->stuck_kernel ||
            final->process_state == 'T' || final->process_state == 't';
@@ -166,7 +166,7 @@ static void describe_all_inside(FILE *out, const struct hang *hang)
 {
     bool is_awaited = hang->group->on_device;
     VEC_EACH (member, hang->members)
-        is_awaited |= member->call->blocks || member->digest->final.phase == SPAN_BLOCKED;
+        is_awaited |= member->call->blocks || member->summary->final.phase == SPAN_BLOCKED;
     fputs(is_awaited
               ? "Every member entered and none finished: suspect the network or a device.\n"
               : "Every member entered, but none is blocked on it: they may be stuck elsewhere.\n",
@@ -177,7 +177,7 @@ static void put_hang(FILE *out, const struct hang *hang)
 {
     int world_size = 0;
     VEC_EACH (member, hang->members)
-        world_size = member->digest ? member->digest->world_size : world_size;
+        world_size = member->summary ? member->summary->world_size : world_size;
     put_collective(out, hang->op, hang->sequence, hang->group, world_size);
     put_size(out, hang->bytes);
 }
@@ -193,22 +193,22 @@ void hang_describe_wait(FILE *out, const struct hang *hang)
 void hang_describe(FILE *out, const struct hang *hang)
 {
     static const char *const endings[] = {
-        [STANDING_ABSENT] = " never entered it.\n",
-        [STANDING_QUEUED] = " enqueued it, but the GPU never started it.\n",
-        [STANDING_FINISHED] = " finished it.\n",
-        [STANDING_NO_FILE] = ": no file, so unknown; look there.\n",
-        [STANDING_FILE_STOPS] = ": the file stops early, as when a host dies; look there.\n",
-        [STANDING_RECORDS_LOST] = ": unknown, as records were lost or recording was off.\n"};
+        [MEMBER_ABSENT] = " never entered it.\n",
+        [MEMBER_QUEUED] = " enqueued it, but the GPU never started it.\n",
+        [MEMBER_FINISHED] = " finished it.\n",
+        [MEMBER_NO_FILE] = ": no file, so unknown; look there.\n",
+        [MEMBER_FILE_STOPS] = ": the file stops early, as when a host dies; look there.\n",
+        [MEMBER_RECORDS_LOST] = ": unknown, as records were lost or recording was off.\n"};
     fprintf(out, "The job %s: ", hang->still_runs ? "hangs" : "hung");
     put_hang(out, hang);
     fputs(" did not complete.\n", out);
     put_ranks(out, "R", RANKS_WHERE(hang, member, member_is_waiting(member)));
     fprintf(out, " entered it and waited %s.\n", format_duration(hang->waited).text);
     size_t doubts = hang->unidentified, shown = 0;
-    for (size_t standing = 0; standing < COUNT_OF(endings); standing++) {
-        if (endings[standing] &&
-            put_ranks(out, "R", RANKS_WHERE(hang, member, member->standing == standing))) {
-            fputs(endings[standing], out);
+    for (size_t state = 0; state < COUNT_OF(endings); state++) {
+        if (endings[state] &&
+            put_ranks(out, "R", RANKS_WHERE(hang, member, member->state == state))) {
+            fputs(endings[state], out);
             doubts++;
         }
     }

@@ -21,23 +21,23 @@ static void describe_missing(FILE *out, const struct job *job, const char *advic
 static void describe_doubt(FILE *out, const struct analysis *analysis)
 {
     static const char *const reasons[] = {
-        [DOUBT_SINGLE_RANK] = "there is only one rank here, and lateness shows only against peers",
-        [DOUBT_FEW_COLLECTIVES] = "too few collectives could be matched across the ranks",
-        [DOUBT_MISSING_MEMBERS] = "the ranks seen here may be waiting for ranks that are not",
-        [DOUBT_CLOCKS] = "the ranks' clocks are too uncertain to tell who is late",
-        [DOUBT_DAMAGE] = "too much of a file is lost or has impossible times",
-        [DOUBT_GROUPS] = "the traces do not say which ranks form each process group",
-        [DOUBT_UNTIMED] = "NCCL's collectives could not be tied to their times on the GPU",
-        [DOUBT_PIPELINE] = "much time goes to sends and receives, whose partners are not known",
-        [DOUBT_COMM_KERNELS] =
+        [REASON_SINGLE_RANK] = "there is only one rank here, and lateness shows only against peers",
+        [REASON_FEW_COLLECTIVES] = "too few collectives could be matched across the ranks",
+        [REASON_MISSING_MEMBERS] = "the ranks seen here may be waiting for ranks that are not",
+        [REASON_CLOCKS] = "the ranks' clocks are too uncertain to tell who is late",
+        [REASON_DAMAGE] = "too much of a file is lost or has impossible times",
+        [REASON_GROUPS] = "the traces do not say which ranks form each process group",
+        [REASON_UNTIMED] = "NCCL's collectives could not be tied to their times on the GPU",
+        [REASON_PIPELINE] = "much time goes to sends and receives, whose partners are not known",
+        [REASON_COMM_KERNELS] =
             "ranks may wait inside communication kernels that could not be matched",
-        [DOUBT_UNJUDGED_STEPS] = "the job was slower in steps that cannot be judged",
-        [DOUBT_UNMATCHED_TIME] = "much time goes to calls whose partners' records are missing",
-        [DOUBT_SILENCE] = "the job may be stuck in GPU communication whose end was not recorded",
+        [REASON_UNJUDGED_STEPS] = "the job was slower in steps that cannot be judged",
+        [REASON_UNMATCHED_TIME] = "much time goes to calls whose partners' records are missing",
+        [REASON_SILENCE] = "the job may be stuck in GPU communication whose end was not recorded",
     };
     fprintf(out, "Inconclusive: %s.\n", reasons[analysis->doubt]);
     describe_missing(out, analysis->job, "; look there first.");
-    if (analysis->doubt != DOUBT_SINGLE_RANK && analysis->doubt != DOUBT_UNJUDGED_STEPS &&
+    if (analysis->doubt != REASON_SINGLE_RANK && analysis->doubt != REASON_UNJUDGED_STEPS &&
         analysis->job->warnings.count && analysis->job->missing_ranks.count == 0)
         fputs("The warnings say more.\n", out);
 }
@@ -45,7 +45,7 @@ static void describe_doubt(FILE *out, const struct analysis *analysis)
 static void describe_stall(FILE *out, const struct analysis *analysis)
 {
     const struct stalls *stalls = &analysis->stalls;
-    const char *host = analysis->job->ranks.items[job_slot(analysis->job, stalls->rank)].host;
+    const char *host = analysis->job->ranks.items[job_rank_index(analysis->job, stalls->rank)].host;
     fprintf(out, "Rank %d", stalls->rank);
     if (host)
         fprintf(out, " (%s)", host);
@@ -137,13 +137,13 @@ static void describe_verdict(FILE *out, const struct analysis *analysis, size_t 
     }
 }
 
-char *report_members(const struct job *job, const struct team *team)
+char *report_members(const struct job *job, const struct communicator *comm)
 {
     int_vec ranks = {0};
-    VEC_EACH (lane, team->lanes)
-        VEC_PUSH(ranks, job->ranks.items[lane->slot].rank);
-    char *text = team->is_channel && ranks.count == 2
-                     ? xformat("%d to %d", ranks.items[team->sender], ranks.items[!team->sender])
+    VEC_EACH (lane, comm->members)
+        VEC_PUSH(ranks, job->ranks.items[lane->rank_index].rank);
+    char *text = comm->is_channel && ranks.count == 2
+                     ? xformat("%d to %d", ranks.items[comm->sender], ranks.items[!comm->sender])
                      : rank_list_format(ranks.items, ranks.count);
     VEC_FREE(ranks);
     return text;
@@ -154,9 +154,9 @@ static void describe_slow_groups(FILE *out, const struct analysis *analysis)
     size_t count = analysis->traffic.slow_groups.count;
     for (size_t i = 0; i < count && i < MOST_SLOW_GROUPS_SHOWN; i++) {
         const struct slow_group *group = &analysis->traffic.slow_groups.items[i];
-        char *members = report_members(analysis->job, group->team);
+        char *members = report_members(analysis->job, group->comm);
         fprintf(out, "Transfers in %s (ranks %s) take %.1f times as long as in its siblings.\n",
-                group->team->name, members,
+                group->comm->name, members,
                 (double)group->transfer / (double)group->usual_transfer);
         free(members);
     }
@@ -188,16 +188,16 @@ static void describe_pipeline(FILE *out, const struct analysis *analysis)
 /* Any other verdict is of the past, and must not read as if all were well now. */
 static void describe_end(FILE *out, const struct analysis *analysis)
 {
-    if (analysis->hang_finding == HANG_NOT_YET)
+    if (analysis->hang_status == HANG_NOT_YET)
         hang_describe_wait(out, &analysis->hang);
-    else if (analysis->hang_finding == HANG_NONE && analysis->final_silence)
+    else if (analysis->hang_status == HANG_NONE && analysis->final_silence)
         fprintf(out,
                 "The files show no collective or step in the job's last %s. It may have stalled "
                 "where nothing is recorded.\n",
                 format_duration(analysis->final_silence).text);
 }
 
-char *report_summary_of(const struct analysis *analysis, size_t stragglers_told)
+char *report_headline_of(const struct analysis *analysis, size_t stragglers_told)
 {
     char *text = NULL;
     size_t length = 0;

@@ -2,36 +2,35 @@
 
 #define LEAST_FULL_SCALE 0.25 /* of a step */
 
-static int64_t lateness_at(const struct analysis *analysis, size_t slot, size_t period)
+static int64_t lateness_at(const struct analysis *analysis, size_t rank_index, size_t step)
 {
-    return analysis->lateness[slot * analysis->table.periods.count + period];
+    return analysis->lateness[rank_index * analysis->table.steps.count + step];
 }
 
 static size_t worst_of(const struct analysis *analysis, size_t first, size_t last)
 {
-    const struct period *periods = analysis->table.periods.items;
+    const struct job_step *steps = analysis->table.steps.items;
     size_t worst = first;
     int64_t most = UNKNOWN;
-    for (size_t period = first; period <= last; period++) {
+    for (size_t step = first; step <= last; step++) {
         int64_t lateness = UNKNOWN;
-        for (size_t slot = 0; slot < analysis->ranks.count; slot++)
-            lateness = max64(lateness, lateness_at(analysis, slot, period));
-        if (periods[period].judged == periods[worst].judged ? lateness > most
-                                                            : periods[period].judged) {
-            worst = period;
+        for (size_t rank_index = 0; rank_index < analysis->ranks.count; rank_index++)
+            lateness = max64(lateness, lateness_at(analysis, rank_index, step));
+        if (steps[step].judged == steps[worst].judged ? lateness > most : steps[step].judged) {
+            worst = step;
             most = lateness;
         }
     }
     return worst;
 }
 
-column_vec picture_columns(const struct analysis *analysis, size_t most, bool judged_only)
+column_vec heatmap_columns(const struct analysis *analysis, size_t most, bool judged_only)
 {
     index_vec shown = {0};
     column_vec columns = {0};
-    VEC_EACH (period, analysis->table.periods)
-        if (judged_only ? period->judged : period->chosen && period->ranks)
-            VEC_PUSH(shown, period - analysis->table.periods.items);
+    VEC_EACH (step, analysis->table.steps)
+        if (judged_only ? step->judged : step->chosen && step->ranks)
+            VEC_PUSH(shown, step - analysis->table.steps.items);
     for (size_t at = 0, each = (shown.count + most - 1) / most; at < shown.count; at += each) {
         size_t first = shown.items[at],
                last = shown.items[min64((int64_t)(at + each), (int64_t)shown.count) - 1];
@@ -41,16 +40,17 @@ column_vec picture_columns(const struct analysis *analysis, size_t most, bool ju
     return columns;
 }
 
-int64_t picture_lateness(const struct analysis *analysis, size_t slot, const struct column *column)
+int64_t heatmap_lateness(const struct analysis *analysis, size_t rank_index,
+                         const struct column *column)
 {
     int64_t most = UNKNOWN;
-    for (size_t period = column->first; period <= column->last; period++)
-        most = max64(most, lateness_at(analysis, slot, period));
+    for (size_t step = column->first; step <= column->last; step++)
+        most = max64(most, lateness_at(analysis, rank_index, step));
     return most;
 }
 
 struct placing {
-    size_t slot, place; /* among the stragglers, or SIZE_MAX */
+    size_t rank_index, place; /* among the stragglers, or SIZE_MAX */
     double lateness;
 };
 
@@ -61,27 +61,27 @@ static int worst_first(const void *a, const void *b)
                                        : COMPARE(right->lateness, left->lateness);
 }
 
-size_t *picture_slots_worst_first(const struct analysis *analysis)
+size_t *heatmap_ranks_worst_first(const struct analysis *analysis)
 {
-    size_t count = analysis->ranks.count, *slots = xcalloc(count, sizeof *slots);
+    size_t count = analysis->ranks.count, *rank_count = xcalloc(count, sizeof *rank_count);
     struct placing *all = xcalloc(count, sizeof *all);
-    for (size_t slot = 0; slot < count; slot++) {
-        all[slot] = (struct placing){slot, SIZE_MAX, 0};
-        VEC_EACH (period, analysis->table.judged)
-            all[slot].lateness += (double)max64(lateness_at(analysis, slot, *period), 0);
+    for (size_t rank_index = 0; rank_index < count; rank_index++) {
+        all[rank_index] = (struct placing){rank_index, SIZE_MAX, 0};
+        VEC_EACH (step, analysis->table.judged)
+            all[rank_index].lateness += (double)max64(lateness_at(analysis, rank_index, *step), 0);
     }
     VEC_EACH (straggler, analysis->stragglers)
-        all[straggler->digest - analysis->job->ranks.items].place =
+        all[straggler->summary - analysis->job->ranks.items].place =
             straggler - analysis->stragglers.items;
     sort_array(all, count, sizeof *all, worst_first);
     for (size_t i = 0; i < count; i++)
-        slots[i] = all[i].slot;
+        rank_count[i] = all[i].rank_index;
     free(all);
-    return slots;
+    return rank_count;
 }
 
 /* By a named rank's usual late step, so that one long pause does not make the rest look pale. */
-int64_t picture_full_scale(const struct analysis *analysis)
+int64_t heatmap_full_scale(const struct analysis *analysis)
 {
     const struct judged *judged = &analysis->judged;
     int64_t scale =
@@ -89,9 +89,9 @@ int64_t picture_full_scale(const struct analysis *analysis)
     if (analysis->stragglers.count) {
         const struct straggler *worst = analysis->stragglers.items;
         int64_vec late = {0};
-        VEC_EACH (period, worst->periods)
-            VEC_PUSH(late, max64(lateness_at(analysis, worst->digest - analysis->job->ranks.items,
-                                             *period),
+        VEC_EACH (step, worst->steps)
+            VEC_PUSH(late, max64(lateness_at(analysis, worst->summary - analysis->job->ranks.items,
+                                             *step),
                                  0));
         scale = max64(median64(late.items, late.count), scale / 4);
         VEC_FREE(late);
@@ -99,10 +99,10 @@ int64_t picture_full_scale(const struct analysis *analysis)
     return max64(scale, 1);
 }
 
-struct layers layers_make(const struct digest *digest, const struct rank_waits *waits)
+struct layers layers_make(const struct rank_summary *summary, const struct rank_waits *waits)
 {
-    const interval_set *const own[SHADE_OTHER] = {NULL, &digest->compute, &waits->wait,
-                                                  &waits->transfer, &digest->activity.input};
+    const interval_set *const own[SHADE_OTHER] = {NULL, &summary->compute, &waits->wait,
+                                                  &waits->transfer, &summary->activity.input};
     struct layers layers = {0};
     for (int shade = SHADE_COMPUTE; shade < SHADE_OTHER; shade++) {
         intervals_unite(&layers.up_to[shade], &layers.up_to[shade - 1]);
@@ -117,14 +117,14 @@ void layers_free(struct layers *layers)
         VEC_FREE(layers->up_to[shade]);
 }
 
-void layers_shade(const struct layers *layers, struct interval stay, struct interval span,
+void layers_shade(const struct layers *layers, struct interval present, struct interval span,
                   enum shade *shades, size_t count)
 {
     double width = (double)(span.end - span.start) / (double)count;
     for (size_t i = 0; i < count; i++) {
         int64_t start = span.start + (int64_t)(width * (double)i),
                 end = span.start + (int64_t)(width * (double)(i + 1));
-        struct interval part = {max64(start, stay.start), min64(end, stay.end)};
+        struct interval part = {max64(start, present.start), min64(end, present.end)};
         int64_t left = part.end > part.start ? part.end - part.start : 0, most = end - start - left;
         shades[i] = SHADE_NONE;
         for (enum shade shade = SHADE_COMPUTE; shade < SHADE_COUNT && left > most; shade++) {

@@ -11,16 +11,17 @@ struct column {
 typedef VEC(struct column) column_vec;
 
 /* Of the periods that --steps chose, or of the judged ones. */
-column_vec picture_columns(const struct analysis *analysis, size_t most, bool judged_only);
+column_vec heatmap_columns(const struct analysis *analysis, size_t most, bool judged_only);
 
 /* The rank's greatest lateness in the column, or UNKNOWN. */
-int64_t picture_lateness(const struct analysis *analysis, size_t slot, const struct column *column);
+int64_t heatmap_lateness(const struct analysis *analysis, size_t rank_index,
+                         const struct column *column);
 
 /* The lateness that is drawn strongest. It is never so small that a healthy job would look ill. */
-int64_t picture_full_scale(const struct analysis *analysis);
+int64_t heatmap_full_scale(const struct analysis *analysis);
 
 /* The named ranks, worst first, and then the others by their lateness. The caller frees it. */
-size_t *picture_slots_worst_first(const struct analysis *analysis);
+size_t *heatmap_ranks_worst_first(const struct analysis *analysis);
 
 enum shade {
     SHADE_NONE,
@@ -38,9 +39,9 @@ struct layers {
     interval_set up_to[SHADE_OTHER];
 };
 
-struct layers layers_make(const struct digest *digest, const struct rank_waits *waits);
+struct layers layers_make(const struct rank_summary *summary, const struct rank_waits *waits);
 void layers_free(struct layers *layers);
 
-/* Cuts `span` into equal parts, and gives each the shade that fills most of it within `stay`. */
-void layers_shade(const struct layers *layers, struct interval stay, struct interval span,
+/* Cuts `span` into equal parts, and gives each the shade that fills most of it within `present`. */
+void layers_shade(const struct layers *layers, struct interval present, struct interval span,
                   enum shade *shades, size_t count);

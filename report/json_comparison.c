@@ -35,8 +35,9 @@ void comparison_json(FILE *out, const struct comparison *comparison)
         cJSON *entry = add_entry(ranks);
         add_int(entry, "rank", change->rank);
         for (enum side side = 0; side < SIDE_COUNT; side++)
-            add_breakdown(entry, side_names[side],
-                          &comparison->runs[side]->ranks.items[change->slots[side]].usual_step);
+            add_breakdown(
+                entry, side_names[side],
+                &comparison->runs[side]->ranks.items[change->rank_indices[side]].usual_step);
     }
     add_findings(root, "changes_on_first_rank", &comparison->on_first_rank, "after", "before");
     add_findings(root, "changes_on_typical_rank", &comparison->on_typical_rank, "after", "before");

@@ -3,16 +3,15 @@
 #include "report/straggler_text.h"
 
 /* As runs of first and last, so that a long run stays short. */
-static void add_late_steps(cJSON *when, const struct timetable *table, const index_vec *periods)
+static void add_late_steps(cJSON *when, const struct step_table *table, const index_vec *steps)
 {
     cJSON *runs = cJSON_AddArrayToObject(when, "steps");
-    for (size_t first = 0, last = 0; first < periods->count; first = ++last) {
-        const struct period *period = &table->periods.items[periods->items[first]];
-        while (last + 1 < periods->count && table->periods.items[periods->items[last + 1]].number ==
-                                                period->number + (int64_t)(last + 1 - first))
+    for (size_t first = 0, last = 0; first < steps->count; first = ++last) {
+        const struct job_step *step = &table->steps.items[steps->items[first]];
+        while (last + 1 < steps->count && table->steps.items[steps->items[last + 1]].number ==
+                                              step->number + (int64_t)(last + 1 - first))
             last++;
-        const double run[] = {(double)period->number,
-                              (double)period->number + (double)(last - first)};
+        const double run[] = {(double)step->number, (double)step->number + (double)(last - first)};
         cJSON_AddItemToArray(runs, cJSON_CreateDoubleArray(run, 2));
     }
 }
@@ -31,7 +30,7 @@ static void add_when(cJSON *entry, const struct analysis *analysis,
     add_int(when, "last_step", analysis_judged_step(analysis, timing->last));
     add_int(when, "every", timing->pattern == PATTERN_EVERY ? timing->every : UNKNOWN);
     add_int(when, "late_steps", (int64_t)timing->count);
-    add_late_steps(when, &analysis->table, &straggler->periods);
+    add_late_steps(when, &analysis->table, &straggler->steps);
 }
 
 static void add_straggler(cJSON *list, const struct analysis *analysis,
@@ -39,7 +38,7 @@ static void add_straggler(cJSON *list, const struct analysis *analysis,
 {
     const struct diagnosis *diagnosis = &straggler->diagnosis;
     cJSON *entry = add_entry(list);
-    add_int(entry, "rank", straggler->digest->rank);
+    add_int(entry, "rank", straggler->summary->rank);
     add_string(entry, "cause", cause_name(diagnosis->cause));
     add_int(entry, "cost_ns_per_step", straggler->cost_per_step);
     add_int(entry, "cost_ns", straggler->cost);
@@ -62,7 +61,7 @@ static void add_straggler(cJSON *list, const struct analysis *analysis,
 
 void add_diagnosis(cJSON *root, const struct analysis *analysis)
 {
-    char *summary = report_summary(analysis);
+    char *summary = report_headline(analysis);
     add_string(root, "verdict", verdict_name(analysis->verdict));
     add_string(root, "summary", summary);
     free(summary);
@@ -72,7 +71,7 @@ void add_diagnosis(cJSON *root, const struct analysis *analysis)
         add_straggler(stragglers, analysis, straggler);
     cJSON *what_if = cJSON_AddObjectToObject(root, "what_if");
     add_int(what_if, "step_ns", analysis->judged.step_time);
-    add_int(what_if, "step_without_stragglers_ns", analysis_repaired_step(analysis));
+    add_int(what_if, "step_without_stragglers_ns", analysis_what_if_step(analysis));
     add_rounded(what_if, "throughput_gain", analysis_throughput_gain(analysis), 4);
     cJSON *steps = cJSON_AddObjectToObject(root, "steps");
     add_string(steps, "source", step_source_name(analysis->table.source));

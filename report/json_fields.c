@@ -91,16 +91,16 @@ static void add_usage(cJSON *entry, const char *prefix, struct usage usage)
     add_rounded(entry, joined(prefix, "_calls").text, usage.count, 2);
 }
 
-void add_findings(cJSON *object, const char *key, const finding_vec *findings, const char *own,
+void add_findings(cJSON *object, const char *key, const evidence_vec *findings, const char *own,
                   const char *other)
 {
     cJSON *list = cJSON_AddArrayToObject(object, key);
     VEC_EACH (finding, *findings) {
         cJSON *entry = add_entry(list);
-        add_string(entry, "kind", tally_kind_name(finding->kind));
+        add_string(entry, "kind", total_kind_name(finding->kind));
         add_string(entry, "name", finding->name);
         add_usage(entry, own, finding->own);
         add_usage(entry, other, finding->other);
-        add_rounded(entry, "size_ratio", finding_size_ratio(finding), 3);
+        add_rounded(entry, "size_ratio", evidence_size_ratio(finding), 3);
     }
 }

@@ -27,7 +27,7 @@ cJSON *add_entry(cJSON *array);
 void add_breakdown(cJSON *object, const char *key, const struct breakdown *breakdown);
 
 /* The prefixes name its two sides. */
-void add_findings(cJSON *object, const char *key, const finding_vec *findings, const char *own,
+void add_findings(cJSON *object, const char *key, const evidence_vec *findings, const char *own,
                   const char *other);
 
 /* The verdict, the stragglers and the what-if. */

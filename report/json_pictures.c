@@ -21,7 +21,7 @@ struct drawing {
     const struct analysis *analysis;
     column_vec columns;
     struct interval *spans; /* by column, of its worst period */
-    bool *is_fine;          /* by slot and column */
+    bool *is_fine;          /* by rank index and column */
     size_t coarse;
 };
 
@@ -36,14 +36,15 @@ static arrival_vec *find_marks(const struct drawing *drawing, const arrival_vec 
 {
     arrival_vec *marks = xcalloc(drawing->columns.count, sizeof *marks);
     VEC_EACH (arrival, *arrivals) {
-        size_t period = timetable_period_of(&drawing->analysis->table, arrival);
-        size_t at = VEC_PARTITION(column, drawing->columns, column->worst < period);
-        if (at == drawing->columns.count || drawing->columns.items[at].worst != period)
+        size_t step = step_table_step_of(&drawing->analysis->table, arrival);
+        size_t at = VEC_PARTITION(column, drawing->columns, column->worst < step);
+        if (at == drawing->columns.count || drawing->columns.items[at].worst != step)
             continue;
         int64_t skew = arrival_skew(arrival);
         int64_t own =
             drawing->analysis
-                ->lateness[arrival_slot(arrival) * drawing->analysis->table.periods.count + period];
+                ->lateness[arrival_rank_index(arrival) * drawing->analysis->table.steps.count +
+                           step];
         if (own != UNKNOWN && own < skew / 8)
             continue;
         VEC_PUSH(marks[at], (struct arrival){arrival->collective, arrival->member,
@@ -59,28 +60,28 @@ static void add_column(cJSON *list, const struct drawing *drawing, size_t index,
 {
     const struct analysis *analysis = drawing->analysis;
     const struct column *column = &drawing->columns.items[index];
-    const struct period *periods = analysis->table.periods.items;
+    const struct job_step *steps = analysis->table.steps.items;
     struct interval span = drawing->spans[index];
     int64_t longest = 0;
-    for (size_t period = column->first; period <= column->last; period++)
-        longest = max64(longest, periods[period].length);
+    for (size_t step = column->first; step <= column->last; step++)
+        longest = max64(longest, steps[step].length);
     cJSON *entry = add_entry(list);
-    add_int(entry, "first", periods[column->first].number);
-    add_int(entry, "last", periods[column->last].number);
-    add_int(entry, "step", periods[column->worst].number);
-    cJSON_AddBoolToObject(entry, "judged", periods[column->worst].judged);
+    add_int(entry, "first", steps[column->first].number);
+    add_int(entry, "last", steps[column->last].number);
+    add_int(entry, "step", steps[column->worst].number);
+    cJSON_AddBoolToObject(entry, "judged", steps[column->worst].judged);
     add_int(entry, "step_ns", longest);
     add_int(entry, "span_ns", span.end - span.start);
     cJSON *late = cJSON_AddArrayToObject(entry, "arrivals");
     VEC_EACH (mark, *marks) {
         cJSON *arrival = add_entry(late);
-        add_int(arrival, "rank", analysis->job->ranks.items[arrival_slot(mark)].rank);
+        add_int(arrival, "rank", analysis->job->ranks.items[arrival_rank_index(mark)].rank);
         const struct call *const *calls = mark->collective->calls;
         size_t first = 0;
         for (size_t member = 0; member < collective_size(mark->collective); member++)
             first = calls[member]->start < calls[first]->start ? member : first;
         add_int(arrival, "first_rank",
-                analysis->job->ranks.items[collective_slot(mark->collective, first)].rank);
+                analysis->job->ranks.items[collective_rank_index(mark->collective, first)].rank);
         add_int(arrival, "at_ns", calls[mark->member]->start - span.start);
         add_int(arrival, "skew_ns", calls[mark->member]->start - calls[first]->start);
         add_string(arrival, "op", op_name(mark->collective->op));
@@ -97,18 +98,19 @@ static int by_falling_lateness(const void *a, const void *b)
 static void choose_fine(struct drawing *drawing, size_t index)
 {
     const struct analysis *analysis = drawing->analysis;
-    size_t slots = analysis->ranks.count, columns = drawing->columns.count;
+    size_t rank_count = analysis->ranks.count, columns = drawing->columns.count;
     size_t wanted = PARTS_IN_FINE_STRIPS / FINEST / columns, late = (wanted + 1) / 2;
-    int64_t(*order)[2] = xcalloc(slots, sizeof *order);
-    for (size_t slot = 0; slot < slots; slot++) {
-        order[slot][0] = analysis->lateness[slot * analysis->table.periods.count +
-                                            drawing->columns.items[index].worst];
-        order[slot][1] = (int64_t)slot;
+    int64_t(*order)[2] = xcalloc(rank_count, sizeof *order);
+    for (size_t rank_index = 0; rank_index < rank_count; rank_index++) {
+        order[rank_index][0] = analysis->lateness[rank_index * analysis->table.steps.count +
+                                                  drawing->columns.items[index].worst];
+        order[rank_index][1] = (int64_t)rank_index;
     }
-    sort_array(order, slots, sizeof *order, by_falling_lateness);
-    for (size_t i = 0; i < wanted && i < slots; i++) {
-        size_t place =
-            i < late || wanted >= slots ? i : late + (slots - late) * (i - late) / (wanted - late);
+    sort_array(order, rank_count, sizeof *order, by_falling_lateness);
+    for (size_t i = 0; i < wanted && i < rank_count; i++) {
+        size_t place = i < late || wanted >= rank_count
+                           ? i
+                           : late + (rank_count - late) * (i - late) / (wanted - late);
         drawing->is_fine[order[place][1] * columns + index] = true;
     }
     free(order);
@@ -142,21 +144,21 @@ static void add_lateness(byte_vec *out, int64_t lateness)
 }
 
 static void add_rank_rows(cJSON *lateness, cJSON *strips, const struct drawing *drawing,
-                          size_t slot, const struct rank_waits *waits)
+                          size_t rank_index, const struct rank_waits *waits)
 {
     const struct analysis *analysis = drawing->analysis;
-    struct layers layers = layers_make(analysis->ranks.items[slot].digest, waits);
+    struct layers layers = layers_make(analysis->ranks.items[rank_index].summary, waits);
     byte_vec numbers = {0}, text = {0};
     enum shade shades[FINEST];
     VEC_PUSH(numbers, '[');
     for (size_t i = 0; i < drawing->columns.count; i++) {
         const struct column *column = &drawing->columns.items[i];
         size_t count =
-            drawing->is_fine[slot * drawing->columns.count + i] ? FINEST : drawing->coarse;
+            drawing->is_fine[rank_index * drawing->columns.count + i] ? FINEST : drawing->coarse;
         bytes_add(&numbers, text_of(i ? "," : ""));
         bytes_add(&text, text_of(i ? " " : ""));
-        add_lateness(&numbers, picture_lateness(analysis, slot, column));
-        layers_shade(&layers, timetable_stay(&analysis->table, slot, column->worst)->device,
+        add_lateness(&numbers, heatmap_lateness(analysis, rank_index, column));
+        layers_shade(&layers, step_table_span(&analysis->table, rank_index, column->worst)->device,
                      drawing->spans[i], shades, count);
         add_strip(&text, shades, count);
     }
@@ -171,14 +173,15 @@ static void add_rank_rows(cJSON *lateness, cJSON *strips, const struct drawing *
 
 void add_pictures(cJSON *root, const struct analysis *analysis)
 {
-    int64_t slots = (int64_t)analysis->ranks.count;
+    int64_t rank_count = (int64_t)analysis->ranks.count;
     struct drawing drawing = {
-        analysis, .columns = picture_columns(
-                      analysis, max64(min64(MOST_CELLS / slots, MOST_COLUMNS), 1), false)};
+        analysis, .columns = heatmap_columns(
+                      analysis, max64(min64(MOST_CELLS / rank_count, MOST_COLUMNS), 1), false)};
     size_t columns = drawing.columns.count;
     drawing.spans = xcalloc(columns, sizeof *drawing.spans);
-    drawing.is_fine = xcalloc(slots * columns, sizeof(bool));
-    drawing.coarse = max64(min64(PARTS_IN_ALL / max64(slots * (int64_t)columns, 1), FINEST), 1);
+    drawing.is_fine = xcalloc(rank_count * columns, sizeof(bool));
+    drawing.coarse =
+        max64(min64(PARTS_IN_ALL / max64(rank_count * (int64_t)columns, 1), FINEST), 1);
     arrival_vec arrivals = arrivals_in(analysis->alignment, &analysis->steps);
     arrival_vec *marks = find_marks(&drawing, &arrivals);
     cJSON *list = cJSON_AddArrayToObject(root, "columns");
@@ -190,16 +193,16 @@ void add_pictures(cJSON *root, const struct analysis *analysis)
         add_column(list, &drawing, i, &marks[i]);
         VEC_FREE(marks[i]);
     }
-    struct rank_waits *waits = waits_by_rank(&arrivals, slots);
+    struct rank_waits *waits = waits_by_rank(&arrivals, rank_count);
     cJSON *lateness = cJSON_AddArrayToObject(root, "lateness_ns"),
           *strips = cJSON_AddArrayToObject(root, "strips");
-    for (int64_t slot = 0; slot < slots; slot++)
-        add_rank_rows(lateness, strips, &drawing, slot, &waits[slot]);
+    for (int64_t rank_index = 0; rank_index < rank_count; rank_index++)
+        add_rank_rows(lateness, strips, &drawing, rank_index, &waits[rank_index]);
     char *inputs = same_input_words(analysis->job);
     add_string(root, "inputs", inputs);
-    add_int(root, "full_scale_ns", picture_full_scale(analysis));
+    add_int(root, "full_scale_ns", heatmap_full_scale(analysis));
     free(inputs);
-    waits_free(waits, slots);
+    waits_free(waits, rank_count);
     free(marks);
     free(drawing.spans);
     free(drawing.is_fine);

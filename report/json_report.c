@@ -26,9 +26,9 @@ static void add_gpu(cJSON *rank, const struct gpu *gpu, const struct gpu_health 
 static void add_rank(cJSON *ranks, const struct rank_result *rank)
 {
     cJSON *entry = add_entry(ranks);
-    add_int(entry, "rank", rank->digest->rank);
-    add_string(entry, "host", rank->digest->host);
-    add_int(entry, "events", (int64_t)rank->digest->event_count);
+    add_int(entry, "rank", rank->summary->rank);
+    add_string(entry, "host", rank->summary->host);
+    add_int(entry, "events", (int64_t)rank->summary->event_count);
     add_int(entry, "wait_ns", rank->wait);
     add_int(entry, "exposed_wait_ns", rank->exposed_wait);
     add_int(entry, "transfer_ns", rank->transfer);
@@ -47,11 +47,11 @@ static void add_rank(cJSON *ranks, const struct rank_result *rank)
     add_int(entry, "collectives", rank->call_count);
     add_int(entry, "collective_ns", rank->time_in_calls);
     add_int(entry, "unmatched", rank->unmatched);
-    add_string(entry, "affinity", rank->digest->affinity);
-    add_string(entry, "ended", rank->digest->ending);
-    add_int(entry, "kernels", rank->digest->kernel_count ? rank->digest->kernel_count : UNKNOWN);
-    add_int(entry, "kernel_ns", rank->digest->kernel_count ? rank->digest->kernel_time : UNKNOWN);
-    add_gpu(entry, &rank->digest->gpu, &rank->gpu);
+    add_string(entry, "affinity", rank->summary->affinity);
+    add_string(entry, "ended", rank->summary->ending);
+    add_int(entry, "kernels", rank->summary->kernel_count ? rank->summary->kernel_count : UNKNOWN);
+    add_int(entry, "kernel_ns", rank->summary->kernel_count ? rank->summary->kernel_time : UNKNOWN);
+    add_gpu(entry, &rank->summary->gpu, &rank->gpu);
     add_breakdown(entry, "breakdown", &rank->usual_step);
 }
 
@@ -59,7 +59,7 @@ static void add_worst(cJSON *list, const struct worst_collective *worst)
 {
     const struct collective *collective = worst->collective;
     cJSON *entry = add_entry(list);
-    add_string(entry, "group", collective->team->name);
+    add_string(entry, "group", collective->comm->name);
     add_int(entry, "sequence", collective->sequence);
     add_string(entry, "op", op_name(collective->op));
     add_int(entry, "bytes", collective->bytes);
@@ -95,9 +95,9 @@ static cJSON *hang_object(const struct hang *hang)
     cJSON *members = cJSON_AddArrayToObject(object, "ranks");
     VEC_EACH (member, hang->members) {
         cJSON *entry = add_entry(members);
-        char *last = member->digest ? hang_describe_last(member) : NULL;
+        char *last = member->summary ? hang_describe_last(member) : NULL;
         add_int(entry, "rank", member->rank);
-        add_string(entry, "state", standing_name(member->standing));
+        add_string(entry, "state", member_state_name(member->state));
         add_string(entry, "op", member->op == OP_UNKNOWN ? NULL : op_name(member->op));
         add_int(entry, "bytes", member->bytes);
         add_string(entry, "last", last);
@@ -114,13 +114,13 @@ static void add_spread(cJSON *object, const char *key, struct spread spread)
     add_int(entry, "max", spread.max);
 }
 
-static cJSON *add_team_entry(cJSON *list, const struct job *job, const struct team *team)
+static cJSON *add_comm_entry(cJSON *list, const struct job *job, const struct communicator *comm)
 {
     cJSON *entry = add_entry(list);
-    char *members = report_members(job, team);
-    add_string(entry, "group", team->name);
+    char *members = report_members(job, comm);
+    add_string(entry, "group", comm->name);
     add_string(entry, "members", members);
-    add_int(entry, "group_size", (int64_t)team->lanes.count);
+    add_int(entry, "group_size", (int64_t)comm->members.count);
     free(members);
     return entry;
 }
@@ -129,7 +129,7 @@ static void add_traffic(cJSON *root, const struct analysis *analysis)
 {
     cJSON *rows = cJSON_AddArrayToObject(root, "traffic");
     VEC_EACH (row, analysis->traffic.rows) {
-        cJSON *entry = add_team_entry(rows, analysis->job, row->team);
+        cJSON *entry = add_comm_entry(rows, analysis->job, row->comm);
         add_string(entry, "op", op_name(row->op));
         add_int(entry, "bytes", row->bytes);
         add_int(entry, "count", (int64_t)row->count);
@@ -140,11 +140,11 @@ static void add_traffic(cJSON *root, const struct analysis *analysis)
     }
     cJSON *slow = cJSON_AddArrayToObject(root, "slow_groups");
     VEC_EACH (group, analysis->traffic.slow_groups) {
-        cJSON *entry = add_team_entry(slow, analysis->job, group->team);
+        cJSON *entry = add_comm_entry(slow, analysis->job, group->comm);
         cJSON *ranks = cJSON_AddArrayToObject(entry, "ranks");
-        VEC_EACH (lane, group->team->lanes)
-            cJSON_AddItemToArray(ranks,
-                                 cJSON_CreateNumber(analysis->job->ranks.items[lane->slot].rank));
+        VEC_EACH (lane, group->comm->members)
+            cJSON_AddItemToArray(
+                ranks, cJSON_CreateNumber(analysis->job->ranks.items[lane->rank_index].rank));
         add_int(entry, "transfer_ns", group->transfer);
         add_int(entry, "siblings_transfer_ns", group->usual_transfer);
     }
@@ -178,7 +178,7 @@ cJSON *json_of_report(const struct analysis *analysis)
     add_int(root, "world_size", job->world_size);
     add_ranks(root, "missing_ranks", &job->missing_ranks);
     add_matches(root, "collectives", analysis->matched, analysis->unmatched);
-    add_matches(root, "sends", analysis->matched_exchanges, analysis->unmatched_exchanges);
+    add_matches(root, "sends", analysis->matched_p2p, analysis->unmatched_p2p);
     add_diagnosis(root, analysis);
     add_stalls(root, analysis);
     cJSON_AddItemToObject(root, "hang",

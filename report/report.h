@@ -17,13 +17,13 @@ void comparison_text(FILE *out, const struct comparison *comparison);
 void comparison_json(FILE *out, const struct comparison *comparison);
 
 /* "0-3, 8", or "2 to 6" for sends. The caller frees it. */
-char *report_members(const struct job *job, const struct team *team);
+char *report_members(const struct job *job, const struct communicator *comm);
 
 /* The verdict in plain words, a sentence a line. The caller frees it. */
-char *report_summary_of(const struct analysis *analysis, size_t stragglers_told);
+char *report_headline_of(const struct analysis *analysis, size_t stragglers_told);
 
 #define USUAL_STRAGGLERS_TOLD 4
-static inline char *report_summary(const struct analysis *analysis)
+static inline char *report_headline(const struct analysis *analysis)
 {
-    return report_summary_of(analysis, USUAL_STRAGGLERS_TOLD);
+    return report_headline_of(analysis, USUAL_STRAGGLERS_TOLD);
 }

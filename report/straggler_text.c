@@ -57,14 +57,14 @@ void print_shortened(FILE *out, const char *name, int width, bool pad)
 
 static void describe_cost(FILE *out, const struct judged *judged, const struct straggler *straggler)
 {
-    const struct digest *digest = straggler->digest;
-    bool by_step = straggler->cost_per_step != UNKNOWN, has_gpu = digest->gpu.pci_address;
+    const struct rank_summary *summary = straggler->summary;
+    bool by_step = straggler->cost_per_step != UNKNOWN, has_gpu = summary->gpu.pci_address;
     bool steady = !judged->slices_are_steps || straggler->timing.pattern == PATTERN_THROUGHOUT;
-    fprintf(out, "Rank %d%s%s", digest->rank, digest->host || has_gpu ? " (" : "",
-            digest->host ? digest->host : "");
+    fprintf(out, "Rank %d%s%s", summary->rank, summary->host || has_gpu ? " (" : "",
+            summary->host ? summary->host : "");
     if (has_gpu)
-        fprintf(out, "%sGPU %" PRId64, digest->host ? ", " : "", digest->gpu.device);
-    fprintf(out, "%s %s the job: %s of %s%s%s (%.0f%%).\n", digest->host || has_gpu ? ")" : "",
+        fprintf(out, "%sGPU %" PRId64, summary->host ? ", " : "", summary->gpu.device);
+    fprintf(out, "%s %s the job: %s of %s%s%s (%.0f%%).\n", summary->host || has_gpu ? ")" : "",
             straggler->is_hidden ? "would be next to hold up" : "holds up",
             format_duration(by_step ? straggler->cost_per_step : straggler->cost).text,
             !by_step ? ""
@@ -77,17 +77,17 @@ static void describe_cost(FILE *out, const struct judged *judged, const struct s
 static const char *subject_of(const struct straggler *straggler)
 {
     const struct diagnosis *diagnosis = &straggler->diagnosis;
-    enum sight sight = straggler->digest->activity.sight;
-    bool on_gpu = sight == SEES_KERNELS;
+    enum granularity granularity = straggler->summary->activity.granularity;
+    bool on_gpu = granularity == GRANULARITY_KERNELS;
     switch (diagnosis->cause) {
     case CAUSE_INPUT:
         return "Its data loader takes";
     case CAUSE_MEMCPY:
         return "Its copies leave the GPU waiting";
     case CAUSE_COMPUTE:
-        return on_gpu                 ? "The same kernels take it"
-               : sight == SEES_PHASES ? "The same phases take it"
-                                      : "The same operators take it";
+        return on_gpu                              ? "The same kernels take it"
+               : granularity == GRANULARITY_PHASES ? "The same phases take it"
+                                                   : "The same operators take it";
     case CAUSE_WORKLOAD:
         return diagnosis->detail == WORK_LARGER ? "Its work is larger, and takes"
                : on_gpu                         ? "It runs more kernels, which take"
@@ -102,14 +102,14 @@ static const char *subject_of(const struct straggler *straggler)
     }
 }
 
-static void describe_finding(FILE *out, const struct finding *finding)
+static void describe_finding(FILE *out, const struct evidence *finding)
 {
-    double ratio = finding_size_ratio(finding);
+    double ratio = evidence_size_ratio(finding);
     fputs("  ", out);
     print_shortened(out, finding->name, NAME_WIDTH, false);
-    fprintf(out, "%s: %s against %s", finding->kind == TALLY_OFF_CPU ? ", off the CPU" : "",
+    fprintf(out, "%s: %s against %s", finding->kind == TOTAL_OFF_CPU ? ", off the CPU" : "",
             format_time(finding->own.time).text, format_time(finding->other.time).text);
-    if (finding->kind != TALLY_OFF_CPU &&
+    if (finding->kind != TOTAL_OFF_CPU &&
         fabs(finding->own.count - finding->other.count) > NOTICEABLY * finding->own.count + 0.5)
         fprintf(out, "; %.0f call%s against %.0f", finding->own.count,
                 plural((size_t)llround(finding->own.count)), finding->other.count);
@@ -157,12 +157,12 @@ static void describe_timing(FILE *out, const struct analysis *analysis,
     if (judged->slices_are_steps && timing->pattern != PATTERN_THROUGHOUT) {
         int64_t first = analysis_judged_step(analysis, timing->first);
         int64_t last = analysis_judged_step(analysis, timing->last);
-        const struct stay *stay =
-            timetable_stay(&analysis->table, straggler->digest - analysis->job->ranks.items,
-                           analysis->table.judged.items[timing->first]);
+        const struct step_span *span =
+            step_table_span(&analysis->table, straggler->summary - analysis->job->ranks.items,
+                            analysis->table.judged.items[timing->first]);
         if (timing->pattern == PATTERN_FROM)
             fprintf(out, ": from step %" PRId64 " on, which is %s into the trace", first,
-                    format_duration(stay->device.start - analysis->start).text);
+                    format_duration(span->device.start - analysis->start).text);
         else if (timing->pattern == PATTERN_UNTIL)
             fprintf(out, ": up to step %" PRId64, last);
         else if (timing->pattern == PATTERN_EVERY)
@@ -184,10 +184,11 @@ static void describe_reading(FILE *out, int64_t own, int64_t usual, const char *
         fprintf(out, " (peers: %" PRId64 ")", usual);
 }
 
-static void describe_gpu(FILE *out, const struct analysis *analysis, const struct digest *digest)
+static void describe_gpu(FILE *out, const struct analysis *analysis,
+                         const struct rank_summary *summary)
 {
-    const struct gpu *gpu = &digest->gpu;
-    const struct gpu_health *own = &analysis->ranks.items[digest - analysis->job->ranks.items].gpu;
+    const struct gpu *gpu = &summary->gpu;
+    const struct gpu_health *own = &analysis->ranks.items[summary - analysis->job->ranks.items].gpu;
     if (!gpu->pci_address)
         return;
     fprintf(out, "Its GPU is the %s at %s, %s.\n", gpu->model, gpu->pci_address, gpu->uuid);
@@ -213,7 +214,7 @@ static void describe_gpu(FILE *out, const struct analysis *analysis, const struc
 static bool shares_host(const struct straggler *a, const struct straggler *b)
 {
     return a->with_whole_host && b->with_whole_host &&
-           strcmp(a->digest->host, b->digest->host) == 0;
+           strcmp(a->summary->host, b->summary->host) == 0;
 }
 
 /* Returns how many ranks it speaks of. */
@@ -223,12 +224,12 @@ static size_t describe_host(FILE *out, const struct analysis *analysis,
     int_vec ranks = {0};
     VEC_EACH (straggler, analysis->stragglers)
         if (shares_host(straggler, worst))
-            VEC_PUSH(ranks, straggler->digest->rank);
+            VEC_PUSH(ranks, straggler->summary->rank);
     VEC_SORT(ranks, compare_int);
     char *list = rank_list_format(ranks.items, ranks.count);
     size_t count = ranks.count;
     fprintf(out, "All %zu ranks of %s are slow (%s), so look at the host. The worst of them:\n",
-            count, worst->digest->host, list);
+            count, worst->summary->host, list);
     free(list);
     VEC_FREE(ranks);
     return count;
@@ -245,7 +246,7 @@ static void describe_gain(FILE *out, const struct analysis *analysis)
     double percent = 100 * analysis_throughput_gain(analysis);
     fprintf(out, "Without %s %s would take %s: %.*f%% more throughput.\n", whom,
             by_step ? "a step" : "that time",
-            format_duration(by_step ? analysis_repaired_step(analysis)
+            format_duration(by_step ? analysis_what_if_step(analysis)
                                     : analysis->judged.time - analysis->gain)
                 .text,
             percent < 9.95, percent);
@@ -272,7 +273,7 @@ void stragglers_describe(FILE *out, const struct analysis *analysis, size_t most
         describe_cost(out, &analysis->judged, straggler);
         describe_cause(out, &analysis->judged, straggler);
         describe_timing(out, analysis, straggler);
-        describe_gpu(out, analysis, straggler->digest);
+        describe_gpu(out, analysis, straggler->summary);
         fprintf(out, "%s\n", straggler_advice(straggler));
     }
     if (shown_count > 1)

@@ -28,13 +28,13 @@ static void print_verdict(FILE *out, const char *title, const struct analysis *r
 {
     fprintf(out, "%s %s", title, verdict_name(run->verdict));
     for (size_t i = 0; i < run->stragglers.count && i < MOST_NAMED; i++)
-        fprintf(out, "%s rank %d (%s)", i ? "," : ":", run->stragglers.items[i].digest->rank,
+        fprintf(out, "%s rank %d (%s)", i ? "," : ":", run->stragglers.items[i].summary->rank,
                 cause_name(run->stragglers.items[i].diagnosis.cause));
     if (run->stragglers.count > MOST_NAMED)
         fprintf(out, " and %zu more", run->stragglers.count - MOST_NAMED);
-    if (run->stragglers.count && analysis_repaired_step(run) != UNKNOWN)
+    if (run->stragglers.count && analysis_what_if_step(run) != UNKNOWN)
         fprintf(out, "; a step was predicted to take %s without %s",
-                format_duration(analysis_repaired_step(run)).text,
+                format_duration(analysis_what_if_step(run)).text,
                 run->stragglers.count == 1 ? "it" : "them");
     fprintf(out, ". %zu of %d rank%s, %zu step%s judged.\n", run->ranks.count, run->job->world_size,
             plural(run->job->world_size), run->judged.steps, plural(run->judged.steps));
@@ -61,13 +61,13 @@ static void print_headline(FILE *out, const struct comparison *comparison)
               out);
 }
 
-static void print_findings(FILE *out, const char *title, const finding_vec *findings)
+static void print_findings(FILE *out, const char *title, const evidence_vec *findings)
 {
     if (findings->count)
         print_heads(out, title);
     VEC_EACH (finding, *findings) {
         char *label =
-            xformat("%s%s", finding->name, finding->kind == TALLY_OFF_CPU ? ", off the CPU" : "");
+            xformat("%s%s", finding->name, finding->kind == TOTAL_OFF_CPU ? ", off the CPU" : "");
         print_row(out, label, (int64_t)fmin(finding->other.time, (double)MAX_TIME),
                   (int64_t)fmin(finding->own.time, (double)MAX_TIME));
         free(label);

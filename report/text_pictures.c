@@ -49,12 +49,12 @@ static void print_bar(FILE *out, const struct breakdown *step, int64_t longest, 
     print_marks(out, ' ', BAR_COLUMNS - drawn, NULL);
 }
 
-static void print_heat(FILE *out, const struct analysis *analysis, size_t slot,
+static void print_heat(FILE *out, const struct analysis *analysis, size_t rank_index,
                        const column_vec *columns, int64_t scale, bool in_colour)
 {
     const int64_t top = (int64_t)strlen(HEAT_RAMP) - 1;
     VEC_EACH (column, *columns) {
-        int64_t lateness = picture_lateness(analysis, slot, column);
+        int64_t lateness = heatmap_lateness(analysis, rank_index, column);
         int64_t level =
             lateness == UNKNOWN
                 ? 0
@@ -74,28 +74,29 @@ static void print_heads(FILE *out, const struct analysis *analysis, const column
     fprintf(out, "\n rank  %-*s  lateness", BAR_COLUMNS, head);
     if (analysis->judged.steps)
         fprintf(out, ", steps %" PRId64 " to %" PRId64,
-                analysis->table.periods.items[columns->items->first].number,
-                analysis->table.periods.items[VEC_LAST(*columns).last].number);
+                analysis->table.steps.items[columns->items->first].number,
+                analysis->table.steps.items[VEC_LAST(*columns).last].number);
     fputc('\n', out);
 }
 
-void print_pictures(FILE *out, const struct analysis *analysis, const size_t *slots, size_t count)
+void print_pictures(FILE *out, const struct analysis *analysis, const size_t *rank_count,
+                    size_t count)
 {
-    const struct straggler **named = analysis_stragglers_by_slot(analysis);
-    column_vec columns = picture_columns(analysis, HEAT_COLUMNS, true);
-    int64_t longest = 1, scale = picture_full_scale(analysis);
+    const struct straggler **named = analysis_stragglers_by_rank(analysis);
+    column_vec columns = heatmap_columns(analysis, HEAT_COLUMNS, true);
+    int64_t longest = 1, scale = heatmap_full_scale(analysis);
     bool in_colour = wants_colour(out), has_unmatched = false;
     VEC_EACH (rank, analysis->ranks) {
         longest = max64(longest, breakdown_length(&rank->usual_step));
         has_unmatched |= rank->usual_step.parts[PART_UNMATCHED] > 0;
     }
     print_heads(out, analysis, &columns, longest);
-    for (const size_t *slot = slots; slot < slots + count; slot++) {
-        fprintf(out, "%c%4d  ", named[*slot] ? '*' : ' ',
-                analysis->ranks.items[*slot].digest->rank);
-        print_bar(out, &analysis->ranks.items[*slot].usual_step, longest, in_colour);
+    for (const size_t *rank_index = rank_count; rank_index < rank_count + count; rank_index++) {
+        fprintf(out, "%c%4d  ", named[*rank_index] ? '*' : ' ',
+                analysis->ranks.items[*rank_index].summary->rank);
+        print_bar(out, &analysis->ranks.items[*rank_index].usual_step, longest, in_colour);
         fputs("  ", out);
-        print_heat(out, analysis, *slot, &columns, scale, in_colour);
+        print_heat(out, analysis, *rank_index, &columns, scale, in_colour);
         fputc('\n', out);
     }
     for (size_t i = 0; i < COUNT_OF(parts) - !has_unmatched; i++) {

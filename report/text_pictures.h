@@ -6,4 +6,5 @@
 #include "analysis/analysis.h"
 
 /* A line for each of those slots. */
-void print_pictures(FILE *out, const struct analysis *analysis, const size_t *slots, size_t count);
+void print_pictures(FILE *out, const struct analysis *analysis, const size_t *rank_count,
+                    size_t count);

@@ -15,8 +15,8 @@
 
 /* The ranks that get a line in each table. */
 struct rows {
-    const struct straggler **named; /* by slot */
-    VEC(size_t) slots;
+    const struct straggler **named; /* by rank index */
+    VEC(size_t) rank_indices;
     size_t traffic, worst; /* lines of those tables */
 };
 
@@ -51,9 +51,8 @@ static void describe_scope(FILE *out, const struct analysis *analysis)
     fprintf(out, "%zu of %d rank%s, %zu collective%s matched, %zu record%s unmatched",
             job->ranks.count, job->world_size, plural(job->world_size), analysis->matched,
             plural(analysis->matched), analysis->unmatched, plural(analysis->unmatched));
-    if (analysis->matched_exchanges)
-        fprintf(out, ", %zu send%s paired", analysis->matched_exchanges,
-                plural(analysis->matched_exchanges));
+    if (analysis->matched_p2p)
+        fprintf(out, ", %zu send%s paired", analysis->matched_p2p, plural(analysis->matched_p2p));
     if (judged->steps)
         fprintf(out, ", %zu %sstep%s", judged->steps + judged->warm_up_steps,
                 analysis->table.source == STEPS_INFERRED ? "inferred " : "",
@@ -83,14 +82,15 @@ static int host_columns(const struct analysis *analysis)
 {
     int64_t widest = (int64_t)strlen("host");
     VEC_EACH (rank, analysis->ranks)
-        widest = max64(widest, rank->digest->host ? (int64_t)strlen(rank->digest->host) : 0);
+        widest = max64(widest, rank->summary->host ? (int64_t)strlen(rank->summary->host) : 0);
     return (int)min64(widest, MOST_HOST_COLUMNS);
 }
 
-static void print_rank_and_host(FILE *out, const struct digest *digest, bool named, int columns)
+static void print_rank_and_host(FILE *out, const struct rank_summary *summary, bool named,
+                                int columns)
 {
-    fprintf(out, "%c%4d  %-*.*s", named ? '*' : ' ', digest->rank, columns, columns,
-            digest->host ? digest->host : "-");
+    fprintf(out, "%c%4d  %-*.*s", named ? '*' : ' ', summary->rank, columns, columns,
+            summary->host ? summary->host : "-");
 }
 
 static void print_clock(FILE *out, const struct rank_result *rank)
@@ -108,9 +108,9 @@ static void print_waits(FILE *out, const struct analysis *analysis, const struct
     int columns = host_columns(analysis);
     fprintf(out, "\n rank  %-*s %9s %9s %9s %9s %6s  %s\n", columns, "host", "wait", "exposed",
             "transfer", "caused", "last", "clock offset");
-    VEC_EACH (slot, rows->slots) {
-        const struct rank_result *rank = &analysis->ranks.items[*slot];
-        print_rank_and_host(out, rank->digest, rows->named[*slot], columns);
+    VEC_EACH (rank_index, rows->rank_indices) {
+        const struct rank_result *rank = &analysis->ranks.items[*rank_index];
+        print_rank_and_host(out, rank->summary, rows->named[*rank_index], columns);
         fprintf(out, " %9s %9s %9s %9s %6s", format_duration(rank->wait).text,
                 format_duration(rank->exposed_wait).text, format_duration(rank->transfer).text,
                 format_duration(rank->caused_wait).text, format_count(rank->last_arrivals).text);
@@ -128,10 +128,10 @@ static void print_own_figures(FILE *out, const struct analysis *analysis, const 
     int columns = host_columns(analysis);
     fprintf(out, "\n rank  %-*s %9s %6s %9s %9s %11s %14s\n", columns, "host", "events", "steps",
             "mean step", "compute", "collectives", "in collectives");
-    VEC_EACH (slot, rows->slots) {
-        const struct rank_result *rank = &analysis->ranks.items[*slot];
-        print_rank_and_host(out, rank->digest, false, columns);
-        fprintf(out, " %9zu %6" PRId64 " %9s %9s %11" PRId64 " %14s\n", rank->digest->event_count,
+    VEC_EACH (rank_index, rows->rank_indices) {
+        const struct rank_result *rank = &analysis->ranks.items[*rank_index];
+        print_rank_and_host(out, rank->summary, false, columns);
+        fprintf(out, " %9zu %6" PRId64 " %9s %9s %11" PRId64 " %14s\n", rank->summary->event_count,
                 rank->step_count, format_duration(rank->step_time).text,
                 format_duration(rank->compute).text, rank->call_count,
                 format_duration(rank->time_in_calls).text);
@@ -170,7 +170,7 @@ static void print_steps(FILE *out, const struct analysis *analysis, const struct
         const struct breakdown *step = &rank->usual_step;
         int64_t length = breakdown_length(step);
         fprintf(out, "%c%4d %9s", named[rank - analysis->ranks.items] ? '*' : ' ',
-                rank->digest->rank, format_duration(length ? length : UNKNOWN).text);
+                rank->summary->rank, format_duration(length ? length : UNKNOWN).text);
         for (int part = 0; part < PART_COUNT; part++)
             if (part != PART_UNMATCHED || has_unmatched)
                 fprintf(out, " %9s", format_duration(length ? step->parts[part] : UNKNOWN).text);
@@ -200,7 +200,7 @@ static void print_traffic(FILE *out, const struct analysis *analysis, size_t mos
             "algbw", "busbw");
     for (size_t i = 0; i < count && i < most; i++) {
         const struct traffic_row *row = &analysis->traffic.rows.items[i];
-        char *members = report_members(analysis->job, row->team);
+        char *members = report_members(analysis->job, row->comm);
         print_shortened(out, members, MEMBER_COLUMNS, true);
         free(members);
         fprintf(out, " %-14.14s %10s %6zu %9s %9s %9s %9s %6s %6s\n", op_name(row->op),
@@ -225,27 +225,27 @@ static void print_worst(FILE *out, const struct analysis *analysis, size_t most)
                 format_count(collective->step).text, op_name(collective->op),
                 format_bytes(collective->bytes).text, worst->last_rank,
                 format_duration(worst->skew).text, format_duration(worst->transfer).text,
-                collective->team->name);
+                collective->comm->name);
     }
 }
 
 static void print_report(FILE *out, const struct analysis *analysis, bool in_full)
 {
-    size_t count = analysis->ranks.count, *worst_first = picture_slots_worst_first(analysis);
+    size_t count = analysis->ranks.count, *worst_first = heatmap_ranks_worst_first(analysis);
     bool is_cut = !in_full && count > MOST_RANKS_IN_FULL;
-    struct rows rows = {analysis_stragglers_by_slot(analysis),
+    struct rows rows = {analysis_stragglers_by_rank(analysis),
                         .traffic = in_full  ? SIZE_MAX
                                    : is_cut ? 2
                                             : MOST_TRAFFIC_ROWS,
                         is_cut ? 2 : SIZE_MAX};
     for (size_t i = 0; i < (is_cut ? ROWS_OF_A_LARGE_JOB : count); i++)
-        VEC_PUSH(rows.slots, count > MOST_RANKS_IN_FULL ? worst_first[i] : i);
+        VEC_PUSH(rows.rank_indices, count > MOST_RANKS_IN_FULL ? worst_first[i] : i);
     /* A typical rank, to set the worst beside. */
     if (is_cut)
-        VEC_PUSH(rows.slots, worst_first[(ROWS_OF_A_LARGE_JOB + count) / 2]);
-    char *summary = report_summary_of(analysis, is_cut    ? 1
-                                                : in_full ? SIZE_MAX
-                                                          : USUAL_STRAGGLERS_TOLD);
+        VEC_PUSH(rows.rank_indices, worst_first[(ROWS_OF_A_LARGE_JOB + count) / 2]);
+    char *summary = report_headline_of(analysis, is_cut    ? 1
+                                                 : in_full ? SIZE_MAX
+                                                           : USUAL_STRAGGLERS_TOLD);
     print_wrapped(out, summary);
     fputc('\n', out);
     print_scope(out, analysis);
@@ -254,7 +254,7 @@ static void print_report(FILE *out, const struct analysis *analysis, bool in_ful
                 "The worst %d ranks and a typical one follow; --all shows every rank and row.\n",
                 ROWS_OF_A_LARGE_JOB);
     if (analysis->table.judged.count)
-        print_pictures(out, analysis, rows.slots.items, rows.slots.count);
+        print_pictures(out, analysis, rows.rank_indices.items, rows.rank_indices.count);
     (analysis->traffic.rows.count ? print_waits : print_own_figures)(out, analysis, &rows);
     if (analysis->table.judged.count && !is_cut)
         print_steps(out, analysis, rows.named);
@@ -265,7 +265,7 @@ static void print_report(FILE *out, const struct analysis *analysis, bool in_ful
     free(summary);
     free(worst_first);
     free(rows.named);
-    VEC_FREE(rows.slots);
+    VEC_FREE(rows.rank_indices);
 }
 
 void report_text(FILE *out, const struct analysis *analysis)

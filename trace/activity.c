@@ -2,9 +2,9 @@
 
 #define LONGEST_NAME 1024
 
-const char *tally_kind_name(enum tally_kind kind)
+const char *total_kind_name(enum total_kind kind)
 {
-    static const char *const names[] = {TALLY_KINDS(AS_NAME)};
+    static const char *const names[] = {TOTAL_KINDS(AS_NAME)};
     return names[kind];
 }
 
@@ -13,7 +13,7 @@ struct text activity_name(const struct activity *activity, uint32_t name)
     return text_after(names_get(&activity->names, name), 1);
 }
 
-uint32_t activity_intern(struct activity *activity, enum tally_kind kind, struct text name)
+uint32_t activity_intern(struct activity *activity, enum total_kind kind, struct text name)
 {
     char key[1 + LONGEST_NAME];
     size_t length = name.length < LONGEST_NAME ? name.length : LONGEST_NAME;
@@ -25,13 +25,14 @@ uint32_t activity_intern(struct activity *activity, enum tally_kind kind, struct
 
 void activity_append(struct activity *activity, const struct activity *later)
 {
-    activity->sight = later->sight > activity->sight ? later->sight : activity->sight;
+    activity->granularity =
+        later->granularity > activity->granularity ? later->granularity : activity->granularity;
     VEC_EACH (work, later->work)
         VEC_PUSH(activity->work, *work);
-    VEC_EACH (tally, later->tallies) {
-        VEC_PUSH(activity->tallies, *tally);
-        VEC_LAST(activity->tallies).name =
-            (uint32_t)names_intern(&activity->names, names_get(&later->names, tally->name));
+    VEC_EACH (total, later->totals) {
+        VEC_PUSH(activity->totals, *total);
+        VEC_LAST(activity->totals).name =
+            (uint32_t)names_intern(&activity->names, names_get(&later->names, total->name));
     }
     intervals_unite(&activity->copies, &later->copies);
     intervals_unite(&activity->input, &later->input);
@@ -46,6 +47,6 @@ void activity_free(struct activity *activity)
     free(activity->input.items);
     free(activity->garbage_collection.items);
     free(activity->device_waits.items);
-    free(activity->tallies.items);
+    free(activity->totals.items);
     names_free(&activity->names);
 }

@@ -1,4 +1,4 @@
-/* What a rank did apart from communicating: the part of a digest that causes and replays need. */
+/* What a rank did apart from communicating: the part of a summary that causes and replays need. */
 #pragma once
 
 #include "base/intervals.h"
@@ -13,21 +13,21 @@ struct work {
     bool is_copy;
 };
 
-#define TALLY_KINDS(X)                                                                             \
-    X(TALLY_KERNEL, "kernel")                                                                      \
-    X(TALLY_COPY, "copy")                                                                          \
-    X(TALLY_OPERATOR, "operator") /* or a phase of a recorded step */                              \
-    X(TALLY_SPAN, "span")                                                                          \
-    X(TALLY_OFF_CPU, "off_cpu") /* the part of a phase in which its thread did not run */          \
-    X(TALLY_INPUT, "input")                                                                        \
-    X(TALLY_GC, "garbage_collection")
+#define TOTAL_KINDS(X)                                                                             \
+    X(TOTAL_KERNEL, "kernel")                                                                      \
+    X(TOTAL_COPY, "copy")                                                                          \
+    X(TOTAL_OPERATOR, "operator") /* or a phase of a recorded step */                              \
+    X(TOTAL_SPAN, "span")                                                                          \
+    X(TOTAL_OFF_CPU, "off_cpu") /* the part of a phase in which its thread did not run */          \
+    X(TOTAL_INPUT, "input")                                                                        \
+    X(TOTAL_GC, "garbage_collection")
 
-enum tally_kind {
-    TALLY_KINDS(AS_ENUMERATOR) TALLY_KIND_COUNT
+enum total_kind {
+    TOTAL_KINDS(AS_ENUMERATOR) TOTAL_KIND_COUNT
 };
 
 /* The events of one name in one step; or without steps, from one collective to the next. */
-struct tally {
+struct name_total {
     int64_t time;     /* on the host, within that stretch */
     int64_t duration; /* on the host, less that of the spans inside */
     double log_size;  /* the sum over those that have a size */
@@ -35,20 +35,20 @@ struct tally {
 };
 
 /* The finest view of its compute that a rank's file gives. */
-enum sight {
-    SEES_CALLS_ONLY,
-    SEES_PHASES,
-    SEES_OPERATORS,
-    SEES_KERNELS,
+enum granularity {
+    GRANULARITY_CALLS,
+    GRANULARITY_PHASES,
+    GRANULARITY_OPERATORS,
+    GRANULARITY_KERNELS,
 };
 
 struct activity {
-    enum sight sight;
+    enum granularity granularity;
     VEC(struct work) work; /* of the busiest stream, by start */
     interval_set copies, input, garbage_collection;
-    interval_set device_waits; /* the host waits for the device */
-    struct names names;        /* each starts with a byte that holds its kind */
-    VEC(struct tally) tallies; /* by time */
+    interval_set device_waits;     /* the host waits for the device */
+    struct names names;            /* each starts with a byte that holds its kind */
+    VEC(struct name_total) totals; /* by time */
 };
 
 static inline bool activity_has_launches(const struct activity *activity)
@@ -58,16 +58,16 @@ static inline bool activity_has_launches(const struct activity *activity)
     return count && (work[count - 1].issued != UNKNOWN || work[count / 2].issued != UNKNOWN);
 }
 
-static inline enum tally_kind activity_kind(const struct activity *activity, uint32_t name)
+static inline enum total_kind activity_kind(const struct activity *activity, uint32_t name)
 {
-    return (enum tally_kind)names_get(&activity->names, name).bytes[0];
+    return (enum total_kind)names_get(&activity->names, name).bytes[0];
 }
 
 /* As the contents of a JSON string. */
 struct text activity_name(const struct activity *activity, uint32_t name);
-uint32_t activity_intern(struct activity *activity, enum tally_kind kind, struct text name);
+uint32_t activity_intern(struct activity *activity, enum total_kind kind, struct text name);
 
 void activity_append(struct activity *activity, const struct activity *later);
 void activity_free(struct activity *activity);
 
-const char *tally_kind_name(enum tally_kind kind);
+const char *total_kind_name(enum total_kind kind);

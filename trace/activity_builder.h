@@ -3,16 +3,16 @@
 
 #include "trace/summary.h"
 
-void activity_log_add(struct digest *digest, const struct trace_event *event);
+void activity_builder_add(struct rank_summary *summary, const struct trace_event *event);
 
 /* For light detail, which has only the sums of a step's kernels or copies. */
-void activity_log_add_total(struct digest *digest, enum tally_kind kind, struct text name,
-                            int64_t step, int64_t count, int64_t duration);
+void activity_builder_add_total(struct rank_summary *summary, enum total_kind kind,
+                                struct text name, int64_t step, int64_t count, int64_t duration);
 
 /* When the launch with that correlation began, or UNKNOWN. Sort first, after the last event. */
-void activity_log_sort_launches(struct digest *digest);
-int64_t activity_log_launch_time(const struct digest *digest, int64_t correlation);
+void activity_builder_sort_launches(struct rank_summary *summary);
+int64_t activity_builder_launch_time(const struct rank_summary *summary, int64_t correlation);
 
-/* Needs the digest's steps and calls in order. Frees the log. */
-void activity_log_finish(struct digest *digest);
-void activity_log_free(struct activity_log *log);
+/* Needs the summary's steps and calls in order. Frees the log. */
+void activity_builder_finish(struct rank_summary *summary);
+void activity_builder_free(struct activity_builder *log);

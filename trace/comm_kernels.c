@@ -41,7 +41,7 @@ void comm_kernels_add(struct comm_kernels *kernels, struct comm_kernel_run run)
 {
     enum collective_op op = run.row->kind == COMM_OF_NCCL ? op_from_name(run.name) : run.row->op;
     if (run.row->kind == COMM_ONE_SIDED || op == OP_SEND_RECV) {
-        intervals_add(&kernels->digest->unexplained, run.start, run.end);
+        intervals_add(&kernels->summary->unexplained, run.start, run.end);
         kernel_census_add(&kernels->unmatchable, run.name);
         return;
     }
@@ -54,37 +54,37 @@ void comm_kernels_add(struct comm_kernels *kernels, struct comm_kernel_run run)
                                                   run.correlation});
 }
 
-static size_t group_of(struct digest *digest, const char *library)
+static size_t group_of(struct rank_summary *summary, const char *library)
 {
-    return digest_add_group(digest, (struct group){xformat("%s kernels", library),
-                                                   .on_device = true, .by_kernels_alone = true,
-                                                   .last_order = UNKNOWN, .last_entry = UNKNOWN});
+    return summary_add_group(summary, (struct group){xformat("%s kernels", library),
+                                                     .on_device = true, .by_kernels_alone = true,
+                                                     .last_order = UNKNOWN, .last_entry = UNKNOWN});
 }
 
 void comm_kernels_finish(struct comm_kernels *kernels, string_vec *warnings)
 {
-    struct digest *digest = kernels->digest;
+    struct rank_summary *summary = kernels->summary;
     const char *library = NULL;
     size_t group = 0;
     if (kernels->calls.count)
-        activity_log_sort_launches(digest);
+        activity_builder_sort_launches(summary);
     VEC_EACH (entry, kernels->calls) {
         struct call *call = &entry->call;
-        group = entry->library == library ? group : group_of(digest, entry->library);
+        group = entry->library == library ? group : group_of(summary, entry->library);
         library = entry->library;
         call->group = (unsigned)group;
         if (call->issued == UNKNOWN)
-            call->issued = activity_log_launch_time(digest, entry->correlation);
+            call->issued = activity_builder_launch_time(summary, entry->correlation);
         call->issued = call->issued == UNKNOWN ? call->start : min64(call->issued, call->start);
-        VEC_PUSH(digest->calls, *call);
+        VEC_PUSH(summary->calls, *call);
     }
     size_t count = kernels->unmatchable.total;
-    if (count && digest->world_size != 1) {
+    if (count && summary->world_size != 1) {
         char *name = kernel_census_commonest(&kernels->unmatchable);
         WARN(warnings,
              "%s: %zu communication kernel%s, mostly %s, cannot be matched across ranks, as "
              "nothing tells whom they wait for.",
-             digest_path(digest), count, plural(count), name);
+             summary_path(summary), count, plural(count), name);
         free(name);
     }
     VEC_FREE(kernels->calls);

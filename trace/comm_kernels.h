@@ -34,13 +34,13 @@ struct kernel_call {
     int64_t correlation;
 };
 
-struct comm_kernels { /* set `digest`; the rest starts as zeroes */
-    struct digest *digest;
+struct comm_kernels { /* set `summary`; the rest starts as zeroes */
+    struct rank_summary *summary;
     VEC(struct kernel_call) calls;
     struct kernel_census unmatchable;
 };
 
 void comm_kernels_add(struct comm_kernels *kernels, struct comm_kernel_run run);
 
-/* Adds the calls to the digest, once it has all events. Frees what it holds. */
+/* Adds the calls to the summary, once it has all events. Frees what it holds. */
 void comm_kernels_finish(struct comm_kernels *kernels, string_vec *warnings);

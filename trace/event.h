@@ -10,7 +10,7 @@
 #define MAX_DURATION (INT64_C(366) * 24 * 3600 * SECOND)
 
 /* The narrower limits of one file, where some of its events are far from the rest. */
-struct believable_times {
+struct time_bounds {
     struct interval starts;
     int64_t last_end;
     bool doubts_zero, is_needed;
@@ -57,7 +57,7 @@ struct trace_event {
     int64_t start, duration;     /* nanoseconds from the file's time base, or UNKNOWN */
     int64_t step;                /* the number, for ROLE_STEP */
     /* For the first pass, in events that have a role. Each is 0 if it is not known. */
-    uint64_t lane;       /* equal within a thread or stream */
+    uint64_t track;      /* equal within a thread or stream */
     int64_t correlation; /* ties a kernel or a copy to its launch */
     int64_t off_cpu;     /* how long the thread did not run */
     float log_size; /* of the threads in a grid, the bytes of a copy, or an operator's inputs */
@@ -75,7 +75,7 @@ struct trace_event {
 };
 
 /* Equal within a thread or stream of one file. */
-static inline uint64_t event_lane_key(const struct trace_event *event)
+static inline uint64_t event_track_key(const struct trace_event *event)
 {
     return text_hash(event->thread, text_hash(event->process, 0));
 }

@@ -4,14 +4,14 @@
 
 #include "base/error.h"
 
-enum soundness {
+enum integrity {
     FILE_INTACT,
-    FILE_NICKED,      /* something is lost, but little as far as the file itself tells */
+    FILE_DAMAGED,     /* something is lost, but little as far as the file itself tells */
     FILE_LACKS_STEPS, /* so a rank that is late only in those would be missed */
-    FILE_SPOILT,
+    FILE_UNUSABLE,
 };
 
-static inline enum soundness soundness_worse(enum soundness a, enum soundness b)
+static inline enum integrity integrity_worse(enum integrity a, enum integrity b)
 {
     return a > b ? a : b;
 }
@@ -37,8 +37,8 @@ struct losses {
 /* What a delay must amount to before its rank is named, and so what a loss must stay under. */
 #define NEGLIGIBLE_SHARE 0.02
 
-struct digest;
+struct rank_summary;
 
-/* For a finished digest. It also looks for times that contradict each other. */
-enum soundness soundness_of(const struct digest *digest, const struct losses *losses,
+/* For a finished summary. It also looks for times that contradict each other. */
+enum integrity integrity_of(const struct rank_summary *summary, const struct losses *losses,
                             string_vec *warnings);

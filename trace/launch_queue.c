@@ -42,20 +42,20 @@ static bool next_call_is_launched_at(const call_vec *calls, int64_t time)
            abs64(calls->items[next].issued - time) < SAME_MOMENT;
 }
 
-bool launch_queue_is_unused(const struct digest *digest)
+bool launch_queue_is_unused(const struct rank_summary *summary)
 {
     int64_t balance = 0;
-    VEC_EACH (work, digest->activity.work) {
-        if (work->end - work->start < LONG_KERNEL || work == &VEC_LAST(digest->activity.work))
+    VEC_EACH (work, summary->activity.work) {
+        if (work->end - work->start < LONG_KERNEL || work == &VEC_LAST(summary->activity.work))
             continue;
         bool in_step =
             (work[1].issued != UNKNOWN && abs64(work[1].issued - work->end) < SAME_MOMENT) ||
-            next_call_is_launched_at(&digest->calls, work->end) ||
-            next_call_is_launched_at(&digest->exchanges, work->end);
+            next_call_is_launched_at(&summary->calls, work->end) ||
+            next_call_is_launched_at(&summary->p2p, work->end);
         /* By time, so that a few long kernels among thousands of short ones decide nothing. */
         balance += in_step ? 2 * min64(work->end - work->start, SECOND) : 0;
     }
-    VEC_EACH (work, digest->activity.work)
+    VEC_EACH (work, summary->activity.work)
         balance -= min64(work->end - work->start, SECOND);
     return balance > 0;
 }

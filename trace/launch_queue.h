@@ -11,4 +11,4 @@ void launch_queue_find_waits(struct activity *activity, const interval_set *laun
 
 /* Whether the host launches each kernel only as the one before ends, as with CUDA_LAUNCH_BLOCKING.
  * Its launches then say nothing of its own pace. */
-bool launch_queue_is_unused(const struct digest *digest);
+bool launch_queue_is_unused(const struct rank_summary *summary);

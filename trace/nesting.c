@@ -22,17 +22,17 @@ static bool take_if_it_nests(int64_vec *open_until, const struct slice *slice)
 
 void nesting_arrange(slice_vec *slices)
 {
-    VEC(int64_vec) lanes = {0};
+    VEC(int64_vec) tracks = {0};
     VEC_SORT_INLINE(*slices, outermost_first);
     VEC_EACH (slice, *slices) {
-        for (slice->extra_lane = 0;; slice->extra_lane++) {
-            if (slice->extra_lane == lanes.count)
-                VEC_PUSH(lanes, (int64_vec){0});
-            if (take_if_it_nests(&lanes.items[slice->extra_lane], slice))
+        for (slice->extra_track = 0;; slice->extra_track++) {
+            if (slice->extra_track == tracks.count)
+                VEC_PUSH(tracks, (int64_vec){0});
+            if (take_if_it_nests(&tracks.items[slice->extra_track], slice))
                 break;
         }
     }
-    VEC_EACH (lane, lanes)
-        free(lane->items);
-    VEC_FREE(lanes);
+    VEC_EACH (track, tracks)
+        free(track->items);
+    VEC_FREE(tracks);
 }

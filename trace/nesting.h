@@ -5,8 +5,8 @@
 
 struct slice {
     int64_t start, end;
-    uint32_t order;      /* the caller's */
-    uint32_t extra_lane; /* from 1; or 0 */
+    uint32_t order;       /* the caller's */
+    uint32_t extra_track; /* from 1; or 0 */
 };
 typedef VEC(struct slice) slice_vec;
 

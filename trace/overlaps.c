@@ -1,16 +1,16 @@
 #include "trace/overlaps.h"
 
-void slice_survey_add(struct slice_survey *survey, const struct trace_event *event)
+void overlap_finder_add(struct overlap_finder *survey, const struct trace_event *event)
 {
     if (event->phase != 'X' || event->start == UNKNOWN || event->duration <= 0)
         return;
-    uint64_t key = event_lane_key(event);
+    uint64_t key = event_track_key(event);
     if (!survey->latest || key != survey->latest_key) {
-        size_t lane =
-            names_intern(&survey->lane_keys, (struct text){(const char *)&key, sizeof key});
-        if (lane >= survey->lanes.count)
-            VEC_PUSH(survey->lanes, (slice_vec){0});
-        survey->latest = &survey->lanes.items[lane];
+        size_t track =
+            names_intern(&survey->track_keys, (struct text){(const char *)&key, sizeof key});
+        if (track >= survey->tracks.count)
+            VEC_PUSH(survey->tracks, (slice_vec){0});
+        survey->latest = &survey->tracks.items[track];
         survey->latest_key = key;
     }
     uint32_t order = (uint32_t)survey->latest->count;
@@ -20,64 +20,65 @@ void slice_survey_add(struct slice_survey *survey, const struct trace_event *eve
 
 #define KEY(...) ((struct text){(const char *)(const int64_t[]){__VA_ARGS__}, 3 * sizeof(int64_t)})
 
-static void add(struct misfits *misfits, struct text key, struct misfit misfit)
+static void add(struct overlaps *overlaps, struct text key, struct overlap overlap)
 {
-    if (names_intern(&misfits->keys, key) == misfits->list.count)
-        VEC_PUSH(misfits->list, misfit);
+    if (names_intern(&overlaps->keys, key) == overlaps->list.count)
+        VEC_PUSH(overlaps->list, overlap);
 }
 
-static void study_lane(struct misfits *misfits, int64_t key, slice_vec *slices)
+static void study_track(struct overlaps *overlaps, int64_t key, slice_vec *slices)
 {
     bool comes_early = false;
     nesting_arrange(slices);
     VEC_EACH (slice, *slices) {
         bool is_inside = slice > slices->items && slice[-1].start == slice->start;
         comes_early = is_inside && (comes_early || slice[-1].order > slice->order);
-        if (slice->extra_lane || comes_early)
-            add(misfits, KEY(key, slice->start, slice->end),
-                (struct misfit){slice->extra_lane, comes_early});
-        if (slice->extra_lane)
-            add(misfits, KEY(key, slice->start, UNKNOWN),
-                (struct misfit){slice->extra_lane, false});
+        if (slice->extra_track || comes_early)
+            add(overlaps, KEY(key, slice->start, slice->end),
+                (struct overlap){slice->extra_track, comes_early});
+        if (slice->extra_track)
+            add(overlaps, KEY(key, slice->start, UNKNOWN),
+                (struct overlap){slice->extra_track, false});
     }
 }
 
-struct misfits slice_survey_finish(struct slice_survey *survey)
+struct overlaps overlap_finder_finish(struct overlap_finder *survey)
 {
-    struct misfits misfits = {.is_known = true};
-    VEC_EACH (slices, survey->lanes) {
+    struct overlaps overlaps = {.is_known = true};
+    VEC_EACH (slices, survey->tracks) {
         int64_t key;
-        memcpy(&key, names_get(&survey->lane_keys, slices - survey->lanes.items).bytes, sizeof key);
-        study_lane(&misfits, key, slices);
+        memcpy(&key, names_get(&survey->track_keys, slices - survey->tracks.items).bytes,
+               sizeof key);
+        study_track(&overlaps, key, slices);
         free(slices->items);
     }
-    VEC_FREE(survey->lanes);
-    names_free(&survey->lane_keys);
-    return misfits;
+    VEC_FREE(survey->tracks);
+    names_free(&survey->track_keys);
+    return overlaps;
 }
 
-struct misfit misfits_look_up(const struct misfits *misfits, uint64_t lane_key,
-                              const struct trace_event *event)
+struct overlap overlaps_look_up(const struct overlaps *overlaps, uint64_t track_key,
+                                const struct trace_event *event)
 {
     bool is_slice = event->phase == 'X' && event->duration > 0;
-    if (misfits->list.count == 0 || event->start == UNKNOWN ||
+    if (overlaps->list.count == 0 || event->start == UNKNOWN ||
         (!is_slice && !phase_is_of_flow(event->phase)))
-        return (struct misfit){0};
+        return (struct overlap){0};
     size_t index =
-        names_find(&misfits->keys, KEY((int64_t)lane_key, event->start,
-                                       is_slice ? event->start + event->duration : UNKNOWN));
-    return index == NO_SUCH_NAME ? (struct misfit){0} : misfits->list.items[index];
+        names_find(&overlaps->keys, KEY((int64_t)track_key, event->start,
+                                        is_slice ? event->start + event->duration : UNKNOWN));
+    return index == NO_SUCH_NAME ? (struct overlap){0} : overlaps->list.items[index];
 }
 
-void misfits_pack(struct pack *pack, struct misfits *misfits)
+void overlaps_pack(struct pack *pack, struct overlaps *overlaps)
 {
-    pack_names(pack, &misfits->keys);
-    PACK_VEC(pack, misfits->list);
+    pack_names(pack, &overlaps->keys);
+    PACK_VEC(pack, overlaps->list);
 }
 
-void misfits_free(struct misfits *misfits)
+void overlaps_free(struct overlaps *overlaps)
 {
-    names_free(&misfits->keys);
-    VEC_FREE(misfits->list);
-    misfits->is_known = false;
+    names_free(&overlaps->keys);
+    VEC_FREE(overlaps->list);
+    overlaps->is_known = false;
 }

@@ -6,32 +6,32 @@
 #include "trace/event.h"
 #include "trace/nesting.h"
 
-struct misfit {
-    uint32_t extra_lane; /* as in struct slice */
-    bool comes_early;    /* before a longer one with the same start, which must be written first */
+struct overlap {
+    uint32_t extra_track; /* as in struct slice */
+    bool comes_early;     /* before a longer one with the same start, which must be written first */
 };
 
-struct misfits { /* all zeroes is not yet known */
+struct overlaps { /* all zeroes is not yet known */
     bool is_known;
     struct names keys;
-    VEC(struct misfit) list;
+    VEC(struct overlap) list;
 };
 
-struct slice_survey { /* all zeroes is empty */
-    struct names lane_keys;
-    VEC(slice_vec) lanes;
+struct overlap_finder { /* all zeroes is empty */
+    struct names track_keys;
+    VEC(slice_vec) tracks;
     uint64_t latest_key;
     slice_vec *latest;
 };
 
 /* Give it every event of the file, in order. */
-void slice_survey_add(struct slice_survey *survey, const struct trace_event *event);
+void overlap_finder_add(struct overlap_finder *survey, const struct trace_event *event);
 /* Frees the survey. */
-struct misfits slice_survey_finish(struct slice_survey *survey);
+struct overlaps overlap_finder_finish(struct overlap_finder *survey);
 
 /* Zeroes for an event that fits. A flow goes with the slice that starts when it does. */
-struct misfit misfits_look_up(const struct misfits *misfits, uint64_t lane_key,
-                              const struct trace_event *event);
+struct overlap overlaps_look_up(const struct overlaps *overlaps, uint64_t track_key,
+                                const struct trace_event *event);
 
-void misfits_pack(struct pack *pack, struct misfits *misfits);
-void misfits_free(struct misfits *misfits);
+void overlaps_pack(struct pack *pack, struct overlaps *overlaps);
+void overlaps_free(struct overlaps *overlaps);

@@ -9,42 +9,42 @@ const char *op_name(enum collective_op op)
     return names[op];
 }
 
-void digest_init(struct digest *digest)
+void summary_init(struct rank_summary *summary)
 {
-    *digest = (struct digest){.rank = -1,
-                              .window = {INT64_MAX, INT64_MIN},
-                              .final = {.last_loss = UNKNOWN,
-                                        .last_pause = UNKNOWN,
-                                        .earlier_progress = UNKNOWN,
-                                        .phase = -1,
-                                        .phase_start = UNKNOWN}};
+    *summary = (struct rank_summary){.rank = -1,
+                                     .window = {INT64_MAX, INT64_MIN},
+                                     .final = {.last_loss = UNKNOWN,
+                                               .last_pause = UNKNOWN,
+                                               .earlier_progress = UNKNOWN,
+                                               .phase = -1,
+                                               .phase_start = UNKNOWN}};
 }
 
-void digest_add_event(struct digest *digest, const struct trace_event *event)
+void summary_add_event(struct rank_summary *summary, const struct trace_event *event)
 {
     if (event->phase == 'M' || event->start == UNKNOWN)
         return;
     int64_t end = event->start + max64(event->duration, 0);
     if (event->start == 0) {
-        digest->zero_time_count++;
+        summary->zero_time_count++;
     } else {
-        digest->window.start = min64(digest->window.start, event->start);
-        digest->window.end = max64(digest->window.end, end);
+        summary->window.start = min64(summary->window.start, event->start);
+        summary->window.end = max64(summary->window.end, end);
     }
     enum event_role role = event->role;
     if (role == ROLE_NONE)
         return;
     if (role == ROLE_KERNEL || role == ROLE_DEVICE_BUSY)
-        intervals_add(&digest->compute, event->start, end);
+        intervals_add(&summary->compute, event->start, end);
     else if (role == ROLE_OPERATOR)
-        intervals_add(&digest->host_compute, event->start, end);
+        intervals_add(&summary->host_compute, event->start, end);
     else if (role == ROLE_INPUT || role == ROLE_GC || role == ROLE_BLOCKED)
-        intervals_add(&digest->host_stalls, event->start, end);
+        intervals_add(&summary->host_stalls, event->start, end);
     else if (role == ROLE_PHASE)
-        intervals_add(&digest->phases, event->start, end);
+        intervals_add(&summary->phases, event->start, end);
     else if (role == ROLE_STEP)
-        VEC_PUSH(digest->steps, (struct step){event->step, event->start, end});
-    activity_log_add(digest, event);
+        VEC_PUSH(summary->steps, (struct step){event->step, event->start, end});
+    activity_builder_add(summary, event);
 }
 
 static void free_group(struct group *group)
@@ -53,20 +53,20 @@ static void free_group(struct group *group)
     VEC_FREE(group->members);
 }
 
-size_t digest_add_group(struct digest *digest, struct group group)
+size_t summary_add_group(struct rank_summary *summary, struct group group)
 {
     VEC_SORT(group.members, compare_int);
     make_printable(group.name);
-    VEC_EACH (known, digest->groups) {
+    VEC_EACH (known, summary->groups) {
         if (strcmp(known->name, group.name) == 0 && known->size == group.size &&
             known->members.count == group.members.count &&
             (group.members.count == 0 || memcmp(known->members.items, group.members.items,
                                                 group.members.count * sizeof(int)) == 0)) {
             free_group(&group);
-            return known - digest->groups.items;
+            return known - summary->groups.items;
         }
     }
-    return VEC_PUSH(digest->groups, group);
+    return VEC_PUSH(summary->groups, group);
 }
 
 static int by_call_start(const void *a, const void *b)
@@ -87,55 +87,55 @@ static int by_step_start(const void *a, const void *b)
     return COMPARE(((const struct step *)a)->start, ((const struct step *)b)->start);
 }
 
-static int64_t step_at(const struct digest *digest, int64_t time)
+static int64_t step_at(const struct rank_summary *summary, int64_t time)
 {
-    size_t begun = VEC_PARTITION(step, digest->steps, step->start <= time);
-    const struct step *step = begun ? &digest->steps.items[begun - 1] : NULL;
+    size_t begun = VEC_PARTITION(step, summary->steps, step->start <= time);
+    const struct step *step = begun ? &summary->steps.items[begun - 1] : NULL;
     return step && time <= step->end ? step->number : UNKNOWN;
 }
 
 /* In a step whose phases are known, the time between them is no model work. */
-static void add_time_between_phases(struct digest *digest)
+static void add_time_between_phases(struct rank_summary *summary)
 {
-    intervals_normalise(&digest->phases);
-    VEC_EACH (step, digest->steps) {
+    intervals_normalise(&summary->phases);
+    VEC_EACH (step, summary->steps) {
         struct interval span = {step->start, step->end};
-        if (intervals_uncovered(&digest->phases, span) < span.end - span.start)
-            intervals_add_gaps(&digest->host_stalls, &digest->phases, span);
+        if (intervals_uncovered(&summary->phases, span) < span.end - span.start)
+            intervals_add_gaps(&summary->host_stalls, &summary->phases, span);
     }
 }
 
 /* On a GPU the kernels are the compute. Without one it is the host's work, less its stalls. */
-static void settle_compute(struct digest *digest)
+static void settle_compute(struct rank_summary *summary)
 {
-    if (digest->compute.count == 0) {
-        add_time_between_phases(digest);
-        intervals_normalise(&digest->host_compute);
-        intervals_normalise(&digest->host_stalls);
-        VEC_EACH (work, digest->host_compute)
-            intervals_add_gaps(&digest->compute, &digest->host_stalls, *work);
+    if (summary->compute.count == 0) {
+        add_time_between_phases(summary);
+        intervals_normalise(&summary->host_compute);
+        intervals_normalise(&summary->host_stalls);
+        VEC_EACH (work, summary->host_compute)
+            intervals_add_gaps(&summary->compute, &summary->host_stalls, *work);
     }
-    intervals_normalise(&digest->compute);
-    VEC_FREE(digest->host_compute);
-    VEC_FREE(digest->host_stalls);
-    VEC_FREE(digest->phases);
+    intervals_normalise(&summary->compute);
+    VEC_FREE(summary->host_compute);
+    VEC_FREE(summary->host_stalls);
+    VEC_FREE(summary->phases);
 }
 
 /* CUPTI gives time 0 to what it failed to time. In a trace that starts near 0 it is just a time. */
-static void settle_window(struct digest *digest, string_vec *warnings)
+static void settle_window(struct rank_summary *summary, string_vec *warnings)
 {
-    if (digest->window.start > digest->window.end)
-        digest->window = (struct interval){0, 0};
-    if (digest->zero_time_count == 0)
+    if (summary->window.start > summary->window.end)
+        summary->window = (struct interval){0, 0};
+    if (summary->zero_time_count == 0)
         return;
-    if (digest->window.start < 3600 * SECOND) {
-        digest->window.start = min64(digest->window.start, 0);
+    if (summary->window.start < 3600 * SECOND) {
+        summary->window.start = min64(summary->window.start, 0);
         return;
     }
     WARN(warnings, "%s: %zu event%s with timestamp 0 left out of the analysis.",
-         digest_path(digest), digest->zero_time_count, plural(digest->zero_time_count));
-    VEC_KEEP(call, digest->calls, call->start != 0);
-    VEC_KEEP(call, digest->exchanges, call->start != 0);
+         summary_path(summary), summary->zero_time_count, plural(summary->zero_time_count));
+    VEC_KEEP(call, summary->calls, call->start != 0);
+    VEC_KEEP(call, summary->p2p, call->start != 0);
 }
 
 struct mover {
@@ -158,31 +158,31 @@ static void move_calls(struct mover mover, call_vec *calls)
     }
 }
 
-void digest_move_times(struct digest *digest, int64_t (*move)(const void *context, int64_t time),
-                       const void *context)
+void summary_move_times(struct rank_summary *summary,
+                        int64_t (*move)(const void *context, int64_t time), const void *context)
 {
     struct mover mover = {move, context};
-    struct activity *activity = &digest->activity;
+    struct activity *activity = &summary->activity;
     interval_set *const sets[] = {
-        &digest->compute,       &digest->unexplained,          &digest->unsampled,
+        &summary->compute,      &summary->unexplained,         &summary->unsampled,
         &activity->copies,      &activity->garbage_collection, &activity->input,
         &activity->device_waits};
     for (size_t i = 0; i < COUNT_OF(sets); i++)
         VEC_EACH (interval, *sets[i])
             move_pair(mover, &interval->start, &interval->end);
-    move_calls(mover, &digest->calls);
-    move_calls(mover, &digest->exchanges);
-    VEC_EACH (step, digest->steps)
+    move_calls(mover, &summary->calls);
+    move_calls(mover, &summary->p2p);
+    VEC_EACH (step, summary->steps)
         move_pair(mover, &step->start, &step->end);
     VEC_EACH (work, activity->work) {
         move_pair(mover, &work->start, &work->end);
         move_pair(mover, &work->issued, NULL);
     }
-    VEC_EACH (tally, activity->tallies)
-        move_pair(mover, &tally->time, NULL);
-    VEC_EACH (sample, digest->gpu.samples)
+    VEC_EACH (total, activity->totals)
+        move_pair(mover, &total->time, NULL);
+    VEC_EACH (sample, summary->gpu.samples)
         move_pair(mover, &sample->time, NULL);
-    move_pair(mover, &digest->window.start, &digest->window.end);
+    move_pair(mover, &summary->window.start, &summary->window.end);
 }
 
 static int64_t add_base(const void *base, int64_t time)
@@ -190,27 +190,27 @@ static int64_t add_base(const void *base, int64_t time)
     return time + *(const int64_t *)base;
 }
 
-static void settle_calls(const struct digest *digest, call_vec *calls)
+static void settle_calls(const struct rank_summary *summary, call_vec *calls)
 {
     VEC_SORT(*calls, by_call_start);
     VEC_EACH (call, *calls)
-        call->step = step_at(digest, call->issued);
+        call->step = step_at(summary, call->issued);
 }
 
-void digest_finish(struct digest *digest, int64_t time_base, string_vec *warnings)
+void summary_finish(struct rank_summary *summary, int64_t time_base, string_vec *warnings)
 {
-    settle_window(digest, warnings);
-    VEC_SORT(digest->steps, by_step_start);
-    settle_compute(digest);
-    intervals_normalise(&digest->unexplained);
-    settle_calls(digest, &digest->calls);
-    settle_calls(digest, &digest->exchanges);
-    activity_log_finish(digest);
+    settle_window(summary, warnings);
+    VEC_SORT(summary->steps, by_step_start);
+    settle_compute(summary);
+    intervals_normalise(&summary->unexplained);
+    settle_calls(summary, &summary->calls);
+    settle_calls(summary, &summary->p2p);
+    activity_builder_finish(summary);
     /* Some tools write absolute times and keep the base. */
-    if (time_base > MAX_TIME - max64(digest->window.end, 0))
+    if (time_base > MAX_TIME - max64(summary->window.end, 0))
         time_base = 0;
-    digest_move_times(digest, add_base, &time_base);
-    digest->sources.items[0].time_base = time_base;
+    summary_move_times(summary, add_base, &time_base);
+    summary->sources.items[0].time_base = time_base;
 }
 
 static void append_calls(call_vec *calls, const call_vec *later, const size_t *new_group)
@@ -222,44 +222,44 @@ static void append_calls(call_vec *calls, const call_vec *later, const size_t *n
     VEC_SORT(*calls, by_call_start);
 }
 
-void digest_append(struct digest *digest, struct digest *later)
+void summary_append(struct rank_summary *summary, struct rank_summary *later)
 {
     size_t *new_group = xcalloc(later->groups.count, sizeof *new_group);
     for (size_t i = 0; i < later->groups.count; i++)
-        new_group[i] = digest_add_group(digest, later->groups.items[i]);
+        new_group[i] = summary_add_group(summary, later->groups.items[i]);
     later->groups.count = 0;
-    append_calls(&digest->calls, &later->calls, new_group);
-    append_calls(&digest->exchanges, &later->exchanges, new_group);
+    append_calls(&summary->calls, &later->calls, new_group);
+    append_calls(&summary->p2p, &later->p2p, new_group);
     free(new_group);
     VEC_EACH (step, later->steps)
-        VEC_PUSH(digest->steps, *step);
+        VEC_PUSH(summary->steps, *step);
     VEC_EACH (source, later->sources)
-        VEC_PUSH(digest->sources, *source);
+        VEC_PUSH(summary->sources, *source);
     later->sources.count = 0;
-    intervals_unite(&digest->compute, &later->compute);
-    intervals_unite(&digest->unexplained, &later->unexplained);
-    activity_append(&digest->activity, &later->activity);
-    digest->event_count += later->event_count;
-    digest->window.end = later->window.end;
-    digest->soundness = soundness_worse(digest->soundness, later->soundness);
-    digest_free(later);
+    intervals_unite(&summary->compute, &later->compute);
+    intervals_unite(&summary->unexplained, &later->unexplained);
+    activity_append(&summary->activity, &later->activity);
+    summary->event_count += later->event_count;
+    summary->window.end = later->window.end;
+    summary->integrity = integrity_worse(summary->integrity, later->integrity);
+    summary_free(later);
 }
 
-void digest_keep_since(struct digest *digest, int64_t time)
+void summary_keep_since(struct rank_summary *summary, int64_t time)
 {
-    VEC_KEEP(call, digest->calls, call->end >= time);
-    VEC_KEEP(call, digest->exchanges, call->end >= time);
-    VEC_KEEP(step, digest->steps, step->end >= time);
-    VEC_KEEP(interval, digest->compute, interval->end >= time);
-    VEC_KEEP(interval, digest->unexplained, interval->end >= time);
-    digest->window.start = max64(digest->window.start, time);
+    VEC_KEEP(call, summary->calls, call->end >= time);
+    VEC_KEEP(call, summary->p2p, call->end >= time);
+    VEC_KEEP(step, summary->steps, step->end >= time);
+    VEC_KEEP(interval, summary->compute, interval->end >= time);
+    VEC_KEEP(interval, summary->unexplained, interval->end >= time);
+    summary->window.start = max64(summary->window.start, time);
 }
 
 void trace_source_free(struct trace_source *source)
 {
     free(source->path);
     string_vec_free(&source->earlier_parts);
-    misfits_free(&source->misfits);
+    overlaps_free(&source->overlaps);
 }
 
 void gpu_free(struct gpu *gpu)
@@ -270,32 +270,32 @@ void gpu_free(struct gpu *gpu)
     VEC_FREE(gpu->samples);
 }
 
-void digest_free(struct digest *digest)
+void summary_free(struct rank_summary *summary)
 {
-    gpu_free(&digest->gpu);
-    free(digest->final.range);
-    free(digest->final.stuck_kernel);
-    free(digest->final.open_calls.items);
-    free(digest->unexplained.items);
-    free(digest->unsampled.items);
-    VEC_EACH (source, digest->sources)
+    gpu_free(&summary->gpu);
+    free(summary->final.range);
+    free(summary->final.stuck_kernel);
+    free(summary->final.open_calls.items);
+    free(summary->unexplained.items);
+    free(summary->unsampled.items);
+    VEC_EACH (source, summary->sources)
         trace_source_free(source);
-    VEC_EACH (group, digest->groups)
+    VEC_EACH (group, summary->groups)
         free_group(group);
-    free(digest->host);
-    free(digest->affinity);
-    free(digest->ending);
-    free(digest->sources.items);
-    free(digest->groups.items);
-    free(digest->calls.items);
-    free(digest->steps.items);
-    free(digest->probes.items);
-    free(digest->compute.items);
-    free(digest->exchanges.items);
-    free(digest->phases.items);
-    activity_free(&digest->activity);
-    activity_log_free(digest->log);
-    free(digest->host_compute.items);
-    free(digest->host_stalls.items);
-    digest_init(digest);
+    free(summary->host);
+    free(summary->affinity);
+    free(summary->ending);
+    free(summary->sources.items);
+    free(summary->groups.items);
+    free(summary->calls.items);
+    free(summary->steps.items);
+    free(summary->probes.items);
+    free(summary->compute.items);
+    free(summary->p2p.items);
+    free(summary->phases.items);
+    activity_free(&summary->activity);
+    activity_builder_free(summary->log);
+    free(summary->host_compute.items);
+    free(summary->host_stalls.items);
+    summary_init(summary);
 }

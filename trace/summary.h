@@ -18,9 +18,9 @@ struct trace_source {
     enum trace_format format;
     int64_t time_base; /* add to an event's start to get the rank's clock */
     int64_t size;
-    size_t site;                   /* the processes that see it */
-    struct believable_times times; /* of a profiler trace */
-    struct misfits misfits;
+    size_t locality;          /* the processes that see it */
+    struct time_bounds times; /* of a profiler trace */
+    struct overlaps overlaps;
     /* Rank files only. */
     string_vec earlier_parts; /* of the same recording, oldest first */
     bool skips_parts;         /* there are older ones, which are not wanted */
@@ -92,26 +92,26 @@ struct gpu {
 void gpu_free(struct gpu *gpu);
 
 /* What one command wants of the first pass, and another does not. */
-struct digest_needs {
-    bool skips_causes;  /* sizes, and the host's tallies */
-    bool finds_misfits; /* which spares a JSON timeline one more reading */
+struct summary_needs {
+    bool skips_causes;   /* sizes, and the host's tallies */
+    bool finds_overlaps; /* which spares a JSON timeline one more reading */
     struct comm_patterns comm_kernels;
 };
 
 /* All times are nanoseconds on the rank's own clock. digest_pack.c lists every pointer in it. */
-struct digest {
+struct rank_summary {
     int rank, world_size;    /* -1 and 0 when the file does not say */
     char *host;              /* NULL when unknown */
     char *affinity, *ending; /* recorded runs only: "0-3", "exit status 0" */
     source_vec sources;
     size_t event_count;
     struct interval window;
-    enum soundness soundness;
+    enum integrity integrity;
     struct origin origin; /* profiler traces only */
 
     VEC(struct group) groups;
-    call_vec calls, exchanges; /* by start */
-    VEC(struct step) steps;    /* by start */
+    call_vec calls, p2p;    /* by start */
+    VEC(struct step) steps; /* by start */
     VEC(struct probe) probes;
     interval_set compute;
     struct activity activity;
@@ -125,45 +125,45 @@ struct digest {
     struct gpu gpu;
     struct final_state final;
 
-    struct digest_needs needs; /* set before reading */
+    struct summary_needs needs; /* set before reading */
 
     /* Used up by digest_finish. */
     interval_set host_compute, host_stalls, phases;
-    struct activity_log *log;
+    struct activity_builder *log;
     size_t zero_time_count;
 };
 
-void digest_init(struct digest *digest);
-void digest_add_event(struct digest *digest, const struct trace_event *event);
+void summary_init(struct rank_summary *summary);
+void summary_add_event(struct rank_summary *summary, const struct trace_event *event);
 
 /* Returns the index of an equal group, or else of this one. Takes over its name and members. */
-size_t digest_add_group(struct digest *digest, struct group group);
+size_t summary_add_group(struct rank_summary *summary, struct group group);
 
 /* Call once, after the last event. */
-void digest_finish(struct digest *digest, int64_t time_base, string_vec *warnings);
+void summary_finish(struct rank_summary *summary, int64_t time_base, string_vec *warnings);
 
 /* Passes each known time of its events through `move`, which must keep their order. */
-void digest_move_times(struct digest *digest, int64_t (*move)(const void *context, int64_t time),
-                       const void *context);
+void summary_move_times(struct rank_summary *summary,
+                        int64_t (*move)(const void *context, int64_t time), const void *context);
 
-/* Moves a later window of the same rank into `digest`, and frees `later`. */
-void digest_append(struct digest *digest, struct digest *later);
+/* Moves a later window of the same rank into `summary`, and frees `later`. */
+void summary_append(struct rank_summary *summary, struct rank_summary *later);
 
 /* Leaves out what ended before `time`. */
-void digest_keep_since(struct digest *digest, int64_t time);
+void summary_keep_since(struct rank_summary *summary, int64_t time);
 
 /* With no launch in the trace, a kernel's start stands in for its issue. */
-static inline bool digest_knows_issue(const struct digest *digest, const struct call *call)
+static inline bool summary_knows_issue(const struct rank_summary *summary, const struct call *call)
 {
-    return call->issued < call->start || !digest->groups.items[call->group].on_device;
+    return call->issued < call->start || !summary->groups.items[call->group].on_device;
 }
 
-static inline const char *digest_path(const struct digest *digest)
+static inline const char *summary_path(const struct rank_summary *summary)
 {
-    return digest->sources.items[0].path;
+    return summary->sources.items[0].path;
 }
 
-void digest_free(struct digest *digest);
+void summary_free(struct rank_summary *summary);
 
 const char *op_name(enum collective_op op);
 

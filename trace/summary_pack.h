@@ -1,4 +1,4 @@
-/* Digests as bytes, on their way from the thread or process that read the file. */
+/* Summaries as bytes, on their way from the thread or process that read the file. */
 #pragma once
 
 #include "base/tasks/pack.h"
@@ -7,4 +7,4 @@
 void trace_source_pack(struct pack *pack, struct trace_source *source);
 
 /* Takes one that is finished. */
-void digest_pack(struct pack *pack, struct digest *digest);
+void summary_pack(struct pack *pack, struct rank_summary *summary);

@@ -13,7 +13,7 @@
 #define MOST_ROUNDS 4
 
 struct search {
-    const struct trial *trial;
+    const struct step_set *set;
     suspect_vec *suspects;
     const int64_t *host_times; /* NULL when going by the device's time */
     unsigned parts;            /* or only these of it */
@@ -28,16 +28,16 @@ struct search {
 
 /* A stage that waits for its input hides the time that its host takes to launch kernels, and the
  * first stage does not. So between stages only the device's work compares. */
-static int64_t own_time(const struct search *search, int slot, size_t period)
+static int64_t own_time(const struct search *search, int rank_index, size_t step)
 {
-    const struct trial *trial = search->trial;
-    size_t index = trial_index(trial, slot, period);
-    const struct breakdown *cell = &trial->cells[index];
-    const struct activity *activity = &trial->alignment->job->ranks.items[slot].activity;
+    const struct step_set *set = search->set;
+    size_t index = step_set_index(set, rank_index, step);
+    const struct breakdown *cell = &set->cells[index];
+    const struct activity *activity = &set->alignment->job->ranks.items[rank_index].activity;
     if (search->host_times)
         return search->host_times[index];
     if (search->by_spans) {
-        struct interval host = timetable_stay(trial->table, slot, period)->host;
+        struct interval host = step_table_span(set->table, rank_index, step)->host;
         return min64(2 * (host.end - host.start) - intervals_uncovered(&activity->input, host) -
                          intervals_uncovered(&activity->garbage_collection, host),
                      MAX_DURATION);
@@ -50,11 +50,12 @@ static int64_t own_time(const struct search *search, int slot, size_t period)
     return min64(time, MAX_DURATION);
 }
 
-static bool is_comparable(const struct trial *trial, const int_vec *circle, int slot, size_t period)
+static bool is_comparable(const struct step_set *set, const int_vec *circle, int rank_index,
+                          size_t step)
 {
     VEC_EACH (other, *circle)
-        if (*other != slot && trial_is_sound(trial, *other, period))
-            return trial_is_sound(trial, slot, period);
+        if (*other != rank_index && step_set_is_comparable(set, *other, step))
+            return step_set_is_comparable(set, rank_index, step);
     return false;
 }
 
@@ -77,21 +78,21 @@ static void fill_blanks(int64_t *row, size_t count)
  * are slow. */
 static int64_t *measure_excess(const struct search *search, const int_vec *circle)
 {
-    const struct trial *trial = search->trial;
-    const index_vec *judged = &trial->table->judged;
+    const struct step_set *set = search->set;
+    const index_vec *judged = &set->table->judged;
     int64_t *cells = xcalloc(circle->count * judged->count, sizeof *cells);
     int64_t *times = xcalloc(circle->count, sizeof *times);
     for (size_t i = 0; i < judged->count; i++) {
-        size_t period = judged->items[i], count = 0;
-        VEC_EACH (slot, *circle)
-            if (trial_is_sound(trial, *slot, period))
-                times[count++] = own_time(search, *slot, period);
+        size_t step = judged->items[i], count = 0;
+        VEC_EACH (rank_index, *circle)
+            if (step_set_is_comparable(set, *rank_index, step))
+                times[count++] = own_time(search, *rank_index, step);
         int64_t usual = lower_median64(times, count);
         usual = search->of_a_third && count ? times[(count - 1) / 3] : usual;
         for (size_t m = 0; m < circle->count; m++)
             cells[m * judged->count + i] =
-                count > 1 && trial_is_sound(trial, circle->items[m], period)
-                    ? own_time(search, circle->items[m], period) - usual
+                count > 1 && step_set_is_comparable(set, circle->items[m], step)
+                    ? own_time(search, circle->items[m], step) - usual
                     : UNKNOWN;
     }
     for (size_t m = 0; m < circle->count; m++)
@@ -101,11 +102,11 @@ static int64_t *measure_excess(const struct search *search, const int_vec *circl
 }
 
 /* By member. The caller frees it. */
-static int64_t *add_up(const int64_t *cells, size_t members, size_t periods)
+static int64_t *add_up(const int64_t *cells, size_t members, size_t steps)
 {
     int64_t *totals = xcalloc(members, sizeof *totals);
-    for (size_t i = 0; i < members * periods; i++)
-        totals[i / periods] = max64(min64(totals[i / periods] + cells[i], MAX_TIME), -MAX_TIME);
+    for (size_t i = 0; i < members * steps; i++)
+        totals[i / steps] = max64(min64(totals[i / steps] + cells[i], MAX_TIME), -MAX_TIME);
     return totals;
 }
 
@@ -121,41 +122,41 @@ static void count_parts_instead(const struct search *search, struct excess_table
                 min64(search->lateness[circle->items[m]].in_slice[i], max64(totals[m], 0));
 }
 
-static bool is_confirmed(const struct search *search, int slot, int64_t excess)
+static bool is_confirmed(const struct search *search, int rank_index, int64_t excess)
 {
-    const struct trial *trial = search->trial;
-    const struct lateness *lateness = &search->lateness[slot];
+    const struct step_set *set = search->set;
+    const struct lateness *lateness = &search->lateness[rank_index];
     /* Lateness is measured from the median, which such a rank is part of. */
     if (search->of_a_third)
-        return trial->alignment->job->missing_ranks.count == 0;
+        return set->alignment->job->missing_ranks.count == 0;
     return (double)lateness->total >= CONFIRMED * (double)excess &&
-           (lateness_is_beyond_noise(lateness, trial->slice_count) ||
-            (double)excess > PLAIN_EXCESS * (double)trial->usual_time);
+           (lateness_is_beyond_noise(lateness, set->slice_count) ||
+            (double)excess > PLAIN_EXCESS * (double)set->usual_time);
 }
 
-static int64_t usual_clock_error(const struct trial *trial, const int_vec *circle)
+static int64_t usual_clock_error(const struct step_set *set, const int_vec *circle)
 {
     int64_vec errors = {0};
-    VEC_EACH (slot, *circle)
-        VEC_PUSH(errors, trial->alignment->clocks[*slot].uncertainty);
+    VEC_EACH (rank_index, *circle)
+        VEC_PUSH(errors, set->alignment->clocks[*rank_index].uncertainty);
     int64_t usual = median64(errors.items, errors.count);
     VEC_FREE(errors);
     return usual;
 }
 
-static void set_timing(struct suspect *suspect, const struct trial *trial, const int_vec *circle,
+static void set_timing(struct suspect *suspect, const struct step_set *set, const int_vec *circle,
                        const struct excess_table *table, size_t member, int64_t level)
 {
-    const index_vec *judged = &trial->table->judged;
+    const index_vec *judged = &set->table->judged;
     suspect->timing = timing_of(table, member, level);
     suspect->level = level;
-    suspect->periods.count = 0;
+    suspect->steps.count = 0;
     for (size_t i = 0; i < judged->count; i++)
         if (!table->numbers || (table->cells[member * table->slices + i] >= level &&
-                                is_comparable(trial, circle, suspect->slot, judged->items[i])))
-            VEC_PUSH(suspect->periods, judged->items[i]);
+                                is_comparable(set, circle, suspect->rank_index, judged->items[i])))
+            VEC_PUSH(suspect->steps, judged->items[i]);
     if (table->numbers)
-        suspect->timing.count = suspect->periods.count;
+        suspect->timing.count = suspect->steps.count;
 }
 
 static int64_t steady_part(const struct excess_table *table, size_t member, int64_t level)
@@ -169,12 +170,12 @@ static int64_t steady_part(const struct excess_table *table, size_t member, int6
 }
 
 /* NULL if the slices are no steps. The caller frees it. */
-static int64_t *step_numbers(const struct trial *trial)
+static int64_t *step_numbers(const struct step_set *set)
 {
-    const index_vec *judged = &trial->table->judged;
-    int64_t *numbers = trial->slices_are_steps ? xcalloc(judged->count, sizeof *numbers) : NULL;
+    const index_vec *judged = &set->table->judged;
+    int64_t *numbers = set->slices_are_steps ? xcalloc(judged->count, sizeof *numbers) : NULL;
     for (size_t i = 0; numbers && i < judged->count; i++)
-        numbers[i] = trial->table->periods.items[judged->items[i]].number;
+        numbers[i] = set->table->steps.items[judged->items[i]].number;
     return numbers;
 }
 
@@ -187,22 +188,22 @@ struct inquiry {
 
 static bool examine(struct search *search, const struct inquiry *inquiry, size_t member)
 {
-    int slot = inquiry->circle->items[member];
+    int rank_index = inquiry->circle->items[member];
     int64_t excess = inquiry->totals[member], on_device = inquiry->device_totals[member];
-    if (excess < inquiry->least || search->is_suspect[slot])
+    if (excess < inquiry->least || search->is_suspect[rank_index])
         return false;
-    bool is_seen = on_device * 2 >= inquiry->least && is_confirmed(search, slot, on_device);
+    bool is_seen = on_device * 2 >= inquiry->least && is_confirmed(search, rank_index, on_device);
     bool may_be_hidden =
         search->host_times ||
-        (search->suspects->count && inquiry->table.is_sharp && search->trial->slices_are_steps);
+        (search->suspects->count && inquiry->table.is_sharp && search->set->slices_are_steps);
     int64_t level =
         is_seen || may_be_hidden ? systematic_level(&inquiry->table, member, inquiry->least) : 0;
     search->saw_unsteady_excess |= is_seen && level == 0;
     if (level == 0)
         return false;
     int64_t clock_error =
-        max64(inquiry->clock_error, search->trial->alignment->clocks[slot].uncertainty);
-    struct suspect suspect = {.slot = slot,
+        max64(inquiry->clock_error, search->set->alignment->clocks[rank_index].uncertainty);
+    struct suspect suspect = {.rank_index = rank_index,
                               .circle = search->kind,
                               .by_host = search->host_times,
                               .is_hidden = !is_seen,
@@ -212,33 +213,33 @@ static bool examine(struct search *search, const struct inquiry *inquiry, size_t
                               .steady = steady_part(&inquiry->table, member, level),
                               .on_device = max64(on_device, 0),
                               .gain = excess};
-    set_timing(&suspect, search->trial, inquiry->circle, &inquiry->table, member, level);
-    if (suspect.periods.count == 0)
+    set_timing(&suspect, search->set, inquiry->circle, &inquiry->table, member, level);
+    if (suspect.steps.count == 0)
         return false;
     VEC_PUSH(*search->suspects, suspect);
-    return search->is_suspect[slot] = true;
+    return search->is_suspect[rank_index] = true;
 }
 
 static void search_circle(struct search *search, const int_vec *circle)
 {
-    const struct trial *trial = search->trial;
-    size_t periods = trial->table->judged.count;
+    const struct step_set *set = search->set;
+    size_t steps = set->table->judged.count;
     double share =
         search->kind == CIRCLE_OF_JOB || search->of_a_third ? WORTH_A_SECOND_LOOK : WORTH_A_LOOK;
     struct inquiry inquiry = {
         circle,
-        {circle->count, trial->slice_count, search->numbers, measure_excess(search, circle),
-         .is_sharp =
-             trial->alignment->job->ranks.items[circle->items[0]].activity.sight == SEES_KERNELS,
+        {circle->count, set->slice_count, search->numbers, measure_excess(search, circle),
+         .is_sharp = set->alignment->job->ranks.items[circle->items[0]].activity.granularity ==
+                     GRANULARITY_KERNELS,
          .of_a_third = search->of_a_third, .set_aside = xcalloc(circle->count, sizeof(bool))},
-        .least = (int64_t)(share * (double)trial->usual_time),
-        .clock_error = usual_clock_error(trial, circle)};
+        .least = (int64_t)(share * (double)set->usual_time),
+        .clock_error = usual_clock_error(set, circle)};
     int64_t *on_device =
-        search->host_times ? measure_excess(&(struct search){.trial = trial}, circle) : NULL;
-    inquiry.totals = add_up(inquiry.table.cells, circle->count, periods);
+        search->host_times ? measure_excess(&(struct search){.set = set}, circle) : NULL;
+    inquiry.totals = add_up(inquiry.table.cells, circle->count, steps);
     inquiry.device_totals =
-        add_up(on_device ? on_device : inquiry.table.cells, circle->count, periods);
-    if (!trial->slices_are_steps)
+        add_up(on_device ? on_device : inquiry.table.cells, circle->count, steps);
+    if (!set->slices_are_steps)
         count_parts_instead(search, &inquiry.table, circle, inquiry.totals);
     bool found = true;
     for (int round = 0; found && round < MOST_ROUNDS; round++) {
@@ -256,11 +257,11 @@ static void search_circle(struct search *search, const int_vec *circle)
 }
 
 /* The suspect comes last, after enough of its peers to give a median. */
-static int_vec beside_peers(const struct trial *trial, const struct suspect *suspect)
+static int_vec beside_peers(const struct step_set *set, const struct suspect *suspect)
 {
-    bool *nobody = xcalloc(trial->alignment->job->ranks.count, sizeof *nobody);
-    int_vec circle = peers_sample(&trial->peers, suspect->circle, suspect->slot, nobody);
-    VEC_PUSH(circle, suspect->slot);
+    bool *nobody = xcalloc(set->alignment->job->ranks.count, sizeof *nobody);
+    int_vec circle = peers_sample(&set->peers, suspect->circle, suspect->rank_index, nobody);
+    VEC_PUSH(circle, suspect->rank_index);
     free(nobody);
     return circle;
 }
@@ -268,10 +269,10 @@ static int_vec beside_peers(const struct trial *trial, const struct suspect *sus
 /* Beyond what its peers have at other times. */
 static int64_t excess_by(struct search measure, const struct suspect *suspect)
 {
-    size_t periods = measure.trial->table->judged.count;
-    int_vec circle = beside_peers(measure.trial, suspect);
+    size_t steps = measure.set->table->judged.count;
+    int_vec circle = beside_peers(measure.set, suspect);
     int64_t *cells = measure_excess(&measure, &circle);
-    int64_t *totals = add_up(cells, circle.count, periods), excess = totals[circle.count - 1];
+    int64_t *totals = add_up(cells, circle.count, steps), excess = totals[circle.count - 1];
     int64_t usual = lower_median64(totals, circle.count);
     excess -= measure.of_a_third ? totals[(circle.count - 1) / 3] : usual;
     free(totals);
@@ -280,11 +281,11 @@ static int64_t excess_by(struct search measure, const struct suspect *suspect)
     return excess;
 }
 
-static int64_t idle_time(const struct trial *trial, const struct suspect *suspect)
+static int64_t idle_time(const struct step_set *set, const struct suspect *suspect)
 {
     int64_t idle = 0;
-    VEC_EACH (period, suspect->periods) {
-        const struct breakdown *cell = &trial->cells[trial_index(trial, suspect->slot, *period)];
+    VEC_EACH (step, suspect->steps) {
+        const struct breakdown *cell = &set->cells[step_set_index(set, suspect->rank_index, *step)];
         idle = min64(idle + min64(cell->parts[PART_IDLE] + cell->parts[PART_INPUT], MAX_DURATION),
                      MAX_TIME);
     }
@@ -292,76 +293,74 @@ static int64_t idle_time(const struct trial *trial, const struct suspect *suspec
 }
 
 /* How much longer than the suspect its peers stand idle in collectives. */
-static int64_t peers_extra_wait(const struct trial *trial, const struct suspect *suspect)
+static int64_t peers_extra_wait(const struct step_set *set, const struct suspect *suspect)
 {
-    return -excess_by((struct search){trial, .parts = 1U << PART_WAIT}, suspect);
+    return -excess_by((struct search){set, .parts = 1U << PART_WAIT}, suspect);
 }
 
 /* Slow kernels on a device that idles much all the same need not be what limits it. They are, if
  * its peers wait for as long as they take. */
-static bool is_plain(const struct trial *trial, const struct suspect *suspect)
+static bool is_plain(const struct step_set *set, const struct suspect *suspect)
 {
-    int64_t in_work = excess_by(
-        (struct search){trial, .parts = WORK, .of_a_third = suspect->is_of_many}, suspect);
+    int64_t in_work =
+        excess_by((struct search){set, .parts = WORK, .of_a_third = suspect->is_of_many}, suspect);
     int64_t in_spans = excess_by(
-        (struct search){trial, .by_spans = true, .of_a_third = suspect->is_of_many}, suspect);
+        (struct search){set, .by_spans = true, .of_a_third = suspect->is_of_many}, suspect);
     return in_spans > suspect->excess / 2 ||
            (in_work > suspect->excess / 2 &&
-            (idle_time(trial, suspect) < max64(in_work / 2, trial->time / 20) ||
-             peers_extra_wait(trial, suspect) > in_work / 2));
+            (idle_time(set, suspect) < max64(in_work / 2, set->time / 20) ||
+             peers_extra_wait(set, suspect) > in_work / 2));
 }
 
 static void search_circles(struct search *search)
 {
-    const struct trial *trial = search->trial;
-    search->is_suspect = suspects_by_slot(search->suspects, trial);
-    search->lateness = lateness_measure(trial);
-    search->numbers = step_numbers(trial);
+    const struct step_set *set = search->set;
+    search->is_suspect = suspects_by_rank(search->suspects, set);
+    search->lateness = lateness_measure(set);
+    search->numbers = step_numbers(set);
     /* Over so few steps a host's time says little, but nothing else shows a stage's slow host. */
-    search->kind = search->host_times && !trial->slices_are_steps ? CIRCLE_OF_JOB : CIRCLE_OF_STAGE;
-    for (; search->kind <= (trial->peers.is_pipeline ? CIRCLE_OF_JOB : CIRCLE_OF_STAGE);
+    search->kind = search->host_times && !set->slices_are_steps ? CIRCLE_OF_JOB : CIRCLE_OF_STAGE;
+    for (; search->kind <= (set->peers.is_pipeline ? CIRCLE_OF_JOB : CIRCLE_OF_STAGE);
          search->kind++)
-        VEC_EACH (circle, trial->peers.circles[search->kind].members)
+        VEC_EACH (circle, set->peers.circles[search->kind].members)
             if (circle->count > 1)
                 search_circle(search, circle);
     VEC_EACH (suspect, *search->suspects)
-        suspect->is_plain = is_plain(trial, suspect);
+        suspect->is_plain = is_plain(set, suspect);
     lateness_free(search->lateness);
     free(search->is_suspect);
     free(search->numbers);
 }
 
-bool suspects_find(suspect_vec *suspects, const struct trial *trial)
+bool suspects_find(suspect_vec *suspects, const struct step_set *set)
 {
-    struct search search = {trial, .suspects = suspects};
+    struct search search = {set, .suspects = suspects};
     bool has_devices = false;
     search_circles(&search);
-    VEC_EACH (digest, trial->alignment->job->ranks)
-        has_devices |= digest->activity.work.count > 0;
+    VEC_EACH (summary, set->alignment->job->ranks)
+        has_devices |= summary->activity.work.count > 0;
     /* Where most ranks are slow they set the median. That is worth a second look only where their
      * kernels or loaders show it, since hosts fall behind for lesser reasons. */
-    if (has_devices && suspects->count == 0 && trial->slices_are_steps &&
-        !trial->peers.is_pipeline) {
-        search_circles(&(struct search){trial, suspects, .of_a_third = true});
+    if (has_devices && suspects->count == 0 && set->slices_are_steps && !set->peers.is_pipeline) {
+        search_circles(&(struct search){set, suspects, .of_a_third = true});
         VEC_EACH (suspect, *suspects)
             if (!suspect->is_plain)
-                VEC_FREE(suspect->periods);
-        VEC_KEEP(suspect, *suspects, suspect->periods.count);
+                VEC_FREE(suspect->steps);
+        VEC_KEEP(suspect, *suspects, suspect->steps.count);
     }
-    return has_devices &&
-           (suspects->count || search.saw_unsteady_excess || trial->peers.is_pipeline);
+    return has_devices && (suspects->count || search.saw_unsteady_excess || set->peers.is_pipeline);
 }
 
 /* By member: its host's excess in all, with its longest step counted as its second longest. */
 static int64_t *total_host_times(const struct search *search, const int_vec *circle)
 {
-    size_t periods = search->trial->table->judged.count;
+    size_t steps = search->set->table->judged.count;
     int64_t *cells = measure_excess(search, circle);
-    for (int64_t *row = cells; row < cells + circle->count * periods; row += periods) {
-        sort64(row, periods);
-        row[periods - 1] = row[periods - 2];
+    for (int64_t *row = cells; row < cells + circle->count * steps; row += steps) {
+        sort64(row, steps);
+        row[steps - 1] = row[steps - 2];
     }
-    int64_t *totals = add_up(cells, circle->count, periods);
+    int64_t *totals = add_up(cells, circle->count, steps);
     free(cells);
     return totals;
 }
@@ -370,107 +369,107 @@ static int64_t *total_host_times(const struct search *search, const int_vec *cir
  * pauses show. It is no slower than the others for that. */
 static void clear_hosts_like_the_rest(struct search *search, const int_vec *circle)
 {
-    const struct trial *trial = search->trial;
+    const struct step_set *set = search->set;
     int64_t *totals = total_host_times(search, circle);
     int64_t *sorted =
         memcpy(xcalloc(circle->count, sizeof *sorted), totals, circle->count * sizeof *sorted);
     int64_t usual = lower_median64(sorted, circle->count);
     VEC_EACH (suspect, *search->suspects) {
         const int *place =
-            bsearch(&suspect->slot, circle->items, circle->count, sizeof(int), compare_int);
+            bsearch(&suspect->rank_index, circle->items, circle->count, sizeof(int), compare_int);
         if (!place || suspect->circle != search->kind)
             continue;
         int64_t beyond = totals[place - circle->items] - usual;
         if (!suspect->is_plain &&
-            (suspect->by_host || idle_time(trial, suspect) > suspect->excess / 2) &&
-            beyond < usual && (double)usual > WORTH_A_LOOK * (double)trial->usual_time)
-            VEC_FREE(suspect->periods);
+            (suspect->by_host || idle_time(set, suspect) > suspect->excess / 2) && beyond < usual &&
+            (double)usual > WORTH_A_LOOK * (double)set->usual_time)
+            VEC_FREE(suspect->steps);
     }
-    VEC_KEEP(suspect, *search->suspects, suspect->periods.count);
+    VEC_KEEP(suspect, *search->suspects, suspect->steps.count);
     free(totals);
     free(sorted);
 }
 
 static int64_t excess_on_host(const struct search *search, const struct suspect *suspect)
 {
-    const index_vec *judged = &search->trial->table->judged;
-    int_vec circle = beside_peers(search->trial, suspect);
+    const index_vec *judged = &search->set->table->judged;
+    int_vec circle = beside_peers(search->set, suspect);
     int64_t *cells = measure_excess(search, &circle), total = 0;
-    VEC_EACH (period, suspect->periods)
+    VEC_EACH (step, suspect->steps)
         total = min64(total + max64(cells[(circle.count - 1) * judged->count +
-                                          VEC_PARTITION(index, *judged, *index < *period)],
+                                          VEC_PARTITION(index, *judged, *index < *step)],
                                     0),
                       MAX_TIME);
     free(cells);
     VEC_FREE(circle);
-    return total / (int64_t)suspect->periods.count;
+    return total / (int64_t)suspect->steps.count;
 }
 
-void suspects_find_on_hosts(suspect_vec *suspects, const struct trial *trial,
+void suspects_find_on_hosts(suspect_vec *suspects, const struct step_set *set,
                             const int64_t *host_times)
 {
-    struct search search = {trial, suspects, .host_times = host_times};
+    struct search search = {set, suspects, .host_times = host_times};
     search_circles(&search);
-    for (search.kind = 0; trial->slices_are_steps && search.kind < CIRCLE_KIND_COUNT; search.kind++)
-        VEC_EACH (circle, trial->peers.circles[search.kind].members)
+    for (search.kind = 0; set->slices_are_steps && search.kind < CIRCLE_KIND_COUNT; search.kind++)
+        VEC_EACH (circle, set->peers.circles[search.kind].members)
             if (circle->count > 1 && suspects->count)
                 clear_hosts_like_the_rest(&search, circle);
     VEC_EACH (suspect, *suspects)
         suspect->on_host = excess_on_host(&search, suspect);
 }
 
-bool suspects_date(struct suspect *suspect, const struct trial *trial, unsigned parts)
+bool suspects_date(struct suspect *suspect, const struct step_set *set, unsigned parts)
 {
-    if (!trial->slices_are_steps || suspect->by_host || !parts)
+    if (!set->slices_are_steps || suspect->by_host || !parts)
         return false;
-    int_vec circle = beside_peers(trial, suspect);
+    int_vec circle = beside_peers(set, suspect);
     size_t member = circle.count - 1;
-    int64_t *numbers = step_numbers(trial);
-    struct excess_table table = {circle.count, trial->slice_count, numbers,
-                                 measure_excess(&(struct search){trial, .parts = parts}, &circle),
+    int64_t *numbers = step_numbers(set);
+    struct excess_table table = {circle.count, set->slice_count, numbers,
+                                 measure_excess(&(struct search){set, .parts = parts}, &circle),
                                  .set_aside = xcalloc(circle.count, sizeof(bool))};
     excess_table_sort(&table);
     int64_t level = systematic_level(&table, member, suspect->excess / 3);
-    struct suspect dated = {.slot = suspect->slot};
+    struct suspect dated = {.rank_index = suspect->rank_index};
     if (level)
-        set_timing(&dated, trial, &circle, &table, member, level);
-    if (dated.periods.count) {
-        VEC_FREE(suspect->periods);
-        suspect->periods = dated.periods;
+        set_timing(&dated, set, &circle, &table, member, level);
+    if (dated.steps.count) {
+        VEC_FREE(suspect->steps);
+        suspect->steps = dated.steps;
         suspect->timing = dated.timing;
     }
     excess_table_free(&table);
     free(numbers);
     VEC_FREE(circle);
-    return dated.periods.count;
+    return dated.steps.count;
 }
 
-bool *suspects_in_circle(const suspect_vec *suspects, const struct trial *trial,
+bool *suspects_in_circle(const suspect_vec *suspects, const struct step_set *set,
                          enum circle_kind kind)
 {
-    bool *is_suspect = xcalloc(trial->alignment->job->ranks.count, sizeof *is_suspect);
+    bool *is_suspect = xcalloc(set->alignment->job->ranks.count, sizeof *is_suspect);
     VEC_EACH (suspect, *suspects)
-        is_suspect[suspect->slot] = suspect->circle <= kind;
+        is_suspect[suspect->rank_index] = suspect->circle <= kind;
     return is_suspect;
 }
 
-int64_t suspects_passing_excess(const struct trial *trial)
+int64_t suspects_passing_excess(const struct step_set *set)
 {
-    size_t periods = trial->table->judged.count;
-    int64_t *worst = xcalloc(periods, sizeof *worst), *row = xcalloc(periods, sizeof *row);
-    VEC_EACH (circle, trial->peers.circles[CIRCLE_OF_JOB].members) {
-        int64_t *cells = measure_excess(&(struct search){.trial = trial}, circle);
+    size_t steps = set->table->judged.count;
+    int64_t *worst = xcalloc(steps, sizeof *worst), *row = xcalloc(steps, sizeof *row);
+    VEC_EACH (circle, set->peers.circles[CIRCLE_OF_JOB].members) {
+        int64_t *cells = measure_excess(&(struct search){.set = set}, circle);
         for (size_t m = 0; m < circle->count; m++) {
             int64_t usual =
-                lower_median64(memcpy(row, cells + m * periods, periods * sizeof *row), periods);
-            for (size_t i = 0; i < periods; i++)
-                worst[i] = max64(worst[i], cells[m * periods + i] - usual);
+                lower_median64(memcpy(row, cells + m * steps, steps * sizeof *row), steps);
+            for (size_t i = 0; i < steps; i++)
+                worst[i] = max64(worst[i], cells[m * steps + i] - usual);
         }
         free(cells);
     }
     int64_t total = 0;
-    for (size_t i = 0; i < periods; i++)
-        total = min64(total + worst[i], trial->time);
+    for (size_t i = 0; i < steps; i++)
+        total = min64(total + worst[i], set->time);
     free(worst);
     free(row);
     return total;
@@ -479,6 +478,6 @@ int64_t suspects_passing_excess(const struct trial *trial)
 void suspects_free(suspect_vec *suspects)
 {
     VEC_EACH (suspect, *suspects)
-        VEC_FREE(suspect->periods);
+        VEC_FREE(suspect->steps);
     VEC_FREE(*suspects);
 }

@@ -25,22 +25,22 @@ const char *cause_detail_name(enum cause_detail detail)
 
 /* The suspect beside the median of its peers, in its late steps. */
 struct contrast {
-    enum sight sight;
+    enum granularity granularity;
     bool sees_loader, sees_copies;
     struct names names;
     profile own, peers;
     double own_parts[PART_COUNT], peer_parts[PART_COUNT];
-    double own_kinds[TALLY_KIND_COUNT], peer_kinds[TALLY_KIND_COUNT];
+    double own_kinds[TOTAL_KIND_COUNT], peer_kinds[TOTAL_KIND_COUNT];
 };
 
-static struct breakdown mean_breakdown(const struct trial *trial, int slot,
-                                       const index_vec *periods)
+static struct breakdown mean_breakdown(const struct step_set *set, int rank_index,
+                                       const index_vec *steps)
 {
     struct breakdown mean = {0};
     size_t count = 0;
-    VEC_EACH (period, *periods) {
-        if (trial_is_sound(trial, slot, *period)) {
-            breakdown_add(&mean, &trial->cells[trial_index(trial, slot, *period)]);
+    VEC_EACH (step, *steps) {
+        if (step_set_is_comparable(set, rank_index, *step)) {
+            breakdown_add(&mean, &set->cells[step_set_index(set, rank_index, *step)]);
             count++;
         }
     }
@@ -49,54 +49,54 @@ static struct breakdown mean_breakdown(const struct trial *trial, int slot,
 }
 
 /* Its late periods, without any in which some other, far longer delay came on top. */
-static index_vec typical_periods(const struct trial *trial, const struct suspect *suspect)
+static index_vec typical_steps(const struct step_set *set, const struct suspect *suspect)
 {
     int64_vec times = {0};
-    index_vec periods = {0};
-    VEC_EACH (period, suspect->periods)
+    index_vec steps = {0};
+    VEC_EACH (step, suspect->steps)
         VEC_PUSH(times,
-                 breakdown_own_time(&trial->cells[trial_index(trial, suspect->slot, *period)]));
+                 breakdown_own_time(&set->cells[step_set_index(set, suspect->rank_index, *step)]));
     int64_t usual = median64(times.items, times.count);
-    bool has_level = trial->slices_are_steps && !suspect->by_host;
-    VEC_EACH (period, suspect->periods)
+    bool has_level = set->slices_are_steps && !suspect->by_host;
+    VEC_EACH (step, suspect->steps)
         if (!has_level ||
-            (breakdown_own_time(&trial->cells[trial_index(trial, suspect->slot, *period)]) -
+            (breakdown_own_time(&set->cells[step_set_index(set, suspect->rank_index, *step)]) -
              usual) /
                     FAR_LONGER <=
                 suspect->level)
-            VEC_PUSH(periods, *period);
+            VEC_PUSH(steps, *step);
     VEC_FREE(times);
-    return periods;
+    return steps;
 }
 
-static void contrast_make(struct contrast *contrast, const struct trial *trial,
+static void contrast_make(struct contrast *contrast, const struct step_set *set,
                           const struct suspect *suspect, const int_vec *peers)
 {
-    const struct digest *ranks = trial->alignment->job->ranks.items;
-    const struct activity *activity = &ranks[suspect->slot].activity;
-    index_vec typical = typical_periods(trial, suspect), *periods = &typical;
-    *contrast = (struct contrast){.sight = activity->sight,
+    const struct rank_summary *ranks = set->alignment->job->ranks.items;
+    const struct activity *activity = &ranks[suspect->rank_index].activity;
+    index_vec typical = typical_steps(set, suspect), *steps = &typical;
+    *contrast = (struct contrast){.granularity = activity->granularity,
                                   .sees_loader = activity->input.count,
                                   .sees_copies = activity->copies.count};
-    contrast->own =
-        profile_of(&contrast->names, &ranks[suspect->slot], trial->table, suspect->slot, periods);
+    contrast->own = profile_of(&contrast->names, &ranks[suspect->rank_index], set->table,
+                               suspect->rank_index, steps);
     profile *profiles = xcalloc(peers->count, sizeof *profiles);
     int64_t *parts = xcalloc(PART_COUNT * peers->count, sizeof *parts);
     for (size_t i = 0; i < peers->count; i++) {
         int peer = peers->items[i];
-        struct breakdown mean = mean_breakdown(trial, peer, periods);
-        profiles[i] = profile_of(&contrast->names, &ranks[peer], trial->table, peer, periods);
+        struct breakdown mean = mean_breakdown(set, peer, steps);
+        profiles[i] = profile_of(&contrast->names, &ranks[peer], set->table, peer, steps);
         for (int part = 0; part < PART_COUNT; part++)
             parts[part * peers->count + i] = mean.parts[part];
     }
     contrast->peers = profile_median(profiles, peers->count, names_count(&contrast->names));
-    struct breakdown own = mean_breakdown(trial, suspect->slot, periods);
+    struct breakdown own = mean_breakdown(set, suspect->rank_index, steps);
     for (int part = 0; part < PART_COUNT; part++) {
         contrast->own_parts[part] = (double)own.parts[part];
         contrast->peer_parts[part] = (double)median64(parts + part * peers->count, peers->count);
     }
     for (size_t name = 0; name < names_count(&contrast->names); name++) {
-        enum tally_kind kind = profile_kind(&contrast->names, name);
+        enum total_kind kind = profile_kind(&contrast->names, name);
         contrast->own_kinds[kind] += profile_get(&contrast->own, name).time;
         contrast->peer_kinds[kind] += profile_get(&contrast->peers, name).time;
     }
@@ -110,7 +110,7 @@ static double part_excess(const struct contrast *contrast, enum part part)
     return contrast->own_parts[part] - contrast->peer_parts[part];
 }
 
-static double kind_excess(const struct contrast *contrast, enum tally_kind kind)
+static double kind_excess(const struct contrast *contrast, enum total_kind kind)
 {
     return contrast->own_kinds[kind] - contrast->peer_kinds[kind];
 }
@@ -122,15 +122,15 @@ struct growth {
     bool sizes_known;
 };
 
-static struct growth growth_of(const struct contrast *contrast, enum tally_kind kind)
+static struct growth growth_of(const struct contrast *contrast, enum total_kind kind)
 {
     double more = 0, larger = 0, sized_time = 0, own_count = 0, peer_count = 0;
     for (size_t name = 0; name < names_count(&contrast->names); name++) {
         if (profile_kind(&contrast->names, name) != kind)
             continue;
-        struct finding both = {.own = profile_get(&contrast->own, name),
-                               .other = profile_get(&contrast->peers, name)};
-        double ratio = finding_size_ratio(&both);
+        struct evidence both = {.own = profile_get(&contrast->own, name),
+                                .other = profile_get(&contrast->peers, name)};
+        double ratio = evidence_size_ratio(&both);
         /* What the peers do not run at all counts with its own time. */
         more += both.other.count > 0 ? both.other.time * (both.own.count / both.other.count - 1)
                                      : both.own.time;
@@ -151,10 +151,10 @@ static struct growth growth_of(const struct contrast *contrast, enum tally_kind 
 /* Shares the excess out among the causes. */
 static enum cause_detail weigh_work(const struct contrast *contrast, double *weights)
 {
-    bool on_gpu = contrast->sight == SEES_KERNELS;
-    struct growth growth = growth_of(contrast, on_gpu ? TALLY_KERNEL : TALLY_OPERATOR);
+    bool on_gpu = contrast->granularity == GRANULARITY_KERNELS;
+    struct growth growth = growth_of(contrast, on_gpu ? TOTAL_KERNEL : TOTAL_OPERATOR);
     /* Some kernels have one grid for any size, which then shows in the operators' shapes. */
-    struct growth shapes = growth_of(contrast, TALLY_OPERATOR);
+    struct growth shapes = growth_of(contrast, TOTAL_OPERATOR);
     double larger = fmax(growth.in_size, shapes.in_size),
            usual = contrast->peer_parts[PART_COMPUTE];
     double explained = GROWTH_ALLOWANCE * usual * fmax(growth.in_count + larger, 0);
@@ -168,7 +168,7 @@ static enum cause_detail weigh_work(const struct contrast *contrast, double *wei
         weights[CAUSE_HOST] -= launching;
         return larger > growth.in_count ? WORK_LARGER : WORK_MORE;
     }
-    double off_cpu = fmin(fmax(kind_excess(contrast, TALLY_OFF_CPU), 0), compute);
+    double off_cpu = fmin(fmax(kind_excess(contrast, TOTAL_OFF_CPU), 0), compute);
     weights[CAUSE_COMPUTE] = compute - off_cpu;
     weights[CAUSE_HOST] += off_cpu;
     return growth.sizes_known || shapes.sizes_known ? DETAIL_NONE : COMPUTE_SIZES_UNKNOWN;
@@ -180,7 +180,7 @@ static struct diagnosis choose(const struct contrast *contrast, double host_exce
     /* A host that runs ahead leaves the device idle later than it was itself held up. */
     double stalled =
         fmax(part_excess(contrast, PART_INPUT) + part_excess(contrast, PART_IDLE), host_excess);
-    weights[CAUSE_INPUT] = fmin(stalled, fmax(kind_excess(contrast, TALLY_INPUT), 0));
+    weights[CAUSE_INPUT] = fmin(stalled, fmax(kind_excess(contrast, TOTAL_INPUT), 0));
     /* Where all hosts are slow, the others' idle time passes for waiting. */
     if (on_host > 0 && weights[CAUSE_INPUT] >= MOST_OF_THEM * on_host)
         weights[CAUSE_INPUT] = stalled;
@@ -189,7 +189,7 @@ static struct diagnosis choose(const struct contrast *contrast, double host_exce
     /* Light detail has only their sums, and takes their time for idle. */
     if (!contrast->sees_copies) {
         weights[CAUSE_MEMCPY] =
-            fmin(weights[CAUSE_HOST], fmax(kind_excess(contrast, TALLY_COPY), 0));
+            fmin(weights[CAUSE_HOST], fmax(kind_excess(contrast, TOTAL_COPY), 0));
         weights[CAUSE_HOST] -= weights[CAUSE_MEMCPY];
     }
     enum cause_detail detail = weigh_work(contrast, weights);
@@ -206,18 +206,18 @@ static struct diagnosis choose(const struct contrast *contrast, double host_exce
     return diagnosis;
 }
 
-static bool shows(enum cause cause, enum tally_kind kind, enum sight sight)
+static bool shows(enum cause cause, enum total_kind kind, enum granularity granularity)
 {
-    bool is_work = kind == (sight == SEES_KERNELS ? TALLY_KERNEL : TALLY_OPERATOR);
-    return cause == CAUSE_INPUT    ? kind == TALLY_INPUT
-           : cause == CAUSE_MEMCPY ? kind == TALLY_COPY
-           : cause == CAUSE_HOST   ? !is_work && kind != TALLY_COPY && kind != TALLY_INPUT
+    bool is_work = kind == (granularity == GRANULARITY_KERNELS ? TOTAL_KERNEL : TOTAL_OPERATOR);
+    return cause == CAUSE_INPUT    ? kind == TOTAL_INPUT
+           : cause == CAUSE_MEMCPY ? kind == TOTAL_COPY
+           : cause == CAUSE_HOST   ? !is_work && kind != TOTAL_COPY && kind != TOTAL_INPUT
                                    : is_work && cause != CAUSE_UNKNOWN;
 }
 
 static int by_falling_excess(const void *a, const void *b)
 {
-    const struct finding *left = a, *right = b;
+    const struct evidence *left = a, *right = b;
     int order = COMPARE(right->own.time - right->other.time, left->own.time - left->other.time);
     return order ? order : strcmp(left->name, right->name);
 }
@@ -226,11 +226,11 @@ static void gather_evidence(struct diagnosis *diagnosis, const struct contrast *
 {
     double least = WORTH_SHOWING * fmax((double)(diagnosis->own - diagnosis->peers), 1);
     for (size_t name = 0; name < names_count(&contrast->names); name++)
-        if (shows(diagnosis->cause, profile_kind(&contrast->names, name), contrast->sight) &&
+        if (shows(diagnosis->cause, profile_kind(&contrast->names, name), contrast->granularity) &&
             profile_get(&contrast->own, name).time - profile_get(&contrast->peers, name).time >
                 least)
             VEC_PUSH(diagnosis->evidence,
-                     finding_of(&contrast->names, name, &contrast->own, &contrast->peers));
+                     evidence_of(&contrast->names, name, &contrast->own, &contrast->peers));
     VEC_SORT(diagnosis->evidence, by_falling_excess);
     while (diagnosis->evidence.count > MOST_FINDINGS)
         free(diagnosis->evidence.items[--diagnosis->evidence.count].name);
@@ -242,15 +242,16 @@ static enum cause_detail kind_of_host_delay(const struct contrast *contrast, dou
     for (size_t name = 0; name < names_count(&contrast->names); name++) {
         double own = profile_get(&contrast->own, name).time,
                usual = profile_get(&contrast->peers, name).time;
-        if (!shows(CAUSE_HOST, profile_kind(&contrast->names, name), contrast->sight) || usual <= 0)
+        if (!shows(CAUSE_HOST, profile_kind(&contrast->names, name), contrast->granularity) ||
+            usual <= 0)
             continue;
         all++;
         slower += own > NOTICEABLY_SLOWER * usual;
         spread += own - usual;
     }
-    if (kind_excess(contrast, TALLY_GC) * 2 > excess)
+    if (kind_excess(contrast, TOTAL_GC) * 2 > excess)
         return HOST_GC;
-    if (contrast->sight == SEES_KERNELS && all > 2 && slower > MOST_OF_THEM * all &&
+    if (contrast->granularity == GRANULARITY_KERNELS && all > 2 && slower > MOST_OF_THEM * all &&
         spread * 4 > excess)
         return HOST_SLOW;
     return contrast->sees_loader ? HOST_PAUSE : HOST_OR_LOADER;
@@ -268,57 +269,58 @@ static void describe(struct diagnosis *diagnosis, const struct contrast *contras
     const double *own = contrast->own_kinds, *peers = contrast->peer_kinds;
     enum part part = diagnosis->cause == CAUSE_MEMCPY ? PART_COPIES : PART_COMPUTE;
     if (diagnosis->cause == CAUSE_INPUT) {
-        set_figures(diagnosis, own[TALLY_INPUT], peers[TALLY_INPUT]);
+        set_figures(diagnosis, own[TOTAL_INPUT], peers[TOTAL_INPUT]);
     } else if (diagnosis->cause == CAUSE_MEMCPY && !contrast->sees_copies) {
-        set_figures(diagnosis, own[TALLY_COPY], peers[TALLY_COPY]);
+        set_figures(diagnosis, own[TOTAL_COPY], peers[TOTAL_COPY]);
     } else if (diagnosis->cause != CAUSE_HOST) {
         set_figures(diagnosis, contrast->own_parts[part], contrast->peer_parts[part]);
     } else {
         double usual = contrast->peer_parts[PART_IDLE] + contrast->peer_parts[PART_INPUT] +
-                       peers[TALLY_OFF_CPU];
+                       peers[TOTAL_OFF_CPU];
         set_figures(diagnosis,
                     fmax(contrast->own_parts[PART_IDLE] + contrast->own_parts[PART_INPUT] +
-                             own[TALLY_OFF_CPU],
+                             own[TOTAL_OFF_CPU],
                          usual + host_excess),
                     usual);
         diagnosis->detail =
             kind_of_host_delay(contrast, (double)(diagnosis->own - diagnosis->peers));
     }
     if (diagnosis->detail == HOST_GC)
-        set_figures(diagnosis, own[TALLY_GC], peers[TALLY_GC]);
+        set_figures(diagnosis, own[TOTAL_GC], peers[TOTAL_GC]);
 }
 
 /* A file with no phases shows only the time between calls, and one of a GPU job with no kernels
  * only the host. */
-static bool can_tell(const struct digest *digest, const struct diagnosis *diagnosis)
+static bool can_tell(const struct rank_summary *summary, const struct diagnosis *diagnosis)
 {
     bool lacks_kernels = false;
-    VEC_EACH (group, digest->groups)
-        lacks_kernels |= group->on_device && digest->activity.sight != SEES_KERNELS;
+    VEC_EACH (group, summary->groups)
+        lacks_kernels |= group->on_device && summary->activity.granularity != GRANULARITY_KERNELS;
     return diagnosis->cause == CAUSE_INPUT || diagnosis->detail == HOST_GC ||
-           (digest->activity.sight != SEES_CALLS_ONLY && !lacks_kernels);
+           (summary->activity.granularity != GRANULARITY_CALLS && !lacks_kernels);
 }
 
-struct diagnosis cause_find(const struct trial *trial, const struct suspect *suspect,
+struct diagnosis cause_find(const struct step_set *set, const struct suspect *suspect,
                             const suspect_vec *suspects)
 {
     struct contrast contrast;
-    bool *is_suspect = suspects_in_circle(suspects, trial, suspect->circle);
-    int_vec peers = peers_sample(&trial->peers, suspect->circle, suspect->slot, is_suspect);
+    bool *is_suspect = suspects_in_circle(suspects, set, suspect->circle);
+    int_vec peers = peers_sample(&set->peers, suspect->circle, suspect->rank_index, is_suspect);
     free(is_suspect);
-    contrast_make(&contrast, trial, suspect, &peers);
+    contrast_make(&contrast, set, suspect, &peers);
     /* A host that waits, unseen, for its own slow device seems slower by just as much. */
     double host_excess =
         suspect->by_host
-            ? (double)suspect->excess / (double)suspect->periods.count -
+            ? (double)suspect->excess / (double)suspect->steps.count -
                   fmax(part_excess(&contrast, PART_COMPUTE) + part_excess(&contrast, PART_COPIES),
                        0)
             : 0;
     /* One or two calls of a loader are too few to explain more than their own length. */
     struct diagnosis diagnosis =
-        choose(&contrast, host_excess, trial->slices_are_steps ? (double)suspect->on_host : 0);
+        choose(&contrast, host_excess, set->slices_are_steps ? (double)suspect->on_host : 0);
     describe(&diagnosis, &contrast, host_excess);
-    if (!peers.count || !can_tell(&trial->alignment->job->ranks.items[suspect->slot], &diagnosis)) {
+    if (!peers.count ||
+        !can_tell(&set->alignment->job->ranks.items[suspect->rank_index], &diagnosis)) {
         diagnosis = (struct diagnosis){CAUSE_UNKNOWN, .detail = DETAIL_NONE};
         describe(&diagnosis, &contrast, 0);
     }

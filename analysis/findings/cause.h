@@ -36,11 +36,11 @@ struct diagnosis {
     int64_t own, peers;      /* the time of that kind in a late step */
     enum cause second_cause; /* at least half as large; CAUSE_UNKNOWN if there is none */
     int64_t second_excess;
-    finding_vec evidence; /* what differs most, first */
+    evidence_vec evidence; /* what differs most, first */
 };
 
 /* Free the evidence. */
-struct diagnosis cause_find(const struct trial *trial, const struct suspect *suspect,
+struct diagnosis cause_find(const struct step_set *set, const struct suspect *suspect,
                             const suspect_vec *suspects);
 
 const char *cause_name(enum cause cause);

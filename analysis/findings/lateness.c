@@ -29,7 +29,7 @@ static const struct call *typical_waiter(const struct arrival *arrival, int64_t 
     return collective->calls[best];
 }
 
-static void enter_collective(struct lateness *by_slot, const struct arrival *arrival, size_t slice,
+static void enter_collective(struct lateness *by_rank, const struct arrival *arrival, size_t slice,
                              int64_t *scratch)
 {
     const struct collective *collective = arrival->collective;
@@ -38,11 +38,11 @@ static void enter_collective(struct lateness *by_slot, const struct arrival *arr
         scratch[m] = collective->calls[m]->start;
     int64_t typical_time = lower_median64(scratch, size);
     const struct call *waiting = typical_waiter(arrival, typical_time);
-    bool by_host = !collective->team->lanes.items->group->on_device;
+    bool by_host = !collective->comm->members.items->group->on_device;
     double spread = by_host ? (double)collective_end_spread(collective) : 0;
 
     for (size_t m = 0; m < size; m++) {
-        struct lateness *own = &by_slot[collective_slot(collective, m)];
+        struct lateness *own = &by_rank[collective_rank_index(collective, m)];
         own->host_spread += collective->ends_together ? spread : 0;
         own->host_spread_count += by_host && collective->ends_together;
 
@@ -52,7 +52,7 @@ static void enter_collective(struct lateness *by_slot, const struct arrival *arr
         bool ends_promptly =
             (double)(waiting->end - late.end) <= PROMPT_END_SHARE * (double)lateness &&
             waiting->end >= collective->calls[m]->start;
-        if (lateness <= 0 || (collective->team->incomplete && !ends_promptly))
+        if (lateness <= 0 || (collective->comm->incomplete && !ends_promptly))
             continue;
         own->total = min64(own->total + min64(lateness, MAX_DURATION), MAX_TIME);
         own->in_slice[slice] =
@@ -62,19 +62,19 @@ static void enter_collective(struct lateness *by_slot, const struct arrival *arr
     }
 }
 
-struct lateness *lateness_measure(const struct trial *trial)
+struct lateness *lateness_measure(const struct step_set *set)
 {
-    size_t slots = trial->alignment->job->ranks.count;
-    struct lateness *by_slot = xcalloc(slots, sizeof *by_slot);
-    int64_t *cells = xcalloc(slots * trial->slice_count, sizeof *cells);
-    int64_t *scratch = xcalloc(slots, sizeof *scratch);
-    by_slot->in_slice = cells;
-    for (size_t slot = 1; slot < slots; slot++)
-        by_slot[slot].in_slice = cells + slot * trial->slice_count;
-    for (size_t i = 0; i < trial->arrivals.count; i++)
-        enter_collective(by_slot, &trial->arrivals.items[i], trial->slices.items[i], scratch);
+    size_t rank_count = set->alignment->job->ranks.count;
+    struct lateness *by_rank = xcalloc(rank_count, sizeof *by_rank);
+    int64_t *cells = xcalloc(rank_count * set->slice_count, sizeof *cells);
+    int64_t *scratch = xcalloc(rank_count, sizeof *scratch);
+    by_rank->in_slice = cells;
+    for (size_t rank_index = 1; rank_index < rank_count; rank_index++)
+        by_rank[rank_index].in_slice = cells + rank_index * set->slice_count;
+    for (size_t i = 0; i < set->arrivals.count; i++)
+        enter_collective(by_rank, &set->arrivals.items[i], set->slices.items[i], scratch);
     free(scratch);
-    return by_slot;
+    return by_rank;
 }
 
 void lateness_free(struct lateness *lateness)
@@ -91,33 +91,34 @@ bool lateness_is_beyond_noise(const struct lateness *lateness, size_t slices)
            lateness->host_lateness_squared > noise * lateness->host_lateness;
 }
 
-static void compare_in_period(const struct trial *trial, const int_vec *circle, size_t period,
-                              int64_t *scratch, int64_t *cells)
+static void compare_in_step(const struct step_set *set, const int_vec *circle, size_t step,
+                            int64_t *scratch, int64_t *cells)
 {
     size_t count = 0;
-    VEC_EACH (slot, *circle)
-        if (trial_is_sound(trial, *slot, period))
-            scratch[count++] = breakdown_own_time(&trial->cells[trial_index(trial, *slot, period)]);
+    VEC_EACH (rank_index, *circle)
+        if (step_set_is_comparable(set, *rank_index, step))
+            scratch[count++] =
+                breakdown_own_time(&set->cells[step_set_index(set, *rank_index, step)]);
     int64_t usual = lower_median64(scratch, count);
-    VEC_EACH (slot, *circle) {
-        size_t index = trial_index(trial, *slot, period);
-        cells[index] = count > 1 && trial_is_sound(trial, *slot, period)
-                           ? max64(breakdown_own_time(&trial->cells[index]) - usual, 0)
+    VEC_EACH (rank_index, *circle) {
+        size_t index = step_set_index(set, *rank_index, step);
+        cells[index] = count > 1 && step_set_is_comparable(set, *rank_index, step)
+                           ? max64(breakdown_own_time(&set->cells[index]) - usual, 0)
                            : UNKNOWN;
     }
 }
 
-int64_t *lateness_by_step(const struct trial *trial)
+int64_t *lateness_by_step(const struct step_set *set)
 {
-    size_t slots = trial->alignment->job->ranks.count, periods = trial->table->periods.count;
-    int64_t *cells = xcalloc(slots * periods, sizeof *cells),
-            *scratch = xcalloc(slots, sizeof *scratch);
+    size_t rank_count = set->alignment->job->ranks.count, steps = set->table->steps.count;
+    int64_t *cells = xcalloc(rank_count * steps, sizeof *cells),
+            *scratch = xcalloc(rank_count, sizeof *scratch);
     /* A stage of one rank can only be set beside the other stages. */
-    for (int kind = trial->peers.is_pipeline ? CIRCLE_OF_JOB : CIRCLE_OF_STAGE; kind >= 0; kind--)
-        VEC_EACH (circle, trial->peers.circles[kind].members)
-            for (size_t period = 0; period < periods; period++)
-                if (circle->count > 1 || !trial->peers.is_pipeline || kind == CIRCLE_OF_JOB)
-                    compare_in_period(trial, circle, period, scratch, cells);
+    for (int kind = set->peers.is_pipeline ? CIRCLE_OF_JOB : CIRCLE_OF_STAGE; kind >= 0; kind--)
+        VEC_EACH (circle, set->peers.circles[kind].members)
+            for (size_t step = 0; step < steps; step++)
+                if (circle->count > 1 || !set->peers.is_pipeline || kind == CIRCLE_OF_JOB)
+                    compare_in_step(set, circle, step, scratch, cells);
     free(scratch);
     return cells;
 }

@@ -10,8 +10,8 @@ struct lateness {
     double host_lateness, host_lateness_squared, host_spread, host_spread_count;
 };
 
-/* By slot. Free with lateness_free. */
-struct lateness *lateness_measure(const struct trial *trial);
+/* By rank index. Free with lateness_free. */
+struct lateness *lateness_measure(const struct step_set *set);
 void lateness_free(struct lateness *lateness);
 
 /* Whether it stands out from the noise of a busy host. */
@@ -19,4 +19,4 @@ bool lateness_is_beyond_noise(const struct lateness *lateness, size_t slices);
 
 /* Laid out like the trial's cells: each rank's own time beyond the median of its stage, from 0 up.
  * UNKNOWN where it has no step, no peer, or a record lost. The caller frees it. */
-int64_t *lateness_by_step(const struct trial *trial);
+int64_t *lateness_by_step(const struct step_set *set);

@@ -17,4 +17,4 @@ struct stalls {
     bool has_long_step;
 };
 
-struct stalls stalls_find(const struct trial *trial);
+struct stalls stalls_find(const struct step_set *set);

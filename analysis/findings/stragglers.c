@@ -15,7 +15,7 @@
 #define MOST_WEIGHINGS 3
 
 struct weighing {
-    const struct trial *trial;
+    const struct step_set *set;
     piece_vec pieces;
     suspect_vec suspects;
     bool can_replay, hosts_are_doubtful;
@@ -26,35 +26,35 @@ static void weigh(struct weighing *weighing)
 {
     weighing->gain = 0;
     if (weighing->can_replay && weighing->suspects.count)
-        weighing->gain = replay_weigh(weighing->trial, &weighing->pieces, &weighing->suspects);
+        weighing->gain = replay_weigh(weighing->set, &weighing->pieces, &weighing->suspects);
 }
 
 static bool is_worth_naming(const struct weighing *weighing, const struct suspect *suspect,
                             int64_t worst)
 {
-    const struct trial *trial = weighing->trial;
-    const struct digest *digest = &trial->alignment->job->ranks.items[suspect->slot];
+    const struct step_set *set = weighing->set;
+    const struct rank_summary *summary = &set->alignment->job->ranks.items[suspect->rank_index];
     double gain = (double)suspect->gain;
     double alone =
-        (double)min64(trial->usual_time, trial->time - max64(weighing->gain - suspect->gain, 0));
-    bool is_sharp = digest->activity.sight == SEES_KERNELS &&
-                    trial->table->judged.count + suspect->is_plain >= STEPS_FOR_A_SHADOW;
+        (double)min64(set->usual_time, set->time - max64(weighing->gain - suspect->gain, 0));
+    bool is_sharp = summary->activity.granularity == GRANULARITY_KERNELS &&
+                    set->table->judged.count + suspect->is_plain >= STEPS_FOR_A_SHADOW;
     bool in_shadow = suspect->gain * 2 < worst || suspect->is_hidden;
     /* A device that waits for a worse rank shows little of its own host's delay. */
-    double on_host = (double)suspect->on_host * (double)suspect->periods.count;
+    double on_host = (double)suspect->on_host * (double)suspect->steps.count;
     bool is_masked = weighing->suspects.count > 1 && fmin(on_host, gain) >= PLAIN_SHARE * alone;
     if (((double)suspect->steady < STRAGGLER_SHARE * alone && !is_masked) ||
         (suspect->is_hidden && !suspect->by_host && !suspect->is_plain))
         return false;
     if (!in_shadow && !suspect->by_host &&
-        (double)suspect->excess >= PLAIN_SHARE * (double)trial->time)
+        (double)suspect->excess >= PLAIN_SHARE * (double)set->time)
         return gain >= LEAST_SHARE * alone;
     if (weighing->hosts_are_doubtful && !suspect->is_plain &&
         gain < (suspect->is_hidden ? PLAIN_SHARE : CLEAR_SHARE) * alone)
         return false;
     if (in_shadow && !is_sharp)
-        return gain >= PLAIN_SHARE * (double)trial->time;
-    double late_share = (double)suspect->periods.count / (double)trial->table->judged.count;
+        return gain >= PLAIN_SHARE * (double)set->time;
+    double late_share = (double)suspect->steps.count / (double)set->table->judged.count;
     return gain >= STRAGGLER_SHARE * alone && (gain >= CLEAR_SHARE * late_share * alone ||
                                                !(in_shadow || suspect->circle == CIRCLE_OF_JOB));
 }
@@ -71,8 +71,8 @@ static bool drop_unworthy(struct weighing *weighing)
         any_is_seen |= !suspect->is_hidden && is_worth_naming(weighing, suspect, worst);
     VEC_EACH (suspect, weighing->suspects)
         if (!any_is_seen || !is_worth_naming(weighing, suspect, worst))
-            VEC_FREE(suspect->periods);
-    VEC_KEEP(suspect, weighing->suspects, suspect->periods.count);
+            VEC_FREE(suspect->steps);
+    VEC_KEEP(suspect, weighing->suspects, suspect->steps.count);
     return weighing->suspects.count < count;
 }
 
@@ -82,9 +82,9 @@ static bool drop_uncertain(suspect_vec *suspects)
     VEC_EACH (suspect, *suspects) {
         any_was_seen |= !suspect->is_beyond_clock_error && !suspect->is_hidden;
         if (!suspect->is_beyond_clock_error)
-            VEC_FREE(suspect->periods);
+            VEC_FREE(suspect->steps);
     }
-    VEC_KEEP(suspect, *suspects, suspect->periods.count);
+    VEC_KEEP(suspect, *suspects, suspect->steps.count);
     return any_was_seen;
 }
 
@@ -92,29 +92,30 @@ static bool drop_uncertain(suspect_vec *suspects)
  * up, and no rank's fault. */
 static void set_heavy_stages_apart(struct analysis *analysis, struct weighing *weighing)
 {
-    const struct trial *trial = weighing->trial;
+    const struct step_set *set = weighing->set;
     VEC_EACH (suspect, weighing->suspects) {
         if (suspect->circle != CIRCLE_OF_JOB ||
-            peers_circle(&trial->peers, CIRCLE_OF_STAGE, suspect->slot)->count == 1)
+            peers_circle(&set->peers, CIRCLE_OF_STAGE, suspect->rank_index)->count == 1)
             continue;
-        struct diagnosis diagnosis = cause_find(trial, suspect, &weighing->suspects);
-        findings_free(&diagnosis.evidence);
+        struct diagnosis diagnosis = cause_find(set, suspect, &weighing->suspects);
+        evidence_free(&diagnosis.evidence);
         if (diagnosis.cause != CAUSE_WORKLOAD && diagnosis.cause != CAUSE_INPUT)
             continue;
-        if ((double)suspect->excess >= CLEAR_SHARE * (double)trial->time) {
-            VEC_PUSH(analysis->heavy_stages.ranks, analysis->job->ranks.items[suspect->slot].rank);
+        if ((double)suspect->excess >= CLEAR_SHARE * (double)set->time) {
+            VEC_PUSH(analysis->heavy_stages.ranks,
+                     analysis->job->ranks.items[suspect->rank_index].rank);
             analysis->heavy_stages.excess = max64(analysis->heavy_stages.excess, suspect->excess);
         }
-        VEC_FREE(suspect->periods);
+        VEC_FREE(suspect->steps);
     }
-    VEC_KEEP(suspect, weighing->suspects, suspect->periods.count);
+    VEC_KEEP(suspect, weighing->suspects, suspect->steps.count);
 }
 
 static int by_falling_cost(const void *a, const void *b)
 {
     const struct straggler *left = a, *right = b;
     return left->cost != right->cost ? COMPARE(right->cost, left->cost)
-                                     : COMPARE(left->digest->rank, right->digest->rank);
+                                     : COMPARE(left->summary->rank, right->summary->rank);
 }
 
 static void find_slow_hosts(struct analysis *analysis, const bool *is_named)
@@ -123,13 +124,14 @@ static void find_slow_hosts(struct analysis *analysis, const bool *is_named)
         size_t ranks, named;
     } *hosts = xcalloc(analysis->job->ranks.count, sizeof *hosts);
     struct names names = {0};
-    VEC_EACH (digest, analysis->job->ranks) {
-        struct host *host = &hosts[names_intern(&names, text_of(digest->host ? digest->host : ""))];
+    VEC_EACH (summary, analysis->job->ranks) {
+        struct host *host =
+            &hosts[names_intern(&names, text_of(summary->host ? summary->host : ""))];
         host->ranks++;
-        host->named += is_named[digest - analysis->job->ranks.items];
+        host->named += is_named[summary - analysis->job->ranks.items];
     }
     VEC_EACH (straggler, analysis->stragglers) {
-        const char *name = straggler->digest->host;
+        const char *name = straggler->summary->host;
         const struct host *host = name ? &hosts[names_find(&names, text_of(name))] : NULL;
         straggler->with_whole_host = host && host->ranks > 1 && host->named == host->ranks;
     }
@@ -142,58 +144,58 @@ static struct diagnosis diagnose(const struct weighing *weighing, struct suspect
     static const unsigned parts[CAUSE_COUNT] = {[CAUSE_INPUT] = 1U << PART_INPUT | 1U << PART_IDLE,
                                                 [CAUSE_HOST] = 1U << PART_INPUT | 1U << PART_IDLE,
                                                 [CAUSE_MEMCPY] = 1U << PART_COPIES};
-    struct diagnosis first = cause_find(weighing->trial, suspect, &weighing->suspects);
-    if (!suspects_date(suspect, weighing->trial, parts[first.cause]))
+    struct diagnosis first = cause_find(weighing->set, suspect, &weighing->suspects);
+    if (!suspects_date(suspect, weighing->set, parts[first.cause]))
         return first;
-    findings_free(&first.evidence);
-    return cause_find(weighing->trial, suspect, &weighing->suspects);
+    evidence_free(&first.evidence);
+    return cause_find(weighing->set, suspect, &weighing->suspects);
 }
 
-static int64_t exposed_wait(const struct trial *trial, int slot)
+static int64_t exposed_wait(const struct step_set *set, int rank_index)
 {
     int64_t total = 0;
-    VEC_EACH (period, trial->table->judged)
+    VEC_EACH (step, set->table->judged)
         total =
-            min64(total + min64(trial->cells[trial_index(trial, slot, *period)].parts[PART_WAIT],
+            min64(total + min64(set->cells[step_set_index(set, rank_index, *step)].parts[PART_WAIT],
                                 MAX_DURATION),
                   MAX_TIME);
     return total;
 }
 
 /* How long its peers stand idle for it. Where its excess only hides transfers, they do not. */
-static int64_t cost_of(const struct trial *trial, const struct suspect *suspect,
+static int64_t cost_of(const struct step_set *set, const struct suspect *suspect,
                        const bool *is_named)
 {
-    int_vec peers = peers_sample(&trial->peers, suspect->circle, suspect->slot, is_named);
+    int_vec peers = peers_sample(&set->peers, suspect->circle, suspect->rank_index, is_named);
     int64_t longest = 0;
     VEC_EACH (peer, peers)
-        longest = max64(longest, exposed_wait(trial, *peer));
+        longest = max64(longest, exposed_wait(set, *peer));
     VEC_FREE(peers);
-    return min64(max64(min64(suspect->on_device, longest), suspect->gain), trial->time);
+    return min64(max64(min64(suspect->on_device, longest), suspect->gain), set->time);
 }
 
 static void name(struct analysis *analysis, struct weighing *weighing)
 {
-    const struct trial *trial = weighing->trial;
+    const struct step_set *set = weighing->set;
     int64_t steps = (int64_t)analysis->judged.steps;
     /* A stage with no file breaks the chain from one stage to the next. */
     bool can_predict =
-        weighing->can_replay && !(trial->peers.is_pipeline && analysis->job->missing_ranks.count);
-    bool *is_named = suspects_by_slot(&weighing->suspects, trial);
+        weighing->can_replay && !(set->peers.is_pipeline && analysis->job->missing_ranks.count);
+    bool *is_named = suspects_by_rank(&weighing->suspects, set);
     VEC_EACH (suspect, weighing->suspects) {
         struct diagnosis diagnosis = diagnose(weighing, suspect);
-        int64_t cost = cost_of(trial, suspect, is_named);
+        int64_t cost = cost_of(set, suspect, is_named);
         VEC_PUSH(analysis->stragglers,
-                 (struct straggler){.digest = &analysis->job->ranks.items[suspect->slot],
+                 (struct straggler){.summary = &analysis->job->ranks.items[suspect->rank_index],
                                     .cost = cost,
                                     .gain = can_predict ? suspect->gain : UNKNOWN,
                                     .cost_per_step = steps ? cost / steps : UNKNOWN,
                                     .diagnosis = diagnosis,
                                     .timing = suspect->timing,
-                                    .periods = suspect->periods,
+                                    .steps = suspect->steps,
                                     .is_hidden = suspect->is_hidden,
                                     .against_other_stages = suspect->circle == CIRCLE_OF_JOB});
-        suspect->periods = (index_vec){0};
+        suspect->steps = (index_vec){0};
     }
     VEC_SORT(analysis->stragglers, by_falling_cost);
     find_slow_hosts(analysis, is_named);
@@ -201,13 +203,13 @@ static void name(struct analysis *analysis, struct weighing *weighing)
     free(is_named);
 }
 
-bool stragglers_name(struct analysis *analysis, const struct trial *trial)
+bool stragglers_name(struct analysis *analysis, const struct step_set *set)
 {
-    struct weighing weighing = {trial, pieces_plan(trial), .can_replay = replay_is_possible(trial)};
-    if (suspects_find(&weighing.suspects, trial) && weighing.can_replay) {
+    struct weighing weighing = {set, pieces_plan(set), .can_replay = replay_is_possible(set)};
+    if (suspects_find(&weighing.suspects, set) && weighing.can_replay) {
         int64_t *host_times =
-            replay_host_times(trial, &weighing.pieces, &weighing.hosts_are_doubtful);
-        suspects_find_on_hosts(&weighing.suspects, trial, host_times);
+            replay_host_times(set, &weighing.pieces, &weighing.hosts_are_doubtful);
+        suspects_find_on_hosts(&weighing.suspects, set, host_times);
         free(host_times);
     }
     bool hidden_by_clocks = drop_uncertain(&weighing.suspects);
@@ -224,8 +226,8 @@ bool stragglers_name(struct analysis *analysis, const struct trial *trial)
 void stragglers_withdraw(struct analysis *analysis)
 {
     VEC_EACH (straggler, analysis->stragglers) {
-        findings_free(&straggler->diagnosis.evidence);
-        VEC_FREE(straggler->periods);
+        evidence_free(&straggler->diagnosis.evidence);
+        VEC_FREE(straggler->steps);
     }
     VEC_FREE(analysis->stragglers);
     VEC_FREE(analysis->heavy_stages.ranks);

@@ -5,7 +5,7 @@
 
 /* Fills in the stragglers, the gain and any heavy stage. Returns whether only the clocks'
  * uncertainty kept a rank from being named. */
-bool stragglers_name(struct analysis *analysis, const struct trial *trial);
+bool stragglers_name(struct analysis *analysis, const struct step_set *set);
 
 /* Names nobody after all. */
 void stragglers_withdraw(struct analysis *analysis);

@@ -10,10 +10,10 @@
 
 typedef VEC(struct hang) hang_vec;
 
-const char *standing_name(enum standing standing)
+const char *member_state_name(enum member_state state)
 {
-    static const char *const names[] = {STANDINGS(AS_NAME)};
-    return names[standing];
+    static const char *const names[] = {MEMBER_STATES(AS_NAME)};
+    return names[state];
 }
 
 static void add_if_after(int64_vec *times, int64_t time, int64_t since, int64_t until)
@@ -25,19 +25,20 @@ static void add_if_after(int64_vec *times, int64_t time, int64_t since, int64_t 
 /* How long the rank did nothing while in that call. An open call alone proves little: a host runs
  * ahead of its GPU, and a rank may train on beside a request. Of a job that has ended the longest
  * such time counts, as it may have cleaned up after a timeout. */
-static int64_t stillness(const struct digest *digest, const struct open_call *open, bool still_runs)
+static int64_t stillness(const struct rank_summary *summary, const struct open_call *open,
+                         bool still_runs)
 {
-    int64_t until = open->gave_up != UNKNOWN ? open->gave_up : digest->final.time;
-    int64_t since = max64(open->entered, digest->final.earlier_progress);
+    int64_t until = open->gave_up != UNKNOWN ? open->gave_up : summary->final.time;
+    int64_t since = max64(open->entered, summary->final.earlier_progress);
     int64_vec times = {0};
-    VEC_EACH (call, digest->calls) {
+    VEC_EACH (call, summary->calls) {
         add_if_after(&times, call->issued, since, until);
         add_if_after(&times, call->end, since, until);
     }
-    VEC_EACH (step, digest->steps)
+    VEC_EACH (step, summary->steps)
         add_if_after(&times, step->end, since, until);
-    if (digest->kernel_count) {
-        VEC_EACH (busy, digest->compute)
+    if (summary->kernel_count) {
+        VEC_EACH (busy, summary->compute)
             for (int64_t time = busy->end; time > max64(busy->start, since); time -= SECOND / 10)
                 add_if_after(&times, time, since, until);
     }
@@ -62,12 +63,12 @@ static size_t count_members(const struct hang *hang, bool (*belongs)(const struc
 
 static bool is_inside(const struct hang_member *member)
 {
-    return member->standing == STANDING_INSIDE;
+    return member->state == MEMBER_INSIDE;
 }
 
 static bool has_finished(const struct hang_member *member)
 {
-    return member->standing == STANDING_FINISHED;
+    return member->state == MEMBER_FINISHED;
 }
 
 /* Whether the collective cannot have completed, so that those in it must be waiting. */
@@ -94,9 +95,9 @@ static int64_t measure_wait(const struct hang *hang)
     VEC_EACH (member, hang->members) {
         if (!member_is_waiting(member))
             continue;
-        longest = max64(longest, stillness(member->digest, member->call, hang->still_runs));
+        longest = max64(longest, stillness(member->summary, member->call, hang->still_runs));
         last_entry = max64(last_entry, member->call->entered);
-        last_time = max64(last_time, member->digest->final.time);
+        last_time = max64(last_time, member->summary->final.time);
     }
     return count_members(hang, member_is_absent) ? longest : min64(longest, last_time - last_entry);
 }
@@ -177,7 +178,7 @@ static bool is_habitual(const struct hang *hang)
 {
     const struct hang_member *waiter = first_waiter(hang);
     int precedents = 0;
-    VEC_EACH (call, waiter->digest->calls) {
+    VEC_EACH (call, waiter->summary->calls) {
         int64_t length = call->end == UNKNOWN ? 0 : call->end - call->start;
         precedents += call->group == waiter->call->group && length >= hang->waited &&
                       (waiter->call->entered - call->end) / RECENT_LENGTHS < length;
@@ -187,14 +188,14 @@ static bool is_habitual(const struct hang *hang)
 
 static bool is_after_steps(const struct hang *hang, const struct step_range *steps)
 {
-    const struct digest *digest = first_waiter(hang)->digest;
-    return steps->given && digest->steps.count && steps->last <= VEC_LAST(digest->steps).number;
+    const struct rank_summary *summary = first_waiter(hang)->summary;
+    return steps->given && summary->steps.count && steps->last <= VEC_LAST(summary->steps).number;
 }
 
-static enum hang_finding judge(const struct hang *root, const struct step_range *steps,
-                               int64_t hang_after, string_vec *warnings)
+static enum hang_status judge(const struct hang *root, const struct step_range *steps,
+                              int64_t hang_after, string_vec *warnings)
 {
-    const char *path = digest_path(first_waiter(root)->digest);
+    const char *path = summary_path(first_waiter(root)->summary);
     if (root->still_runs && root->waited < hang_after) {
         WARN(warnings,
              "%s: the job still runs, and has waited %s in a collective. That counts as a hang "
@@ -214,13 +215,13 @@ static enum hang_finding judge(const struct hang *root, const struct step_range 
     return HANG_NONE;
 }
 
-enum hang_finding hang_find(struct hang *hang, struct job *job, const struct step_range *steps,
-                            int64_t hang_after)
+enum hang_status hang_find(struct hang *hang, struct job *job, const struct step_range *steps,
+                           int64_t hang_after)
 {
     bool still_runs = false, has_open_calls = false;
-    VEC_EACH (digest, job->ranks) {
-        still_runs |= digest->final.runs;
-        has_open_calls |= digest->final.open_calls.count > 0;
+    VEC_EACH (summary, job->ranks) {
+        still_runs |= summary->final.runs;
+        has_open_calls |= summary->final.open_calls.count > 0;
     }
     if (!has_open_calls)
         return HANG_NONE;
@@ -243,18 +244,18 @@ int64_t hang_final_silence(const struct job *job)
     if (!job->run)
         return 0;
     int64_t last_sign = INT64_MIN, end = INT64_MIN;
-    VEC_EACH (digest, job->ranks) {
-        last_sign = max64(last_sign, digest->final.earlier_progress);
-        VEC_EACH (call, digest->calls)
+    VEC_EACH (summary, job->ranks) {
+        last_sign = max64(last_sign, summary->final.earlier_progress);
+        VEC_EACH (call, summary->calls)
             last_sign = max64(last_sign,
-                              call->end != UNKNOWN || !digest->groups.items[call->group].on_device
+                              call->end != UNKNOWN || !summary->groups.items[call->group].on_device
                                   ? call->end
                                   : call->issued);
-        if (digest->steps.count)
-            last_sign = max64(last_sign, VEC_LAST(digest->steps).end);
-        if (digest->kernel_count && digest->compute.count)
-            last_sign = max64(last_sign, VEC_LAST(digest->compute).end);
-        end = digest->final.exited_well ? end : max64(end, digest->final.time);
+        if (summary->steps.count)
+            last_sign = max64(last_sign, VEC_LAST(summary->steps).end);
+        if (summary->kernel_count && summary->compute.count)
+            last_sign = max64(last_sign, VEC_LAST(summary->compute).end);
+        end = summary->final.exited_well ? end : max64(end, summary->final.time);
     }
     return last_sign != INT64_MIN && end > last_sign ? end - last_sign : 0;
 }

@@ -4,24 +4,24 @@
 #include "merger/alignment.h"
 
 /* Where a member stands with that collective. */
-#define STANDINGS(X)                                                                               \
-    X(STANDING_ABSENT, "absent")                                                                   \
-    X(STANDING_QUEUED, "queued")     /* its host enqueued it, but its GPU never started it */      \
-    X(STANDING_ENQUEUED, "enqueued") /* and nothing more is known */                               \
-    X(STANDING_INSIDE, "inside")                                                                   \
-    X(STANDING_FINISHED, "finished")                                                               \
-    X(STANDING_NO_FILE, "no file")                                                                 \
-    X(STANDING_FILE_STOPS, "file stops")                                                           \
-    X(STANDING_RECORDS_LOST, "records lost")
+#define MEMBER_STATES(X)                                                                           \
+    X(MEMBER_ABSENT, "absent")                                                                     \
+    X(MEMBER_QUEUED, "queued")     /* its host enqueued it, but its GPU never started it */        \
+    X(MEMBER_ENQUEUED, "enqueued") /* and nothing more is known */                                 \
+    X(MEMBER_INSIDE, "inside")                                                                     \
+    X(MEMBER_FINISHED, "finished")                                                                 \
+    X(MEMBER_NO_FILE, "no file")                                                                   \
+    X(MEMBER_FILE_STOPS, "file stops")                                                             \
+    X(MEMBER_RECORDS_LOST, "records lost")
 
-enum standing {
-    STANDINGS(AS_ENUMERATOR)
+enum member_state {
+    MEMBER_STATES(AS_ENUMERATOR)
 };
 
 struct hang_member {
     int rank;
-    const struct digest *digest; /* NULL with no file */
-    enum standing standing;
+    const struct rank_summary *summary; /* NULL with no file */
+    enum member_state state;
     const struct open_call *call; /* unless it has finished or never entered */
     enum collective_op op;        /* what it entered with, as far as is known */
     int64_t bytes, root;
@@ -40,7 +40,7 @@ struct hang {
     int unidentified;                /* members that are not known to be any rank */
 };
 
-enum hang_finding {
+enum hang_status {
     HANG_NONE,
     HANG_NOT_YET, /* the job still runs, and has not waited `hang_after` */
     HANG_FOUND
@@ -48,22 +48,22 @@ enum hang_finding {
 
 /* Borrows from the job, whose times must be on one clock, and adds to its warnings. Free `members`
  * afterwards. */
-enum hang_finding hang_find(struct hang *hang, struct job *job, const struct step_range *steps,
-                            int64_t hang_after);
+enum hang_status hang_find(struct hang *hang, struct job *job, const struct step_range *steps,
+                           int64_t hang_after);
 
 /* For how long, up to its end, a job that did not end well shows no collective, step or kernel. */
 int64_t hang_final_silence(const struct job *job);
 
-const char *standing_name(enum standing standing);
+const char *member_state_name(enum member_state state);
 
 static inline bool member_is_absent(const struct hang_member *member)
 {
-    return member->standing <= STANDING_QUEUED;
+    return member->state <= MEMBER_QUEUED;
 }
 
 static inline bool member_is_unknown(const struct hang_member *member)
 {
-    return member->standing >= STANDING_NO_FILE;
+    return member->state >= MEMBER_NO_FILE;
 }
 
 static inline bool member_has_entered(const struct hang_member *member)
@@ -73,7 +73,7 @@ static inline bool member_has_entered(const struct hang_member *member)
 
 static inline bool member_is_waiting(const struct hang_member *member)
 {
-    return member->standing == STANDING_ENQUEUED || member->standing == STANDING_INSIDE;
+    return member->state == MEMBER_ENQUEUED || member->state == MEMBER_INSIDE;
 }
 
 static inline bool member_is_mismatched(const struct hang_member *member)

@@ -11,11 +11,12 @@ static int by_order(const void *a, const void *b)
                    (*(const struct open_call *const *)b)->order);
 }
 
-static void add_entry(struct roster *roster, const struct digest *digest, const struct group *group)
+static void add_entry(struct roster *roster, const struct rank_summary *summary,
+                      const struct group *group)
 {
-    struct roster_entry entry = {digest->rank, digest, .group = group};
-    VEC_EACH (call, digest->final.open_calls) {
-        if (&digest->groups.items[call->group] == group && call->order != UNKNOWN) {
+    struct roster_entry entry = {summary->rank, summary, .group = group};
+    VEC_EACH (call, summary->final.open_calls) {
+        if (&summary->groups.items[call->group] == group && call->order != UNKNOWN) {
             VEC_PUSH(entry.open_calls, call);
             VEC_PUSH(roster->open_orders, call->order);
         }
@@ -39,8 +40,8 @@ static void complete(struct roster *roster, const struct job *job)
         struct roster_entry entry = {.rank = is_world ? (int)i : group->members.items[i]};
         if (bsearch(&entry, roster->entries.items, present, sizeof entry, by_rank))
             continue;
-        int slot = job_slot(job, entry.rank);
-        entry.digest = slot < 0 ? NULL : &job->ranks.items[slot];
+        int rank_index = job_rank_index(job, entry.rank);
+        entry.summary = rank_index < 0 ? NULL : &job->ranks.items[rank_index];
         VEC_PUSH(roster->entries, entry);
     }
     VEC_SORT(roster->entries, by_rank);
@@ -52,7 +53,7 @@ static void complete(struct roster *roster, const struct job *job)
 /* Groups with no name are told apart by the order in which the rank made them. */
 static char *roster_key(const struct job *job, const struct group *group)
 {
-    char *key = group->size == 1 ? NULL : team_key(job, group);
+    char *key = group->size == 1 ? NULL : comm_key(job, group);
     char *longer = key && !group->named ? xformat("%s%s", group->name, key) : NULL;
     if (longer)
         free(key);
@@ -63,15 +64,15 @@ roster_vec rosters_find(const struct job *job)
 {
     roster_vec rosters = {0};
     struct names keys = {0};
-    VEC_EACH (digest, job->ranks) {
-        VEC_EACH (group, digest->groups) {
+    VEC_EACH (summary, job->ranks) {
+        VEC_EACH (group, summary->groups) {
             char *key = roster_key(job, group);
             if (!key)
                 continue;
             size_t index = names_intern(&keys, text_of(key));
             if (index >= rosters.count)
                 index = VEC_PUSH(rosters, (struct roster){.group = group});
-            add_entry(&rosters.items[index], digest, group);
+            add_entry(&rosters.items[index], summary, group);
             free(key);
         }
     }
@@ -101,41 +102,43 @@ static const struct open_call *open_call_at(const struct roster_entry *entry, in
                : NULL;
 }
 
-static enum standing standing_inside(const struct open_call *call, const struct digest *digest)
+static enum member_state standing_inside(const struct open_call *call,
+                                         const struct rank_summary *summary)
 {
-    const struct final_state *final = &digest->final;
+    const struct final_state *final = &summary->final;
     if (call->gave_up != UNKNOWN) {
-        bool trained_on = digest->steps.count && VEC_LAST(digest->steps).start > call->gave_up;
-        return final->exited_well || trained_on ? STANDING_FINISHED : STANDING_INSIDE;
+        bool trained_on = summary->steps.count && VEC_LAST(summary->steps).start > call->gave_up;
+        return final->exited_well || trained_on ? MEMBER_FINISHED : MEMBER_INSIDE;
     }
     /* Its exit may be among what was lost. */
     if (final->last_loss >= call->entered && (call->by_channels || call->blocks))
-        return STANDING_RECORDS_LOST;
+        return MEMBER_RECORDS_LOST;
     /* A request that was never waited for, or a kernel whose record never came. */
     if (final->exited_well && !call->blocks)
-        return STANDING_FINISHED;
-    return call->progress == PROGRESS_ENQUEUED ? STANDING_ENQUEUED : STANDING_INSIDE;
+        return MEMBER_FINISHED;
+    return call->progress == PROGRESS_ENQUEUED ? MEMBER_ENQUEUED : MEMBER_INSIDE;
 }
 
 /* `peers_until` is how long the files of those that entered go on. */
-static enum standing standing_outside(const struct roster_entry *entry, int64_t order,
-                                      int64_t peers_until)
+static enum member_state standing_outside(const struct roster_entry *entry, int64_t order,
+                                          int64_t peers_until)
 {
-    const struct final_state *final = &entry->digest->final;
+    const struct final_state *final = &entry->summary->final;
     int64_t last_entry = entry->group ? entry->group->last_entry : UNKNOWN;
     int64_t blind_until = max64(final->last_loss, final->last_pause);
     if (entry->group && entry->group->last_order >= order)
-        return STANDING_FINISHED;
+        return MEMBER_FINISHED;
     if (blind_until != UNKNOWN && blind_until >= last_entry)
-        return STANDING_RECORDS_LOST;
-    const struct digest *digest = entry->digest;
-    bool was_seen_at_all = digest->groups.count || digest->steps.count || digest->gpu.pci_address;
+        return MEMBER_RECORDS_LOST;
+    const struct rank_summary *summary = entry->summary;
+    bool was_seen_at_all =
+        summary->groups.count || summary->steps.count || summary->gpu.pci_address;
     bool lacks_numbers =
         entry->group && last_entry != UNKNOWN && entry->group->last_order == UNKNOWN;
     if (!was_seen_at_all || lacks_numbers)
-        return STANDING_RECORDS_LOST;
-    return !final->has_end && final->time < peers_until - RAGGED_END ? STANDING_FILE_STOPS
-                                                                     : STANDING_ABSENT;
+        return MEMBER_RECORDS_LOST;
+    return !final->has_end && final->time < peers_until - RAGGED_END ? MEMBER_FILE_STOPS
+                                                                     : MEMBER_ABSENT;
 }
 
 /* No start counts against a rank only where the same means showed a peer's. */
@@ -149,7 +152,7 @@ static void find_queued(struct hang *hang)
         const struct open_call *call = member->call;
         if (member_is_waiting(member) && started[call->by_channels] &&
             call->progress == (call->by_channels ? PROGRESS_ENQUEUED : PROGRESS_UNFINISHED))
-            member->standing = STANDING_QUEUED;
+            member->state = MEMBER_QUEUED;
     }
 }
 
@@ -163,7 +166,7 @@ static void find_too_late(struct hang *hang)
             timed_out = min64(timed_out, member->call->gave_up);
     VEC_EACH (member, hang->members)
         if (member->call && member->call->entered > timed_out)
-            member->standing = STANDING_ABSENT;
+            member->state = MEMBER_ABSENT;
 }
 
 void roll_call(struct hang *hang, const struct roster *roster, int64_t order)
@@ -176,21 +179,21 @@ void roll_call(struct hang *hang, const struct roster *roster, int64_t order)
     VEC_EACH (entry, roster->entries) {
         const struct open_call *call = open_call_at(entry, order);
         VEC_PUSH(hang->members,
-                 (struct hang_member){entry->rank, entry->digest, STANDING_NO_FILE, call,
+                 (struct hang_member){entry->rank, entry->summary, MEMBER_NO_FILE, call,
                                       call ? call->op : OP_UNKNOWN, call ? call->bytes : UNKNOWN,
                                       call ? call->root : -1, .form = -1});
         if (!call)
             continue;
         hang->sequence = call->sequence;
         hang->entered = min64(hang->entered, call->entered);
-        peers_until = max64(peers_until, entry->digest->final.time);
+        peers_until = max64(peers_until, entry->summary->final.time);
     }
     VEC_EACH (member, hang->members) {
         const struct roster_entry *entry = &roster->entries.items[member - hang->members.items];
         if (member->call)
-            member->standing = standing_inside(member->call, member->digest);
-        else if (member->digest)
-            member->standing = standing_outside(entry, order, peers_until);
+            member->state = standing_inside(member->call, member->summary);
+        else if (member->summary)
+            member->state = standing_outside(entry, order, peers_until);
     }
     find_queued(hang);
     find_too_late(hang);
@@ -198,10 +201,10 @@ void roll_call(struct hang *hang, const struct roster *roster, int64_t order)
 
 static void recall_finished(struct hang_member *member, const struct group *group, int64_t sequence)
 {
-    const struct digest *digest = member->digest;
-    for (size_t i = digest->calls.count; i--;) {
-        const struct call *call = &digest->calls.items[i];
-        if (&digest->groups.items[call->group] == group && call->sequence == sequence) {
+    const struct rank_summary *summary = member->summary;
+    for (size_t i = summary->calls.count; i--;) {
+        const struct call *call = &summary->calls.items[i];
+        if (&summary->groups.items[call->group] == group && call->sequence == sequence) {
             member->op = call->op;
             member->bytes = call->bytes;
             member->root = call->root;
@@ -229,7 +232,7 @@ struct form {
 void roll_call_compare(struct hang *hang, const struct roster *roster)
 {
     VEC_EACH (member, hang->members)
-        if (member->standing == STANDING_FINISHED && !member->call)
+        if (member->state == MEMBER_FINISHED && !member->call)
             recall_finished(member, roster->entries.items[member - hang->members.items].group,
                             hang->sequence);
     VEC(struct form) forms = {0};

@@ -5,7 +5,7 @@
 
 struct roster_entry {
     int rank;
-    const struct digest *digest;              /* NULL with no file */
+    const struct rank_summary *summary;       /* NULL with no file */
     const struct group *group;                /* NULL if its file lacks the group */
     VEC(const struct open_call *) open_calls; /* in the group, in order */
 };

@@ -43,7 +43,7 @@ static void read_text(op_table_vec *tables, const char *path, const struct op_re
              path);
 }
 
-static void tabulate_file(const void *context, struct pack *order, struct outbox *outbox)
+static void tabulate_file(const void *context, struct pack *order, struct result_queue *results)
 {
     const struct op_request *request = context;
     struct op_events events = {.wishes = request->wishes};
@@ -51,7 +51,7 @@ static void tabulate_file(const void *context, struct pack *order, struct outbox
     op_table_vec tables = {0};
     string_vec warnings = {0};
     struct error error;
-    byte_vec parcel = {0};
+    byte_vec message = {0};
     trace_source_pack(order, &source);
     if (op_events_read(&events, &source, &warnings, &error))
         rebuild(&tables, &events, source.path, request, &warnings);
@@ -59,9 +59,9 @@ static void tabulate_file(const void *context, struct pack *order, struct outbox
         WARN(&warnings, "%s.", error.text);
     else
         read_text(&tables, source.path, request, &warnings, &error);
-    op_tables_pack(&(struct pack){.out = &parcel}, &tables);
-    pack_warnings(&(struct pack){.out = &parcel}, &warnings);
-    outbox_send(outbox, &parcel);
+    op_tables_pack(&(struct pack){.out = &message}, &tables);
+    pack_warnings(&(struct pack){.out = &message}, &warnings);
+    result_queue_send(results, &message);
     op_events_free(&events);
     op_tables_free(&tables);
     string_vec_free(&warnings);
@@ -73,33 +73,34 @@ struct collection {
     string_vec *warnings;
 };
 
-static bool take_tables(void *receiver, size_t index, struct pack *parcel, struct error *error)
+static bool take_tables(void *receiver, size_t index, struct pack *message, struct error *error)
 {
     const struct collection *collection = receiver;
     op_table_vec more = {0};
     (void)index, (void)error;
-    op_tables_pack(parcel, &more);
-    pack_warnings(parcel, collection->warnings);
+    op_tables_pack(message, &more);
+    pack_warnings(message, collection->warnings);
     VEC_EACH (table, more)
         VEC_PUSH(*collection->tables, *table);
     free(more.items);
     return true;
 }
 
-bool op_tables_load(op_table_vec *tables, struct crew *crew, const struct job_request *inputs,
-                    const struct op_request *request, string_vec *warnings, struct error *error)
+bool op_tables_load(op_table_vec *tables, struct scheduler *scheduler,
+                    const struct job_request *inputs, const struct op_request *request,
+                    string_vec *warnings, struct error *error)
 {
-    static const struct errand_kind errand = {"tables", .run = tabulate_file};
-    struct batch batch = {&errand, request, "Reading", .receive = take_tables,
-                          &(struct collection){tables, warnings}};
+    static const struct task_kind task = {"tables", .run = tabulate_file};
+    struct task_batch batch = {&task, request, "Reading", .receive = take_tables,
+                               &(struct collection){tables, warnings}};
     run_vec runs = {0};
-    const struct run *run = job_find_run(crew, inputs, &runs, warnings, error);
+    const struct run *run = job_find_run(scheduler, inputs, &runs, warnings, error);
     for (size_t i = 0; run && i < run->sources.count; i++) {
         struct trace_source *source = &run->sources.items[i];
-        struct pack order = batch_add(&batch, source->site, source->size);
+        struct pack order = batch_add(&batch, source->locality, source->size);
         trace_source_pack(&order, source);
     }
-    bool loaded = run && crew_run(crew, &batch, error) &&
+    bool loaded = run && scheduler_run(scheduler, &batch, error) &&
                   (tables->count || FAIL(error, "none of the input files gives a table"));
     op_ranks_settle(tables, warnings);
     runs_free(&runs);

@@ -10,5 +10,6 @@ struct op_request {
 };
 
 /* By rank, and otherwise as they come. The windows of one rank's trace are added up. */
-bool op_tables_load(op_table_vec *tables, struct crew *crew, const struct job_request *inputs,
-                    const struct op_request *request, string_vec *warnings, struct error *error);
+bool op_tables_load(op_table_vec *tables, struct scheduler *scheduler,
+                    const struct job_request *inputs, const struct op_request *request,
+                    string_vec *warnings, struct error *error);

@@ -51,7 +51,7 @@ static void move_calls_to_their_operators(op_event_vec *host)
     VEC_EACH (event, *host) {
         uint32_t owner =
             event->kind == KIND_RUNTIME ? look_up(&operators, event->external_id) : NO_EVENT;
-        event->lane = owner == NO_EVENT ? event->lane : host->items[owner].lane;
+        event->track = owner == NO_EVENT ? event->track : host->items[owner].track;
     }
     VEC_FREE(operators);
 }
@@ -59,7 +59,7 @@ static void move_calls_to_their_operators(op_event_vec *host)
 static inline int outermost_first(const void *a, const void *b)
 {
     const struct op_event *left = a, *right = b;
-    return left->lane != right->lane     ? COMPARE(left->lane, right->lane)
+    return left->track != right->track   ? COMPARE(left->track, right->track)
            : left->start != right->start ? COMPARE(left->start, right->start)
                                          : COMPARE(right->end, left->end);
 }
@@ -70,7 +70,7 @@ static uint32_t close_others(index_vec *open, const op_event_vec *host,
 {
     for (; open->count; open->count--) {
         const struct op_event *outer = &host->items[VEC_LAST(*open)];
-        if (outer->lane == event->lane && event->start < outer->end && event->end <= outer->end)
+        if (outer->track == event->track && event->start < outer->end && event->end <= outer->end)
             return (uint32_t)VEC_LAST(*open);
     }
     return NO_EVENT;

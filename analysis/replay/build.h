@@ -19,7 +19,7 @@ void wire_device(struct graph *graph, struct program *program);
 void wiring_free(struct wiring *wiring);
 
 /* wire_calls makes a call's two nodes in a row. */
-static inline node_id start_node_of(const struct task *call)
+static inline node_id start_node_of(const struct rank_task *call)
 {
     return call->end_node - 1;
 }

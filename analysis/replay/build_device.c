@@ -22,11 +22,11 @@ struct device {
 
 static void measure_usual_delays(struct device *device)
 {
-    const task_vec *work = &device->program->work;
+    const rank_task_vec *work = &device->program->work;
     int64_t gaps[SAMPLE], latencies[SAMPLE];
     size_t gap_count = 0, latency_count = 0;
     for (size_t i = 1; i < work->count; i += 1 + work->count / SAMPLE) {
-        const struct task *task = &work->items[i];
+        const struct rank_task *task = &work->items[i];
         if (task->issued > task[-1].end)
             latencies[latency_count++] = task->start - task->issued;
         else
@@ -47,7 +47,7 @@ static int64_t time_of(const struct device *device, const struct cause *cause)
     return device->graph->nodes.items[cause->node].time;
 }
 
-static void connect(struct device *device, const struct task *task, node_id node)
+static void connect(struct device *device, const struct rank_task *task, node_id node)
 {
     const struct cause *latest = device->causes.items;
     VEC_EACH (cause, device->causes)
@@ -68,13 +68,14 @@ static void connect(struct device *device, const struct task *task, node_id node
 
 /* A thread can note the end of a call after the work that needed it has begun. A long idle time
  * that was mostly a wait shows the need all the same. */
-static void add_call_noted_late(struct device *device, const struct task *task, int64_t idle_since)
+static void add_call_noted_late(struct device *device, const struct rank_task *task,
+                                int64_t idle_since)
 {
-    const task_list *waits = &device->program->waits;
+    const rank_task_list *waits = &device->program->waits;
     size_t over = task->start - idle_since > LONG_IDLE
                       ? VEC_PARTITION(call, *waits, (*call)->wait_end <= task->start)
                       : 0;
-    const struct task *call = over ? waits->items[over - 1] : NULL;
+    const struct rank_task *call = over ? waits->items[over - 1] : NULL;
     if (call && call->end > task->start && call->order <= task->order &&
         task->issued < call->wait_end &&
         2 * (call->wait_end - max64(call->start, idle_since)) > task->start - idle_since)
@@ -83,8 +84,8 @@ static void add_call_noted_late(struct device *device, const struct task *task, 
 
 /* A call that ends while the device idles was needed. If the next launch came only afterwards, the
  * host explains the idling as well, and then only a call that ran alone may have been. */
-static void add_call_that_ended(struct device *device, const struct task *task,
-                                const struct task *call, int64_t idle_since)
+static void add_call_that_ended(struct device *device, const struct rank_task *task,
+                                const struct rank_task *call, int64_t idle_since)
 {
     bool ran_alone = call->start >= idle_since - TASK_SLACK, was_ready = task->issued < call->end;
     bool receives = false;
@@ -99,7 +100,7 @@ static void add_call_that_ended(struct device *device, const struct task *task,
 static void wire_work(struct device *device)
 {
     const struct program *program = device->program;
-    const task_list *calls = &program->calls_by_end;
+    const rank_task_list *calls = &program->calls_by_end;
     size_t next = 0;
     VEC_EACH (task, program->work) {
         bool is_first = task == program->work.items;
@@ -117,13 +118,15 @@ static void wire_work(struct device *device)
 static void wire_call_starts(struct device *device)
 {
     const struct program *program = device->program;
-    const struct task **last_in_group = xcalloc(program->digest->groups.count, sizeof(void *));
+    const struct rank_task **last_in_group =
+        xcalloc(program->summary->groups.count, sizeof(void *));
     VEC_EACH (call, program->calls) {
         unsigned group = program->parts.items[call->first_call]->group;
-        bool on_device = program->digest->groups.items[group].on_device;
-        const struct task *work = program_work_before(program, call->start, call->order);
-        const struct task *before = program_call_before(program, call->start, call->order, call);
-        const struct task *same = last_in_group[group];
+        bool on_device = program->summary->groups.items[group].on_device;
+        const struct rank_task *work = program_work_before(program, call->start, call->order);
+        const struct rank_task *before =
+            program_call_before(program, call->start, call->order, call);
+        const struct rank_task *same = last_in_group[group];
         /* In the midst of a queue, nothing shows how long ago the call became ready. */
         bool is_amid_queue = call->is_queued && call->issued == UNKNOWN && before &&
                              call < &VEC_LAST(program->calls) && call[1].is_queued;

@@ -15,15 +15,15 @@
 struct host {
     struct graph *graph;
     struct program *program;
-    const struct task *next; /* which is charged with the time that leads up to its launch */
-    node_id node;            /* the last so far, at `time` */
+    const struct rank_task *next; /* which is charged with the time that leads up to its launch */
+    node_id node;                 /* the last so far, at `time` */
     int64_t time, last_issue;
     int64_t long_gap; /* between launches, as own work makes it */
 };
 
 static void advance(struct host *host, int64_t until, int64_t time, int64_t length)
 {
-    node_id node = graph_add_node(host->graph, host->program->slot, time, length);
+    node_id node = graph_add_node(host->graph, host->program->rank_index, time, length);
     program_spend(host->program, host->next, POOL_HOST,
                   graph_add_edge(host->graph, host->node, node, until - host->time), false);
     if (length > 0)
@@ -36,7 +36,7 @@ static void advance(struct host *host, int64_t until, int64_t time, int64_t leng
 static void wait_for_device(struct host *host, struct interval wait, bool is_inferred)
 {
     int64_t slack = is_inferred ? RESUMPTION : 0;
-    const struct task *const done[] = {
+    const struct rank_task *const done[] = {
         program_work_before(host->program, wait.end + slack, host->last_issue),
         program_call_before(host->program, wait.end + slack, host->last_issue, NULL)};
     /* What it waited for may lie before the program. */
@@ -75,20 +75,20 @@ static bool has_work_left(const struct host *host, int64_t time)
  * silence that lasts for as long as the device waits for another rank. */
 static void find_silent_wait(struct host *host, int64_t until)
 {
-    const struct digest *digest = host->program->digest;
+    const struct rank_summary *summary = host->program->summary;
     size_t count =
         VEC_PARTITION(call, host->program->waits, (*call)->wait_end <= until + RESUMPTION);
     for (; count && host->program->waits.items[count - 1]->wait_end > host->time; count--) {
-        const struct task *call = host->program->waits.items[count - 1];
+        const struct rank_task *call = host->program->waits.items[count - 1];
         struct interval gap = {host->time, until};
         if (call->order > host->last_issue ||
-            !avoid(&gap, &digest->activity.input, call->wait_end) ||
-            !avoid(&gap, &digest->activity.garbage_collection, call->wait_end))
+            !avoid(&gap, &summary->activity.input, call->wait_end) ||
+            !avoid(&gap, &summary->activity.garbage_collection, call->wait_end))
             continue;
         int64_t exposed =
-            intervals_uncovered(&digest->compute, (struct interval){call->start, call->wait_end});
+            intervals_uncovered(&summary->compute, (struct interval){call->start, call->wait_end});
         int64_t silent = intervals_uncovered(
-            &digest->compute,
+            &summary->compute,
             (struct interval){max64(call->start, gap.start), min64(call->wait_end, gap.end)});
         bool is_plain = silent >= max64(LONG_SILENT_WAIT, TIMES_A_LONG_GAP * host->long_gap);
         bool is_likely = host->program->never_rests && silent >= SHORTEST_SILENT_WAIT &&
@@ -109,17 +109,18 @@ static bool is_for_another_stream(const struct host *host, struct interval wait)
 
 static int by_issue(const void *a, const void *b)
 {
-    const struct task *left = *(struct task *const *)a, *right = *(struct task *const *)b;
+    const struct rank_task *left = *(struct rank_task *const *)a,
+                           *right = *(struct rank_task *const *)b;
     return left->issued != right->issued ? COMPARE(left->issued, right->issued)
                                          : COMPARE(left->end_node, right->end_node);
 }
 
-static void follow_launches(struct host *host, const task_list *launches)
+static void follow_launches(struct host *host, const rank_task_list *launches)
 {
-    const interval_set *waits = &host->program->digest->activity.device_waits;
+    const interval_set *waits = &host->program->summary->activity.device_waits;
     size_t next = VEC_PARTITION(wait, *waits, wait->end <= host->time);
     VEC_EACH (launch, *launches) {
-        struct task *task = *launch;
+        struct rank_task *task = *launch;
         host->next = task;
         for (; next < waits->count && waits->items[next].end <= task->issued; next++) {
             /* One that a launch interrupts is another thread's. */
@@ -153,9 +154,9 @@ static bool keeps_its_distance(const struct program *program)
 
 /* A silence could also be the host's own work. That is the likelier reading if it is no longer than
  * many others, and the host is seen to keep ahead with time to spare. */
-static void measure_pace(struct host *host, const task_list *launches)
+static void measure_pace(struct host *host, const rank_task_list *launches)
 {
-    const interval_set *waits = &host->program->digest->activity.device_waits;
+    const interval_set *waits = &host->program->summary->activity.device_waits;
     int64_vec gaps = {0};
     double busy = 0;
     for (size_t i = 1; i < launches->count; i++) {
@@ -167,7 +168,7 @@ static void measure_pace(struct host *host, const task_list *launches)
     host->long_gap = gaps.count ? min64(gaps.items[gaps.count * 9 / 10], MAX_DURATION) : 0;
     double span = (double)(VEC_LAST(*launches)->issued - launches->items[0]->issued), waited = 0;
     VEC_EACH (call, host->program->waits)
-        waited += (double)intervals_uncovered(&host->program->digest->compute,
+        waited += (double)intervals_uncovered(&host->program->summary->compute,
                                               (struct interval){(*call)->start, (*call)->wait_end});
     host->program->never_rests = busy > ALWAYS_BUSY * span && waited > SOME_WAIT * span;
     host->program->is_throttled = host->program->never_rests && keeps_its_distance(host->program);
@@ -177,7 +178,7 @@ static void measure_pace(struct host *host, const task_list *launches)
 void wire_host(struct graph *graph, struct program *program)
 {
     struct host host = {graph, program, .last_issue = INT64_MIN};
-    task_list launches = {0};
+    rank_task_list launches = {0};
     VEC_EACH (task, program->work)
         if (task->issued != UNKNOWN)
             VEC_PUSH(launches, task);
@@ -187,7 +188,7 @@ void wire_host(struct graph *graph, struct program *program)
     VEC_SORT(launches, by_issue);
     if (launches.count) {
         host.time = min64(launches.items[0]->issued, program->span.start);
-        host.node = graph_add_node(graph, program->slot, host.time, 0);
+        host.node = graph_add_node(graph, program->rank_index, host.time, 0);
         graph_add_edge(graph, program->origin, host.node, host.time - program->span.start);
         measure_pace(&host, &launches);
         follow_launches(&host, &launches);

@@ -86,7 +86,7 @@ ALWAYS_INLINE void run_node(const struct graph *graph, node_id id, unsigned repa
 void graph_run(const struct graph *graph, const uint8_t *repaired, case_times *times)
 {
     for (const node_id *id = graph->order; id < graph->order + graph->nodes.count; id++) {
-        unsigned cases = repaired[graph->nodes.items[*id].slot];
+        unsigned cases = repaired[graph->nodes.items[*id].rank_index];
         if (cases) /* most ranks are never repaired, and get simpler code */
             run_node(graph, *id, cases, times);
         else

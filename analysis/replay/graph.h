@@ -15,7 +15,7 @@ struct lapse {
 struct node {
     int64_t time; /* as measured; a node with no edge keeps it */
     struct lapse length;
-    int slot;
+    int rank_index;
 };
 
 struct edge {
@@ -36,9 +36,10 @@ struct graph { /* all zeroes is empty */
     VEC(struct change) changes; /* since the last node or edge was added */
 };
 
-static inline node_id graph_add_node(struct graph *graph, int slot, int64_t time, int64_t length)
+static inline node_id graph_add_node(struct graph *graph, int rank_index, int64_t time,
+                                     int64_t length)
 {
-    return (node_id)VEC_PUSH(graph->nodes, (struct node){time, {length, length}, slot});
+    return (node_id)VEC_PUSH(graph->nodes, (struct node){time, {length, length}, rank_index});
 }
 
 static inline uint32_t graph_add_edge(struct graph *graph, node_id from, node_id to, int64_t delay)
@@ -53,7 +54,7 @@ void graph_order(struct graph *graph);
 #define GRAPH_CASES 4
 typedef int64_t case_times[GRAPH_CASES];
 
-/* Fills in the times of each node. `repaired` is by slot, with a bit for each case. */
+/* Fills in the times of each node. `repaired` is by rank index, with a bit for each case. */
 void graph_run(const struct graph *graph, const uint8_t *repaired, case_times *times);
 
 /* Call before changing a lapse, if the change is to be undone. */

@@ -7,20 +7,21 @@
 #define HOST_HANDOVER (200 * MICROSECOND)
 #define LOOK_BACK 16
 
-static struct interval span_of(const struct timetable *table, int slot, size_t first, size_t count)
+static struct interval span_of(const struct step_table *table, int rank_index, size_t first,
+                               size_t count)
 {
-    struct interval span = {INT64_MAX, INT64_MIN};
-    for (size_t period = first; period < first + count; period++) {
-        const struct stay *stay = timetable_stay(table, slot, period);
-        if (stay_is_present(stay))
-            span = (struct interval){min64(span.start, stay->device.start), stay->device.end};
+    struct interval whole = {INT64_MAX, INT64_MIN};
+    for (size_t step = first; step < first + count; step++) {
+        const struct step_span *span = step_table_span(table, rank_index, step);
+        if (step_span_is_present(span))
+            whole = (struct interval){min64(whole.start, span->device.start), span->device.end};
     }
-    return span.start < span.end ? span : (struct interval){0, 0};
+    return whole.start < whole.end ? whole : (struct interval){0, 0};
 }
 
-static struct task new_task(int64_t start, int64_t end, int64_t issued)
+static struct rank_task new_task(int64_t start, int64_t end, int64_t issued)
 {
-    return (struct task){start, end, issued, .issue_node = NO_NODE, .end_node = NO_NODE};
+    return (struct rank_task){start, end, issued, .issue_node = NO_NODE, .end_node = NO_NODE};
 }
 
 static int by_times(const void *a, const void *b)
@@ -35,14 +36,15 @@ static int by_times(const void *a, const void *b)
 
 static int by_end(const void *a, const void *b)
 {
-    const struct task *left = *(struct task *const *)a, *right = *(struct task *const *)b;
+    const struct rank_task *left = *(struct rank_task *const *)a,
+                           *right = *(struct rank_task *const *)b;
     return left->end != right->end ? COMPARE(left->end, right->end) : COMPARE(left, right);
 }
 
 static void gather_calls(struct program *program)
 {
-    const struct digest *digest = program->digest;
-    const call_vec *const lists[] = {&digest->calls, &digest->exchanges};
+    const struct rank_summary *summary = program->summary;
+    const call_vec *const lists[] = {&summary->calls, &summary->p2p};
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         size_t at = VEC_PARTITION(call, *lists[i], call->start < program->span.start);
         for (; at < lists[i]->count && lists[i]->items[at].start < program->span.end; at++)
@@ -56,7 +58,7 @@ static void gather_calls(struct program *program)
             VEC_LAST(program->calls).end != call->end) {
             VEC_PUSH(program->calls,
                      new_task(call->start, call->end,
-                              digest_knows_issue(digest, call) ? call->issued : UNKNOWN));
+                              summary_knows_issue(summary, call) ? call->issued : UNKNOWN));
             VEC_LAST(program->calls).first_call = (uint32_t)(part - program->parts.items);
         }
         VEC_LAST(program->calls).call_count++;
@@ -78,7 +80,7 @@ static void add_work(struct program *program, struct work work)
 
 static void gather_kernels(struct program *program)
 {
-    const struct activity *activity = &program->digest->activity;
+    const struct activity *activity = &program->summary->activity;
     size_t at = VEC_PARTITION(work, activity->work, work->start < program->span.start), issued = 0;
     for (; at < activity->work.count && activity->work.items[at].start < program->span.end; at++)
         add_work(program, activity->work.items[at]);
@@ -89,7 +91,7 @@ static void gather_kernels(struct program *program)
 
 static void gather_compute(struct program *program)
 {
-    const interval_set *compute = &program->digest->compute;
+    const interval_set *compute = &program->summary->compute;
     size_t at = VEC_PARTITION(busy, *compute, busy->end <= program->span.start);
     for (; at < compute->count && compute->items[at].start < program->span.end; at++)
         add_work(program, (struct work){compute->items[at].start,
@@ -98,18 +100,19 @@ static void gather_compute(struct program *program)
 }
 
 /* With no launches, only the moment at which a call starts tells what work comes before it. */
-static void split_work(struct program *program, const struct timetable *table)
+static void split_work(struct program *program, const struct step_table *table)
 {
     int64_vec cuts = {0};
     VEC_EACH (call, program->calls) {
         call->issued = UNKNOWN;
         VEC_PUSH(cuts, call->start);
     }
-    for (size_t i = 0; i < program->period_count; i++)
-        VEC_PUSH(cuts, timetable_stay(table, program->slot, program->first_period + i)->device.end);
+    for (size_t i = 0; i < program->step_count; i++)
+        VEC_PUSH(cuts,
+                 step_table_span(table, program->rank_index, program->first_step + i)->device.end);
     sort64(cuts.items, cuts.count);
-    task_vec whole = program->work;
-    program->work = (task_vec){0};
+    rank_task_vec whole = program->work;
+    program->work = (rank_task_vec){0};
     size_t next = 0;
     VEC_EACH (task, whole) {
         for (; next < cuts.count && cuts.items[next] < task->end; next++)
@@ -127,10 +130,10 @@ static void split_work(struct program *program, const struct timetable *table)
 static void find_queued(struct program *program)
 {
     VEC_EACH (call, program->calls) {
-        const struct task *before = program_call_before(program, call->start, INT64_MAX, call);
+        const struct rank_task *before = program_call_before(program, call->start, INT64_MAX, call);
         const struct call *part = program->parts.items[call->first_call];
         int64_t handover =
-            program->digest->groups.items[part->group].on_device ? DEVICE_HANDOVER : HOST_HANDOVER;
+            program->summary->groups.items[part->group].on_device ? DEVICE_HANDOVER : HOST_HANDOVER;
         call->is_queued = before && call->start - before->end < handover;
         if (call->is_queued && call->issued > before->end - 2 * handover)
             call->issued = UNKNOWN;
@@ -139,7 +142,7 @@ static void find_queued(struct program *program)
 
 /* Work whose launch is not in the trace, as with a recorded copy, comes after the calls that began
  * before it. `next` is the launch of the work that follows. */
-static int64_t order_without_launch(const struct program *program, const struct task *task,
+static int64_t order_without_launch(const struct program *program, const struct rank_task *task,
                                     int64_t next)
 {
     size_t begun = VEC_PARTITION(call, program->calls, call->start < task->start);
@@ -153,7 +156,7 @@ static void set_orders(struct program *program)
 {
     int64_t next = INT64_MAX;
     for (size_t i = program->work.count; i--;) {
-        struct task *task = &program->work.items[i];
+        struct rank_task *task = &program->work.items[i];
         next = task->issued != UNKNOWN ? task->issued : next;
         task->order = !program->has_host_line   ? task->start
                       : task->issued != UNKNOWN ? task->issued
@@ -175,23 +178,25 @@ static void set_orders(struct program *program)
 
 static int by_order(const void *a, const void *b)
 {
-    const struct task *left = *(struct task *const *)a, *right = *(struct task *const *)b;
+    const struct rank_task *left = *(struct rank_task *const *)a,
+                           *right = *(struct rank_task *const *)b;
     return left->order != right->order   ? COMPARE(left->order, right->order)
            : left->start != right->start ? COMPARE(left->start, right->start)
                                          : COMPARE(left->call_count, right->call_count);
 }
 
-static void set_segments(struct program *program, const struct timetable *table)
+static void set_segments(struct program *program, const struct step_table *table)
 {
-    task_list all = {0};
+    rank_task_list all = {0};
     VEC_EACH (task, program->work)
         VEC_PUSH(all, task);
     VEC_EACH (task, program->calls)
         VEC_PUSH(all, task);
     VEC_SORT_INLINE(all, by_order);
     size_t segment = 0, next = 0;
-    for (size_t i = 0; i < program->period_count; i++, segment++) {
-        int64_t end = timetable_stay(table, program->slot, program->first_period + i)->device.end;
+    for (size_t i = 0; i < program->step_count; i++, segment++) {
+        int64_t end =
+            step_table_span(table, program->rank_index, program->first_step + i)->device.end;
         uint64_t signature = HASH_SEED;
         VEC_PUSH(program->first_segments, segment);
         for (; next < all.count && all.items[next]->start < end; next++) {
@@ -200,7 +205,7 @@ static void set_segments(struct program *program, const struct timetable *table)
                 continue;
             const struct call *call = program->parts.items[all.items[next]->first_call];
             signature = hash_number(hash_number(signature, call->op),
-                                    program->digest->groups.items[call->group].size);
+                                    program->summary->groups.items[call->group].size);
             signature = hash_number(signature, call->op == OP_ALLREDUCE ? call->bytes : 0);
             segment++;
         }
@@ -212,37 +217,38 @@ static void set_segments(struct program *program, const struct timetable *table)
     VEC_FREE(all);
 }
 
-void program_make(struct program *program, const struct trial *trial, int slot, size_t first_period,
-                  size_t period_count)
+void program_make(struct program *program, const struct step_set *set, int rank_index,
+                  size_t first_step, size_t step_count)
 {
-    *program = (struct program){slot, &trial->alignment->job->ranks.items[slot], first_period,
-                                period_count,
-                                .span = span_of(trial->table, slot, first_period, period_count)};
+    *program = (struct program){rank_index, &set->alignment->job->ranks.items[rank_index],
+                                first_step, step_count,
+                                .span = span_of(set->table, rank_index, first_step, step_count)};
     gather_calls(program);
-    if (program->digest->activity.sight == SEES_KERNELS)
+    if (program->summary->activity.granularity == GRANULARITY_KERNELS)
         gather_kernels(program);
     else
         gather_compute(program);
     if (!program->has_host_line)
-        split_work(program, trial->table);
+        split_work(program, set->table);
     find_queued(program);
     set_orders(program);
-    set_segments(program, trial->table);
+    set_segments(program, set->table);
 }
 
-const struct task *program_work_before(const struct program *program, int64_t time, int64_t order)
+const struct rank_task *program_work_before(const struct program *program, int64_t time,
+                                            int64_t order)
 {
     size_t count =
         VEC_PARTITION(task, program->work, task->end <= time + TASK_SLACK && task->order <= order);
     return count ? &program->work.items[count - 1] : NULL;
 }
 
-const struct task *program_call_before(const struct program *program, int64_t time, int64_t order,
-                                       const struct task *except)
+const struct rank_task *program_call_before(const struct program *program, int64_t time,
+                                            int64_t order, const struct rank_task *except)
 {
     size_t ended = VEC_PARTITION(task, program->calls_by_end, (*task)->end <= time + TASK_SLACK);
     for (size_t i = ended; i-- && i + LOOK_BACK >= ended;) {
-        const struct task *task = program->calls_by_end.items[i];
+        const struct rank_task *task = program->calls_by_end.items[i];
         if (task->order <= order && (!except || task < except))
             return task;
     }

@@ -7,7 +7,7 @@
 /* Rounding, and kernels that overlap their successor's start. */
 #define TASK_SLACK (5 * MICROSECOND)
 
-struct task {
+struct rank_task {
     int64_t start, end;
     int64_t issued; /* UNKNOWN if the trace does not show it */
     int64_t order;  /* rises with the order of asking */
@@ -19,8 +19,8 @@ struct task {
     bool is_queued;   /* it started as another call ended */
     int64_t wait_end; /* when the last of its partners arrived */
 };
-typedef VEC(struct task) task_vec;
-typedef VEC(struct task *) task_list;
+typedef VEC(struct rank_task) rank_task_vec;
+typedef VEC(struct rank_task *) rank_task_list;
 
 /* Time that is the rank's own, which a repair may shorten. */
 enum pool {
@@ -38,18 +38,18 @@ struct expense {
 };
 
 struct program {
-    int slot;
-    const struct digest *digest;
-    size_t first_period, period_count;
+    int rank_index;
+    const struct rank_summary *summary;
+    size_t first_step, step_count;
     struct interval span;
     node_id origin;     /* of both host and device: the start of the span; set by wire_calls */
     bool has_host_line; /* launches are known, so the host is followed apart from the device */
     /* Set by wire_host. */
     bool never_rests;  /* its host, as far as the trace shows, though its device waits for others */
     bool is_throttled; /* and it keeps an even distance ahead, as only the device can make it do */
-    task_vec work, calls; /* by start */
-    task_list calls_by_end;
-    task_list waits; /* the calls that had to wait, by the end of that; set by wire_calls */
+    rank_task_vec work, calls; /* by start */
+    rank_task_list calls_by_end;
+    rank_task_list waits; /* the calls that had to wait, by the end of that; set by wire_calls */
     VEC(const struct call *) parts;
     /* A segment runs up to a call, or to the end of a period. */
     index_vec first_segments; /* by period, and one more */
@@ -57,19 +57,20 @@ struct program {
     VEC(struct expense) expenses;
 };
 
-void program_make(struct program *program, const struct trial *trial, int slot, size_t first_period,
-                  size_t period_count);
+void program_make(struct program *program, const struct step_set *set, int rank_index,
+                  size_t first_step, size_t step_count);
 /* Frees what is not needed once the program is in the graph. */
 void program_drop_tasks(struct program *program);
 void program_free(struct program *program);
 
-static inline void program_spend(struct program *program, const struct task *task, enum pool pool,
-                                 uint32_t index, bool of_node)
+static inline void program_spend(struct program *program, const struct rank_task *task,
+                                 enum pool pool, uint32_t index, bool of_node)
 {
     VEC_PUSH(program->expenses, (struct expense){task->segment, index, pool, of_node});
 }
 
 /* The last that had ended by `time` among those asked for by `order`. Each may be NULL. */
-const struct task *program_work_before(const struct program *program, int64_t time, int64_t order);
-const struct task *program_call_before(const struct program *program, int64_t time, int64_t order,
-                                       const struct task *except);
+const struct rank_task *program_work_before(const struct program *program, int64_t time,
+                                            int64_t order);
+const struct rank_task *program_call_before(const struct program *program, int64_t time,
+                                            int64_t order, const struct rank_task *except);

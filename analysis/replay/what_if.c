@@ -43,10 +43,10 @@ struct ledger ledger_make(const struct graph *graph, struct program *program)
     return ledger;
 }
 
-static struct segments segments_of(const struct ledger *ledger, size_t period)
+static struct segments segments_of(const struct ledger *ledger, size_t step)
 {
     const size_t *firsts = ledger->program->first_segments.items;
-    return (struct segments){firsts[period], firsts[period + 1]};
+    return (struct segments){firsts[step], firsts[step + 1]};
 }
 
 static int64_t total_in(const struct ledger *ledger, struct segments segments, enum pool pool)
@@ -57,9 +57,9 @@ static int64_t total_in(const struct ledger *ledger, struct segments segments, e
     return total;
 }
 
-int64_t ledger_host_time(const struct ledger *ledger, size_t period)
+int64_t ledger_host_time(const struct ledger *ledger, size_t step)
 {
-    return total_in(ledger, segments_of(ledger, period), POOL_HOST);
+    return total_in(ledger, segments_of(ledger, step), POOL_HOST);
 }
 
 struct mending {
@@ -110,10 +110,10 @@ static void shorten(struct mending *mending, struct segments segments, enum pool
     }
 }
 
-void ledger_limit_host_time(struct ledger *ledger, struct graph *graph, size_t period, int64_t most)
+void ledger_limit_host_time(struct ledger *ledger, struct graph *graph, size_t step, int64_t most)
 {
     struct mending mending = {graph, ledger, .in_any_case = true};
-    struct segments segments = segments_of(ledger, period);
+    struct segments segments = segments_of(ledger, step);
     int64_t total = total_in(ledger, segments, POOL_HOST);
     if (total > most) {
         shorten(&mending, segments, POOL_HOST, total, max64(most, 0));
@@ -132,22 +132,22 @@ void ledger_refresh(struct ledger *ledger, const struct graph *graph)
 }
 
 /* `place` is SIZE_MAX for the whole period. */
-static struct segments part_of(const struct ledger *ledger, size_t period, size_t place)
+static struct segments part_of(const struct ledger *ledger, size_t step, size_t place)
 {
-    struct segments all = segments_of(ledger, period);
+    struct segments all = segments_of(ledger, step);
     return place == SIZE_MAX ? all : (struct segments){all.first + place, all.first + place + 1};
 }
 
 /* `credit` is how much longer than this rank the peers have taken so far. A rank that is waiting
  * does early what a late one does later. Returns the time saved. */
-static int64_t mend(struct mending *mending, const model_vec *models, size_t period, size_t place,
+static int64_t mend(struct mending *mending, const model_vec *models, size_t step, size_t place,
                     enum pool pool, int64_t *credit)
 {
-    struct segments own = part_of(mending->ledger, period, place);
+    struct segments own = part_of(mending->ledger, step, place);
     mending->values.count = 0;
     VEC_EACH (model, *models)
         VEC_PUSH(mending->values,
-                 total_in(model->ledger, part_of(model->ledger, model->period, place), pool));
+                 total_in(model->ledger, part_of(model->ledger, model->step, place), pool));
     int64_t allowed =
         min64(median64(mending->values.items, mending->values.count) + *credit, MAX_DURATION);
     int64_t total = total_in(mending->ledger, own, pool);
@@ -157,26 +157,26 @@ static int64_t mend(struct mending *mending, const model_vec *models, size_t per
     return max64(total - allowed, 0);
 }
 
-int64_t repair_period(struct graph *graph, const struct ledger *ledger, size_t period,
-                      const model_vec *models, bool by_segment, bool in_any_case)
+int64_t repair_step(struct graph *graph, const struct ledger *ledger, size_t step,
+                    const model_vec *models, bool by_segment, bool in_any_case)
 {
     struct mending mending = {graph, ledger, .in_any_case = in_any_case};
-    struct segments own = segments_of(ledger, period);
+    struct segments own = segments_of(ledger, step);
     model_vec alike = {0};
     VEC_EACH (model, *models) {
-        struct segments theirs = segments_of(model->ledger, model->period);
+        struct segments theirs = segments_of(model->ledger, model->step);
         if (by_segment && theirs.end - theirs.first == own.end - own.first &&
-            model->ledger->program->signatures.items[model->period] ==
-                ledger->program->signatures.items[period])
+            model->ledger->program->signatures.items[model->step] ==
+                ledger->program->signatures.items[step])
             VEC_PUSH(alike, *model);
     }
     int64_t saved[POOL_COUNT] = {0};
     for (enum pool pool = 0; models->count && pool < POOL_COUNT; pool++) {
         int64_t credit = 0;
         if (alike.count == 0)
-            saved[pool] = mend(&mending, models, period, SIZE_MAX, pool, &credit);
+            saved[pool] = mend(&mending, models, step, SIZE_MAX, pool, &credit);
         for (size_t place = 0; alike.count && place < own.end - own.first; place++)
-            saved[pool] += mend(&mending, &alike, period, place, pool, &credit);
+            saved[pool] += mend(&mending, &alike, step, place, pool, &credit);
     }
     VEC_FREE(alike);
     VEC_FREE(mending.lapses);
@@ -184,9 +184,10 @@ int64_t repair_period(struct graph *graph, const struct ledger *ledger, size_t p
     return saved[POOL_HOST];
 }
 
-void repair_start(struct graph *graph, const struct ledger *ledgers, int slot, const int_vec *peers)
+void repair_start(struct graph *graph, const struct ledger *ledgers, int rank_index,
+                  const int_vec *peers)
 {
-    const struct program *program = ledgers[slot].program;
+    const struct program *program = ledgers[rank_index].program;
     int64_vec starts = {0};
     VEC_EACH (peer, *peers)
         VEC_PUSH(starts, ledgers[*peer].program->span.start);

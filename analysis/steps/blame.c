@@ -6,7 +6,7 @@
 /* An exposed wait, and the rank at the root of most of it. */
 struct delay {
     int64_t end, length;
-    const struct team *team;
+    const struct communicator *comm;
     int root;
 };
 typedef VEC(struct delay) delay_vec;
@@ -20,22 +20,22 @@ typedef VEC(struct charge) charge_vec;
 
 struct blaming {
     const struct job *job;
-    delay_vec *delays; /* by slot, like the next */
+    delay_vec *delays; /* by rank index, like the next */
     charge_vec *charges;
-    struct names teams;
-    int64_vec last_met; /* by index in `teams` */
+    struct names comms;
+    int64_vec last_met; /* by index in `communicators` */
 };
 
-/* How long the rank waited in other teams since then. Sets the root of its longest wait. */
-static int64_t waited_elsewhere(const delay_vec *delays, const struct team *team, int64_t since,
-                                int *root)
+/* How long the rank waited in other communicators since then. Sets the root of its longest wait. */
+static int64_t waited_elsewhere(const delay_vec *delays, const struct communicator *comm,
+                                int64_t since, int *root)
 {
     int64_t total = 0, longest = 0;
     for (size_t i = delays->count; i-- && delays->count - i <= MEMORY;) {
         const struct delay *delay = &delays->items[i];
         if (delay->end <= since)
             break;
-        if (delay->team == team)
+        if (delay->comm == comm)
             continue;
         total += delay->length;
         *root = delay->length > longest ? delay->root : *root;
@@ -44,11 +44,11 @@ static int64_t waited_elsewhere(const delay_vec *delays, const struct team *team
     return total;
 }
 
-/* When the team last met. A wait in a team of the same ranks is no wait elsewhere either, but the
- * waiter has then had it too, and it cancels out. */
-static int64_t *last_meeting(struct blaming *blaming, const struct team *team)
+/* When the communicator last met. A wait in a communicator of the same ranks is no wait elsewhere
+ * either, but the waiter has then had it too, and it cancels out. */
+static int64_t *last_meeting(struct blaming *blaming, const struct communicator *comm)
 {
-    size_t index = names_intern(&blaming->teams, (struct text){(const char *)&team, sizeof team});
+    size_t index = names_intern(&blaming->comms, (struct text){(const char *)&comm, sizeof comm});
     if (index == blaming->last_met.count)
         VEC_PUSH(blaming->last_met, INT64_MIN);
     return &blaming->last_met.items[index];
@@ -57,27 +57,28 @@ static int64_t *last_meeting(struct blaming *blaming, const struct team *team)
 static void charge_arrival(struct blaming *blaming, const struct arrival *arrival)
 {
     const struct collective *collective = arrival->collective;
-    const struct team *team = collective->team;
-    int last = arrival_slot(arrival), root = last, ignored = 0;
-    int64_t *met = last_meeting(blaming, team);
-    int64_t inherited = waited_elsewhere(&blaming->delays[last], team, *met, &root);
+    const struct communicator *comm = collective->comm;
+    int last = arrival_rank_index(arrival), root = last, ignored = 0;
+    int64_t *met = last_meeting(blaming, comm);
+    int64_t inherited = waited_elsewhere(&blaming->delays[last], comm, *met, &root);
     for (size_t member = 0; member < collective_size(collective); member++) {
-        int slot = collective_slot(collective, member);
+        int rank_index = collective_rank_index(collective, member);
         struct interval wait = wait_of(collective->calls[member], arrival->time);
         int64_t length = wait.end - wait.start, passed_on = 0;
         if (length <= 0)
             continue;
-        if (inherited && root != slot)
-            passed_on = inherited - waited_elsewhere(&blaming->delays[slot], team, *met, &ignored);
+        if (inherited && root != rank_index)
+            passed_on =
+                inherited - waited_elsewhere(&blaming->delays[rank_index], comm, *met, &ignored);
         passed_on = min64(max64(passed_on, 0), length);
-        VEC_PUSH(blaming->charges[slot], (struct charge){wait, last, root, passed_on});
+        VEC_PUSH(blaming->charges[rank_index], (struct charge){wait, last, root, passed_on});
 
-        delay_vec *delays = &blaming->delays[slot];
+        delay_vec *delays = &blaming->delays[rank_index];
         wait.start = delays->count ? max64(wait.start, VEC_LAST(*delays).end) : wait.start;
-        int64_t exposed = intervals_uncovered(&blaming->job->ranks.items[slot].compute, wait);
+        int64_t exposed = intervals_uncovered(&blaming->job->ranks.items[rank_index].compute, wait);
         if (exposed)
             VEC_PUSH(*delays,
-                     (struct delay){wait.end, exposed, team, passed_on * 2 > length ? root : last});
+                     (struct delay){wait.end, exposed, comm, passed_on * 2 > length ? root : last});
     }
     *met = arrival->time;
 }
@@ -111,14 +112,14 @@ int64_t *blame_waits(const struct job *job, const arrival_vec *arrivals)
     int64_t *caused = xcalloc(count, sizeof *caused);
     VEC_EACH (arrival, *arrivals)
         charge_arrival(&blaming, arrival);
-    for (size_t slot = 0; slot < count; slot++) {
-        settle(&blaming.charges[slot], caused);
-        VEC_FREE(blaming.charges[slot]);
-        VEC_FREE(blaming.delays[slot]);
+    for (size_t rank_index = 0; rank_index < count; rank_index++) {
+        settle(&blaming.charges[rank_index], caused);
+        VEC_FREE(blaming.charges[rank_index]);
+        VEC_FREE(blaming.delays[rank_index]);
     }
     free(blaming.charges);
     free(blaming.delays);
-    names_free(&blaming.teams);
+    names_free(&blaming.comms);
     VEC_FREE(blaming.last_met);
     return caused;
 }

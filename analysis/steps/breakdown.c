@@ -9,59 +9,61 @@ const char *part_name(enum part part)
 }
 
 static void add_calls(interval_set *in_calls, struct breakdown *cells,
-                      const struct alignment *alignment, const struct timetable *table, size_t slot,
-                      const call_vec *calls)
+                      const struct alignment *alignment, const struct step_table *table,
+                      size_t rank_index, const call_vec *calls)
 {
-    const struct digest *digest = &alignment->job->ranks.items[slot];
+    const struct rank_summary *summary = &alignment->job->ranks.items[rank_index];
     VEC_EACH (call, *calls) {
-        size_t period = timetable_period_at(table, slot, call->start);
+        size_t step = step_table_step_at(table, rank_index, call->start);
         intervals_add(in_calls, call->start, call->end);
-        if (period == NO_PERIOD)
+        if (step == NO_STEP)
             continue;
-        cells[period].calls += call->end != UNKNOWN;
-        cells[period].unmatched_calls += !alignment_match_of(alignment, slot, call) &&
-                                         digest->groups.items[call->group].size != 1;
+        cells[step].calls += call->end != UNKNOWN;
+        cells[step].unmatched_calls += !alignment_match_of(alignment, rank_index, call) &&
+                                       summary->groups.items[call->group].size != 1;
     }
 }
 
 static void break_down_rank(struct breakdown *cells, const struct alignment *alignment,
-                            const struct timetable *table, size_t slot,
+                            const struct step_table *table, size_t rank_index,
                             const struct rank_waits *waits)
 {
-    const struct digest *digest = &alignment->job->ranks.items[slot];
+    const struct rank_summary *summary = &alignment->job->ranks.items[rank_index];
     interval_set in_calls = {0}, covered = {0};
-    add_calls(&in_calls, cells, alignment, table, slot, &digest->calls);
-    add_calls(&in_calls, cells, alignment, table, slot, &digest->exchanges);
+    add_calls(&in_calls, cells, alignment, table, rank_index, &summary->calls);
+    add_calls(&in_calls, cells, alignment, table, rank_index, &summary->p2p);
     intervals_normalise(&in_calls);
-    intervals_unite(&in_calls, &digest->unexplained);
-    for (size_t period = 0; period < table->periods.count; period++) {
-        struct interval stay = timetable_stay(table, slot, period)->device;
-        cells[period].parts[PART_IDLE] = stay.end - stay.start;
-        cells[period].communication = stay.end - stay.start - intervals_uncovered(&in_calls, stay);
+    intervals_unite(&in_calls, &summary->unexplained);
+    for (size_t step = 0; step < table->steps.count; step++) {
+        struct interval span = step_table_span(table, rank_index, step)->device;
+        cells[step].parts[PART_IDLE] = span.end - span.start;
+        cells[step].communication = span.end - span.start - intervals_uncovered(&in_calls, span);
     }
     const interval_set *const layers[PART_IDLE] = {
-        &digest->compute,         &waits->wait,           &waits->transfer, &in_calls,
-        &digest->activity.copies, &digest->activity.input};
+        &summary->compute,         &waits->wait,
+        &waits->transfer,          &in_calls,
+        &summary->activity.copies, &summary->activity.input};
     for (int part = 0; part < PART_IDLE; part++) {
         intervals_unite(&covered, layers[part]);
-        for (size_t period = 0; period < table->periods.count; period++) {
+        for (size_t step = 0; step < table->steps.count; step++) {
             int64_t left =
-                intervals_uncovered(&covered, timetable_stay(table, slot, period)->device);
-            cells[period].parts[part] = cells[period].parts[PART_IDLE] - left;
-            cells[period].parts[PART_IDLE] = left;
+                intervals_uncovered(&covered, step_table_span(table, rank_index, step)->device);
+            cells[step].parts[part] = cells[step].parts[PART_IDLE] - left;
+            cells[step].parts[PART_IDLE] = left;
         }
     }
     VEC_FREE(in_calls);
     VEC_FREE(covered);
 }
 
-struct breakdown *breakdown_make(const struct alignment *alignment, const struct timetable *table,
+struct breakdown *breakdown_make(const struct alignment *alignment, const struct step_table *table,
                                  const struct rank_waits *waits)
 {
-    size_t slots = alignment->job->ranks.count, periods = table->periods.count;
-    struct breakdown *cells = xcalloc(slots * periods, sizeof *cells);
-    for (size_t slot = 0; slot < slots; slot++)
-        break_down_rank(cells + slot * periods, alignment, table, slot, &waits[slot]);
+    size_t rank_count = alignment->job->ranks.count, steps = table->steps.count;
+    struct breakdown *cells = xcalloc(rank_count * steps, sizeof *cells);
+    for (size_t rank_index = 0; rank_index < rank_count; rank_index++)
+        break_down_rank(cells + rank_index * steps, alignment, table, rank_index,
+                        &waits[rank_index]);
     return cells;
 }
 

@@ -24,7 +24,7 @@ struct breakdown {
 };
 
 /* Laid out like the timetable's stays. The caller frees it. */
-struct breakdown *breakdown_make(const struct alignment *alignment, const struct timetable *table,
+struct breakdown *breakdown_make(const struct alignment *alignment, const struct step_table *table,
                                  const struct rank_waits *waits);
 
 int64_t breakdown_length(const struct breakdown *breakdown);

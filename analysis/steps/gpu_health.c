@@ -28,24 +28,25 @@ static int64_t median_of_known(int64_vec *values)
 }
 
 /* An idle GPU clocks down, so set-up and tear-down would mislead. */
-static struct interval time_of_interest(const struct digest *digest, const struct step_range *steps)
+static struct interval time_of_interest(const struct rank_summary *summary,
+                                        const struct step_range *steps)
 {
     struct interval time = {INT64_MAX, INT64_MIN};
-    VEC_EACH (call, digest->calls)
+    VEC_EACH (call, summary->calls)
         if (call->end != UNKNOWN && step_range_has(steps, call->step))
             time = (struct interval){min64(time.start, call->start - REACH),
                                      max64(time.end, call->end + REACH)};
     return time.start <= time.end || steps->given ? time : (struct interval){INT64_MIN, INT64_MAX};
 }
 
-struct gpu_health gpu_health_of(const struct digest *digest, const struct step_range *steps)
+struct gpu_health gpu_health_of(const struct rank_summary *summary, const struct step_range *steps)
 {
     struct gpu_health health = {0};
     struct interval time =
-        digest->gpu.samples.count ? time_of_interest(digest, steps) : (struct interval){0};
+        summary->gpu.samples.count ? time_of_interest(summary, steps) : (struct interval){0};
     int64_vec clocks = {0}, temperatures = {0};
     double with_reasons = 0;
-    VEC_EACH (sample, digest->gpu.samples) {
+    VEC_EACH (sample, summary->gpu.samples) {
         if (sample->time < time.start || sample->time > time.end)
             continue;
         health.samples++;

@@ -13,7 +13,7 @@ struct gpu_health {
 };
 
 /* Over the readings in those steps; or with none chosen, from the first collective to the last. */
-struct gpu_health gpu_health_of(const struct digest *digest, const struct step_range *steps);
+struct gpu_health gpu_health_of(const struct rank_summary *summary, const struct step_range *steps);
 
 /* Of those that have samples. */
 struct gpu_health gpu_health_median(const struct gpu_health *all, size_t count);

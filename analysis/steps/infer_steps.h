@@ -4,4 +4,4 @@
 #include "merger/alignment.h"
 
 /* The times at which steps end, from `since` on; empty unless there are at least three. */
-int64_vec rhythm_find(const struct alignment *alignment, int64_t since);
+int64_vec infer_step_ends(const struct alignment *alignment, int64_t since);

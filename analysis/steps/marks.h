@@ -5,11 +5,11 @@
 
 struct mark {
     int64_t key; /* equal on all ranks, and rising even where the numbers start again */
-    struct stay stay;
+    struct step_span span;
 };
 typedef VEC(struct mark) mark_vec;
 
-/* By slot. The caller frees each, and the array. */
+/* By rank index. The caller frees each, and the array. */
 mark_vec *marks_find(const struct alignment *alignment);
 
 /* The step's number on the lowest rank. */

@@ -4,30 +4,30 @@
 #define SAMPLE_SIZE 15
 
 /* Against its compute, since the window also holds start-up, and steps that were not sampled. */
-static bool takes_much_time(const struct digest *digest, const interval_set *communication)
+static bool takes_much_time(const struct rank_summary *summary, const interval_set *communication)
 {
-    double exposed = (double)intervals_uncovered_sum(&digest->compute, communication);
-    return exposed > MUCH_TIME * (exposed + (double)intervals_length(&digest->compute));
+    double exposed = (double)intervals_uncovered_sum(&summary->compute, communication);
+    return exposed > MUCH_TIME * (exposed + (double)intervals_length(&summary->compute));
 }
 
-static size_t count_sampled_steps(const struct digest *digest)
+static size_t count_sampled_steps(const struct rank_summary *summary)
 {
     size_t count = 0;
-    VEC_EACH (step, digest->steps)
+    VEC_EACH (step, summary->steps)
         count +=
-            intervals_uncovered(&digest->unsampled, (struct interval){step->start, step->end}) > 0;
+            intervals_uncovered(&summary->unsampled, (struct interval){step->start, step->end}) > 0;
     return count;
 }
 
 /* Returns the exchange after those of one kernel. `is_shift`: it sends to some ranks and receives
  * from others, as all members of a ring do alike. */
-static const struct call *after_kernel(const call_vec *exchanges, const struct call *first,
+static const struct call *after_kernel(const call_vec *p2p, const struct call *first,
                                        bool *is_shift)
 {
     const unsigned shift = CALL_SHARES_KERNEL | CALL_SENDS | CALL_RECEIVES;
     const struct call *next = first;
     unsigned flags = 0;
-    for (; next <= &VEC_LAST(*exchanges) && next->start == first->start; next++)
+    for (; next <= &VEC_LAST(*p2p) && next->start == first->start; next++)
         flags |= next->flags;
     *is_shift = (flags & shift) == shift;
     return next;
@@ -35,23 +35,24 @@ static const struct call *after_kernel(const call_vec *exchanges, const struct c
 
 /* How often the rank computes from one exchange to the next with no collective of the whole job
  * between. A stage does so in every step; a rank that now and then reports to another does not. */
-static size_t count_relays(const struct job *job, const struct digest *digest)
+static size_t count_relays(const struct job *job, const struct rank_summary *summary)
 {
     size_t relays = 0, next = 0;
-    const struct call *last = NULL, *following = digest->exchanges.items;
-    VEC_EACH (call, digest->exchanges) {
+    const struct call *last = NULL, *following = summary->p2p.items;
+    VEC_EACH (call, summary->p2p) {
         bool is_shift = false;
         if (call < following)
             continue;
-        following = after_kernel(&digest->exchanges, call, &is_shift);
+        following = after_kernel(&summary->p2p, call, &is_shift);
         if (is_shift)
             continue;
-        for (; next < digest->calls.count && digest->calls.items[next].start < call->start; next++)
-            if (digest->groups.items[digest->calls.items[next].group].size == job->world_size)
+        for (; next < summary->calls.count && summary->calls.items[next].start < call->start;
+             next++)
+            if (summary->groups.items[summary->calls.items[next].group].size == job->world_size)
                 last = NULL;
         struct interval between = {last ? last->start : 0, call->end};
         relays +=
-            last && intervals_uncovered(&digest->compute, between) < between.end - between.start;
+            last && intervals_uncovered(&summary->compute, between) < between.end - between.start;
         last = call;
     }
     return relays;
@@ -61,57 +62,60 @@ static bool is_pipeline(const struct job *job)
 {
     bool takes_time = false, relays = false;
     interval_set in_exchanges = {0};
-    VEC_EACH (digest, job->ranks) {
+    VEC_EACH (summary, job->ranks) {
         in_exchanges.count = 0;
-        VEC_EACH (call, digest->exchanges)
+        VEC_EACH (call, summary->p2p)
             intervals_add(&in_exchanges, call->start, call->end);
-        takes_time |= takes_much_time(digest, &in_exchanges);
-        relays |= 2 * count_relays(job, digest) > count_sampled_steps(digest);
+        takes_time |= takes_much_time(summary, &in_exchanges);
+        relays |= 2 * count_relays(job, summary) > count_sampled_steps(summary);
     }
     VEC_FREE(in_exchanges);
     return takes_time && relays;
 }
 
-static int leader_of(int *leaders, int slot)
+static int leader_of(int *leaders, int rank_index)
 {
-    while (leaders[slot] != slot)
-        slot = leaders[slot] = leaders[leaders[slot]];
-    return slot;
+    while (leaders[rank_index] != rank_index)
+        rank_index = leaders[rank_index] = leaders[leaders[rank_index]];
+    return rank_index;
 }
 
-static void unite(int *leaders, const struct team *team)
+static void unite(int *leaders, const struct communicator *comm)
 {
-    VEC_EACH (lane, team->lanes) {
-        int a = leader_of(leaders, team->lanes.items->slot), b = leader_of(leaders, lane->slot);
+    VEC_EACH (lane, comm->members) {
+        int a = leader_of(leaders, comm->members.items->rank_index),
+            b = leader_of(leaders, lane->rank_index);
         leaders[max64(a, b)] = (int)min64(a, b);
     }
 }
 
 /* The first stage sends before it receives, and the last does not. They can share a group for
  * tied weights without being neighbours. */
-static bool leads_the_way(const struct digest *digest)
+static bool leads_the_way(const struct rank_summary *summary)
 {
     int64_t balance = 0;
-    VEC_EACH (call, digest->exchanges) {
-        bool opens_step = call == digest->exchanges.items || call->step != call[-1].step;
+    VEC_EACH (call, summary->p2p) {
+        bool opens_step = call == summary->p2p.items || call->step != call[-1].step;
         if (opens_step)
             balance += call->flags & CALL_SENDS ? 1 : -1;
     }
     return balance > 0;
 }
 
-static int compare_lane(const void *slot, const void *lane)
+static int compare_lane(const void *rank_index, const void *lane)
 {
-    return COMPARE(*(const int *)slot, ((const struct lane *)lane)->slot);
+    return COMPARE(*(const int *)rank_index, ((const struct member_calls *)lane)->rank_index);
 }
 
-static bool is_within_a_stage(const struct team *team, const int_vec *neighbours, const bool *leads)
+static bool is_within_a_stage(const struct communicator *comm, const int_vec *neighbours,
+                              const bool *leads)
 {
-    VEC_EACH (lane, team->lanes) {
-        if (leads[lane->slot] != leads[team->lanes.items->slot])
+    VEC_EACH (lane, comm->members) {
+        if (leads[lane->rank_index] != leads[comm->members.items->rank_index])
             return false;
-        VEC_EACH (other, neighbours[lane->slot])
-            if (bsearch(other, team->lanes.items, team->lanes.count, sizeof *lane, compare_lane))
+        VEC_EACH (other, neighbours[lane->rank_index])
+            if (bsearch(other, comm->members.items, comm->members.count, sizeof *lane,
+                        compare_lane))
                 return false;
     }
     return true;
@@ -122,26 +126,27 @@ static void unite_stages(int *leaders, const struct alignment *alignment)
     const struct job *job = alignment->job;
     int_vec *neighbours = xcalloc(job->ranks.count, sizeof *neighbours);
     bool *leads = xcalloc(job->ranks.count, sizeof *leads);
-    VEC_EACH (channel, alignment->exchanges.teams)
-        VEC_PUSH(neighbours[channel->lanes.items[0].slot], channel->lanes.items[1].slot);
-    for (size_t slot = 0; slot < job->ranks.count; slot++)
-        leads[slot] = leads_the_way(&job->ranks.items[slot]);
-    VEC_EACH (team, alignment->matching.teams)
-        if (is_within_a_stage(team, neighbours, leads))
-            unite(leaders, team);
-    for (size_t slot = 0; slot < job->ranks.count; slot++)
-        VEC_FREE(neighbours[slot]);
+    VEC_EACH (channel, alignment->p2p.comms)
+        VEC_PUSH(neighbours[channel->members.items[0].rank_index],
+                 channel->members.items[1].rank_index);
+    for (size_t rank_index = 0; rank_index < job->ranks.count; rank_index++)
+        leads[rank_index] = leads_the_way(&job->ranks.items[rank_index]);
+    VEC_EACH (comm, alignment->matching.comms)
+        if (is_within_a_stage(comm, neighbours, leads))
+            unite(leaders, comm);
+    for (size_t rank_index = 0; rank_index < job->ranks.count; rank_index++)
+        VEC_FREE(neighbours[rank_index]);
     free(neighbours);
     free(leads);
 }
 
 static void unite_all(int *leaders, const struct matching *matching)
 {
-    const struct team *last = NULL;
+    const struct communicator *last = NULL;
     VEC_EACH (collective, matching->collectives) {
-        if (collective->team != last)
-            unite(leaders, collective->team);
-        last = collective->team;
+        if (collective->comm != last)
+            unite(leaders, collective->comm);
+        last = collective->comm;
     }
 }
 
@@ -149,21 +154,22 @@ static struct circles find_circles(const struct alignment *alignment, bool by_st
 {
     int count = (int)alignment->job->ranks.count;
     int *leaders = xcalloc(count, sizeof *leaders);
-    struct circles circles = {.of_slot = xcalloc(count, sizeof(int))};
+    struct circles circles = {.of_rank = xcalloc(count, sizeof(int))};
     VEC_RESERVE(circles.members, count);
-    for (int slot = 0; slot < count; slot++)
-        leaders[slot] = slot;
+    for (int rank_index = 0; rank_index < count; rank_index++)
+        leaders[rank_index] = rank_index;
     if (by_stage) {
         unite_stages(leaders, alignment);
     } else {
         unite_all(leaders, &alignment->matching);
-        unite_all(leaders, &alignment->exchanges);
+        unite_all(leaders, &alignment->p2p);
     }
-    for (int slot = 0; slot < count; slot++) {
-        int leader = leader_of(leaders, slot);
-        circles.of_slot[slot] =
-            leader == slot ? (int)VEC_PUSH(circles.members, (int_vec){0}) : circles.of_slot[leader];
-        VEC_PUSH(circles.members.items[circles.of_slot[slot]], slot);
+    for (int rank_index = 0; rank_index < count; rank_index++) {
+        int leader = leader_of(leaders, rank_index);
+        circles.of_rank[rank_index] = leader == rank_index
+                                          ? (int)VEC_PUSH(circles.members, (int_vec){0})
+                                          : circles.of_rank[leader];
+        VEC_PUSH(circles.members.items[circles.of_rank[rank_index]], rank_index);
     }
     free(leaders);
     return circles;
@@ -182,20 +188,20 @@ void peers_free(struct peers *peers)
         VEC_EACH (members, peers->circles[kind].members)
             VEC_FREE(*members);
         VEC_FREE(peers->circles[kind].members);
-        free(peers->circles[kind].of_slot);
+        free(peers->circles[kind].of_rank);
     }
 }
 
-int_vec peers_sample(const struct peers *peers, enum circle_kind kind, int slot,
+int_vec peers_sample(const struct peers *peers, enum circle_kind kind, int rank_index,
                      const bool *left_out)
 {
-    const int_vec *circle = peers_circle(peers, kind, slot);
+    const int_vec *circle = peers_circle(peers, kind, rank_index);
     size_t parts = circle->count < SAMPLE_SIZE + 1 ? circle->count : SAMPLE_SIZE;
     int_vec sample = {0};
     /* The first that may serve from each of equal parts of the circle. */
     for (size_t part = 0; part < parts; part++) {
         for (size_t i = circle->count * part / parts; i < circle->count * (part + 1) / parts; i++) {
-            if (circle->items[i] != slot && !left_out[circle->items[i]]) {
+            if (circle->items[i] != rank_index && !left_out[circle->items[i]]) {
                 VEC_PUSH(sample, circle->items[i]);
                 break;
             }

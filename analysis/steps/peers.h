@@ -12,7 +12,7 @@ enum circle_kind {
 
 struct circles {
     VEC(int_vec) members; /* slots, in order */
-    int *of_slot;
+    int *of_rank;
 };
 
 struct peers {
@@ -24,12 +24,12 @@ void peers_find(struct peers *peers, const struct alignment *alignment);
 void peers_free(struct peers *peers);
 
 static inline const int_vec *peers_circle(const struct peers *peers, enum circle_kind kind,
-                                          int slot)
+                                          int rank_index)
 {
-    return &peers->circles[kind].members.items[peers->circles[kind].of_slot[slot]];
+    return &peers->circles[kind].members.items[peers->circles[kind].of_rank[rank_index]];
 }
 
 /* Enough of the rank's circle to give a median, without itself and those left out, which are by
  * slot. The caller frees it. */
-int_vec peers_sample(const struct peers *peers, enum circle_kind kind, int slot,
+int_vec peers_sample(const struct peers *peers, enum circle_kind kind, int rank_index,
                      const bool *left_out);

@@ -8,31 +8,31 @@ struct sum {
     double time, count, log_size, sized;
 };
 
-profile profile_of(struct names *names, const struct digest *digest, const struct timetable *table,
-                   size_t slot, const index_vec *periods)
+profile profile_of(struct names *names, const struct rank_summary *summary,
+                   const struct step_table *table, size_t rank_index, const index_vec *steps)
 {
-    const struct activity *activity = &digest->activity;
+    const struct activity *activity = &summary->activity;
     struct sum *sums = xcalloc(names_count(&activity->names), sizeof *sums);
-    double steps = 0;
-    VEC_EACH (period, *periods) {
-        const struct stay *stay = timetable_stay(table, slot, *period);
-        size_t at = VEC_PARTITION(tally, activity->tallies, tally->time < stay->host.start);
-        for (; at < activity->tallies.count && activity->tallies.items[at].time < stay->host.end;
+    double present = 0;
+    VEC_EACH (step, *steps) {
+        const struct step_span *span = step_table_span(table, rank_index, *step);
+        size_t at = VEC_PARTITION(total, activity->totals, total->time < span->host.start);
+        for (; at < activity->totals.count && activity->totals.items[at].time < span->host.end;
              at++) {
-            const struct tally *tally = &activity->tallies.items[at];
-            struct sum *sum = &sums[tally->name];
-            *sum = (struct sum){sum->time + (double)tally->duration, sum->count + tally->count,
-                                sum->log_size + tally->log_size, sum->sized + tally->sized};
+            const struct name_total *total = &activity->totals.items[at];
+            struct sum *sum = &sums[total->name];
+            *sum = (struct sum){sum->time + (double)total->duration, sum->count + total->count,
+                                sum->log_size + total->log_size, sum->sized + total->sized};
         }
-        steps += stay->host.end > stay->host.start;
+        present += span->host.end > span->host.start;
     }
     profile usages = {0};
-    for (size_t own = 0; steps > 0 && own < names_count(&activity->names); own++) {
+    for (size_t own = 0; present > 0 && own < names_count(&activity->names); own++) {
         const struct sum *sum = &sums[own];
         size_t name = names_intern(names, names_get(&activity->names, own));
         while (usages.count <= name)
             VEC_PUSH(usages, (struct usage){0});
-        usages.items[name] = (struct usage){sum->time / steps, sum->count / steps,
+        usages.items[name] = (struct usage){sum->time / present, sum->count / present,
                                             sum->log_size / fmax(sum->sized, 1)};
     }
     free(sums);
@@ -73,21 +73,21 @@ profile profile_median(profile *profiles, size_t count, size_t name_count)
     return median;
 }
 
-struct finding finding_of(const struct names *names, size_t name, const profile *own,
-                          const profile *other)
+struct evidence evidence_of(const struct names *names, size_t name, const profile *own,
+                            const profile *other)
 {
-    return (struct finding){profile_kind(names, name),
-                            json_unescape(text_after(names_get(names, name), 1)),
-                            profile_get(own, name), profile_get(other, name)};
+    return (struct evidence){profile_kind(names, name),
+                             json_unescape(text_after(names_get(names, name), 1)),
+                             profile_get(own, name), profile_get(other, name)};
 }
 
-double finding_size_ratio(const struct finding *finding)
+double evidence_size_ratio(const struct evidence *finding)
 {
     bool known = finding->own.log_size > 0 && finding->other.log_size > 0;
     return known ? exp(fmin(finding->own.log_size - finding->other.log_size, 64)) : NAN;
 }
 
-void findings_free(finding_vec *findings)
+void evidence_free(evidence_vec *findings)
 {
     VEC_EACH (finding, *findings)
         free(finding->name);

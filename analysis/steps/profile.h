@@ -11,8 +11,8 @@ typedef VEC(struct usage) profile; /* by index in the shared names; it may lack 
 
 /* Over those of the periods in which the rank is present. `names` starts empty, and is like
  * activity.names. The caller frees the result. */
-profile profile_of(struct names *names, const struct digest *digest, const struct timetable *table,
-                   size_t slot, const index_vec *periods);
+profile profile_of(struct names *names, const struct rank_summary *summary,
+                   const struct step_table *table, size_t rank_index, const index_vec *steps);
 
 static inline struct usage profile_get(const profile *usages, size_t name)
 {
@@ -22,23 +22,23 @@ static inline struct usage profile_get(const profile *usages, size_t name)
 /* Name by name. Frees the profiles, but not their array. */
 profile profile_median(profile *profiles, size_t count, size_t name_count);
 
-static inline enum tally_kind profile_kind(const struct names *names, size_t name)
+static inline enum total_kind profile_kind(const struct names *names, size_t name)
 {
-    return (enum tally_kind)names_get(names, name).bytes[0];
+    return (enum total_kind)names_get(names, name).bytes[0];
 }
 
 /* One line of a comparison. */
-struct finding {
-    enum tally_kind kind;
+struct evidence {
+    enum total_kind kind;
     char *name; /* safe to show */
     struct usage own, other;
 };
-typedef VEC(struct finding) finding_vec;
+typedef VEC(struct evidence) evidence_vec;
 
-struct finding finding_of(const struct names *names, size_t name, const profile *own,
-                          const profile *other);
+struct evidence evidence_of(const struct names *names, size_t name, const profile *own,
+                            const profile *other);
 
 /* How much larger each of its grids or inputs is; NAN if either is unknown. */
-double finding_size_ratio(const struct finding *finding);
+double evidence_size_ratio(const struct evidence *finding);
 
-void findings_free(finding_vec *findings);
+void evidence_free(evidence_vec *findings);

@@ -2,79 +2,78 @@
 
 #define FEWEST_STEP_SLICES 3
 
-static void cut_into_slices(struct trial *trial)
+static void cut_into_slices(struct step_set *set)
 {
-    const index_vec *judged = &trial->table->judged;
-    size_t count = trial->arrivals.count;
-    trial->slices_are_steps = judged->count >= FEWEST_STEP_SLICES;
+    const index_vec *judged = &set->table->judged;
+    size_t count = set->arrivals.count;
+    set->slices_are_steps = judged->count >= FEWEST_STEP_SLICES;
     /* Without steps, a slice needs enough collectives to hold a whole iteration. */
-    trial->slice_count = trial->slices_are_steps ? judged->count
-                                                 : (size_t)max64(min64((int64_t)count, 6),
-                                                                 min64((int64_t)count / 16, 64));
+    set->slice_count = set->slices_are_steps ? judged->count
+                                             : (size_t)max64(min64((int64_t)count, 6),
+                                                             min64((int64_t)count / 16, 64));
     for (size_t i = 0; i < count; i++) {
-        size_t period = timetable_period_of(trial->table, &trial->arrivals.items[i]);
-        VEC_PUSH(trial->slices, trial->slices_are_steps
-                                    ? VEC_PARTITION(index, *judged, *index < period)
-                                    : i * trial->slice_count / count);
+        size_t step = step_table_step_of(set->table, &set->arrivals.items[i]);
+        VEC_PUSH(set->slices, set->slices_are_steps ? VEC_PARTITION(index, *judged, *index < step)
+                                                    : i * set->slice_count / count);
     }
 }
 
 /* The time in a call whose record is lost looks like the rank's own. It shows by the others' calls
  * that find no partner, and by the rank having fewer calls than usual. */
-static void find_gaps(struct trial *trial)
+static void find_gaps(struct step_set *set)
 {
-    size_t periods = trial->table->periods.count, slots = trial->alignment->job->ranks.count;
-    int64_t *usual = xcalloc(slots, sizeof *usual), *counts = xcalloc(periods, sizeof *counts);
-    trial->gapped = xcalloc(slots * periods, sizeof *trial->gapped);
-    for (size_t slot = 0; slot < slots; slot++) {
+    size_t steps = set->table->steps.count, rank_count = set->alignment->job->ranks.count;
+    int64_t *usual = xcalloc(rank_count, sizeof *usual), *counts = xcalloc(steps, sizeof *counts);
+    set->gapped = xcalloc(rank_count * steps, sizeof *set->gapped);
+    for (size_t rank_index = 0; rank_index < rank_count; rank_index++) {
         size_t count = 0;
-        VEC_EACH (period, trial->table->judged)
-            counts[count++] = trial->cells[trial_index(trial, slot, *period)].calls;
+        VEC_EACH (step, set->table->judged)
+            counts[count++] = set->cells[step_set_index(set, rank_index, *step)].calls;
         sort64(counts, count);
-        usual[slot] = count ? counts[count / 2] : 0;
+        usual[rank_index] = count ? counts[count / 2] : 0;
     }
-    for (size_t period = 0; period < periods; period++) {
+    for (size_t step = 0; step < steps; step++) {
         bool has_unmatched = false;
-        for (size_t slot = 0; slot < slots; slot++)
-            has_unmatched |= trial->cells[trial_index(trial, slot, period)].unmatched_calls > 0;
-        for (size_t slot = 0; has_unmatched && slot < slots; slot++) {
-            size_t index = trial_index(trial, slot, period);
-            trial->gapped[index] = trial->cells[index].calls < usual[slot];
+        for (size_t rank_index = 0; rank_index < rank_count; rank_index++)
+            has_unmatched |= set->cells[step_set_index(set, rank_index, step)].unmatched_calls > 0;
+        for (size_t rank_index = 0; has_unmatched && rank_index < rank_count; rank_index++) {
+            size_t index = step_set_index(set, rank_index, step);
+            set->gapped[index] = set->cells[index].calls < usual[rank_index];
         }
     }
     free(usual);
     free(counts);
 }
 
-void trial_prepare(struct trial *trial, const struct alignment *alignment,
-                   const struct timetable *table, const struct breakdown *cells,
-                   const arrival_vec *arrivals)
+void step_set_prepare(struct step_set *set, const struct alignment *alignment,
+                      const struct step_table *table, const struct breakdown *cells,
+                      const arrival_vec *arrivals)
 {
-    *trial = (struct trial){.alignment = alignment, .table = table, .cells = cells};
-    peers_find(&trial->peers, alignment);
+    *set = (struct step_set){.alignment = alignment, .table = table, .cells = cells};
+    peers_find(&set->peers, alignment);
     VEC_EACH (arrival, *arrivals) {
-        size_t period = timetable_period_of(table, arrival);
-        if (period != NO_PERIOD && table->periods.items[period].judged)
-            VEC_PUSH(trial->arrivals, *arrival);
+        size_t step = step_table_step_of(table, arrival);
+        if (step != NO_STEP && table->steps.items[step].judged)
+            VEC_PUSH(set->arrivals, *arrival);
     }
-    cut_into_slices(trial);
-    find_gaps(trial);
+    cut_into_slices(set);
+    find_gaps(set);
     int64_vec lengths = {0};
-    VEC_EACH (period, table->judged) {
-        VEC_PUSH(lengths, table->periods.items[*period].length);
-        trial->time = min64(trial->time + min64(VEC_LAST(lengths), MAX_DURATION), MAX_TIME);
+    VEC_EACH (step, table->judged) {
+        VEC_PUSH(lengths, table->steps.items[*step].length);
+        set->time = min64(set->time + min64(VEC_LAST(lengths), MAX_DURATION), MAX_TIME);
     }
-    trial->time = max64(trial->time, 1);
-    trial->usual_time =
+    set->time = max64(set->time, 1);
+    set->usual_time =
         min64(median64(lengths.items, lengths.count), MAX_TIME / max64((int64_t)lengths.count, 1)) *
         (int64_t)lengths.count;
     VEC_FREE(lengths);
 }
 
-void trial_free(struct trial *trial)
+void step_set_free(struct step_set *set)
 {
-    peers_free(&trial->peers);
-    VEC_FREE(trial->arrivals);
-    VEC_FREE(trial->slices);
-    free(trial->gapped);
+    peers_free(&set->peers);
+    VEC_FREE(set->arrivals);
+    VEC_FREE(set->slices);
+    free(set->gapped);
 }

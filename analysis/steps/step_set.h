@@ -4,9 +4,9 @@
 #include "analysis/steps/breakdown.h"
 #include "analysis/steps/peers.h"
 
-struct trial {
+struct step_set {
     const struct alignment *alignment;
-    const struct timetable *table;
+    const struct step_table *table;
     const struct breakdown *cells;
     struct peers peers;
     arrival_vec arrivals; /* of the judged periods */
@@ -19,19 +19,20 @@ struct trial {
 };
 
 /* The trial borrows all but the arrivals. */
-void trial_prepare(struct trial *trial, const struct alignment *alignment,
-                   const struct timetable *table, const struct breakdown *cells,
-                   const arrival_vec *arrivals);
-void trial_free(struct trial *trial);
+void step_set_prepare(struct step_set *set, const struct alignment *alignment,
+                      const struct step_table *table, const struct breakdown *cells,
+                      const arrival_vec *arrivals);
+void step_set_free(struct step_set *set);
 
-static inline size_t trial_index(const struct trial *trial, size_t slot, size_t period)
+static inline size_t step_set_index(const struct step_set *set, size_t rank_index, size_t step)
 {
-    return slot * trial->table->periods.count + period;
+    return rank_index * set->table->steps.count + step;
 }
 
 /* Whether the rank's figures for that period can be compared with its peers'. */
-static inline bool trial_is_sound(const struct trial *trial, size_t slot, size_t period)
+static inline bool step_set_is_comparable(const struct step_set *set, size_t rank_index,
+                                          size_t step)
 {
-    return stay_is_present(timetable_stay(trial->table, slot, period)) &&
-           !trial->gapped[trial_index(trial, slot, period)];
+    return step_span_is_present(step_table_span(set->table, rank_index, step)) &&
+           !set->gapped[step_set_index(set, rank_index, step)];
 }

@@ -24,89 +24,89 @@ const char *step_source_name(enum step_source source)
     return names[source];
 }
 
-static struct stay *stays_of(struct timetable *table, size_t slot)
+static struct step_span *spans_of(struct step_table *table, size_t rank_index)
 {
-    return &table->stays[slot * table->periods.count];
+    return &table->spans[rank_index * table->steps.count];
 }
 
-static void make_room(struct timetable *table, const struct job *job, enum step_source source)
+static void make_room(struct step_table *table, const struct job *job, enum step_source source)
 {
     table->source = source;
-    table->stays = xcalloc(job->ranks.count * table->periods.count, sizeof *table->stays);
+    table->spans = xcalloc(job->ranks.count * table->steps.count, sizeof *table->spans);
 }
 
 /* When the host asked for the last call that had started by then. */
-static int64_t host_time_at(const struct digest *digest, int64_t time)
+static int64_t host_time_at(const struct rank_summary *summary, int64_t time)
 {
-    const call_vec *calls = digest->calls.count ? &digest->calls : &digest->exchanges;
+    const call_vec *calls = summary->calls.count ? &summary->calls : &summary->p2p;
     size_t begun = VEC_PARTITION(call, *calls, call->start < time);
-    if (begun && !digest_knows_issue(digest, &calls->items[begun - 1]) &&
-        activity_has_launches(&digest->activity))
+    if (begun && !summary_knows_issue(summary, &calls->items[begun - 1]) &&
+        activity_has_launches(&summary->activity))
         return UNKNOWN;
-    return begun ? calls->items[begun - 1].issued : digest->window.start;
+    return begun ? calls->items[begun - 1].issued : summary->window.start;
 }
 
 /* Empty if it is not known. */
-static struct interval host_time_during(const struct digest *digest, struct interval time)
+static struct interval host_time_during(const struct rank_summary *summary, struct interval time)
 {
-    struct interval host = {host_time_at(digest, time.start), host_time_at(digest, time.end)};
+    struct interval host = {host_time_at(summary, time.start), host_time_at(summary, time.end)};
     return host.start == UNKNOWN || host.end == UNKNOWN ? (struct interval){0} : host;
 }
 
-static struct interval span_of_calls(const struct digest *digest)
+static struct interval span_of_calls(const struct rank_summary *summary)
 {
     struct interval span = {INT64_MAX, INT64_MIN};
-    VEC_EACH (call, digest->calls)
+    VEC_EACH (call, summary->calls)
         span = (struct interval){min64(span.start, call->start), max64(span.end, call->end)};
-    VEC_EACH (call, digest->exchanges)
+    VEC_EACH (call, summary->p2p)
         span = (struct interval){min64(span.start, call->start), max64(span.end, call->end)};
     return span;
 }
 
 /* For a rank with no marks of its own: the same stretch of time, if it was traced throughout. */
-static struct stay stay_during(const struct digest *digest, struct interval traced,
-                               struct interval time)
+static struct step_span span_during(const struct rank_summary *summary, struct interval traced,
+                                    struct interval time)
 {
     int64_t margin = (time.end - time.start) / 10;
     if (traced.start > time.start + margin || traced.end < time.end - margin)
-        return (struct stay){0};
-    return (struct stay){time, host_time_during(digest, time)};
+        return (struct step_span){0};
+    return (struct step_span){time, host_time_during(summary, time)};
 }
 
-static void place_marks(struct timetable *table, const struct alignment *alignment)
+static void place_marks(struct step_table *table, const struct alignment *alignment)
 {
     const struct job *job = alignment->job;
     mark_vec *marks = marks_find(alignment);
     int64_vec keys = {0};
     VEC_RESERVE(keys, 1);
     size_t model = 0;
-    for (size_t slot = job->ranks.count; slot--;) {
-        model = marks[slot].count ? slot : model;
-        VEC_EACH (mark, marks[slot])
+    for (size_t rank_index = job->ranks.count; rank_index--;) {
+        model = marks[rank_index].count ? rank_index : model;
+        VEC_EACH (mark, marks[rank_index])
             VEC_PUSH(keys, mark->key);
     }
     keys.count = sort_distinct64(keys.items, keys.count);
     VEC_EACH (key, keys)
-        VEC_PUSH(table->periods, (struct period){.number = mark_number(*key)});
+        VEC_PUSH(table->steps, (struct job_step){.number = mark_number(*key)});
     make_room(table, job, STEPS_MARKED);
-    for (size_t slot = 0; slot < job->ranks.count; slot++)
-        VEC_EACH (mark, marks[slot])
-            stays_of(table, slot)[VEC_PARTITION(key, keys, *key < mark->key)] = mark->stay;
-    for (size_t slot = 0; slot < job->ranks.count; slot++) {
-        const struct digest *digest = &job->ranks.items[slot];
-        for (size_t i = 0; marks[slot].count == 0 && i < keys.count; i++)
-            stays_of(table, slot)[i] =
-                stay_during(digest, digest->window, stays_of(table, model)[i].device);
-        VEC_FREE(marks[slot]);
+    for (size_t rank_index = 0; rank_index < job->ranks.count; rank_index++)
+        VEC_EACH (mark, marks[rank_index])
+            spans_of(table, rank_index)[VEC_PARTITION(key, keys, *key < mark->key)] = mark->span;
+    for (size_t rank_index = 0; rank_index < job->ranks.count; rank_index++) {
+        const struct rank_summary *summary = &job->ranks.items[rank_index];
+        for (size_t i = 0; marks[rank_index].count == 0 && i < keys.count; i++)
+            spans_of(table, rank_index)[i] =
+                span_during(summary, summary->window, spans_of(table, model)[i].device);
+        VEC_FREE(marks[rank_index]);
     }
     free(marks);
     VEC_FREE(keys);
 }
 
-static bool is_mostly_silent(const struct digest *digest, struct interval time)
+static bool is_mostly_silent(const struct rank_summary *summary, struct interval time)
 {
-    int64_t silent = intervals_uncovered(&digest->compute, time);
-    const call_vec *const lists[] = {&digest->calls, &digest->exchanges};
+    int64_t silent = intervals_uncovered(&summary->compute, time);
+    const call_vec *const lists[] = {&summary->calls, &summary->p2p};
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         size_t at = VEC_PARTITION(call, *lists[i], call->start < time.start);
         for (; silent > 0 && at < lists[i]->count && lists[i]->items[at].start < time.end; at++)
@@ -117,7 +117,7 @@ static bool is_mostly_silent(const struct digest *digest, struct interval time)
 }
 
 /* What looks like a long step in which no rank does anything is the time between two windows. */
-static void drop_gaps(struct timetable *table, const struct job *job, const int64_vec *ends)
+static void drop_gaps(struct step_table *table, const struct job *job, const int64_vec *ends)
 {
     int64_vec lengths = {0};
     for (size_t i = 1; i < ends->count; i++)
@@ -126,29 +126,29 @@ static void drop_gaps(struct timetable *table, const struct job *job, const int6
     for (size_t i = 1; i < ends->count; i++) {
         struct interval time = {ends->items[i - 1], ends->items[i]};
         bool is_gap = (time.end - time.start) / 2 > usual;
-        for (size_t slot = 0; is_gap && slot < job->ranks.count; slot++)
-            is_gap = is_mostly_silent(&job->ranks.items[slot], time);
-        for (size_t slot = 0; is_gap && slot < job->ranks.count; slot++)
-            stays_of(table, slot)[i - 1] = (struct stay){0};
+        for (size_t rank_index = 0; is_gap && rank_index < job->ranks.count; rank_index++)
+            is_gap = is_mostly_silent(&job->ranks.items[rank_index], time);
+        for (size_t rank_index = 0; is_gap && rank_index < job->ranks.count; rank_index++)
+            spans_of(table, rank_index)[i - 1] = (struct step_span){0};
     }
     VEC_FREE(lengths);
 }
 
-static bool infer_steps(struct timetable *table, const struct alignment *alignment, int64_t since)
+static bool infer_steps(struct step_table *table, const struct alignment *alignment, int64_t since)
 {
     const struct job *job = alignment->job;
-    int64_vec ends = rhythm_find(alignment, since);
+    int64_vec ends = infer_step_ends(alignment, since);
     if (ends.count == 0)
         return false;
     for (size_t i = 1; i < ends.count; i++)
-        VEC_PUSH(table->periods, (struct period){.number = (int64_t)i});
+        VEC_PUSH(table->steps, (struct job_step){.number = (int64_t)i});
     make_room(table, job, STEPS_INFERRED);
-    for (size_t slot = 0; slot < job->ranks.count; slot++) {
-        const struct digest *digest = &job->ranks.items[slot];
-        struct interval traced = span_of_calls(digest);
+    for (size_t rank_index = 0; rank_index < job->ranks.count; rank_index++) {
+        const struct rank_summary *summary = &job->ranks.items[rank_index];
+        struct interval traced = span_of_calls(summary);
         for (size_t i = 1; i < ends.count; i++)
-            stays_of(table, slot)[i - 1] =
-                stay_during(digest, traced, (struct interval){ends.items[i - 1], ends.items[i]});
+            spans_of(table, rank_index)[i - 1] =
+                span_during(summary, traced, (struct interval){ends.items[i - 1], ends.items[i]});
     }
     drop_gaps(table, job, &ends);
     VEC_FREE(ends);
@@ -159,8 +159,8 @@ static bool infer_steps(struct timetable *table, const struct alignment *alignme
 static struct interval latest_sample(const struct job *job, struct interval span)
 {
     interval_set unsampled = {0}, sampled = {0};
-    VEC_EACH (digest, job->ranks)
-        intervals_unite(&unsampled, &digest->unsampled);
+    VEC_EACH (summary, job->ranks)
+        intervals_unite(&unsampled, &summary->unsampled);
     if (unsampled.count)
         intervals_add_gaps(&sampled, &unsampled, span);
     int64_vec lengths = {0};
@@ -175,8 +175,8 @@ static struct interval latest_sample(const struct job *job, struct interval span
     return span;
 }
 
-static void take_as_one(struct timetable *table, const struct job *job, const arrival_vec *arrivals,
-                        size_t first, const struct rank_waits *waits)
+static void take_as_one(struct step_table *table, const struct job *job,
+                        const arrival_vec *arrivals, size_t first, const struct rank_waits *waits)
 {
     struct interval span = {INT64_MAX, INT64_MIN};
     for (size_t i = first; i < arrivals->count; i++) {
@@ -184,96 +184,97 @@ static void take_as_one(struct timetable *table, const struct job *job, const ar
         span.start = min64(span.start, arrival->time - arrival_skew(arrival));
         span.end = max64(span.end, arrival->time + max64(arrival_transfer(arrival), 1));
     }
-    VEC_PUSH(table->periods, (struct period){.number = UNKNOWN});
+    VEC_PUSH(table->steps, (struct job_step){.number = UNKNOWN});
     make_room(table, job, STEPS_NONE);
-    for (size_t slot = 0; slot < job->ranks.count; slot++) {
-        if (waits[slot].takes_part) {
-            span.start = max64(span.start, job->ranks.items[slot].window.start);
-            span.end = min64(span.end, job->ranks.items[slot].window.end + 1);
+    for (size_t rank_index = 0; rank_index < job->ranks.count; rank_index++) {
+        if (waits[rank_index].takes_part) {
+            span.start = max64(span.start, job->ranks.items[rank_index].window.start);
+            span.end = min64(span.end, job->ranks.items[rank_index].window.end + 1);
         }
     }
     span = arrivals->count ? latest_sample(job, span) : span;
-    for (size_t slot = 0; slot < job->ranks.count; slot++) {
-        const struct digest *digest = &job->ranks.items[slot];
-        struct interval host = host_time_during(digest, span);
+    for (size_t rank_index = 0; rank_index < job->ranks.count; rank_index++) {
+        const struct rank_summary *summary = &job->ranks.items[rank_index];
+        struct interval host = host_time_during(summary, span);
         host = host.end > host.start ? host : span;
-        table->stays[slot] = arrivals->count ? (struct stay){span, host}
-                                             : (struct stay){digest->window, digest->window};
+        table->spans[rank_index] = arrivals->count
+                                       ? (struct step_span){span, host}
+                                       : (struct step_span){summary->window, summary->window};
     }
 }
 
-static void count_stay(struct period *period, size_t slot, int64_t length)
+static void count_span(struct job_step *step, size_t rank_index, int64_t length)
 {
-    period->shortest = period->ranks++ ? min64(period->shortest, length) : length;
-    period->length += (length - period->length) / (int64_t)period->ranks;
-    if (length > period->longest) {
-        period->longest = length;
-        period->longest_slot = slot;
+    step->shortest = step->ranks++ ? min64(step->shortest, length) : length;
+    step->length += (length - step->length) / (int64_t)step->ranks;
+    if (length > step->longest) {
+        step->longest = length;
+        step->longest_rank_index = rank_index;
     }
 }
 
 /* A rank in no matched collective has a clock and steps that nothing vouches for. */
-static void sum_up(struct timetable *table, const struct job *job, const struct rank_waits *waits,
+static void sum_up(struct step_table *table, const struct job *job, const struct rank_waits *waits,
                    bool anything_matched)
 {
-    VEC_EACH (period, table->periods)
-        period->follows = period > table->periods.items;
-    for (size_t slot = 0; slot < job->ranks.count; slot++) {
-        struct stay *stay = stays_of(table, slot);
+    VEC_EACH (step, table->steps)
+        step->follows = step > table->steps.items;
+    for (size_t rank_index = 0; rank_index < job->ranks.count; rank_index++) {
+        struct step_span *span = spans_of(table, rank_index);
         int64_t reached = INT64_MIN;
         bool was_present = false;
-        VEC_EACH (period, table->periods) {
-            if (!stay_is_present(stay) || stay->device.start < reached)
-                *stay = (struct stay){.device = {reached, reached}};
-            if (stay_is_present(stay) && (waits[slot].takes_part || !anything_matched)) {
-                period->follows &= !was_present || stay->device.start == reached;
-                count_stay(period, slot, stay->device.end - stay->device.start);
+        VEC_EACH (step, table->steps) {
+            if (!step_span_is_present(span) || span->device.start < reached)
+                *span = (struct step_span){.device = {reached, reached}};
+            if (step_span_is_present(span) && (waits[rank_index].takes_part || !anything_matched)) {
+                step->follows &= !was_present || span->device.start == reached;
+                count_span(step, rank_index, span->device.end - span->device.start);
             }
-            was_present = stay_is_present(stay);
-            reached = stay++->device.end;
+            was_present = step_span_is_present(span);
+            reached = span++->device.end;
         }
     }
 }
 
-size_t timetable_period_at(const struct timetable *table, size_t slot, int64_t time)
+size_t step_table_step_at(const struct step_table *table, size_t rank_index, int64_t time)
 {
     struct {
-        const struct stay *items;
+        const struct step_span *items;
         size_t count;
-    } stays = {timetable_stay(table, slot, 0), table->periods.count};
-    size_t over = VEC_PARTITION(stay, stays, stay->device.end <= time);
-    return over < stays.count && stays.items[over].device.start <= time ? over : NO_PERIOD;
+    } spans = {step_table_span(table, rank_index, 0), table->steps.count};
+    size_t over = VEC_PARTITION(span, spans, span->device.end <= time);
+    return over < spans.count && spans.items[over].device.start <= time ? over : NO_STEP;
 }
 
 /* Whether the step is longer, or else shorter, than all that lie inside the window. */
-static bool stands_out(const struct timetable *table, size_t edge, bool is_longer)
+static bool stands_out(const struct step_table *table, size_t edge, bool is_longer)
 {
     const index_vec *judged = &table->judged;
-    double own = (double)table->periods.items[judged->items[edge]].length;
+    double own = (double)table->steps.items[judged->items[edge]].length;
     size_t alike = 0;
     for (size_t i = 1; i + 1 < judged->count; i++) {
-        double other = (double)table->periods.items[judged->items[i]].length;
+        double other = (double)table->steps.items[judged->items[i]].length;
         alike += is_longer ? own <= RAGGED * other : own * RAGGED >= other;
     }
     return judged->count > FEWEST_STEPS && alike == 0;
 }
 
-static void drop_first(struct timetable *table)
+static void drop_first(struct step_table *table)
 {
     for (size_t index = 0; index <= table->judged.items[0]; index++)
-        table->periods.items[index].is_start_up |=
-            index == table->judged.items[0] || table->periods.items[index].number < WARM_UP_STEPS;
+        table->steps.items[index].is_start_up |=
+            index == table->judged.items[0] || table->steps.items[index].number < WARM_UP_STEPS;
     memmove(table->judged.items, table->judged.items + 1, --table->judged.count * sizeof(size_t));
     table->warm_up++;
 }
 
-static void drop_edges(struct timetable *table)
+static void drop_edges(struct step_table *table)
 {
     index_vec *judged = &table->judged;
-    const struct period *periods = table->periods.items;
+    const struct job_step *steps = table->steps.items;
     while (table->source == STEPS_MARKED &&
            judged->count + table->warm_up >= STEPS_TO_SPARE_WARM_UP &&
-           periods[judged->items[0]].number < WARM_UP_STEPS && table->warm_up < WARM_UP_STEPS)
+           steps[judged->items[0]].number < WARM_UP_STEPS && table->warm_up < WARM_UP_STEPS)
         drop_first(table);
     if (!table->warm_up && stands_out(table, 0, true))
         drop_first(table);
@@ -282,29 +283,29 @@ static void drop_edges(struct timetable *table)
 
 /* A long stay that no rank waits for in the step before or after holds up nobody. It is a clock
  * that was stepped, or work at the window's edge, and would make all else look small. */
-static void drop_lopsided(struct timetable *table, struct job *job)
+static void drop_lopsided(struct step_table *table, struct job *job)
 {
     int64_vec lengths = {0};
     VEC_EACH (index, table->judged)
-        VEC_PUSH(lengths, table->periods.items[*index].shortest);
+        VEC_PUSH(lengths, table->steps.items[*index].shortest);
     int64_t usual = median64(lengths.items, lengths.count);
     size_t kept = 0, dropped = 0;
     VEC_EACH (index, table->judged) {
-        const struct period *period = &table->periods.items[*index];
-        int64_t excess = period->longest - period->shortest;
-        bool stays = excess / LOPSIDED <= usual || table->judged.count - dropped < FEWEST_STEPS ||
-                     (*index > 0 && period[-1].longest > excess / 2) ||
-                     (*index + 1 < table->periods.count && period[1].longest > excess / 2);
+        const struct job_step *step = &table->steps.items[*index];
+        int64_t excess = step->longest - step->shortest;
+        bool spans = excess / LOPSIDED <= usual || table->judged.count - dropped < FEWEST_STEPS ||
+                     (*index > 0 && step[-1].longest > excess / 2) ||
+                     (*index + 1 < table->steps.count && step[1].longest > excess / 2);
         /* A rank that is briefly descheduled after the job's last collective is no news. */
-        bool is_ragged_end = job->run && period == &VEC_LAST(table->periods) && excess < SECOND;
-        if (stays)
+        bool is_ragged_end = job->run && step == &VEC_LAST(table->steps) && excess < SECOND;
+        if (spans)
             table->judged.items[kept++] = *index;
         else if (dropped++ == 0 && !is_ragged_end)
             WARN(&job->warnings,
                  "%s: step %" PRId64 " takes %s here and %s on another rank, and nobody waits for "
                  "it. Such steps are not judged%s.",
-                 digest_path(&job->ranks.items[period->longest_slot]), period->number,
-                 format_duration(period->longest).text, format_duration(period->shortest).text,
+                 summary_path(&job->ranks.items[step->longest_rank_index]), step->number,
+                 format_duration(step->longest).text, format_duration(step->shortest).text,
                  job->run ? "" : "; a clock may have been stepped");
     }
     table->judged.count = kept;
@@ -313,83 +314,84 @@ static void drop_lopsided(struct timetable *table, struct job *job)
 
 /* A clock that is stepped on all ranks at once looks like a pause of the whole job, in one step or
  * across the edge of two. Either would make all else look small. */
-static void drop_hiatus(struct timetable *table, struct job *job, const arrival_vec *arrivals)
+static void drop_hiatus(struct step_table *table, struct job *job, const arrival_vec *arrivals)
 {
-    const struct period *periods = table->periods.items;
+    const struct job_step *steps = table->steps.items;
     int64_vec lengths = {0};
     double time = 0, waited = 0;
     VEC_EACH (index, table->judged) {
-        VEC_PUSH(lengths, periods[*index].length);
-        time += (double)periods[*index].length;
+        VEC_PUSH(lengths, steps[*index].length);
+        time += (double)steps[*index].length;
     }
     int64_t usual = lower_median64(lengths.items, lengths.count), longest = 0;
-    size_t first = NO_PERIOD, last = 0;
+    size_t first = NO_STEP, last = 0;
     VEC_FREE(lengths);
     VEC_EACH (index, table->judged) {
-        if (periods[*index].longest / HIATUS > usual) {
-            first = first == NO_PERIOD ? *index : first;
+        if (steps[*index].longest / HIATUS > usual) {
+            first = first == NO_STEP ? *index : first;
             last = *index;
-            longest = max64(longest, periods[*index].longest);
+            longest = max64(longest, steps[*index].longest);
         }
     }
     if (longest < SECOND || (double)longest < HIATUS_SHARE * time || last - first > 1 ||
         table->judged.count <= FEWEST_STEPS + last - first)
         return;
     VEC_EACH (arrival, *arrivals) {
-        size_t index = timetable_period_of(table, arrival);
+        size_t index = step_table_step_of(table, arrival);
         waited += index >= first && index <= last + 1 ? (double)arrival_skew(arrival) : 0;
     }
-    bool stays = waited > (double)longest / 2;
+    bool spans = waited > (double)longest / 2;
     WARN(&job->warnings,
          "%s: step %" PRId64 " takes %s, against the usual %s: the job paused, or a clock was "
          "stepped. %s.",
-         digest_path(&job->ranks.items[periods[first].longest_slot]), periods[first].number,
+         summary_path(&job->ranks.items[steps[first].longest_rank_index]), steps[first].number,
          format_duration(longest).text, format_duration(usual).text,
-         stays ? "That weighs on the averages" : "No rank is late for it, so it is not judged");
-    VEC_KEEP(index, table->judged, stays || *index < first || *index > last);
+         spans ? "That weighs on the averages" : "No rank is late for it, so it is not judged");
+    VEC_KEEP(index, table->judged, spans || *index < first || *index > last);
 }
 
-static void find_unsampled(struct timetable *table, const struct job *job)
+static void find_unsampled(struct step_table *table, const struct job *job)
 {
-    for (size_t slot = 0; table->source != STEPS_NONE && slot < job->ranks.count; slot++) {
-        const interval_set *unsampled = &job->ranks.items[slot].unsampled;
-        for (size_t i = 0; unsampled->count && i < table->periods.count; i++) {
-            const struct stay *stay = timetable_stay(table, slot, i);
-            struct interval time = stay->host.end > stay->host.start ? stay->host : stay->device;
-            table->periods.items[i].is_unsampled |=
+    for (size_t rank_index = 0; table->source != STEPS_NONE && rank_index < job->ranks.count;
+         rank_index++) {
+        const interval_set *unsampled = &job->ranks.items[rank_index].unsampled;
+        for (size_t i = 0; unsampled->count && i < table->steps.count; i++) {
+            const struct step_span *span = step_table_span(table, rank_index, i);
+            struct interval time = span->host.end > span->host.start ? span->host : span->device;
+            table->steps.items[i].is_unsampled |=
                 intervals_uncovered(unsampled, time) < time.end - time.start;
         }
     }
 }
 
 /* In the step after, CUPTI is starting, and the GPU may be at work that was not recorded. */
-static bool is_sampled(const struct timetable *table, const struct period *period)
+static bool is_sampled(const struct step_table *table, const struct job_step *step)
 {
-    return !period->is_unsampled && !(period > table->periods.items && period[-1].is_unsampled);
+    return !step->is_unsampled && !(step > table->steps.items && step[-1].is_unsampled);
 }
 
-static void choose_judged(struct timetable *table, struct job *job, const arrival_vec *arrivals,
+static void choose_judged(struct step_table *table, struct job *job, const arrival_vec *arrivals,
                           const struct step_range *range)
 {
     size_t most_ranks = 1, well_attended = 0;
     VEC_EACH (arrival, *arrivals) {
-        size_t index = timetable_period_of(table, arrival);
-        if (index != NO_PERIOD)
-            table->periods.items[index].arrivals++;
+        size_t index = step_table_step_of(table, arrival);
+        if (index != NO_STEP)
+            table->steps.items[index].arrivals++;
     }
-    VEC_EACH (period, table->periods) {
-        period->chosen = step_range_has(range, period->number);
-        period->judged = period->chosen && period->ranks &&
-                         (period->arrivals || !arrivals->count) && is_sampled(table, period);
-        table->unsampled += period->chosen && period->is_unsampled && table->source == STEPS_MARKED;
-        most_ranks = period->judged && period->ranks > most_ranks ? period->ranks : most_ranks;
+    VEC_EACH (step, table->steps) {
+        step->chosen = step_range_has(range, step->number);
+        step->judged = step->chosen && step->ranks && (step->arrivals || !arrivals->count) &&
+                       is_sampled(table, step);
+        table->unsampled += step->chosen && step->is_unsampled && table->source == STEPS_MARKED;
+        most_ranks = step->judged && step->ranks > most_ranks ? step->ranks : most_ranks;
     }
-    VEC_EACH (period, table->periods)
-        well_attended += period->judged && period->ranks == most_ranks;
-    VEC_EACH (period, table->periods) {
-        if (period->judged && (period->ranks == most_ranks || well_attended < FEWEST_STEPS))
-            VEC_PUSH(table->judged, period - table->periods.items);
-        period->judged = false;
+    VEC_EACH (step, table->steps)
+        well_attended += step->judged && step->ranks == most_ranks;
+    VEC_EACH (step, table->steps) {
+        if (step->judged && (step->ranks == most_ranks || well_attended < FEWEST_STEPS))
+            VEC_PUSH(table->judged, step - table->steps.items);
+        step->judged = false;
     }
     if (!range->given && table->judged.count)
         drop_edges(table);
@@ -398,7 +400,7 @@ static void choose_judged(struct timetable *table, struct job *job, const arriva
     if (!job->run && !range->given && arrivals->count && table->judged.count)
         drop_hiatus(table, job, arrivals);
     VEC_EACH (index, table->judged)
-        table->periods.items[*index].judged = true;
+        table->steps.items[*index].judged = true;
 }
 
 /* With step marks, only what lies in a step is training; the rest is set-up and tear-down. */
@@ -407,18 +409,18 @@ static bool has_marks(const struct job *job, const arrival_vec *arrivals, bool m
     size_t in_steps = 0, marks = 0;
     VEC_EACH (arrival, *arrivals)
         in_steps += arrival->collective->step != UNKNOWN;
-    VEC_EACH (digest, job->ranks)
-        marks += digest->steps.count;
+    VEC_EACH (summary, job->ranks)
+        marks += summary->steps.count;
     return marks &&
            (must_have || in_steps >= FEWEST_COLLECTIVES || arrivals->count < FEWEST_COLLECTIVES);
 }
 
-void timetable_make(struct timetable *table, const struct alignment *alignment,
-                    const arrival_vec *arrivals, const struct rank_waits *waits,
-                    const struct step_range *range)
+void step_table_make(struct step_table *table, const struct alignment *alignment,
+                     const arrival_vec *arrivals, const struct rank_waits *waits,
+                     const struct step_range *range)
 {
     const struct job *job = alignment->job;
-    *table = (struct timetable){0};
+    *table = (struct step_table){0};
     bool spare_start = job->run && arrivals->count >= COLLECTIVES_TO_SPARE_WARM_UP;
     size_t first = spare_start ? WARM_UP_COLLECTIVES + arrivals->count / 20 : 0;
     if (has_marks(job, arrivals, range->given))
@@ -430,9 +432,9 @@ void timetable_make(struct timetable *table, const struct alignment *alignment,
     choose_judged(table, alignment->job, arrivals, range);
 }
 
-void timetable_free(struct timetable *table)
+void step_table_free(struct step_table *table)
 {
-    VEC_FREE(table->periods);
+    VEC_FREE(table->steps);
     VEC_FREE(table->judged);
-    free(table->stays);
+    free(table->spans);
 }

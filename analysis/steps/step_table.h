@@ -16,12 +16,12 @@ enum step_source {
     STEP_SOURCES(AS_ENUMERATOR)
 };
 
-struct period {
+struct job_step {
     int64_t number;
     int64_t length; /* the mean over the ranks that are present */
     size_t ranks, arrivals;
     int64_t shortest, longest; /* of the ranks' stays */
-    size_t longest_slot;
+    size_t longest_rank_index;
     bool follows; /* straight on the one before */
     bool chosen;  /* by --steps */
     bool is_start_up;
@@ -30,43 +30,44 @@ struct period {
 };
 
 /* One rank in one period. A GPU runs behind its host, so the two have times of their own. */
-struct stay {
+struct step_span {
     struct interval device, host;
 };
 
-static inline bool stay_is_present(const struct stay *stay)
+static inline bool step_span_is_present(const struct step_span *span)
 {
-    return stay->device.end > stay->device.start;
+    return span->device.end > span->device.start;
 }
 
-struct timetable {
+struct step_table {
     enum step_source source;
-    VEC(struct period) periods;
-    struct stay *stays; /* slot by slot. An absent one is empty, and keeps the order of times */
+    VEC(struct job_step) steps;
+    struct step_span
+        *spans; /* slot by rank index. An absent one is empty, and keeps the order of times */
     index_vec judged;
     size_t warm_up, unsampled; /* steps */
 };
 
-/* `waits` is by slot. */
-void timetable_make(struct timetable *table, const struct alignment *alignment,
-                    const arrival_vec *arrivals, const struct rank_waits *waits,
-                    const struct step_range *range);
-void timetable_free(struct timetable *table);
+/* `waits` is by rank index. */
+void step_table_make(struct step_table *table, const struct alignment *alignment,
+                     const arrival_vec *arrivals, const struct rank_waits *waits,
+                     const struct step_range *range);
+void step_table_free(struct step_table *table);
 
-static inline const struct stay *timetable_stay(const struct timetable *table, size_t slot,
-                                                size_t period)
+static inline const struct step_span *step_table_span(const struct step_table *table,
+                                                      size_t rank_index, size_t step)
 {
-    return &table->stays[slot * table->periods.count + period];
+    return &table->spans[rank_index * table->steps.count + step];
 }
 
-#define NO_PERIOD SIZE_MAX
-size_t timetable_period_at(const struct timetable *table, size_t slot, int64_t time);
+#define NO_STEP SIZE_MAX
+size_t step_table_step_at(const struct step_table *table, size_t rank_index, int64_t time);
 
 /* That in which the last member's call began. */
-static inline size_t timetable_period_of(const struct timetable *table,
-                                         const struct arrival *arrival)
+static inline size_t step_table_step_of(const struct step_table *table,
+                                        const struct arrival *arrival)
 {
-    return timetable_period_at(table, arrival_slot(arrival), arrival->time);
+    return step_table_step_at(table, arrival_rank_index(arrival), arrival->time);
 }
 
 const char *step_source_name(enum step_source source);

@@ -10,13 +10,13 @@
 static void set_bandwidths(struct traffic_row *row)
 {
     enum collective_op op = row->op;
-    double ranks = (double)row->team->lanes.count;
+    double ranks = (double)row->comm->members.count;
     bool is_a_share = op == OP_ALLGATHER || op == OP_GATHER || op == OP_SCATTER;
     bool moves_shares = is_a_share || op == OP_REDUCE_SCATTER || op == OP_ALLTOALL;
     bool is_defined = moves_shares || op == OP_ALLREDUCE || op == OP_BROADCAST || op == OP_REDUCE ||
                       op == OP_SEND_RECV;
     row->algorithm_bandwidth =
-        is_defined && row->bytes > 0 && row->transfer.median > 0 && !row->team->incomplete
+        is_defined && row->bytes > 0 && row->transfer.median > 0 && !row->comm->incomplete
             ? (double)row->bytes * (is_a_share ? ranks : 1) / (double)row->transfer.median
             : NAN;
     row->bus_bandwidth = row->algorithm_bandwidth * (op == OP_ALLREDUCE ? 2 * (ranks - 1) / ranks
@@ -43,11 +43,11 @@ static void gather_rows(struct traffic *traffic, const arrival_vec *arrivals)
     struct names keys = {0};
     VEC_EACH (arrival, *arrivals) {
         const struct collective *collective = arrival->collective;
-        const int64_t key[] = {(intptr_t)collective->team, collective->op, collective->bytes};
+        const int64_t key[] = {(intptr_t)collective->comm, collective->op, collective->bytes};
         size_t index = names_intern(&keys, (struct text){(const char *)key, sizeof key});
         if (index >= samples.count) {
             index = VEC_PUSH(samples, (struct samples){0});
-            VEC_PUSH(traffic->rows, (struct traffic_row){collective->team, collective->op,
+            VEC_PUSH(traffic->rows, (struct traffic_row){collective->comm, collective->op,
                                                          .bytes = collective->bytes});
         }
         for (size_t member = 0; member < collective_size(collective); member++)
@@ -74,7 +74,7 @@ static int by_siblings(const void *a, const void *b)
     return left->op != right->op ? COMPARE(left->op, right->op)
            : left->bytes != right->bytes
                ? COMPARE(left->bytes, right->bytes)
-               : COMPARE(left->team->lanes.count, right->team->lanes.count);
+               : COMPARE(left->comm->members.count, right->comm->members.count);
 }
 
 static double time_in_transfer(const struct traffic_row *row, int64_t transfer)
@@ -85,11 +85,11 @@ static double time_in_transfer(const struct traffic_row *row, int64_t transfer)
 /* An all-to-all's transfers depend on how its data is spread, not only on the links. */
 static bool tells_of_links(const struct traffic_row *row)
 {
-    return row->count >= FEWEST_CALLS && !row->team->incomplete && !row->shares_kernel &&
+    return row->count >= FEWEST_CALLS && !row->comm->incomplete && !row->shares_kernel &&
            row->op != OP_ALLTOALL;
 }
 
-static void compare_siblings(struct traffic *traffic, struct names *teams,
+static void compare_siblings(struct traffic *traffic, struct names *comms,
                              const struct traffic_row *rows, size_t count)
 {
     int64_vec medians = {0};
@@ -98,12 +98,12 @@ static void compare_siblings(struct traffic *traffic, struct names *teams,
             VEC_PUSH(medians, rows[i].transfer.median);
     int64_t usual = lower_median64(medians.items, medians.count);
     for (size_t i = 0; medians.count > 1 && i < count; i++) {
-        const struct team *team = rows[i].team;
+        const struct communicator *comm = rows[i].comm;
         if (!tells_of_links(&rows[i]))
             continue;
-        size_t index = names_intern(teams, (struct text){(const char *)&team, sizeof team});
+        size_t index = names_intern(comms, (struct text){(const char *)&comm, sizeof comm});
         if (index >= traffic->slow_groups.count)
-            index = VEC_PUSH(traffic->slow_groups, (struct slow_group){.team = team});
+            index = VEC_PUSH(traffic->slow_groups, (struct slow_group){.comm = comm});
         struct slow_group *group = &traffic->slow_groups.items[index];
         group->transfer =
             min64(group->transfer + (int64_t)time_in_transfer(&rows[i], rows[i].transfer.median),
@@ -114,11 +114,11 @@ static void compare_siblings(struct traffic *traffic, struct names *teams,
     VEC_FREE(medians);
 }
 
-static int compare_teams(const struct team *left, const struct team *right)
+static int compare_comms(const struct communicator *left, const struct communicator *right)
 {
     int order = strcmp(left->name, right->name);
-    for (size_t i = 0; !order && i < left->lanes.count && i < right->lanes.count; i++)
-        order = COMPARE(left->lanes.items[i].slot, right->lanes.items[i].slot);
+    for (size_t i = 0; !order && i < left->members.count && i < right->members.count; i++)
+        order = COMPARE(left->members.items[i].rank_index, right->members.items[i].rank_index);
     return order ? order : COMPARE(left->sender, right->sender);
 }
 
@@ -127,7 +127,7 @@ static int by_falling_loss(const void *a, const void *b)
     const struct slow_group *left = a, *right = b;
     int order =
         COMPARE(right->transfer - right->usual_transfer, left->transfer - left->usual_transfer);
-    return order ? order : compare_teams(left->team, right->team);
+    return order ? order : compare_comms(left->comm, right->comm);
 }
 
 static int by_falling_time(const void *a, const void *b)
@@ -136,12 +136,12 @@ static int by_falling_time(const void *a, const void *b)
     int order = COMPARE(time_in_transfer(right, right->transfer.median),
                         time_in_transfer(left, left->transfer.median));
     order = order ? order : by_siblings(a, b);
-    return order ? order : compare_teams(left->team, right->team);
+    return order ? order : compare_comms(left->comm, right->comm);
 }
 
 void traffic_measure(struct traffic *traffic, const arrival_vec *arrivals, int64_t time)
 {
-    struct names teams = {0};
+    struct names comms = {0};
     *traffic = (struct traffic){0};
     gather_rows(traffic, arrivals);
     VEC_SORT(traffic->rows, by_siblings);
@@ -149,7 +149,7 @@ void traffic_measure(struct traffic *traffic, const arrival_vec *arrivals, int64
     for (size_t begin = 0, end = 0; begin < traffic->rows.count; begin = end) {
         while (end < traffic->rows.count && by_siblings(&rows[begin], &rows[end]) == 0)
             end++;
-        compare_siblings(traffic, &teams, rows + begin, end - begin);
+        compare_siblings(traffic, &comms, rows + begin, end - begin);
     }
     VEC_KEEP(group, traffic->slow_groups,
              (double)group->transfer > MUCH_SLOWER * (double)group->usual_transfer &&
@@ -158,13 +158,13 @@ void traffic_measure(struct traffic *traffic, const arrival_vec *arrivals, int64
                      WORTH_MENTIONING * (double)time);
     VEC_SORT(traffic->slow_groups, by_falling_loss);
     VEC_SORT(traffic->rows, by_falling_time);
-    names_free(&teams);
+    names_free(&comms);
 }
 
-bool traffic_is_slow(const struct traffic *traffic, const struct team *team)
+bool traffic_is_slow(const struct traffic *traffic, const struct communicator *comm)
 {
     VEC_EACH (group, traffic->slow_groups)
-        if (group->team == team)
+        if (group->comm == comm)
             return true;
     return false;
 }

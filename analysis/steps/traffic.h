@@ -8,7 +8,7 @@ struct spread {
 };
 
 struct traffic_row {
-    const struct team *team;
+    const struct communicator *comm;
     enum collective_op op;
     int64_t bytes; /* one member's part; may be UNKNOWN */
     size_t count;
@@ -20,7 +20,7 @@ struct traffic_row {
 
 /* A group whose transfers take much longer than those of its siblings. */
 struct slow_group {
-    const struct team *team;
+    const struct communicator *comm;
     int64_t transfer, usual_transfer; /* in all, by the medians, of the calls that they share */
 };
 
@@ -31,5 +31,5 @@ struct traffic {
 
 /* A group is slow only if it loses a share of `time` that is worth the mention. */
 void traffic_measure(struct traffic *traffic, const arrival_vec *arrivals, int64_t time);
-bool traffic_is_slow(const struct traffic *traffic, const struct team *team);
+bool traffic_is_slow(const struct traffic *traffic, const struct communicator *comm);
 void traffic_free(struct traffic *traffic);

@@ -24,7 +24,7 @@ arrival_vec arrivals_in(const struct alignment *alignment, const struct step_ran
 {
     arrival_vec arrivals = {0};
     add_arrivals(&arrivals, &alignment->matching, steps);
-    add_arrivals(&arrivals, &alignment->exchanges, steps);
+    add_arrivals(&arrivals, &alignment->p2p, steps);
     VEC_SORT(arrivals, by_time);
     return arrivals;
 }
@@ -47,13 +47,13 @@ int64_t arrival_transfer(const struct arrival *arrival)
     return transfer;
 }
 
-struct rank_waits *waits_by_rank(const arrival_vec *arrivals, size_t slot_count)
+struct rank_waits *waits_by_rank(const arrival_vec *arrivals, size_t rank_count)
 {
-    struct rank_waits *waits = xcalloc(slot_count, sizeof *waits);
+    struct rank_waits *waits = xcalloc(rank_count, sizeof *waits);
     VEC_EACH (arrival, *arrivals) {
         const struct collective *collective = arrival->collective;
         for (size_t member = 0; member < collective_size(collective); member++) {
-            struct rank_waits *own = &waits[collective_slot(collective, member)];
+            struct rank_waits *own = &waits[collective_rank_index(collective, member)];
             struct interval wait = wait_of(collective->calls[member], arrival->time);
             struct interval transfer = transfer_of(collective->calls[member], arrival->time);
             intervals_add(&own->wait, wait.start, wait.end);
@@ -61,18 +61,18 @@ struct rank_waits *waits_by_rank(const arrival_vec *arrivals, size_t slot_count)
             own->takes_part = true;
         }
     }
-    for (size_t slot = 0; slot < slot_count; slot++) {
-        intervals_normalise(&waits[slot].wait);
-        intervals_normalise(&waits[slot].transfer);
+    for (size_t rank_index = 0; rank_index < rank_count; rank_index++) {
+        intervals_normalise(&waits[rank_index].wait);
+        intervals_normalise(&waits[rank_index].transfer);
     }
     return waits;
 }
 
-void waits_free(struct rank_waits *waits, size_t slot_count)
+void waits_free(struct rank_waits *waits, size_t rank_count)
 {
-    for (size_t slot = 0; slot < slot_count; slot++) {
-        VEC_FREE(waits[slot].wait);
-        VEC_FREE(waits[slot].transfer);
+    for (size_t rank_index = 0; rank_index < rank_count; rank_index++) {
+        VEC_FREE(waits[rank_index].wait);
+        VEC_FREE(waits[rank_index].transfer);
     }
     free(waits);
 }

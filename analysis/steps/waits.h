@@ -14,9 +14,9 @@ typedef VEC(struct arrival) arrival_vec;
 /* One for each matched collective and exchange of those steps, in order of time. */
 arrival_vec arrivals_in(const struct alignment *alignment, const struct step_range *steps);
 
-static inline int arrival_slot(const struct arrival *arrival)
+static inline int arrival_rank_index(const struct arrival *arrival)
 {
-    return collective_slot(arrival->collective, arrival->member);
+    return collective_rank_index(arrival->collective, arrival->member);
 }
 
 /* A broadcast's root, among others, can leave before the last member arrives. */
@@ -39,6 +39,6 @@ struct rank_waits {
     bool takes_part;
 };
 
-/* By slot. Free with waits_free. */
-struct rank_waits *waits_by_rank(const arrival_vec *arrivals, size_t slot_count);
-void waits_free(struct rank_waits *waits, size_t slot_count);
+/* By rank index. Free with waits_free. */
+struct rank_waits *waits_by_rank(const arrival_vec *arrivals, size_t rank_count);
+void waits_free(struct rank_waits *waits, size_t rank_count);

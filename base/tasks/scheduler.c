@@ -18,11 +18,11 @@ struct header {
     int64_t news, length;
 };
 
-int crew_threads(const struct crew *crew)
+int scheduler_threads(const struct scheduler *scheduler)
 {
     cpu_set_t cores[8];
     struct rlimit files, addresses;
-    int64_t count = crew->threads ? crew->threads
+    int64_t count = scheduler->threads ? scheduler->threads
                     : sched_getaffinity(0, sizeof cores, cores) == 0
                         ? CPU_COUNT_S(sizeof cores, cores)
                         : sysconf(_SC_NPROCESSORS_ONLN);
@@ -34,46 +34,47 @@ int crew_threads(const struct crew *crew)
     return (int)max64(count, 1);
 }
 
-size_t crew_site(struct crew *crew, const int_vec *processes)
+size_t scheduler_locality(struct scheduler *scheduler, const int_vec *processes)
 {
-    return names_intern(&crew->sites, (struct text){(const char *)processes->items,
-                                                    processes->count * sizeof(int)});
+    return names_intern(&scheduler->localities, (struct text){(const char *)processes->items,
+                                                              processes->count * sizeof(int)});
 }
 
 /* Borrowed. Every site's length is a multiple of an int's, which keeps them aligned. */
-static int_vec processes_at(const struct crew *crew, size_t site)
+static int_vec processes_at(const struct scheduler *scheduler, size_t locality)
 {
-    struct text bytes = names_get(&crew->sites, site);
+    struct text bytes = names_get(&scheduler->localities, locality);
     return (int_vec){(int *)bytes.bytes, .count = bytes.length / sizeof(int)};
 }
 
-size_t crew_common_site(struct crew *crew, size_t first, size_t second)
+size_t scheduler_common_locality(struct scheduler *scheduler, size_t first, size_t second)
 {
-    if (first == second || first == NO_SITE)
+    if (first == second || first == NO_LOCALITY)
         return first;
-    int_vec ours = processes_at(crew, first), theirs = processes_at(crew, second), both = {0};
+    int_vec ours = processes_at(scheduler, first), theirs = processes_at(scheduler, second),
+            both = {0};
     VEC_EACH (process, ours)
         if (bsearch(process, theirs.items, theirs.count, sizeof(int), compare_int))
             VEC_PUSH(both, *process);
-    size_t site = both.count ? crew_site(crew, &both) : NO_SITE;
+    size_t locality = both.count ? scheduler_locality(scheduler, &both) : NO_LOCALITY;
     VEC_FREE(both);
-    return site;
+    return locality;
 }
 
-struct pack batch_add(struct batch *batch, size_t site, int64_t bytes)
+struct pack batch_add(struct task_batch *batch, size_t locality, int64_t bytes)
 {
-    VEC_PUSH(batch->errands, (struct errand){.site = site, .bytes = bytes});
-    return (struct pack){.out = &VEC_LAST(batch->errands).request};
+    VEC_PUSH(batch->tasks, (struct task){.locality = locality, .bytes = bytes});
+    return (struct pack){.out = &VEC_LAST(batch->tasks).request};
 }
 
-void batch_free(struct batch *batch)
+void batch_free(struct task_batch *batch)
 {
-    VEC_EACH (errand, batch->errands)
-        free(errand->request.items);
-    VEC_FREE(batch->errands);
+    VEC_EACH (task, batch->tasks)
+        free(task->request.items);
+    VEC_FREE(batch->tasks);
 }
 
-static bool send_message(const struct link *link, int to, enum relay_news news, struct text bytes,
+static bool send_message(const struct link *link, int to, enum pool_status news, struct text bytes,
                          int64_t patience)
 {
     struct header header = {news, (int64_t)bytes.length};
@@ -85,7 +86,7 @@ static bool send_message(const struct link *link, int to, enum relay_news news, 
 }
 
 /* After a failure the link may still write to what it was given, so that is never freed. */
-static bool receive_message(const struct link *link, int from, enum relay_news *news,
+static bool receive_message(const struct link *link, int from, enum pool_status *news,
                             byte_vec *bytes, int64_t patience)
 {
     static struct header header;
@@ -110,125 +111,131 @@ static void pack_orders(struct pack *pack, char **version, char **kind, request_
         PACK_VEC(pack, *request);
 }
 
-static bool send_orders(const struct crew *crew, int to, const char *kind, request_vec *requests)
+static bool send_orders(const struct scheduler *scheduler, int to, const char *kind,
+                        request_vec *requests)
 {
     byte_vec orders = {0};
     pack_orders(&(struct pack){.out = &orders}, &(char *){DDPTRACE_VERSION}, (char **)&kind,
                 requests);
-    bool sent = send_message(crew->link, to, RELAY_PARCEL, text_in(&orders), crew->patience);
+    bool sent =
+        send_message(scheduler->link, to, POOL_MESSAGE, text_in(&orders), scheduler->patience);
     if (sent)
         VEC_FREE(orders);
     return sent;
 }
 
-static bool give_up_on(struct crew *crew, int process, struct error *error)
+static bool give_up_on(struct scheduler *scheduler, int process, struct error *error)
 {
-    crew->is_astray = true;
+    scheduler->is_astray = true;
     return FAIL(error, "process %d of %d has given no sign of life for %s", process,
-                crew_size(crew), format_duration(crew->patience).text);
+                scheduler_size(scheduler), format_duration(scheduler->patience).text);
 }
 
-/* Moves each request to the least loaded process that can take it. Returns that, by errand. */
-static int *share_out(const struct crew *crew, struct batch *batch, request_vec *shares)
+/* Moves each request to the least loaded process that can take it. Returns that, by task. */
+static int *share_out(const struct scheduler *scheduler, struct task_batch *batch,
+                      request_vec *shares)
 {
-    int *owners = xcalloc(batch->errands.count, sizeof *owners);
-    int64_t *loads = xcalloc(crew_size(crew), sizeof *loads);
-    VEC_EACH (errand, batch->errands) {
-        int_vec able = processes_at(crew, errand->site);
+    int *owners = xcalloc(batch->tasks.count, sizeof *owners);
+    int64_t *loads = xcalloc(scheduler_size(scheduler), sizeof *loads);
+    VEC_EACH (task, batch->tasks) {
+        int_vec able = processes_at(scheduler, task->locality);
         int owner = able.items[0];
         VEC_EACH (process, able)
             owner = loads[*process] < loads[owner] ? *process : owner;
-        loads[owner] += errand->bytes + 1;
-        owners[errand - batch->errands.items] = owner;
-        VEC_PUSH(shares[owner], errand->request);
+        loads[owner] += task->bytes + 1;
+        owners[task - batch->tasks.items] = owner;
+        VEC_PUSH(shares[owner], task->request);
     }
     free(loads);
     return owners;
 }
 
-static bool collect(struct crew *crew, const struct batch *batch, const int *owners,
-                    struct relay *relay, struct error *error)
+static bool collect(struct scheduler *scheduler, const struct task_batch *batch, const int *owners,
+                    struct thread_pool *pool, struct error *error)
 {
     int64_t bytes = 0;
-    VEC_EACH (errand, batch->errands)
-        bytes += errand->bytes;
-    struct progress progress = progress_start(crew->link ? NULL : batch->verb, bytes);
+    VEC_EACH (task, batch->tasks)
+        bytes += task->bytes;
+    struct progress progress = progress_start(scheduler->link ? NULL : batch->verb, bytes);
     bool is_well = true;
-    for (size_t errand = 0; is_well && errand < batch->errands.count;) {
-        byte_vec parcel;
-        enum relay_news news;
-        if (owners[errand] == LEADER)
-            news = relay_next(relay, &parcel, BETWEEN_LOOKS);
-        else if (!receive_message(crew->link, owners[errand], &news, &parcel, crew->patience))
-            return give_up_on(crew, owners[errand], error);
-        if (news == RELAY_PARCEL)
-            is_well = batch->receive(batch->receiver, errand,
-                                     &(struct pack){.in = text_in(&parcel)}, error);
-        errand += news == RELAY_ERRAND_DONE;
-        VEC_FREE(parcel);
+    for (size_t task = 0; is_well && task < batch->tasks.count;) {
+        byte_vec message;
+        enum pool_status news;
+        if (owners[task] == LEADER)
+            news = thread_pool_next(pool, &message, BETWEEN_LOOKS);
+        else if (!receive_message(scheduler->link, owners[task], &news, &message,
+                                  scheduler->patience))
+            return give_up_on(scheduler, owners[task], error);
+        if (news == POOL_MESSAGE)
+            is_well = batch->receive(batch->receiver, task, &(struct pack){.in = text_in(&message)},
+                                     error);
+        task += news == POOL_TASK_DONE;
+        VEC_FREE(message);
         progress_update(&progress);
     }
     progress_end(&progress);
     return is_well;
 }
 
-bool crew_run(struct crew *crew, struct batch *batch, struct error *error)
+bool scheduler_run(struct scheduler *scheduler, struct task_batch *batch, struct error *error)
 {
-    request_vec *shares = xcalloc(crew_size(crew), sizeof *shares);
-    int *owners = share_out(crew, batch, shares);
+    request_vec *shares = xcalloc(scheduler_size(scheduler), sizeof *shares);
+    int *owners = share_out(scheduler, batch, shares);
     bool is_well = true;
-    for (int process = LEADER + 1; is_well && process < crew_size(crew); process++)
+    for (int process = LEADER + 1; is_well && process < scheduler_size(scheduler); process++)
         if (shares[process].count &&
-            !send_orders(crew, process, batch->kind->name, &shares[process]))
-            is_well = give_up_on(crew, process, error);
+            !send_orders(scheduler, process, batch->kind->name, &shares[process]))
+            is_well = give_up_on(scheduler, process, error);
     if (is_well) {
-        struct relay *relay =
-            relay_start(batch->kind, batch->context, &shares[LEADER], crew_threads(crew));
-        is_well = collect(crew, batch, owners, relay, error);
-        relay_stop(relay);
+        struct thread_pool *pool = thread_pool_start(batch->kind, batch->context, &shares[LEADER],
+                                                     scheduler_threads(scheduler));
+        is_well = collect(scheduler, batch, owners, pool, error);
+        thread_pool_stop(pool);
     }
-    crew->is_astray |= !is_well;
-    for (int process = 0; process < crew_size(crew); process++)
+    scheduler->is_astray |= !is_well;
+    for (int process = 0; process < scheduler_size(scheduler); process++)
         requests_free(&shares[process]);
     free(shares);
     free(owners);
-    VEC_FREE(batch->errands);
+    VEC_FREE(batch->tasks);
     return is_well;
 }
 
-static void serve_batch(const struct crew *crew, const struct errand_kind *kind,
+static void serve_batch(const struct scheduler *scheduler, const struct task_kind *kind,
                         const void *context, const request_vec *requests)
 {
-    struct relay *relay = relay_start(kind, context, requests, crew_threads(crew));
+    struct thread_pool *pool =
+        thread_pool_start(kind, context, requests, scheduler_threads(scheduler));
     for (size_t done = 0; done < requests->count;) {
-        byte_vec parcel;
-        enum relay_news news = relay_next(relay, &parcel, HEARTBEAT);
-        send_message(crew->link, LEADER, news, text_in(&parcel), LINK_FOREVER);
-        done += news == RELAY_ERRAND_DONE;
-        VEC_FREE(parcel);
+        byte_vec message;
+        enum pool_status news = thread_pool_next(pool, &message, HEARTBEAT);
+        send_message(scheduler->link, LEADER, news, text_in(&message), LINK_FOREVER);
+        done += news == POOL_TASK_DONE;
+        VEC_FREE(message);
     }
-    relay_stop(relay);
+    thread_pool_stop(pool);
 }
 
-void crew_serve(struct crew *crew, const struct errand_kind *const *kinds, const void *context)
+void scheduler_serve(struct scheduler *scheduler, const struct task_kind *const *kinds,
+                     const void *context)
 {
     for (bool is_dismissed = false; !is_dismissed;) {
         byte_vec orders = {0};
-        enum relay_news news;
+        enum pool_status news;
         char *version = NULL, *name = NULL;
         request_vec requests = {0};
-        receive_message(crew->link, LEADER, &news, &orders, LINK_FOREVER);
+        receive_message(scheduler->link, LEADER, &news, &orders, LINK_FOREVER);
         pack_orders(&(struct pack){.in = text_in(&orders)}, &version, &name, &requests);
-        const struct errand_kind *const *kind = kinds;
+        const struct task_kind *const *kind = kinds;
         while (*kind && strcmp((*kind)->name, name) != 0)
             kind++;
         is_dismissed = !name[0];
         if (strcmp(version, DDPTRACE_VERSION) != 0 || !(*kind || is_dismissed)) {
             say("process %d is ddptrace %s, and cannot work for process 0, which is %s",
-                crew->link->self, DDPTRACE_VERSION, version);
-            crew->link->abort(1);
+                scheduler->link->self, DDPTRACE_VERSION, version);
+            scheduler->link->abort(1);
         } else if (*kind) {
-            serve_batch(crew, *kind, context, &requests);
+            serve_batch(scheduler, *kind, context, &requests);
         }
         requests_free(&requests);
         free(name);
@@ -237,15 +244,16 @@ void crew_serve(struct crew *crew, const struct errand_kind *const *kinds, const
     }
 }
 
-void crew_end(struct crew *crew, int status)
+void scheduler_end(struct scheduler *scheduler, int status)
 {
-    const struct link *link = crew->link;
-    names_free(&crew->sites);
+    const struct link *link = scheduler->link;
+    names_free(&scheduler->localities);
     if (!link)
         return;
     for (int process = LEADER + 1; link->self == LEADER && process < link->size; process++)
-        crew->is_astray = crew->is_astray || !send_orders(crew, process, "", &(request_vec){0});
-    if (crew->is_astray)
+        scheduler->is_astray =
+            scheduler->is_astray || !send_orders(scheduler, process, "", &(request_vec){0});
+    if (scheduler->is_astray)
         link->abort(status ? status : 1);
     link->close();
 }

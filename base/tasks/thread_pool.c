@@ -3,25 +3,25 @@
 #include "base/numbers.h"
 #include "base/tasks/spill.h"
 
-/* Of streaming errands: what may wait in memory for those whose turn has not come, and for the one
+/* Of streaming tasks: what may wait in memory for those whose turn has not come, and for the one
  * whose turn it is. */
 #define MOST_AHEAD (24 << 20)
 #define MOST_IN_TURN (4 << 20)
 
-struct parcel {
+struct message {
     byte_vec bytes; /* only their count, if they are spilled */
     int64_t spilled_at;
 };
 
-struct outbox {
-    struct relay *relay;
-    VEC(struct parcel) parcels;
-    size_t taken, held; /* parcels, and bytes in memory */
+struct result_queue {
+    struct thread_pool *pool;
+    VEC(struct message) messages;
+    size_t taken, held; /* messages, and bytes in memory */
     bool is_done;
 };
 
-struct relay {
-    const struct errand_kind *kind;
+struct thread_pool {
+    const struct task_kind *kind;
     const void *context;
     const request_vec *requests;
     VEC(pthread_t) threads;
@@ -29,143 +29,144 @@ struct relay {
 
     pthread_mutex_t lock; /* of all below */
     pthread_cond_t has_news, has_room;
-    struct outbox *outboxes;
+    struct result_queue *result_queues;
     size_t begun, turn, held;
     bool is_stopping;
 };
 
-static bool is_in_turn(const struct outbox *outbox)
+static bool is_in_turn(const struct result_queue *results)
 {
-    return outbox == &outbox->relay->outboxes[outbox->relay->turn];
+    return results == &results->pool->result_queues[results->pool->turn];
 }
 
-static bool has_room(const struct outbox *outbox)
+static bool has_room(const struct result_queue *results)
 {
-    const struct relay *relay = outbox->relay;
-    return !relay->kind->streams || relay->is_stopping ||
-           (is_in_turn(outbox) ? outbox->held < MOST_IN_TURN : relay->held < MOST_AHEAD);
+    const struct thread_pool *pool = results->pool;
+    return !pool->kind->streams || pool->is_stopping ||
+           (is_in_turn(results) ? results->held < MOST_IN_TURN : pool->held < MOST_AHEAD);
 }
 
-bool outbox_send(struct outbox *outbox, byte_vec *parcel)
+bool result_queue_send(struct result_queue *results, byte_vec *message)
 {
-    struct relay *relay = outbox->relay;
-    struct parcel sent = {*parcel, -1};
-    *parcel = (byte_vec){0};
-    pthread_mutex_lock(&relay->lock);
-    if (!has_room(outbox) && !is_in_turn(outbox)) {
-        pthread_mutex_unlock(&relay->lock);
-        sent.spilled_at = spill_put(&relay->spill, text_in(&sent.bytes));
-        pthread_mutex_lock(&relay->lock);
+    struct thread_pool *pool = results->pool;
+    struct message sent = {*message, -1};
+    *message = (byte_vec){0};
+    pthread_mutex_lock(&pool->lock);
+    if (!has_room(results) && !is_in_turn(results)) {
+        pthread_mutex_unlock(&pool->lock);
+        sent.spilled_at = spill_put(&pool->spill, text_in(&sent.bytes));
+        pthread_mutex_lock(&pool->lock);
     }
-    while (sent.spilled_at < 0 && !has_room(outbox))
-        pthread_cond_wait(&relay->has_room, &relay->lock);
-    bool is_wanted = !relay->is_stopping;
+    while (sent.spilled_at < 0 && !has_room(results))
+        pthread_cond_wait(&pool->has_room, &pool->lock);
+    bool is_wanted = !pool->is_stopping;
     if (sent.spilled_at >= 0 || !is_wanted) {
         free(sent.bytes.items);
         sent.bytes = (byte_vec){.count = sent.bytes.count};
     }
-    outbox->held += sent.bytes.capacity;
-    relay->held += sent.bytes.capacity;
-    VEC_PUSH(outbox->parcels, sent);
-    /* Waking the taker costs more than most parcels do, so it is left asleep for a few. */
-    if (is_in_turn(outbox) && outbox->held >= MOST_IN_TURN / 4)
-        pthread_cond_signal(&relay->has_news);
-    pthread_mutex_unlock(&relay->lock);
+    results->held += sent.bytes.capacity;
+    pool->held += sent.bytes.capacity;
+    VEC_PUSH(results->messages, sent);
+    /* Waking the taker costs more than most messages do, so it is left asleep for a few. */
+    if (is_in_turn(results) && results->held >= MOST_IN_TURN / 4)
+        pthread_cond_signal(&pool->has_news);
+    pthread_mutex_unlock(&pool->lock);
     return is_wanted;
 }
 
-static void *run_errands(void *argument)
+static void *run_tasks(void *argument)
 {
-    struct relay *relay = argument;
-    pthread_mutex_lock(&relay->lock);
-    while (!relay->is_stopping && relay->begun < relay->requests->count) {
-        struct outbox *outbox = &relay->outboxes[relay->begun];
-        struct pack request = {.in = text_in(&relay->requests->items[relay->begun++])};
-        outbox->relay = relay;
-        pthread_mutex_unlock(&relay->lock);
-        relay->kind->run(relay->context, &request, outbox);
-        pthread_mutex_lock(&relay->lock);
-        outbox->is_done = true;
-        if (is_in_turn(outbox))
-            pthread_cond_signal(&relay->has_news);
+    struct thread_pool *pool = argument;
+    pthread_mutex_lock(&pool->lock);
+    while (!pool->is_stopping && pool->begun < pool->requests->count) {
+        struct result_queue *results = &pool->result_queues[pool->begun];
+        struct pack request = {.in = text_in(&pool->requests->items[pool->begun++])};
+        results->pool = pool;
+        pthread_mutex_unlock(&pool->lock);
+        pool->kind->run(pool->context, &request, results);
+        pthread_mutex_lock(&pool->lock);
+        results->is_done = true;
+        if (is_in_turn(results))
+            pthread_cond_signal(&pool->has_news);
     }
-    pthread_mutex_unlock(&relay->lock);
+    pthread_mutex_unlock(&pool->lock);
     return NULL;
 }
 
-struct relay *relay_start(const struct errand_kind *kind, const void *context,
-                          const request_vec *requests, int threads)
+struct thread_pool *thread_pool_start(const struct task_kind *kind, const void *context,
+                                      const request_vec *requests, int threads)
 {
-    struct relay *relay = xmalloc(sizeof *relay);
-    *relay = (struct relay){kind,
-                            context,
-                            requests,
-                            .spill = SPILL_UNUSED,
-                            .lock = PTHREAD_MUTEX_INITIALIZER,
-                            .has_news = PTHREAD_COND_INITIALIZER,
-                            .has_room = PTHREAD_COND_INITIALIZER,
-                            .outboxes = xcalloc(requests->count, sizeof *relay->outboxes)};
+    struct thread_pool *pool = xmalloc(sizeof *pool);
+    *pool = (struct thread_pool){kind,
+                                 context,
+                                 requests,
+                                 .spill = SPILL_UNUSED,
+                                 .lock = PTHREAD_MUTEX_INITIALIZER,
+                                 .has_news = PTHREAD_COND_INITIALIZER,
+                                 .has_room = PTHREAD_COND_INITIALIZER,
+                                 .result_queues =
+                                     xcalloc(requests->count, sizeof *pool->result_queues)};
     int status = 0;
-    while (status == 0 &&
-           (int64_t)relay->threads.count < min64(threads, (int64_t)requests->count)) {
+    while (status == 0 && (int64_t)pool->threads.count < min64(threads, (int64_t)requests->count)) {
         pthread_t thread;
-        status = pthread_create(&thread, NULL, run_errands, relay);
+        status = pthread_create(&thread, NULL, run_tasks, pool);
         if (status == 0)
-            VEC_PUSH(relay->threads, thread);
+            VEC_PUSH(pool->threads, thread);
     }
-    if (status != 0 && relay->threads.count == 0) {
+    if (status != 0 && pool->threads.count == 0) {
         say("cannot start a thread: %s", strerror(status));
         exit(1);
     }
-    return relay;
+    return pool;
 }
 
-enum relay_news relay_next(struct relay *relay, byte_vec *parcel, int64_t patience)
+enum pool_status thread_pool_next(struct thread_pool *pool, byte_vec *message, int64_t patience)
 {
     int64_t deadline = clock_now_ns(CLOCK_REALTIME) + patience;
     struct timespec until = {deadline / SECOND, deadline % SECOND};
-    struct parcel next = {.spilled_at = -1};
-    pthread_mutex_lock(&relay->lock);
-    struct outbox *outbox = &relay->outboxes[relay->turn];
-    for (int status = 0; status == 0 && outbox->taken == outbox->parcels.count && !outbox->is_done;)
-        status = pthread_cond_timedwait(&relay->has_news, &relay->lock, &until);
-    enum relay_news news = outbox->taken < outbox->parcels.count ? RELAY_PARCEL
-                           : outbox->is_done                     ? RELAY_ERRAND_DONE
-                                                                 : RELAY_NOTHING_YET;
-    if (news == RELAY_PARCEL) {
-        next = outbox->parcels.items[outbox->taken++];
-        outbox->held -= next.bytes.capacity;
-        relay->held -= next.bytes.capacity;
+    struct message next = {.spilled_at = -1};
+    pthread_mutex_lock(&pool->lock);
+    struct result_queue *results = &pool->result_queues[pool->turn];
+    for (int status = 0;
+         status == 0 && results->taken == results->messages.count && !results->is_done;)
+        status = pthread_cond_timedwait(&pool->has_news, &pool->lock, &until);
+    enum pool_status news = results->taken < results->messages.count ? POOL_MESSAGE
+                            : results->is_done                       ? POOL_TASK_DONE
+                                                                     : POOL_NOTHING_YET;
+    if (news == POOL_MESSAGE) {
+        next = results->messages.items[results->taken++];
+        results->held -= next.bytes.capacity;
+        pool->held -= next.bytes.capacity;
     }
-    if (news == RELAY_ERRAND_DONE) {
-        VEC_FREE(outbox->parcels);
-        relay->turn++;
+    if (news == POOL_TASK_DONE) {
+        VEC_FREE(results->messages);
+        pool->turn++;
     }
-    pthread_cond_broadcast(&relay->has_room);
-    pthread_mutex_unlock(&relay->lock);
-    *parcel = next.spilled_at < 0 ? next.bytes
-                                  : spill_take(&relay->spill, next.spilled_at, next.bytes.count);
+    pthread_cond_broadcast(&pool->has_room);
+    pthread_mutex_unlock(&pool->lock);
+    *message = next.spilled_at < 0 ? next.bytes
+                                   : spill_take(&pool->spill, next.spilled_at, next.bytes.count);
     return news;
 }
 
-void relay_stop(struct relay *relay)
+void thread_pool_stop(struct thread_pool *pool)
 {
-    pthread_mutex_lock(&relay->lock);
-    relay->is_stopping = true;
-    pthread_cond_broadcast(&relay->has_room);
-    pthread_mutex_unlock(&relay->lock);
-    VEC_EACH (thread, relay->threads)
+    pthread_mutex_lock(&pool->lock);
+    pool->is_stopping = true;
+    pthread_cond_broadcast(&pool->has_room);
+    pthread_mutex_unlock(&pool->lock);
+    VEC_EACH (thread, pool->threads)
         pthread_join(*thread, NULL);
-    for (struct outbox *outbox = relay->outboxes; outbox < relay->outboxes + relay->begun;
-         outbox++) {
-        for (size_t i = outbox->taken; i < outbox->parcels.count; i++)
-            free(outbox->parcels.items[i].bytes.items);
-        free(outbox->parcels.items);
+    for (struct result_queue *results = pool->result_queues;
+         results < pool->result_queues + pool->begun; results++) {
+        for (size_t i = results->taken; i < results->messages.count; i++)
+            free(results->messages.items[i].bytes.items);
+        free(results->messages.items);
     }
-    spill_close(&relay->spill);
-    free(relay->threads.items);
-    free(relay->outboxes);
-    free(relay);
+    spill_close(&pool->spill);
+    free(pool->threads.items);
+    free(pool->result_queues);
+    free(pool);
 }
 
 void requests_free(request_vec *requests)

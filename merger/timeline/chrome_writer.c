@@ -8,11 +8,11 @@
 #include "trace/json/json_index.h"
 #include "trace/load/job.h"
 
-#define RECENT_LANES 64
+#define RECENT_TRACKS 64
 #define NUMBER_ROOM 64
 
 /* A lane as the input calls it, and as the output does. */
-struct recent_lane {
+struct recent_track {
     uint64_t key;
     char text[NUMBER_ROOM];
     size_t length;
@@ -28,8 +28,8 @@ struct writer {
     struct rank_plan plan;
     struct rank_output out;
     bool has_sent;
-    struct lane_table lanes;
-    struct recent_lane recent_lanes[RECENT_LANES];
+    struct track_table tracks;
+    struct recent_track recent_tracks[RECENT_TRACKS];
     struct flow_table flows;
     size_t source; /* being written. After the last comes the overlay, which fits */
     VEC(struct held) held;
@@ -135,26 +135,27 @@ ALWAYS_INLINE void begin_event(struct writer *writer, char phase)
         bytes_add(&writer->out.bytes, (struct text){(const char[]){'"', phase, '"'}, 3});
 }
 
-static void put_lane(struct writer *writer, struct lane_ids lane)
+static void put_track(struct writer *writer, struct track_ids track)
 {
-    put_number(writer, ",\"pid\":", lane.process);
-    put_number(writer, ",\"tid\":", lane.thread);
+    put_number(writer, ",\"pid\":", track.process);
+    put_number(writer, ",\"tid\":", track.thread);
 }
 
-static void put_lane_of(struct writer *writer, const struct trace_event *event, uint64_t key,
-                        uint32_t extra)
+static void put_track_of(struct writer *writer, const struct trace_event *event, uint64_t key,
+                         uint32_t extra)
 {
     key += extra;
-    struct recent_lane *recent = &writer->recent_lanes[key % RECENT_LANES];
+    struct recent_track *recent = &writer->recent_tracks[key % RECENT_TRACKS];
     size_t start = writer->out.bytes.count;
     if (recent->length && recent->key == key) {
         memcpy(room_for(writer, 0), recent->text, sizeof recent->text);
         writer->out.bytes.count += recent->length;
         return;
     }
-    size_t lane = lane_table_extra(&writer->lanes, lane_table_thread(&writer->lanes, event), extra);
-    put_lane(writer, lane_table_ids(&writer->lanes, lane));
-    *recent = (struct recent_lane){key, .length = writer->out.bytes.count - start};
+    size_t track =
+        track_table_extra(&writer->tracks, track_table_thread(&writer->tracks, event), extra);
+    put_track(writer, track_table_ids(&writer->tracks, track));
+    *recent = (struct recent_track){key, .length = writer->out.bytes.count - start};
     memcpy(recent->text, writer->out.bytes.items + start, recent->length);
 }
 
@@ -195,17 +196,17 @@ static void write_event(void *context, const struct placed *placed)
     const struct json_index *index = event->index;
     if (writer->out.is_unwanted)
         return;
-    uint64_t lane_key = event_lane_key(event);
+    uint64_t track_key = event_track_key(event);
     const source_vec *sources = &writer->plan.sources;
-    struct misfit misfit =
+    struct overlap overlap =
         writer->source < sources->count
-            ? misfits_look_up(&sources->items[writer->source].misfits, lane_key, event)
-            : (struct misfit){0};
+            ? overlaps_look_up(&sources->items[writer->source].overlaps, track_key, event)
+            : (struct overlap){0};
     size_t start = writer->out.bytes.count;
     begin_event(writer, event->phase);
     put_string(writer, ",\"cat\":", event->category, index);
     put_string(writer, ",\"name\":", event->name, index);
-    put_lane_of(writer, event, lane_key, misfit.extra_lane);
+    put_track_of(writer, event, track_key, overlap.extra_track);
     put_time(writer, ",\"ts\":", placed->start);
     if (event->duration != UNKNOWN || event->phase == 'X')
         put_time(writer, ",\"dur\":", placed->end - placed->start);
@@ -222,58 +223,58 @@ static void write_event(void *context, const struct placed *placed)
         put_value(writer, event->args, index);
     }
     put(writer, "}");
-    if (misfit.comes_early)
+    if (overlap.comes_early)
         hold_back(writer, start, placed->end - placed->start);
     if (writer->out.bytes.count >= PIECE_SIZE)
         send_piece(writer, NULL);
 }
 
-static void begin_metadata(struct writer *writer, const char *name, struct lane_ids lane)
+static void begin_metadata(struct writer *writer, const char *name, struct track_ids track)
 {
     begin_event(writer, 'M');
     put_string(writer, ",\"name\":", text_of(name), NULL);
-    put_lane(writer, lane);
+    put_track(writer, track);
     put(writer, ",\"ts\":0,\"args\":{");
 }
 
-static void write_label(struct writer *writer, const char *name, struct lane_ids lane,
+static void write_label(struct writer *writer, const char *name, struct track_ids track,
                         const char *key, const char *value)
 {
-    begin_metadata(writer, name, lane);
+    begin_metadata(writer, name, track);
     put_string(writer, key, text_of(value), NULL);
     put(writer, "}}");
 }
 
-static void write_sort_index(struct writer *writer, const char *name, struct lane_ids lane,
+static void write_sort_index(struct writer *writer, const char *name, struct track_ids track,
                              int64_t index)
 {
-    begin_metadata(writer, name, lane);
+    begin_metadata(writer, name, track);
     put_number(writer, "\"sort_index\":", index);
     put(writer, "}}");
 }
 
-static void write_process(struct writer *writer, const struct lane_entry *process)
+static void write_process(struct writer *writer, const struct track_entry *process)
 {
-    struct lane_ids lane = {process->id, process->id};
+    struct track_ids track = {process->id, process->id};
     char *title = rank_process_title(&writer->plan, process);
-    write_label(writer, "process_name", lane, "\"name\":", title);
-    write_sort_index(writer, "process_sort_index", lane, process->id);
+    write_label(writer, "process_name", track, "\"name\":", title);
+    write_sort_index(writer, "process_sort_index", track, process->id);
     free(title);
 }
 
-static void write_lane_names(struct writer *writer)
+static void write_track_names(struct writer *writer)
 {
-    lane_table_name_extras(&writer->lanes);
-    VEC_EACH (entry, writer->lanes.entries) {
+    track_table_name_extras(&writer->tracks);
+    VEC_EACH (entry, writer->tracks.entries) {
         if (entry->id == 0)
             continue;
         if (entry->process == NO_PROCESS) {
             write_process(writer, entry);
             continue;
         }
-        struct lane_ids lane = {writer->lanes.entries.items[entry->process].id, entry->id};
-        write_label(writer, "thread_name", lane, "\"name\":", entry->name);
-        write_sort_index(writer, "thread_sort_index", lane,
+        struct track_ids track = {writer->tracks.entries.items[entry->process].id, entry->id};
+        write_label(writer, "thread_name", track, "\"name\":", entry->name);
+        write_sort_index(writer, "thread_sort_index", track,
                          entry->sort_index >= 0 ? entry->sort_index : entry->id);
     }
 }
@@ -287,20 +288,20 @@ static void end_file(void *context)
 
 static void survey_slice(void *survey, const struct trace_event *event)
 {
-    slice_survey_add(survey, event);
+    overlap_finder_add(survey, event);
 }
 
 /* Where the first pass has not. */
-static bool find_misfits(source_vec *sources, struct error *error)
+static bool find_overlaps(source_vec *sources, struct error *error)
 {
     bool read = true;
     VEC_EACH (source, *sources) {
-        struct slice_survey survey = {0};
-        if (!read || source->misfits.is_known)
+        struct overlap_finder survey = {0};
+        if (!read || source->overlaps.is_known)
             continue;
         read = job_stream(source, &(struct event_sink){survey_slice, &survey}, error);
-        misfits_free(&source->misfits);
-        source->misfits = slice_survey_finish(&survey);
+        overlaps_free(&source->overlaps);
+        source->overlaps = overlap_finder_finish(&survey);
     }
     return read;
 }
@@ -323,23 +324,23 @@ static void write_held(struct writer *writer)
     VEC_FREE(writer->held_text);
 }
 
-static void write_rank(const void *context, struct pack *request, struct outbox *outbox)
+static void write_rank(const void *context, struct pack *request, struct result_queue *results)
 {
-    struct writer writer = {.out.outbox = outbox};
+    struct writer writer = {.out.results = results};
     struct error error;
     (void)context;
     rank_plan_pack(request, &writer.plan);
-    writer.lanes.range = writer.plan.lanes;
+    writer.tracks.range = writer.plan.tracks;
     writer.out.gzip = writer.plan.gzip;
-    bool read = find_misfits(&writer.plan.sources, &error) &&
+    bool read = find_overlaps(&writer.plan.sources, &error) &&
                 rank_feed(&writer.plan, &(struct feed_sink){write_event, end_file, &writer},
-                          &writer.lanes, &writer.out.warnings, &error);
+                          &writer.tracks, &writer.out.warnings, &error);
     write_held(&writer);
-    write_lane_names(&writer);
+    write_track_names(&writer);
     send_piece(&writer, read ? NULL : &error);
-    lane_table_free(&writer.lanes);
+    track_table_free(&writer.tracks);
     rank_plan_free(&writer.plan);
     rank_output_free(&writer.out);
 }
 
-const struct errand_kind chrome_errand = {"chrome", write_rank, .streams = true};
+const struct task_kind chrome_task = {"chrome", write_rank, .streams = true};

@@ -5,4 +5,4 @@
 #include "merger/timeline/rank_plan.h"
 
 /* Takes a rank_plan, and sends pieces. Where they are cut depends on the rank's events alone. */
-extern const struct errand_kind chrome_errand;
+extern const struct task_kind chrome_task;

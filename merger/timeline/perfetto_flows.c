@@ -30,14 +30,14 @@ static int by_slice(const void *a, const void *b)
     return COMPARE(((const struct flow_end *)a)->slice, ((const struct flow_end *)b)->slice);
 }
 
-void flows_resolve(struct flows *flows, const slice_vec *lanes, const struct id_range *ids)
+void flows_resolve(struct flows *flows, const slice_vec *tracks, const struct id_range *ids)
 {
     const struct flow_point *tail = NULL;
     int64_t arrows = 0;
     VEC_SORT(flows->points, by_flow_and_time);
     VEC_EACH (point, flows->points) {
         if (point->slice == NO_SLICE)
-            bind(point, &lanes[point->lane]);
+            bind(point, &tracks[point->track]);
         if (point->slice == NO_SLICE)
             continue;
         if (point->phase != 's' && tail && tail->flow == point->flow &&

@@ -9,7 +9,7 @@
 struct flow_point {
     int64_t flow, time;
     int64_t slice_start;
-    uint32_t lane, slice; /* the slice's order; NO_SLICE until it is known */
+    uint32_t track, slice; /* the slice's order; NO_SLICE until it is known */
     char phase;
     bool binds_to_next;
 };
@@ -28,6 +28,6 @@ struct flows { /* all zeroes is empty */
 
 /* Turns the points into ends, by slice. The lanes must be arranged. What no viewer would draw is
  * left out: a point with no partner or no slice, and an arrow that does not go forward in time. */
-void flows_resolve(struct flows *flows, const slice_vec *lanes, const struct id_range *ids);
+void flows_resolve(struct flows *flows, const slice_vec *tracks, const struct id_range *ids);
 
 void flows_write(const struct flows *flows, byte_vec *out, uint32_t slice);

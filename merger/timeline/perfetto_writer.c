@@ -16,7 +16,7 @@
 struct writer {
     struct rank_plan plan;
     struct rank_output out;
-    struct lane_table lanes;
+    struct track_table tracks;
     struct labels labels;
     struct flow_table flow_numbers;
     struct flows flows;
@@ -43,13 +43,13 @@ static struct packet open_packet(const struct writer *writer, byte_vec *out, int
 }
 
 static struct packet open_event(const struct writer *writer, byte_vec *out, int64_t time, int type,
-                                size_t lane)
+                                size_t track)
 {
     struct packet packet = open_packet(
         writer, out, time, type == TYPE_BEGIN || type == TYPE_INSTANT ? FLAG_NEEDS_STATE : 0,
         PACKET_EVENT);
     proto_int(out, EVENT_TYPE, type);
-    proto_int(out, EVENT_TRACK, writer->lanes.entries.items[lane].id);
+    proto_int(out, EVENT_TRACK, writer->tracks.entries.items[track].id);
     return packet;
 }
 
@@ -61,27 +61,27 @@ static void close_packet(byte_vec *out, struct packet packet)
 
 static size_t thread_of(struct writer *writer, const struct trace_event *event)
 {
-    size_t lane = lane_table_thread(&writer->lanes, event);
-    while (writer->slices.count <= lane)
+    size_t track = track_table_thread(&writer->tracks, event);
+    while (writer->slices.count <= track)
         VEC_PUSH(writer->slices, (slice_vec){0});
-    return lane;
+    return track;
 }
 
 /* A track of the event's process, named by two texts. */
-static size_t track_of(struct writer *writer, const struct trace_event *event, enum lane_kind kind,
+static size_t track_of(struct writer *writer, const struct trace_event *event, enum track_kind kind,
                        struct text first, struct text second)
 {
     byte_vec name = {0};
     bytes_add(&name, first);
-    if (kind == LANE_COUNTER && event->id.length) {
+    if (kind == TRACK_COUNTER && event->id.length) {
         bytes_add(&name, text_of(" "));
         bytes_add(&name, event->id);
     }
     bytes_add(&name, text_of(" "));
     bytes_add(&name, second);
-    size_t lane = lane_table_track(&writer->lanes, event, kind, text_in(&name));
+    size_t track = track_table_named(&writer->tracks, event, kind, text_in(&name));
     VEC_FREE(name);
-    return lane;
+    return track;
 }
 
 static void take_counter(struct writer *writer, const struct placed *placed)
@@ -92,9 +92,9 @@ static void take_counter(struct writer *writer, const struct placed *placed)
         double number = label_number(json_unquote(value));
         if (isnan(number))
             continue;
-        size_t lane = track_of(writer, placed->event, LANE_COUNTER, placed->event->name, key);
+        size_t track = track_of(writer, placed->event, TRACK_COUNTER, placed->event->name, key);
         struct packet packet =
-            open_event(writer, &writer->others, placed->start, TYPE_COUNTER, lane);
+            open_event(writer, &writer->others, placed->start, TYPE_COUNTER, track);
         proto_double(&writer->others, EVENT_COUNTER_VALUE, number);
         close_packet(&writer->others, packet);
     }
@@ -104,8 +104,8 @@ static void take_counter(struct writer *writer, const struct placed *placed)
 static void take_flow(struct writer *writer, const struct placed *placed)
 {
     const struct trace_event *event = placed->event;
-    size_t lane = thread_of(writer, event);
-    const slice_vec *slices = &writer->slices.items[lane];
+    size_t track = thread_of(writer, event);
+    const slice_vec *slices = &writer->slices.items[track];
     uint32_t slice = slices->count && VEC_LAST(*slices).start == placed->start
                          ? VEC_LAST(*slices).order
                          : NO_SLICE;
@@ -118,7 +118,7 @@ static void take_flow(struct writer *writer, const struct placed *placed)
         VEC_PUSH(writer->flows.points,
                  (struct flow_point){
                      flow_table_number(&writer->flow_numbers, event->category, event->id),
-                     placed->start, placed->start, (uint32_t)lane, slice, event->phase,
+                     placed->start, placed->start, (uint32_t)track, slice, event->phase,
                      binds_to_next});
 }
 
@@ -126,11 +126,11 @@ static void take_other(struct writer *writer, const struct placed *placed)
 {
     const struct trace_event *event = placed->event;
     char phase = event->phase;
-    size_t lane = strchr("benSF", phase)
-                      ? track_of(writer, event, LANE_ASYNC, event->category, event->id)
-                      : thread_of(writer, event);
+    size_t track = strchr("benSF", phase)
+                       ? track_of(writer, event, TRACK_ASYNC, event->category, event->id)
+                       : thread_of(writer, event);
     int type = strchr("BbS", phase) ? TYPE_BEGIN : strchr("EeF", phase) ? TYPE_END : TYPE_INSTANT;
-    struct packet packet = open_event(writer, &writer->others, placed->start, type, lane);
+    struct packet packet = open_event(writer, &writer->others, placed->start, type, track);
     labels_describe(&writer->labels, &writer->others, event);
     close_packet(&writer->others, packet);
 }
@@ -140,9 +140,9 @@ static void take_event(void *context, const struct placed *placed)
     struct writer *writer = context;
     const struct trace_event *event = placed->event;
     if (event->phase == 'X') {
-        size_t lane = thread_of(writer, event);
+        size_t track = thread_of(writer, event);
         uint32_t order = (uint32_t)VEC_PUSH(writer->starts, writer->descriptions.count);
-        VEC_PUSH(writer->slices.items[lane], (struct slice){placed->start, placed->end, order, 0});
+        VEC_PUSH(writer->slices.items[track], (struct slice){placed->start, placed->end, order, 0});
         labels_describe(&writer->labels, &writer->descriptions, event);
     } else if (event->phase == 'C') {
         take_counter(writer, placed);
@@ -158,29 +158,29 @@ static void end_file(void *context)
     flow_table_end_file(&((struct writer *)context)->flow_numbers);
 }
 
-static void describe_lane(struct writer *writer, const struct lane_entry *entry)
+static void describe_track(struct writer *writer, const struct track_entry *entry)
 {
     byte_vec *out = &writer->out.bytes;
     struct packet packet = open_packet(writer, out, UNKNOWN, 0, PACKET_TRACK);
-    proto_int(out, TRACK_UUID, entry->id);
+    proto_int(out, DESCRIPTOR_UUID, entry->id);
     if (entry->process == NO_PROCESS) {
         char *title = rank_process_title(&writer->plan, entry);
-        size_t process = proto_open(out, TRACK_PROCESS);
+        size_t process = proto_open(out, DESCRIPTOR_PROCESS);
         proto_int(out, PROCESS_PID, entry->id);
         label_write_text(out, PROCESS_NAME, text_of(title));
         proto_close(out, process);
         free(title);
-    } else if (entry->kind <= LANE_EXTRA) {
-        size_t thread = proto_open(out, TRACK_THREAD);
-        proto_int(out, THREAD_PID, writer->lanes.entries.items[entry->process].id);
+    } else if (entry->kind <= TRACK_EXTRA) {
+        size_t thread = proto_open(out, DESCRIPTOR_THREAD);
+        proto_int(out, THREAD_PID, writer->tracks.entries.items[entry->process].id);
         proto_int(out, THREAD_TID, entry->id);
         label_write_text(out, THREAD_NAME, text_of(entry->name));
         proto_close(out, thread);
     } else {
-        proto_int(out, TRACK_PARENT, writer->lanes.entries.items[entry->process].id);
-        label_write_text(out, TRACK_NAME, text_of(entry->name));
-        if (entry->kind == LANE_COUNTER)
-            proto_bytes(out, TRACK_COUNTER, (struct text){0});
+        proto_int(out, DESCRIPTOR_PARENT, writer->tracks.entries.items[entry->process].id);
+        label_write_text(out, DESCRIPTOR_NAME, text_of(entry->name));
+        if (entry->kind == TRACK_COUNTER)
+            proto_bytes(out, DESCRIPTOR_COUNTER, (struct text){0});
     }
     close_packet(out, packet);
 }
@@ -208,23 +208,23 @@ static void write_definitions(struct writer *writer)
     close_packet(&writer->out.bytes, packet);
     if (writer->out.bytes.count >= WORTH_COMPRESSING)
         compress_packets(&writer->out.bytes);
-    lane_table_name_extras(&writer->lanes);
-    VEC_EACH (entry, writer->lanes.entries)
+    track_table_name_extras(&writer->tracks);
+    VEC_EACH (entry, writer->tracks.entries)
         if (entry->id)
-            describe_lane(writer, entry);
+            describe_track(writer, entry);
 }
 
-static void end_slices(struct writer *writer, size_t lane, int64_vec *open_until, int64_t time)
+static void end_slices(struct writer *writer, size_t track, int64_vec *open_until, int64_t time)
 {
     byte_vec *out = &writer->out.bytes;
     while (open_until->count && VEC_LAST(*open_until) <= time)
         close_packet(
-            out, open_event(writer, out, open_until->items[--open_until->count], TYPE_END, lane));
+            out, open_event(writer, out, open_until->items[--open_until->count], TYPE_END, track));
 }
 
-static int by_extra_lane(const void *a, const void *b)
+static int by_extra_track(const void *a, const void *b)
 {
-    return COMPARE(((const struct slice *)a)->extra_lane, ((const struct slice *)b)->extra_lane);
+    return COMPARE(((const struct slice *)a)->extra_track, ((const struct slice *)b)->extra_track);
 }
 
 /* The slices' extra lanes are indices into the table by now. */
@@ -232,17 +232,18 @@ static void write_slices(struct writer *writer, slice_vec *slices)
 {
     byte_vec *out = &writer->out.bytes;
     int64_vec open_until = {0};
-    VEC_SORT(*slices, by_extra_lane);
+    VEC_SORT(*slices, by_extra_track);
     VEC_EACH (slice, *slices) {
         const size_t *start = &writer->starts.items[slice->order];
-        end_slices(writer, slice->extra_lane, &open_until, slice->start);
-        struct packet packet = open_event(writer, out, slice->start, TYPE_BEGIN, slice->extra_lane);
+        end_slices(writer, slice->extra_track, &open_until, slice->start);
+        struct packet packet =
+            open_event(writer, out, slice->start, TYPE_BEGIN, slice->extra_track);
         bytes_add(out, (struct text){writer->descriptions.items + start[0], start[1] - start[0]});
         flows_write(&writer->flows, out, slice->order);
         close_packet(out, packet);
         VEC_PUSH(open_until, slice->end);
-        if (slice == &VEC_LAST(*slices) || slice[1].extra_lane != slice->extra_lane)
-            end_slices(writer, slice->extra_lane, &open_until, INT64_MAX);
+        if (slice == &VEC_LAST(*slices) || slice[1].extra_track != slice->extra_track)
+            end_slices(writer, slice->extra_track, &open_until, INT64_MAX);
         if (out->count >= PIECE_SIZE)
             rank_output_send(&writer->out, 0, NULL);
     }
@@ -250,22 +251,22 @@ static void write_slices(struct writer *writer, slice_vec *slices)
     VEC_FREE(*slices);
 }
 
-static void write_rank(const void *context, struct pack *request, struct outbox *outbox)
+static void write_rank(const void *context, struct pack *request, struct result_queue *results)
 {
-    struct writer writer = {.out.outbox = outbox};
+    struct writer writer = {.out.results = results};
     struct error error;
     (void)context;
     rank_plan_pack(request, &writer.plan);
-    writer.lanes.range = writer.plan.lanes;
+    writer.tracks.range = writer.plan.tracks;
     bool read = rank_feed(&writer.plan, &(struct feed_sink){take_event, end_file, &writer},
-                          &writer.lanes, &writer.out.warnings, &error);
+                          &writer.tracks, &writer.out.warnings, &error);
     flow_table_end_file(&writer.flow_numbers);
     VEC_PUSH(writer.starts, writer.descriptions.count);
     VEC_EACH (slices, writer.slices) {
         nesting_arrange(slices);
         VEC_EACH (slice, *slices)
-            slice->extra_lane = (uint32_t)lane_table_extra(
-                &writer.lanes, slices - writer.slices.items, slice->extra_lane);
+            slice->extra_track = (uint32_t)track_table_extra(
+                &writer.tracks, slices - writer.slices.items, slice->extra_track);
     }
     flows_resolve(&writer.flows, writer.slices.items, &writer.plan.flows);
     write_definitions(&writer);
@@ -279,9 +280,9 @@ static void write_rank(const void *context, struct pack *request, struct outbox 
     for (size_t i = 0; i < COUNT_OF(arrays); i++)
         free(arrays[i]);
     labels_free(&writer.labels);
-    lane_table_free(&writer.lanes);
+    track_table_free(&writer.tracks);
     rank_plan_free(&writer.plan);
     rank_output_free(&writer.out);
 }
 
-const struct errand_kind perfetto_errand = {"perfetto", write_rank, .streams = true};
+const struct task_kind perfetto_task = {"perfetto", write_rank, .streams = true};

@@ -5,4 +5,4 @@
 #include "base/tasks/thread_pool.h"
 
 /* Takes a rank_plan, and sends pieces. */
-extern const struct errand_kind perfetto_errand;
+extern const struct task_kind perfetto_task;

@@ -11,7 +11,7 @@
 struct feed {
     const struct rank_plan *plan;
     const struct feed_sink *sink;
-    struct lane_table *lanes;
+    struct track_table *tracks;
     struct glossary glossary;
     int64_t time_base;
     size_t untimed;
@@ -42,7 +42,7 @@ static void feed_event(void *context, const struct trace_event *event)
 {
     struct feed *feed = context;
     const struct rank_plan *plan = feed->plan;
-    if (event->phase == 'M' && lane_table_take_metadata(feed->lanes, event))
+    if (event->phase == 'M' && track_table_take_metadata(feed->tracks, event))
         return;
     if (plan->detail != SHOW_ALL && detail_of(feed, event) > plan->detail)
         return;
@@ -70,11 +70,11 @@ static void feed_own(const struct feed *feed, struct trace_event *event, struct 
                                                              max64(time.end - origin, 0), arrow});
 }
 
-static void feed_arrows(const struct feed *feed, const struct overlay_call *call, struct text lane)
+static void feed_arrows(const struct feed *feed, const struct overlay_call *call, struct text track)
 {
     struct interval moment = {call->split, call->split};
     struct trace_event event = {'s', .name = text_of("last arrival"), text_of("ddptrace.arrow"),
-                                .thread = lane};
+                                .thread = track};
     for (int i = 0; i < call->arrows_out; i++)
         feed_own(feed, &event, moment, call->first_arrow_out + i);
     event.phase = 'f';
@@ -85,17 +85,17 @@ static void feed_arrows(const struct feed *feed, const struct overlay_call *call
         feed_own(feed, &event, moment, call->arrow_in);
 }
 
-static void feed_call(const struct feed *feed, const struct overlay_call *call, size_t lane_number)
+static void feed_call(const struct feed *feed, const struct overlay_call *call, size_t track_number)
 {
-    char lane[40] = "collectives", args[128], bytes[24] = "null";
-    if (lane_number)
-        snprintf(lane, sizeof lane, "collectives %zu", lane_number + 1);
+    char track[40] = "collectives", args[128], bytes[24] = "null";
+    if (track_number)
+        snprintf(track, sizeof track, "collectives %zu", track_number + 1);
     if (call->bytes != UNKNOWN)
         snprintf(bytes, sizeof bytes, "%" PRId64, call->bytes);
     snprintf(args, sizeof args, "{\"op\":\"%s\",\"bytes\":%s,\"last_rank\":%d}", op_name(call->op),
              bytes, call->last_rank);
     struct trace_event event = {'X', .name = text_of("wait"), text_of("ddptrace.wait"),
-                                .thread = text_of(lane), .args = text_of(args)};
+                                .thread = text_of(track), .args = text_of(args)};
     if (call->split > call->start)
         feed_own(feed, &event, (struct interval){call->start, call->split}, 0);
     event.name = text_of("transfer");
@@ -110,13 +110,13 @@ static void feed_overlay(const struct feed *feed)
 {
     int64_vec busy_until = {0}; /* by lane */
     VEC_EACH (call, feed->plan->overlay.calls) {
-        size_t lane = 0;
-        while (lane < busy_until.count && busy_until.items[lane] > call->start)
-            lane++;
-        if (lane == busy_until.count)
+        size_t track = 0;
+        while (track < busy_until.count && busy_until.items[track] > call->start)
+            track++;
+        if (track == busy_until.count)
             VEC_PUSH(busy_until, 0);
-        busy_until.items[lane] = call->end;
-        feed_call(feed, call, lane);
+        busy_until.items[track] = call->end;
+        feed_call(feed, call, track);
     }
     VEC_FREE(busy_until);
     VEC_EACH (sample, feed->plan->overlay.samples) {
@@ -128,10 +128,10 @@ static void feed_overlay(const struct feed *feed)
     }
 }
 
-bool rank_feed(const struct rank_plan *plan, const struct feed_sink *sink, struct lane_table *lanes,
-               string_vec *warnings, struct error *error)
+bool rank_feed(const struct rank_plan *plan, const struct feed_sink *sink,
+               struct track_table *tracks, string_vec *warnings, struct error *error)
 {
-    struct feed feed = {plan, sink, .lanes = lanes};
+    struct feed feed = {plan, sink, .tracks = tracks};
     bool read = true;
     VEC_EACH (source, plan->sources) {
         feed.time_base = source->time_base;
@@ -147,7 +147,7 @@ bool rank_feed(const struct rank_plan *plan, const struct feed_sink *sink, struc
     return read;
 }
 
-char *rank_process_title(const struct rank_plan *plan, const struct lane_entry *process)
+char *rank_process_title(const struct rank_plan *plan, const struct track_entry *process)
 {
     /* Zero-padded, since some viewers sort by name. */
     int width = snprintf(NULL, 0, "%d", plan->world_size - 1);

@@ -17,8 +17,8 @@ struct feed_sink {
 };
 
 /* Names of lanes go to `lanes`. */
-bool rank_feed(const struct rank_plan *plan, const struct feed_sink *sink, struct lane_table *lanes,
-               string_vec *warnings, struct error *error);
+bool rank_feed(const struct rank_plan *plan, const struct feed_sink *sink,
+               struct track_table *tracks, string_vec *warnings, struct error *error);
 
 /* "rank 03 (host) ...", as the contents of a JSON string. The caller frees it. */
-char *rank_process_title(const struct rank_plan *plan, const struct lane_entry *process);
+char *rank_process_title(const struct rank_plan *plan, const struct track_entry *process);

@@ -35,13 +35,13 @@ void rank_output_send(struct rank_output *output, size_t skipped, struct error *
     struct text text =
         skipped ? text_after(text_in(&output->bytes), skipped) : text_in(&output->bytes);
     struct gzip_sum sum = {.length = text.length};
-    byte_vec parcel = {0};
+    byte_vec message = {0};
     output->deflated.count = 0;
     if (output->gzip)
         sum = gzip_add_piece(&output->deflated, text);
-    rank_piece_pack(&(struct pack){.out = &parcel}, &sum, &output->warnings, !failure, failure);
-    bytes_add(&parcel, output->gzip ? text_in(&output->deflated) : text);
-    output->is_unwanted = !outbox_send(output->outbox, &parcel);
+    rank_piece_pack(&(struct pack){.out = &message}, &sum, &output->warnings, !failure, failure);
+    bytes_add(&message, output->gzip ? text_in(&output->deflated) : text);
+    output->is_unwanted = !result_queue_send(output->results, &message);
     output->bytes.count = 0;
     string_vec_free(&output->warnings);
 }

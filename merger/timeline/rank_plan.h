@@ -21,7 +21,7 @@ struct rank_plan {
     clock_map clock;
     int64_t origin; /* viewers lose precision on large times, so the trace starts at 0 */
     struct interval wanted;
-    struct id_range lanes, flows;
+    struct id_range tracks, flows;
     enum timeline_detail detail;
     struct overlay overlay;
     bool gzip;
@@ -30,13 +30,13 @@ struct rank_plan {
 void rank_plan_pack(struct pack *pack, struct rank_plan *plan);
 void rank_plan_free(struct rank_plan *plan);
 
-/* What comes before the bytes in each parcel of the result. Returns `is_well`, as packed. */
+/* What comes before the bytes in each message of the result. Returns `is_well`, as packed. */
 bool rank_piece_pack(struct pack *pack, struct gzip_sum *sum, string_vec *warnings, bool is_well,
                      struct error *error);
 
 /* A writer's output, which is sent on in pieces. Set the first two; the rest starts as zeroes. */
 struct rank_output {
-    struct outbox *outbox;
+    struct result_queue *results;
     bool gzip;
     byte_vec bytes, deflated;
     string_vec warnings;

@@ -7,44 +7,45 @@
 #include "merger/timeline/chrome_writer.h"
 #include "merger/timeline/perfetto_writer.h"
 
-#define LANES_OF_A_RANK 1000
+#define TRACKS_OF_A_RANK 1000
 
 struct writing {
     struct output *output;
     struct timeline *timeline;
     struct job *job;
     struct gzip_sum sum;
-    size_t last_errand; /* that had any event; SIZE_MAX before the first */
+    size_t last_task; /* that had any event; SIZE_MAX before the first */
 };
 
 /* The chosen steps, up to the end of their last collective: a GPU runs behind its host. */
-static struct interval wanted_time(const struct digest *digest, const struct step_range *range)
+static struct interval wanted_time(const struct rank_summary *summary,
+                                   const struct step_range *range)
 {
     if (!range->given)
         return (struct interval){INT64_MIN, INT64_MAX};
     struct interval wanted = {INT64_MAX, INT64_MIN};
-    VEC_EACH (step, digest->steps)
+    VEC_EACH (step, summary->steps)
         if (step_range_has(range, step->number))
             wanted = (struct interval){min64(wanted.start, step->start + 1),
                                        max64(wanted.end, step->end - 1)};
-    VEC_EACH (call, digest->calls)
+    VEC_EACH (call, summary->calls)
         if (step_range_has(range, call->step))
             wanted.end = max64(wanted.end, call->end);
     return wanted;
 }
 
 /* A rank that lacks the chosen steps, or numbers them differently, follows the others. */
-static struct interval wanted_beside_peers(struct job *job, const struct digest *digest,
+static struct interval wanted_beside_peers(struct job *job, const struct rank_summary *summary,
                                            const struct step_range *range, struct interval peers)
 {
-    struct interval own = wanted_time(digest, range);
+    struct interval own = wanted_time(summary, range);
     if (!range->given ||
         (own.start <= own.end && min64(own.end, peers.end) - max64(own.start, peers.start) >=
                                      min64(own.end - own.start, peers.end - peers.start) / 2))
         return own;
     WARN(&job->warnings,
          "%s: rank %d has no such steps at the time that its peers do, so their time was taken.",
-         digest_path(digest), digest->rank);
+         summary_path(summary), summary->rank);
     return peers;
 }
 
@@ -59,66 +60,65 @@ struct interval *timeline_spans(struct job *job, const struct timeline_selection
     struct interval *spans = xcalloc(job->ranks.count, sizeof *spans);
     struct interval peers = {INT64_MAX,
                              INT64_MIN}; /* of the lowest rank that has the chosen steps */
-    VEC_EACH (digest, job->ranks)
+    VEC_EACH (summary, job->ranks)
         if (peers.start > peers.end)
-            peers = wanted_time(digest, &selection->steps);
-    VEC_EACH (digest, job->ranks) {
-        struct interval *span = &spans[digest - job->ranks.items];
-        *span = timeline_has_rank(selection, digest->rank)
-                    ? wanted_beside_peers(job, digest, &selection->steps, peers)
+            peers = wanted_time(summary, &selection->steps);
+    VEC_EACH (summary, job->ranks) {
+        struct interval *span = &spans[summary - job->ranks.items];
+        *span = timeline_has_rank(selection, summary->rank)
+                    ? wanted_beside_peers(job, summary, &selection->steps, peers)
                     : (struct interval){INT64_MAX, INT64_MIN};
         span->start = max64(span->start, max64(selection->window.start,
-                                               job->last ? digest->window.start : INT64_MIN));
+                                               job->last ? summary->window.start : INT64_MIN));
         span->end = min64(span->end, selection->window.end);
     }
     return spans;
 }
 
-static bool add_errand(struct batch *batch, struct crew *crew, struct rank_plan *plan,
-                       struct error *error)
+static bool add_task(struct task_batch *batch, struct scheduler *scheduler, struct rank_plan *plan,
+                     struct error *error)
 {
-    size_t site = plan->sources.items->site;
+    size_t locality = plan->sources.items->locality;
     int64_t bytes = 0;
     VEC_EACH (source, plan->sources) {
-        site = crew_common_site(crew, site, source->site);
-        bytes +=
-            source->size * (batch->kind == &chrome_errand && !source->misfits.is_known ? 2 : 1);
-        if (site == NO_SITE)
+        locality = scheduler_common_locality(scheduler, locality, source->locality);
+        bytes += source->size * (batch->kind == &chrome_task && !source->overlaps.is_known ? 2 : 1);
+        if (locality == NO_LOCALITY)
             return FAIL(
                 error,
                 "%s and %s are both rank %d's, but no process sees both; put them on one node",
                 plan->sources.items->path, source->path, plan->rank);
     }
-    struct pack request = batch_add(batch, site, bytes);
+    struct pack request = batch_add(batch, locality, bytes);
     rank_plan_pack(&request, plan);
     return true;
 }
 
 /* `plan` has what all ranks share. */
-static bool plan_ranks(struct batch *batch, const struct alignment *alignment,
+static bool plan_ranks(struct task_batch *batch, const struct alignment *alignment,
                        const struct timeline *timeline, struct rank_plan plan, struct error *error)
 {
     struct job *job = alignment->job;
     int64_t ranks = (int64_t)job->ranks.count;
-    plan.lanes = (struct id_range){1, LANES_OF_A_RANK, 1 + ranks * LANES_OF_A_RANK, ranks};
+    plan.tracks = (struct id_range){1, TRACKS_OF_A_RANK, 1 + ranks * TRACKS_OF_A_RANK, ranks};
     plan.flows = (struct id_range){1 + timeline->arrows, 0, 1 + timeline->arrows, ranks};
-    VEC_EACH (digest, job->ranks)
-        plan.flows.spare += (int64_t)digest->event_count;
-    VEC_EACH (digest, job->ranks) {
-        size_t slot = digest - job->ranks.items;
-        if (!timeline_has_rank(timeline->selection, digest->rank))
+    VEC_EACH (summary, job->ranks)
+        plan.flows.spare += (int64_t)summary->event_count;
+    VEC_EACH (summary, job->ranks) {
+        size_t rank_index = summary - job->ranks.items;
+        if (!timeline_has_rank(timeline->selection, summary->rank))
             continue;
-        plan.rank = digest->rank;
-        plan.host = digest->host;
-        plan.sources = digest->sources;
-        plan.clock = alignment->clocks[slot].map;
-        plan.wanted = timeline->spans[slot];
-        plan.overlay = timeline->overlays[slot];
-        plan.flows.count = (int64_t)digest->event_count;
-        if (!add_errand(batch, job->crew, &plan, error))
+        plan.rank = summary->rank;
+        plan.host = summary->host;
+        plan.sources = summary->sources;
+        plan.clock = alignment->clocks[rank_index].map;
+        plan.wanted = timeline->spans[rank_index];
+        plan.overlay = timeline->overlays[rank_index];
+        plan.flows.count = (int64_t)summary->event_count;
+        if (!add_task(batch, job->scheduler, &plan, error))
             return false;
-        overlay_free(&timeline->overlays[slot]);
-        id_range_pass_on(&plan.lanes);
+        overlay_free(&timeline->overlays[rank_index]);
+        id_range_pass_on(&plan.tracks);
         id_range_pass_on(&plan.flows);
     }
     return true;
@@ -148,43 +148,43 @@ static bool write_text(struct writing *writing, const char *text, enum place pla
     return written;
 }
 
-static bool take_piece(void *receiver, size_t errand, struct pack *parcel, struct error *error)
+static bool take_piece(void *receiver, size_t task, struct pack *message, struct error *error)
 {
     struct writing *writing = receiver;
     struct gzip_sum sum = {0};
-    if (!rank_piece_pack(parcel, &sum, &writing->job->warnings, false, error))
+    if (!rank_piece_pack(message, &sum, &writing->job->warnings, false, error))
         return false;
     if (sum.length == 0)
         return true;
-    if (writing->last_errand < errand && !write_text(writing, ",", BETWEEN, error))
+    if (writing->last_task < task && !write_text(writing, ",", BETWEEN, error))
         return false;
-    writing->last_errand = errand;
+    writing->last_task = task;
     writing->timeline->size += (int64_t)sum.length;
     if (writing->timeline->format == TIMELINE_GZIP)
         writing->sum = gzip_sum_join(writing->sum, sum);
-    return output_write(writing->output, parcel->in, error);
+    return output_write(writing->output, message->in, error);
 }
 
 bool timeline_write(struct timeline *timeline, struct output *output,
                     const struct alignment *alignment, struct error *error)
 {
     struct job *job = alignment->job;
-    struct writing writing = {output, timeline, job, .last_errand = SIZE_MAX};
-    struct batch batch = {timeline->format == TIMELINE_PERFETTO ? &perfetto_errand : &chrome_errand,
-                          .verb = isatty(fileno(output->stream)) ? NULL : "Merging",
-                          .receive = take_piece, &writing};
+    struct writing writing = {output, timeline, job, .last_task = SIZE_MAX};
+    struct task_batch batch = {
+        timeline->format == TIMELINE_PERFETTO ? &perfetto_task : &chrome_task,
+        .verb = isatty(fileno(output->stream)) ? NULL : "Merging", .receive = take_piece, &writing};
     struct rank_plan plan = {.world_size = job->world_size,
                              .origin = INT64_MAX,
                              .detail = timeline->selection->detail,
                              .gzip = timeline->format == TIMELINE_GZIP};
-    VEC_EACH (digest, job->ranks)
-        plan.origin = min64(plan.origin, digest->window.start);
+    VEC_EACH (summary, job->ranks)
+        plan.origin = min64(plan.origin, summary->window.start);
     char *opening = xformat("{\"ddptrace\":{\"version\":\"%s\"},\"displayTimeUnit\":\"ms\","
                             "\"baseTimeNanoseconds\":%" PRId64 ",\"traceEvents\":[",
                             DDPTRACE_VERSION, plan.origin);
     bool written = plan_ranks(&batch, alignment, timeline, plan, error) &&
                    write_text(&writing, opening, FIRST, error) &&
-                   crew_run(job->crew, &batch, error) &&
+                   scheduler_run(job->scheduler, &batch, error) &&
                    write_text(&writing, "\n]}\n", LAST, error);
     batch_free(&batch);
     free(opening);

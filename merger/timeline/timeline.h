@@ -28,7 +28,7 @@ struct timeline {
     enum timeline_format format;
     const struct timeline_selection *selection;
     const struct interval *spans;
-    struct overlay *overlays; /* by slot; each is freed once it is used */
+    struct overlay *overlays; /* by rank index; each is freed once it is used */
     int64_t arrows;           /* in those */
     int64_t size;             /* set by timeline_write: the bytes, before any gzip */
 };

@@ -4,11 +4,11 @@
 
 #include "trace/json/json.h"
 
-static size_t find_entry(struct lane_table *table, size_t process, enum lane_kind lane_kind,
+static size_t find_entry(struct track_table *table, size_t process, enum track_kind track_kind,
                          struct text own_id)
 {
     table->key.count = 0;
-    bytes_add(&table->key, (struct text){(const char *)(const size_t[]){process, lane_kind},
+    bytes_add(&table->key, (struct text){(const char *)(const size_t[]){process, track_kind},
                                          2 * sizeof(size_t)});
     bytes_add(&table->key, own_id);
     size_t index = names_intern(&table->keys, text_in(&table->key));
@@ -17,7 +17,7 @@ static size_t find_entry(struct lane_table *table, size_t process, enum lane_kin
         char *name = xformat("%s%.*s", text_to_int(own_id) == UNKNOWN ? "" : kind,
                              (int)own_id.length, own_id.length ? own_id.bytes : "");
         VEC_PUSH(table->entries,
-                 (struct lane_entry){process, 0, name, NULL, UNKNOWN, .kind = lane_kind});
+                 (struct track_entry){process, 0, name, NULL, UNKNOWN, .kind = track_kind});
     }
     return index;
 }
@@ -31,12 +31,12 @@ static void replace(char **string, struct text value)
     *string = xstrndup(value.bytes, value.length);
 }
 
-bool lane_table_take_metadata(struct lane_table *table, const struct trace_event *event)
+bool track_table_take_metadata(struct track_table *table, const struct trace_event *event)
 {
-    size_t index = find_entry(table, NO_PROCESS, LANE_OWN, event->process);
+    size_t index = find_entry(table, NO_PROCESS, TRACK_OWN, event->process);
     if (text_starts(event->name, "thread_"))
-        index = find_entry(table, index, LANE_OWN, event->thread);
-    struct lane_entry *entry = &table->entries.items[index];
+        index = find_entry(table, index, TRACK_OWN, event->thread);
+    struct track_entry *entry = &table->entries.items[index];
     if (text_is(event->name, "process_name") || text_is(event->name, "thread_name"))
         replace(&entry->name, json_member(event->args, "name"));
     else if (text_is(event->name, "process_labels"))
@@ -49,44 +49,44 @@ bool lane_table_take_metadata(struct lane_table *table, const struct trace_event
     return true;
 }
 
-static size_t use_entry(struct lane_table *table, size_t index)
+static size_t use_entry(struct track_table *table, size_t index)
 {
-    struct lane_entry *entry = &table->entries.items[index];
+    struct track_entry *entry = &table->entries.items[index];
     if (entry->id == 0)
         entry->id = id_range_at(&table->range, table->used++);
     return index;
 }
 
-size_t lane_table_track(struct lane_table *table, const struct trace_event *event,
-                        enum lane_kind kind, struct text name)
+size_t track_table_named(struct track_table *table, const struct trace_event *event,
+                         enum track_kind kind, struct text name)
 {
-    size_t process = use_entry(table, find_entry(table, NO_PROCESS, LANE_OWN, event->process));
+    size_t process = use_entry(table, find_entry(table, NO_PROCESS, TRACK_OWN, event->process));
     return use_entry(table, find_entry(table, process, kind, name));
 }
 
-size_t lane_table_thread(struct lane_table *table, const struct trace_event *event)
+size_t track_table_thread(struct track_table *table, const struct trace_event *event)
 {
-    return lane_table_track(table, event, LANE_OWN, event->thread);
+    return track_table_named(table, event, TRACK_OWN, event->thread);
 }
 
-size_t lane_table_extra(struct lane_table *table, size_t thread, uint32_t number)
+size_t track_table_extra(struct track_table *table, size_t thread, uint32_t number)
 {
     char name[48];
     if (number == 0)
         return thread;
     snprintf(name, sizeof name, "%zu (overlap %u)", thread, number);
     size_t index =
-        find_entry(table, table->entries.items[thread].process, LANE_EXTRA, text_of(name));
+        find_entry(table, table->entries.items[thread].process, TRACK_EXTRA, text_of(name));
     table->entries.items[index].beside = thread;
     return use_entry(table, index);
 }
 
-void lane_table_name_extras(struct lane_table *table)
+void track_table_name_extras(struct track_table *table)
 {
     VEC_EACH (entry, table->entries) {
-        if (entry->kind != LANE_EXTRA)
+        if (entry->kind != TRACK_EXTRA)
             continue;
-        const struct lane_entry *thread = &table->entries.items[entry->beside];
+        const struct track_entry *thread = &table->entries.items[entry->beside];
         char *name = xformat("%s%s", thread->name, strchr(entry->name, ' '));
         free(entry->name);
         entry->name = name;
@@ -94,7 +94,7 @@ void lane_table_name_extras(struct lane_table *table)
     }
 }
 
-void lane_table_free(struct lane_table *table)
+void track_table_free(struct track_table *table)
 {
     VEC_EACH (entry, table->entries) {
         free(entry->name);

@@ -30,36 +30,36 @@ static void *write_many(void *ring)
     return NULL;
 }
 
-struct tally {
+struct name_total {
     int64_t count, next[WRITERS];
 };
 
 static void check_record(void *context, struct record *record)
 {
-    struct tally *tally = context;
-    assert_true(record->time >= tally->next[record->fields[0]]);
+    struct name_total *total = context;
+    assert_true(record->time >= total->next[record->fields[0]]);
     assert_int_equal(record->fields[1], ~record->time);
     assert_int_equal(record->text_length, record->time % 20);
     assert_int_equal(strncmp(record->text, "0123456789abcdefghij", record->text_length), 0);
-    tally->next[record->fields[0]] = record->time + 1;
-    tally->count++;
+    total->next[record->fields[0]] = record->time + 1;
+    total->count++;
 }
 
 TEST(every_record_arrives_whole_or_is_counted_as_lost)
 {
     struct ring_reader reader = new_ring();
-    struct tally tally = {0};
+    struct name_total total = {0};
     pthread_t threads[WRITERS];
     for (int i = 0; i < WRITERS; i++)
         pthread_create(&threads[i], NULL, write_many, reader.ring);
     while (writers_done < WRITERS)
-        ring_drain(&reader, false, check_record, &tally);
+        ring_drain(&reader, false, check_record, &total);
     for (int i = 0; i < WRITERS; i++)
         pthread_join(threads[i], NULL);
-    ring_drain(&reader, true, check_record, &tally);
+    ring_drain(&reader, true, check_record, &total);
     assert_false(reader.corrupt);
-    assert_true(tally.count > 0);
-    assert_int_equal(tally.count + reader.ring->lost[LOSS_BUFFER_FULL], WRITERS * EACH);
+    assert_true(total.count > 0);
+    assert_int_equal(total.count + reader.ring->lost[LOSS_BUFFER_FULL], WRITERS * EACH);
     free(reader.ring);
 }
 

@@ -55,7 +55,7 @@ static void take_name(struct gpu_events *gpu, const struct record *record)
     free(name->given);
     name->given = xstrndup(record->text ? record->text : "", record->text_length);
     name->row = comm_kernel_named(name->given, strlen(name->given),
-                                  &gpu->events->digest->needs.comm_kernels);
+                                  &gpu->events->summary->needs.comm_kernels);
 }
 
 static struct known_gpu *gpu_at(struct gpu_events *gpu, int64_t device)
@@ -79,17 +79,17 @@ static void take_gpu(struct gpu_events *gpu, const struct record *record)
     free(text);
 }
 
-static uint64_t stream_lane(int64_t device, int64_t stream)
+static uint64_t stream_track(int64_t device, int64_t stream)
 {
     return hash_number(hash_number(HASH_SEED, device), stream);
 }
 
-static void put_on_stream(struct trace_event *event, struct line lanes[2], int64_t device,
+static void put_on_stream(struct trace_event *event, struct line tracks[2], int64_t device,
                           int64_t stream)
 {
-    lanes[0].length = lanes[1].length = 0;
-    event->process = line_add(&lanes[0], "GPU %" PRId64, device);
-    event->thread = line_add(&lanes[1], "stream %" PRId64, stream);
+    tracks[0].length = tracks[1].length = 0;
+    event->process = line_add(&tracks[0], "GPU %" PRId64, device);
+    event->thread = line_add(&tracks[1], "stream %" PRId64, stream);
 }
 
 /* The arrow from a launch call to its kernel. */
@@ -134,9 +134,9 @@ static void note_unfinished(struct gpu_events *gpu, const struct record *kernel)
 
 static void count_kernels(struct gpu_events *gpu, int64_t count, int64_t duration)
 {
-    struct digest *digest = gpu->events->digest;
-    digest->kernel_count += min64(max64(count, 0), INT32_MAX);
-    digest->kernel_time = min64(digest->kernel_time + duration, MAX_TIME);
+    struct rank_summary *summary = gpu->events->summary;
+    summary->kernel_count += min64(max64(count, 0), INT32_MAX);
+    summary->kernel_time = min64(summary->kernel_time + duration, MAX_TIME);
 }
 
 static void take_kernel(struct gpu_events *gpu, const struct record *record)
@@ -162,15 +162,15 @@ static void take_kernel(struct gpu_events *gpu, const struct record *record)
         return;
     if (duration >= 0 && row->kind == COMM_NONE) {
         event.role = ROLE_KERNEL;
-        event.lane = stream_lane(fields[KERNEL_DEVICE], fields[KERNEL_STREAM]);
+        event.track = stream_track(fields[KERNEL_DEVICE], fields[KERNEL_STREAM]);
         event.correlation = fields[KERNEL_CORRELATION];
         event.log_size = rank_log_size(fields + KERNEL_GRID, KERNEL_GRAPH - KERNEL_GRID);
         count_kernels(gpu, 1, duration);
     }
-    struct line lanes[2], args;
+    struct line tracks[2], args;
     args.length = 0;
     if (gpu->events->for_viewer) {
-        put_on_stream(&event, lanes, fields[KERNEL_DEVICE], fields[KERNEL_STREAM]);
+        put_on_stream(&event, tracks, fields[KERNEL_DEVICE], fields[KERNEL_STREAM]);
         event.args = kernel_args(&args, fields);
     }
     rank_events_emit(gpu->events, &event);
@@ -189,13 +189,13 @@ static void take_copy(struct gpu_events *gpu, const struct record *record)
                                           record->time, fields[COPY_DURATION]);
     event.role = ROLE_DEVICE_COPY;
     event.name = text_of(names[kind]);
-    event.lane = stream_lane(fields[COPY_DEVICE], fields[COPY_STREAM]);
+    event.track = stream_track(fields[COPY_DEVICE], fields[COPY_STREAM]);
     event.correlation = fields[COPY_CORRELATION];
     event.log_size = rank_log_size(fields + COPY_BYTES, 1);
-    struct line lanes[2], args;
+    struct line tracks[2], args;
     args.length = 0;
     if (gpu->events->for_viewer) {
-        put_on_stream(&event, lanes, fields[COPY_DEVICE], fields[COPY_STREAM]);
+        put_on_stream(&event, tracks, fields[COPY_DEVICE], fields[COPY_STREAM]);
         event.args = line_add(&args,
                               "{\"device\":%" PRId64 ",\"stream\":%" PRId64
                               ",\"correlation\":%" PRId64 ",\"bytes\":%" PRId64 "}",
@@ -219,7 +219,7 @@ static bool take_cuda_call(struct gpu_events *gpu, const struct record *record)
         rank_slice(function < CUDA_LAUNCH_KERNEL ? "cuda_driver" : "cuda_runtime", record->time,
                    fields[CUDA_CALL_DURATION]);
     event.role = cuda_function_launches(function) ? ROLE_LAUNCH : ROLE_DEVICE_WAIT;
-    event.lane = fields[CUDA_CALL_THREAD];
+    event.track = fields[CUDA_CALL_THREAD];
     event.correlation = fields[CUDA_CALL_CORRELATION];
     struct line thread, args;
     thread.length = args.length = 0;
@@ -241,15 +241,15 @@ static void take_total(struct gpu_events *gpu, const struct record *record)
     const int64_t *fields = record->fields;
     if (!rank_events_wants(gpu->events, record->time, false))
         return;
-    gpu->events->digest->sums_communication |=
+    gpu->events->summary->sums_communication |=
         name_entry(gpu, fields[TOTAL_NAME])->row->kind != COMM_NONE;
     if (!fields[TOTAL_OF_COPIES])
         count_kernels(gpu, fields[TOTAL_COUNT], fields[TOTAL_DURATION]);
     if (!gpu->events->for_viewer) {
-        activity_log_add_total(gpu->events->digest,
-                               fields[TOTAL_OF_COPIES] ? TALLY_COPY : TALLY_KERNEL,
-                               shown_name(gpu, fields[TOTAL_NAME]), fields[TOTAL_STEP],
-                               fields[TOTAL_COUNT], fields[TOTAL_DURATION]);
+        activity_builder_add_total(gpu->events->summary,
+                                   fields[TOTAL_OF_COPIES] ? TOTAL_COPY : TOTAL_KERNEL,
+                                   shown_name(gpu, fields[TOTAL_NAME]), fields[TOTAL_STEP],
+                                   fields[TOTAL_COUNT], fields[TOTAL_DURATION]);
         return;
     }
     struct line args = {.length = 0};
@@ -271,16 +271,16 @@ static void take_busy(struct gpu_events *gpu, const struct record *record)
     event.role = ROLE_DEVICE_BUSY;
     event.name = text_of("kernels");
     if (gpu->events->for_viewer)
-        event.thread = rank_events_free_lane(gpu->events, LANES_OF_BUSY, &event);
+        event.thread = rank_events_free_track(gpu->events, TRACKS_OF_BUSY, &event);
     rank_events_emit(gpu->events, &event);
 }
 
 static void emit_counter(struct gpu_events *gpu, const struct record *sample, const char *name,
                          int64_t value)
 {
-    struct line lanes[2], args = {.length = 0};
+    struct line tracks[2], args = {.length = 0};
     struct trace_event event = rank_slice("ddptrace.gpu", sample->time, UNKNOWN);
-    put_on_stream(&event, lanes, sample->fields[GPU_SAMPLE_DEVICE], 0);
+    put_on_stream(&event, tracks, sample->fields[GPU_SAMPLE_DEVICE], 0);
     event.phase = 'C';
     event.thread = text_of("hardware");
     event.name = text_of(name);
@@ -346,7 +346,7 @@ static void take_tracing(struct gpu_events *gpu, const struct record *record)
 {
     int64_t pause = min64(max64(record->fields[TRACING_PAUSE], 0), MAX_DURATION);
     gpu->paused = record->fields[TRACING_IS_ON] ? 0 : record->time;
-    intervals_add(&gpu->events->digest->unsampled, record->time - pause, record->time);
+    intervals_add(&gpu->events->summary->unsampled, record->time - pause, record->time);
 }
 
 bool gpu_events_take(struct gpu_events *gpu, const struct record *record)
@@ -379,7 +379,7 @@ static void choose_gpu(struct gpu_events *gpu)
             chosen = known;
     VEC_EACH (known, gpu->gpus) {
         if (known == chosen)
-            gpu->events->digest->gpu = known->gpu;
+            gpu->events->summary->gpu = known->gpu;
         else
             gpu_free(&known->gpu);
     }
@@ -388,29 +388,29 @@ static void choose_gpu(struct gpu_events *gpu)
 
 void gpu_events_end(struct gpu_events *gpu)
 {
-    struct digest *digest = gpu->events->digest;
+    struct rank_summary *summary = gpu->events->summary;
     if (gpu->paused)
-        intervals_add(&digest->unsampled, gpu->paused, digest->final.time + 1);
+        intervals_add(&summary->unsampled, gpu->paused, summary->final.time + 1);
 }
 
 void gpu_events_finish(struct gpu_events *gpu, string_vec *warnings)
 {
-    struct digest *digest = gpu->events->digest;
+    struct rank_summary *summary = gpu->events->summary;
     choose_gpu(gpu);
     if (gpu->stood_still && gpu->first_unfinished.kind &&
         name_entry(gpu, gpu->first_unfinished.fields[KERNEL_NAME])->row->kind != COMM_OF_NCCL)
-        digest->final.stuck_kernel = make_printable(
+        summary->final.stuck_kernel = make_printable(
             demangle(name_entry(gpu, gpu->first_unfinished.fields[KERNEL_NAME])->given));
     if (gpu->unfinished)
         WARN(warnings,
              "%s: the times of %zu unfinished kernel%s are lost: CUPTI was flushed by force, at "
              "exit or after \"stall_flush_s\" with no progress.",
-             digest_path(digest), gpu->unfinished, plural(gpu->unfinished));
-    if (digest->sums_communication)
+             summary_path(summary), gpu->unfinished, plural(gpu->unfinished));
+    if (summary->sums_communication)
         WARN(warnings,
              "%s: communication kernels were summed up with those that compute, so waits in them "
              "cannot be seen; record again, with any of your own in the config's \"comm_kernels\".",
-             digest_path(digest));
+             summary_path(summary));
     VEC_EACH (name, gpu->names) {
         free(name->given);
         free(name->shown);

@@ -96,7 +96,7 @@ static struct text args_of(struct line *args, const struct nccl_op *op, const st
 static void emit_op(struct rank_events *events, const struct nccl_op *op, const struct call *call,
                     bool is_open)
 {
-    const struct group *group = &events->digest->groups.items[call->group];
+    const struct group *group = &events->summary->groups.items[call->group];
     struct line name, args;
     name.length = args.length = 0;
     struct trace_event event = rank_slice("collective", call->start, UNKNOWN);
@@ -104,7 +104,7 @@ static void emit_op(struct rank_events *events, const struct nccl_op *op, const 
         event.duration = call->end - call->start;
         event.role = ROLE_BLOCKED; /* which counts only if no kernel tells better */
     } else if (is_open && op->time.progress != PROGRESS_ENQUEUED) {
-        event.duration = max64(events->digest->final.time - call->start, 0);
+        event.duration = max64(events->summary->final.time - call->start, 0);
     } else {
         event.phase = 'i';
     }
@@ -116,21 +116,21 @@ static void emit_op(struct rank_events *events, const struct nccl_op *op, const 
     rank_events_emit(events, &event);
 }
 
-static bool is_unsampled(const struct digest *digest, const struct nccl_op *op)
+static bool is_unsampled(const struct rank_summary *summary, const struct nccl_op *op)
 {
-    return digest->unsampled.count &&
-           !intervals_uncovered(&digest->unsampled, (struct interval){op->issued, op->issued + 1});
+    return summary->unsampled.count &&
+           !intervals_uncovered(&summary->unsampled, (struct interval){op->issued, op->issued + 1});
 }
 
 /* `may_be_replay`: an operation without times may be one of a graph's, whose kernels have them. */
 static void add_op(struct rank_events *events, const struct nccl_op *op, const struct call *call,
                    bool is_open, bool may_be_replay, struct op_counts *counts)
 {
-    struct digest *digest = events->digest;
+    struct rank_summary *summary = events->summary;
     bool finished = call->end != UNKNOWN;
-    digest->final.gpu_may_wait |= is_open;
+    summary->final.gpu_may_wait |= is_open;
     if (is_open && call->sequence != UNKNOWN)
-        VEC_PUSH(digest->final.open_calls,
+        VEC_PUSH(summary->final.open_calls,
                  (struct open_call){call->group, call->sequence, call->bytes, call->sequence,
                                     op->enqueued, UNKNOWN, call->root, call->op,
                                     op->time.is_presumed ? PROGRESS_UNFINISHED : op->time.progress,
@@ -141,8 +141,8 @@ static void add_op(struct rank_events *events, const struct nccl_op *op, const s
     bool in_graph = op->fields[NCCL_OP_FLAGS] & NCCL_OP_IN_GRAPH;
     if (finished || lasts || !(may_be_replay || (in_graph && counts->has_replays)))
         emit_op(events, op, call, is_open);
-    if (!finished && !lasts && (may_be_replay || is_unsampled(digest, op))) {
-        digest->final.earlier_progress = max64(digest->final.earlier_progress, op->enqueued);
+    if (!finished && !lasts && (may_be_replay || is_unsampled(summary, op))) {
+        summary->final.earlier_progress = max64(summary->final.earlier_progress, op->enqueued);
     } else if (!finished && call->sequence == UNKNOWN) {
         counts->in_graphs += in_graph;
     } else {
@@ -158,7 +158,7 @@ static void add_op(struct rank_events *events, const struct nccl_op *op, const s
 static bool *find_open(struct rank_calls *calls, const struct nccl_join *join)
 {
     bool *is_open = xcalloc(join->ops.count, sizeof *is_open);
-    size_t *seen = xcalloc(calls->events->digest->groups.count, sizeof *seen);
+    size_t *seen = xcalloc(calls->events->summary->groups.count, sizeof *seen);
     for (size_t i = join->ops.count; i--;) {
         const struct nccl_op *op = &join->ops.items[i];
         const struct recorded_group *group = rank_calls_group(calls, op->fields[NCCL_OP_GROUP]);
@@ -184,11 +184,11 @@ static const char *why_untimed(const struct nccl_join *join, const struct op_cou
     return "no finished kernel could be tied to them";
 }
 
-static void warn_of_untimed(const struct digest *digest, const struct nccl_join *join,
+static void warn_of_untimed(const struct rank_summary *summary, const struct nccl_join *join,
                             const struct op_counts *counts, string_vec *warnings)
 {
-    const char *path = digest_path(digest);
-    bool sees_kernels = join->kernels.count || digest->kernel_count;
+    const char *path = summary_path(summary);
+    bool sees_kernels = join->kernels.count || summary->kernel_count;
     if (counts->untimed && !sees_kernels && !join->has_channels)
         WARN(warnings,
              "%s: %zu NCCL collective%s cannot be timed, as no kernel was recorded; without CUPTI, "
@@ -203,7 +203,7 @@ static void warn_of_untimed(const struct digest *digest, const struct nccl_join 
              "CUPTI, "
              "\"channel_timing\" in the config times them.",
              path);
-    if (counts->collectives > counts->untimed && digest->kernel_count == 0 &&
+    if (counts->collectives > counts->untimed && summary->kernel_count == 0 &&
         join->kernels.count == 0)
         WARN(warnings, "%s: no kernel was recorded, so all waiting counts as exposed.", path);
 }
@@ -221,9 +221,9 @@ static void warn_of_strays(struct rank_events *events, const struct nccl_join *j
     if (strays.total) {
         char *name = kernel_census_commonest(&strays);
         WARN(warnings, "%s: %zu NCCL kernel%s to no recorded operation, mostly %s: %s.",
-             digest_path(events->digest), strays.total, strays.total == 1 ? " belongs" : "s belong",
-             name,
-             events->digest->final.last_loss != UNKNOWN ? "records were lost"
+             summary_path(events->summary), strays.total,
+             strays.total == 1 ? " belongs" : "s belong", name,
+             events->summary->final.last_loss != UNKNOWN ? "records were lost"
              : join->ops.count
                  ? "NCCL did not report their operations, or not with their launch"
                  : "NCCL did not load the plugin, and its calls did not pass through the hooks");
@@ -235,7 +235,7 @@ static void warn_of_strays(struct rank_events *events, const struct nccl_join *j
 static void add_other_kernels(struct rank_events *events, const struct nccl_join *join,
                               string_vec *warnings)
 {
-    struct comm_kernels others = {.digest = events->digest};
+    struct comm_kernels others = {.summary = events->summary};
     VEC_EACH (kernel, join->kernels)
         if (!kernel->is_explained && kernel->time.progress == PROGRESS_FINISHED &&
             rank_events_wants(events, kernel->time.end, true))
@@ -248,15 +248,16 @@ static void add_other_kernels(struct rank_events *events, const struct nccl_join
     comm_kernels_finish(&others, warnings);
 }
 
-static int64_t longest_unsampled_silence(const struct digest *digest, const struct nccl_join *join)
+static int64_t longest_unsampled_silence(const struct rank_summary *summary,
+                                         const struct nccl_join *join)
 {
     int64_t longest = 0;
-    for (size_t i = 1; digest->unsampled.count && i < join->ops.count; i++) {
+    for (size_t i = 1; summary->unsampled.count && i < join->ops.count; i++) {
         struct interval gap = {join->ops.items[i - 1].enqueued, join->ops.items[i].enqueued};
         /* Replays of graphs make no calls. */
-        if (gap.end - gap.start > longest && gap.end >= digest->sources.items->since &&
+        if (gap.end - gap.start > longest && gap.end >= summary->sources.items->since &&
             !(join->ops.items[i - 1].fields[NCCL_OP_FLAGS] & NCCL_OP_IN_GRAPH) &&
-            intervals_uncovered(&digest->unsampled, gap) < gap.end - gap.start)
+            intervals_uncovered(&summary->unsampled, gap) < gap.end - gap.start)
             longest = gap.end - gap.start;
     }
     return longest;
@@ -269,7 +270,7 @@ static int64_t only_communicator(const struct rank_calls *calls)
     size_t count = 0;
     VEC_EACH (group, calls->groups) {
         if (group->backend == BACKEND_NCCL &&
-            calls->events->digest->groups.items[group->index].size != 1) {
+            calls->events->summary->groups.items[group->index].size != 1) {
             id = group->id;
             count++;
         }
@@ -285,7 +286,7 @@ static void add_to_group(struct rank_calls *calls, const struct nccl_op *op, boo
     calls->failed += op->failed;
     if (!recorded)
         return;
-    struct group *group = &calls->events->digest->groups.items[recorded->index];
+    struct group *group = &calls->events->summary->groups.items[recorded->index];
     struct call call = call_of(op, recorded->index, group->size);
     if (op->fields[NCCL_OP_ID])
         group_note_entry(group, call.sequence, op->enqueued);
@@ -304,11 +305,11 @@ void nccl_calls_add(struct rank_calls *calls, struct nccl_join *join, string_vec
     VEC_EACH (op, join->ops)
         add_to_group(calls, op, is_open[op - join->ops.items], &counts);
     free(is_open);
-    warn_of_untimed(calls->events->digest, join, &counts, warnings);
-    calls->events->digest->unsampled_silence =
-        longest_unsampled_silence(calls->events->digest, join);
+    warn_of_untimed(calls->events->summary, join, &counts, warnings);
+    calls->events->summary->unsampled_silence =
+        longest_unsampled_silence(calls->events->summary, join);
     warn_of_strays(calls->events, join, warnings);
-    nccl_strays_infer(join, only_communicator(calls));
+    nccl_graphs_infer(join, only_communicator(calls));
     VEC_EACH (op, join->inferred)
         add_to_group(calls, op, false, &counts);
     add_other_kernels(calls->events, join, warnings);

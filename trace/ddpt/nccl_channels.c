@@ -46,14 +46,14 @@ static void tighten_lag(struct nccl_op *op, const struct nccl_op **neighbour)
 static void fit_gpu_timer(struct nccl_join *join)
 {
     enum {
-        LANES = 64
+        TRACKS = 64
     };
-    const struct nccl_op *earlier[LANES] = {0}, *later[LANES] = {0};
+    const struct nccl_op *earlier[TRACKS] = {0}, *later[TRACKS] = {0};
     VEC_EACH (op, join->ops)
-        tighten_lag(op, &earlier[(uint64_t)op->fields[NCCL_OP_GROUP] % LANES]);
+        tighten_lag(op, &earlier[(uint64_t)op->fields[NCCL_OP_GROUP] % TRACKS]);
     for (size_t i = join->ops.count; i--;)
         tighten_lag(&join->ops.items[i],
-                    &later[(uint64_t)join->ops.items[i].fields[NCCL_OP_GROUP] % LANES]);
+                    &later[(uint64_t)join->ops.items[i].fields[NCCL_OP_GROUP] % TRACKS]);
 }
 
 static int64_t on_host_clock(const struct nccl_op *op, int64_t gpu_time)

@@ -148,7 +148,7 @@ static bool is_stray(const struct nccl_kernel *kernel)
            kernel->time.progress == PROGRESS_FINISHED;
 }
 
-void nccl_strays_infer(struct nccl_join *join, int64_t only_group)
+void nccl_graphs_infer(struct nccl_join *join, int64_t only_group)
 {
     struct captures captures = find_captures(join, only_group);
     kernel_vec replayed = {0};

@@ -6,4 +6,4 @@
 
 /* Adds an operation to `join->inferred` for each such kernel whose communicator can be told, and
  * marks it explained. `only_group` is the id of the rank's one communicator, or UNKNOWN. */
-void nccl_strays_infer(struct nccl_join *join, int64_t only_group);
+void nccl_graphs_infer(struct nccl_join *join, int64_t only_group);

@@ -232,9 +232,9 @@ static void take_from_plan(struct nccl_op *op, const struct nccl_plan *plan)
     op->is_capture = plan->in_graph && is_first_report(plan, op);
 }
 
-void nccl_join_resolve(struct nccl_join *join, struct digest *digest)
+void nccl_join_resolve(struct nccl_join *join, struct rank_summary *summary)
 {
-    nccl_stalls_recover(join, digest);
+    nccl_stalls_recover(join, summary);
     VEC_SORT(join->plans, by_id);
     count_ops(join);
     join_plans(join);

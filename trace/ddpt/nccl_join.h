@@ -88,5 +88,5 @@ void nccl_join_take_kernel(struct nccl_join *join, const struct record *record,
 void nccl_join_forget(struct nccl_join *join, int64_t time);
 
 /* Fills in the operations' results, and which kernels are explained. */
-void nccl_join_resolve(struct nccl_join *join, struct digest *digest);
+void nccl_join_resolve(struct nccl_join *join, struct rank_summary *summary);
 void nccl_join_free(struct nccl_join *join);

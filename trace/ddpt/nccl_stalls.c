@@ -51,15 +51,16 @@ static bool went_on(const struct nccl_join *join, const struct nccl_kernel *kern
     return false;
 }
 
-static void recover(struct nccl_join *join, const struct gpu_stall *stall, struct digest *digest)
+static void recover(struct nccl_join *join, const struct gpu_stall *stall,
+                    struct rank_summary *summary)
 {
-    int64_t bound = min64(stall->resumed, digest->final.time);
+    int64_t bound = min64(stall->resumed, summary->final.time);
     if (!stall->first || stall->first->index == NOT_COMMUNICATION ||
         bound - stall->start < SHORTEST_STALL_NS)
         return;
     struct nccl_kernel *kernel = &join->kernels.items[stall->first->index];
     bool is_presumed = !went_on(join, kernel, stall->flushed);
-    if (is_presumed && !digest->final.exited_well)
+    if (is_presumed && !summary->final.exited_well)
         return;
     bool knows_launch = kernel->launched < kernel->time.start;
     int64_t start = stall->first->has_started ? kernel->time.start
@@ -69,12 +70,12 @@ static void recover(struct nccl_join *join, const struct gpu_stall *stall, struc
                                         .end_is_bound = true, .is_presumed = is_presumed};
     kernel->launched = min64(kernel->launched, start);
     /* A host that ran ahead has had whole steps in the queue. */
-    size_t own = VEC_PARTITION(step, digest->steps, step->end < kernel->launched);
-    if (own < digest->steps.count)
-        intervals_add(&digest->unsampled, digest->steps.items[own].end, stall->last_launch + 1);
+    size_t own = VEC_PARTITION(step, summary->steps, step->end < kernel->launched);
+    if (own < summary->steps.count)
+        intervals_add(&summary->unsampled, summary->steps.items[own].end, stall->last_launch + 1);
 }
 
-void nccl_stalls_recover(struct nccl_join *join, struct digest *digest)
+void nccl_stalls_recover(struct nccl_join *join, struct rank_summary *summary)
 {
     VEC_EACH (kernel, join->unfinished) {
         struct gpu_stall *stall = stall_of(join, kernel);
@@ -85,7 +86,7 @@ void nccl_stalls_recover(struct nccl_join *join, struct digest *digest)
                 max64(stall->last_launch, join->kernels.items[kernel->index].launched);
     }
     VEC_EACH (stall, join->stalls)
-        recover(join, stall, digest);
+        recover(join, stall, summary);
 }
 
 /* It counts as unfinished only if the GPU stood still at the time, and finished no operation that

@@ -14,8 +14,8 @@ void nccl_stalls_forget(struct nccl_join *join, int64_t horizon);
 
 /* Times the communication kernel that each stall was spent in, if it is known to have finished:
  * from the end of the last kernel before it, to at most the start of the next. Call before the
- * kernels are sorted. What else was lost goes into the digest's `unsampled`. */
-void nccl_stalls_recover(struct nccl_join *join, struct digest *digest);
+ * kernels are sorted. What else was lost goes into the summary's `unsampled`. */
+void nccl_stalls_recover(struct nccl_join *join, struct rank_summary *summary);
 
 /* Decides which of the operations that remain unfinished may show a hang. */
 void nccl_stalls_doubt_unfinished(struct nccl_join *join);

@@ -18,7 +18,7 @@ static void emit_range(struct nvtx_events *nvtx, const struct open_range *range,
     event.name = text_of(range->name);
     event.args = completed ? (struct text){0} : text_of("{\"completed\":false}");
     /* Pushed ranges nest within their thread. Started ones may overlap anyhow. */
-    event.thread = range->id > 0 ? rank_events_free_lane(nvtx->events, LANES_OF_RANGES, &event)
+    event.thread = range->id > 0 ? rank_events_free_track(nvtx->events, TRACKS_OF_RANGES, &event)
                                  : line_add(&thread, "NVTX %" PRId64, range->thread);
     rank_events_emit(nvtx->events, &event);
 }
@@ -57,7 +57,7 @@ void nvtx_events_take(struct nvtx_events *nvtx, const struct record *record)
 
 void nvtx_events_finish(struct nvtx_events *nvtx)
 {
-    struct final_state *final = &nvtx->events->digest->final;
+    struct final_state *final = &nvtx->events->summary->final;
     /* Once a window has closed, the ends of its ranges are not recorded. */
     bool still_open = nvtx->events->detail == DETAIL_FULL;
     if (nvtx->open.count && still_open && VEC_LAST(nvtx->open).start > nvtx->events->detail_since)

@@ -60,7 +60,7 @@ static void take_group(struct rank_calls *calls, const struct record *record)
         group.name = xformat("%s group %" PRId64, backend_name(fields[GROUP_BACKEND]),
                              fields[group.named ? GROUP_ORDINAL : GROUP_ID]);
     *entry_for(calls, fields[GROUP_ID]) =
-        (struct recorded_group){VEC_PUSH(calls->events->digest->groups, group), fields[GROUP_ID],
+        (struct recorded_group){VEC_PUSH(calls->events->summary->groups, group), fields[GROUP_ID],
                                 fields[GROUP_BACKEND], fields[GROUP_SOURCE]};
 }
 
@@ -77,7 +77,7 @@ static void take_entry(struct rank_calls *calls, const struct record *entry)
 {
     const struct recorded_group *group = rank_calls_group(calls, entry->fields[ENTER_GROUP]);
     if (group && entry->fields[ENTER_OP] != OP_SEND_RECV)
-        group_note_entry(&calls->events->digest->groups.items[group->index],
+        group_note_entry(&calls->events->summary->groups.items[group->index],
                          order_of(group, entry->fields[ENTER_SEQUENCE]), entry->time);
     VEC_PUSH(calls->entries, *entry);
 }
@@ -118,7 +118,7 @@ static void close_call(struct rank_calls *calls, const struct record *entry, int
         call.end = UNKNOWN;
     rank_events_keep_call(calls->events, &call);
     if (outcome != COMPLETED && call.op != OP_SEND_RECV)
-        VEC_PUSH(calls->events->digest->final.open_calls,
+        VEC_PUSH(calls->events->summary->final.open_calls,
                  (struct open_call){call.group, call.sequence, call.bytes,
                                     order_of(group, call.sequence), call.start, gave_up, call.root,
                                     call.op, PROGRESS_STARTED,
@@ -154,10 +154,10 @@ bool rank_calls_take(struct rank_calls *calls, const struct record *record)
 
 void rank_calls_finish(struct rank_calls *calls, string_vec *warnings)
 {
-    const struct digest *digest = calls->events->digest;
-    const char *path = digest_path(digest);
+    const struct rank_summary *summary = calls->events->summary;
+    const char *path = summary_path(summary);
     VEC_EACH (entry, calls->entries)
-        close_call(calls, entry, digest->final.time, NEVER_LEFT);
+        close_call(calls, entry, summary->final.time, NEVER_LEFT);
     if (calls->orphans)
         WARN(warnings, "%s: left out %zu collective%s whose entry or group was lost.", path,
              calls->orphans, plural(calls->orphans));

@@ -5,7 +5,7 @@
 #include "trace/ddpt/rank_events.h"
 
 struct recorded_group {
-    size_t index; /* in the digest */
+    size_t index; /* in the summary */
     int64_t id, backend;
     int64_t source; /* enum nccl_source */
 };

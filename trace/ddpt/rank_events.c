@@ -34,7 +34,7 @@ float rank_log_size(const int64_t *factors, size_t count)
 
 bool rank_events_wants(struct rank_events *events, int64_t end, bool is_progress)
 {
-    int64_t *earlier = &events->digest->final.earlier_progress;
+    int64_t *earlier = &events->summary->final.earlier_progress;
     if (end < events->since && is_progress)
         *earlier = max64(*earlier, end);
     return end >= events->since;
@@ -53,9 +53,9 @@ void rank_events_keep_call(struct rank_events *events, const struct call *call)
     if (events->for_viewer)
         return;
     if (call->op != OP_SEND_RECV)
-        VEC_PUSH(events->digest->calls, *call);
+        VEC_PUSH(events->summary->calls, *call);
     else if (call->end != UNKNOWN) /* sends and receives are paired by their ends */
-        VEC_PUSH(events->digest->exchanges, *call);
+        VEC_PUSH(events->summary->p2p, *call);
 }
 
 void rank_events_instant(struct rank_events *events, const char *name, int64_t time,
@@ -92,7 +92,7 @@ static void emit_span(struct rank_events *events, const struct record *record)
                  : kind == SPAN_GC      ? ROLE_GC
                  : kind == SPAN_BLOCKED ? ROLE_BLOCKED
                                         : ROLE_PHASE;
-    event.lane = record->fields[SPAN_THREAD];
+    event.track = record->fields[SPAN_THREAD];
     event.off_cpu = event.role == ROLE_PHASE
                         ? min64(max64(record->fields[SPAN_OFF_CPU], 0), event.duration)
                         : 0;
@@ -120,19 +120,19 @@ bool rank_events_span(struct rank_events *events, const struct record *record)
     return true;
 }
 
-struct text rank_events_free_lane(struct rank_events *events, enum lane_family family,
-                                  const struct trace_event *slice)
+struct text rank_events_free_track(struct rank_events *events, enum track_family family,
+                                   const struct trace_event *slice)
 {
     static const char *const names[] = {"in flight", "NVTX ranges", "GPU busy"};
-    int64_vec *lanes = &events->lanes[family];
-    size_t lane = 0;
-    while (lane < lanes->count && lanes->items[lane] > slice->start)
-        lane++;
-    if (lane == lanes->count)
-        VEC_PUSH(*lanes, 0);
-    lanes->items[lane] = slice->start + max64(slice->duration, 0);
-    events->lane_name.length = 0;
-    return line_add(&events->lane_name, "%s %zu", names[family], lane);
+    int64_vec *tracks = &events->tracks[family];
+    size_t track = 0;
+    while (track < tracks->count && tracks->items[track] > slice->start)
+        track++;
+    if (track == tracks->count)
+        VEC_PUSH(*tracks, 0);
+    tracks->items[track] = slice->start + max64(slice->duration, 0);
+    events->track_name.length = 0;
+    return line_add(&events->track_name, "%s %zu", names[family], track);
 }
 
 static struct text call_args(struct line *args, const struct call *call, const struct group *group,
@@ -153,18 +153,18 @@ static struct text call_args(struct line *args, const struct call *call, const s
 void rank_events_call(struct rank_events *events, const struct call *call, const char *backend,
                       const struct record *entry, bool completed)
 {
-    const struct group *group = &events->digest->groups.items[call->group];
+    const struct group *group = &events->summary->groups.items[call->group];
     struct line name, thread, args;
     name.length = thread.length = args.length = 0;
     struct trace_event event = rank_slice("collective", call->start, call->end - call->start);
     /* A call whose exit was lost seems to last for ever, and must not count as a stall. */
     if (call->flags & CALL_BLOCKS_HOST && completed)
         event.role = ROLE_BLOCKED;
-    event.lane = entry->fields[ENTER_THREAD];
+    event.track = entry->fields[ENTER_THREAD];
     if (events->for_viewer) {
         event.name = line_add(&name, "%s:%s", backend, call_name(call));
         event.thread = call->flags & CALL_NONBLOCKING || !completed
-                           ? rank_events_free_lane(events, LANES_OF_CALLS, &event)
+                           ? rank_events_free_track(events, TRACKS_OF_CALLS, &event)
                            : line_add(&thread, "%" PRId64, entry->fields[ENTER_THREAD]);
         event.args = call_args(&args, call, group, entry->fields[ENTER_ROOT], completed);
     }
@@ -173,6 +173,6 @@ void rank_events_call(struct rank_events *events, const struct call *call, const
 
 void rank_events_free(struct rank_events *events)
 {
-    for (int family = 0; family < LANE_FAMILY_COUNT; family++)
-        VEC_FREE(events->lanes[family]);
+    for (int family = 0; family < TRACK_FAMILY_COUNT; family++)
+        VEC_FREE(events->tracks[family]);
 }

@@ -14,22 +14,22 @@ struct text line_add(struct line *line, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
 /* Slices that overlap each other in part, which viewers cannot draw on one lane. */
-enum lane_family {
-    LANES_OF_CALLS,
-    LANES_OF_RANGES,
-    LANES_OF_BUSY,
-    LANE_FAMILY_COUNT
+enum track_family {
+    TRACKS_OF_CALLS,
+    TRACKS_OF_RANGES,
+    TRACKS_OF_BUSY,
+    TRACK_FAMILY_COUNT
 };
 
 struct rank_events { /* set the first five; the rest starts as zeroes */
-    struct digest *digest;
+    struct rank_summary *summary;
     struct event_sink sink;
-    bool for_viewer; /* so events need names and arguments, and the digest needs no calls */
+    bool for_viewer; /* so events need names and arguments, and the summary needs no calls */
     int64_t since;   /* what ends before this is left out */
     enum detail detail;
     int64_t detail_since;
-    int64_vec lanes[LANE_FAMILY_COUNT]; /* when each becomes free */
-    struct line lane_name;
+    int64_vec tracks[TRACK_FAMILY_COUNT]; /* when each becomes free */
+    struct line track_name;
 };
 
 /* The file has -1 for what is unknown. */
@@ -50,8 +50,8 @@ void rank_events_emit(struct rank_events *events, const struct trace_event *even
 void rank_events_keep_call(struct rank_events *events, const struct call *call);
 
 /* The name of a lane for the slice, valid until the next call. */
-struct text rank_events_free_lane(struct rank_events *events, enum lane_family family,
-                                  const struct trace_event *slice);
+struct text rank_events_free_track(struct rank_events *events, enum track_family family,
+                                   const struct trace_event *slice);
 
 void rank_events_instant(struct rank_events *events, const char *name, int64_t time,
                          struct text args);

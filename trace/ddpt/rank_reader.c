@@ -15,7 +15,7 @@
 #define SIGN_OF_LIFE (30 * SECOND)
 
 struct reading {
-    struct digest *digest;
+    struct rank_summary *summary;
     string_vec *warnings;
     struct rank_events events;
     struct rank_calls calls;
@@ -34,12 +34,12 @@ static bool take_identity(struct reading *reading, const struct record *record)
     struct rank_identity identity;
     if (!rank_identity_parse(record, &identity))
         return false;
-    struct digest *digest = reading->digest;
-    digest->rank = identity.rank;
-    digest->world_size = identity.world_size;
-    digest->host = identity.host;
-    digest->affinity = identity.affinity;
-    digest->final.time = record->time;
+    struct rank_summary *summary = reading->summary;
+    summary->rank = identity.rank;
+    summary->world_size = identity.world_size;
+    summary->host = identity.host;
+    summary->affinity = identity.affinity;
+    summary->final.time = record->time;
     identity.host = identity.affinity = NULL;
     reading->fate = process_fate(identity.process);
     rank_identity_free(&identity);
@@ -51,21 +51,21 @@ static bool take_identity(struct reading *reading, const struct record *record)
 
 static void take_end(struct reading *reading, const struct record *record)
 {
-    struct digest *digest = reading->digest;
+    struct rank_summary *summary = reading->summary;
     int64_t how = record->fields[END_HOW], code = record->fields[END_CODE];
-    free(digest->ending);
-    digest->ending = how == END_EXITED      ? xformat("exit status %" PRId64, code)
-                     : how == END_SIGNALLED ? xformat("killed by signal %" PRId64, code)
-                     : how == END_LEFT      ? xstrdup("still running when its recording stopped")
-                                            : xstrdup("killed, or ended by _exit");
-    digest->final.time = record->time;
-    digest->final.has_end = how != END_LEFT;
-    digest->final.exited_well = how == END_EXITED && code == 0;
+    free(summary->ending);
+    summary->ending = how == END_EXITED      ? xformat("exit status %" PRId64, code)
+                      : how == END_SIGNALLED ? xformat("killed by signal %" PRId64, code)
+                      : how == END_LEFT      ? xstrdup("still running when its recording stopped")
+                                             : xstrdup("killed, or ended by _exit");
+    summary->final.time = record->time;
+    summary->final.has_end = how != END_LEFT;
+    summary->final.exited_well = how == END_EXITED && code == 0;
     if (how == END_SIGNALLED || how == END_LEFT || (how == END_EXITED && code != 0))
-        WARN(reading->warnings, "%s: rank %d did not end normally: %s.", digest_path(digest),
-             digest->rank, digest->ending);
+        WARN(reading->warnings, "%s: rank %d did not end normally: %s.", summary_path(summary),
+             summary->rank, summary->ending);
     char args[128];
-    snprintf(args, sizeof args, "{\"how\":\"%s\"}", digest->ending);
+    snprintf(args, sizeof args, "{\"how\":\"%s\"}", summary->ending);
     rank_events_instant(&reading->events, "end", record->time, text_of(args));
 }
 
@@ -75,14 +75,14 @@ static void take_note(struct reading *reading, const struct record *record)
     struct text sentence = {record->text ? record->text : "", record->text_length};
     size_t known = names_count(&reading->notes);
     if (names_intern(&reading->notes, sentence) == known)
-        WARN(reading->warnings, "%s: %.*s", digest_path(reading->digest), (int)sentence.length,
+        WARN(reading->warnings, "%s: %.*s", summary_path(reading->summary), (int)sentence.length,
              sentence.bytes);
 }
 
 static void take_heartbeat(struct reading *reading, const struct record *record)
 {
     const int64_t *fields = record->fields;
-    struct final_state *final = &reading->digest->final;
+    struct final_state *final = &reading->summary->final;
     int64_t age = min64(max64(fields[HEARTBEAT_PHASE_AGE], 0), MAX_DURATION / MILLISECOND);
     bool in_phase = fields[HEARTBEAT_PHASE] > 0 && fields[HEARTBEAT_PHASE] <= SPAN_KIND_COUNT;
     final->phase = in_phase ? (int)fields[HEARTBEAT_PHASE] - 1 : -1;
@@ -96,7 +96,7 @@ static void take_detail(struct reading *reading, const struct record *record)
 {
     struct rank_events *events = &reading->events;
     if (events->detail == DETAIL_OFF)
-        reading->digest->final.last_pause = record->time;
+        reading->summary->final.last_pause = record->time;
     events->detail = (enum detail)min64(max64(record->fields[DETAIL_LEVEL], 0), DETAIL_FULL);
     events->detail_since = record->time;
 }
@@ -105,11 +105,11 @@ static void take_probe(struct reading *reading, const struct record *record)
 {
     const int64_t *fields = record->fields;
     bool repeats =
-        reading->digest->probes.count && VEC_LAST(reading->digest->probes).time == record->time;
+        reading->summary->probes.count && VEC_LAST(reading->summary->probes).time == record->time;
     if (!repeats && fields[PROBE_ERROR] >= 0 && fields[PROBE_ERROR] < MAX_DURATION &&
         fields[PROBE_OFFSET] > -MAX_TIME && fields[PROBE_OFFSET] < MAX_TIME)
-        VEC_PUSH(reading->digest->probes, (struct probe){record->time, fields[PROBE_OFFSET],
-                                                         fields[PROBE_ERROR], fields[PROBE_HUB]});
+        VEC_PUSH(reading->summary->probes, (struct probe){record->time, fields[PROBE_OFFSET],
+                                                          fields[PROBE_ERROR], fields[PROBE_HUB]});
 }
 
 static bool take_loss(struct reading *reading, const struct record *record)
@@ -121,7 +121,7 @@ static bool take_loss(struct reading *reading, const struct record *record)
         reading->lost[reason] += min64(max64(record->fields[LOSS_COUNT], 0), INT32_MAX);
     /* What CUPTI loses is never an entry or an exit. */
     if (reason < LOSS_CUPTI_DROPPED)
-        reading->digest->final.last_loss = record->time;
+        reading->summary->final.last_loss = record->time;
     return true;
 }
 
@@ -168,11 +168,11 @@ static bool take_record(struct reading *reading, const struct record *record)
 
 static void note_part(struct reading *reading, const char *path, int64_t part)
 {
-    struct digest *digest = reading->digest;
+    struct rank_summary *summary = reading->summary;
     if (part > reading->next_part && reading->next_part > 0) {
         WARN(reading->warnings, "%s: the part of the recording before this one is missing.", path);
-        digest->final.last_loss = digest->final.time;
-    } else if (part > reading->next_part && !digest->sources.items->skips_parts) {
+        summary->final.last_loss = summary->final.time;
+    } else if (part > reading->next_part && !summary->sources.items->skips_parts) {
         WARN(reading->warnings,
              "%s: the recording's %" PRId64 " oldest part%s gone, as \"drop_oldest\" deletes them.",
              path, part, part == 1 ? " is" : "s are");
@@ -182,12 +182,12 @@ static void note_part(struct reading *reading, const char *path, int64_t part)
 
 static void read_records(struct reading *reading, struct rank_scanner *scanner, const char *path)
 {
-    struct digest *digest = reading->digest;
+    struct rank_summary *summary = reading->summary;
     size_t damage_seen = 0;
-    for (struct record record; rank_scanner_next(scanner, &record); digest->event_count++) {
-        digest->final.time = max64(digest->final.time, record.time);
+    for (struct record record; rank_scanner_next(scanner, &record); summary->event_count++) {
+        summary->final.time = max64(summary->final.time, record.time);
         if (scanner->damaged_bytes > damage_seen)
-            digest->final.last_loss = digest->final.time;
+            summary->final.last_loss = summary->final.time;
         damage_seen = scanner->damaged_bytes;
         reading->unknown_records += !take_record(reading, &record);
     }
@@ -204,11 +204,11 @@ static bool read_part(struct reading *reading, const char *path, struct error *e
     struct record record;
     if (!rank_scanner_open(&scanner, path, error))
         return false;
-    bool is_first = reading->digest->rank < 0;
+    bool is_first = reading->summary->rank < 0;
     bool identified =
         rank_scanner_next(&scanner, &record) && (!is_first || take_identity(reading, &record));
     if (identified) {
-        reading->digest->event_count++;
+        reading->summary->event_count++;
         note_part(reading, path, record.fields[IDENTITY_PART]);
         read_records(reading, &scanner, path);
     }
@@ -218,20 +218,20 @@ static bool read_part(struct reading *reading, const char *path, struct error *e
 
 static bool still_runs(const struct reading *reading, const char *path)
 {
-    const struct digest *digest = reading->digest;
-    if (digest->ending || reading->fate != PROCESS_ELSEWHERE)
-        return !digest->final.has_end && reading->fate != PROCESS_GONE;
+    const struct rank_summary *summary = reading->summary;
+    if (summary->ending || reading->fate != PROCESS_ELSEWHERE)
+        return !summary->final.has_end && reading->fate != PROCESS_GONE;
     struct stat status;
     int64_t written = stat(path, &status) == 0 ? status.st_mtime * SECOND : 0;
-    return max64(written, digest->final.time + reading->wall_offset) >
+    return max64(written, summary->final.time + reading->wall_offset) >
            clock_now_ns(CLOCK_REALTIME) - SIGN_OF_LIFE;
 }
 
 static void warn_of_losses(const struct reading *reading)
 {
-    const char *path = digest_path(reading->digest);
+    const char *path = summary_path(reading->summary);
     string_vec *warnings = reading->warnings;
-    if (!reading->digest->ending)
+    if (!reading->summary->ending)
         WARN(warnings, "%s: no end record: %s.", path,
              reading->fate == PROCESS_ALIVE ? "the rank still runs"
              : reading->fate == PROCESS_GONE
@@ -250,11 +250,11 @@ static void warn_of_losses(const struct reading *reading)
 static void finish(struct reading *reading)
 {
     if (reading->events.detail == DETAIL_OFF)
-        reading->digest->final.last_pause = reading->digest->final.time;
+        reading->summary->final.last_pause = reading->summary->final.time;
     gpu_events_end(&reading->gpu);
     nvtx_events_finish(&reading->nvtx);
-    nccl_join_resolve(&reading->nccl, reading->digest);
-    intervals_normalise(&reading->digest->unsampled);
+    nccl_join_resolve(&reading->nccl, reading->summary);
+    intervals_normalise(&reading->summary->unsampled);
     nccl_calls_add(&reading->calls, &reading->nccl, reading->warnings);
     nccl_join_free(&reading->nccl);
     gpu_events_finish(&reading->gpu, reading->warnings);
@@ -263,56 +263,56 @@ static void finish(struct reading *reading)
     names_free(&reading->notes);
 }
 
-static bool read_source(struct digest *digest, struct event_sink sink, bool for_viewer,
+static bool read_source(struct rank_summary *summary, struct event_sink sink, bool for_viewer,
                         string_vec *warnings, struct error *error)
 {
-    const struct trace_source *source = digest->sources.items;
+    const struct trace_source *source = summary->sources.items;
     struct reading reading = {
-        digest, warnings,
-        .events = {digest, sink, for_viewer, source->since, .detail = DETAIL_FULL}};
+        summary, warnings,
+        .events = {summary, sink, for_viewer, source->since, .detail = DETAIL_FULL}};
     reading.calls.events = reading.gpu.events = reading.nvtx.events = &reading.events;
     reading.gpu.nccl = &reading.nccl;
     size_t part_count = source->earlier_parts.count + 1;
     for (size_t i = 0; i < part_count; i++) {
         /* The recorder may have deleted one by now. */
         const char *path = i + 1 < part_count ? source->earlier_parts.items[i] : source->path;
-        if (!read_part(&reading, path, error) && (i + 1 < part_count || digest->rank >= 0))
+        if (!read_part(&reading, path, error) && (i + 1 < part_count || summary->rank >= 0))
             WARN(warnings, "%s.", error->text);
     }
-    digest->final.runs = still_runs(&reading, source->path);
-    if (digest->rank >= 0)
+    summary->final.runs = still_runs(&reading, source->path);
+    if (summary->rank >= 0)
         warn_of_losses(&reading);
     finish(&reading);
-    return digest->rank >= 0;
+    return summary->rank >= 0;
 }
 
-static void add_to_digest(void *digest, const struct trace_event *event)
+static void add_to_summary(void *summary, const struct trace_event *event)
 {
-    digest_add_event(digest, event);
+    summary_add_event(summary, event);
 }
 
-bool rank_file_digest(struct digest *digest, string_vec *warnings, struct error *error)
+bool rank_file_summarize(struct rank_summary *summary, string_vec *warnings, struct error *error)
 {
-    if (!read_source(digest, (struct event_sink){add_to_digest, digest}, false, warnings, error))
+    if (!read_source(summary, (struct event_sink){add_to_summary, summary}, false, warnings, error))
         return false;
-    if (digest->window.start > digest->window.end)
-        digest->window = (struct interval){digest->final.time, digest->final.time};
+    if (summary->window.start > summary->window.end)
+        summary->window = (struct interval){summary->final.time, summary->final.time};
     /* With no kernels, a rank counts as computing unless it is seen stalled. */
-    intervals_add(&digest->host_compute, digest->window.start, digest->window.end);
-    digest_finish(digest, 0, warnings);
+    intervals_add(&summary->host_compute, summary->window.start, summary->window.end);
+    summary_finish(summary, 0, warnings);
     return true;
 }
 
 bool rank_file_stream(const struct trace_source *source, const struct event_sink *sink,
                       struct error *error)
 {
-    struct digest scratch;
+    struct rank_summary scratch;
     string_vec already_given = {0};
-    digest_init(&scratch);
+    summary_init(&scratch);
     VEC_PUSH(scratch.sources, *source);
     bool read = read_source(&scratch, *sink, true, &already_given, error);
     scratch.sources.count = 0; /* only borrowed */
-    digest_free(&scratch);
+    summary_free(&scratch);
     string_vec_free(&already_given);
     return read;
 }

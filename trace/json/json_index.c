@@ -19,7 +19,7 @@ enum kind {
 };
 
 /* A word for each block of 64 bytes, with a bit for each byte. */
-struct batch {
+struct task_batch {
     uint64_t bits[KIND_COUNT][BATCH_BLOCKS];
     uint64_t faults[BATCH_BLOCKS], letters[BATCH_BLOCKS];
 };
@@ -61,7 +61,8 @@ static bool is_in_literal(const char *letter)
 }
 
 /* Or else `limit`. The batch begins at `start`. */
-static size_t first_fault(const struct batch *batch, const char *text, size_t start, size_t limit)
+static size_t first_fault(const struct task_batch *batch, const char *text, size_t start,
+                          size_t limit)
 {
     for (size_t number = 0; number < BATCH_BLOCKS && start < limit; number++, start += 64) {
         uint64_t letters = batch->letters[number];
@@ -96,7 +97,8 @@ static void close_index(struct json_index *index, size_t sound)
 typedef uint64_t avx512_lanes __attribute__((vector_size(WIDTH)));
 
 /* One look-up gives all kinds of an ASCII byte but the quote. */
-TARGET ALWAYS_INLINE void avx512_classify(struct batch *batch, size_t number, const char *block)
+TARGET ALWAYS_INLINE void avx512_classify(struct task_batch *batch, size_t number,
+                                          const char *block)
 {
 #define BIT(kind) (1 << ((kind)-SPACE))
     static const uint8_t kinds[128] = {

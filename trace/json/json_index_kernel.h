@@ -28,7 +28,7 @@
     } while (0)
 
 #ifndef HAS_OWN_CLASSIFY
-STEP void KERNEL(classify)(struct batch *batch, size_t number, const char *block)
+STEP void KERNEL(classify)(struct task_batch *batch, size_t number, const char *block)
 {
     KERNEL(bytes) parts[PARTS];
     _Pragma("GCC unroll 4") for (int part = 0; part < PARTS; part++)
@@ -108,7 +108,7 @@ STEP void KERNEL(store)(uint64_t *words, lanes bits)
     _Pragma("GCC unroll 2") for (size_t number = 0; number < BATCH_BLOCKS; number += LANES)
 
 /* Each loop needs the one before, and is apart from it so that its own rounds can overlap. */
-STEP void KERNEL(find_extents)(struct batch *batch, lanes *carries)
+STEP void KERNEL(find_extents)(struct task_batch *batch, lanes *carries)
 {
     FOR_EACH_VECTOR
         KERNEL(store)(&batch->bits[STRING][number], TOGGLED(IS(QUOTE), IN_STRING));
@@ -125,8 +125,8 @@ STEP void KERNEL(find_extents)(struct batch *batch, lanes *carries)
 
 /* Checks all but whether braces balance and stand where a value may, which the index's reader sees
  * to. Each fault shows before its object is over. Returns whether there are any, or letters. */
-STEP bool KERNEL(check)(struct json_index *index, size_t first, struct batch *batch, size_t number,
-                        lanes *carries)
+STEP bool KERNEL(check)(struct json_index *index, size_t first, struct task_batch *batch,
+                        size_t number, lanes *carries)
 {
     lanes string = IS(STRING), outside = ~(string | IS(QUOTE));
     lanes space = IS(SPACE) & outside, separator = IS(COLON_OR_COMMA) & outside;
@@ -170,7 +170,7 @@ STEP bool KERNEL(check)(struct json_index *index, size_t first, struct batch *ba
 TARGET static void KERNEL(index)(struct json_index *index, struct text text)
 {
     lanes carries[CARRY_COUNT] = {0};
-    struct batch batch = {0};
+    struct task_batch batch = {0};
     size_t length = text.length < 64 * JSON_INDEX_BLOCKS ? text.length : 64 * JSON_INDEX_BLOCKS;
     index->text = text.bytes;
     for (size_t first = 0; 64 * first < length; first += BATCH_BLOCKS) {

@@ -67,7 +67,7 @@ static void scan_event(struct stream *stream, struct json_cursor *cursor)
 }
 
 /* Returns whether it had to. */
-static bool forget_unbelievable(const struct believable_times *times, struct trace_event *event)
+static bool forget_unbelievable(const struct time_bounds *times, struct trace_event *event)
 {
     if (event->phase == 'M' || event->start == UNKNOWN)
         return false;

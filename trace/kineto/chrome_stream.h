@@ -12,7 +12,7 @@ struct chrome_visitor {
     void *context;
     /* Asked now and then, if set: the limit that the file has passed, or NULL. */
     const char *(*excess)(void *context);
-    struct believable_times times;
+    struct time_bounds times;
     struct losses *losses; /* if set, its gaps are filled in */
 };
 

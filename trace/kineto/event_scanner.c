@@ -29,7 +29,7 @@ ALWAYS_INLINE void start_event(struct event_scanner *scanner)
     event->id = event->args = (struct text){0};
     event->start = event->duration = UNKNOWN;
     event->step = event->correlation = event->off_cpu = 0;
-    event->lane = event->extra_count = 0;
+    event->track = event->extra_count = 0;
     event->log_size = 0;
     event->name_memo = NULL;
     event->index = NULL;

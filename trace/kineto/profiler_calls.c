@@ -9,12 +9,12 @@
 
 struct launch {
     int64_t correlation, time;
-    size_t lane;
+    size_t track;
 };
 
 /* A kernel or host span, with what it says of its collective. */
 struct witness {
-    size_t lane; /* the thread or stream */
+    size_t track; /* the thread or stream */
     int64_t start, end;
     struct call_facts facts;        /* its texts are stale: see the next line */
     size_t group_name, group_ranks; /* in `texts`, or NO_TEXT */
@@ -28,22 +28,22 @@ struct configured {
 };
 
 struct profiler_calls {
-    struct digest *digest;
+    struct rank_summary *summary;
     struct names texts;
     witness_vec kernels, nccl_spans, comms_spans, gloo_spans;
     VEC(struct launch) launches;
     char *group_config;
     VEC(struct configured) configured; /* its entries */
     struct names group_keys;           /* what was known of a group ... */
-    index_vec groups;                  /* ... and its index in the digest */
+    index_vec groups;                  /* ... and its index in the summary */
     size_t listed_members;
     bool has_too_many_groups;
 };
 
-struct profiler_calls *profiler_calls_new(struct digest *digest)
+struct profiler_calls *profiler_calls_new(struct rank_summary *summary)
 {
     struct profiler_calls *calls = xcalloc(1, sizeof *calls);
-    calls->digest = digest;
+    calls->summary = summary;
     return calls;
 }
 
@@ -64,7 +64,7 @@ static struct text kept_text(const struct profiler_calls *calls, size_t index)
 
 static struct witness witness_of(struct profiler_calls *calls, const struct trace_event *event)
 {
-    struct witness witness = {.lane = keep_text(calls, event->thread),
+    struct witness witness = {.track = keep_text(calls, event->thread),
                               .start = event->start,
                               .end = event->start + event->duration,
                               .facts = call_facts_of(event)};
@@ -121,19 +121,19 @@ static int by_correlation(const void *a, const void *b)
                    ((const struct launch *)b)->correlation);
 }
 
-static int by_lane_and_start(const void *a, const void *b)
+static int by_track_and_start(const void *a, const void *b)
 {
     const struct witness *left = a, *right = b;
-    return left->lane != right->lane ? COMPARE(left->lane, right->lane)
-                                     : COMPARE(left->start, right->start);
+    return left->track != right->track ? COMPARE(left->track, right->track)
+                                       : COMPARE(left->start, right->start);
 }
 
 static const struct witness *span_around(const witness_vec *spans, const struct launch *launch)
 {
-    struct witness key = {.lane = launch->lane, .start = launch->time};
-    size_t begun = VEC_PARTITION(span, *spans, by_lane_and_start(span, &key) <= 0);
+    struct witness key = {.track = launch->track, .start = launch->time};
+    size_t begun = VEC_PARTITION(span, *spans, by_track_and_start(span, &key) <= 0);
     const struct witness *span = begun ? &spans->items[begun - 1] : NULL;
-    return span && span->lane == launch->lane && launch->time <= span->end ? span : NULL;
+    return span && span->track == launch->track && launch->time <= span->end ? span : NULL;
 }
 
 static void fill_unknown(int64_t *value, int64_t other)
@@ -195,7 +195,7 @@ static void share_groups_within_streams(witness_vec *kernels)
         const struct witness *example = NULL;
         bool agreed = true;
         for (end = begin;
-             end < kernels->count && kernels->items[end].lane == kernels->items[begin].lane;
+             end < kernels->count && kernels->items[end].track == kernels->items[begin].track;
              end++) {
             const struct witness *kernel = &kernels->items[end];
             if (kernel->group_name == NO_TEXT && kernel->facts.group_size == UNKNOWN)
@@ -253,14 +253,14 @@ static struct group describe_group(struct profiler_calls *calls, const struct wi
 
     struct group group = {.named = name.length > 0, .on_device = strcmp(backend, "nccl") == 0};
     /* A group of all ranks needs no list, which saves its square in memory. */
-    if (size != calls->digest->world_size || size <= 2)
+    if (size != calls->summary->world_size || size <= 2)
         list_members(&group.members, calls, call, config.ranks, size);
     if (group.members.count)
         size = (int64_t)group.members.count;
     group.size = size > 0 && size <= MAX_RANKS ? (int)size : 0;
 
     /* Each NCCL communicator has a stream of its own, while gloo's threads come and go. */
-    struct text stream = kept_text(calls, call->lane);
+    struct text stream = kept_text(calls, call->track);
     if (group.named)
         group.name = xformat("%s group %.*s", backend, (int)name.length, name.bytes);
     else if (group.on_device && stream.length)
@@ -273,17 +273,17 @@ static struct group describe_group(struct profiler_calls *calls, const struct wi
 static size_t group_index(struct profiler_calls *calls, const struct witness *call,
                           const char *backend)
 {
-    const size_t key[] = {call->lane, call->group_name, call->group_ranks, call->facts.group_size,
+    const size_t key[] = {call->track, call->group_name, call->group_ranks, call->facts.group_size,
                           backend[0]};
     calls->has_too_many_groups |=
-        calls->digest->groups.count > MOST_GROUPS || calls->listed_members > MOST_GROUP_MEMBERS;
+        calls->summary->groups.count > MOST_GROUPS || calls->listed_members > MOST_GROUP_MEMBERS;
     if (calls->has_too_many_groups)
         return 0;
     size_t index = names_intern(&calls->group_keys, (struct text){(const char *)key, sizeof key});
     if (index == calls->groups.count) {
         struct group group = describe_group(calls, call, backend);
         calls->listed_members += group.members.count;
-        VEC_PUSH(calls->groups, digest_add_group(calls->digest, group));
+        VEC_PUSH(calls->groups, summary_add_group(calls->summary, group));
     }
     return calls->groups.items[index];
 }
@@ -304,32 +304,32 @@ static int64_t issue_time(const struct witness *call)
     return call->launch ? call->launch->time : call->start;
 }
 
-static int peer_of(const struct digest *digest, const struct group *group,
+static int peer_of(const struct rank_summary *summary, const struct group *group,
                    const struct call_facts *facts)
 {
     int64_t index = facts->peer_index, peer = facts->peer;
     if (peer == UNKNOWN && index >= 0 && (size_t)index < group->members.count)
         peer = group->members.items[index];
-    else if (peer == UNKNOWN && index >= 0 && group->size && group->size == digest->world_size)
+    else if (peer == UNKNOWN && index >= 0 && group->size && group->size == summary->world_size)
         peer = index;
     else if (peer == UNKNOWN && group->members.count == 2)
-        peer = group->members.items[group->members.items[0] == digest->rank];
+        peer = group->members.items[group->members.items[0] == summary->rank];
     return peer >= 0 && peer < MAX_RANKS ? (int)peer : -1;
 }
 
 static void add_exchange(struct profiler_calls *calls, const struct witness *call,
                          const char *backend)
 {
-    struct digest *digest = calls->digest;
+    struct rank_summary *summary = calls->summary;
     size_t group = group_index(calls, call, backend);
-    VEC_PUSH(digest->exchanges,
+    VEC_PUSH(summary->p2p,
              (struct call){.start = call->start,
                            .end = call->end,
                            .issued = issue_time(call),
                            .bytes = call->facts.bytes,
                            .sequence = UNKNOWN,
                            .group = group,
-                           .peer = peer_of(digest, &digest->groups.items[group], &call->facts),
+                           .peer = peer_of(summary, &summary->groups.items[group], &call->facts),
                            .op = OP_SEND_RECV,
                            .flags = call->facts.direction});
 }
@@ -338,31 +338,31 @@ static int by_launch(const void *a, const void *b)
 {
     const struct witness *left = a, *right = b;
     return issue_time(left) != issue_time(right) ? COMPARE(issue_time(left), issue_time(right))
-                                                 : by_lane_and_start(a, b);
+                                                 : by_track_and_start(a, b);
 }
 
 /* batch_isend_irecv announces each send and receive, and then launches one kernel for all.
  * `since` is when the kernel before it was launched. Returns how many it found. */
 static size_t add_batch(struct profiler_calls *calls, const struct witness *kernel, int64_t since)
 {
-    struct witness key = {.lane = kernel->launch->lane, .start = kernel->launch->time};
+    struct witness key = {.track = kernel->launch->track, .start = kernel->launch->time};
     size_t count = 0;
     /* The kernel of the batch before may be lost. */
-    for (size_t i = VEC_PARTITION(span, calls->nccl_spans, by_lane_and_start(span, &key) <= 0);
+    for (size_t i = VEC_PARTITION(span, calls->nccl_spans, by_track_and_start(span, &key) <= 0);
          i--;) {
         const struct witness *span = &calls->nccl_spans.items[i];
-        if (span->lane != key.lane || span->start <= since)
+        if (span->track != key.track || span->start <= since)
             break;
         since = span->facts.is_batch && span->end < key.start ? span->start : since;
     }
-    for (size_t i = VEC_PARTITION(span, calls->comms_spans, by_lane_and_start(span, &key) <= 0);
+    for (size_t i = VEC_PARTITION(span, calls->comms_spans, by_track_and_start(span, &key) <= 0);
          i--;) {
         struct witness part = calls->comms_spans.items[i];
-        if (part.lane != key.lane || part.start <= since)
+        if (part.track != key.track || part.start <= since)
             break;
         if (!part.facts.direction)
             continue;
-        part.lane = kernel->lane;
+        part.track = kernel->track;
         part.start = kernel->start;
         part.end = kernel->end;
         part.launch = kernel->launch;
@@ -381,7 +381,7 @@ static void add_call(struct profiler_calls *calls, const struct witness *call, c
         return;
     }
     bool empty = facts->has_empty_part || (facts->bytes == 0 && facts->op != OP_BARRIER);
-    VEC_PUSH(calls->digest->calls,
+    VEC_PUSH(calls->summary->calls,
              (struct call){.start = call->start,
                            .end = call->end,
                            .issued = issue_time(call),
@@ -395,9 +395,9 @@ static void add_call(struct profiler_calls *calls, const struct witness *call, c
 bool profiler_calls_finish(struct profiler_calls *calls, string_vec *warnings, struct error *error)
 {
     VEC_SORT(calls->launches, by_correlation);
-    VEC_SORT(calls->nccl_spans, by_lane_and_start);
-    VEC_SORT(calls->comms_spans, by_lane_and_start);
-    VEC_SORT(calls->kernels, by_lane_and_start);
+    VEC_SORT(calls->nccl_spans, by_track_and_start);
+    VEC_SORT(calls->comms_spans, by_track_and_start);
+    VEC_SORT(calls->kernels, by_track_and_start);
 
     VEC_EACH (kernel, calls->kernels)
         trace_back(calls, kernel);
@@ -415,14 +415,15 @@ bool profiler_calls_finish(struct profiler_calls *calls, string_vec *warnings, s
     VEC_EACH (span, calls->gloo_spans)
         add_call(calls, span, "gloo");
 
-    if (calls->nccl_spans.count && calls->kernels.count == 0 && calls->digest->world_size != 1)
+    if (calls->nccl_spans.count && calls->kernels.count == 0 && calls->summary->world_size != 1)
         WARN(warnings,
              "%s: %zu NCCL call%s but no NCCL kernel, so they cannot be timed; profile with "
              "ProfilerActivity.CUDA.",
-             digest_path(calls->digest), calls->nccl_spans.count, plural(calls->nccl_spans.count));
+             summary_path(calls->summary), calls->nccl_spans.count,
+             plural(calls->nccl_spans.count));
     return !calls->has_too_many_groups ||
            FAIL(error, "%s: it has over 10,000 process groups, or over 16 million members in them",
-                digest_path(calls->digest));
+                summary_path(calls->summary));
 }
 
 void profiler_calls_free(struct profiler_calls *calls)

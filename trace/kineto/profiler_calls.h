@@ -7,7 +7,7 @@
 
 struct profiler_calls;
 
-struct profiler_calls *profiler_calls_new(struct digest *digest);
+struct profiler_calls *profiler_calls_new(struct rank_summary *summary);
 void profiler_calls_add_kernel(struct profiler_calls *calls, const struct trace_event *event);
 void profiler_calls_add_launch(struct profiler_calls *calls, const struct trace_event *event);
 
@@ -20,7 +20,7 @@ void profiler_calls_set_groups(struct profiler_calls *calls, struct text config)
 /* Adds the groups of pg_config too that make no call, as other kernels may run among them. */
 void profiler_calls_add_idle_groups(struct profiler_calls *calls);
 
-/* Adds the calls and their groups to the digest. */
+/* Adds the calls and their groups to the summary. */
 bool profiler_calls_finish(struct profiler_calls *calls, string_vec *warnings, struct error *error);
 
 /* The names of threads and groups that it keeps. */

@@ -10,10 +10,10 @@
 #include "trace/kineto/time_bounds.h"
 
 /* Those of all files are held at once. More are found anew when their file is written. */
-#define MOST_MISFITS_KEPT 50000
+#define MOST_OVERLAPS_KEPT 50000
 
 struct reading {
-    struct digest *digest;
+    struct rank_summary *summary;
     struct profiler_calls *calls;
     struct comm_kernels other_kernels;
     struct glossary glossary;
@@ -21,7 +21,7 @@ struct reading {
     int64_t time_base;
     struct time_census census;
     struct losses losses;
-    struct slice_survey slices;
+    struct overlap_finder slices;
     bool has_too_many_ranks;
 };
 
@@ -63,17 +63,17 @@ static bool take_slice(struct reading *reading, struct trace_event *event)
         profiler_calls_add_host_span(reading->calls, event);
     else if (event->role == ROLE_STEP)
         event->step = text_to_int(text_after(event->name, strlen(STEP_PREFIX)));
-    else if (event->role == ROLE_OPERATOR && !reading->digest->needs.skips_causes)
+    else if (event->role == ROLE_OPERATOR && !reading->summary->needs.skips_causes)
         event->log_size = log_size_of_inputs(&reading->sizes, event);
     else if (event->role == ROLE_LAUNCH || role_is_on_device(event->role))
         read_launch_args(&reading->sizes, event);
     if (event->role == ROLE_STEP)
-        origin_note_step(&reading->digest->origin, event->step);
+        origin_note_step(&reading->summary->origin, event->step);
     if (event->role == ROLE_STEP || event->role == ROLE_OPERATOR)
-        origin_note_process(&reading->digest->origin, event);
+        origin_note_process(&reading->summary->origin, event);
     if (meaning->launches_kernel)
         profiler_calls_add_launch(reading->calls, event);
-    event->lane = event_lane_key(event);
+    event->track = event_track_key(event);
     return true;
 }
 
@@ -83,27 +83,27 @@ static void take_event(void *context, struct trace_event *event)
     bool is_used = event->phase == 'X' && take_slice(reading, event);
     if (event->start != UNKNOWN && event->phase != 'M')
         time_census_add(&reading->census, event->start, is_used ? event->duration : 0);
-    if (reading->digest->needs.finds_misfits)
-        slice_survey_add(&reading->slices, event);
-    reading->digest->event_count++;
-    digest_add_event(reading->digest, event);
+    if (reading->summary->needs.finds_overlaps)
+        overlap_finder_add(&reading->slices, event);
+    reading->summary->event_count++;
+    summary_add_event(reading->summary, event);
 }
 
 static void take_property(void *context, struct text key, struct text value)
 {
     struct reading *reading = context;
-    struct digest *digest = reading->digest;
+    struct rank_summary *summary = reading->summary;
     if (text_is(key, "baseTimeNanoseconds")) {
         reading->time_base = max64(json_int(value), 0);
     } else if (text_is(key, "host_name") && value.length > 2 && value.bytes[0] == '"') {
-        free(digest->host);
-        digest->host = make_printable(xstrndup(value.bytes + 1, value.length - 2));
+        free(summary->host);
+        summary->host = make_printable(xstrndup(value.bytes + 1, value.length - 2));
     } else if (text_is(key, "distributedInfo")) {
         int64_t rank = json_int(json_member(value, "rank"));
         int64_t world_size = json_int(json_member(value, "world_size"));
         reading->has_too_many_ranks = rank >= MAX_RANKS || world_size > MAX_RANKS;
-        digest->rank = rank >= 0 && rank < MAX_RANKS ? (int)rank : -1;
-        digest->world_size = world_size > 0 && world_size <= MAX_RANKS ? (int)world_size : 0;
+        summary->rank = rank >= 0 && rank < MAX_RANKS ? (int)rank : -1;
+        summary->world_size = world_size > 0 && world_size <= MAX_RANKS ? (int)world_size : 0;
         profiler_calls_set_groups(reading->calls, json_member(value, "pg_config"));
     }
 }
@@ -122,24 +122,24 @@ static const char *find_excess(void *context)
                                               : NULL;
 }
 
-/* If the file turns out to have absurd times, it sets `believable` and leaves the digest
+/* If the file turns out to have absurd times, it sets `believable` and leaves the summary
  * unfinished. */
-static bool read_once(struct digest *digest, struct believable_times *believable,
+static bool read_once(struct rank_summary *summary, struct time_bounds *believable,
                       string_vec *warnings, struct error *error)
 {
-    struct reading reading = {.digest = digest,
-                              .calls = profiler_calls_new(digest),
-                              .other_kernels.digest = digest,
-                              .glossary.comm_kernels = &digest->needs.comm_kernels};
+    struct reading reading = {.summary = summary,
+                              .calls = profiler_calls_new(summary),
+                              .other_kernels.summary = summary,
+                              .glossary.comm_kernels = &summary->needs.comm_kernels};
     struct chrome_visitor visitor = {
-        take_event,     take_property, &reading, find_excess, digest->sources.items->times,
+        take_event,     take_property, &reading, find_excess, summary->sources.items->times,
         &reading.losses};
-    bool read = chrome_stream(digest_path(digest), &visitor, warnings, error);
-    struct misfits *misfits = &digest->sources.items->misfits;
-    misfits_free(misfits);
-    *misfits = slice_survey_finish(&reading.slices);
-    if (!digest->needs.finds_misfits || misfits->list.count > MOST_MISFITS_KEPT)
-        misfits_free(misfits);
+    bool read = chrome_stream(summary_path(summary), &visitor, warnings, error);
+    struct overlaps *overlaps = &summary->sources.items->overlaps;
+    overlaps_free(overlaps);
+    *overlaps = overlap_finder_finish(&reading.slices);
+    if (!summary->needs.finds_overlaps || overlaps->list.count > MOST_OVERLAPS_KEPT)
+        overlaps_free(overlaps);
     *believable = time_census_finish(&reading.census);
     believable->is_needed &= read && !visitor.times.is_needed;
     if (reading.other_kernels.calls.count)
@@ -147,30 +147,30 @@ static bool read_once(struct digest *digest, struct believable_times *believable
     comm_kernels_finish(&reading.other_kernels, warnings);
     if (read && !believable->is_needed) {
         read = profiler_calls_finish(reading.calls, warnings, error);
-        digest_finish(digest, reading.time_base, warnings);
-        digest->soundness = soundness_of(digest, &reading.losses, warnings);
+        summary_finish(summary, reading.time_base, warnings);
+        summary->integrity = integrity_of(summary, &reading.losses, warnings);
     }
     glossary_free(&reading.glossary);
     profiler_calls_free(reading.calls);
     return read;
 }
 
-bool profiler_digest(struct digest *digest, string_vec *warnings, struct error *error)
+bool profiler_summarize(struct rank_summary *summary, string_vec *warnings, struct error *error)
 {
-    struct believable_times believable;
+    struct time_bounds believable;
     size_t earlier_warnings = warnings->count;
-    bool read = read_once(digest, &believable, warnings, error);
+    bool read = read_once(summary, &believable, warnings, error);
     if (!believable.is_needed)
         return read;
     string_vec_cut(warnings, earlier_warnings);
-    struct digest spoilt = *digest;
-    digest_init(digest);
-    digest->needs = spoilt.needs;
-    digest->sources = spoilt.sources;
-    digest->sources.items->times = believable;
+    struct rank_summary spoilt = *summary;
+    summary_init(summary);
+    summary->needs = spoilt.needs;
+    summary->sources = spoilt.sources;
+    summary->sources.items->times = believable;
     spoilt.sources = (source_vec){0};
-    digest_free(&spoilt);
-    return read_once(digest, &believable, warnings, error);
+    summary_free(&spoilt);
+    return read_once(summary, &believable, warnings, error);
 }
 
 static void forward_event(void *context, struct trace_event *event)

@@ -4,20 +4,20 @@
 
 #define DEEPEST_SEARCH 256
 
-static open_slice_vec *lane_of(struct slice_pairs *pairs, const struct trace_event *event)
+static open_slice_vec *track_of(struct slice_pairs *pairs, const struct trace_event *event)
 {
-    uint64_t key = event_lane_key(event);
-    size_t lane = names_intern(&pairs->lanes, (struct text){(const char *)&key, sizeof key});
-    if (lane >= pairs->open.count)
+    uint64_t key = event_track_key(event);
+    size_t track = names_intern(&pairs->tracks, (struct text){(const char *)&key, sizeof key});
+    if (track >= pairs->open.count)
         VEC_PUSH(pairs->open, (open_slice_vec){0});
-    return &pairs->open.items[lane];
+    return &pairs->open.items[track];
 }
 
 void slice_pairs_begin(struct slice_pairs *pairs, const struct trace_event *begin, struct text json)
 {
     char *copy = xcalloc(json.length + 2 * INPUT_MARGIN, 1);
     memcpy(copy + INPUT_MARGIN, json.bytes, json.length);
-    open_slice_vec *open = lane_of(pairs, begin);
+    open_slice_vec *open = track_of(pairs, begin);
     VEC_PUSH(*open, (struct open_slice){copy, json.length, text_hash(begin->name, 0)});
     pairs->open_count++;
     pairs->open_bytes += json.length + 2 * INPUT_MARGIN;
@@ -73,7 +73,7 @@ static struct text join_args(byte_vec *out, struct text first, struct text secon
 
 struct trace_event *slice_pairs_end(struct slice_pairs *pairs, const struct trace_event *end)
 {
-    open_slice_vec *open = lane_of(pairs, end);
+    open_slice_vec *open = track_of(pairs, end);
     if (open->count == 0)
         return NULL;
     /* Slices that overlap in part are told apart by their names, where the ends have any. */
@@ -110,7 +110,7 @@ void slice_pairs_free(struct slice_pairs *pairs)
     }
     VEC_FREE(pairs->open);
     VEC_FREE(pairs->args);
-    names_free(&pairs->lanes);
+    names_free(&pairs->tracks);
     free(pairs->scanner);
     free(pairs->json);
 }

@@ -13,7 +13,7 @@ struct open_slice {
 typedef VEC(struct open_slice) open_slice_vec;
 
 struct slice_pairs { /* all zeroes is empty */
-    struct names lanes;
+    struct names tracks;
     VEC(open_slice_vec) open; /* by lane, the innermost last */
     size_t open_count, open_bytes;
     /* These hold the event that was last returned. */

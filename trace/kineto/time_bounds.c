@@ -64,7 +64,7 @@ static struct era find_core(struct time_census *census, size_t total, int64_t *l
     return core;
 }
 
-struct believable_times time_census_finish(struct time_census *census)
+struct time_bounds time_census_finish(struct time_census *census)
 {
     size_t total = 0;
     int64_t length = 0;
@@ -73,7 +73,7 @@ struct believable_times time_census_finish(struct time_census *census)
     struct era core = find_core(census, total, &length);
     int64_t reach = max64(length, SECOND);
     /* CUPTI gives time 0 to what it failed to time. In a trace that starts near 0 it is a time. */
-    struct believable_times times = {
+    struct time_bounds times = {
         .starts = {core.starts.start - STRAY_DISTANCE, core.starts.end + STRAY_DISTANCE},
         .last_end = core.starts.end + reach,
         .doubts_zero = core.starts.start > reach};

@@ -40,4 +40,4 @@ static inline void time_census_add(struct time_census *census, int64_t start, in
 }
 
 /* What is believable, if some event is not. Frees the census. */
-struct believable_times time_census_finish(struct time_census *census);
+struct time_bounds time_census_finish(struct time_census *census);

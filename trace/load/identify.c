@@ -7,7 +7,7 @@
 #define PROBE_SEARCH_TIME (5 * SECOND)
 #define PROBE_SEARCH_RECORDS 20000
 
-static void find_hub(struct rank_scanner *scanner, struct candidate *file)
+static void find_hub(struct rank_scanner *scanner, struct identified_file *file)
 {
     struct record record;
     for (int i = 0; i < PROBE_SEARCH_RECORDS && rank_scanner_next(scanner, &record) &&
@@ -23,7 +23,7 @@ static void find_hub(struct rank_scanner *scanner, struct candidate *file)
     }
 }
 
-static bool identify(const char *path, struct candidate *file, struct error *error)
+static bool identify(const char *path, struct identified_file *file, struct error *error)
 {
     struct rank_scanner scanner;
     struct record record;
@@ -41,7 +41,7 @@ static bool identify(const char *path, struct candidate *file, struct error *err
     return known || FAIL(error, "%s: the record that names the rank is cut or corrupt", path);
 }
 
-static void pack_candidate(struct pack *pack, struct candidate *file)
+static void pack_candidate(struct pack *pack, struct identified_file *file)
 {
     struct rank_identity *identity = &file->identity;
     char **const strings[] = {&identity->job, &identity->launcher, &identity->host,
@@ -51,62 +51,62 @@ static void pack_candidate(struct pack *pack, struct candidate *file)
         pack_string(pack, strings[i]);
 }
 
-static void survey_file(const void *context, struct pack *request, struct outbox *outbox)
+static void identify_file(const void *context, struct pack *request, struct result_queue *results)
 {
     char *path = NULL;
     struct error error;
-    byte_vec parcel = {0};
-    struct pack reply = {.out = &parcel};
+    byte_vec message = {0};
+    struct pack reply = {.out = &message};
     (void)context;
     pack_string(request, &path);
-    struct candidate file = {.is_rank_file =
-                                 string_ends(path, RANK_FILE_SUFFIX) || is_rank_file(path)};
+    struct identified_file file = {.is_rank_file =
+                                       string_ends(path, RANK_FILE_SUFFIX) || is_rank_file(path)};
     if (pack_outcome(&reply, !file.is_rank_file || identify(path, &file, &error), &error)) {
         pack_candidate(&reply, &file);
         rank_identity_free(&file.identity);
     }
     free(path);
-    outbox_send(outbox, &parcel);
+    result_queue_send(results, &message);
 }
 
-const struct errand_kind survey_errand = {"survey", .run = survey_file};
+const struct task_kind identify_task = {"survey", .run = identify_file};
 
 struct survey {
     const input_file_vec *files;
-    candidate_vec *candidates;
+    identified_file_vec *candidates;
     string_vec *warnings;
 };
 
-static bool take_candidate(void *receiver, size_t index, struct pack *parcel, struct error *error)
+static bool take_candidate(void *receiver, size_t index, struct pack *message, struct error *error)
 {
     const struct survey *survey = receiver;
     const struct input_file *file = &survey->files->items[index];
-    struct candidate candidate = {0};
-    if (!pack_outcome(parcel, false, error)) {
+    struct identified_file candidate = {0};
+    if (!pack_outcome(message, false, error)) {
         WARN(survey->warnings, "%s.", error->text);
         return true;
     }
-    pack_candidate(parcel, &candidate);
+    pack_candidate(message, &candidate);
     candidate.path = file->path;
     candidate.size = file->size;
-    candidate.site = file->site;
+    candidate.locality = file->locality;
     VEC_PUSH(*survey->candidates, candidate);
     return true;
 }
 
-bool survey_files(struct crew *crew, const input_file_vec *files, candidate_vec *candidates,
-                  string_vec *warnings, struct error *error)
+bool identify_files(struct scheduler *scheduler, const input_file_vec *files,
+                    identified_file_vec *candidates, string_vec *warnings, struct error *error)
 {
     struct survey survey = {files, candidates, warnings};
-    struct batch batch = {&survey_errand, .receive = take_candidate, &survey};
+    struct task_batch batch = {&identify_task, .receive = take_candidate, &survey};
     VEC_EACH (file, *files) {
-        struct pack request = batch_add(&batch, file->site, 0);
+        struct pack request = batch_add(&batch, file->locality, 0);
         pack_string(&request, &file->path);
     }
-    return crew_run(crew, &batch, error);
+    return scheduler_run(scheduler, &batch, error);
 }
 
-void candidates_free(candidate_vec *candidates)
+void identified_files_free(identified_file_vec *candidates)
 {
     VEC_EACH (file, *candidates)
         rank_identity_free(&file->identity);

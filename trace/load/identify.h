@@ -4,10 +4,10 @@
 #include "trace/ddpt/rank_identity.h"
 #include "trace/load/inputs.h"
 
-struct candidate {
+struct identified_file {
     const char *path; /* borrowed */
     int64_t size;     /* with that of its earlier parts */
-    size_t site;
+    size_t locality;
     bool is_rank_file; /* if not, the rest is empty */
     struct rank_identity identity;
     int64_t part, created; /* the parts of one recording were created at one time */
@@ -17,12 +17,12 @@ struct candidate {
     string_vec earlier_parts;
     bool is_aside;
 };
-typedef VEC(struct candidate) candidate_vec;
+typedef VEC(struct identified_file) identified_file_vec;
 
-extern const struct errand_kind survey_errand;
+extern const struct task_kind identify_task;
 
 /* A rank file that cannot be identified gets a warning, and is left out. */
-bool survey_files(struct crew *crew, const input_file_vec *files, candidate_vec *candidates,
-                  string_vec *warnings, struct error *error);
+bool identify_files(struct scheduler *scheduler, const input_file_vec *files,
+                    identified_file_vec *candidates, string_vec *warnings, struct error *error);
 
-void candidates_free(candidate_vec *candidates);
+void identified_files_free(identified_file_vec *candidates);

@@ -139,11 +139,11 @@ static void search_free(struct search *search)
     names_free(&search->visited);
 }
 
-static void search_inputs(const void *context, struct pack *request, struct outbox *outbox)
+static void search_inputs(const void *context, struct pack *request, struct result_queue *results)
 {
     const struct input_request *own = context;
     struct search search = {xstrdup(own->purpose), .wants_logs = own->wants_logs};
-    byte_vec parcel = {0};
+    byte_vec message = {0};
     (void)request;
     VEC_EACH (input, own->names) {
         struct error error;
@@ -151,12 +151,12 @@ static void search_inputs(const void *context, struct pack *request, struct outb
         VEC_PUSH(search.inputs, xstrdup(*input));
         VEC_PUSH(search.complaints, found ? NULL : xstrdup(error.text));
     }
-    pack_search(&(struct pack){.out = &parcel}, &search);
+    pack_search(&(struct pack){.out = &message}, &search);
     search_free(&search);
-    outbox_send(outbox, &parcel);
+    result_queue_send(results, &message);
 }
 
-const struct errand_kind inputs_errand = {"inputs", .run = search_inputs};
+const struct task_kind inputs_task = {"inputs", .run = search_inputs};
 
 /* What all processes find together. */
 struct census {
@@ -198,12 +198,12 @@ static void count_file(struct census *census, const struct sighting *file, int p
     VEC_FREE(key);
 }
 
-static bool count_search(void *receiver, size_t process, struct pack *parcel, struct error *error)
+static bool count_search(void *receiver, size_t process, struct pack *message, struct error *error)
 {
     struct census *census = receiver;
     struct search search = {0};
     (void)error;
-    pack_search(parcel, &search);
+    pack_search(message, &search);
     if (strcmp(search.purpose, census->purpose) != 0)
         census->dissenter = (int)process;
     census->has_logs |= search.has_logs;
@@ -272,14 +272,14 @@ static bool spares_inputs(const struct input_request *request, const input_file_
     return spares && spares_siblings(request, is_trace, error);
 }
 
-bool inputs_expand(struct crew *crew, const struct input_request *request, input_file_vec *files,
-                   string_vec *warnings, struct error *error)
+bool inputs_expand(struct scheduler *scheduler, const struct input_request *request,
+                   input_file_vec *files, string_vec *warnings, struct error *error)
 {
     struct census census = {files, .warnings = warnings, .purpose = request->purpose};
-    struct batch batch = {&inputs_errand, request, .receive = count_search, &census};
-    for (int process = 0; process < crew_size(crew); process++)
-        batch_add(&batch, crew_site(crew, &(int_vec){&process, .count = 1}), 0);
-    bool found = crew_run(crew, &batch, error);
+    struct task_batch batch = {&inputs_task, request, .receive = count_search, &census};
+    for (int process = 0; process < scheduler_size(scheduler); process++)
+        batch_add(&batch, scheduler_locality(scheduler, &(int_vec){&process, .count = 1}), 0);
+    bool found = scheduler_run(scheduler, &batch, error);
     if (found && census.dissenter)
         found = FAIL(error,
                      "processes 0 and %d were given different commands or options; to run them "
@@ -288,7 +288,8 @@ bool inputs_expand(struct crew *crew, const struct input_request *request, input
     VEC_EACH (complaint, census.complaints)
         found = found && (!*complaint || FAIL(error, "%s", *complaint));
     VEC_EACH (processes, census.seen_by) {
-        files->items[processes - census.seen_by.items].site = crew_site(crew, processes);
+        files->items[processes - census.seen_by.items].locality =
+            scheduler_locality(scheduler, processes);
         VEC_FREE(*processes);
     }
     if (census.disks_differ)

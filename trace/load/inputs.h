@@ -9,7 +9,7 @@
 struct input_file {
     char *path;
     int64_t size;
-    size_t site; /* the processes that see it */
+    size_t locality; /* the processes that see it */
 };
 typedef VEC(struct input_file) input_file_vec;
 
@@ -21,12 +21,12 @@ struct input_request {
 };
 
 /* Its context is the process's own input_request. */
-extern const struct errand_kind inputs_errand;
+extern const struct task_kind inputs_task;
 
 /* Folders are searched to any depth, in name order, by every process on its own disks. A file
  * reached twice is listed once. */
-bool inputs_expand(struct crew *crew, const struct input_request *request, input_file_vec *files,
-                   string_vec *warnings, struct error *error);
+bool inputs_expand(struct scheduler *scheduler, const struct input_request *request,
+                   input_file_vec *files, string_vec *warnings, struct error *error);
 
 void input_files_free(input_file_vec *files);
 

@@ -26,7 +26,7 @@ static struct run *choose_run(const run_vec *runs, const char *wanted, string_ve
 
 static int by_rank_and_start(const void *a, const void *b)
 {
-    const struct digest *left = a, *right = b;
+    const struct rank_summary *left = a, *right = b;
     return left->rank != right->rank ? COMPARE(left->rank, right->rank)
                                      : COMPARE(left->window.start, right->window.start);
 }
@@ -35,14 +35,14 @@ static int by_rank_and_start(const void *a, const void *b)
 static void drop_copies(struct job *job)
 {
     size_t kept = 0;
-    VEC_EACH (digest, job->ranks) {
-        const struct digest *last = kept ? &job->ranks.items[kept - 1] : NULL;
-        if (last && by_rank_and_start(last, digest) == 0 &&
-            last->event_count == digest->event_count &&
-            strcmp(digest_path(last), digest_path(digest)) == 0)
-            digest_free(digest);
+    VEC_EACH (summary, job->ranks) {
+        const struct rank_summary *last = kept ? &job->ranks.items[kept - 1] : NULL;
+        if (last && by_rank_and_start(last, summary) == 0 &&
+            last->event_count == summary->event_count &&
+            strcmp(summary_path(last), summary_path(summary)) == 0)
+            summary_free(summary);
         else
-            job->ranks.items[kept++] = *digest;
+            job->ranks.items[kept++] = *summary;
     }
     job->ranks.count = kept;
 }
@@ -50,9 +50,9 @@ static void drop_copies(struct job *job)
 static bool check_one_job(struct job *job, struct error *error)
 {
     claim_vec claims = {0};
-    VEC_EACH (digest, job->ranks)
-        VEC_PUSH(claims, (struct claim){digest_path(digest), digest->rank, digest->world_size,
-                                        digest->window, digest->origin});
+    VEC_EACH (summary, job->ranks)
+        VEC_PUSH(claims, (struct claim){summary_path(summary), summary->rank, summary->world_size,
+                                        summary->window, summary->origin});
     bool is_one = claims_are_of_one_job(&claims, &job->warnings, error);
     VEC_FREE(claims);
     return is_one;
@@ -61,12 +61,13 @@ static bool check_one_job(struct job *job, struct error *error)
 static void join_windows(struct job *job)
 {
     size_t kept = 0;
-    VEC_EACH (digest, job->ranks) {
-        job->world_size = (int)max64(job->world_size, max64(digest->world_size, digest->rank + 1));
-        if (kept && job->ranks.items[kept - 1].rank == digest->rank)
-            digest_append(&job->ranks.items[kept - 1], digest);
+    VEC_EACH (summary, job->ranks) {
+        job->world_size =
+            (int)max64(job->world_size, max64(summary->world_size, summary->rank + 1));
+        if (kept && job->ranks.items[kept - 1].rank == summary->rank)
+            summary_append(&job->ranks.items[kept - 1], summary);
         else
-            job->ranks.items[kept++] = *digest;
+            job->ranks.items[kept++] = *summary;
     }
     job->ranks.count = kept;
 }
@@ -74,7 +75,7 @@ static void join_windows(struct job *job)
 static void list_missing_ranks(struct job *job)
 {
     for (int rank = 0; rank < job->world_size; rank++)
-        if (job_slot(job, rank) < 0)
+        if (job_rank_index(job, rank) < 0)
             VEC_PUSH(job->missing_ranks, rank);
     if (job->missing_ranks.count == 0)
         return;
@@ -84,10 +85,10 @@ static void list_missing_ranks(struct job *job)
     free(list);
 }
 
-static bool load_run(struct job *job, struct run *run, struct digest_needs needs,
+static bool load_run(struct job *job, struct run *run, struct summary_needs needs,
                      struct error *error)
 {
-    if (!first_pass_run(job, run, needs, error))
+    if (!summarize_run(job, run, needs, error))
         return false;
     if (job->ranks.count == 0)
         return FAIL(error, "none of the input files can be used");
@@ -102,50 +103,51 @@ static bool load_run(struct job *job, struct run *run, struct digest_needs needs
     if (run->format == FORMAT_RANK_FILE)
         communicators_resolve(job);
     else if (job->last)
-        VEC_EACH (digest, job->ranks)
-            digest_keep_since(digest, digest->window.end - job->last);
-    VEC_EACH (digest, job->ranks)
-        batches_resolve(digest);
+        VEC_EACH (summary, job->ranks)
+            summary_keep_since(summary, summary->window.end - job->last);
+    VEC_EACH (summary, job->ranks)
+        p2p_groups_resolve(summary);
     job->run = run->format == FORMAT_RANK_FILE ? xstrdup(run->name) : NULL;
     return true;
 }
 
-struct run *job_find_run(struct crew *crew, const struct job_request *request, run_vec *runs,
-                         string_vec *warnings, struct error *error)
+struct run *job_find_run(struct scheduler *scheduler, const struct job_request *request,
+                         run_vec *runs, string_vec *warnings, struct error *error)
 {
     input_file_vec files = {0};
-    candidate_vec candidates = {0};
-    bool found = inputs_expand(crew, &request->inputs, &files, warnings, error) &&
-                 survey_files(crew, &files, &candidates, warnings, error);
+    identified_file_vec candidates = {0};
+    bool found = inputs_expand(scheduler, &request->inputs, &files, warnings, error) &&
+                 identify_files(scheduler, &files, &candidates, warnings, error);
     if (found) {
         runs_find(&candidates, runs);
         found = runs->count || FAIL(error, "none of the input files can be used");
     }
-    candidates_free(&candidates);
+    identified_files_free(&candidates);
     input_files_free(&files);
     return found ? choose_run(runs, request->run, warnings, error) : NULL;
 }
 
-bool job_load(struct job *job, struct crew *crew, const struct job_request *request,
+bool job_load(struct job *job, struct scheduler *scheduler, const struct job_request *request,
               struct error *error)
 {
     run_vec runs = {0};
-    *job = (struct job){crew, crew_threads(crew), request->inputs.names, .last = request->last};
-    struct run *chosen = job_find_run(crew, request, &runs, &job->warnings, error);
+    *job = (struct job){scheduler, scheduler_threads(scheduler), request->inputs.names,
+                        .last = request->last};
+    struct run *chosen = job_find_run(scheduler, request, &runs, &job->warnings, error);
     job->is_one_of_several_runs = runs.count > 1;
     bool loaded = chosen && load_run(job, chosen, request->needs, error);
     runs_free(&runs);
     return loaded;
 }
 
-static int compare_rank(const void *rank, const void *digest)
+static int compare_rank(const void *rank, const void *summary)
 {
-    return COMPARE(*(const int *)rank, ((const struct digest *)digest)->rank);
+    return COMPARE(*(const int *)rank, ((const struct rank_summary *)summary)->rank);
 }
 
-int job_slot(const struct job *job, int rank)
+int job_rank_index(const struct job *job, int rank)
 {
-    const struct digest *found =
+    const struct rank_summary *found =
         bsearch(&rank, job->ranks.items, job->ranks.count, sizeof *found, compare_rank);
     return found ? (int)(found - job->ranks.items) : -1;
 }
@@ -159,8 +161,8 @@ bool job_stream(const struct trace_source *source, const struct event_sink *sink
 
 void job_free(struct job *job)
 {
-    VEC_EACH (digest, job->ranks)
-        digest_free(digest);
+    VEC_EACH (summary, job->ranks)
+        summary_free(summary);
     VEC_FREE(job->ranks);
     VEC_FREE(job->missing_ranks);
     string_vec_free(&job->warnings);

@@ -1,4 +1,4 @@
-/* One run of a job: a digest for each rank that has a usable file. */
+/* One run of a job: a summary for each rank that has a usable file. */
 #pragma once
 
 #include "trace/load/runs.h"
@@ -7,32 +7,32 @@ struct job_request {
     struct input_request inputs;
     const char *run; /* NULL for the newest */
     int64_t last;    /* 0 for everything */
-    struct digest_needs needs;
+    struct summary_needs needs;
 };
 
 struct job {
-    struct crew *crew; /* which reads its files */
-    int threads;       /* for work on its digests */
-    string_vec inputs; /* as the user gave them; borrowed */
-    char *run;         /* NULL for profiler traces */
-    int64_t last;      /* how much of each rank's end was read; 0 for all */
+    struct scheduler *scheduler; /* which reads its files */
+    int threads;                 /* for work on its summaries */
+    string_vec inputs;           /* as the user gave them; borrowed */
+    char *run;                   /* NULL for profiler traces */
+    int64_t last;                /* how much of each rank's end was read; 0 for all */
     bool is_one_of_several_runs;
     int world_size;
-    VEC(struct digest) ranks; /* by rank. Elsewhere, a "slot" is an index into this */
+    VEC(struct rank_summary) ranks; /* by rank. Elsewhere, a "slot" is an index into this */
     int_vec missing_ranks;
     string_vec warnings;
 };
 
 /* The run that was asked for, among `runs`, which the caller frees; or NULL. */
-struct run *job_find_run(struct crew *crew, const struct job_request *request, run_vec *runs,
-                         string_vec *warnings, struct error *error);
+struct run *job_find_run(struct scheduler *scheduler, const struct job_request *request,
+                         run_vec *runs, string_vec *warnings, struct error *error);
 
 /* Free the job even after a failure: its warnings may explain it. */
-bool job_load(struct job *job, struct crew *crew, const struct job_request *request,
+bool job_load(struct job *job, struct scheduler *scheduler, const struct job_request *request,
               struct error *error);
 
 /* The slot of a rank, or -1 if it has no file. */
-int job_slot(const struct job *job, int rank);
+int job_rank_index(const struct job *job, int rank);
 
 /* The second pass: sends one file's events to the sink. */
 bool job_stream(const struct trace_source *source, const struct event_sink *sink,

@@ -47,18 +47,18 @@ static int64_t times_shares(int64_t bytes, int shares)
 
 /* `shares` is by group: what the size of a reduce-scatter or all-to-all is still to be multiplied
  * by. */
-static void correct_calls(struct digest *digest, const int *shares)
+static void correct_calls(struct rank_summary *summary, const int *shares)
 {
-    VEC_EACH (call, digest->calls) {
+    VEC_EACH (call, summary->calls) {
         if (op_counts_shares(call->op))
             call->bytes = times_shares(call->bytes, shares[call->group]);
-        if (digest->groups.items[call->group].miscounted)
+        if (summary->groups.items[call->group].miscounted)
             call->sequence = UNKNOWN;
     }
-    VEC_EACH (call, digest->final.open_calls)
+    VEC_EACH (call, summary->final.open_calls)
         if (op_counts_shares(call->op))
             call->bytes = times_shares(call->bytes, shares[call->group]);
-    VEC_KEEP(call, digest->final.open_calls, !digest->groups.items[call->group].miscounted);
+    VEC_KEEP(call, summary->final.open_calls, !summary->groups.items[call->group].miscounted);
 }
 
 /* NCCL gives a peer as its place in the communicator. */
@@ -76,13 +76,13 @@ static int rank_at(struct census *census, const struct group *group, int index)
     return -1;
 }
 
-static void complete_groups(struct job *job, struct census *census, struct digest *digest)
+static void complete_groups(struct job *job, struct census *census, struct rank_summary *summary)
 {
-    int *shares = xcalloc(digest->groups.count, sizeof *shares);
-    VEC_EACH (group, digest->groups) {
+    int *shares = xcalloc(summary->groups.count, sizeof *shares);
+    VEC_EACH (group, summary->groups) {
         const struct communicator *communicator = communicator_of(census, group);
         int size = communicator ? size_of(communicator, job) : 0;
-        shares[group - digest->groups.items] = group->on_device && !group->size ? size : 1;
+        shares[group - summary->groups.items] = group->on_device && !group->size ? size : 1;
         if (!communicator)
             continue;
         group->size = size;
@@ -91,35 +91,35 @@ static void complete_groups(struct job *job, struct census *census, struct diges
         if (size == (int)communicator->ranks.count && size != job->world_size)
             VEC_EACH (rank, communicator->ranks)
                 VEC_PUSH(group->members, *rank);
-        if (group->miscounted && digest->rank == communicator->ranks.items[0])
+        if (group->miscounted && summary->rank == communicator->ranks.items[0])
             WARN(&job->warnings,
                  "%s: %s is used in CUDA graphs, whose replays not every rank hears of; its "
                  "collectives are matched by time, and a hang in it is not detected.",
-                 digest_path(digest), group->name);
+                 summary_path(summary), group->name);
     }
-    correct_calls(digest, shares);
-    VEC_EACH (call, digest->exchanges)
-        call->peer = rank_at(census, &digest->groups.items[call->group], call->peer);
+    correct_calls(summary, shares);
+    VEC_EACH (call, summary->p2p)
+        call->peer = rank_at(census, &summary->groups.items[call->group], call->peer);
     free(shares);
 }
 
 void communicators_resolve(struct job *job)
 {
     struct census census = {0};
-    VEC_EACH (digest, job->ranks) {
-        VEC_EACH (group, digest->groups) {
+    VEC_EACH (summary, job->ranks) {
+        VEC_EACH (group, summary->groups) {
             struct communicator *communicator = communicator_of(&census, group);
             if (!communicator)
                 continue;
-            VEC_PUSH(communicator->ranks, digest->rank);
+            VEC_PUSH(communicator->ranks, summary->rank);
             VEC_PUSH(communicator->indices, group->own_index);
             communicator->size = (int)max64(communicator->size, group->size);
             communicator->highest_index = (int)max64(communicator->highest_index, group->own_index);
             communicator->miscounted |= group->miscounted;
         }
     }
-    VEC_EACH (digest, job->ranks)
-        complete_groups(job, &census, digest);
+    VEC_EACH (summary, job->ranks)
+        complete_groups(job, &census, summary);
     VEC_EACH (communicator, census.communicators) {
         VEC_FREE(communicator->ranks);
         VEC_FREE(communicator->indices);

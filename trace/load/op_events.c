@@ -84,7 +84,7 @@ static struct op_event *add(struct op_events *events, const struct trace_event *
     entry->start = event->start;
     entry->end = event->start + max64(event->duration, 0);
     entry->external_id = entry->correlation = entry->sequence = UNKNOWN;
-    entry->lane = event_lane_key(event);
+    entry->track = event_track_key(event);
     entry->name = keep(events, name);
     entry->shapes = entry->stack = NO_TEXT_KEPT;
     entry->calls = 1;
@@ -185,37 +185,37 @@ static void take_recorded(void *context, const struct trace_event *event)
         /* Those in flight together do not nest. */
         add(events, event, text_starts(event->name, "nccl:") ? KIND_COLLECTIVE : KIND_OPERATOR,
             event->name)
-            ->lane = events->host.count;
+            ->track = events->host.count;
     } else if (event->phase == 'X' && (kind == KIND_DEVICE || kind == KIND_RUNTIME)) {
         add(events, event, kind == KIND_DEVICE ? kind : KIND_LAUNCH, event->name);
     }
 }
 
-/* Only a digest tells the rank, and what the file has lost. */
+/* Only a summary tells the rank, and what the file has lost. */
 static bool read_recorded(struct op_events *events, const struct trace_source *source,
                           string_vec *warnings, struct error *error)
 {
-    struct digest digest;
-    digest_init(&digest);
-    digest.needs.skips_causes = true;
-    VEC_PUSH(digest.sources, *source);
-    bool read = rank_file_digest(&digest, warnings, error);
-    events->rank = digest.rank;
-    events->world_size = digest.world_size;
-    digest.sources.count = 0; /* only borrowed */
-    digest_free(&digest);
+    struct rank_summary summary;
+    summary_init(&summary);
+    summary.needs.skips_causes = true;
+    VEC_PUSH(summary.sources, *source);
+    bool read = rank_file_summarize(&summary, warnings, error);
+    events->rank = summary.rank;
+    events->world_size = summary.world_size;
+    summary.sources.count = 0; /* only borrowed */
+    summary_free(&summary);
     return read && rank_file_stream(source, &(struct event_sink){take_recorded, events}, error);
 }
 
 /* A file with absurd times is read again, without them. */
-static bool read_profiled(struct op_events *events, const char *path, struct believable_times times,
+static bool read_profiled(struct op_events *events, const char *path, struct time_bounds times,
                           string_vec *warnings, struct error *error)
 {
     struct chrome_visitor visitor = {take_profiled, take_property, events, find_excess,
                                      .times = times};
     size_t earlier_warnings = warnings->count;
     bool read = chrome_stream(path, &visitor, warnings, error);
-    struct believable_times found = time_census_finish(&events->census);
+    struct time_bounds found = time_census_finish(&events->census);
     if (!read || times.is_needed || !found.is_needed)
         return read;
     string_vec_cut(warnings, earlier_warnings);
@@ -230,7 +230,7 @@ bool op_events_read(struct op_events *events, const struct trace_source *source,
     events->rank = -1;
     return source->format == FORMAT_RANK_FILE
                ? read_recorded(events, source, warnings, error)
-               : read_profiled(events, source->path, (struct believable_times){0}, warnings, error);
+               : read_profiled(events, source->path, (struct time_bounds){0}, warnings, error);
 }
 
 void op_events_free(struct op_events *events)

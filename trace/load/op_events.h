@@ -24,7 +24,7 @@ struct op_event {
     int64_t start, end;
     int64_t external_id, correlation; /* or UNKNOWN */
     int64_t sequence; /* which ties a backward operator to its forward; or UNKNOWN */
-    uint64_t lane;
+    uint64_t track;
     uint32_t name, shapes, stack; /* in `texts`, as the contents of JSON strings */
     uint32_t calls;
     enum op_kind kind;

@@ -1,6 +1,6 @@
 #include "trace/load/p2p_groups.h"
 
-struct batch {
+struct task_batch {
     struct call whole;
     int sends, receives, peers; /* those that differ, or whose peer is not known */
     bool has_self, has_empty_part;
@@ -15,9 +15,9 @@ static int by_batch_and_peer(const void *a, const void *b)
                                          : COMPARE(left->flags, right->flags);
 }
 
-static struct batch sum_up(struct call *const *parts, size_t count, int own_rank)
+static struct task_batch sum_up(struct call *const *parts, size_t count, int own_rank)
 {
-    struct batch batch = {.whole = **parts};
+    struct task_batch batch = {.whole = **parts};
     batch.whole.bytes = 0;
     for (size_t i = 0; i < count; i++) {
         const struct call *part = parts[i];
@@ -40,15 +40,15 @@ static struct batch sum_up(struct call *const *parts, size_t count, int own_rank
 
 /* Only with the rank itself among the peers: without, it may be a stage between two neighbours, or
  * a hub whose peers exchange with it alone. */
-static bool is_all_to_all(const struct batch *batch, int size)
+static bool is_all_to_all(const struct task_batch *batch, int size)
 {
     return size > 1 && batch->has_self && batch->sends == size && batch->receives == size;
 }
 
-static void resolve(struct digest *digest, struct call *const *parts, size_t count)
+static void resolve(struct rank_summary *summary, struct call *const *parts, size_t count)
 {
-    struct batch batch = sum_up(parts, count, digest->rank);
-    bool is_collective = is_all_to_all(&batch, digest->groups.items[batch.whole.group].size);
+    struct task_batch batch = sum_up(parts, count, summary->rank);
+    bool is_collective = is_all_to_all(&batch, summary->groups.items[batch.whole.group].size);
     for (size_t i = 0; i < count; i++) {
         parts[i]->flags |= batch.peers > 1 ? CALL_SHARES_KERNEL : 0;
         parts[i]->op = is_collective ? OP_ALLTOALL : parts[i]->op;
@@ -59,15 +59,15 @@ static void resolve(struct digest *digest, struct call *const *parts, size_t cou
     batch.whole.root = -1;
     batch.whole.flags = (batch.whole.flags & ~(unsigned)(CALL_SENDS | CALL_RECEIVES)) |
                         (batch.has_empty_part ? 0 : CALL_SYNCHRONISES);
-    VEC_PUSH(digest->calls, batch.whole);
+    VEC_PUSH(summary->calls, batch.whole);
 }
 
-void batches_resolve(struct digest *digest)
+void p2p_groups_resolve(struct rank_summary *summary)
 {
     VEC(struct call *) parts = {0};
-    size_t known = digest->calls.count;
-    VEC_EACH (call, digest->exchanges)
-        if (digest->groups.items[call->group].on_device)
+    size_t known = summary->calls.count;
+    VEC_EACH (call, summary->p2p)
+        if (summary->groups.items[call->group].on_device)
             VEC_PUSH(parts, call);
     VEC_SORT(parts, by_batch_and_peer);
     for (size_t begin = 0, end = 0; begin < parts.count; begin = end) {
@@ -75,10 +75,10 @@ void batches_resolve(struct digest *digest)
         while (end < parts.count && parts.items[end]->issued == first->issued &&
                parts.items[end]->group == first->group)
             end++;
-        resolve(digest, parts.items + begin, end - begin);
+        resolve(summary, parts.items + begin, end - begin);
     }
     VEC_FREE(parts);
-    VEC_KEEP(call, digest->exchanges, call->op == OP_SEND_RECV);
-    if (digest->calls.count > known)
-        calls_sort(&digest->calls);
+    VEC_KEEP(call, summary->p2p, call->op == OP_SEND_RECV);
+    if (summary->calls.count > known)
+        calls_sort(&summary->calls);
 }

@@ -5,4 +5,4 @@
 
 /* Turns each batch with all members of its group into one collective, and marks the transfers of
  * the others that have several peers. Call once peers are ranks and the groups' sizes are known. */
-void batches_resolve(struct digest *digest);
+void p2p_groups_resolve(struct rank_summary *summary);

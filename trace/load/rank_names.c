@@ -94,40 +94,40 @@ static bool numbers_are_ranks(const struct job *job, int skipped)
     size_t limit = SPARSEST * job->ranks.count;
     bool *is_taken = xcalloc(limit, sizeof *is_taken), fits = true;
     struct interval shared = {INT64_MIN, INT64_MAX};
-    VEC_EACH (digest, job->ranks) {
-        int64_t number = number_from_end(digest_path(digest), skipped);
+    VEC_EACH (summary, job->ranks) {
+        int64_t number = number_from_end(summary_path(summary), skipped);
         fits = fits && number >= 0 && (size_t)number < limit && !is_taken[number] &&
-               (digest->rank < 0 || digest->rank == number);
+               (summary->rank < 0 || summary->rank == number);
         if (fits)
             is_taken[number] = true;
-        shared = (struct interval){max64(shared.start, digest->window.start),
-                                   min64(shared.end, digest->window.end)};
+        shared = (struct interval){max64(shared.start, summary->window.start),
+                                   min64(shared.end, summary->window.end)};
     }
-    const struct digest *model = NULL; /* one that says its rank */
-    VEC_EACH (digest, job->ranks)
-        model = digest->rank >= 0 ? digest : model;
-    VEC_EACH (digest, job->ranks)
-        fits = fits && (!model || digest->rank >= 0 ||
-                        differ_only_in_numbers(digest_path(digest), digest_path(model)));
+    const struct rank_summary *model = NULL; /* one that says its rank */
+    VEC_EACH (summary, job->ranks)
+        model = summary->rank >= 0 ? summary : model;
+    VEC_EACH (summary, job->ranks)
+        fits = fits && (!model || summary->rank >= 0 ||
+                        differ_only_in_numbers(summary_path(summary), summary_path(model)));
     fits = fits && (model || (is_taken[0] && shared.start < shared.end));
     free(is_taken);
     return fits;
 }
 
-static void take_from_name(struct job *job, struct digest *digest, int rank)
+static void take_from_name(struct job *job, struct rank_summary *summary, int rank)
 {
-    if (digest->rank >= 0 || rank < 0)
+    if (summary->rank >= 0 || rank < 0)
         return;
-    digest->rank = rank;
+    summary->rank = rank;
     WARN(&job->warnings, "%s: the trace names no rank; took %d from the file's name.",
-         digest_path(digest), rank);
+         summary_path(summary), rank);
 }
 
 static size_t count_unknown(const struct job *job)
 {
     size_t count = 0;
-    VEC_EACH (digest, job->ranks)
-        count += digest->rank < 0;
+    VEC_EACH (summary, job->ranks)
+        count += summary->rank < 0;
     return count;
 }
 
@@ -135,27 +135,27 @@ static size_t count_unknown(const struct job *job)
 
 bool rank_names_settle(struct job *job, struct error *error)
 {
-    VEC_EACH (digest, job->ranks)
-        take_from_name(job, digest, digest->rank < 0 ? rank_in_name(digest_path(digest)) : -1);
+    VEC_EACH (summary, job->ranks)
+        take_from_name(job, summary, summary->rank < 0 ? rank_in_name(summary_path(summary)) : -1);
     if (job->ranks.count == 1 && job->ranks.items[0].rank < 0) {
         job->ranks.items[0].rank = 0;
         WARN(&job->warnings, "%s: the trace names no rank; it is shown as rank 0.",
-             digest_path(job->ranks.items));
+             summary_path(job->ranks.items));
     }
     for (int skipped = 0; skipped < MOST_NUMBERS && count_unknown(job); skipped++)
         if (numbers_are_ranks(job, skipped))
-            VEC_EACH (digest, job->ranks)
-                take_from_name(job, digest, (int)number_from_end(digest_path(digest), skipped));
+            VEC_EACH (summary, job->ranks)
+                take_from_name(job, summary, (int)number_from_end(summary_path(summary), skipped));
     if (count_unknown(job) == job->ranks.count)
-        return FAIL(error, "%s: " NAMES_NO_RANK, digest_path(job->ranks.items));
+        return FAIL(error, "%s: " NAMES_NO_RANK, summary_path(job->ranks.items));
     size_t kept = 0;
-    VEC_EACH (digest, job->ranks) {
-        if (digest->rank >= 0) {
-            job->ranks.items[kept++] = *digest;
+    VEC_EACH (summary, job->ranks) {
+        if (summary->rank >= 0) {
+            job->ranks.items[kept++] = *summary;
             continue;
         }
-        WARN(&job->warnings, "%s: left out, as " NAMES_NO_RANK ".", digest_path(digest));
-        digest_free(digest);
+        WARN(&job->warnings, "%s: left out, as " NAMES_NO_RANK ".", summary_path(summary));
+        summary_free(summary);
     }
     job->ranks.count = kept;
     return true;

@@ -13,6 +13,6 @@ bool differ_only_in_numbers(const char *a, const char *b);
 /* If the names differ only in numbers, and one of those is distinct, small and starts at 0. */
 bool ranks_in_numbers(const string_vec *paths, int_vec *ranks);
 
-/* Settles the rank of every digest that has none, or leaves it out with a warning. Fails if that
+/* Settles the rank of every summary that has none, or leaves it out with a warning. Fails if that
  * would leave none. */
 bool rank_names_settle(struct job *job, struct error *error);

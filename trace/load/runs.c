@@ -5,7 +5,7 @@
 /* Unmeasured clocks of one cluster are taken to agree this well. */
 #define CLOCK_DOUBT (60 * SECOND)
 
-static int by_recording(const struct candidate *left, const struct candidate *right)
+static int by_recording(const struct identified_file *left, const struct identified_file *right)
 {
     int order = strcmp(left->identity.launcher, right->identity.launcher);
     order = order ? order : COMPARE(left->identity.rank, right->identity.rank);
@@ -14,19 +14,19 @@ static int by_recording(const struct candidate *left, const struct candidate *ri
 
 static int by_recording_and_part(const void *a, const void *b)
 {
-    const struct candidate *left = a, *right = b;
+    const struct identified_file *left = a, *right = b;
     int order = by_recording(left, right);
     order = order ? order : COMPARE(left->part, right->part);
     return order ? order : strcmp(left->path, right->path);
 }
 
 /* Leaves the newest part of each recording, which then stands for them all. */
-static void join_parts(candidate_vec *files)
+static void join_parts(identified_file_vec *files)
 {
     size_t kept = 0;
     VEC_SORT(*files, by_recording_and_part);
     VEC_EACH (file, *files) {
-        struct candidate *earlier = kept ? &files->items[kept - 1] : NULL;
+        struct identified_file *earlier = kept ? &files->items[kept - 1] : NULL;
         if (earlier && by_recording(earlier, file) == 0 && earlier->part < file->part) {
             file->earlier_parts = earlier->earlier_parts;
             VEC_PUSH(file->earlier_parts, xstrdup(earlier->path));
@@ -46,7 +46,7 @@ static void join_parts(candidate_vec *files)
 
 static int by_job_and_start(const void *a, const void *b)
 {
-    const struct candidate *left = a, *right = b;
+    const struct identified_file *left = a, *right = b;
     int order = strcmp(left->identity.job, right->identity.job);
     if (order == 0)
         order = COMPARE(left->identity.world_size, right->identity.world_size);
@@ -55,12 +55,12 @@ static int by_job_and_start(const void *a, const void *b)
 
 /* The run that the next file of the same job may join. */
 struct open_run {
-    const struct candidate *first;
+    const struct identified_file *first;
     int64_t hub, end;
     bool *has_rank;
 };
 
-static bool belongs(const struct open_run *run, const struct candidate *file)
+static bool belongs(const struct open_run *run, const struct identified_file *file)
 {
     const struct rank_identity *ours = &run->first->identity, *theirs = &file->identity;
     if (strcmp(ours->job, theirs->job) != 0 || ours->world_size != theirs->world_size ||
@@ -72,11 +72,11 @@ static bool belongs(const struct open_run *run, const struct candidate *file)
     return theirs->job_is_unique || file->start <= run->end + CLOCK_DOUBT;
 }
 
-static void group_into_runs(const struct candidate *files, size_t count, run_vec *runs)
+static void group_into_runs(const struct identified_file *files, size_t count, run_vec *runs)
 {
     struct open_run open = {0};
     int repeat = 0;
-    for (const struct candidate *file = files; file < files + count; file++) {
+    for (const struct identified_file *file = files; file < files + count; file++) {
         const struct rank_identity *identity = &file->identity;
         if (!open.first || !belongs(&open, file)) {
             bool same_job = open.first && strcmp(open.first->identity.job, identity->job) == 0;
@@ -97,7 +97,8 @@ static void group_into_runs(const struct candidate *files, size_t count, run_vec
         open.end = max64(open.end, file->end);
         VEC_PUSH(VEC_LAST(*runs).sources,
                  (struct trace_source){xstrdup(file->path), FORMAT_RANK_FILE, .size = file->size,
-                                       .site = file->site, .earlier_parts = file->earlier_parts});
+                                       .locality = file->locality,
+                                       .earlier_parts = file->earlier_parts});
     }
     free(open.has_rank);
 }
@@ -109,7 +110,7 @@ static int by_started(const void *a, const void *b)
                                              : COMPARE(left->started, right->started);
 }
 
-static void mark_helpers(struct candidate *files, size_t count)
+static void mark_helpers(struct identified_file *files, size_t count)
 {
     struct names launchers = {0};
     for (size_t i = 0; i < count; i++)
@@ -123,14 +124,14 @@ static void mark_helpers(struct candidate *files, size_t count)
     names_free(&launchers);
 }
 
-void runs_find(candidate_vec *files, run_vec *runs)
+void runs_find(identified_file_vec *files, run_vec *runs)
 {
     struct run profiler = {.format = FORMAT_PROFILER, .started = UNKNOWN};
     VEC_EACH (file, *files)
         if (!file->is_rank_file)
             VEC_PUSH(profiler.sources,
                      (struct trace_source){xstrdup(file->path), FORMAT_PROFILER, .size = file->size,
-                                           .site = file->site});
+                                           .locality = file->locality});
     if (profiler.sources.count) {
         profiler.name = xstrdup(PROFILER_RUN);
         VEC_PUSH(*runs, profiler);

@@ -18,7 +18,7 @@ typedef VEC(struct run) run_vec;
 
 /* The newest recorded run comes last. All files that are not rank files form one run, which
  * comes first, together with the helpers. Afterwards the candidates are good only for freeing. */
-void runs_find(candidate_vec *files, run_vec *runs);
+void runs_find(identified_file_vec *files, run_vec *runs);
 
 /* "3fa2b1c0 (4 ranks, 2026-01-31 12:00:00 UTC), ...", newest first. The caller frees it. */
 char *runs_describe(const run_vec *runs, const struct run *left_out);

@@ -10,7 +10,7 @@
 struct order {
     struct trace_source source;
     int64_t last;
-    struct digest_needs needs;
+    struct summary_needs needs;
 };
 
 static void pack_order(struct pack *pack, struct order *order)
@@ -36,18 +36,18 @@ static void keep_recent(struct trace_source *source, int64_t length)
 }
 
 /* Takes over the order's source. */
-static bool read_file(struct digest *digest, struct order *order, string_vec *warnings)
+static bool read_file(struct rank_summary *summary, struct order *order, string_vec *warnings)
 {
     const char *path = order->source.path;
     bool is_recorded = order->source.format == FORMAT_RANK_FILE;
     struct error error;
     if (order->last && is_recorded)
         keep_recent(&order->source, order->last);
-    digest_init(digest);
-    digest->needs = order->needs;
-    VEC_PUSH(digest->sources, order->source);
-    bool read = (is_recorded ? rank_file_digest : profiler_digest)(digest, warnings, &error);
-    if (read && digest->event_count == 0)
+    summary_init(summary);
+    summary->needs = order->needs;
+    VEC_PUSH(summary->sources, order->source);
+    bool read = (is_recorded ? rank_file_summarize : profiler_summarize)(summary, warnings, &error);
+    if (read && summary->event_count == 0)
         read = FAIL(&error, "%s: the trace holds no events", path);
     if (!read && !is_recorded && !file_seems_a_trace(path) && is_text_with_tables(path))
         WARN(warnings, "%s: " TABLES_HAVE_NO_TIMES ".", path);
@@ -58,49 +58,50 @@ static bool read_file(struct digest *digest, struct order *order, string_vec *wa
 }
 
 /* Returns `read`, as packed. */
-static bool pack_reply(struct pack *pack, bool read, struct digest *digest, string_vec *warnings)
+static bool pack_reply(struct pack *pack, bool read, struct rank_summary *summary,
+                       string_vec *warnings)
 {
     PACK(pack, read);
     pack_warnings(pack, warnings);
     if (read)
-        digest_pack(pack, digest);
+        summary_pack(pack, summary);
     return read;
 }
 
-static void digest_file(const void *context, struct pack *request, struct outbox *outbox)
+static void summarize_file(const void *context, struct pack *request, struct result_queue *results)
 {
     struct order order = {0};
-    struct digest digest;
+    struct rank_summary summary;
     string_vec warnings = {0};
-    byte_vec parcel = {0};
+    byte_vec message = {0};
     (void)context;
     pack_order(request, &order);
-    pack_reply(&(struct pack){.out = &parcel}, read_file(&digest, &order, &warnings), &digest,
+    pack_reply(&(struct pack){.out = &message}, read_file(&summary, &order, &warnings), &summary,
                &warnings);
-    digest_free(&digest);
+    summary_free(&summary);
     string_vec_free(&warnings);
-    outbox_send(outbox, &parcel);
+    result_queue_send(results, &message);
 }
 
-const struct errand_kind first_pass_errand = {"digest", .run = digest_file};
+const struct task_kind summarize_task = {"digest", .run = summarize_file};
 
-static bool take_digest(void *receiver, size_t index, struct pack *parcel, struct error *error)
+static bool take_summary(void *receiver, size_t index, struct pack *message, struct error *error)
 {
     struct job *job = receiver;
-    struct digest digest = {0};
+    struct rank_summary summary = {0};
     (void)index, (void)error;
-    if (pack_reply(parcel, false, &digest, &job->warnings))
-        VEC_PUSH(job->ranks, digest);
+    if (pack_reply(message, false, &summary, &job->warnings))
+        VEC_PUSH(job->ranks, summary);
     return true;
 }
 
-bool first_pass_run(struct job *job, struct run *run, struct digest_needs needs,
-                    struct error *error)
+bool summarize_run(struct job *job, struct run *run, struct summary_needs needs,
+                   struct error *error)
 {
-    struct batch batch = {&first_pass_errand, .verb = "Reading", .receive = take_digest, job};
+    struct task_batch batch = {&summarize_task, .verb = "Reading", .receive = take_summary, job};
     VEC_EACH (source, run->sources) {
-        struct pack request = batch_add(&batch, source->site, source->size);
+        struct pack request = batch_add(&batch, source->locality, source->size);
         pack_order(&request, &(struct order){*source, job->last, needs});
     }
-    return crew_run(job->crew, &batch, error);
+    return scheduler_run(job->scheduler, &batch, error);
 }
