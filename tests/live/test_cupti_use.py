@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from gpu_rig import GpuCase
 from harness import column, named
 
@@ -14,6 +16,7 @@ class CuptiUse(GpuCase):
         """How many kernels the simulated CUPTI saw on each rank."""
         return [int(re.search(r"CUPTI traced (\d+)", printed)[1]) for printed in self.printed]
 
+    @pytest.mark.threads
     def test_light_samples_the_same_steps_everywhere_and_finds_the_rank_and_cause(self):
         options = ("steps=420", "ahead=1", "slow=1", "gpu_ms=6")
         result = self.train(*options, config="light", env=COUNTING)
@@ -47,6 +50,7 @@ class CuptiUse(GpuCase):
         self.assert_warns(result, "max_file_mb")
         self.assertLess(self.traced()[0], 3000 * 500 * 0.9)
 
+    @pytest.mark.threads
     def test_a_client_that_takes_and_frees_our_buffers_does_no_harm(self):
         for config in (None, {"detail": "light", "sample_every": 20}):
             result = self.train("rival=6", "steps=100", "kernels=50", "kernel_us=50", config=config)

@@ -3,9 +3,10 @@
 import re
 import shutil
 
+from test_record_clocks import fake
+
 from gpu_rig import NVIDIA, needs_toolkit, on_rig
 from harness import BUILD, DDPTRACE, ROOT, SANITIZED, SECOND, TORCH_PYTHON, Case, ddptrace, run
-from test_record_clocks import fake
 
 NO_PYTHON = ("--python", "false")
 

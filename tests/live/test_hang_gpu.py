@@ -4,6 +4,8 @@ import json
 import re
 import signal
 
+import pytest
+
 from gpu_rig import HOOKS_ALONE, RELEASES, GpuCase
 from harness import ddptrace, finish, kill_group, report, wait_until
 
@@ -127,6 +129,7 @@ class HangGpu(GpuCase):
         )
         self.assertEqual((result["hang"]["sequence"], result["hang"]["absent_ranks"]), (1, []))
 
+    @pytest.mark.threads
     def test_enqueued_is_not_started(self):
         options = ("fault=kernel", "faulty=1", "fault_step=4")
         for settings in (
@@ -146,6 +149,7 @@ class HangGpu(GpuCase):
         self.assertEqual(result["hang"]["absent_ranks"], [])
         self.assertRegex(result["summary"], r"Rank 1 .*not finished the kernel spin")
 
+    @pytest.mark.threads
     def test_a_long_pause_that_ends_is_no_hang(self):
         result = self.train("steps=2", "slow=1", "host_ms=2500", config=PROMPT)
         self.assertIsNone(result["hang"])

@@ -4,6 +4,8 @@ import os
 import signal
 from collections import Counter
 
+import pytest
+
 from gpu_rig import HOOKS_ALONE, INTERFACES, JOB, NVIDIA, RELEASES, RIG_ENVIRONMENT, GpuCase, on_rig
 from harness import MS, column, ddptrace, kill_group, named, report, run, wait_until
 
@@ -24,16 +26,19 @@ class RecordGpu(GpuCase):
         self.assert_only_warnings(result, *allowed)
         return result
 
+    @pytest.mark.threads
     def test_each_interface_gives_every_fact_once_and_the_late_rank(self):
         for nccl in INTERFACES:
             with self.subTest(nccl):
                 self.check_everything(nccl=nccl)
 
+    @pytest.mark.threads
     def test_so_do_the_hooks_alone(self):
         for nccl in RELEASES:
             with self.subTest(nccl):
                 self.check_everything(nccl=nccl, hooks=True, config=HOOKS_ALONE)
 
+    @pytest.mark.threads
     def test_launches_from_a_thread_of_nccls(self):
         for nccl, config in (("newest", None), ("2.26", None), ("2.26", HOOKS_ALONE)):
             with self.subTest(nccl, config=config):
@@ -107,6 +112,7 @@ class RecordGpu(GpuCase):
     def test_kernels_beat_channels_and_nothing_counts_twice(self):
         self.check_everything(config={"channel_timing": True})
 
+    @pytest.mark.threads
     def test_channels_cover_graph_replays_and_no_broadcast_shifts_them(self):
         for nccl, config in (
             ("2.30", {"channel_timing": True}),
@@ -170,6 +176,7 @@ class RecordGpu(GpuCase):
             result = self.check_everything(hooks=True, env=env, allowed=[note])
             self.assert_warns(result, note, "no algorithm")
 
+    @pytest.mark.threads
     def test_cupti_is_handed_to_the_jobs_own_profiler(self):
         result = self.train("hand_over=7", *LATE)
         self.assert_warns(result, "from the time that torch.profiler started")
@@ -177,6 +184,7 @@ class RecordGpu(GpuCase):
         self.assertLessEqual(set(column(result, "kernels")), set(range(28, 33)))
         self.assertEqual(named(result), [1])
 
+    @pytest.mark.threads
     def test_a_forked_worker_and_a_quick_exit_lose_nothing(self):
         self.check_everything("fork=1", "quick_exit=1")
         self.assertEqual(len(list(self.out.glob("*.ddpt"))), 3)
@@ -185,6 +193,7 @@ class RecordGpu(GpuCase):
         result = self.train(ranks=1)
         self.assertEqual(column(result, "kernels"), [48])
 
+    @pytest.mark.threads
     def test_a_burst_waits_for_room_in_a_small_buffer(self):
         result = self.train("kernels=500", "kernel_us=0", ranks=2, config={"buffer_kb": 256})
         losses = [w.split(": ")[1].split()[0] for w in result["warnings"] if "were lost" in w]
@@ -214,6 +223,7 @@ class RecordGpu(GpuCase):
             self.assertEqual(names["nvtx", 'train "step"'], 3)
             self.assertEqual(names["ddptrace.launch", "launch"], 2 * 3 * 5)
 
+    @pytest.mark.threads
     def test_a_signal_opens_and_closes_the_window_and_spares_the_job(self):
         config = {"window": {"signal": "SIGUSR1", "outside": "light"}, "sample_every": 1}
         (job,) = self.launch("steps=1000000", ranks=1, config=config)

@@ -2,6 +2,9 @@
 
 from collections import Counter
 
+from test_launcher import two_hosts
+from test_record_clocks import fake
+
 import hosts
 from harness import (
     JOBS,
@@ -19,8 +22,6 @@ from harness import (
     report,
     run,
 )
-from test_launcher import two_hosts
-from test_record_clocks import fake
 
 EXAMPLE = [ROOT / "examples/torch_train.py", "--steps", 14, "--delay-ms", 300, "--slow-rank"]
 TORCH_JOBS = JOBS / "torch_jobs.py"
