@@ -21,7 +21,7 @@ enum {
     OPTION_PYTHON
 };
 
-static bool print_findings(const struct examination *examination, struct error *error)
+static bool print_findings(const struct doctor *doctor, struct error *error)
 {
     static const char *const grades[] = {GRADES(AS_NAME)};
     static char whole[1 << 15]; /* one write, so that the hosts' lines do not mix */
@@ -31,31 +31,31 @@ static bool print_findings(const struct examination *examination, struct error *
         return false;
     setvbuf(output.stream, whole, _IOFBF, sizeof whole);
     gethostname(host, sizeof host - 1);
-    if (examination->placement.world_size > 1)
-        fprintf(output.stream, "Host %s, rank %d:\n", host, examination->placement.rank);
-    VEC_EACH (finding, examination->findings) {
-        fprintf(output.stream, "%-8s  %-6s  %s\n", finding->topic, grades[finding->grade],
-                finding->fact);
-        if (finding->advice)
-            fprintf(output.stream, "%18s%s\n", "", finding->advice);
+    if (doctor->placement.world_size > 1)
+        fprintf(output.stream, "Host %s, rank %d:\n", host, doctor->placement.rank);
+    VEC_EACH (check_result, doctor->results) {
+        fprintf(output.stream, "%-8s  %-6s  %s\n", check_result->topic, grades[check_result->grade],
+                check_result->fact);
+        if (check_result->advice)
+            fprintf(output.stream, "%18s%s\n", "", check_result->advice);
     }
     return output_commit(&output, error);
 }
 
-static int examine(struct examination *examination)
+static int examine(struct doctor *doctor)
 {
     struct error error;
-    bool has_own_clock = examine_clock(examination);
-    bool speaks_for_host = examination->placement.local_rank <= 0;
+    bool has_own_clock = doctor_check_clock(doctor);
+    bool speaks_for_host = doctor->placement.local_rank <= 0;
     if (speaks_for_host) {
-        examine_installation(examination);
-        examine_folder(examination);
-        examine_libraries(examination);
+        doctor_check_installation(doctor);
+        doctor_check_folder(doctor);
+        doctor_check_libraries(doctor);
     }
-    bool done = !(speaks_for_host || has_own_clock) || print_findings(examination, &error);
+    bool done = !(speaks_for_host || has_own_clock) || print_findings(doctor, &error);
     if (!done)
         say("%s", error.text);
-    examination_free(examination);
+    doctor_free(doctor);
     return done ? STATUS_DONE : STATUS_FAILED;
 }
 
@@ -69,8 +69,8 @@ int command_doctor(int argc, char **argv)
         {0},
     };
     struct record_config config = config_defaults();
-    struct examination examination = {DEFAULT_FOLDER, "python3", &config,
-                                      .placement = placement_find(environ)};
+    struct doctor doctor = {DEFAULT_FOLDER, "python3", &config,
+                            .placement = placement_find(environ)};
     struct error error;
     for (int option; (option = next_option(argc, argv, ":o:h", options)) != -1;) {
         if (option == 'h')
@@ -80,9 +80,9 @@ int command_doctor(int argc, char **argv)
         if (!optarg[0])
             return usage_error("doctor", "an option's value is empty");
         if (option == 'o') {
-            examination.folder = optarg;
+            doctor.folder = optarg;
         } else if (option == OPTION_PYTHON) {
-            examination.python = optarg;
+            doctor.python = optarg;
         } else if (!config_load(&config, optarg, &error)) {
             say("%s", error.text);
             return STATUS_FAILED;
@@ -90,5 +90,5 @@ int command_doctor(int argc, char **argv)
     }
     if (argv[optind + 1])
         return usage_error("doctor", "doctor takes no '%s'", argv[optind + 1]);
-    return examine(&examination);
+    return examine(&doctor);
 }

@@ -23,15 +23,15 @@
 #define CHANNEL_CLOCK_EXCHANGES 5
 
 enum channel_kind {
-    CHANNEL_SIGHTING, /* `flags` tell what the process has loaded; no reply */
-    CHANNEL_CLOCK,    /* the reply has the recorder's monotonic time */
-    CHANNEL_JOIN,     /* the reply has the ring's id, KEEP_RING, or -1 */
+    CHANNEL_LIBRARIES, /* `flags` tell what the process has loaded; no reply */
+    CHANNEL_CLOCK,     /* the reply has the recorder's monotonic time */
+    CHANNEL_JOIN,      /* the reply has the ring's id, KEEP_RING, or -1 */
 };
 
 /* The process had joined with an assumed rank, and goes on in that ring under its true one. */
 #define KEEP_RING (-2)
 
-enum sighting {
+enum seen_library {
     SAW_LIBRARY = 1,
     SAW_TORCH = 2,
     SAW_PYTHON_HOOK = 4,

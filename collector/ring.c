@@ -82,7 +82,7 @@ bool ring_write(struct ring *ring, int kind, int64_t time, const int64_t *fields
     return true;
 }
 
-static bool is_sound(uint64_t header, uint64_t room)
+static bool is_valid(uint64_t header, uint64_t room)
 {
     uint64_t words = PART(header, WORDS);
     if (words == 0 || words > room)
@@ -120,7 +120,7 @@ uint64_t ring_drain(struct ring_reader *reader, bool gone,
             atomic_store(&ring->lost[LOSS_HOOK_FAILED], ring->lost[LOSS_HOOK_FAILED] | 1);
             continue;
         }
-        reader->corrupt = !is_sound(header, reader->capacity - position);
+        reader->corrupt = !is_valid(header, reader->capacity - position);
         if (reader->corrupt)
             break;
         if (!(header & FINISHED)) {

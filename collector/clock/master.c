@@ -39,7 +39,7 @@ static void set_address(struct master *master, const char *address)
     snprintf(master->address, sizeof master->address, "%s", address);
 }
 
-struct master master_unaided(const struct launch *launch, const struct placement *placement)
+struct master master_from_launcher(const struct launch *launch, const struct placement *placement)
 {
     uint64_t seed = port_is_random(launch, placement)
                         ? random_bits()
@@ -83,10 +83,10 @@ static void follow(const struct launch *launch, const struct placement *placemen
     if (!launch->config.set_environment || (given_address(launch) && port_is_given(launch)))
         return;
 
-    int64_t patience = launch->config.rendezvous_timeout_s * SECOND;
+    int64_t timeout = launch->config.rendezvous_timeout_s * SECOND;
     bool needs_port = !port_is_given(launch) && port_is_random(launch, placement);
-    int64_t deadline = monotonic_ns() +
-                       (master->address[0] && !needs_port ? min64(patience, BRIEF_WAIT) : patience);
+    int64_t deadline =
+        monotonic_ns() + (master->address[0] && !needs_port ? min64(timeout, BRIEF_WAIT) : timeout);
     struct probe_target target;
     bool found;
     /* Unless the key is this run's alone, only an answer proves that the file is not stale. */
@@ -98,7 +98,7 @@ static void follow(const struct launch *launch, const struct placement *placemen
     if (!found)
         return;
 
-    struct whereabouts here = whereabouts_here();
+    struct host_identity here = host_identity_here();
     bool beside_hub = same_network(&here, &target.hub.where);
     if (!port_is_given(launch) && target.hub.master_port)
         master->port = target.hub.master_port;
@@ -113,7 +113,7 @@ static void follow(const struct launch *launch, const struct placement *placemen
 struct master master_agree(const struct launch *launch, const struct placement *placement,
                            struct clock_sync *sync)
 {
-    struct master master = master_unaided(launch, placement);
+    struct master master = master_from_launcher(launch, placement);
     if (placement->rank == 0)
         lead(launch, placement, sync, &master);
     else

@@ -4,8 +4,8 @@
 #include "collector/clock/clock_sync.h"
 #include "collector/config/launch.h"
 
-/* What flags, the environment and the launcher tell, with no word from rank 0. */
-struct master master_unaided(const struct launch *launch, const struct placement *placement);
+/* What flags, the environment and the launcher tell, without asking rank 0. */
+struct master master_from_launcher(const struct launch *launch, const struct placement *placement);
 
 /* Starts the clock probes, and on ranks other than 0 waits for what rank 0 chose. */
 struct master master_agree(const struct launch *launch, const struct placement *placement,

@@ -13,21 +13,21 @@ enum probe_purpose {
 };
 
 /* Numbers are little-endian. */
-struct probe_question {
+struct probe_request {
     char token[TOKEN_SIZE - 1];
     uint64_t client, purpose;
     int64_t sent;
 };
 
-/* Smaller than the question, so that the port amplifies nothing. */
-struct probe_answer {
-    int64_t sent; /* as in the question */
+/* Smaller than the request, so that the port amplifies nothing. */
+struct probe_reply {
+    int64_t sent; /* as in the request */
     int64_t monotonic, epoch;
 };
 
 struct probe_hub;
 
-/* Answers questions that carry `token`, from a thread of its own. NULL if no port is to be had. */
+/* Answers requests that carry `token`, from a thread of its own. NULL if no port is to be had. */
 struct probe_hub *probe_hub_start(const char *token, int64_t epoch);
 int probe_hub_port(const struct probe_hub *hub);
 
@@ -48,9 +48,9 @@ struct probe_result {
 };
 
 /* These fail for a packet that is none of ours. The times are monotonic. */
-bool probe_question_read(struct text packet, const char *token, struct probe_question *question);
-bool probe_answer_read(struct text packet, int64_t sent, int64_t received,
-                       struct probe_result *result);
+bool probe_request_read(struct text packet, const char *token, struct probe_request *request);
+bool probe_reply_read(struct text packet, int64_t sent, int64_t received,
+                      struct probe_result *result);
 
 /* Finds the address at which the target's hub answers. */
 bool probe_locate(struct probe_target *target);

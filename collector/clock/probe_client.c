@@ -1,3 +1,4 @@
+/* The side of a clock probe that asks: every launcher but the hub. */
 #include <endian.h>
 #include <netdb.h>
 #include <poll.h>
@@ -39,24 +40,24 @@ static void link_close(struct link *link)
         freeaddrinfo(link->peer);
 }
 
-/* Returns when the question left, or UNKNOWN if it could not. */
+/* Returns when the request left, or UNKNOWN if it could not. */
 static int64_t ask(const struct link *link, const struct probe_target *target,
                    enum probe_purpose purpose)
 {
-    struct probe_question question = {.client = target->client, .purpose = htole64(purpose)};
-    memcpy(question.token, target->hub.token, sizeof question.token);
+    struct probe_request request = {.client = target->client, .purpose = htole64(purpose)};
+    memcpy(request.token, target->hub.token, sizeof request.token);
     int64_t sent = monotonic_ns();
-    question.sent = (int64_t)htole64(sent);
-    bool left = link->socket >= 0 && sendto(link->socket, &question, sizeof question, 0,
+    request.sent = (int64_t)htole64(sent);
+    bool left = link->socket >= 0 && sendto(link->socket, &request, sizeof request, 0,
                                             link->peer->ai_addr, link->peer->ai_addrlen) > 0;
     return left ? sent : UNKNOWN;
 }
 
 static bool receive(const struct link *link, int64_t sent, struct probe_result *result)
 {
-    char packet[sizeof(struct probe_answer) + 1];
+    char packet[sizeof(struct probe_reply) + 1];
     ssize_t size = recv(link->socket, packet, sizeof packet, 0);
-    return size > 0 && probe_answer_read((struct text){packet, size}, sent, monotonic_ns(), result);
+    return size > 0 && probe_reply_read((struct text){packet, size}, sent, monotonic_ns(), result);
 }
 
 /* Asks on all links at once, and returns the first that answers, or -1. */
@@ -81,7 +82,7 @@ static int race(const struct link *links, int count, const struct probe_target *
 
 bool probe_locate(struct probe_target *target)
 {
-    struct whereabouts here = whereabouts_here();
+    struct host_identity here = host_identity_here();
     bool local = same_network(&here, &target->hub.where);
     int count = target->hub.probe_port == 0 ? 0 : local ? 1 : target->hub.address_count;
     const char *addresses[MOST_ADDRESSES];

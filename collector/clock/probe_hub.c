@@ -1,3 +1,4 @@
+/* The side of a clock probe that answers: the launcher of rank 0. */
 #include <endian.h>
 #include <poll.h>
 #include <sys/eventfd.h>
@@ -17,33 +18,33 @@ struct probe_hub {
     _Atomic size_t came_count, left_count;
 };
 
-static void count_client(struct probe_hub *hub, const struct probe_question *question)
+static void count_client(struct probe_hub *hub, const struct probe_request *request)
 {
-    struct text client = {(const char *)&question->client, sizeof question->client};
+    struct text client = {(const char *)&request->client, sizeof request->client};
     if (hub->came_count >= MAX_RANKS)
         return;
     names_intern(&hub->came, client);
-    if (le64toh(question->purpose) == PROBE_LEAVING)
+    if (le64toh(request->purpose) == PROBE_LEAVING)
         names_intern(&hub->left, client);
     hub->came_count = names_count(&hub->came);
     hub->left_count = names_count(&hub->left);
 }
 
-static void answer_one(struct probe_hub *hub)
+static void reply_to_one(struct probe_hub *hub)
 {
-    struct probe_question question;
+    struct probe_request request;
     struct sockaddr_storage sender;
     socklen_t sender_size = sizeof sender;
-    char packet[sizeof question + 1];
+    char packet[sizeof request + 1];
     ssize_t size = recvfrom(hub->socket, packet, sizeof packet, MSG_DONTWAIT,
                             (struct sockaddr *)&sender, &sender_size);
-    if (size <= 0 || !probe_question_read((struct text){packet, size}, hub->token, &question))
+    if (size <= 0 || !probe_request_read((struct text){packet, size}, hub->token, &request))
         return;
-    struct probe_answer answer = {question.sent, (int64_t)htole64(monotonic_ns()),
-                                  (int64_t)htole64(hub->epoch)};
-    sendto(hub->socket, &answer, sizeof answer, MSG_DONTWAIT, (struct sockaddr *)&sender,
+    struct probe_reply reply = {request.sent, (int64_t)htole64(monotonic_ns()),
+                                (int64_t)htole64(hub->epoch)};
+    sendto(hub->socket, &reply, sizeof reply, MSG_DONTWAIT, (struct sockaddr *)&sender,
            sender_size);
-    count_client(hub, &question);
+    count_client(hub, &request);
 }
 
 static void *serve(void *context)
@@ -52,7 +53,7 @@ static void *serve(void *context)
     struct pollfd watched[] = {{hub->socket, POLLIN, 0}, {hub->stop_event, POLLIN, 0}};
     while (!watched[1].revents)
         if (poll(watched, COUNT_OF(watched), -1) > 0 && watched[0].revents)
-            answer_one(hub);
+            reply_to_one(hub);
     return NULL;
 }
 

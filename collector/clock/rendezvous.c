@@ -24,21 +24,21 @@ static bool read_small_file(const char *path, char *text, size_t size)
     return length > 0;
 }
 
-struct whereabouts whereabouts_here(void)
+struct host_identity host_identity_here(void)
 {
-    struct whereabouts here = {0};
+    struct host_identity here = {0};
     read_small_file("/proc/sys/kernel/random/boot_id", here.boot, sizeof here.boot);
     if (readlink("/proc/self/ns/net", here.network, sizeof here.network - 1) < 0)
         here.network[0] = 0;
     return here;
 }
 
-bool same_kernel(const struct whereabouts *a, const struct whereabouts *b)
+bool same_kernel(const struct host_identity *a, const struct host_identity *b)
 {
     return a->boot[0] && strcmp(a->boot, b->boot) == 0;
 }
 
-bool same_network(const struct whereabouts *a, const struct whereabouts *b)
+bool same_network(const struct host_identity *a, const struct host_identity *b)
 {
     return same_kernel(a, b) && strcmp(a->network, b->network) == 0;
 }
@@ -69,7 +69,7 @@ static void add_addresses(struct rendezvous *hub, const struct ifaddrs *entry, i
 
 struct rendezvous rendezvous_here(void)
 {
-    struct rendezvous hub = {.hub = (int)(random_bits() >> 33 | 1), .where = whereabouts_here()};
+    struct rendezvous hub = {.hub = (int)(random_bits() >> 33 | 1), .where = host_identity_here()};
     snprintf(hub.token, sizeof hub.token, "%016" PRIx64 "%016" PRIx64, random_bits(),
              random_bits());
     struct ifaddrs *interfaces;

@@ -11,7 +11,7 @@
 #define ID_SIZE 64
 
 /* Tells whether two processes share a kernel, and so a clock; and a network stack. */
-struct whereabouts {
+struct host_identity {
     char boot[ID_SIZE], network[ID_SIZE];
 };
 
@@ -19,14 +19,14 @@ struct rendezvous {
     char token[TOKEN_SIZE];
     int hub;                     /* a random number, never 0 */
     int probe_port, master_port; /* 0 when there is none */
-    struct whereabouts where;
+    struct host_identity where;
     int address_count;
     char addresses[MOST_ADDRESSES][INET6_ADDRSTRLEN]; /* no loopback; IPv4 first */
 };
 
-struct whereabouts whereabouts_here(void);
-bool same_kernel(const struct whereabouts *a, const struct whereabouts *b);
-bool same_network(const struct whereabouts *a, const struct whereabouts *b);
+struct host_identity host_identity_here(void);
+bool same_kernel(const struct host_identity *a, const struct host_identity *b);
+bool same_network(const struct host_identity *a, const struct host_identity *b);
 
 uint64_t random_bits(void);
 

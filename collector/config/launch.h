@@ -38,7 +38,7 @@ struct recorder_ready {
 };
 
 /* From the supervisor, when the command starts, at the window's signal, and when it has ended. */
-struct command_news {
+struct command_status {
     pid_t pid;
     unsigned window_signals; /* so far */
     bool ended;

@@ -15,33 +15,32 @@ enum grade {
     GRADES(AS_ENUMERATOR)
 };
 
-struct finding {
+struct check_result {
     const char *topic;
     enum grade grade;
     char *fact;
     const char *advice; /* may be NULL */
 };
 
-struct examination { /* set the first four; the rest starts as zeroes */
+struct doctor { /* set the first four; the rest starts as zeroes */
     const char *folder, *python;
     const struct record_config *config;
     struct placement placement;
-    VEC(struct finding) findings;
+    VEC(struct check_result) results;
     char *torch_cupti, *torch_nccl; /* the libraries that PyTorch loads, or NULL */
     bool has_gpu;
 };
 
-void examination_add(struct examination *examination, const char *topic, enum grade grade,
-                     const char *advice, const char *format, ...)
-    __attribute__((format(printf, 5, 6)));
+void doctor_add(struct doctor *doctor, const char *topic, enum grade grade, const char *advice,
+                const char *format, ...) __attribute__((format(printf, 5, 6)));
 
 /* Every rank must call it, at about the same time. Returns whether this rank's clock is its own. */
-bool examine_clock(struct examination *examination);
+bool doctor_check_clock(struct doctor *doctor);
 
-void examine_installation(struct examination *examination);
-void examine_folder(struct examination *examination);
+void doctor_check_installation(struct doctor *doctor);
+void doctor_check_folder(struct doctor *doctor);
 
 /* PyTorch, the driver, NVML, CUPTI, NCCL and MPI. */
-void examine_libraries(struct examination *examination);
+void doctor_check_libraries(struct doctor *doctor);
 
-void examination_free(struct examination *examination);
+void doctor_free(struct doctor *doctor);

@@ -39,7 +39,7 @@ static bool read_answer(int link, int64_t deadline, struct answer *answer)
 }
 
 bool run_isolated(bool (*check)(FILE *out, const char *argument), const char *argument,
-                  int patience_s, struct answer *answer, struct error *error)
+                  int timeout_s, struct answer *answer, struct error *error)
 {
     int pair[2], status = 0;
     *answer = (struct answer){""};
@@ -50,13 +50,13 @@ bool run_isolated(bool (*check)(FILE *out, const char *argument), const char *ar
     if (child == 0)
         become_check(check, argument, pair[1]);
     close(pair[1]);
-    bool in_time = child > 0 && read_answer(pair[0], monotonic_ns() + patience_s * SECOND, answer);
+    bool in_time = child > 0 && read_answer(pair[0], monotonic_ns() + timeout_s * SECOND, answer);
     close(pair[0]);
     if (child < 0)
         return FAIL(error, "cannot be checked: no process can be started");
     if (!in_time) { /* not waited for: inside a driver, even this may not end it */
         kill(child, SIGKILL);
-        return FAIL(error, "gave no answer in %d s", patience_s);
+        return FAIL(error, "gave no answer in %d s", timeout_s);
     }
     waitpid(child, &status, 0);
     if (WIFSIGNALED(status))

@@ -11,4 +11,4 @@ struct answer {
 
 /* False if the check said so, with the first line of its answer as the error; or if it died. */
 bool run_isolated(bool (*check)(FILE *out, const char *argument), const char *argument,
-                  int patience_s, struct answer *answer, struct error *error);
+                  int timeout_s, struct answer *answer, struct error *error);

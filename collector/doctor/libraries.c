@@ -12,8 +12,8 @@
 #include "collector/gpu/nccl_abi.h"
 #include "collector/recorder/nvml.h"
 
-#define LIBRARY_PATIENCE_S 30
-#define IMPORT_PATIENCE_S 180
+#define LIBRARY_TIMEOUT_S 30
+#define IMPORT_TIMEOUT_S 180
 #define WITHOUT_CUPTI                                                                              \
     "NCCL's collectives can still be timed, with \"channel_timing\" in the config."
 
@@ -54,27 +54,27 @@ static char *next_line_or_null(char **rest)
     return line && line[0] ? xstrdup(line) : NULL;
 }
 
-static void examine_torch(struct examination *examination)
+static void check_torch(struct doctor *doctor)
 {
     struct answer answer;
     struct error error;
-    if (!run_isolated(ask_python, examination->python, IMPORT_PATIENCE_S, &answer, &error)) {
-        examination_add(examination, "PyTorch", GRADE_NONE,
-                        "If the job uses PyTorch, name its interpreter with --python.", "%s",
-                        error.text);
+    if (!run_isolated(ask_python, doctor->python, IMPORT_TIMEOUT_S, &answer, &error)) {
+        doctor_add(doctor, "PyTorch", GRADE_NONE,
+                   "If the job uses PyTorch, name its interpreter with --python.", "%s",
+                   error.text);
         return;
     }
     char *rest = answer.text;
     const char *version = strsep(&rest, "\n");
-    examination->torch_cupti = next_line_or_null(&rest);
-    examination->torch_nccl = next_line_or_null(&rest);
+    doctor->torch_cupti = next_line_or_null(&rest);
+    doctor->torch_nccl = next_line_or_null(&rest);
     bool is_old = strtol(version, NULL, 10) < 2;
-    examination_add(examination, "PyTorch", is_old ? GRADE_PARTLY : GRADE_OK,
-                    is_old ? "Steps are marked from PyTorch 2 on." : NULL, "%s", version);
-    if (strstr(version, "nccl") && !examination->torch_nccl)
-        examination_add(examination, "PyTorch", GRADE_PARTLY,
-                        "If that is older than 2.26, use the wheels from PyPI, or torch.profiler.",
-                        "its NCCL is linked in, and not the one below");
+    doctor_add(doctor, "PyTorch", is_old ? GRADE_PARTLY : GRADE_OK,
+               is_old ? "Steps are marked from PyTorch 2 on." : NULL, "%s", version);
+    if (strstr(version, "nccl") && !doctor->torch_nccl)
+        doctor_add(doctor, "PyTorch", GRADE_PARTLY,
+                   "If that is older than 2.26, use the wheels from PyPI, or torch.profiler.",
+                   "its NCCL is linked in, and not the one below");
 }
 
 static void *start_driver(FILE *out)
@@ -124,27 +124,26 @@ static bool ask_nvml(FILE *out, const char *pci_address)
     return true;
 }
 
-static void examine_gpu(struct examination *examination)
+static void check_gpu(struct doctor *doctor)
 {
     struct answer driver, nvml;
     struct error error;
-    examination->has_gpu = run_isolated(ask_driver, NULL, LIBRARY_PATIENCE_S, &driver, &error);
-    if (!examination->has_gpu) {
-        examination_add(
-            examination, "driver", GRADE_NONE,
-            "gloo and MPI are recorded without one. For a GPU job, run this on a GPU node.", "%s",
-            error.text);
+    doctor->has_gpu = run_isolated(ask_driver, NULL, LIBRARY_TIMEOUT_S, &driver, &error);
+    if (!doctor->has_gpu) {
+        doctor_add(doctor, "driver", GRADE_NONE,
+                   "gloo and MPI are recorded without one. For a GPU job, run this on a GPU node.",
+                   "%s", error.text);
         return;
     }
     char *address = driver.text;
-    examination_add(examination, "driver", GRADE_OK, NULL, "%s", strsep(&address, "\n"));
-    if (run_isolated(ask_nvml, address, LIBRARY_PATIENCE_S, &nvml, &error))
-        examination_add(examination, "NVML", GRADE_OK, NULL, "%s", nvml.text);
+    doctor_add(doctor, "driver", GRADE_OK, NULL, "%s", strsep(&address, "\n"));
+    if (run_isolated(ask_nvml, address, LIBRARY_TIMEOUT_S, &nvml, &error))
+        doctor_add(doctor, "NVML", GRADE_OK, NULL, "%s", nvml.text);
     else
-        examination_add(examination, "NVML", GRADE_NONE,
-                        "Clocks and temperatures are left out. A container needs the driver's "
-                        "\"utility\" capability.",
-                        "%s", error.text);
+        doctor_add(doctor, "NVML", GRADE_NONE,
+                   "Clocks and temperatures are left out. A container needs the driver's "
+                   "\"utility\" capability.",
+                   "%s", error.text);
 }
 
 static void *open_cupti(FILE *out, const char *path)
@@ -198,32 +197,32 @@ static bool try_cupti(FILE *out, const char *path)
     return fputs(path_of(library), out) >= 0;
 }
 
-static void examine_cupti(struct examination *examination)
+static void check_cupti(struct doctor *doctor)
 {
-    const struct record_config *config = examination->config;
+    const struct record_config *config = doctor->config;
     const char *other_tool = foreign_setting("CUDA_INJECTION64_PATH");
-    const char *path = examination->torch_cupti   ? examination->torch_cupti
+    const char *path = doctor->torch_cupti        ? doctor->torch_cupti
                        : config->cupti_library[0] ? config->cupti_library
                                                   : NULL;
     struct answer answer;
     struct error error;
     if (!config->cupti)
-        examination_add(examination, "CUPTI", GRADE_NONE, WITHOUT_CUPTI, "the config turns it off");
+        doctor_add(doctor, "CUPTI", GRADE_NONE, WITHOUT_CUPTI, "the config turns it off");
     else if (other_tool)
-        examination_add(examination, "CUPTI", GRADE_NONE, "Unset it for kernels. " WITHOUT_CUPTI,
-                        "CUDA_INJECTION64_PATH belongs to %s", other_tool);
-    else if (!run_isolated(examination->has_gpu ? try_cupti : find_cupti, path, LIBRARY_PATIENCE_S,
+        doctor_add(doctor, "CUPTI", GRADE_NONE, "Unset it for kernels. " WITHOUT_CUPTI,
+                   "CUDA_INJECTION64_PATH belongs to %s", other_tool);
+    else if (!run_isolated(doctor->has_gpu ? try_cupti : find_cupti, path, LIBRARY_TIMEOUT_S,
                            &answer, &error))
-        examination_add(
-            examination, "CUPTI", examination->has_gpu ? GRADE_BROKEN : GRADE_NONE,
+        doctor_add(
+            doctor, "CUPTI", doctor->has_gpu ? GRADE_BROKEN : GRADE_NONE,
             "For kernels, set \"cupti_library\" to one that suits the driver. " WITHOUT_CUPTI, "%s",
             error.text);
-    else if (!examination->has_gpu)
-        examination_add(examination, "CUPTI", GRADE_PARTLY, NULL,
-                        "%s is there, and untried with no GPU", answer.text);
+    else if (!doctor->has_gpu)
+        doctor_add(doctor, "CUPTI", GRADE_PARTLY, NULL, "%s is there, and untried with no GPU",
+                   answer.text);
     else
-        examination_add(
-            examination, "CUPTI", GRADE_OK,
+        doctor_add(
+            doctor, "CUPTI", GRADE_OK,
             path ? NULL
                  : "A Python job that loads no libcupti needs this path as \"cupti_library\".",
             "%s: kernels, copies and CUDA calls", answer.text);
@@ -239,14 +238,13 @@ static bool ask_nccl(FILE *out, const char *path)
     return fprintf(out, "%d %s", version, path_of(library)) > 0;
 }
 
-static void examine_nccl(struct examination *examination)
+static void check_nccl(struct doctor *doctor)
 {
     struct answer answer;
     struct error error;
-    if (!run_isolated(ask_nccl, examination->torch_nccl, LIBRARY_PATIENCE_S, &answer, &error)) {
-        examination_add(examination, "NCCL", GRADE_NONE,
-                        "A job that brings its own NCCL is recorded all the same.", "%s",
-                        error.text);
+    if (!run_isolated(ask_nccl, doctor->torch_nccl, LIBRARY_TIMEOUT_S, &answer, &error)) {
+        doctor_add(doctor, "NCCL", GRADE_NONE,
+                   "A job that brings its own NCCL is recorded all the same.", "%s", error.text);
         return;
     }
     char *path, *other_plugin = foreign_nccl_plugin();
@@ -256,19 +254,19 @@ static void examine_nccl(struct examination *examination)
     const char *from_calls =
         "Collectives come from its calls, with no algorithm, protocol or channel timing.";
     if (version < FIRST_NCCL_WITH_PLUGIN)
-        examination_add(examination, "NCCL", GRADE_PARTLY, from_calls,
-                        "%s, older than profiler ABI v3", which);
+        doctor_add(doctor, "NCCL", GRADE_PARTLY, from_calls, "%s, older than profiler ABI v3",
+                   which);
     else if (other_plugin)
-        examination_add(examination, "NCCL", GRADE_PARTLY, from_calls,
-                        "%s, whose profiler plugin is %s", which, other_plugin);
-    else if (!examination->config->nccl_plugin)
-        examination_add(examination, "NCCL", GRADE_PARTLY, from_calls,
-                        "%s, and the config turns the plugin off", which);
+        doctor_add(doctor, "NCCL", GRADE_PARTLY, from_calls, "%s, whose profiler plugin is %s",
+                   which, other_plugin);
+    else if (!doctor->config->nccl_plugin)
+        doctor_add(doctor, "NCCL", GRADE_PARTLY, from_calls,
+                   "%s, and the config turns the plugin off", which);
     else
-        examination_add(examination, "NCCL", GRADE_OK, NULL, "%s: through profiler ABI v%d", which,
-                        version >= FIRST_NCCL_WITH_V5   ? 5
-                        : version >= FIRST_NCCL_WITH_V4 ? 4
-                                                        : 3);
+        doctor_add(doctor, "NCCL", GRADE_OK, NULL, "%s: through profiler ABI v%d", which,
+                   version >= FIRST_NCCL_WITH_V5   ? 5
+                   : version >= FIRST_NCCL_WITH_V4 ? 4
+                                                   : 3);
     free(which);
     free(other_plugin);
 }
@@ -295,24 +293,23 @@ static bool ask_mpi(FILE *out, const char *unused)
     return REFUSE(out, "no library of Open MPI or the MPICH family is found");
 }
 
-static void examine_mpi(struct examination *examination)
+static void check_mpi(struct doctor *doctor)
 {
     struct answer answer;
     struct error error;
-    if (run_isolated(ask_mpi, NULL, LIBRARY_PATIENCE_S, &answer, &error))
-        examination_add(examination, "MPI", GRADE_OK, NULL, "%s", answer.text);
+    if (run_isolated(ask_mpi, NULL, LIBRARY_TIMEOUT_S, &answer, &error))
+        doctor_add(doctor, "MPI", GRADE_OK, NULL, "%s", answer.text);
     else
-        examination_add(
-            examination, "MPI", GRADE_NONE,
-            "Only a job that calls MPI needs one. srun and torchrun serve as launchers too.", "%s",
-            error.text);
+        doctor_add(doctor, "MPI", GRADE_NONE,
+                   "Only a job that calls MPI needs one. srun and torchrun serve as launchers too.",
+                   "%s", error.text);
 }
 
-void examine_libraries(struct examination *examination)
+void doctor_check_libraries(struct doctor *doctor)
 {
-    examine_torch(examination);
-    examine_gpu(examination);
-    examine_cupti(examination);
-    examine_nccl(examination);
-    examine_mpi(examination);
+    check_torch(doctor);
+    check_gpu(doctor);
+    check_cupti(doctor);
+    check_nccl(doctor);
+    check_mpi(doctor);
 }

@@ -15,54 +15,53 @@
 #include "collector/config/installation.h"
 #include "collector/doctor/doctor.h"
 
-void examination_add(struct examination *examination, const char *topic, enum grade grade,
-                     const char *advice, const char *format, ...)
+void doctor_add(struct doctor *doctor, const char *topic, enum grade grade, const char *advice,
+                const char *format, ...)
 {
     char fact[2048];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(fact, sizeof fact, format, arguments);
     va_end(arguments);
-    VEC_PUSH(examination->findings,
-             (struct finding){topic, grade, make_printable(xstrdup(fact)), advice});
+    VEC_PUSH(doctor->results,
+             (struct check_result){topic, grade, make_printable(xstrdup(fact)), advice});
 }
 
-void examination_free(struct examination *examination)
+void doctor_free(struct doctor *doctor)
 {
-    VEC_EACH (finding, examination->findings)
-        free(finding->fact);
-    VEC_FREE(examination->findings);
-    free(examination->torch_cupti);
-    free(examination->torch_nccl);
+    VEC_EACH (check_result, doctor->results)
+        free(check_result->fact);
+    VEC_FREE(doctor->results);
+    free(doctor->torch_cupti);
+    free(doctor->torch_nccl);
 }
 
-void examine_installation(struct examination *examination)
+void doctor_check_installation(struct doctor *doctor)
 {
     char *library = installation_path("lib/" LIBRARY_NAME);
     char *hooks = installation_path("share/ddptrace/python/sitecustomize.py");
     const char *missing = access(library, R_OK) ? library : access(hooks, R_OK) ? hooks : NULL;
-    int memory = shmget(IPC_PRIVATE, examination->config->buffer_kb * 1024, 0600);
+    int memory = shmget(IPC_PRIVATE, doctor->config->buffer_kb * 1024, 0600);
     if (missing)
-        examination_add(examination, "ddptrace", GRADE_BROKEN,
-                        "Keep lib/ and share/ beside the bin/ that holds ddptrace.",
-                        "%s is missing", missing);
+        doctor_add(doctor, "ddptrace", GRADE_BROKEN,
+                   "Keep lib/ and share/ beside the bin/ that holds ddptrace.", "%s is missing",
+                   missing);
     else if (memory < 0)
-        examination_add(examination, "ddptrace", GRADE_BROKEN,
-                        "Allow System V shared memory, or lower buffer_kb.", "no shared memory: %s",
-                        strerror(errno));
+        doctor_add(doctor, "ddptrace", GRADE_BROKEN,
+                   "Allow System V shared memory, or lower buffer_kb.", "no shared memory: %s",
+                   strerror(errno));
     else
-        examination_add(examination, "ddptrace", GRADE_OK, NULL,
-                        "version " DDPTRACE_VERSION ", with %s", library);
+        doctor_add(doctor, "ddptrace", GRADE_OK, NULL, "version " DDPTRACE_VERSION ", with %s",
+                   library);
     shmctl(memory, IPC_RMID, NULL);
     free(hooks);
     free(library);
 }
 
 /* Tries the nearest folder that exists, so that nothing is left behind. */
-void examine_folder(struct examination *examination)
+void doctor_check_folder(struct doctor *doctor)
 {
-    char *existing =
-        xformat("%s%s", examination->folder[0] == '/' ? "/" : "./", examination->folder);
+    char *existing = xformat("%s%s", doctor->folder[0] == '/' ? "/" : "./", doctor->folder);
     while (access(existing, F_OK) != 0 && errno == ENOENT && strrchr(existing, '/') > existing)
         *strrchr(existing, '/') = 0;
     char *trial = xformat("%s/.ddptrace-doctor-XXXXXX", existing);
@@ -70,17 +69,17 @@ void examine_folder(struct examination *examination)
     int file = mkstemp(trial);
     bool writable = file >= 0 && write(file, "", 1) == 1 && fstatvfs(file, &disk) == 0;
     int64_t room = (int64_t)(disk.f_bavail * disk.f_frsize);
-    int64_t most = (examination->config->max_file_mb << 20) * examination->placement.world_size;
+    int64_t most = (doctor->config->max_file_mb << 20) * doctor->placement.world_size;
     if (!writable)
-        examination_add(examination, "output", GRADE_BROKEN, "Choose another folder with -o.",
-                        "%s cannot be written: %s", examination->folder, strerror(errno));
+        doctor_add(doctor, "output", GRADE_BROKEN, "Choose another folder with -o.",
+                   "%s cannot be written: %s", doctor->folder, strerror(errno));
     else
-        examination_add(examination, "output", room < most ? GRADE_PARTLY : GRADE_OK,
-                        room < most ? "Lower max_file_mb, or the job's own files may find no room."
-                                    : NULL,
-                        "%s has %s free; %d rank%s may write %s", examination->folder,
-                        format_bytes(room).text, examination->placement.world_size,
-                        plural(examination->placement.world_size), format_bytes(most).text);
+        doctor_add(doctor, "output", room < most ? GRADE_PARTLY : GRADE_OK,
+                   room < most ? "Lower max_file_mb, or the job's own files may find no room."
+                               : NULL,
+                   "%s has %s free; %d rank%s may write %s", doctor->folder,
+                   format_bytes(room).text, doctor->placement.world_size,
+                   plural(doctor->placement.world_size), format_bytes(most).text);
     if (file >= 0) {
         close(file);
         unlink(trial);
@@ -89,67 +88,65 @@ void examine_folder(struct examination *examination)
     free(existing);
 }
 
-static bool describe_offset(struct examination *examination, struct clock_sync *sync,
+static bool describe_offset(struct doctor *doctor, struct clock_sync *sync,
                             const clock_sample_vec *samples)
 {
     struct probe_target target;
     if (samples->count) {
         const struct clock_sample *sample = &VEC_LAST(*samples);
         if (sample->error == 0 && sample->offset == 0) {
-            examination_add(examination, "clock", GRADE_OK, NULL, "the same clock as rank 0's");
+            doctor_add(doctor, "clock", GRADE_OK, NULL, "the same clock as rank 0's");
             return false;
         }
-        examination_add(examination, "clock", GRADE_OK, NULL,
-                        "%s%s +/- %s from rank 0's, which is corrected for",
-                        sample->offset > 0 ? "+" : "", format_duration(sample->offset).text,
-                        format_duration(sample->error).text);
+        doctor_add(doctor, "clock", GRADE_OK, NULL,
+                   "%s%s +/- %s from rank 0's, which is corrected for",
+                   sample->offset > 0 ? "+" : "", format_duration(sample->offset).text,
+                   format_duration(sample->error).text);
     } else if (clock_sync_look(sync, &target)) {
-        examination_add(
-            examination, "clock", GRADE_PARTLY,
-            "Allow UDP between the hosts. Until then, clocks come from the collectives.",
-            "rank 0 does not answer clock probes");
+        doctor_add(doctor, "clock", GRADE_PARTLY,
+                   "Allow UDP between the hosts. Until then, clocks come from the collectives.",
+                   "rank 0 does not answer clock probes");
     } else {
-        examination_add(
-            examination, "clock", GRADE_PARTLY,
+        doctor_add(
+            doctor, "clock", GRADE_PARTLY,
             "Give -o a folder that all hosts share. Until then, clocks come from the collectives.",
-            "nothing came from rank 0 through %s", examination->folder);
+            "nothing came from rank 0 through %s", doctor->folder);
     }
     return true;
 }
 
-bool examine_clock(struct examination *examination)
+bool doctor_check_clock(struct doctor *doctor)
 {
-    const struct placement *placement = &examination->placement;
-    if (placement->world_size == 1 || !examination->config->probe_clocks) {
-        examination_add(examination, "clock", GRADE_NONE,
-                        placement->world_size == 1
-                            ? "Run this under mpirun or srun to compare the hosts' clocks."
-                            : NULL,
-                        placement->world_size == 1 ? "one process" : "the config turns probes off");
+    const struct placement *placement = &doctor->placement;
+    if (placement->world_size == 1 || !doctor->config->probe_clocks) {
+        doctor_add(doctor, "clock", GRADE_NONE,
+                   placement->world_size == 1
+                       ? "Run this under mpirun or srun to compare the hosts' clocks."
+                       : NULL,
+                   placement->world_size == 1 ? "one process" : "the config turns probes off");
         return false;
     }
     struct job_key key = job_key_with(job_key_find(environ, placement->world_size, 0), "doctor");
-    int64_t patience = max64(examination->config->rendezvous_timeout_s, 1) * SECOND;
-    struct clock_sync *sync =
-        clock_sync_new(examination->folder, examination->config, wall_clock_epoch());
-    bool is_own = true, is_new = placement->rank == 0 && access(examination->folder, F_OK) != 0;
+    int64_t timeout = max64(doctor->config->rendezvous_timeout_s, 1) * SECOND;
+    struct clock_sync *sync = clock_sync_new(doctor->folder, doctor->config, wall_clock_epoch());
+    bool is_own = true, is_new = placement->rank == 0 && access(doctor->folder, F_OK) != 0;
     if (placement->rank == 0) {
-        make_folder(examination->folder);
+        make_folder(doctor->folder);
         clock_sync_lead(sync, &key, 0);
-        examination_add(examination, "clock", GRADE_OK, NULL, "the reference for %d ranks",
-                        placement->world_size);
+        doctor_add(doctor, "clock", GRADE_OK, NULL, "the reference for %d ranks",
+                   placement->world_size);
     } else {
         clock_sample_vec samples = {0};
         clock_sync_follow(sync, &key, false);
-        for (int64_t deadline = monotonic_ns() + patience;
+        for (int64_t deadline = monotonic_ns() + timeout;
              !samples.count && monotonic_ns() < deadline; poll(NULL, 0, 10))
             clock_sync_take(sync, &samples);
-        is_own = describe_offset(examination, sync, &samples);
+        is_own = describe_offset(doctor, sync, &samples);
         clock_sync_measure(sync, PROBE_LEAVING);
         VEC_FREE(samples);
     }
-    clock_sync_free(sync, placement->rank == 0 ? placement->world_size - 1 : 0, patience);
+    clock_sync_free(sync, placement->rank == 0 ? placement->world_size - 1 : 0, timeout);
     if (is_new)
-        rmdir(examination->folder);
+        rmdir(doctor->folder);
     return is_own;
 }

@@ -12,8 +12,8 @@
 #include "collector/gpu/cupti_tracing.h"
 #include "collector/gpu/devices.h"
 #include "collector/gpu/nccl_emit.h"
+#include "collector/inject/definitions.h"
 #include "collector/inject/hook.h"
-#include "collector/inject/lasting.h"
 #include "collector/inject/session.h"
 
 #define FLUSH_INTERVAL (250 * MILLISECOND)
@@ -24,9 +24,9 @@
 #define MOST_DOUBLINGS 3
 #define MOST_OPERATIONS_IN_BUFFER 200000 /* with two hundred fused into each kernel */
 #define MOST_FLUSHES_WHILE_OFF 40
-#define HURRY_PATIENCE_MS 200
+#define FLUSH_TIMEOUT_MS 200
 /* CUPTI may never answer when the GPU is wedged, and the job must still be able to go on. */
-#define STOP_PATIENCE_MS 5000
+#define STOP_TIMEOUT_MS 5000
 
 #define HANDED_OVER                                                                                \
     "kernels are not recorded from the time that torch.profiler started: CUPTI serves one tool "   \
@@ -59,7 +59,7 @@ static void take_buffer(void *context, uint32_t stream, uint8_t *bytes, size_t s
 {
     (void)context, (void)stream, (void)size;
     struct cupti_batch batch = {bytes, used, .forced = forcing};
-    if (!cupti_buffers_recall(&batch))
+    if (!cupti_buffers_look_up(&batch))
         return;
     int saved_errno = errno;
     if (used)
@@ -69,7 +69,7 @@ static void take_buffer(void *context, uint32_t stream, uint8_t *bytes, size_t s
 }
 
 enum flush_kind {
-    GENTLE,
+    UNFORCED,
     FORCED,
     FORCED_AND_LAST /* the GPU goes on unseen, so what is unfinished shows nothing */
 };
@@ -78,7 +78,7 @@ static void flush(enum flush_kind kind)
 {
     int64_t time = monotonic_ns();
     forcing = kind == FORCED;
-    api.flush_all(kind == GENTLE ? 0 : FLUSH_FORCED);
+    api.flush_all(kind == UNFORCED ? 0 : FLUSH_FORCED);
     if (atomic_exchange(&forcing, false))
         cupti_records_end_forced(time);
     size_t dropped = 0;
@@ -118,7 +118,7 @@ static bool has_stalled(struct stall_watch *watch)
 /* A tool that registers its own buffers gets our records, and our flushes and switching would
  * disturb it. It shows by no buffer coming back: for more operations than one can hold, or for long
  * after a sample while the job goes on. */
-static bool was_displaced(struct stall_watch *watch)
+static bool lost_to_other_tool(struct stall_watch *watch)
 {
     int64_t moves = cupti_buffers_moves(), operations = nccl_operation_count();
     if (moves != watch->buffer_moves)
@@ -147,15 +147,15 @@ static void *keep_flushing(void *unused)
     struct stall_watch watch = {
         .limit = (setting ? strtol(setting, NULL, 10) : DEFAULT_STALL_FLUSH_S) * SECOND};
     while (request == KEEP_FLUSHING) {
-        /* On the beat of the wall clock, so that ranks which sample by it switch together. */
+        /* At multiples of the wall clock, so that ranks which sample by it switch together. */
         int64_t until = (clock_now_ns(CLOCK_REALTIME) / FLUSH_INTERVAL + 1) * FLUSH_INTERVAL;
         sem_timedwait(&wake, &(struct timespec){until / SECOND, until % SECOND});
         cupti_tracing_follow_plan(monotonic_ns());
-        flush(GENTLE);
+        flush(UNFORCED);
         if (has_stalled(&watch))
             flush(FORCED);
-        if (was_displaced(&watch)) {
-            lasting_note("kernel records stop: another tool has taken CUPTI over.");
+        if (lost_to_other_tool(&watch)) {
+            definitions_warn("kernel records stop: another tool has taken CUPTI over.");
             cupti_tracing_stop(false);
             state = STOPPED;
             finished = true;
@@ -174,7 +174,7 @@ static void stop(enum request how)
 {
     request = how;
     sem_post(&wake);
-    for (int waited = 0; !finished && waited < STOP_PATIENCE_MS; waited++)
+    for (int waited = 0; !finished && waited < STOP_TIMEOUT_MS; waited++)
         poll(NULL, 0, 1);
 }
 
@@ -221,8 +221,9 @@ static bool enable_all(void)
     /* Subscribing is how tools find out about each other. */
     int result = api.subscribe(&subscriber, ignore_callback, NULL);
     if (result == RESULT_OTHER_SUBSCRIBER) {
-        lasting_note("kernels are not recorded: another tool has CUPTI, such as Nsight, a debugger "
-                     "or torch.profiler.");
+        definitions_warn(
+            "kernels are not recorded: another tool has CUPTI, such as Nsight, a debugger "
+            "or torch.profiler.");
         return false;
     }
     if (api.set_thread_id_type)
@@ -231,9 +232,9 @@ static bool enable_all(void)
     if (result == RESULT_OK)
         result = cupti_tracing_start(&api);
     if (result != RESULT_OK) {
-        lasting_note("kernels are not recorded: CUPTI refuses with error %d; `ddptrace doctor` "
-                     "may say why.",
-                     result);
+        definitions_warn("kernels are not recorded: CUPTI refuses with error %d; `ddptrace doctor` "
+                         "may say why.",
+                         result);
         unsubscribe();
         return false;
     }
@@ -244,18 +245,19 @@ static enum state start(void)
 {
     void *library = cupti_library_open();
     if (!library) {
-        lasting_note("CUDA started with no libcupti in the process, so kernels are not recorded "
-                     "until PyTorch is imported; the config's cupti_library can name one.");
+        definitions_warn(
+            "CUDA started with no libcupti in the process, so kernels are not recorded "
+            "until PyTorch is imported; the config's cupti_library can name one.");
         return NO_LIBRARY_YET;
     }
     if (!cupti_buffers_prepare()) {
-        lasting_note("kernels are not recorded: there is no memory for CUPTI's buffers.");
+        definitions_warn("kernels are not recorded: there is no memory for CUPTI's buffers.");
         return STOPPED;
     }
     if (!cupti_library_bind(library, &api) || !enable_all())
         return STOPPED;
     if (!start_thread()) {
-        lasting_note("kernels are not recorded: no thread could be started.");
+        definitions_warn("kernels are not recorded: no thread could be started.");
         cupti_tracing_stop(true);
         unsubscribe();
         return STOPPED;
@@ -284,7 +286,7 @@ int InitializeInjection(void)
         session_join_as_launched();
     start_if(CUDA_NOT_STARTED);
     if (state == LEFT_TO_PROFILER)
-        lasting_note(HANDED_OVER);
+        definitions_warn(HANDED_OVER);
     return 1;
 }
 
@@ -293,9 +295,9 @@ __attribute__((constructor)) static void note_other_tool(void)
 {
     const char *tool = getenv("CUDA_INJECTION64_PATH");
     if (tool && tool[0] && !strstr(tool, LIBRARY_NAME))
-        lasting_note("kernels are not recorded: CUDA_INJECTION64_PATH belongs to another tool, "
-                     "such as Nsight (%.200s).",
-                     basename(tool));
+        definitions_warn("kernels are not recorded: CUDA_INJECTION64_PATH belongs to another tool, "
+                         "such as Nsight (%.200s).",
+                         basename(tool));
 }
 
 void cupti_look_again(void)
@@ -312,12 +314,12 @@ void cupti_hand_over(void)
     if (before == RUNNING)
         stop(FINISH_AND_RELEASE);
     if (before == RUNNING || before == NO_LIBRARY_YET)
-        lasting_note(HANDED_OVER);
+        definitions_warn(HANDED_OVER);
     pthread_mutex_unlock(&state_lock);
     errno = saved_errno;
 }
 
-void cupti_hurry(void)
+void cupti_flush_now(void)
 {
     if (state != RUNNING || cupti_buffers_out() == 0)
         return;
@@ -326,7 +328,7 @@ void cupti_hurry(void)
     int64_t enough = flushes + 2;
     sem_post(&wake);
     sem_post(&wake);
-    for (int waited = 0; flushes < enough && waited < HURRY_PATIENCE_MS; waited++)
+    for (int waited = 0; flushes < enough && waited < FLUSH_TIMEOUT_MS; waited++)
         poll(NULL, 0, 1);
     errno = saved_errno;
 }

@@ -8,4 +8,4 @@ void cupti_look_again(void);
 void cupti_hand_over(void);
 
 /* Has what is finished written soon, waiting briefly. For a process that may end by _exit. */
-void cupti_hurry(void);
+void cupti_flush_now(void);

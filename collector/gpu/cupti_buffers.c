@@ -45,7 +45,7 @@ void cupti_buffers_give(uint8_t **bytes, size_t *size, size_t *most_records)
     errno = saved_errno;
 }
 
-bool cupti_buffers_recall(struct cupti_batch *batch)
+bool cupti_buffers_look_up(struct cupti_batch *batch)
 {
     int slot = handle_table_find(&table, (uintptr_t)batch->bytes);
     if (slot == NO_SLOT)

@@ -14,7 +14,7 @@ bool cupti_buffers_prepare(void);
 void cupti_buffers_give(uint8_t **bytes, size_t *size, size_t *most_records);
 
 /* Fills in the times of `batch->bytes`. False if that buffer is not ours. */
-bool cupti_buffers_recall(struct cupti_batch *batch);
+bool cupti_buffers_look_up(struct cupti_batch *batch);
 void cupti_buffers_release(uint8_t *bytes);
 
 /* How many CUPTI holds, and how many have gone either way so far. */

@@ -2,8 +2,8 @@
 
 #include "collector/channel.h"
 #include "collector/gpu/cupti_search.h"
+#include "collector/inject/definitions.h"
 #include "collector/inject/hook.h"
-#include "collector/inject/lasting.h"
 
 /* Of the CUDA runtime that is loaded, or else the newest that the driver can serve. */
 static void *open_matching(void)
@@ -59,8 +59,9 @@ bool cupti_library_bind(void *library, struct cupti_api *api)
         api->get_version(&version) == RESULT_OK && version >= OLDEST_CUPTI &&
         version < FIRST_UNKNOWN_CUPTI)
         return true;
-    lasting_note("kernels are not recorded: the process's CUPTI (version %u) is not one of CUDA "
-                 "11.8 to 13.",
-                 version);
+    definitions_warn(
+        "kernels are not recorded: the process's CUPTI (version %u) is not one of CUDA "
+        "11.8 to 13.",
+        version);
     return false;
 }

@@ -3,12 +3,12 @@
 #include <poll.h>
 
 #include "collector/gpu/devices.h"
-#include "collector/inject/lasting.h"
+#include "collector/inject/definitions.h"
 #include "collector/inject/session.h"
 
 #define LONGEST_NAME 16384
 /* For each buffer. A recorder that does not keep up must not stall CUPTI. */
-#define PATIENCE_MS 500
+#define RING_TIMEOUT_MS 500
 /* A time further than this from its buffer's is on another clock, or garbage. */
 #define TIME_SLACK (3600 * SECOND)
 /* NTP steps by far more. In a sandbox the two clocks may wander apart by a little. */
@@ -18,7 +18,7 @@ struct decoding {
     const struct cupti_batch *batch;
     struct ring *ring;
     int64_t now;
-    int patience_ms;
+    int timeout_ms;
 };
 
 static _Atomic int64_t last_kernel_end;
@@ -46,7 +46,7 @@ static void put(struct decoding *decoding, int kind, int64_t time, const int64_t
                 size_t field_count, const char *text)
 {
     struct ring *ring = decoding->ring;
-    for (; ring_is_half_full(ring) && decoding->patience_ms > 0; decoding->patience_ms--)
+    for (; ring_is_half_full(ring) && decoding->timeout_ms > 0; decoding->timeout_ms--)
         poll(NULL, 0, 1);
     if (ring_is_half_full(ring))
         ring->lost[LOSS_BUFFER_FULL]++;
@@ -147,7 +147,7 @@ static void join_if_computing(const struct cupti_api *api, const struct cupti_ba
 int64_t cupti_records_decode(const struct cupti_api *api, const struct cupti_batch *batch)
 {
     join_if_computing(api, batch);
-    struct decoding decoding = {batch, session_ring, monotonic_ns(), PATIENCE_MS};
+    struct decoding decoding = {batch, session_ring, monotonic_ns(), RING_TIMEOUT_MS};
     if (!decoding.ring)
         return 0;
     /* Nothing tells on which side of the step a record lies. */
@@ -172,9 +172,9 @@ int64_t cupti_records_decode(const struct cupti_api *api, const struct cupti_bat
             decode_call(&decoding, record);
     }
     if (result != RESULT_END_OF_BUFFER)
-        lasting_note("CUPTI could not read all of its own records (error %d); how many kernels "
-                     "that cost is not known.",
-                     result);
+        definitions_warn("CUPTI could not read all of its own records (error %d); how many kernels "
+                         "that cost is not known.",
+                         result);
     return on_device;
 }
 

@@ -5,7 +5,7 @@
 
 #include "collector/gpu/cupti_buffers.h"
 #include "collector/gpu/nccl_emit.h"
-#include "collector/inject/lasting.h"
+#include "collector/inject/definitions.h"
 
 static const enum activity_kind copy_kinds[] = {ACTIVITY_MEMCPY, ACTIVITY_MEMSET,
                                                 ACTIVITY_PEER_MEMCPY};
@@ -26,8 +26,9 @@ static void set_calls(const struct cupti_api *api, enum activity_kind kind,
     if (!enable)
         api->disable(kind);
     else if (!singly && api->enable(kind) != RESULT_OK)
-        lasting_note("CUPTI refuses to record CUDA calls, so collectives cannot be tied to their "
-                     "kernels.");
+        definitions_warn(
+            "CUPTI refuses to record CUDA calls, so collectives cannot be tied to their "
+            "kernels.");
 }
 
 static int set_kinds(const struct cupti_api *api, bool enable)
@@ -38,7 +39,7 @@ static int set_kinds(const struct cupti_api *api, bool enable)
         return result;
     for (size_t i = 0; i < sizeof copy_kinds / sizeof *copy_kinds; i++)
         if (set(copy_kinds[i]) != RESULT_OK && enable)
-            lasting_note("CUPTI refuses to record some copies.");
+            definitions_warn("CUPTI refuses to record some copies.");
     set_calls(api, ACTIVITY_DRIVER, api->enable_driver_call, enable);
     set_calls(api, ACTIVITY_RUNTIME, api->enable_runtime_call, enable);
     is_on = enable;
@@ -68,7 +69,7 @@ static bool is_needed(void)
 {
     struct ring *ring = session_ring;
     if (is_on && cupti_buffers_run_low())
-        lasting_note("kernel records pause: there is no memory for CUPTI's buffers.");
+        definitions_warn("kernel records pause: there is no memory for CUPTI's buffers.");
     if (cupti_buffers_run_low())
         return false;
     /* A process that has not asked to be recorded is found to compute by its kernels. */
@@ -83,7 +84,7 @@ static void switch_over(const struct cupti_api *api, int64_t time)
     struct ring *ring = session_ring;
     int result = set_kinds(api, !is_on);
     if (result != RESULT_OK) {
-        lasting_note("kernel records stop: CUPTI refuses to go on, with error %d.", result);
+        definitions_warn("kernel records stop: CUPTI refuses to go on, with error %d.", result);
         cupti = NULL;
         return;
     }

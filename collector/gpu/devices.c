@@ -3,8 +3,8 @@
 #include <dlfcn.h>
 #include <stdio.h>
 
+#include "collector/inject/definitions.h"
 #include "collector/inject/hook.h"
-#include "collector/inject/lasting.h"
 #include "trace/format/rank_format_gpu.h"
 
 #define MOST_DEVICES 32
@@ -51,7 +51,7 @@ static void announce(int ordinal)
         return;
     format_uuid(uuid, bytes);
     snprintf(text, sizeof text, "%s %s %s", address, uuid, model);
-    lasting_define(RECORD_GPU, ordinal, text);
+    definitions_add(RECORD_GPU, ordinal, text);
 }
 
 void devices_announce(void)

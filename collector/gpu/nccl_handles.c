@@ -7,13 +7,13 @@
 #include "collector/gpu/devices.h"
 #include "collector/gpu/nccl_abi.h"
 #include "collector/gpu/nccl_plugin.h"
+#include "collector/inject/definitions.h"
 #include "collector/inject/handle_table.h"
 #include "collector/inject/hook.h"
-#include "collector/inject/lasting.h"
 
-#define MOST_AWAITED 64
+#define MOST_PENDING 64
 
-struct followed {
+struct tracked_comm {
     struct nccl_communicator communicator;
     bool may_have_plugin;
     _Atomic bool described;
@@ -21,15 +21,15 @@ struct followed {
 };
 
 static struct handle_table table;
-static struct followed followed[HANDLE_SLOTS];
+static struct tracked_comm comms[HANDLE_SLOTS];
 
 /* A split writes its handle last: at the end of the group, or from a thread of NCCL's. */
-static struct awaited {
+static struct pending {
     void **place;
     uint64_t hash;
-} awaited[MOST_AWAITED];
-static unsigned awaited_total;
-static pthread_mutex_t awaited_lock = PTHREAD_MUTEX_INITIALIZER;
+} pending[MOST_PENDING];
+static unsigned pending_total;
+static pthread_mutex_t pending_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static void *beside(const void *function, const char *symbol)
 {
@@ -38,13 +38,13 @@ static void *beside(const void *function, const char *symbol)
     return found ? found : dlsym(RTLD_NEXT, symbol);
 }
 
-static struct followed *find(void *handle)
+static struct tracked_comm *find(void *handle)
 {
     int slot = handle_table_find(&table, (uintptr_t)handle);
-    return slot == NO_SLOT ? NULL : &followed[slot];
+    return slot == NO_SLOT ? NULL : &comms[slot];
 }
 
-static struct followed *follow(const void *function, void *handle, uint64_t hash)
+static struct tracked_comm *follow(const void *function, void *handle, uint64_t hash)
 {
     int (*get_version)(int *) = beside(function, "ncclGetVersion");
     int version = 0;
@@ -53,18 +53,18 @@ static struct followed *follow(const void *function, void *handle, uint64_t hash
     int slot = handle_table_add(&table, (uintptr_t)handle);
     if (slot == NO_SLOT)
         return NULL;
-    followed[slot] =
-        (struct followed){{hash, .source = NCCL_FROM_CALLS}, .may_have_plugin = !is_old};
-    return &followed[slot];
+    comms[slot] =
+        (struct tracked_comm){{hash, .source = NCCL_FROM_CALLS}, .may_have_plugin = !is_old};
+    return &comms[slot];
 }
 
-static bool is_left_to_plugin(const struct followed *comm)
+static bool is_left_to_plugin(const struct tracked_comm *comm)
 {
     return comm->may_have_plugin && nccl_plugin_is_active();
 }
 
 /* Only for a communicator that is ready: NCCL takes a question to any other as an error. */
-static void describe(const void *function, void *handle, struct followed *comm)
+static void describe(const void *function, void *handle, struct tracked_comm *comm)
 {
     struct nccl_communicator *communicator = &comm->communicator;
     int (*get_size)(void *, int *) = beside(function, "ncclCommCount");
@@ -75,9 +75,9 @@ static void describe(const void *function, void *handle, struct followed *comm)
     nccl_join(communicator->own_index, communicator->size);
     nccl_emit_communicator(communicator);
     comm->described = true;
-    if (comm->may_have_plugin && !nccl_plugin_is_active() && !nccl_plugin_stands_aside())
-        lasting_note("NCCL did not load ddptrace's plugin, so collectives come from its calls, "
-                     "with no algorithm, protocol or channel timing.");
+    if (comm->may_have_plugin && !nccl_plugin_is_active() && !nccl_plugin_defers_to_hooks())
+        definitions_warn("NCCL did not load ddptrace's plugin, so collectives come from its calls, "
+                         "with no algorithm, protocol or channel timing.");
 }
 
 void nccl_handle_created(const void *function, void **place, uint64_t hash, bool ready)
@@ -85,13 +85,13 @@ void nccl_handle_created(const void *function, void **place, uint64_t hash, bool
     int saved_errno = errno;
     session_join_as_launched();
     void *handle = __atomic_load_n(place, __ATOMIC_ACQUIRE);
-    pthread_mutex_lock(&awaited_lock);
-    for (int i = 0; i < MOST_AWAITED; i++)
-        awaited[i].place = awaited[i].place == place ? NULL : awaited[i].place;
+    pthread_mutex_lock(&pending_lock);
+    for (int i = 0; i < MOST_PENDING; i++)
+        pending[i].place = pending[i].place == place ? NULL : pending[i].place;
     if (!handle && !ready)
-        awaited[awaited_total++ % MOST_AWAITED] = (struct awaited){place, hash};
-    pthread_mutex_unlock(&awaited_lock);
-    struct followed *comm = handle ? follow(function, handle, hash) : NULL;
+        pending[pending_total++ % MOST_PENDING] = (struct pending){place, hash};
+    pthread_mutex_unlock(&pending_lock);
+    struct tracked_comm *comm = handle ? follow(function, handle, hash) : NULL;
     if (comm && ready && !is_left_to_plugin(comm))
         describe(function, handle, comm);
     errno = saved_errno;
@@ -107,15 +107,15 @@ static void *read_place(void **place)
 /* With `wanted`, only that handle: what another variable holds by now may be anything. */
 static void collect(const void *function, const void *wanted)
 {
-    pthread_mutex_lock(&awaited_lock);
-    for (struct awaited *next = awaited; next < awaited + MOST_AWAITED; next++) {
+    pthread_mutex_lock(&pending_lock);
+    for (struct pending *next = pending; next < pending + MOST_PENDING; next++) {
         void *handle = next->place ? read_place(next->place) : NULL;
         if (handle && (!wanted || handle == wanted) && !find(handle)) {
             follow(function, handle, next->hash);
             next->place = NULL;
         }
     }
-    pthread_mutex_unlock(&awaited_lock);
+    pthread_mutex_unlock(&pending_lock);
 }
 
 void nccl_handles_collect(const void *function)
@@ -125,32 +125,32 @@ void nccl_handles_collect(const void *function)
     errno = saved_errno;
 }
 
-static struct followed *find_or_adopt(const void *function, void *handle)
+static struct tracked_comm *find_or_adopt(const void *function, void *handle)
 {
     if (!find(handle))
         collect(function, handle);
-    struct followed *comm = find(handle);
+    struct tracked_comm *comm = find(handle);
     return comm ? comm : follow(function, handle, 0);
 }
 
 /* NULL if its hash is not known. */
-static struct followed *parent_at(const void *function, void *handle)
+static struct tracked_comm *parent_at(const void *function, void *handle)
 {
     int saved_errno = errno;
-    struct followed *comm = handle ? find_or_adopt(function, handle) : NULL;
+    struct tracked_comm *comm = handle ? find_or_adopt(function, handle) : NULL;
     errno = saved_errno;
     return comm && comm->communicator.hash ? comm : NULL;
 }
 
 uint64_t nccl_handle_split(const void *function, void *parent, int color)
 {
-    struct followed *comm = parent_at(function, parent);
+    struct tracked_comm *comm = parent_at(function, parent);
     return comm ? hash_number(hash_number(comm->communicator.hash, comm->splits++), color) : 0;
 }
 
 uint64_t nccl_handle_shrink(const void *function, void *parent, uint64_t left_out)
 {
-    struct followed *comm = parent_at(function, parent);
+    struct tracked_comm *comm = parent_at(function, parent);
     if (!comm)
         return 0;
     uint64_t hash = hash_number(comm->communicator.hash, left_out);
@@ -159,7 +159,7 @@ uint64_t nccl_handle_shrink(const void *function, void *parent, uint64_t left_ou
 
 struct nccl_communicator *nccl_handle_use(const void *function, void *handle, void *stream)
 {
-    struct followed *comm = find(handle);
+    struct tracked_comm *comm = find(handle);
     bool fills_in = nccl_plugin_misses_captures() && devices_is_capturing(stream);
     if (comm && is_left_to_plugin(comm) && !fills_in)
         return NULL;

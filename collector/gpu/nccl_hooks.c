@@ -265,7 +265,7 @@ static void hook_newer_calls(const void *real)
         FIND_REAL(name, comm);                                                                     \
         nccl_handle_destroyed(comm);                                                               \
         int result = FORWARD(comm);                                                                \
-        cupti_hurry();                                                                             \
+        cupti_flush_now();                                                                         \
         return result;                                                                             \
     }
 DESTRUCTOR(ncclCommDestroy)

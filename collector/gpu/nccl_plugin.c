@@ -9,8 +9,8 @@
 #include "collector/gpu/nccl_abi.h"
 #include "collector/gpu/nccl_emit.h"
 #include "collector/gpu/nccl_names.h"
+#include "collector/inject/definitions.h"
 #include "collector/inject/hook.h"
-#include "collector/inject/lasting.h"
 
 #define SLOT_BITS (PLAN_SPARE_BITS - NCCL_PLAN_INDEX_BITS)
 #define MOST_COMMUNICATORS (1 << SLOT_BITS)
@@ -44,7 +44,7 @@ struct context {
 static struct context contexts[MOST_COMMUNICATORS];
 static _Atomic bool in_use[MOST_COMMUNICATORS];
 static _Atomic unsigned process_tag, inits;
-static _Atomic bool times_channels, misses_broadcasts, misses_captures, stands_aside;
+static _Atomic bool times_channels, misses_broadcasts, misses_captures, defers_to_hooks;
 static _Atomic uint64_t next_shrink;
 
 /* NCCL reports a plan's operations on the thread that launched its kernel, right after the launch;
@@ -160,8 +160,8 @@ static int claim_slot(void)
     for (unsigned first = inits++, i = 0; i < MOST_COMMUNICATORS; i++)
         if (!atomic_exchange(&in_use[(first + i) % MOST_COMMUNICATORS], true))
             return (int)((first + i) % MOST_COMMUNICATORS);
-    lasting_note("more than %d NCCL communicators exist at once; the rest are not recorded.",
-                 MOST_COMMUNICATORS);
+    definitions_warn("more than %d NCCL communicators exist at once; the rest are not recorded.",
+                     MOST_COMMUNICATORS);
     return -1;
 }
 
@@ -181,15 +181,15 @@ static int init(int version, void **handle, int *mask, uint64_t hash, int size, 
      */
     const char *allgatherv = getenv("NCCL_ALLGATHERV_ENABLE");
     if (has_allgatherv && times_channels && allgatherv && allgatherv[0] != '0')
-        lasting_note("with channel timing NCCL may not report broadcasts, unless "
-                     "NCCL_ALLGATHERV_ENABLE is 0.");
+        definitions_warn("with channel timing NCCL may not report broadcasts, unless "
+                         "NCCL_ALLGATHERV_ENABLE is 0.");
     misses_captures = version < 5 && !times_channels;
     /* The reports would come from the callback thread, with nothing that leads to their launch. */
-    stands_aside = version < 5 && release && !times_channels && blocking && blocking[0] == '1';
-    __atomic_store_n(mask, stands_aside ? 0 : wanted, __ATOMIC_RELAXED);
+    defers_to_hooks = version < 5 && release && !times_channels && blocking && blocking[0] == '1';
+    __atomic_store_n(mask, defers_to_hooks ? 0 : wanted, __ATOMIC_RELAXED);
 
     nccl_join(own_index, size);
-    int slot = stands_aside ? -1 : claim_slot();
+    int slot = defers_to_hooks ? -1 : claim_slot();
     *handle = slot < 0 ? handle_for(HANDLE_IGNORED, 0) : handle_for(HANDLE_CONTEXT, slot);
     if (slot < 0)
         return 0;
@@ -422,7 +422,7 @@ static int finalize(void *handle)
     struct context *context = context_in(handle);
     if (context)
         in_use[context - contexts] = false;
-    cupti_hurry();
+    cupti_flush_now();
     return 0;
 }
 
@@ -462,9 +462,9 @@ bool nccl_plugin_misses_captures(void)
     return misses_captures;
 }
 
-bool nccl_plugin_stands_aside(void)
+bool nccl_plugin_defers_to_hooks(void)
 {
-    return stands_aside || getenv(HOOKS_ONLY_VARIABLE);
+    return defers_to_hooks || getenv(HOOKS_ONLY_VARIABLE);
 }
 
 void nccl_plugin_expect_shrink(uint64_t left_out)

@@ -11,7 +11,7 @@ bool nccl_plugin_is_active(void);
 bool nccl_plugin_misses_captures(void);
 
 /* Whether it is by our own choice that the hooks record in its place. */
-bool nccl_plugin_stands_aside(void);
+bool nccl_plugin_defers_to_hooks(void);
 
 /* NCCL gives all shrinks of a parent one hash. This tells the next communicator's apart, by a
  * number that is equal on its members; 0 takes it back. */

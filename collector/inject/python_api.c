@@ -2,8 +2,8 @@
 #include <dlfcn.h>
 
 #include "collector/gpu/cupti.h"
+#include "collector/inject/definitions.h"
 #include "collector/inject/gloo_groups.h"
-#include "collector/inject/lasting.h"
 #include "collector/inject/phases.h"
 
 EXPORT void ddptrace_hooks_installed(void)
@@ -34,7 +34,7 @@ EXPORT void ddptrace_group_end(const int *members, int size)
 
 EXPORT void ddptrace_note(const char *sentence)
 {
-    lasting_note("%s", sentence);
+    definitions_warn("%s", sentence);
 }
 
 /* For programs without PyTorch. The times are CLOCK_MONOTONIC's. */

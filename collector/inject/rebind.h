@@ -1,7 +1,7 @@
 /* Hooks a function without exporting its name.
  *
  * A program may refer weakly to a function that only newer libraries have, and choose by whether
- * it exists. Exporting a hook of that name would tell it a lie. So such hooks stay hidden, and are
+ * it exists. Exporting a hook of that name would mislead it. So such hooks stay hidden, and are
  * written into the callers' tables once the function is known to be there. */
 #pragma once
 

@@ -8,7 +8,7 @@
 #include <sys/shm.h>
 #include <unistd.h>
 
-#include "collector/inject/lasting.h"
+#include "collector/inject/definitions.h"
 
 /* The job waits no longer than this for a recorder that is stuck, and then runs unrecorded. */
 #define REPLY_TIMEOUT_SECONDS 5
@@ -21,7 +21,7 @@ static char channel_name[sizeof(struct sockaddr_un)];
 static _Atomic int rank = -1, world_size = -1;
 static _Atomic int64_t joins;
 static _Atomic bool may_join_as_launched = true;
-static _Atomic int sightings;
+static _Atomic int seen_libraries;
 static bool rank_is_assumed;
 static pid_t joined_pid;
 static THREAD_LOCAL int64_t thread_id;
@@ -155,7 +155,7 @@ static void move_to(struct ring *ring)
     struct ring *old = atomic_exchange(&session_ring, ring);
     if (old)
         old->abandoned = true; /* stays mapped: other threads may still be writing */
-    lasting_repeat();
+    definitions_rewrite();
 }
 
 static bool join(int as_rank, int of_world_size)
@@ -212,10 +212,10 @@ int64_t session_thread_id(void)
     return thread_id;
 }
 
-static void send_sightings(void)
+static void send_seen_libraries(void)
 {
     int saved_errno = errno;
-    const int32_t request[] = {CHANNEL_VERSION, CHANNEL_SIGHTING, sightings};
+    const int32_t request[] = {CHANNEL_VERSION, CHANNEL_LIBRARIES, seen_libraries};
     int link = connect_to_recorder(SOCK_NONBLOCK);
     if (link >= 0) {
         send(link, request, sizeof request, MSG_NOSIGNAL);
@@ -224,10 +224,10 @@ static void send_sightings(void)
     errno = saved_errno;
 }
 
-void session_saw(enum sighting sighting)
+void session_saw(enum seen_library seen_library)
 {
-    if (!(atomic_fetch_or(&sightings, sighting) & sighting))
-        send_sightings();
+    if (!(atomic_fetch_or(&seen_libraries, seen_library) & seen_library))
+        send_seen_libraries();
 }
 
 /* A forked loader worker must not write into its parent's ring. */
@@ -239,7 +239,7 @@ static void leave_after_fork(void)
         shmdt(ring);
     join_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     thread_id = 0;
-    lasting_after_fork();
+    definitions_after_fork();
     errno = saved_errno;
 }
 
@@ -268,8 +268,8 @@ __attribute__((destructor)) static void on_unload(void)
     if (joins == 0)
         dl_iterate_phdr(spot_library, &found);
     if (found) {
-        sightings |= found;
-        send_sightings();
+        seen_libraries |= found;
+        send_seen_libraries();
     }
 }
 

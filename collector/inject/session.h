@@ -33,4 +33,4 @@ int64_t session_number(void);
 int64_t session_thread_id(void);
 
 /* Helps the recorder to say why nothing was captured, if it comes to that. */
-void session_saw(enum sighting sighting);
+void session_saw(enum seen_library seen_library);

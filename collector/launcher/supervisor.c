@@ -1,3 +1,4 @@
+/* The process that the user starts. launch.h describes it and its two children. */
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -15,7 +16,7 @@
 #include "collector/recorder/recorder.h"
 
 /* A recorder that takes longer than this, as on a dead file server, is left behind. */
-#define RECORDER_PATIENCE_S 15
+#define RECORDER_TIMEOUT_S 15
 #define RECORDER_NAME "ddp-recorder"
 
 static void hide_from_pkill(char **words)
@@ -84,11 +85,11 @@ static void prepare_environment(const struct launch *launch, const struct placem
                                 int link)
 {
     struct recorder_ready ready;
-    if (!await_recorder(link, launch->config.rendezvous_timeout_s + RECORDER_PATIENCE_S) ||
+    if (!await_recorder(link, launch->config.rendezvous_timeout_s + RECORDER_TIMEOUT_S) ||
         recv(link, &ready, sizeof ready, 0) != sizeof ready) {
         say("rank %d runs unrecorded: the recorder did not start, or %s does not answer",
             placement->rank, launch->folder);
-        ready = (struct recorder_ready){.master = master_unaided(launch, placement)};
+        ready = (struct recorder_ready){.master = master_from_launcher(launch, placement)};
     }
     if (launch->config.set_environment)
         environment_add_ranks(launch, placement, &ready.master);
@@ -122,11 +123,11 @@ static pid_t start_command(char **command, const struct signal_relay *relay)
     return failure ? -1 : pid;
 }
 
-static void see_off_recorder(int link, pid_t recorder, const struct launch *launch)
+static void stop_recorder(int link, pid_t recorder, const struct launch *launch)
 {
     int status = 0;
     char ignored[sizeof(struct recorder_ready)];
-    while (await_recorder(link, RECORDER_PATIENCE_S)) {
+    while (await_recorder(link, RECORDER_TIMEOUT_S)) {
         if (recv(link, ignored, sizeof ignored, 0) > 0)
             continue;
         if (recorder > 0 && waitpid(recorder, &status, 0) == recorder && status != 0)
@@ -150,10 +151,10 @@ int launch_run(const struct launch *launch)
     prepare_environment(launch, &placement, link);
     sigprocmask(SIG_BLOCK, &relay.relayed, NULL);
 
-    struct command_news news = {.pid = start_command(launch->command, &relay)};
+    struct command_status news = {.pid = start_command(launch->command, &relay)};
     if (news.pid < 0) {
         /* The statuses that a shell gives. */
-        news = (struct command_news){.wait_status = W_EXITCODE(errno == ENOENT ? 127 : 126, 0)};
+        news = (struct command_status){.wait_status = W_EXITCODE(errno == ENOENT ? 127 : 126, 0)};
         say("cannot run %s: %s", launch->command[0], strerror(errno));
     } else {
         /* `pkill -f train.py` would reach the command twice: by itself, and through us. */
@@ -166,7 +167,7 @@ int launch_run(const struct launch *launch)
     }
     news.ended = true;
     send(link, &news, sizeof news, MSG_NOSIGNAL);
-    see_off_recorder(link, recorder, launch);
+    stop_recorder(link, recorder, launch);
 
     if (!WIFSIGNALED(news.wait_status))
         return WEXITSTATUS(news.wait_status);

@@ -76,17 +76,18 @@ static void shorten(struct device_log *log, struct record *kernel)
 static void write_kernel(struct device_log *log, struct record *kernel)
 {
     const struct launch_call *launch = launch_of(log, kernel);
-    struct moment moment = history_at(log->history, launch ? launch->time : kernel->time);
+    struct detail_change detail_change =
+        history_at(log->history, launch ? launch->time : kernel->time);
     int64_t *fields = kernel->fields, duration = fields[KERNEL_DURATION];
-    if (moment.detail == DETAIL_OFF)
+    if (detail_change.detail == DETAIL_OFF)
         return;
     if (log->communicates.items[fields[KERNEL_NAME]]) {
         kernel->kind = RECORD_NCCL_KERNEL;
         kernel->field_count = NCCL_KERNEL_FIELDS;
         fields[NCCL_KERNEL_LAUNCH_THREAD] = launch ? launch->thread : 0;
         fields[NCCL_KERNEL_LAUNCH_LEAD] = launch ? kernel->time - launch->time : 0;
-    } else if (moment.detail == DETAIL_LIGHT && duration >= 0) {
-        add_to_total(log, kernel, fields[KERNEL_NAME], moment.step);
+    } else if (detail_change.detail == DETAIL_LIGHT && duration >= 0) {
+        add_to_total(log, kernel, fields[KERNEL_NAME], detail_change.step);
         intervals_add(&log->busy, kernel->time, kernel->time + duration + SHORTEST_IDLE);
         return;
     } else {
@@ -99,13 +100,13 @@ static void write_copy(struct device_log *log, const struct record *copy)
 {
     static const char *const names[] = {COPY_KIND_NAMES};
     const struct launch_call *launch = launch_of(log, copy);
-    struct moment moment =
+    struct detail_change detail_change =
         history_at(log->history, min64(launch ? launch->time : INT64_MAX, copy->time));
     const char *name = names[(uint64_t)copy->fields[COPY_KIND] % COUNT_OF(names)];
-    if (moment.detail == DETAIL_FULL)
+    if (detail_change.detail == DETAIL_FULL)
         rank_writer_add(log->writer, copy);
-    else if (moment.detail == DETAIL_LIGHT)
-        add_to_total(log, copy, number_name(log, text_of(name), copy->time), moment.step);
+    else if (detail_change.detail == DETAIL_LIGHT)
+        add_to_total(log, copy, number_name(log, text_of(name), copy->time), detail_change.step);
 }
 
 static void write_work(struct device_log *log, struct record *work)
@@ -172,7 +173,7 @@ bool device_log_take(struct device_log *log, struct record *record)
     return true;
 }
 
-void device_log_summarise(struct device_log *log)
+void device_log_write_totals(struct device_log *log)
 {
     release_waiting(log, log->waiting_overdue);
     VEC_EACH (total, log->totals)
@@ -190,7 +191,7 @@ void device_log_summarise(struct device_log *log)
 void device_log_close(struct device_log *log)
 {
     log->waiting_overdue = log->waiting.count;
-    device_log_summarise(log);
+    device_log_write_totals(log);
     names_free(&log->names);
     names_free(&log->shapes);
     free(log->launches);

@@ -31,7 +31,7 @@ struct device_log { /* set the first three; the rest starts as zeroes */
 bool device_log_take(struct device_log *log, struct record *record);
 
 /* Writes the totals so far. Call about once a second. */
-void device_log_summarise(struct device_log *log);
+void device_log_write_totals(struct device_log *log);
 
 /* Writes all that is left. */
 void device_log_close(struct device_log *log);

@@ -35,12 +35,12 @@ struct recorder {
     int own_port;
     struct clock_sync *sync;
     clock_sample_vec samples;
-    struct command_news command;
+    struct command_status command;
     struct window window;
     unsigned window_signals_seen;
     VEC(struct client) clients;
     VEC(struct recording *) recordings;
-    int sightings;
+    int seen_libraries;
     bool any_joined;
 };
 
@@ -118,7 +118,7 @@ static struct recording *start_recording(struct recorder *recorder,
 static bool is_taken(const struct recorder *recorder, const struct placement *placement)
 {
     VEC_EACH (recording, recorder->recordings)
-        if (!recording_is_deserted(*recording) &&
+        if (!recording_process_is_gone(*recording) &&
             ((*recording)->rank == placement->rank ||
              (*recording)->world_size != placement->world_size))
             return true;
@@ -130,7 +130,7 @@ static bool confirm_assumed(const struct recorder *recorder, const struct record
 {
     VEC_EACH (recording, recorder->recordings)
         if ((*recording)->pid == setup->pid && (*recording)->is_assumed &&
-            !recording_is_deserted(*recording))
+            !recording_process_is_gone(*recording))
             return recording_confirm(*recording, setup);
     return false;
 }
@@ -178,9 +178,9 @@ static bool serve(struct recorder *recorder, struct client *client)
     if (size < (ssize_t)offsetof(struct channel_request, rank) ||
         request.version != CHANNEL_VERSION)
         return size < 0 && errno == EAGAIN;
-    if (request.kind == CHANNEL_SIGHTING)
-        recorder->sightings |= request.flags;
-    if (request.kind == CHANNEL_SIGHTING || size < head_size || client->recording)
+    if (request.kind == CHANNEL_LIBRARIES)
+        recorder->seen_libraries |= request.flags;
+    if (request.kind == CHANNEL_LIBRARIES || size < head_size || client->recording)
         return false;
     request.environment[size - head_size] = 0;
     struct channel_reply reply = request.kind == CHANNEL_JOIN
@@ -203,7 +203,7 @@ static void accept_clients(struct recorder *recorder)
     }
 }
 
-static void dismiss(const struct client *client)
+static void close_client(const struct client *client)
 {
     if (client->recording)
         client->recording->joined = true;
@@ -218,7 +218,7 @@ static void serve_clients(struct recorder *recorder)
         if (serve(recorder, client))
             recorder->clients.items[kept++] = *client;
         else
-            dismiss(client);
+            close_client(client);
     }
     recorder->clients.count = kept;
 }
@@ -234,7 +234,7 @@ static int advance_recordings(struct recorder *recorder)
         /* How our own child ended, the supervisor will tell. */
         bool awaits_news = recording->pid == recorder->command.pid &&
                            !(recording->reader.ring && recording->reader.ring->abandoned);
-        if (awaits_news || !recording_is_deserted(recording))
+        if (awaits_news || !recording_process_is_gone(recording))
             continue;
         clock_sync_measure(recorder->sync, PROBE_MEASURING);
         spread_samples(recorder);
@@ -268,7 +268,8 @@ static void record(struct recorder *recorder)
         poll(watched, 2 + recorder->clients.count, pause);
         if (watched[0].revents && recv(recorder->supervisor, &recorder->command,
                                        sizeof recorder->command, 0) != sizeof recorder->command) {
-            /* Only SIGKILL takes the supervisor without a word, and the command goes with it. */
+            /* The supervisor closes its socket unannounced only on SIGKILL, which ends the command
+             * too. */
             recorder->command.ended = true;
             recorder->command.wait_status = W_EXITCODE(0, SIGKILL);
         }
@@ -306,14 +307,14 @@ static void finish(struct recorder *recorder)
     const struct placement *placement = recorder->placement;
     serve_clients(recorder);
     VEC_EACH (client, recorder->clients)
-        dismiss(client);
+        close_client(client);
     if (!recorder->any_joined && recorder->listener >= 0 && recorder->command.pid) {
         struct recording_setup setup =
             setup_for(recorder, placement->rank, placement->world_size, environ);
         setup.pid = recorder->command.pid;
         struct recording *empty = start_recording(recorder, &setup, false);
         if (empty)
-            recording_add_note(empty, why_nothing_was_captured(recorder->sightings));
+            recording_add_note(empty, why_nothing_was_captured(recorder->seen_libraries));
     }
     /* The events first: mpirun may kill us during the last probe. */
     VEC_EACH (recording, recorder->recordings) {

@@ -81,7 +81,7 @@ static bool create_file(struct recording *recording, const struct recording_setu
 }
 
 /* Call when a step ends, and when the window opens or closes. */
-static void enter_moment(struct recording *recording, int64_t time, int64_t step)
+static void note_detail(struct recording *recording, int64_t time, int64_t step)
 {
     rank_history *history = &recording->history;
     enum detail detail =
@@ -90,7 +90,7 @@ static void enter_moment(struct recording *recording, int64_t time, int64_t step
         rank_writer_add(&recording->writer,
                         &(struct record){RECORD_DETAIL, time, DETAIL_FIELDS, .fields = {detail}});
     recording->was_ever_on |= detail != DETAIL_OFF;
-    history_add(history, (struct moment){time, step, detail});
+    history_add(history, (struct detail_change){time, step, detail});
 }
 
 static void follow_window(struct recording *recording)
@@ -101,7 +101,7 @@ static void follow_window(struct recording *recording)
     recording->window_was_open = recording->window->is_open;
     if (recording->reader.ring)
         recording->reader.ring->window_opened = recording->window_was_open;
-    enter_moment(recording, file_time_now(recording), history->count ? VEC_LAST(*history).step : 0);
+    note_detail(recording, file_time_now(recording), history->count ? VEC_LAST(*history).step : 0);
 }
 
 struct recording *recording_open(const struct recording_setup *setup, bool with_ring)
@@ -136,7 +136,7 @@ static void take_step(struct recording *recording, const struct record *step)
     if (plan_detail(&recording->window->config->plan, number, recording->window_was_open) !=
         DETAIL_OFF)
         rank_writer_add(&recording->writer, step);
-    enter_moment(recording, step->time + step->fields[STEP_DURATION], number + 1);
+    note_detail(recording, step->time + step->fields[STEP_DURATION], number + 1);
 }
 
 static void watch_gpu(struct recording *recording, const struct record *gpu)
@@ -246,7 +246,7 @@ static int pause_after(const struct recording *recording, uint64_t drained_words
     return (int)min64(max64(until_half_full, CALM_PAUSE_MS), LONGEST_PAUSE_MS);
 }
 
-/* A killed process can take seconds to release its memory and GPU. That is no time in a hang. */
+/* A killed process can take seconds to release its memory and GPU. That is not part of a hang. */
 static void watch_for_death(struct recording *recording, int64_t now)
 {
     char state = process_state(recording->pid);
@@ -277,7 +277,7 @@ int recording_advance(struct recording *recording)
         watch_for_death(recording, now);
     if (now - recording->last_heartbeat >= HEARTBEAT_INTERVAL) {
         write_heartbeat(recording, now);
-        device_log_summarise(&recording->device_log);
+        device_log_write_totals(&recording->device_log);
     }
     if (now - recording->last_flush >= FLUSH_INTERVAL) {
         rank_writer_flush(&recording->writer, now);
@@ -305,7 +305,7 @@ void recording_add_note(struct recording *recording, const char *sentence)
                                      .text_length = strlen(sentence)});
 }
 
-bool recording_is_deserted(const struct recording *recording)
+bool recording_process_is_gone(const struct recording *recording)
 {
     return recording->joined && (!is_attached(recording) || recording->reader.ring->abandoned);
 }

@@ -60,7 +60,7 @@ void recording_add_sample(struct recording *recording, const struct clock_sample
 void recording_add_note(struct recording *recording, const char *sentence);
 
 /* Whether the process has ended, replaced itself, or moved on to another ring. */
-bool recording_is_deserted(const struct recording *recording);
+bool recording_process_is_gone(const struct recording *recording);
 
 /* `wait_status` is NULL unless the process was the launcher's own child. Frees the recording. */
 void recording_close(struct recording *recording, const int *wait_status);

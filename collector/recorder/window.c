@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#define MOMENTS_KEPT 16384
+#define CHANGES_KEPT 16384
 
 void window_toggle(struct window *window, int64_t now)
 {
@@ -22,18 +22,19 @@ void window_advance(struct window *window, int64_t now)
         window->is_open = false;
 }
 
-void history_add(rank_history *history, struct moment moment)
+void history_add(rank_history *history, struct detail_change detail_change)
 {
-    if (history->count == 2 * MOMENTS_KEPT) {
-        memcpy(history->items, history->items + MOMENTS_KEPT, MOMENTS_KEPT * sizeof moment);
-        history->count = MOMENTS_KEPT;
+    if (history->count == 2 * CHANGES_KEPT) {
+        memcpy(history->items, history->items + CHANGES_KEPT, CHANGES_KEPT * sizeof detail_change);
+        history->count = CHANGES_KEPT;
     }
-    moment.time = history->count ? max64(moment.time, VEC_LAST(*history).time) : moment.time;
-    VEC_PUSH(*history, moment);
+    detail_change.time =
+        history->count ? max64(detail_change.time, VEC_LAST(*history).time) : detail_change.time;
+    VEC_PUSH(*history, detail_change);
 }
 
-struct moment history_at(const rank_history *history, int64_t time)
+struct detail_change history_at(const rank_history *history, int64_t time)
 {
-    size_t later = VEC_PARTITION(moment, *history, moment->time <= time);
+    size_t later = VEC_PARTITION(detail_change, *history, detail_change->time <= time);
     return history->items[later ? later - 1 : 0];
 }

@@ -14,16 +14,16 @@ struct window {
 void window_toggle(struct window *window, int64_t now);
 void window_advance(struct window *window, int64_t now);
 
-struct moment {
+struct detail_change {
     int64_t time, step;
     enum detail detail;
 };
 
 /* A rank's recent past. CUPTI's records come seconds late, and are judged by when they happened. */
-typedef VEC(struct moment) rank_history;
+typedef VEC(struct detail_change) rank_history;
 
 /* From `time` on, that step and detail hold. */
-void history_add(rank_history *history, struct moment moment);
+void history_add(rank_history *history, struct detail_change detail_change);
 
 /* The history must not be empty. */
-struct moment history_at(const rank_history *history, int64_t time);
+struct detail_change history_at(const rank_history *history, int64_t time);

@@ -27,12 +27,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     VEC(struct probe) probes = {0};
     for (int64_t sent = SECOND; rest.length; sent += SECOND) {
         struct text packet = take_part(&rest, "\n@@\n");
-        struct probe_question question;
+        struct probe_request request;
         struct probe_result result;
-        if (probe_question_read(packet, hub.token, &question) &&
-            memcmp(packet.bytes, hub.token, sizeof question.token) != 0)
+        if (probe_request_read(packet, hub.token, &request) &&
+            memcmp(packet.bytes, hub.token, sizeof request.token) != 0)
             abort();
-        if (!probe_answer_read(packet, sent, sent + 50 * MICROSECOND, &result))
+        if (!probe_reply_read(packet, sent, sent + 50 * MICROSECOND, &result))
             continue;
         /* As the launcher writes it down, and the reader lets it in. */
         int64_t offset = result.offset + EPOCH - result.hub_epoch;

@@ -1,4 +1,4 @@
-#include "collector/inject/lasting.h"
+#include "collector/inject/definitions.h"
 
 #include <pthread.h>
 #include <stdarg.h>
@@ -18,7 +18,7 @@ static struct definition {
 static int count;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
-void lasting_repeat(void)
+void definitions_rewrite(void)
 {
     pthread_mutex_lock(&lock);
     struct ring *ring = session_ring;
@@ -30,7 +30,7 @@ void lasting_repeat(void)
     pthread_mutex_unlock(&lock);
 }
 
-void lasting_define(int kind, int64_t field, const char *text)
+void definitions_add(int kind, int64_t field, const char *text)
 {
     struct definition fresh = {.kind = kind, .field = field};
     snprintf(fresh.text, sizeof fresh.text, "%s", text);
@@ -41,20 +41,20 @@ void lasting_define(int kind, int64_t field, const char *text)
     if (known == count && count < MOST_DEFINITIONS)
         definitions[count++] = fresh;
     pthread_mutex_unlock(&lock);
-    lasting_repeat();
+    definitions_rewrite();
 }
 
-void lasting_note(const char *format, ...)
+void definitions_warn(const char *format, ...)
 {
     char sentence[LONGEST_TEXT];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(sentence, sizeof sentence, format, arguments);
     va_end(arguments);
-    lasting_define(RECORD_NOTE, 0, sentence);
+    definitions_add(RECORD_NOTE, 0, sentence);
 }
 
-void lasting_after_fork(void)
+void definitions_after_fork(void)
 {
     lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 }

@@ -5,11 +5,11 @@
 #include <stdint.h>
 
 /* A definition with one field. */
-void lasting_define(int kind, int64_t field, const char *text);
+void definitions_add(int kind, int64_t field, const char *text);
 
 /* A sentence for the report's warnings. The same one is kept once. */
-void lasting_note(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void definitions_warn(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* For the session: after a join, and in a forked child. */
-void lasting_repeat(void);
-void lasting_after_fork(void);
+void definitions_rewrite(void);
+void definitions_after_fork(void);
