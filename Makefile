@@ -59,7 +59,7 @@ $(BUILD)/obj/ready:
 	@CC='$(CC) $(COMPILE)' scripts/need --check build
 	@mkdir -p $(@D) && touch $@
 
-$(BUILD)/obj/tool/report/html_report.o: $(wildcard report/page/*)
+$(BUILD)/obj/tool/report/html/html_report.o: $(wildcard report/html/page/*)
 
 # So that installing ISA-L takes effect without a clean.
 $(BUILD)/obj/tool/base/gzip.o: $(BUILD)/obj/$(ISAL)-isal

@@ -1,6 +1,7 @@
 #include "base/output.h"
 #include "cli/cli.h"
-#include "report/report.h"
+#include "report/json/json_comparison.h"
+#include "report/text/text_comparison.h"
 
 static const char help[] =
     "Usage: ddptrace compare [OPTION...] BEFORE AFTER\n"

@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "analysis/overlays.h"
-#include "report/command_line.h"
+#include "report/common/command_line.h"
 
 #define JSON_BYTES_AN_EVENT 200
 #define PERFETTO_SHARE (1.0 / 3)

@@ -1,4 +1,4 @@
-#include "report/ops.h"
+#include "report/ops/ops.h"
 #include "analysis/ops/op_loading.h"
 #include "analysis/ops/op_order.h"
 #include "base/output.h"

@@ -1,6 +1,9 @@
-#include "report/report.h"
 #include "base/output.h"
 #include "cli/cli.h"
+#include "report/csv/csv_report.h"
+#include "report/html/html_report.h"
+#include "report/json/json_report.h"
+#include "report/text/text_report.h"
 
 static const char help[] =
     "Usage: ddptrace report [OPTION...] INPUT...\n"

@@ -1,4 +1,4 @@
-#include "report/heatmap.h"
+#include "report/common/heatmap.h"
 
 #define LEAST_FULL_SCALE 0.25 /* of a step */
 

@@ -1,9 +1,9 @@
-#include "report/text_pictures.h"
+#include "report/text/text_charts.h"
 
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "report/heatmap.h"
+#include "report/common/heatmap.h"
 
 #define BAR_COLUMNS 40
 #define HEAT_COLUMNS 48

@@ -1,4 +1,4 @@
-#include "report/command_line.h"
+#include "report/common/command_line.h"
 
 #include <ctype.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-#include "report/hang_text.h"
+#include "report/prose/hang_text.h"
 
 #include <inttypes.h>
 

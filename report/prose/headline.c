@@ -1,9 +1,10 @@
-#include "report/report.h"
+#include "report/prose/headline.h"
 
 #include <inttypes.h>
 
-#include "report/hang_text.h"
-#include "report/straggler_text.h"
+#include "report/common/format.h"
+#include "report/prose/hang_text.h"
+#include "report/prose/straggler_text.h"
 
 #define MOST_SLOW_GROUPS_SHOWN 3
 
@@ -90,13 +91,13 @@ static void describe_long_steps(FILE *out, const struct analysis *analysis)
               out);
 }
 
-static void describe_verdict(FILE *out, const struct analysis *analysis, size_t stragglers_told)
+static void describe_verdict(FILE *out, const struct analysis *analysis, size_t max_stragglers)
 {
     const struct judged *judged = &analysis->judged;
     double wait = 100 * judged->skew_share, transfer = 100 * judged->transfer_share;
     switch (analysis->verdict) {
     case VERDICT_STRAGGLER:
-        stragglers_describe(out, analysis, stragglers_told);
+        stragglers_describe(out, analysis, max_stragglers);
         describe_missing(out, analysis->job, ", and may be late as well.");
         break;
     case VERDICT_ROTATING:
@@ -135,18 +136,6 @@ static void describe_verdict(FILE *out, const struct analysis *analysis, size_t 
         describe_doubt(out, analysis);
         break;
     }
-}
-
-char *report_members(const struct job *job, const struct communicator *comm)
-{
-    int_vec ranks = {0};
-    VEC_EACH (lane, comm->members)
-        VEC_PUSH(ranks, job->ranks.items[lane->rank_index].rank);
-    char *text = comm->is_channel && ranks.count == 2
-                     ? xformat("%d to %d", ranks.items[comm->sender], ranks.items[!comm->sender])
-                     : rank_list_format(ranks.items, ranks.count);
-    VEC_FREE(ranks);
-    return text;
 }
 
 static void describe_slow_groups(FILE *out, const struct analysis *analysis)
@@ -197,14 +186,14 @@ static void describe_end(FILE *out, const struct analysis *analysis)
                 format_duration(analysis->final_silence).text);
 }
 
-char *report_headline_of(const struct analysis *analysis, size_t stragglers_told)
+char *report_headline_of(const struct analysis *analysis, size_t max_stragglers)
 {
     char *text = NULL;
     size_t length = 0;
     FILE *out = open_memstream(&text, &length);
     if (!out)
         return xstrdup(verdict_name(analysis->verdict));
-    describe_verdict(out, analysis, stragglers_told);
+    describe_verdict(out, analysis, max_stragglers);
     if (analysis->verdict != VERDICT_HANG && analysis->verdict != VERDICT_INCONCLUSIVE) {
         describe_slow_groups(out, analysis);
         describe_pipeline(out, analysis);

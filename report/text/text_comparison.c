@@ -1,7 +1,8 @@
+#include "report/text/text_comparison.h"
+
 #include <math.h>
 
-#include "report/report.h"
-#include "report/straggler_text.h"
+#include "report/common/format.h"
 
 #define LABEL_WIDTH 48
 #define MOST_ROWS 5

@@ -1,5 +1,5 @@
-#include "report/ops.h"
-#include "report/straggler_text.h"
+#include "report/common/format.h"
+#include "report/ops/ops.h"
 #include "trace/file_kind.h"
 
 #define USUAL_ROWS 100

@@ -1,5 +1,7 @@
-#include "report/csv_cells.h"
-#include "report/report.h"
+#include "report/csv/csv_report.h"
+
+#include "report/common/format.h"
+#include "report/csv/csv_cells.h"
 
 static void put_breakdown_heads(FILE *out, const char *prefix)
 {

@@ -1,6 +1,9 @@
-#include "report/hang_text.h"
-#include "report/json_fields.h"
-#include "report/report.h"
+#include "report/json/json_report.h"
+
+#include "report/common/format.h"
+#include "report/json/json_diagnosis.h"
+#include "report/json/json_fields.h"
+#include "report/prose/hang_text.h"
 
 static void add_gpu(cJSON *rank, const struct gpu *gpu, const struct gpu_health *health)
 {

@@ -29,11 +29,3 @@ void add_breakdown(cJSON *object, const char *key, const struct breakdown *break
 /* The prefixes name its two sides. */
 void add_findings(cJSON *object, const char *key, const evidence_vec *findings, const char *own,
                   const char *other);
-
-/* The verdict, the stragglers and the what-if. */
-void add_diagnosis(cJSON *root, const struct analysis *analysis);
-
-cJSON *json_of_report(const struct analysis *analysis);
-
-/* Adds what the HTML page draws from, beside the report. */
-void add_pictures(cJSON *root, const struct analysis *analysis);

@@ -10,11 +10,3 @@ void stragglers_describe(FILE *out, const struct analysis *analysis, size_t most
 
 /* One line on what to check next. */
 const char *straggler_advice(const struct straggler *straggler);
-
-/* A name of bounded width, with "..." where it is cut. */
-void print_shortened(FILE *out, const char *name, int width, bool pad);
-
-static inline struct short_text format_time(double ns)
-{
-    return format_duration(ns < (double)MAX_TIME ? (int64_t)ns : MAX_TIME);
-}

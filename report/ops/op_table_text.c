@@ -1,7 +1,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "report/ops.h"
+#include "report/ops/ops.h"
 
 #define CELL_WIDTH 12
 #define WIDEST_NAME 55

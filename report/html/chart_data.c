@@ -1,10 +1,11 @@
-/* The data behind the page's heat map and step view. Its size is bounded for any job. */
+#include "report/html/chart_data.h"
+
 #include <inttypes.h>
 
 #include "analysis/overlays.h"
-#include "report/command_line.h"
-#include "report/heatmap.h"
-#include "report/json_fields.h"
+#include "report/common/command_line.h"
+#include "report/common/heatmap.h"
+#include "report/json/json_fields.h"
 
 #define MOST_CELLS 300000
 #define MOST_COLUMNS 300

@@ -1,9 +1,10 @@
-/* Fills the blanks in report/page/page.html, which the assembler embeds with its style and scripts.
- */
-#include "report/json_fields.h"
-#include "report/report.h"
+#include "report/html/html_report.h"
 
-#define FILE_OF_PAGE(name) ".incbin \"report/page/" name "\"\n"
+#include "report/html/chart_data.h"
+#include "report/json/json_fields.h"
+#include "report/json/json_report.h"
+
+#define FILE_OF_PAGE(name) ".incbin \"report/html/page/" name "\"\n"
 #define EMBED(symbol, files)                                                                       \
     __asm__(".pushsection .rodata\n" #symbol ":\n" files ".byte 0\n.popsection");                  \
     extern const char symbol[] __attribute__((visibility("hidden"))) /* NOLINT(*-parentheses) */

@@ -1,7 +1,9 @@
-#include "report/straggler_text.h"
+#include "report/prose/straggler_text.h"
 
 #include <inttypes.h>
 #include <math.h>
+
+#include "report/common/format.h"
 
 #define NAME_WIDTH 44
 #define LITTLE_GAIN 0.7 /* of the cost */
@@ -38,21 +40,6 @@ const char *straggler_advice(const struct straggler *straggler)
     default:
         return "The files do not show what it does meanwhile; profile it beside a peer.";
     }
-}
-
-void print_shortened(FILE *out, const char *name, int width, bool pad)
-{
-    struct text rest = text_of(name);
-    size_t kept = 0;
-    int characters = 0;
-    for (; rest.length && characters < width; characters++) {
-        kept = characters == width - 3 ? (size_t)(rest.bytes - name) : kept;
-        rest = text_after(rest, (size_t)max64((int64_t)utf8_length(rest), 1));
-    }
-    if (rest.length)
-        fprintf(out, "%.*s...", (int)kept, name);
-    else
-        fprintf(out, "%s%*s", name, pad ? width - characters : 0, "");
 }
 
 static void describe_cost(FILE *out, const struct judged *judged, const struct straggler *straggler)

@@ -1,10 +1,12 @@
+#include "report/text/text_report.h"
+
 #include <inttypes.h>
 #include <math.h>
 
-#include "report/heatmap.h"
-#include "report/report.h"
-#include "report/straggler_text.h"
-#include "report/text_pictures.h"
+#include "report/common/format.h"
+#include "report/common/heatmap.h"
+#include "report/prose/headline.h"
+#include "report/text/text_charts.h"
 
 #define MOST_HOST_COLUMNS 16
 #define MOST_TRAFFIC_ROWS 8
@@ -245,7 +247,7 @@ static void print_report(FILE *out, const struct analysis *analysis, bool in_ful
         VEC_PUSH(rows.rank_indices, worst_first[(ROWS_OF_A_LARGE_JOB + count) / 2]);
     char *summary = report_headline_of(analysis, is_cut    ? 1
                                                  : in_full ? SIZE_MAX
-                                                           : USUAL_STRAGGLERS_TOLD);
+                                                           : DEFAULT_STRAGGLERS_SHOWN);
     print_wrapped(out, summary);
     fputc('\n', out);
     print_scope(out, analysis);

@@ -1,7 +1,7 @@
 /* Operator tables as JSON and CSV. */
-#include "report/csv_cells.h"
-#include "report/json_fields.h"
-#include "report/ops.h"
+#include "report/csv/csv_cells.h"
+#include "report/json/json_fields.h"
+#include "report/ops/ops.h"
 
 static int64_t rank_or_unknown(int rank)
 {

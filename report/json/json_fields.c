@@ -1,4 +1,4 @@
-#include "report/json_fields.h"
+#include "report/json/json_fields.h"
 
 #include <inttypes.h>
 #include <math.h>

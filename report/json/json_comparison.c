@@ -1,5 +1,7 @@
-#include "report/json_fields.h"
-#include "report/report.h"
+#include "report/json/json_comparison.h"
+
+#include "report/json/json_diagnosis.h"
+#include "report/json/json_fields.h"
 
 static const char *const side_names[] = {"before", "after"};
 

@@ -1,6 +1,8 @@
-#include "report/json_fields.h"
-#include "report/report.h"
-#include "report/straggler_text.h"
+#include "report/json/json_diagnosis.h"
+
+#include "report/json/json_fields.h"
+#include "report/prose/headline.h"
+#include "report/prose/straggler_text.h"
 
 /* As runs of first and last, so that a long run stays short. */
 static void add_late_steps(cJSON *when, const struct step_table *table, const index_vec *steps)
@@ -61,7 +63,7 @@ static void add_straggler(cJSON *list, const struct analysis *analysis,
 
 void add_diagnosis(cJSON *root, const struct analysis *analysis)
 {
-    char *summary = report_headline(analysis);
+    char *summary = report_headline_of(analysis, DEFAULT_STRAGGLERS_SHOWN);
     add_string(root, "verdict", verdict_name(analysis->verdict));
     add_string(root, "summary", summary);
     free(summary);

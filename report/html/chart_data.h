@@ -1,0 +1,8 @@
+/* The data behind the page's heat map and step view. Its size is bounded for any job. */
+#pragma once
+
+#include <cJSON.h>
+
+#include "analysis/analysis.h"
+
+void add_pictures(cJSON *root, const struct analysis *analysis);

@@ -1,0 +1,9 @@
+/* The JSON fields of the diagnosis, which a report and a comparison share. */
+#pragma once
+
+#include <cJSON.h>
+
+#include "analysis/analysis.h"
+
+/* Adds the verdict, the stragglers and the what-if. */
+void add_diagnosis(cJSON *root, const struct analysis *analysis);
