@@ -157,7 +157,7 @@ struct interval overlays_time_of(const struct analysis *analysis, size_t first, 
     struct interval time = {INT64_MAX, INT64_MIN};
     for (size_t rank_index = 0; rank_index < analysis->ranks.count; rank_index++) {
         for (size_t step = first;
-             analysis->alignment->clocks[rank_index].island == 0 && step <= last; step++) {
+             analysis->alignment->clocks[rank_index].reference == 0 && step <= last; step++) {
             const struct step_span *span = step_table_span(&analysis->table, rank_index, step);
             if (step_span_is_present(span))
                 time = (struct interval){min64(time.start, span->device.start),

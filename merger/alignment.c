@@ -53,7 +53,7 @@ static bool is_plausible(const struct alignment *alignment, const struct collect
         int64_t too_early = collective->calls[last]->start - collective->calls[member]->end;
         bool rough =
             (collective->calls[last]->flags | collective->calls[member]->flags) & CALL_ROUGH;
-        if (clock->island != last_clock->island ||
+        if (clock->reference != last_clock->reference ||
             (collective->synchronises && too_early > clock->uncertainty + last_clock->uncertainty +
                                                          (rough ? ROUGH_SLACK : TIMESTAMP_SLACK)))
             return false;
@@ -207,7 +207,7 @@ void alignment_make(struct alignment *alignment, struct job *job)
             move_final_state(summary, &alignment->clocks[rank_index].map);
         alignment->matched[rank_index] =
             xcalloc(summary->calls.count + summary->p2p.count, sizeof(void *));
-        if (alignment->clocks[rank_index].island == 0) {
+        if (alignment->clocks[rank_index].reference == 0) {
             alignment->window.start = min64(alignment->window.start, summary->window.start);
             alignment->window.end = max64(alignment->window.end, summary->window.end);
         }

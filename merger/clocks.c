@@ -58,7 +58,7 @@ static void tie(struct fitting *fitting, int rank_index, int parent, struct cloc
 {
     const struct rank_clock *above = &fitting->clocks[parent];
     fitting->clocks[rank_index] = (struct rank_clock){
-        fit.map, add_errors(fit.uncertainty, above->uncertainty), source, above->island};
+        fit.map, add_errors(fit.uncertainty, above->uncertainty), source, above->reference};
     fitting->precision[rank_index] = add_errors(fit.precision, fitting->precision[parent]);
     VEC_PUSH(fitting->tied, rank_index);
 }
@@ -116,7 +116,7 @@ static void tie_by_probes(struct fitting *fitting, int parent)
     VEC_PUSH(fitting->hubs, hub);
     struct clock_fit parent_fit = fit_to_hub(&ranks[parent]);
     for (int rank_index = 0; rank_index < (int)fitting->job->ranks.count; rank_index++) {
-        if (fitting->clocks[rank_index].island != UNTIED || hub_of(&ranks[rank_index]) != hub)
+        if (fitting->clocks[rank_index].reference != UNTIED || hub_of(&ranks[rank_index]) != hub)
             continue;
         struct clock_fit fit =
             chain_over_hub(&ranks[rank_index], &parent_fit, &fitting->clocks[parent].map);
@@ -211,7 +211,7 @@ static void tie_teammates(struct fitting *fitting, int parent, size_t standard, 
         if (!first_try || count_evidence(seat, evidence) < standards[standard].at_least)
             continue;
         VEC_EACH (lane, seat->comm->members) {
-            if (fitting->clocks[lane->rank_index].island != UNTIED)
+            if (fitting->clocks[lane->rank_index].reference != UNTIED)
                 continue;
             tie_by_ends(fitting, lane->rank_index, parent, evidence);
             tie_by_probes(fitting, lane->rank_index);
@@ -221,7 +221,7 @@ static void tie_teammates(struct fitting *fitting, int parent, size_t standard, 
 
 static void grow_island(struct fitting *fitting, int root, unsigned *tried)
 {
-    fitting->clocks[root] = (struct rank_clock){.source = CLOCK_REFERENCE, .island = root};
+    fitting->clocks[root] = (struct rank_clock){.source = CLOCK_REFERENCE, .reference = root};
     fitting->tied.count = 0;
     VEC_PUSH(fitting->tied, root);
     tie_by_probes(fitting, root);
@@ -244,7 +244,7 @@ static void share_clock(struct fitting *fitting, int rank_index, int leader)
     const struct rank_clock *shared = &fitting->clocks[leader];
     const struct rank_summary *summary = &fitting->job->ranks.items[rank_index];
     if (rank_index == leader || clock->source != CLOCK_COLLECTIVES ||
-        clock->island != shared->island)
+        clock->reference != shared->reference)
         return;
     int64_t distance = 0;
     for (int i = 0; i <= 4; i++) {
@@ -287,7 +287,7 @@ static void admit_doubts(struct fitting *fitting)
         struct rank_clock *clock = &fitting->clocks[rank_index];
         const struct rank_summary *summary = &job->ranks.items[rank_index];
         int64_t ambiguity = max64(fitting->matching->ambiguity[rank_index], about_reference);
-        if (clock->island != 0) {
+        if (clock->reference != 0) {
             clock->source = CLOCK_NONE;
             const struct rank_summary *first = job->ranks.items;
             bool are_apart = summary->window.start > first->window.end ||
@@ -319,9 +319,9 @@ struct rank_clock *clocks_fit(struct job *job, const struct matching *matching,
     find_seats(&fitting, p2p);
     unsigned *tried = xcalloc(fitting.comm_count, sizeof *tried);
     for (size_t rank_index = 0; rank_index < count; rank_index++)
-        fitting.clocks[rank_index].island = UNTIED;
+        fitting.clocks[rank_index].reference = UNTIED;
     for (size_t rank_index = 0; rank_index < count; rank_index++)
-        if (fitting.clocks[rank_index].island == UNTIED)
+        if (fitting.clocks[rank_index].reference == UNTIED)
             grow_island(&fitting, (int)rank_index, tried);
     share_clocks_within_hosts(&fitting);
     admit_doubts(&fitting);

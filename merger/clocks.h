@@ -20,7 +20,7 @@ struct rank_clock {
     clock_map map;
     int64_t uncertainty; /* against the first rank of its island */
     enum clock_source source;
-    int island; /* the lowest slot that it is tied to; 0 unless the source is CLOCK_NONE */
+    int reference; /* the lowest slot that it is tied to; 0 unless the source is CLOCK_NONE */
 };
 
 /* One clock for each slot. The exchanges serve only where collectives do not. */

@@ -94,7 +94,7 @@ void strays_find_peers(struct job *job, const struct rank_clock *clocks, size_t 
                                   .most_votes = xcalloc(job->ranks.count, sizeof(int64_t))};
     for (int rank_index = 0; rank_index < (int)job->ranks.count; rank_index++)
         VEC_EACH (call, job->ranks.items[rank_index].p2p)
-            if (call->peer < 0 && clocks[rank_index].island == 0)
+            if (call->peer < 0 && clocks[rank_index].reference == 0)
                 VEC_PUSH(
                     inference.strays,
                     (struct stray){call, rank_index, .group = groups[rank_index][call->group]});

@@ -128,7 +128,7 @@ static void match_channel(struct matching *p2p, const struct communicator *comm,
     const struct member_calls *receives = &comm->members.items[!comm->sender];
     struct channel channel = {sends, receives, pairing_empty(sends).partner, UNKNOWN, is_recorded};
     bool comparable =
-        clocks && clocks[sends->rank_index].island == clocks[receives->rank_index].island;
+        clocks && clocks[sends->rank_index].reference == clocks[receives->rank_index].reference;
     if (comparable) {
         channel.slack =
             slack_between(clocks, sends->rank_index, receives->rank_index, sends->group);

@@ -265,7 +265,7 @@ int64_vec infer_step_ends(const struct alignment *alignment, int64_t since)
 {
     VEC(const struct rank_summary *) fullest = {0};
     VEC_EACH (summary, alignment->job->ranks)
-        if (alignment->clocks[summary - alignment->job->ranks.items].island == 0)
+        if (alignment->clocks[summary - alignment->job->ranks.items].reference == 0)
             VEC_PUSH(fullest, summary);
     VEC_SORT(fullest, by_falling_calls);
     int64_vec ends = {0};
