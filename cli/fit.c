@@ -21,7 +21,7 @@ int64_t fit_estimate(const struct timeline *timeline, const struct job *job)
         events +=
             (double)summary->event_count * fmax(shown, 0) / (double)(window.end - window.start + 1);
     }
-    if (timeline->selection->detail != SHOW_ALL || job->run)
+    if (timeline->selection->detail != SHOW_ALL || !job_provides(job, HAS_TIMELINE_EVENT_COUNT))
         return 0;
     return (int64_t)(events * JSON_BYTES_AN_EVENT *
                      (timeline->format == TIMELINE_PERFETTO ? PERFETTO_SHARE : 1));

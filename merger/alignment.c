@@ -61,10 +61,12 @@ static bool is_plausible(const struct alignment *alignment, const struct collect
     return true;
 }
 
-/* Any of the members' clocks may be the one that was stepped. A recorded run's are never. */
+/* Any of the members' clocks may be the one that was stepped. A monotonic one never is. */
 static void blame_clocks(struct job *job, const struct collective *collective)
 {
-    for (size_t member = 0; !job->run && member < collective_size(collective); member++) {
+    for (size_t member = 0;
+         !job_provides(job, HAS_MONOTONIC_CLOCK) && member < collective_size(collective);
+         member++) {
         struct rank_summary *summary = &job->ranks.items[collective_rank_index(collective, member)];
         summary->integrity = integrity_worse(summary->integrity, FILE_DAMAGED);
     }
@@ -75,7 +77,8 @@ static void note_jumps(struct alignment *alignment)
 {
     struct job *job = alignment->job;
     size_t count = 0, first = 0;
-    for (size_t rank_index = job->ranks.count; !job->run && rank_index--;) {
+    for (size_t rank_index = job->ranks.count;
+         !job_provides(job, HAS_MONOTONIC_CLOCK) && rank_index--;) {
         const struct rank_clock *clock = &alignment->clocks[rank_index];
         if (clock_jump(&clock->map) > ROUGH_SLACK) {
             count++;
@@ -203,7 +206,7 @@ void alignment_make(struct alignment *alignment, struct job *job)
     for (size_t rank_index = 0; rank_index < job->ranks.count; rank_index++) {
         struct rank_summary *summary = &job->ranks.items[rank_index];
         summary_move_times(summary, to_common, &alignment->clocks[rank_index].map);
-        if (job->run)
+        if (job_provides(job, HAS_OPEN_CALLS))
             move_final_state(summary, &alignment->clocks[rank_index].map);
         alignment->matched[rank_index] =
             xcalloc(summary->calls.count + summary->p2p.count, sizeof(void *));

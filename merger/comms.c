@@ -47,7 +47,7 @@ static void place_lanes(const struct job *job, int rank_index, struct names *key
         struct member_calls lane = members[i];
         lane.rank_index = rank_index;
         lane.group = &summary->groups.items[i];
-        lane.exact_sequence = job->run != NULL;
+        lane.exact_sequence = job_provides(job, HAS_EXACT_SEQUENCE);
         char *key = lane.calls.count ? comm_key(job, lane.group) : NULL;
         if (key) {
             size_t index = names_intern(keys, text_of(key));

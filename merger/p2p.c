@@ -46,9 +46,9 @@ static void add_to_channel(comm_vec *channels, struct names *keys, const struct 
 
 struct channel {
     const struct member_calls *sends, *receives;
-    size_t *partner;  /* by send */
-    int64_t slack;    /* UNKNOWN without clocks */
-    bool is_recorded; /* so equal counts mean that no record is missing */
+    size_t *partner;      /* by send */
+    int64_t slack;        /* UNKNOWN without clocks */
+    bool has_exact_order; /* so equal counts mean that no record is missing */
 };
 
 static int64_t end_distance(const struct channel *channel, size_t send, size_t receive)
@@ -96,12 +96,12 @@ static bool order_is_credible(const struct channel *channel, size_t send, size_t
         size_t partner = channel->partner[send + k];
         if (channel->receives->calls.items[receive + k]->end + channel->slack <
                 channel->sends->calls.items[send + k]->start ||
-            (!channel->is_recorded && partner != UNPAIRED &&
+            (!channel->has_exact_order && partner != UNPAIRED &&
              (partner < receive || partner >= receive + count)))
             return false;
         balance += partner == UNPAIRED || partner == receive + k ? 1 : -1;
     }
-    return balance >= 0 || channel->is_recorded;
+    return balance >= 0 || channel->has_exact_order;
 }
 
 /* A small one is buffered, and then only the order tells, in steps where no record is lost. */
@@ -122,11 +122,12 @@ static void pair_by_order(struct channel *channel)
 }
 
 static void match_channel(struct matching *p2p, const struct communicator *comm,
-                          const struct rank_clock *clocks, bool is_recorded)
+                          const struct rank_clock *clocks, bool has_exact_order)
 {
     const struct member_calls *sends = &comm->members.items[comm->sender];
     const struct member_calls *receives = &comm->members.items[!comm->sender];
-    struct channel channel = {sends, receives, pairing_empty(sends).partner, UNKNOWN, is_recorded};
+    struct channel channel = {sends, receives, pairing_empty(sends).partner, UNKNOWN,
+                              has_exact_order};
     bool comparable =
         clocks && clocks[sends->rank_index].reference == clocks[receives->rank_index].reference;
     if (comparable) {
@@ -162,7 +163,7 @@ void p2p_find(struct matching *p2p, struct job *job, const struct rank_clock *cl
         free(groups[rank_index]);
     }
     VEC_EACH (comm, p2p->comms)
-        match_channel(p2p, comm, clocks, job->run);
+        match_channel(p2p, comm, clocks, job_provides(job, HAS_EXACT_P2P_ORDER));
     free(groups);
     names_free(&keys);
 }

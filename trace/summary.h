@@ -7,6 +7,7 @@
 #include "trace/integrity.h"
 #include "trace/origin.h"
 #include "trace/overlaps.h"
+#include "trace/reader.h"
 
 enum trace_format {
     FORMAT_RANK_FILE,
@@ -104,6 +105,7 @@ struct rank_summary {
     char *host;              /* NULL when unknown */
     char *affinity, *ending; /* recorded runs only: "0-3", "exit status 0" */
     source_vec sources;
+    unsigned provides; /* enum capability, as in its job */
     size_t event_count;
     struct interval window;
     enum integrity integrity;

@@ -48,7 +48,7 @@ static bool counts(const struct step_set *set, size_t index)
     bool is_inside = index > table->judged.items[0] && index < VEC_LAST(table->judged);
     return step->chosen && !step->judged && !step->is_start_up &&
            (table->source == STEPS_MARKED || (step->ranks && !step->is_unsampled)) &&
-           (is_inside || set->alignment->job->run);
+           (is_inside || job_provides(set->alignment->job, HAS_JOB_START | HAS_JOB_END));
 }
 
 /* Where a host runs far ahead of its GPU, one stay holds the time of several steps and the others

@@ -241,7 +241,7 @@ enum hang_status hang_find(struct hang *hang, struct job *job, const struct step
 
 int64_t hang_final_silence(const struct job *job)
 {
-    if (!job->run)
+    if (!job_provides(job, HAS_OPEN_CALLS))
         return 0;
     int64_t last_sign = INT64_MIN, end = INT64_MIN;
     VEC_EACH (summary, job->ranks) {

@@ -46,7 +46,7 @@ static call_vec launched_in_window(const struct rank_summary *summary, call_vec 
     size_t early = 0;
     while (early < calls.count && !summary_knows_issue(summary, &calls.items[early]))
         early++;
-    if (summary->sources.items->format != FORMAT_PROFILER || early + FEWEST_REPEATS >= calls.count)
+    if (summary->provides & HAS_JOB_START || early + FEWEST_REPEATS >= calls.count)
         return calls;
     return (call_vec){calls.items + early, .count = calls.count - early};
 }

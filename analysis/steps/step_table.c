@@ -297,7 +297,8 @@ static void drop_lopsided(struct step_table *table, struct job *job)
                      (*index > 0 && step[-1].longest > excess / 2) ||
                      (*index + 1 < table->steps.count && step[1].longest > excess / 2);
         /* A rank that is briefly descheduled after the job's last collective is no news. */
-        bool is_ragged_end = job->run && step == &VEC_LAST(table->steps) && excess < SECOND;
+        bool is_ragged_end =
+            job_provides(job, HAS_JOB_END) && step == &VEC_LAST(table->steps) && excess < SECOND;
         if (spans)
             table->judged.items[kept++] = *index;
         else if (dropped++ == 0 && !is_ragged_end)
@@ -306,7 +307,7 @@ static void drop_lopsided(struct step_table *table, struct job *job)
                  "it. Such steps are not judged%s.",
                  summary_path(&job->ranks.items[step->longest_rank_index]), step->number,
                  format_duration(step->longest).text, format_duration(step->shortest).text,
-                 job->run ? "" : "; a clock may have been stepped");
+                 job_provides(job, HAS_MONOTONIC_CLOCK) ? "" : "; a clock may have been stepped");
     }
     table->judged.count = kept;
     VEC_FREE(lengths);
@@ -397,7 +398,8 @@ static void choose_judged(struct step_table *table, struct job *job, const arriv
         drop_edges(table);
     if (arrivals->count && table->judged.count)
         drop_lopsided(table, job);
-    if (!job->run && !range->given && arrivals->count && table->judged.count)
+    if (!job_provides(job, HAS_MONOTONIC_CLOCK) && !range->given && arrivals->count &&
+        table->judged.count)
         drop_hiatus(table, job, arrivals);
     VEC_EACH (index, table->judged)
         table->steps.items[*index].judged = true;
@@ -421,7 +423,8 @@ void step_table_make(struct step_table *table, const struct alignment *alignment
 {
     const struct job *job = alignment->job;
     *table = (struct step_table){0};
-    bool spare_start = job->run && arrivals->count >= COLLECTIVES_TO_SPARE_WARM_UP;
+    bool spare_start =
+        job_provides(job, HAS_JOB_START) && arrivals->count >= COLLECTIVES_TO_SPARE_WARM_UP;
     size_t first = spare_start ? WARM_UP_COLLECTIVES + arrivals->count / 20 : 0;
     if (has_marks(job, arrivals, range->given))
         place_marks(table, alignment);

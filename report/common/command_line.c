@@ -3,8 +3,6 @@
 #include <ctype.h>
 #include <stdio.h>
 
-#include "trace/load/runs.h"
-
 static void add_word(byte_vec *line, const char *word)
 {
     bool is_plain = word[0];
@@ -30,7 +28,7 @@ char *same_input_words(const struct job *job)
     char last[48];
     if (job->is_one_of_several_runs) {
         bytes_add(&line, text_of("--run "));
-        add_word(&line, job->run ? job->run : PROFILER_RUN);
+        add_word(&line, job->run_option);
         bytes_add(&line, text_of(" "));
     }
     snprintf(last, sizeof last, "--last %.15gms ", (double)job->last / MILLISECOND);

@@ -107,7 +107,12 @@ static bool load_run(struct job *job, struct run *run, struct summary_needs need
             summary_keep_since(summary, summary->window.end - job->last);
     VEC_EACH (summary, job->ranks)
         p2p_groups_resolve(summary);
-    job->run = run->format == FORMAT_RANK_FILE ? xstrdup(run->name) : NULL;
+    job->run_option = xstrdup(run->name);
+    job->run = run->format == FORMAT_RANK_FILE ? job->run_option : NULL;
+    job->provides =
+        run->format == FORMAT_RANK_FILE ? ~HAS_TIMELINE_EVENT_COUNT : HAS_TIMELINE_EVENT_COUNT;
+    VEC_EACH (summary, job->ranks)
+        summary->provides = job->provides;
     return true;
 }
 
@@ -166,5 +171,5 @@ void job_free(struct job *job)
     VEC_FREE(job->ranks);
     VEC_FREE(job->missing_ranks);
     string_vec_free(&job->warnings);
-    free(job->run);
+    free(job->run_option);
 }

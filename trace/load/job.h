@@ -2,6 +2,7 @@
 #pragma once
 
 #include "trace/load/runs.h"
+#include "trace/reader.h"
 
 struct job_request {
     struct input_request inputs;
@@ -14,7 +15,9 @@ struct job {
     struct scheduler *scheduler; /* which reads its files */
     int threads;                 /* for work on its summaries */
     string_vec inputs;           /* as the user gave them; borrowed */
-    char *run;                   /* NULL for profiler traces */
+    char *run_option;            /* what --run takes to read this run */
+    const char *run;             /* the same if the files name their run, and otherwise NULL */
+    unsigned provides;           /* enum capability */
     int64_t last;                /* how much of each rank's end was read; 0 for all */
     bool is_one_of_several_runs;
     int world_size;
@@ -22,6 +25,12 @@ struct job {
     int_vec missing_ranks;
     string_vec warnings;
 };
+
+/* Whether the input has all of these capabilities. */
+static inline bool job_provides(const struct job *job, unsigned capabilities)
+{
+    return (job->provides & capabilities) == capabilities;
+}
 
 /* The run that was asked for, among `runs`, which the caller frees; or NULL. */
 struct run *job_find_run(struct scheduler *scheduler, const struct job_request *request,
