@@ -35,7 +35,7 @@ TOOL_SOURCES := $(wildcard $(foreach layer,base trace merger analysis report,$(l
     $(layer)/*/*.c) $(patsubst %,collector/%/*.c,config clock recorder launcher doctor)) \
     collector/ring.c
 CLI_SOURCES := $(wildcard cli/*.c)
-GUEST_SOURCES := $(wildcard collector/inject/*.c collector/gpu/*.c mpi/*.c) collector/ring.c
+GUEST_SOURCES := $(wildcard $(patsubst %,collector/%/*.c,inject gpu torch) mpi/*.c) collector/ring.c
 TOOL_OBJECTS := $(TOOL_SOURCES:%.c=$(BUILD)/obj/tool/%.o)
 CLI_OBJECTS := $(CLI_SOURCES:%.c=$(BUILD)/obj/tool/%.o)
 GUEST_OBJECTS := $(GUEST_SOURCES:%.c=$(BUILD)/obj/guest/%.o)

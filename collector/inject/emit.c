@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "collector/gpu/cupti_tracing.h"
 #include "collector/ranges.h"
 
 /* Distinct sets of members that a process can number. */
@@ -156,7 +155,6 @@ void emit_step(int64_t start, int64_t end)
     if (ring)
         ring_write(ring, RECORD_STEP, start, fields, STEP_FIELDS, NULL, 0);
     current_step++;
-    cupti_tracing_follow_plan(end);
 }
 
 void emit_note(const char *sentence)

@@ -1,6 +1,5 @@
-/* A process's link to its recorder. Everything in collector/inject and collector/gpu runs inside
- * the user's job: it never exits, prints or blocks for long, keeps errno, and needs nothing but the
- * C library. */
+/* A process's link to its recorder. All of libddptrace.so runs inside the user's job: it never
+ * exits, prints or blocks for long, keeps errno, and needs nothing but the C library. */
 #pragma once
 
 #include "collector/channel.h"

@@ -1,4 +1,4 @@
-#include "collector/inject/unwind.h"
+#include "collector/torch/unwind.h"
 
 #include "collector/inject/session.h"
 

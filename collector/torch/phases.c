@@ -1,4 +1,6 @@
-#include "collector/inject/phases.h"
+#include "collector/torch/phases.h"
+
+#include "collector/gpu/cupti_tracing.h"
 
 #define MOST_EARLY_INPUTS 16
 
@@ -75,8 +77,14 @@ void phase_set_input_size(int64_t size)
     input_size = size;
 }
 
+void phase_mark_step(int64_t start, int64_t end)
+{
+    emit_step(start, end);
+    cupti_tracing_follow_plan(end);
+}
+
 void phase_end_step(void)
 {
-    emit_step(step_start, last_end);
+    phase_mark_step(step_start, last_end);
     step_start = last_end;
 }

@@ -10,5 +10,8 @@ void phase_end(enum span_kind kind);
 /* Gives the open forward pass the number of elements in its input. */
 void phase_set_input_size(int64_t size);
 
+/* Records a step, and switches CUPTI if the next one needs that. Any thread may call it. */
+void phase_mark_step(int64_t start, int64_t end);
+
 /* Ends a step with the phase that ended last. */
 void phase_end_step(void);

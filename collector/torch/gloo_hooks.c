@@ -1,9 +1,9 @@
 /* gloo's collectives, sends and receives, and the places where PyTorch blocks on them. These are
  * C++ functions inside libtorch_cpu.so that it calls through its own symbol table. gloo throws on a
  * timeout, or when a peer is gone. */
-#include "collector/inject/gloo_groups.h"
 #include "collector/inject/hook.h"
-#include "collector/inject/unwind.h"
+#include "collector/torch/gloo_groups.h"
+#include "collector/torch/unwind.h"
 
 /* Byte offsets into an operation's options object, on 64-bit Linux, unchanged in gloo from 2021
  * to 2026. The object starts with a pointer to the context. 0 means that there is no such field. */

@@ -3,8 +3,8 @@
 
 #include "collector/gpu/cupti.h"
 #include "collector/inject/definitions.h"
-#include "collector/inject/gloo_groups.h"
-#include "collector/inject/phases.h"
+#include "collector/torch/gloo_groups.h"
+#include "collector/torch/phases.h"
 
 EXPORT void ddptrace_hooks_installed(void)
 {
@@ -40,7 +40,7 @@ EXPORT void ddptrace_note(const char *sentence)
 /* For programs without PyTorch. The times are CLOCK_MONOTONIC's. */
 EXPORT void ddptrace_step(int64_t start, int64_t end)
 {
-    emit_step(start, end);
+    phase_mark_step(start, end);
 }
 
 /* All of this is in CPython's stable ABI, so one build serves every version. */

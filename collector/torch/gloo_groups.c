@@ -1,4 +1,4 @@
-#include "collector/inject/gloo_groups.h"
+#include "collector/torch/gloo_groups.h"
 
 #include <pthread.h>
 #include <stdlib.h>
