@@ -211,6 +211,12 @@ bool input_need(struct input *input, size_t count)
     return true;
 }
 
+struct text input_head(struct input *input)
+{
+    input_need(input, INPUT_HEAD_SIZE);
+    return (struct text){input->at, min64(input->end - input->at, INPUT_HEAD_SIZE)};
+}
+
 void input_jump(struct input *input, int64_t offset)
 {
     if (input->inflater || lseek(input->descriptor, offset, SEEK_SET) < 0)

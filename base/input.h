@@ -36,6 +36,10 @@ bool input_refill(struct input *input);
 /* Refills until `count` bytes are unread. False if the file has fewer left. */
 bool input_need(struct input *input, size_t count);
 
+/* The first bytes of an unread input, by which its format is told. They stay unread. */
+#define INPUT_HEAD_SIZE 4096
+struct text input_head(struct input *input);
+
 /* Ends the reading for that reason, at the next refill. */
 void input_refuse(struct input *input, const char *reason);
 

@@ -1,5 +1,6 @@
 #include "base/text.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -9,6 +10,15 @@ bool string_ends(const char *string, const char *suffix)
 {
     size_t length = strlen(string), tail = strlen(suffix);
     return length >= tail && strcmp(string + length - tail, suffix) == 0;
+}
+
+void text_fold_name(struct text name, char *folded, size_t size)
+{
+    size_t used = 0;
+    for (size_t i = 0; i < name.length && name.bytes[i] != '(' && used + 1 < size; i++)
+        if (isalnum((unsigned char)name.bytes[i]))
+            folded[used++] = (char)tolower((unsigned char)name.bytes[i]);
+    folded[used] = 0;
 }
 
 int64_t text_to_int(struct text text)

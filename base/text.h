@@ -93,6 +93,10 @@ static inline uint64_t text_hash(struct text text, uint64_t seed)
 
 bool string_ends(const char *string, const char *suffix);
 
+/* Copies a name up to its first '(', in lower case and with only its letters and digits. That makes
+ * its spellings equal: "all_reduce", "AllReduce". */
+void text_fold_name(struct text name, char *folded, size_t size);
+
 /* The whole text as a decimal integer, or UNKNOWN. */
 int64_t text_to_int(struct text text);
 

@@ -2,7 +2,6 @@
 
 #include "base/error.h"
 #include "trace/activity_builder.h"
-#include "trace/kineto/profiler_args.h"
 
 #define LONGEST_NAME_SHOWN 120
 

@@ -1,5 +1,9 @@
-/* What a reader of an input format gives to the rest of the program. */
+/* What the reader of an input format must supply. trace/load/readers.c lists the readers. */
 #pragma once
+
+#include "base/error.h"
+#include "trace/op_events.h"
+#include "trace/summary.h"
 
 /* What the files of a format hold. Later code asks for these, and never for the format. */
 enum capability {
@@ -20,4 +24,61 @@ enum capability {
     /* NCCL communicators list no members, but give the rank's `own_index`. Peers are indices too.
      */
     HAS_COMM_INDICES = 1 << 7,
+};
+
+/* Which rank of which run a file holds, and when. It is used to sort files into runs. */
+struct file_identity {
+    int rank, world_size; /* 0 <= rank < world_size */
+    bool rank_is_assumed; /* it is the launcher's, so the process may be only a helper */
+    bool job_is_unique;   /* false if another run may have the same `job` */
+    char *job;            /* equal for all ranks of a run, which is named after it */
+    char *launcher;       /* equal for ranks that one launcher served; not NULL */
+    int64_t part;         /* from 0, where a rank's recording is split into several files */
+    int64_t created;      /* equal for all those parts */
+    int64_t hub;          /* the id of the reference clock; 0 if no offset to one was measured */
+    int64_t start, end;   /* on that clock if there is one, and otherwise on the rank's own */
+};
+
+static inline void file_identity_free(struct file_identity *identity)
+{
+    free(identity->job);
+    free(identity->launcher);
+}
+
+/* Its functions may run on any thread of any process, several at a time. */
+struct reader {
+    const char *name;        /* also that of its run, if it has no `identify` */
+    const char *description; /* for messages: "rank file (*.ddpt)" */
+    unsigned provides;       /* enum capability */
+
+    /* Files in folders are read if they have one of these suffixes, or are recognized. */
+    const char *suffixes[4];
+    /* A path with such a suffix means the same file on every node, though it may still grow. */
+    bool has_unique_paths;
+    /* `head` is the first 4 KiB of a file, after any gunzip. */
+    bool (*recognizes)(struct text head);
+
+    /* Adds a summary for each rank in the file, by summary_begin. The caller frees them, also after
+     * a failure. */
+    bool (*summarize)(const struct trace_source *source, const struct summary_needs *needs,
+                      summary_vec *ranks, string_vec *warnings, struct error *error);
+    /* The second pass, for timelines: sends the events of a summary's source to the sink. */
+    bool (*stream)(const struct trace_source *source, const struct event_sink *sink,
+                   struct error *error);
+
+    /* The rest may be NULL. */
+
+    /* Whether to give it this file, even if only to say what is wrong. Default: `recognizes`. */
+    bool (*claims)(const char *path, struct text head);
+    /* Whether a job itself wrote a recognized file. No output may replace such a one.
+     * Default: true. */
+    bool (*is_original)(struct text head);
+    /* The caller frees the strings. Default: all the files of this format are one run. */
+    bool (*identify)(const char *path, struct file_identity *identity, struct error *error);
+    /* For --last: narrows a source so that only its last `length` is read.
+     * Default: all is read, and the summaries are cut afterwards. */
+    void (*keep_recent)(struct trace_source *source, int64_t length);
+    /* For operator tables. Default: the steps, kernels and collectives that `stream` gives. */
+    bool (*read_ops)(const struct trace_source *source, struct op_events *events,
+                     string_vec *warnings, struct error *error);
 };

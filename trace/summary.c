@@ -9,6 +9,32 @@ const char *op_name(enum collective_op op)
     return names[op];
 }
 
+enum collective_op op_from_name(struct text name)
+{
+    static const struct {
+        const char *part;
+        enum collective_op op;
+    } spellings[] = {
+        {"allreduce", OP_ALLREDUCE},
+        {"allgather", OP_ALLGATHER},
+        {"reducescatter", OP_REDUCE_SCATTER},
+        {"alltoall", OP_ALLTOALL},
+        {"barrier", OP_BARRIER},
+        {"broadcast", OP_BROADCAST},
+        {"reduce", OP_REDUCE},
+        {"gather", OP_GATHER},
+        {"scatter", OP_SCATTER},
+        {"send", OP_SEND_RECV},
+        {"recv", OP_SEND_RECV},
+    };
+    char folded[128];
+    text_fold_name(name, folded, sizeof folded);
+    for (size_t i = 0; folded[0] && i < COUNT_OF(spellings); i++)
+        if (strstr(folded, spellings[i].part))
+            return spellings[i].op;
+    return OP_UNKNOWN;
+}
+
 void summary_init(struct rank_summary *summary)
 {
     *summary = (struct rank_summary){.rank = -1,
@@ -18,6 +44,21 @@ void summary_init(struct rank_summary *summary)
                                                .earlier_progress = UNKNOWN,
                                                .phase = -1,
                                                .phase_start = UNKNOWN}};
+}
+
+struct rank_summary *summary_begin(summary_vec *ranks, const struct trace_source *source,
+                                   const struct summary_needs *needs)
+{
+    struct trace_source copy = *source;
+    copy.path = xstrdup(source->path);
+    copy.earlier_parts = (string_vec){0};
+    VEC_EACH (part, source->earlier_parts)
+        VEC_PUSH(copy.earlier_parts, xstrdup(*part));
+    struct rank_summary *summary = VEC_ADD(*ranks);
+    summary_init(summary);
+    summary->needs = *needs;
+    VEC_PUSH(summary->sources, copy);
+    return summary;
 }
 
 void summary_add_event(struct rank_summary *summary, const struct trace_event *event)
@@ -298,4 +339,11 @@ void summary_free(struct rank_summary *summary)
     free(summary->host_compute.items);
     free(summary->host_stalls.items);
     summary_init(summary);
+}
+
+void summaries_free(summary_vec *ranks)
+{
+    VEC_EACH (summary, *ranks)
+        summary_free(summary);
+    VEC_FREE(*ranks);
 }

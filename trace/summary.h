@@ -7,16 +7,10 @@
 #include "trace/integrity.h"
 #include "trace/origin.h"
 #include "trace/overlaps.h"
-#include "trace/reader.h"
-
-enum trace_format {
-    FORMAT_RANK_FILE,
-    FORMAT_PROFILER
-};
 
 struct trace_source {
     char *path;
-    enum trace_format format;
+    int reader;        /* its row in trace/load/readers.c */
     int64_t time_base; /* add to an event's start to get the rank's clock */
     int64_t size;
     size_t locality;          /* the processes that see it */
@@ -105,7 +99,7 @@ struct rank_summary {
     char *host;              /* NULL when unknown */
     char *affinity, *ending; /* recorded runs only: "0-3", "exit status 0" */
     source_vec sources;
-    unsigned provides; /* enum capability, as in its job */
+    unsigned provides; /* enum capability of trace/reader.h, as in its job */
     size_t event_count;
     struct interval window;
     enum integrity integrity;
@@ -135,6 +129,12 @@ struct rank_summary {
     size_t zero_time_count;
 };
 
+typedef VEC(struct rank_summary) summary_vec;
+
+/* Adds an empty summary with a copy of a source that has not been read yet. The result is valid
+ * until the next is added. */
+struct rank_summary *summary_begin(summary_vec *ranks, const struct trace_source *source,
+                                   const struct summary_needs *needs);
 void summary_init(struct rank_summary *summary);
 void summary_add_event(struct rank_summary *summary, const struct trace_event *event);
 
@@ -166,8 +166,12 @@ static inline const char *summary_path(const struct rank_summary *summary)
 }
 
 void summary_free(struct rank_summary *summary);
+void summaries_free(summary_vec *ranks);
 
 const char *op_name(enum collective_op op);
+
+/* From "all_reduce", "_allgather_base", "ncclDevKernel_AllReduce_Sum" and the like. */
+enum collective_op op_from_name(struct text name);
 
 static inline const char *call_name(const struct call *call)
 {

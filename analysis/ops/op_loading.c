@@ -1,7 +1,8 @@
 #include "analysis/ops/op_loading.h"
 
 #include "analysis/ops/op_ranks.h"
-#include "trace/file_kind.h"
+#include "trace/load/file_kind.h"
+#include "trace/load/read_ops.h"
 #include "trace/summary_pack.h"
 #include "trace/text/table_text.h"
 

@@ -1,6 +1,7 @@
 #include "analysis/ops/op_ranks.h"
 
 #include "trace/load/rank_names.h"
+#include "trace/text/rank_word.h"
 
 /* torchrun's --log-dir has "attempt_0/3/stdout.log", where 3 is the rank on that node. */
 static int local_rank_in_path(const char *path, struct text *node)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "merger/alignment.h"
-#include "trace/load/op_events.h"
+#include "trace/op_events.h"
 
 /* The rows come in the order of their first events. It has no title and no path. */
 struct op_table op_rows_make(struct op_events *events, const struct step_range *steps);

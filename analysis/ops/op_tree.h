@@ -1,7 +1,7 @@
 /* Nests a file's host events as PyTorch does, and gives each its kernels and its memory. */
 #pragma once
 
-#include "trace/load/op_events.h"
+#include "trace/op_events.h"
 
 #define NO_EVENT UINT32_MAX
 

@@ -4,7 +4,7 @@
 
 #include "merger/timeline/perfetto_fields.h"
 #include "merger/timeline/protobuf.h"
-#include "trace/kineto/arguments.h"
+#include "trace/arguments.h"
 
 #define LONGEST_NUMBER 40
 

@@ -9,7 +9,7 @@
 #include "merger/timeline/perfetto_labels.h"
 #include "merger/timeline/protobuf.h"
 #include "merger/timeline/rank_feed.h"
-#include "trace/kineto/arguments.h"
+#include "trace/arguments.h"
 
 #define WORTH_COMPRESSING (64 << 10)
 

@@ -1,6 +1,6 @@
 #include "report/common/format.h"
 #include "report/ops/ops.h"
-#include "trace/file_kind.h"
+#include "trace/load/file_kind.h"
 
 #define USUAL_ROWS 100
 #define USUAL_CONTRASTS 15

@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 #include "base/input.h"
-#include "trace/kineto/arguments.h"
+#include "trace/arguments.h"
 #include "trace/kineto/event_scanner.h"
 
 static uint64_t state;

@@ -1,7 +1,5 @@
 #include "trace/ddpt/nccl_graphs.h"
 
-#include "trace/kineto/profiler_args.h"
-
 /* The operations that one kernel of a graph was captured with. */
 struct node {
     const struct nccl_op *const *ops;

@@ -2,7 +2,7 @@
 
 #include <cJSON.h>
 
-#include "base/text.h"
+#include "trace/ddpt/rank_scanner.h"
 
 static char *copy_string(const cJSON *object, const char *key)
 {
@@ -48,4 +48,50 @@ void rank_identity_free(struct rank_identity *identity)
     free(identity->affinity);
     free(identity->process);
     *identity = (struct rank_identity){0};
+}
+
+/* A launcher's first probe comes within seconds, or not at all. */
+#define PROBE_SEARCH_TIME (5 * SECOND)
+#define PROBE_SEARCH_RECORDS 20000
+
+static void find_hub(struct rank_scanner *scanner, struct file_identity *file)
+{
+    struct record record;
+    for (int i = 0; i < PROBE_SEARCH_RECORDS && rank_scanner_next(scanner, &record) &&
+                    (file->part || record.time < file->start + PROBE_SEARCH_TIME);
+         i++) {
+        int64_t offset = record.fields[PROBE_OFFSET];
+        if (record.kind == RECORD_PROBE && offset > -MAX_TIME && offset < MAX_TIME) {
+            file->hub = record.fields[PROBE_HUB];
+            file->start -= offset;
+            file->end -= offset;
+            return;
+        }
+    }
+}
+
+bool rank_identity_read(const char *path, struct file_identity *file, struct error *error)
+{
+    struct rank_scanner scanner;
+    struct record record;
+    struct rank_identity identity;
+    if (!rank_scanner_open(&scanner, path, error))
+        return false;
+    bool known = rank_scanner_next(&scanner, &record) && rank_identity_parse(&record, &identity);
+    if (known) {
+        *file = (struct file_identity){.rank = identity.rank,
+                                       .world_size = identity.world_size,
+                                       .rank_is_assumed = identity.rank_is_assumed,
+                                       .job_is_unique = identity.job_is_unique,
+                                       .job = xstrdup(identity.job),
+                                       .launcher = xstrdup(identity.launcher),
+                                       .part = record.fields[IDENTITY_PART],
+                                       .created = record.time,
+                                       .start = record.time,
+                                       .end = max64(record.time, rank_file_last_time(path))};
+        rank_identity_free(&identity);
+        find_hub(&scanner, file);
+    }
+    rank_scanner_close(&scanner);
+    return known || FAIL(error, "%s: the record that names the rank is cut or corrupt", path);
 }

@@ -1,8 +1,8 @@
 /* The first record of a rank file: which rank of which job, and where it ran. */
 #pragma once
 
-#include "base/error.h"
 #include "trace/format/rank_format.h"
+#include "trace/reader.h"
 
 struct rank_identity {
     int rank, world_size;
@@ -16,3 +16,6 @@ struct rank_identity {
 
 bool rank_identity_parse(const struct record *record, struct rank_identity *identity);
 void rank_identity_free(struct rank_identity *identity);
+
+/* Reads only the start and the end of the file. */
+bool rank_identity_read(const char *path, struct file_identity *file, struct error *error);

@@ -1,5 +1,4 @@
-#include "trace/ddpt/rank_reader.h"
-
+/* Reads the rank files that `ddptrace record` writes. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -10,6 +9,7 @@
 #include "trace/ddpt/nvtx_events.h"
 #include "trace/ddpt/rank_identity.h"
 #include "trace/ddpt/rank_scanner.h"
+#include "trace/reader.h"
 
 /* A file with no end that was written within this time is taken to be still growing. */
 #define SIGN_OF_LIFE (30 * SECOND)
@@ -291,8 +291,10 @@ static void add_to_summary(void *summary, const struct trace_event *event)
     summary_add_event(summary, event);
 }
 
-bool rank_file_summarize(struct rank_summary *summary, string_vec *warnings, struct error *error)
+static bool summarize(const struct trace_source *source, const struct summary_needs *needs,
+                      summary_vec *ranks, string_vec *warnings, struct error *error)
 {
+    struct rank_summary *summary = summary_begin(ranks, source, needs);
     if (!read_source(summary, (struct event_sink){add_to_summary, summary}, false, warnings, error))
         return false;
     if (summary->window.start > summary->window.end)
@@ -303,8 +305,8 @@ bool rank_file_summarize(struct rank_summary *summary, string_vec *warnings, str
     return true;
 }
 
-bool rank_file_stream(const struct trace_source *source, const struct event_sink *sink,
-                      struct error *error)
+static bool stream(const struct trace_source *source, const struct event_sink *sink,
+                   struct error *error)
 {
     struct rank_summary scratch;
     string_vec already_given = {0};
@@ -316,3 +318,46 @@ bool rank_file_stream(const struct trace_source *source, const struct event_sink
     string_vec_free(&already_given);
     return read;
 }
+
+/* By each rank's own clock, as nothing relates them yet. */
+static void keep_recent(struct trace_source *source, int64_t length)
+{
+    string_vec *parts = &source->earlier_parts;
+    source->since = max64(rank_file_last_time(source->path), 0) - length;
+    /* One more than is wanted, for the calls that were entered in it. */
+    size_t skipped = 0;
+    while (skipped + 1 < parts->count &&
+           rank_file_last_time(parts->items[skipped + 1]) < source->since)
+        free(parts->items[skipped++]);
+    source->skips_parts =
+        parts->count && rank_file_last_time(parts->items[skipped]) < source->since;
+    if (skipped)
+        memmove(parts->items, parts->items + skipped, (parts->count -= skipped) * sizeof(char *));
+}
+
+static bool recognizes(struct text head)
+{
+    return text_starts(head, RANK_FILE_MAGIC);
+}
+
+/* By name too, so that a file whose start is lost gets this reader's error. */
+static bool claims(const char *path, struct text head)
+{
+    return string_ends(path, RANK_FILE_SUFFIX) ||
+           (head.length >= RANK_FILE_HEADER_SIZE && recognizes(head));
+}
+
+const struct reader rank_file_reader = {
+    .name = "ddpt",
+    .description = "rank file (*" RANK_FILE_SUFFIX ")",
+    .provides = HAS_EXACT_SEQUENCE | HAS_EXACT_P2P_ORDER | HAS_MONOTONIC_CLOCK | HAS_JOB_START |
+                HAS_JOB_END | HAS_OPEN_CALLS | HAS_COMM_INDICES,
+    .suffixes = {RANK_FILE_SUFFIX},
+    .has_unique_paths = true,
+    .recognizes = recognizes,
+    .summarize = summarize,
+    .stream = stream,
+    .claims = claims,
+    .identify = rank_identity_read,
+    .keep_recent = keep_recent,
+};

@@ -16,17 +16,6 @@ static int64_t take_header(struct input *input)
     return rank_header_version(input->at - RANK_FILE_HEADER_SIZE);
 }
 
-bool is_rank_file(const char *path)
-{
-    struct input input;
-    struct error ignored;
-    if (!input_open(&input, path, 64, &ignored))
-        return false;
-    bool found = take_header(&input) >= 0;
-    input_close(&input);
-    return found;
-}
-
 bool rank_scanner_open(struct rank_scanner *scanner, const char *path, struct error *error)
 {
     *scanner = (struct rank_scanner){0};

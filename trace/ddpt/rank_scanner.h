@@ -11,9 +11,6 @@ struct rank_scanner {
     size_t damaged_bytes; /* passed over, as they belong to no intact chunk */
 };
 
-/* Whether the file starts as a rank file of any version does. */
-bool is_rank_file(const char *path);
-
 bool rank_scanner_open(struct rank_scanner *scanner, const char *path, struct error *error);
 
 /* The record's text is valid until the next call. */

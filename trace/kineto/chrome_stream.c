@@ -1,12 +1,15 @@
 #include "trace/kineto/chrome_stream.h"
 
 #include "base/limits.h"
-#include "trace/file_kind.h"
 #include "trace/kineto/slice_pairs.h"
 #include "trace/kineto/stream_damage.h"
 
 #define WINDOW (256 << 10)
 #define USUAL_ARGS_BYTES 4096
+#define TAR_MAGIC_OFFSET 257
+
+#define MERGED_PROPERTY "ddptrace"
+#define IS_MERGED "this is the output of ddptrace merge, not a rank's own file"
 
 enum place {
     IN_PROPERTIES,
@@ -232,6 +235,44 @@ static void read_document(struct stream *stream)
     damage->breaks_off = !damage->lacks_bracket;
 }
 
+bool chrome_stream_recognizes(struct text head)
+{
+    static const char *const keys[] = {"\"traceEvents\"", "\"deviceProperties\"",
+                                       "\"distributedInfo\"", "\"ph\""};
+    struct json_cursor cursor =
+        json_cursor_of(text_starts(head, "\xef\xbb\xbf") ? text_after(head, 3) : head);
+    char first = json_peek(&cursor);
+    if ((first != '{' && first != '[') || text_has(head, "\"" MERGED_PROPERTY "\":"))
+        return false;
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        if (text_has(head, keys[i]))
+            return true;
+    return false;
+}
+
+/* Why an unread input cannot be a JSON trace, or NULL. */
+static const char *why_not_json(struct input *input, const char *path)
+{
+    struct text head = input_head(input);
+    if (head.length == 0)
+        return "the file is empty";
+    if (head.length > TAR_MAGIC_OFFSET &&
+        text_starts(text_after(head, TAR_MAGIC_OFFSET), "ustar") &&
+        head.bytes[TAR_MAGIC_OFFSET - 1] == 0)
+        return "this is a tar archive; unpack it first";
+    if (text_starts(head, "PK\3\4") || text_starts(head, "\x28\xb5\x2f\xfd") ||
+        text_starts(head, "\xfd"
+                          "7zXZ") ||
+        text_starts(head, "BZh"))
+        return "this is packed with zip, zstd, xz or bzip2; only gzip is read";
+    if (text_starts(head, "\xff\xfe") || text_starts(head, "\xfe\xff"))
+        return "this is UTF-16; save it as UTF-8";
+    if (string_ends(path, ".pftrace") && head.bytes[0] == '\n' && !chrome_stream_recognizes(head))
+        return "this is a timeline in Perfetto's format, as ddptrace merge writes, and not a "
+               "rank's own file";
+    return NULL;
+}
+
 bool chrome_stream(const char *path, const struct chrome_visitor *visitor, string_vec *warnings,
                    struct error *error)
 {
@@ -239,8 +280,8 @@ bool chrome_stream(const char *path, const struct chrome_visitor *visitor, strin
     struct input *input = &stream.input;
     if (!input_open(input, path, WINDOW, error))
         return false;
-    const char *stranger = file_kind_excuse(input, path);
-    if (!stranger)
+    const char *other_format = why_not_json(input, path);
+    if (!other_format)
         read_document(&stream);
     check_limits(&stream);
     for (struct trace_event *begin;
@@ -256,7 +297,7 @@ bool chrome_stream(const char *path, const struct chrome_visitor *visitor, strin
     else
         error_set(error, "%s: %s", path,
                   input->fault[0] ? input->fault
-                  : stranger      ? stranger
+                  : other_format  ? other_format
                                   : "neither a rank file nor a JSON trace with traceEvents");
     slice_pairs_free(&stream.pairs);
     input_close(input);

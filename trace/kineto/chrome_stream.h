@@ -16,6 +16,9 @@ struct chrome_visitor {
     struct losses *losses; /* if set, its gaps are filled in */
 };
 
+/* Whether a file that starts so is a Chrome trace, and not one that `ddptrace merge` wrote. */
+bool chrome_stream_recognizes(struct text head);
+
 /* Fails if the file is no trace at all, is a merged one, or passes a limit. Damage is passed over,
  * with a warning. A begin event and its end come as one slice. */
 bool chrome_stream(const char *path, const struct chrome_visitor *visitor, string_vec *warnings,

@@ -3,43 +3,7 @@
 #include <ctype.h>
 #include <math.h>
 
-#include "trace/kineto/arguments.h"
-
-/* Lower case, with letters and digits only: PyTorch spells each name in several ways. */
-static void fold_name(struct text name, char *folded, size_t size)
-{
-    size_t used = 0;
-    for (size_t i = 0; i < name.length && name.bytes[i] != '(' && used + 1 < size; i++)
-        if (isalnum((unsigned char)name.bytes[i]))
-            folded[used++] = (char)tolower((unsigned char)name.bytes[i]);
-    folded[used] = 0;
-}
-
-enum collective_op op_from_name(struct text name)
-{
-    static const struct {
-        const char *part;
-        enum collective_op op;
-    } spellings[] = {
-        {"allreduce", OP_ALLREDUCE},
-        {"allgather", OP_ALLGATHER},
-        {"reducescatter", OP_REDUCE_SCATTER},
-        {"alltoall", OP_ALLTOALL},
-        {"barrier", OP_BARRIER},
-        {"broadcast", OP_BROADCAST},
-        {"reduce", OP_REDUCE},
-        {"gather", OP_GATHER},
-        {"scatter", OP_SCATTER},
-        {"send", OP_SEND_RECV},
-        {"recv", OP_SEND_RECV},
-    };
-    char folded[128];
-    fold_name(name, folded, sizeof folded);
-    for (size_t i = 0; folded[0] && i < COUNT_OF(spellings); i++)
-        if (strstr(folded, spellings[i].part))
-            return spellings[i].op;
-    return OP_UNKNOWN;
-}
+#include "trace/arguments.h"
 
 static int64_t element_size(struct text type)
 {
@@ -54,7 +18,7 @@ static int64_t element_size(struct text type)
         {"byte", 1},           {"bool", 1},
     };
     char folded[64];
-    fold_name(type, folded, sizeof folded);
+    text_fold_name(type, folded, sizeof folded);
     for (size_t i = 0; folded[0] && i < COUNT_OF(types); i++)
         if (strstr(folded, types[i].part))
             return types[i].size;

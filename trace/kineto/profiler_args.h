@@ -17,9 +17,6 @@ struct call_facts {
     struct text group_name, group_ranks; /* borrowed from the event */
 };
 
-/* From "all_reduce", "_allgather_base", "ncclDevKernel_AllReduce_Sum" and the like. */
-enum collective_op op_from_name(struct text name);
-
 /* For a collective's kernel, its record_param_comms, or its nccl:* or gloo:* span. */
 struct call_facts call_facts_of(const struct trace_event *event);
 

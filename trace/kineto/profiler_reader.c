@@ -1,5 +1,4 @@
-#include "trace/kineto/profiler_reader.h"
-
+/* Reads PyTorch profiler (Kineto) traces. */
 #include "base/limits.h"
 #include "trace/comm_kernels.h"
 #include "trace/json/json.h"
@@ -7,7 +6,9 @@
 #include "trace/kineto/profiler_args.h"
 #include "trace/kineto/profiler_calls.h"
 #include "trace/kineto/profiler_names.h"
+#include "trace/kineto/profiler_ops.h"
 #include "trace/kineto/time_bounds.h"
+#include "trace/reader.h"
 
 /* Those of all files are held at once. More are found anew when their file is written. */
 #define MOST_OVERLAPS_KEPT 50000
@@ -155,21 +156,19 @@ static bool read_once(struct rank_summary *summary, struct time_bounds *believab
     return read;
 }
 
-bool profiler_summarize(struct rank_summary *summary, string_vec *warnings, struct error *error)
+static bool summarize(const struct trace_source *source, const struct summary_needs *needs,
+                      summary_vec *ranks, string_vec *warnings, struct error *error)
 {
+    struct rank_summary *summary = summary_begin(ranks, source, needs);
     struct time_bounds believable;
     size_t earlier_warnings = warnings->count;
     bool read = read_once(summary, &believable, warnings, error);
     if (!believable.is_needed)
         return read;
     string_vec_cut(warnings, earlier_warnings);
-    struct rank_summary spoilt = *summary;
-    summary_init(summary);
-    summary->needs = spoilt.needs;
-    summary->sources = spoilt.sources;
+    summary_free(&ranks->items[--ranks->count]);
+    summary = summary_begin(ranks, source, needs);
     summary->sources.items->times = believable;
-    spoilt.sources = (source_vec){0};
-    summary_free(&spoilt);
     return read_once(summary, &believable, warnings, error);
 }
 
@@ -184,8 +183,8 @@ static void ignore_property(void *context, struct text key, struct text value)
     (void)context, (void)key, (void)value;
 }
 
-bool profiler_stream(const struct trace_source *source, const struct event_sink *sink,
-                     struct error *error)
+static bool stream(const struct trace_source *source, const struct event_sink *sink,
+                   struct error *error)
 {
     struct chrome_visitor visitor = {forward_event, ignore_property, (void *)sink,
                                      .times = source->times};
@@ -194,3 +193,21 @@ bool profiler_stream(const struct trace_source *source, const struct event_sink 
     string_vec_free(&already_given);
     return read;
 }
+
+static bool is_from_pytorch(struct text head)
+{
+    return text_has(head, "\"schemaVersion\"") || text_has(head, "\"deviceProperties\"") ||
+           text_has(head, "\"distributedInfo\"");
+}
+
+const struct reader profiler_reader = {
+    .name = "profiler",
+    .description = "profiler trace (*.json, *.json.gz)",
+    .provides = HAS_TIMELINE_EVENT_COUNT,
+    .suffixes = {".json", ".gz"},
+    .recognizes = chrome_stream_recognizes,
+    .summarize = summarize,
+    .stream = stream,
+    .is_original = is_from_pytorch,
+    .read_ops = profiler_ops_read,
+};

@@ -1,28 +1,25 @@
-/* A first look at each file: its format, and for a rank file, whose it is and from when. */
+/* A first look at each file: which reader it is for and, if that can tell, which run and rank. */
 #pragma once
 
-#include "trace/ddpt/rank_identity.h"
 #include "trace/load/inputs.h"
+#include "trace/reader.h"
 
 struct identified_file {
     const char *path; /* borrowed */
     int64_t size;     /* with that of its earlier parts */
     size_t locality;
-    bool is_rank_file; /* if not, the rest is empty */
-    struct rank_identity identity;
-    int64_t part, created; /* the parts of one recording were created at one time */
-    int64_t hub;           /* 0 when there was no probe */
-    int64_t start, end;    /* on the hub's clock, where there is one */
+    int reader;                    /* its row */
+    struct file_identity identity; /* empty if the reader has no `identify` */
     /* Set by runs_find. */
     string_vec earlier_parts;
-    bool is_aside;
+    bool is_helper;
 };
 typedef VEC(struct identified_file) identified_file_vec;
 
 extern const struct task_kind identify_task;
 
-/* A rank file that cannot be identified gets a warning, and is left out. */
+/* A file that its reader fails to identify gets a warning, and is left out. */
 bool identify_files(struct scheduler *scheduler, const input_file_vec *files,
-                    identified_file_vec *candidates, string_vec *warnings, struct error *error);
+                    identified_file_vec *identified, string_vec *warnings, struct error *error);
 
-void identified_files_free(identified_file_vec *candidates);
+void identified_files_free(identified_file_vec *files);

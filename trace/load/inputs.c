@@ -5,9 +5,9 @@
 #include <sys/stat.h>
 
 #include "base/numbers.h"
-#include "trace/file_kind.h"
-#include "trace/format/rank_format.h"
+#include "trace/load/file_kind.h"
 #include "trace/load/rank_names.h"
+#include "trace/load/readers.h"
 #include "trace/text/table_text.h"
 
 struct sighting {
@@ -41,12 +41,6 @@ static bool is_first_visit(struct search *search, const struct stat *status)
     return names_intern(&search->visited, (struct text){(const char *)key, sizeof key}) == known;
 }
 
-static bool may_be_trace(const char *name)
-{
-    return string_ends(name, RANK_FILE_SUFFIX) || string_ends(name, ".json") ||
-           string_ends(name, ".gz");
-}
-
 static bool may_be_log(const char *name)
 {
     static const char *const endings[] = {".txt", ".log", ".out", ".err", "stdout", "stderr"};
@@ -58,7 +52,7 @@ static bool may_be_log(const char *name)
 
 static bool is_wanted(const struct search *search, const char *path)
 {
-    return may_be_trace(path) ||
+    return file_reader_by_suffix(path) ||
            (search->wants_logs && may_be_log(path) && !file_is_ops_result(path)) ||
            (!string_ends(path, ".part") && file_seems_a_trace(path));
 }
@@ -81,7 +75,7 @@ static void search_folder(struct search *search, const char *folder)
         char *path =
             xformat("%s%s%s", folder, string_ends(folder, "/") ? "" : "/", entries[i]->d_name);
         if (stat(path, &status) != 0) {
-            if (may_be_trace(path))
+            if (file_reader_by_suffix(path))
                 WARN(&search->warnings, "%s: skipped: %s.", path, strerror(errno));
         } else if (S_ISDIR(status.st_mode) && is_first_visit(search, &status)) {
             search_folder(search, path);
@@ -177,7 +171,8 @@ static void count_file(struct census *census, const struct sighting *file, int p
 {
     byte_vec key = {0};
     bytes_add(&key, text_of(file->path));
-    if (!string_ends(file->path, RANK_FILE_SUFFIX))
+    const struct reader *reader = file_reader_by_suffix(file->path);
+    if (!reader || !reader->has_unique_paths)
         bytes_add(&key, (struct text){(const char *)(int64_t[]){file->size, file->changed},
                                       2 * sizeof(int64_t)});
     size_t index = names_intern(&census->file_keys, text_in(&key));
@@ -272,6 +267,23 @@ static bool spares_inputs(const struct input_request *request, const input_file_
     return spares && spares_siblings(request, is_trace, error);
 }
 
+static bool fail_for_no_files(const struct input_request *request, bool has_logs,
+                              struct error *error)
+{
+    byte_vec formats = {0};
+    for (int row = 0; row < reader_count(); row++) {
+        bytes_add(&formats, text_of(row == 0 ? "" : row + 1 < reader_count() ? ", " : " or "));
+        bytes_add(&formats, text_of(reader_at(row)->description));
+    }
+    error_set(error, "%s: no %.*s in it%s", request->names.items[0], (int)formats.count,
+              formats.items,
+              request->wants_logs ? ", nor a log (*.txt, *.log, *.out)"
+              : has_logs          ? "; " TABLES_HAVE_NO_TIMES
+                                  : "");
+    VEC_FREE(formats);
+    return false;
+}
+
 bool inputs_expand(struct scheduler *scheduler, const struct input_request *request,
                    input_file_vec *files, string_vec *warnings, struct error *error)
 {
@@ -301,11 +313,7 @@ bool inputs_expand(struct scheduler *scheduler, const struct input_request *requ
     names_free(&census.warned);
     names_free(&census.inputs);
     if (found && files->count == 0)
-        return FAIL(error, "%s: no rank file (*%s) or profiler trace (*.json, *.json.gz) in it%s",
-                    request->names.items[0], RANK_FILE_SUFFIX,
-                    request->wants_logs ? ", nor a log (*.txt, *.log, *.out)"
-                    : census.has_logs   ? "; " TABLES_HAVE_NO_TIMES
-                                        : "");
+        return fail_for_no_files(request, census.has_logs, error);
     return found && spares_inputs(request, files, error);
 }
 

@@ -1,10 +1,9 @@
 #include "trace/load/job.h"
 
-#include "trace/ddpt/rank_reader.h"
-#include "trace/kineto/profiler_reader.h"
 #include "trace/load/nccl_members.h"
 #include "trace/load/p2p_groups.h"
 #include "trace/load/rank_names.h"
+#include "trace/load/readers.h"
 #include "trace/load/summarize.h"
 
 static struct run *choose_run(const run_vec *runs, const char *wanted, string_vec *warnings,
@@ -88,6 +87,10 @@ static void list_missing_ranks(struct job *job)
 static bool load_run(struct job *job, struct run *run, struct summary_needs needs,
                      struct error *error)
 {
+    const struct reader *reader = reader_at(run->reader);
+    job->run_option = xstrdup(run->name);
+    job->run = run_is_identified(run) ? job->run_option : NULL;
+    job->provides = reader->provides;
     if (!summarize_run(job, run, needs, error))
         return false;
     if (job->ranks.count == 0)
@@ -100,19 +103,14 @@ static bool load_run(struct job *job, struct run *run, struct summary_needs need
         return false;
     join_windows(job);
     list_missing_ranks(job);
-    if (run->format == FORMAT_RANK_FILE)
-        communicators_resolve(job);
-    else if (job->last)
-        VEC_EACH (summary, job->ranks)
-            summary_keep_since(summary, summary->window.end - job->last);
-    VEC_EACH (summary, job->ranks)
-        p2p_groups_resolve(summary);
-    job->run_option = xstrdup(run->name);
-    job->run = run->format == FORMAT_RANK_FILE ? job->run_option : NULL;
-    job->provides =
-        run->format == FORMAT_RANK_FILE ? ~HAS_TIMELINE_EVENT_COUNT : HAS_TIMELINE_EVENT_COUNT;
-    VEC_EACH (summary, job->ranks)
+    if (job_provides(job, HAS_COMM_INDICES))
+        nccl_members_resolve(job);
+    VEC_EACH (summary, job->ranks) {
         summary->provides = job->provides;
+        if (job->last && !reader->keep_recent)
+            summary_keep_since(summary, summary->window.end - job->last);
+        p2p_groups_resolve(summary);
+    }
     return true;
 }
 
@@ -120,14 +118,14 @@ struct run *job_find_run(struct scheduler *scheduler, const struct job_request *
                          run_vec *runs, string_vec *warnings, struct error *error)
 {
     input_file_vec files = {0};
-    identified_file_vec candidates = {0};
+    identified_file_vec identified = {0};
     bool found = inputs_expand(scheduler, &request->inputs, &files, warnings, error) &&
-                 identify_files(scheduler, &files, &candidates, warnings, error);
+                 identify_files(scheduler, &files, &identified, warnings, error);
     if (found) {
-        runs_find(&candidates, runs);
+        runs_find(&identified, runs);
         found = runs->count || FAIL(error, "none of the input files can be used");
     }
-    identified_files_free(&candidates);
+    identified_files_free(&identified);
     input_files_free(&files);
     return found ? choose_run(runs, request->run, warnings, error) : NULL;
 }
@@ -160,15 +158,12 @@ int job_rank_index(const struct job *job, int rank)
 bool job_stream(const struct trace_source *source, const struct event_sink *sink,
                 struct error *error)
 {
-    return source->format == FORMAT_RANK_FILE ? rank_file_stream(source, sink, error)
-                                              : profiler_stream(source, sink, error);
+    return reader_at(source->reader)->stream(source, sink, error);
 }
 
 void job_free(struct job *job)
 {
-    VEC_EACH (summary, job->ranks)
-        summary_free(summary);
-    VEC_FREE(job->ranks);
+    summaries_free(&job->ranks);
     VEC_FREE(job->missing_ranks);
     string_vec_free(&job->warnings);
     free(job->run_option);

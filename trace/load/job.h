@@ -21,7 +21,7 @@ struct job {
     int64_t last;                /* how much of each rank's end was read; 0 for all */
     bool is_one_of_several_runs;
     int world_size;
-    VEC(struct rank_summary) ranks; /* by rank. Elsewhere, a "slot" is an index into this */
+    summary_vec ranks; /* by rank; a "rank index" is an index into this */
     int_vec missing_ranks;
     string_vec warnings;
 };
@@ -40,7 +40,7 @@ struct run *job_find_run(struct scheduler *scheduler, const struct job_request *
 bool job_load(struct job *job, struct scheduler *scheduler, const struct job_request *request,
               struct error *error);
 
-/* The slot of a rank, or -1 if it has no file. */
+/* The index of a rank in `ranks`, or -1 if it has no file. */
 int job_rank_index(const struct job *job, int rank);
 
 /* The second pass: sends one file's events to the sink. */

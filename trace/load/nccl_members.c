@@ -103,7 +103,7 @@ static void complete_groups(struct job *job, struct census *census, struct rank_
     free(shares);
 }
 
-void communicators_resolve(struct job *job)
+void nccl_members_resolve(struct job *job)
 {
     struct census census = {0};
     VEC_EACH (summary, job->ranks) {

@@ -4,4 +4,4 @@
 #include "trace/load/job.h"
 
 /* Fills in the members and sizes that the files give together, and adds to the warnings. */
-void communicators_resolve(struct job *job);
+void nccl_members_resolve(struct job *job);

@@ -3,10 +3,6 @@
 
 #include "trace/load/job.h"
 
-/* The number after the last "rank" in a file's name or, failing that, in its folder's. Or -1. */
-int rank_in_name(const char *path);
-int rank_in_title(const char *title);
-
 /* Of two paths, the last parts count. */
 bool differ_only_in_numbers(const char *a, const char *b);
 

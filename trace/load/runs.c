@@ -2,21 +2,23 @@
 
 #include <time.h>
 
+#include "trace/load/readers.h"
+
 /* Unmeasured clocks of one cluster are taken to agree this well. */
-#define CLOCK_DOUBT (60 * SECOND)
+#define CLOCK_TOLERANCE (60 * SECOND)
 
 static int by_recording(const struct identified_file *left, const struct identified_file *right)
 {
     int order = strcmp(left->identity.launcher, right->identity.launcher);
     order = order ? order : COMPARE(left->identity.rank, right->identity.rank);
-    return order ? order : COMPARE(left->created, right->created);
+    return order ? order : COMPARE(left->identity.created, right->identity.created);
 }
 
 static int by_recording_and_part(const void *a, const void *b)
 {
     const struct identified_file *left = a, *right = b;
     int order = by_recording(left, right);
-    order = order ? order : COMPARE(left->part, right->part);
+    order = order ? order : COMPARE(left->identity.part, right->identity.part);
     return order ? order : strcmp(left->path, right->path);
 }
 
@@ -27,16 +29,17 @@ static void join_parts(identified_file_vec *files)
     VEC_SORT(*files, by_recording_and_part);
     VEC_EACH (file, *files) {
         struct identified_file *earlier = kept ? &files->items[kept - 1] : NULL;
-        if (earlier && by_recording(earlier, file) == 0 && earlier->part < file->part) {
+        if (earlier && by_recording(earlier, file) == 0 &&
+            earlier->identity.part < file->identity.part) {
             file->earlier_parts = earlier->earlier_parts;
             VEC_PUSH(file->earlier_parts, xstrdup(earlier->path));
             file->size += earlier->size;
-            if (earlier->hub && !file->hub) {
-                file->hub = earlier->hub;
-                file->start = earlier->start;
-                file->end += earlier->start - earlier->created;
+            if (earlier->identity.hub && !file->identity.hub) {
+                file->identity.hub = earlier->identity.hub;
+                file->identity.start = earlier->identity.start;
+                file->identity.end += earlier->identity.start - earlier->identity.created;
             }
-            rank_identity_free(&earlier->identity);
+            file_identity_free(&earlier->identity);
             kept--;
         }
         files->items[kept++] = *file;
@@ -50,7 +53,7 @@ static int by_job_and_start(const void *a, const void *b)
     int order = strcmp(left->identity.job, right->identity.job);
     if (order == 0)
         order = COMPARE(left->identity.world_size, right->identity.world_size);
-    return order ? order : COMPARE(left->start, right->start);
+    return order ? order : COMPARE(left->identity.start, right->identity.start);
 }
 
 /* The run that the next file of the same job may join. */
@@ -62,14 +65,25 @@ struct open_run {
 
 static bool belongs(const struct open_run *run, const struct identified_file *file)
 {
-    const struct rank_identity *ours = &run->first->identity, *theirs = &file->identity;
+    const struct file_identity *ours = &run->first->identity, *theirs = &file->identity;
     if (strcmp(ours->job, theirs->job) != 0 || ours->world_size != theirs->world_size ||
-        run->has_rank[theirs->rank] || (run->hub && file->hub && run->hub != file->hub))
+        run->has_rank[theirs->rank] ||
+        (run->hub && file->identity.hub && run->hub != file->identity.hub))
         return false;
     /* Ranks of one run are alive together, which tells a restart from a late starter. */
-    if ((run->first->hub && file->hub) || strcmp(ours->launcher, theirs->launcher) == 0)
-        return file->start <= run->end + (theirs->job_is_unique ? CLOCK_DOUBT : SECOND / 2);
-    return theirs->job_is_unique || file->start <= run->end + CLOCK_DOUBT;
+    if ((run->first->identity.hub && file->identity.hub) ||
+        strcmp(ours->launcher, theirs->launcher) == 0)
+        return file->identity.start <=
+               run->end + (theirs->job_is_unique ? CLOCK_TOLERANCE : SECOND / 2);
+    return theirs->job_is_unique || file->identity.start <= run->end + CLOCK_TOLERANCE;
+}
+
+/* Takes over the file's earlier parts. */
+static void add_source(struct run *run, const struct identified_file *file)
+{
+    VEC_PUSH(run->sources, (struct trace_source){xstrdup(file->path), file->reader,
+                                                 .size = file->size, .locality = file->locality,
+                                                 .earlier_parts = file->earlier_parts});
 }
 
 static void group_into_runs(const struct identified_file *files, size_t count, run_vec *runs)
@@ -77,28 +91,25 @@ static void group_into_runs(const struct identified_file *files, size_t count, r
     struct open_run open = {0};
     int repeat = 0;
     for (const struct identified_file *file = files; file < files + count; file++) {
-        const struct rank_identity *identity = &file->identity;
+        const struct file_identity *identity = &file->identity;
         if (!open.first || !belongs(&open, file)) {
             bool same_job = open.first && strcmp(open.first->identity.job, identity->job) == 0;
             repeat = same_job ? repeat + 1 : 1;
             free(open.has_rank);
-            open =
-                (struct open_run){file, 0, file->end, xcalloc(identity->world_size, sizeof(bool))};
+            open = (struct open_run){file, 0, file->identity.end,
+                                     xcalloc(identity->world_size, sizeof(bool))};
             VEC_PUSH(*runs,
                      (struct run){.name = repeat > 1 ? xformat("%s.%d", identity->job, repeat)
                                                      : xstrdup(identity->job),
-                                  .format = FORMAT_RANK_FILE,
-                                  .started = file->start,
+                                  .reader = file->reader,
+                                  .started = file->identity.start,
                                   .world_size = identity->world_size});
         }
-        VEC_LAST(*runs).is_aside |= file->is_aside;
+        VEC_LAST(*runs).is_helper |= file->is_helper;
         open.has_rank[identity->rank] = true;
-        open.hub = open.hub ? open.hub : file->hub;
-        open.end = max64(open.end, file->end);
-        VEC_PUSH(VEC_LAST(*runs).sources,
-                 (struct trace_source){xstrdup(file->path), FORMAT_RANK_FILE, .size = file->size,
-                                       .locality = file->locality,
-                                       .earlier_parts = file->earlier_parts});
+        open.hub = open.hub ? open.hub : file->identity.hub;
+        open.end = max64(open.end, file->identity.end);
+        add_source(&VEC_LAST(*runs), file);
     }
     free(open.has_rank);
 }
@@ -106,8 +117,8 @@ static void group_into_runs(const struct identified_file *files, size_t count, r
 static int by_started(const void *a, const void *b)
 {
     const struct run *left = a, *right = b;
-    return left->is_aside != right->is_aside ? COMPARE(right->is_aside, left->is_aside)
-                                             : COMPARE(left->started, right->started);
+    return left->is_helper != right->is_helper ? COMPARE(right->is_helper, left->is_helper)
+                                               : COMPARE(left->started, right->started);
 }
 
 static void mark_helpers(struct identified_file *files, size_t count)
@@ -118,37 +129,52 @@ static void mark_helpers(struct identified_file *files, size_t count)
             names_intern(&launchers, text_of(files[i].identity.launcher));
     size_t with_real_ranks = names_count(&launchers);
     for (size_t i = 0; i < count; i++)
-        files[i].is_aside =
+        files[i].is_helper =
             files[i].identity.rank_is_assumed &&
             names_intern(&launchers, text_of(files[i].identity.launcher)) < with_real_ranks;
     names_free(&launchers);
 }
 
-void runs_find(identified_file_vec *files, run_vec *runs)
+/* The files are all of one reader, and there is at least one. */
+static void add_runs(identified_file_vec *files, run_vec *runs)
 {
-    struct run profiler = {.format = FORMAT_PROFILER, .started = UNKNOWN};
-    VEC_EACH (file, *files)
-        if (!file->is_rank_file)
-            VEC_PUSH(profiler.sources,
-                     (struct trace_source){xstrdup(file->path), FORMAT_PROFILER, .size = file->size,
-                                           .locality = file->locality});
-    if (profiler.sources.count) {
-        profiler.name = xstrdup(PROFILER_RUN);
-        VEC_PUSH(*runs, profiler);
+    int row = files->items->reader;
+    if (!reader_at(row)->identify) {
+        VEC_PUSH(*runs, (struct run){xstrdup(reader_at(row)->name), row, .started = UNKNOWN});
+        VEC_EACH (file, *files)
+            add_source(&VEC_LAST(*runs), file);
+        return;
     }
-    VEC_KEEP(file, *files, file->is_rank_file);
     join_parts(files);
     VEC_SORT(*files, by_job_and_start);
-    if (files->count) {
-        mark_helpers(files->items, files->count);
-        group_into_runs(files->items, files->count, runs);
+    mark_helpers(files->items, files->count);
+    group_into_runs(files->items, files->count, runs);
+}
+
+void runs_find(identified_file_vec *files, run_vec *runs)
+{
+    /* Backwards, so that of runs with no known start, that of the earliest row is the newest. */
+    for (int row = reader_count(); row--;) {
+        identified_file_vec own = {0};
+        VEC_EACH (file, *files)
+            if (file->reader == row)
+                VEC_PUSH(own, *file);
+        if (own.count)
+            add_runs(&own, runs);
+        identified_files_free(&own);
     }
+    VEC_FREE(*files);
     VEC_SORT(*runs, by_started);
+}
+
+bool run_is_identified(const struct run *run)
+{
+    return reader_at(run->reader)->identify != NULL;
 }
 
 static char *describe_run(const struct run *run)
 {
-    if (run->format == FORMAT_PROFILER)
+    if (!run_is_identified(run))
         return xformat("%s (%zu other file%s, such as %s)", run->name, run->sources.count,
                        plural(run->sources.count), run->sources.items[0].path);
     char date[32];

@@ -4,21 +4,22 @@
 #include "trace/load/identify.h"
 #include "trace/summary.h"
 
-#define PROFILER_RUN "profiler"
-
 struct run {
     char *name; /* what --run takes */
-    enum trace_format format;
+    int reader; /* its row */
     source_vec sources;
-    int64_t started; /* UNKNOWN for profiler traces */
+    int64_t started; /* UNKNOWN unless it is identified */
     int world_size;
-    bool is_aside; /* of helper processes, which the launchers of a real run also served */
+    bool is_helper; /* its processes only helped a real run, and shared that one's launchers */
 };
 typedef VEC(struct run) run_vec;
 
-/* The newest recorded run comes last. All files that are not rank files form one run, which
- * comes first, together with the helpers. Afterwards the candidates are good only for freeing. */
+/* Sorts the runs so that the one to read by default comes last: helpers first, then by start.
+ * A reader with no `identify` gets one run, whose start is unknown. Frees the files. */
 void runs_find(identified_file_vec *files, run_vec *runs);
+
+/* Whether its own files name it. If not, it has the name of its reader. */
+bool run_is_identified(const struct run *run);
 
 /* "3fa2b1c0 (4 ranks, 2026-01-31 12:00:00 UTC), ...", newest first. The caller frees it. */
 char *runs_describe(const run_vec *runs, const struct run *left_out);

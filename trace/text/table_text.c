@@ -4,8 +4,8 @@
 
 #include "base/input.h"
 #include "base/limits.h"
-#include "trace/load/rank_names.h"
 #include "trace/text/log_prefix.h"
+#include "trace/text/rank_word.h"
 #include "trace/text/table_cells.h"
 
 #define LONGEST_LINE (64 << 10)

@@ -1,7 +1,6 @@
 /* The events of one file that an operator table is made of. */
 #pragma once
 
-#include "trace/kineto/time_bounds.h"
 #include "trace/op_table.h"
 #include "trace/summary.h"
 
@@ -18,6 +17,7 @@ enum op_kind {
     KIND_COUNT
 };
 
+#define NO_KIND KIND_COUNT
 #define NO_TEXT_KEPT UINT32_MAX
 
 struct op_event {
@@ -46,14 +46,16 @@ struct op_events {
     struct op_wishes wishes;
     int rank, world_size;
     struct origin origin;
-    struct time_census census; /* while it is read */
     struct names texts;
     op_event_vec host, device;
     VEC(struct memory_record) memory;
     VEC(struct step) steps;
 };
 
-/* Set the wishes first. Free the events even after a failure. */
-bool op_events_read(struct op_events *events, const struct trace_source *source,
-                    string_vec *warnings, struct error *error);
+/* By its category, as PyTorch's profiler names those. NO_KIND if it belongs in no table. */
+enum op_kind op_kind_of(const struct trace_event *event);
+
+/* The result is valid until the next is added. */
+struct op_event *op_events_add(struct op_events *events, const struct trace_event *event,
+                               enum op_kind kind, struct text name);
 void op_events_free(struct op_events *events);

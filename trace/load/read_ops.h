@@ -1,0 +1,8 @@
+/* Reads the events for a file's operator table, whatever its format. */
+#pragma once
+
+#include "trace/op_events.h"
+
+/* Set the wishes first. Free the events even after a failure. */
+bool op_events_read(struct op_events *events, const struct trace_source *source,
+                    string_vec *warnings, struct error *error);

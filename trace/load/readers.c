@@ -1,0 +1,23 @@
+#include "trace/load/readers.h"
+
+/* One row for each `const struct reader`. A file goes to the first that claims it. The last gets
+ * all that are left, so a new row goes above it. */
+#define READERS(X)                                                                                 \
+    X(rank_file_reader) /* trace/ddpt/rank_reader.c */                                             \
+    X(profiler_reader)  /* trace/kineto/profiler_reader.c */
+
+#define DECLARE(name) extern const struct reader name;
+READERS(DECLARE)
+
+#define AS_ROW(name) &(name),
+static const struct reader *const readers[] = {READERS(AS_ROW)};
+
+int reader_count(void)
+{
+    return COUNT_OF(readers);
+}
+
+const struct reader *reader_at(int row)
+{
+    return readers[row];
+}
