@@ -1,19 +1,32 @@
+/* ddptrace compare: analyses two runs and writes what changed. */
 #include "base/output.h"
-#include "cli/cli.h"
-#include "report/json/json_comparison.h"
-#include "report/text/text_comparison.h"
+#include "cli/aligned_job.h"
+#include "cli/commands.h"
+#include "cli/view_choice.h"
 
+// clang-format off
 static const char help[] =
     "Usage: ddptrace compare [OPTION...] BEFORE AFTER\n"
     "Show what changed between two runs. Each is a folder or a file, recorded or profiled.\n"
     "\n"
-    "  --format text|json   (default: text)\n"
-    "  -o, --output FILE    write there, not to standard output\n"
+    "  --format %-11s (default: %s)\n"
+    OUTPUT_HELP
     "  --steps FIRST:LAST   only these steps of both, both included\n"
     "  --last TIME          only the end of each run, such as 10m\n"
     "  --before-run NAME    that run of BEFORE, not the newest\n"
-    "  --after-run NAME     that run of AFTER\n" COMM_KERNEL_HELP THREADS_HELP "\n"
+    "  --after-run NAME     that run of AFTER\n"
+    COMM_KERNEL_HELP
+    THREADS_HELP
+    "\n"
     "Example: ddptrace compare monday tuesday\n";
+// clang-format on
+
+static int print_help(void)
+{
+    printf(help, view_names_formats(comparison_views, LIST_IN_SYNOPSIS).text,
+           comparison_views->format);
+    return ferror(stdout) ? STATUS_FAILED : STATUS_DONE;
+}
 
 enum {
     OPTION_FORMAT = OPTION_OWN,
@@ -23,7 +36,7 @@ enum {
 
 struct request {
     struct input_choice inputs[SIDE_COUNT];
-    void (*view)(FILE *, const struct comparison *);
+    const struct view *view;
     const struct analysis *before;
     int status;
 };
@@ -38,7 +51,7 @@ static bool write_comparison(const struct alignment *alignment, void *context, s
     struct comparison comparison;
     analysis_run(&after, alignment, &request->inputs[AFTER].steps, DEFAULT_HANG_AFTER);
     comparison_make(&comparison, request->before, &after);
-    request->view(output.stream, &comparison);
+    request->view->write_comparison(output.stream, &comparison);
     comparison_free(&comparison);
     analysis_free(&after);
     return output_commit(&output, error);
@@ -61,16 +74,12 @@ static bool go_on_to_after(const struct alignment *alignment, void *context, str
 static bool take_option(struct request *request, int option, const char **after_run)
 {
     struct input_choice *both = &request->inputs[BEFORE];
-    if (option == 'o')
-        both->output = optarg;
-    else if (option == OPTION_BEFORE_RUN)
+    if (option == OPTION_BEFORE_RUN)
         both->job.run = optarg;
     else if (option == OPTION_AFTER_RUN)
         *after_run = optarg;
-    else if (option == OPTION_FORMAT && (!strcmp(optarg, "text") || !strcmp(optarg, "json")))
-        request->view = optarg[0] == 't' ? comparison_text : comparison_json;
     else if (option == OPTION_FORMAT)
-        return !usage_error("compare", "--format takes text or json, not '%s'", optarg);
+        return (request->view = choose_view("compare", comparison_views, optarg, NULL));
     else
         return take_input_option("compare", option, both);
     return true;
@@ -80,21 +89,21 @@ int command_compare(int argc, char **argv)
 {
     static const struct option options[] = {
         {"format", required_argument, NULL, OPTION_FORMAT},
-        {"output", required_argument, NULL, 'o'},
-        {"steps", required_argument, NULL, OPTION_STEPS},
-        {"last", required_argument, NULL, OPTION_LAST},
-        {"comm-kernel", required_argument, NULL, OPTION_COMM_KERNEL},
-        {"threads", required_argument, NULL, OPTION_THREADS},
+        OUTPUT_ROW,
+        STEPS_ROW,
+        LAST_ROW,
+        COMM_KERNEL_ROW,
+        THREADS_ROW,
         {"before-run", required_argument, NULL, OPTION_BEFORE_RUN},
         {"after-run", required_argument, NULL, OPTION_AFTER_RUN},
         {"help", no_argument, NULL, 'h'},
         {0},
     };
-    struct request request = {.view = comparison_text};
+    struct request request = {.view = comparison_views};
     const char *after_run = NULL;
     for (int option; (option = next_option(argc, argv, ":o:h", options)) != -1;) {
         if (option == 'h')
-            return fputs(help, stdout) < 0;
+            return print_help();
         if (!take_option(&request, option, &after_run))
             return STATUS_USAGE;
     }

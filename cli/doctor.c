@@ -1,9 +1,11 @@
+/* ddptrace doctor: says what the recorder would capture on this host. */
 #include "collector/doctor/doctor.h"
 
 #include <unistd.h>
 
 #include "base/output.h"
-#include "cli/cli.h"
+#include "cli/commands.h"
+#include "cli/options.h"
 
 static const char help[] =
     "Usage: ddptrace doctor [OPTION...]\n"

@@ -1,8 +1,10 @@
+/* Dispatches to a subcommand. */
 #include <errno.h>
 #include <stdio.h>
 
 #include "base/version.h"
-#include "cli/cli.h"
+#include "cli/commands.h"
+#include "cli/options.h"
 #include "cli/spelling.h"
 
 static const char help[] =

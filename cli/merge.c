@@ -1,10 +1,13 @@
+/* ddptrace merge: selects steps and ranks, and writes them as one timeline. */
 #include <inttypes.h>
 #include <strings.h>
 
 #include "analysis/overlays.h"
-#include "cli/cli.h"
+#include "cli/aligned_job.h"
+#include "cli/commands.h"
 #include "cli/fit.h"
 
+// clang-format off
 static const char help[] =
     "Usage: ddptrace merge -o FILE [OPTION...] INPUT...\n"
     "Write all ranks as one timeline on one clock, for https://ui.perfetto.dev.\n"
@@ -12,15 +15,19 @@ static const char help[] =
     "\n"
     "  -o, --output FILE    ending in .pftrace (the smallest), .json or .json.gz; - is standard "
     "output\n"
-    "  --steps FIRST:LAST   only these steps, both included\n"
+    STEPS_HELP
     "  --ranks LIST         only these ranks, such as 0,4-7; all still serve to align the clocks\n"
     "  --worst              only the worst step, with the culprit and a few peers\n"
     "  --detail LEVEL       collectives, gpu, or all (the default)\n"
     "  --size-limit MB      above this, print a command for a smaller file (default: 500)\n"
-    "  --last TIME          only the end of the run, such as 10m\n"
-    "  --run NAME           that run of the folder, not the newest\n" COMM_KERNEL_HELP THREADS_HELP
-        MPI_HELP "\n"
+    LAST_HELP
+    RUN_HELP
+    COMM_KERNEL_HELP
+    THREADS_HELP
+    MPI_HELP
+    "\n"
     "Example: ddptrace merge run -o run.pftrace\n";
+// clang-format on
 
 enum {
     OPTION_RANKS = OPTION_OWN,
@@ -35,6 +42,20 @@ struct request {
     bool wants_worst;
     int64_t size_limit;
 };
+
+static enum timeline_format format_of(const char *path)
+{
+    if (string_ends(path, ".pftrace"))
+        return TIMELINE_PERFETTO;
+    return string_ends(path, ".gz") ? TIMELINE_GZIP : TIMELINE_JSON;
+}
+
+static bool is_timeline_name(const char *path)
+{
+    return string_ends(path, ".pftrace") || string_ends(path, ".json") ||
+           string_ends(path, ".json.gz") || strcmp(path, "-") == 0 ||
+           text_starts(text_of(path), "/dev/");
+}
 
 static bool check_ranks(struct job *job, const int_vec *ranks, struct error *error)
 {
@@ -108,10 +129,7 @@ static bool write_selection(struct request *request, const struct analysis *anal
     if (!output_open(&output, path, error))
         return false;
     struct interval *spans = timeline_spans(job, &request->selection);
-    struct timeline timeline = {string_ends(path, ".pftrace") ? TIMELINE_PERFETTO
-                                : string_ends(path, ".gz")    ? TIMELINE_GZIP
-                                                              : TIMELINE_JSON,
-                                &request->selection, .spans = spans};
+    struct timeline timeline = {format_of(path), &request->selection, .spans = spans};
     timeline.overlays = overlays_make(analysis, spans, &timeline.arrows);
     /* Where there is no doubt, the user need not wait for the file to learn of it. */
     int64_t estimate = fit_estimate(&timeline, job);
@@ -168,15 +186,12 @@ static bool take_detail(struct request *request, const char *level)
 static bool take_option(struct request *request, int option)
 {
     const int64_t megabyte = 1000000;
-    if (option == 'o')
-        request->input.output = optarg;
-    else if (option == OPTION_WORST)
+    if (option == OPTION_WORST)
         request->wants_worst = true;
     else if (option == OPTION_DETAIL)
         return take_detail(request, optarg);
     else if (option == OPTION_RANKS)
-        return rank_list_parse(text_of(optarg), &request->selection.ranks) ||
-               !usage_error("merge", "--ranks takes a list such as 0,4-7, not '%s'", optarg);
+        return parse_ranks("merge", optarg, &request->selection.ranks);
     else if (option == OPTION_SIZE_LIMIT)
         return (request->size_limit =
                     max64(min64(text_to_int(text_of(optarg)), INT32_MAX), 0) * megabyte) ||
@@ -189,19 +204,14 @@ static bool take_option(struct request *request, int option)
 static int merge(int argc, char **argv, struct request *request)
 {
     static const struct option options[] = {
-        {"output", required_argument, NULL, 'o'},
-        {"steps", required_argument, NULL, OPTION_STEPS},
-        {"s", required_argument, NULL, OPTION_STEPS}, /* which once was short for --steps alone */
+        OUTPUT_ROW,
+        STEPS_ROW,
+        {"s", required_argument, NULL, OPTION_STEPS}, /* an old abbreviation of --steps */
         {"ranks", required_argument, NULL, OPTION_RANKS},
         {"worst", no_argument, NULL, OPTION_WORST},
         {"detail", required_argument, NULL, OPTION_DETAIL},
         {"size-limit", required_argument, NULL, OPTION_SIZE_LIMIT},
-        {"run", required_argument, NULL, OPTION_RUN},
-        {"last", required_argument, NULL, OPTION_LAST},
-        {"comm-kernel", required_argument, NULL, OPTION_COMM_KERNEL},
-        {"threads", required_argument, NULL, OPTION_THREADS},
-        {"mpi", no_argument, NULL, OPTION_MPI},
-        {"no-mpi", no_argument, NULL, OPTION_NO_MPI},
+        JOB_ROWS,
         {"help", no_argument, NULL, 'h'},
         {0},
     };
@@ -214,12 +224,11 @@ static int merge(int argc, char **argv, struct request *request)
     }
     input->job.inputs.names = operands(argc, argv);
     input->job.needs.skips_causes = !request->wants_worst;
-    input->job.needs.finds_overlaps = input->output && !string_ends(input->output, ".pftrace");
+    input->job.needs.finds_overlaps =
+        input->output && format_of(input->output) != TIMELINE_PERFETTO;
     if (!input->output || input->job.inputs.names.count == 0)
         return usage_error("merge", "merge needs -o FILE and a file or folder to read");
-    if (!string_ends(input->output, ".json") && !string_ends(input->output, ".json.gz") &&
-        !string_ends(input->output, ".pftrace") && strcmp(input->output, "-") != 0 &&
-        !text_starts(text_of(input->output), "/dev/"))
+    if (!is_timeline_name(input->output))
         return usage_error("merge", "%s: the name must end in .pftrace, .json or .json.gz",
                            input->output);
     request->selection.asked_steps = input->steps;

@@ -1,27 +1,41 @@
-#include "report/ops/ops.h"
+/* ddptrace ops: writes the operator tables of the ranks, or the difference of two runs. */
 #include "analysis/ops/op_loading.h"
 #include "analysis/ops/op_order.h"
 #include "base/output.h"
-#include "cli/cli.h"
+#include "cli/commands.h"
+#include "cli/input_options.h"
+#include "cli/view_choice.h"
 
+// clang-format off
 static const char help[] =
     "Usage: ddptrace ops [OPTION...] INPUT...\n"
     "       ddptrace ops [OPTION...] --diff BEFORE AFTER\n"
     "Show PyTorch's operator table for every rank, and where the ranks differ.\n"
     "INPUT is profiler traces, rank files, logs with such tables in them, or folders.\n"
     "\n"
-    "  --format FORMAT      text (the default), json or csv\n"
-    "  --table TABLE        for csv: rows (the default), or ranks for where they differ\n"
-    "  -o, --output FILE    write there, not to standard output\n"
+    "  --format FORMAT      %s\n"
+    "  --table TABLE        for %s: %s\n"
+    OUTPUT_HELP
     "  --diff               show what changed between two runs or two tables\n"
     "  --group-by WHAT      shape, stack, or stack:DEPTH (default: 5); may be given twice\n"
     "  --sort COLUMN        self_cpu, cpu_total, cpu_avg, self_device, device_total, device_avg,\n"
     "                       [self_]cpu_mem, [self_]device_mem, calls, name, or none\n"
     "  --limit N            at most N rows of each table\n"
-    "  --steps FIRST:LAST   only these steps, both included\n"
+    STEPS_HELP
     "  --ranks LIST         only these ranks, such as 0,4-7\n"
-    "  --run NAME           that run of the folder, not the newest\n" THREADS_HELP "\n"
+    RUN_HELP
+    THREADS_HELP
+    "\n"
     "Example: ddptrace ops traces --group-by shape --sort self_device --limit 20\n";
+// clang-format on
+
+static int print_help(void)
+{
+    printf(help, view_names_formats(ops_views, LIST_IN_HELP).text,
+           view_names_formats_with_tables(ops_views).text,
+           view_names_tables(ops_views, LIST_IN_HELP).text);
+    return ferror(stdout) ? STATUS_FAILED : STATUS_DONE;
+}
 
 #define USUAL_STACK_DEPTH 5
 
@@ -43,7 +57,7 @@ struct request {
     int64_t limit;
     const char *format, *table;
     bool is_diff;
-    void (*view)(FILE *, const struct ops_result *);
+    const struct view *view;
 };
 
 static bool is_among(const int_vec *ranks, int rank)
@@ -111,7 +125,7 @@ static int show(const struct request *request)
                                         ? op_contrast_runs(&sides[0], &sides[1], &warnings)
                                         : op_contrast_ranks(sides, &warnings),
                                     request->limit, &warnings};
-        request->view(output.stream, &result);
+        request->view->write_ops(output.stream, &result);
         VEC_FREE(result.contrasts);
         done = output_commit(&output, &error);
     }
@@ -143,8 +157,6 @@ static bool take_grouping(struct op_wishes *wishes, struct text what)
 static bool take_option(struct request *request, int option)
 {
     switch (option) {
-    case 'o':
-        return (request->input.output = optarg);
     case OPTION_FORMAT:
         return (request->format = optarg);
     case OPTION_TABLE:
@@ -160,25 +172,23 @@ static bool take_option(struct request *request, int option)
         return (request->limit = text_to_int(text_of(optarg))) > 0 ||
                !usage_error("ops", "--limit takes a number from 1 up, not '%s'", optarg);
     case OPTION_RANKS:
-        return rank_list_parse(text_of(optarg), &request->ranks) ||
-               !usage_error("ops", "--ranks takes a list such as 0,4-7, not '%s'", optarg);
+        return parse_ranks("ops", optarg, &request->ranks);
     default:
         return take_input_option("ops", option, &request->input);
     }
 }
 
-static bool choose_view(struct request *request)
+/* Unlike report, ops has one message for every wrong --table. */
+static const struct view *choose_ops_view(const char *format, const char *table)
 {
-    bool is_csv = strcmp(request->format, "csv") == 0,
-         of_ranks = request->table && strcmp(request->table, "ranks") == 0;
-    request->view = is_csv ? of_ranks || request->is_diff ? ops_csv_contrasts : ops_csv_rows
-                    : strcmp(request->format, "json") == 0 ? ops_json
-                                                           : ops_text;
-    if (request->view == ops_text && strcmp(request->format, "text") != 0)
-        return !usage_error("ops", "--format takes text, json or csv, not '%s'", request->format);
-    if (request->table && (!is_csv || (!of_ranks && strcmp(request->table, "rows") != 0)))
-        return !usage_error("ops", "--table takes rows or ranks, and goes with --format csv");
-    return true;
+    if (!choose_view("ops", ops_views, format, NULL))
+        return NULL;
+    const struct view *view = views_find(ops_views, format, table);
+    if (!view)
+        usage_error("ops", "--table takes %s, and goes with --format %s",
+                    view_names_tables(ops_views, LIST_IN_MESSAGE).text,
+                    view_names_formats_with_tables(ops_views).text);
+    return view;
 }
 
 static int ops(int argc, char **argv, struct request *request)
@@ -191,16 +201,16 @@ static int ops(int argc, char **argv, struct request *request)
         {"sort", required_argument, NULL, OPTION_SORT},
         {"limit", required_argument, NULL, OPTION_LIMIT},
         {"ranks", required_argument, NULL, OPTION_RANKS},
-        {"output", required_argument, NULL, 'o'},
-        {"steps", required_argument, NULL, OPTION_STEPS},
-        {"run", required_argument, NULL, OPTION_RUN},
-        {"threads", required_argument, NULL, OPTION_THREADS},
+        OUTPUT_ROW,
+        STEPS_ROW,
+        RUN_ROW,
+        THREADS_ROW,
         {"help", no_argument, NULL, 'h'},
         {0},
     };
     for (int option; (option = next_option(argc, argv, ":o:h", options)) != -1;) {
         if (option == 'h')
-            return fputs(help, stdout) < 0;
+            return print_help();
         if (!take_option(request, option))
             return STATUS_USAGE;
     }
@@ -210,12 +220,13 @@ static int ops(int argc, char **argv, struct request *request)
     if (count == 0 || (request->is_diff && count > 2))
         return usage_error("ops", request->is_diff ? "--diff needs two inputs: before and after"
                                                    : "ops needs a file or folder to read");
-    return choose_view(request) ? show(request) : STATUS_USAGE;
+    request->view = choose_ops_view(request->format, request->table);
+    return request->view ? show(request) : STATUS_USAGE;
 }
 
 int command_ops(int argc, char **argv)
 {
-    struct request request = {.format = "text"};
+    struct request request = {0};
     int status = ops(argc, argv, &request);
     VEC_FREE(request.ranks);
     return status;

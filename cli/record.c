@@ -1,6 +1,8 @@
+/* ddptrace record: runs a command under the recorder. */
 #include <stdio.h>
 
-#include "cli/cli.h"
+#include "cli/commands.h"
+#include "cli/options.h"
 #include "collector/config/launch.h"
 
 static const char help[] =

@@ -14,14 +14,6 @@ static void add_word(byte_vec *line, const char *word)
     bytes_add(line, text_of(is_plain ? "" : "'"));
 }
 
-char *shell_word(const char *word)
-{
-    byte_vec line = {0};
-    add_word(&line, word);
-    VEC_PUSH(line, 0);
-    return make_printable(line.items);
-}
-
 char *same_input_words(const struct job *job)
 {
     byte_vec line = {0};

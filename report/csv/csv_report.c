@@ -22,8 +22,10 @@ static void put_breakdown(FILE *out, const struct breakdown *breakdown)
     fputc('\n', out);
 }
 
-void report_csv_ranks(FILE *out, const struct analysis *analysis)
+void csv_report_write_ranks(FILE *out, const struct analysis *analysis,
+                            const struct view_options *options)
 {
+    (void)options;
     const struct straggler **named = analysis_stragglers_by_rank(analysis);
     fputs("rank,host,straggler,cause,cost_ns_per_step,wait_ns,exposed_wait_ns,transfer_ns,"
           "caused_wait_ns,last_arrivals,clock_offset_ns,clock_uncertainty_ns",
@@ -56,8 +58,10 @@ static bool is_late_in(const struct straggler *straggler, size_t step)
     return straggler && at < straggler->steps.count && straggler->steps.items[at] == step;
 }
 
-void report_csv_steps(FILE *out, const struct analysis *analysis)
+void csv_report_write_steps(FILE *out, const struct analysis *analysis,
+                            const struct view_options *options)
 {
+    (void)options;
     const struct step_table *table = &analysis->table;
     const struct straggler **named = analysis_stragglers_by_rank(analysis);
     fputs("rank,step,judged,late,start_ns", out);
@@ -88,8 +92,10 @@ static void put_spread(FILE *out, struct spread spread)
     put_int(out, spread.max);
 }
 
-void report_csv_collectives(FILE *out, const struct analysis *analysis)
+void csv_report_write_collectives(FILE *out, const struct analysis *analysis,
+                                  const struct view_options *options)
 {
+    (void)options;
     fputs("group,ranks,group_size,op,bytes,count,skew_median_ns,skew_p95_ns,skew_max_ns,"
           "transfer_median_ns,transfer_p95_ns,transfer_max_ns,algbw_gb_s,busbw_gb_s,slow_group\n",
           out);

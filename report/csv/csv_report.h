@@ -4,7 +4,11 @@
 #include <stdio.h>
 
 #include "analysis/analysis.h"
+#include "report/common/view_options.h"
 
-void report_csv_ranks(FILE *out, const struct analysis *analysis);
-void report_csv_steps(FILE *out, const struct analysis *analysis);
-void report_csv_collectives(FILE *out, const struct analysis *analysis);
+void csv_report_write_ranks(FILE *out, const struct analysis *analysis,
+                            const struct view_options *options);
+void csv_report_write_steps(FILE *out, const struct analysis *analysis,
+                            const struct view_options *options);
+void csv_report_write_collectives(FILE *out, const struct analysis *analysis,
+                                  const struct view_options *options);

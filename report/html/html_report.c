@@ -39,8 +39,10 @@ static void print_data(FILE *out, const struct analysis *analysis)
     cJSON_Delete(root);
 }
 
-void report_html(FILE *out, const struct analysis *analysis)
+void html_report_write(FILE *out, const struct analysis *analysis,
+                       const struct view_options *options)
 {
+    (void)options;
     const char *rest = print_up_to(out, page_html, "/* STYLE */");
     fputs(page_style, out);
     rest = print_up_to(out, rest, "\"DATA\"");

@@ -5,5 +5,7 @@
 #include <stdio.h>
 
 #include "analysis/analysis.h"
+#include "report/common/view_options.h"
 
-void report_html(FILE *out, const struct analysis *analysis);
+void html_report_write(FILE *out, const struct analysis *analysis,
+                       const struct view_options *options);

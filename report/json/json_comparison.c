@@ -19,7 +19,7 @@ static void add_traffic_change(cJSON *list, const struct traffic_change *change)
     }
 }
 
-void comparison_json(FILE *out, const struct comparison *comparison)
+void json_comparison_write(FILE *out, const struct comparison *comparison)
 {
     cJSON *root = json_root_new();
     add_rounded(root, "speed_change", comparison_speed_change(comparison), 4);

@@ -5,4 +5,4 @@
 
 #include "analysis/comparison.h"
 
-void comparison_json(FILE *out, const struct comparison *comparison);
+void json_comparison_write(FILE *out, const struct comparison *comparison);

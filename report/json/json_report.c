@@ -199,7 +199,9 @@ cJSON *json_of_report(const struct analysis *analysis)
     return root;
 }
 
-void report_json(FILE *out, const struct analysis *analysis)
+void json_report_write(FILE *out, const struct analysis *analysis,
+                       const struct view_options *options)
 {
+    (void)options;
     json_root_print(out, json_of_report(analysis));
 }

@@ -5,8 +5,10 @@
 #include <stdio.h>
 
 #include "analysis/analysis.h"
+#include "report/common/view_options.h"
 
-void report_json(FILE *out, const struct analysis *analysis);
+void json_report_write(FILE *out, const struct analysis *analysis,
+                       const struct view_options *options);
 
 /* The same as a tree, which the HTML page embeds. The caller deletes it. */
 cJSON *json_of_report(const struct analysis *analysis);

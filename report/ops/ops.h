@@ -12,10 +12,11 @@ struct ops_result {
     const string_vec *warnings;
 };
 
-void ops_text(FILE *out, const struct ops_result *result);
-void ops_json(FILE *out, const struct ops_result *result);
-void ops_csv_rows(FILE *out, const struct ops_result *result);
-void ops_csv_contrasts(FILE *out, const struct ops_result *result);
+void ops_write_text(FILE *out, const struct ops_result *result);
+void ops_write_json(FILE *out, const struct ops_result *result);
+/* A difference of two runs has no rows, so this then writes the contrasts. */
+void ops_write_csv_rows(FILE *out, const struct ops_result *result);
+void ops_write_csv_contrasts(FILE *out, const struct ops_result *result);
 
 /* As PyTorch prints it. */
 void op_table_print(FILE *out, const struct op_table *table, size_t limit);

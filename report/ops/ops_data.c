@@ -65,7 +65,7 @@ static bool is_within_limit(const struct ops_result *result, const struct op_con
     return !result->limit || contrast - result->contrasts.items - first < result->limit;
 }
 
-void ops_json(FILE *out, const struct ops_result *result)
+void ops_write_json(FILE *out, const struct ops_result *result)
 {
     const char *const *names = figure_names[result->tables != NULL];
     cJSON *root = json_root_new(), *tables = cJSON_AddArrayToObject(root, "tables");
@@ -96,8 +96,12 @@ static void put_labels(FILE *out, const struct op_row *row)
     fputc('\n', out);
 }
 
-void ops_csv_rows(FILE *out, const struct ops_result *result)
+void ops_write_csv_rows(FILE *out, const struct ops_result *result)
 {
+    if (!result->tables) {
+        ops_write_csv_contrasts(out, result);
+        return;
+    }
     fputs("table,title,rank,name", out);
     for (int value = 0; value < VALUE_COUNT; value++)
         fprintf(out, ",%s", op_value_name(value));
@@ -115,7 +119,7 @@ void ops_csv_rows(FILE *out, const struct ops_result *result)
     }
 }
 
-void ops_csv_contrasts(FILE *out, const struct ops_result *result)
+void ops_write_csv_contrasts(FILE *out, const struct ops_result *result)
 {
     const char *const *names = figure_names[result->tables != NULL];
     fputs("name,on,communication", out);

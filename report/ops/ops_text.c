@@ -60,7 +60,7 @@ static void print_contrasts(FILE *out, const struct ops_result *result, bool of_
     fputs(count ? "\n" : "", out);
 }
 
-void ops_text(FILE *out, const struct ops_result *result)
+void ops_write_text(FILE *out, const struct ops_result *result)
 {
     size_t count = result->tables ? result->tables->count : 0;
     if (result->tables)

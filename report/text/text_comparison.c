@@ -105,7 +105,7 @@ static void print_traffic(FILE *out, const struct comparison *comparison)
     }
 }
 
-void comparison_text(FILE *out, const struct comparison *comparison)
+void text_comparison_write(FILE *out, const struct comparison *comparison)
 {
     static const char *const labels[PART_COUNT] = {
         "compute", "exposed wait", "exposed transfer", "exposed and unmatched", "copies",

@@ -5,4 +5,4 @@
 
 #include "analysis/comparison.h"
 
-void comparison_text(FILE *out, const struct comparison *comparison);
+void text_comparison_write(FILE *out, const struct comparison *comparison);

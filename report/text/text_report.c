@@ -231,8 +231,10 @@ static void print_worst(FILE *out, const struct analysis *analysis, size_t most)
     }
 }
 
-static void print_report(FILE *out, const struct analysis *analysis, bool in_full)
+void text_report_write(FILE *out, const struct analysis *analysis,
+                       const struct view_options *options)
 {
+    bool in_full = options->shows_all;
     size_t count = analysis->ranks.count, *worst_first = heatmap_ranks_worst_first(analysis);
     bool is_cut = !in_full && count > MOST_RANKS_IN_FULL;
     struct rows rows = {analysis_stragglers_by_rank(analysis),
@@ -268,14 +270,4 @@ static void print_report(FILE *out, const struct analysis *analysis, bool in_ful
     free(worst_first);
     free(rows.named);
     VEC_FREE(rows.rank_indices);
-}
-
-void report_text(FILE *out, const struct analysis *analysis)
-{
-    print_report(out, analysis, false);
-}
-
-void report_text_in_full(FILE *out, const struct analysis *analysis)
-{
-    print_report(out, analysis, true);
 }

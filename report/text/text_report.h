@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "analysis/analysis.h"
+#include "report/common/view_options.h"
 
-void report_text(FILE *out, const struct analysis *analysis);
-void report_text_in_full(FILE *out, const struct analysis *analysis);
+void text_report_write(FILE *out, const struct analysis *analysis,
+                       const struct view_options *options);

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "base/input.h"
-#include "cli/cli.h"
+#include "cli/commands.h"
 #include "trace/json/json.h"
 
 #define MOST_FILES 4

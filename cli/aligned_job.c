@@ -1,0 +1,73 @@
+#include "cli/aligned_job.h"
+
+#include "cli/commands.h"
+#include "merger/timeline/chrome_writer.h"
+#include "merger/timeline/perfetto_writer.h"
+#include "trace/load/summarize.h"
+
+static bool check_output(const struct job *job, const char *output, struct error *error)
+{
+    bool spares = true;
+    VEC_EACH (summary, job->ranks) {
+        VEC_EACH (source, summary->sources) {
+            spares = spares && input_is_spared(output, source->path, error);
+            VEC_EACH (part, source->earlier_parts)
+                spares = spares && input_is_spared(output, *part, error);
+        }
+    }
+    return spares;
+}
+
+static int lead(struct scheduler *scheduler, const struct input_choice *choice,
+                const struct job_request *request,
+                bool (*use)(const struct alignment *, void *, struct error *), void *context)
+{
+    struct job job;
+    struct error error;
+    bool done =
+        job_load(&job, scheduler, request, &error) && check_output(&job, choice->output, &error);
+    if (done) {
+        struct alignment alignment;
+        alignment_make(&alignment, &job);
+        done = alignment_check_steps(&alignment, &choice->steps, &error) &&
+               use(&alignment, context, &error);
+        alignment_free(&alignment);
+    }
+    VEC_EACH (warning, job.warnings)
+        say("warning: %s", *warning);
+    if (!done)
+        say("%s", error.text);
+    job_free(&job);
+    return done ? STATUS_DONE : STATUS_FAILED;
+}
+
+int with_aligned_job(const char *command, const struct input_choice *choice,
+                     bool (*use)(const struct alignment *, void *, struct error *), void *context)
+{
+    static const struct task_kind *const tasks[] = {&inputs_task, &identify_task, &summarize_task,
+                                                    &chrome_task, &perfetto_task, NULL};
+    tune_allocator();
+    struct link link;
+    struct error error;
+    if (!sharding_join(command, choice->sharding, &link, &error)) {
+        say("%s", error.text);
+        return STATUS_FAILED;
+    }
+    struct scheduler scheduler = {choice->threads, link.size ? &link : NULL,
+                                  .patience = sharding_patience()};
+    struct job_request request = choice->job;
+    char *purpose = xformat("%s %s %s", command, choice->output ? choice->output : "-",
+                            request.run ? request.run : "");
+    request.inputs.purpose = purpose;
+    request.inputs.output = choice->output;
+    int status = STATUS_DONE;
+    if (link.self == 0)
+        status = lead(&scheduler, choice, &request, use, context);
+    else
+        scheduler_serve(&scheduler, tasks, &request.inputs);
+    free(purpose);
+    if (scheduler.link)
+        sharding_expect_end();
+    scheduler_end(&scheduler, status);
+    return status;
+}
