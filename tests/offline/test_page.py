@@ -3,12 +3,15 @@
 import json
 import unittest
 
+import pytest
+
 import gpusim
 from browser import CHROMIUM, Browser
 from harness import DDPTRACE, MS, ROOT, TRACES, Case, ddptrace, needs_shared, report, run
 from simulator import Job, Simulation
 
 
+@pytest.mark.browser
 @unittest.skipUnless(CHROMIUM, "no Chromium")
 class Page(Case):
     @classmethod

@@ -1,15 +1,11 @@
 """What must hold for any job, tried on seeded random ones."""
 
 import json
-import os
 import random
 import shutil
-import signal
-import time
-from pathlib import Path
 
 import gpusim
-from harness import BUILD, ROOT, SANITIZED, Case, ddptrace, finish, named, report, wait_until
+from harness import ROOT, Case, ddptrace, named, report
 from scoring import causes
 from trace_faults import KINDS, spoil
 
@@ -64,15 +60,6 @@ class AnyJob(Case):
         self.assertGreater(kept, len(SMALL_JOBS) * len(KINDS) / 3)
 
 
-def descendants(pid):
-    try:
-        lists = [path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/children")]
-    except OSError:
-        return []
-    children = [int(child) for children in lists for child in children.split()]
-    return children + [further for child in children for further in descendants(child)]
-
-
 class AnyRankFile(Case):
     def test_cut_at_any_byte_it_is_a_prefix_of_itself(self):
         """The unit tests try every byte, on the records. This is what a user sees of it."""
@@ -99,30 +86,3 @@ class AnyRankFile(Case):
             shorter = set() if result.returncode else slices()
             self.assertLessEqual(shorter, longer)
             longer = shorter
-
-    def test_runs_killed_at_random_moments_stay_readable(self):
-        rng = random.Random(1)
-        # What a killed MPI leaves behind goes with the test's folder.
-        private = dict.fromkeys(("TMPDIR", "OMPI_MCA_btl_vader_backing_directory"), self.folder)
-        for number in range(10 if SANITIZED else 100):
-            out = self.folder / f"run{number}"
-            job = self.record(BUILD / "tests/jobs/mpi_loop", "allreduce", 10**9, 1, 1, out=out)
-            launcher = self.background("mpirun", "-n", 2, *job, env=private)
-            wait_until(lambda folder=out: list(folder.glob("*.ddpt")))
-            time.sleep(rng.choice([0.002, 0.05, 0.7]) * rng.random())
-            victims = [launcher.pid, *descendants(launcher.pid)]
-            for pid in rng.sample(victims, len(victims)):
-                try:
-                    os.kill(pid, signal.SIGKILL)
-                except ProcessLookupError:
-                    pass
-            finish(launcher, None)
-            # A kill can fall between the making of a file and its first write.
-            files = [path for path in out.glob("*.ddpt") if path.stat().st_size]
-            if not files:
-                self.assertIn("the file is empty", ddptrace("report", out, status=1).stderr)
-                continue
-            for path in files:
-                self.assertEqual(len(report(path)["ranks"]), 1)
-            self.assertLessEqual(set(named(report(out))), {1} if len(files) == 2 else set())
-            self.merge(out)

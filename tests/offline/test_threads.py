@@ -4,11 +4,14 @@ import hashlib
 import json
 import resource
 
+import pytest
+
 import gpusim
 from harness import MS, ROOT, Case, ddptrace, events_by_rank, named, on_terminal
 from simulator import Job, Simulation
 
 
+@pytest.mark.threads
 class Threads(Case):
     def outcome(self, *arguments, **options):
         result = ddptrace("report", "--format", "json", *arguments, **options)

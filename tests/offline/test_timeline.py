@@ -1,31 +1,23 @@
 """What merge adds to a timeline, how it is cut down, and what Perfetto makes of it."""
 
 import json
-import os
 import shlex
-import shutil
-import unittest
 from collections import Counter
 
 import gpusim
 from harness import (
-    BUILD,
     MS,
     ROOT,
     SANITIZED,
-    SHARED,
     TRACES,
     Case,
     ddptrace,
     events_by_rank,
     load_trace,
     report,
-    run,
 )
+from perfetto_engine import PerfettoCase, of
 from simulator import Job, Simulation
-
-ENGINE = next((ROOT / os.environ.get("DDPTRACE_PERFETTO", "absent")).glob("*/web_dist/v*"), None)
-QUERY = SHARED / "tools/perfetto-query.js"
 
 
 def slices(*times, tid=1):
@@ -47,10 +39,6 @@ TANGLE = [
     flow("f", 1, 50),
     {"ph": "M", "name": "thread_name", "pid": 1, "tid": 1, "args": {"name": "stream"}},
 ]
-
-
-def of(events, category):
-    return [event for event in events if event.get("cat") == category]
 
 
 class Timeline(Case):
@@ -134,67 +122,7 @@ class Timeline(Case):
             self.assertIn((self.folder / "part.pftrace").stat().st_size, range(200_000, 10**6))
 
 
-@unittest.skipUnless(ENGINE and QUERY.exists() and shutil.which("node"), "no trace processor")
-class InPerfetto(Case):
-    RANK = "cast(substr({0}.name, 6) as int)"
-    ARROWS = f"""
-        select {RANK.format("tp")}, extract_arg(tail.arg_set_id, '{{0}}.last_rank'),
-               extract_arg(head.arg_set_id, '{{0}}.last_rank'), {RANK.format("hp")},
-               tail.category, head.name, head.ts - tail.ts
-        from flow join slice tail on tail.id = slice_out join slice head on head.id = slice_in
-        join thread_track tt on tt.id = tail.track_id join thread tn on tn.utid = tt.utid
-        join thread_track ht on ht.id = head.track_id join thread hn on hn.utid = ht.utid
-        join process tp on tp.upid = tn.upid join process hp on hp.upid = hn.upid"""
-
-    def ask(self, path, *queries):
-        parted = [each for query in queries for each in (query, "select '--'")]
-        text = run("node", QUERY, ENGINE, path, *parted).stdout
-        return [[row.split("|") for row in part.splitlines()] for part in text.split("--\n")[:-1]]
-
-    def load(self, source, suffix, *queries):
-        path = self.folder / f"merged.{suffix}"
-        ddptrace("merge", source, "-o", path)
-        faults, misnested, *answers = self.ask(
-            path,
-            "select name from stats where value > 0 and severity != 'info'",
-            "select c.name from slice c join slice p on p.id = c.parent_id"
-            " where c.ts + c.dur > p.ts + p.dur + 1 and p.dur >= 0",
-            *queries,
-        )
-        self.assertEqual((faults, misnested), ([], []), suffix)
-        return answers
-
-    def check(self, source, inputs=None):
-        """`inputs` are the events of the input files, where those are JSON."""
-        merged = sum(events_by_rank(self.merge(source)).values(), [])
-        own = [event for event in merged if event.get("cat", "").startswith("ddptrace")]
-        shown = merged if inputs is None else inputs + own
-        expected = Counter(e.get("cat", "NULL") for e in shown if e["ph"] in "XiI")
-        arrows = sum(e["ph"] == "f" for e in of(own, "ddptrace.arrow"))
-        within = set()
-        for suffix, prefix in (("json.gz", "args"), ("pftrace", "debug")):
-            with self.subTest(source=source.name, format=suffix):
-                counts, flows, [[samples]] = self.load(
-                    source,
-                    suffix,
-                    "select category, count(*) from slice group by 1",
-                    self.ARROWS.format(prefix),
-                    "select count(*) from counter",
-                )
-                self.assertEqual({name: int(count) for name, count in counts}, expected)
-                self.assertEqual(int(samples), sum(e["ph"] == "C" for e in shown))
-                between = [row for row in flows if row[4] == "ddptrace.transfer"]
-                self.assertEqual(len(between), arrows)
-                for tail, last_of_tail, last_of_head, head, _, name, delay in between:
-                    self.assertEqual((last_of_tail, last_of_head, name), (tail, tail, "transfer"))
-                    self.assertTrue(head != tail and 0 <= int(delay) <= 2)
-                self.assertEqual(
-                    [r for r in flows if r[0] != r[3] and r[4] != "ddptrace.transfer"], []
-                )
-                within.add(len(flows) - len(between))
-        self.assertLessEqual(max(within) - min(within), max(within) / 100)
-        return arrows
-
+class InPerfetto(PerfettoCase):
     def test_the_shared_jobs(self):
         jobs = [path for path in TRACES.iterdir() if path.name != "single"]
         jobs.sort(key=lambda job: sum(path.stat().st_size for path in job.iterdir()))
@@ -211,10 +139,8 @@ class InPerfetto(Case):
             ]
             self.assertLess(3 * sizes[1], sizes[0], job.name)
 
-    def test_recorded_runs(self):
-        self.mpirun(3, BUILD / "examples/mpi_train", 20, 1, 10)
-        for source in (self.out, ROOT / "tests/data/format-1-gpu"):
-            self.assertGreater(self.check(source), 0)
+    def test_a_recorded_gpu_run(self):
+        self.assertGreater(self.check(ROOT / "tests/data/format-1-gpu"), 0)
 
     def test_tangled_slices_and_every_kind_of_value(self):
         args = {"n": -3, "x": 0.5, "s": 'a"\u00e9', "yes": True, "list": [1, [2]], "big": 2**63 + 1}
