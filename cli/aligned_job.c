@@ -7,20 +7,21 @@
 
 static bool check_output(const struct job *job, const char *output, struct error *error)
 {
-    bool spares = true;
+    bool is_safe = true;
     VEC_EACH (summary, job->ranks) {
         VEC_EACH (source, summary->sources) {
-            spares = spares && input_is_spared(output, source->path, error);
+            is_safe = is_safe && input_is_spared(output, source->path, error);
             VEC_EACH (part, source->earlier_parts)
-                spares = spares && input_is_spared(output, *part, error);
+                is_safe = is_safe && input_is_spared(output, *part, error);
         }
     }
-    return spares;
+    return is_safe;
 }
 
-static int lead(struct scheduler *scheduler, const struct input_choice *choice,
-                const struct job_request *request,
-                bool (*use)(const struct alignment *, void *, struct error *), void *context)
+static int run_as_leader(struct scheduler *scheduler, const struct input_choice *choice,
+                         const struct job_request *request,
+                         bool (*use)(const struct alignment *, void *, struct error *),
+                         void *context)
 {
     struct job job;
     struct error error;
@@ -62,7 +63,7 @@ int with_aligned_job(const char *command, const struct input_choice *choice,
     request.inputs.output = choice->output;
     int status = STATUS_DONE;
     if (link.self == 0)
-        status = lead(&scheduler, choice, &request, use, context);
+        status = run_as_leader(&scheduler, choice, &request, use, context);
     else
         scheduler_serve(&scheduler, tasks, &request.inputs);
     free(purpose);

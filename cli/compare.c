@@ -57,7 +57,7 @@ static bool write_comparison(const struct alignment *alignment, void *context, s
     return output_commit(&output, error);
 }
 
-static bool go_on_to_after(const struct alignment *alignment, void *context, struct error *error)
+static bool analyse_before(const struct alignment *alignment, void *context, struct error *error)
 {
     struct request *request = context;
     struct analysis before;
@@ -115,6 +115,6 @@ int command_compare(int argc, char **argv)
     request.inputs[AFTER] = request.inputs[BEFORE];
     request.inputs[AFTER].job.inputs.names.items++;
     request.inputs[AFTER].job.run = after_run;
-    int status = with_aligned_job("compare", &request.inputs[BEFORE], go_on_to_after, &request);
+    int status = with_aligned_job("compare", &request.inputs[BEFORE], analyse_before, &request);
     return status == STATUS_DONE ? request.status : status;
 }

@@ -48,13 +48,13 @@ static int examine(struct doctor *doctor)
 {
     struct error error;
     bool has_own_clock = doctor_check_clock(doctor);
-    bool speaks_for_host = doctor->placement.local_rank <= 0;
-    if (speaks_for_host) {
+    bool is_first_on_host = doctor->placement.local_rank <= 0;
+    if (is_first_on_host) {
         doctor_check_installation(doctor);
         doctor_check_folder(doctor);
         doctor_check_libraries(doctor);
     }
-    bool done = !(speaks_for_host || has_own_clock) || print_findings(doctor, &error);
+    bool done = !(is_first_on_host || has_own_clock) || print_findings(doctor, &error);
     if (!done)
         say("%s", error.text);
     doctor_free(doctor);

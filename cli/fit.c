@@ -6,7 +6,7 @@
 #include "analysis/overlays.h"
 #include "report/common/command_line.h"
 
-#define JSON_BYTES_AN_EVENT 200
+#define JSON_BYTES_PER_EVENT 200
 #define PERFETTO_SHARE (1.0 / 3)
 #define SAFE_SHARE 0.7 /* steps differ in size */
 
@@ -23,7 +23,7 @@ int64_t fit_estimate(const struct timeline *timeline, const struct job *job)
     }
     if (timeline->selection->detail != SHOW_ALL || !job_provides(job, HAS_TIMELINE_EVENT_COUNT))
         return 0;
-    return (int64_t)(events * JSON_BYTES_AN_EVENT *
+    return (int64_t)(events * JSON_BYTES_PER_EVENT *
                      (timeline->format == TIMELINE_PERFETTO ? PERFETTO_SHARE : 1));
 }
 
@@ -42,8 +42,8 @@ static char *ranks_option(const int_vec *ranks)
     return words.items;
 }
 
-/* Of the steps that were asked for, as many around the worst as make that share. Empty if they are
- * all, and NULL if not even one does. */
+/* A --steps option for that share of the requested steps, centred on the worst. Empty if all steps
+ * fit, and NULL if not even one does. */
 static char *steps_option(const struct analysis *analysis, const struct step_range *asked,
                           double share)
 {
@@ -71,7 +71,7 @@ char *fit_advice(const struct timeline *timeline, const struct analysis *analysi
     double share = SAFE_SHARE * (double)limit / smaller;
     char *steps = steps_option(analysis, &selection->asked_steps, share);
     char *ranks = steps ? ranks_option(&selection->ranks) : xstrdup("");
-    char *inputs = same_input_words(analysis->job);
+    char *inputs = command_line_inputs(analysis->job);
     /* One step of a few ranks can be too much as well. */
     double steps_of_ranks = (double)analysis->table.steps.count * (double)analysis->ranks.count;
     bool needs_less =

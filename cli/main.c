@@ -50,9 +50,9 @@ static int dispatch(int argc, char **argv)
             return commands[i].run(argc, argv);
     struct guess guess = {.word = text_of(argv[1])};
     for (size_t i = 0; i < COUNT_OF(commands); i++)
-        guess_consider(&guess, commands[i].name);
-    guess_consider(&guess, "--version");
-    guess_consider(&guess, "--help");
+        spelling_consider(&guess, commands[i].name);
+    spelling_consider(&guess, "--version");
+    spelling_consider(&guess, "--help");
     if (guess.best)
         return usage_error("", "'%s' is not a command (did you mean '%s'?)", argv[1], guess.best);
     return usage_error("", "'%s' is not a command", argv[1]);

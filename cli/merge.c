@@ -131,10 +131,10 @@ static bool write_selection(struct request *request, const struct analysis *anal
     struct interval *spans = timeline_spans(job, &request->selection);
     struct timeline timeline = {format_of(path), &request->selection, .spans = spans};
     timeline.overlays = overlays_make(analysis, spans, &timeline.arrows);
-    /* Where there is no doubt, the user need not wait for the file to learn of it. */
+    /* If the file is sure to be too large, warn before writing it. */
     int64_t estimate = fit_estimate(&timeline, job);
-    bool is_told = estimate / 2 > request->size_limit;
-    if (is_told) {
+    bool has_warned = estimate / 2 > request->size_limit;
+    if (has_warned) {
         char *advice = fit_advice(&timeline, analysis, estimate, request->size_limit);
         say("warning: %s", advice);
         free(advice);
@@ -142,7 +142,7 @@ static bool write_selection(struct request *request, const struct analysis *anal
     bool written = timeline_write(&timeline, &output, analysis->alignment, error) &&
                    output_commit(&output, error);
     output_discard(&output);
-    if (written && !is_told && timeline.size > request->size_limit)
+    if (written && !has_warned && timeline.size > request->size_limit)
         warnings_take(&job->warnings,
                       fit_advice(&timeline, analysis, timeline.size, request->size_limit));
     for (size_t rank_index = 0; rank_index < job->ranks.count; rank_index++)

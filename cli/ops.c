@@ -37,7 +37,7 @@ static int print_help(void)
     return ferror(stdout) ? STATUS_FAILED : STATUS_DONE;
 }
 
-#define USUAL_STACK_DEPTH 5
+#define DEFAULT_STACK_DEPTH 5
 
 enum {
     OPTION_FORMAT = OPTION_OWN,
@@ -142,7 +142,7 @@ static int show(const struct request *request)
 static bool take_grouping(struct op_wishes *wishes, struct text what)
 {
     int64_t depth = text_starts(what, "stack:") ? text_to_int(text_after(what, strlen("stack:")))
-                    : text_is(what, "stack")    ? USUAL_STACK_DEPTH
+                    : text_is(what, "stack")    ? DEFAULT_STACK_DEPTH
                                                 : 0;
     if (depth > 0)
         wishes->stack_depth = (int)min64(depth, INT16_MAX);

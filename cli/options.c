@@ -20,7 +20,7 @@ int usage_error(const char *command, const char *format, ...)
     return STATUS_USAGE;
 }
 
-/* getopt moves past a word only when it is through with its letters. */
+/* getopt moves past a word only after its last letter. */
 static const char *refused_word(char **argv, int index_before)
 {
     bool is_past = optind > index_before && argv[optind][0] == '-' && argv[optind][1];
@@ -32,7 +32,7 @@ static void refuse_option(const char *command, const char *given, const struct o
     const char *name = given + strspn(given, "-");
     struct guess guess = {.word = {name, strcspn(name, "=")}};
     for (const struct option *option = options; option->name; option++)
-        guess_consider(&guess, option->name);
+        spelling_consider(&guess, option->name);
     if (guess.best && text_is(guess.word, guess.best) && name == given + 2)
         usage_error(command, "--%s takes no value", guess.best);
     else if (guess.best)

@@ -4,12 +4,12 @@
 
 #include "base/numbers.h"
 
-#define LONGEST_WORD 32
+#define MAX_WORD_LENGTH 32
 
-/* In letters added, dropped, changed, or swapped with their neighbour. */
+/* The edit distance: letters added, dropped, changed, or swapped with their neighbour. */
 static size_t distance_between(struct text a, struct text b)
 {
-    int64_t cost[LONGEST_WORD + 1][LONGEST_WORD + 1];
+    int64_t cost[MAX_WORD_LENGTH + 1][MAX_WORD_LENGTH + 1];
     for (size_t i = 0; i <= a.length; i++) {
         for (size_t j = 0; j <= b.length; j++) {
             if (i == 0 || j == 0) {
@@ -27,10 +27,10 @@ static size_t distance_between(struct text a, struct text b)
     return (size_t)cost[a.length][b.length];
 }
 
-void guess_consider(struct guess *guess, const char *candidate)
+void spelling_consider(struct guess *guess, const char *candidate)
 {
     struct text word = guess->word, other = text_of(candidate);
-    if (word.length < 2 || word.length > LONGEST_WORD || other.length > LONGEST_WORD)
+    if (word.length < 2 || word.length > MAX_WORD_LENGTH || other.length > MAX_WORD_LENGTH)
         return;
     bool is_start = word.length <= other.length && memcmp(word.bytes, candidate, word.length) == 0;
     size_t distance = is_start ? 1 : distance_between(word, other);

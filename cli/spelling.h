@@ -9,4 +9,5 @@ struct guess { /* set the word, and leave the rest zero */
     size_t distance;
 };
 
-void guess_consider(struct guess *guess, const char *candidate);
+/* Makes `candidate` the best guess if it is close to the word, and closer than the best so far. */
+void spelling_consider(struct guess *guess, const char *candidate);

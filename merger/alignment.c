@@ -9,7 +9,7 @@
 /* A thread that polls can be kept off its core this long. */
 #define ROUGH_SLACK (50 * MILLISECOND)
 /* Within one group, kernels mostly end closer together than this, even across hosts. */
-#define WIDEST_KERNEL_SPREAD (2 * MILLISECOND)
+#define MAX_KERNEL_SPREAD (2 * MILLISECOND)
 
 static void move_time(const clock_map *map, int64_t *time)
 {
@@ -61,8 +61,8 @@ static bool is_plausible(const struct alignment *alignment, const struct collect
     return true;
 }
 
-/* Any of the members' clocks may be the one that was stepped. A monotonic one never is. */
-static void blame_clocks(struct job *job, const struct collective *collective)
+/* Any member's clock may be the one that was stepped. A monotonic clock is never stepped. */
+static void mark_members_damaged(struct job *job, const struct collective *collective)
 {
     for (size_t member = 0;
          !job_provides(job, HAS_MONOTONIC_CLOCK) && member < collective_size(collective);
@@ -72,8 +72,8 @@ static void blame_clocks(struct job *job, const struct collective *collective)
     }
 }
 
-/* A jump of the reference is in the common clock, and stretches a step of every rank. */
-static void note_jumps(struct alignment *alignment)
+/* If the reference clock jumps, the common clock does too. That stretches a step of every rank. */
+static void warn_of_clock_jumps(struct alignment *alignment)
 {
     struct job *job = alignment->job;
     size_t count = 0, first = 0;
@@ -102,9 +102,9 @@ static void keep_plausible(struct alignment *alignment)
     size_t kept = 0, dropped = 0;
     VEC_EACH (collective, matching->collectives) {
         if (!is_plausible(alignment, collective)) {
-            /* Such kernels need not wait for each other, which the analysis then says. */
+            /* Kernels known only by name need not wait for each other. The analysis says so. */
             if (!comm_is_by_kernels_alone(collective->comm)) {
-                blame_clocks(alignment->job, collective);
+                mark_members_damaged(alignment->job, collective);
                 dropped++;
             }
             free(collective->calls);
@@ -120,8 +120,8 @@ static void keep_plausible(struct alignment *alignment)
     matching->collectives.count = kept;
 }
 
-/* Sibling groups that were taken for one show it now: one set of clocks cannot line up both their
- * ends and those of the groups that connect them. */
+/* Detects sibling groups that were inferred to be one. No set of clocks can line up both their ends
+ * and the ends of the groups that connect them. */
 static void check_inferred_comms(struct alignment *alignment)
 {
     struct matching *matching = &alignment->matching;
@@ -131,13 +131,13 @@ static void check_inferred_comms(struct alignment *alignment)
             !comm_is_by_kernels_alone(collective->comm) &&
             collective->comm->members.items->group->on_device)
             balance[collective->comm - matching->comms.items] +=
-                collective_end_spread(collective) > WIDEST_KERNEL_SPREAD ? 1 : -1;
-    bool doubted = false;
+                collective_end_spread(collective) > MAX_KERNEL_SPREAD ? 1 : -1;
+    bool has_mixed_groups = false;
     VEC_EACH (comm, matching->comms) {
-        doubted |= balance[comm - matching->comms.items] > 0;
+        has_mixed_groups |= balance[comm - matching->comms.items] > 0;
         comm->guessed |= balance[comm - matching->comms.items] > 0;
     }
-    if (doubted)
+    if (has_mixed_groups)
         WARN(&alignment->job->warnings,
              "%s and its peers do not list their process groups' members, and the ranks do not "
              "behave as one group; the clock offsets and their bounds may be wrong.",
@@ -145,8 +145,8 @@ static void check_inferred_comms(struct alignment *alignment)
     free(balance);
 }
 
-/* Kernels tell nothing of their group, and two groups in lockstep look like one with its clocks
- * apart. On one clock they do not. */
+/* A kernel does not name its group. Before the clocks are fitted, two groups in lockstep look like
+ * one group with offset clocks. On the common clock they can be told apart. */
 static void match_kernels_again(struct alignment *alignment)
 {
     bool has_kernels = false;
@@ -162,7 +162,7 @@ static void match_kernels_again(struct alignment *alignment)
     matching_find(&alignment->matching, alignment->job, 2 * uncertainty + TIMESTAMP_SLACK);
 }
 
-/* A member whose end was lost in a stall left when its peers did. */
+/* Where a stall hid a member's end, takes the latest end of its peers. */
 static void tighten_ends(const struct alignment *alignment, const struct matching *matching)
 {
     VEC_EACH (collective, matching->collectives) {
@@ -218,7 +218,7 @@ void alignment_make(struct alignment *alignment, struct job *job)
     match_kernels_again(alignment);
     tighten_ends(alignment, &alignment->matching);
     check_inferred_comms(alignment);
-    note_jumps(alignment);
+    warn_of_clock_jumps(alignment);
     keep_plausible(alignment);
     p2p_find(&alignment->p2p, job, alignment->clocks);
     tighten_ends(alignment, &alignment->p2p);

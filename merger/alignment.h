@@ -3,7 +3,7 @@
 
 #include "merger/clocks.h"
 
-/* Both ends count. */
+/* The value of --steps. Both ends are included. */
 struct step_range {
     int64_t first, last;
     bool given; /* false selects everything, even what lies in no step */
@@ -18,7 +18,7 @@ struct alignment {
     struct job *job;
     struct matching matching, p2p;
     struct rank_clock *clocks;          /* by rank index */
-    const struct collective ***matched; /* by rank index, then by call and on by exchange */
+    const struct collective ***matched; /* by rank index, then by summary_index_of */
     struct interval window;
 };
 
@@ -26,13 +26,14 @@ struct alignment {
 void alignment_make(struct alignment *alignment, struct job *job);
 void alignment_free(struct alignment *alignment);
 
+/* Numbers a rank's collective calls first, and its sends and receives after them. */
 static inline size_t summary_index_of(const struct rank_summary *summary, const struct call *call)
 {
     return call->op == OP_SEND_RECV ? summary->calls.count + (call - summary->p2p.items)
                                     : (size_t)(call - summary->calls.items);
 }
 
-/* What a call or an exchange is part of; NULL if it is not matched. */
+/* The collective or send/recv pair that a call is part of; NULL if it is not matched. */
 static inline const struct collective *
 alignment_match_of(const struct alignment *alignment, size_t rank_index, const struct call *call)
 {

@@ -5,15 +5,15 @@
 /* What a clock is assumed to drift where nothing measured it. Quartz is rated to this. */
 #define ASSUMED_DRIFT 50e-6
 #define MAX_FITTED_DRIFT 0.01
-#define FEWEST_FOR_SCATTER 3
-#define FEWEST_FOR_DRIFT 8
-#define BLOCK_SIZE 8 /* samples whose median shows where the clock is, not the noise */
+#define MIN_SAMPLES_FOR_SCATTER 3
+#define MIN_SAMPLES_FOR_DRIFT 8
+#define BLOCK_SIZE 8 /* enough samples for their median to follow the clock, not the noise */
 
 /* One rank can leave steadily later than another, which no amount of data reveals. In real traces
  * it grows with the transfer, from 1 us to 30 us. */
 #define BIAS_PER_TRANSFER 0.05
-#define LEAST_BIAS (3 * MICROSECOND)
-#define MOST_BIAS (30 * MICROSECOND)
+#define MIN_BIAS (3 * MICROSECOND)
+#define MAX_BIAS (30 * MICROSECOND)
 
 struct samples {
     const struct end_sample *items;
@@ -32,7 +32,7 @@ static int64_t line_at(const struct line *line, int64_t time)
     return line->offset + llround(line->slope * (double)(time - line->pivot));
 }
 
-static struct samples part_of(struct samples all, size_t begin, size_t end)
+static struct samples subrange(struct samples all, size_t begin, size_t end)
 {
     return (struct samples){all.items + begin, end - begin, all.scratch};
 }
@@ -75,7 +75,7 @@ static int64_t span_of(struct samples samples)
 /* Drift counts only if it moves the offset by clearly more than the noise could. */
 static struct line fit_line(struct samples samples)
 {
-    if (samples.count >= FEWEST_FOR_DRIFT) {
+    if (samples.count >= MIN_SAMPLES_FOR_DRIFT) {
         struct line sloped = line_with_slope(samples, robust_slope(samples));
         double moved = fabs(sloped.slope) * (double)span_of(samples);
         double noise = (double)sloped.sigma * fmax(1, 20 / sqrt((double)samples.count));
@@ -92,8 +92,8 @@ static int64_t local_noise(struct samples samples)
     return robust_sigma(samples.scratch, samples.count - 1);
 }
 
-/* Where to cut samples that one line does not describe, or 0. A stepped clock is cut at its step,
- * a wandering one in the middle. */
+/* Where to split the samples if one line does not fit them; otherwise 0. A stepped clock is split
+ * at its step, and a wandering one in the middle. */
 static size_t find_cut(struct samples samples, const struct line *line)
 {
     size_t block = (size_t)max64(BLOCK_SIZE, (int64_t)samples.count / 32);
@@ -102,7 +102,7 @@ static size_t find_cut(struct samples samples, const struct line *line)
     int64_t worst = 0, biggest_jump = 0, previous = 0;
     size_t jump_block = 0;
     for (size_t begin = 0; begin + block <= samples.count; begin += block) {
-        int64_t level = median_residual(part_of(samples, begin, begin + block), line);
+        int64_t level = median_residual(subrange(samples, begin, begin + block), line);
         worst = max64(worst, abs64(level));
         if (begin && abs64(level - previous) > abs64(biggest_jump)) {
             biggest_jump = level - previous;
@@ -110,20 +110,20 @@ static size_t find_cut(struct samples samples, const struct line *line)
         }
         previous = level;
     }
-    if (worst <= max64(4 * local_noise(samples), MOST_BIAS))
+    if (worst <= max64(4 * local_noise(samples), MAX_BIAS))
         return 0;
     if (abs64(biggest_jump) * 2 < worst)
         return samples.count / 2;
 
-    /* The step is where the samples on either side are best parted by the level between. */
-    struct samples before = part_of(samples, jump_block - block, jump_block);
-    int64_t midway = median_residual(before, line) + biggest_jump / 2, tally = 0, best_tally = -1;
+    /* Put the step where a threshold halfway between the two levels best separates the samples. */
+    struct samples before = subrange(samples, jump_block - block, jump_block);
+    int64_t midway = median_residual(before, line) + biggest_jump / 2, votes = 0, best_votes = -1;
     size_t cut = jump_block;
     for (size_t i = jump_block - block; i + 1 < jump_block + block; i++) {
         int64_t residual = samples.items[i].offset - line_at(line, samples.items[i].time);
-        tally += (residual < midway) == (biggest_jump > 0) ? 1 : -1;
-        if (tally > best_tally) {
-            best_tally = tally;
+        votes += (residual < midway) == (biggest_jump > 0) ? 1 : -1;
+        if (votes > best_votes) {
+            best_votes = votes;
             cut = i + 1;
         }
     }
@@ -151,14 +151,14 @@ static int64_t median_error(int64_t sigma, size_t count)
     return (int64_t)(3 * 1.25 * (double)sigma / sqrt((double)count));
 }
 
-static void fit_pieces(struct samples samples, struct clock_fit *fit, int depth)
+static void fit_segments(struct samples samples, struct clock_fit *fit, int depth)
 {
     const int max_depth = 24;
     struct line line = fit_line(samples);
     size_t cut = depth < max_depth ? find_cut(samples, &line) : 0;
     if (cut) {
-        fit_pieces(part_of(samples, 0, cut), fit, depth + 1);
-        fit_pieces(part_of(samples, cut, samples.count), fit, depth + 1);
+        fit_segments(subrange(samples, 0, cut), fit, depth + 1);
+        fit_segments(subrange(samples, cut, samples.count), fit, depth + 1);
         return;
     }
     add_line(&fit->map, samples, &line);
@@ -176,7 +176,7 @@ static int64_t end_bias(struct samples samples)
     for (size_t i = 0; i < samples.count; i++)
         samples.scratch[i] = shortest_span(&samples.items[i]);
     double transfer = (double)median64(samples.scratch, samples.count);
-    return max64(LEAST_BIAS, min64((int64_t)(BIAS_PER_TRANSFER * transfer), MOST_BIAS));
+    return max64(MIN_BIAS, min64((int64_t)(BIAS_PER_TRANSFER * transfer), MAX_BIAS));
 }
 
 static int64_t drift_allowance(int64_t measured_at, struct interval window)
@@ -185,8 +185,8 @@ static int64_t drift_allowance(int64_t measured_at, struct interval window)
     return (int64_t)(ASSUMED_DRIFT * (double)abs64(middle - measured_at));
 }
 
-/* Small messages end together far more closely than large ones, and have no bias to speak of.
- * If there are some, they set the level of the line. */
+/* Small messages end together far more closely than large ones, and have almost no bias. If there
+ * are some, they set the line's offset. */
 static void level_by_small_messages(struct samples all, struct line *line)
 {
     const int64_t much_smaller = 64;
@@ -197,9 +197,9 @@ static void level_by_small_messages(struct samples all, struct line *line)
     for (size_t i = 0; i < all.count; i++)
         if (all.items[i].bytes != UNKNOWN && all.items[i].bytes < limit)
             VEC_PUSH(small, all.items[i]);
-    if (small.count >= FEWEST_FOR_SCATTER) {
-        /* They may all lie at one end, so even a doubtful slope is the best way to the middle. */
-        double slope = all.count >= FEWEST_FOR_DRIFT ? robust_slope(all) : 0;
+    if (small.count >= MIN_SAMPLES_FOR_SCATTER) {
+        /* They may all lie at one end of the run, so extrapolate even with an uncertain slope. */
+        double slope = all.count >= MIN_SAMPLES_FOR_DRIFT ? robust_slope(all) : 0;
         struct line tight =
             line_with_slope((struct samples){small.items, small.count, all.scratch},
                             fmax(-2 * ASSUMED_DRIFT, fmin(slope, 2 * ASSUMED_DRIFT)));
@@ -211,21 +211,21 @@ static void level_by_small_messages(struct samples all, struct line *line)
     VEC_FREE(small);
 }
 
-static struct line fit_telling_ends(struct samples samples)
+static struct line fit_usable_ends(struct samples samples)
 {
-    end_sample_vec telling = {0};
+    end_sample_vec usable = {0};
     for (size_t i = 0; i < samples.count; i++)
         if (!samples.items[i].only_bounds)
-            VEC_PUSH(telling, samples.items[i]);
+            VEC_PUSH(usable, samples.items[i]);
     struct line line = fit_line(
-        telling.count ? (struct samples){telling.items, telling.count, samples.scratch} : samples);
-    VEC_FREE(telling);
+        usable.count ? (struct samples){usable.items, usable.count, samples.scratch} : samples);
+    VEC_FREE(usable);
     return line;
 }
 
 static struct clock_fit fit_bounds(struct samples samples, struct interval window)
 {
-    struct line line = fit_telling_ends(samples);
+    struct line line = fit_usable_ends(samples);
     int64_t below = INT64_MAX, above = INT64_MAX;
     for (size_t i = 0; i < samples.count; i++) {
         const struct end_sample *sample = &samples.items[i];
@@ -249,7 +249,7 @@ static struct clock_fit fit_scatter(struct samples samples, struct interval wind
     struct clock_fit fit = {0};
     struct line line = fit_line(samples);
     if (find_cut(samples, &line)) {
-        fit_pieces(samples, &fit, 0);
+        fit_segments(samples, &fit, 0);
     } else {
         level_by_small_messages(samples, &line);
         fit.precision = median_error(line.sigma, samples.count);
@@ -265,7 +265,7 @@ static struct clock_fit fit_scatter(struct samples samples, struct interval wind
                                      2 * line.sigma + (int64_t)(ASSUMED_DRIFT * (double)outside));
         }
     }
-    fit.uncertainty += fit.precision + MOST_BIAS;
+    fit.uncertainty += fit.precision + MAX_BIAS;
     fit.precision += end_bias(samples);
     return fit;
 }
@@ -279,7 +279,7 @@ struct clock_fit clock_fit_ends(end_sample_vec *samples, bool ends_together, str
 {
     VEC_SORT(*samples, by_time);
     struct samples all = {samples->items, samples->count, xcalloc(samples->count, sizeof(int64_t))};
-    struct clock_fit fit = ends_together && all.count >= FEWEST_FOR_SCATTER
+    struct clock_fit fit = ends_together && all.count >= MIN_SAMPLES_FOR_SCATTER
                                ? fit_scatter(all, window)
                                : fit_bounds(all, window);
     free(all.scratch);
@@ -287,7 +287,7 @@ struct clock_fit clock_fit_ends(end_sample_vec *samples, bool ends_together, str
 }
 
 /* A probe that met a busy host or network is dropped in favour of its neighbours in time. */
-static bool is_sharp(const struct probe *probes, size_t count, size_t index)
+static bool is_precise(const struct probe *probes, size_t count, size_t index)
 {
     const size_t reach = 3;
     for (size_t i = index > reach ? index - reach : 0; i < count && i <= index + reach; i++)
@@ -307,7 +307,7 @@ struct clock_fit clock_fit_probes(const struct probe *probes, size_t count, stru
     struct interval covered = {best->time, best->time};
     bool moves = false;
     for (size_t i = 0; i < count; i++) {
-        if (!is_sharp(probes, count, i))
+        if (!is_precise(probes, count, i))
             continue;
         int64_t distance = abs64(probes[i].offset - best->offset);
         add_knot(&fit.map, probes[i].time, probes[i].offset);

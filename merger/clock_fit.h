@@ -21,8 +21,8 @@ struct clock_fit {
     int64_t precision;   /* how far off it is likely to be */
 };
 
-/* Both need at least one sample. `window` is the rank's, on its own clock. Ends that do not come
- * together, as those of non-blocking calls, leave only the wide bounds from entry and exit. */
+/* Both need at least one sample. `window` is the rank's, on its own clock. Without `ends_together`,
+ * as for non-blocking calls, only the wide bounds from entry and exit are used. */
 struct clock_fit clock_fit_ends(end_sample_vec *samples, bool ends_together,
                                 struct interval window);
 struct clock_fit clock_fit_probes(const struct probe *probes, size_t count, struct interval window);

@@ -4,7 +4,7 @@
 
 #include "base/numbers.h"
 
-/* A steeper line is a stepped clock, which must not be carried on beyond the last knot. */
+/* A steeper line is a stepped clock, which must not be extrapolated beyond the last knot. */
 #define MAX_EXTRAPOLATED_SLOPE 0.01
 
 /* `local` says which of the two clocks `time` is on. */

@@ -4,25 +4,26 @@
 #include "merger/clock_fit.h"
 
 #define UNTIED (-1)
-#define PLAIN_WAIT 4 /* times longer than the partner's call */
-#define FURTHEST_APART (3600 * SECOND)
+#define CLEAR_WAIT_FACTOR 4 /* times longer than the partner's call */
+#define MAX_SEND_RECV_GAP (3600 * SECOND)
 
-/* A slot's place in a communicator, and the communicator's collectives. */
-struct seat {
+/* A rank's place in a communicator, and the communicator's collectives. */
+struct membership {
     const struct communicator *comm;
-    size_t number, member; /* the first counts the communicators */
+    size_t number; /* of the communicator */
+    size_t member; /* the rank's index in it */
     const struct collective *collectives;
     size_t collective_count;
 };
-typedef VEC(struct seat) seat_vec;
+typedef VEC(struct membership) membership_vec;
 
 struct fitting {
     struct job *job;
     const struct matching *matching;
     struct rank_clock *clocks;
-    int64_t *precision; /* by rank index; see struct clock_fit */
-    seat_vec *seats;    /* by rank index */
-    int_vec tied;       /* the slots of the current island, in the order they joined */
+    int64_t *precision;          /* by rank index; see struct clock_fit */
+    membership_vec *memberships; /* by rank index */
+    int_vec tied; /* the rank indices tied to the current reference, in the order of tying */
     size_t comm_count;
     int64_vec hubs; /* whose probes have been used */
 };
@@ -33,7 +34,7 @@ const char *clock_source_name(enum clock_source source)
     return names[source];
 }
 
-static void find_seats(struct fitting *fitting, const struct matching *matching)
+static void find_memberships(struct fitting *fitting, const struct matching *matching)
 {
     const struct collective *all = matching->collectives.items;
     size_t count = matching->collectives.count;
@@ -41,13 +42,13 @@ static void find_seats(struct fitting *fitting, const struct matching *matching)
         while (end < count && all[end].comm == all[begin].comm)
             end++;
         for (size_t member = 0; member < collective_size(&all[begin]); member++)
-            VEC_PUSH(fitting->seats[collective_rank_index(&all[begin], member)],
-                     (struct seat){all[begin].comm, fitting->comm_count, member, all + begin,
-                                   end - begin});
+            VEC_PUSH(fitting->memberships[collective_rank_index(&all[begin], member)],
+                     (struct membership){all[begin].comm, fitting->comm_count, member, all + begin,
+                                         end - begin});
     }
 }
 
-/* More than a year says no more, and would overflow in sums. */
+/* Capped at a year, since a larger error means nothing and would overflow in sums. */
 static int64_t add_errors(int64_t a, int64_t b)
 {
     return min64(min64(a, MAX_DURATION) + min64(b, MAX_DURATION), MAX_DURATION);
@@ -77,7 +78,8 @@ static struct clock_fit fit_to_hub(const struct rank_summary *summary)
                             summary->window);
 }
 
-/* The way from a rank's clock to the common one leads over the hub and the parent. */
+/* Composes three maps: the rank's clock to the probe hub's, that to the parent's, and that to the
+ * common clock. */
 static struct clock_fit chain_over_hub(const struct rank_summary *summary,
                                        const struct clock_fit *parent,
                                        const clock_map *parent_to_common)
@@ -126,118 +128,117 @@ static void tie_by_probes(struct fitting *fitting, int parent)
     VEC_FREE(parent_fit.map);
 }
 
-enum evidence {
+enum sample_kind {
     ENDS_TOGETHER,
-    ENDS_OF_KERNELS, /* that only their names say are collectives */
-    ONLY_BOUNDS, /* non-blocking calls, kernels that may or may not synchronise, and exchanges */
+    ENDS_OF_KERNELS, /* which are known to be collectives only by their names */
+    ONLY_BOUNDS,     /* non-blocking calls, kernels that may not synchronise, send/recv pairs */
 };
 
-static bool gives(const struct collective *collective, enum evidence evidence)
+static bool provides(const struct collective *collective, enum sample_kind kind)
 {
-    if (evidence == ONLY_BOUNDS)
+    if (kind == ONLY_BOUNDS)
         return collective->synchronises || collective->op == OP_UNKNOWN ||
                collective->op == OP_SEND_RECV;
     return collective->ends_together &&
-           (evidence == ENDS_OF_KERNELS || !comm_is_by_kernels_alone(collective->comm));
+           (kind == ENDS_OF_KERNELS || !comm_is_by_kernels_alone(collective->comm));
 }
 
-static void sample_comm(const struct seat *own, const struct seat *parent,
-                        const clock_map *parent_map, enum evidence evidence,
-                        end_sample_vec *samples)
+static void sample_comm(const struct membership *own, const struct membership *parent,
+                        const clock_map *parent_map, enum sample_kind kind, end_sample_vec *samples)
 {
     for (size_t i = 0; i < own->collective_count; i++) {
         const struct collective *collective = &own->collectives[i];
-        if (!gives(collective, evidence))
+        if (!provides(collective, kind))
             continue;
         const struct call *call = collective->calls[own->member];
         int64_t start = clock_to_common(parent_map, collective->calls[parent->member]->start);
         int64_t end = clock_to_common(parent_map, collective->calls[parent->member]->end);
         struct end_sample sample = {call->end, call->end - end, call->start - end,
                                     call->end - start, .bytes = collective->bytes};
-        /* A send can end long before its receive starts, so an exchange bounds one side only. */
+        /* A send can end long before its receive starts, so a pair bounds one side only. */
         if (call->flags & CALL_SENDS)
-            sample.high += FURTHEST_APART;
+            sample.high += MAX_SEND_RECV_GAP;
         else if (call->flags & CALL_RECEIVES)
-            sample.low -= FURTHEST_APART;
+            sample.low -= MAX_SEND_RECV_GAP;
         int64_t ours = call->end - call->start, theirs = end - start;
-        sample.only_bounds =
-            call->op == OP_SEND_RECV && max64(ours, theirs) / PLAIN_WAIT < min64(ours, theirs);
+        sample.only_bounds = call->op == OP_SEND_RECV &&
+                             max64(ours, theirs) / CLEAR_WAIT_FACTOR < min64(ours, theirs);
         VEC_PUSH(*samples, sample);
     }
 }
 
-static void tie_by_ends(struct fitting *fitting, int rank_index, int parent, enum evidence evidence)
+static void tie_by_ends(struct fitting *fitting, int rank_index, int parent, enum sample_kind kind)
 {
     end_sample_vec samples = {0};
-    const seat_vec *others = &fitting->seats[parent];
+    const membership_vec *others = &fitting->memberships[parent];
     size_t at = 0; /* both lists are in the order of the communicators */
-    VEC_EACH (own, fitting->seats[rank_index]) {
+    VEC_EACH (own, fitting->memberships[rank_index]) {
         while (at < others->count && others->items[at].number < own->number)
             at++;
         if (at < others->count && others->items[at].comm == own->comm)
-            sample_comm(own, &others->items[at], &fitting->clocks[parent].map, evidence, &samples);
+            sample_comm(own, &others->items[at], &fitting->clocks[parent].map, kind, &samples);
     }
     if (samples.count)
         tie(fitting, rank_index, parent,
-            clock_fit_ends(&samples, evidence != ONLY_BOUNDS,
+            clock_fit_ends(&samples, kind != ONLY_BOUNDS,
                            fitting->job->ranks.items[rank_index].window),
             CLOCK_COLLECTIVES);
     VEC_FREE(samples);
 }
 
-static size_t count_evidence(const struct seat *seat, enum evidence evidence)
+static size_t count_samples(const struct membership *membership, enum sample_kind kind)
 {
     size_t count = 0;
-    for (size_t i = 0; i < seat->collective_count; i++)
-        count += gives(&seat->collectives[i], evidence);
+    for (size_t i = 0; i < membership->collective_count; i++)
+        count += provides(&membership->collectives[i], kind);
     return count;
 }
 
-/* How much evidence a communicator must offer. A detour over good communicators beats a direct but
- * poor one. */
+/* The samples that a communicator must offer, best tier first. A path over several good
+ * communicators is preferred to one poor communicator. */
 static const struct {
-    enum evidence evidence;
+    enum sample_kind kind;
     size_t at_least;
-} standards[] = {{ENDS_TOGETHER, 8}, {ENDS_TOGETHER, 3}, {ENDS_OF_KERNELS, 3}, {ONLY_BOUNDS, 1}};
+} tiers[] = {{ENDS_TOGETHER, 8}, {ENDS_TOGETHER, 3}, {ENDS_OF_KERNELS, 3}, {ONLY_BOUNDS, 1}};
 
-/* `tried` has a bit for each standard, by communicator. */
-static void tie_teammates(struct fitting *fitting, int parent, size_t standard, unsigned *tried)
+/* `tried` has a bit for each tier, by communicator. */
+static void tie_comm_members(struct fitting *fitting, int parent, size_t tier, unsigned *tried)
 {
-    enum evidence evidence = standards[standard].evidence;
-    VEC_EACH (seat, fitting->seats[parent]) {
-        unsigned *comm_tried = &tried[seat->number];
-        bool first_try = !(*comm_tried & 1U << standard);
-        *comm_tried |= 1U << standard;
-        if (!first_try || count_evidence(seat, evidence) < standards[standard].at_least)
+    enum sample_kind kind = tiers[tier].kind;
+    VEC_EACH (membership, fitting->memberships[parent]) {
+        unsigned *comm_tried = &tried[membership->number];
+        bool first_try = !(*comm_tried & 1U << tier);
+        *comm_tried |= 1U << tier;
+        if (!first_try || count_samples(membership, kind) < tiers[tier].at_least)
             continue;
-        VEC_EACH (lane, seat->comm->members) {
-            if (fitting->clocks[lane->rank_index].reference != UNTIED)
+        VEC_EACH (member, membership->comm->members) {
+            if (fitting->clocks[member->rank_index].reference != UNTIED)
                 continue;
-            tie_by_ends(fitting, lane->rank_index, parent, evidence);
-            tie_by_probes(fitting, lane->rank_index);
+            tie_by_ends(fitting, member->rank_index, parent, kind);
+            tie_by_probes(fitting, member->rank_index);
         }
     }
 }
 
-static void grow_island(struct fitting *fitting, int root, unsigned *tried)
+static void tie_all_reachable(struct fitting *fitting, int root, unsigned *tried)
 {
     fitting->clocks[root] = (struct rank_clock){.source = CLOCK_REFERENCE, .reference = root};
     fitting->tied.count = 0;
     VEC_PUSH(fitting->tied, root);
     tie_by_probes(fitting, root);
-    size_t next[COUNT_OF(standards)] = {0};
-    for (size_t standard = 0; standard < COUNT_OF(standards);) {
-        if (next[standard] == fitting->tied.count) {
-            standard++;
+    size_t next[COUNT_OF(tiers)] = {0};
+    for (size_t tier = 0; tier < COUNT_OF(tiers);) {
+        if (next[tier] == fitting->tied.count) {
+            tier++;
             continue;
         }
-        tie_teammates(fitting, fitting->tied.items[next[standard]++], standard, tried);
-        standard = 0;
+        tie_comm_members(fitting, fitting->tied.items[next[tier]++], tier, tried);
+        tier = 0;
     }
 }
 
 /* Ranks on one host share a clock, and then an estimate only adds noise. Host names repeat across
- * containers and old traces have none, so the claim holds only where the estimate agrees. */
+ * containers and old traces have none, so the clock is shared only where the estimate agrees. */
 static void share_clock(struct fitting *fitting, int rank_index, int leader)
 {
     struct rank_clock *clock = &fitting->clocks[rank_index];
@@ -277,11 +278,11 @@ static void share_clocks_within_hosts(struct fitting *fitting)
     free(leaders);
 }
 
-static void admit_doubts(struct fitting *fitting)
+static void warn_of_uncertain_clocks(struct fitting *fitting)
 {
     struct job *job = fitting->job;
-    /* A communicator's offsets are all relative to its leader, so doubt about the reference is
-     * doubt about everybody. */
+    /* A communicator's offsets are all relative to its leader, so an ambiguous reference makes
+     * every rank ambiguous. */
     int64_t about_reference = fitting->matching->ambiguity[0];
     for (size_t rank_index = 1; rank_index < job->ranks.count; rank_index++) {
         struct rank_clock *clock = &fitting->clocks[rank_index];
@@ -314,21 +315,21 @@ struct rank_clock *clocks_fit(struct job *job, const struct matching *matching,
                               .matching = matching,
                               .clocks = xcalloc(count, sizeof(struct rank_clock)),
                               .precision = xcalloc(count, sizeof(int64_t)),
-                              .seats = xcalloc(count, sizeof(seat_vec))};
-    find_seats(&fitting, matching);
-    find_seats(&fitting, p2p);
+                              .memberships = xcalloc(count, sizeof(membership_vec))};
+    find_memberships(&fitting, matching);
+    find_memberships(&fitting, p2p);
     unsigned *tried = xcalloc(fitting.comm_count, sizeof *tried);
     for (size_t rank_index = 0; rank_index < count; rank_index++)
         fitting.clocks[rank_index].reference = UNTIED;
     for (size_t rank_index = 0; rank_index < count; rank_index++)
         if (fitting.clocks[rank_index].reference == UNTIED)
-            grow_island(&fitting, (int)rank_index, tried);
+            tie_all_reachable(&fitting, (int)rank_index, tried);
     share_clocks_within_hosts(&fitting);
-    admit_doubts(&fitting);
+    warn_of_uncertain_clocks(&fitting);
 
     for (size_t rank_index = 0; rank_index < count; rank_index++)
-        VEC_FREE(fitting.seats[rank_index]);
-    free(fitting.seats);
+        VEC_FREE(fitting.memberships[rank_index]);
+    free(fitting.memberships);
     free(fitting.precision);
     free(tried);
     VEC_FREE(fitting.tied);

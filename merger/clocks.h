@@ -8,7 +8,7 @@
     X(CLOCK_NONE, "none")               /* nothing ties it to the lowest rank */                   \
     X(CLOCK_REFERENCE, "reference")     /* the lowest rank */                                      \
     X(CLOCK_SHARED, "shared clock")     /* measured to be the very same clock */                   \
-    X(CLOCK_PROBES, "probes")           /* the launchers' exchanges */                             \
+    X(CLOCK_PROBES, "probes")           /* the launchers' UDP round trips */                       \
     X(CLOCK_COLLECTIVES, "collectives") /* the ends of collectives */                              \
     X(CLOCK_SAME_HOST, "same host")     /* those ends agree with its sharing a clock */
 
@@ -18,12 +18,15 @@ enum clock_source {
 
 struct rank_clock {
     clock_map map;
-    int64_t uncertainty; /* against the first rank of its island */
+    int64_t uncertainty; /* against its reference */
     enum clock_source source;
-    int reference; /* the lowest slot that it is tied to; 0 unless the source is CLOCK_NONE */
+    /* The lowest rank index that this clock is tied to. It is 0 unless the source is CLOCK_NONE.
+     * Two ranks' times can be compared only if they have the same reference. */
+    int reference;
 };
 
-/* One clock for each slot. The exchanges serve only where collectives do not. */
+/* Returns one clock for each rank index. Send/recv pairs are used only where collectives do not
+ * suffice. */
 struct rank_clock *clocks_fit(struct job *job, const struct matching *matching,
                               const struct matching *p2p);
 void clocks_free(struct rank_clock *clocks, size_t count);

@@ -21,22 +21,22 @@ static int by_start(const void *a, const void *b)
     return COMPARE(*(const struct call *const *)a, *(const struct call *const *)b);
 }
 
-/* Nameless communicators with the same members cannot be told apart, and share a lane. */
-static void join_comm(struct communicator *comm, struct member_calls lane)
+/* Nameless communicators with the same members cannot be told apart, so their calls are merged. */
+static void join_comm(struct communicator *comm, struct member_calls member)
 {
-    if (comm->members.count == 0 || VEC_LAST(comm->members).rank_index != lane.rank_index) {
-        VEC_PUSH(comm->members, lane);
+    if (comm->members.count == 0 || VEC_LAST(comm->members).rank_index != member.rank_index) {
+        VEC_PUSH(comm->members, member);
         return;
     }
     struct member_calls *shared = &VEC_LAST(comm->members);
-    VEC_EACH (call, lane.calls)
+    VEC_EACH (call, member.calls)
         VEC_PUSH(shared->calls, *call);
     VEC_SORT(shared->calls, by_start);
-    VEC_FREE(lane.calls);
+    VEC_FREE(member.calls);
 }
 
-static void place_lanes(const struct job *job, int rank_index, struct names *keys, comm_vec *comms,
-                        member_calls_vec *unplaced)
+static void place_groups(const struct job *job, int rank_index, struct names *keys, comm_vec *comms,
+                         member_calls_vec *unplaced)
 {
     const struct rank_summary *summary = &job->ranks.items[rank_index];
     struct member_calls *members = xcalloc(summary->groups.count, sizeof *members);
@@ -44,18 +44,18 @@ static void place_lanes(const struct job *job, int rank_index, struct names *key
         if (call->end != UNKNOWN)
             VEC_PUSH(members[call->group].calls, call);
     for (size_t i = 0; i < summary->groups.count; i++) {
-        struct member_calls lane = members[i];
-        lane.rank_index = rank_index;
-        lane.group = &summary->groups.items[i];
-        lane.exact_sequence = job_provides(job, HAS_EXACT_SEQUENCE);
-        char *key = lane.calls.count ? comm_key(job, lane.group) : NULL;
+        struct member_calls member = members[i];
+        member.rank_index = rank_index;
+        member.group = &summary->groups.items[i];
+        member.exact_sequence = job_provides(job, HAS_EXACT_SEQUENCE);
+        char *key = member.calls.count ? comm_key(job, member.group) : NULL;
         if (key) {
             size_t index = names_intern(keys, text_of(key));
             if (index == comms->count)
-                VEC_PUSH(*comms, (struct communicator){.name = lane.group->name});
-            join_comm(&comms->items[index], lane);
-        } else if (lane.calls.count) {
-            VEC_PUSH(*unplaced, lane);
+                VEC_PUSH(*comms, (struct communicator){.name = member.group->name});
+            join_comm(&comms->items[index], member);
+        } else if (member.calls.count) {
+            VEC_PUSH(*unplaced, member);
         }
         free(key);
     }
@@ -68,19 +68,19 @@ static int by_rank(const void *a, const void *b)
                    ((const struct member_calls *)b)->rank_index);
 }
 
-static void move_lane(struct communicator *comm, struct member_calls *lane)
+static void move_member(struct communicator *comm, struct member_calls *member)
 {
-    VEC_PUSH(comm->members, *lane);
-    memset(&lane->calls, 0, sizeof lane->calls);
+    VEC_PUSH(comm->members, *member);
+    memset(&member->calls, 0, sizeof member->calls);
 }
 
-static bool has_vacancy(const struct job *job, const struct communicator *comm,
-                        const struct member_calls *lane)
+static bool lacks_member(const struct job *job, const struct communicator *comm,
+                         const struct member_calls *member)
 {
     const struct group *group = comm->members.items[0].group;
-    int rank = job->ranks.items[lane->rank_index].rank;
-    if (lane->group->by_kernels_alone ||
-        bsearch(lane, comm->members.items, comm->members.count, sizeof *lane, by_rank))
+    int rank = job->ranks.items[member->rank_index].rank;
+    if (member->group->by_kernels_alone ||
+        bsearch(member, comm->members.items, comm->members.count, sizeof *member, by_rank))
         return false;
     return group->size == job->world_size ||
            (group->members.count &&
@@ -88,40 +88,40 @@ static bool has_vacancy(const struct job *job, const struct communicator *comm,
 }
 
 /* One rank's trace may lack the group arguments that its peers' have. */
-static void fill_vacancies(const struct job *job, member_calls_vec *unplaced, comm_vec *comms)
+static void add_missing_members(const struct job *job, member_calls_vec *unplaced, comm_vec *comms)
 {
-    VEC_EACH (lane, *unplaced) {
+    VEC_EACH (member, *unplaced) {
         struct communicator *best = NULL;
-        size_t most_pairs = lane->calls.count / 2;
+        size_t most_pairs = member->calls.count / 2;
         VEC_EACH (comm, *comms) {
-            if (!has_vacancy(job, comm, lane))
+            if (!lacks_member(job, comm, member))
                 continue;
-            struct pairing pairing = pair_members(comm->members.items, lane);
+            struct pairing pairing = pairing_find(comm->members.items, member);
             free(pairing.partner);
             best = pairing.count > most_pairs ? comm : best;
             most_pairs = pairing.count > most_pairs ? pairing.count : most_pairs;
         }
         if (best) {
-            move_lane(best, lane);
+            move_member(best, member);
             VEC_SORT(best->members, by_rank);
         }
     }
 }
 
-/* The latest communicator that makes the same calls on the same stream, or NULL. */
-static const struct communicator *sibling_of(const comm_vec *comms,
-                                             const struct member_calls *founder)
+/* The latest inferred communicator that makes the same calls on the same stream, or NULL. */
+static const struct communicator *sibling_of(const comm_vec *comms, const struct member_calls *seed)
 {
     for (size_t i = comms->count; i--;) {
-        const struct member_calls *lane = comms->items[i].members.items;
-        if (comms->items[i].inferred && strcmp(lane->group->name, founder->group->name) == 0 &&
-            calls_look_alike(lane->calls.items[0], founder->calls.items[0]))
+        const struct member_calls *member = comms->items[i].members.items;
+        if (comms->items[i].inferred && strcmp(member->group->name, seed->group->name) == 0 &&
+            calls_look_alike(member->calls.items[0], seed->calls.items[0]))
             return &comms->items[i];
     }
     return NULL;
 }
 
-/* Kernels run among the members of some process group, so one with the same members confirms. */
+/* Kernels run among the members of some process group, so a group with the same members confirms
+ * the inference. */
 static bool has_known_members(const struct job *job, const struct communicator *comm)
 {
     VEC_EACH (group, job->ranks.items[comm->members.items->rank_index].groups) {
@@ -141,23 +141,23 @@ static bool has_known_members(const struct job *job, const struct communicator *
 static size_t infer_comms(const struct job *job, member_calls_vec *unplaced, comm_vec *comms)
 {
     for (size_t subgroups = 0;;) {
-        struct member_calls *founder = NULL;
-        VEC_EACH (lane, *unplaced)
-            if (lane->calls.count > (founder ? founder->calls.count : 0))
-                founder = lane;
-        if (!founder)
+        struct member_calls *seed = NULL;
+        VEC_EACH (member, *unplaced)
+            if (member->calls.count > (seed ? seed->calls.count : 0))
+                seed = member;
+        if (!seed)
             return subgroups;
-        int size = founder->group->size;
-        const struct communicator *sibling = sibling_of(comms, founder);
-        applicant_vec applicants = applicants_find(job, founder, unplaced, sibling);
-        int64_t jitter = applicants_jitter(&applicants);
-        struct communicator comm = {.name = founder->group->name,
+        int size = seed->group->size;
+        const struct communicator *sibling = sibling_of(comms, seed);
+        candidate_member_vec candidates = infer_members_find(job, seed, unplaced, sibling);
+        int64_t jitter = infer_members_jitter(&candidates);
+        struct communicator comm = {.name = seed->group->name,
                                     .inferred = true,
                                     .jitter =
                                         sibling ? (3 * sibling->jitter + jitter) / 4 : jitter};
-        move_lane(&comm, founder);
-        VEC_EACH (applicant, applicants)
-            move_lane(&comm, applicant->lane);
+        move_member(&comm, seed);
+        VEC_EACH (candidate, candidates)
+            move_member(&comm, candidate->member);
         VEC_SORT(comm.members, by_rank);
         bool subgroup = comm.members.count > 1 && comm.members.count < job->ranks.count;
         /* With files missing, a sibling's member can take an absent member's place unnoticed. */
@@ -168,7 +168,7 @@ static size_t infer_comms(const struct job *job, member_calls_vec *unplaced, com
         comm.guessed &= !comm.is_confirmed;
         subgroups += (subgroup || comm.guessed) && !comm_is_by_kernels_alone(&comm);
         VEC_PUSH(*comms, comm);
-        VEC_FREE(applicants);
+        VEC_FREE(candidates);
     }
 }
 
@@ -177,10 +177,10 @@ void comms_find(struct job *job, int64_t clock_slack, comm_vec *comms)
     struct names keys = {0};
     member_calls_vec unplaced = {0};
     for (size_t rank_index = 0; rank_index < job->ranks.count; rank_index++)
-        place_lanes(job, (int)rank_index, &keys, comms, &unplaced);
-    VEC_EACH (lane, unplaced)
-        lane->clock_slack = clock_slack;
-    fill_vacancies(job, &unplaced, comms);
+        place_groups(job, (int)rank_index, &keys, comms, &unplaced);
+    VEC_EACH (member, unplaced)
+        member->clock_slack = clock_slack;
+    add_missing_members(job, &unplaced, comms);
     size_t guessed = infer_comms(job, &unplaced, comms);
     if (guessed && clock_slack == UNKNOWN)
         WARN(&job->warnings,
@@ -189,8 +189,8 @@ void comms_find(struct job *job, int64_t clock_slack, comm_vec *comms)
              summary_path(job->ranks.items), guessed, plural(guessed));
     VEC_EACH (comm, *comms) {
         int size = 0;
-        VEC_EACH (lane, comm->members)
-            size = (int)max64(size, lane->group->size);
+        VEC_EACH (member, comm->members)
+            size = (int)max64(size, member->group->size);
         comm->incomplete =
             !comm->is_confirmed && comm->members.count < (size_t)(size ? size : job->world_size);
     }
@@ -201,8 +201,8 @@ void comms_find(struct job *job, int64_t clock_slack, comm_vec *comms)
 void comms_free(comm_vec *comms)
 {
     VEC_EACH (comm, *comms) {
-        VEC_EACH (lane, comm->members)
-            VEC_FREE(lane->calls);
+        VEC_EACH (member, comm->members)
+            VEC_FREE(member->calls);
         VEC_FREE(comm->members);
     }
     VEC_FREE(*comms);

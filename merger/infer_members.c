@@ -3,84 +3,85 @@
 #include <math.h>
 
 /* Ends that are this many times further apart than the others' belong to another communicator. */
-#define STRANGER_FACTOR 5
-/* Within one communicator, ends differ this much for no reason worth the name. */
+#define OUTSIDER_FACTOR 5
+/* Within one communicator, ends differ this much from noise alone. */
 #define ORDINARY_JITTER (60 * MICROSECOND)
-/* With this many ranks and sibling groups, trying each against each is slow, and some stranger fits
- * by luck. */
+/* With this many ranks and sibling groups, trying each against each is slow, and some non-member
+ * fits by chance. */
 #define LARGE_JOB 32
 #define MANY_SIBLINGS 4
-#define AS_SHARP 1.6 /* times the jitter of a communicator that is known */
+#define MAX_JITTER_RATIO 1.6 /* to the jitter of a known communicator */
 
 static int by_jitter(const void *a, const void *b)
 {
-    const struct applicant *left = a, *right = b;
+    const struct candidate_member *left = a, *right = b;
     return left->jitter != right->jitter ? COMPARE(left->jitter, right->jitter)
-                                         : COMPARE(left->lane, right->lane);
+                                         : COMPARE(left->member, right->member);
 }
 
-/* On one clock, members are inside together for longer than their ends lie apart. */
-static bool are_inside_together(const struct member_calls *founder, const struct member_calls *lane,
+/* On one clock, members' calls overlap for longer than their ends lie apart. */
+static bool are_inside_together(const struct member_calls *seed, const struct member_calls *member,
                                 const struct pairing *pairing)
 {
     int64_vec margins = {0};
-    for (size_t i = 0; i < founder->calls.count; i++) {
-        const struct call *a = founder->calls.items[i];
+    for (size_t i = 0; i < seed->calls.count; i++) {
+        const struct call *a = seed->calls.items[i];
         const struct call *b =
-            pairing->partner[i] == UNPAIRED ? NULL : lane->calls.items[pairing->partner[i]];
+            pairing->partner[i] == UNPAIRED ? NULL : member->calls.items[pairing->partner[i]];
         if (b)
             VEC_PUSH(margins, calls_overlap(a, b, 0) - abs64(a->end - b->end));
     }
-    bool together = median64(margins.items, margins.count) >= -founder->clock_slack;
+    bool together = median64(margins.items, margins.count) >= -seed->clock_slack;
     VEC_FREE(margins);
     return together;
 }
 
-/* Keeps the best-fitting lane of each other rank, if enough of its calls pair with the founder's.
- */
-static void consider(applicant_vec *applicants, const struct member_calls *founder,
-                     struct member_calls *lane)
+/* Keeps each other rank's best-fitting group, if enough of its calls pair with the seed's. */
+static void consider(candidate_member_vec *candidates, const struct member_calls *seed,
+                     struct member_calls *member)
 {
-    if (lane->rank_index == founder->rank_index || lane->calls.count == 0 ||
-        lane->group->size != founder->group->size ||
-        lane->group->by_kernels_alone != founder->group->by_kernels_alone)
+    if (member->rank_index == seed->rank_index || member->calls.count == 0 ||
+        member->group->size != seed->group->size ||
+        member->group->by_kernels_alone != seed->group->by_kernels_alone)
         return;
-    if (lane->group->by_kernels_alone && strcmp(lane->group->name, founder->group->name) != 0)
+    if (member->group->by_kernels_alone && strcmp(member->group->name, seed->group->name) != 0)
         return;
-    struct pairing pairing = pair_members(founder, lane);
-    struct applicant applicant = {lane, pairing.jitter, pairing.count};
-    bool is_apart = lane->group->by_kernels_alone && founder->clock_slack != UNKNOWN &&
-                    !are_inside_together(founder, lane, &pairing);
+    struct pairing pairing = pairing_find(seed, member);
+    struct candidate_member candidate = {member, pairing.jitter, pairing.count};
+    bool is_apart = member->group->by_kernels_alone && seed->clock_slack != UNKNOWN &&
+                    !are_inside_together(seed, member, &pairing);
     free(pairing.partner);
-    if (is_apart || pairing.count * 3 < lane->calls.count ||
-        (pairing.count < 2 && lane->calls.count > 1))
+    if (is_apart || pairing.count * 3 < member->calls.count ||
+        (pairing.count < 2 && member->calls.count > 1))
         return;
-    if (applicants->count == 0 || VEC_LAST(*applicants).lane->rank_index != lane->rank_index)
-        VEC_PUSH(*applicants, applicant);
-    else if (applicant.pairs > VEC_LAST(*applicants).pairs)
-        VEC_LAST(*applicants) = applicant;
+    if (candidates->count == 0 || VEC_LAST(*candidates).member->rank_index != member->rank_index)
+        VEC_PUSH(*candidates, candidate);
+    else if (candidate.pairs > VEC_LAST(*candidates).pairs)
+        VEC_LAST(*candidates) = candidate;
 }
 
 /* Sibling groups, as in tensor parallelism, make the same calls at nearly the same time. Only how
  * closely the ends agree tells a member from a sibling's member. */
-static size_t count_members(const applicant_vec *applicants, int size, int world_size)
+static size_t count_members(const candidate_member_vec *candidates, int size, int world_size)
 {
-    for (size_t count = 1; count < applicants->count; count++) {
+    for (size_t count = 1; count < candidates->count; count++) {
         int64_t inside =
-            max64(applicants->items[count - 1].jitter, ORDINARY_JITTER / STRANGER_FACTOR);
-        bool gap = applicants->items[count].jitter > STRANGER_FACTOR * inside;
-        bool sharp = inside <= ORDINARY_JITTER && world_size % (int)(count + 1) == 0;
-        if ((int)count + 1 == size || (gap && (size || sharp)))
+            max64(candidates->items[count - 1].jitter, ORDINARY_JITTER / OUTSIDER_FACTOR);
+        bool gap = candidates->items[count].jitter > OUTSIDER_FACTOR * inside;
+        bool is_tight = inside <= ORDINARY_JITTER && world_size % (int)(count + 1) == 0;
+        if ((int)count + 1 == size || (gap && (size || is_tight)))
             return count;
     }
-    return applicants->count;
+    return candidates->count;
 }
 
-/* Of the group that the founder would be in at that stride. Infinite unless all are sharp. */
-static double mean_jitter(const struct job *job, const struct member_calls *founder,
-                          member_calls_vec *unplaced, int size, int stride, applicant_vec *members)
+/* The mean jitter of the group that the seed would be in at that stride. Infinite unless every
+ * member is within ORDINARY_JITTER. */
+static double mean_jitter(const struct job *job, const struct member_calls *seed,
+                          member_calls_vec *unplaced, int size, int stride,
+                          candidate_member_vec *members)
 {
-    int rank = job->ranks.items[founder->rank_index].rank,
+    int rank = job->ranks.items[seed->rank_index].rank,
         first = rank - rank / stride % size * stride;
     double total = 0;
     for (int other = first; other < first + size * stride; other += stride) {
@@ -88,9 +89,9 @@ static double mean_jitter(const struct job *job, const struct member_calls *foun
         size_t known = members->count;
         if (other == rank)
             continue;
-        for (size_t at = VEC_PARTITION(lane, *unplaced, lane->rank_index < rank_index);
+        for (size_t at = VEC_PARTITION(member, *unplaced, member->rank_index < rank_index);
              at < unplaced->count && unplaced->items[at].rank_index == rank_index; at++)
-            consider(members, founder, &unplaced->items[at]);
+            consider(members, seed, &unplaced->items[at]);
         if (members->count == known || VEC_LAST(*members).jitter > ORDINARY_JITTER)
             return INFINITY;
         total += (double)VEC_LAST(*members).jitter;
@@ -98,16 +99,17 @@ static double mean_jitter(const struct job *job, const struct member_calls *foun
     return total / (size - 1);
 }
 
-/* Frameworks lay their ranks out on a grid, so a group's are evenly spaced. Empty if none fits. */
-static applicant_vec find_on_grid(const struct job *job, const struct member_calls *founder,
-                                  member_calls_vec *unplaced, int size, int64_t usual_jitter)
+/* Frameworks lay their ranks out on a grid, so a group's ranks are evenly spaced. Empty if none
+ * fits. */
+static candidate_member_vec find_on_grid(const struct job *job, const struct member_calls *seed,
+                                         member_calls_vec *unplaced, int size, int64_t usual_jitter)
 {
-    applicant_vec best = {0};
-    double least = AS_SHARP * (double)usual_jitter + MICROSECOND;
+    candidate_member_vec best = {0};
+    double least = MAX_JITTER_RATIO * (double)usual_jitter + MICROSECOND;
     for (int stride = 1; stride <= job->world_size / size; stride++) {
-        applicant_vec members = {0};
+        candidate_member_vec members = {0};
         double jitter = job->world_size % (size * stride) == 0
-                            ? mean_jitter(job, founder, unplaced, size, stride, &members)
+                            ? mean_jitter(job, seed, unplaced, size, stride, &members)
                             : INFINITY;
         if (jitter < least) {
             free(best.items);
@@ -120,31 +122,32 @@ static applicant_vec find_on_grid(const struct job *job, const struct member_cal
     return best;
 }
 
-int64_t applicants_jitter(const applicant_vec *applicants)
+int64_t infer_members_jitter(const candidate_member_vec *candidates)
 {
     int64_t total = 0;
-    VEC_EACH (applicant, *applicants)
-        total += min64(applicant->jitter, SECOND);
-    return total / max64((int64_t)applicants->count, 1);
+    VEC_EACH (candidate, *candidates)
+        total += min64(candidate->jitter, SECOND);
+    return total / max64((int64_t)candidates->count, 1);
 }
 
-applicant_vec applicants_find(const struct job *job, const struct member_calls *founder,
-                              member_calls_vec *unplaced, const struct communicator *sibling)
+candidate_member_vec infer_members_find(const struct job *job, const struct member_calls *seed,
+                                        member_calls_vec *unplaced,
+                                        const struct communicator *sibling)
 {
-    int size = founder->group->size;
+    int size = seed->group->size;
     bool is_large = job->world_size >= max64(LARGE_JOB, MANY_SIBLINGS * size);
-    applicant_vec on_grid = {0}, best = {0};
+    candidate_member_vec on_grid = {0}, best = {0};
     if (is_large && sibling && sibling->members.count > 1 && size != 1)
-        on_grid = find_on_grid(job, founder, unplaced, size ? size : (int)sibling->members.count,
+        on_grid = find_on_grid(job, seed, unplaced, size ? size : (int)sibling->members.count,
                                sibling->jitter);
     if (on_grid.count || size == 1)
         return on_grid;
-    VEC_EACH (lane, *unplaced)
-        consider(&best, founder, lane);
+    VEC_EACH (member, *unplaced)
+        consider(&best, seed, member);
     VEC_SORT(best, by_jitter);
     best.count = count_members(&best, size, job->world_size);
     if (is_large && size)
-        on_grid = find_on_grid(job, founder, unplaced, size, applicants_jitter(&best));
+        on_grid = find_on_grid(job, seed, unplaced, size, infer_members_jitter(&best));
     if (on_grid.count == 0)
         return best;
     VEC_FREE(best);

@@ -3,26 +3,28 @@
 #include "base/names.h"
 
 #define NEIGHBOURS 16
-#define USUAL_ROUTE 3 /* times fewer votes than the sender's commonest, and times the slack */
+/* A route is usual if it has over a third of the votes of the sender's commonest route. On such a
+ * route the two ends may be three times the slack apart. */
+#define ROUTE_FACTOR 3
 
 /* A send or receive whose peer is not known. */
-struct stray {
+struct peerless_call {
     struct call *call;
     int rank_index;
     size_t group;
     bool has_voted;
 };
-typedef VEC(struct stray) stray_vec;
+typedef VEC(struct peerless_call) peerless_call_vec;
 
 static int by_end(const void *a, const void *b)
 {
-    const struct stray *left = a, *right = b;
+    const struct peerless_call *left = a, *right = b;
     return left->call->end != right->call->end     ? COMPARE(left->call->end, right->call->end)
            : left->rank_index != right->rank_index ? COMPARE(left->rank_index, right->rank_index)
                                                    : COMPARE(left->call, right->call);
 }
 
-static bool may_be_partners(const struct stray *a, const struct stray *b)
+static bool may_be_partners(const struct peerless_call *a, const struct peerless_call *b)
 {
     unsigned ways = CALL_SENDS | CALL_RECEIVES;
     unsigned a_way = a->call->flags & ways, b_way = b->call->flags & ways;
@@ -33,7 +35,7 @@ static bool may_be_partners(const struct stray *a, const struct stray *b)
             b->call->bytes == UNKNOWN);
 }
 
-static bool sends_to(const struct stray *a, const struct stray *b)
+static bool sends_to(const struct peerless_call *a, const struct peerless_call *b)
 {
     unsigned ways = (a->call->flags | b->call->flags) & (CALL_SENDS | CALL_RECEIVES);
     return ways ? a->call->flags & CALL_SENDS || b->call->flags & CALL_RECEIVES
@@ -43,13 +45,14 @@ static bool sends_to(const struct stray *a, const struct stray *b)
 struct inference {
     struct job *job;
     const struct rank_clock *clocks;
-    stray_vec strays; /* by end */
+    peerless_call_vec calls; /* by end */
     struct names routes;
-    int64_vec votes;     /* by route, from one slot to another */
-    int64_t *most_votes; /* by the sender's slot */
+    int64_vec votes;     /* by route, from one rank to another */
+    int64_t *most_votes; /* by the sender's rank index */
 };
 
-static int64_t *votes_for(struct inference *inference, const struct stray *a, const struct stray *b)
+static int64_t *votes_for(struct inference *inference, const struct peerless_call *a,
+                          const struct peerless_call *b)
 {
     const int key[] = {sends_to(a, b) ? a->rank_index : b->rank_index,
                        sends_to(a, b) ? b->rank_index : a->rank_index};
@@ -59,26 +62,28 @@ static int64_t *votes_for(struct inference *inference, const struct stray *a, co
     return &inference->votes.items[index];
 }
 
-/* The next to end that could be its partner; once the votes are in, on a usual route only. */
-static struct stray *find_partner(struct inference *inference, struct stray *a, bool has_votes)
+/* The next call to end that could be its partner. With `has_votes`, only usual routes count. */
+static struct peerless_call *find_partner(struct inference *inference, struct peerless_call *a,
+                                          bool has_votes)
 {
     const struct group *group =
         &inference->job->ranks.items[a->rank_index].groups.items[a->call->group];
-    for (struct stray *b = a + 1; b <= &VEC_LAST(inference->strays) && b <= a + NEIGHBOURS; b++) {
-        int64_t slack = slack_between(inference->clocks, a->rank_index, b->rank_index, group);
+    for (struct peerless_call *b = a + 1; b <= &VEC_LAST(inference->calls) && b <= a + NEIGHBOURS;
+         b++) {
+        int64_t slack = p2p_slack_between(inference->clocks, a->rank_index, b->rank_index, group);
         bool together = has_votes ? calls_overlap(a->call, b->call, 0) >= -slack &&
-                                        b->call->end - a->call->end <= USUAL_ROUTE * slack
+                                        b->call->end - a->call->end <= ROUTE_FACTOR * slack
                                   : b->call->end - a->call->end <= slack;
         if (together && may_be_partners(a, b) &&
             (!has_votes ||
-             USUAL_ROUTE * *votes_for(inference, a, b) >
+             ROUTE_FACTOR * *votes_for(inference, a, b) >
                  inference->most_votes[sends_to(a, b) ? a->rank_index : b->rank_index]))
             return b;
     }
     return NULL;
 }
 
-static void introduce(const struct job *job, struct stray *a, struct stray *b)
+static void set_peers(const struct job *job, struct peerless_call *a, struct peerless_call *b)
 {
     bool a_sends = sends_to(a, b);
     a->call->peer = job->ranks.items[b->rank_index].rank;
@@ -87,32 +92,33 @@ static void introduce(const struct job *job, struct stray *a, struct stray *b)
     b->call->flags |= a_sends ? CALL_RECEIVES : CALL_SENDS;
 }
 
-/* A send and its receive end together. Others do by chance, but not time after time. */
-void strays_find_peers(struct job *job, const struct rank_clock *clocks, size_t **groups)
+/* A send and its receive end together. Other calls do so by chance, but not repeatedly. So a first
+ * pass votes for routes, and a second pairs calls on the usual ones. */
+void infer_peers_fill(struct job *job, const struct rank_clock *clocks, size_t **groups)
 {
     struct inference inference = {job, clocks,
                                   .most_votes = xcalloc(job->ranks.count, sizeof(int64_t))};
     for (int rank_index = 0; rank_index < (int)job->ranks.count; rank_index++)
         VEC_EACH (call, job->ranks.items[rank_index].p2p)
             if (call->peer < 0 && clocks[rank_index].reference == 0)
-                VEC_PUSH(
-                    inference.strays,
-                    (struct stray){call, rank_index, .group = groups[rank_index][call->group]});
-    VEC_SORT(inference.strays, by_end);
-    VEC_EACH (a, inference.strays) {
-        struct stray *b = a->has_voted ? NULL : find_partner(&inference, a, false);
+                VEC_PUSH(inference.calls,
+                         (struct peerless_call){call, rank_index,
+                                                .group = groups[rank_index][call->group]});
+    VEC_SORT(inference.calls, by_end);
+    VEC_EACH (a, inference.calls) {
+        struct peerless_call *b = a->has_voted ? NULL : find_partner(&inference, a, false);
         if (!b)
             continue;
         int64_t *most = &inference.most_votes[sends_to(a, b) ? a->rank_index : b->rank_index];
         *most = max64(*most, ++*votes_for(&inference, a, b));
         b->has_voted = true;
     }
-    VEC_EACH (a, inference.strays) {
-        struct stray *b = a->call->peer < 0 ? find_partner(&inference, a, true) : NULL;
+    VEC_EACH (a, inference.calls) {
+        struct peerless_call *b = a->call->peer < 0 ? find_partner(&inference, a, true) : NULL;
         if (b)
-            introduce(job, a, b);
+            set_peers(job, a, b);
     }
-    VEC_FREE(inference.strays);
+    VEC_FREE(inference.calls);
     VEC_FREE(inference.votes);
     names_free(&inference.routes);
     free(inference.most_votes);

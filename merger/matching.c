@@ -29,53 +29,53 @@ void matching_add(struct matching *matching, const struct communicator *comm,
     describe(&VEC_LAST(matching->collectives));
 }
 
-/* One lane's calls beside those of its communicator's leader. */
-struct duet {
-    const struct member_calls *leader, *lane;
+/* One member's calls, paired with those of its communicator's leader. */
+struct member_pairing {
+    const struct member_calls *leader, *member;
     struct pairing pairing;
 };
 
-static void pair_duet(void *duets, size_t index)
+static void pair_with_leader(void *entries, size_t index)
 {
-    struct duet *duet = (struct duet *)duets + index;
-    if (duet->lane != duet->leader)
-        duet->pairing = pair_members(duet->leader, duet->lane);
+    struct member_pairing *entry = (struct member_pairing *)entries + index;
+    if (entry->member != entry->leader)
+        entry->pairing = pairing_find(entry->leader, entry->member);
 }
 
-/* A collective counts only if every lane has it, so any lane could lead. The longest gives the
- * pairing the most to go on. */
+/* A collective counts only if every member has it, so any member could lead. The one with the most
+ * calls gives the pairing the most to go on. */
 static const struct member_calls *leader_of(const struct communicator *comm)
 {
     const struct member_calls *leader = comm->members.items;
-    VEC_EACH (lane, comm->members)
-        leader = lane->calls.count > leader->calls.count ? lane : leader;
+    VEC_EACH (member, comm->members)
+        leader = member->calls.count > leader->calls.count ? member : leader;
     return leader;
 }
 
-/* Takes a duet for each lane, and frees their pairings. */
+/* Takes an entry for each member, and frees their pairings. */
 static void match_comm(struct matching *matching, const struct communicator *comm,
-                       const struct duet *duets)
+                       const struct member_pairing *entries)
 {
     size_t size = comm->members.count;
-    for (size_t i = 0; size > 1 && i < duets->leader->calls.count; i++) {
+    for (size_t i = 0; size > 1 && i < entries->leader->calls.count; i++) {
         const struct call **row = xcalloc(size, sizeof(const struct call *));
         size_t member = 0;
         for (; member < size; member++) {
             size_t partner =
-                duets[member].lane == duets->leader ? i : duets[member].pairing.partner[i];
+                entries[member].member == entries->leader ? i : entries[member].pairing.partner[i];
             if (partner == UNPAIRED)
                 break;
-            row[member] = duets[member].lane->calls.items[partner];
+            row[member] = entries[member].member->calls.items[partner];
         }
         if (member == size)
             matching_add(matching, comm, row);
         else
             free(row);
     }
-    for (const struct duet *duet = duets; duet < duets + size; duet++) {
-        int64_t *ambiguity = &matching->ambiguity[duet->lane->rank_index];
-        *ambiguity = max64(*ambiguity, duet->pairing.ambiguity);
-        free(duet->pairing.partner);
+    for (const struct member_pairing *entry = entries; entry < entries + size; entry++) {
+        int64_t *ambiguity = &matching->ambiguity[entry->member->rank_index];
+        *ambiguity = max64(*ambiguity, entry->pairing.ambiguity);
+        free(entry->pairing.partner);
     }
 }
 
@@ -83,17 +83,17 @@ void matching_find(struct matching *matching, struct job *job, int64_t clock_sla
 {
     *matching = (struct matching){.ambiguity = xcalloc(job->ranks.count, sizeof(int64_t))};
     comms_find(job, clock_slack, &matching->comms);
-    VEC(struct duet) duets = {0};
+    VEC(struct member_pairing) entries = {0};
     VEC_EACH (comm, matching->comms) {
         const struct member_calls *leader = leader_of(comm);
-        VEC_EACH (lane, comm->members)
-            VEC_PUSH(duets, (struct duet){leader, .lane = lane});
+        VEC_EACH (member, comm->members)
+            VEC_PUSH(entries, (struct member_pairing){leader, .member = member});
     }
-    parallel_for(job->threads, duets.count, pair_duet, duets.items);
-    for (size_t comm = 0, first = 0; first < duets.count;
+    parallel_for(job->threads, entries.count, pair_with_leader, entries.items);
+    for (size_t comm = 0, first = 0; first < entries.count;
          first += matching->comms.items[comm++].members.count)
-        match_comm(matching, &matching->comms.items[comm], duets.items + first);
-    VEC_FREE(duets);
+        match_comm(matching, &matching->comms.items[comm], entries.items + first);
+    VEC_FREE(entries);
 }
 
 void matching_free(struct matching *matching)

@@ -5,18 +5,17 @@
 
 struct collective {
     const struct communicator *comm;
-    const struct call **calls; /* one for each of the communicator's lanes */
+    const struct call **calls; /* one for each of the communicator's members */
     enum collective_op op;
-    int64_t bytes, step, sequence; /* as the first member that knows has them */
+    int64_t bytes, step, sequence; /* from the first member that knows them */
     bool synchronises;             /* no member can leave before all have entered */
     bool ends_together;            /* and each recorded end is when it could leave */
 };
 
 struct matching {
     comm_vec comms;
-    VEC(struct collective)
-        collectives;    /* communicator by communicator, each communicator's in order */
-    int64_t *ambiguity; /* by rank index; see struct pairing */
+    VEC(struct collective) collectives; /* by communicator, then in order */
+    int64_t *ambiguity;                 /* by rank index; see struct pairing */
 };
 
 void matching_find(struct matching *matching, struct job *job, int64_t clock_slack);

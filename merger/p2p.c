@@ -3,8 +3,7 @@
 #include "base/names.h"
 #include "merger/infer_peers.h"
 
-/* By rank index and group: a number that all members of the group share, or 0 if it is not known.
- */
+/* By rank index and group: a number that all members of the group share, or 0 if unknown. */
 static size_t **number_groups(const struct job *job)
 {
     struct names keys = {0};
@@ -60,7 +59,7 @@ static int64_t end_distance(const struct channel *channel, size_t send, size_t r
     return calls_overlap(a, b, 0) < -channel->slack ? INT64_MAX : abs64(a->end - b->end);
 }
 
-/* A large message is sent only once the receiver is there. */
+/* A large message is sent only once the receive is posted, so the two calls overlap. */
 static void pair_by_overlap(struct channel *channel)
 {
     for (size_t i = 0, j = 0;
@@ -79,11 +78,11 @@ static void pair_by_overlap(struct channel *channel)
     }
 }
 
-static size_t end_of_step(const struct member_calls *lane, size_t first)
+static size_t end_of_step(const struct member_calls *member, size_t first)
 {
     size_t end = first;
-    while (end < lane->calls.count &&
-           lane->calls.items[end]->step == lane->calls.items[first]->step)
+    while (end < member->calls.count &&
+           member->calls.items[end]->step == member->calls.items[first]->step)
         end++;
     return end;
 }
@@ -104,7 +103,8 @@ static bool order_is_credible(const struct channel *channel, size_t send, size_t
     return balance >= 0 || channel->has_exact_order;
 }
 
-/* A small one is buffered, and then only the order tells, in steps where no record is lost. */
+/* A small message is buffered, so only the order can pair it. That works in steps where no record
+ * is lost. */
 static void pair_by_order(struct channel *channel)
 {
     for (size_t i = 0, j = 0;
@@ -132,7 +132,7 @@ static void match_channel(struct matching *p2p, const struct communicator *comm,
         clocks && clocks[sends->rank_index].reference == clocks[receives->rank_index].reference;
     if (comparable) {
         channel.slack =
-            slack_between(clocks, sends->rank_index, receives->rank_index, sends->group);
+            p2p_slack_between(clocks, sends->rank_index, receives->rank_index, sends->group);
         pair_by_overlap(&channel);
     }
     if (comparable || !clocks)
@@ -155,7 +155,7 @@ void p2p_find(struct matching *p2p, struct job *job, const struct rank_clock *cl
     struct names keys = {0};
     size_t **groups = number_groups(job);
     if (clocks)
-        strays_find_peers(job, clocks, groups);
+        infer_peers_fill(job, clocks, groups);
     for (int rank_index = 0; rank_index < (int)job->ranks.count; rank_index++) {
         VEC_EACH (call, job->ranks.items[rank_index].p2p)
             add_to_channel(&p2p->comms, &keys, job, rank_index, call,

@@ -1,5 +1,6 @@
-/* Pairs each send with its receive. A pair becomes a collective of two, and the pairs from one
- * rank to another in one group a communicator. docs/clocks.md has the method. */
+/* Pairs each send with its receive. A pair is stored as a collective of two members. The pairs from
+ * one rank to another in one group form a channel, which is stored as a communicator.
+ * docs/clocks.md has the method. */
 #pragma once
 
 #include "merger/clocks.h"

@@ -1,32 +1,32 @@
 /* Pairs calls that carry no usable numbers. A collective ends at nearly one moment on all ranks,
  * so the right clock offset lines up many ends tightly. An offset that is a whole step off lines
  * them up only as well as the steps repeat. Offsets are proposed by a few seed calls, ranked on
- * the calls around the seed, and the best are followed through the whole lane. */
+ * the calls around the seed, and the best are followed through all the calls. */
 #include <math.h>
 
 #include "merger/pairing.h"
 
 #define SEEDS 8
-#define SEEDS_AT_LEAST 3   /* a seed's own partner may have been lost */
+#define MIN_SEEDS 3        /* a seed's own partner may have been lost */
 #define SEED_REACH 16      /* calls to either side of a seed that rank its proposals */
 #define PROPOSAL_REACH 160 /* calls to either side of each guess at a seed's partner */
 #define FOLLOWED_PER_SEED 3
 #define SCAN_REACH 64
 
-/* Ends that agree better than this do so by luck. */
-#define FINEST_DEVICE_END (2 * MICROSECOND)
-#define FINEST_HOST_END (500 * MICROSECOND)
+/* Ends that agree better than this do so by chance. */
+#define DEVICE_END_RESOLUTION (2 * MICROSECOND)
+#define HOST_END_RESOLUTION (500 * MICROSECOND)
 
 /* Scores and evidence are log-likelihood ratios. */
-#define LEAST_SCORE 0.2
+#define MIN_SCORE 0.2
 #define CLEAR_LEAD 2.0
 #define DECISIVE 8.0
-#define LUCK_PER_PAIR 0.3 /* what the best of many wrong offsets gains by being picked */
+#define CHANCE_SCORE_PER_PAIR 0.3 /* what the best of many wrong offsets gains by being picked */
 
 /* A call whose end may stand for the collective's. */
 struct anchor {
     const struct call *call;
-    size_t index; /* in its lane */
+    size_t index; /* in the member's calls */
 };
 typedef VEC(struct anchor) anchor_vec; /* by end */
 
@@ -40,7 +40,7 @@ struct search {
     const struct member_calls *first;
     anchor_vec ours, theirs;
     double spacing; /* mean time between ends: how near chance alone would bring two of them */
-    int64_t finest;
+    int64_t resolution;
     bool *taken;
 };
 
@@ -51,12 +51,12 @@ static int by_end(const void *a, const void *b)
                                                : COMPARE(left->index, right->index);
 }
 
-static anchor_vec anchors_of(const struct member_calls *lane)
+static anchor_vec anchors_of(const struct member_calls *member)
 {
     anchor_vec anchors = {0};
     for (int any_call = 0; any_call <= 1 && anchors.count == 0; any_call++) {
-        for (size_t i = 0; i < lane->calls.count; i++) {
-            const struct call *call = lane->calls.items[i];
+        for (size_t i = 0; i < member->calls.count; i++) {
+            const struct call *call = member->calls.items[i];
             if (any_call || call->flags & CALL_SYNCHRONISES || call->op == OP_UNKNOWN)
                 VEC_PUSH(anchors, (struct anchor){call, i});
         }
@@ -88,12 +88,13 @@ static size_t nearest_alike(const anchor_vec *anchors, const struct call *call, 
 
 static int64_t drift_over(int64_t from, int64_t to)
 {
-    return FINEST_DEVICE_END + (int64_t)(MAX_DRIFT * (double)abs64(to - from));
+    return DEVICE_END_RESOLUTION + (int64_t)(MAX_DRIFT * (double)abs64(to - from));
 }
 
 static double pair_score(const struct search *search, int64_t residual)
 {
-    return fmax(log(search->spacing / (double)(2 * abs64(residual) + search->finest)), LEAST_SCORE);
+    return fmax(log(search->spacing / (double)(2 * abs64(residual) + search->resolution)),
+                MIN_SCORE);
 }
 
 static struct proposal rank_proposal(const struct search *search, size_t seed, int64_t offset)
@@ -123,7 +124,7 @@ static struct proposal rank_proposal(const struct search *search, size_t seed, i
         residuals[i] -= middle;
     proposal.jitter =
         min64(robust_sigma(changes + 1, count - 1), 2 * robust_sigma(residuals, count));
-    proposal.jitter = max64(proposal.jitter, search->finest);
+    proposal.jitter = max64(proposal.jitter, search->resolution);
     proposal.offset += count > 2 ? middle : 0;
     return proposal;
 }
@@ -167,7 +168,8 @@ static void propose(const struct search *search, size_t seed, proposal_vec *prop
         if (distance > PROPOSAL_REACH || !calls_look_alike(a, b))
             continue;
         struct proposal proposal = rank_proposal(search, seed, b->end - a->end);
-        /* In a job that repeats exactly, all proposals rank alike, so the guesses always go on. */
+        /* In a job that repeats exactly, all proposals rank alike, so the guesses are always
+         * followed. */
         if (distance == 0)
             VEC_PUSH(*proposals, proposal);
         else
@@ -225,11 +227,12 @@ static bool is_same_collective(const struct search *search, size_t i, size_t j, 
         return false;
     if (distance <= noise)
         return true;
-    /* An end can be late, as on a busy host. Then the rest must leave no doubt. */
+    /* An end can be late, as on a busy host. Then no other call may fit better, and the two must
+     * overlap clearly or end fairly close. */
     size_t rival = nearest_alike(&search->ours, b, b->end - offset, NULL);
-    bool unrivalled = rival == i || (rival != UNPAIRED &&
+    bool is_nearest = rival == i || (rival != UNPAIRED &&
                                      calls_overlap(a, search->ours.items[rival].call, 0) > 0);
-    return unrivalled && (overlap > noise || distance <= 5 * noise);
+    return is_nearest && (overlap > noise || distance <= 5 * noise);
 }
 
 /* Walks from the seed in one direction, following the offset as the clocks drift. */
@@ -257,7 +260,7 @@ static double follow(struct search *search, const struct proposal *proposal, int
     return score;
 }
 
-/* One offset, followed through the whole lane. */
+/* One offset, followed through all the calls. */
 struct hypothesis {
     struct pairing pairing;
     double score;
@@ -310,11 +313,11 @@ static bool mostly_differ(const struct search *search, const struct hypothesis *
     return (double)shared * 2 < common_count(a, b);
 }
 
-/* A job repeats itself, so any whole number of steps pairs calls. Only a tighter fit is evidence.
- */
+/* A job repeats itself, so an offset of any whole number of steps pairs calls. Only a tighter fit
+ * is evidence. */
 static bool refutes(const struct hypothesis *a, const struct hypothesis *b)
 {
-    return common_count(a, b) * (a->fit - b->fit - LUCK_PER_PAIR) > DECISIVE;
+    return common_count(a, b) * (a->fit - b->fit - CHANCE_SCORE_PER_PAIR) > DECISIVE;
 }
 
 enum agreement {
@@ -339,19 +342,21 @@ static const struct hypothesis *best_with(const struct search *search, const hyp
         if ((agreement_of(search, candidate) & agreement) == agreement &&
             candidate->score > (best ? best->score : 0))
             best = candidate;
-    /* Too few pairs cannot be refuted, so on one agreement alone they must fit as well. */
-    bool thin = best && leader && agreement != (STEPS_AGREE | CLOCKS_AGREE) &&
-                best->pairing.count * 2 < leader->pairing.count && best->fit < leader->fit - 1;
+    /* A hypothesis with few pairs cannot be refuted. So with only one agreement, it must also fit
+     * about as well as the leader. */
+    bool is_weak = best && leader && agreement != (STEPS_AGREE | CLOCKS_AGREE) &&
+                   best->pairing.count * 2 < leader->pairing.count && best->fit < leader->fit - 1;
     if (best && leader &&
-        (thin || refutes(leader, best) ||
+        (is_weak || refutes(leader, best) ||
          (double)best->pairing.count < fmin(2, (double)leader->pairing.count)))
         return NULL;
     return best;
 }
 
-/* With nothing but the ends to go on. Returns false if they cannot outweigh the step numbers. */
-static bool stands_alone(const struct search *search, const hypothesis_vec *all,
-                         const struct hypothesis *leader, int64_t *ambiguity)
+/* For when neither step numbers nor clocks agree with any hypothesis. Returns false if the ends
+ * alone cannot outweigh the step numbers. */
+static bool ends_are_decisive(const struct search *search, const hypothesis_vec *all,
+                              const struct hypothesis *leader, int64_t *ambiguity)
 {
     bool unrefuted_rival = false;
     VEC_EACH (rival, *all) {
@@ -359,7 +364,8 @@ static bool stands_alone(const struct search *search, const hypothesis_vec *all,
             !mostly_differ(search, leader, rival) || refutes(leader, rival))
             continue;
         unrefuted_rival = true;
-        if (leader->score - rival->score < CLEAR_LEAD + LUCK_PER_PAIR * common_count(leader, rival))
+        if (leader->score - rival->score <
+            CLEAR_LEAD + CHANCE_SCORE_PER_PAIR * common_count(leader, rival))
             *ambiguity = max64(*ambiguity, abs64(rival->pairing.offset - leader->pairing.offset));
     }
     bool noisy = !search->first->group->on_device;
@@ -388,18 +394,18 @@ static const struct hypothesis *choose(const struct search *search, const hypoth
     }
     if (by_steps || by_clocks)
         return by_steps ? by_steps : by_clocks;
-    return stands_alone(search, all, leader, ambiguity) ? leader : NULL;
+    return ends_are_decisive(search, all, leader, ambiguity) ? leader : NULL;
 }
 
 static hypothesis_vec follow_proposals(struct search *search, const struct member_calls *second)
 {
-    /* In sixteenths of the lane, spread so that windows which overlap in part get a seed too. */
+    /* In sixteenths of the calls, spread so that windows which overlap in part get a seed too. */
     static const size_t seed_places[SEEDS] = {8, 1, 15, 5, 11, 0, 16, 3};
 
     size_t most_pairs = 0;
     hypothesis_vec all = {0};
     for (size_t s = 0; s < SEEDS; s++) {
-        if (s >= SEEDS_AT_LEAST && most_pairs * 10 >= search->ours.count * 9)
+        if (s >= MIN_SEEDS && most_pairs * 10 >= search->ours.count * 9)
             break;
         proposal_vec proposals = {0};
         propose(search, (search->ours.count - 1) * seed_places[s] / 16, &proposals);
@@ -417,7 +423,8 @@ struct pairing pair_by_time(const struct member_calls *first, const struct membe
     struct search search = {.first = first,
                             .ours = anchors_of(first),
                             .theirs = anchors_of(second),
-                            .finest = first->group->on_device ? FINEST_DEVICE_END : FINEST_HOST_END,
+                            .resolution = first->group->on_device ? DEVICE_END_RESOLUTION
+                                                                  : HOST_END_RESOLUTION,
                             .taken = xcalloc(second->calls.count, sizeof(bool))};
     hypothesis_vec all = {0};
     if (search.ours.count && search.theirs.count) {

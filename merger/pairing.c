@@ -1,6 +1,6 @@
 #include "merger/pairing.h"
 
-/* How many calls to either side the search for a leftover's partner covers. */
+/* How many calls to either side are searched for the partner of a call that is still unpaired. */
 #define NEIGHBOURHOOD 32
 
 bool calls_look_alike(const struct call *a, const struct call *b)
@@ -31,16 +31,16 @@ static int by_sequence(const void *a, const void *b)
 }
 
 /* False if the numbers cannot serve as keys: mostly absent, or repeated. */
-static bool sort_by_sequence(const struct member_calls *lane, numbered_vec *sorted)
+static bool sort_by_sequence(const struct member_calls *member, numbered_vec *sorted)
 {
-    for (size_t i = 0; i < lane->calls.count; i++)
-        if (lane->calls.items[i]->sequence != UNKNOWN)
-            VEC_PUSH(*sorted, (struct numbered){lane->calls.items[i]->sequence, i});
+    for (size_t i = 0; i < member->calls.count; i++)
+        if (member->calls.items[i]->sequence != UNKNOWN)
+            VEC_PUSH(*sorted, (struct numbered){member->calls.items[i]->sequence, i});
     VEC_SORT(*sorted, by_sequence);
     for (size_t i = 1; i < sorted->count; i++)
         if (sorted->items[i].sequence == sorted->items[i - 1].sequence)
             return false;
-    return lane->group->named && sorted->count * 2 > lane->calls.count;
+    return member->group->named && sorted->count * 2 > member->calls.count;
 }
 
 /* Counts the pairs that no clock offset could reconcile with the pair before, and measures the
@@ -95,8 +95,8 @@ static bool pair_by_sequence(const struct member_calls *first, const struct memb
     }
     VEC_FREE(ours);
     VEC_FREE(theirs);
-    size_t doubts = unlike + count_contradictions(first, second, pairing);
-    return usable && (first->exact_sequence || doubts * 8 <= pairing->count);
+    size_t conflicts = unlike + count_contradictions(first, second, pairing);
+    return usable && (first->exact_sequence || conflicts * 8 <= pairing->count);
 }
 
 struct leftovers {
@@ -107,17 +107,17 @@ struct leftovers {
     int64_t offset;
 };
 
-/* Whether a synchronising call of `lane` lies between its call `index` and `other`, which then
- * must be different collectives. */
-static bool is_fenced_off(const struct member_calls *lane, size_t index, struct interval other)
+/* Whether a synchronising call of `member` lies between its call `index` and `other`. If so, those
+ * two are different collectives. */
+static bool has_sync_between(const struct member_calls *member, size_t index, struct interval other)
 {
-    for (size_t i = index + 1; i < lane->calls.count && i <= index + NEIGHBOURHOOD; i++)
-        if (lane->calls.items[i]->flags & CALL_SYNCHRONISES &&
-            lane->calls.items[i]->end < other.start)
+    for (size_t i = index + 1; i < member->calls.count && i <= index + NEIGHBOURHOOD; i++)
+        if (member->calls.items[i]->flags & CALL_SYNCHRONISES &&
+            member->calls.items[i]->end < other.start)
             return true;
     for (size_t i = index; i-- && i + NEIGHBOURHOOD >= index;)
-        if (lane->calls.items[i]->flags & CALL_SYNCHRONISES &&
-            lane->calls.items[i]->start > other.end)
+        if (member->calls.items[i]->flags & CALL_SYNCHRONISES &&
+            member->calls.items[i]->start > other.end)
             return true;
     return false;
 }
@@ -135,20 +135,23 @@ static bool may_pair(const struct leftovers *state, size_t i, size_t j)
         (state->by_sequence && a->sequence != UNKNOWN && b->sequence != UNKNOWN))
         return false;
     int64_t offset = state->offset, jitter = state->pairing->jitter;
-    /* Members of an all-to-all each end when their own data has come; a recording has them all. */
+    /* Members of an all-to-all each end when their own data has arrived. A recording has all their
+     * calls. */
     if ((a->op == OP_ALLTOALL && state->first->exact_sequence) ||
         (a->flags | b->flags) & CALL_END_IS_BOUND)
         return calls_overlap(a, b, offset) > 0;
     if ((a->flags | b->flags) & CALL_SYNCHRONISES)
         return end_distance(state, i, j) <= 8 * jitter + 20 * MICROSECOND &&
                calls_overlap(a, b, offset) > 0;
-    return !is_fenced_off(state->first, i, (struct interval){b->start - offset, b->end - offset}) &&
-           !is_fenced_off(state->second, j, (struct interval){a->start + offset, a->end + offset});
+    return !has_sync_between(state->first, i,
+                             (struct interval){b->start - offset, b->end - offset}) &&
+           !has_sync_between(state->second, j,
+                             (struct interval){a->start + offset, a->end + offset});
 }
 
-static size_t first_starting_at(const struct member_calls *lane, int64_t time)
+static size_t first_starting_at(const struct member_calls *member, int64_t time)
 {
-    return VEC_PARTITION(call, lane->calls, (*call)->start < time);
+    return VEC_PARTITION(call, member->calls, (*call)->start < time);
 }
 
 /* A broadcast's root may run far ahead, so order says more than time. Only where the two ranks
@@ -206,7 +209,7 @@ static void pair_leftovers(struct leftovers *state)
     free(state->taken);
 }
 
-struct pairing pair_members(const struct member_calls *first, const struct member_calls *second)
+struct pairing pairing_find(const struct member_calls *first, const struct member_calls *second)
 {
     struct pairing pairing = pairing_empty(first);
     bool numbered = pair_by_sequence(first, second, &pairing);

@@ -12,26 +12,27 @@
 struct member_calls {
     int rank_index;
     const struct group *group;
-    bool exact_sequence;            /* the collector counted, so the numbers need no checking */
-    int64_t clock_slack;            /* how far the lanes' clocks can be apart, or UNKNOWN */
+    bool exact_sequence; /* the collector numbered the calls, so the numbers need no checking */
+    int64_t clock_slack; /* how far the members' clocks can be apart, or UNKNOWN */
     VEC(const struct call *) calls; /* by start */
 };
 
 struct pairing {
-    size_t *partner; /* for each call of the first lane: an index into the second, or UNPAIRED */
+    size_t *partner; /* for each call of the first member: an index into the second, or UNPAIRED */
     size_t count;
     int64_t offset;    /* the second clock minus the first, roughly */
     int64_t jitter;    /* how much the two ends of a pair differ once that is allowed for */
     int64_t ambiguity; /* distance to another offset that fits as well, or 0 */
 };
 
-/* The caller frees `partner`. */
-struct pairing pair_members(const struct member_calls *first, const struct member_calls *second);
+/* Pairs by sequence number if the numbers are usable, and otherwise by time. The caller frees
+ * `partner`. */
+struct pairing pairing_find(const struct member_calls *first, const struct member_calls *second);
 
 /* Whether nothing that both ranks recorded tells the calls apart. */
 bool calls_look_alike(const struct call *a, const struct call *b);
 
-/* The steps of pair_lanes. */
+/* The stages of pairing_find. */
 struct pairing pairing_empty(const struct member_calls *first);
 struct pairing pair_by_time(const struct member_calls *first, const struct member_calls *second);
 void pairing_restore_order(const struct member_calls *first, const struct member_calls *second,

@@ -1,14 +1,15 @@
-/* gloo runs several calls at once, and a busy host notices their ends late, so time alone mixes up
+/* Corrects a pairing by time with the order of the calls.
+ * gloo runs several calls at once, and a busy host notices their ends late, so time alone mixes up
  * equal buckets. But all ranks make a group's calls in one order, and none leaves a call before
  * the others have entered it, however late the ends are. */
 #include "merger/pairing.h"
 
-#define WITNESSES 12 /* calls to either side of a seed whose pairs propose a shift */
-#define SHORTEST_RUN 8
-#define MOST_SHARED 32 /* calls that a run may reach back into the one before */
+#define SEED_REACH 12 /* calls to either side of a seed whose pairs propose a shift */
+#define MIN_RUN_LENGTH 8
+#define MAX_SHARED_CALLS 32 /* calls that a run may reach back into the one before */
 #define SLACK (20 * MICROSECOND)
 
-/* Calls of the first lane whose partners lie `shift` places further on in the second. */
+/* Calls of the first member whose partners lie `shift` places further on in the second. */
 struct run {
     const struct member_calls *first, *second;
     size_t begin, end;
@@ -18,7 +19,7 @@ struct run {
 /* UNKNOWN if none of the run's calls has a partner. */
 static int64_t usual_shift(const struct run *run, const size_t *partner)
 {
-    int64_t shifts[2 * WITNESSES + 1];
+    int64_t shifts[2 * SEED_REACH + 1];
     size_t count = 0;
     for (size_t i = run->begin; i < run->end; i++)
         if (partner[i] != UNPAIRED)
@@ -65,7 +66,7 @@ static size_t reach(const struct run *run, size_t start, int direction, size_t m
         if (possible.start > possible.end)
             break;
         last_end = a->end;
-        *offsets = count < SHORTEST_RUN ? possible : *offsets;
+        *offsets = count < MIN_RUN_LENGTH ? possible : *offsets;
     }
     return count;
 }
@@ -73,19 +74,20 @@ static size_t reach(const struct run *run, size_t start, int direction, size_t m
 /* Makes `run` the longest one through `seed`, which may be empty. */
 static void grow(struct run *run, const size_t *partner, size_t seed)
 {
-    static const int errors[] = {0, -1, +1};
+    static const int corrections[] = {0, -1, +1};
     struct run around = *run;
-    around.begin = seed > WITNESSES ? seed - WITNESSES : 0;
-    around.end = (size_t)min64((int64_t)seed + WITNESSES + 1, (int64_t)run->first->calls.count);
+    around.begin = seed > SEED_REACH ? seed - SEED_REACH : 0;
+    around.end = (size_t)min64((int64_t)seed + SEED_REACH + 1, (int64_t)run->first->calls.count);
     int64_t usual = usual_shift(&around, partner);
     run->begin = run->end = seed;
-    for (size_t i = 0; usual != UNKNOWN && i < COUNT_OF(errors); i++) {
-        around.shift = usual + errors[i];
+    for (size_t i = 0; usual != UNKNOWN && i < COUNT_OF(corrections); i++) {
+        around.shift = usual + corrections[i];
         if (!keeps_the_offset(&around, partner))
             continue;
         struct interval offsets = {INT64_MIN / 2, INT64_MAX / 2};
         size_t after = reach(&around, seed, +1, SIZE_MAX, &offsets);
-        size_t before = after && seed ? reach(&around, seed - 1, -1, MOST_SHARED, &offsets) : 0;
+        size_t before =
+            after && seed ? reach(&around, seed - 1, -1, MAX_SHARED_CALLS, &offsets) : 0;
         if (before + after > run->end - run->begin)
             *run = (struct run){run->first, run->second, seed - before, seed + after, around.shift};
     }
@@ -97,7 +99,7 @@ static void find_runs(struct run run, const size_t *partner, size_t *proposed)
     size_t settled = 0;
     for (size_t seed = 0; seed < run.first->calls.count; seed = run.end + 1) {
         grow(&run, partner, seed);
-        if (run.end - run.begin < SHORTEST_RUN)
+        if (run.end - run.begin < MIN_RUN_LENGTH)
             continue;
         for (size_t i = run.begin; i < run.end; i++) {
             size_t j = i + (size_t)run.shift;

@@ -2,10 +2,11 @@
 
 #include "analysis/hang/member_states.h"
 
-/* For a job that has ended. */
-#define SHORTEST_HANG SECOND
-/* Waits as long make one usual, if they lie within this many times their length before it. */
-#define FEWEST_PRECEDENTS 2
+/* In a job that has ended, a shorter wait is no hang. */
+#define MIN_HANG_DURATION SECOND
+/* A wait is usual after this many waits that were as long and are recent. One is recent if it ended
+ * within RECENT_LENGTHS times its own length before. */
+#define MIN_SIMILAR_WAITS 2
 #define RECENT_LENGTHS 10
 
 typedef VEC(struct hang) hang_vec;
@@ -23,10 +24,10 @@ static void add_if_after(int64_vec *times, int64_t time, int64_t since, int64_t 
 }
 
 /* How long the rank did nothing while in that call. An open call alone proves little: a host runs
- * ahead of its GPU, and a rank may train on beside a request. Of a job that has ended the longest
- * such time counts, as it may have cleaned up after a timeout. */
-static int64_t stillness(const struct rank_summary *summary, const struct open_call *open,
-                         bool still_runs)
+ * ahead of its GPU, and a rank may train on beside a request. If the job has ended, the longest
+ * such time counts, as the rank may have cleaned up after a timeout. */
+static int64_t time_without_progress(const struct rank_summary *summary,
+                                     const struct open_call *open, bool still_runs)
 {
     int64_t until = open->gave_up != UNKNOWN ? open->gave_up : summary->final.time;
     int64_t since = max64(open->entered, summary->final.earlier_progress);
@@ -72,14 +73,14 @@ static bool has_finished(const struct hang_member *member)
 }
 
 /* Whether the collective cannot have completed, so that those in it must be waiting. */
-static bool is_blocked(struct hang *hang, const struct roster *roster)
+static bool is_blocked(struct hang *hang, const struct member_list *list)
 {
     size_t inside = count_members(hang, is_inside);
     size_t waiting = count_members(hang, member_is_waiting);
     bool someone_absent = count_members(hang, member_is_absent) > 0;
     if (waiting == 0 || (!someone_absent && inside == 0))
         return false;
-    roll_call_compare(hang, roster);
+    member_states_compare(hang, list);
     /* A broadcast's root, among others, can be done before a member arrives. */
     if (someone_absent)
         return inside > 0 || op_synchronises(hang->op);
@@ -88,33 +89,35 @@ static bool is_blocked(struct hang *hang, const struct roster *roster)
            (!hang->group->on_device && !op_synchronises(hang->op));
 }
 
-/* With someone absent, any member's wait shows it. Otherwise it is from when all were in. */
+/* If a member is absent, the longest wait of any member counts. Otherwise the wait starts when the
+ * last member entered. */
 static int64_t measure_wait(const struct hang *hang)
 {
     int64_t longest = 0, last_entry = INT64_MIN, last_time = INT64_MIN;
     VEC_EACH (member, hang->members) {
         if (!member_is_waiting(member))
             continue;
-        longest = max64(longest, stillness(member->summary, member->call, hang->still_runs));
+        longest =
+            max64(longest, time_without_progress(member->summary, member->call, hang->still_runs));
         last_entry = max64(last_entry, member->call->entered);
         last_time = max64(last_time, member->summary->final.time);
     }
     return count_members(hang, member_is_absent) ? longest : min64(longest, last_time - last_entry);
 }
 
-/* The first of each group that has held its members for a while. */
+/* For each group, the first collective that has blocked its members for over `least_wait`. */
 static hang_vec find_candidates(const struct job *job, bool still_runs, int64_t least_wait)
 {
     hang_vec candidates = {0};
-    roster_vec rosters = rosters_find(job);
-    VEC_EACH (roster, rosters) {
+    member_list_vec lists = member_lists_find(job);
+    VEC_EACH (list, lists) {
         struct hang hang = {.still_runs = still_runs};
-        VEC_EACH (order, roster->open_orders) {
-            roll_call(&hang, roster, *order);
-            if (!is_blocked(&hang, roster))
+        VEC_EACH (order, list->open_orders) {
+            member_states_find(&hang, list, *order);
+            if (!is_blocked(&hang, list))
                 continue;
             hang.waited = measure_wait(&hang);
-            /* With some past it, a later one may be what they wait in. */
+            /* If some members finished this one, they may be waiting in a later one. */
             if (hang.waited > least_wait || count_members(&hang, has_finished) == 0)
                 break;
         }
@@ -123,28 +126,30 @@ static hang_vec find_candidates(const struct job *job, bool still_runs, int64_t 
         else
             VEC_FREE(hang.members);
     }
-    rosters_free(&rosters);
+    member_lists_free(&lists);
     return candidates;
 }
 
-/* How many of those that are absent from it are themselves waiting in another. */
-enum excuse {
-    NONE_EXCUSED,
-    SOME_EXCUSED,
-    ALL_EXCUSED
+/* How many of a collective's absent members are waiting in another collective. */
+enum blocked_elsewhere {
+    NONE_BLOCKED,
+    SOME_BLOCKED,
+    ALL_BLOCKED
 };
 
-static enum excuse excuse_of(const struct hang *hang, const bool *waits_somewhere)
+static enum blocked_elsewhere absent_blocked_elsewhere(const struct hang *hang,
+                                                       const bool *waits_somewhere)
 {
-    size_t excused = 0;
+    size_t count = 0;
     VEC_EACH (member, hang->members)
-        excused += member_is_absent(member) && waits_somewhere[member->rank];
-    return excused == 0                                      ? NONE_EXCUSED
-           : excused < count_members(hang, member_is_absent) ? SOME_EXCUSED
-                                                             : ALL_EXCUSED;
+        count += member_is_absent(member) && waits_somewhere[member->rank];
+    return count == 0                                      ? NONE_BLOCKED
+           : count < count_members(hang, member_is_absent) ? SOME_BLOCKED
+                                                           : ALL_BLOCKED;
 }
 
-/* The earliest that is not merely held up by another. In a deadlock all are. */
+/* The root cause: the earliest hang that is not just the effect of another. In a deadlock, every
+ * hang is such an effect. */
 static struct hang *choose_root(const hang_vec *candidates)
 {
     bool *waits_somewhere = xcalloc(MAX_RANKS + 1, sizeof *waits_somewhere);
@@ -152,13 +157,13 @@ static struct hang *choose_root(const hang_vec *candidates)
         VEC_EACH (member, hang->members)
             waits_somewhere[member->rank] |= member_is_waiting(member);
     struct hang *root = NULL;
-    enum excuse least = ALL_EXCUSED;
+    enum blocked_elsewhere least = ALL_BLOCKED;
     VEC_EACH (hang, *candidates) {
-        enum excuse excuse = excuse_of(hang, waits_somewhere);
-        hang->is_knock_on = excuse == ALL_EXCUSED;
-        if (!root || excuse < least || (excuse == least && hang->entered < root->entered)) {
+        enum blocked_elsewhere blocked = absent_blocked_elsewhere(hang, waits_somewhere);
+        hang->is_secondary = blocked == ALL_BLOCKED;
+        if (!root || blocked < least || (blocked == least && hang->entered < root->entered)) {
             root = hang;
-            least = excuse;
+            least = blocked;
         }
     }
     free(waits_somewhere);
@@ -174,16 +179,16 @@ static const struct hang_member *first_waiter(const struct hang *hang)
 }
 
 /* A job with a slow rank waits like this in every step, and was merely cancelled in one. */
-static bool is_habitual(const struct hang *hang)
+static bool is_usual_wait(const struct hang *hang)
 {
     const struct hang_member *waiter = first_waiter(hang);
-    int precedents = 0;
+    int similar_waits = 0;
     VEC_EACH (call, waiter->summary->calls) {
         int64_t length = call->end == UNKNOWN ? 0 : call->end - call->start;
-        precedents += call->group == waiter->call->group && length >= hang->waited &&
-                      (waiter->call->entered - call->end) / RECENT_LENGTHS < length;
+        similar_waits += call->group == waiter->call->group && length >= hang->waited &&
+                         (waiter->call->entered - call->end) / RECENT_LENGTHS < length;
     }
-    return precedents >= FEWEST_PRECEDENTS && waiter->call->gave_up == UNKNOWN;
+    return similar_waits >= MIN_SIMILAR_WAITS && waiter->call->gave_up == UNKNOWN;
 }
 
 static bool is_after_steps(const struct hang *hang, const struct step_range *steps)
@@ -192,8 +197,8 @@ static bool is_after_steps(const struct hang *hang, const struct step_range *ste
     return steps->given && summary->steps.count && steps->last <= VEC_LAST(summary->steps).number;
 }
 
-static enum hang_status judge(const struct hang *root, const struct step_range *steps,
-                              int64_t hang_after, string_vec *warnings)
+static enum hang_status classify(const struct hang *root, const struct step_range *steps,
+                                 int64_t hang_after, string_vec *warnings)
 {
     const char *path = summary_path(first_waiter(root)->summary);
     if (root->still_runs && root->waited < hang_after) {
@@ -203,7 +208,7 @@ static enum hang_status judge(const struct hang *root, const struct step_range *
              path, format_duration(root->waited).text, format_duration(hang_after).text);
         return HANG_NOT_YET;
     }
-    if (!root->still_runs && is_habitual(root))
+    if (!root->still_runs && is_usual_wait(root))
         WARN(warnings,
              "%s: the job ended %s into a wait, which is no hang, as it had just come through "
              "longer ones.",
@@ -226,7 +231,7 @@ enum hang_status hang_find(struct hang *hang, struct job *job, const struct step
     if (!has_open_calls)
         return HANG_NONE;
     hang_vec candidates = find_candidates(
-        job, still_runs, still_runs ? min64(hang_after, SHORTEST_HANG) : SHORTEST_HANG);
+        job, still_runs, still_runs ? min64(hang_after, MIN_HANG_DURATION) : MIN_HANG_DURATION);
     const struct hang *root = choose_root(&candidates);
     VEC_EACH (candidate, candidates) {
         if (candidate == root)
@@ -236,26 +241,26 @@ enum hang_status hang_find(struct hang *hang, struct job *job, const struct step
     }
     bool found = candidates.count > 0;
     VEC_FREE(candidates);
-    return found ? judge(hang, steps, hang_after, &job->warnings) : HANG_NONE;
+    return found ? classify(hang, steps, hang_after, &job->warnings) : HANG_NONE;
 }
 
 int64_t hang_final_silence(const struct job *job)
 {
     if (!job_provides(job, HAS_OPEN_CALLS))
         return 0;
-    int64_t last_sign = INT64_MIN, end = INT64_MIN;
+    int64_t last_activity = INT64_MIN, end = INT64_MIN;
     VEC_EACH (summary, job->ranks) {
-        last_sign = max64(last_sign, summary->final.earlier_progress);
+        last_activity = max64(last_activity, summary->final.earlier_progress);
         VEC_EACH (call, summary->calls)
-            last_sign = max64(last_sign,
-                              call->end != UNKNOWN || !summary->groups.items[call->group].on_device
-                                  ? call->end
-                                  : call->issued);
+            last_activity = max64(
+                last_activity, call->end != UNKNOWN || !summary->groups.items[call->group].on_device
+                                   ? call->end
+                                   : call->issued);
         if (summary->steps.count)
-            last_sign = max64(last_sign, VEC_LAST(summary->steps).end);
+            last_activity = max64(last_activity, VEC_LAST(summary->steps).end);
         if (summary->kernel_count && summary->compute.count)
-            last_sign = max64(last_sign, VEC_LAST(summary->compute).end);
+            last_activity = max64(last_activity, VEC_LAST(summary->compute).end);
         end = summary->final.exited_well ? end : max64(end, summary->final.time);
     }
-    return last_sign != INT64_MIN && end > last_sign ? end - last_sign : 0;
+    return last_activity != INT64_MIN && end > last_activity ? end - last_activity : 0;
 }

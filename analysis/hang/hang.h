@@ -3,11 +3,11 @@
 
 #include "merger/alignment.h"
 
-/* Where a member stands with that collective. */
+/* A member's state in that collective. */
 #define MEMBER_STATES(X)                                                                           \
     X(MEMBER_ABSENT, "absent")                                                                     \
     X(MEMBER_QUEUED, "queued")     /* its host enqueued it, but its GPU never started it */        \
-    X(MEMBER_ENQUEUED, "enqueued") /* and nothing more is known */                                 \
+    X(MEMBER_ENQUEUED, "enqueued") /* its host enqueued it, and nothing more is known */           \
     X(MEMBER_INSIDE, "inside")                                                                     \
     X(MEMBER_FINISHED, "finished")                                                                 \
     X(MEMBER_NO_FILE, "no file")                                                                   \
@@ -25,8 +25,8 @@ struct hang_member {
     const struct open_call *call; /* unless it has finished or never entered */
     enum collective_op op;        /* what it entered with, as far as is known */
     int64_t bytes, root;
-    int form;        /* equal for members that entered with the same; -1 if that is unknown */
-    bool mismatched; /* it is not of a form that more members have than any other */
+    int signature;   /* equal for members with the same op, size and root; -1 if unknown */
+    bool mismatched; /* its signature is not the single commonest one */
 };
 
 struct hang {
@@ -35,9 +35,9 @@ struct hang {
     enum collective_op op;
     int64_t entered, waited;
     bool still_runs;
-    bool is_knock_on;                /* all that are absent from it wait in another collective */
+    bool is_secondary;               /* every absent member waits in another collective */
     VEC(struct hang_member) members; /* by rank */
-    int unidentified;                /* members that are not known to be any rank */
+    int unidentified;                /* how many members' ranks are not known */
 };
 
 enum hang_status {
@@ -51,7 +51,7 @@ enum hang_status {
 enum hang_status hang_find(struct hang *hang, struct job *job, const struct step_range *steps,
                            int64_t hang_after);
 
-/* For how long, up to its end, a job that did not end well shows no collective, step or kernel. */
+/* The time from a job's last collective, step or kernel to its end. 0 if it exited cleanly. */
 int64_t hang_final_silence(const struct job *job);
 
 const char *member_state_name(enum member_state state);

@@ -1,30 +1,33 @@
-/* Works out where each member of a group stands with one of its collectives. */
+/* Works out the state of each member of a group in one of its collectives. */
 #pragma once
 
 #include "analysis/hang/hang.h"
 
-struct roster_entry {
+struct member_listed_member {
     int rank;
     const struct rank_summary *summary;       /* NULL with no file */
     const struct group *group;                /* NULL if its file lacks the group */
     VEC(const struct open_call *) open_calls; /* in the group, in order */
 };
 
-/* A group across the job. */
-struct roster {
-    const struct group *group;        /* as some member has it */
-    VEC(struct roster_entry) entries; /* by rank */
+/* The members of one group, across the job. */
+struct member_list {
+    const struct group *group;                /* as some member has it */
+    VEC(struct member_listed_member) entries; /* by rank */
     int unidentified;
     int64_vec open_orders; /* of all members, sorted and distinct */
 };
-typedef VEC(struct roster) roster_vec;
+typedef VEC(struct member_list) member_list_vec;
 
-/* Only those with open calls list the members whose files lack the group. */
-roster_vec rosters_find(const struct job *job);
-void rosters_free(roster_vec *rosters);
+/* One list for each group. Members whose files lack the group are listed only if the group has open
+ * calls. */
+member_list_vec member_lists_find(const struct job *job);
+void member_lists_free(member_list_vec *lists);
 
-/* Fills in all but `waited` and `still_runs`. Reuses the storage of `members`. */
-void roll_call(struct hang *hang, const struct roster *roster, int64_t order);
+/* Fills in the members of `hang` and their states, for the collective at `order`. Leaves `waited`
+ * and `still_runs` alone. Reuses the storage of `members`. */
+void member_states_find(struct hang *hang, const struct member_list *list, int64_t order);
 
-/* Also looks up what the members that have finished entered with, which is slow. */
-void roll_call_compare(struct hang *hang, const struct roster *roster);
+/* Then compares what the members entered with: sets the signatures, the mismatches, and the hang's
+ * op and size. It is slow, as it searches the calls of the members that have finished. */
+void member_states_compare(struct hang *hang, const struct member_list *list);

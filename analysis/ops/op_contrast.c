@@ -1,11 +1,12 @@
 #include "analysis/ops/op_contrast.h"
 
-#include "trace/format/rank_format_comm.h"
 #include <inttypes.h>
 #include <math.h>
 
+#include "trace/format/rank_format_comm.h"
+
 #define CUT_MARK "..."
-#define MOST_CUT_LENGTHS 8
+#define MAX_CUT_LENGTHS 8
 
 typedef VEC(const struct op_table *) table_list;
 
@@ -14,19 +15,21 @@ struct measure {
     int64_t time;
 };
 
+/* One operator's time in each table, on the host or on the device. */
 struct line {
     const struct op_row *row;
     bool on_device;
     VEC(struct measure) measures; /* by table */
 };
 
-struct sheet {
+/* The operators by the tables that are compared. */
+struct matrix {
     table_list tables;
     struct names keys;
     VEC(struct line) lines;
     int64_t steps; /* that all tables are scaled to, or 0 */
 
-    /* Names that PyTorch cut in printing, without their marks. */
+    /* Names that PyTorch truncated in printing, without the CUT_MARK. */
     struct names cut_names;
     VEC(const struct op_row *) cut_rows;
     int64_vec cut_lengths;
@@ -60,59 +63,60 @@ static void choose_tables(table_list *list, const op_table_vec *tables, bool war
              left_out->path, chosen, tables->count);
 }
 
-/* A rank that was profiled for longer is not slower for that. */
-static void even_out_steps(struct sheet *sheet, string_vec *warnings)
+/* Times are scaled to one number of steps, or a rank that was profiled for longer would look
+ * slower. */
+static void choose_step_count(struct matrix *matrix, string_vec *warnings)
 {
     int64_vec counts = {0};
-    VEC_EACH (table, sheet->tables)
+    VEC_EACH (table, matrix->tables)
         if ((*table)->steps > 0)
             VEC_PUSH(counts, (*table)->steps);
-    sheet->steps = counts.count ? lower_median64(counts.items, counts.count) : 0;
+    matrix->steps = counts.count ? lower_median64(counts.items, counts.count) : 0;
     VEC_FREE(counts);
-    VEC_EACH (table, sheet->tables) {
-        if ((*table)->steps > 0 && (*table)->steps != sheet->steps) {
+    VEC_EACH (table, matrix->tables) {
+        if ((*table)->steps > 0 && (*table)->steps != matrix->steps) {
             WARN(warnings,
                  "%s: it has %" PRId64
                  " step%s. In the comparison, all times are scaled to %" PRId64 ".",
-                 (*table)->path, (*table)->steps, plural((*table)->steps), sheet->steps);
+                 (*table)->path, (*table)->steps, plural((*table)->steps), matrix->steps);
             return;
         }
     }
 }
 
-static void find_cut_names(struct sheet *sheet)
+static void find_cut_names(struct matrix *matrix)
 {
-    int64_vec *lengths = &sheet->cut_lengths;
-    VEC_EACH (table, sheet->tables) {
+    int64_vec *lengths = &matrix->cut_lengths;
+    VEC_EACH (table, matrix->tables) {
         VEC_EACH (row, (*table)->rows) {
             if (!(*table)->is_from_text || !string_ends(row->name, CUT_MARK))
                 continue;
             struct text stem = {row->name, strlen(row->name) - strlen(CUT_MARK)};
-            if (stem.length && names_intern(&sheet->cut_names, stem) == sheet->cut_rows.count) {
-                VEC_PUSH(sheet->cut_rows, row);
+            if (stem.length && names_intern(&matrix->cut_names, stem) == matrix->cut_rows.count) {
+                VEC_PUSH(matrix->cut_rows, row);
                 VEC_PUSH(*lengths, (int64_t)stem.length);
             }
         }
     }
     if (lengths->count)
-        lengths->count = min64(sort_distinct64(lengths->items, lengths->count), MOST_CUT_LENGTHS);
+        lengths->count = min64(sort_distinct64(lengths->items, lengths->count), MAX_CUT_LENGTHS);
 }
 
-/* The printed row under whose cut name this one would stand, or NULL. */
-static const struct op_row *cut_namesake(const struct sheet *sheet, const struct op_row *row)
+/* The printed row whose truncated name is a prefix of this row's name, or NULL. */
+static const struct op_row *find_cut_row(const struct matrix *matrix, const struct op_row *row)
 {
-    VEC_EACH (length, sheet->cut_lengths) {
+    VEC_EACH (length, matrix->cut_lengths) {
         size_t index = strlen(row->name) >= (size_t)*length
-                           ? names_find(&sheet->cut_names, (struct text){row->name, *length})
+                           ? names_find(&matrix->cut_names, (struct text){row->name, *length})
                            : NO_SUCH_NAME;
-        if (index < sheet->cut_rows.count)
-            return sheet->cut_rows.items[index];
+        if (index < matrix->cut_rows.count)
+            return matrix->cut_rows.items[index];
     }
     return NULL;
 }
 
-static void enter(struct sheet *sheet, int table, const struct op_row *row, bool on_device,
-                  byte_vec *key)
+static void add_measure(struct matrix *matrix, int table, const struct op_row *row, bool on_device,
+                        byte_vec *key)
 {
     const int64_t *values = row->values;
     int64_t time =
@@ -123,39 +127,39 @@ static void enter(struct sheet *sheet, int table, const struct op_row *row, bool
     plain.is_annotation = false; /* which printed tables do not tell */
     if (time == UNKNOWN || (time == 0 && on_device != row->on_device))
         return;
-    int64_t steps = sheet->tables.items[table]->steps;
-    if (steps > 0 && steps != sheet->steps)
-        time = llround(fmin(fmax((double)time * (double)sheet->steps / (double)steps, 0), 1e18));
-    const struct op_row *namesake = cut_namesake(sheet, row);
-    plain.name = namesake ? namesake->name : row->name;
+    int64_t steps = matrix->tables.items[table]->steps;
+    if (steps > 0 && steps != matrix->steps)
+        time = llround(fmin(fmax((double)time * (double)matrix->steps / (double)steps, 0), 1e18));
+    const struct op_row *cut_row = find_cut_row(matrix, row);
+    plain.name = cut_row ? cut_row->name : row->name;
     op_row_key(&plain, key);
     VEC_PUSH(*key, on_device);
-    size_t index = names_intern(&sheet->keys, text_in(key));
-    if (index >= sheet->lines.count)
-        VEC_PUSH(sheet->lines, (struct line){row, .on_device = on_device});
-    struct line *line = &sheet->lines.items[index];
-    if (namesake && sheet->tables.items[table]->is_from_text)
+    size_t index = names_intern(&matrix->keys, text_in(key));
+    if (index >= matrix->lines.count)
+        VEC_PUSH(matrix->lines, (struct line){row, .on_device = on_device});
+    struct line *line = &matrix->lines.items[index];
+    if (cut_row && matrix->tables.items[table]->is_from_text)
         line->row = row;
-    /* Cut names repeat. */
+    /* Several rows of one table can have the same truncated name. */
     if (!line->measures.count || VEC_LAST(line->measures).table != table)
         VEC_PUSH(line->measures, (struct measure){table, 0});
     VEC_LAST(line->measures).time = op_value_add(VEC_LAST(line->measures).time, time);
 }
 
-static void fill(struct sheet *sheet, string_vec *warnings)
+static void fill(struct matrix *matrix, string_vec *warnings)
 {
     byte_vec key = {0};
-    even_out_steps(sheet, warnings);
-    find_cut_names(sheet);
-    VEC_EACH (table, sheet->tables)
+    choose_step_count(matrix, warnings);
+    find_cut_names(matrix);
+    VEC_EACH (table, matrix->tables)
         VEC_EACH (row, (*table)->rows)
             for (int on_device = 0; on_device <= 1; on_device++)
-                enter(sheet, (int)(table - sheet->tables.items), row, on_device, &key);
+                add_measure(matrix, (int)(table - matrix->tables.items), row, on_device, &key);
     VEC_FREE(key);
 }
 
-/* Over the tables from `first` up to `end`. What a trace lacks took no time. */
-static struct op_contrast summarise(const struct sheet *sheet, const struct line *line, int first,
+/* Over the tables from `first` up to `end`. An operator that a trace lacks took no time. */
+static struct op_contrast summarise(const struct matrix *matrix, const struct line *line, int first,
                                     int end)
 {
     struct op_contrast contrast = {line->row, line->on_device, is_communication(line->row->name),
@@ -166,12 +170,12 @@ static struct op_contrast summarise(const struct sheet *sheet, const struct line
     for (int table = first; table < end; table++) {
         bool is_there = next < line->measures.count && line->measures.items[next].table == table;
         int64_t time = is_there ? line->measures.items[next++].time : 0;
-        if (!is_there && sheet->tables.items[table]->is_from_text)
+        if (!is_there && matrix->tables.items[table]->is_from_text)
             continue;
         contrast.slowest_rank =
-            time > contrast.other ? sheet->tables.items[table]->rank : contrast.slowest_rank;
+            time > contrast.other ? matrix->tables.items[table]->rank : contrast.slowest_rank;
         contrast.fastest_rank =
-            time < least ? sheet->tables.items[table]->rank : contrast.fastest_rank;
+            time < least ? matrix->tables.items[table]->rank : contrast.fastest_rank;
         contrast.other = max64(contrast.other, time);
         least = min64(least, time);
         VEC_PUSH(times, time);
@@ -196,47 +200,48 @@ static int greatest_first(const void *a, const void *b)
                : COMPARE(size_of(right), size_of(left));
 }
 
-static op_contrast_vec finish(struct sheet *sheet, op_contrast_vec contrasts)
+static op_contrast_vec finish(struct matrix *matrix, op_contrast_vec contrasts)
 {
-    VEC_EACH (line, sheet->lines)
+    VEC_EACH (line, matrix->lines)
         free(line->measures.items);
-    VEC_FREE(sheet->lines);
-    VEC_FREE(sheet->tables);
-    names_free(&sheet->keys);
-    names_free(&sheet->cut_names);
-    VEC_FREE(sheet->cut_rows);
-    VEC_FREE(sheet->cut_lengths);
+    VEC_FREE(matrix->lines);
+    VEC_FREE(matrix->tables);
+    names_free(&matrix->keys);
+    names_free(&matrix->cut_names);
+    VEC_FREE(matrix->cut_rows);
+    VEC_FREE(matrix->cut_lengths);
     VEC_SORT(contrasts, greatest_first);
     return contrasts;
 }
 
 op_contrast_vec op_contrast_ranks(const op_table_vec *tables, string_vec *warnings)
 {
-    struct sheet sheet = {0};
+    struct matrix matrix = {0};
     op_contrast_vec contrasts = {0};
     if (!tables->items->is_among_strangers)
-        choose_tables(&sheet.tables, tables, false, warnings);
-    if (sheet.tables.count > 1)
-        fill(&sheet, warnings);
-    VEC_EACH (line, sheet.lines) {
-        VEC_PUSH(contrasts, summarise(&sheet, line, 0, (int)sheet.tables.count));
+        choose_tables(&matrix.tables, tables, false, warnings);
+    if (matrix.tables.count > 1)
+        fill(&matrix, warnings);
+    VEC_EACH (line, matrix.lines) {
+        VEC_PUSH(contrasts, summarise(&matrix, line, 0, (int)matrix.tables.count));
         contrasts.count -= VEC_LAST(contrasts).ranks < 2;
     }
-    return finish(&sheet, contrasts);
+    return finish(&matrix, contrasts);
 }
 
 op_contrast_vec op_contrast_runs(const op_table_vec *before, const op_table_vec *after,
                                  string_vec *warnings)
 {
-    struct sheet sheet = {0};
+    struct matrix matrix = {0};
     op_contrast_vec contrasts = {0};
-    choose_tables(&sheet.tables, before, true, warnings);
-    int middle = (int)sheet.tables.count;
-    choose_tables(&sheet.tables, after, true, warnings);
-    fill(&sheet, warnings);
-    VEC_EACH (line, sheet.lines) {
-        VEC_PUSH(contrasts, summarise(&sheet, line, 0, middle));
-        VEC_LAST(contrasts).other = summarise(&sheet, line, middle, (int)sheet.tables.count).usual;
+    choose_tables(&matrix.tables, before, true, warnings);
+    int middle = (int)matrix.tables.count;
+    choose_tables(&matrix.tables, after, true, warnings);
+    fill(&matrix, warnings);
+    VEC_EACH (line, matrix.lines) {
+        VEC_PUSH(contrasts, summarise(&matrix, line, 0, middle));
+        VEC_LAST(contrasts).other =
+            summarise(&matrix, line, middle, (int)matrix.tables.count).usual;
     }
-    return finish(&sheet, contrasts);
+    return finish(&matrix, contrasts);
 }

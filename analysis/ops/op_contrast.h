@@ -1,9 +1,9 @@
-/* Sets operator tables beside each other: the ranks of a job, or two runs. */
+/* Compares operator tables: the ranks of a job, or two runs. */
 #pragma once
 
 #include "trace/op_table.h"
 
-/* One operator's own time, on the host or on the device. It borrows from the tables. */
+/* One operator's self time, on the host or on the device. It borrows from the tables. */
 struct op_contrast {
     const struct op_row *row;
     bool on_device, is_communication;

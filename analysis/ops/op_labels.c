@@ -21,7 +21,7 @@ static void write_shapes(byte_vec *out, struct text dims)
     VEC_PUSH(*out, ']');
 }
 
-/* Returns whether it counts. */
+/* Returns false for a frame that PyTorch leaves out. */
 static bool add_frame(byte_vec *out, struct text frame)
 {
     bool is_autograd = text_has(frame, "autograd/__init__");
@@ -33,8 +33,8 @@ static bool add_frame(byte_vec *out, struct text frame)
     return true;
 }
 
-/* From the event's own, which only a verbose profile has, or else from the Python calls around it.
- */
+/* Uses the event's own stack, which only a verbose profile has, or else the enclosing Python
+ * calls. */
 static void write_stack(byte_vec *out, const struct op_events *events, const struct op_tree *tree,
                         size_t index)
 {
@@ -52,8 +52,8 @@ static void write_stack(byte_vec *out, const struct op_events *events, const str
         left -= add_frame(out, names_get(&events->texts, events->host.items[frame].name));
 }
 
-/* A backward operator, and all inside it, takes the stack of the first forward one of its number.
- */
+/* A backward operator, and all inside it, takes the stack of the first forward operator with its
+ * sequence number. */
 static void take_forward_stacks(struct op_events *events, const struct op_tree *tree)
 {
     struct op_event *host = events->host.items;
@@ -85,7 +85,7 @@ static void take_forward_stacks(struct op_events *events, const struct op_tree *
     VEC_FREE(forward);
 }
 
-void op_labels_settle(struct op_events *events, const struct op_tree *tree)
+void op_labels_rewrite(struct op_events *events, const struct op_tree *tree)
 {
     size_t known = names_count(&events->texts);
     uint32_t *rewritten = xcalloc(known, sizeof *rewritten); /* shapes, plus 1 */

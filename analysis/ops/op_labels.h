@@ -3,5 +3,5 @@
 
 #include "analysis/ops/op_tree.h"
 
-/* Rewrites each host event's shapes and stack. A stack then has its frames parted by ';'. */
-void op_labels_settle(struct op_events *events, const struct op_tree *tree);
+/* Rewrites each host event's shapes and stack. A stack then has its frames separated by ';'. */
+void op_labels_rewrite(struct op_events *events, const struct op_tree *tree);

@@ -103,7 +103,7 @@ bool op_tables_load(op_table_vec *tables, struct scheduler *scheduler,
     }
     bool loaded = run && scheduler_run(scheduler, &batch, error) &&
                   (tables->count || FAIL(error, "none of the input files gives a table"));
-    op_ranks_settle(tables, warnings);
+    op_ranks_assign(tables, warnings);
     runs_free(&runs);
     return loaded;
 }

@@ -52,7 +52,7 @@ static int by_name(const void *a, const void *b)
 
 void op_order_apply(struct op_order order, struct op_table *table)
 {
-    if (order.kind == ORDER_USUAL && !table->is_from_text)
+    if (order.kind == ORDER_DEFAULT && !table->is_from_text)
         order = (struct op_order){ORDER_BY_VALUE, table->self_device_total > 0 ? VALUE_SELF_DEVICE
                                                                                : VALUE_SELF_CPU};
     if (order.kind == ORDER_BY_NAME)

@@ -5,7 +5,7 @@
 
 struct op_order {
     enum {
-        ORDER_USUAL, /* a trace's by self time, and a printed table's as it is */
+        ORDER_DEFAULT, /* by self time for a trace; unchanged for a printed table */
         ORDER_NONE,
         ORDER_BY_NAME,
         ORDER_BY_VALUE,

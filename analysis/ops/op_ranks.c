@@ -60,7 +60,8 @@ static bool starts_file(const op_table_vec *tables, const struct op_table *table
     return table == tables->items || strcmp(table[-1].path, table->path) != 0;
 }
 
-/* As in "slurm-4242_3.out". Traces must share their time, or the numbers may count windows. */
+/* As in "slurm-4242_3.out". Traces must overlap in time, or the numbers may count profiler windows
+ * and not ranks. */
 static bool take_numbers(op_table_vec *tables, const string_vec *paths)
 {
     struct interval shared = {INT64_MIN, INT64_MAX};
@@ -79,7 +80,7 @@ static bool take_numbers(op_table_vec *tables, const string_vec *paths)
     return found;
 }
 
-static void consult_names(op_table_vec *tables, string_vec *warnings)
+static void take_ranks_from_names(op_table_vec *tables, string_vec *warnings)
 {
     string_vec paths = {0}; /* borrowed */
     bool any_is_known = false;
@@ -159,10 +160,10 @@ static void warn_of_missing(const op_table_vec *tables, string_vec *warnings)
     VEC_FREE(missing);
 }
 
-void op_ranks_settle(op_table_vec *tables, string_vec *warnings)
+void op_ranks_assign(op_table_vec *tables, string_vec *warnings)
 {
     number_nodes(tables, warnings);
-    consult_names(tables, warnings);
+    take_ranks_from_names(tables, warnings);
     VEC_SORT(*tables, by_rank_and_start);
     if (are_of_one_job(tables, warnings)) {
         join_windows(tables, warnings);

@@ -79,7 +79,7 @@ static void add_events(struct summing *summing, const struct op_tree *tree)
     }
     VEC_EACH (event, events->device) {
         const int64_t time[AMOUNT_COUNT] = {[AMOUNT_DEVICE] = event->end - event->start};
-        /* Light detail's totals come with their step. */
+        /* The totals of a light recording carry their step number. */
         if (event->sequence != UNKNOWN
                 ? step_range_has(summing->steps, event->sequence)
                 : is_chosen(summing, tree->launched[event - events->device.items]))
@@ -111,7 +111,7 @@ static int by_first_event(const void *a, const void *b)
                                        : COMPARE(right->end, left->end);
 }
 
-/* As PyTorch does, where the trace has nothing of that kind. */
+/* Drops the columns for which the trace has no data, as PyTorch does. */
 static void drop_columns(struct op_table *table, const struct op_events *events)
 {
     bool has_device_memory = false;
@@ -151,7 +151,7 @@ struct op_table op_rows_make(struct op_events *events, const struct step_range *
                              .self_device_total = events->device.count ? 0 : UNKNOWN};
     struct op_tree tree = op_tree_make(events);
     VEC_SORT(events->steps, by_step_start);
-    op_labels_settle(events, &tree);
+    op_labels_rewrite(events, &tree);
     add_events(&summing, &tree);
     VEC_SORT(summing.sums, by_first_event);
     VEC_EACH (sum, summing.sums) {

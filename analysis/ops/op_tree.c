@@ -13,7 +13,7 @@ static inline int by_id(const void *a, const void *b)
     return COMPARE(((const struct reference *)a)->id, ((const struct reference *)b)->id);
 }
 
-/* Of the operators by their external ids, or of the runtime calls by their correlations. */
+/* Indexes the operators by external id, or the runtime calls by correlation id. */
 static reference_vec index_of(const op_event_vec *host, bool of_operators)
 {
     reference_vec index = {0};
@@ -96,7 +96,7 @@ static void nest(struct op_node *nodes, const op_event_vec *host)
     VEC_FREE(frames);
 }
 
-static void give_out_kernels(struct op_tree *tree, const struct op_events *events, bool has_ids)
+static void attribute_kernels(struct op_tree *tree, const struct op_events *events, bool has_ids)
 {
     reference_vec operators = index_of(&events->host, true), calls = index_of(&events->host, false);
     VEC_EACH (event, events->device) {
@@ -121,8 +121,8 @@ static int by_time(const void *a, const void *b)
                    ((const struct memory_record *)b)->time);
 }
 
-/* An event has every record of its time, whatever the thread. */
-static void give_out_memory(struct op_tree *tree, struct op_events *events)
+/* An event gets every memory record within its time, whatever the thread. */
+static void attribute_memory(struct op_tree *tree, struct op_events *events)
 {
     size_t count = events->memory.count;
     struct before {
@@ -170,7 +170,7 @@ static void merge_duplicates(struct op_node *nodes, const op_event_vec *host)
     }
 }
 
-/* Until a node's turn, its `self` holds the totals of its children. */
+/* Until a node is visited, its `self` holds the totals of its children. */
 static void add_up(struct op_node *nodes, size_t count)
 {
     while (count--) {
@@ -196,8 +196,8 @@ struct op_tree op_tree_make(struct op_events *events)
         move_calls_to_their_operators(&events->host);
     VEC_SORT_INLINE(events->host, outermost_first);
     nest(tree.nodes, &events->host);
-    give_out_kernels(&tree, events, has_ids);
-    give_out_memory(&tree, events);
+    attribute_kernels(&tree, events, has_ids);
+    attribute_memory(&tree, events);
     merge_duplicates(tree.nodes, &events->host);
     add_up(tree.nodes, events->host.count);
     return tree;

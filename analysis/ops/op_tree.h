@@ -22,7 +22,7 @@ struct op_node {
 
 struct op_tree {
     struct op_node *nodes; /* by host event */
-    int64_t *launched;     /* by device event: when its launch began, or else it did */
+    int64_t *launched;     /* by device event: the start of its launch, or else its own start */
     bool *is_claimed;      /* by memory record: some event holds it */
 };
 

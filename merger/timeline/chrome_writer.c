@@ -11,7 +11,7 @@
 #define RECENT_TRACKS 64
 #define NUMBER_ROOM 64
 
-/* A lane as the input calls it, and as the output does. */
+/* Caches the output's "pid" and "tid" text for a track of the input. */
 struct recent_track {
     uint64_t key;
     char text[NUMBER_ROOM];
@@ -31,12 +31,13 @@ struct writer {
     struct track_table tracks;
     struct recent_track recent_tracks[RECENT_TRACKS];
     struct flow_table flows;
-    size_t source; /* being written. After the last comes the overlay, which fits */
+    size_t
+        source; /* the one being written; after the last comes the overlay, which has no overlaps */
     VEC(struct held) held;
     byte_vec held_text;
 };
 
-static void send_piece(struct writer *writer, struct error *failure)
+static void send_output(struct writer *writer, struct error *failure)
 {
     size_t first_comma = !writer->has_sent && writer->out.bytes.count;
     writer->has_sent = true;
@@ -55,8 +56,8 @@ ALWAYS_INLINE char *room_for(struct writer *writer, size_t length)
            writer->out.bytes.count;
 }
 
-/* As text with leading zeroes, less '0' in each byte. The number is split in halves, quarters and
- * eighths, each time in all parts at once. */
+/* Returns the eight decimal digits, one to a byte, with leading zeroes and without the '0' offset.
+ * The number is split in halves, quarters and eighths, each time in all parts at once. */
 ALWAYS_INLINE uint64_t eight_digits(uint64_t number)
 {
     uint64_t halves = number / 10000 | number % 10000 << 32;
@@ -98,7 +99,7 @@ ALWAYS_INLINE void put_time(struct writer *writer, const char *prefix, int64_t t
     bytes_add(&writer->out.bytes, (struct text){decimals, sizeof decimals});
 }
 
-/* `index` is one that vouches for the text, or NULL. */
+/* With an `index`, the text is known to be valid JSON and is copied as it is. It may be NULL. */
 ALWAYS_INLINE void put_string(struct writer *writer, const char *prefix, struct text contents,
                               const struct json_index *index)
 {
@@ -189,7 +190,7 @@ static void hold_back(struct writer *writer, size_t start, int64_t duration)
     writer->out.bytes.count = start;
 }
 
-static void write_event(void *context, const struct placed *placed)
+static void write_event(void *context, const struct placed_event *placed)
 {
     struct writer *writer = context;
     const struct trace_event *event = placed->event;
@@ -226,7 +227,7 @@ static void write_event(void *context, const struct placed *placed)
     if (overlap.comes_early)
         hold_back(writer, start, placed->end - placed->start);
     if (writer->out.bytes.count >= PIECE_SIZE)
-        send_piece(writer, NULL);
+        send_output(writer, NULL);
 }
 
 static void begin_metadata(struct writer *writer, const char *name, struct track_ids track)
@@ -286,22 +287,22 @@ static void end_file(void *context)
     writer->source++;
 }
 
-static void survey_slice(void *survey, const struct trace_event *event)
+static void add_to_overlap_finder(void *finder, const struct trace_event *event)
 {
-    overlap_finder_add(survey, event);
+    overlap_finder_add(finder, event);
 }
 
-/* Where the first pass has not. */
+/* Reads the files whose overlapping slices the first pass did not look for. */
 static bool find_overlaps(source_vec *sources, struct error *error)
 {
     bool read = true;
     VEC_EACH (source, *sources) {
-        struct overlap_finder survey = {0};
+        struct overlap_finder finder = {0};
         if (!read || source->overlaps.is_known)
             continue;
-        read = job_stream(source, &(struct event_sink){survey_slice, &survey}, error);
+        read = job_stream(source, &(struct event_sink){add_to_overlap_finder, &finder}, error);
         overlaps_free(&source->overlaps);
-        source->overlaps = overlap_finder_finish(&survey);
+        source->overlaps = overlap_finder_finish(&finder);
     }
     return read;
 }
@@ -318,7 +319,7 @@ static void write_held(struct writer *writer)
         bytes_add(&writer->out.bytes,
                   (struct text){writer->held_text.items + held->start, held->length});
         if (writer->out.bytes.count >= PIECE_SIZE)
-            send_piece(writer, NULL);
+            send_output(writer, NULL);
     }
     VEC_FREE(writer->held);
     VEC_FREE(writer->held_text);
@@ -337,7 +338,7 @@ static void write_rank(const void *context, struct pack *request, struct result_
                           &writer.tracks, &writer.out.warnings, &error);
     write_held(&writer);
     write_track_names(&writer);
-    send_piece(&writer, read ? NULL : &error);
+    send_output(&writer, read ? NULL : &error);
     track_table_free(&writer.tracks);
     rank_plan_free(&writer.plan);
     rank_output_free(&writer.out);

@@ -1,5 +1,5 @@
-/* Ids that are unique across ranks, though no rank knows how many the others will need. Each has a
- * range of its own, in rank order, and beyond that shares the spare ones by turns. */
+/* Ids that are unique across ranks, though no rank knows how many the others will need. Each rank
+ * has a range of its own, in rank order. Beyond it, the ranks take the spare ids round-robin. */
 #pragma once
 
 #include <stdint.h>
@@ -15,8 +15,8 @@ static inline int64_t id_range_at(const struct id_range *range, int64_t index)
                                 : range->spare + (index - range->count) * range->stride;
 }
 
-/* Makes it the next rank's. */
-static inline void id_range_pass_on(struct id_range *range)
+/* Advances to the next rank's range. */
+static inline void id_range_advance(struct id_range *range)
 {
     range->first += range->count;
     range->spare++;

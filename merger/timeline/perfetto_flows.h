@@ -1,4 +1,5 @@
-/* In JSON a flow's points lie at times. In Perfetto's format they belong to slices. */
+/* Binds flows to slices. In JSON a flow's points lie at times. In Perfetto's format they belong to
+ * slices. */
 #pragma once
 
 #include "merger/timeline/id_range.h"
@@ -26,8 +27,9 @@ struct flows { /* all zeroes is empty */
     VEC(struct flow_end) ends;
 };
 
-/* Turns the points into ends, by slice. The lanes must be arranged. What no viewer would draw is
- * left out: a point with no partner or no slice, and an arrow that does not go forward in time. */
+/* Turns the points into ends, by slice. The tracks must have been through nesting_arrange. What no
+ * viewer would draw is left out: a point with no partner or no slice, and an arrow that does not go
+ * forward in time. */
 void flows_resolve(struct flows *flows, const slice_vec *tracks, const struct id_range *ids);
 
 void flows_write(const struct flows *flows, byte_vec *out, uint32_t slice);

@@ -6,7 +6,7 @@
 #include "merger/timeline/protobuf.h"
 #include "trace/arguments.h"
 
-#define LONGEST_NUMBER 40
+#define MAX_NUMBER_LENGTH 40
 
 static uint64_t id_of(struct labels *labels, enum label_kind kind, struct text contents)
 {
@@ -15,8 +15,8 @@ static uint64_t id_of(struct labels *labels, enum label_kind kind, struct text c
 
 double label_number(struct text value)
 {
-    char digits[LONGEST_NUMBER + 1] = "", *end;
-    if (value.length == 0 || value.length > LONGEST_NUMBER)
+    char digits[MAX_NUMBER_LENGTH + 1] = "", *end;
+    if (value.length == 0 || value.length > MAX_NUMBER_LENGTH)
         return NAN;
     double number = strtod(memcpy(digits, value.bytes, value.length), &end);
     return *end || !isfinite(number) ? NAN : number;
@@ -27,7 +27,7 @@ static void add_value(struct labels *labels, byte_vec *out, struct text value)
 {
     int64_t whole = text_to_int(value);
     bool is_string = text_starts(value, "\"");
-    bool may_be_real = whole == UNKNOWN && !is_string && value.length <= LONGEST_NUMBER &&
+    bool may_be_real = whole == UNKNOWN && !is_string && value.length <= MAX_NUMBER_LENGTH &&
                        (text_has(value, ".") || text_has(value, "e"));
     double real = may_be_real ? label_number(value) : NAN;
     if (whole != UNKNOWN)

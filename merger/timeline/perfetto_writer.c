@@ -20,10 +20,10 @@ struct writer {
     struct labels labels;
     struct flow_table flow_numbers;
     struct flows flows;
-    VEC(slice_vec) slices; /* by lane */
+    VEC(slice_vec) slices; /* by track */
     byte_vec descriptions; /* of the slices, one after the other ... */
     index_vec starts;      /* ... and where each starts, by its order */
-    byte_vec others;       /* whole packets, of what is no slice */
+    byte_vec others;       /* whole packets, for the events that are not slices */
 };
 
 struct packet {
@@ -84,7 +84,7 @@ static size_t track_of(struct writer *writer, const struct trace_event *event, e
     return track;
 }
 
-static void take_counter(struct writer *writer, const struct placed *placed)
+static void take_counter(struct writer *writer, const struct placed_event *placed)
 {
     struct text key, value;
     for (struct member_walk walk = walk_arguments(placed->event);
@@ -100,8 +100,8 @@ static void take_counter(struct writer *writer, const struct placed *placed)
     }
 }
 
-/* A profiler writes a flow's point right after the slice that it means. */
-static void take_flow(struct writer *writer, const struct placed *placed)
+/* A profiler writes a flow's point right after the slice that it belongs to. */
+static void take_flow(struct writer *writer, const struct placed_event *placed)
 {
     const struct trace_event *event = placed->event;
     size_t track = thread_of(writer, event);
@@ -122,7 +122,7 @@ static void take_flow(struct writer *writer, const struct placed *placed)
                      binds_to_next});
 }
 
-static void take_other(struct writer *writer, const struct placed *placed)
+static void take_other(struct writer *writer, const struct placed_event *placed)
 {
     const struct trace_event *event = placed->event;
     char phase = event->phase;
@@ -135,7 +135,7 @@ static void take_other(struct writer *writer, const struct placed *placed)
     close_packet(&writer->others, packet);
 }
 
-static void take_event(void *context, const struct placed *placed)
+static void take_event(void *context, const struct placed_event *placed)
 {
     struct writer *writer = context;
     const struct trace_event *event = placed->event;
@@ -227,7 +227,7 @@ static int by_extra_track(const void *a, const void *b)
     return COMPARE(((const struct slice *)a)->extra_track, ((const struct slice *)b)->extra_track);
 }
 
-/* The slices' extra lanes are indices into the table by now. */
+/* By now each slice's `extra_track` is an index into the track table. */
 static void write_slices(struct writer *writer, slice_vec *slices)
 {
     byte_vec *out = &writer->out.bytes;

@@ -4,5 +4,5 @@
 
 #include "base/tasks/thread_pool.h"
 
-/* Takes a rank_plan, and sends pieces. */
+/* Takes a rank_plan, and sends the output in chunks. */
 extern const struct task_kind perfetto_task;

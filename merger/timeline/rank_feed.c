@@ -17,7 +17,7 @@ struct feed {
     size_t untimed;
 };
 
-/* The least detail at which it is shown. */
+/* The lowest --detail level that shows the event. */
 static enum timeline_detail detail_of(struct feed *feed, const struct trace_event *event)
 {
     struct text category = event->category;
@@ -57,17 +57,18 @@ static void feed_event(void *context, const struct trace_event *event)
     feed->untimed += start < plan->origin || (event->phase != 'M' && event->start == UNKNOWN);
     int64_t shown = max64(start - plan->origin, 0);
     feed->sink->accept(feed->sink->context,
-                       &(struct placed){event, shown, shown + max64(end - start, 0), 0});
+                       &(struct placed_event){event, shown, shown + max64(end - start, 0), 0});
 }
 
-static void feed_own(const struct feed *feed, struct trace_event *event, struct interval time,
-                     int64_t arrow)
+static void feed_overlay_event(const struct feed *feed, struct trace_event *event,
+                               struct interval time, int64_t arrow)
 {
     int64_t origin = feed->plan->origin;
     event->process = text_of(OVERLAY_PROCESS);
     event->duration = event->phase == 'X' ? time.end - time.start : UNKNOWN;
-    feed->sink->accept(feed->sink->context, &(struct placed){event, max64(time.start - origin, 0),
-                                                             max64(time.end - origin, 0), arrow});
+    feed->sink->accept(feed->sink->context,
+                       &(struct placed_event){event, max64(time.start - origin, 0),
+                                              max64(time.end - origin, 0), arrow});
 }
 
 static void feed_arrows(const struct feed *feed, const struct overlay_call *call, struct text track)
@@ -76,13 +77,13 @@ static void feed_arrows(const struct feed *feed, const struct overlay_call *call
     struct trace_event event = {'s', .name = text_of("last arrival"), text_of("ddptrace.arrow"),
                                 .thread = track};
     for (int i = 0; i < call->arrows_out; i++)
-        feed_own(feed, &event, moment, call->first_arrow_out + i);
+        feed_overlay_event(feed, &event, moment, call->first_arrow_out + i);
     event.phase = 'f';
     event.extra_count = 1;
     event.extras[0].key = text_of("bp");
     event.extras[0].value = text_of("\"e\"");
     if (call->arrow_in)
-        feed_own(feed, &event, moment, call->arrow_in);
+        feed_overlay_event(feed, &event, moment, call->arrow_in);
 }
 
 static void feed_call(const struct feed *feed, const struct overlay_call *call, size_t track_number)
@@ -97,18 +98,18 @@ static void feed_call(const struct feed *feed, const struct overlay_call *call, 
     struct trace_event event = {'X', .name = text_of("wait"), text_of("ddptrace.wait"),
                                 .thread = text_of(track), .args = text_of(args)};
     if (call->split > call->start)
-        feed_own(feed, &event, (struct interval){call->start, call->split}, 0);
+        feed_overlay_event(feed, &event, (struct interval){call->start, call->split}, 0);
     event.name = text_of("transfer");
     event.category = text_of("ddptrace.transfer");
     if (call->end > call->split)
-        feed_own(feed, &event, (struct interval){call->split, call->end}, 0);
+        feed_overlay_event(feed, &event, (struct interval){call->split, call->end}, 0);
     if (call->arrow_in || call->arrows_out)
         feed_arrows(feed, call, event.thread);
 }
 
 static void feed_overlay(const struct feed *feed)
 {
-    int64_vec busy_until = {0}; /* by lane */
+    int64_vec busy_until = {0}; /* by track */
     VEC_EACH (call, feed->plan->overlay.calls) {
         size_t track = 0;
         while (track < busy_until.count && busy_until.items[track] > call->start)
@@ -124,7 +125,7 @@ static void feed_overlay(const struct feed *feed)
         snprintf(args, sizeof args, "{\"ms\":%.3f}", (double)sample->lateness / MILLISECOND);
         struct trace_event event = {'C', .name = text_of("lateness"), text_of("ddptrace.lateness"),
                                     .thread = text_of("collectives"), .args = text_of(args)};
-        feed_own(feed, &event, (struct interval){sample->time, sample->time}, 0);
+        feed_overlay_event(feed, &event, (struct interval){sample->time, sample->time}, 0);
     }
 }
 

@@ -4,19 +4,20 @@
 #include "merger/timeline/rank_plan.h"
 #include "merger/timeline/tracks.h"
 
-struct placed {
+/* An event with its times on the common clock. */
+struct placed_event {
     const struct trace_event *event;
     int64_t start, end; /* from the timeline's origin */
     int64_t arrow;      /* the final id of a flow between ranks, or 0 */
 };
 
 struct feed_sink {
-    void (*accept)(void *context, const struct placed *placed);
+    void (*accept)(void *context, const struct placed_event *placed);
     void (*end_file)(void *context);
     void *context;
 };
 
-/* Names of lanes go to `lanes`. */
+/* Metadata that names or orders a track goes to `tracks`, not to the sink. */
 bool rank_feed(const struct rank_plan *plan, const struct feed_sink *sink,
                struct track_table *tracks, string_vec *warnings, struct error *error);
 

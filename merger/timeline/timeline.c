@@ -7,7 +7,7 @@
 #include "merger/timeline/chrome_writer.h"
 #include "merger/timeline/perfetto_writer.h"
 
-#define TRACKS_OF_A_RANK 1000
+#define TRACKS_PER_RANK 1000
 
 struct writing {
     struct output *output;
@@ -35,8 +35,8 @@ static struct interval wanted_time(const struct rank_summary *summary,
 }
 
 /* A rank that lacks the chosen steps, or numbers them differently, follows the others. */
-static struct interval wanted_beside_peers(struct job *job, const struct rank_summary *summary,
-                                           const struct step_range *range, struct interval peers)
+static struct interval wanted_time_or_peers(struct job *job, const struct rank_summary *summary,
+                                            const struct step_range *range, struct interval peers)
 {
     struct interval own = wanted_time(summary, range);
     if (!range->given ||
@@ -58,15 +58,15 @@ bool timeline_has_rank(const struct timeline_selection *selection, int rank)
 struct interval *timeline_spans(struct job *job, const struct timeline_selection *selection)
 {
     struct interval *spans = xcalloc(job->ranks.count, sizeof *spans);
-    struct interval peers = {INT64_MAX,
-                             INT64_MIN}; /* of the lowest rank that has the chosen steps */
+    /* The time of the lowest rank that has the chosen steps. */
+    struct interval peers = {INT64_MAX, INT64_MIN};
     VEC_EACH (summary, job->ranks)
         if (peers.start > peers.end)
             peers = wanted_time(summary, &selection->steps);
     VEC_EACH (summary, job->ranks) {
         struct interval *span = &spans[summary - job->ranks.items];
         *span = timeline_has_rank(selection, summary->rank)
-                    ? wanted_beside_peers(job, summary, &selection->steps, peers)
+                    ? wanted_time_or_peers(job, summary, &selection->steps, peers)
                     : (struct interval){INT64_MAX, INT64_MIN};
         span->start = max64(span->start, max64(selection->window.start,
                                                job->last ? summary->window.start : INT64_MIN));
@@ -100,7 +100,7 @@ static bool plan_ranks(struct task_batch *batch, const struct alignment *alignme
 {
     struct job *job = alignment->job;
     int64_t ranks = (int64_t)job->ranks.count;
-    plan.tracks = (struct id_range){1, TRACKS_OF_A_RANK, 1 + ranks * TRACKS_OF_A_RANK, ranks};
+    plan.tracks = (struct id_range){1, TRACKS_PER_RANK, 1 + ranks * TRACKS_PER_RANK, ranks};
     plan.flows = (struct id_range){1 + timeline->arrows, 0, 1 + timeline->arrows, ranks};
     VEC_EACH (summary, job->ranks)
         plan.flows.spare += (int64_t)summary->event_count;
@@ -118,8 +118,8 @@ static bool plan_ranks(struct task_batch *batch, const struct alignment *alignme
         if (!add_task(batch, job->scheduler, &plan, error))
             return false;
         overlay_free(&timeline->overlays[rank_index]);
-        id_range_pass_on(&plan.tracks);
-        id_range_pass_on(&plan.flows);
+        id_range_advance(&plan.tracks);
+        id_range_advance(&plan.flows);
     }
     return true;
 }
@@ -148,7 +148,7 @@ static bool write_text(struct writing *writing, const char *text, enum place pla
     return written;
 }
 
-static bool take_piece(void *receiver, size_t task, struct pack *message, struct error *error)
+static bool receive_chunk(void *receiver, size_t task, struct pack *message, struct error *error)
 {
     struct writing *writing = receiver;
     struct gzip_sum sum = {0};
@@ -170,9 +170,10 @@ bool timeline_write(struct timeline *timeline, struct output *output,
 {
     struct job *job = alignment->job;
     struct writing writing = {output, timeline, job, .last_task = SIZE_MAX};
-    struct task_batch batch = {
-        timeline->format == TIMELINE_PERFETTO ? &perfetto_task : &chrome_task,
-        .verb = isatty(fileno(output->stream)) ? NULL : "Merging", .receive = take_piece, &writing};
+    struct task_batch batch = {timeline->format == TIMELINE_PERFETTO ? &perfetto_task
+                                                                     : &chrome_task,
+                               .verb = isatty(fileno(output->stream)) ? NULL : "Merging",
+                               .receive = receive_chunk, &writing};
     struct rank_plan plan = {.world_size = job->world_size,
                              .origin = INT64_MAX,
                              .detail = timeline->selection->detail,

@@ -13,7 +13,7 @@ enum timeline_format {
 
 struct timeline_selection {
     struct step_range asked_steps;
-    struct step_range steps; /* those, if they have marks */
+    struct step_range steps; /* the same, if the steps have marks */
     struct interval window;  /* for steps that have no marks; otherwise all time */
     int_vec ranks;           /* sorted; empty selects all */
     enum timeline_detail detail;
@@ -21,7 +21,8 @@ struct timeline_selection {
 
 bool timeline_has_rank(const struct timeline_selection *selection, int rank);
 
-/* The time that is shown of each slot. It may add to the job's warnings. The caller frees it. */
+/* The time that is shown of each rank, by rank index. It may add to the job's warnings. The caller
+ * frees it. */
 struct interval *timeline_spans(struct job *job, const struct timeline_selection *selection);
 
 struct timeline {
@@ -29,10 +30,10 @@ struct timeline {
     const struct timeline_selection *selection;
     const struct interval *spans;
     struct overlay *overlays; /* by rank index; each is freed once it is used */
-    int64_t arrows;           /* in those */
+    int64_t arrows;           /* the number of arrows in the overlays */
     int64_t size;             /* set by timeline_write: the bytes, before any gzip */
 };
 
-/* Reads the files again. Repairs are added to the job's warnings. */
+/* Reads the files again. Notes on repaired events are added to the job's warnings. */
 bool timeline_write(struct timeline *timeline, struct output *output,
                     const struct alignment *alignment, struct error *error);

@@ -77,7 +77,7 @@ size_t track_table_extra(struct track_table *table, size_t thread, uint32_t numb
     snprintf(name, sizeof name, "%zu (overlap %u)", thread, number);
     size_t index =
         find_entry(table, table->entries.items[thread].process, TRACK_EXTRA, text_of(name));
-    table->entries.items[index].beside = thread;
+    table->entries.items[index].thread = thread;
     return use_entry(table, index);
 }
 
@@ -86,7 +86,7 @@ void track_table_name_extras(struct track_table *table)
     VEC_EACH (entry, table->entries) {
         if (entry->kind != TRACK_EXTRA)
             continue;
-        const struct track_entry *thread = &table->entries.items[entry->beside];
+        const struct track_entry *thread = &table->entries.items[entry->thread];
         char *name = xformat("%s%s", thread->name, strchr(entry->name, ' '));
         free(entry->name);
         entry->name = name;

@@ -9,27 +9,27 @@
 #define NO_PROCESS SIZE_MAX
 
 enum track_kind {
-    TRACK_OWN, /* the input's process or thread */
-    TRACK_EXTRA,
+    TRACK_OWN,   /* the input's process or thread */
+    TRACK_EXTRA, /* for slices that overlap others of their thread without nesting */
     TRACK_COUNTER,
     TRACK_ASYNC,
 };
 
 struct track_entry {
     size_t process; /* a thread's process, as an index into the entries; or NO_PROCESS */
-    int64_t id;     /* 0 until an event uses the lane */
+    int64_t id;     /* 0 until an event uses the track */
     char *name;
     char *label; /* may be NULL */
     int64_t sort_index;
     enum track_kind kind;
-    size_t beside; /* an extra lane's thread */
+    size_t thread; /* of an extra track: the thread whose slices it holds */
 };
 
 struct track_ids {
     int64_t process, thread;
 };
 
-struct track_table { /* set the first; the rest starts as zeroes */
+struct track_table { /* set `range`; the rest starts as zeroes */
     struct id_range range;
     int64_t used;
     struct names keys;
@@ -37,7 +37,7 @@ struct track_table { /* set the first; the rest starts as zeroes */
     byte_vec key;
 };
 
-/* True if the metadata event names or orders a lane, and so is used up. */
+/* True if the metadata event names or orders a track, and so is consumed. */
 bool track_table_take_metadata(struct track_table *table, const struct trace_event *event);
 
 /* These return an index into the entries, and give that entry and its process their ids. */

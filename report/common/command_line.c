@@ -14,7 +14,7 @@ static void add_word(byte_vec *line, const char *word)
     bytes_add(line, text_of(is_plain ? "" : "'"));
 }
 
-char *same_input_words(const struct job *job)
+char *command_line_inputs(const struct job *job)
 {
     byte_vec line = {0};
     char last[48];

@@ -1,7 +1,7 @@
-/* Commands for the user to copy. */
+/* Builds shell words for the commands that a report suggests. */
 #pragma once
 
 #include "trace/load/job.h"
 
-/* The words that make another command read the same run. The caller frees it. */
-char *same_input_words(const struct job *job);
+/* The arguments that make another command read the same run. The caller frees it. */
+char *command_line_inputs(const struct job *job);

@@ -1,10 +1,10 @@
 #include "report/common/format.h"
 
-char *report_members(const struct job *job, const struct communicator *comm)
+char *format_members(const struct job *job, const struct communicator *comm)
 {
     int_vec ranks = {0};
-    VEC_EACH (lane, comm->members)
-        VEC_PUSH(ranks, job->ranks.items[lane->rank_index].rank);
+    VEC_EACH (member, comm->members)
+        VEC_PUSH(ranks, job->ranks.items[member->rank_index].rank);
     char *text = comm->is_channel && ranks.count == 2
                      ? xformat("%d to %d", ranks.items[comm->sender], ranks.items[!comm->sender])
                      : rank_list_format(ranks.items, ranks.count);
@@ -12,7 +12,7 @@ char *report_members(const struct job *job, const struct communicator *comm)
     return text;
 }
 
-void print_shortened(FILE *out, const char *name, int width, bool pad)
+void print_truncated(FILE *out, const char *name, int width, bool pad)
 {
     struct text rest = text_of(name);
     size_t kept = 0;

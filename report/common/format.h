@@ -6,10 +6,10 @@
 #include "merger/comms.h"
 
 /* "0-3, 8", or "2 to 6" for sends. The caller frees it. */
-char *report_members(const struct job *job, const struct communicator *comm);
+char *format_members(const struct job *job, const struct communicator *comm);
 
-/* A name of bounded width, with "..." where it is cut. */
-void print_shortened(FILE *out, const char *name, int width, bool pad);
+/* Prints at most `width` characters, ending in "..." if the name is longer. */
+void print_truncated(FILE *out, const char *name, int width, bool pad);
 
 static inline struct short_text format_time(double ns)
 {

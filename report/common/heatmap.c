@@ -1,6 +1,6 @@
 #include "report/common/heatmap.h"
 
-#define LEAST_FULL_SCALE 0.25 /* of a step */
+#define MIN_FULL_SCALE 0.25 /* of a step */
 
 static int64_t lateness_at(const struct analysis *analysis, size_t rank_index, size_t step)
 {
@@ -49,24 +49,24 @@ int64_t heatmap_lateness(const struct analysis *analysis, size_t rank_index,
     return most;
 }
 
-struct placing {
+struct rank_order {
     size_t rank_index, place; /* among the stragglers, or SIZE_MAX */
     double lateness;
 };
 
 static int worst_first(const void *a, const void *b)
 {
-    const struct placing *left = a, *right = b;
+    const struct rank_order *left = a, *right = b;
     return left->place != right->place ? COMPARE(left->place, right->place)
                                        : COMPARE(right->lateness, left->lateness);
 }
 
 size_t *heatmap_ranks_worst_first(const struct analysis *analysis)
 {
-    size_t count = analysis->ranks.count, *rank_count = xcalloc(count, sizeof *rank_count);
-    struct placing *all = xcalloc(count, sizeof *all);
+    size_t count = analysis->ranks.count, *order = xcalloc(count, sizeof *order);
+    struct rank_order *all = xcalloc(count, sizeof *all);
     for (size_t rank_index = 0; rank_index < count; rank_index++) {
-        all[rank_index] = (struct placing){rank_index, SIZE_MAX, 0};
+        all[rank_index] = (struct rank_order){rank_index, SIZE_MAX, 0};
         VEC_EACH (step, analysis->table.judged)
             all[rank_index].lateness += (double)max64(lateness_at(analysis, rank_index, *step), 0);
     }
@@ -75,17 +75,18 @@ size_t *heatmap_ranks_worst_first(const struct analysis *analysis)
             straggler - analysis->stragglers.items;
     sort_array(all, count, sizeof *all, worst_first);
     for (size_t i = 0; i < count; i++)
-        rank_count[i] = all[i].rank_index;
+        order[i] = all[i].rank_index;
     free(all);
-    return rank_count;
+    return order;
 }
 
-/* By a named rank's usual late step, so that one long pause does not make the rest look pale. */
+/* Scaled by the worst straggler's median late step, so that one long pause does not make the rest
+ * look pale. */
 int64_t heatmap_full_scale(const struct analysis *analysis)
 {
     const struct judged *judged = &analysis->judged;
     int64_t scale =
-        (int64_t)(LEAST_FULL_SCALE * (double)(judged->steps ? judged->step_time : judged->time));
+        (int64_t)(MIN_FULL_SCALE * (double)(judged->steps ? judged->step_time : judged->time));
     if (analysis->stragglers.count) {
         const struct straggler *worst = analysis->stragglers.items;
         int64_vec late = {0};

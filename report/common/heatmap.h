@@ -1,28 +1,30 @@
-/* The steps of a job, reduced to what a picture has room for. No outlier is lost on the way. */
+/* The steps of a job, reduced to the columns of a heat map. Each column keeps its worst value. */
 #pragma once
 
 #include "analysis/analysis.h"
 
-/* Periods in a row. */
+/* Consecutive steps, as indices into the step table. */
 struct column {
     size_t first, last;
     size_t worst; /* the one with the greatest lateness; a judged one, if there is any */
 };
 typedef VEC(struct column) column_vec;
 
-/* Of the periods that --steps chose, or of the judged ones. */
+/* At most `most` columns, over the steps that --steps chose or over the judged ones. */
 column_vec heatmap_columns(const struct analysis *analysis, size_t most, bool judged_only);
 
 /* The rank's greatest lateness in the column, or UNKNOWN. */
 int64_t heatmap_lateness(const struct analysis *analysis, size_t rank_index,
                          const struct column *column);
 
-/* The lateness that is drawn strongest. It is never so small that a healthy job would look ill. */
+/* The lateness that is drawn strongest. It is never so small that a healthy job would look slow. */
 int64_t heatmap_full_scale(const struct analysis *analysis);
 
-/* The named ranks, worst first, and then the others by their lateness. The caller frees it. */
+/* Rank indices: the stragglers, worst first, and then the others by their lateness. The caller
+ * frees it. */
 size_t *heatmap_ranks_worst_first(const struct analysis *analysis);
 
+/* What a rank is doing at some moment of a step. */
 enum shade {
     SHADE_NONE,
     SHADE_COMPUTE,
@@ -33,8 +35,8 @@ enum shade {
     SHADE_COUNT
 };
 
-/* One rank's time. Each set also holds those before it, since a moment has the first that applies.
- */
+/* One rank's time, by shade. A moment takes the first shade that applies, so each set includes the
+ * sets before it. */
 struct layers {
     interval_set up_to[SHADE_OTHER];
 };

@@ -3,7 +3,7 @@
 #include "report/common/format.h"
 #include "report/csv/csv_cells.h"
 
-static void put_breakdown_heads(FILE *out, const char *prefix)
+static void put_breakdown_headers(FILE *out, const char *prefix)
 {
     fprintf(out, ",%sstep_ns", prefix);
     for (int part = 0; part < PART_COUNT; part++)
@@ -30,7 +30,7 @@ void csv_report_write_ranks(FILE *out, const struct analysis *analysis,
     fputs("rank,host,straggler,cause,cost_ns_per_step,wait_ns,exposed_wait_ns,transfer_ns,"
           "caused_wait_ns,last_arrivals,clock_offset_ns,clock_uncertainty_ns",
           out);
-    put_breakdown_heads(out, "mean_");
+    put_breakdown_headers(out, "mean_");
     VEC_EACH (rank, analysis->ranks) {
         const struct straggler *straggler = named[rank - analysis->ranks.items];
         const int64_t figures[] = {straggler ? straggler->cost_per_step : UNKNOWN,
@@ -65,7 +65,7 @@ void csv_report_write_steps(FILE *out, const struct analysis *analysis,
     const struct step_table *table = &analysis->table;
     const struct straggler **named = analysis_stragglers_by_rank(analysis);
     fputs("rank,step,judged,late,start_ns", out);
-    put_breakdown_heads(out, "");
+    put_breakdown_headers(out, "");
     for (size_t index = 0; index < table->steps.count; index++) {
         const struct job_step *step = &table->steps.items[index];
         for (size_t rank_index = 0; step->chosen && rank_index < analysis->ranks.count;
@@ -100,7 +100,7 @@ void csv_report_write_collectives(FILE *out, const struct analysis *analysis,
           "transfer_median_ns,transfer_p95_ns,transfer_max_ns,algbw_gb_s,busbw_gb_s,slow_group\n",
           out);
     VEC_EACH (row, analysis->traffic.rows) {
-        char *ranks = report_members(analysis->job, row->comm);
+        char *ranks = format_members(analysis->job, row->comm);
         put_quoted(out, row->comm->name);
         put_text(out, ranks);
         free(ranks);

@@ -7,21 +7,21 @@
 #include "report/common/heatmap.h"
 #include "report/json/json_fields.h"
 
-#define MOST_CELLS 300000
-#define MOST_COLUMNS 300
-#define MOST_MARKS 8
+#define MAX_CELLS 300000
+#define MAX_COLUMNS 300
+#define MAX_MARKS 8
 
-/* A strip is one rank's step, in parts of one shade each. These bound the parts of all strips, and
- * of the fine ones that the latest ranks and a few peers get. */
-#define PARTS_IN_ALL 1800000
-#define PARTS_IN_FINE_STRIPS 700000
-#define FINEST 720
-#define LONGEST_RUN 15
+/* A strip shows one rank's step, cut into parts of one shade each. The latest ranks and a few peers
+ * get fine strips, and the others coarse ones. */
+#define MAX_PARTS 1800000
+#define MAX_FINE_PARTS 700000
+#define FINE_STRIP_PARTS 720
+#define MAX_RUN_LENGTH 15
 
-struct drawing {
+struct chart {
     const struct analysis *analysis;
     column_vec columns;
-    struct interval *spans; /* by column, of its worst period */
+    struct interval *spans; /* by column, of its worst step */
     bool *is_fine;          /* by rank index and column */
     size_t coarse;
 };
@@ -31,38 +31,37 @@ static int by_falling_time(const void *a, const void *b)
     return COMPARE(((const struct arrival *)b)->time, ((const struct arrival *)a)->time);
 }
 
-/* By column: the arrivals that others waited longest for, each with that wait for its time. It
+/* By column: the arrivals that others waited longest for, each with that wait in its `time`. A wait
  * counts only as far as the rank was late itself, and did not just pass on a delay. */
-static arrival_vec *find_marks(const struct drawing *drawing, const arrival_vec *arrivals)
+static arrival_vec *find_marks(const struct chart *chart, const arrival_vec *arrivals)
 {
-    arrival_vec *marks = xcalloc(drawing->columns.count, sizeof *marks);
+    arrival_vec *marks = xcalloc(chart->columns.count, sizeof *marks);
     VEC_EACH (arrival, *arrivals) {
-        size_t step = step_table_step_of(&drawing->analysis->table, arrival);
-        size_t at = VEC_PARTITION(column, drawing->columns, column->worst < step);
-        if (at == drawing->columns.count || drawing->columns.items[at].worst != step)
+        size_t step = step_table_step_of(&chart->analysis->table, arrival);
+        size_t at = VEC_PARTITION(column, chart->columns, column->worst < step);
+        if (at == chart->columns.count || chart->columns.items[at].worst != step)
             continue;
         int64_t skew = arrival_skew(arrival);
         int64_t own =
-            drawing->analysis
-                ->lateness[arrival_rank_index(arrival) * drawing->analysis->table.steps.count +
-                           step];
+            chart->analysis
+                ->lateness[arrival_rank_index(arrival) * chart->analysis->table.steps.count + step];
         if (own != UNKNOWN && own < skew / 8)
             continue;
         VEC_PUSH(marks[at], (struct arrival){arrival->collective, arrival->member,
                                              own == UNKNOWN ? skew : min64(own, skew)});
         VEC_SORT(marks[at], by_falling_time);
-        marks[at].count -= marks[at].count > MOST_MARKS;
+        marks[at].count -= marks[at].count > MAX_MARKS;
     }
     return marks;
 }
 
-static void add_column(cJSON *list, const struct drawing *drawing, size_t index,
+static void add_column(cJSON *list, const struct chart *chart, size_t index,
                        const arrival_vec *marks)
 {
-    const struct analysis *analysis = drawing->analysis;
-    const struct column *column = &drawing->columns.items[index];
+    const struct analysis *analysis = chart->analysis;
+    const struct column *column = &chart->columns.items[index];
     const struct job_step *steps = analysis->table.steps.items;
-    struct interval span = drawing->spans[index];
+    struct interval span = chart->spans[index];
     int64_t longest = 0;
     for (size_t step = column->first; step <= column->last; step++)
         longest = max64(longest, steps[step].length);
@@ -95,16 +94,16 @@ static int by_falling_lateness(const void *a, const void *b)
     return COMPARE(((const int64_t *)b)[0], ((const int64_t *)a)[0]);
 }
 
-/* Half go to the latest ranks, and the others are spread over the rest. */
-static void choose_fine(struct drawing *drawing, size_t index)
+/* Half the fine strips go to the latest ranks. The others are spread over the remaining ranks. */
+static void choose_fine(struct chart *chart, size_t index)
 {
-    const struct analysis *analysis = drawing->analysis;
-    size_t rank_count = analysis->ranks.count, columns = drawing->columns.count;
-    size_t wanted = PARTS_IN_FINE_STRIPS / FINEST / columns, late = (wanted + 1) / 2;
+    const struct analysis *analysis = chart->analysis;
+    size_t rank_count = analysis->ranks.count, columns = chart->columns.count;
+    size_t wanted = MAX_FINE_PARTS / FINE_STRIP_PARTS / columns, late = (wanted + 1) / 2;
     int64_t(*order)[2] = xcalloc(rank_count, sizeof *order);
     for (size_t rank_index = 0; rank_index < rank_count; rank_index++) {
         order[rank_index][0] = analysis->lateness[rank_index * analysis->table.steps.count +
-                                                  drawing->columns.items[index].worst];
+                                                  chart->columns.items[index].worst];
         order[rank_index][1] = (int64_t)rank_index;
     }
     sort_array(order, rank_count, sizeof *order, by_falling_lateness);
@@ -112,25 +111,25 @@ static void choose_fine(struct drawing *drawing, size_t index)
         size_t place = i < late || wanted >= rank_count
                            ? i
                            : late + (rank_count - late) * (i - late) / (wanted - late);
-        drawing->is_fine[order[place][1] * columns + index] = true;
+        chart->is_fine[order[place][1] * columns + index] = true;
     }
     free(order);
 }
 
-/* A character for each run of one shade: those from '#' on, less '<' and '\'. */
+/* Run-length code: one character for each run of one shade, from '#' on, skipping '<' and '\'. */
 static void add_strip(byte_vec *out, const enum shade *shades, size_t count)
 {
     for (size_t at = 0, length = 1; at < count; at += length) {
         for (length = 1;
-             at + length < count && length < LONGEST_RUN && shades[at + length] == shades[at];)
+             at + length < count && length < MAX_RUN_LENGTH && shades[at + length] == shades[at];)
             length++;
-        int code = '#' + (int)shades[at] * LONGEST_RUN + (int)length - 1;
+        int code = '#' + (int)shades[at] * MAX_RUN_LENGTH + (int)length - 1;
         code += code >= '<';
         VEC_PUSH(*out, (char)(code + (code >= '\\')));
     }
 }
 
-/* To three digits. */
+/* Rounded to three significant digits. */
 static void add_lateness(byte_vec *out, int64_t lateness)
 {
     char text[32] = "null";
@@ -144,23 +143,23 @@ static void add_lateness(byte_vec *out, int64_t lateness)
     bytes_add(out, text_of(text));
 }
 
-static void add_rank_rows(cJSON *lateness, cJSON *strips, const struct drawing *drawing,
+static void add_rank_rows(cJSON *lateness, cJSON *strips, const struct chart *chart,
                           size_t rank_index, const struct rank_waits *waits)
 {
-    const struct analysis *analysis = drawing->analysis;
+    const struct analysis *analysis = chart->analysis;
     struct layers layers = layers_make(analysis->ranks.items[rank_index].summary, waits);
     byte_vec numbers = {0}, text = {0};
-    enum shade shades[FINEST];
+    enum shade shades[FINE_STRIP_PARTS];
     VEC_PUSH(numbers, '[');
-    for (size_t i = 0; i < drawing->columns.count; i++) {
-        const struct column *column = &drawing->columns.items[i];
-        size_t count =
-            drawing->is_fine[rank_index * drawing->columns.count + i] ? FINEST : drawing->coarse;
+    for (size_t i = 0; i < chart->columns.count; i++) {
+        const struct column *column = &chart->columns.items[i];
+        size_t count = chart->is_fine[rank_index * chart->columns.count + i] ? FINE_STRIP_PARTS
+                                                                             : chart->coarse;
         bytes_add(&numbers, text_of(i ? "," : ""));
         bytes_add(&text, text_of(i ? " " : ""));
         add_lateness(&numbers, heatmap_lateness(analysis, rank_index, column));
         layers_shade(&layers, step_table_span(&analysis->table, rank_index, column->worst)->device,
-                     drawing->spans[i], shades, count);
+                     chart->spans[i], shades, count);
         add_strip(&text, shades, count);
     }
     bytes_add(&numbers, (struct text){"]", 2});
@@ -172,41 +171,41 @@ static void add_rank_rows(cJSON *lateness, cJSON *strips, const struct drawing *
     layers_free(&layers);
 }
 
-void add_pictures(cJSON *root, const struct analysis *analysis)
+void chart_data_add(cJSON *root, const struct analysis *analysis)
 {
     int64_t rank_count = (int64_t)analysis->ranks.count;
-    struct drawing drawing = {
+    struct chart chart = {
         analysis, .columns = heatmap_columns(
-                      analysis, max64(min64(MOST_CELLS / rank_count, MOST_COLUMNS), 1), false)};
-    size_t columns = drawing.columns.count;
-    drawing.spans = xcalloc(columns, sizeof *drawing.spans);
-    drawing.is_fine = xcalloc(rank_count * columns, sizeof(bool));
-    drawing.coarse =
-        max64(min64(PARTS_IN_ALL / max64(rank_count * (int64_t)columns, 1), FINEST), 1);
+                      analysis, max64(min64(MAX_CELLS / rank_count, MAX_COLUMNS), 1), false)};
+    size_t columns = chart.columns.count;
+    chart.spans = xcalloc(columns, sizeof *chart.spans);
+    chart.is_fine = xcalloc(rank_count * columns, sizeof(bool));
+    chart.coarse =
+        max64(min64(MAX_PARTS / max64(rank_count * (int64_t)columns, 1), FINE_STRIP_PARTS), 1);
     arrival_vec arrivals = arrivals_in(analysis->alignment, &analysis->steps);
-    arrival_vec *marks = find_marks(&drawing, &arrivals);
+    arrival_vec *marks = find_marks(&chart, &arrivals);
     cJSON *list = cJSON_AddArrayToObject(root, "columns");
     for (size_t i = 0; i < columns; i++) {
-        struct interval span = overlays_time_of(analysis, drawing.columns.items[i].worst,
-                                                drawing.columns.items[i].worst);
-        drawing.spans[i] = span.start < span.end ? span : (struct interval){0, 1};
-        choose_fine(&drawing, i);
-        add_column(list, &drawing, i, &marks[i]);
+        struct interval span =
+            overlays_time_of(analysis, chart.columns.items[i].worst, chart.columns.items[i].worst);
+        chart.spans[i] = span.start < span.end ? span : (struct interval){0, 1};
+        choose_fine(&chart, i);
+        add_column(list, &chart, i, &marks[i]);
         VEC_FREE(marks[i]);
     }
     struct rank_waits *waits = waits_by_rank(&arrivals, rank_count);
     cJSON *lateness = cJSON_AddArrayToObject(root, "lateness_ns"),
           *strips = cJSON_AddArrayToObject(root, "strips");
     for (int64_t rank_index = 0; rank_index < rank_count; rank_index++)
-        add_rank_rows(lateness, strips, &drawing, rank_index, &waits[rank_index]);
-    char *inputs = same_input_words(analysis->job);
+        add_rank_rows(lateness, strips, &chart, rank_index, &waits[rank_index]);
+    char *inputs = command_line_inputs(analysis->job);
     add_string(root, "inputs", inputs);
     add_int(root, "full_scale_ns", heatmap_full_scale(analysis));
     free(inputs);
     waits_free(waits, rank_count);
     free(marks);
-    free(drawing.spans);
-    free(drawing.is_fine);
-    VEC_FREE(drawing.columns);
+    free(chart.spans);
+    free(chart.is_fine);
+    VEC_FREE(chart.columns);
     VEC_FREE(arrivals);
 }

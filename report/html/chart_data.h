@@ -5,4 +5,4 @@
 
 #include "analysis/analysis.h"
 
-void add_pictures(cJSON *root, const struct analysis *analysis);
+void chart_data_add(cJSON *root, const struct analysis *analysis);

@@ -14,20 +14,20 @@ EMBED(page_style, FILE_OF_PAGE("page.css"));
 EMBED(page_script, FILE_OF_PAGE("common.js") FILE_OF_PAGE("overview.js") FILE_OF_PAGE("step.js")
                        FILE_OF_PAGE("tables.js") FILE_OF_PAGE("main.js"));
 
-/* Returns what follows the blank. */
-static const char *print_up_to(FILE *out, const char *page, const char *blank)
+/* Returns what follows the placeholder. */
+static const char *print_up_to(FILE *out, const char *page, const char *placeholder)
 {
-    const char *found = strstr(page, blank);
+    const char *found = strstr(page, placeholder);
     fwrite(page, 1, found - page, out);
-    return found + strlen(blank);
+    return found + strlen(placeholder);
 }
 
 /* With no '<' in it, no name from a trace can end the script element. */
 static void print_data(FILE *out, const struct analysis *analysis)
 {
     cJSON *root = json_root_new();
-    cJSON_AddItemToObject(root, "report", json_of_report(analysis));
-    add_pictures(root, analysis);
+    cJSON_AddItemToObject(root, "report", json_report_tree(analysis));
+    chart_data_add(root, analysis);
     char *text = cJSON_PrintUnformatted(root);
     for (const char *at = text; *at; at++) {
         if (*at == '<')

@@ -28,7 +28,7 @@ void json_comparison_write(FILE *out, const struct comparison *comparison)
         cJSON *entry = cJSON_AddObjectToObject(root, side_names[side]);
         add_string(entry, "run", run->job->run);
         add_int(entry, "world_size", run->job->world_size);
-        add_diagnosis(entry, run);
+        json_diagnosis_add(entry, run);
         add_breakdown(entry, "breakdown", &comparison->usual_step[side]);
         add_warnings(entry, run->job);
     }
@@ -41,8 +41,8 @@ void json_comparison_write(FILE *out, const struct comparison *comparison)
                 entry, side_names[side],
                 &comparison->runs[side]->ranks.items[change->rank_indices[side]].usual_step);
     }
-    add_findings(root, "changes_on_first_rank", &comparison->on_first_rank, "after", "before");
-    add_findings(root, "changes_on_typical_rank", &comparison->on_typical_rank, "after", "before");
+    add_evidence(root, "changes_on_first_rank", &comparison->on_first_rank, "after", "before");
+    add_evidence(root, "changes_on_typical_rank", &comparison->on_typical_rank, "after", "before");
     cJSON *traffic = cJSON_AddArrayToObject(root, "traffic");
     VEC_EACH (change, comparison->traffic)
         add_traffic_change(traffic, change);

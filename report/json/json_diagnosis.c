@@ -4,7 +4,7 @@
 #include "report/prose/headline.h"
 #include "report/prose/straggler_text.h"
 
-/* As runs of first and last, so that a long run stays short. */
+/* As [first, last] ranges, so that many steps take little room. */
 static void add_late_steps(cJSON *when, const struct step_table *table, const index_vec *steps)
 {
     cJSON *runs = cJSON_AddArrayToObject(when, "steps");
@@ -54,16 +54,16 @@ static void add_straggler(cJSON *list, const struct analysis *analysis,
                                                         : cause_name(diagnosis->second_cause));
     add_int(entry, "own_ns", diagnosis->own);
     add_int(entry, "peers_ns", diagnosis->peers);
-    add_findings(entry, "evidence", &diagnosis->evidence, "own", "peers");
+    add_evidence(entry, "evidence", &diagnosis->evidence, "own", "peers");
     add_when(entry, analysis, straggler);
     cJSON_AddBoolToObject(entry, "whole_host", straggler->with_whole_host);
     cJSON_AddBoolToObject(entry, "hidden", straggler->is_hidden);
-    add_string(entry, "check", straggler_advice(straggler));
+    add_string(entry, "check", straggler_text_advice(straggler));
 }
 
-void add_diagnosis(cJSON *root, const struct analysis *analysis)
+void json_diagnosis_add(cJSON *root, const struct analysis *analysis)
 {
-    char *summary = report_headline_of(analysis, DEFAULT_STRAGGLERS_SHOWN);
+    char *summary = headline_make(analysis, DEFAULT_STRAGGLERS_SHOWN);
     add_string(root, "verdict", verdict_name(analysis->verdict));
     add_string(root, "summary", summary);
     free(summary);

@@ -6,4 +6,4 @@
 #include "analysis/analysis.h"
 
 /* Adds the verdict, the stragglers and the what-if. */
-void add_diagnosis(cJSON *root, const struct analysis *analysis);
+void json_diagnosis_add(cJSON *root, const struct analysis *analysis);

@@ -91,16 +91,16 @@ static void add_usage(cJSON *entry, const char *prefix, struct usage usage)
     add_rounded(entry, joined(prefix, "_calls").text, usage.count, 2);
 }
 
-void add_findings(cJSON *object, const char *key, const evidence_vec *findings, const char *own,
+void add_evidence(cJSON *object, const char *key, const evidence_vec *items, const char *own,
                   const char *other)
 {
     cJSON *list = cJSON_AddArrayToObject(object, key);
-    VEC_EACH (finding, *findings) {
+    VEC_EACH (item, *items) {
         cJSON *entry = add_entry(list);
-        add_string(entry, "kind", total_kind_name(finding->kind));
-        add_string(entry, "name", finding->name);
-        add_usage(entry, own, finding->own);
-        add_usage(entry, other, finding->other);
-        add_rounded(entry, "size_ratio", evidence_size_ratio(finding), 3);
+        add_string(entry, "kind", total_kind_name(item->kind));
+        add_string(entry, "name", item->name);
+        add_usage(entry, own, item->own);
+        add_usage(entry, other, item->other);
+        add_rounded(entry, "size_ratio", evidence_size_ratio(item), 3);
     }
 }

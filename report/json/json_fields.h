@@ -1,4 +1,4 @@
-/* What the JSON views share. */
+/* Helpers that the JSON views share. */
 #pragma once
 
 #include <cJSON.h>
@@ -23,9 +23,9 @@ void add_warnings(cJSON *object, const struct job *job);
 /* Appends an object to an array. */
 cJSON *add_entry(cJSON *array);
 
-/* Null for one of zeroes. */
+/* A breakdown of zeroes becomes null. */
 void add_breakdown(cJSON *object, const char *key, const struct breakdown *breakdown);
 
-/* The prefixes name its two sides. */
-void add_findings(cJSON *object, const char *key, const evidence_vec *findings, const char *own,
+/* `own` and `other` are the prefixes of the keys for the two sides that are compared. */
+void add_evidence(cJSON *object, const char *key, const evidence_vec *items, const char *own,
                   const char *other);

@@ -98,7 +98,7 @@ static cJSON *hang_object(const struct hang *hang)
     cJSON *members = cJSON_AddArrayToObject(object, "ranks");
     VEC_EACH (member, hang->members) {
         cJSON *entry = add_entry(members);
-        char *last = member->summary ? hang_describe_last(member) : NULL;
+        char *last = member->summary ? hang_text_last_activity(member) : NULL;
         add_int(entry, "rank", member->rank);
         add_string(entry, "state", member_state_name(member->state));
         add_string(entry, "op", member->op == OP_UNKNOWN ? NULL : op_name(member->op));
@@ -120,7 +120,7 @@ static void add_spread(cJSON *object, const char *key, struct spread spread)
 static cJSON *add_comm_entry(cJSON *list, const struct job *job, const struct communicator *comm)
 {
     cJSON *entry = add_entry(list);
-    char *members = report_members(job, comm);
+    char *members = format_members(job, comm);
     add_string(entry, "group", comm->name);
     add_string(entry, "members", members);
     add_int(entry, "group_size", (int64_t)comm->members.count);
@@ -145,9 +145,9 @@ static void add_traffic(cJSON *root, const struct analysis *analysis)
     VEC_EACH (group, analysis->traffic.slow_groups) {
         cJSON *entry = add_comm_entry(slow, analysis->job, group->comm);
         cJSON *ranks = cJSON_AddArrayToObject(entry, "ranks");
-        VEC_EACH (lane, group->comm->members)
+        VEC_EACH (member, group->comm->members)
             cJSON_AddItemToArray(
-                ranks, cJSON_CreateNumber(analysis->job->ranks.items[lane->rank_index].rank));
+                ranks, cJSON_CreateNumber(analysis->job->ranks.items[member->rank_index].rank));
         add_int(entry, "transfer_ns", group->transfer);
         add_int(entry, "siblings_transfer_ns", group->usual_transfer);
     }
@@ -173,7 +173,7 @@ static void add_stalls(cJSON *root, const struct analysis *analysis)
     add_int(root, "unsampled_steps", (int64_t)analysis->table.unsampled);
 }
 
-cJSON *json_of_report(const struct analysis *analysis)
+cJSON *json_report_tree(const struct analysis *analysis)
 {
     const struct job *job = analysis->job;
     cJSON *root = json_root_new();
@@ -182,7 +182,7 @@ cJSON *json_of_report(const struct analysis *analysis)
     add_ranks(root, "missing_ranks", &job->missing_ranks);
     add_matches(root, "collectives", analysis->matched, analysis->unmatched);
     add_matches(root, "sends", analysis->matched_p2p, analysis->unmatched_p2p);
-    add_diagnosis(root, analysis);
+    json_diagnosis_add(root, analysis);
     add_stalls(root, analysis);
     cJSON_AddItemToObject(root, "hang",
                           analysis->verdict == VERDICT_HANG ? hang_object(&analysis->hang)
@@ -203,5 +203,5 @@ void json_report_write(FILE *out, const struct analysis *analysis,
                        const struct view_options *options)
 {
     (void)options;
-    json_root_print(out, json_of_report(analysis));
+    json_root_print(out, json_report_tree(analysis));
 }

@@ -11,4 +11,4 @@ void json_report_write(FILE *out, const struct analysis *analysis,
                        const struct view_options *options);
 
 /* The same as a tree, which the HTML page embeds. The caller deletes it. */
-cJSON *json_of_report(const struct analysis *analysis);
+cJSON *json_report_tree(const struct analysis *analysis);

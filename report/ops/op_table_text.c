@@ -1,15 +1,17 @@
+#include "report/ops/op_table_text.h"
+
 #include <inttypes.h>
 #include <math.h>
 
 #include "report/ops/ops.h"
 
 #define CELL_WIDTH 12
-#define WIDEST_NAME 55
-#define WIDEST_SHAPES 80
-#define WIDEST_FRAME 75
+#define MAX_NAME_WIDTH 55
+#define MAX_SHAPES_WIDTH 80
+#define MAX_FRAME_WIDTH 75
 #define PADDING 4
 
-enum form {
+enum cell_format {
     AS_SHARE,
     AS_TIME,
     AS_AVERAGE,
@@ -20,7 +22,7 @@ enum form {
 static const struct column {
     const char *title;
     enum op_value value;
-    enum form form;
+    enum cell_format cell_format;
 } columns[] = {
     {"Self CPU %", VALUE_SELF_CPU, AS_SHARE},
     {"Self CPU", VALUE_SELF_CPU, AS_TIME},
@@ -38,7 +40,7 @@ static const struct column {
     {"# of Calls", VALUE_CALLS, AS_COUNT},
 };
 
-struct sheet {
+struct layout {
     FILE *out;
     const struct op_table *table;
     bool has[VALUE_COUNT];
@@ -72,33 +74,36 @@ static struct short_text format_cell(const struct op_table *table, const struct 
     int64_t value = op_value_add(row->values[column->value], 0);
     int64_t total =
         column->value == VALUE_SELF_DEVICE ? table->self_device_total : table->self_cpu_total;
-    if (column->form == AS_TIME || column->form == AS_AVERAGE)
+    if (column->cell_format == AS_TIME || column->cell_format == AS_AVERAGE)
         return format_table_time(
             (double)value /
-            (double)(column->form == AS_TIME ? 1 : max64(row->values[VALUE_CALLS], 1)));
-    if (column->form == AS_BYTES)
+            (double)(column->cell_format == AS_TIME ? 1 : max64(row->values[VALUE_CALLS], 1)));
+    if (column->cell_format == AS_BYTES)
         return format_memory(value);
-    if (column->form == AS_COUNT || (row->is_async && column->value == VALUE_CPU))
-        snprintf(out.text, sizeof out.text, "%" PRId64, column->form == AS_COUNT ? value : 0);
+    if (column->cell_format == AS_COUNT || (row->is_async && column->value == VALUE_CPU))
+        snprintf(out.text, sizeof out.text, "%" PRId64,
+                 column->cell_format == AS_COUNT ? value : 0);
     else if (total > 0)
         snprintf(out.text, sizeof out.text, "%.2f%%", 100 * (double)value / (double)total);
     return out;
 }
 
-static void measure(struct sheet *sheet)
+static void measure(struct layout *layout)
 {
-    VEC_EACH (row, sheet->table->rows) {
+    VEC_EACH (row, layout->table->rows) {
         for (int value = 0; value < VALUE_COUNT; value++)
-            sheet->has[value] |= row->values[value] != UNKNOWN;
-        sheet->name_width =
-            (int)min64(max64(sheet->name_width, (int64_t)strlen(row->name) + PADDING), WIDEST_NAME);
+            layout->has[value] |= row->values[value] != UNKNOWN;
+        layout->name_width = (int)min64(
+            max64(layout->name_width, (int64_t)strlen(row->name) + PADDING), MAX_NAME_WIDTH);
         if (row->shapes)
-            sheet->shapes_width = (int)min64(
-                max64(sheet->shapes_width, (int64_t)strlen(row->shapes) + PADDING), WIDEST_SHAPES);
+            layout->shapes_width =
+                (int)min64(max64(layout->shapes_width, (int64_t)strlen(row->shapes) + PADDING),
+                           MAX_SHAPES_WIDTH);
         for (const char *frame = row->stack; frame && *frame;
              frame += strcspn(frame, "\n"), frame += *frame != 0)
-            sheet->stack_width = (int)min64(
-                max64(sheet->stack_width, (int64_t)strcspn(frame, "\n") + PADDING), WIDEST_FRAME);
+            layout->stack_width =
+                (int)min64(max64(layout->stack_width, (int64_t)strcspn(frame, "\n") + PADDING),
+                           MAX_FRAME_WIDTH);
     }
 }
 
@@ -109,76 +114,76 @@ static void print_dashes(FILE *out, int width)
     fputs(width ? "  " : "", out);
 }
 
-static void print_rule(const struct sheet *sheet)
+static void print_rule(const struct layout *layout)
 {
-    print_dashes(sheet->out, sheet->name_width);
+    print_dashes(layout->out, layout->name_width);
     for (size_t i = 0; i < COUNT_OF(columns); i++)
-        print_dashes(sheet->out, sheet->has[columns[i].value] ? CELL_WIDTH : 0);
-    print_dashes(sheet->out, sheet->shapes_width);
-    print_dashes(sheet->out, sheet->stack_width);
-    fputc('\n', sheet->out);
+        print_dashes(layout->out, layout->has[columns[i].value] ? CELL_WIDTH : 0);
+    print_dashes(layout->out, layout->shapes_width);
+    print_dashes(layout->out, layout->stack_width);
+    fputc('\n', layout->out);
 }
 
 /* `row` is NULL for the header or, given no name, for a line with only a frame. */
-static void print_cells(const struct sheet *sheet, const char *name, const struct op_row *row)
+static void print_cells(const struct layout *layout, const char *name, const struct op_row *row)
 {
     int length = (int)strlen(name);
-    bool is_cut = length >= WIDEST_NAME - 3;
-    for (length = is_cut ? WIDEST_NAME - 3 : length; length && (name[length] & 0xc0) == 0x80;)
+    bool is_cut = length >= MAX_NAME_WIDTH - 3;
+    for (length = is_cut ? MAX_NAME_WIDTH - 3 : length; length && (name[length] & 0xc0) == 0x80;)
         length--; /* not within a character */
-    fprintf(sheet->out, "%*.*s%s  ", sheet->name_width - 3 * is_cut, length, name,
+    fprintf(layout->out, "%*.*s%s  ", layout->name_width - 3 * is_cut, length, name,
             is_cut ? "..." : "");
     for (size_t i = 0; i < COUNT_OF(columns); i++)
-        if (sheet->has[columns[i].value])
-            fprintf(sheet->out, "%*s  ", CELL_WIDTH,
-                    row       ? format_cell(sheet->table, row, &columns[i]).text
+        if (layout->has[columns[i].value])
+            fprintf(layout->out, "%*s  ", CELL_WIDTH,
+                    row       ? format_cell(layout->table, row, &columns[i]).text
                     : name[0] ? columns[i].title
                               : "");
-    if (sheet->shapes_width)
-        fprintf(sheet->out, "%*.*s  ", sheet->shapes_width, WIDEST_SHAPES,
+    if (layout->shapes_width)
+        fprintf(layout->out, "%*.*s  ", layout->shapes_width, MAX_SHAPES_WIDTH,
                 row       ? row->shapes
                 : name[0] ? "Input Shapes"
                           : "");
 }
 
-static void print_frame(const struct sheet *sheet, const char *frame, int length)
+static void print_frame(const struct layout *layout, const char *frame, int length)
 {
-    int cut = length > sheet->stack_width ? length - sheet->stack_width + 3 : 0;
-    if (sheet->stack_width)
-        fprintf(sheet->out, "%s%-*.*s  ", cut ? "..." : "", sheet->stack_width - (cut ? 3 : 0),
+    int cut = length > layout->stack_width ? length - layout->stack_width + 3 : 0;
+    if (layout->stack_width)
+        fprintf(layout->out, "%s%-*.*s  ", cut ? "..." : "", layout->stack_width - (cut ? 3 : 0),
                 length - cut, frame + cut);
-    fputc('\n', sheet->out);
+    fputc('\n', layout->out);
 }
 
-static void print_row(const struct sheet *sheet, const struct op_row *row)
+static void print_row(const struct layout *layout, const struct op_row *row)
 {
     const char *frame = row->stack ? row->stack : "";
-    print_cells(sheet, row->name, row);
+    print_cells(layout, row->name, row);
     do {
         size_t length = strcspn(frame, "\n");
-        print_frame(sheet, frame, (int)length);
+        print_frame(layout, frame, (int)length);
         frame += length + (frame[length] != 0);
         if (*frame)
-            print_cells(sheet, "", NULL);
+            print_cells(layout, "", NULL);
     } while (*frame);
-    if (sheet->stack_width)
-        fputc('\n', sheet->out);
+    if (layout->stack_width)
+        fputc('\n', layout->out);
 }
 
-void op_table_print(FILE *out, const struct op_table *table, size_t limit)
+void op_table_text_write(FILE *out, const struct op_table *table, size_t limit)
 {
-    struct sheet sheet = {out, .table = table};
+    struct layout layout = {out, .table = table};
     size_t shown = ops_rows_shown(table->rows.count, limit);
-    measure(&sheet);
-    sheet.stack_width =
-        sheet.stack_width ? (int)max64(sheet.stack_width, strlen("Source Location")) : 0;
-    print_rule(&sheet);
-    print_cells(&sheet, "Name", NULL);
-    print_frame(&sheet, "Source Location", strlen("Source Location"));
-    print_rule(&sheet);
+    measure(&layout);
+    layout.stack_width =
+        layout.stack_width ? (int)max64(layout.stack_width, strlen("Source Location")) : 0;
+    print_rule(&layout);
+    print_cells(&layout, "Name", NULL);
+    print_frame(&layout, "Source Location", strlen("Source Location"));
+    print_rule(&layout);
     for (size_t i = 0; i < shown; i++)
-        print_row(&sheet, &table->rows.items[i]);
-    print_rule(&sheet);
+        print_row(&layout, &table->rows.items[i]);
+    print_rule(&layout);
     if (table->self_cpu_total != UNKNOWN)
         fprintf(out, "Self CPU time total: %s\n",
                 format_table_time((double)table->self_cpu_total).text);

@@ -8,7 +8,7 @@
 struct ops_result {
     const op_table_vec *tables; /* NULL for the difference of two runs */
     op_contrast_vec contrasts;
-    size_t limit; /* of the rows of each table; 0 for the view's own */
+    size_t limit; /* of the rows of each table; 0 for the view's default */
     const string_vec *warnings;
 };
 
@@ -17,12 +17,6 @@ void ops_write_json(FILE *out, const struct ops_result *result);
 /* A difference of two runs has no rows, so this then writes the contrasts. */
 void ops_write_csv_rows(FILE *out, const struct ops_result *result);
 void ops_write_csv_contrasts(FILE *out, const struct ops_result *result);
-
-/* As PyTorch prints it. */
-void op_table_print(FILE *out, const struct op_table *table, size_t limit);
-
-/* "1.230ms", as in that. */
-struct short_text format_table_time(double ns);
 
 static inline size_t ops_rows_shown(size_t count, size_t limit)
 {

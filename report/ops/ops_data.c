@@ -44,7 +44,7 @@ static void add_table(cJSON *list, const struct op_table *table, size_t limit)
 
 #define FIGURE_COUNT 5
 
-/* Those of the ranks' view, or of a difference, which has only three. */
+/* The field names for a difference of two runs, and for a comparison across ranks. */
 static const char *const figure_names[2][FIGURE_COUNT] = {
     {"before_ns", "after_ns", "change_ns"},
     {"median_ns", "slowest_ns", "excess_ns", "slowest_rank", "fastest_rank"}};
@@ -56,7 +56,7 @@ static int64_t figure_of(const struct op_contrast *contrast, size_t figure)
                                          contrast->fastest_rank}[figure];
 }
 
-/* The limit holds for communication and for the rest, each. */
+/* The limit applies separately to communication and to the other operators. */
 static bool is_within_limit(const struct ops_result *result, const struct op_contrast *contrast)
 {
     size_t first = contrast->is_communication

@@ -1,10 +1,12 @@
+/* Operator tables, and where they differ, for a terminal. */
 #include "report/common/format.h"
+#include "report/ops/op_table_text.h"
 #include "report/ops/ops.h"
 #include "trace/load/file_kind.h"
 
-#define USUAL_ROWS 100
-#define USUAL_CONTRASTS 15
-#define MOST_RANKS_PRINTED 8
+#define DEFAULT_ROWS 100
+#define DEFAULT_CONTRASTS 15
+#define MAX_RANKS_PRINTED 8
 #define NAME_COLUMNS 48
 
 static struct short_text format_known(int64_t ns, bool with_sign)
@@ -22,7 +24,7 @@ static struct short_text format_known(int64_t ns, bool with_sign)
 static void print_contrast(FILE *out, const struct op_contrast *contrast, bool of_ranks)
 {
     const struct op_row *row = contrast->row;
-    print_shortened(out, row->name, NAME_COLUMNS, true);
+    print_truncated(out, row->name, NAME_COLUMNS, true);
     fprintf(out, " %-4s %10s %10s %11s", contrast->on_device ? "GPU" : "CPU",
             format_known(contrast->usual, false).text, format_known(contrast->other, false).text,
             format_known(op_contrast_change(contrast), true).text);
@@ -44,7 +46,7 @@ static void print_contrasts(FILE *out, const struct ops_result *result, bool of_
         {"Self time of operators across the ranks, greatest excess first",
          "Communication. A long call marks a rank that waits; look at the rank with the least"}};
     bool of_ranks = result->tables;
-    size_t count = 0, limit = result->limit ? result->limit : USUAL_CONTRASTS;
+    size_t count = 0, limit = result->limit ? result->limit : DEFAULT_CONTRASTS;
     VEC_EACH (contrast, result->contrasts) {
         if (contrast->is_communication != of_communication || count++ >= limit)
             continue;
@@ -69,7 +71,7 @@ void ops_write_text(FILE *out, const struct ops_result *result)
         fputs(OPS_HEADING "before and after\n\n", out);
     print_contrasts(out, result, false);
     print_contrasts(out, result, true);
-    size_t shown = result->contrasts.count && count > MOST_RANKS_PRINTED ? 1 : count;
+    size_t shown = result->contrasts.count && count > MAX_RANKS_PRINTED ? 1 : count;
     for (size_t i = 0; i < shown; i++) {
         const struct op_table *table = &result->tables->items[i];
         char *path = make_printable(xstrdup(table->path));
@@ -77,7 +79,7 @@ void ops_write_text(FILE *out, const struct ops_result *result)
         if (table->rank >= 0)
             fprintf(out, "Rank %d: ", table->rank);
         fprintf(out, "%s\n", table->title ? table->title : path);
-        op_table_print(out, table, result->limit ? result->limit : USUAL_ROWS);
+        op_table_text_write(out, table, result->limit ? result->limit : DEFAULT_ROWS);
         free(path);
     }
     if (shown < count)

@@ -2,10 +2,11 @@
 
 #include <inttypes.h>
 
-#define MOST_RANKS_SHOWN 8
-#define LONGEST_KERNEL_NAME 120
+#define MAX_RANKS_SHOWN 8
+#define MAX_KERNEL_NAME_LENGTH 120
 
-/* The name of a gloo or MPI group only counts those with the same members. */
+/* The name of a gloo or MPI group only counts the groups with the same members, so the ranks are
+ * added. */
 static void put_collective(FILE *out, enum collective_op op, int64_t sequence,
                            const struct group *group, int world_size)
 {
@@ -33,7 +34,7 @@ static void describe_phase(FILE *out, const struct final_state *final)
     if (final->range)
         fprintf(out, " It %s in the NVTX range \"%s\".", final->runs ? "is" : "was", final->range);
     if (final->stuck_kernel)
-        fprintf(out, " Its GPU had not finished the kernel %.*s.", LONGEST_KERNEL_NAME,
+        fprintf(out, " Its GPU had not finished the kernel %.*s.", MAX_KERNEL_NAME_LENGTH,
                 final->stuck_kernel);
     if (final->process_state == 'T' || final->process_state == 't')
         fprintf(out, " Its process %s stopped by a signal or a debugger.", is);
@@ -78,7 +79,7 @@ static void describe_calls(FILE *out, const struct hang_member *member)
         fprintf(out, " Its last whole step was %" PRId64 ".", VEC_LAST(summary->steps).number);
 }
 
-char *hang_describe_last(const struct hang_member *member)
+char *hang_text_last_activity(const struct hang_member *member)
 {
     const struct rank_summary *summary = member->summary;
     char *text = NULL;
@@ -97,7 +98,8 @@ char *hang_describe_last(const struct hang_member *member)
     return make_printable(text);
 }
 
-/* Writes "ranks 0-2", with `start` for its first letter, unless there are none. Frees them. */
+/* Writes "ranks 0-2", with `start` in place of the first letter. Writes nothing if there are no
+ * ranks. Frees `ranks`. */
 static bool put_ranks(FILE *out, const char *start, int_vec ranks)
 {
     bool any = ranks.count > 0;
@@ -120,7 +122,7 @@ static bool put_ranks(FILE *out, const char *start, int_vec ranks)
 
 static void describe_member(FILE *out, const struct hang_member *member)
 {
-    char *last = hang_describe_last(member);
+    char *last = hang_text_last_activity(member);
     fprintf(out, "  Rank %d", member->rank);
     if (member->summary->host)
         fprintf(out, " (%s)", member->summary->host);
@@ -128,7 +130,7 @@ static void describe_member(FILE *out, const struct hang_member *member)
     free(last);
 }
 
-/* Even among those that entered, these may be what keeps the rest there. */
+/* Whether the member deserves a line. Even one that entered may be what blocks the others. */
 static bool stands_out(const struct hang *hang, const struct hang_member *member)
 {
     if (!member->summary || member->state == MEMBER_FINISHED)
@@ -145,21 +147,21 @@ static void put_size(FILE *out, int64_t bytes)
         fprintf(out, " (%s)", format_bytes(bytes).text);
 }
 
-/* Forms are numbered in the order in which they appear. */
+/* Signatures are numbered in the order in which they appear. */
 static void describe_mismatch(FILE *out, const struct hang *hang)
 {
-    int form = 0;
+    int signature = 0;
     VEC_EACH (example, hang->members) {
-        if (example->form != form || form++ >= MOST_RANKS_SHOWN)
+        if (example->signature != signature || signature++ >= MAX_RANKS_SHOWN)
             continue;
-        put_ranks(out, form == 1 ? "Mismatch: r" : "; r",
-                  RANKS_WHERE(hang, member, member->form == example->form));
-        fprintf(out, "%s with %s", form == 1 ? " entered" : "", op_name(example->op));
+        put_ranks(out, signature == 1 ? "Mismatch: r" : "; r",
+                  RANKS_WHERE(hang, member, member->signature == example->signature));
+        fprintf(out, "%s with %s", signature == 1 ? " entered" : "", op_name(example->op));
         put_size(out, example->bytes);
         if (example->root >= 0)
             fprintf(out, " and root %" PRId64, example->root);
     }
-    fputs(form > MOST_RANKS_SHOWN ? "; and more.\n" : ".\n", out);
+    fputs(signature > MAX_RANKS_SHOWN ? "; and more.\n" : ".\n", out);
 }
 
 static void describe_all_inside(FILE *out, const struct hang *hang)
@@ -182,7 +184,7 @@ static void put_hang(FILE *out, const struct hang *hang)
     put_size(out, hang->bytes);
 }
 
-void hang_describe_wait(FILE *out, const struct hang *hang)
+void hang_text_write_wait(FILE *out, const struct hang *hang)
 {
     fprintf(out, "Just now it has waited %s in ", format_duration(hang->waited).text);
     put_hang(out, hang);
@@ -190,7 +192,7 @@ void hang_describe_wait(FILE *out, const struct hang *hang)
     fputs(".\n", out);
 }
 
-void hang_describe(FILE *out, const struct hang *hang)
+void hang_text_write(FILE *out, const struct hang *hang)
 {
     static const char *const endings[] = {
         [MEMBER_ABSENT] = " never entered it.\n",
@@ -204,12 +206,12 @@ void hang_describe(FILE *out, const struct hang *hang)
     fputs(" did not complete.\n", out);
     put_ranks(out, "R", RANKS_WHERE(hang, member, member_is_waiting(member)));
     fprintf(out, " entered it and waited %s.\n", format_duration(hang->waited).text);
-    size_t doubts = hang->unidentified, shown = 0;
+    size_t other_states = hang->unidentified, shown = 0;
     for (size_t state = 0; state < COUNT_OF(endings); state++) {
         if (endings[state] &&
             put_ranks(out, "R", RANKS_WHERE(hang, member, member->state == state))) {
             fputs(endings[state], out);
-            doubts++;
+            other_states++;
         }
     }
     if (hang->unidentified)
@@ -220,13 +222,13 @@ void hang_describe(FILE *out, const struct hang *hang)
         mismatch |= member->mismatched;
     if (mismatch)
         describe_mismatch(out, hang);
-    else if (doubts == 0)
+    else if (other_states == 0)
         describe_all_inside(out, hang);
-    if (hang->is_knock_on)
+    if (hang->is_secondary)
         fputs("This is a deadlock: the absent wait in another group. Do all ranks make their "
               "collectives in one order?\n",
               out);
     VEC_EACH (member, hang->members)
-        if (stands_out(hang, member) && shown++ < MOST_RANKS_SHOWN)
+        if (stands_out(hang, member) && shown++ < MAX_RANKS_SHOWN)
             describe_member(out, member);
 }

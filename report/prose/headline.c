@@ -6,7 +6,7 @@
 #include "report/prose/hang_text.h"
 #include "report/prose/straggler_text.h"
 
-#define MOST_SLOW_GROUPS_SHOWN 3
+#define MAX_SLOW_GROUPS_SHOWN 3
 
 static void describe_missing(FILE *out, const struct job *job, const char *advice)
 {
@@ -19,7 +19,7 @@ static void describe_missing(FILE *out, const struct job *job, const char *advic
     free(list);
 }
 
-static void describe_doubt(FILE *out, const struct analysis *analysis)
+static void describe_inconclusive(FILE *out, const struct analysis *analysis)
 {
     static const char *const reasons[] = {
         [REASON_SINGLE_RANK] = "there is only one rank here, and lateness shows only against peers",
@@ -97,7 +97,7 @@ static void describe_verdict(FILE *out, const struct analysis *analysis, size_t 
     double wait = 100 * judged->skew_share, transfer = 100 * judged->transfer_share;
     switch (analysis->verdict) {
     case VERDICT_STRAGGLER:
-        stragglers_describe(out, analysis, max_stragglers);
+        straggler_text_write(out, analysis, max_stragglers);
         describe_missing(out, analysis->job, ", and may be late as well.");
         break;
     case VERDICT_ROTATING:
@@ -130,10 +130,10 @@ static void describe_verdict(FILE *out, const struct analysis *analysis, size_t 
                 wait, transfer);
         break;
     case VERDICT_HANG:
-        hang_describe(out, &analysis->hang);
+        hang_text_write(out, &analysis->hang);
         break;
     case VERDICT_INCONCLUSIVE:
-        describe_doubt(out, analysis);
+        describe_inconclusive(out, analysis);
         break;
     }
 }
@@ -141,15 +141,15 @@ static void describe_verdict(FILE *out, const struct analysis *analysis, size_t 
 static void describe_slow_groups(FILE *out, const struct analysis *analysis)
 {
     size_t count = analysis->traffic.slow_groups.count;
-    for (size_t i = 0; i < count && i < MOST_SLOW_GROUPS_SHOWN; i++) {
+    for (size_t i = 0; i < count && i < MAX_SLOW_GROUPS_SHOWN; i++) {
         const struct slow_group *group = &analysis->traffic.slow_groups.items[i];
-        char *members = report_members(analysis->job, group->comm);
+        char *members = format_members(analysis->job, group->comm);
         fprintf(out, "Transfers in %s (ranks %s) take %.1f times as long as in its siblings.\n",
                 group->comm->name, members,
                 (double)group->transfer / (double)group->usual_transfer);
         free(members);
     }
-    if (count > MOST_SLOW_GROUPS_SHOWN)
+    if (count > MAX_SLOW_GROUPS_SHOWN)
         fprintf(out, "%zu groups are slow in all; --format csv --table collectives marks them.\n",
                 count);
     if (count)
@@ -174,11 +174,12 @@ static void describe_pipeline(FILE *out, const struct analysis *analysis)
     free(list);
 }
 
-/* Any other verdict is of the past, and must not read as if all were well now. */
+/* Says if the job is waiting or silent at its end. A verdict on earlier steps must not read as if
+ * all were well now. */
 static void describe_end(FILE *out, const struct analysis *analysis)
 {
     if (analysis->hang_status == HANG_NOT_YET)
-        hang_describe_wait(out, &analysis->hang);
+        hang_text_write_wait(out, &analysis->hang);
     else if (analysis->hang_status == HANG_NONE && analysis->final_silence)
         fprintf(out,
                 "The files show no collective or step in the job's last %s. It may have stalled "
@@ -186,7 +187,7 @@ static void describe_end(FILE *out, const struct analysis *analysis)
                 format_duration(analysis->final_silence).text);
 }
 
-char *report_headline_of(const struct analysis *analysis, size_t max_stragglers)
+char *headline_make(const struct analysis *analysis, size_t max_stragglers)
 {
     char *text = NULL;
     size_t length = 0;

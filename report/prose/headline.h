@@ -6,4 +6,4 @@
 #define DEFAULT_STRAGGLERS_SHOWN 4
 
 /* One sentence to a line. At most `max_stragglers` are described in full. The caller frees it. */
-char *report_headline_of(const struct analysis *analysis, size_t max_stragglers);
+char *headline_make(const struct analysis *analysis, size_t max_stragglers);

@@ -6,10 +6,10 @@
 #include "report/common/format.h"
 
 #define NAME_WIDTH 44
-#define LITTLE_GAIN 0.7 /* of the cost */
-#define NOTICEABLY 0.02
+#define LOW_GAIN_SHARE 0.7 /* of the cost */
+#define MIN_SHOWN_DIFFERENCE 0.02
 
-const char *straggler_advice(const struct straggler *straggler)
+const char *straggler_text_advice(const struct straggler *straggler)
 {
     switch (straggler->diagnosis.detail) {
     case HOST_GC:
@@ -89,18 +89,18 @@ static const char *subject_of(const struct straggler *straggler)
     }
 }
 
-static void describe_finding(FILE *out, const struct evidence *finding)
+static void describe_evidence(FILE *out, const struct evidence *item)
 {
-    double ratio = evidence_size_ratio(finding);
+    double ratio = evidence_size_ratio(item);
     fputs("  ", out);
-    print_shortened(out, finding->name, NAME_WIDTH, false);
-    fprintf(out, "%s: %s against %s", finding->kind == TOTAL_OFF_CPU ? ", off the CPU" : "",
-            format_time(finding->own.time).text, format_time(finding->other.time).text);
-    if (finding->kind != TOTAL_OFF_CPU &&
-        fabs(finding->own.count - finding->other.count) > NOTICEABLY * finding->own.count + 0.5)
-        fprintf(out, "; %.0f call%s against %.0f", finding->own.count,
-                plural((size_t)llround(finding->own.count)), finding->other.count);
-    else if (fabs(ratio - 1) > NOTICEABLY)
+    print_truncated(out, item->name, NAME_WIDTH, false);
+    fprintf(out, "%s: %s against %s", item->kind == TOTAL_OFF_CPU ? ", off the CPU" : "",
+            format_time(item->own.time).text, format_time(item->other.time).text);
+    if (item->kind != TOTAL_OFF_CPU &&
+        fabs(item->own.count - item->other.count) > MIN_SHOWN_DIFFERENCE * item->own.count + 0.5)
+        fprintf(out, "; %.0f call%s against %.0f", item->own.count,
+                plural((size_t)llround(item->own.count)), item->other.count);
+    else if (fabs(ratio - 1) > MIN_SHOWN_DIFFERENCE)
         fprintf(out, "; %.3g times the size", ratio);
     fputc('\n', out);
 }
@@ -117,14 +117,14 @@ static void describe_cause(FILE *out, const struct judged *judged,
                            : " in a late step",
             straggler->against_other_stages ? "other stages," : "its peers,",
             format_duration(diagnosis->peers).text);
-    bool says_no_more = diagnosis->evidence.count == 1 &&
-                        (diagnosis->cause == CAUSE_INPUT || diagnosis->detail == HOST_GC);
-    VEC_EACH (finding, diagnosis->evidence)
-        if (!says_no_more)
-            describe_finding(out, finding);
+    bool repeats_cause = diagnosis->evidence.count == 1 &&
+                         (diagnosis->cause == CAUSE_INPUT || diagnosis->detail == HOST_GC);
+    VEC_EACH (item, diagnosis->evidence)
+        if (!repeats_cause)
+            describe_evidence(out, item);
     double shown = 0;
-    VEC_EACH (finding, diagnosis->evidence)
-        shown += finding->own.time - finding->other.time;
+    VEC_EACH (item, diagnosis->evidence)
+        shown += item->own.time - item->other.time;
     if (diagnosis->detail == HOST_PAUSE && shown * 2 < (double)(diagnosis->own - diagnosis->peers))
         fputs(diagnosis->evidence.count ? "  Most of it lies elsewhere.\n"
                                         : "  No operator or span shows why.\n",
@@ -204,7 +204,7 @@ static bool shares_host(const struct straggler *a, const struct straggler *b)
            strcmp(a->summary->host, b->summary->host) == 0;
 }
 
-/* Returns how many ranks it speaks of. */
+/* Returns how many ranks the host has. */
 static size_t describe_host(FILE *out, const struct analysis *analysis,
                             const struct straggler *worst)
 {
@@ -237,13 +237,13 @@ static void describe_gain(FILE *out, const struct analysis *analysis)
                                     : analysis->judged.time - analysis->gain)
                 .text,
             percent < 9.95, percent);
-    if ((double)analysis->gain < LITTLE_GAIN * (double)analysis->stragglers.items->cost)
+    if ((double)analysis->gain < LOW_GAIN_SHARE * (double)analysis->stragglers.items->cost)
         fputs("That is less than the wait, since the other ranks have work of their own to do "
               "meanwhile.\n",
               out);
 }
 
-void stragglers_describe(FILE *out, const struct analysis *analysis, size_t most)
+void straggler_text_write(FILE *out, const struct analysis *analysis, size_t most)
 {
     const struct straggler **shown = xcalloc(analysis->stragglers.count, sizeof *shown);
     size_t shown_count = 0, covered = 0;
@@ -261,7 +261,7 @@ void stragglers_describe(FILE *out, const struct analysis *analysis, size_t most
         describe_cause(out, &analysis->judged, straggler);
         describe_timing(out, analysis, straggler);
         describe_gpu(out, analysis, straggler->summary);
-        fprintf(out, "%s\n", straggler_advice(straggler));
+        fprintf(out, "%s\n", straggler_text_advice(straggler));
     }
     if (shown_count > 1)
         fputc('\n', out);

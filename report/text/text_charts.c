@@ -9,7 +9,7 @@
 #define HEAT_COLUMNS 48
 #define HEAT_RAMP ".:+*#"
 
-/* A rank's own parts come first, so that a late rank's stick out. */
+/* A rank's own parts come first, so that those of a late rank reach further. */
 static const struct {
     enum part part;
     char mark;
@@ -21,9 +21,9 @@ static const struct {
 
 static bool wants_colour(FILE *out)
 {
-    const char *refusal = getenv("NO_COLOR"), *terminal = getenv("TERM");
+    const char *no_colour = getenv("NO_COLOR"), *terminal = getenv("TERM");
     /* mpirun gives its processes a terminal, wherever its own output goes. */
-    return isatty(fileno(out)) && !getenv("OMPI_COMM_WORLD_SIZE") && !(refusal && refusal[0]) &&
+    return isatty(fileno(out)) && !getenv("OMPI_COMM_WORLD_SIZE") && !(no_colour && no_colour[0]) &&
            !(terminal && strcmp(terminal, "dumb") == 0);
 }
 
@@ -65,13 +65,13 @@ static void print_heat(FILE *out, const struct analysis *analysis, size_t rank_i
     }
 }
 
-static void print_heads(FILE *out, const struct analysis *analysis, const column_vec *columns,
-                        int64_t longest)
+static void print_headers(FILE *out, const struct analysis *analysis, const column_vec *columns,
+                          int64_t longest)
 {
-    char head[BAR_COLUMNS + 32];
-    snprintf(head, sizeof head, "%s, 0 to %s", analysis->judged.steps ? "a step" : "the time",
+    char header[BAR_COLUMNS + 32];
+    snprintf(header, sizeof header, "%s, 0 to %s", analysis->judged.steps ? "a step" : "the time",
              format_duration(longest).text);
-    fprintf(out, "\n rank  %-*s  lateness", BAR_COLUMNS, head);
+    fprintf(out, "\n rank  %-*s  lateness", BAR_COLUMNS, header);
     if (analysis->judged.steps)
         fprintf(out, ", steps %" PRId64 " to %" PRId64,
                 analysis->table.steps.items[columns->items->first].number,
@@ -79,8 +79,8 @@ static void print_heads(FILE *out, const struct analysis *analysis, const column
     fputc('\n', out);
 }
 
-void print_pictures(FILE *out, const struct analysis *analysis, const size_t *rank_count,
-                    size_t count)
+void text_charts_print(FILE *out, const struct analysis *analysis, const size_t *rank_indices,
+                       size_t count)
 {
     const struct straggler **named = analysis_stragglers_by_rank(analysis);
     column_vec columns = heatmap_columns(analysis, HEAT_COLUMNS, true);
@@ -90,8 +90,8 @@ void print_pictures(FILE *out, const struct analysis *analysis, const size_t *ra
         longest = max64(longest, breakdown_length(&rank->usual_step));
         has_unmatched |= rank->usual_step.parts[PART_UNMATCHED] > 0;
     }
-    print_heads(out, analysis, &columns, longest);
-    for (const size_t *rank_index = rank_count; rank_index < rank_count + count; rank_index++) {
+    print_headers(out, analysis, &columns, longest);
+    for (const size_t *rank_index = rank_indices; rank_index < rank_indices + count; rank_index++) {
         fprintf(out, "%c%4d  ", named[*rank_index] ? '*' : ' ',
                 analysis->ranks.items[*rank_index].summary->rank);
         print_bar(out, &analysis->ranks.items[*rank_index].usual_step, longest, in_colour);

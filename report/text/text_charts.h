@@ -1,10 +1,10 @@
-/* Bars and a heat map in plain characters, which colour only adds to. */
+/* Bars and a heat map in plain characters, readable without colour. */
 #pragma once
 
 #include <stdio.h>
 
 #include "analysis/analysis.h"
 
-/* A line for each of those slots. */
-void print_pictures(FILE *out, const struct analysis *analysis, const size_t *rank_count,
-                    size_t count);
+/* Prints a line for each of these ranks. */
+void text_charts_print(FILE *out, const struct analysis *analysis, const size_t *rank_indices,
+                       size_t count);

@@ -5,10 +5,10 @@
 #include "report/common/format.h"
 
 #define LABEL_WIDTH 48
-#define MOST_ROWS 5
-#define MOST_NAMED 4
+#define MAX_ROWS 5
+#define MAX_NAMED 4
 
-static void print_heads(FILE *out, const char *title)
+static void print_headers(FILE *out, const char *title)
 {
     fprintf(out, "\n%-*s %10s %10s %10s\n", LABEL_WIDTH + 2, title, "before", "after", "change");
 }
@@ -20,7 +20,7 @@ static void print_row(FILE *out, const char *label, int64_t before, int64_t afte
     snprintf(signed_change, sizeof signed_change, "%s%s", change > 0 ? "+" : "",
              format_duration(change).text);
     fputs("  ", out);
-    print_shortened(out, label, LABEL_WIDTH, true);
+    print_truncated(out, label, LABEL_WIDTH, true);
     fprintf(out, " %10s %10s %10s\n", format_duration(before).text, format_duration(after).text,
             signed_change);
 }
@@ -28,11 +28,11 @@ static void print_row(FILE *out, const char *label, int64_t before, int64_t afte
 static void print_verdict(FILE *out, const char *title, const struct analysis *run)
 {
     fprintf(out, "%s %s", title, verdict_name(run->verdict));
-    for (size_t i = 0; i < run->stragglers.count && i < MOST_NAMED; i++)
+    for (size_t i = 0; i < run->stragglers.count && i < MAX_NAMED; i++)
         fprintf(out, "%s rank %d (%s)", i ? "," : ":", run->stragglers.items[i].summary->rank,
                 cause_name(run->stragglers.items[i].diagnosis.cause));
-    if (run->stragglers.count > MOST_NAMED)
-        fprintf(out, " and %zu more", run->stragglers.count - MOST_NAMED);
+    if (run->stragglers.count > MAX_NAMED)
+        fprintf(out, " and %zu more", run->stragglers.count - MAX_NAMED);
     if (run->stragglers.count && analysis_what_if_step(run) != UNKNOWN)
         fprintf(out, "; a step was predicted to take %s without %s",
                 format_duration(analysis_what_if_step(run)).text,
@@ -62,15 +62,15 @@ static void print_headline(FILE *out, const struct comparison *comparison)
               out);
 }
 
-static void print_findings(FILE *out, const char *title, const evidence_vec *findings)
+static void print_evidence(FILE *out, const char *title, const evidence_vec *items)
 {
-    if (findings->count)
-        print_heads(out, title);
-    VEC_EACH (finding, *findings) {
+    if (items->count)
+        print_headers(out, title);
+    VEC_EACH (item, *items) {
         char *label =
-            xformat("%s%s", finding->name, finding->kind == TOTAL_OFF_CPU ? ", off the CPU" : "");
-        print_row(out, label, (int64_t)fmin(finding->other.time, (double)MAX_TIME),
-                  (int64_t)fmin(finding->own.time, (double)MAX_TIME));
+            xformat("%s%s", item->name, item->kind == TOTAL_OFF_CPU ? ", off the CPU" : "");
+        print_row(out, label, (int64_t)fmin(item->other.time, (double)MAX_TIME),
+                  (int64_t)fmin(item->own.time, (double)MAX_TIME));
         free(label);
     }
 }
@@ -80,21 +80,21 @@ static void print_ranks(FILE *out, const struct comparison *comparison)
     char label[128];
     if (comparison->ranks.count == 0)
         return;
-    print_heads(out, "Own time in a step, without waits and transfers");
-    for (size_t i = 0; i < comparison->ranks.count && i < MOST_ROWS; i++) {
+    print_headers(out, "Own time in a step, without waits and transfers");
+    for (size_t i = 0; i < comparison->ranks.count && i < MAX_ROWS; i++) {
         const struct rank_change *change = &comparison->ranks.items[i];
         snprintf(label, sizeof label, "rank %d", change->rank);
         print_row(out, label, change->own_time[BEFORE], change->own_time[AFTER]);
     }
     snprintf(label, sizeof label, "In a step of rank %d", comparison->ranks.items->rank);
-    print_findings(out, label, &comparison->on_first_rank);
+    print_evidence(out, label, &comparison->on_first_rank);
 }
 
 static void print_traffic(FILE *out, const struct comparison *comparison)
 {
     if (comparison->traffic.count)
-        print_heads(out, "Median transfer");
-    for (size_t i = 0; i < comparison->traffic.count && i < MOST_ROWS; i++) {
+        print_headers(out, "Median transfer");
+    for (size_t i = 0; i < comparison->traffic.count && i < MAX_ROWS; i++) {
         const struct traffic_change *change = &comparison->traffic.items[i];
         char label[128];
         snprintf(label, sizeof label, "%s%s%s among %zu", op_name(change->op),
@@ -113,7 +113,7 @@ void text_comparison_write(FILE *out, const struct comparison *comparison)
     print_headline(out, comparison);
     if (!comparison->by_step)
         return;
-    print_heads(out, "A step of the mean rank");
+    print_headers(out, "A step of the mean rank");
     for (int part = 0; part < PART_COUNT; part++) {
         int64_t before = comparison->usual_step[BEFORE].parts[part],
                 after = comparison->usual_step[AFTER].parts[part];
@@ -122,6 +122,6 @@ void text_comparison_write(FILE *out, const struct comparison *comparison)
     }
     print_ranks(out, comparison);
     if (comparison->runs[BEFORE]->ranks.count > 1 || comparison->ranks.count == 0)
-        print_findings(out, "In a step of the median rank", &comparison->on_typical_rank);
+        print_evidence(out, "In a step of the median rank", &comparison->on_typical_rank);
     print_traffic(out, comparison);
 }

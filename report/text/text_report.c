@@ -8,12 +8,12 @@
 #include "report/prose/headline.h"
 #include "report/text/text_charts.h"
 
-#define MOST_HOST_COLUMNS 16
-#define MOST_TRAFFIC_ROWS 8
+#define MAX_HOST_COLUMNS 16
+#define MAX_TRAFFIC_ROWS 8
 #define MEMBER_COLUMNS 12
 #define LINE_COLUMNS 100
-#define MOST_RANKS_IN_FULL 8
-#define ROWS_OF_A_LARGE_JOB 5
+#define MAX_RANKS_IN_FULL 8
+#define LARGE_JOB_ROWS 5
 
 /* The ranks that get a line in each table. */
 struct rows {
@@ -85,7 +85,7 @@ static int host_columns(const struct analysis *analysis)
     int64_t widest = (int64_t)strlen("host");
     VEC_EACH (rank, analysis->ranks)
         widest = max64(widest, rank->summary->host ? (int64_t)strlen(rank->summary->host) : 0);
-    return (int)min64(widest, MOST_HOST_COLUMNS);
+    return (int)min64(widest, MAX_HOST_COLUMNS);
 }
 
 static void print_rank_and_host(FILE *out, const struct rank_summary *summary, bool named,
@@ -156,8 +156,8 @@ static struct short_text format_real(double value, const char *unit)
 
 static void print_steps(FILE *out, const struct analysis *analysis, const struct straggler **named)
 {
-    static const char *const heads[PART_COUNT] = {"compute", "wait",  "transfer", "unmatched",
-                                                  "copies",  "input", "idle"};
+    static const char *const headers[PART_COUNT] = {"compute", "wait",  "transfer", "unmatched",
+                                                    "copies",  "input", "idle"};
     bool has_unmatched = false;
     VEC_EACH (rank, analysis->ranks)
         has_unmatched |= rank->usual_step.parts[PART_UNMATCHED] > 0;
@@ -166,7 +166,7 @@ static void print_steps(FILE *out, const struct analysis *analysis, const struct
             analysis->judged.steps ? "step" : "time");
     for (int part = 0; part < PART_COUNT; part++)
         if (part != PART_UNMATCHED || has_unmatched)
-            fprintf(out, " %9s", heads[part]);
+            fprintf(out, " %9s", headers[part]);
     fputs("  overlap\n", out);
     VEC_EACH (rank, analysis->ranks) {
         const struct breakdown *step = &rank->usual_step;
@@ -185,7 +185,7 @@ static struct short_text format_size(const struct traffic *traffic, const struct
 {
     struct short_text rounded = format_bytes(row->bytes), exact;
     snprintf(exact.text, sizeof exact.text, "%" PRId64 " B", row->bytes);
-    for (size_t i = 0; i < traffic->rows.count && i < MOST_TRAFFIC_ROWS; i++)
+    for (size_t i = 0; i < traffic->rows.count && i < MAX_TRAFFIC_ROWS; i++)
         if (traffic->rows.items[i].bytes != row->bytes &&
             strcmp(format_bytes(traffic->rows.items[i].bytes).text, rounded.text) == 0)
             return exact;
@@ -202,8 +202,8 @@ static void print_traffic(FILE *out, const struct analysis *analysis, size_t mos
             "algbw", "busbw");
     for (size_t i = 0; i < count && i < most; i++) {
         const struct traffic_row *row = &analysis->traffic.rows.items[i];
-        char *members = report_members(analysis->job, row->comm);
-        print_shortened(out, members, MEMBER_COLUMNS, true);
+        char *members = format_members(analysis->job, row->comm);
+        print_truncated(out, members, MEMBER_COLUMNS, true);
         free(members);
         fprintf(out, " %-14.14s %10s %6zu %9s %9s %9s %9s %6s %6s\n", op_name(row->op),
                 format_size(&analysis->traffic, row).text, row->count,
@@ -212,7 +212,7 @@ static void print_traffic(FILE *out, const struct analysis *analysis, size_t mos
                 format_real(row->algorithm_bandwidth, "").text,
                 format_real(row->bus_bandwidth, "").text);
     }
-    if (count > most && most == MOST_TRAFFIC_ROWS)
+    if (count > most && most == MAX_TRAFFIC_ROWS)
         fprintf(out, "--all shows all %zu rows.\n", count);
 }
 
@@ -236,29 +236,29 @@ void text_report_write(FILE *out, const struct analysis *analysis,
 {
     bool in_full = options->shows_all;
     size_t count = analysis->ranks.count, *worst_first = heatmap_ranks_worst_first(analysis);
-    bool is_cut = !in_full && count > MOST_RANKS_IN_FULL;
+    bool is_cut = !in_full && count > MAX_RANKS_IN_FULL;
     struct rows rows = {analysis_stragglers_by_rank(analysis),
                         .traffic = in_full  ? SIZE_MAX
                                    : is_cut ? 2
-                                            : MOST_TRAFFIC_ROWS,
+                                            : MAX_TRAFFIC_ROWS,
                         is_cut ? 2 : SIZE_MAX};
-    for (size_t i = 0; i < (is_cut ? ROWS_OF_A_LARGE_JOB : count); i++)
-        VEC_PUSH(rows.rank_indices, count > MOST_RANKS_IN_FULL ? worst_first[i] : i);
-    /* A typical rank, to set the worst beside. */
+    for (size_t i = 0; i < (is_cut ? LARGE_JOB_ROWS : count); i++)
+        VEC_PUSH(rows.rank_indices, count > MAX_RANKS_IN_FULL ? worst_first[i] : i);
+    /* A typical rank, to compare the worst with. */
     if (is_cut)
-        VEC_PUSH(rows.rank_indices, worst_first[(ROWS_OF_A_LARGE_JOB + count) / 2]);
-    char *summary = report_headline_of(analysis, is_cut    ? 1
-                                                 : in_full ? SIZE_MAX
-                                                           : DEFAULT_STRAGGLERS_SHOWN);
+        VEC_PUSH(rows.rank_indices, worst_first[(LARGE_JOB_ROWS + count) / 2]);
+    char *summary = headline_make(analysis, is_cut    ? 1
+                                            : in_full ? SIZE_MAX
+                                                      : DEFAULT_STRAGGLERS_SHOWN);
     print_wrapped(out, summary);
     fputc('\n', out);
     print_scope(out, analysis);
     if (is_cut)
         fprintf(out,
                 "The worst %d ranks and a typical one follow; --all shows every rank and row.\n",
-                ROWS_OF_A_LARGE_JOB);
+                LARGE_JOB_ROWS);
     if (analysis->table.judged.count)
-        print_pictures(out, analysis, rows.rank_indices.items, rows.rank_indices.count);
+        text_charts_print(out, analysis, rows.rank_indices.items, rows.rank_indices.count);
     (analysis->traffic.rows.count ? print_waits : print_own_figures)(out, analysis, &rows);
     if (analysis->table.judged.count && !is_cut)
         print_steps(out, analysis, rows.named);
