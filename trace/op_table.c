@@ -47,21 +47,6 @@ void op_table_absorb(struct op_table *table, struct op_table *more)
     VEC_FREE(scratch);
 }
 
-void op_tables_pack(struct pack *pack, op_table_vec *tables)
-{
-    PACK_VEC(pack, *tables);
-    VEC_EACH (table, *tables) {
-        pack_string(pack, &table->title);
-        pack_string(pack, &table->path);
-        PACK_VEC(pack, table->rows);
-        VEC_EACH (row, table->rows) {
-            pack_string(pack, &row->name);
-            pack_string(pack, &row->shapes);
-            pack_string(pack, &row->stack);
-        }
-    }
-}
-
 void op_row_free(struct op_row *row)
 {
     free(row->name);

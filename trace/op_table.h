@@ -1,8 +1,8 @@
 /* PyTorch's operator table, whether it was rebuilt from events or read from text. */
 #pragma once
 
+#include "base/names.h"
 #include "base/numbers.h"
-#include "base/tasks/pack.h"
 #include "trace/format/rank_format.h"
 #include "trace/origin.h"
 
@@ -69,7 +69,6 @@ struct text op_row_key(const struct op_row *row, byte_vec *scratch);
 /* Adds the rows and footers of `more`, and frees it. */
 void op_table_absorb(struct op_table *table, struct op_table *more);
 
-void op_tables_pack(struct pack *pack, op_table_vec *tables);
 void op_row_free(struct op_row *row);
 void op_table_free(struct op_table *table);
 void op_tables_free(op_table_vec *tables);

@@ -70,12 +70,6 @@ struct overlap overlaps_look_up(const struct overlaps *overlaps, uint64_t track_
     return index == NO_SUCH_NAME ? (struct overlap){0} : overlaps->list.items[index];
 }
 
-void overlaps_pack(struct pack *pack, struct overlaps *overlaps)
-{
-    pack_names(pack, &overlaps->keys);
-    PACK_VEC(pack, overlaps->list);
-}
-
 void overlaps_free(struct overlaps *overlaps)
 {
     names_free(&overlaps->keys);

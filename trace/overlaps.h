@@ -2,7 +2,6 @@
  * come. Events come in any order, so they must be known before the writing starts. */
 #pragma once
 
-#include "base/tasks/pack.h"
 #include "trace/event.h"
 #include "trace/nesting.h"
 
@@ -33,5 +32,4 @@ struct overlaps overlap_finder_finish(struct overlap_finder *survey);
 struct overlap overlaps_look_up(const struct overlaps *overlaps, uint64_t track_key,
                                 const struct trace_event *event);
 
-void overlaps_pack(struct pack *pack, struct overlaps *overlaps);
 void overlaps_free(struct overlaps *overlaps);

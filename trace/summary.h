@@ -93,7 +93,7 @@ struct summary_needs {
     struct comm_patterns comm_kernels;
 };
 
-/* All times are nanoseconds on the rank's own clock. digest_pack.c lists every pointer in it. */
+/* All times are nanoseconds on the rank's own clock. trace/layouts.c lists every field. */
 struct rank_summary {
     int rank, world_size;    /* -1 and 0 when the file does not say */
     char *host;              /* NULL when unknown */
@@ -123,7 +123,7 @@ struct rank_summary {
 
     struct summary_needs needs; /* set before reading */
 
-    /* Used up by digest_finish. */
+    /* Used up by summary_finish. */
     interval_set host_compute, host_stalls, phases;
     struct activity_builder *log;
     size_t zero_time_count;

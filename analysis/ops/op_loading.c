@@ -1,9 +1,9 @@
 #include "analysis/ops/op_loading.h"
 
 #include "analysis/ops/op_ranks.h"
+#include "trace/layouts.h"
 #include "trace/load/file_kind.h"
 #include "trace/load/read_ops.h"
-#include "trace/summary_pack.h"
 #include "trace/text/table_text.h"
 
 static void rebuild(op_table_vec *tables, struct op_events *events, const char *path,

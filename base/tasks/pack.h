@@ -1,30 +1,26 @@
-/* Turns values into bytes and back, for another thread or another process of the same build. One
- * function describes a structure for both directions, so that the two cannot disagree. */
+/* Turns values into bytes and back, for another thread or another process of the same build. Each
+ * function works in both directions, so that the two cannot disagree. No pointer or padding is
+ * sent. Unpacking allocates, and frees nothing that was there. */
 #pragma once
 
 #include "base/error.h"
-#include "base/names.h"
+#include "base/tasks/layout.h"
 
 struct pack {
     byte_vec *out;  /* NULL when unpacking */
     struct text in; /* what is left to unpack */
 };
 
-void pack_bytes(struct pack *pack, void *bytes, size_t length);
+/* Takes a pointer to a `struct tag` that has a LAYOUT. */
+#define PACK(pack, tag, pointer)                                                                   \
+    pack_struct(pack, tag##_layout(), _Generic(pointer, struct tag * : (pointer)))
+void pack_struct(struct pack *pack, const struct layout *layout, void *value);
 
-/* Pointers in it come out stale, and must be packed next. */
-#define PACK(pack, value) pack_bytes(pack, &(value), sizeof(value))
-
-/* Unpacking allocates, and frees nothing that was there. */
-#define PACK_VEC(pack, vec)                                                                        \
-    ((vec).items =                                                                                 \
-         pack_array(pack, (vec).items, &(vec).count, &(vec).capacity, sizeof *(vec).items))
-void *pack_array(struct pack *pack, void *items, size_t *count, size_t *capacity, size_t size);
+void pack_count(struct pack *pack, size_t *count);
+void pack_byte_vec(struct pack *pack, byte_vec *bytes);
 
 /* It may be NULL. */
 void pack_string(struct pack *pack, char **string);
-void pack_strings(struct pack *pack, string_vec *strings);
-void pack_names(struct pack *pack, struct names *names);
 
 /* Unpacking appends. */
 void pack_warnings(struct pack *pack, string_vec *warnings);

@@ -1,6 +1,8 @@
 #include "base/tasks/scheduler.h"
 
+#include <inttypes.h>
 #include <sched.h>
+#include <stdio.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -101,22 +103,62 @@ static bool receive_message(const struct link *link, int from, enum pool_status 
     return true;
 }
 
-/* An empty name dismisses. */
-static void pack_orders(struct pack *pack, char **version, char **kind, request_vec *requests)
+static struct short_text own_layout(void)
 {
-    pack_string(pack, version);
+    struct short_text hash;
+    snprintf(hash.text, sizeof hash.text, "%016" PRIx64, layout_hash());
+    return hash;
+}
+
+/* Every message of the leader's starts with its version and layout hash. Keep these two strings as
+ * they are, so that any two builds can tell each other apart. */
+static void pack_own_build(struct pack *pack)
+{
+    struct short_text layout = own_layout();
+    pack_string(pack, &(char *){DDPTRACE_VERSION});
+    pack_string(pack, &(char *){layout.text});
+}
+
+static bool check_leaders_build(struct pack *pack, int self, struct error *error)
+{
+    char *version = NULL, *layout = NULL;
+    pack_string(pack, &version);
+    bool is_same =
+        strcmp(version, DDPTRACE_VERSION) == 0 ||
+        FAIL(error, "process %d is ddptrace %s, and cannot work for process 0, which is %s", self,
+             DDPTRACE_VERSION, version);
+    if (is_same) {
+        pack_string(pack, &layout);
+        is_same = strcmp(layout, own_layout().text) == 0 ||
+                  FAIL(error,
+                       "process %d and process 0 are different builds of ddptrace %s: the layouts "
+                       "of their messages differ (%s and %s); install the same build on every node",
+                       self, version, own_layout().text, layout);
+    }
+    free(version);
+    free(layout);
+    return is_same;
+}
+
+/* An empty kind tells the process to stop. */
+static void pack_orders(struct pack *pack, char **kind, request_vec *requests)
+{
+    size_t count = requests->count;
     pack_string(pack, kind);
-    PACK_VEC(pack, *requests);
-    VEC_EACH (request, *requests)
-        PACK_VEC(pack, *request);
+    pack_count(pack, &count);
+    for (size_t i = 0; i < count; i++) {
+        size_t index = pack->out ? i : VEC_PUSH(*requests, (byte_vec){0});
+        pack_byte_vec(pack, &requests->items[index]);
+    }
 }
 
 static bool send_orders(const struct scheduler *scheduler, int to, const char *kind,
                         request_vec *requests)
 {
     byte_vec orders = {0};
-    pack_orders(&(struct pack){.out = &orders}, &(char *){DDPTRACE_VERSION}, (char **)&kind,
-                requests);
+    struct pack pack = {.out = &orders};
+    pack_own_build(&pack);
+    pack_orders(&pack, (char **)&kind, requests);
     bool sent =
         send_message(scheduler->link, to, POOL_MESSAGE, text_in(&orders), scheduler->patience);
     if (sent)
@@ -216,30 +258,41 @@ static void serve_batch(const struct scheduler *scheduler, const struct task_kin
     thread_pool_stop(pool);
 }
 
+/* Returns whether to wait for more. */
+static bool serve_orders(const struct scheduler *scheduler, struct pack *orders,
+                         const struct task_kind *const *kinds, const void *context)
+{
+    const struct link *link = scheduler->link;
+    struct error error;
+    if (!check_leaders_build(orders, link->self, &error)) {
+        say("%s", error.text);
+        link->abort(1);
+        return false;
+    }
+    char *name = NULL;
+    request_vec requests = {0};
+    pack_orders(orders, &name, &requests);
+    while (*kinds && strcmp((*kinds)->name, name) != 0)
+        kinds++;
+    if (*kinds) {
+        serve_batch(scheduler, *kinds, context, &requests);
+    } else if (name[0]) {
+        say("process %d cannot work for process 0: it knows no task named %s", link->self, name);
+        link->abort(1);
+    }
+    requests_free(&requests);
+    free(name);
+    return *kinds != NULL;
+}
+
 void scheduler_serve(struct scheduler *scheduler, const struct task_kind *const *kinds,
                      const void *context)
 {
-    for (bool is_dismissed = false; !is_dismissed;) {
+    for (bool goes_on = true; goes_on;) {
         byte_vec orders = {0};
         enum pool_status news;
-        char *version = NULL, *name = NULL;
-        request_vec requests = {0};
         receive_message(scheduler->link, LEADER, &news, &orders, LINK_FOREVER);
-        pack_orders(&(struct pack){.in = text_in(&orders)}, &version, &name, &requests);
-        const struct task_kind *const *kind = kinds;
-        while (*kind && strcmp((*kind)->name, name) != 0)
-            kind++;
-        is_dismissed = !name[0];
-        if (strcmp(version, DDPTRACE_VERSION) != 0 || !(*kind || is_dismissed)) {
-            say("process %d is ddptrace %s, and cannot work for process 0, which is %s",
-                scheduler->link->self, DDPTRACE_VERSION, version);
-            scheduler->link->abort(1);
-        } else if (*kind) {
-            serve_batch(scheduler, *kind, context, &requests);
-        }
-        requests_free(&requests);
-        free(name);
-        free(version);
+        goes_on = serve_orders(scheduler, &(struct pack){.in = text_in(&orders)}, kinds, context);
         VEC_FREE(orders);
     }
 }

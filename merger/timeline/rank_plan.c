@@ -1,15 +1,19 @@
 #include "merger/timeline/rank_plan.h"
 
+LAYOUT(knot, NUMBER(time), NUMBER(offset));
+LAYOUT(id_range, NUMBER(first), NUMBER(count), NUMBER(spare), NUMBER(stride));
+LAYOUT(overlay_call, NUMBER(start), NUMBER(split), NUMBER(end), NUMBER(bytes), NUMBER(arrow_in),
+       NUMBER(first_arrow_out), NUMBER(arrows_out), NUMBER(last_rank), NUMBER(op));
+LAYOUT(overlay_sample, NUMBER(time), NUMBER(lateness));
+LAYOUT(overlay, STRUCTS(calls, overlay_call), STRUCTS(samples, overlay_sample));
+LAYOUT(rank_plan, NUMBER(rank), NUMBER(world_size), STRING(host), STRUCTS(sources, trace_source),
+       STRUCTS(clock, knot), NUMBER(origin), STRUCT(wanted, interval), STRUCT(tracks, id_range),
+       STRUCT(flows, id_range), NUMBER(detail), STRUCT(overlay, overlay), NUMBER(gzip));
+LAYOUT(gzip_sum, NUMBER(length), NUMBER(crc));
+
 void rank_plan_pack(struct pack *pack, struct rank_plan *plan)
 {
-    PACK(pack, *plan);
-    pack_string(pack, &plan->host);
-    PACK_VEC(pack, plan->clock);
-    PACK_VEC(pack, plan->overlay.calls);
-    PACK_VEC(pack, plan->overlay.samples);
-    PACK_VEC(pack, plan->sources);
-    VEC_EACH (source, plan->sources)
-        trace_source_pack(pack, source);
+    PACK(pack, rank_plan, plan);
 }
 
 void rank_plan_free(struct rank_plan *plan)
@@ -25,7 +29,7 @@ void rank_plan_free(struct rank_plan *plan)
 bool rank_piece_pack(struct pack *pack, struct gzip_sum *sum, string_vec *warnings, bool is_well,
                      struct error *error)
 {
-    PACK(pack, *sum);
+    PACK(pack, gzip_sum, sum);
     pack_warnings(pack, warnings);
     return pack_outcome(pack, is_well, error);
 }

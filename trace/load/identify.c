@@ -1,14 +1,11 @@
 #include "trace/load/identify.h"
 
+#include "trace/layouts.h"
 #include "trace/load/file_kind.h"
 #include "trace/load/readers.h"
 
-static void pack_file(struct pack *pack, struct identified_file *file)
-{
-    PACK(pack, *file);
-    pack_string(pack, &file->identity.job);
-    pack_string(pack, &file->identity.launcher);
-}
+LAYOUT(identified_file, LOCAL(path), LOCAL(size), LOCAL(locality), NUMBER(reader),
+       STRUCT(identity, file_identity), LOCAL(earlier_parts), LOCAL(is_helper));
 
 static void identify_file(const void *context, struct pack *request, struct result_queue *results)
 {
@@ -22,7 +19,7 @@ static void identify_file(const void *context, struct pack *request, struct resu
     const struct reader *reader = reader_at(file.reader);
     if (pack_outcome(&reply, !reader->identify || reader->identify(path, &file.identity, &error),
                      &error))
-        pack_file(&reply, &file);
+        PACK(&reply, identified_file, &file);
     file_identity_free(&file.identity);
     free(path);
     result_queue_send(results, &message);
@@ -40,15 +37,12 @@ static bool receive_file(void *context, size_t index, struct pack *message, stru
 {
     const struct receiver *receiver = context;
     const struct input_file *input = &receiver->files->items[index];
-    struct identified_file file = {0};
+    struct identified_file file = {input->path, input->size, .locality = input->locality};
     if (!pack_outcome(message, false, error)) {
         WARN(receiver->warnings, "%s.", error->text);
         return true;
     }
-    pack_file(message, &file);
-    file.path = input->path;
-    file.size = input->size;
-    file.locality = input->locality;
+    PACK(message, identified_file, &file);
     VEC_PUSH(*receiver->identified, file);
     return true;
 }

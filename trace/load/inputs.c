@@ -10,28 +10,31 @@
 #include "trace/load/readers.h"
 #include "trace/text/table_text.h"
 
-struct sighting {
+struct found_file {
     char *path;
     int64_t size, changed;
     uint64_t inode;
 };
+LAYOUT(found_file, STRING(path), NUMBER(size), NUMBER(changed), NUMBER(inode));
 
 /* What one process finds. */
 struct search {
     char *purpose;
     bool wants_logs, has_logs;
-    VEC(struct sighting) files;
+    VEC(struct found_file) files;
     string_vec warnings;
     string_vec inputs, complaints; /* in pairs; NULL is no complaint */
     struct names visited;
 };
+LAYOUT(search, STRING(purpose), LOCAL(wants_logs), NUMBER(has_logs), STRUCTS(files, found_file),
+       STRINGS(warnings), STRINGS(inputs), STRINGS(complaints), LOCAL(visited));
 
 static void add_file(struct search *search, const char *path, const struct stat *status)
 {
     VEC_PUSH(search->files,
-             (struct sighting){xstrdup(path), status->st_size,
-                               status->st_mtim.tv_sec * SECOND + status->st_mtim.tv_nsec,
-                               status->st_ino});
+             (struct found_file){xstrdup(path), status->st_size,
+                                 status->st_mtim.tv_sec * SECOND + status->st_mtim.tv_nsec,
+                                 status->st_ino});
 }
 
 static bool is_first_visit(struct search *search, const struct stat *status)
@@ -109,18 +112,6 @@ static bool add_input(struct search *search, const char *input, struct error *er
     return true;
 }
 
-static void pack_search(struct pack *pack, struct search *search)
-{
-    pack_string(pack, &search->purpose);
-    PACK(pack, search->has_logs);
-    PACK_VEC(pack, search->files);
-    VEC_EACH (file, search->files)
-        pack_string(pack, &file->path);
-    pack_strings(pack, &search->warnings);
-    pack_strings(pack, &search->inputs);
-    pack_strings(pack, &search->complaints);
-}
-
 static void search_free(struct search *search)
 {
     VEC_EACH (file, search->files)
@@ -145,7 +136,7 @@ static void search_inputs(const void *context, struct pack *request, struct resu
         VEC_PUSH(search.inputs, xstrdup(*input));
         VEC_PUSH(search.complaints, found ? NULL : xstrdup(error.text));
     }
-    pack_search(&(struct pack){.out = &message}, &search);
+    PACK(&(struct pack){.out = &message}, search, &search);
     search_free(&search);
     result_queue_send(results, &message);
 }
@@ -167,7 +158,7 @@ struct census {
 
 /* Two nodes can each have a trace.json of their own. A rank file's name is unique, but it may grow
  * while the processes look, and a node may hold an early copy of it. */
-static void count_file(struct census *census, const struct sighting *file, int process)
+static void count_file(struct census *census, const struct found_file *file, int process)
 {
     byte_vec key = {0};
     bytes_add(&key, text_of(file->path));
@@ -198,7 +189,7 @@ static bool count_search(void *receiver, size_t process, struct pack *message, s
     struct census *census = receiver;
     struct search search = {0};
     (void)error;
-    pack_search(message, &search);
+    PACK(message, search, &search);
     if (strcmp(search.purpose, census->purpose) != 0)
         census->dissenter = (int)process;
     census->has_logs |= search.has_logs;

@@ -1,5 +1,7 @@
 #include "trace/load/readers.h"
 
+#include "base/tasks/layout.h"
+
 /* One row for each `const struct reader`. A file goes to the first that claims it. The last gets
  * all that are left, so a new row goes above it. */
 #define READERS(X)                                                                                 \
@@ -11,6 +13,13 @@ READERS(DECLARE)
 
 #define AS_ROW(name) &(name),
 static const struct reader *const readers[] = {READERS(AS_ROW)};
+
+/* Rows go between processes by their numbers. */
+#define AS_TEXT(name) #name " "
+__attribute__((constructor)) static void register_rows(void)
+{
+    layout_register_text(READERS(AS_TEXT));
+}
 
 int reader_count(void)
 {

@@ -1,8 +1,8 @@
 #include "trace/load/summarize.h"
 
+#include "trace/layouts.h"
 #include "trace/load/file_kind.h"
 #include "trace/load/readers.h"
-#include "trace/summary_pack.h"
 #include "trace/text/table_text.h"
 
 struct summarize_request {
@@ -10,25 +10,13 @@ struct summarize_request {
     int64_t last;
     struct summary_needs needs;
 };
+LAYOUT(summarize_request, STRUCT(source, trace_source), NUMBER(last), STRUCT(needs, summary_needs));
 
 struct summarize_reply {
     summary_vec ranks; /* empty if the file cannot be used */
     string_vec warnings;
 };
-
-static void pack_request(struct pack *pack, struct summarize_request *request)
-{
-    PACK(pack, *request);
-    trace_source_pack(pack, &request->source);
-}
-
-static void pack_reply(struct pack *pack, struct summarize_reply *reply)
-{
-    PACK_VEC(pack, reply->ranks);
-    VEC_EACH (summary, reply->ranks)
-        summary_pack(pack, summary);
-    pack_strings(pack, &reply->warnings);
-}
+LAYOUT(summarize_reply, STRUCTS(ranks, rank_summary), STRINGS(warnings));
 
 static void read_file(struct summarize_request *request, struct summarize_reply *reply)
 {
@@ -57,9 +45,9 @@ static void summarize_file(const void *context, struct pack *packed, struct resu
     struct summarize_reply reply = {0};
     byte_vec message = {0};
     (void)context;
-    pack_request(packed, &request);
+    PACK(packed, summarize_request, &request);
     read_file(&request, &reply);
-    pack_reply(&(struct pack){.out = &message}, &reply);
+    PACK(&(struct pack){.out = &message}, summarize_reply, &reply);
     trace_source_free(&request.source);
     summaries_free(&reply.ranks);
     string_vec_free(&reply.warnings);
@@ -73,7 +61,7 @@ static bool receive_reply(void *receiver, size_t index, struct pack *message, st
     struct job *job = receiver;
     struct summarize_reply reply = {0};
     (void)index, (void)error;
-    pack_reply(message, &reply);
+    PACK(message, summarize_reply, &reply);
     VEC_EACH (summary, reply.ranks)
         VEC_PUSH(job->ranks, *summary);
     VEC_EACH (warning, reply.warnings)
@@ -88,8 +76,9 @@ bool summarize_run(struct job *job, struct run *run, struct summary_needs needs,
 {
     struct task_batch batch = {&summarize_task, .verb = "Reading", .receive = receive_reply, job};
     VEC_EACH (source, run->sources) {
-        struct pack request = batch_add(&batch, source->locality, source->size);
-        pack_request(&request, &(struct summarize_request){*source, job->last, needs});
+        struct summarize_request request = {*source, job->last, needs};
+        struct pack pack = batch_add(&batch, source->locality, source->size);
+        PACK(&pack, summarize_request, &request);
     }
     return scheduler_run(job->scheduler, &batch, error);
 }

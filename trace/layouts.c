@@ -1,0 +1,86 @@
+#include "trace/layouts.h"
+
+LAYOUT(interval, NUMBER(start), NUMBER(end));
+LAYOUT(origin, NUMBER(process), NUMBER(has_steps), NUMBER(first_step), NUMBER(last_step));
+LAYOUT(file_identity, NUMBER(rank), NUMBER(world_size), NUMBER(rank_is_assumed),
+       NUMBER(job_is_unique), STRING(job), STRING(launcher), NUMBER(part), NUMBER(created),
+       NUMBER(hub), NUMBER(start), NUMBER(end));
+
+/* Sources. */
+
+LAYOUT(time_bounds, STRUCT(starts, interval), NUMBER(last_end), NUMBER(doubts_zero),
+       NUMBER(is_needed));
+LAYOUT(overlap, NUMBER(extra_track), NUMBER(comes_early));
+LAYOUT(overlaps, NUMBER(is_known), NAMES(keys), STRUCTS(list, overlap));
+LAYOUT(trace_source, STRING(path), NUMBER(reader), NUMBER(time_base), NUMBER(size),
+       NUMBER(locality), STRUCT(times, time_bounds), STRUCT(overlaps, overlaps),
+       STRINGS(earlier_parts), NUMBER(skips_parts), NUMBER(since));
+
+void trace_source_pack(struct pack *pack, struct trace_source *source)
+{
+    PACK(pack, trace_source, source);
+}
+
+/* Summaries. */
+
+LAYOUT(group, STRING(name), NUMBERS(members), NUMBER(size), NUMBER(named), NUMBER(on_device),
+       NUMBER(by_kernels_alone), NUMBER(own_index), NUMBER(miscounted), NUMBER(last_order),
+       NUMBER(last_entry));
+LAYOUT(call, NUMBER(start), NUMBER(end), NUMBER(issued), NUMBER(bytes), NUMBER(sequence),
+       NUMBER(step), NUMBER(group), UNION(root), NUMBER(op), NUMBER(flags));
+LAYOUT(step, NUMBER(number), NUMBER(start), NUMBER(end));
+LAYOUT(probe, NUMBER(time), NUMBER(offset), NUMBER(error), NUMBER(hub));
+
+LAYOUT(work, NUMBER(start), NUMBER(end), NUMBER(issued), NUMBER(is_copy));
+LAYOUT(name_total, NUMBER(time), NUMBER(duration), NUMBER(log_size), NUMBER(name), NUMBER(count),
+       NUMBER(sized));
+LAYOUT(activity, NUMBER(granularity), STRUCTS(work, work), STRUCTS(copies, interval),
+       STRUCTS(input, interval), STRUCTS(garbage_collection, interval),
+       STRUCTS(device_waits, interval), NAMES(names), STRUCTS(totals, name_total));
+
+LAYOUT(gpu_sample, NUMBER(time), NUMBER(sm_mhz), NUMBER(celsius), NUMBER(throttle));
+LAYOUT(gpu, NUMBER(device), STRING(pci_address), STRING(uuid), STRING(model),
+       STRUCTS(samples, gpu_sample));
+
+LAYOUT(open_call, NUMBER(group), NUMBER(sequence), NUMBER(bytes), NUMBER(order), NUMBER(entered),
+       NUMBER(gave_up), NUMBER(root), NUMBER(op), NUMBER(progress), NUMBER(by_channels),
+       NUMBER(blocks));
+LAYOUT(final_state, NUMBER(time), NUMBER(has_end), NUMBER(exited_well), NUMBER(runs),
+       NUMBER(last_loss), NUMBER(last_pause), NUMBER(earlier_progress), NUMBER(gpu_may_wait),
+       NUMBER(phase), NUMBER(phase_start), NUMBER(process_state), STRING(range),
+       STRING(stuck_kernel), STRUCTS(open_calls, open_call));
+
+LAYOUT(comm_patterns, ARRAY(list));
+LAYOUT(summary_needs, NUMBER(skips_causes), NUMBER(finds_overlaps),
+       STRUCT(comm_kernels, comm_patterns));
+
+LAYOUT(rank_summary, NUMBER(rank), NUMBER(world_size), STRING(host), STRING(affinity),
+       STRING(ending), STRUCTS(sources, trace_source), NUMBER(provides), NUMBER(event_count),
+       STRUCT(window, interval), NUMBER(integrity), STRUCT(origin, origin), STRUCTS(groups, group),
+       STRUCTS(calls, call), STRUCTS(p2p, call), STRUCTS(steps, step), STRUCTS(probes, probe),
+       STRUCTS(compute, interval), STRUCT(activity, activity), STRUCTS(unexplained, interval),
+       STRUCTS(unsampled, interval), NUMBER(unsampled_silence), NUMBER(kernel_count),
+       NUMBER(kernel_time), NUMBER(sums_communication), STRUCT(gpu, gpu),
+       STRUCT(final, final_state), LOCAL(needs), LOCAL(host_compute), LOCAL(host_stalls),
+       LOCAL(phases), LOCAL(log), LOCAL(zero_time_count));
+
+/* Operator tables. */
+
+LAYOUT(op_row, STRING(name), STRING(shapes), STRING(stack), NUMBER(on_device),
+       NUMBER(is_annotation), NUMBER(is_async), ARRAY(values));
+LAYOUT(op_table, STRING(title), STRING(path), NUMBER(rank), NUMBER(is_from_text),
+       NUMBER(self_cpu_total), NUMBER(self_device_total), STRUCTS(rows, op_row), NUMBER(steps),
+       NUMBER(is_among_strangers), NUMBER(local_rank), NUMBER(node), NUMBER(world_size),
+       STRUCT(window, interval), STRUCT(origin, origin));
+
+struct op_table_list {
+    op_table_vec tables;
+};
+LAYOUT(op_table_list, STRUCTS(tables, op_table));
+
+void op_tables_pack(struct pack *pack, op_table_vec *tables)
+{
+    struct op_table_list list = {*tables};
+    PACK(pack, op_table_list, &list);
+    *tables = list.tables;
+}
