@@ -80,7 +80,8 @@ static void keep_if_among_worst(struct analysis *analysis, const struct arrival 
 }
 
 /* A call in a group of one has nothing to match, and is no cause for concern. */
-static int64_t count_solitary(const struct rank_summary *summary, const struct step_range *range)
+static int64_t count_single_member_calls(const struct rank_summary *summary,
+                                         const struct step_range *range)
 {
     int64_t count = 0;
     VEC_EACH (call, summary->calls)
@@ -94,7 +95,7 @@ static void warn_of_gaps(const struct analysis *analysis, const struct step_rang
     const struct rank_result *fewest = NULL, *most = NULL;
     int64_t unmatched = 0;
     VEC_EACH (rank, analysis->ranks) {
-        unmatched += rank->unmatched - count_solitary(rank->summary, range);
+        unmatched += rank->unmatched - count_single_member_calls(rank->summary, range);
         if (rank->summary->calls.count + rank->summary->p2p.count == 0 &&
             analysis->job->world_size > 1)
             WARN(warnings, "%s: rank %d has no collective%s.", summary_path(rank->summary),
@@ -116,11 +117,12 @@ static void warn_of_kernels(const struct alignment *alignment)
     const struct communicator *example = NULL;
     size_t count = 0, all = 0;
     VEC_EACH (comm, alignment->matching.comms) {
-        VEC_EACH (lane, comm->members) {
+        VEC_EACH (member, comm->members) {
             size_t before = count;
-            for (size_t i = 0; comm_is_by_kernels_alone(comm) && i < lane->calls.count; i++, all++)
+            for (size_t i = 0; comm_is_by_kernels_alone(comm) && i < member->calls.count;
+                 i++, all++)
                 count += comm->guessed ||
-                         !alignment_match_of(alignment, lane->rank_index, lane->calls.items[i]);
+                         !alignment_match_of(alignment, member->rank_index, member->calls.items[i]);
             example = !example && count > before ? comm : example;
         }
     }
@@ -134,8 +136,8 @@ static void warn_of_kernels(const struct alignment *alignment)
                               : "do not line up across ranks, so waits in them are not counted");
 }
 
-static void count_exchanges(struct analysis *analysis, const struct alignment *alignment,
-                            const struct step_range *range)
+static void count_unmatched_p2p(struct analysis *analysis, const struct alignment *alignment,
+                                const struct step_range *range)
 {
     const struct rank_summary *example = NULL;
     VEC_EACH (summary, alignment->job->ranks) {
@@ -159,11 +161,11 @@ static void total_waits(struct analysis *analysis, const arrival_vec *arrivals,
 {
     int64_t *caused = blame_waits(analysis->job, arrivals);
     VEC_EACH (arrival, *arrivals) {
-        bool is_exchange = arrival->collective->op == OP_SEND_RECV;
+        bool is_p2p = arrival->collective->op == OP_SEND_RECV;
         analysis->ranks.items[arrival_rank_index(arrival)].last_arrivals++;
-        analysis->matched += !is_exchange;
-        analysis->matched_p2p += is_exchange;
-        if (!is_exchange)
+        analysis->matched += !is_p2p;
+        analysis->matched_p2p += is_p2p;
+        if (!is_p2p)
             keep_if_among_worst(analysis, arrival);
     }
     for (size_t rank_index = 0; rank_index < analysis->ranks.count; rank_index++) {
@@ -237,7 +239,7 @@ static bool could_hide_hang(const struct rank_summary *summary)
             summary->groups.items[VEC_LAST(summary->calls).group].on_device);
 }
 
-static void weigh_silence(struct analysis *analysis)
+static void check_final_silence(struct analysis *analysis)
 {
     int64_t silence = analysis->steps.given ? 0 : hang_final_silence(analysis->job);
     if (silence <= max64(LONG_SILENCE, 3 * max64(analysis->judged.step_time, 0)))
@@ -247,9 +249,9 @@ static void weigh_silence(struct analysis *analysis)
     VEC_EACH (summary, analysis->job->ranks)
         may_hang |= could_hide_hang(summary);
     if (may_hang && analysis->hang_status == HANG_NONE && analysis->stragglers.count == 0 &&
-        analysis->doubt == REASON_NONE) {
+        analysis->reason == REASON_NONE) {
         analysis->verdict = VERDICT_INCONCLUSIVE;
-        analysis->doubt = REASON_SILENCE;
+        analysis->reason = REASON_SILENCE;
         analysis->gain = UNKNOWN;
     }
 }
@@ -270,7 +272,7 @@ void analysis_run(struct analysis *analysis, const struct alignment *alignment,
 
     diagnose(analysis, alignment, steps, true);
     analysis->hang_status = hang_find(&analysis->hang, job, steps, hang_after);
-    weigh_silence(analysis);
+    check_final_silence(analysis);
     if (analysis->hang_status == HANG_FOUND) {
         analysis->verdict = VERDICT_HANG;
         stragglers_withdraw(analysis);
@@ -278,7 +280,7 @@ void analysis_run(struct analysis *analysis, const struct alignment *alignment,
     describe_usual_gpu(analysis);
     warn_of_gaps(analysis, steps, &job->warnings);
     warn_of_kernels(alignment);
-    count_exchanges(analysis, alignment, steps);
+    count_unmatched_p2p(analysis, alignment, steps);
 }
 
 void analysis_of_steps(struct analysis *analysis, const struct alignment *alignment)

@@ -94,7 +94,7 @@ struct analysis {
     struct traffic traffic;
 
     enum verdict verdict;
-    enum inconclusive_reason doubt;
+    enum inconclusive_reason reason;
     struct judged judged;
     struct stalls stalls;
     VEC(struct straggler) stragglers; /* worst first */

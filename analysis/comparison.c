@@ -3,7 +3,7 @@
 #include <math.h>
 
 #define SAMPLE_SIZE 15
-#define MOST_FINDINGS 5
+#define MOST_EVIDENCE 5
 #define WORTH_SHOWING 0.005 /* of a step */
 
 static void average_steps(struct breakdown *mean, const struct analysis *analysis)
@@ -103,7 +103,7 @@ static profile typical_profile(struct names *names, const struct analysis *run)
     return profile_median(profiles, count, names_count(names));
 }
 
-static int by_finding_change(const void *a, const void *b)
+static int by_evidence_change(const void *a, const void *b)
 {
     const struct evidence *left = a, *right = b;
     int order =
@@ -115,16 +115,16 @@ static int by_finding_change(const void *a, const void *b)
 static evidence_vec find_changes(const struct names *names, profile before, profile after,
                                  double least)
 {
-    evidence_vec findings = {0};
+    evidence_vec evidence = {0};
     for (size_t name = 0; name < names_count(names); name++)
         if (fabs(profile_get(&after, name).time - profile_get(&before, name).time) > least)
-            VEC_PUSH(findings, evidence_of(names, name, &after, &before));
-    VEC_SORT(findings, by_finding_change);
-    while (findings.count > MOST_FINDINGS)
-        free(findings.items[--findings.count].name);
+            VEC_PUSH(evidence, evidence_of(names, name, &after, &before));
+    VEC_SORT(evidence, by_evidence_change);
+    while (evidence.count > MOST_EVIDENCE)
+        free(evidence.items[--evidence.count].name);
     VEC_FREE(before);
     VEC_FREE(after);
-    return findings;
+    return evidence;
 }
 
 static void compare_profiles(struct comparison *comparison)

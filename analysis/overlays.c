@@ -2,8 +2,8 @@
 
 #define MOST_ARROWS 8
 #define SHORTEST_WAIT_WITH_AN_ARROW (10 * MICROSECOND)
-#define MOST_CULPRITS 3
-#define PEERS_SHOWN (MOST_RANKS_AROUND - MOST_CULPRITS)
+#define MOST_STRAGGLERS_SHOWN 3
+#define PEERS_SHOWN (MOST_RANKS_AROUND - MOST_STRAGGLERS_SHOWN)
 
 struct waiter {
     int rank_index;
@@ -142,7 +142,7 @@ int_vec overlays_ranks_around(const struct analysis *analysis, size_t step, size
     VEC_SORT(waiters, longest_first);
     VEC_PUSH(ranks, summaries[rank_index].rank);
     VEC_EACH (straggler, analysis->stragglers)
-        add_once(&ranks, straggler->summary->rank, MOST_CULPRITS);
+        add_once(&ranks, straggler->summary->rank, MOST_STRAGGLERS_SHOWN);
     size_t most = ranks.count + PEERS_SHOWN;
     VEC_EACH (waiter, waiters)
         add_once(&ranks, summaries[waiter->rank_index].rank, most);

@@ -8,7 +8,7 @@
 /* Shares of the judged time. */
 #define ROTATING_SHARE 0.05
 #define TRANSFER_SHARE 0.20
-#define TRIFLING_SHARE 0.01
+#define NOTABLE_SHARE 0.01
 
 #define FEWEST_COLLECTIVES 3
 #define MOST_UNMATCHED_SHARE 0.1 /* beyond which a late rank may be hidden */
@@ -38,7 +38,7 @@ static void describe_judged(struct analysis *analysis, const struct step_set *se
     /* The stages of a pipeline wait for each other by design. */
     judged->skew_share =
         judged->is_pipeline
-            ? fmin((double)suspects_passing_excess(set) / (double)set->time, judged->wait_share)
+            ? fmin((double)excess_by_turns(set) / (double)set->time, judged->wait_share)
             : judged->wait_share;
 }
 
@@ -53,12 +53,12 @@ static double share_unmatched_together(const struct alignment *alignment)
                                        min64(shared.end, summary->window.end)};
     double calls = 0, unmatched = 0;
     VEC_EACH (comm, alignment->matching.comms)
-        VEC_EACH (lane, comm->members)
-            VEC_EACH (call, lane->calls)
+        VEC_EACH (member, comm->members)
+            VEC_EACH (call, member->calls)
                 if (comm->members.count > 1 && (*call)->start >= shared.start &&
                     (*call)->end <= shared.end) {
                     calls++;
-                    unmatched += !alignment_match_of(alignment, lane->rank_index, *call);
+                    unmatched += !alignment_match_of(alignment, member->rank_index, *call);
                 }
     return unmatched / fmax(calls, 1);
 }
@@ -83,11 +83,11 @@ static enum integrity worst_integrity(const struct job *job)
 }
 
 /* The greatest share of a rank's calls in the judged steps that found no partner. */
-static double worst_unmatched_share(const struct step_set *set, int forgiven)
+static double worst_unmatched_share(const struct step_set *set, int allowed)
 {
     double worst = 0;
     for (size_t rank_index = 0; rank_index < set->alignment->job->ranks.count; rank_index++) {
-        double calls = 1, unmatched = -forgiven;
+        double calls = 1, unmatched = -allowed;
         VEC_EACH (step, set->table->judged) {
             calls += (double)set->cells[step_set_index(set, rank_index, *step)].calls;
             unmatched += (double)set->cells[step_set_index(set, rank_index, *step)].unmatched_calls;
@@ -98,7 +98,7 @@ static double worst_unmatched_share(const struct step_set *set, int forgiven)
 }
 
 /* A nicked file has lost more than it can tell, if its peers' calls find no partners. */
-static bool is_spoilt(const struct rank_summary *summary, double unmatched_share)
+static bool is_unusable(const struct rank_summary *summary, double unmatched_share)
 {
     return summary->integrity == FILE_UNUSABLE ||
            (summary->integrity != FILE_INTACT && unmatched_share > NEGLIGIBLE_SHARE);
@@ -112,24 +112,24 @@ static bool damage_may_mislead(const struct analysis *analysis, const struct ste
     if (worst_integrity(job) == FILE_INTACT)
         return false;
     double unmatched_share = worst_unmatched_share(set, analysis->stragglers.count > 0);
-    size_t spoilt = 0, calls = 0;
+    size_t unusable = 0, calls = 0;
     VEC_EACH (summary, job->ranks) {
-        spoilt += is_spoilt(summary, unmatched_share);
+        unusable += is_unusable(summary, unmatched_share);
         calls += summary->calls.count;
     }
     size_t chosen = 0, judged = set->table->judged.count + set->table->warm_up;
     VEC_EACH (step, set->table->steps)
         chosen += step->chosen;
     if (analysis->stragglers.count == 0)
-        return spoilt || worst_integrity(job) == FILE_LACKS_STEPS ||
+        return unusable || worst_integrity(job) == FILE_LACKS_STEPS ||
                (double)analysis->unmatched > MOST_UNMATCHED_SHARE * (double)calls ||
                (double)(chosen - judged) > 1 + MOST_UNMATCHED_SHARE * (double)chosen;
     if (!set->slices_are_steps && chosen > 2 * judged)
         return true;
     VEC_EACH (straggler, analysis->stragglers)
-        if (is_spoilt(straggler->summary, unmatched_share))
+        if (is_unusable(straggler->summary, unmatched_share))
             return true;
-    return spoilt && (set->peers.is_pipeline || 2 * spoilt >= job->ranks.count);
+    return unusable && (set->peers.is_pipeline || 2 * unusable >= job->ranks.count);
 }
 
 /* What a rank's communication kernels may hide, as no wait can be measured in them. */
@@ -168,9 +168,9 @@ static enum hidden_waits hidden_waits_of(const struct step_set *set, size_t rank
     double share =
         (double)intervals_uncovered_sum(&summary->compute, &unmatched) / (double)set->time;
     VEC_FREE(unmatched);
-    return share > ROTATING_SHARE                                              ? HIDDEN_MUCH
-           : are_many || share > TRIFLING_SHARE || summary->sums_communication ? HIDDEN_SOME
-                                                                               : HIDDEN_NONE;
+    return share > ROTATING_SHARE                                             ? HIDDEN_MUCH
+           : are_many || share > NOTABLE_SHARE || summary->sums_communication ? HIDDEN_SOME
+                                                                              : HIDDEN_NONE;
 }
 
 static bool hides_waits(const struct step_set *set, enum hidden_waits least)
@@ -182,8 +182,8 @@ static bool hides_waits(const struct step_set *set, enum hidden_waits least)
 }
 
 /* What keeps us from any verdict. */
-static enum inconclusive_reason doubt_of_method(const struct alignment *alignment,
-                                                const struct step_set *set)
+static enum inconclusive_reason reason_against_comparing(const struct alignment *alignment,
+                                                         const struct step_set *set)
 {
     VEC_EACH (arrival, set->arrivals)
         if (arrival->collective->comm->guessed)
@@ -197,8 +197,8 @@ static enum inconclusive_reason doubt_of_method(const struct alignment *alignmen
 }
 
 /* What keeps us from saying that no rank is at fault. */
-static enum inconclusive_reason doubt_of_innocence(const struct analysis *analysis,
-                                                   const struct step_set *set)
+static enum inconclusive_reason reason_against_clearing(const struct analysis *analysis,
+                                                        const struct step_set *set)
 {
     const struct judged *judged = &analysis->judged;
     int64_t iteration =
@@ -239,23 +239,23 @@ static enum inconclusive_reason doubt_of_innocence(const struct analysis *analys
 
 static void judge(struct analysis *analysis, const struct step_set *set)
 {
-    analysis->doubt = doubt_of_method(set->alignment, set);
-    if (analysis->doubt != REASON_NONE)
+    analysis->reason = reason_against_comparing(set->alignment, set);
+    if (analysis->reason != REASON_NONE)
         return;
     bool hidden_by_clocks = stragglers_name(analysis, set);
     if (damage_may_mislead(analysis, set)) {
-        analysis->doubt = REASON_DAMAGE;
+        analysis->reason = REASON_DAMAGE;
         stragglers_withdraw(analysis);
     } else if (analysis->stragglers.count == 0) {
-        analysis->doubt = doubt_of_innocence(analysis, set);
-        if (analysis->doubt == REASON_NONE && hidden_by_clocks)
-            analysis->doubt = REASON_CLOCKS;
+        analysis->reason = reason_against_clearing(analysis, set);
+        if (analysis->reason == REASON_NONE && hidden_by_clocks)
+            analysis->reason = REASON_CLOCKS;
     }
     if (analysis->stragglers.count == 0)
-        analysis->gain = analysis->doubt == REASON_NONE ? 0 : UNKNOWN;
+        analysis->gain = analysis->reason == REASON_NONE ? 0 : UNKNOWN;
     const struct judged *judged = &analysis->judged;
-    analysis->verdict = analysis->doubt != REASON_NONE ? VERDICT_INCONCLUSIVE
-                        : analysis->stragglers.count   ? VERDICT_STRAGGLER
+    analysis->verdict = analysis->reason != REASON_NONE ? VERDICT_INCONCLUSIVE
+                        : analysis->stragglers.count    ? VERDICT_STRAGGLER
                         : judged->skew_share >= ROTATING_SHARE || analysis->stalls.collective
                             ? VERDICT_ROTATING
                         : judged->transfer_share >= TRANSFER_SHARE ? VERDICT_TRANSFER
@@ -271,12 +271,12 @@ void verdict_decide(struct analysis *analysis, const struct step_set *set)
     if (analysis->ranks.count > 1 && set->arrivals.count >= FEWEST_COLLECTIVES) {
         judge(analysis, set);
     } else {
-        analysis->doubt = analysis->ranks.count == 1      ? REASON_SINGLE_RANK
-                          : hides_waits(set, HIDDEN_SOME) ? REASON_COMM_KERNELS
-                          : lacks_times(analysis->job)    ? REASON_UNTIMED
-                                                          : REASON_FEW_COLLECTIVES;
+        analysis->reason = analysis->ranks.count == 1      ? REASON_SINGLE_RANK
+                           : hides_waits(set, HIDDEN_SOME) ? REASON_COMM_KERNELS
+                           : lacks_times(analysis->job)    ? REASON_UNTIMED
+                                                           : REASON_FEW_COLLECTIVES;
     }
     /* What keeps us from naming a straggler keeps us from naming this rank too. */
-    if (analysis->doubt != REASON_NONE && analysis->doubt != REASON_UNJUDGED_STEPS)
+    if (analysis->reason != REASON_NONE && analysis->reason != REASON_UNJUDGED_STEPS)
         analysis->stalls.collective = NULL;
 }

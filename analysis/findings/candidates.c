@@ -1,9 +1,9 @@
 #include "analysis/findings/candidates.h"
 
 /* Shares of the judged time. */
-#define WORTH_A_LOOK 0.01
-#define WORTH_A_SECOND_LOOK 0.03 /* across stages, or at a majority */
-#define PLAIN_EXCESS 0.20        /* no noise explains that */
+#define LEAST_EXCESS 0.01
+#define LEAST_EXCESS_OF_MANY 0.03 /* across stages, or at a majority */
+#define CERTAIN_EXCESS 0.20       /* no noise explains that */
 
 /* It must have been seen arriving late for this share of its excess. */
 #define CONFIRMED 0.25
@@ -14,13 +14,13 @@
 
 struct search {
     const struct step_set *set;
-    suspect_vec *suspects;
+    candidate_vec *candidates;
     const int64_t *host_times; /* NULL when going by the device's time */
     unsigned parts;            /* or only these of it */
     bool by_spans;             /* or the host's time in the loader and in garbage collection */
-    bool of_a_third;           /* as in struct excess_table */
-    enum circle_kind kind;
-    bool *is_suspect;
+    bool by_fastest_third;     /* as in struct excess_table */
+    enum peer_scope scope;
+    bool *is_candidate;
     struct lateness *lateness;
     int64_t *numbers;
     bool saw_unsteady_excess;
@@ -42,7 +42,7 @@ static int64_t own_time(const struct search *search, int rank_index, size_t step
                          intervals_uncovered(&activity->garbage_collection, host),
                      MAX_DURATION);
     }
-    bool work_only = search->kind == CIRCLE_OF_JOB && activity_has_launches(activity);
+    bool work_only = search->scope == PEERS_IN_JOB && activity_has_launches(activity);
     unsigned parts = search->parts ? search->parts : work_only ? WORK : 0;
     int64_t time = parts ? 0 : breakdown_own_time(cell);
     for (int part = 0; part < PART_COUNT; part++)
@@ -50,10 +50,10 @@ static int64_t own_time(const struct search *search, int rank_index, size_t step
     return min64(time, MAX_DURATION);
 }
 
-static bool is_comparable(const struct step_set *set, const int_vec *circle, int rank_index,
+static bool is_comparable(const struct step_set *set, const int_vec *group, int rank_index,
                           size_t step)
 {
-    VEC_EACH (other, *circle)
+    VEC_EACH (other, *group)
         if (*other != rank_index && step_set_is_comparable(set, *other, step))
             return step_set_is_comparable(set, rank_index, step);
     return false;
@@ -76,26 +76,26 @@ static void fill_blanks(int64_t *row, size_t count)
 
 /* By member and judged period. Against the lower median, which is a prompt rank's even when half
  * are slow. */
-static int64_t *measure_excess(const struct search *search, const int_vec *circle)
+static int64_t *measure_excess(const struct search *search, const int_vec *group)
 {
     const struct step_set *set = search->set;
     const index_vec *judged = &set->table->judged;
-    int64_t *cells = xcalloc(circle->count * judged->count, sizeof *cells);
-    int64_t *times = xcalloc(circle->count, sizeof *times);
+    int64_t *cells = xcalloc(group->count * judged->count, sizeof *cells);
+    int64_t *times = xcalloc(group->count, sizeof *times);
     for (size_t i = 0; i < judged->count; i++) {
         size_t step = judged->items[i], count = 0;
-        VEC_EACH (rank_index, *circle)
+        VEC_EACH (rank_index, *group)
             if (step_set_is_comparable(set, *rank_index, step))
                 times[count++] = own_time(search, *rank_index, step);
         int64_t usual = lower_median64(times, count);
-        usual = search->of_a_third && count ? times[(count - 1) / 3] : usual;
-        for (size_t m = 0; m < circle->count; m++)
+        usual = search->by_fastest_third && count ? times[(count - 1) / 3] : usual;
+        for (size_t m = 0; m < group->count; m++)
             cells[m * judged->count + i] =
-                count > 1 && step_set_is_comparable(set, circle->items[m], step)
-                    ? own_time(search, circle->items[m], step) - usual
+                count > 1 && step_set_is_comparable(set, group->items[m], step)
+                    ? own_time(search, group->items[m], step) - usual
                     : UNKNOWN;
     }
-    for (size_t m = 0; m < circle->count; m++)
+    for (size_t m = 0; m < group->count; m++)
         fill_blanks(cells + m * judged->count, judged->count);
     free(times);
     return cells;
@@ -111,15 +111,15 @@ static int64_t *add_up(const int64_t *cells, size_t members, size_t steps)
 }
 
 /* With too few steps to count, parts of the run stand in, and in those it must arrive late. */
-static void count_parts_instead(const struct search *search, struct excess_table *table,
-                                const int_vec *circle, const int64_t *totals)
+static void use_lateness_by_slice(const struct search *search, struct excess_table *table,
+                                  const int_vec *group, const int64_t *totals)
 {
     free(table->cells);
     table->cells = xcalloc(table->members * table->slices, sizeof(int64_t));
     for (size_t m = 0; m < table->members; m++)
         for (size_t i = 0; i < table->slices; i++)
             table->cells[m * table->slices + i] =
-                min64(search->lateness[circle->items[m]].in_slice[i], max64(totals[m], 0));
+                min64(search->lateness[group->items[m]].in_slice[i], max64(totals[m], 0));
 }
 
 static bool is_confirmed(const struct search *search, int rank_index, int64_t excess)
@@ -127,36 +127,37 @@ static bool is_confirmed(const struct search *search, int rank_index, int64_t ex
     const struct step_set *set = search->set;
     const struct lateness *lateness = &search->lateness[rank_index];
     /* Lateness is measured from the median, which such a rank is part of. */
-    if (search->of_a_third)
+    if (search->by_fastest_third)
         return set->alignment->job->missing_ranks.count == 0;
     return (double)lateness->total >= CONFIRMED * (double)excess &&
            (lateness_is_beyond_noise(lateness, set->slice_count) ||
-            (double)excess > PLAIN_EXCESS * (double)set->usual_time);
+            (double)excess > CERTAIN_EXCESS * (double)set->usual_time);
 }
 
-static int64_t usual_clock_error(const struct step_set *set, const int_vec *circle)
+static int64_t usual_clock_error(const struct step_set *set, const int_vec *group)
 {
     int64_vec errors = {0};
-    VEC_EACH (rank_index, *circle)
+    VEC_EACH (rank_index, *group)
         VEC_PUSH(errors, set->alignment->clocks[*rank_index].uncertainty);
     int64_t usual = median64(errors.items, errors.count);
     VEC_FREE(errors);
     return usual;
 }
 
-static void set_timing(struct suspect *suspect, const struct step_set *set, const int_vec *circle,
-                       const struct excess_table *table, size_t member, int64_t level)
+static void set_timing(struct candidate *candidate, const struct step_set *set,
+                       const int_vec *group, const struct excess_table *table, size_t member,
+                       int64_t level)
 {
     const index_vec *judged = &set->table->judged;
-    suspect->timing = timing_of(table, member, level);
-    suspect->level = level;
-    suspect->steps.count = 0;
+    candidate->timing = timing_of(table, member, level);
+    candidate->level = level;
+    candidate->steps.count = 0;
     for (size_t i = 0; i < judged->count; i++)
         if (!table->numbers || (table->cells[member * table->slices + i] >= level &&
-                                is_comparable(set, circle, suspect->rank_index, judged->items[i])))
-            VEC_PUSH(suspect->steps, judged->items[i]);
+                                is_comparable(set, group, candidate->rank_index, judged->items[i])))
+            VEC_PUSH(candidate->steps, judged->items[i]);
     if (table->numbers)
-        suspect->timing.count = suspect->steps.count;
+        candidate->timing.count = candidate->steps.count;
 }
 
 static int64_t steady_part(const struct excess_table *table, size_t member, int64_t level)
@@ -179,113 +180,117 @@ static int64_t *step_numbers(const struct step_set *set)
     return numbers;
 }
 
-struct inquiry {
-    const int_vec *circle;
+struct group_search {
+    const int_vec *group;
     struct excess_table table;
     int64_t *totals, *device_totals; /* by member */
     int64_t least, clock_error;
 };
 
-static bool examine(struct search *search, const struct inquiry *inquiry, size_t member)
+static bool examine(struct search *search, const struct group_search *group_search, size_t member)
 {
-    int rank_index = inquiry->circle->items[member];
-    int64_t excess = inquiry->totals[member], on_device = inquiry->device_totals[member];
-    if (excess < inquiry->least || search->is_suspect[rank_index])
+    int rank_index = group_search->group->items[member];
+    int64_t excess = group_search->totals[member], on_device = group_search->device_totals[member];
+    if (excess < group_search->least || search->is_candidate[rank_index])
         return false;
-    bool is_seen = on_device * 2 >= inquiry->least && is_confirmed(search, rank_index, on_device);
+    bool is_seen =
+        on_device * 2 >= group_search->least && is_confirmed(search, rank_index, on_device);
     bool may_be_hidden =
-        search->host_times ||
-        (search->suspects->count && inquiry->table.is_sharp && search->set->slices_are_steps);
-    int64_t level =
-        is_seen || may_be_hidden ? systematic_level(&inquiry->table, member, inquiry->least) : 0;
+        search->host_times || (search->candidates->count && group_search->table.is_gpu_timed &&
+                               search->set->slices_are_steps);
+    int64_t level = is_seen || may_be_hidden
+                        ? systematic_level(&group_search->table, member, group_search->least)
+                        : 0;
     search->saw_unsteady_excess |= is_seen && level == 0;
     if (level == 0)
         return false;
     int64_t clock_error =
-        max64(inquiry->clock_error, search->set->alignment->clocks[rank_index].uncertainty);
-    struct suspect suspect = {.rank_index = rank_index,
-                              .circle = search->kind,
-                              .by_host = search->host_times,
-                              .is_hidden = !is_seen,
-                              .is_of_many = search->of_a_third,
-                              .is_beyond_clock_error = 2 * level > clock_error,
-                              .excess = excess,
-                              .steady = steady_part(&inquiry->table, member, level),
-                              .on_device = max64(on_device, 0),
-                              .gain = excess};
-    set_timing(&suspect, search->set, inquiry->circle, &inquiry->table, member, level);
-    if (suspect.steps.count == 0)
+        max64(group_search->clock_error, search->set->alignment->clocks[rank_index].uncertainty);
+    struct candidate candidate = {.rank_index = rank_index,
+                                  .scope = search->scope,
+                                  .by_host = search->host_times,
+                                  .is_hidden = !is_seen,
+                                  .is_in_majority = search->by_fastest_third,
+                                  .is_beyond_clock_error = 2 * level > clock_error,
+                                  .excess = excess,
+                                  .steady = steady_part(&group_search->table, member, level),
+                                  .on_device = max64(on_device, 0),
+                                  .gain = excess};
+    set_timing(&candidate, search->set, group_search->group, &group_search->table, member, level);
+    if (candidate.steps.count == 0)
         return false;
-    VEC_PUSH(*search->suspects, suspect);
-    return search->is_suspect[rank_index] = true;
+    VEC_PUSH(*search->candidates, candidate);
+    return search->is_candidate[rank_index] = true;
 }
 
-static void search_circle(struct search *search, const int_vec *circle)
+static void search_group(struct search *search, const int_vec *group)
 {
     const struct step_set *set = search->set;
     size_t steps = set->table->judged.count;
-    double share =
-        search->kind == CIRCLE_OF_JOB || search->of_a_third ? WORTH_A_SECOND_LOOK : WORTH_A_LOOK;
-    struct inquiry inquiry = {
-        circle,
-        {circle->count, set->slice_count, search->numbers, measure_excess(search, circle),
-         .is_sharp = set->alignment->job->ranks.items[circle->items[0]].activity.granularity ==
-                     GRANULARITY_KERNELS,
-         .of_a_third = search->of_a_third, .set_aside = xcalloc(circle->count, sizeof(bool))},
+    double share = search->scope == PEERS_IN_JOB || search->by_fastest_third ? LEAST_EXCESS_OF_MANY
+                                                                             : LEAST_EXCESS;
+    struct group_search group_search = {
+        group,
+        {group->count, set->slice_count, search->numbers, measure_excess(search, group),
+         .is_gpu_timed = set->alignment->job->ranks.items[group->items[0]].activity.granularity ==
+                         GRANULARITY_KERNELS,
+         .by_fastest_third = search->by_fastest_third,
+         .is_excluded = xcalloc(group->count, sizeof(bool))},
         .least = (int64_t)(share * (double)set->usual_time),
-        .clock_error = usual_clock_error(set, circle)};
+        .clock_error = usual_clock_error(set, group)};
     int64_t *on_device =
-        search->host_times ? measure_excess(&(struct search){.set = set}, circle) : NULL;
-    inquiry.totals = add_up(inquiry.table.cells, circle->count, steps);
-    inquiry.device_totals =
-        add_up(on_device ? on_device : inquiry.table.cells, circle->count, steps);
+        search->host_times ? measure_excess(&(struct search){.set = set}, group) : NULL;
+    group_search.totals = add_up(group_search.table.cells, group->count, steps);
+    group_search.device_totals =
+        add_up(on_device ? on_device : group_search.table.cells, group->count, steps);
     if (!set->slices_are_steps)
-        count_parts_instead(search, &inquiry.table, circle, inquiry.totals);
+        use_lateness_by_slice(search, &group_search.table, group, group_search.totals);
     bool found = true;
     for (int round = 0; found && round < MOST_ROUNDS; round++) {
         found = false;
-        for (size_t m = 0; m < circle->count; m++)
-            inquiry.table.set_aside[m] = search->is_suspect[circle->items[m]];
-        excess_table_sort(&inquiry.table);
-        for (size_t m = 0; m < circle->count; m++)
-            found |= examine(search, &inquiry, m);
+        for (size_t m = 0; m < group->count; m++)
+            group_search.table.is_excluded[m] = search->is_candidate[group->items[m]];
+        excess_table_sort(&group_search.table);
+        for (size_t m = 0; m < group->count; m++)
+            found |= examine(search, &group_search, m);
     }
     free(on_device);
-    free(inquiry.totals);
-    free(inquiry.device_totals);
-    excess_table_free(&inquiry.table);
+    free(group_search.totals);
+    free(group_search.device_totals);
+    excess_table_free(&group_search.table);
 }
 
 /* The suspect comes last, after enough of its peers to give a median. */
-static int_vec beside_peers(const struct step_set *set, const struct suspect *suspect)
+static int_vec beside_peers(const struct step_set *set, const struct candidate *candidate)
 {
     bool *nobody = xcalloc(set->alignment->job->ranks.count, sizeof *nobody);
-    int_vec circle = peers_sample(&set->peers, suspect->circle, suspect->rank_index, nobody);
-    VEC_PUSH(circle, suspect->rank_index);
+    int_vec group = peers_sample(&set->peers, candidate->scope, candidate->rank_index, nobody);
+    VEC_PUSH(group, candidate->rank_index);
     free(nobody);
-    return circle;
+    return group;
 }
 
 /* Beyond what its peers have at other times. */
-static int64_t excess_by(struct search measure, const struct suspect *suspect)
+static int64_t excess_by(struct search measure, const struct candidate *candidate)
 {
     size_t steps = measure.set->table->judged.count;
-    int_vec circle = beside_peers(measure.set, suspect);
-    int64_t *cells = measure_excess(&measure, &circle);
-    int64_t *totals = add_up(cells, circle.count, steps), excess = totals[circle.count - 1];
-    int64_t usual = lower_median64(totals, circle.count);
-    excess -= measure.of_a_third ? totals[(circle.count - 1) / 3] : usual;
+    int_vec group = beside_peers(measure.set, candidate);
+    int64_t *cells = measure_excess(&measure, &group);
+    int64_t *totals = add_up(cells, group.count, steps), excess = totals[group.count - 1];
+    int64_t usual = lower_median64(totals, group.count);
+    excess -= measure.by_fastest_third ? totals[(group.count - 1) / 3] : usual;
     free(totals);
     free(cells);
-    VEC_FREE(circle);
+    VEC_FREE(group);
     return excess;
 }
 
-static int64_t idle_time(const struct step_set *set, const struct suspect *suspect)
+static int64_t idle_time(const struct step_set *set, const struct candidate *candidate)
 {
     int64_t idle = 0;
-    VEC_EACH (step, suspect->steps) {
-        const struct breakdown *cell = &set->cells[step_set_index(set, suspect->rank_index, *step)];
+    VEC_EACH (step, candidate->steps) {
+        const struct breakdown *cell =
+            &set->cells[step_set_index(set, candidate->rank_index, *step)];
         idle = min64(idle + min64(cell->parts[PART_IDLE] + cell->parts[PART_INPUT], MAX_DURATION),
                      MAX_TIME);
     }
@@ -293,173 +298,177 @@ static int64_t idle_time(const struct step_set *set, const struct suspect *suspe
 }
 
 /* How much longer than the suspect its peers stand idle in collectives. */
-static int64_t peers_extra_wait(const struct step_set *set, const struct suspect *suspect)
+static int64_t peers_extra_wait(const struct step_set *set, const struct candidate *candidate)
 {
-    return -excess_by((struct search){set, .parts = 1U << PART_WAIT}, suspect);
+    return -excess_by((struct search){set, .parts = 1U << PART_WAIT}, candidate);
 }
 
 /* Slow kernels on a device that idles much all the same need not be what limits it. They are, if
  * its peers wait for as long as they take. */
-static bool is_plain(const struct step_set *set, const struct suspect *suspect)
+static bool is_explained(const struct step_set *set, const struct candidate *candidate)
 {
-    int64_t in_work =
-        excess_by((struct search){set, .parts = WORK, .of_a_third = suspect->is_of_many}, suspect);
+    int64_t in_work = excess_by(
+        (struct search){set, .parts = WORK, .by_fastest_third = candidate->is_in_majority},
+        candidate);
     int64_t in_spans = excess_by(
-        (struct search){set, .by_spans = true, .of_a_third = suspect->is_of_many}, suspect);
-    return in_spans > suspect->excess / 2 ||
-           (in_work > suspect->excess / 2 &&
-            (idle_time(set, suspect) < max64(in_work / 2, set->time / 20) ||
-             peers_extra_wait(set, suspect) > in_work / 2));
+        (struct search){set, .by_spans = true, .by_fastest_third = candidate->is_in_majority},
+        candidate);
+    return in_spans > candidate->excess / 2 ||
+           (in_work > candidate->excess / 2 &&
+            (idle_time(set, candidate) < max64(in_work / 2, set->time / 20) ||
+             peers_extra_wait(set, candidate) > in_work / 2));
 }
 
-static void search_circles(struct search *search)
+static void search_groups(struct search *search)
 {
     const struct step_set *set = search->set;
-    search->is_suspect = suspects_by_rank(search->suspects, set);
+    search->is_candidate = candidates_by_rank(search->candidates, set);
     search->lateness = lateness_measure(set);
     search->numbers = step_numbers(set);
     /* Over so few steps a host's time says little, but nothing else shows a stage's slow host. */
-    search->kind = search->host_times && !set->slices_are_steps ? CIRCLE_OF_JOB : CIRCLE_OF_STAGE;
-    for (; search->kind <= (set->peers.is_pipeline ? CIRCLE_OF_JOB : CIRCLE_OF_STAGE);
-         search->kind++)
-        VEC_EACH (circle, set->peers.circles[search->kind].members)
-            if (circle->count > 1)
-                search_circle(search, circle);
-    VEC_EACH (suspect, *search->suspects)
-        suspect->is_plain = is_plain(set, suspect);
+    search->scope = search->host_times && !set->slices_are_steps ? PEERS_IN_JOB : PEERS_IN_STAGE;
+    for (; search->scope <= (set->peers.is_pipeline ? PEERS_IN_JOB : PEERS_IN_STAGE);
+         search->scope++)
+        VEC_EACH (group, set->peers.groups[search->scope].members)
+            if (group->count > 1)
+                search_group(search, group);
+    VEC_EACH (candidate, *search->candidates)
+        candidate->is_explained = is_explained(set, candidate);
     lateness_free(search->lateness);
-    free(search->is_suspect);
+    free(search->is_candidate);
     free(search->numbers);
 }
 
-bool suspects_find(suspect_vec *suspects, const struct step_set *set)
+bool candidates_find(candidate_vec *candidates, const struct step_set *set)
 {
-    struct search search = {set, .suspects = suspects};
+    struct search search = {set, .candidates = candidates};
     bool has_devices = false;
-    search_circles(&search);
+    search_groups(&search);
     VEC_EACH (summary, set->alignment->job->ranks)
         has_devices |= summary->activity.work.count > 0;
     /* Where most ranks are slow they set the median. That is worth a second look only where their
      * kernels or loaders show it, since hosts fall behind for lesser reasons. */
-    if (has_devices && suspects->count == 0 && set->slices_are_steps && !set->peers.is_pipeline) {
-        search_circles(&(struct search){set, suspects, .of_a_third = true});
-        VEC_EACH (suspect, *suspects)
-            if (!suspect->is_plain)
-                VEC_FREE(suspect->steps);
-        VEC_KEEP(suspect, *suspects, suspect->steps.count);
+    if (has_devices && candidates->count == 0 && set->slices_are_steps && !set->peers.is_pipeline) {
+        search_groups(&(struct search){set, candidates, .by_fastest_third = true});
+        VEC_EACH (candidate, *candidates)
+            if (!candidate->is_explained)
+                VEC_FREE(candidate->steps);
+        VEC_KEEP(candidate, *candidates, candidate->steps.count);
     }
-    return has_devices && (suspects->count || search.saw_unsteady_excess || set->peers.is_pipeline);
+    return has_devices &&
+           (candidates->count || search.saw_unsteady_excess || set->peers.is_pipeline);
 }
 
 /* By member: its host's excess in all, with its longest step counted as its second longest. */
-static int64_t *total_host_times(const struct search *search, const int_vec *circle)
+static int64_t *total_host_times(const struct search *search, const int_vec *group)
 {
     size_t steps = search->set->table->judged.count;
-    int64_t *cells = measure_excess(search, circle);
-    for (int64_t *row = cells; row < cells + circle->count * steps; row += steps) {
+    int64_t *cells = measure_excess(search, group);
+    for (int64_t *row = cells; row < cells + group->count * steps; row += steps) {
         sort64(row, steps);
         row[steps - 1] = row[steps - 2];
     }
-    int64_t *totals = add_up(cells, circle->count, steps);
+    int64_t *totals = add_up(cells, group->count, steps);
     free(cells);
     return totals;
 }
 
 /* Where all hosts are slower than their devices, the one that is behind stays behind, and only its
  * pauses show. It is no slower than the others for that. */
-static void clear_hosts_like_the_rest(struct search *search, const int_vec *circle)
+static void drop_hosts_like_the_rest(struct search *search, const int_vec *group)
 {
     const struct step_set *set = search->set;
-    int64_t *totals = total_host_times(search, circle);
+    int64_t *totals = total_host_times(search, group);
     int64_t *sorted =
-        memcpy(xcalloc(circle->count, sizeof *sorted), totals, circle->count * sizeof *sorted);
-    int64_t usual = lower_median64(sorted, circle->count);
-    VEC_EACH (suspect, *search->suspects) {
+        memcpy(xcalloc(group->count, sizeof *sorted), totals, group->count * sizeof *sorted);
+    int64_t usual = lower_median64(sorted, group->count);
+    VEC_EACH (candidate, *search->candidates) {
         const int *place =
-            bsearch(&suspect->rank_index, circle->items, circle->count, sizeof(int), compare_int);
-        if (!place || suspect->circle != search->kind)
+            bsearch(&candidate->rank_index, group->items, group->count, sizeof(int), compare_int);
+        if (!place || candidate->scope != search->scope)
             continue;
-        int64_t beyond = totals[place - circle->items] - usual;
-        if (!suspect->is_plain &&
-            (suspect->by_host || idle_time(set, suspect) > suspect->excess / 2) && beyond < usual &&
-            (double)usual > WORTH_A_LOOK * (double)set->usual_time)
-            VEC_FREE(suspect->steps);
+        int64_t beyond = totals[place - group->items] - usual;
+        if (!candidate->is_explained &&
+            (candidate->by_host || idle_time(set, candidate) > candidate->excess / 2) &&
+            beyond < usual && (double)usual > LEAST_EXCESS * (double)set->usual_time)
+            VEC_FREE(candidate->steps);
     }
-    VEC_KEEP(suspect, *search->suspects, suspect->steps.count);
+    VEC_KEEP(candidate, *search->candidates, candidate->steps.count);
     free(totals);
     free(sorted);
 }
 
-static int64_t excess_on_host(const struct search *search, const struct suspect *suspect)
+static int64_t excess_on_host(const struct search *search, const struct candidate *candidate)
 {
     const index_vec *judged = &search->set->table->judged;
-    int_vec circle = beside_peers(search->set, suspect);
-    int64_t *cells = measure_excess(search, &circle), total = 0;
-    VEC_EACH (step, suspect->steps)
-        total = min64(total + max64(cells[(circle.count - 1) * judged->count +
+    int_vec group = beside_peers(search->set, candidate);
+    int64_t *cells = measure_excess(search, &group), total = 0;
+    VEC_EACH (step, candidate->steps)
+        total = min64(total + max64(cells[(group.count - 1) * judged->count +
                                           VEC_PARTITION(index, *judged, *index < *step)],
                                     0),
                       MAX_TIME);
     free(cells);
-    VEC_FREE(circle);
-    return total / (int64_t)suspect->steps.count;
+    VEC_FREE(group);
+    return total / (int64_t)candidate->steps.count;
 }
 
-void suspects_find_on_hosts(suspect_vec *suspects, const struct step_set *set,
-                            const int64_t *host_times)
+void candidates_find_on_hosts(candidate_vec *candidates, const struct step_set *set,
+                              const int64_t *host_times)
 {
-    struct search search = {set, suspects, .host_times = host_times};
-    search_circles(&search);
-    for (search.kind = 0; set->slices_are_steps && search.kind < CIRCLE_KIND_COUNT; search.kind++)
-        VEC_EACH (circle, set->peers.circles[search.kind].members)
-            if (circle->count > 1 && suspects->count)
-                clear_hosts_like_the_rest(&search, circle);
-    VEC_EACH (suspect, *suspects)
-        suspect->on_host = excess_on_host(&search, suspect);
+    struct search search = {set, candidates, .host_times = host_times};
+    search_groups(&search);
+    for (search.scope = 0; set->slices_are_steps && search.scope < PEER_SCOPE_COUNT; search.scope++)
+        VEC_EACH (group, set->peers.groups[search.scope].members)
+            if (group->count > 1 && candidates->count)
+                drop_hosts_like_the_rest(&search, group);
+    VEC_EACH (candidate, *candidates)
+        candidate->on_host = excess_on_host(&search, candidate);
 }
 
-bool suspects_date(struct suspect *suspect, const struct step_set *set, unsigned parts)
+bool candidate_refine_timing(struct candidate *candidate, const struct step_set *set,
+                             unsigned parts)
 {
-    if (!set->slices_are_steps || suspect->by_host || !parts)
+    if (!set->slices_are_steps || candidate->by_host || !parts)
         return false;
-    int_vec circle = beside_peers(set, suspect);
-    size_t member = circle.count - 1;
+    int_vec group = beside_peers(set, candidate);
+    size_t member = group.count - 1;
     int64_t *numbers = step_numbers(set);
-    struct excess_table table = {circle.count, set->slice_count, numbers,
-                                 measure_excess(&(struct search){set, .parts = parts}, &circle),
-                                 .set_aside = xcalloc(circle.count, sizeof(bool))};
+    struct excess_table table = {group.count, set->slice_count, numbers,
+                                 measure_excess(&(struct search){set, .parts = parts}, &group),
+                                 .is_excluded = xcalloc(group.count, sizeof(bool))};
     excess_table_sort(&table);
-    int64_t level = systematic_level(&table, member, suspect->excess / 3);
-    struct suspect dated = {.rank_index = suspect->rank_index};
+    int64_t level = systematic_level(&table, member, candidate->excess / 3);
+    struct candidate dated = {.rank_index = candidate->rank_index};
     if (level)
-        set_timing(&dated, set, &circle, &table, member, level);
+        set_timing(&dated, set, &group, &table, member, level);
     if (dated.steps.count) {
-        VEC_FREE(suspect->steps);
-        suspect->steps = dated.steps;
-        suspect->timing = dated.timing;
+        VEC_FREE(candidate->steps);
+        candidate->steps = dated.steps;
+        candidate->timing = dated.timing;
     }
     excess_table_free(&table);
     free(numbers);
-    VEC_FREE(circle);
+    VEC_FREE(group);
     return dated.steps.count;
 }
 
-bool *suspects_in_circle(const suspect_vec *suspects, const struct step_set *set,
-                         enum circle_kind kind)
+bool *candidates_in_scope(const candidate_vec *candidates, const struct step_set *set,
+                          enum peer_scope scope)
 {
-    bool *is_suspect = xcalloc(set->alignment->job->ranks.count, sizeof *is_suspect);
-    VEC_EACH (suspect, *suspects)
-        is_suspect[suspect->rank_index] = suspect->circle <= kind;
-    return is_suspect;
+    bool *is_candidate = xcalloc(set->alignment->job->ranks.count, sizeof *is_candidate);
+    VEC_EACH (candidate, *candidates)
+        is_candidate[candidate->rank_index] = candidate->scope <= scope;
+    return is_candidate;
 }
 
-int64_t suspects_passing_excess(const struct step_set *set)
+int64_t excess_by_turns(const struct step_set *set)
 {
     size_t steps = set->table->judged.count;
     int64_t *worst = xcalloc(steps, sizeof *worst), *row = xcalloc(steps, sizeof *row);
-    VEC_EACH (circle, set->peers.circles[CIRCLE_OF_JOB].members) {
-        int64_t *cells = measure_excess(&(struct search){.set = set}, circle);
-        for (size_t m = 0; m < circle->count; m++) {
+    VEC_EACH (group, set->peers.groups[PEERS_IN_JOB].members) {
+        int64_t *cells = measure_excess(&(struct search){.set = set}, group);
+        for (size_t m = 0; m < group->count; m++) {
             int64_t usual =
                 lower_median64(memcpy(row, cells + m * steps, steps * sizeof *row), steps);
             for (size_t i = 0; i < steps; i++)
@@ -475,9 +484,9 @@ int64_t suspects_passing_excess(const struct step_set *set)
     return total;
 }
 
-void suspects_free(suspect_vec *suspects)
+void candidates_free(candidate_vec *candidates)
 {
-    VEC_EACH (suspect, *suspects)
-        VEC_FREE(suspect->steps);
-    VEC_FREE(*suspects);
+    VEC_EACH (candidate, *candidates)
+        VEC_FREE(candidate->steps);
+    VEC_FREE(*candidates);
 }

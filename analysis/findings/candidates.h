@@ -5,13 +5,13 @@
 #include "analysis/findings/lateness.h"
 #include "analysis/findings/steadiness.h"
 
-struct suspect {
+struct candidate {
     int rank_index;
-    enum circle_kind circle; /* of the peers that it is slower than */
-    bool by_host;            /* found by its host's time, which the excess is then of */
-    bool is_hidden;          /* not seen to be late, as its device waits for a worse rank */
-    bool is_of_many;         /* one of more than half its peers */
-    bool is_plain;           /* kernels, copies, the loader or garbage collection show its excess */
+    enum peer_scope scope; /* of the peers that it is slower than */
+    bool by_host;          /* found by its host's time, which the excess is then of */
+    bool is_hidden;        /* not seen to be late, as its device waits for a worse rank */
+    bool is_in_majority;   /* one of more than half its peers */
+    bool is_explained;     /* kernels, copies, the loader or garbage collection show its excess */
     bool is_beyond_clock_error;
     int64_t excess;    /* over the judged time */
     int64_t level;     /* from which a slice counts as late: half its usual excess in those */
@@ -22,33 +22,34 @@ struct suspect {
     index_vec steps;   /* in which it is late */
     struct timing timing;
 };
-typedef VEC(struct suspect) suspect_vec;
+typedef VEC(struct candidate) candidate_vec;
 
 /* By the device's time. Returns whether a look at the hosts' time could add any. */
-bool suspects_find(suspect_vec *suspects, const struct step_set *set);
+bool candidates_find(candidate_vec *candidates, const struct step_set *set);
 
 /* Adds those whose host is slower. It runs ahead of its device, so that the delay may show there
  * only now and then, or not at all. Drops those whose host proves no slower. `host_times` is laid
  * out like the trial's cells. */
-void suspects_find_on_hosts(suspect_vec *suspects, const struct step_set *set,
-                            const int64_t *host_times);
+void candidates_find_on_hosts(candidate_vec *candidates, const struct step_set *set,
+                              const int64_t *host_times);
 
 /* Tells anew when it is late, by the parts of the step that are at fault, a bit for each, so that
  * noise in the rest does not move the date. False if those do not show it. */
-bool suspects_date(struct suspect *suspect, const struct step_set *set, unsigned parts);
+bool candidate_refine_timing(struct candidate *candidate, const struct step_set *set,
+                             unsigned parts);
 
 /* By rank index: who is no model for the ranks of that kind of circle. The caller frees it. */
-bool *suspects_in_circle(const suspect_vec *suspects, const struct step_set *set,
-                         enum circle_kind kind);
+bool *candidates_in_scope(const candidate_vec *candidates, const struct step_set *set,
+                          enum peer_scope scope);
 
 /* By rank index. The caller frees it. */
-static inline bool *suspects_by_rank(const suspect_vec *suspects, const struct step_set *set)
+static inline bool *candidates_by_rank(const candidate_vec *candidates, const struct step_set *set)
 {
-    return suspects_in_circle(suspects, set, CIRCLE_OF_JOB);
+    return candidates_in_scope(candidates, set, PEERS_IN_JOB);
 }
 
 /* How much the job loses to whichever rank is slowest in each step, beyond what the ranks' places
  * in a pipeline explain. */
-int64_t suspects_passing_excess(const struct step_set *set);
+int64_t excess_by_turns(const struct step_set *set);
 
-void suspects_free(suspect_vec *suspects);
+void candidates_free(candidate_vec *candidates);

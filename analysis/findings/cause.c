@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#define MOST_FINDINGS 3
+#define MOST_EVIDENCE 3
 #define FAR_LONGER 6 /* times the level from which a step is late */
 #define NOTICEABLY_SLOWER 1.05
 #define MOST_OF_THEM 0.7
@@ -49,37 +49,37 @@ static struct breakdown mean_breakdown(const struct step_set *set, int rank_inde
 }
 
 /* Its late periods, without any in which some other, far longer delay came on top. */
-static index_vec typical_steps(const struct step_set *set, const struct suspect *suspect)
+static index_vec typical_steps(const struct step_set *set, const struct candidate *candidate)
 {
     int64_vec times = {0};
     index_vec steps = {0};
-    VEC_EACH (step, suspect->steps)
-        VEC_PUSH(times,
-                 breakdown_own_time(&set->cells[step_set_index(set, suspect->rank_index, *step)]));
+    VEC_EACH (step, candidate->steps)
+        VEC_PUSH(times, breakdown_own_time(
+                            &set->cells[step_set_index(set, candidate->rank_index, *step)]));
     int64_t usual = median64(times.items, times.count);
-    bool has_level = set->slices_are_steps && !suspect->by_host;
-    VEC_EACH (step, suspect->steps)
+    bool has_level = set->slices_are_steps && !candidate->by_host;
+    VEC_EACH (step, candidate->steps)
         if (!has_level ||
-            (breakdown_own_time(&set->cells[step_set_index(set, suspect->rank_index, *step)]) -
+            (breakdown_own_time(&set->cells[step_set_index(set, candidate->rank_index, *step)]) -
              usual) /
                     FAR_LONGER <=
-                suspect->level)
+                candidate->level)
             VEC_PUSH(steps, *step);
     VEC_FREE(times);
     return steps;
 }
 
 static void contrast_make(struct contrast *contrast, const struct step_set *set,
-                          const struct suspect *suspect, const int_vec *peers)
+                          const struct candidate *candidate, const int_vec *peers)
 {
     const struct rank_summary *ranks = set->alignment->job->ranks.items;
-    const struct activity *activity = &ranks[suspect->rank_index].activity;
-    index_vec typical = typical_steps(set, suspect), *steps = &typical;
+    const struct activity *activity = &ranks[candidate->rank_index].activity;
+    index_vec typical = typical_steps(set, candidate), *steps = &typical;
     *contrast = (struct contrast){.granularity = activity->granularity,
                                   .sees_loader = activity->input.count,
                                   .sees_copies = activity->copies.count};
-    contrast->own = profile_of(&contrast->names, &ranks[suspect->rank_index], set->table,
-                               suspect->rank_index, steps);
+    contrast->own = profile_of(&contrast->names, &ranks[candidate->rank_index], set->table,
+                               candidate->rank_index, steps);
     profile *profiles = xcalloc(peers->count, sizeof *profiles);
     int64_t *parts = xcalloc(PART_COUNT * peers->count, sizeof *parts);
     for (size_t i = 0; i < peers->count; i++) {
@@ -90,7 +90,7 @@ static void contrast_make(struct contrast *contrast, const struct step_set *set,
             parts[part * peers->count + i] = mean.parts[part];
     }
     contrast->peers = profile_median(profiles, peers->count, names_count(&contrast->names));
-    struct breakdown own = mean_breakdown(set, suspect->rank_index, steps);
+    struct breakdown own = mean_breakdown(set, candidate->rank_index, steps);
     for (int part = 0; part < PART_COUNT; part++) {
         contrast->own_parts[part] = (double)own.parts[part];
         contrast->peer_parts[part] = (double)median64(parts + part * peers->count, peers->count);
@@ -149,7 +149,7 @@ static struct growth growth_of(const struct contrast *contrast, enum total_kind 
 }
 
 /* Shares the excess out among the causes. */
-static enum cause_detail weigh_work(const struct contrast *contrast, double *weights)
+static enum cause_detail attribute_work(const struct contrast *contrast, double *shares)
 {
     bool on_gpu = contrast->granularity == GRANULARITY_KERNELS;
     struct growth growth = growth_of(contrast, on_gpu ? TOTAL_KERNEL : TOTAL_OPERATOR);
@@ -162,47 +162,45 @@ static enum cause_detail weigh_work(const struct contrast *contrast, double *wei
     if (explained * 2 >= compute) {
         /* Where launching is the limit, more launches leave more idle time. */
         double launching =
-            fmin(fmax(weights[CAUSE_HOST], 0), GROWTH_ALLOWANCE * fmax(growth.in_launches, 0) *
-                                                   (usual + contrast->peer_parts[PART_IDLE]));
-        weights[CAUSE_WORKLOAD] = compute + launching;
-        weights[CAUSE_HOST] -= launching;
+            fmin(fmax(shares[CAUSE_HOST], 0), GROWTH_ALLOWANCE * fmax(growth.in_launches, 0) *
+                                                  (usual + contrast->peer_parts[PART_IDLE]));
+        shares[CAUSE_WORKLOAD] = compute + launching;
+        shares[CAUSE_HOST] -= launching;
         return larger > growth.in_count ? WORK_LARGER : WORK_MORE;
     }
     double off_cpu = fmin(fmax(kind_excess(contrast, TOTAL_OFF_CPU), 0), compute);
-    weights[CAUSE_COMPUTE] = compute - off_cpu;
-    weights[CAUSE_HOST] += off_cpu;
+    shares[CAUSE_COMPUTE] = compute - off_cpu;
+    shares[CAUSE_HOST] += off_cpu;
     return growth.sizes_known || shapes.sizes_known ? DETAIL_NONE : COMPUTE_SIZES_UNKNOWN;
 }
 
 static struct diagnosis choose(const struct contrast *contrast, double host_excess, double on_host)
 {
-    double weights[CAUSE_COUNT] = {0};
+    double shares[CAUSE_COUNT] = {0};
     /* A host that runs ahead leaves the device idle later than it was itself held up. */
     double stalled =
         fmax(part_excess(contrast, PART_INPUT) + part_excess(contrast, PART_IDLE), host_excess);
-    weights[CAUSE_INPUT] = fmin(stalled, fmax(kind_excess(contrast, TOTAL_INPUT), 0));
+    shares[CAUSE_INPUT] = fmin(stalled, fmax(kind_excess(contrast, TOTAL_INPUT), 0));
     /* Where all hosts are slow, the others' idle time passes for waiting. */
-    if (on_host > 0 && weights[CAUSE_INPUT] >= MOST_OF_THEM * on_host)
-        weights[CAUSE_INPUT] = stalled;
-    weights[CAUSE_HOST] = stalled - weights[CAUSE_INPUT];
-    weights[CAUSE_MEMCPY] = part_excess(contrast, PART_COPIES);
+    if (on_host > 0 && shares[CAUSE_INPUT] >= MOST_OF_THEM * on_host)
+        shares[CAUSE_INPUT] = stalled;
+    shares[CAUSE_HOST] = stalled - shares[CAUSE_INPUT];
+    shares[CAUSE_MEMCPY] = part_excess(contrast, PART_COPIES);
     /* Light detail has only their sums, and takes their time for idle. */
     if (!contrast->sees_copies) {
-        weights[CAUSE_MEMCPY] =
-            fmin(weights[CAUSE_HOST], fmax(kind_excess(contrast, TOTAL_COPY), 0));
-        weights[CAUSE_HOST] -= weights[CAUSE_MEMCPY];
+        shares[CAUSE_MEMCPY] = fmin(shares[CAUSE_HOST], fmax(kind_excess(contrast, TOTAL_COPY), 0));
+        shares[CAUSE_HOST] -= shares[CAUSE_MEMCPY];
     }
-    enum cause_detail detail = weigh_work(contrast, weights);
+    enum cause_detail detail = attribute_work(contrast, shares);
     enum cause cause = CAUSE_UNKNOWN;
     for (enum cause each = 0; each < CAUSE_COUNT; each++)
-        cause = weights[each] > weights[cause] ? each : cause;
+        cause = shares[each] > shares[cause] ? each : cause;
     struct diagnosis diagnosis = {
         cause, .detail = cause == CAUSE_COMPUTE || cause == CAUSE_WORKLOAD ? detail : DETAIL_NONE};
     for (enum cause each = 0; each < CAUSE_COUNT; each++)
-        if (each != cause &&
-            weights[each] > fmax(weights[cause] / 2, weights[diagnosis.second_cause]))
+        if (each != cause && shares[each] > fmax(shares[cause] / 2, shares[diagnosis.second_cause]))
             diagnosis.second_cause = each;
-    diagnosis.second_excess = (int64_t)fmin(weights[diagnosis.second_cause], (double)MAX_TIME);
+    diagnosis.second_excess = (int64_t)fmin(shares[diagnosis.second_cause], (double)MAX_TIME);
     return diagnosis;
 }
 
@@ -232,7 +230,7 @@ static void gather_evidence(struct diagnosis *diagnosis, const struct contrast *
             VEC_PUSH(diagnosis->evidence,
                      evidence_of(&contrast->names, name, &contrast->own, &contrast->peers));
     VEC_SORT(diagnosis->evidence, by_falling_excess);
-    while (diagnosis->evidence.count > MOST_FINDINGS)
+    while (diagnosis->evidence.count > MOST_EVIDENCE)
         free(diagnosis->evidence.items[--diagnosis->evidence.count].name);
 }
 
@@ -300,27 +298,28 @@ static bool can_tell(const struct rank_summary *summary, const struct diagnosis 
            (summary->activity.granularity != GRANULARITY_CALLS && !lacks_kernels);
 }
 
-struct diagnosis cause_find(const struct step_set *set, const struct suspect *suspect,
-                            const suspect_vec *suspects)
+struct diagnosis cause_find(const struct step_set *set, const struct candidate *candidate,
+                            const candidate_vec *candidates)
 {
     struct contrast contrast;
-    bool *is_suspect = suspects_in_circle(suspects, set, suspect->circle);
-    int_vec peers = peers_sample(&set->peers, suspect->circle, suspect->rank_index, is_suspect);
-    free(is_suspect);
-    contrast_make(&contrast, set, suspect, &peers);
+    bool *is_candidate = candidates_in_scope(candidates, set, candidate->scope);
+    int_vec peers =
+        peers_sample(&set->peers, candidate->scope, candidate->rank_index, is_candidate);
+    free(is_candidate);
+    contrast_make(&contrast, set, candidate, &peers);
     /* A host that waits, unseen, for its own slow device seems slower by just as much. */
     double host_excess =
-        suspect->by_host
-            ? (double)suspect->excess / (double)suspect->steps.count -
+        candidate->by_host
+            ? (double)candidate->excess / (double)candidate->steps.count -
                   fmax(part_excess(&contrast, PART_COMPUTE) + part_excess(&contrast, PART_COPIES),
                        0)
             : 0;
     /* One or two calls of a loader are too few to explain more than their own length. */
     struct diagnosis diagnosis =
-        choose(&contrast, host_excess, set->slices_are_steps ? (double)suspect->on_host : 0);
+        choose(&contrast, host_excess, set->slices_are_steps ? (double)candidate->on_host : 0);
     describe(&diagnosis, &contrast, host_excess);
     if (!peers.count ||
-        !can_tell(&set->alignment->job->ranks.items[suspect->rank_index], &diagnosis)) {
+        !can_tell(&set->alignment->job->ranks.items[candidate->rank_index], &diagnosis)) {
         diagnosis = (struct diagnosis){CAUSE_UNKNOWN, .detail = DETAIL_NONE};
         describe(&diagnosis, &contrast, 0);
     }

@@ -40,8 +40,8 @@ struct diagnosis {
 };
 
 /* Free the evidence. */
-struct diagnosis cause_find(const struct step_set *set, const struct suspect *suspect,
-                            const suspect_vec *suspects);
+struct diagnosis cause_find(const struct step_set *set, const struct candidate *candidate,
+                            const candidate_vec *candidates);
 
 const char *cause_name(enum cause cause);
 /* NULL for DETAIL_NONE. */

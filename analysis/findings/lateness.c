@@ -91,16 +91,16 @@ bool lateness_is_beyond_noise(const struct lateness *lateness, size_t slices)
            lateness->host_lateness_squared > noise * lateness->host_lateness;
 }
 
-static void compare_in_step(const struct step_set *set, const int_vec *circle, size_t step,
+static void compare_in_step(const struct step_set *set, const int_vec *group, size_t step,
                             int64_t *scratch, int64_t *cells)
 {
     size_t count = 0;
-    VEC_EACH (rank_index, *circle)
+    VEC_EACH (rank_index, *group)
         if (step_set_is_comparable(set, *rank_index, step))
             scratch[count++] =
                 breakdown_own_time(&set->cells[step_set_index(set, *rank_index, step)]);
     int64_t usual = lower_median64(scratch, count);
-    VEC_EACH (rank_index, *circle) {
+    VEC_EACH (rank_index, *group) {
         size_t index = step_set_index(set, *rank_index, step);
         cells[index] = count > 1 && step_set_is_comparable(set, *rank_index, step)
                            ? max64(breakdown_own_time(&set->cells[index]) - usual, 0)
@@ -114,11 +114,11 @@ int64_t *lateness_by_step(const struct step_set *set)
     int64_t *cells = xcalloc(rank_count * steps, sizeof *cells),
             *scratch = xcalloc(rank_count, sizeof *scratch);
     /* A stage of one rank can only be set beside the other stages. */
-    for (int kind = set->peers.is_pipeline ? CIRCLE_OF_JOB : CIRCLE_OF_STAGE; kind >= 0; kind--)
-        VEC_EACH (circle, set->peers.circles[kind].members)
+    for (int scope = set->peers.is_pipeline ? PEERS_IN_JOB : PEERS_IN_STAGE; scope >= 0; scope--)
+        VEC_EACH (group, set->peers.groups[scope].members)
             for (size_t step = 0; step < steps; step++)
-                if (circle->count > 1 || !set->peers.is_pipeline || kind == CIRCLE_OF_JOB)
-                    compare_in_step(set, circle, step, scratch, cells);
+                if (group->count > 1 || !set->peers.is_pipeline || scope == PEERS_IN_JOB)
+                    compare_in_step(set, group, step, scratch, cells);
     free(scratch);
     return cells;
 }

@@ -9,14 +9,14 @@
 #define FEWEST_SLICES 3
 #define FEWEST_IN_A_ROW 5
 #define NEARLY_ALWAYS 0.8
-#define COMPARABLE 0.4   /* a peer that is late by this share of the suspect's level is a rival */
-#define RARELY 6         /* times fewer slices */
-#define PLAIN_ORDER 0.12 /* as four alternate steps of eight have */
+#define COMPARABLE 0.4     /* a peer that is late by this share of the suspect's level is a rival */
+#define RARELY 6           /* times fewer slices */
+#define REGULAR_ORDER 0.12 /* as four alternate steps of eight have */
 #define CHANCE 0.004
-#define CHANCE_AMONG_RIVALS 0.0002 /* where others are often late too, luck has more tries */
+#define CHANCE_WITH_LATE_PEERS 0.0002 /* where others are often late too, luck has more tries */
 
 /* Of more peers a sample is asked, at a stride that shares no rhythm with hosts or groups. */
-#define MOST_ASKED 512
+#define MOST_SAMPLED 512
 #define PRIME_ABOVE_ANY_SIZE 2654435761U
 
 const char *pattern_name(enum pattern pattern)
@@ -34,18 +34,18 @@ void excess_table_sort(struct excess_table *table)
         for (size_t member = 0; member < table->members; member++)
             sort64(table->sorted + member * table->slices, table->slices);
     }
-    table->rivals = 0;
+    table->included = 0;
     for (size_t member = 0; member < table->members; member++)
-        if (!table->set_aside[member])
-            memcpy(table->all + table->rivals++ * table->slices,
+        if (!table->is_excluded[member])
+            memcpy(table->all + table->included++ * table->slices,
                    table->sorted + member * table->slices, row);
-    sort64(table->all, table->rivals * table->slices);
+    sort64(table->all, table->included * table->slices);
 }
 
 void excess_table_free(struct excess_table *table)
 {
     free(table->cells);
-    free(table->set_aside);
+    free(table->is_excluded);
     free(table->sorted);
     free(table->all);
 }
@@ -65,15 +65,15 @@ static size_t member_count(const struct excess_table *table, size_t member, int6
 }
 
 /* Whether at least half of the others are rarely that late. The rest may be culprits too. */
-static bool peers_are_prompt(const struct excess_table *table, size_t suspect, int64_t level)
+static bool peers_are_on_time(const struct excess_table *table, size_t candidate, int64_t level)
 {
-    size_t prompt = 0, hits = member_count(table, suspect, level);
-    size_t asked = table->members < MOST_ASKED ? table->members : MOST_ASKED;
-    for (size_t i = 0; i < asked; i++) {
+    size_t on_time = 0, hits = member_count(table, candidate, level);
+    size_t sampled = table->members < MOST_SAMPLED ? table->members : MOST_SAMPLED;
+    for (size_t i = 0; i < sampled; i++) {
         size_t member = i * PRIME_ABOVE_ANY_SIZE % table->members;
-        prompt += member != suspect && member_count(table, member, level) * RARELY <= hits;
+        on_time += member != candidate && member_count(table, member, level) * RARELY <= hits;
     }
-    return table->of_a_third ? prompt * 3 >= asked : prompt * 2 >= asked - 1;
+    return table->by_fastest_third ? on_time * 3 >= sampled : on_time * 2 >= sampled - 1;
 }
 
 static double log_choose(double n, double k)
@@ -171,7 +171,7 @@ static double chance_of_order(const struct excess_table *table, size_t member, s
     struct timing timing = timing_of(table, member, level);
     bool in_order = timing.pattern == PATTERN_EVERY ||
                     ((timing.pattern == PATTERN_FROM ||
-                      (timing.pattern == PATTERN_BETWEEN && table->is_sharp)) &&
+                      (timing.pattern == PATTERN_BETWEEN && table->is_gpu_timed)) &&
                      hits >= FEWEST_IN_A_ROW);
     double slices = (double)table->slices;
     return in_order ? fmin(slices * exp(-log_choose(slices, (double)hits)), 1) : 1;
@@ -181,17 +181,18 @@ static double chance_of_order(const struct excess_table *table, size_t member, s
 static bool beats_chance(const struct excess_table *table, size_t member, size_t hits)
 {
     int64_t level = table->sorted[(member + 1) * table->slices - hits];
-    size_t all = count_comparable(table->all, table->rivals * table->slices, level);
-    double members = (double)table->rivals;
-    if (members < 2 || table->of_a_third || (double)hits * (members - 1) < 2 * (double)(all - hits))
+    size_t all = count_comparable(table->all, table->included * table->slices, level);
+    double members = (double)table->included;
+    if (members < 2 || table->by_fastest_third ||
+        (double)hits * (members - 1) < 2 * (double)(all - hits))
         return false;
-    if (table->is_sharp && all == hits && hits > FEWEST_IN_A_ROW)
+    if (table->is_gpu_timed && all == hits && hits > FEWEST_IN_A_ROW)
         return true;
     double order = chance_of_order(table, member, hits);
-    if (order < PLAIN_ORDER && hits > FEWEST_SLICES && peers_are_prompt(table, member, level))
+    if (order < REGULAR_ORDER && hits > FEWEST_SLICES && peers_are_on_time(table, member, level))
         return true;
     return members * binomial_tail(hits, all, 1 / members) * order <
-           ((all - hits) * 4 <= hits || order < 1 ? CHANCE : CHANCE_AMONG_RIVALS);
+           ((all - hits) * 4 <= hits || order < 1 ? CHANCE : CHANCE_WITH_LATE_PEERS);
 }
 
 int64_t systematic_level(const struct excess_table *table, size_t member, int64_t least_total)
@@ -206,7 +207,7 @@ int64_t systematic_level(const struct excess_table *table, size_t member, int64_
         double total = (double)level * (double)hits;
         if (level <= 0 || total < (double)least_total || total <= most)
             continue;
-        if ((hits == nearly_all && peers_are_prompt(table, member, level)) ||
+        if ((hits == nearly_all && peers_are_on_time(table, member, level)) ||
             beats_chance(table, member, hits)) {
             best = hits;
             most = total;

@@ -11,12 +11,12 @@ struct excess_table {
     size_t members, slices;
     const int64_t *numbers; /* by slice: that of its step; NULL if the slices are no steps */
     int64_t *cells;         /* member by member */
-    bool is_sharp;          /* a GPU's times, which have no runs of bad luck as a busy host's do */
-    bool of_a_third;        /* the excess is over the fastest third, and not over the median */
-    bool *set_aside;        /* by member: a culprit, and so no measure of the others' luck */
+    bool is_gpu_timed;      /* a GPU's times, which have no runs of bad luck as a busy host's do */
+    bool by_fastest_third;  /* the excess is over the fastest third, and not over the median */
+    bool *is_excluded;      /* by member: a culprit, and so no measure of the others' luck */
     /* Set by excess_table_sort. */
     int64_t *sorted, *all;
-    size_t rivals; /* the members that are not set aside */
+    size_t included; /* the members that are not set aside */
 };
 
 /* Call when the cells are filled, and after setting members aside. */

@@ -10,105 +10,106 @@
 /* In its late steps: beside a far worse rank, or against other stages. */
 #define CLEAR_SHARE 0.035
 /* Of the measured time: in that shadow where the times are a busy host's, or the steps few. */
-#define PLAIN_SHARE 0.10
-#define STEPS_FOR_A_SHADOW 4
-#define MOST_WEIGHINGS 3
+#define LARGE_SHARE 0.10
+#define FEWEST_STEPS_FOR_SECONDARY 4
+#define MOST_ROUNDS 3
 
-struct weighing {
+struct selection {
     const struct step_set *set;
-    piece_vec pieces;
-    suspect_vec suspects;
-    bool can_replay, hosts_are_doubtful;
+    window_vec windows;
+    candidate_vec candidates;
+    bool can_replay, hosts_may_wait;
     int64_t gain;
 };
 
-static void weigh(struct weighing *weighing)
+static void estimate_gains(struct selection *selection)
 {
-    weighing->gain = 0;
-    if (weighing->can_replay && weighing->suspects.count)
-        weighing->gain = replay_weigh(weighing->set, &weighing->pieces, &weighing->suspects);
+    selection->gain = 0;
+    if (selection->can_replay && selection->candidates.count)
+        selection->gain = replay_weigh(selection->set, &selection->windows, &selection->candidates);
 }
 
-static bool is_worth_naming(const struct weighing *weighing, const struct suspect *suspect,
+static bool is_worth_naming(const struct selection *selection, const struct candidate *candidate,
                             int64_t worst)
 {
-    const struct step_set *set = weighing->set;
-    const struct rank_summary *summary = &set->alignment->job->ranks.items[suspect->rank_index];
-    double gain = (double)suspect->gain;
+    const struct step_set *set = selection->set;
+    const struct rank_summary *summary = &set->alignment->job->ranks.items[candidate->rank_index];
+    double gain = (double)candidate->gain;
     double alone =
-        (double)min64(set->usual_time, set->time - max64(weighing->gain - suspect->gain, 0));
-    bool is_sharp = summary->activity.granularity == GRANULARITY_KERNELS &&
-                    set->table->judged.count + suspect->is_plain >= STEPS_FOR_A_SHADOW;
-    bool in_shadow = suspect->gain * 2 < worst || suspect->is_hidden;
+        (double)min64(set->usual_time, set->time - max64(selection->gain - candidate->gain, 0));
+    bool is_gpu_timed =
+        summary->activity.granularity == GRANULARITY_KERNELS &&
+        set->table->judged.count + candidate->is_explained >= FEWEST_STEPS_FOR_SECONDARY;
+    bool is_secondary = candidate->gain * 2 < worst || candidate->is_hidden;
     /* A device that waits for a worse rank shows little of its own host's delay. */
-    double on_host = (double)suspect->on_host * (double)suspect->steps.count;
-    bool is_masked = weighing->suspects.count > 1 && fmin(on_host, gain) >= PLAIN_SHARE * alone;
-    if (((double)suspect->steady < STRAGGLER_SHARE * alone && !is_masked) ||
-        (suspect->is_hidden && !suspect->by_host && !suspect->is_plain))
+    double on_host = (double)candidate->on_host * (double)candidate->steps.count;
+    bool is_masked = selection->candidates.count > 1 && fmin(on_host, gain) >= LARGE_SHARE * alone;
+    if (((double)candidate->steady < STRAGGLER_SHARE * alone && !is_masked) ||
+        (candidate->is_hidden && !candidate->by_host && !candidate->is_explained))
         return false;
-    if (!in_shadow && !suspect->by_host &&
-        (double)suspect->excess >= PLAIN_SHARE * (double)set->time)
+    if (!is_secondary && !candidate->by_host &&
+        (double)candidate->excess >= LARGE_SHARE * (double)set->time)
         return gain >= LEAST_SHARE * alone;
-    if (weighing->hosts_are_doubtful && !suspect->is_plain &&
-        gain < (suspect->is_hidden ? PLAIN_SHARE : CLEAR_SHARE) * alone)
+    if (selection->hosts_may_wait && !candidate->is_explained &&
+        gain < (candidate->is_hidden ? LARGE_SHARE : CLEAR_SHARE) * alone)
         return false;
-    if (in_shadow && !is_sharp)
-        return gain >= PLAIN_SHARE * (double)set->time;
-    double late_share = (double)suspect->steps.count / (double)set->table->judged.count;
+    if (is_secondary && !is_gpu_timed)
+        return gain >= LARGE_SHARE * (double)set->time;
+    double late_share = (double)candidate->steps.count / (double)set->table->judged.count;
     return gain >= STRAGGLER_SHARE * alone && (gain >= CLEAR_SHARE * late_share * alone ||
-                                               !(in_shadow || suspect->circle == CIRCLE_OF_JOB));
+                                               !(is_secondary || candidate->scope == PEERS_IN_JOB));
 }
 
 /* Returns whether any was dropped, which changes what the others gain. */
-static bool drop_unworthy(struct weighing *weighing)
+static bool drop_minor(struct selection *selection)
 {
     int64_t worst = 0;
-    size_t count = weighing->suspects.count;
+    size_t count = selection->candidates.count;
     bool any_is_seen = false;
-    VEC_EACH (suspect, weighing->suspects)
-        worst = max64(worst, suspect->gain);
-    VEC_EACH (suspect, weighing->suspects)
-        any_is_seen |= !suspect->is_hidden && is_worth_naming(weighing, suspect, worst);
-    VEC_EACH (suspect, weighing->suspects)
-        if (!any_is_seen || !is_worth_naming(weighing, suspect, worst))
-            VEC_FREE(suspect->steps);
-    VEC_KEEP(suspect, weighing->suspects, suspect->steps.count);
-    return weighing->suspects.count < count;
+    VEC_EACH (candidate, selection->candidates)
+        worst = max64(worst, candidate->gain);
+    VEC_EACH (candidate, selection->candidates)
+        any_is_seen |= !candidate->is_hidden && is_worth_naming(selection, candidate, worst);
+    VEC_EACH (candidate, selection->candidates)
+        if (!any_is_seen || !is_worth_naming(selection, candidate, worst))
+            VEC_FREE(candidate->steps);
+    VEC_KEEP(candidate, selection->candidates, candidate->steps.count);
+    return selection->candidates.count < count;
 }
 
-static bool drop_uncertain(suspect_vec *suspects)
+static bool drop_uncertain(candidate_vec *candidates)
 {
     bool any_was_seen = false;
-    VEC_EACH (suspect, *suspects) {
-        any_was_seen |= !suspect->is_beyond_clock_error && !suspect->is_hidden;
-        if (!suspect->is_beyond_clock_error)
-            VEC_FREE(suspect->steps);
+    VEC_EACH (candidate, *candidates) {
+        any_was_seen |= !candidate->is_beyond_clock_error && !candidate->is_hidden;
+        if (!candidate->is_beyond_clock_error)
+            VEC_FREE(candidate->steps);
     }
-    VEC_KEEP(suspect, *suspects, suspect->steps.count);
+    VEC_KEEP(candidate, *candidates, candidate->steps.count);
     return any_was_seen;
 }
 
 /* When all ranks of a stage have more to do than the other stages, that is how the model was cut
  * up, and no rank's fault. */
-static void set_heavy_stages_apart(struct analysis *analysis, struct weighing *weighing)
+static void set_heavy_stages_apart(struct analysis *analysis, struct selection *selection)
 {
-    const struct step_set *set = weighing->set;
-    VEC_EACH (suspect, weighing->suspects) {
-        if (suspect->circle != CIRCLE_OF_JOB ||
-            peers_circle(&set->peers, CIRCLE_OF_STAGE, suspect->rank_index)->count == 1)
+    const struct step_set *set = selection->set;
+    VEC_EACH (candidate, selection->candidates) {
+        if (candidate->scope != PEERS_IN_JOB ||
+            peers_group(&set->peers, PEERS_IN_STAGE, candidate->rank_index)->count == 1)
             continue;
-        struct diagnosis diagnosis = cause_find(set, suspect, &weighing->suspects);
+        struct diagnosis diagnosis = cause_find(set, candidate, &selection->candidates);
         evidence_free(&diagnosis.evidence);
         if (diagnosis.cause != CAUSE_WORKLOAD && diagnosis.cause != CAUSE_INPUT)
             continue;
-        if ((double)suspect->excess >= CLEAR_SHARE * (double)set->time) {
+        if ((double)candidate->excess >= CLEAR_SHARE * (double)set->time) {
             VEC_PUSH(analysis->heavy_stages.ranks,
-                     analysis->job->ranks.items[suspect->rank_index].rank);
-            analysis->heavy_stages.excess = max64(analysis->heavy_stages.excess, suspect->excess);
+                     analysis->job->ranks.items[candidate->rank_index].rank);
+            analysis->heavy_stages.excess = max64(analysis->heavy_stages.excess, candidate->excess);
         }
-        VEC_FREE(suspect->steps);
+        VEC_FREE(candidate->steps);
     }
-    VEC_KEEP(suspect, weighing->suspects, suspect->steps.count);
+    VEC_KEEP(candidate, selection->candidates, candidate->steps.count);
 }
 
 static int by_falling_cost(const void *a, const void *b)
@@ -139,16 +140,16 @@ static void find_slow_hosts(struct analysis *analysis, const bool *is_named)
     free(hosts);
 }
 
-static struct diagnosis diagnose(const struct weighing *weighing, struct suspect *suspect)
+static struct diagnosis diagnose(const struct selection *selection, struct candidate *candidate)
 {
     static const unsigned parts[CAUSE_COUNT] = {[CAUSE_INPUT] = 1U << PART_INPUT | 1U << PART_IDLE,
                                                 [CAUSE_HOST] = 1U << PART_INPUT | 1U << PART_IDLE,
                                                 [CAUSE_MEMCPY] = 1U << PART_COPIES};
-    struct diagnosis first = cause_find(weighing->set, suspect, &weighing->suspects);
-    if (!suspects_date(suspect, weighing->set, parts[first.cause]))
+    struct diagnosis first = cause_find(selection->set, candidate, &selection->candidates);
+    if (!candidate_refine_timing(candidate, selection->set, parts[first.cause]))
         return first;
     evidence_free(&first.evidence);
-    return cause_find(weighing->set, suspect, &weighing->suspects);
+    return cause_find(selection->set, candidate, &selection->candidates);
 }
 
 static int64_t exposed_wait(const struct step_set *set, int rank_index)
@@ -163,63 +164,62 @@ static int64_t exposed_wait(const struct step_set *set, int rank_index)
 }
 
 /* How long its peers stand idle for it. Where its excess only hides transfers, they do not. */
-static int64_t cost_of(const struct step_set *set, const struct suspect *suspect,
+static int64_t cost_of(const struct step_set *set, const struct candidate *candidate,
                        const bool *is_named)
 {
-    int_vec peers = peers_sample(&set->peers, suspect->circle, suspect->rank_index, is_named);
+    int_vec peers = peers_sample(&set->peers, candidate->scope, candidate->rank_index, is_named);
     int64_t longest = 0;
     VEC_EACH (peer, peers)
         longest = max64(longest, exposed_wait(set, *peer));
     VEC_FREE(peers);
-    return min64(max64(min64(suspect->on_device, longest), suspect->gain), set->time);
+    return min64(max64(min64(candidate->on_device, longest), candidate->gain), set->time);
 }
 
-static void name(struct analysis *analysis, struct weighing *weighing)
+static void name(struct analysis *analysis, struct selection *selection)
 {
-    const struct step_set *set = weighing->set;
+    const struct step_set *set = selection->set;
     int64_t steps = (int64_t)analysis->judged.steps;
     /* A stage with no file breaks the chain from one stage to the next. */
     bool can_predict =
-        weighing->can_replay && !(set->peers.is_pipeline && analysis->job->missing_ranks.count);
-    bool *is_named = suspects_by_rank(&weighing->suspects, set);
-    VEC_EACH (suspect, weighing->suspects) {
-        struct diagnosis diagnosis = diagnose(weighing, suspect);
-        int64_t cost = cost_of(set, suspect, is_named);
+        selection->can_replay && !(set->peers.is_pipeline && analysis->job->missing_ranks.count);
+    bool *is_named = candidates_by_rank(&selection->candidates, set);
+    VEC_EACH (candidate, selection->candidates) {
+        struct diagnosis diagnosis = diagnose(selection, candidate);
+        int64_t cost = cost_of(set, candidate, is_named);
         VEC_PUSH(analysis->stragglers,
-                 (struct straggler){.summary = &analysis->job->ranks.items[suspect->rank_index],
+                 (struct straggler){.summary = &analysis->job->ranks.items[candidate->rank_index],
                                     .cost = cost,
-                                    .gain = can_predict ? suspect->gain : UNKNOWN,
+                                    .gain = can_predict ? candidate->gain : UNKNOWN,
                                     .cost_per_step = steps ? cost / steps : UNKNOWN,
                                     .diagnosis = diagnosis,
-                                    .timing = suspect->timing,
-                                    .steps = suspect->steps,
-                                    .is_hidden = suspect->is_hidden,
-                                    .against_other_stages = suspect->circle == CIRCLE_OF_JOB});
-        suspect->steps = (index_vec){0};
+                                    .timing = candidate->timing,
+                                    .steps = candidate->steps,
+                                    .is_hidden = candidate->is_hidden,
+                                    .against_other_stages = candidate->scope == PEERS_IN_JOB});
+        candidate->steps = (index_vec){0};
     }
     VEC_SORT(analysis->stragglers, by_falling_cost);
     find_slow_hosts(analysis, is_named);
-    analysis->gain = can_predict ? weighing->gain : UNKNOWN;
+    analysis->gain = can_predict ? selection->gain : UNKNOWN;
     free(is_named);
 }
 
 bool stragglers_name(struct analysis *analysis, const struct step_set *set)
 {
-    struct weighing weighing = {set, pieces_plan(set), .can_replay = replay_is_possible(set)};
-    if (suspects_find(&weighing.suspects, set) && weighing.can_replay) {
-        int64_t *host_times =
-            replay_host_times(set, &weighing.pieces, &weighing.hosts_are_doubtful);
-        suspects_find_on_hosts(&weighing.suspects, set, host_times);
+    struct selection selection = {set, windows_plan(set), .can_replay = replay_is_possible(set)};
+    if (candidates_find(&selection.candidates, set) && selection.can_replay) {
+        int64_t *host_times = replay_host_times(set, &selection.windows, &selection.hosts_may_wait);
+        candidates_find_on_hosts(&selection.candidates, set, host_times);
         free(host_times);
     }
-    bool hidden_by_clocks = drop_uncertain(&weighing.suspects);
-    set_heavy_stages_apart(analysis, &weighing);
-    weigh(&weighing);
-    for (int round = 0; round < MOST_WEIGHINGS && drop_unworthy(&weighing); round++)
-        weigh(&weighing);
-    pieces_free(&weighing.pieces);
-    name(analysis, &weighing);
-    suspects_free(&weighing.suspects);
+    bool hidden_by_clocks = drop_uncertain(&selection.candidates);
+    set_heavy_stages_apart(analysis, &selection);
+    estimate_gains(&selection);
+    for (int round = 0; round < MOST_ROUNDS && drop_minor(&selection); round++)
+        estimate_gains(&selection);
+    windows_free(&selection.windows);
+    name(analysis, &selection);
+    candidates_free(&selection.candidates);
     return hidden_by_clocks;
 }
 

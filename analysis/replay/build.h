@@ -4,19 +4,19 @@
 
 #include "analysis/replay/rank_tasks.h"
 
-struct wiring { /* set the first two; the rest starts as zeroes */
+struct graph_builder { /* set the first two; the rest starts as zeroes */
     const struct alignment *alignment;
     struct graph *graph;
     struct names collectives;
-    VEC(node_id) meetings; /* by index in `collectives`: the moment that all have arrived */
+    VEC(node_id) arrival_nodes; /* by index in `collectives`: the moment that all have arrived */
 };
 
 /* First the calls' ends, then the host, then the device. */
-void wire_calls(struct wiring *wiring, struct program *program);
-void wire_host(struct graph *graph, struct program *program);
-void wire_device(struct graph *graph, struct program *program);
+void build_calls(struct graph_builder *builder, struct rank_tasks *tasks);
+void build_host(struct graph *graph, struct rank_tasks *tasks);
+void build_device(struct graph *graph, struct rank_tasks *tasks);
 
-void wiring_free(struct wiring *wiring);
+void graph_builder_free(struct graph_builder *builder);
 
 /* wire_calls makes a call's two nodes in a row. */
 static inline node_id start_node_of(const struct rank_task *call)

@@ -7,22 +7,22 @@
 #define LONG_IDLE (500 * MICROSECOND)
 #define SAMPLE 1024
 
-struct cause {
+struct dependency {
     node_id node;
     int64_t usual_delay;
-    bool is_a_guess; /* which does not bind a repaired rank: if it is right, its peers have it */
+    bool is_inferred; /* which does not bind a repaired rank: if it is right, its peers have it */
 };
 
 struct device {
     struct graph *graph;
-    struct program *program;
+    struct rank_tasks *tasks;
     int64_t gap, latency; /* as usual between queued kernels, and from a launch to an idle device */
-    VEC(struct cause) causes;
+    VEC(struct dependency) dependencies;
 };
 
 static void measure_usual_delays(struct device *device)
 {
-    const rank_task_vec *work = &device->program->work;
+    const rank_task_vec *work = &device->tasks->work;
     int64_t gaps[SAMPLE], latencies[SAMPLE];
     size_t gap_count = 0, latency_count = 0;
     for (size_t i = 1; i < work->count; i += 1 + work->count / SAMPLE) {
@@ -36,34 +36,35 @@ static void measure_usual_delays(struct device *device)
     device->latency = min64(lower_median64(latencies, latency_count), LONGEST_USUAL_LATENCY);
 }
 
-static void add_cause(struct device *device, node_id node, int64_t usual_delay)
+static void depend_on(struct device *device, node_id node, int64_t usual_delay)
 {
     if (node != NO_NODE)
-        VEC_PUSH(device->causes, (struct cause){node, usual_delay, false});
+        VEC_PUSH(device->dependencies, (struct dependency){node, usual_delay, false});
 }
 
-static int64_t time_of(const struct device *device, const struct cause *cause)
+static int64_t time_of(const struct device *device, const struct dependency *dependency)
 {
-    return device->graph->nodes.items[cause->node].time;
+    return device->graph->nodes.items[dependency->node].time;
 }
 
 static void connect(struct device *device, const struct rank_task *task, node_id node)
 {
-    const struct cause *latest = device->causes.items;
-    VEC_EACH (cause, device->causes)
-        if (time_of(device, cause) + cause->usual_delay >
+    const struct dependency *latest = device->dependencies.items;
+    VEC_EACH (dependency, device->dependencies)
+        if (time_of(device, dependency) + dependency->usual_delay >
             time_of(device, latest) + latest->usual_delay)
-            latest = cause;
-    VEC_EACH (cause, device->causes) {
-        int64_t delay = task->start - time_of(device, cause);
-        uint32_t edge = graph_add_edge(device->graph, cause->node, node,
-                                       cause == latest ? delay : min64(delay, cause->usual_delay));
-        if (cause->is_a_guess && cause != latest)
-            device->graph->edges.items[edge].delay.repaired = -MAX_DURATION;
-        if (cause == latest)
-            program_spend(device->program, task, POOL_DEVICE_GAPS, edge, false);
+            latest = dependency;
+    VEC_EACH (dependency, device->dependencies) {
+        int64_t delay = task->start - time_of(device, dependency);
+        uint32_t edge =
+            graph_add_edge(device->graph, dependency->node, node,
+                           dependency == latest ? delay : min64(delay, dependency->usual_delay));
+        if (dependency->is_inferred && dependency != latest)
+            device->graph->edges.items[edge].delay.edited = -MAX_DURATION;
+        if (dependency == latest)
+            rank_tasks_add_cost(device->tasks, task, COST_DEVICE_GAPS, edge, false);
     }
-    device->causes.count = 0;
+    device->dependencies.count = 0;
 }
 
 /* A thread can note the end of a call after the work that needed it has begun. A long idle time
@@ -71,7 +72,7 @@ static void connect(struct device *device, const struct rank_task *task, node_id
 static void add_call_noted_late(struct device *device, const struct rank_task *task,
                                 int64_t idle_since)
 {
-    const rank_task_list *waits = &device->program->waits;
+    const rank_task_list *waits = &device->tasks->waits;
     size_t over = task->start - idle_since > LONG_IDLE
                       ? VEC_PARTITION(call, *waits, (*call)->wait_end <= task->start)
                       : 0;
@@ -79,7 +80,7 @@ static void add_call_noted_late(struct device *device, const struct rank_task *t
     if (call && call->end > task->start && call->order <= task->order &&
         task->issued < call->wait_end &&
         2 * (call->wait_end - max64(call->start, idle_since)) > task->start - idle_since)
-        add_cause(device, call->end_node, 0);
+        depend_on(device, call->end_node, 0);
 }
 
 /* A call that ends while the device idles was needed. If the next launch came only afterwards, the
@@ -93,21 +94,22 @@ static void add_call_that_ended(struct device *device, const struct rank_task *t
         !(ran_alone || (was_ready && call->end > idle_since + 2 * device->gap)))
         return;
     for (size_t i = 0; i < call->call_count; i++)
-        receives |= device->program->parts.items[call->first_call + i]->flags & CALL_RECEIVES;
-    VEC_PUSH(device->causes, (struct cause){call->end_node, device->gap, !was_ready && !receives});
+        receives |= device->tasks->records.items[call->first_call + i]->flags & CALL_RECEIVES;
+    VEC_PUSH(device->dependencies,
+             (struct dependency){call->end_node, device->gap, !was_ready && !receives});
 }
 
-static void wire_work(struct device *device)
+static void connect_work(struct device *device)
 {
-    const struct program *program = device->program;
-    const rank_task_list *calls = &program->calls_by_end;
+    const struct rank_tasks *tasks = device->tasks;
+    const rank_task_list *calls = &tasks->calls_by_end;
     size_t next = 0;
-    VEC_EACH (task, program->work) {
-        bool is_first = task == program->work.items;
-        int64_t idle_since = is_first ? program->span.start : task[-1].end;
+    VEC_EACH (task, tasks->work) {
+        bool is_first = task == tasks->work.items;
+        int64_t idle_since = is_first ? tasks->span.start : task[-1].end;
         int64_t latest_end = task->start + (task->start > idle_since ? TASK_SLACK : 0);
-        add_cause(device, is_first ? program->origin : task[-1].end_node, device->gap);
-        add_cause(device, task->issue_node, device->latency);
+        depend_on(device, is_first ? tasks->origin : task[-1].end_node, device->gap);
+        depend_on(device, task->issue_node, device->latency);
         for (; next < calls->count && calls->items[next]->end <= latest_end; next++)
             add_call_that_ended(device, task, calls->items[next], idle_since);
         add_call_noted_late(device, task, idle_since);
@@ -115,39 +117,38 @@ static void wire_work(struct device *device)
     }
 }
 
-static void wire_call_starts(struct device *device)
+static void connect_call_starts(struct device *device)
 {
-    const struct program *program = device->program;
-    const struct rank_task **last_in_group =
-        xcalloc(program->summary->groups.count, sizeof(void *));
-    VEC_EACH (call, program->calls) {
-        unsigned group = program->parts.items[call->first_call]->group;
-        bool on_device = program->summary->groups.items[group].on_device;
-        const struct rank_task *work = program_work_before(program, call->start, call->order);
+    const struct rank_tasks *tasks = device->tasks;
+    const struct rank_task **last_in_group = xcalloc(tasks->summary->groups.count, sizeof(void *));
+    VEC_EACH (call, tasks->calls) {
+        unsigned group = tasks->records.items[call->first_call]->group;
+        bool on_device = tasks->summary->groups.items[group].on_device;
+        const struct rank_task *work = rank_tasks_work_before(tasks, call->start, call->order);
         const struct rank_task *before =
-            program_call_before(program, call->start, call->order, call);
+            rank_tasks_call_before(tasks, call->start, call->order, call);
         const struct rank_task *same = last_in_group[group];
         /* In the midst of a queue, nothing shows how long ago the call became ready. */
         bool is_amid_queue = call->is_queued && call->issued == UNKNOWN && before &&
-                             call < &VEC_LAST(program->calls) && call[1].is_queued;
+                             call < &VEC_LAST(tasks->calls) && call[1].is_queued;
         if (!is_amid_queue && (on_device || call->issue_node == NO_NODE))
-            add_cause(device, work ? work->end_node : program->origin, device->gap);
-        add_cause(device, call->issue_node, on_device ? device->latency : 0);
+            depend_on(device, work ? work->end_node : tasks->origin, device->gap);
+        depend_on(device, call->issue_node, on_device ? device->latency : 0);
         if (before && (call->is_queued || !work || before->end >= work->end))
-            add_cause(device, before->end_node, device->gap);
+            depend_on(device, before->end_node, device->gap);
         if (on_device && same && same != before && same->end <= call->start + TASK_SLACK)
-            add_cause(device, same->end_node, device->gap);
+            depend_on(device, same->end_node, device->gap);
         connect(device, call, start_node_of(call));
         last_in_group[group] = call;
     }
     free(last_in_group);
 }
 
-void wire_device(struct graph *graph, struct program *program)
+void build_device(struct graph *graph, struct rank_tasks *tasks)
 {
-    struct device device = {graph, .program = program};
+    struct device device = {graph, .tasks = tasks};
     measure_usual_delays(&device);
-    wire_work(&device);
-    wire_call_starts(&device);
-    VEC_FREE(device.causes);
+    connect_work(&device);
+    connect_call_starts(&device);
+    VEC_FREE(device.dependencies);
 }

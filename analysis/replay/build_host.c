@@ -8,13 +8,13 @@
 #define SHORTEST_SILENT_WAIT (20 * MICROSECOND)
 #define LONG_SILENT_WAIT (500 * MICROSECOND)
 #define TIMES_A_LONG_GAP 5
-#define EVEN_DISTANCE 0.75 /* the usual depth of the queue, against its greatest */
+#define STEADY_DEPTH 0.75 /* the usual depth of the queue, against its greatest */
 #define SOME_WAIT 0.01
 #define ALWAYS_BUSY 0.97
 
 struct host {
     struct graph *graph;
-    struct program *program;
+    struct rank_tasks *tasks;
     const struct rank_task *next; /* which is charged with the time that leads up to its launch */
     node_id node;                 /* the last so far, at `time` */
     int64_t time, last_issue;
@@ -23,11 +23,11 @@ struct host {
 
 static void advance(struct host *host, int64_t until, int64_t time, int64_t length)
 {
-    node_id node = graph_add_node(host->graph, host->program->rank_index, time, length);
-    program_spend(host->program, host->next, POOL_HOST,
-                  graph_add_edge(host->graph, host->node, node, until - host->time), false);
+    node_id node = graph_add_node(host->graph, host->tasks->rank_index, time, length);
+    rank_tasks_add_cost(host->tasks, host->next, COST_HOST,
+                        graph_add_edge(host->graph, host->node, node, until - host->time), false);
     if (length > 0)
-        program_spend(host->program, host->next, POOL_HOST, node, true);
+        rank_tasks_add_cost(host->tasks, host->next, COST_HOST, node, true);
     host->node = node;
     host->time = time;
 }
@@ -37,11 +37,11 @@ static void wait_for_device(struct host *host, struct interval wait, bool is_inf
 {
     int64_t slack = is_inferred ? RESUMPTION : 0;
     const struct rank_task *const done[] = {
-        program_work_before(host->program, wait.end + slack, host->last_issue),
-        program_call_before(host->program, wait.end + slack, host->last_issue, NULL)};
+        rank_tasks_work_before(host->tasks, wait.end + slack, host->last_issue),
+        rank_tasks_call_before(host->tasks, wait.end + slack, host->last_issue, NULL)};
     /* What it waited for may lie before the program. */
     int64_t released =
-        wait.end < host->program->span.start || (!done[0] && !done[1]) ? wait.end : wait.start;
+        wait.end < host->tasks->span.start || (!done[0] && !done[1]) ? wait.end : wait.start;
     for (size_t i = 0; i < COUNT_OF(done); i++)
         released = done[i] ? max64(released, done[i]->end) : released;
     advance(host, wait.start, wait.end, wait.end - released);
@@ -49,7 +49,7 @@ static void wait_for_device(struct host *host, struct interval wait, bool is_inf
         if (!done[i])
             continue;
         uint32_t edge = graph_add_edge(host->graph, done[i]->end_node, host->node, 0);
-        host->graph->edges.items[edge].delay.repaired = is_inferred ? -MAX_DURATION : 0;
+        host->graph->edges.items[edge].delay.edited = is_inferred ? -MAX_DURATION : 0;
     }
 }
 
@@ -67,19 +67,18 @@ static bool avoid(struct interval *gap, const interval_set *set, int64_t time)
 
 static bool has_work_left(const struct host *host, int64_t time)
 {
-    return program_work_before(host->program, time, host->last_issue) !=
-           program_work_before(host->program, INT64_MAX - TASK_SLACK, host->last_issue);
+    return rank_tasks_work_before(host->tasks, time, host->last_issue) !=
+           rank_tasks_work_before(host->tasks, INT64_MAX - TASK_SLACK, host->last_issue);
 }
 
 /* Much that blocks a host leaves no record: a full launch queue, cudaFree, gloo. It shows as a
  * silence that lasts for as long as the device waits for another rank. */
 static void find_silent_wait(struct host *host, int64_t until)
 {
-    const struct rank_summary *summary = host->program->summary;
-    size_t count =
-        VEC_PARTITION(call, host->program->waits, (*call)->wait_end <= until + RESUMPTION);
-    for (; count && host->program->waits.items[count - 1]->wait_end > host->time; count--) {
-        const struct rank_task *call = host->program->waits.items[count - 1];
+    const struct rank_summary *summary = host->tasks->summary;
+    size_t count = VEC_PARTITION(call, host->tasks->waits, (*call)->wait_end <= until + RESUMPTION);
+    for (; count && host->tasks->waits.items[count - 1]->wait_end > host->time; count--) {
+        const struct rank_task *call = host->tasks->waits.items[count - 1];
         struct interval gap = {host->time, until};
         if (call->order > host->last_issue ||
             !avoid(&gap, &summary->activity.input, call->wait_end) ||
@@ -90,11 +89,12 @@ static void find_silent_wait(struct host *host, int64_t until)
         int64_t silent = intervals_uncovered(
             &summary->compute,
             (struct interval){max64(call->start, gap.start), min64(call->wait_end, gap.end)});
-        bool is_plain = silent >= max64(LONG_SILENT_WAIT, TIMES_A_LONG_GAP * host->long_gap);
-        bool is_likely = host->program->never_rests && silent >= SHORTEST_SILENT_WAIT &&
+        bool is_certain = silent >= max64(LONG_SILENT_WAIT, TIMES_A_LONG_GAP * host->long_gap);
+        bool is_likely = host->tasks->host_is_always_busy && silent >= SHORTEST_SILENT_WAIT &&
                          silent * 2 > exposed && gap.end - gap.start > 2 * host->long_gap;
-        if (has_work_left(host, gap.end + RESUMPTION) ? is_plain && host->program->never_rests
-                                                      : is_plain || is_likely) {
+        if (has_work_left(host, gap.end + RESUMPTION)
+                ? is_certain && host->tasks->host_is_always_busy
+                : is_certain || is_likely) {
             wait_for_device(host, gap, true);
             return;
         }
@@ -117,7 +117,7 @@ static int by_issue(const void *a, const void *b)
 
 static void follow_launches(struct host *host, const rank_task_list *launches)
 {
-    const interval_set *waits = &host->program->summary->activity.device_waits;
+    const interval_set *waits = &host->tasks->summary->activity.device_waits;
     size_t next = VEC_PARTITION(wait, *waits, wait->end <= host->time);
     VEC_EACH (launch, *launches) {
         struct rank_task *task = *launch;
@@ -137,17 +137,17 @@ static void follow_launches(struct host *host, const rank_task_list *launches)
     }
 }
 
-static bool keeps_its_distance(const struct program *program)
+static bool has_steady_queue_depth(const struct rank_tasks *tasks)
 {
     int64_vec depths = {0};
-    VEC_EACH (task, program->work)
-        if (task->issued > program->span.start)
+    VEC_EACH (task, tasks->work)
+        if (task->issued > tasks->span.start)
             VEC_PUSH(depths,
-                     (task - program->work.items) -
-                         (int64_t)VEC_PARTITION(done, program->work, done->end <= task->issued));
+                     (task - tasks->work.items) -
+                         (int64_t)VEC_PARTITION(done, tasks->work, done->end <= task->issued));
     int64_t usual = lower_median64(depths.items, depths.count);
     bool keeps = depths.count && usual >= SHALLOWEST_QUEUE &&
-                 (double)usual >= EVEN_DISTANCE * (double)VEC_LAST(depths);
+                 (double)usual >= STEADY_DEPTH * (double)VEC_LAST(depths);
     VEC_FREE(depths);
     return keeps;
 }
@@ -156,7 +156,7 @@ static bool keeps_its_distance(const struct program *program)
  * many others, and the host is seen to keep ahead with time to spare. */
 static void measure_pace(struct host *host, const rank_task_list *launches)
 {
-    const interval_set *waits = &host->program->summary->activity.device_waits;
+    const interval_set *waits = &host->tasks->summary->activity.device_waits;
     int64_vec gaps = {0};
     double busy = 0;
     for (size_t i = 1; i < launches->count; i++) {
@@ -167,29 +167,30 @@ static void measure_pace(struct host *host, const rank_task_list *launches)
     sort64(gaps.items, gaps.count);
     host->long_gap = gaps.count ? min64(gaps.items[gaps.count * 9 / 10], MAX_DURATION) : 0;
     double span = (double)(VEC_LAST(*launches)->issued - launches->items[0]->issued), waited = 0;
-    VEC_EACH (call, host->program->waits)
-        waited += (double)intervals_uncovered(&host->program->summary->compute,
+    VEC_EACH (call, host->tasks->waits)
+        waited += (double)intervals_uncovered(&host->tasks->summary->compute,
                                               (struct interval){(*call)->start, (*call)->wait_end});
-    host->program->never_rests = busy > ALWAYS_BUSY * span && waited > SOME_WAIT * span;
-    host->program->is_throttled = host->program->never_rests && keeps_its_distance(host->program);
+    host->tasks->host_is_always_busy = busy > ALWAYS_BUSY * span && waited > SOME_WAIT * span;
+    host->tasks->host_is_throttled =
+        host->tasks->host_is_always_busy && has_steady_queue_depth(host->tasks);
     VEC_FREE(gaps);
 }
 
-void wire_host(struct graph *graph, struct program *program)
+void build_host(struct graph *graph, struct rank_tasks *tasks)
 {
-    struct host host = {graph, program, .last_issue = INT64_MIN};
+    struct host host = {graph, tasks, .last_issue = INT64_MIN};
     rank_task_list launches = {0};
-    VEC_EACH (task, program->work)
+    VEC_EACH (task, tasks->work)
         if (task->issued != UNKNOWN)
             VEC_PUSH(launches, task);
-    VEC_EACH (task, program->calls)
+    VEC_EACH (task, tasks->calls)
         if (task->issued != UNKNOWN)
             VEC_PUSH(launches, task);
     VEC_SORT(launches, by_issue);
     if (launches.count) {
-        host.time = min64(launches.items[0]->issued, program->span.start);
-        host.node = graph_add_node(graph, program->rank_index, host.time, 0);
-        graph_add_edge(graph, program->origin, host.node, host.time - program->span.start);
+        host.time = min64(launches.items[0]->issued, tasks->span.start);
+        host.node = graph_add_node(graph, tasks->rank_index, host.time, 0);
+        graph_add_edge(graph, tasks->origin, host.node, host.time - tasks->span.start);
         measure_pace(&host, &launches);
         follow_launches(&host, &launches);
     }

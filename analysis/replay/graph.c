@@ -55,14 +55,14 @@ void graph_order(struct graph *graph)
     free(next);
 }
 
-ALWAYS_INLINE int64_t lapse_in(const struct lapse *lapse, unsigned repaired, int number)
+ALWAYS_INLINE int64_t duration_in(const struct duration *duration, unsigned edited, int number)
 {
-    return repaired >> number & 1 ? lapse->repaired : lapse->measured;
+    return edited >> number & 1 ? duration->edited : duration->measured;
 }
 
 #define FOR_EACH_CASE _Pragma("GCC unroll 4") for (int i = 0; i < GRAPH_CASES; i++)
 
-ALWAYS_INLINE void run_node(const struct graph *graph, node_id id, unsigned repaired,
+ALWAYS_INLINE void run_node(const struct graph *graph, node_id id, unsigned edited,
                             case_times *times)
 {
     const struct node *node = &graph->nodes.items[id];
@@ -74,19 +74,19 @@ ALWAYS_INLINE void run_node(const struct graph *graph, node_id id, unsigned repa
         if (edge->from != NO_NODE)
             FOR_EACH_CASE
                 ready[i] =
-                    max64(ready[i], times[edge->from][i] + lapse_in(&edge->delay, repaired, i));
+                    max64(ready[i], times[edge->from][i] + duration_in(&edge->delay, edited, i));
     }
     FOR_EACH_CASE {
         int64_t time =
-            ready[0] == INT64_MIN ? node->time : ready[i] + lapse_in(&node->length, repaired, i);
+            ready[0] == INT64_MIN ? node->time : ready[i] + duration_in(&node->length, edited, i);
         times[id][i] = min64(max64(time, node->time - MAX_DURATION), node->time + MAX_DURATION);
     }
 }
 
-void graph_run(const struct graph *graph, const uint8_t *repaired, case_times *times)
+void graph_run(const struct graph *graph, const uint8_t *edited, case_times *times)
 {
     for (const node_id *id = graph->order; id < graph->order + graph->nodes.count; id++) {
-        unsigned cases = repaired[graph->nodes.items[*id].rank_index];
+        unsigned cases = edited[graph->nodes.items[*id].rank_index];
         if (cases) /* most ranks are never repaired, and get simpler code */
             run_node(graph, *id, cases, times);
         else
@@ -97,7 +97,7 @@ void graph_run(const struct graph *graph, const uint8_t *repaired, case_times *t
 void graph_undo(struct graph *graph)
 {
     for (; graph->changes.count; graph->changes.count--)
-        *VEC_LAST(graph->changes).lapse = VEC_LAST(graph->changes).before;
+        *VEC_LAST(graph->changes).duration = VEC_LAST(graph->changes).before;
 }
 
 void graph_free(struct graph *graph)

@@ -8,23 +8,23 @@ typedef uint32_t node_id;
 #define NO_NODE UINT32_MAX
 
 /* As it was measured, and as it would be if its rank behaved like its peers. */
-struct lapse {
-    int64_t measured, repaired;
+struct duration {
+    int64_t measured, edited;
 };
 
 struct node {
     int64_t time; /* as measured; a node with no edge keeps it */
-    struct lapse length;
+    struct duration length;
     int rank_index;
 };
 
 struct edge {
     node_id from, to;
-    struct lapse delay;
+    struct duration delay;
 };
 
 struct change {
-    struct lapse *lapse, before;
+    struct duration *duration, before;
 };
 
 struct graph { /* all zeroes is empty */
@@ -55,12 +55,12 @@ void graph_order(struct graph *graph);
 typedef int64_t case_times[GRAPH_CASES];
 
 /* Fills in the times of each node. `repaired` is by rank index, with a bit for each case. */
-void graph_run(const struct graph *graph, const uint8_t *repaired, case_times *times);
+void graph_run(const struct graph *graph, const uint8_t *edited, case_times *times);
 
 /* Call before changing a lapse, if the change is to be undone. */
-static inline void graph_remember(struct graph *graph, struct lapse *lapse)
+static inline void graph_remember(struct graph *graph, struct duration *duration)
 {
-    VEC_PUSH(graph->changes, (struct change){lapse, *lapse});
+    VEC_PUSH(graph->changes, (struct change){duration, *duration});
 }
 
 void graph_undo(struct graph *graph);

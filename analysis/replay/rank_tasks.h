@@ -23,54 +23,56 @@ typedef VEC(struct rank_task) rank_task_vec;
 typedef VEC(struct rank_task *) rank_task_list;
 
 /* Time that is the rank's own, which a repair may shorten. */
-enum pool {
-    POOL_WORK,
-    POOL_COPIES,
-    POOL_DEVICE_GAPS,
-    POOL_HOST,
-    POOL_COUNT
+enum cost_kind {
+    COST_WORK,
+    COST_COPIES,
+    COST_DEVICE_GAPS,
+    COST_HOST,
+    COST_KIND_COUNT
 };
 
-struct expense {
+struct cost {
     uint32_t segment, index;
-    enum pool pool;
+    enum cost_kind kind;
     bool of_node; /* the index is a node's, not an edge's */
 };
 
-struct program {
+struct rank_tasks {
     int rank_index;
     const struct rank_summary *summary;
     size_t first_step, step_count;
     struct interval span;
-    node_id origin;     /* of both host and device: the start of the span; set by wire_calls */
-    bool has_host_line; /* launches are known, so the host is followed apart from the device */
+    node_id origin;    /* of both host and device: the start of the span; set by wire_calls */
+    bool has_launches; /* launches are known, so the host is followed apart from the device */
     /* Set by wire_host. */
-    bool never_rests;  /* its host, as far as the trace shows, though its device waits for others */
-    bool is_throttled; /* and it keeps an even distance ahead, as only the device can make it do */
+    bool host_is_always_busy; /* its host, as far as the trace shows, though its device waits for
+                                 others */
+    bool host_is_throttled;   /* and it keeps an even distance ahead, as only the device can make it
+                                 do */
     rank_task_vec work, calls; /* by start */
     rank_task_list calls_by_end;
     rank_task_list waits; /* the calls that had to wait, by the end of that; set by wire_calls */
-    VEC(const struct call *) parts;
+    VEC(const struct call *) records;
     /* A segment runs up to a call, or to the end of a period. */
     index_vec first_segments; /* by period, and one more */
     int64_vec signatures;     /* by period: equal where the calls and their order are */
-    VEC(struct expense) expenses;
+    VEC(struct cost) costs;
 };
 
-void program_make(struct program *program, const struct step_set *set, int rank_index,
-                  size_t first_step, size_t step_count);
+void rank_tasks_make(struct rank_tasks *tasks, const struct step_set *set, int rank_index,
+                     size_t first_step, size_t step_count);
 /* Frees what is not needed once the program is in the graph. */
-void program_drop_tasks(struct program *program);
-void program_free(struct program *program);
+void rank_tasks_trim(struct rank_tasks *tasks);
+void rank_tasks_free(struct rank_tasks *tasks);
 
-static inline void program_spend(struct program *program, const struct rank_task *task,
-                                 enum pool pool, uint32_t index, bool of_node)
+static inline void rank_tasks_add_cost(struct rank_tasks *tasks, const struct rank_task *task,
+                                       enum cost_kind kind, uint32_t index, bool of_node)
 {
-    VEC_PUSH(program->expenses, (struct expense){task->segment, index, pool, of_node});
+    VEC_PUSH(tasks->costs, (struct cost){task->segment, index, kind, of_node});
 }
 
 /* The last that had ended by `time` among those asked for by `order`. Each may be NULL. */
-const struct rank_task *program_work_before(const struct program *program, int64_t time,
-                                            int64_t order);
-const struct rank_task *program_call_before(const struct program *program, int64_t time,
-                                            int64_t order, const struct rank_task *except);
+const struct rank_task *rank_tasks_work_before(const struct rank_tasks *tasks, int64_t time,
+                                               int64_t order);
+const struct rank_task *rank_tasks_call_before(const struct rank_tasks *tasks, int64_t time,
+                                               int64_t order, const struct rank_task *except);

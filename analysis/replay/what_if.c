@@ -2,15 +2,15 @@
 
 #include "base/sort.h"
 
-static struct lapse *lapse_of(const struct graph *graph, const struct expense *expense)
+static struct duration *duration_of(const struct graph *graph, const struct cost *cost)
 {
-    return expense->of_node ? &graph->nodes.items[expense->index].length
-                            : &graph->edges.items[expense->index].delay;
+    return cost->of_node ? &graph->nodes.items[cost->index].length
+                         : &graph->edges.items[cost->index].delay;
 }
 
 static int by_segment_and_index(const void *a, const void *b)
 {
-    const struct expense *left = a, *right = b;
+    const struct cost *left = a, *right = b;
     return left->segment != right->segment ? COMPARE(left->segment, right->segment)
                                            : COMPARE(left->index, right->index);
 }
@@ -19,54 +19,54 @@ struct segments {
     size_t first, end;
 };
 
-static void add_up(struct ledger *ledger, const struct graph *graph, struct segments segments)
+static void add_up(struct cost_table *table, const struct graph *graph, struct segments segments)
 {
-    const struct program *program = ledger->program;
-    memset(ledger->totals + segments.first, 0,
-           (segments.end - segments.first) * sizeof *ledger->totals);
-    size_t at = VEC_PARTITION(expense, program->expenses, expense->segment < segments.first);
-    for (; at < program->expenses.count && program->expenses.items[at].segment < segments.end;
-         at++) {
-        const struct expense *expense = &program->expenses.items[at];
-        int64_t *total = &ledger->totals[expense->segment][expense->pool];
-        *total = min64(*total + min64(max64(lapse_of(graph, expense)->measured, 0), MAX_DURATION),
+    const struct rank_tasks *tasks = table->tasks;
+    memset(table->totals + segments.first, 0,
+           (segments.end - segments.first) * sizeof *table->totals);
+    size_t at = VEC_PARTITION(cost, tasks->costs, cost->segment < segments.first);
+    for (; at < tasks->costs.count && tasks->costs.items[at].segment < segments.end; at++) {
+        const struct cost *cost = &tasks->costs.items[at];
+        int64_t *total = &table->totals[cost->segment][cost->kind];
+        *total = min64(*total + min64(max64(duration_of(graph, cost)->measured, 0), MAX_DURATION),
                        MAX_DURATION);
     }
 }
 
-struct ledger ledger_make(const struct graph *graph, struct program *program)
+struct cost_table cost_table_make(const struct graph *graph, struct rank_tasks *tasks)
 {
-    size_t count = VEC_LAST(program->first_segments);
-    struct ledger ledger = {program, .totals = xcalloc(count, sizeof *ledger.totals)};
-    VEC_SORT_INLINE(program->expenses, by_segment_and_index);
-    add_up(&ledger, graph, (struct segments){0, count});
-    return ledger;
+    size_t count = VEC_LAST(tasks->first_segments);
+    struct cost_table table = {tasks, .totals = xcalloc(count, sizeof *table.totals)};
+    VEC_SORT_INLINE(tasks->costs, by_segment_and_index);
+    add_up(&table, graph, (struct segments){0, count});
+    return table;
 }
 
-static struct segments segments_of(const struct ledger *ledger, size_t step)
+static struct segments segments_of(const struct cost_table *table, size_t step)
 {
-    const size_t *firsts = ledger->program->first_segments.items;
+    const size_t *firsts = table->tasks->first_segments.items;
     return (struct segments){firsts[step], firsts[step + 1]};
 }
 
-static int64_t total_in(const struct ledger *ledger, struct segments segments, enum pool pool)
+static int64_t total_in(const struct cost_table *table, struct segments segments,
+                        enum cost_kind kind)
 {
     int64_t total = 0;
     for (size_t segment = segments.first; segment < segments.end; segment++)
-        total = min64(total + ledger->totals[segment][pool], MAX_DURATION);
+        total = min64(total + table->totals[segment][kind], MAX_DURATION);
     return total;
 }
 
-int64_t ledger_host_time(const struct ledger *ledger, size_t step)
+int64_t cost_table_host_time(const struct cost_table *table, size_t step)
 {
-    return total_in(ledger, segments_of(ledger, step), POOL_HOST);
+    return total_in(table, segments_of(table, step), COST_HOST);
 }
 
-struct mending {
+struct shortening {
     struct graph *graph;
-    const struct ledger *ledger;
-    bool in_any_case;
-    VEC(struct lapse *) lapses;
+    const struct cost_table *table;
+    bool also_measured;
+    VEC(struct duration *) durations;
     int64_vec values;
 };
 
@@ -84,116 +84,118 @@ static int64_t level_for(int64_vec *values, int64_t target)
 }
 
 /* Slow work is slow throughout, but a pause is in one place: the longest gaps go first. */
-static void shorten(struct mending *mending, struct segments segments, enum pool pool,
+static void shorten(struct shortening *shortening, struct segments segments, enum cost_kind kind,
                     int64_t total, int64_t target)
 {
-    const struct program *program = mending->ledger->program;
-    mending->lapses.count = mending->values.count = 0;
-    size_t at = VEC_PARTITION(expense, program->expenses, expense->segment < segments.first);
-    for (; at < program->expenses.count && program->expenses.items[at].segment < segments.end;
-         at++) {
-        struct lapse *lapse = lapse_of(mending->graph, &program->expenses.items[at]);
-        if (program->expenses.items[at].pool == pool && lapse->measured > 0) {
-            VEC_PUSH(mending->lapses, lapse);
-            VEC_PUSH(mending->values, lapse->measured);
+    const struct rank_tasks *tasks = shortening->table->tasks;
+    shortening->durations.count = shortening->values.count = 0;
+    size_t at = VEC_PARTITION(cost, tasks->costs, cost->segment < segments.first);
+    for (; at < tasks->costs.count && tasks->costs.items[at].segment < segments.end; at++) {
+        struct duration *duration = duration_of(shortening->graph, &tasks->costs.items[at]);
+        if (tasks->costs.items[at].kind == kind && duration->measured > 0) {
+            VEC_PUSH(shortening->durations, duration);
+            VEC_PUSH(shortening->values, duration->measured);
         }
     }
-    int64_t level = level_for(&mending->values, target);
-    VEC_EACH (each, mending->lapses) {
-        struct lapse *lapse = *each;
-        graph_remember(mending->graph, lapse);
-        lapse->repaired = pool == POOL_WORK || pool == POOL_COPIES
-                              ? (int64_t)((double)lapse->measured * (double)target / (double)total)
-                              : min64(lapse->measured, level);
-        if (mending->in_any_case)
-            lapse->measured = lapse->repaired;
+    int64_t level = level_for(&shortening->values, target);
+    VEC_EACH (each, shortening->durations) {
+        struct duration *duration = *each;
+        graph_remember(shortening->graph, duration);
+        duration->edited =
+            kind == COST_WORK || kind == COST_COPIES
+                ? (int64_t)((double)duration->measured * (double)target / (double)total)
+                : min64(duration->measured, level);
+        if (shortening->also_measured)
+            duration->measured = duration->edited;
     }
 }
 
-void ledger_limit_host_time(struct ledger *ledger, struct graph *graph, size_t step, int64_t most)
+void cost_table_limit_host_time(struct cost_table *table, struct graph *graph, size_t step,
+                                int64_t most)
 {
-    struct mending mending = {graph, ledger, .in_any_case = true};
-    struct segments segments = segments_of(ledger, step);
-    int64_t total = total_in(ledger, segments, POOL_HOST);
+    struct shortening shortening = {graph, table, .also_measured = true};
+    struct segments segments = segments_of(table, step);
+    int64_t total = total_in(table, segments, COST_HOST);
     if (total > most) {
-        shorten(&mending, segments, POOL_HOST, total, max64(most, 0));
-        add_up(ledger, graph, segments);
-        ledger->is_limited = true;
+        shorten(&shortening, segments, COST_HOST, total, max64(most, 0));
+        add_up(table, graph, segments);
+        table->is_limited = true;
     }
-    VEC_FREE(mending.lapses);
-    VEC_FREE(mending.values);
+    VEC_FREE(shortening.durations);
+    VEC_FREE(shortening.values);
 }
 
-void ledger_refresh(struct ledger *ledger, const struct graph *graph)
+void cost_table_refresh(struct cost_table *table, const struct graph *graph)
 {
-    if (ledger->is_limited)
-        add_up(ledger, graph, (struct segments){0, VEC_LAST(ledger->program->first_segments)});
-    ledger->is_limited = false;
+    if (table->is_limited)
+        add_up(table, graph, (struct segments){0, VEC_LAST(table->tasks->first_segments)});
+    table->is_limited = false;
 }
 
 /* `place` is SIZE_MAX for the whole period. */
-static struct segments part_of(const struct ledger *ledger, size_t step, size_t place)
+static struct segments part_of(const struct cost_table *table, size_t step, size_t place)
 {
-    struct segments all = segments_of(ledger, step);
+    struct segments all = segments_of(table, step);
     return place == SIZE_MAX ? all : (struct segments){all.first + place, all.first + place + 1};
 }
 
 /* `credit` is how much longer than this rank the peers have taken so far. A rank that is waiting
  * does early what a late one does later. Returns the time saved. */
-static int64_t mend(struct mending *mending, const model_vec *models, size_t step, size_t place,
-                    enum pool pool, int64_t *credit)
+static int64_t shorten_to_baseline(struct shortening *shortening, const baseline_vec *baselines,
+                                   size_t step, size_t place, enum cost_kind kind, int64_t *credit)
 {
-    struct segments own = part_of(mending->ledger, step, place);
-    mending->values.count = 0;
-    VEC_EACH (model, *models)
-        VEC_PUSH(mending->values,
-                 total_in(model->ledger, part_of(model->ledger, model->step, place), pool));
+    struct segments own = part_of(shortening->table, step, place);
+    shortening->values.count = 0;
+    VEC_EACH (baseline, *baselines)
+        VEC_PUSH(shortening->values,
+                 total_in(baseline->table, part_of(baseline->table, baseline->step, place), kind));
     int64_t allowed =
-        min64(median64(mending->values.items, mending->values.count) + *credit, MAX_DURATION);
-    int64_t total = total_in(mending->ledger, own, pool);
+        min64(median64(shortening->values.items, shortening->values.count) + *credit, MAX_DURATION);
+    int64_t total = total_in(shortening->table, own, kind);
     *credit = max64(allowed - total, 0);
     if (total > allowed)
-        shorten(mending, own, pool, total, allowed);
+        shorten(shortening, own, kind, total, allowed);
     return max64(total - allowed, 0);
 }
 
-int64_t repair_step(struct graph *graph, const struct ledger *ledger, size_t step,
-                    const model_vec *models, bool by_segment, bool in_any_case)
+int64_t cost_table_shorten_step(struct graph *graph, const struct cost_table *table, size_t step,
+                                const baseline_vec *baselines, bool by_segment, bool also_measured)
 {
-    struct mending mending = {graph, ledger, .in_any_case = in_any_case};
-    struct segments own = segments_of(ledger, step);
-    model_vec alike = {0};
-    VEC_EACH (model, *models) {
-        struct segments theirs = segments_of(model->ledger, model->step);
+    struct shortening shortening = {graph, table, .also_measured = also_measured};
+    struct segments own = segments_of(table, step);
+    baseline_vec alike = {0};
+    VEC_EACH (baseline, *baselines) {
+        struct segments theirs = segments_of(baseline->table, baseline->step);
         if (by_segment && theirs.end - theirs.first == own.end - own.first &&
-            model->ledger->program->signatures.items[model->step] ==
-                ledger->program->signatures.items[step])
-            VEC_PUSH(alike, *model);
+            baseline->table->tasks->signatures.items[baseline->step] ==
+                table->tasks->signatures.items[step])
+            VEC_PUSH(alike, *baseline);
     }
-    int64_t saved[POOL_COUNT] = {0};
-    for (enum pool pool = 0; models->count && pool < POOL_COUNT; pool++) {
+    int64_t saved[COST_KIND_COUNT] = {0};
+    for (enum cost_kind kind = 0; baselines->count && kind < COST_KIND_COUNT; kind++) {
         int64_t credit = 0;
         if (alike.count == 0)
-            saved[pool] = mend(&mending, models, step, SIZE_MAX, pool, &credit);
+            saved[kind] =
+                shorten_to_baseline(&shortening, baselines, step, SIZE_MAX, kind, &credit);
         for (size_t place = 0; alike.count && place < own.end - own.first; place++)
-            saved[pool] += mend(&mending, &alike, step, place, pool, &credit);
+            saved[kind] += shorten_to_baseline(&shortening, &alike, step, place, kind, &credit);
     }
     VEC_FREE(alike);
-    VEC_FREE(mending.lapses);
-    VEC_FREE(mending.values);
-    return saved[POOL_HOST];
+    VEC_FREE(shortening.durations);
+    VEC_FREE(shortening.values);
+    return saved[COST_HOST];
 }
 
-void repair_start(struct graph *graph, const struct ledger *ledgers, int rank_index,
-                  const int_vec *peers)
+void cost_table_align_start(struct graph *graph, const struct cost_table *cost_tables,
+                            int rank_index, const int_vec *peers)
 {
-    const struct program *program = ledgers[rank_index].program;
+    const struct rank_tasks *tasks = cost_tables[rank_index].tasks;
     int64_vec starts = {0};
     VEC_EACH (peer, *peers)
-        VEC_PUSH(starts, ledgers[*peer].program->span.start);
-    graph_remember(graph, &graph->nodes.items[program->origin].length);
+        VEC_PUSH(starts, cost_tables[*peer].tasks->span.start);
+    graph_remember(graph, &graph->nodes.items[tasks->origin].length);
     if (starts.count)
-        graph->nodes.items[program->origin].length.repaired =
-            min64(median64(starts.items, starts.count) - program->span.start, 0);
+        graph->nodes.items[tasks->origin].length.edited =
+            min64(median64(starts.items, starts.count) - tasks->span.start, 0);
     VEC_FREE(starts);
 }

@@ -1,7 +1,7 @@
 #include "analysis/steps/blame.h"
 
 /* How many of a rank's latest waits may explain its lateness. */
-#define MEMORY 256
+#define MOST_EARLIER_WAITS 256
 
 /* An exposed wait, and the rank at the root of most of it. */
 struct delay {
@@ -18,12 +18,12 @@ struct charge {
 };
 typedef VEC(struct charge) charge_vec;
 
-struct blaming {
+struct blame {
     const struct job *job;
     delay_vec *delays; /* by rank index, like the next */
     charge_vec *charges;
     struct names comms;
-    int64_vec last_met; /* by index in `communicators` */
+    int64_vec last_arrivals; /* by index in `communicators` */
 };
 
 /* How long the rank waited in other communicators since then. Sets the root of its longest wait. */
@@ -31,7 +31,7 @@ static int64_t waited_elsewhere(const delay_vec *delays, const struct communicat
                                 int64_t since, int *root)
 {
     int64_t total = 0, longest = 0;
-    for (size_t i = delays->count; i-- && delays->count - i <= MEMORY;) {
+    for (size_t i = delays->count; i-- && delays->count - i <= MOST_EARLIER_WAITS;) {
         const struct delay *delay = &delays->items[i];
         if (delay->end <= since)
             break;
@@ -46,21 +46,21 @@ static int64_t waited_elsewhere(const delay_vec *delays, const struct communicat
 
 /* When the communicator last met. A wait in a communicator of the same ranks is no wait elsewhere
  * either, but the waiter has then had it too, and it cancels out. */
-static int64_t *last_meeting(struct blaming *blaming, const struct communicator *comm)
+static int64_t *last_arrival_in(struct blame *blame, const struct communicator *comm)
 {
-    size_t index = names_intern(&blaming->comms, (struct text){(const char *)&comm, sizeof comm});
-    if (index == blaming->last_met.count)
-        VEC_PUSH(blaming->last_met, INT64_MIN);
-    return &blaming->last_met.items[index];
+    size_t index = names_intern(&blame->comms, (struct text){(const char *)&comm, sizeof comm});
+    if (index == blame->last_arrivals.count)
+        VEC_PUSH(blame->last_arrivals, INT64_MIN);
+    return &blame->last_arrivals.items[index];
 }
 
-static void charge_arrival(struct blaming *blaming, const struct arrival *arrival)
+static void charge_arrival(struct blame *blame, const struct arrival *arrival)
 {
     const struct collective *collective = arrival->collective;
     const struct communicator *comm = collective->comm;
     int last = arrival_rank_index(arrival), root = last, ignored = 0;
-    int64_t *met = last_meeting(blaming, comm);
-    int64_t inherited = waited_elsewhere(&blaming->delays[last], comm, *met, &root);
+    int64_t *previous = last_arrival_in(blame, comm);
+    int64_t inherited = waited_elsewhere(&blame->delays[last], comm, *previous, &root);
     for (size_t member = 0; member < collective_size(collective); member++) {
         int rank_index = collective_rank_index(collective, member);
         struct interval wait = wait_of(collective->calls[member], arrival->time);
@@ -69,18 +69,18 @@ static void charge_arrival(struct blaming *blaming, const struct arrival *arriva
             continue;
         if (inherited && root != rank_index)
             passed_on =
-                inherited - waited_elsewhere(&blaming->delays[rank_index], comm, *met, &ignored);
+                inherited - waited_elsewhere(&blame->delays[rank_index], comm, *previous, &ignored);
         passed_on = min64(max64(passed_on, 0), length);
-        VEC_PUSH(blaming->charges[rank_index], (struct charge){wait, last, root, passed_on});
+        VEC_PUSH(blame->charges[rank_index], (struct charge){wait, last, root, passed_on});
 
-        delay_vec *delays = &blaming->delays[rank_index];
+        delay_vec *delays = &blame->delays[rank_index];
         wait.start = delays->count ? max64(wait.start, VEC_LAST(*delays).end) : wait.start;
-        int64_t exposed = intervals_uncovered(&blaming->job->ranks.items[rank_index].compute, wait);
+        int64_t exposed = intervals_uncovered(&blame->job->ranks.items[rank_index].compute, wait);
         if (exposed)
             VEC_PUSH(*delays,
                      (struct delay){wait.end, exposed, comm, passed_on * 2 > length ? root : last});
     }
-    *met = arrival->time;
+    *previous = arrival->time;
 }
 
 static int by_wait_start(const void *a, const void *b)
@@ -91,7 +91,7 @@ static int by_wait_start(const void *a, const void *b)
 }
 
 /* Where a rank waits in two collectives at once, the one it entered first is charged. */
-static void settle(charge_vec *charges, int64_t *caused)
+static void add_up_charges(charge_vec *charges, int64_t *caused)
 {
     int64_t charged_until = INT64_MIN;
     VEC_SORT(*charges, by_wait_start);
@@ -107,19 +107,19 @@ static void settle(charge_vec *charges, int64_t *caused)
 int64_t *blame_waits(const struct job *job, const arrival_vec *arrivals)
 {
     size_t count = job->ranks.count;
-    struct blaming blaming = {job, xcalloc(count, sizeof(delay_vec)),
-                              .charges = xcalloc(count, sizeof(charge_vec))};
+    struct blame blame = {job, xcalloc(count, sizeof(delay_vec)),
+                          .charges = xcalloc(count, sizeof(charge_vec))};
     int64_t *caused = xcalloc(count, sizeof *caused);
     VEC_EACH (arrival, *arrivals)
-        charge_arrival(&blaming, arrival);
+        charge_arrival(&blame, arrival);
     for (size_t rank_index = 0; rank_index < count; rank_index++) {
-        settle(&blaming.charges[rank_index], caused);
-        VEC_FREE(blaming.charges[rank_index]);
-        VEC_FREE(blaming.delays[rank_index]);
+        add_up_charges(&blame.charges[rank_index], caused);
+        VEC_FREE(blame.charges[rank_index]);
+        VEC_FREE(blame.delays[rank_index]);
     }
-    free(blaming.charges);
-    free(blaming.delays);
-    names_free(&blaming.comms);
-    VEC_FREE(blaming.last_met);
+    free(blame.charges);
+    free(blame.delays);
+    names_free(&blame.comms);
+    VEC_FREE(blame.last_arrivals);
     return caused;
 }

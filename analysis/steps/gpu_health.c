@@ -10,7 +10,7 @@ static const struct {
 _Static_assert(COUNT_OF(reasons) == THROTTLE_REASON_COUNT, "one share for each reason");
 
 /* Readings are a second apart, so this much around a short time still has one. */
-#define REACH (SECOND / 2)
+#define MARGIN (SECOND / 2)
 #define PER_MILLION 1e6
 
 const char *throttle_reason_name(int reason)
@@ -34,8 +34,8 @@ static struct interval time_of_interest(const struct rank_summary *summary,
     struct interval time = {INT64_MAX, INT64_MIN};
     VEC_EACH (call, summary->calls)
         if (call->end != UNKNOWN && step_range_has(steps, call->step))
-            time = (struct interval){min64(time.start, call->start - REACH),
-                                     max64(time.end, call->end + REACH)};
+            time = (struct interval){min64(time.start, call->start - MARGIN),
+                                     max64(time.end, call->end + MARGIN)};
     return time.start <= time.end || steps->given ? time : (struct interval){INT64_MIN, INT64_MAX};
 }
 

@@ -8,33 +8,33 @@
 #define REFERENCES 3 /* ranks with the most calls, which have lost the fewest */
 #define MOST_MISMATCH 0.25
 
-struct beat {
+struct token {
     uint64_t symbol;
     unsigned group;
     int64_t issued, end;
     int64_t gaps[2]; /* since the beat before: all the time, and the rank's compute in it */
 };
-typedef VEC(struct beat) beat_vec;
+typedef VEC(struct token) token_vec;
 
 static int by_issue(const void *a, const void *b)
 {
-    const struct beat *left = a, *right = b;
+    const struct token *left = a, *right = b;
     return left->issued != right->issued ? COMPARE(left->issued, right->issued)
                                          : COMPARE(left->end, right->end);
 }
 
 /* An MPI program reports its progress now and then, which is no part of a step. */
-static void drop_rare(beat_vec *beats)
+static void drop_rare(token_vec *tokens)
 {
     struct names symbols = {0};
-    size_t *counts = xcalloc(beats->count, sizeof *counts);
+    size_t *counts = xcalloc(tokens->count, sizeof *counts);
     size_t most = 0;
-    VEC_EACH (beat, *beats) {
-        beat->symbol =
-            names_intern(&symbols, (struct text){(const char *)&beat->symbol, sizeof beat->symbol});
-        most = ++counts[beat->symbol] > most ? counts[beat->symbol] : most;
+    VEC_EACH (token, *tokens) {
+        token->symbol = names_intern(
+            &symbols, (struct text){(const char *)&token->symbol, sizeof token->symbol});
+        most = ++counts[token->symbol] > most ? counts[token->symbol] : most;
     }
-    VEC_KEEP(beat, *beats, counts[beat->symbol] * RARE > most);
+    VEC_KEEP(token, *tokens, counts[token->symbol] * RARE > most);
     names_free(&symbols);
     free(counts);
 }
@@ -58,22 +58,22 @@ static call_vec calls_of(const struct rank_summary *summary)
 }
 
 /* By launch where that is known, since a wait changes what runs between the ends of two calls. */
-static int64_t compute_before(const struct rank_summary *summary, const struct beat *beat)
+static int64_t compute_before(const struct rank_summary *summary, const struct token *token)
 {
     const struct activity *activity = &summary->activity;
     if (!activity_has_launches(activity))
-        return beat->gaps[0] -
-               intervals_uncovered(&summary->compute, (struct interval){beat[-1].end, beat->end});
-    size_t at = VEC_PARTITION(work, activity->work, work->issued <= beat[-1].issued);
+        return token->gaps[0] -
+               intervals_uncovered(&summary->compute, (struct interval){token[-1].end, token->end});
+    size_t at = VEC_PARTITION(work, activity->work, work->issued <= token[-1].issued);
     int64_t launched = 0;
-    for (; at < activity->work.count && activity->work.items[at].issued <= beat->issued; at++)
+    for (; at < activity->work.count && activity->work.items[at].issued <= token->issued; at++)
         launched += activity->work.items[at].end - activity->work.items[at].start;
     return min64(launched, MAX_DURATION);
 }
 
-static beat_vec beats_of(const struct rank_summary *summary, int64_t since)
+static token_vec tokens_of(const struct rank_summary *summary, int64_t since)
 {
-    beat_vec beats = {0};
+    token_vec tokens = {0};
     int64_t issued = INT64_MIN;
     call_vec calls = calls_of(summary);
     VEC_EACH (call, calls) {
@@ -84,98 +84,100 @@ static beat_vec beats_of(const struct rank_summary *summary, int64_t since)
         uint64_t symbol =
             hash_number(hash_number(hash_number(HASH_SEED, call->group), call->op), call->flags);
         if (call->end != UNKNOWN && call->end >= since)
-            VEC_PUSH(beats,
-                     (struct beat){.symbol = hash_number(symbol, size_repeats ? call->bytes : 0),
-                                   .group = call->group,
-                                   .issued = issued,
-                                   .end = call->end});
+            VEC_PUSH(tokens,
+                     (struct token){.symbol = hash_number(symbol, size_repeats ? call->bytes : 0),
+                                    .group = call->group,
+                                    .issued = issued,
+                                    .end = call->end});
     }
-    VEC_SORT(beats, by_issue);
+    VEC_SORT(tokens, by_issue);
     if (summary->activity.granularity != GRANULARITY_KERNELS)
-        drop_rare(&beats);
-    for (size_t i = 1; i < beats.count; i++) {
-        struct beat *beat = &beats.items[i];
-        beat->end = max64(beat->end, beat[-1].end);
-        beat->gaps[0] = beat->end - beat[-1].end;
-        beat->gaps[1] = compute_before(summary, beat);
+        drop_rare(&tokens);
+    for (size_t i = 1; i < tokens.count; i++) {
+        struct token *token = &tokens.items[i];
+        token->end = max64(token->end, token[-1].end);
+        token->gaps[0] = token->end - token[-1].end;
+        token->gaps[1] = compute_before(summary, token);
     }
-    return beats;
+    return tokens;
 }
 
-static double symbol_overlap(const struct beat *beats, size_t count, size_t step, int series)
+static double symbol_mismatch(const struct token *tokens, size_t count, size_t period, int series)
 {
     size_t differ = 0;
     (void)series;
-    for (size_t i = step; i < count; i++)
-        differ += beats[i].symbol != beats[i - step].symbol;
-    return (double)differ / (double)(count - step);
+    for (size_t i = period; i < count; i++)
+        differ += tokens[i].symbol != tokens[i - period].symbol;
+    return (double)differ / (double)(count - period);
 }
 
-static double gap_overlap(const struct beat *beats, size_t count, size_t step, int series)
+static double gap_mismatch(const struct token *tokens, size_t count, size_t period, int series)
 {
     double differ = 0, total = 0;
-    for (size_t i = step + 1; i < count; i++) {
-        differ += (double)abs64(beats[i].gaps[series] - beats[i - step].gaps[series]);
-        total += (double)(beats[i].gaps[series] + beats[i - step].gaps[series]);
+    for (size_t i = period + 1; i < count; i++) {
+        differ += (double)abs64(tokens[i].gaps[series] - tokens[i - period].gaps[series]);
+        total += (double)(tokens[i].gaps[series] + tokens[i - period].gaps[series]);
     }
     return differ / fmax(total, 1);
 }
 
 /* The shortest multiple of `unit` that fits about as well as any. */
-static size_t shortest_step(const struct beat *beats, size_t count, size_t unit,
-                            double (*overlap)(const struct beat *, size_t, size_t, int), int series)
+static size_t shortest_period(const struct token *tokens, size_t count, size_t unit,
+                              double (*mismatch)(const struct token *, size_t, size_t, int),
+                              int series)
 {
     double best = INFINITY;
-    for (size_t step = unit; step * FEWEST_REPEATS <= count && best > 0; step += unit)
-        best = fmin(best, overlap(beats, count, step, series));
-    for (size_t step = unit; step * FEWEST_REPEATS <= count; step += unit)
-        if (overlap(beats, count, step, series) <= 2 * best + 0.005)
-            return step;
+    for (size_t period = unit; period * FEWEST_REPEATS <= count && best > 0; period += unit)
+        best = fmin(best, mismatch(tokens, count, period, series));
+    for (size_t period = unit; period * FEWEST_REPEATS <= count; period += unit)
+        if (mismatch(tokens, count, period, series) <= 2 * best + 0.005)
+            return period;
     return unit;
 }
 
 /* Where the layers of a model make equal calls, only the time between them shows the step. A fault
  * with a rhythm of its own seldom shows in both the job's pace and one rank's compute. */
-static size_t find_step(const beat_vec *beats)
+static size_t find_period(const token_vec *tokens)
 {
-    size_t count = beats->count < SAMPLE ? beats->count : SAMPLE;
+    size_t count = tokens->count < SAMPLE ? tokens->count : SAMPLE;
     if (count <= FEWEST_REPEATS)
         return 0;
-    const struct beat *sample = beats->items + (beats->count - count) / 2;
-    size_t unit = shortest_step(sample, count, 1, symbol_overlap, 0);
-    if (symbol_overlap(sample, count, unit, 0) > MOST_MISMATCH)
+    const struct token *sample = tokens->items + (tokens->count - count) / 2;
+    size_t unit = shortest_period(sample, count, 1, symbol_mismatch, 0);
+    if (symbol_mismatch(sample, count, unit, 0) > MOST_MISMATCH)
         return 0;
-    size_t by_pace = shortest_step(sample, count, unit, gap_overlap, 0);
-    size_t by_compute = shortest_step(sample, count, unit, gap_overlap, 1);
+    size_t by_pace = shortest_period(sample, count, unit, gap_mismatch, 0);
+    size_t by_compute = shortest_period(sample, count, unit, gap_mismatch, 1);
     return by_pace < by_compute ? by_pace : by_compute;
 }
 
-static double likeness(const beat_vec *beats, size_t model, size_t at, size_t step)
+static double count_matches(const token_vec *tokens, size_t reference, size_t at, size_t period)
 {
     double score = 0;
-    for (size_t k = 0; k < step; k++) {
-        const struct beat *a = &beats->items[model + k];
-        score += at + k >= beats->count || a->symbol == beats->items[at + k].symbol;
+    for (size_t k = 0; k < period; k++) {
+        const struct token *a = &tokens->items[reference + k];
+        score += at + k >= tokens->count || a->symbol == tokens->items[at + k].symbol;
     }
     return score;
 }
 
 /* A lost or an extra call moves the next cut. */
-static index_vec cut_into_cycles(const beat_vec *beats, size_t step)
+static index_vec cut_into_cycles(const token_vec *tokens, size_t period)
 {
-    size_t model = 0;
-    while (model + 3 * step <= beats->count &&
-           likeness(beats, model, model + step, step) < (double)step)
-        model += step;
+    size_t reference = 0;
+    while (reference + 3 * period <= tokens->count &&
+           count_matches(tokens, reference, reference + period, period) < (double)period)
+        reference += period;
     index_vec cuts = {0};
-    for (size_t at = model % step; at < beats->count; at += step) {
+    for (size_t at = reference % period; at < tokens->count; at += period) {
         size_t expected = at;
-        double best = likeness(beats, model, at, step);
-        for (size_t reach = 1; best < (double)step && reach * 2 <= step && reach <= 8; reach++) {
-            const size_t tries[] = {expected >= reach ? expected - reach : expected,
-                                    expected + reach};
+        double best = count_matches(tokens, reference, at, period);
+        for (size_t shift = 1; best < (double)period && shift * 2 <= period && shift <= 8;
+             shift++) {
+            const size_t tries[] = {expected >= shift ? expected - shift : expected,
+                                    expected + shift};
             for (size_t i = 0; i < COUNT_OF(tries); i++) {
-                double score = likeness(beats, model, tries[i], step);
+                double score = count_matches(tokens, reference, tries[i], period);
                 at = score > best + 1 ? tries[i] : at;
                 best = score > best + 1 ? score : best;
             }
@@ -186,37 +188,37 @@ static index_vec cut_into_cycles(const beat_vec *beats, size_t step)
 }
 
 /* From the beat before to the next of the same group. */
-static int64_t gap_in_group(const beat_vec *beats, size_t after, size_t step)
+static int64_t gap_in_group(const token_vec *tokens, size_t after, size_t period)
 {
     size_t next = after;
-    while (next + 1 < beats->count && next < after + step &&
-           beats->items[next].group != beats->items[after - 1].group)
+    while (next + 1 < tokens->count && next < after + period &&
+           tokens->items[next].group != tokens->items[after - 1].group)
         next++;
-    return beats->items[next].end - beats->items[after - 1].end;
+    return tokens->items[next].end - tokens->items[after - 1].end;
 }
 
 /* The group that meets least often does so for the gradients, at the end of a step. After its last
  * call come the optimizer, the loader and the forward pass, which make its longest gap. */
-static size_t place_of_step_start(const beat_vec *beats, const index_vec *cuts, size_t step,
+static size_t place_of_step_start(const token_vec *tokens, const index_vec *cuts, size_t period,
                                   size_t group_count)
 {
     size_t best = 0, fewest = SIZE_MAX, *calls = xcalloc(group_count, sizeof *calls);
-    size_t model = cuts->items[cuts->count / 2];
+    size_t reference = cuts->items[cuts->count / 2];
     int64_t longest = -1;
     int64_vec gaps = {0};
-    VEC_EACH (beat, *beats)
-        calls[beat->group]++;
-    for (size_t place = 0; step > 1 && place < step && model && model + place < beats->count;
-         place++) {
+    VEC_EACH (token, *tokens)
+        calls[token->group]++;
+    for (size_t place = 0;
+         period > 1 && place < period && reference && reference + place < tokens->count; place++) {
         size_t in_cycle =
-            (calls[beats->items[model + place - 1].group] + cuts->count / 2) / cuts->count;
+            (calls[tokens->items[reference + place - 1].group] + cuts->count / 2) / cuts->count;
         if (in_cycle > fewest || in_cycle == 0)
             continue;
         gaps.count = 0;
         VEC_EACH (cut, *cuts)
-            if (*cut + place > 0 && *cut + place < beats->count && gaps.count < SAMPLE)
-                VEC_PUSH(gaps, in_cycle == 1 ? beats->items[*cut + place].gaps[0]
-                                             : gap_in_group(beats, *cut + place, step));
+            if (*cut + place > 0 && *cut + place < tokens->count && gaps.count < SAMPLE)
+                VEC_PUSH(gaps, in_cycle == 1 ? tokens->items[*cut + place].gaps[0]
+                                             : gap_in_group(tokens, *cut + place, period));
         int64_t gap = median64(gaps.items, gaps.count);
         if (in_cycle < fewest || gap > longest) {
             best = place;
@@ -232,22 +234,22 @@ static size_t place_of_step_start(const beat_vec *beats, const index_vec *cuts, 
 static int64_vec find_ends(const struct rank_summary *summary, int64_t since)
 {
     int64_vec ends = {0};
-    beat_vec beats = beats_of(summary, since);
-    size_t step = find_step(&beats);
-    index_vec cuts = step ? cut_into_cycles(&beats, step) : (index_vec){0};
+    token_vec tokens = tokens_of(summary, since);
+    size_t period = find_period(&tokens);
+    index_vec cuts = period ? cut_into_cycles(&tokens, period) : (index_vec){0};
     if (cuts.count) {
-        size_t place = place_of_step_start(&beats, &cuts, step, summary->groups.count);
-        size_t beyond = VEC_LAST(cuts) + step;
+        size_t place = place_of_step_start(&tokens, &cuts, period, summary->groups.count);
+        size_t beyond = VEC_LAST(cuts) + period;
         VEC_PUSH(cuts, beyond);
         VEC_EACH (cut, cuts) {
             size_t first = *cut + place;
-            if (first > 0 && first <= beats.count &&
-                (ends.count == 0 || beats.items[first - 1].end > VEC_LAST(ends)))
-                VEC_PUSH(ends, beats.items[first - 1].end);
+            if (first > 0 && first <= tokens.count &&
+                (ends.count == 0 || tokens.items[first - 1].end > VEC_LAST(ends)))
+                VEC_PUSH(ends, tokens.items[first - 1].end);
         }
         VEC_FREE(cuts);
     }
-    VEC_FREE(beats);
+    VEC_FREE(tokens);
     if (ends.count < FEWEST_REPEATS)
         VEC_FREE(ends);
     return ends;
@@ -263,18 +265,18 @@ static int by_falling_calls(const void *a, const void *b)
 
 int64_vec infer_step_ends(const struct alignment *alignment, int64_t since)
 {
-    VEC(const struct rank_summary *) fullest = {0};
+    VEC(const struct rank_summary *) by_calls = {0};
     VEC_EACH (summary, alignment->job->ranks)
         if (alignment->clocks[summary - alignment->job->ranks.items].reference == 0)
-            VEC_PUSH(fullest, summary);
-    VEC_SORT(fullest, by_falling_calls);
+            VEC_PUSH(by_calls, summary);
+    VEC_SORT(by_calls, by_falling_calls);
     int64_vec ends = {0};
-    for (size_t i = 0; i < REFERENCES && i < fullest.count; i++) {
-        int64_vec other = find_ends(fullest.items[i], since);
+    for (size_t i = 0; i < REFERENCES && i < by_calls.count; i++) {
+        int64_vec other = find_ends(by_calls.items[i], since);
         bool is_finer = other.count * 2 > ends.count * 3;
         free(is_finer ? ends.items : other.items);
         ends = is_finer ? other : ends;
     }
-    VEC_FREE(fullest);
+    VEC_FREE(by_calls);
     return ends;
 }

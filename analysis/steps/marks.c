@@ -37,33 +37,34 @@ static int64_t *find_offsets(const struct alignment *alignment)
 }
 
 /* What the host asked of the device in one step. */
-struct reach {
+struct step_work {
     struct work first;
     int64_t first_kernel, last_kernel;
 };
 
-static struct reach *reach_of(struct reach *reaches, const mark_vec *marks, struct work work)
+static struct step_work *note_launch(struct step_work *by_step, const mark_vec *marks,
+                                     struct work work)
 {
     size_t begun = VEC_PARTITION(mark, *marks, mark->span.host.start <= work.issued);
     if (begun == 0 || work.end == UNKNOWN || work.issued > marks->items[begun - 1].span.host.end)
         return NULL;
-    struct reach *reach = &reaches[begun - 1];
-    reach->first = work.start < reach->first.start ? work : reach->first;
-    return reach;
+    struct step_work *launched = &by_step[begun - 1];
+    launched->first = work.start < launched->first.start ? work : launched->first;
+    return launched;
 }
 
 /* A call that goes on beside the next step's kernels does not prolong its own step. */
-static void follow_calls(struct reach *reaches, mark_vec *marks, const struct rank_summary *summary,
-                         const call_vec *calls)
+static void follow_calls(struct step_work *by_step, mark_vec *marks,
+                         const struct rank_summary *summary, const call_vec *calls)
 {
     VEC_EACH (call, *calls) {
-        struct reach *reach =
+        struct step_work *launched =
             summary->groups.items[call->group].on_device && summary_knows_issue(summary, call)
-                ? reach_of(reaches, marks,
-                           (struct work){call->start, call->end, .issued = call->issued})
+                ? note_launch(by_step, marks,
+                              (struct work){call->start, call->end, .issued = call->issued})
                 : NULL;
-        if (reach && call->end <= reach[1].first_kernel) {
-            struct interval *device = &marks->items[reach - reaches].span.device;
+        if (launched && call->end <= launched[1].first_kernel) {
+            struct interval *device = &marks->items[launched - by_step].span.device;
             device->end = max64(device->end, call->end);
         }
     }
@@ -84,33 +85,33 @@ static int64_t end_of_earlier_work(const struct rank_summary *summary, struct wo
 /* A step is over when the device has done what the host asked for in it. */
 static void follow_device(mark_vec *marks, const struct rank_summary *summary)
 {
-    struct reach *reaches = xcalloc(marks->count + 1, sizeof *reaches);
+    struct step_work *by_step = xcalloc(marks->count + 1, sizeof *by_step);
     for (size_t i = 0; i <= marks->count; i++)
-        reaches[i] =
-            (struct reach){{.start = INT64_MAX, .issued = INT64_MAX}, INT64_MAX, INT64_MIN};
+        by_step[i] =
+            (struct step_work){{.start = INT64_MAX, .issued = INT64_MAX}, INT64_MAX, INT64_MIN};
     VEC_EACH (work, summary->activity.work) {
-        struct reach *reach = reach_of(reaches, marks, *work);
-        if (reach) {
-            reach->first_kernel = min64(reach->first_kernel, work->start);
-            reach->last_kernel = max64(reach->last_kernel, work->end);
+        struct step_work *launched = note_launch(by_step, marks, *work);
+        if (launched) {
+            launched->first_kernel = min64(launched->first_kernel, work->start);
+            launched->last_kernel = max64(launched->last_kernel, work->end);
         }
     }
-    follow_calls(reaches, marks, summary, &summary->calls);
-    follow_calls(reaches, marks, summary, &summary->p2p);
+    follow_calls(by_step, marks, summary, &summary->calls);
+    follow_calls(by_step, marks, summary, &summary->p2p);
     VEC_EACH (mark, *marks) {
-        const struct reach *reach = &reaches[mark - marks->items];
+        const struct step_work *launched = &by_step[mark - marks->items];
         struct interval *device = &mark->span.device;
         const struct step_span *before = mark > marks->items ? &mark[-1].span : NULL;
-        device->end = max64(device->end, reach->last_kernel);
+        device->end = max64(device->end, launched->last_kernel);
         if (before && mark->key == mark[-1].key + 1 &&
             mark->span.host.start - before->host.end < before->device.end - before->device.start)
             device->start = before->device.end;
-        else if (reach->first.start != INT64_MAX)
-            device->start = max64(device->start, end_of_earlier_work(summary, reach->first));
+        else if (launched->first.start != INT64_MAX)
+            device->start = max64(device->start, end_of_earlier_work(summary, launched->first));
         device->start = before ? max64(device->start, before->device.end) : device->start;
         device->end = max64(device->end, device->start);
     }
-    free(reaches);
+    free(by_step);
 }
 
 static mark_vec marks_of(const struct rank_summary *summary, int64_t offset)

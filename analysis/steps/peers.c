@@ -35,9 +35,9 @@ static const struct call *after_kernel(const call_vec *p2p, const struct call *f
 
 /* How often the rank computes from one exchange to the next with no collective of the whole job
  * between. A stage does so in every step; a rank that now and then reports to another does not. */
-static size_t count_relays(const struct job *job, const struct rank_summary *summary)
+static size_t count_handovers(const struct job *job, const struct rank_summary *summary)
 {
-    size_t relays = 0, next = 0;
+    size_t handovers = 0, next = 0;
     const struct call *last = NULL, *following = summary->p2p.items;
     VEC_EACH (call, summary->p2p) {
         bool is_shift = false;
@@ -51,47 +51,47 @@ static size_t count_relays(const struct job *job, const struct rank_summary *sum
             if (summary->groups.items[summary->calls.items[next].group].size == job->world_size)
                 last = NULL;
         struct interval between = {last ? last->start : 0, call->end};
-        relays +=
+        handovers +=
             last && intervals_uncovered(&summary->compute, between) < between.end - between.start;
         last = call;
     }
-    return relays;
+    return handovers;
 }
 
 static bool is_pipeline(const struct job *job)
 {
-    bool takes_time = false, relays = false;
-    interval_set in_exchanges = {0};
+    bool takes_time = false, hands_over = false;
+    interval_set in_p2p = {0};
     VEC_EACH (summary, job->ranks) {
-        in_exchanges.count = 0;
+        in_p2p.count = 0;
         VEC_EACH (call, summary->p2p)
-            intervals_add(&in_exchanges, call->start, call->end);
-        takes_time |= takes_much_time(summary, &in_exchanges);
-        relays |= 2 * count_relays(job, summary) > count_sampled_steps(summary);
+            intervals_add(&in_p2p, call->start, call->end);
+        takes_time |= takes_much_time(summary, &in_p2p);
+        hands_over |= 2 * count_handovers(job, summary) > count_sampled_steps(summary);
     }
-    VEC_FREE(in_exchanges);
-    return takes_time && relays;
+    VEC_FREE(in_p2p);
+    return takes_time && hands_over;
 }
 
-static int leader_of(int *leaders, int rank_index)
+static int root_of(int *roots, int rank_index)
 {
-    while (leaders[rank_index] != rank_index)
-        rank_index = leaders[rank_index] = leaders[leaders[rank_index]];
+    while (roots[rank_index] != rank_index)
+        rank_index = roots[rank_index] = roots[roots[rank_index]];
     return rank_index;
 }
 
-static void unite(int *leaders, const struct communicator *comm)
+static void unite(int *roots, const struct communicator *comm)
 {
-    VEC_EACH (lane, comm->members) {
-        int a = leader_of(leaders, comm->members.items->rank_index),
-            b = leader_of(leaders, lane->rank_index);
-        leaders[max64(a, b)] = (int)min64(a, b);
+    VEC_EACH (member, comm->members) {
+        int a = root_of(roots, comm->members.items->rank_index),
+            b = root_of(roots, member->rank_index);
+        roots[max64(a, b)] = (int)min64(a, b);
     }
 }
 
 /* The first stage sends before it receives, and the last does not. They can share a group for
  * tied weights without being neighbours. */
-static bool leads_the_way(const struct rank_summary *summary)
+static bool sends_first(const struct rank_summary *summary)
 {
     int64_t balance = 0;
     VEC_EACH (call, summary->p2p) {
@@ -102,107 +102,106 @@ static bool leads_the_way(const struct rank_summary *summary)
     return balance > 0;
 }
 
-static int compare_lane(const void *rank_index, const void *lane)
+static int compare_member(const void *rank_index, const void *member)
 {
-    return COMPARE(*(const int *)rank_index, ((const struct member_calls *)lane)->rank_index);
+    return COMPARE(*(const int *)rank_index, ((const struct member_calls *)member)->rank_index);
 }
 
 static bool is_within_a_stage(const struct communicator *comm, const int_vec *neighbours,
-                              const bool *leads)
+                              const bool *is_first_sender)
 {
-    VEC_EACH (lane, comm->members) {
-        if (leads[lane->rank_index] != leads[comm->members.items->rank_index])
+    VEC_EACH (member, comm->members) {
+        if (is_first_sender[member->rank_index] != is_first_sender[comm->members.items->rank_index])
             return false;
-        VEC_EACH (other, neighbours[lane->rank_index])
-            if (bsearch(other, comm->members.items, comm->members.count, sizeof *lane,
-                        compare_lane))
+        VEC_EACH (other, neighbours[member->rank_index])
+            if (bsearch(other, comm->members.items, comm->members.count, sizeof *member,
+                        compare_member))
                 return false;
     }
     return true;
 }
 
-static void unite_stages(int *leaders, const struct alignment *alignment)
+static void unite_stages(int *roots, const struct alignment *alignment)
 {
     const struct job *job = alignment->job;
     int_vec *neighbours = xcalloc(job->ranks.count, sizeof *neighbours);
-    bool *leads = xcalloc(job->ranks.count, sizeof *leads);
+    bool *is_first_sender = xcalloc(job->ranks.count, sizeof *is_first_sender);
     VEC_EACH (channel, alignment->p2p.comms)
         VEC_PUSH(neighbours[channel->members.items[0].rank_index],
                  channel->members.items[1].rank_index);
     for (size_t rank_index = 0; rank_index < job->ranks.count; rank_index++)
-        leads[rank_index] = leads_the_way(&job->ranks.items[rank_index]);
+        is_first_sender[rank_index] = sends_first(&job->ranks.items[rank_index]);
     VEC_EACH (comm, alignment->matching.comms)
-        if (is_within_a_stage(comm, neighbours, leads))
-            unite(leaders, comm);
+        if (is_within_a_stage(comm, neighbours, is_first_sender))
+            unite(roots, comm);
     for (size_t rank_index = 0; rank_index < job->ranks.count; rank_index++)
         VEC_FREE(neighbours[rank_index]);
     free(neighbours);
-    free(leads);
+    free(is_first_sender);
 }
 
-static void unite_all(int *leaders, const struct matching *matching)
+static void unite_all(int *roots, const struct matching *matching)
 {
     const struct communicator *last = NULL;
     VEC_EACH (collective, matching->collectives) {
         if (collective->comm != last)
-            unite(leaders, collective->comm);
+            unite(roots, collective->comm);
         last = collective->comm;
     }
 }
 
-static struct circles find_circles(const struct alignment *alignment, bool by_stage)
+static struct peer_groups find_groups(const struct alignment *alignment, bool by_stage)
 {
     int count = (int)alignment->job->ranks.count;
-    int *leaders = xcalloc(count, sizeof *leaders);
-    struct circles circles = {.of_rank = xcalloc(count, sizeof(int))};
-    VEC_RESERVE(circles.members, count);
+    int *roots = xcalloc(count, sizeof *roots);
+    struct peer_groups groups = {.of_rank = xcalloc(count, sizeof(int))};
+    VEC_RESERVE(groups.members, count);
     for (int rank_index = 0; rank_index < count; rank_index++)
-        leaders[rank_index] = rank_index;
+        roots[rank_index] = rank_index;
     if (by_stage) {
-        unite_stages(leaders, alignment);
+        unite_stages(roots, alignment);
     } else {
-        unite_all(leaders, &alignment->matching);
-        unite_all(leaders, &alignment->p2p);
+        unite_all(roots, &alignment->matching);
+        unite_all(roots, &alignment->p2p);
     }
     for (int rank_index = 0; rank_index < count; rank_index++) {
-        int leader = leader_of(leaders, rank_index);
-        circles.of_rank[rank_index] = leader == rank_index
-                                          ? (int)VEC_PUSH(circles.members, (int_vec){0})
-                                          : circles.of_rank[leader];
-        VEC_PUSH(circles.members.items[circles.of_rank[rank_index]], rank_index);
+        int root = root_of(roots, rank_index);
+        groups.of_rank[rank_index] =
+            root == rank_index ? (int)VEC_PUSH(groups.members, (int_vec){0}) : groups.of_rank[root];
+        VEC_PUSH(groups.members.items[groups.of_rank[rank_index]], rank_index);
     }
-    free(leaders);
-    return circles;
+    free(roots);
+    return groups;
 }
 
 void peers_find(struct peers *peers, const struct alignment *alignment)
 {
     peers->is_pipeline = is_pipeline(alignment->job);
-    peers->circles[CIRCLE_OF_STAGE] = find_circles(alignment, peers->is_pipeline);
-    peers->circles[CIRCLE_OF_JOB] = find_circles(alignment, false);
+    peers->groups[PEERS_IN_STAGE] = find_groups(alignment, peers->is_pipeline);
+    peers->groups[PEERS_IN_JOB] = find_groups(alignment, false);
 }
 
 void peers_free(struct peers *peers)
 {
-    for (int kind = 0; kind < CIRCLE_KIND_COUNT; kind++) {
-        VEC_EACH (members, peers->circles[kind].members)
+    for (int scope = 0; scope < PEER_SCOPE_COUNT; scope++) {
+        VEC_EACH (members, peers->groups[scope].members)
             VEC_FREE(*members);
-        VEC_FREE(peers->circles[kind].members);
-        free(peers->circles[kind].of_rank);
+        VEC_FREE(peers->groups[scope].members);
+        free(peers->groups[scope].of_rank);
     }
 }
 
-int_vec peers_sample(const struct peers *peers, enum circle_kind kind, int rank_index,
+int_vec peers_sample(const struct peers *peers, enum peer_scope scope, int rank_index,
                      const bool *left_out)
 {
-    const int_vec *circle = peers_circle(peers, kind, rank_index);
-    size_t parts = circle->count < SAMPLE_SIZE + 1 ? circle->count : SAMPLE_SIZE;
+    const int_vec *group = peers_group(peers, scope, rank_index);
+    size_t parts = group->count < SAMPLE_SIZE + 1 ? group->count : SAMPLE_SIZE;
     int_vec sample = {0};
     /* The first that may serve from each of equal parts of the circle. */
     for (size_t part = 0; part < parts; part++) {
-        for (size_t i = circle->count * part / parts; i < circle->count * (part + 1) / parts; i++) {
-            if (circle->items[i] != rank_index && !left_out[circle->items[i]]) {
-                VEC_PUSH(sample, circle->items[i]);
+        for (size_t i = group->count * part / parts; i < group->count * (part + 1) / parts; i++) {
+            if (group->items[i] != rank_index && !left_out[group->items[i]]) {
+                VEC_PUSH(sample, group->items[i]);
                 break;
             }
         }

@@ -81,15 +81,15 @@ struct evidence evidence_of(const struct names *names, size_t name, const profil
                              profile_get(own, name), profile_get(other, name)};
 }
 
-double evidence_size_ratio(const struct evidence *finding)
+double evidence_size_ratio(const struct evidence *evidence)
 {
-    bool known = finding->own.log_size > 0 && finding->other.log_size > 0;
-    return known ? exp(fmin(finding->own.log_size - finding->other.log_size, 64)) : NAN;
+    bool known = evidence->own.log_size > 0 && evidence->other.log_size > 0;
+    return known ? exp(fmin(evidence->own.log_size - evidence->other.log_size, 64)) : NAN;
 }
 
-void evidence_free(evidence_vec *findings)
+void evidence_free(evidence_vec *evidence)
 {
-    VEC_EACH (finding, *findings)
-        free(finding->name);
-    VEC_FREE(*findings);
+    VEC_EACH (line, *evidence)
+        free(line->name);
+    VEC_FREE(*evidence);
 }

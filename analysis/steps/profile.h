@@ -39,6 +39,6 @@ struct evidence evidence_of(const struct names *names, size_t name, const profil
                             const profile *other);
 
 /* How much larger each of its grids or inputs is; NAN if either is unknown. */
-double evidence_size_ratio(const struct evidence *finding);
+double evidence_size_ratio(const struct evidence *evidence);
 
-void evidence_free(evidence_vec *findings);
+void evidence_free(evidence_vec *evidence);

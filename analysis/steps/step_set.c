@@ -20,11 +20,11 @@ static void cut_into_slices(struct step_set *set)
 
 /* The time in a call whose record is lost looks like the rank's own. It shows by the others' calls
  * that find no partner, and by the rank having fewer calls than usual. */
-static void find_gaps(struct step_set *set)
+static void find_lost_calls(struct step_set *set)
 {
     size_t steps = set->table->steps.count, rank_count = set->alignment->job->ranks.count;
     int64_t *usual = xcalloc(rank_count, sizeof *usual), *counts = xcalloc(steps, sizeof *counts);
-    set->gapped = xcalloc(rank_count * steps, sizeof *set->gapped);
+    set->lacks_call = xcalloc(rank_count * steps, sizeof *set->lacks_call);
     for (size_t rank_index = 0; rank_index < rank_count; rank_index++) {
         size_t count = 0;
         VEC_EACH (step, set->table->judged)
@@ -38,7 +38,7 @@ static void find_gaps(struct step_set *set)
             has_unmatched |= set->cells[step_set_index(set, rank_index, step)].unmatched_calls > 0;
         for (size_t rank_index = 0; has_unmatched && rank_index < rank_count; rank_index++) {
             size_t index = step_set_index(set, rank_index, step);
-            set->gapped[index] = set->cells[index].calls < usual[rank_index];
+            set->lacks_call[index] = set->cells[index].calls < usual[rank_index];
         }
     }
     free(usual);
@@ -57,7 +57,7 @@ void step_set_prepare(struct step_set *set, const struct alignment *alignment,
             VEC_PUSH(set->arrivals, *arrival);
     }
     cut_into_slices(set);
-    find_gaps(set);
+    find_lost_calls(set);
     int64_vec lengths = {0};
     VEC_EACH (step, table->judged) {
         VEC_PUSH(lengths, table->steps.items[*step].length);
@@ -75,5 +75,5 @@ void step_set_free(struct step_set *set)
     peers_free(&set->peers);
     VEC_FREE(set->arrivals);
     VEC_FREE(set->slices);
-    free(set->gapped);
+    free(set->lacks_call);
 }

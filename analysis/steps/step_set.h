@@ -13,7 +13,7 @@ struct step_set {
     index_vec slices;     /* by arrival */
     size_t slice_count;   /* the judged steps; or with too few, equal runs of collectives */
     bool slices_are_steps;
-    bool *gapped;       /* laid out like the cells: the rank has lost the record of a call */
+    bool *lacks_call;   /* laid out like the cells: the rank has lost the record of a call */
     int64_t time;       /* of the judged periods */
     int64_t usual_time; /* by the median step, which one long pause does not move */
 };
@@ -34,5 +34,5 @@ static inline bool step_set_is_comparable(const struct step_set *set, size_t ran
                                           size_t step)
 {
     return step_span_is_present(step_table_span(set->table, rank_index, step)) &&
-           !set->gapped[step_set_index(set, rank_index, step)];
+           !set->lacks_call[step_set_index(set, rank_index, step)];
 }

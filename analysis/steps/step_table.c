@@ -8,15 +8,15 @@
 #define FEWEST_COLLECTIVES 3
 #define FEWEST_STEPS 3
 
-#define STEPS_TO_SPARE_WARM_UP 6
+#define FEWEST_STEPS_FOR_WARM_UP 6
 /* Without steps: ranks start at different times, which the first few collectives absorb. */
 #define WARM_UP_COLLECTIVES 4
-#define COLLECTIVES_TO_SPARE_WARM_UP 12
+#define FEWEST_COLLECTIVES_FOR_WARM_UP 12
 /* A first or last step that differs from all others by this factor is an edge of the window. */
-#define RAGGED 1.15
-#define LOPSIDED 5       /* usual steps, by which one rank's step outlasts another's */
-#define HIATUS 10        /* usual steps */
-#define HIATUS_SHARE 0.2 /* of the judged time */
+#define EDGE_FACTOR 1.15
+#define ONE_RANK_EXCESS 5 /* usual steps, by which one rank's step outlasts another's */
+#define PAUSE_STEPS 10    /* usual steps */
+#define PAUSE_SHARE 0.2   /* of the judged time */
 
 const char *step_source_name(enum step_source source)
 {
@@ -29,7 +29,7 @@ static struct step_span *spans_of(struct step_table *table, size_t rank_index)
     return &table->spans[rank_index * table->steps.count];
 }
 
-static void make_room(struct step_table *table, const struct job *job, enum step_source source)
+static void allocate_spans(struct step_table *table, const struct job *job, enum step_source source)
 {
     table->source = source;
     table->spans = xcalloc(job->ranks.count * table->steps.count, sizeof *table->spans);
@@ -79,16 +79,16 @@ static void place_marks(struct step_table *table, const struct alignment *alignm
     mark_vec *marks = marks_find(alignment);
     int64_vec keys = {0};
     VEC_RESERVE(keys, 1);
-    size_t model = 0;
+    size_t marked_rank = 0;
     for (size_t rank_index = job->ranks.count; rank_index--;) {
-        model = marks[rank_index].count ? rank_index : model;
+        marked_rank = marks[rank_index].count ? rank_index : marked_rank;
         VEC_EACH (mark, marks[rank_index])
             VEC_PUSH(keys, mark->key);
     }
     keys.count = sort_distinct64(keys.items, keys.count);
     VEC_EACH (key, keys)
         VEC_PUSH(table->steps, (struct job_step){.number = mark_number(*key)});
-    make_room(table, job, STEPS_MARKED);
+    allocate_spans(table, job, STEPS_MARKED);
     for (size_t rank_index = 0; rank_index < job->ranks.count; rank_index++)
         VEC_EACH (mark, marks[rank_index])
             spans_of(table, rank_index)[VEC_PARTITION(key, keys, *key < mark->key)] = mark->span;
@@ -96,7 +96,7 @@ static void place_marks(struct step_table *table, const struct alignment *alignm
         const struct rank_summary *summary = &job->ranks.items[rank_index];
         for (size_t i = 0; marks[rank_index].count == 0 && i < keys.count; i++)
             spans_of(table, rank_index)[i] =
-                span_during(summary, summary->window, spans_of(table, model)[i].device);
+                span_during(summary, summary->window, spans_of(table, marked_rank)[i].device);
         VEC_FREE(marks[rank_index]);
     }
     free(marks);
@@ -142,7 +142,7 @@ static bool infer_steps(struct step_table *table, const struct alignment *alignm
         return false;
     for (size_t i = 1; i < ends.count; i++)
         VEC_PUSH(table->steps, (struct job_step){.number = (int64_t)i});
-    make_room(table, job, STEPS_INFERRED);
+    allocate_spans(table, job, STEPS_INFERRED);
     for (size_t rank_index = 0; rank_index < job->ranks.count; rank_index++) {
         const struct rank_summary *summary = &job->ranks.items[rank_index];
         struct interval traced = span_of_calls(summary);
@@ -175,8 +175,9 @@ static struct interval latest_sample(const struct job *job, struct interval span
     return span;
 }
 
-static void take_as_one(struct step_table *table, const struct job *job,
-                        const arrival_vec *arrivals, size_t first, const struct rank_waits *waits)
+static void make_single_step(struct step_table *table, const struct job *job,
+                             const arrival_vec *arrivals, size_t first,
+                             const struct rank_waits *waits)
 {
     struct interval span = {INT64_MAX, INT64_MIN};
     for (size_t i = first; i < arrivals->count; i++) {
@@ -185,7 +186,7 @@ static void take_as_one(struct step_table *table, const struct job *job,
         span.end = max64(span.end, arrival->time + max64(arrival_transfer(arrival), 1));
     }
     VEC_PUSH(table->steps, (struct job_step){.number = UNKNOWN});
-    make_room(table, job, STEPS_NONE);
+    allocate_spans(table, job, STEPS_NONE);
     for (size_t rank_index = 0; rank_index < job->ranks.count; rank_index++) {
         if (waits[rank_index].takes_part) {
             span.start = max64(span.start, job->ranks.items[rank_index].window.start);
@@ -214,8 +215,8 @@ static void count_span(struct job_step *step, size_t rank_index, int64_t length)
 }
 
 /* A rank in no matched collective has a clock and steps that nothing vouches for. */
-static void sum_up(struct step_table *table, const struct job *job, const struct rank_waits *waits,
-                   bool anything_matched)
+static void measure_steps(struct step_table *table, const struct job *job,
+                          const struct rank_waits *waits, bool anything_matched)
 {
     VEC_EACH (step, table->steps)
         step->follows = step > table->steps.items;
@@ -254,7 +255,7 @@ static bool stands_out(const struct step_table *table, size_t edge, bool is_long
     size_t alike = 0;
     for (size_t i = 1; i + 1 < judged->count; i++) {
         double other = (double)table->steps.items[judged->items[i]].length;
-        alike += is_longer ? own <= RAGGED * other : own * RAGGED >= other;
+        alike += is_longer ? own <= EDGE_FACTOR * other : own * EDGE_FACTOR >= other;
     }
     return judged->count > FEWEST_STEPS && alike == 0;
 }
@@ -273,7 +274,7 @@ static void drop_edges(struct step_table *table)
     index_vec *judged = &table->judged;
     const struct job_step *steps = table->steps.items;
     while (table->source == STEPS_MARKED &&
-           judged->count + table->warm_up >= STEPS_TO_SPARE_WARM_UP &&
+           judged->count + table->warm_up >= FEWEST_STEPS_FOR_WARM_UP &&
            steps[judged->items[0]].number < WARM_UP_STEPS && table->warm_up < WARM_UP_STEPS)
         drop_first(table);
     if (!table->warm_up && stands_out(table, 0, true))
@@ -283,7 +284,7 @@ static void drop_edges(struct step_table *table)
 
 /* A long stay that no rank waits for in the step before or after holds up nobody. It is a clock
  * that was stepped, or work at the window's edge, and would make all else look small. */
-static void drop_lopsided(struct step_table *table, struct job *job)
+static void drop_long_on_one_rank(struct step_table *table, struct job *job)
 {
     int64_vec lengths = {0};
     VEC_EACH (index, table->judged)
@@ -293,15 +294,16 @@ static void drop_lopsided(struct step_table *table, struct job *job)
     VEC_EACH (index, table->judged) {
         const struct job_step *step = &table->steps.items[*index];
         int64_t excess = step->longest - step->shortest;
-        bool spans = excess / LOPSIDED <= usual || table->judged.count - dropped < FEWEST_STEPS ||
-                     (*index > 0 && step[-1].longest > excess / 2) ||
-                     (*index + 1 < table->steps.count && step[1].longest > excess / 2);
+        bool is_kept = excess / ONE_RANK_EXCESS <= usual ||
+                       table->judged.count - dropped < FEWEST_STEPS ||
+                       (*index > 0 && step[-1].longest > excess / 2) ||
+                       (*index + 1 < table->steps.count && step[1].longest > excess / 2);
         /* A rank that is briefly descheduled after the job's last collective is no news. */
-        bool is_ragged_end =
+        bool is_brief_tail =
             job_provides(job, HAS_JOB_END) && step == &VEC_LAST(table->steps) && excess < SECOND;
-        if (spans)
+        if (is_kept)
             table->judged.items[kept++] = *index;
-        else if (dropped++ == 0 && !is_ragged_end)
+        else if (dropped++ == 0 && !is_brief_tail)
             WARN(&job->warnings,
                  "%s: step %" PRId64 " takes %s here and %s on another rank, and nobody waits for "
                  "it. Such steps are not judged%s.",
@@ -315,7 +317,7 @@ static void drop_lopsided(struct step_table *table, struct job *job)
 
 /* A clock that is stepped on all ranks at once looks like a pause of the whole job, in one step or
  * across the edge of two. Either would make all else look small. */
-static void drop_hiatus(struct step_table *table, struct job *job, const arrival_vec *arrivals)
+static void drop_job_pause(struct step_table *table, struct job *job, const arrival_vec *arrivals)
 {
     const struct job_step *steps = table->steps.items;
     int64_vec lengths = {0};
@@ -328,27 +330,27 @@ static void drop_hiatus(struct step_table *table, struct job *job, const arrival
     size_t first = NO_STEP, last = 0;
     VEC_FREE(lengths);
     VEC_EACH (index, table->judged) {
-        if (steps[*index].longest / HIATUS > usual) {
+        if (steps[*index].longest / PAUSE_STEPS > usual) {
             first = first == NO_STEP ? *index : first;
             last = *index;
             longest = max64(longest, steps[*index].longest);
         }
     }
-    if (longest < SECOND || (double)longest < HIATUS_SHARE * time || last - first > 1 ||
+    if (longest < SECOND || (double)longest < PAUSE_SHARE * time || last - first > 1 ||
         table->judged.count <= FEWEST_STEPS + last - first)
         return;
     VEC_EACH (arrival, *arrivals) {
         size_t index = step_table_step_of(table, arrival);
         waited += index >= first && index <= last + 1 ? (double)arrival_skew(arrival) : 0;
     }
-    bool spans = waited > (double)longest / 2;
+    bool is_kept = waited > (double)longest / 2;
     WARN(&job->warnings,
          "%s: step %" PRId64 " takes %s, against the usual %s: the job paused, or a clock was "
          "stepped. %s.",
          summary_path(&job->ranks.items[steps[first].longest_rank_index]), steps[first].number,
          format_duration(longest).text, format_duration(usual).text,
-         spans ? "That weighs on the averages" : "No rank is late for it, so it is not judged");
-    VEC_KEEP(index, table->judged, spans || *index < first || *index > last);
+         is_kept ? "That weighs on the averages" : "No rank is late for it, so it is not judged");
+    VEC_KEEP(index, table->judged, is_kept || *index < first || *index > last);
 }
 
 static void find_unsampled(struct step_table *table, const struct job *job)
@@ -374,7 +376,7 @@ static bool is_sampled(const struct step_table *table, const struct job_step *st
 static void choose_judged(struct step_table *table, struct job *job, const arrival_vec *arrivals,
                           const struct step_range *range)
 {
-    size_t most_ranks = 1, well_attended = 0;
+    size_t most_ranks = 1, complete_steps = 0;
     VEC_EACH (arrival, *arrivals) {
         size_t index = step_table_step_of(table, arrival);
         if (index != NO_STEP)
@@ -388,19 +390,19 @@ static void choose_judged(struct step_table *table, struct job *job, const arriv
         most_ranks = step->judged && step->ranks > most_ranks ? step->ranks : most_ranks;
     }
     VEC_EACH (step, table->steps)
-        well_attended += step->judged && step->ranks == most_ranks;
+        complete_steps += step->judged && step->ranks == most_ranks;
     VEC_EACH (step, table->steps) {
-        if (step->judged && (step->ranks == most_ranks || well_attended < FEWEST_STEPS))
+        if (step->judged && (step->ranks == most_ranks || complete_steps < FEWEST_STEPS))
             VEC_PUSH(table->judged, step - table->steps.items);
         step->judged = false;
     }
     if (!range->given && table->judged.count)
         drop_edges(table);
     if (arrivals->count && table->judged.count)
-        drop_lopsided(table, job);
+        drop_long_on_one_rank(table, job);
     if (!job_provides(job, HAS_MONOTONIC_CLOCK) && !range->given && arrivals->count &&
         table->judged.count)
-        drop_hiatus(table, job, arrivals);
+        drop_job_pause(table, job, arrivals);
     VEC_EACH (index, table->judged)
         table->steps.items[*index].judged = true;
 }
@@ -423,15 +425,15 @@ void step_table_make(struct step_table *table, const struct alignment *alignment
 {
     const struct job *job = alignment->job;
     *table = (struct step_table){0};
-    bool spare_start =
-        job_provides(job, HAS_JOB_START) && arrivals->count >= COLLECTIVES_TO_SPARE_WARM_UP;
-    size_t first = spare_start ? WARM_UP_COLLECTIVES + arrivals->count / 20 : 0;
+    bool skips_start =
+        job_provides(job, HAS_JOB_START) && arrivals->count >= FEWEST_COLLECTIVES_FOR_WARM_UP;
+    size_t first = skips_start ? WARM_UP_COLLECTIVES + arrivals->count / 20 : 0;
     if (has_marks(job, arrivals, range->given))
         place_marks(table, alignment);
     else if (!infer_steps(table, alignment, first ? arrivals->items[first - 1].time : INT64_MIN))
-        take_as_one(table, job, arrivals, first, waits);
+        make_single_step(table, job, arrivals, first, waits);
     find_unsampled(table, job);
-    sum_up(table, job, waits, arrivals->count > 0);
+    measure_steps(table, job, waits, arrivals->count > 0);
     choose_judged(table, alignment->job, arrivals, range);
 }
 

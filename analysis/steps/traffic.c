@@ -83,7 +83,7 @@ static double time_in_transfer(const struct traffic_row *row, int64_t transfer)
 }
 
 /* An all-to-all's transfers depend on how its data is spread, not only on the links. */
-static bool tells_of_links(const struct traffic_row *row)
+static bool reflects_links(const struct traffic_row *row)
 {
     return row->count >= FEWEST_CALLS && !row->comm->incomplete && !row->shares_kernel &&
            row->op != OP_ALLTOALL;
@@ -94,12 +94,12 @@ static void compare_siblings(struct traffic *traffic, struct names *comms,
 {
     int64_vec medians = {0};
     for (size_t i = 0; i < count; i++)
-        if (tells_of_links(&rows[i]) && rows[i].bytes != UNKNOWN)
+        if (reflects_links(&rows[i]) && rows[i].bytes != UNKNOWN)
             VEC_PUSH(medians, rows[i].transfer.median);
     int64_t usual = lower_median64(medians.items, medians.count);
     for (size_t i = 0; medians.count > 1 && i < count; i++) {
         const struct communicator *comm = rows[i].comm;
-        if (!tells_of_links(&rows[i]))
+        if (!reflects_links(&rows[i]))
             continue;
         size_t index = names_intern(comms, (struct text){(const char *)&comm, sizeof comm});
         if (index >= traffic->slow_groups.count)

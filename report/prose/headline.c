@@ -36,9 +36,9 @@ static void describe_inconclusive(FILE *out, const struct analysis *analysis)
         [REASON_UNMATCHED_TIME] = "much time goes to calls whose partners' records are missing",
         [REASON_SILENCE] = "the job may be stuck in GPU communication whose end was not recorded",
     };
-    fprintf(out, "Inconclusive: %s.\n", reasons[analysis->doubt]);
+    fprintf(out, "Inconclusive: %s.\n", reasons[analysis->reason]);
     describe_missing(out, analysis->job, "; look there first.");
-    if (analysis->doubt != REASON_SINGLE_RANK && analysis->doubt != REASON_UNJUDGED_STEPS &&
+    if (analysis->reason != REASON_SINGLE_RANK && analysis->reason != REASON_UNJUDGED_STEPS &&
         analysis->job->warnings.count && analysis->job->missing_ranks.count == 0)
         fputs("The warnings say more.\n", out);
 }
