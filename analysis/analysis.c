@@ -4,7 +4,6 @@
 #include <math.h>
 
 #include "analysis/findings/lateness.h"
-#include "analysis/findings/stragglers.h"
 #include "analysis/steps/blame.h"
 #include "analysis/verdict.h"
 
@@ -182,18 +181,14 @@ static void total_waits(struct analysis *analysis, const arrival_vec *arrivals,
     free(caused);
 }
 
-static void describe_usual_steps(struct analysis *analysis)
+static struct judged measure_judged(const struct analysis *analysis, const struct step_set *set)
 {
-    const struct step_table *table = &analysis->table;
-    for (size_t rank_index = 0; rank_index < analysis->ranks.count; rank_index++) {
-        struct breakdown *usual = &analysis->ranks.items[rank_index].usual_step;
-        size_t count = 0;
-        VEC_EACH (step, table->judged) {
-            breakdown_add(usual, &analysis->cells[rank_index * table->steps.count + *step]);
-            count += step_span_is_present(step_table_span(table, rank_index, *step));
-        }
-        breakdown_divide(usual, count);
-    }
+    bool *takes_part = xcalloc(analysis->ranks.count, sizeof *takes_part);
+    VEC_EACH (rank, analysis->ranks)
+        takes_part[rank - analysis->ranks.items] = rank->wait != UNKNOWN;
+    struct judged judged = judged_measure(set, takes_part);
+    free(takes_part);
+    return judged;
 }
 
 static void diagnose(struct analysis *analysis, const struct alignment *alignment,
@@ -206,16 +201,19 @@ static void diagnose(struct analysis *analysis, const struct alignment *alignmen
     step_table_make(&analysis->table, alignment, &arrivals, waits, steps);
     analysis->cells = breakdown_make(alignment, &analysis->table, waits);
     waits_free(waits, analysis->ranks.count);
-    describe_usual_steps(analysis);
 
     struct step_set set;
     step_set_prepare(&set, alignment, &analysis->table, analysis->cells, &arrivals);
+    VEC_EACH (rank, analysis->ranks)
+        rank->usual_step = step_set_mean_step(&set, rank - analysis->ranks.items);
     analysis->lateness = lateness_by_step(&set);
     if (with_verdict)
-        traffic_measure(&analysis->traffic, &arrivals, set.time);
+        traffic_measure(&analysis->traffic, &arrivals);
     VEC_FREE(arrivals);
-    if (with_verdict)
+    if (with_verdict) {
+        analysis->judged = measure_judged(analysis, &set);
         verdict_decide(analysis, &set);
+    }
     step_set_free(&set);
 }
 
@@ -273,10 +271,8 @@ void analysis_run(struct analysis *analysis, const struct alignment *alignment,
     diagnose(analysis, alignment, steps, true);
     analysis->hang_status = hang_find(&analysis->hang, job, steps, hang_after);
     check_final_silence(analysis);
-    if (analysis->hang_status == HANG_FOUND) {
-        analysis->verdict = VERDICT_HANG;
-        stragglers_withdraw(analysis);
-    }
+    if (analysis->hang_status == HANG_FOUND)
+        verdict_set_hang(analysis);
     describe_usual_gpu(analysis);
     warn_of_gaps(analysis, steps, &job->warnings);
     warn_of_kernels(alignment);
@@ -318,7 +314,7 @@ void analysis_free(struct analysis *analysis)
 {
     VEC_FREE(analysis->ranks);
     VEC_FREE(analysis->worst);
-    stragglers_withdraw(analysis);
+    findings_free(&analysis->findings);
     step_table_free(&analysis->table);
     traffic_free(&analysis->traffic);
     free(analysis->cells);

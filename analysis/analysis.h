@@ -1,11 +1,10 @@
 /* The result that every view of a report shows. Times are nanoseconds, or UNKNOWN. */
 #pragma once
 
-#include "analysis/findings/cause.h"
-#include "analysis/findings/stalls.h"
+#include "analysis/findings/finding.h"
+#include "analysis/gpu_health.h"
 #include "analysis/hang/hang.h"
-#include "analysis/steps/gpu_health.h"
-#include "analysis/steps/traffic.h"
+#include "analysis/unjudged_steps.h"
 
 #define VERDICTS(X)                                                                                \
     X(VERDICT_INCONCLUSIVE, "inconclusive")                                                        \
@@ -50,34 +49,12 @@ struct rank_result {
     struct gpu_health gpu;
 };
 
-struct straggler {
-    const struct rank_summary *summary;
-    int64_t cost; /* how long its peers stand idle for it, or would, over the judged time */
-    int64_t cost_per_step;
-    int64_t gain; /* what it would add to the judged time were it the only fault; or UNKNOWN */
-    struct diagnosis diagnosis;
-    struct timing timing;
-    index_vec steps; /* in which it is late */
-    bool is_hidden;  /* behind a worse one, so that it is not seen to arrive late */
-    bool against_other_stages, with_whole_host;
-};
-
 struct worst_collective {
     const struct collective *collective;
     int last_rank;
     int64_t time;     /* of the last arrival, from the start of the job's window */
     int64_t skew;     /* the longest wait */
     int64_t transfer; /* from the last arrival to the last end */
-};
-
-/* What the verdict rests on. */
-struct judged {
-    int64_t time, step_time;
-    size_t steps, warm_up_steps, collectives;
-    size_t slices; /* the steps, or with few steps, equal runs of collectives */
-    bool slices_are_steps, is_pipeline;
-    double wait_share, transfer_share; /* exposed, mean over ranks, of the time */
-    double skew_share;                 /* the wait that is not a pipeline's by design */
 };
 
 struct analysis {
@@ -93,16 +70,14 @@ struct analysis {
     int64_t *lateness; /* likewise: own time beyond the median peer's, from 0 up; or UNKNOWN */
     struct traffic traffic;
 
+    struct judged judged;
+    struct unjudged_steps unjudged;
+    finding_vec findings;
+
     enum verdict verdict;
     enum inconclusive_reason reason;
-    struct judged judged;
-    struct stalls stalls;
-    VEC(struct straggler) stragglers; /* worst first */
-    int64_t gain;                     /* in the judged time, were they like their peers */
-    struct {
-        int_vec ranks;
-        int64_t excess; /* in the judged time */
-    } heavy_stages;
+    straggler_vec stragglers; /* borrowed from the FINDING_SLOW_RANK; empty without one */
+    int64_t gain;             /* that finding's; 0 if no rank is at fault; or UNKNOWN */
     enum hang_status hang_status;
     struct hang hang;            /* unless that is HANG_NONE */
     int64_t final_silence;       /* 0 unless it is long */

@@ -2,45 +2,10 @@
 
 #include <math.h>
 
-#include "analysis/findings/stragglers.h"
-#include "analysis/replay/replay.h"
-
-/* Shares of the judged time. */
-#define ROTATING_SHARE 0.05
-#define TRANSFER_SHARE 0.20
-#define NOTABLE_SHARE 0.01
+#define SOME_HIDDEN_SHARE 0.01 /* of the judged time */
 
 #define FEWEST_COLLECTIVES 3
 #define MOST_UNMATCHED_SHARE 0.1 /* beyond which a late rank may be hidden */
-
-static void describe_judged(struct analysis *analysis, const struct step_set *set)
-{
-    const struct step_table *table = set->table;
-    struct judged *judged = &analysis->judged;
-    double wait = 0, transfer = 0, time = 0;
-    VEC_EACH (rank, analysis->ranks) {
-        bool counts = rank->wait != UNKNOWN;
-        wait += counts ? (double)rank->usual_step.parts[PART_WAIT] : 0;
-        transfer += counts ? (double)rank->usual_step.parts[PART_TRANSFER] : 0;
-        time += counts ? (double)breakdown_length(&rank->usual_step) : 0;
-    }
-    size_t steps = table->source == STEPS_NONE ? 0 : table->judged.count;
-    *judged = (struct judged){.time = set->time,
-                              .step_time = steps ? set->time / (int64_t)steps : UNKNOWN,
-                              .steps = steps,
-                              .warm_up_steps = table->warm_up,
-                              .collectives = set->arrivals.count,
-                              .slices = set->slice_count,
-                              .slices_are_steps = set->slices_are_steps,
-                              .is_pipeline = set->peers.is_pipeline,
-                              .wait_share = wait / fmax(time, 1),
-                              .transfer_share = transfer / fmax(time, 1)};
-    /* The stages of a pipeline wait for each other by design. */
-    judged->skew_share =
-        judged->is_pipeline
-            ? fmin((double)excess_by_turns(set) / (double)set->time, judged->wait_share)
-            : judged->wait_share;
-}
 
 /* Of the calls made while all ranks were traced. */
 static double share_unmatched_together(const struct alignment *alignment)
@@ -168,9 +133,9 @@ static enum hidden_waits hidden_waits_of(const struct step_set *set, size_t rank
     double share =
         (double)intervals_uncovered_sum(&summary->compute, &unmatched) / (double)set->time;
     VEC_FREE(unmatched);
-    return share > ROTATING_SHARE                                             ? HIDDEN_MUCH
-           : are_many || share > NOTABLE_SHARE || summary->sums_communication ? HIDDEN_SOME
-                                                                              : HIDDEN_NONE;
+    return share > NOTABLE_SKEW_SHARE                                             ? HIDDEN_MUCH
+           : are_many || share > SOME_HIDDEN_SHARE || summary->sums_communication ? HIDDEN_SOME
+                                                                                  : HIDDEN_NONE;
 }
 
 static bool hides_waits(const struct step_set *set, enum hidden_waits least)
@@ -182,9 +147,15 @@ static bool hides_waits(const struct step_set *set, enum hidden_waits least)
 }
 
 /* What keeps us from any verdict. */
-static enum inconclusive_reason reason_against_comparing(const struct alignment *alignment,
-                                                         const struct step_set *set)
+static enum inconclusive_reason reason_against_comparing(const struct step_set *set)
 {
+    const struct alignment *alignment = set->alignment;
+    if (alignment->job->ranks.count == 1)
+        return REASON_SINGLE_RANK;
+    if (set->arrivals.count < FEWEST_COLLECTIVES)
+        return hides_waits(set, HIDDEN_SOME) ? REASON_COMM_KERNELS
+               : lacks_times(alignment->job) ? REASON_UNTIMED
+                                             : REASON_FEW_COLLECTIVES;
     VEC_EACH (arrival, set->arrivals)
         if (arrival->collective->comm->guessed)
             return comm_is_by_kernels_alone(arrival->collective->comm) ? REASON_COMM_KERNELS
@@ -215,7 +186,7 @@ static enum inconclusive_reason reason_against_clearing(const struct analysis *a
             return REASON_MISSING_MEMBERS;
         if (rank->clock_uncertainty == UNKNOWN ||
             (double)rank->clock_uncertainty >
-                (double)iteration * fmax(ROTATING_SHARE, judged->wait_share))
+                (double)iteration * fmax(NOTABLE_SKEW_SHARE, judged->wait_share))
             return REASON_CLOCKS;
         calls += rank->call_count;
         unmatched_share =
@@ -226,10 +197,10 @@ static enum inconclusive_reason reason_against_clearing(const struct analysis *a
         return REASON_PIPELINE;
     if (hides_waits(set, HIDDEN_SOME))
         return REASON_COMM_KERNELS;
-    if (analysis->stalls.unjudged_excess)
+    if (analysis->unjudged.excess)
         return REASON_UNJUDGED_STEPS;
     /* The records that a stall has cost do not make it less certain. */
-    if (analysis->stalls.collective)
+    if (findings_first(&analysis->findings, FINDING_STALL))
         return REASON_NONE;
     if ((int64_t)analysis->unmatched * 5 > calls * 4 ||
         share_unmatched_together(set->alignment) > MOST_UNMATCHED_SHARE)
@@ -237,46 +208,49 @@ static enum inconclusive_reason reason_against_clearing(const struct analysis *a
     return unmatched_share > MOST_UNMATCHED_SHARE ? REASON_UNMATCHED_TIME : REASON_NONE;
 }
 
-static void judge(struct analysis *analysis, const struct step_set *set)
+static void read_stragglers(struct analysis *analysis)
 {
-    analysis->reason = reason_against_comparing(set->alignment, set);
-    if (analysis->reason != REASON_NONE)
-        return;
-    bool hidden_by_clocks = stragglers_name(analysis, set);
-    if (damage_may_mislead(analysis, set)) {
-        analysis->reason = REASON_DAMAGE;
-        stragglers_withdraw(analysis);
-    } else if (analysis->stragglers.count == 0) {
-        analysis->reason = reason_against_clearing(analysis, set);
-        if (analysis->reason == REASON_NONE && hidden_by_clocks)
-            analysis->reason = REASON_CLOCKS;
-    }
-    if (analysis->stragglers.count == 0)
-        analysis->gain = analysis->reason == REASON_NONE ? 0 : UNKNOWN;
-    const struct judged *judged = &analysis->judged;
-    analysis->verdict = analysis->reason != REASON_NONE ? VERDICT_INCONCLUSIVE
-                        : analysis->stragglers.count    ? VERDICT_STRAGGLER
-                        : judged->skew_share >= ROTATING_SHARE || analysis->stalls.collective
-                            ? VERDICT_ROTATING
-                        : judged->transfer_share >= TRANSFER_SHARE ? VERDICT_TRANSFER
-                                                                   : VERDICT_BALANCED;
+    const struct finding *slow = findings_first(&analysis->findings, FINDING_SLOW_RANK);
+    analysis->stragglers = slow ? slow->stragglers : (straggler_vec){0};
+    analysis->gain = slow ? slow->gain : UNKNOWN;
+}
+
+static enum verdict verdict_of(const finding_vec *findings)
+{
+    if (findings_first(findings, FINDING_SLOW_RANK))
+        return VERDICT_STRAGGLER;
+    if (findings_first(findings, FINDING_JITTER) || findings_first(findings, FINDING_STALL))
+        return VERDICT_ROTATING;
+    return findings_first(findings, FINDING_EXPOSED_TRANSFER) ? VERDICT_TRANSFER : VERDICT_BALANCED;
 }
 
 void verdict_decide(struct analysis *analysis, const struct step_set *set)
 {
-    describe_judged(analysis, set);
-    analysis->stalls = stalls_find(set);
-    analysis->gain = UNKNOWN;
-    analysis->verdict = VERDICT_INCONCLUSIVE;
-    if (analysis->ranks.count > 1 && set->arrivals.count >= FEWEST_COLLECTIVES) {
-        judge(analysis, set);
-    } else {
-        analysis->reason = analysis->ranks.count == 1      ? REASON_SINGLE_RANK
-                           : hides_waits(set, HIDDEN_SOME) ? REASON_COMM_KERNELS
-                           : lacks_times(analysis->job)    ? REASON_UNTIMED
-                                                           : REASON_FEW_COLLECTIVES;
+    finding_vec *findings = &analysis->findings;
+    enum inconclusive_reason reason = reason_against_comparing(set);
+    bool is_cut_by_clocks = findings_detect(findings, set, &analysis->judged, &analysis->traffic,
+                                            reason == REASON_NONE);
+    analysis->unjudged = unjudged_steps_measure(set, findings_first(findings, FINDING_STALL));
+    read_stragglers(analysis);
+    if (reason == REASON_NONE && damage_may_mislead(analysis, set)) {
+        reason = REASON_DAMAGE;
+        findings_withdraw_comparisons(findings);
+        read_stragglers(analysis);
+    } else if (reason == REASON_NONE && analysis->stragglers.count == 0) {
+        reason = reason_against_clearing(analysis, set);
+        reason = reason == REASON_NONE && is_cut_by_clocks ? REASON_CLOCKS : reason;
+        analysis->gain = reason == REASON_NONE ? 0 : UNKNOWN;
     }
-    /* What keeps us from naming a straggler keeps us from naming this rank too. */
-    if (analysis->reason != REASON_NONE && analysis->reason != REASON_UNJUDGED_STEPS)
-        analysis->stalls.collective = NULL;
+    /* What keeps us from naming a slow rank also keeps us from naming one that stalled. */
+    if (reason != REASON_NONE && reason != REASON_UNJUDGED_STEPS)
+        findings_withdraw(findings, FINDING_STALL);
+    analysis->reason = reason;
+    analysis->verdict = reason == REASON_NONE ? verdict_of(findings) : VERDICT_INCONCLUSIVE;
+}
+
+void verdict_set_hang(struct analysis *analysis)
+{
+    analysis->verdict = VERDICT_HANG;
+    findings_withdraw_comparisons(&analysis->findings);
+    read_stragglers(analysis);
 }

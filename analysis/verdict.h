@@ -1,7 +1,12 @@
-/* Decides whether a rank holds up the job. docs/diagnosis.md gives the rules in words. */
+/* Reads the verdict off the findings, unless the input cannot support one. docs/diagnosis.md gives
+ * the rules in words. */
 #pragma once
 
 #include "analysis/analysis.h"
 
-/* Fills in the verdict, its doubt, what was judged, and the stragglers. */
+/* Runs the detectors. Needs `ranks`, `judged` and `traffic`. Fills in the findings, the unjudged
+ * steps, the verdict with its reason, the stragglers and the gain. */
 void verdict_decide(struct analysis *analysis, const struct step_set *set);
+
+/* A hang overrides any other verdict, and no rank is named as slow. */
+void verdict_set_hang(struct analysis *analysis);

@@ -1,5 +1,8 @@
 #include "analysis/findings/candidates.h"
 
+#include "analysis/findings/lateness.h"
+#include "analysis/steps/excess.h"
+
 /* Shares of the judged time. */
 #define LEAST_EXCESS 0.01
 #define LEAST_EXCESS_OF_MANY 0.03 /* across stages, or at a majority */
@@ -8,47 +11,16 @@
 /* It must have been seen arriving late for this share of its excess. */
 #define CONFIRMED 0.25
 #define STEADY_UP_TO 4 /* times the level from which a slice is late */
-#define FEWEST_KNOWN 3
-#define WORK (1U << PART_COMPUTE | 1U << PART_COPIES)
 #define MOST_ROUNDS 4
 
 struct search {
-    const struct step_set *set;
+    struct excess_basis basis;
     candidate_vec *candidates;
-    const int64_t *host_times; /* NULL when going by the device's time */
-    unsigned parts;            /* or only these of it */
-    bool by_spans;             /* or the host's time in the loader and in garbage collection */
-    bool by_fastest_third;     /* as in struct excess_table */
-    enum peer_scope scope;
     bool *is_candidate;
     struct lateness *lateness;
     int64_t *numbers;
     bool saw_unsteady_excess;
 };
-
-/* A stage that waits for its input hides the time that its host takes to launch kernels, and the
- * first stage does not. So between stages only the device's work compares. */
-static int64_t own_time(const struct search *search, int rank_index, size_t step)
-{
-    const struct step_set *set = search->set;
-    size_t index = step_set_index(set, rank_index, step);
-    const struct breakdown *cell = &set->cells[index];
-    const struct activity *activity = &set->alignment->job->ranks.items[rank_index].activity;
-    if (search->host_times)
-        return search->host_times[index];
-    if (search->by_spans) {
-        struct interval host = step_table_span(set->table, rank_index, step)->host;
-        return min64(2 * (host.end - host.start) - intervals_uncovered(&activity->input, host) -
-                         intervals_uncovered(&activity->garbage_collection, host),
-                     MAX_DURATION);
-    }
-    bool work_only = search->scope == PEERS_IN_JOB && activity_has_launches(activity);
-    unsigned parts = search->parts ? search->parts : work_only ? WORK : 0;
-    int64_t time = parts ? 0 : breakdown_own_time(cell);
-    for (int part = 0; part < PART_COUNT; part++)
-        time += parts >> part & 1 ? cell->parts[part] : 0;
-    return min64(time, MAX_DURATION);
-}
 
 static bool is_comparable(const struct step_set *set, const int_vec *group, int rank_index,
                           size_t step)
@@ -57,57 +29,6 @@ static bool is_comparable(const struct step_set *set, const int_vec *group, int 
         if (*other != rank_index && step_set_is_comparable(set, *other, step))
             return step_set_is_comparable(set, rank_index, step);
     return false;
-}
-
-/* A step in which a record is lost counts as the rank's usual one, and so decides nothing. */
-static void fill_blanks(int64_t *row, size_t count)
-{
-    int64_vec known = {0};
-    for (size_t i = 0; i < count; i++)
-        if (row[i] != UNKNOWN)
-            VEC_PUSH(known, row[i]);
-    int64_t usual = known.count >= FEWEST_KNOWN && known.count < count
-                        ? lower_median64(known.items, known.count)
-                        : 0;
-    for (size_t i = 0; i < count; i++)
-        row[i] = row[i] == UNKNOWN ? usual : row[i];
-    VEC_FREE(known);
-}
-
-/* By member and judged period. Against the lower median, which is a prompt rank's even when half
- * are slow. */
-static int64_t *measure_excess(const struct search *search, const int_vec *group)
-{
-    const struct step_set *set = search->set;
-    const index_vec *judged = &set->table->judged;
-    int64_t *cells = xcalloc(group->count * judged->count, sizeof *cells);
-    int64_t *times = xcalloc(group->count, sizeof *times);
-    for (size_t i = 0; i < judged->count; i++) {
-        size_t step = judged->items[i], count = 0;
-        VEC_EACH (rank_index, *group)
-            if (step_set_is_comparable(set, *rank_index, step))
-                times[count++] = own_time(search, *rank_index, step);
-        int64_t usual = lower_median64(times, count);
-        usual = search->by_fastest_third && count ? times[(count - 1) / 3] : usual;
-        for (size_t m = 0; m < group->count; m++)
-            cells[m * judged->count + i] =
-                count > 1 && step_set_is_comparable(set, group->items[m], step)
-                    ? own_time(search, group->items[m], step) - usual
-                    : UNKNOWN;
-    }
-    for (size_t m = 0; m < group->count; m++)
-        fill_blanks(cells + m * judged->count, judged->count);
-    free(times);
-    return cells;
-}
-
-/* By member. The caller frees it. */
-static int64_t *add_up(const int64_t *cells, size_t members, size_t steps)
-{
-    int64_t *totals = xcalloc(members, sizeof *totals);
-    for (size_t i = 0; i < members * steps; i++)
-        totals[i / steps] = max64(min64(totals[i / steps] + cells[i], MAX_TIME), -MAX_TIME);
-    return totals;
 }
 
 /* With too few steps to count, parts of the run stand in, and in those it must arrive late. */
@@ -124,10 +45,10 @@ static void use_lateness_by_slice(const struct search *search, struct excess_tab
 
 static bool is_confirmed(const struct search *search, int rank_index, int64_t excess)
 {
-    const struct step_set *set = search->set;
+    const struct step_set *set = search->basis.set;
     const struct lateness *lateness = &search->lateness[rank_index];
     /* Lateness is measured from the median, which such a rank is part of. */
-    if (search->by_fastest_third)
+    if (search->basis.by_fastest_third)
         return set->alignment->job->missing_ranks.count == 0;
     return (double)lateness->total >= CONFIRMED * (double)excess &&
            (lateness_is_beyond_noise(lateness, set->slice_count) ||
@@ -164,8 +85,8 @@ static int64_t steady_part(const struct excess_table *table, size_t member, int6
 {
     int64_t total = 0;
     for (size_t i = 0; i < table->slices; i++)
-        total = min64(
-            total + min64(max64(table->cells[member * table->slices + i], 0), STEADY_UP_TO * level),
+        total = add_clamped(
+            total, min64(max64(table->cells[member * table->slices + i], 0), STEADY_UP_TO * level),
             MAX_TIME);
     return total;
 }
@@ -195,28 +116,29 @@ static bool examine(struct search *search, const struct group_search *group_sear
         return false;
     bool is_seen =
         on_device * 2 >= group_search->least && is_confirmed(search, rank_index, on_device);
-    bool may_be_hidden =
-        search->host_times || (search->candidates->count && group_search->table.is_gpu_timed &&
-                               search->set->slices_are_steps);
+    bool may_be_hidden = search->basis.host_times ||
+                         (search->candidates->count && group_search->table.is_gpu_timed &&
+                          search->basis.set->slices_are_steps);
     int64_t level = is_seen || may_be_hidden
                         ? systematic_level(&group_search->table, member, group_search->least)
                         : 0;
     search->saw_unsteady_excess |= is_seen && level == 0;
     if (level == 0)
         return false;
-    int64_t clock_error =
-        max64(group_search->clock_error, search->set->alignment->clocks[rank_index].uncertainty);
+    int64_t clock_error = max64(group_search->clock_error,
+                                search->basis.set->alignment->clocks[rank_index].uncertainty);
     struct candidate candidate = {.rank_index = rank_index,
-                                  .scope = search->scope,
-                                  .by_host = search->host_times,
+                                  .scope = search->basis.scope,
+                                  .by_host = search->basis.host_times,
                                   .is_hidden = !is_seen,
-                                  .is_in_majority = search->by_fastest_third,
+                                  .is_in_majority = search->basis.by_fastest_third,
                                   .is_beyond_clock_error = 2 * level > clock_error,
                                   .excess = excess,
                                   .steady = steady_part(&group_search->table, member, level),
                                   .on_device = max64(on_device, 0),
                                   .gain = excess};
-    set_timing(&candidate, search->set, group_search->group, &group_search->table, member, level);
+    set_timing(&candidate, search->basis.set, group_search->group, &group_search->table, member,
+               level);
     if (candidate.steps.count == 0)
         return false;
     VEC_PUSH(*search->candidates, candidate);
@@ -225,24 +147,25 @@ static bool examine(struct search *search, const struct group_search *group_sear
 
 static void search_group(struct search *search, const int_vec *group)
 {
-    const struct step_set *set = search->set;
+    const struct step_set *set = search->basis.set;
     size_t steps = set->table->judged.count;
-    double share = search->scope == PEERS_IN_JOB || search->by_fastest_third ? LEAST_EXCESS_OF_MANY
-                                                                             : LEAST_EXCESS;
+    double share = search->basis.scope == PEERS_IN_JOB || search->basis.by_fastest_third
+                       ? LEAST_EXCESS_OF_MANY
+                       : LEAST_EXCESS;
     struct group_search group_search = {
         group,
-        {group->count, set->slice_count, search->numbers, measure_excess(search, group),
+        {group->count, set->slice_count, search->numbers, excess_measure(&search->basis, group),
          .is_gpu_timed = set->alignment->job->ranks.items[group->items[0]].activity.granularity ==
                          GRANULARITY_KERNELS,
-         .by_fastest_third = search->by_fastest_third,
+         .by_fastest_third = search->basis.by_fastest_third,
          .is_excluded = xcalloc(group->count, sizeof(bool))},
         .least = (int64_t)(share * (double)set->usual_time),
         .clock_error = usual_clock_error(set, group)};
     int64_t *on_device =
-        search->host_times ? measure_excess(&(struct search){.set = set}, group) : NULL;
-    group_search.totals = add_up(group_search.table.cells, group->count, steps);
+        search->basis.host_times ? excess_measure(&(struct excess_basis){.set = set}, group) : NULL;
+    group_search.totals = excess_totals(group_search.table.cells, group->count, steps);
     group_search.device_totals =
-        add_up(on_device ? on_device : group_search.table.cells, group->count, steps);
+        excess_totals(on_device ? on_device : group_search.table.cells, group->count, steps);
     if (!set->slices_are_steps)
         use_lateness_by_slice(search, &group_search.table, group, group_search.totals);
     bool found = true;
@@ -271,14 +194,14 @@ static int_vec beside_peers(const struct step_set *set, const struct candidate *
 }
 
 /* Beyond what its peers have at other times. */
-static int64_t excess_by(struct search measure, const struct candidate *candidate)
+static int64_t excess_by(struct excess_basis basis, const struct candidate *candidate)
 {
-    size_t steps = measure.set->table->judged.count;
-    int_vec group = beside_peers(measure.set, candidate);
-    int64_t *cells = measure_excess(&measure, &group);
-    int64_t *totals = add_up(cells, group.count, steps), excess = totals[group.count - 1];
+    size_t steps = basis.set->table->judged.count;
+    int_vec group = beside_peers(basis.set, candidate);
+    int64_t *cells = excess_measure(&basis, &group);
+    int64_t *totals = excess_totals(cells, group.count, steps), excess = totals[group.count - 1];
     int64_t usual = lower_median64(totals, group.count);
-    excess -= measure.by_fastest_third ? totals[(group.count - 1) / 3] : usual;
+    excess -= basis.by_fastest_third ? totals[(group.count - 1) / 3] : usual;
     free(totals);
     free(cells);
     VEC_FREE(group);
@@ -291,8 +214,8 @@ static int64_t idle_time(const struct step_set *set, const struct candidate *can
     VEC_EACH (step, candidate->steps) {
         const struct breakdown *cell =
             &set->cells[step_set_index(set, candidate->rank_index, *step)];
-        idle = min64(idle + min64(cell->parts[PART_IDLE] + cell->parts[PART_INPUT], MAX_DURATION),
-                     MAX_TIME);
+        idle = add_clamped(
+            idle, min64(cell->parts[PART_IDLE] + cell->parts[PART_INPUT], MAX_DURATION), MAX_TIME);
     }
     return idle;
 }
@@ -300,18 +223,19 @@ static int64_t idle_time(const struct step_set *set, const struct candidate *can
 /* How much longer than the suspect its peers stand idle in collectives. */
 static int64_t peers_extra_wait(const struct step_set *set, const struct candidate *candidate)
 {
-    return -excess_by((struct search){set, .parts = 1U << PART_WAIT}, candidate);
+    return -excess_by((struct excess_basis){set, .parts = 1U << PART_WAIT}, candidate);
 }
 
 /* Slow kernels on a device that idles much all the same need not be what limits it. They are, if
  * its peers wait for as long as they take. */
 static bool is_explained(const struct step_set *set, const struct candidate *candidate)
 {
-    int64_t in_work = excess_by(
-        (struct search){set, .parts = WORK, .by_fastest_third = candidate->is_in_majority},
-        candidate);
+    int64_t in_work =
+        excess_by((struct excess_basis){set, .parts = WORK_PARTS,
+                                        .by_fastest_third = candidate->is_in_majority},
+                  candidate);
     int64_t in_spans = excess_by(
-        (struct search){set, .by_spans = true, .by_fastest_third = candidate->is_in_majority},
+        (struct excess_basis){set, .by_spans = true, .by_fastest_third = candidate->is_in_majority},
         candidate);
     return in_spans > candidate->excess / 2 ||
            (in_work > candidate->excess / 2 &&
@@ -321,15 +245,16 @@ static bool is_explained(const struct step_set *set, const struct candidate *can
 
 static void search_groups(struct search *search)
 {
-    const struct step_set *set = search->set;
+    const struct step_set *set = search->basis.set;
     search->is_candidate = candidates_by_rank(search->candidates, set);
     search->lateness = lateness_measure(set);
     search->numbers = step_numbers(set);
     /* Over so few steps a host's time says little, but nothing else shows a stage's slow host. */
-    search->scope = search->host_times && !set->slices_are_steps ? PEERS_IN_JOB : PEERS_IN_STAGE;
-    for (; search->scope <= (set->peers.is_pipeline ? PEERS_IN_JOB : PEERS_IN_STAGE);
-         search->scope++)
-        VEC_EACH (group, set->peers.groups[search->scope].members)
+    search->basis.scope =
+        search->basis.host_times && !set->slices_are_steps ? PEERS_IN_JOB : PEERS_IN_STAGE;
+    for (; search->basis.scope <= (set->peers.is_pipeline ? PEERS_IN_JOB : PEERS_IN_STAGE);
+         search->basis.scope++)
+        VEC_EACH (group, set->peers.groups[search->basis.scope].members)
             if (group->count > 1)
                 search_group(search, group);
     VEC_EACH (candidate, *search->candidates)
@@ -341,7 +266,7 @@ static void search_groups(struct search *search)
 
 bool candidates_find(candidate_vec *candidates, const struct step_set *set)
 {
-    struct search search = {set, .candidates = candidates};
+    struct search search = {{.set = set}, .candidates = candidates};
     bool has_devices = false;
     search_groups(&search);
     VEC_EACH (summary, set->alignment->job->ranks)
@@ -349,7 +274,7 @@ bool candidates_find(candidate_vec *candidates, const struct step_set *set)
     /* Where most ranks are slow they set the median. That is worth a second look only where their
      * kernels or loaders show it, since hosts fall behind for lesser reasons. */
     if (has_devices && candidates->count == 0 && set->slices_are_steps && !set->peers.is_pipeline) {
-        search_groups(&(struct search){set, candidates, .by_fastest_third = true});
+        search_groups(&(struct search){{set, .by_fastest_third = true}, .candidates = candidates});
         VEC_EACH (candidate, *candidates)
             if (!candidate->is_explained)
                 VEC_FREE(candidate->steps);
@@ -362,13 +287,13 @@ bool candidates_find(candidate_vec *candidates, const struct step_set *set)
 /* By member: its host's excess in all, with its longest step counted as its second longest. */
 static int64_t *total_host_times(const struct search *search, const int_vec *group)
 {
-    size_t steps = search->set->table->judged.count;
-    int64_t *cells = measure_excess(search, group);
+    size_t steps = search->basis.set->table->judged.count;
+    int64_t *cells = excess_measure(&search->basis, group);
     for (int64_t *row = cells; row < cells + group->count * steps; row += steps) {
         sort64(row, steps);
         row[steps - 1] = row[steps - 2];
     }
-    int64_t *totals = add_up(cells, group->count, steps);
+    int64_t *totals = excess_totals(cells, group->count, steps);
     free(cells);
     return totals;
 }
@@ -377,7 +302,7 @@ static int64_t *total_host_times(const struct search *search, const int_vec *gro
  * pauses show. It is no slower than the others for that. */
 static void drop_hosts_like_the_rest(struct search *search, const int_vec *group)
 {
-    const struct step_set *set = search->set;
+    const struct step_set *set = search->basis.set;
     int64_t *totals = total_host_times(search, group);
     int64_t *sorted =
         memcpy(xcalloc(group->count, sizeof *sorted), totals, group->count * sizeof *sorted);
@@ -385,7 +310,7 @@ static void drop_hosts_like_the_rest(struct search *search, const int_vec *group
     VEC_EACH (candidate, *search->candidates) {
         const int *place =
             bsearch(&candidate->rank_index, group->items, group->count, sizeof(int), compare_int);
-        if (!place || candidate->scope != search->scope)
+        if (!place || candidate->scope != search->basis.scope)
             continue;
         int64_t beyond = totals[place - group->items] - usual;
         if (!candidate->is_explained &&
@@ -400,14 +325,15 @@ static void drop_hosts_like_the_rest(struct search *search, const int_vec *group
 
 static int64_t excess_on_host(const struct search *search, const struct candidate *candidate)
 {
-    const index_vec *judged = &search->set->table->judged;
-    int_vec group = beside_peers(search->set, candidate);
-    int64_t *cells = measure_excess(search, &group), total = 0;
+    const index_vec *judged = &search->basis.set->table->judged;
+    int_vec group = beside_peers(search->basis.set, candidate);
+    int64_t *cells = excess_measure(&search->basis, &group), total = 0;
     VEC_EACH (step, candidate->steps)
-        total = min64(total + max64(cells[(group.count - 1) * judged->count +
-                                          VEC_PARTITION(index, *judged, *index < *step)],
-                                    0),
-                      MAX_TIME);
+        total = add_clamped(total,
+                            max64(cells[(group.count - 1) * judged->count +
+                                        VEC_PARTITION(index, *judged, *index < *step)],
+                                  0),
+                            MAX_TIME);
     free(cells);
     VEC_FREE(group);
     return total / (int64_t)candidate->steps.count;
@@ -416,10 +342,11 @@ static int64_t excess_on_host(const struct search *search, const struct candidat
 void candidates_find_on_hosts(candidate_vec *candidates, const struct step_set *set,
                               const int64_t *host_times)
 {
-    struct search search = {set, candidates, .host_times = host_times};
+    struct search search = {{set, .host_times = host_times}, .candidates = candidates};
     search_groups(&search);
-    for (search.scope = 0; set->slices_are_steps && search.scope < PEER_SCOPE_COUNT; search.scope++)
-        VEC_EACH (group, set->peers.groups[search.scope].members)
+    for (search.basis.scope = 0; set->slices_are_steps && search.basis.scope < PEER_SCOPE_COUNT;
+         search.basis.scope++)
+        VEC_EACH (group, set->peers.groups[search.basis.scope].members)
             if (group->count > 1 && candidates->count)
                 drop_hosts_like_the_rest(&search, group);
     VEC_EACH (candidate, *candidates)
@@ -434,9 +361,10 @@ bool candidate_refine_timing(struct candidate *candidate, const struct step_set 
     int_vec group = beside_peers(set, candidate);
     size_t member = group.count - 1;
     int64_t *numbers = step_numbers(set);
-    struct excess_table table = {group.count, set->slice_count, numbers,
-                                 measure_excess(&(struct search){set, .parts = parts}, &group),
-                                 .is_excluded = xcalloc(group.count, sizeof(bool))};
+    struct excess_table table = {
+        group.count, set->slice_count, numbers,
+        excess_measure(&(struct excess_basis){set, .parts = parts}, &group),
+        .is_excluded = xcalloc(group.count, sizeof(bool))};
     excess_table_sort(&table);
     int64_t level = systematic_level(&table, member, candidate->excess / 3);
     struct candidate dated = {.rank_index = candidate->rank_index};
@@ -462,26 +390,17 @@ bool *candidates_in_scope(const candidate_vec *candidates, const struct step_set
     return is_candidate;
 }
 
-int64_t excess_by_turns(const struct step_set *set)
+candidate_vec candidates_copy(const candidate_vec *candidates)
 {
-    size_t steps = set->table->judged.count;
-    int64_t *worst = xcalloc(steps, sizeof *worst), *row = xcalloc(steps, sizeof *row);
-    VEC_EACH (group, set->peers.groups[PEERS_IN_JOB].members) {
-        int64_t *cells = measure_excess(&(struct search){.set = set}, group);
-        for (size_t m = 0; m < group->count; m++) {
-            int64_t usual =
-                lower_median64(memcpy(row, cells + m * steps, steps * sizeof *row), steps);
-            for (size_t i = 0; i < steps; i++)
-                worst[i] = max64(worst[i], cells[m * steps + i] - usual);
-        }
-        free(cells);
+    candidate_vec copies = {0};
+    VEC_EACH (candidate, *candidates) {
+        struct candidate copy = *candidate;
+        copy.steps = (index_vec){0};
+        VEC_EACH (step, candidate->steps)
+            VEC_PUSH(copy.steps, *step);
+        VEC_PUSH(copies, copy);
     }
-    int64_t total = 0;
-    for (size_t i = 0; i < steps; i++)
-        total = min64(total + worst[i], set->time);
-    free(worst);
-    free(row);
-    return total;
+    return copies;
 }
 
 void candidates_free(candidate_vec *candidates)

@@ -2,8 +2,8 @@
  * waiting is no part of that, so a rank that only passes on a delay is no suspect. */
 #pragma once
 
-#include "analysis/findings/lateness.h"
 #include "analysis/findings/steadiness.h"
+#include "analysis/steps/step_set.h"
 
 struct candidate {
     int rank_index;
@@ -48,8 +48,5 @@ static inline bool *candidates_by_rank(const candidate_vec *candidates, const st
     return candidates_in_scope(candidates, set, PEERS_IN_JOB);
 }
 
-/* How much the job loses to whichever rank is slowest in each step, beyond what the ranks' places
- * in a pipeline explain. */
-int64_t excess_by_turns(const struct step_set *set);
-
+candidate_vec candidates_copy(const candidate_vec *candidates);
 void candidates_free(candidate_vec *candidates);

@@ -54,9 +54,9 @@ static void enter_collective(struct lateness *by_rank, const struct arrival *arr
             waiting->end >= collective->calls[m]->start;
         if (lateness <= 0 || (collective->comm->incomplete && !ends_promptly))
             continue;
-        own->total = min64(own->total + min64(lateness, MAX_DURATION), MAX_TIME);
+        own->total = add_clamped(own->total, min64(lateness, MAX_DURATION), MAX_TIME);
         own->in_slice[slice] =
-            min64(own->in_slice[slice] + min64(lateness, MAX_DURATION), MAX_TIME);
+            add_clamped(own->in_slice[slice], min64(lateness, MAX_DURATION), MAX_TIME);
         own->host_lateness += by_host ? (double)lateness : 0;
         own->host_lateness_squared += by_host ? (double)lateness * (double)lateness : 0;
     }

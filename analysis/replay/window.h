@@ -1,7 +1,7 @@
 /* A long run is replayed in pieces, to bound the memory. */
 #pragma once
 
-#include "analysis/replay/what_if.h"
+#include "analysis/replay/cost_table.h"
 
 /* Periods in a row. The first may be there only to bring the ranks into their stride. */
 struct replay_window {

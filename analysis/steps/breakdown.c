@@ -2,6 +2,10 @@
 
 #include <math.h>
 
+#include "analysis/steps/clamp.h"
+
+#define MAX_PART (MAX_TIME / PART_COUNT) /* so that the parts can be added up */
+
 const char *part_name(enum part part)
 {
     static const char *const names[] = {PARTS(AS_NAME)};
@@ -93,17 +97,11 @@ double breakdown_overlap(const struct breakdown *breakdown)
     return fmax(1 - (double)exposed(breakdown) / (double)breakdown->communication, 0);
 }
 
-/* Only damaged times come near the limit. */
-static int64_t add_within_limit(int64_t a, int64_t b)
-{
-    return min64(a + min64(b, MAX_TIME / PART_COUNT), MAX_TIME / PART_COUNT);
-}
-
 void breakdown_add(struct breakdown *sum, const struct breakdown *more)
 {
     for (int part = 0; part < PART_COUNT; part++)
-        sum->parts[part] = add_within_limit(sum->parts[part], more->parts[part]);
-    sum->communication = add_within_limit(sum->communication, more->communication);
+        sum->parts[part] = add_clamped(sum->parts[part], more->parts[part], MAX_PART);
+    sum->communication = add_clamped(sum->communication, more->communication, MAX_PART);
 }
 
 void breakdown_divide(struct breakdown *sum, size_t count)

@@ -61,13 +61,25 @@ void step_set_prepare(struct step_set *set, const struct alignment *alignment,
     int64_vec lengths = {0};
     VEC_EACH (step, table->judged) {
         VEC_PUSH(lengths, table->steps.items[*step].length);
-        set->time = min64(set->time + min64(VEC_LAST(lengths), MAX_DURATION), MAX_TIME);
+        set->time = add_clamped(set->time, min64(VEC_LAST(lengths), MAX_DURATION), MAX_TIME);
     }
     set->time = max64(set->time, 1);
     set->usual_time =
         min64(median64(lengths.items, lengths.count), MAX_TIME / max64((int64_t)lengths.count, 1)) *
         (int64_t)lengths.count;
     VEC_FREE(lengths);
+}
+
+struct breakdown step_set_mean_step(const struct step_set *set, size_t rank_index)
+{
+    struct breakdown mean = {0};
+    size_t count = 0;
+    VEC_EACH (step, set->table->judged) {
+        breakdown_add(&mean, &set->cells[step_set_index(set, rank_index, *step)]);
+        count += step_span_is_present(step_table_span(set->table, rank_index, *step));
+    }
+    breakdown_divide(&mean, count);
+    return mean;
 }
 
 void step_set_free(struct step_set *set)

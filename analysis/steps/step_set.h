@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/steps/breakdown.h"
+#include "analysis/steps/clamp.h"
 #include "analysis/steps/peers.h"
 
 struct step_set {
@@ -23,6 +24,9 @@ void step_set_prepare(struct step_set *set, const struct alignment *alignment,
                       const struct step_table *table, const struct breakdown *cells,
                       const arrival_vec *arrivals);
 void step_set_free(struct step_set *set);
+
+/* The mean of the rank's judged steps; zeroes if it has none. */
+struct breakdown step_set_mean_step(const struct step_set *set, size_t rank_index);
 
 static inline size_t step_set_index(const struct step_set *set, size_t rank_index, size_t step)
 {

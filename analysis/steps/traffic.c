@@ -2,10 +2,6 @@
 
 #include <math.h>
 
-#define MUCH_SLOWER 1.5
-#define WORTH_MENTIONING 0.01
-#define FEWEST_CALLS 3
-
 /* As nccl-tests defines them. */
 static void set_bandwidths(struct traffic_row *row)
 {
@@ -67,54 +63,20 @@ static void gather_rows(struct traffic *traffic, const arrival_vec *arrivals)
     names_free(&keys);
 }
 
-/* Siblings are groups of one size that make the same call. */
-static int by_siblings(const void *a, const void *b)
+int traffic_compare_calls(const struct traffic_row *left, const struct traffic_row *right)
 {
-    const struct traffic_row *left = a, *right = b;
     return left->op != right->op ? COMPARE(left->op, right->op)
            : left->bytes != right->bytes
                ? COMPARE(left->bytes, right->bytes)
                : COMPARE(left->comm->members.count, right->comm->members.count);
 }
 
-static double time_in_transfer(const struct traffic_row *row, int64_t transfer)
+double traffic_time(const struct traffic_row *row, int64_t transfer)
 {
     return fmin((double)row->count * (double)transfer, (double)MAX_DURATION);
 }
 
-/* An all-to-all's transfers depend on how its data is spread, not only on the links. */
-static bool reflects_links(const struct traffic_row *row)
-{
-    return row->count >= FEWEST_CALLS && !row->comm->incomplete && !row->shares_kernel &&
-           row->op != OP_ALLTOALL;
-}
-
-static void compare_siblings(struct traffic *traffic, struct names *comms,
-                             const struct traffic_row *rows, size_t count)
-{
-    int64_vec medians = {0};
-    for (size_t i = 0; i < count; i++)
-        if (reflects_links(&rows[i]) && rows[i].bytes != UNKNOWN)
-            VEC_PUSH(medians, rows[i].transfer.median);
-    int64_t usual = lower_median64(medians.items, medians.count);
-    for (size_t i = 0; medians.count > 1 && i < count; i++) {
-        const struct communicator *comm = rows[i].comm;
-        if (!reflects_links(&rows[i]))
-            continue;
-        size_t index = names_intern(comms, (struct text){(const char *)&comm, sizeof comm});
-        if (index >= traffic->slow_groups.count)
-            index = VEC_PUSH(traffic->slow_groups, (struct slow_group){.comm = comm});
-        struct slow_group *group = &traffic->slow_groups.items[index];
-        group->transfer =
-            min64(group->transfer + (int64_t)time_in_transfer(&rows[i], rows[i].transfer.median),
-                  MAX_TIME);
-        group->usual_transfer =
-            min64(group->usual_transfer + (int64_t)time_in_transfer(&rows[i], usual), MAX_TIME);
-    }
-    VEC_FREE(medians);
-}
-
-static int compare_comms(const struct communicator *left, const struct communicator *right)
+int traffic_compare_comms(const struct communicator *left, const struct communicator *right)
 {
     int order = strcmp(left->name, right->name);
     for (size_t i = 0; !order && i < left->members.count && i < right->members.count; i++)
@@ -122,55 +84,23 @@ static int compare_comms(const struct communicator *left, const struct communica
     return order ? order : COMPARE(left->sender, right->sender);
 }
 
-static int by_falling_loss(const void *a, const void *b)
-{
-    const struct slow_group *left = a, *right = b;
-    int order =
-        COMPARE(right->transfer - right->usual_transfer, left->transfer - left->usual_transfer);
-    return order ? order : compare_comms(left->comm, right->comm);
-}
-
 static int by_falling_time(const void *a, const void *b)
 {
     const struct traffic_row *left = a, *right = b;
-    int order = COMPARE(time_in_transfer(right, right->transfer.median),
-                        time_in_transfer(left, left->transfer.median));
-    order = order ? order : by_siblings(a, b);
-    return order ? order : compare_comms(left->comm, right->comm);
+    int order = COMPARE(traffic_time(right, right->transfer.median),
+                        traffic_time(left, left->transfer.median));
+    order = order ? order : traffic_compare_calls(left, right);
+    return order ? order : traffic_compare_comms(left->comm, right->comm);
 }
 
-void traffic_measure(struct traffic *traffic, const arrival_vec *arrivals, int64_t time)
+void traffic_measure(struct traffic *traffic, const arrival_vec *arrivals)
 {
-    struct names comms = {0};
     *traffic = (struct traffic){0};
     gather_rows(traffic, arrivals);
-    VEC_SORT(traffic->rows, by_siblings);
-    const struct traffic_row *rows = traffic->rows.items;
-    for (size_t begin = 0, end = 0; begin < traffic->rows.count; begin = end) {
-        while (end < traffic->rows.count && by_siblings(&rows[begin], &rows[end]) == 0)
-            end++;
-        compare_siblings(traffic, &comms, rows + begin, end - begin);
-    }
-    VEC_KEEP(group, traffic->slow_groups,
-             (double)group->transfer > MUCH_SLOWER * (double)group->usual_transfer &&
-                 group->usual_transfer > 0 &&
-                 (double)(group->transfer - group->usual_transfer) >
-                     WORTH_MENTIONING * (double)time);
-    VEC_SORT(traffic->slow_groups, by_falling_loss);
     VEC_SORT(traffic->rows, by_falling_time);
-    names_free(&comms);
-}
-
-bool traffic_is_slow(const struct traffic *traffic, const struct communicator *comm)
-{
-    VEC_EACH (group, traffic->slow_groups)
-        if (group->comm == comm)
-            return true;
-    return false;
 }
 
 void traffic_free(struct traffic *traffic)
 {
     VEC_FREE(traffic->rows);
-    VEC_FREE(traffic->slow_groups);
 }

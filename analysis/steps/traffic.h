@@ -18,18 +18,18 @@ struct traffic_row {
     double algorithm_bandwidth, bus_bandwidth;
 };
 
-/* A group whose transfers take much longer than those of its siblings. */
-struct slow_group {
-    const struct communicator *comm;
-    int64_t transfer, usual_transfer; /* in all, by the medians, of the calls that they share */
-};
-
 struct traffic {
-    VEC(struct traffic_row) rows;       /* the most time in transfer first */
-    VEC(struct slow_group) slow_groups; /* worst first */
+    VEC(struct traffic_row) rows; /* the most time in transfer first */
 };
 
-/* A group is slow only if it loses a share of `time` that is worth the mention. */
-void traffic_measure(struct traffic *traffic, const arrival_vec *arrivals, int64_t time);
-bool traffic_is_slow(const struct traffic *traffic, const struct communicator *comm);
+void traffic_measure(struct traffic *traffic, const arrival_vec *arrivals);
 void traffic_free(struct traffic *traffic);
+
+/* What the row's calls take in all, if each takes `transfer`. */
+double traffic_time(const struct traffic_row *row, int64_t transfer);
+
+/* An order in which rows are equal if groups of one size make the same call in them. */
+int traffic_compare_calls(const struct traffic_row *left, const struct traffic_row *right);
+
+/* An order by name and members, for breaking ties. */
+int traffic_compare_comms(const struct communicator *left, const struct communicator *right);

@@ -112,7 +112,7 @@ void csv_report_write_collectives(FILE *out, const struct analysis *analysis,
         put_spread(out, row->transfer);
         put_real(out, row->algorithm_bandwidth);
         put_real(out, row->bus_bandwidth);
-        put_int(out, traffic_is_slow(&analysis->traffic, row->comm));
+        put_int(out, findings_has_slow_link(&analysis->findings, row->comm));
         fputc('\n', out);
     }
 }

@@ -79,5 +79,6 @@ void json_diagnosis_add(cJSON *root, const struct analysis *analysis)
     add_string(steps, "source", step_source_name(analysis->table.source));
     add_int(steps, "judged", (int64_t)analysis->judged.steps);
     add_int(steps, "warm_up", (int64_t)analysis->judged.warm_up_steps);
-    add_ranks(root, "heavy_stage_ranks", &analysis->heavy_stages.ranks);
+    const struct finding *heavy = findings_first(&analysis->findings, FINDING_PIPELINE_STAGE);
+    add_ranks(root, "heavy_stage_ranks", heavy ? &heavy->ranks : &(int_vec){0});
 }

@@ -45,46 +45,48 @@ static void describe_inconclusive(FILE *out, const struct analysis *analysis)
 
 static void describe_stall(FILE *out, const struct analysis *analysis)
 {
-    const struct stalls *stalls = &analysis->stalls;
-    const char *host = analysis->job->ranks.items[job_rank_index(analysis->job, stalls->rank)].host;
-    fprintf(out, "Rank %d", stalls->rank);
-    if (host)
-        fprintf(out, " (%s)", host);
-    fprintf(out, " stalled the job for %s", format_duration(stalls->wait).text);
-    if (stalls->collective->step != UNKNOWN)
-        fprintf(out, " in step %" PRId64, stalls->collective->step);
+    const struct finding *stall = findings_first(&analysis->findings, FINDING_STALL);
+    const struct rank_summary *late =
+        &analysis->job->ranks.items[arrival_rank_index(&stall->arrival)];
+    fprintf(out, "Rank %d", late->rank);
+    if (late->host)
+        fprintf(out, " (%s)", late->host);
+    fprintf(out, " stalled the job for %s", format_duration(stall->cost).text);
+    if (stall->arrival.collective->step != UNKNOWN)
+        fprintf(out, " in step %" PRId64, stall->arrival.collective->step);
     fprintf(out, ": it came that late to %s.\n",
-            stalls->collective->op == OP_SEND_RECV ? "a send or receive" : "a collective");
+            stall->arrival.collective->op == OP_SEND_RECV ? "a send or receive" : "a collective");
 }
 
 /* Whether one stall is most of all waiting. */
 static bool stall_dominates(const struct analysis *analysis)
 {
     const struct judged *judged = &analysis->judged;
-    return analysis->verdict == VERDICT_ROTATING && analysis->stalls.collective &&
-           2 * (double)analysis->stalls.wait > judged->skew_share * (double)judged->time;
+    const struct finding *stall = findings_first(&analysis->findings, FINDING_STALL);
+    return analysis->verdict == VERDICT_ROTATING && stall &&
+           2 * (double)stall->cost > judged->skew_share * (double)judged->time;
 }
 
 static void describe_long_steps(FILE *out, const struct analysis *analysis)
 {
-    const struct stalls *stalls = &analysis->stalls;
-    if (stalls->collective && !stall_dominates(analysis))
+    const struct unjudged_steps *unjudged = &analysis->unjudged;
+    if (findings_first(&analysis->findings, FINDING_STALL) && !stall_dominates(analysis))
         describe_stall(out, analysis);
-    if (stalls->has_long_step && stalls->longest_step == UNKNOWN)
+    if (unjudged->has_long_step && unjudged->longest_step == UNKNOWN)
         fprintf(out, "While kernels were not recorded, the job once made no collective for %s.\n",
-                format_duration(stalls->longest_length).text);
-    else if (stalls->has_long_step)
+                format_duration(unjudged->longest_length).text);
+    else if (unjudged->has_long_step)
         fprintf(out, "Step %" PRId64 ", which is not judged, took %s against the usual %s.\n",
-                stalls->longest_step, format_duration(stalls->longest_length).text,
+                unjudged->longest_step, format_duration(unjudged->longest_length).text,
                 format_duration(analysis->judged.step_time).text);
-    else if (stalls->unjudged_excess)
+    else if (unjudged->excess)
         fprintf(out,
                 "Steps that are not judged took %s longer in all than the others would have; the "
                 "longest, step %" PRId64 ", took %s against %s.\n",
-                format_duration(stalls->unjudged_excess).text, stalls->longest_step,
-                format_duration(stalls->longest_length).text,
+                format_duration(unjudged->excess).text, unjudged->longest_step,
+                format_duration(unjudged->longest_length).text,
                 format_duration(analysis->judged.step_time).text);
-    if ((stalls->unjudged_excess || stalls->has_long_step) &&
+    if ((unjudged->excess || unjudged->has_long_step) &&
         analysis->job->ranks.items->unsampled.count)
         fputs("Kernels were not recorded in all steps. If they were sampled, record with --config "
               "full.\n",
@@ -113,7 +115,7 @@ static void describe_verdict(FILE *out, const struct analysis *analysis, size_t 
             "No one rank is the cause, but ranks wait for each other %.0f%% of the time.\n"
             "%s",
             wait,
-            analysis->traffic.slow_groups.count
+            findings_first(&analysis->findings, FINDING_SLOW_LINK)
                 ? ""
                 : "None is steadily slower than most of its peers; see the worst collectives.\n");
         break;
@@ -140,9 +142,10 @@ static void describe_verdict(FILE *out, const struct analysis *analysis, size_t 
 
 static void describe_slow_groups(FILE *out, const struct analysis *analysis)
 {
-    size_t count = analysis->traffic.slow_groups.count;
+    finding_vec links = findings_of(&analysis->findings, FINDING_SLOW_LINK);
+    size_t count = links.count;
     for (size_t i = 0; i < count && i < MAX_SLOW_GROUPS_SHOWN; i++) {
-        const struct slow_group *group = &analysis->traffic.slow_groups.items[i];
+        const struct slow_link *group = &links.items[i].link;
         char *members = format_members(analysis->job, group->comm);
         fprintf(out, "Transfers in %s (ranks %s) take %.1f times as long as in its siblings.\n",
                 group->comm->name, members,
@@ -161,16 +164,16 @@ static void describe_slow_groups(FILE *out, const struct analysis *analysis)
 static void describe_pipeline(FILE *out, const struct analysis *analysis)
 {
     const struct judged *judged = &analysis->judged;
-    const int_vec *heavy = &analysis->heavy_stages.ranks;
+    const struct finding *heavy = findings_first(&analysis->findings, FINDING_PIPELINE_STAGE);
     if (judged->is_pipeline && analysis->verdict != VERDICT_STRAGGLER)
         fprintf(out,
                 "Waits that come with the pipeline, such as its bubble, take another %.0f%%.\n",
                 100 * (judged->wait_share - judged->skew_share));
-    if (heavy->count == 0)
+    if (!heavy)
         return;
-    char *list = rank_list_format(heavy->items, heavy->count);
+    char *list = rank_list_format(heavy->ranks.items, heavy->ranks.count);
     fprintf(out, "The stages are uneven: ranks %s have more to do, by up to %.0f%% of a step.\n",
-            list, 100 * (double)analysis->heavy_stages.excess / (double)judged->time);
+            list, 100 * (double)heavy->cost / (double)judged->time);
     free(list);
 }
 

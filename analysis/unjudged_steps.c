@@ -1,43 +1,10 @@
-#include "analysis/findings/stalls.h"
+#include "analysis/unjudged_steps.h"
 
 #include <math.h>
 
-#define SHORTEST_STALL SECOND
-#define STALL_STEPS 10     /* usual steps */
-#define STALL_SHARE 0.05   /* of the judged time */
+#include "analysis/findings/stall.h"
+
 #define UNJUDGED_SHARE 0.1 /* of what all steps should take. They drift by less than that */
-
-/* Ranks start at different times, which is no stall, even in a run so short that all is judged. */
-static int64_t wait_at(const struct arrival *arrival)
-{
-    int64_t step = arrival->collective->step;
-    return step != UNKNOWN && step < WARM_UP_STEPS ? 0 : arrival_skew(arrival);
-}
-
-static void find_late_arrival(struct stalls *stalls, const struct step_set *set)
-{
-    int64_t longest = 0, usual = set->usual_time / max64((int64_t)set->table->judged.count, 1);
-    VEC_EACH (arrival, set->arrivals)
-        longest = max64(longest, wait_at(arrival));
-    if (longest < SHORTEST_STALL || (double)longest < STALL_SHARE * (double)set->time ||
-        (set->table->judged.count > 2 && longest / STALL_STEPS < usual))
-        return;
-    /* Those that it held up are as late in their other groups, but only afterwards. */
-    const struct arrival *first = set->arrivals.items;
-    while (wait_at(first) < longest / 2)
-        first++;
-    const struct job *job = set->alignment->job;
-    const struct rank_summary *summary = &job->ranks.items[arrival_rank_index(first)];
-    size_t step = step_table_step_of(set->table, first);
-    const struct breakdown *cell =
-        &set->cells[step_set_index(set, arrival_rank_index(first), step)];
-    /* Or it may itself have waited for a rank that is not seen. */
-    if (job->missing_ranks.count == 0 && summary->integrity == FILE_INTACT &&
-        cell->parts[PART_UNMATCHED] < longest / 4 &&
-        step_set_is_comparable(set, arrival_rank_index(first), step))
-        *stalls = (struct stalls){first->collective, summary->rank, arrival_skew(first),
-                                  .end = first->time};
-}
 
 /* A profiler's ranks open and close their windows at different times, so its edges do not count.
  * Nor does a gap that was taken for one step. */
@@ -68,7 +35,7 @@ static double excess_of(const struct step_set *set, size_t rank_index, double me
     return up_to_last;
 }
 
-static void weigh_unjudged(struct stalls *stalls, const struct step_set *set)
+static void measure_excess(struct unjudged_steps *unjudged, const struct step_set *set)
 {
     const struct step_table *table = set->table;
     size_t rank_count = set->alignment->job->ranks.count;
@@ -78,20 +45,19 @@ static void weigh_unjudged(struct stalls *stalls, const struct step_set *set)
         if (!counts(set, step - table->steps.items))
             continue;
         time += mean;
-        if (step->longest > stalls->longest_length) {
-            stalls->longest_length = step->longest;
-            stalls->longest_step = step->number;
+        if (step->longest > unjudged->longest_length) {
+            unjudged->longest_length = step->longest;
+            unjudged->longest_step = step->number;
         }
     }
-    for (size_t rank_index = 0; stalls->longest_length && rank_index < rank_count; rank_index++)
+    for (size_t rank_index = 0; unjudged->longest_length && rank_index < rank_count; rank_index++)
         excess += excess_of(set, rank_index, mean) / (double)rank_count;
-    stalls->unjudged_excess =
-        excess > UNJUDGED_SHARE * time ? (int64_t)fmin(excess, (double)MAX_TIME) : 0;
+    unjudged->excess = excess > UNJUDGED_SHARE * time ? (int64_t)fmin(excess, (double)MAX_TIME) : 0;
 }
 
 /* The host's longest step that is not judged, less the time by which it had run ahead before. A
  * host that is ahead meets a known stall in a later step, which is no second one. */
-static struct step longest_on_host(const struct stalls *known, const struct step_set *set,
+static struct step longest_on_host(struct interval stall, const struct step_set *set,
                                    size_t rank_index, int64_t usual)
 {
     const struct rank_summary *summary = &set->alignment->job->ranks.items[rank_index];
@@ -100,8 +66,7 @@ static struct step longest_on_host(const struct stalls *known, const struct step
     VEC_EACH (step, summary->steps) {
         int64_t length = step->end - step->start;
         size_t at = step_table_step_at(set->table, rank_index, step->end - 1);
-        int64_t stalled =
-            min64(step->end, known->end) - max64(step->start, known->end - known->wait);
+        int64_t stalled = min64(step->end, stall.end) - max64(step->start, stall.start);
         int64_t own = length - max64(lead, stalled);
         if (own > longest.end && at != NO_STEP && counts(set, at))
             longest = (struct step){step->number, 0, own};
@@ -112,35 +77,39 @@ static struct step longest_on_host(const struct stalls *known, const struct step
 }
 
 /* However small a share of a long run it is. */
-static void find_long_step(struct stalls *stalls, const struct step_set *set)
+static void find_long_step(struct unjudged_steps *unjudged, const struct step_set *set,
+                           struct interval stall)
 {
     const struct job *job = set->alignment->job;
     int64_t usual = min64(set->usual_time / (int64_t)set->table->judged.count, MAX_DURATION);
     struct step longest = {0};
     for (size_t rank_index = 0; rank_index < job->ranks.count; rank_index++) {
         struct step own = job->ranks.items[rank_index].unsampled.count
-                              ? longest_on_host(stalls, set, rank_index, usual)
+                              ? longest_on_host(stall, set, rank_index, usual)
                               : longest;
         longest = own.end > longest.end ? own : longest;
     }
     if (longest.end < SHORTEST_STALL ||
         (set->table->source != STEPS_NONE && longest.end / STALL_STEPS < usual))
         return;
-    stalls->has_long_step = true;
-    stalls->longest_step = longest.number;
-    stalls->longest_length = longest.end;
+    unjudged->has_long_step = true;
+    unjudged->longest_step = longest.number;
+    unjudged->longest_length = longest.end;
     const struct interval *window = &set->alignment->window;
     if ((double)longest.end > STALL_SHARE * (double)(window->end - window->start))
-        stalls->unjudged_excess = max64(stalls->unjudged_excess, longest.end);
+        unjudged->excess = max64(unjudged->excess, longest.end);
 }
 
-struct stalls stalls_find(const struct step_set *set)
+struct unjudged_steps unjudged_steps_measure(const struct step_set *set,
+                                             const struct finding *stall)
 {
-    struct stalls stalls = {0};
-    find_late_arrival(&stalls, set);
+    struct unjudged_steps unjudged = {0};
+    struct interval stalled = {0};
+    if (stall)
+        stalled = (struct interval){stall->arrival.time - stall->cost, stall->arrival.time};
     if (set->table->judged.count) {
-        weigh_unjudged(&stalls, set);
-        find_long_step(&stalls, set);
+        measure_excess(&unjudged, set);
+        find_long_step(&unjudged, set, stalled);
     }
-    return stalls;
+    return unjudged;
 }

@@ -1,4 +1,4 @@
-#include "analysis/steps/gpu_health.h"
+#include "analysis/gpu_health.h"
 
 #include "trace/format/rank_format_gpu.h"
 

@@ -1,32 +1,62 @@
-#include "analysis/findings/stragglers.h"
-
+/* Detects ranks that steadily hold up the job, and says why each is slow. They form one finding,
+ * since slow ranks hide each other: fixing only one of two gains nothing. */
 #include <math.h>
 
-#include "analysis/replay/replay.h"
+#include "analysis/findings/finding.h"
 
 /* Shares of the time that the job would take with that rank as its only fault. */
 #define STRAGGLER_SHARE 0.02
-#define LEAST_SHARE 0.015 /* where its peers plainly wait for it, but are nearly as slow */
-/* In its late steps: beside a far worse rank, or against other stages. */
-#define CLEAR_SHARE 0.035
-/* Of the measured time: in that shadow where the times are a busy host's, or the steps few. */
-#define LARGE_SHARE 0.10
+#define LEAST_SHARE 0.015 /* where its peers clearly wait for it, but are nearly as slow */
+#define LARGE_SHARE 0.10  /* where the evidence is weak: noisy host times, or few steps */
+/* A secondary rank is hidden by a slower one, or gains under half as much. */
 #define FEWEST_STEPS_FOR_SECONDARY 4
 #define MOST_ROUNDS 3
 
 struct selection {
     const struct step_set *set;
-    window_vec windows;
+    struct replay *replay;
+    bool hosts_may_wait; /* as in struct shortlist */
     candidate_vec candidates;
-    bool can_replay, hosts_may_wait;
-    int64_t gain;
+    int64_t gain; /* with all of them fixed */
 };
+
+/* The caller frees the edits. */
+static struct what_if fix_for(const candidate_vec *candidates)
+{
+    struct what_if fix = {0};
+    VEC_EACH (candidate, *candidates) {
+        VEC_PUSH(fix.edits, (struct edit){candidate->rank_index, candidate->scope});
+        /* If a rank is clearly slow, hosts that take exactly as long are waiting for it. */
+        fix.discounts_host_waits |= candidate->is_explained && !candidate->is_hidden;
+    }
+    return fix;
+}
+
+static int by_falling_excess(const void *a, const void *b)
+{
+    const struct candidate *left = a, *right = b;
+    return left->excess != right->excess ? COMPARE(right->excess, left->excess)
+                                         : COMPARE(left->rank_index, right->rank_index);
+}
 
 static void estimate_gains(struct selection *selection)
 {
+    candidate_vec *candidates = &selection->candidates;
     selection->gain = 0;
-    if (selection->can_replay && selection->candidates.count)
-        selection->gain = replay_weigh(selection->set, &selection->windows, &selection->candidates);
+    if (!selection->replay->is_possible || candidates->count == 0)
+        return;
+    /* If the replay takes them in batches, those of a batch are then about equally slow. */
+    VEC_SORT(*candidates, by_falling_excess);
+    struct what_if fix = fix_for(candidates);
+    int64_t *gains = xcalloc(candidates->count, sizeof *gains);
+    selection->gain = replay_gain_by_edit(selection->replay, &fix, gains);
+    VEC_EACH (candidate, *candidates) {
+        candidate->gain = gains[candidate - candidates->items];
+        if (candidates->count >= REPLAY_BATCHES_FROM)
+            candidate->gain = max64(min64(candidate->gain, candidate->excess), 0);
+    }
+    free(gains);
+    VEC_FREE(fix.edits);
 }
 
 static bool is_worth_naming(const struct selection *selection, const struct candidate *candidate,
@@ -77,41 +107,6 @@ static bool drop_minor(struct selection *selection)
     return selection->candidates.count < count;
 }
 
-static bool drop_uncertain(candidate_vec *candidates)
-{
-    bool any_was_seen = false;
-    VEC_EACH (candidate, *candidates) {
-        any_was_seen |= !candidate->is_beyond_clock_error && !candidate->is_hidden;
-        if (!candidate->is_beyond_clock_error)
-            VEC_FREE(candidate->steps);
-    }
-    VEC_KEEP(candidate, *candidates, candidate->steps.count);
-    return any_was_seen;
-}
-
-/* When all ranks of a stage have more to do than the other stages, that is how the model was cut
- * up, and no rank's fault. */
-static void set_heavy_stages_apart(struct analysis *analysis, struct selection *selection)
-{
-    const struct step_set *set = selection->set;
-    VEC_EACH (candidate, selection->candidates) {
-        if (candidate->scope != PEERS_IN_JOB ||
-            peers_group(&set->peers, PEERS_IN_STAGE, candidate->rank_index)->count == 1)
-            continue;
-        struct diagnosis diagnosis = cause_find(set, candidate, &selection->candidates);
-        evidence_free(&diagnosis.evidence);
-        if (diagnosis.cause != CAUSE_WORKLOAD && diagnosis.cause != CAUSE_INPUT)
-            continue;
-        if ((double)candidate->excess >= CLEAR_SHARE * (double)set->time) {
-            VEC_PUSH(analysis->heavy_stages.ranks,
-                     analysis->job->ranks.items[candidate->rank_index].rank);
-            analysis->heavy_stages.excess = max64(analysis->heavy_stages.excess, candidate->excess);
-        }
-        VEC_FREE(candidate->steps);
-    }
-    VEC_KEEP(candidate, selection->candidates, candidate->steps.count);
-}
-
 static int by_falling_cost(const void *a, const void *b)
 {
     const struct straggler *left = a, *right = b;
@@ -119,19 +114,19 @@ static int by_falling_cost(const void *a, const void *b)
                                      : COMPARE(left->summary->rank, right->summary->rank);
 }
 
-static void find_slow_hosts(struct analysis *analysis, const bool *is_named)
+static void find_slow_hosts(straggler_vec *stragglers, const struct job *job, const bool *is_named)
 {
     struct host {
         size_t ranks, named;
-    } *hosts = xcalloc(analysis->job->ranks.count, sizeof *hosts);
+    } *hosts = xcalloc(job->ranks.count, sizeof *hosts);
     struct names names = {0};
-    VEC_EACH (summary, analysis->job->ranks) {
+    VEC_EACH (summary, job->ranks) {
         struct host *host =
             &hosts[names_intern(&names, text_of(summary->host ? summary->host : ""))];
         host->ranks++;
-        host->named += is_named[summary - analysis->job->ranks.items];
+        host->named += is_named[summary - job->ranks.items];
     }
-    VEC_EACH (straggler, analysis->stragglers) {
+    VEC_EACH (straggler, *stragglers) {
         const char *name = straggler->summary->host;
         const struct host *host = name ? &hosts[names_find(&names, text_of(name))] : NULL;
         straggler->with_whole_host = host && host->ranks > 1 && host->named == host->ranks;
@@ -157,9 +152,10 @@ static int64_t exposed_wait(const struct step_set *set, int rank_index)
     int64_t total = 0;
     VEC_EACH (step, set->table->judged)
         total =
-            min64(total + min64(set->cells[step_set_index(set, rank_index, *step)].parts[PART_WAIT],
-                                MAX_DURATION),
-                  MAX_TIME);
+            add_clamped(total,
+                        min64(set->cells[step_set_index(set, rank_index, *step)].parts[PART_WAIT],
+                              MAX_DURATION),
+                        MAX_TIME);
     return total;
 }
 
@@ -175,19 +171,19 @@ static int64_t cost_of(const struct step_set *set, const struct candidate *candi
     return min64(max64(min64(candidate->on_device, longest), candidate->gain), set->time);
 }
 
-static void name(struct analysis *analysis, struct selection *selection)
+/* Takes over the candidates' steps. */
+static straggler_vec describe_stragglers(struct selection *selection, int64_t steps)
 {
     const struct step_set *set = selection->set;
-    int64_t steps = (int64_t)analysis->judged.steps;
-    /* A stage with no file breaks the chain from one stage to the next. */
-    bool can_predict =
-        selection->can_replay && !(set->peers.is_pipeline && analysis->job->missing_ranks.count);
+    const struct job *job = set->alignment->job;
+    bool can_predict = replay_can_predict(selection->replay);
     bool *is_named = candidates_by_rank(&selection->candidates, set);
+    straggler_vec stragglers = {0};
     VEC_EACH (candidate, selection->candidates) {
         struct diagnosis diagnosis = diagnose(selection, candidate);
         int64_t cost = cost_of(set, candidate, is_named);
-        VEC_PUSH(analysis->stragglers,
-                 (struct straggler){.summary = &analysis->job->ranks.items[candidate->rank_index],
+        VEC_PUSH(stragglers,
+                 (struct straggler){.summary = &job->ranks.items[candidate->rank_index],
                                     .cost = cost,
                                     .gain = can_predict ? candidate->gain : UNKNOWN,
                                     .cost_per_step = steps ? cost / steps : UNKNOWN,
@@ -198,38 +194,27 @@ static void name(struct analysis *analysis, struct selection *selection)
                                     .against_other_stages = candidate->scope == PEERS_IN_JOB});
         candidate->steps = (index_vec){0};
     }
-    VEC_SORT(analysis->stragglers, by_falling_cost);
-    find_slow_hosts(analysis, is_named);
-    analysis->gain = can_predict ? selection->gain : UNKNOWN;
+    VEC_SORT(stragglers, by_falling_cost);
+    find_slow_hosts(&stragglers, job, is_named);
     free(is_named);
+    return stragglers;
 }
 
-bool stragglers_name(struct analysis *analysis, const struct step_set *set)
+void slow_rank_detect(const struct detector_input *input, finding_vec *found)
 {
-    struct selection selection = {set, windows_plan(set), .can_replay = replay_is_possible(set)};
-    if (candidates_find(&selection.candidates, set) && selection.can_replay) {
-        int64_t *host_times = replay_host_times(set, &selection.windows, &selection.hosts_may_wait);
-        candidates_find_on_hosts(&selection.candidates, set, host_times);
-        free(host_times);
-    }
-    bool hidden_by_clocks = drop_uncertain(&selection.candidates);
-    set_heavy_stages_apart(analysis, &selection);
+    struct selection selection = {input->set, input->replay, input->shortlist->hosts_may_wait,
+                                  .candidates = candidates_copy(&input->shortlist->ranks)};
     estimate_gains(&selection);
     for (int round = 0; round < MOST_ROUNDS && drop_minor(&selection); round++)
         estimate_gains(&selection);
-    windows_free(&selection.windows);
-    name(analysis, &selection);
-    candidates_free(&selection.candidates);
-    return hidden_by_clocks;
-}
-
-void stragglers_withdraw(struct analysis *analysis)
-{
-    VEC_EACH (straggler, analysis->stragglers) {
-        evidence_free(&straggler->diagnosis.evidence);
-        VEC_FREE(straggler->steps);
+    if (selection.candidates.count) {
+        struct finding finding = {.fix = fix_for(&selection.candidates)};
+        finding.stragglers = describe_stragglers(&selection, (int64_t)input->judged->steps);
+        VEC_EACH (straggler, finding.stragglers) {
+            VEC_PUSH(finding.ranks, straggler->summary->rank);
+            finding.cost = max64(finding.cost, straggler->cost);
+        }
+        VEC_PUSH(*found, finding);
     }
-    VEC_FREE(analysis->stragglers);
-    VEC_FREE(analysis->heavy_stages.ranks);
-    analysis->gain = UNKNOWN;
+    candidates_free(&selection.candidates);
 }
