@@ -78,7 +78,7 @@ static void keep_if_among_worst(struct analysis *analysis, const struct arrival 
     analysis->worst.count -= analysis->worst.count > WORST_COUNT;
 }
 
-/* A call in a group of one has nothing to match, and is no cause for concern. */
+/* A call in a group of one has nothing to match, so it needs no warning. */
 static int64_t count_single_member_calls(const struct rank_summary *summary,
                                          const struct step_range *range)
 {
@@ -228,8 +228,8 @@ static void describe_usual_gpu(struct analysis *analysis)
     free(others);
 }
 
-/* Hangs are found by the numbers of collectives, which those of graphs and other libraries lack,
- * and by records of their kernels, which CUPTI may not have given. */
+/* Hangs are found by sequence numbers, which collectives of CUDA graphs and of other libraries
+ * lack, and by kernel records, which CUPTI may not have delivered. */
 static bool could_hide_hang(const struct rank_summary *summary)
 {
     return summary->final.gpu_may_wait ||

@@ -37,11 +37,11 @@ enum inconclusive_reason {
 
 struct rank_result {
     const struct rank_summary *summary;
-    /* Over the matched collectives and exchanges; UNKNOWN for a rank that is in none. */
+    /* Over the matched collectives and send/recv pairs; UNKNOWN for a rank that is in none. */
     int64_t wait, exposed_wait, transfer, caused_wait, last_arrivals;
     /* Over all its own calls, so known even without peers. */
     int64_t call_count, unmatched, time_in_calls, compute, step_count, step_time;
-    struct breakdown usual_step; /* the mean of the judged periods; zeroes if it has none */
+    struct breakdown usual_step; /* the mean of the judged steps; zeroes if it has none */
 
     int64_t clock_offset, clock_uncertainty;
     double clock_drift_ppm; /* NAN when the data does not show it */
@@ -61,12 +61,12 @@ struct analysis {
     const struct job *job;
     const struct alignment *alignment;
     struct step_range steps;
-    int64_t start; /* of its window */
+    int64_t start; /* of the job's window */
     size_t matched, unmatched, matched_p2p, unmatched_p2p;
     VEC(struct rank_result) ranks; /* by rank index */
     VEC(struct worst_collective) worst;
     struct step_table table;
-    struct breakdown *cells; /* laid out like the table's stays */
+    struct breakdown *cells; /* laid out like the table's spans */
     int64_t *lateness; /* likewise: own time beyond the median peer's, from 0 up; or UNKNOWN */
     struct traffic traffic;
 
@@ -79,8 +79,8 @@ struct analysis {
     straggler_vec stragglers; /* borrowed from the FINDING_SLOW_RANK; empty without one */
     int64_t gain;             /* that finding's; 0 if no rank is at fault; or UNKNOWN */
     enum hang_status hang_status;
-    struct hang hang;            /* unless that is HANG_NONE */
-    int64_t final_silence;       /* 0 unless it is long */
+    struct hang hang;            /* valid unless that is HANG_NONE */
+    int64_t final_silence;       /* since the last collective or step; 0 unless that is long */
     struct gpu_health usual_gpu; /* the median of the ranks that are not named */
 };
 
@@ -89,14 +89,15 @@ struct analysis {
 /* The result borrows from the alignment and its job, and adds to the job's warnings. */
 void analysis_run(struct analysis *analysis, const struct alignment *alignment,
                   const struct step_range *steps, int64_t hang_after);
-/* Only as far as the table, its cells and the lateness, which takes no causes. */
+/* Fills in only the step table, the cells, the mean steps and the lateness. These need nothing that
+ * summary_needs.skips_causes leaves out. */
 void analysis_of_steps(struct analysis *analysis, const struct alignment *alignment);
 void analysis_free(struct analysis *analysis);
 
 /* The mean step without the stragglers, or UNKNOWN. */
 int64_t analysis_what_if_step(const struct analysis *analysis);
 
-/* As a share of today's; NAN if it is not known. */
+/* What throughput would gain, as a share of the measured one; NAN if it is not known. */
 double analysis_throughput_gain(const struct analysis *analysis);
 
 /* The number of the step that a slice stands for. */

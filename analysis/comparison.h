@@ -15,7 +15,7 @@ struct rank_change {
     int64_t own_time[SIDE_COUNT]; /* in a step */
 };
 
-/* All groups of one size together, since their names need not last from run to run. */
+/* Groups of one size are taken together, since their names can change from run to run. */
 struct traffic_change {
     enum collective_op op;
     int64_t bytes;
@@ -26,9 +26,9 @@ struct traffic_change {
 
 struct comparison {
     const struct analysis *runs[SIDE_COUNT];
-    bool by_step;                            /* both have steps; if not, what follows is empty */
+    bool by_step; /* both have steps; if not, the fields below are empty */
     struct breakdown usual_step[SIDE_COUNT]; /* the mean over the ranks */
-    VEC(struct rank_change) ranks;           /* like the rest, the largest change first */
+    VEC(struct rank_change) ranks;           /* the largest change first, as in the lists below */
     VEC(struct traffic_change) traffic;
     /* `own` is after, and `other` before. */
     evidence_vec on_typical_rank, on_first_rank;
@@ -39,5 +39,5 @@ void comparison_make(struct comparison *comparison, const struct analysis *befor
                      const struct analysis *after);
 void comparison_free(struct comparison *comparison);
 
-/* Of steps in a second, as a share; NAN without steps. */
+/* The change in steps per second, as a share; NAN without steps. */
 double comparison_speed_change(const struct comparison *comparison);

@@ -1,4 +1,4 @@
-/* Sums up a GPU's readings. */
+/* Summarises a GPU's clock, temperature and throttling readings. */
 #pragma once
 
 #include "merger/alignment.h"
@@ -12,7 +12,7 @@ struct gpu_health {
     double throttled[THROTTLE_REASON_COUNT]; /* the share of the readings that have each reason */
 };
 
-/* Over the readings in those steps; or with none chosen, from the first collective to the last. */
+/* Uses the readings from the first to the last collective of those steps. */
 struct gpu_health gpu_health_of(const struct rank_summary *summary, const struct step_range *steps);
 
 /* Of those that have samples. */

@@ -4,10 +4,10 @@
 
 #include "analysis/findings/stall.h"
 
-#define UNJUDGED_SHARE 0.1 /* of what all steps should take. They drift by less than that */
+#define UNJUDGED_SHARE 0.1 /* of what all steps should take; normal drift is less */
 
-/* A profiler's ranks open and close their windows at different times, so its edges do not count.
- * Nor does a gap that was taken for one step. */
+/* Whether an unjudged step's time counts. Profilers start and stop at different times on each rank,
+ * so the steps at the edges do not. Nor does a gap that was inferred as a step. */
 static bool counts(const struct step_set *set, size_t index)
 {
     const struct step_table *table = set->table;
@@ -18,8 +18,8 @@ static bool counts(const struct step_set *set, size_t index)
            (is_inside || job_provides(set->alignment->job, HAS_JOB_START | HAS_JOB_END));
 }
 
-/* Where a host runs far ahead of its GPU, one stay holds the time of several steps and the others
- * are empty. So those count too, up to the rank's last. */
+/* If a host runs far ahead of its GPU, one span holds the time of several steps and the others are
+ * empty. So empty spans count too, up to the rank's last. */
 static double excess_of(const struct step_set *set, size_t rank_index, double mean)
 {
     const struct step_table *table = set->table;
@@ -55,8 +55,8 @@ static void measure_excess(struct unjudged_steps *unjudged, const struct step_se
     unjudged->excess = excess > UNJUDGED_SHARE * time ? (int64_t)fmin(excess, (double)MAX_TIME) : 0;
 }
 
-/* The host's longest step that is not judged, less the time by which it had run ahead before. A
- * host that is ahead meets a known stall in a later step, which is no second one. */
+/* The host's longest unjudged step, less the time by which the host had run ahead. A host that is
+ * ahead meets the known stall in a later step, so that time is taken off too. */
 static struct step longest_on_host(struct interval stall, const struct step_set *set,
                                    size_t rank_index, int64_t usual)
 {
@@ -76,7 +76,7 @@ static struct step longest_on_host(struct interval stall, const struct step_set 
     return longest;
 }
 
-/* However small a share of a long run it is. */
+/* Finds a step as long as a stall, however small a share of the run it is. */
 static void find_long_step(struct unjudged_steps *unjudged, const struct step_set *set,
                            struct interval stall)
 {

@@ -7,7 +7,7 @@
 #define FEWEST_COLLECTIVES 3
 #define MOST_UNMATCHED_SHARE 0.1 /* beyond which a late rank may be hidden */
 
-/* Of the calls made while all ranks were traced. */
+/* The share that is unmatched, of the calls made while all ranks were traced. */
 static double share_unmatched_together(const struct alignment *alignment)
 {
     const struct job *job = alignment->job;
@@ -47,7 +47,8 @@ static enum integrity worst_integrity(const struct job *job)
     return worst;
 }
 
-/* The greatest share of a rank's calls in the judged steps that found no partner. */
+/* The greatest share of any rank's calls in the judged steps that is unmatched. The first `allowed`
+ * do not count. */
 static double worst_unmatched_share(const struct step_set *set, int allowed)
 {
     double worst = 0;
@@ -62,15 +63,16 @@ static double worst_unmatched_share(const struct step_set *set, int allowed)
     return worst;
 }
 
-/* A nicked file has lost more than it can tell, if its peers' calls find no partners. */
+/* A damaged file is unusable if over 2% of any rank's calls are unmatched: it has lost more records
+ * than its reader could count. */
 static bool is_unusable(const struct rank_summary *summary, double unmatched_share)
 {
     return summary->integrity == FILE_UNUSABLE ||
            (summary->integrity != FILE_INTACT && unmatched_share > NEGLIGIBLE_SHARE);
 }
 
-/* What a rank has lost looks like a fault of its own, and in a pipeline like one of the next stage.
- * Sound ranks can still be named, but nobody can be cleared. */
+/* Lost records look like a fault of that rank, and in a pipeline like one of the next stage. Ranks
+ * with intact files can still be named, but the job cannot be called healthy. */
 static bool damage_may_mislead(const struct analysis *analysis, const struct step_set *set)
 {
     const struct job *job = analysis->job;
@@ -97,7 +99,8 @@ static bool damage_may_mislead(const struct analysis *analysis, const struct ste
     return unusable && (set->peers.is_pipeline || 2 * unusable >= job->ranks.count);
 }
 
-/* What a rank's communication kernels may hide, as no wait can be measured in them. */
+/* How much waiting a rank's unmatched communication kernels may hide. No wait can be measured in
+ * them. */
 enum hidden_waits {
     HIDDEN_NONE,
     HIDDEN_SOME,
@@ -146,7 +149,7 @@ static bool hides_waits(const struct step_set *set, enum hidden_waits least)
     return false;
 }
 
-/* What keeps us from any verdict. */
+/* Why the ranks cannot be compared at all. */
 static enum inconclusive_reason reason_against_comparing(const struct step_set *set)
 {
     const struct alignment *alignment = set->alignment;
@@ -167,7 +170,7 @@ static enum inconclusive_reason reason_against_comparing(const struct step_set *
     return hides_waits(set, HIDDEN_MUCH) ? REASON_COMM_KERNELS : REASON_NONE;
 }
 
-/* What keeps us from saying that no rank is at fault. */
+/* Why it cannot be said that no rank is at fault. */
 static enum inconclusive_reason reason_against_clearing(const struct analysis *analysis,
                                                         const struct step_set *set)
 {
@@ -199,7 +202,7 @@ static enum inconclusive_reason reason_against_clearing(const struct analysis *a
         return REASON_COMM_KERNELS;
     if (analysis->unjudged.excess)
         return REASON_UNJUDGED_STEPS;
-    /* The records that a stall has cost do not make it less certain. */
+    /* A stall can cost records, but that does not make the stall less certain. */
     if (findings_first(&analysis->findings, FINDING_STALL))
         return REASON_NONE;
     if ((int64_t)analysis->unmatched * 5 > calls * 4 ||
@@ -241,7 +244,7 @@ void verdict_decide(struct analysis *analysis, const struct step_set *set)
         reason = reason == REASON_NONE && is_cut_by_clocks ? REASON_CLOCKS : reason;
         analysis->gain = reason == REASON_NONE ? 0 : UNKNOWN;
     }
-    /* What keeps us from naming a slow rank also keeps us from naming one that stalled. */
+    /* A reason not to name a slow rank also holds for one that stalled. */
     if (reason != REASON_NONE && reason != REASON_UNJUDGED_STEPS)
         findings_withdraw(findings, FINDING_STALL);
     analysis->reason = reason;

@@ -5,7 +5,7 @@
 
 /* Shares of the judged time. */
 #define LEAST_EXCESS 0.01
-#define LEAST_EXCESS_OF_MANY 0.03 /* across stages, or at a majority */
+#define LEAST_EXCESS_OF_MANY 0.03 /* across stages, or against the fastest third */
 #define CERTAIN_EXCESS 0.20       /* no noise explains that */
 
 /* It must have been seen arriving late for this share of its excess. */
@@ -31,7 +31,7 @@ static bool is_comparable(const struct step_set *set, const int_vec *group, int 
     return false;
 }
 
-/* With too few steps to count, parts of the run stand in, and in those it must arrive late. */
+/* With too few steps, runs of collectives stand in for them, and late arrivals for the excess. */
 static void use_lateness_by_slice(const struct search *search, struct excess_table *table,
                                   const int_vec *group, const int64_t *totals)
 {
@@ -47,7 +47,7 @@ static bool is_confirmed(const struct search *search, int rank_index, int64_t ex
 {
     const struct step_set *set = search->basis.set;
     const struct lateness *lateness = &search->lateness[rank_index];
-    /* Lateness is measured from the median, which such a rank is part of. */
+    /* Lateness is measured from the median, which a slow majority sets. */
     if (search->basis.by_fastest_third)
         return set->alignment->job->missing_ranks.count == 0;
     return (double)lateness->total >= CONFIRMED * (double)excess &&
@@ -183,7 +183,7 @@ static void search_group(struct search *search, const int_vec *group)
     excess_table_free(&group_search.table);
 }
 
-/* The suspect comes last, after enough of its peers to give a median. */
+/* The candidate comes last, after enough of its peers to give a median. */
 static int_vec beside_peers(const struct step_set *set, const struct candidate *candidate)
 {
     bool *nobody = xcalloc(set->alignment->job->ranks.count, sizeof *nobody);
@@ -193,7 +193,7 @@ static int_vec beside_peers(const struct step_set *set, const struct candidate *
     return group;
 }
 
-/* Beyond what its peers have at other times. */
+/* The candidate's total excess, less the total that is usual among its peers. */
 static int64_t excess_by(struct excess_basis basis, const struct candidate *candidate)
 {
     size_t steps = basis.set->table->judged.count;
@@ -220,14 +220,14 @@ static int64_t idle_time(const struct step_set *set, const struct candidate *can
     return idle;
 }
 
-/* How much longer than the suspect its peers stand idle in collectives. */
+/* How much longer than the candidate its peers stand idle in collectives. */
 static int64_t peers_extra_wait(const struct step_set *set, const struct candidate *candidate)
 {
     return -excess_by((struct excess_basis){set, .parts = 1U << PART_WAIT}, candidate);
 }
 
-/* Slow kernels on a device that idles much all the same need not be what limits it. They are, if
- * its peers wait for as long as they take. */
+/* Slow kernels need not be what limits a device that idles much anyway. They are if its peers wait
+ * for about as long. */
 static bool is_explained(const struct step_set *set, const struct candidate *candidate)
 {
     int64_t in_work =
@@ -249,7 +249,8 @@ static void search_groups(struct search *search)
     search->is_candidate = candidates_by_rank(search->candidates, set);
     search->lateness = lateness_measure(set);
     search->numbers = step_numbers(set);
-    /* Over so few steps a host's time says little, but nothing else shows a stage's slow host. */
+    /* Over so few steps a host's time says little. It is used only across stages, where nothing
+     * else shows a slow host. */
     search->basis.scope =
         search->basis.host_times && !set->slices_are_steps ? PEERS_IN_JOB : PEERS_IN_STAGE;
     for (; search->basis.scope <= (set->peers.is_pipeline ? PEERS_IN_JOB : PEERS_IN_STAGE);
@@ -271,8 +272,8 @@ bool candidates_find(candidate_vec *candidates, const struct step_set *set)
     search_groups(&search);
     VEC_EACH (summary, set->alignment->job->ranks)
         has_devices |= summary->activity.work.count > 0;
-    /* Where most ranks are slow they set the median. That is worth a second look only where their
-     * kernels or loaders show it, since hosts fall behind for lesser reasons. */
+    /* If most ranks are slow, they set the median. Such ranks count only if their kernels or
+     * loaders explain the excess, since hosts fall behind for minor reasons. */
     if (has_devices && candidates->count == 0 && set->slices_are_steps && !set->peers.is_pipeline) {
         search_groups(&(struct search){{set, .by_fastest_third = true}, .candidates = candidates});
         VEC_EACH (candidate, *candidates)
@@ -298,8 +299,8 @@ static int64_t *total_host_times(const struct search *search, const int_vec *gro
     return totals;
 }
 
-/* Where all hosts are slower than their devices, the one that is behind stays behind, and only its
- * pauses show. It is no slower than the others for that. */
+/* If all hosts are slower than their devices, the one that is behind stays behind, and only its
+ * pauses show. That does not make it slower than the others. */
 static void drop_hosts_like_the_rest(struct search *search, const int_vec *group)
 {
     const struct step_set *set = search->basis.set;
@@ -353,8 +354,8 @@ void candidates_find_on_hosts(candidate_vec *candidates, const struct step_set *
         candidate->on_host = excess_on_host(&search, candidate);
 }
 
-bool candidate_refine_timing(struct candidate *candidate, const struct step_set *set,
-                             unsigned parts)
+bool candidates_refine_timing(struct candidate *candidate, const struct step_set *set,
+                              unsigned parts)
 {
     if (!set->slices_are_steps || candidate->by_host || !parts)
         return false;

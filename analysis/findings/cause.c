@@ -9,7 +9,7 @@
 #define WORTH_SHOWING 0.05 /* of the excess */
 /* Work that is larger by some share may take up to this many times that share longer. */
 #define GROWTH_ALLOWANCE 2.0
-#define MOST_GROWTH 8.0 /* that counts, unless the time grew more */
+#define MOST_GROWTH 8.0 /* a larger size ratio counts only if the time grew as much */
 
 const char *cause_name(enum cause cause)
 {
@@ -23,7 +23,7 @@ const char *cause_detail_name(enum cause_detail detail)
     return names[detail];
 }
 
-/* The suspect beside the median of its peers, in its late steps. */
+/* The candidate and the median of its peers, in its late steps. */
 struct contrast {
     enum granularity granularity;
     bool sees_loader, sees_copies;
@@ -48,7 +48,7 @@ static struct breakdown mean_breakdown(const struct step_set *set, int rank_inde
     return mean;
 }
 
-/* Its late periods, without any in which some other, far longer delay came on top. */
+/* Its late steps, without any in which another, far longer delay came on top. */
 static index_vec typical_steps(const struct step_set *set, const struct candidate *candidate)
 {
     int64_vec times = {0};
@@ -148,7 +148,7 @@ static struct growth growth_of(const struct contrast *contrast, enum total_kind 
                            peer_count > 0 ? own_count / peer_count - 1 : 0, sized_time > 0};
 }
 
-/* Shares the excess out among the causes. */
+/* Attributes the excess in compute to more work, slower work, or time off the CPU. */
 static enum cause_detail attribute_work(const struct contrast *contrast, double *shares)
 {
     bool on_gpu = contrast->granularity == GRANULARITY_KERNELS;
@@ -181,12 +181,12 @@ static struct diagnosis choose(const struct contrast *contrast, double host_exce
     double stalled =
         fmax(part_excess(contrast, PART_INPUT) + part_excess(contrast, PART_IDLE), host_excess);
     shares[CAUSE_INPUT] = fmin(stalled, fmax(kind_excess(contrast, TOTAL_INPUT), 0));
-    /* Where all hosts are slow, the others' idle time passes for waiting. */
+    /* If all hosts are slow, the peers' idle time looks like waiting. */
     if (on_host > 0 && shares[CAUSE_INPUT] >= MOST_OF_THEM * on_host)
         shares[CAUSE_INPUT] = stalled;
     shares[CAUSE_HOST] = stalled - shares[CAUSE_INPUT];
     shares[CAUSE_MEMCPY] = part_excess(contrast, PART_COPIES);
-    /* Light detail has only their sums, and takes their time for idle. */
+    /* At light detail copies have only totals, and their time counts as idle. */
     if (!contrast->sees_copies) {
         shares[CAUSE_MEMCPY] = fmin(shares[CAUSE_HOST], fmax(kind_excess(contrast, TOTAL_COPY), 0));
         shares[CAUSE_HOST] -= shares[CAUSE_MEMCPY];
@@ -307,7 +307,7 @@ struct diagnosis cause_find(const struct step_set *set, const struct candidate *
         peers_sample(&set->peers, candidate->scope, candidate->rank_index, is_candidate);
     free(is_candidate);
     contrast_make(&contrast, set, candidate, &peers);
-    /* A host that waits, unseen, for its own slow device seems slower by just as much. */
+    /* A host that waits, unrecorded, for its own slow device seems slower by just as much. */
     double host_excess =
         candidate->by_host
             ? (double)candidate->excess / (double)candidate->steps.count -

@@ -39,7 +39,7 @@ struct diagnosis {
     evidence_vec evidence; /* what differs most, first */
 };
 
-/* Free the evidence. */
+/* The other candidates are not used as peers. The caller frees the evidence. */
 struct diagnosis cause_find(const struct step_set *set, const struct candidate *candidate,
                             const candidate_vec *candidates);
 

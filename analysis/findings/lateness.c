@@ -11,8 +11,8 @@
 #define TIMES_END_SPREAD 3.0
 #define SLICES_FOR_THAT 12.0
 
-/* The member whose wait stands for the others': the one that arrived at the typical time, unless
- * it could leave early, as all but the root of a reduce can. Then the one that waited longest. */
+/* The member whose wait stands for the others': the one that arrived at the typical time. If that
+ * one could leave early, as all but the root of a reduce can, the one that waited longest. */
 static const struct call *typical_waiter(const struct arrival *arrival, int64_t typical_time)
 {
     const struct collective *collective = arrival->collective;
@@ -113,7 +113,7 @@ int64_t *lateness_by_step(const struct step_set *set)
     size_t rank_count = set->alignment->job->ranks.count, steps = set->table->steps.count;
     int64_t *cells = xcalloc(rank_count * steps, sizeof *cells),
             *scratch = xcalloc(rank_count, sizeof *scratch);
-    /* A stage of one rank can only be set beside the other stages. */
+    /* A stage of one rank can only be compared with the other stages. */
     for (int scope = set->peers.is_pipeline ? PEERS_IN_JOB : PEERS_IN_STAGE; scope >= 0; scope--)
         VEC_EACH (group, set->peers.groups[scope].members)
             for (size_t step = 0; step < steps; step++)

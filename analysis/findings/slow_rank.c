@@ -71,7 +71,7 @@ static bool is_worth_naming(const struct selection *selection, const struct cand
         summary->activity.granularity == GRANULARITY_KERNELS &&
         set->table->judged.count + candidate->is_explained >= FEWEST_STEPS_FOR_SECONDARY;
     bool is_secondary = candidate->gain * 2 < worst || candidate->is_hidden;
-    /* A device that waits for a worse rank shows little of its own host's delay. */
+    /* A device that waits for a slower rank shows little of its own host's delay. */
     double on_host = (double)candidate->on_host * (double)candidate->steps.count;
     bool is_masked = selection->candidates.count > 1 && fmin(on_host, gain) >= LARGE_SHARE * alone;
     if (((double)candidate->steady < STRAGGLER_SHARE * alone && !is_masked) ||
@@ -141,7 +141,7 @@ static struct diagnosis diagnose(const struct selection *selection, struct candi
                                                 [CAUSE_HOST] = 1U << PART_INPUT | 1U << PART_IDLE,
                                                 [CAUSE_MEMCPY] = 1U << PART_COPIES};
     struct diagnosis first = cause_find(selection->set, candidate, &selection->candidates);
-    if (!candidate_refine_timing(candidate, selection->set, parts[first.cause]))
+    if (!candidates_refine_timing(candidate, selection->set, parts[first.cause]))
         return first;
     evidence_free(&first.evidence);
     return cause_find(selection->set, candidate, &selection->candidates);
@@ -159,7 +159,7 @@ static int64_t exposed_wait(const struct step_set *set, int rank_index)
     return total;
 }
 
-/* How long its peers stand idle for it. Where its excess only hides transfers, they do not. */
+/* How long its peers stand idle for it. They do not if its excess only overlaps transfers. */
 static int64_t cost_of(const struct step_set *set, const struct candidate *candidate,
                        const bool *is_named)
 {

@@ -20,7 +20,7 @@ void stall_detect(const struct detector_input *input, finding_vec *found)
     if (longest < SHORTEST_STALL || (double)longest < STALL_SHARE * (double)set->time ||
         (set->table->judged.count > 2 && longest / STALL_STEPS < usual))
         return;
-    /* Those that it held up are as late in their other groups, but only afterwards. */
+    /* The ranks that it held up are as late in their other groups, but only afterwards. */
     const struct arrival *first = set->arrivals.items;
     while (wait_at(first) < longest / 2)
         first++;
@@ -29,7 +29,7 @@ void stall_detect(const struct detector_input *input, finding_vec *found)
     size_t step = step_table_step_of(set->table, first);
     const struct breakdown *cell =
         &set->cells[step_set_index(set, arrival_rank_index(first), step)];
-    /* Or it may itself have waited for a rank that is not seen. */
+    /* Otherwise it may itself have waited for a rank that the input does not show. */
     if (job->missing_ranks.count == 0 && summary->integrity == FILE_INTACT &&
         cell->parts[PART_UNMATCHED] < longest / 4 &&
         step_set_is_comparable(set, arrival_rank_index(first), step)) {

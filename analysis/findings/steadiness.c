@@ -1,4 +1,4 @@
-/* Counting slices, and not adding up time, keeps one long pause from deciding anything. */
+/* Slices are counted, and their time is not added up, so that one long pause decides nothing. */
 #include "analysis/findings/steadiness.h"
 
 #include <math.h>
@@ -9,13 +9,13 @@
 #define FEWEST_SLICES 3
 #define FEWEST_IN_A_ROW 5
 #define NEARLY_ALWAYS 0.8
-#define COMPARABLE 0.4     /* a peer that is late by this share of the suspect's level is a rival */
+#define COMPARABLE 0.4     /* a peer counts as late from this share of the candidate's level */
 #define RARELY 6           /* times fewer slices */
-#define REGULAR_ORDER 0.12 /* as four alternate steps of eight have */
+#define REGULAR_ORDER 0.12 /* a chance just above that of four alternate steps in eight */
 #define CHANCE 0.004
-#define CHANCE_WITH_LATE_PEERS 0.0002 /* where others are often late too, luck has more tries */
+#define CHANCE_WITH_LATE_PEERS 0.0002 /* stricter, since chance then has more tries */
 
-/* Of more peers a sample is asked, at a stride that shares no rhythm with hosts or groups. */
+/* Larger groups are sampled, at a stride that shares no factor with host or group sizes. */
 #define MOST_SAMPLED 512
 #define PRIME_ABOVE_ANY_SIZE 2654435761U
 
@@ -64,7 +64,7 @@ static size_t member_count(const struct excess_table *table, size_t member, int6
     return count_comparable(table->sorted + member * table->slices, table->slices, level);
 }
 
-/* Whether at least half of the others are rarely that late. The rest may be culprits too. */
+/* Whether at least half of the others are rarely that late. The rest may be slow ranks too. */
 static bool peers_are_on_time(const struct excess_table *table, size_t candidate, int64_t level)
 {
     size_t on_time = 0, hits = member_count(table, candidate, level);
@@ -113,7 +113,7 @@ static struct timing densest_stretch(const int64_t *cells, size_t count, int64_t
     return best;
 }
 
-/* Whether the slices outside it are plainly prompt, and not merely a little less late. */
+/* Whether the slices outside the stretch are clearly on time, and not merely a little less late. */
 static bool stands_apart(const int64_t *cells, size_t count, const struct timing *stretch)
 {
     double inside = 0, outside = 0, length = (double)(stretch->last - stretch->first + 1);
@@ -165,7 +165,7 @@ static double chance_of_order(const struct excess_table *table, size_t member, s
 {
     const int64_t *own = table->sorted + member * table->slices;
     int64_t level = own[table->slices - hits];
-    /* Only a level that stands clear of the rest, of which there are few. */
+    /* Only levels well above the next lower value are tried. There are few of those. */
     if (hits == table->slices || own[table->slices - hits - 1] > level / 2)
         return 1;
     struct timing timing = timing_of(table, member, level);
@@ -177,7 +177,7 @@ static double chance_of_order(const struct excess_table *table, size_t member, s
     return in_order ? fmin(slices * exp(-log_choose(slices, (double)hits)), 1) : 1;
 }
 
-/* Whether some member would get that many of the late slices, were they dealt at random. */
+/* Whether it is unlikely that any member gets that many of the late slices by chance. */
 static bool beats_chance(const struct excess_table *table, size_t member, size_t hits)
 {
     int64_t level = table->sorted[(member + 1) * table->slices - hits];

@@ -1,4 +1,4 @@
-/* Tells a rank that is late systematically from one that had bad luck. */
+/* Tells a rank that is late systematically from one that is late by chance. */
 #pragma once
 
 #include <stdbool.h>
@@ -6,20 +6,20 @@
 #include "base/memory.h"
 #include "trace/format/rank_format.h"
 
-/* How much longer than its peers each member of a circle took in each slice of the run. */
+/* How much longer than its peers each member of a peer group took in each slice of the run. */
 struct excess_table {
     size_t members, slices;
     const int64_t *numbers; /* by slice: that of its step; NULL if the slices are no steps */
     int64_t *cells;         /* member by member */
-    bool is_gpu_timed;      /* a GPU's times, which have no runs of bad luck as a busy host's do */
-    bool by_fastest_third;  /* the excess is over the fastest third, and not over the median */
-    bool *is_excluded;      /* by member: a culprit, and so no measure of the others' luck */
+    bool is_gpu_timed;      /* which lack the runs of slow steps that a busy host has */
+    bool by_fastest_third;  /* as in struct excess_basis */
+    bool *is_excluded;      /* by member: already a candidate, so no measure of chance */
     /* Set by excess_table_sort. */
-    int64_t *sorted, *all;
-    size_t included; /* the members that are not set aside */
+    int64_t *sorted, *all; /* each member's cells, and those of all included members */
+    size_t included;       /* how many members are not excluded */
 };
 
-/* Call when the cells are filled, and after setting members aside. */
+/* Call when the cells are filled, and after excluding members. */
 void excess_table_sort(struct excess_table *table);
 void excess_table_free(struct excess_table *table);
 

@@ -1,4 +1,4 @@
-/* A call ends a fixed time after the last of its partners has arrived. */
+/* Adds the nodes of calls and kernels. A call ends a fixed time after its last partner arrives. */
 #include "analysis/replay/build.h"
 
 /* By group, operation and size: the shortest transfer that the rank has seen. */

@@ -1,5 +1,6 @@
-/* A task starts once it is launched, the work before it is done, and the calls that it needs have
- * ended. The latest of these is what it was really waiting for, and keeps the measured delay. */
+/* Adds the edges that start each task on the device. A task starts once it is launched, the work
+ * before it is done, and the calls that it needs have ended. The latest of these keeps the measured
+ * delay, as it is what the task really waited for. */
 #include "analysis/replay/build.h"
 
 #define LONGEST_USUAL_GAP (10 * MICROSECOND)
@@ -10,13 +11,13 @@
 struct dependency {
     node_id node;
     int64_t usual_delay;
-    bool is_inferred; /* which does not bind a repaired rank: if it is right, its peers have it */
+    bool is_inferred; /* then an edited rank ignores it: if it is real, the peers have it too */
 };
 
 struct device {
     struct graph *graph;
     struct rank_tasks *tasks;
-    int64_t gap, latency; /* as usual between queued kernels, and from a launch to an idle device */
+    int64_t gap, latency; /* the usual ones: between queued kernels, and from launch to start */
     VEC(struct dependency) dependencies;
 };
 
@@ -67,8 +68,8 @@ static void connect(struct device *device, const struct rank_task *task, node_id
     device->dependencies.count = 0;
 }
 
-/* A thread can note the end of a call after the work that needed it has begun. A long idle time
- * that was mostly a wait shows the need all the same. */
+/* A thread can record a call's end after the work that needed it has begun. A long idle time that
+ * was mostly a wait still shows the dependency. */
 static void add_call_noted_late(struct device *device, const struct rank_task *task,
                                 int64_t idle_since)
 {
@@ -83,8 +84,8 @@ static void add_call_noted_late(struct device *device, const struct rank_task *t
         depend_on(device, call->end_node, 0);
 }
 
-/* A call that ends while the device idles was needed. If the next launch came only afterwards, the
- * host explains the idling as well, and then only a call that ran alone may have been. */
+/* Work depends on a call that ends while the device idles. If the work was launched only
+ * afterwards, the host explains the idle time too. Then only a call that ran alone counts. */
 static void add_call_that_ended(struct device *device, const struct rank_task *task,
                                 const struct rank_task *call, int64_t idle_since)
 {
@@ -128,7 +129,7 @@ static void connect_call_starts(struct device *device)
         const struct rank_task *before =
             rank_tasks_call_before(tasks, call->start, call->order, call);
         const struct rank_task *same = last_in_group[group];
-        /* In the midst of a queue, nothing shows how long ago the call became ready. */
+        /* Between other queued calls, nothing shows how long ago the call became ready. */
         bool is_amid_queue = call->is_queued && call->issued == UNKNOWN && before &&
                              call < &VEC_LAST(tasks->calls) && call[1].is_queued;
         if (!is_amid_queue && (on_device || call->issue_node == NO_NODE))

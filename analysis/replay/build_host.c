@@ -1,4 +1,5 @@
-/* The host takes its own time from one launch to the next, except where it waits for the device. */
+/* Adds the host's launches. It takes its own time from one to the next, unless it waits for the
+ * device. */
 #include "analysis/replay/build.h"
 #include "trace/launch_queue.h"
 
@@ -15,10 +16,10 @@
 struct host {
     struct graph *graph;
     struct rank_tasks *tasks;
-    const struct rank_task *next; /* which is charged with the time that leads up to its launch */
+    const struct rank_task *next; /* is charged with the time that leads up to its launch */
     node_id node;                 /* the last so far, at `time` */
     int64_t time, last_issue;
-    int64_t long_gap; /* between launches, as own work makes it */
+    int64_t long_gap; /* the 90th percentile of the host's own time between launches */
 };
 
 static void advance(struct host *host, int64_t until, int64_t time, int64_t length)
@@ -32,14 +33,14 @@ static void advance(struct host *host, int64_t until, int64_t time, int64_t leng
     host->time = time;
 }
 
-/* A wait that is only inferred does not bind a repaired rank. If it is real, its peers have it. */
+/* An edited rank ignores a wait that is only inferred. If it is real, the peers have it too. */
 static void wait_for_device(struct host *host, struct interval wait, bool is_inferred)
 {
     int64_t slack = is_inferred ? RESUMPTION : 0;
     const struct rank_task *const done[] = {
         rank_tasks_work_before(host->tasks, wait.end + slack, host->last_issue),
         rank_tasks_call_before(host->tasks, wait.end + slack, host->last_issue, NULL)};
-    /* What it waited for may lie before the program. */
+    /* What it waited for may lie before the window. */
     int64_t released =
         wait.end < host->tasks->span.start || (!done[0] && !done[1]) ? wait.end : wait.start;
     for (size_t i = 0; i < COUNT_OF(done); i++)
@@ -71,8 +72,8 @@ static bool has_work_left(const struct host *host, int64_t time)
            rank_tasks_work_before(host->tasks, INT64_MAX - TASK_SLACK, host->last_issue);
 }
 
-/* Much that blocks a host leaves no record: a full launch queue, cudaFree, gloo. It shows as a
- * silence that lasts for as long as the device waits for another rank. */
+/* Much that blocks a host leaves no record: a full launch queue, cudaFree, gloo. It shows as a gap
+ * in the launches that lasts as long as the device waits for another rank. */
 static void find_silent_wait(struct host *host, int64_t until)
 {
     const struct rank_summary *summary = host->tasks->summary;
@@ -152,8 +153,8 @@ static bool has_steady_queue_depth(const struct rank_tasks *tasks)
     return keeps;
 }
 
-/* A silence could also be the host's own work. That is the likelier reading if it is no longer than
- * many others, and the host is seen to keep ahead with time to spare. */
+/* A gap could also be the host's own work. That is more likely if it is no longer than many others,
+ * and the host is seen to keep ahead with time to spare. */
 static void measure_pace(struct host *host, const rank_task_list *launches)
 {
     const interval_set *waits = &host->tasks->summary->activity.device_waits;

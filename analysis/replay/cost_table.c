@@ -82,7 +82,8 @@ static int64_t level_for(int64_vec *values, int64_t target)
     return INT64_MAX;
 }
 
-/* Slow work is slow throughout, but a pause is in one place: the longest gaps go first. */
+/* Kernels and copies are scaled, since slow work is slow throughout. A pause is in one place, so
+ * the longest gaps are cut first. */
 static void shorten(struct shortening *shortening, struct segments segments, enum cost_kind kind,
                     int64_t total, int64_t target)
 {
@@ -131,15 +132,15 @@ void cost_table_refresh(struct cost_table *table, const struct graph *graph)
     table->is_limited = false;
 }
 
-/* `place` is SIZE_MAX for the whole period. */
+/* `place` is SIZE_MAX for the whole step. */
 static struct segments part_of(const struct cost_table *table, size_t step, size_t place)
 {
     struct segments all = segments_of(table, step);
     return place == SIZE_MAX ? all : (struct segments){all.first + place, all.first + place + 1};
 }
 
-/* `credit` is how much longer than this rank the peers have taken so far. A rank that is waiting
- * does early what a late one does later. Returns the time saved. */
+/* `credit` is how much longer than this rank the peers have taken so far in the step. It carries
+ * over, since a rank that waits does early what a late one does later. Returns the time saved. */
 static int64_t shorten_to_baseline(struct shortening *shortening, const baseline_vec *baselines,
                                    size_t step, size_t place, enum cost_kind kind, int64_t *credit)
 {

@@ -87,7 +87,7 @@ void graph_run(const struct graph *graph, const uint8_t *edited, case_times *tim
 {
     for (const node_id *id = graph->order; id < graph->order + graph->nodes.count; id++) {
         unsigned cases = edited[graph->nodes.items[*id].rank_index];
-        if (cases) /* most ranks are never repaired, and get simpler code */
+        if (cases) /* most ranks are never edited, and get simpler code */
             run_node(graph, *id, cases, times);
         else
             run_node(graph, *id, 0, times);

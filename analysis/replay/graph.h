@@ -1,4 +1,4 @@
-/* Moments that depend on each other. A node happens once all its edges allow, plus its length. */
+/* A dependency graph of times. A node's time is the latest that its edges give, plus its length. */
 #pragma once
 
 #include "base/memory.h"
@@ -7,7 +7,7 @@
 typedef uint32_t node_id;
 #define NO_NODE UINT32_MAX
 
-/* As it was measured, and as it would be if its rank behaved like its peers. */
+/* As measured, and as it is in the cases in which its rank is edited. */
 struct duration {
     int64_t measured, edited;
 };
@@ -54,10 +54,10 @@ void graph_order(struct graph *graph);
 #define GRAPH_CASES 4
 typedef int64_t case_times[GRAPH_CASES];
 
-/* Fills in the times of each node. `repaired` is by rank index, with a bit for each case. */
+/* Fills in the times of each node. `edited` is by rank index, with a bit for each case. */
 void graph_run(const struct graph *graph, const uint8_t *edited, case_times *times);
 
-/* Call before changing a lapse, if the change is to be undone. */
+/* Call before changing a duration, if graph_undo is to restore it. */
 static inline void graph_remember(struct graph *graph, struct duration *duration)
 {
     VEC_PUSH(graph->changes, (struct change){duration, *duration});

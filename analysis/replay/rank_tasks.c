@@ -125,8 +125,8 @@ static void split_work(struct rank_tasks *tasks, const struct step_table *table)
     VEC_FREE(cuts);
 }
 
-/* Where a call was queued and its launch came only as the queue freed, that launch tells nothing
- * of when it was ready. */
+/* If a call was queued and its launch came only as the queue freed, the launch does not tell when
+ * it was ready. */
 static void find_queued(struct rank_tasks *tasks)
 {
     VEC_EACH (call, tasks->calls) {

@@ -46,7 +46,7 @@ struct outcome {
     int number;
 };
 
-/* How much sooner than measured the period is over, on average over the ranks. */
+/* How much sooner than measured the step ends, on average over the ranks. */
 static double lead_after(const struct replay_window *window, struct outcome times, size_t step)
 {
     double total = 0, count = 0;
@@ -61,8 +61,8 @@ static double lead_after(const struct replay_window *window, struct outcome time
     return count ? total / count : 0;
 }
 
-/* The trace shows only part of what led up to its first period. So that one is taken to become
- * like the others, as far as any of them gained as much. */
+/* The trace shows only part of what led up to its first step. So that step is assumed to become as
+ * short as the others, but to gain no more than the best of them. */
 static double gain_in_first(const struct replay_window *window, struct outcome times)
 {
     const struct job_step *steps = window->set->table->steps.items + window->first;
@@ -85,7 +85,8 @@ static int64_t gain_of(const struct replay_window *window, const uint8_t *edited
     else if (window->count > 2)
         gain += gain_in_first(window, times) - lead_after(window, times, 0);
 
-    /* A host's head start carries a short replay, but not a long job. */
+    /* A step cannot be shorter than the slowest host's time. A host's head start hides that in a
+     * short replay, but would run out in a long job. */
     double length = 0, slowest_host = 0, steps = (double)(window->count - window->has_warm_up);
     for (size_t i = window->has_warm_up; i < window->count; i++)
         length += (double)window->set->table->steps.items[window->first + i].length;
@@ -172,7 +173,7 @@ struct host_times {
 static void note_host_times(void *context, struct replay_window *window)
 {
     struct host_times *hosts = context;
-    /* A host that is ahead did part of the first period before the trace began. */
+    /* A host that is ahead did part of the first step before the trace began. */
     size_t first = window->has_warm_up || window->count >= FEWEST_STEPS_TO_SKIP_FIRST;
     for (size_t rank_index = 0; rank_index < window->rank_count; rank_index++) {
         if (window->ranks[rank_index].host_is_always_busy)

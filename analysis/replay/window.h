@@ -1,9 +1,9 @@
-/* A long run is replayed in pieces, to bound the memory. */
+/* A long run is replayed in windows of steps, to bound the memory. */
 #pragma once
 
 #include "analysis/replay/cost_table.h"
 
-/* Periods in a row. The first may be there only to bring the ranks into their stride. */
+/* Steps in a row. With `has_warm_up`, the first only sets how far apart the ranks start. */
 struct replay_window {
     const struct step_set *set;
     size_t rank_count, first, count;
@@ -12,21 +12,22 @@ struct replay_window {
     struct graph graph;
     struct rank_tasks *ranks; /* by rank index, like the next */
     struct cost_table *cost_tables;
-    node_id *last_nodes;        /* by rank index and period: the device's last in it, or NO_NODE */
-    struct duration *host_time; /* by rank index, in its usual period */
+    node_id *last_nodes;        /* by rank index and step: the device's last in it, or NO_NODE */
+    struct duration *host_time; /* by rank index, in its median step */
 };
 
 typedef VEC(struct replay_window) window_vec;
 
-/* Cuts up the judged periods. */
+/* Divides the judged steps into windows. */
 window_vec windows_plan(const struct step_set *set);
 
-/* Gives `use` each piece with its graph, several at once, and undoes its repairs. */
+/* Calls `use` for each window with its graph built, on several threads, and then undoes its edits.
+ */
 void windows_visit(window_vec *windows, void (*use)(void *context, struct replay_window *window),
                    void *context);
 
 void windows_free(window_vec *windows);
 
-/* If the host only just keeps pace, takes it that it was held up, unseen, for as long as the device
- * was. */
+/* If the host only just keeps pace with its device, assumes that it waited, unrecorded, for as long
+ * as the device did. */
 void window_discount_host_waits(struct replay_window *window, int rank_index);

@@ -3,7 +3,7 @@
 /* How many of a rank's latest waits may explain its lateness. */
 #define MOST_EARLIER_WAITS 256
 
-/* An exposed wait, and the rank at the root of most of it. */
+/* An exposed wait, and the rank that is the root cause of most of it. */
 struct delay {
     int64_t end, length;
     const struct communicator *comm;
@@ -23,7 +23,7 @@ struct blame {
     delay_vec *delays; /* by rank index, like the next */
     charge_vec *charges;
     struct names comms;
-    int64_vec last_arrivals; /* by index in `communicators` */
+    int64_vec last_arrivals; /* by index in `comms` */
 };
 
 /* How long the rank waited in other communicators since then. Sets the root of its longest wait. */
@@ -44,8 +44,8 @@ static int64_t waited_elsewhere(const delay_vec *delays, const struct communicat
     return total;
 }
 
-/* When the communicator last met. A wait in a communicator of the same ranks is no wait elsewhere
- * either, but the waiter has then had it too, and it cancels out. */
+/* The time of the last arrival at the communicator's previous collective. Waits in another
+ * communicator of the same ranks cancel out, as the waiter had them too. */
 static int64_t *last_arrival_in(struct blame *blame, const struct communicator *comm)
 {
     size_t index = names_intern(&blame->comms, (struct text){(const char *)&comm, sizeof comm});

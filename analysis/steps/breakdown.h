@@ -23,13 +23,13 @@ struct breakdown {
     int calls, unmatched_calls;
 };
 
-/* Laid out like the timetable's stays. The caller frees it. */
+/* Laid out like the table's spans. The caller frees it. */
 struct breakdown *breakdown_make(const struct alignment *alignment, const struct step_table *table,
                                  const struct rank_waits *waits);
 
 int64_t breakdown_length(const struct breakdown *breakdown);
 
-/* What the rank did not spend held up by communication. */
+/* The step less its exposed communication. */
 int64_t breakdown_own_time(const struct breakdown *breakdown);
 
 /* The share of the communication during which the rank computed; NAN if there is none. */

@@ -8,11 +8,12 @@
 #define REFERENCES 3 /* ranks with the most calls, which have lost the fewest */
 #define MOST_MISMATCH 0.25
 
+/* A call, reduced to what repeats from step to step. */
 struct token {
-    uint64_t symbol;
+    uint64_t symbol; /* equal for calls that look alike */
     unsigned group;
     int64_t issued, end;
-    int64_t gaps[2]; /* since the beat before: all the time, and the rank's compute in it */
+    int64_t gaps[2]; /* since the token before: all the time, and the rank's compute in it */
 };
 typedef VEC(struct token) token_vec;
 
@@ -39,7 +40,7 @@ static void drop_rare(token_vec *tokens)
     free(counts);
 }
 
-/* Borrowed. A profiler's window opens on kernels that were launched before it. Nothing says what
+/* Borrowed. A profiler's window opens on kernels that were launched before it. Nothing says which
  * calls those are, and they would look like steps of another kind. */
 static call_vec launched_in_window(const struct rank_summary *summary, call_vec calls)
 {
@@ -135,8 +136,9 @@ static size_t shortest_period(const struct token *tokens, size_t count, size_t u
     return unit;
 }
 
-/* Where the layers of a model make equal calls, only the time between them shows the step. A fault
- * with a rhythm of its own seldom shows in both the job's pace and one rank's compute. */
+/* The number of calls in a step, or 0. If a model's layers make equal calls, only the time between
+ * them shows the step. A periodic fault seldom shows in both the job's pace and one rank's compute,
+ * so the shorter of those two periods is taken. */
 static size_t find_period(const token_vec *tokens)
 {
     size_t count = tokens->count < SAMPLE ? tokens->count : SAMPLE;
@@ -187,7 +189,7 @@ static index_vec cut_into_cycles(const token_vec *tokens, size_t period)
     return cuts;
 }
 
-/* From the beat before to the next of the same group. */
+/* The time from the token before `after` to the next of the same group. */
 static int64_t gap_in_group(const token_vec *tokens, size_t after, size_t period)
 {
     size_t next = after;
@@ -197,8 +199,8 @@ static int64_t gap_in_group(const token_vec *tokens, size_t after, size_t period
     return tokens->items[next].end - tokens->items[after - 1].end;
 }
 
-/* The group that meets least often does so for the gradients, at the end of a step. After its last
- * call come the optimizer, the loader and the forward pass, which make its longest gap. */
+/* The group with the fewest calls reduces the gradients, at the end of a step. After its last call
+ * come the optimizer, the loader and the forward pass, which make its longest gap. */
 static size_t place_of_step_start(const token_vec *tokens, const index_vec *cuts, size_t period,
                                   size_t group_count)
 {

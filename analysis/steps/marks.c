@@ -13,7 +13,8 @@ int64_t mark_number(int64_t key)
     return (key & ((INT64_C(1) << NUMBER_BITS) - 1)) - NUMBER_OFFSET;
 }
 
-/* What to add to each rank's numbers. A collective's first member is the lowest, and so is done. */
+/* What to add to each rank's step numbers. A collective's first member is its lowest rank, whose
+ * offset is already known. */
 static int64_t *find_offsets(const struct alignment *alignment)
 {
     const struct job *job = alignment->job;

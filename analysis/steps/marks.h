@@ -1,4 +1,4 @@
-/* Turns each rank's step marks, which are the host's, into steps of the job and of the device. */
+/* Turns each host's step marks into step spans, with numbers that all ranks share. */
 #pragma once
 
 #include "analysis/steps/step_table.h"

@@ -3,7 +3,7 @@
 #define MUCH_TIME 0.05
 #define SAMPLE_SIZE 15
 
-/* Against its compute, since the window also holds start-up, and steps that were not sampled. */
+/* Measured against compute and not the window, which also holds start-up and unsampled steps. */
 static bool takes_much_time(const struct rank_summary *summary, const interval_set *communication)
 {
     double exposed = (double)intervals_uncovered_sum(&summary->compute, communication);
@@ -19,8 +19,8 @@ static size_t count_sampled_steps(const struct rank_summary *summary)
     return count;
 }
 
-/* Returns the exchange after those of one kernel. `is_shift`: it sends to some ranks and receives
- * from others, as all members of a ring do alike. */
+/* Returns the send or receive after those that share a kernel with `first`. Sets `is_shift` if that
+ * kernel both sends and receives, as on every member of a ring. */
 static const struct call *after_kernel(const call_vec *p2p, const struct call *first,
                                        bool *is_shift)
 {
@@ -33,7 +33,7 @@ static const struct call *after_kernel(const call_vec *p2p, const struct call *f
     return next;
 }
 
-/* How often the rank computes from one exchange to the next with no collective of the whole job
+/* How often the rank computes between two sends or receives, with no collective of the whole job
  * between. A stage does so in every step; a rank that now and then reports to another does not. */
 static size_t count_handovers(const struct job *job, const struct rank_summary *summary)
 {
@@ -197,7 +197,7 @@ int_vec peers_sample(const struct peers *peers, enum peer_scope scope, int rank_
     const int_vec *group = peers_group(peers, scope, rank_index);
     size_t parts = group->count < SAMPLE_SIZE + 1 ? group->count : SAMPLE_SIZE;
     int_vec sample = {0};
-    /* The first that may serve from each of equal parts of the circle. */
+    /* The first usable rank from each of several equal parts of the group. */
     for (size_t part = 0; part < parts; part++) {
         for (size_t i = group->count * part / parts; i < group->count * (part + 1) / parts; i++) {
             if (group->items[i] != rank_index && !left_out[group->items[i]]) {

@@ -1,9 +1,10 @@
-/* Which ranks ought to take equally long over a step. */
+/* Peer groups: the ranks that ought to take equally long over a step. */
 #pragma once
 
 #include "merger/alignment.h"
 
-/* Ranks that are connected form a circle. In a pipeline each stage of it is a circle too. */
+/* Ranks that communicate, directly or not, are peers in the job. In a pipeline, the ranks of one
+ * stage are also peers in that stage. */
 enum peer_scope {
     PEERS_IN_STAGE,
     PEERS_IN_JOB,
@@ -11,12 +12,12 @@ enum peer_scope {
 };
 
 struct peer_groups {
-    VEC(int_vec) members; /* slots, in order */
-    int *of_rank;
+    VEC(int_vec) members; /* by group: rank indices, ascending */
+    int *of_rank;         /* by rank index: its group */
 };
 
 struct peers {
-    bool is_pipeline; /* if not, both kinds are the same */
+    bool is_pipeline; /* if not, both scopes have the same groups */
     struct peer_groups groups[PEER_SCOPE_COUNT];
 };
 
@@ -29,7 +30,7 @@ static inline const int_vec *peers_group(const struct peers *peers, enum peer_sc
     return &peers->groups[scope].members.items[peers->groups[scope].of_rank[rank_index]];
 }
 
-/* Enough of the rank's circle to give a median, without itself and those left out, which are by
- * slot. The caller frees it. */
+/* Enough of the rank's peers to give a median. `left_out` is by rank index, and the rank itself is
+ * left out too. The caller frees it. */
 int_vec peers_sample(const struct peers *peers, enum peer_scope scope, int rank_index,
                      const bool *left_out);

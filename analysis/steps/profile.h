@@ -4,13 +4,13 @@
 #include "analysis/steps/step_table.h"
 
 struct usage {
-    double time, count; /* for each step */
+    double time, count; /* per step */
     double log_size;    /* the mean; 0 if unknown */
 };
 typedef VEC(struct usage) profile; /* by index in the shared names; it may lack the last ones */
 
-/* Over those of the periods in which the rank is present. `names` starts empty, and is like
- * activity.names. The caller frees the result. */
+/* The mean over those of the steps in which the rank is present. `names` starts empty, and has the
+ * form of activity.names. The caller frees the result. */
 profile profile_of(struct names *names, const struct rank_summary *summary,
                    const struct step_table *table, size_t rank_index, const index_vec *steps);
 
@@ -38,7 +38,7 @@ typedef VEC(struct evidence) evidence_vec;
 struct evidence evidence_of(const struct names *names, size_t name, const profile *own,
                             const profile *other);
 
-/* How much larger each of its grids or inputs is; NAN if either is unknown. */
+/* The ratio of its grid or input sizes, own to other; NAN if either is unknown. */
 double evidence_size_ratio(const struct evidence *evidence);
 
 void evidence_free(evidence_vec *evidence);

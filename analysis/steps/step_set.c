@@ -18,8 +18,8 @@ static void cut_into_slices(struct step_set *set)
     }
 }
 
-/* The time in a call whose record is lost looks like the rank's own. It shows by the others' calls
- * that find no partner, and by the rank having fewer calls than usual. */
+/* The time in a call whose record is lost looks like the rank's own. The loss shows in two ways:
+ * other ranks have unmatched calls, and this one has fewer calls than usual. */
 static void find_lost_calls(struct step_set *set)
 {
     size_t steps = set->table->steps.count, rank_count = set->alignment->job->ranks.count;

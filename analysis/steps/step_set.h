@@ -1,4 +1,4 @@
-/* What the verdict, the causes and the replay all rest on. */
+/* The judged steps with their breakdowns and peer groups: the input of detectors and the replay. */
 #pragma once
 
 #include "analysis/steps/breakdown.h"
@@ -8,18 +8,18 @@
 struct step_set {
     const struct alignment *alignment;
     const struct step_table *table;
-    const struct breakdown *cells;
+    const struct breakdown *cells; /* by rank index and step; see step_set_index */
     struct peers peers;
-    arrival_vec arrivals; /* of the judged periods */
-    index_vec slices;     /* by arrival */
-    size_t slice_count;   /* the judged steps; or with too few, equal runs of collectives */
+    arrival_vec arrivals; /* in the judged steps */
+    index_vec slices;     /* by arrival: its slice */
+    size_t slice_count;   /* a slice is a judged step; with too few, an equal run of collectives */
     bool slices_are_steps;
     bool *lacks_call;   /* laid out like the cells: the rank has lost the record of a call */
-    int64_t time;       /* of the judged periods */
-    int64_t usual_time; /* by the median step, which one long pause does not move */
+    int64_t time;       /* the sum of the judged steps */
+    int64_t usual_time; /* the same by the median step, which one long pause does not move */
 };
 
-/* The trial borrows all but the arrivals. */
+/* The set borrows all but the arrivals. */
 void step_set_prepare(struct step_set *set, const struct alignment *alignment,
                       const struct step_table *table, const struct breakdown *cells,
                       const arrival_vec *arrivals);
@@ -33,7 +33,7 @@ static inline size_t step_set_index(const struct step_set *set, size_t rank_inde
     return rank_index * set->table->steps.count + step;
 }
 
-/* Whether the rank's figures for that period can be compared with its peers'. */
+/* Whether the rank's figures for that step can be compared with its peers'. */
 static inline bool step_set_is_comparable(const struct step_set *set, size_t rank_index,
                                           size_t step)
 {

@@ -214,7 +214,7 @@ static void count_span(struct job_step *step, size_t rank_index, int64_t length)
     }
 }
 
-/* A rank in no matched collective has a clock and steps that nothing vouches for. */
+/* Ranks in no matched collective are left out, since nothing confirms their clocks and steps. */
 static void measure_steps(struct step_table *table, const struct job *job,
                           const struct rank_waits *waits, bool anything_matched)
 {
@@ -282,8 +282,8 @@ static void drop_edges(struct step_table *table)
     judged->count -= stands_out(table, judged->count - 1, false);
 }
 
-/* A long stay that no rank waits for in the step before or after holds up nobody. It is a clock
- * that was stepped, or work at the window's edge, and would make all else look small. */
+/* Drops a step that is far longer on one rank, if no rank waits for it in the step before or after.
+ * It comes from a stepped clock or from work at the window's edge, and would dwarf all else. */
 static void drop_long_on_one_rank(struct step_table *table, struct job *job)
 {
     int64_vec lengths = {0};
@@ -298,7 +298,7 @@ static void drop_long_on_one_rank(struct step_table *table, struct job *job)
                        table->judged.count - dropped < FEWEST_STEPS ||
                        (*index > 0 && step[-1].longest > excess / 2) ||
                        (*index + 1 < table->steps.count && step[1].longest > excess / 2);
-        /* A rank that is briefly descheduled after the job's last collective is no news. */
+        /* A rank that is briefly descheduled after the job's last collective needs no warning. */
         bool is_brief_tail =
             job_provides(job, HAS_JOB_END) && step == &VEC_LAST(table->steps) && excess < SECOND;
         if (is_kept)
@@ -316,7 +316,7 @@ static void drop_long_on_one_rank(struct step_table *table, struct job *job)
 }
 
 /* A clock that is stepped on all ranks at once looks like a pause of the whole job, in one step or
- * across the edge of two. Either would make all else look small. */
+ * across two. Either would dwarf all else. */
 static void drop_job_pause(struct step_table *table, struct job *job, const arrival_vec *arrivals)
 {
     const struct job_step *steps = table->steps.items;
@@ -367,7 +367,8 @@ static void find_unsampled(struct step_table *table, const struct job *job)
     }
 }
 
-/* In the step after, CUPTI is starting, and the GPU may be at work that was not recorded. */
+/* In the step after an unsampled one, CUPTI is starting, and the GPU may still run unrecorded work.
+ */
 static bool is_sampled(const struct step_table *table, const struct job_step *step)
 {
     return !step->is_unsampled && !(step > table->steps.items && step[-1].is_unsampled);

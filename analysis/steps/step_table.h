@@ -1,5 +1,5 @@
-/* The job's steps, and when each rank's device worked on each. Without steps there is one period
- * in their place. */
+/* The job's steps, and when each rank worked on each. A job without steps has one entry for its
+ * whole run. */
 #pragma once
 
 #include "analysis/steps/waits.h"
@@ -20,16 +20,16 @@ struct job_step {
     int64_t number;
     int64_t length; /* the mean over the ranks that are present */
     size_t ranks, arrivals;
-    int64_t shortest, longest; /* of the ranks' stays */
+    int64_t shortest, longest; /* of the ranks' spans */
     size_t longest_rank_index;
-    bool follows; /* straight on the one before */
+    bool follows; /* it starts where the one before ends */
     bool chosen;  /* by --steps */
     bool is_start_up;
     bool is_unsampled; /* some rank's kernels were not recorded */
-    bool judged;       /* chosen, and none of those two, nor a ragged edge */
+    bool judged;       /* chosen, neither of those two, and no outlier */
 };
 
-/* One rank in one period. A GPU runs behind its host, so the two have times of their own. */
+/* One rank in one step. A GPU runs behind its host, so each has its own times. */
 struct step_span {
     struct interval device, host;
 };
@@ -42,10 +42,10 @@ static inline bool step_span_is_present(const struct step_span *span)
 struct step_table {
     enum step_source source;
     VEC(struct job_step) steps;
-    struct step_span
-        *spans; /* slot by rank index. An absent one is empty, and keeps the order of times */
-    index_vec judged;
-    size_t warm_up, unsampled; /* steps */
+    /* By rank index, then by step. An absent span is empty, and keeps the times in order. */
+    struct step_span *spans;
+    index_vec judged;          /* indices into `steps` */
+    size_t warm_up, unsampled; /* counts of steps */
 };
 
 /* `waits` is by rank index. */
@@ -63,7 +63,7 @@ static inline const struct step_span *step_table_span(const struct step_table *t
 #define NO_STEP SIZE_MAX
 size_t step_table_step_at(const struct step_table *table, size_t rank_index, int64_t time);
 
-/* That in which the last member's call began. */
+/* The step in which the last member's call began. */
 static inline size_t step_table_step_of(const struct step_table *table,
                                         const struct arrival *arrival)
 {

@@ -1,4 +1,4 @@
-/* The collectives and exchanges of each group, operation and size. */
+/* Skew, transfer time and bandwidth for each group, operation and size. */
 #pragma once
 
 #include "analysis/steps/waits.h"

@@ -3,7 +3,7 @@
 
 #include "merger/alignment.h"
 
-/* The last arrival at a collective or an exchange. */
+/* The last arrival at a collective or a send/recv pair. */
 struct arrival {
     const struct collective *collective;
     size_t member;
@@ -11,7 +11,7 @@ struct arrival {
 };
 typedef VEC(struct arrival) arrival_vec;
 
-/* One for each matched collective and exchange of those steps, in order of time. */
+/* One for each that is matched in those steps, in order of time. The caller frees it. */
 arrival_vec arrivals_in(const struct alignment *alignment, const struct step_range *steps);
 
 static inline int arrival_rank_index(const struct arrival *arrival)
