@@ -1,0 +1,220 @@
+/* The dependency graph, what-ifs, and the two laws of the replay. */
+#include "analysis/replay/replay.h"
+#include "tests/unit/step_job.h"
+
+#define RANDOM_JOBS 60
+#define JUDGED 10 /* of 12 steps */
+
+TEST(a_node_waits_for_its_latest_edge_in_each_case)
+{
+    struct graph graph = {0};
+    node_id join = graph_add_node(&graph, 0, 135, 5), start = graph_add_node(&graph, 0, 100, 0);
+    node_id slow = graph_add_node(&graph, 1, 130, 30), fast = graph_add_node(&graph, 2, 120, 18);
+    graph_add_edge(&graph, start, slow, 0);
+    uint32_t edge = graph_add_edge(&graph, start, fast, 2);
+    graph_add_edge(&graph, slow, join, 0);
+    graph_add_edge(&graph, fast, join, 0);
+    graph.nodes.items[slow].length.edited = 10;
+    graph.edges.items[edge].delay.edited = 0;
+    graph_order(&graph);
+    case_times times[4];
+    /* Neither rank is edited, then only rank 1, only rank 2, and both. */
+    graph_run(&graph, (const uint8_t[]){0, 0xa, 0xc}, times);
+    const case_times expected = {135, 125, 135, 123};
+    assert_memory_equal(times[join], expected, sizeof expected);
+    graph_free(&graph);
+}
+
+TEST(a_cycle_loses_an_edge)
+{
+    struct graph graph = {0};
+    node_id a = graph_add_node(&graph, 0, 10, 0), b = graph_add_node(&graph, 0, 20, 0);
+    graph_add_edge(&graph, a, b, 10);
+    graph_add_edge(&graph, b, a, -10);
+    graph_order(&graph);
+    case_times times[2];
+    graph_run(&graph, (const uint8_t[]){0}, times);
+    assert_int_equal(times[a][0], 10);
+    assert_int_equal(times[b][0], 20);
+    graph_free(&graph);
+}
+
+static struct step_job *data_parallel(const int *kernel_ms)
+{
+    struct step_job *sim = step_job_make(5);
+    step_job_steps(sim, 12, kernel_ms, MS);
+    step_job_analyse(sim);
+    return sim;
+}
+
+/* `ranks` has a bit for each rank. Free the edits. */
+static struct what_if like_peers(unsigned ranks)
+{
+    struct what_if what_if = {0};
+    for (int rank = 0; rank < MOST_RANKS; rank++)
+        if (ranks >> rank & 1)
+            VEC_PUSH(what_if.edits, (struct edit){rank, PEERS_IN_STAGE});
+    return what_if;
+}
+
+static int64_t gain_per_step(struct replay *replay, unsigned ranks)
+{
+    struct what_if what_if = like_peers(ranks);
+    int64_t gain = replay_gain(replay, &what_if);
+    VEC_FREE(what_if.edits);
+    return gain / JUDGED;
+}
+
+TEST(the_gain_ends_where_the_next_slowest_rank_begins)
+{
+    struct step_job *sim = data_parallel((int[]){10, 18, 10, 13, 10});
+    struct replay replay;
+    replay_init(&replay, &sim->set);
+    assert_int_equal(gain_per_step(&replay, 0), 0);
+    assert_int_equal(gain_per_step(&replay, 1 << 1), 5 * MS);
+    assert_int_equal(gain_per_step(&replay, 1 << 3), 0);
+    assert_int_equal(gain_per_step(&replay, 1 << 1 | 1 << 3), 8 * MS);
+    /* Earlier questions leave no trace. */
+    assert_int_equal(gain_per_step(&replay, 1 << 1), 5 * MS);
+    assert_int_equal(gain_per_step(&replay, 1 << 1), 5 * MS);
+    replay_free(&replay);
+    step_job_free(sim);
+}
+
+TEST(each_edit_is_sized_as_if_its_rank_were_the_only_fault)
+{
+    struct step_job *sim = data_parallel((int[]){10, 18, 10, 13, 10});
+    struct replay replay;
+    replay_init(&replay, &sim->set);
+    struct what_if what_if = like_peers(1 << 0 | 1 << 1 | 1 << 2 | 1 << 3);
+    int64_t by_edit[4];
+    assert_int_equal(replay_gain_by_edit(&replay, &what_if, by_edit), JUDGED * 8 * MS);
+    const int64_t expected[] = {0, JUDGED * 8 * MS, 0, JUDGED * 3 * MS};
+    assert_memory_equal(by_edit, expected, sizeof expected);
+    VEC_FREE(what_if.edits);
+    replay_free(&replay);
+    step_job_free(sim);
+}
+
+TEST(an_edit_shortens_the_hosts_time_too)
+{
+    struct step_job *sim = step_job_make(3);
+    for (int i = 0; i < 12; i++) {
+        for (int rank = 0; rank < 3; rank++)
+            step_job_load(sim, rank, rank == 2 ? 7 * MS : MS);
+        step_job_steps(sim, 1, (int[]){10, 10, 10}, MS);
+    }
+    step_job_analyse(sim);
+    struct replay replay;
+    replay_init(&replay, &sim->set);
+    bool may_wait = true;
+    int64_t *hosts = replay_host_times(&replay, &may_wait);
+    assert_false(may_wait);
+    assert_near(hosts[step_set_index(&sim->set, 0, 5)], MS, 2 * LAUNCH);
+    assert_near(hosts[step_set_index(&sim->set, 2, 5)], 7 * MS, 2 * LAUNCH);
+    assert_near(gain_per_step(&replay, 1 << 2), 6 * MS, LATENCY);
+    free(hosts);
+    replay_free(&replay);
+    step_job_free(sim);
+}
+
+static int pick(unsigned *seed, int low, int high)
+{
+    return low + rand_r(seed) % (high - low + 1);
+}
+
+/* Loaders, kernels, collectives in two kinds of group, and sends, in random order and sizes. */
+static struct step_job *random_job(unsigned seed)
+{
+    int size = pick(&seed, 2, MOST_RANKS);
+    struct step_job *sim = step_job_make(size);
+    int pair = step_job_pair(sim, 0, size - 1);
+    for (int steps = pick(&seed, 4, 12); steps; steps--) {
+        for (int actions = pick(&seed, 5, 40); actions; actions--) {
+            int action = pick(&seed, 0, 9), rank = pick(&seed, 0, size - 1);
+            int64_t duration = pick(&seed, 20, 5000) * MICROSECOND;
+            if (action == 0)
+                step_job_load(sim, rank, duration);
+            else if (action == 1)
+                step_job_allreduce(sim, rank % 2 ? pair : WORLD, duration);
+            else if (action == 2)
+                step_job_send(sim, rank, (rank + 1) % size, duration);
+            else
+                step_job_kernel(sim, rank, duration);
+        }
+        step_job_allreduce(sim, WORLD, MS);
+        for (int rank = 0; rank < size; rank++)
+            step_job_kernel(sim, rank, pick(&seed, 20, 5000) * MICROSECOND);
+        step_job_end_step(sim);
+    }
+    step_job_analyse(sim);
+    return sim;
+}
+
+struct check {
+    struct what_if what_if;
+    uint8_t edited[MOST_RANKS];
+    size_t nodes, moved; /* how many were checked, and came earlier in the last case */
+};
+
+/* Each case edits the ranks of the one before it and some more. The first edits none. */
+static void check_laws(void *context, struct replay_window *window)
+{
+    struct check *check = context;
+    what_if_apply(&check->what_if, window);
+    graph_order(&window->graph);
+    case_times *times = xcalloc(window->graph.nodes.count, sizeof *times);
+    graph_run(&window->graph, check->edited, times);
+    VEC_EACH (node, window->graph.nodes) {
+        const int64_t *own = times[node - window->graph.nodes.items];
+        assert_int_equal(own[0], node->time);
+        for (int i = 1; i < GRAPH_CASES; i++)
+            assert_true(own[i] <= own[i - 1]);
+        check->nodes++;
+        check->moved += own[GRAPH_CASES - 1] < node->time;
+    }
+    free(times);
+}
+
+static struct check check_random_jobs(bool with_edits)
+{
+    struct check check = {0};
+    for (unsigned job = 0; job < RANDOM_JOBS; job++) {
+        struct step_job *sim = random_job(job);
+        unsigned seed = job,
+                 ranks = with_edits ? pick(&seed, 1, (1 << sim->job.world_size) - 2) : 0;
+        check.what_if = like_peers(ranks);
+        for (int rank = 0; rank < MOST_RANKS; rank++)
+            check.edited[rank] = ranks >> rank & 1 ? 0xff << pick(&seed, 1, GRAPH_CASES - 1) : 0;
+        window_vec windows = windows_plan(&sim->set);
+        windows_visit(&windows, check_laws, &check);
+        /* The graph is kept for the next question, with its edits undone. */
+        VEC_EACH (node, windows.items->graph.nodes)
+            assert_int_equal(node->length.edited, node->length.measured);
+        windows_free(&windows);
+        VEC_FREE(check.what_if.edits);
+        step_job_free(sim);
+    }
+    return check;
+}
+
+TEST(with_no_edit_the_replay_gives_back_the_measured_times)
+{
+    struct check check = check_random_jobs(false);
+    assert_true(check.nodes > 20000);
+    assert_int_equal(check.moved, 0);
+}
+
+TEST(shortening_never_makes_anything_end_later)
+{
+    struct check check = check_random_jobs(true);
+    assert_true(check.moved > check.nodes / 2);
+}
+
+RUN_TESTS(cmocka_unit_test(a_node_waits_for_its_latest_edge_in_each_case),
+          cmocka_unit_test(a_cycle_loses_an_edge),
+          cmocka_unit_test(the_gain_ends_where_the_next_slowest_rank_begins),
+          cmocka_unit_test(each_edit_is_sized_as_if_its_rank_were_the_only_fault),
+          cmocka_unit_test(an_edit_shortens_the_hosts_time_too),
+          cmocka_unit_test(with_no_edit_the_replay_gives_back_the_measured_times),
+          cmocka_unit_test(shortening_never_makes_anything_end_later))
