@@ -113,7 +113,7 @@ static enum hidden_waits hidden_waits_of(const struct step_set *set, size_t rank
     interval_set unmatched = {0};
     size_t kernels = 0, in_judged = 0;
     VEC_EACH (call, summary->calls) {
-        size_t step = summary->groups.items[call->group].by_kernels_alone
+        size_t step = summary->groups.items[call->group].is_from_kernel_names
                           ? step_table_step_at(set->table, rank_index, call->start)
                           : NO_STEP;
         if (step == NO_STEP || !set->table->steps.items[step].judged)

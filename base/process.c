@@ -60,7 +60,7 @@ static uint64_t own_pid_space(void)
     return hash_bytes(HASH_SEED + namespace.st_ino, boot, strlen(boot));
 }
 
-char *process_mark(pid_t pid)
+char *process_unique_id(pid_t pid)
 {
     uint64_t start, space = own_pid_space();
     return space && read_status(pid, &start)

@@ -14,6 +14,6 @@ enum process_fate {
 char process_state(pid_t pid);
 
 /* A text that no other process has had, on any machine. NULL if there is none. Free it. */
-char *process_mark(pid_t pid);
+char *process_unique_id(pid_t pid);
 
 enum process_fate process_fate(const char *mark);

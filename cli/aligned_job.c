@@ -10,9 +10,9 @@ static bool check_output(const struct job *job, const char *output, struct error
     bool is_safe = true;
     VEC_EACH (summary, job->ranks) {
         VEC_EACH (source, summary->sources) {
-            is_safe = is_safe && input_is_spared(output, source->path, error);
+            is_safe = is_safe && inputs_check_not_output(output, source->path, error);
             VEC_EACH (part, source->earlier_parts)
-                is_safe = is_safe && input_is_spared(output, *part, error);
+                is_safe = is_safe && inputs_check_not_output(output, *part, error);
         }
     }
     return is_safe;
@@ -55,7 +55,7 @@ int with_aligned_job(const char *command, const struct input_choice *choice,
         return STATUS_FAILED;
     }
     struct scheduler scheduler = {choice->threads, link.size ? &link : NULL,
-                                  .patience = sharding_patience()};
+                                  .timeout = sharding_timeout()};
     struct job_request request = choice->job;
     char *purpose = xformat("%s %s %s", command, choice->output ? choice->output : "-",
                             request.run ? request.run : "");

@@ -78,7 +78,7 @@ static bool load(const struct request *request, string_vec names, op_table_vec *
     size_t kept = 0;
     scheduler_end(&scheduler, STATUS_DONE);
     VEC_EACH (table, *tables) {
-        loaded = loaded && input_is_spared(request->input.output, table->path, error);
+        loaded = loaded && inputs_check_not_output(request->input.output, table->path, error);
         op_order_apply(request->order, table);
         if (is_among(&request->ranks, table->rank))
             tables->items[kept++] = *table;
@@ -97,7 +97,7 @@ static bool load_both(const struct request *request, op_table_vec *sides, string
     for (size_t i = 0; i < names.count; i++) {
         if (!load(request, (string_vec){names.items + i, .count = 1}, &sides[i], warnings, error))
             return false;
-        if (names.count > 1 && sides[i].items->is_among_strangers)
+        if (names.count > 1 && sides[i].items->is_from_mixed_jobs)
             return FAIL(error, "%s: --diff needs one run on each side", names.items[i]);
     }
     if (names.count == 1 && sides[0].count != 2)
@@ -139,15 +139,15 @@ static int show(const struct request *request)
     return done ? STATUS_DONE : STATUS_FAILED;
 }
 
-static bool take_grouping(struct op_wishes *wishes, struct text what)
+static bool take_grouping(struct op_grouping *grouping, struct text what)
 {
     int64_t depth = text_starts(what, "stack:") ? text_to_int(text_after(what, strlen("stack:")))
                     : text_is(what, "stack")    ? DEFAULT_STACK_DEPTH
                                                 : 0;
     if (depth > 0)
-        wishes->stack_depth = (int)min64(depth, INT16_MAX);
+        grouping->stack_depth = (int)min64(depth, INT16_MAX);
     else if (text_is(what, "shape"))
-        wishes->by_shape = true;
+        grouping->by_shape = true;
     else
         return !usage_error("ops", "--group-by takes shape, stack or stack:DEPTH, not '%s'",
                             what.bytes);
@@ -164,7 +164,7 @@ static bool take_option(struct request *request, int option)
     case OPTION_DIFF:
         return request->is_diff = true;
     case OPTION_GROUP_BY:
-        return take_grouping(&request->tables.wishes, text_of(optarg));
+        return take_grouping(&request->tables.grouping, text_of(optarg));
     case OPTION_SORT:
         return op_order_parse(optarg, &request->order) ||
                !usage_error("ops", "--sort knows no column '%s'", optarg);

@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "collector/config/installation.h"
 
-#define DEFAULT_PATIENCE_SECONDS 120
+#define DEFAULT_TIMEOUT_SECONDS 120
 
 static int64_t number_in(const char *variable)
 {
@@ -17,10 +17,10 @@ static int64_t number_in(const char *variable)
     return value ? text_to_int(text_of(value)) : UNKNOWN;
 }
 
-int64_t sharding_patience(void)
+int64_t sharding_timeout(void)
 {
     int64_t seconds = number_in("DDPTRACE_MPI_TIMEOUT");
-    return (seconds > 0 ? min64(seconds, INT32_MAX) : DEFAULT_PATIENCE_SECONDS) * SECOND;
+    return (seconds > 0 ? min64(seconds, INT32_MAX) : DEFAULT_TIMEOUT_SECONDS) * SECOND;
 }
 
 static int64_t launched_processes(void)
@@ -68,7 +68,7 @@ static void give_up(int signal_number)
 void sharding_expect_end(void)
 {
     signal(SIGALRM, give_up);
-    alarm((unsigned)(sharding_patience() / SECOND));
+    alarm((unsigned)(sharding_timeout() / SECOND));
 }
 
 bool sharding_join(const char *command, enum sharding choice, struct link *link,

@@ -18,4 +18,4 @@ bool sharding_join(const char *command, enum sharding choice, struct link *link,
 void sharding_expect_end(void);
 
 /* How long a process may stay silent. */
-int64_t sharding_patience(void);
+int64_t sharding_timeout(void);

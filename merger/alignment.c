@@ -31,7 +31,7 @@ static void move_final_state(struct rank_summary *summary, const clock_map *map)
     for (size_t i = 0; i < COUNT_OF(times); i++)
         move_time(map, times[i]);
     VEC_EACH (call, final->open_calls)
-        move_interval(map, &call->entered, &call->gave_up);
+        move_interval(map, &call->entered, &call->failed_at);
     VEC_EACH (group, summary->groups)
         move_time(map, &group->last_entry);
 }

@@ -79,7 +79,7 @@ static bool lacks_member(const struct job *job, const struct communicator *comm,
 {
     const struct group *group = comm->members.items[0].group;
     int rank = job->ranks.items[member->rank_index].rank;
-    if (member->group->by_kernels_alone ||
+    if (member->group->is_from_kernel_names ||
         bsearch(member, comm->members.items, comm->members.count, sizeof *member, by_rank))
         return false;
     return group->size == job->world_size ||

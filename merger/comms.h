@@ -20,7 +20,7 @@ typedef VEC(struct communicator) comm_vec;
 
 static inline bool comm_is_by_kernels_alone(const struct communicator *comm)
 {
-    return comm->members.items->group->by_kernels_alone;
+    return comm->members.items->group->is_from_kernel_names;
 }
 
 /* A key that is equal on all members of the group, or NULL if the trace gives none. The caller

@@ -42,13 +42,13 @@ static void consider(candidate_member_vec *candidates, const struct member_calls
 {
     if (member->rank_index == seed->rank_index || member->calls.count == 0 ||
         member->group->size != seed->group->size ||
-        member->group->by_kernels_alone != seed->group->by_kernels_alone)
+        member->group->is_from_kernel_names != seed->group->is_from_kernel_names)
         return;
-    if (member->group->by_kernels_alone && strcmp(member->group->name, seed->group->name) != 0)
+    if (member->group->is_from_kernel_names && strcmp(member->group->name, seed->group->name) != 0)
         return;
     struct pairing pairing = pairing_find(seed, member);
     struct candidate_member candidate = {member, pairing.jitter, pairing.count};
-    bool is_apart = member->group->by_kernels_alone && seed->clock_slack != UNKNOWN &&
+    bool is_apart = member->group->is_from_kernel_names && seed->clock_slack != UNKNOWN &&
                     !are_inside_together(seed, member, &pairing);
     free(pairing.partner);
     if (is_apart || pairing.count * 3 < member->calls.count ||

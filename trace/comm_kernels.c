@@ -55,9 +55,10 @@ void comm_kernels_add(struct comm_kernels *kernels, struct comm_kernel_run run)
 
 static size_t group_of(struct rank_summary *summary, const char *library)
 {
-    return summary_add_group(summary, (struct group){xformat("%s kernels", library),
-                                                     .on_device = true, .by_kernels_alone = true,
-                                                     .last_order = UNKNOWN, .last_entry = UNKNOWN});
+    return summary_add_group(summary,
+                             (struct group){xformat("%s kernels", library), .on_device = true,
+                                            .is_from_kernel_names = true, .last_order = UNKNOWN,
+                                            .last_entry = UNKNOWN});
 }
 
 void comm_kernels_finish(struct comm_kernels *kernels, string_vec *warnings)

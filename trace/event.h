@@ -13,7 +13,7 @@
 struct time_bounds {
     struct interval starts;
     int64_t last_end;
-    bool doubts_zero, is_needed;
+    bool zero_is_missing, is_needed;
 };
 
 /* What an event means to the analysis. */

@@ -19,8 +19,8 @@ struct open_call {
     int64_t sequence, bytes; /* as in struct call */
     int64_t order;           /* rises from call to call, alike on all members; or UNKNOWN */
     int64_t entered;
-    int64_t gave_up; /* when it returned an error, as at a timeout; or UNKNOWN */
-    int64_t root;    /* -1 if none */
+    int64_t failed_at; /* when it returned an error, as at a timeout; or UNKNOWN */
+    int64_t root;      /* -1 if none */
     enum collective_op op;
     enum call_progress progress;
     bool by_channels; /* NCCL's channels tell its progress, not CUPTI */
@@ -30,7 +30,7 @@ struct open_call {
 /* Times are UNKNOWN where there was no such thing. */
 struct final_state {
     int64_t time; /* of the end, or else of the last record */
-    bool has_end, exited_well, runs;
+    bool has_end, exited_cleanly, is_running;
     int64_t last_loss;        /* of records */
     int64_t last_pause;       /* when recording was last off */
     int64_t earlier_progress; /* the last end of anything left out, by --last or by sampling */

@@ -27,7 +27,7 @@ void launch_queue_find_waits(struct activity *activity, const interval_set *laun
     int64_t usual =
         lengths.count ? min64(lengths.items[lengths.count / 10], LONGEST_FREE_LAUNCH) : 0;
     VEC_EACH (launch, *launches)
-        if (deepest >= SHALLOWEST_QUEUE &&
+        if (deepest >= MIN_QUEUE_DEPTH &&
             launch->end - launch->start > usual + LONGEST_FREE_LAUNCH &&
             queued_at(activity, &issues, launch->start) * 2 > deepest)
             intervals_add(&activity->device_waits, launch->start + usual, launch->end);

@@ -3,7 +3,7 @@
 
 #include "trace/summary.h"
 
-#define SHALLOWEST_QUEUE 4
+#define MIN_QUEUE_DEPTH 4
 
 /* A launch waits for the device when the queue is full. Adds those to the device waits.
  * `launches` are the calls, in any order. */

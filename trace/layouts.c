@@ -8,7 +8,7 @@ LAYOUT(file_identity, NUMBER(rank), NUMBER(world_size), NUMBER(rank_is_assumed),
 
 /* Sources. */
 
-LAYOUT(time_bounds, STRUCT(starts, interval), NUMBER(last_end), NUMBER(doubts_zero),
+LAYOUT(time_bounds, STRUCT(starts, interval), NUMBER(last_end), NUMBER(zero_is_missing),
        NUMBER(is_needed));
 LAYOUT(overlap, NUMBER(extra_track), NUMBER(comes_early));
 LAYOUT(overlaps, NUMBER(is_known), NAMES(keys), STRUCTS(list, overlap));
@@ -24,7 +24,7 @@ void trace_source_pack(struct pack *pack, struct trace_source *source)
 /* Summaries. */
 
 LAYOUT(group, STRING(name), NUMBERS(members), NUMBER(size), NUMBER(named), NUMBER(on_device),
-       NUMBER(by_kernels_alone), NUMBER(own_index), NUMBER(miscounted), NUMBER(last_order),
+       NUMBER(is_from_kernel_names), NUMBER(own_index), NUMBER(miscounted), NUMBER(last_order),
        NUMBER(last_entry));
 LAYOUT(call, NUMBER(start), NUMBER(end), NUMBER(issued), NUMBER(bytes), NUMBER(sequence),
        NUMBER(step), NUMBER(group), UNION(root), NUMBER(op), NUMBER(flags));
@@ -43,9 +43,9 @@ LAYOUT(gpu, NUMBER(device), STRING(pci_address), STRING(uuid), STRING(model),
        STRUCTS(samples, gpu_sample));
 
 LAYOUT(open_call, NUMBER(group), NUMBER(sequence), NUMBER(bytes), NUMBER(order), NUMBER(entered),
-       NUMBER(gave_up), NUMBER(root), NUMBER(op), NUMBER(progress), NUMBER(by_channels),
+       NUMBER(failed_at), NUMBER(root), NUMBER(op), NUMBER(progress), NUMBER(by_channels),
        NUMBER(blocks));
-LAYOUT(final_state, NUMBER(time), NUMBER(has_end), NUMBER(exited_well), NUMBER(runs),
+LAYOUT(final_state, NUMBER(time), NUMBER(has_end), NUMBER(exited_cleanly), NUMBER(is_running),
        NUMBER(last_loss), NUMBER(last_pause), NUMBER(earlier_progress), NUMBER(gpu_may_wait),
        NUMBER(phase), NUMBER(phase_start), NUMBER(process_state), STRING(range),
        STRING(stuck_kernel), STRUCTS(open_calls, open_call));
@@ -70,7 +70,7 @@ LAYOUT(op_row, STRING(name), STRING(shapes), STRING(stack), NUMBER(on_device),
        NUMBER(is_annotation), NUMBER(is_async), ARRAY(values));
 LAYOUT(op_table, STRING(title), STRING(path), NUMBER(rank), NUMBER(is_from_text),
        NUMBER(self_cpu_total), NUMBER(self_device_total), STRUCTS(rows, op_row), NUMBER(steps),
-       NUMBER(is_among_strangers), NUMBER(local_rank), NUMBER(node), NUMBER(world_size),
+       NUMBER(is_from_mixed_jobs), NUMBER(local_rank), NUMBER(node), NUMBER(world_size),
        STRUCT(window, interval), STRUCT(origin, origin));
 
 struct op_table_list {

@@ -40,21 +40,22 @@ static uint32_t keep(struct op_events *events, struct text text)
 static void read_arguments(struct op_events *events, struct op_event *entry,
                            const struct trace_event *event)
 {
-    const struct op_wishes *wishes = &events->wishes;
+    const struct op_grouping *grouping = &events->grouping;
     bool is_operator = entry->kind <= KIND_LABEL || entry->kind == KIND_ASYNC;
     struct text key, value;
     for (struct member_walk walk = walk_arguments(event); member_walk_next(&walk, &key, &value);) {
         if (text_is(key, "External id") || text_is(key, "external id")) {
             entry->external_id = json_int(value);
-            if (is_operator && !wishes->by_shape && !wishes->stack_depth)
+            if (is_operator && !grouping->by_shape && !grouping->stack_depth)
                 return;
         } else if (text_is(key, "correlation")) {
             entry->correlation = json_int(value);
             if (entry->external_id != UNKNOWN)
                 return;
-        } else if (wishes->by_shape && (text_is(key, "Input Dims") || text_is(key, "Input dims"))) {
+        } else if (grouping->by_shape &&
+                   (text_is(key, "Input Dims") || text_is(key, "Input dims"))) {
             entry->shapes = keep(events, value);
-        } else if (wishes->stack_depth && text_is(key, "Call stack")) {
+        } else if (grouping->stack_depth && text_is(key, "Call stack")) {
             entry->stack = keep(events, json_unquote(value));
         } else if (text_is(key, "Sequence number")) {
             entry->sequence = json_int(value);

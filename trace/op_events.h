@@ -37,13 +37,13 @@ struct memory_record {
     bool is_failure;
 };
 
-struct op_wishes {
+struct op_grouping {
     bool by_shape;
     int stack_depth; /* 0 for no stacks */
 };
 
 struct op_events {
-    struct op_wishes wishes;
+    struct op_grouping grouping;
     int rank, world_size;
     struct origin origin;
     struct names texts;

@@ -18,7 +18,7 @@ struct text op_row_key(const struct op_row *row, byte_vec *scratch)
     return text_in(scratch);
 }
 
-void op_table_absorb(struct op_table *table, struct op_table *more)
+void op_table_merge(struct op_table *table, struct op_table *more)
 {
     struct names keys = {0};
     index_vec places = {0};

@@ -38,7 +38,7 @@ struct op_table {
     int64_t self_cpu_total, self_device_total; /* the footers, or UNKNOWN */
     VEC(struct op_row) rows;
     int64_t steps;           /* that it sums up; 0 if that is not known */
-    bool is_among_strangers; /* the input holds several jobs, so it cannot be compared */
+    bool is_from_mixed_jobs; /* the input holds several jobs, so it cannot be compared */
 
     /* Of a printed one, or -1: its rank under torchrun, and which of the log's nodes that is on. */
     int local_rank, node;
@@ -67,7 +67,7 @@ static inline int64_t op_value_add(int64_t a, int64_t b)
 struct text op_row_key(const struct op_row *row, byte_vec *scratch);
 
 /* Adds the rows and footers of `more`, and frees it. */
-void op_table_absorb(struct op_table *table, struct op_table *more);
+void op_table_merge(struct op_table *table, struct op_table *more);
 
 void op_row_free(struct op_row *row);
 void op_table_free(struct op_table *table);

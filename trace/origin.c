@@ -2,8 +2,8 @@
 
 /* A new profiler counts its steps anew, and a job that is resumed has new processes. Each alone is
  * no proof of another run. */
-static bool are_windows(const struct claim *earlier, const struct claim *later, bool *has_warned,
-                        string_vec *warnings, struct error *error)
+static bool are_windows(const struct file_origin *earlier, const struct file_origin *later,
+                        bool *has_warned, string_vec *warnings, struct error *error)
 {
     const struct origin *first = &earlier->origin, *second = &later->origin;
     bool is_new_process = first->process && second->process && first->process != second->process,
@@ -26,9 +26,9 @@ static bool are_windows(const struct claim *earlier, const struct claim *later, 
     return true;
 }
 
-bool claims_are_of_one_job(const claim_vec *claims, string_vec *warnings, struct error *error)
+bool origin_check_one_job(const file_origin_vec *claims, string_vec *warnings, struct error *error)
 {
-    const struct claim *sized = NULL;
+    const struct file_origin *sized = NULL;
     bool has_warned = false;
     VEC_EACH (claim, *claims) {
         if (sized && claim->world_size && claim->world_size != sized->world_size)

@@ -28,13 +28,13 @@ static inline void origin_note_step(struct origin *origin, int64_t number)
 }
 
 /* What one file says about itself. */
-struct claim {
+struct file_origin {
     const char *path;
     int rank, world_size; /* -1 and 0 when it does not say */
     struct interval window;
     struct origin origin;
 };
-typedef VEC(struct claim) claim_vec;
+typedef VEC(struct file_origin) file_origin_vec;
 
 /* The claims are by rank and start. Fails, naming two files, unless all can be of one run. */
-bool claims_are_of_one_job(const claim_vec *claims, string_vec *warnings, struct error *error);
+bool origin_check_one_job(const file_origin_vec *claims, string_vec *warnings, struct error *error);

@@ -28,12 +28,13 @@ void trace_source_free(struct trace_source *source);
 
 /* A communicator as one rank knows it. */
 struct group {
-    char *name;            /* for people */
-    int_vec members;       /* sorted; may be empty if they are all ranks, or unknown */
-    int size;              /* 0 when unknown */
-    bool named;            /* every member calls it by this name */
-    bool on_device;        /* its calls are timed as kernels, whose ends are far sharper */
-    bool by_kernels_alone; /* it stands for a library's kernels, and may be several communicators */
+    char *name;                /* for people */
+    int_vec members;           /* sorted; may be empty if they are all ranks, or unknown */
+    int size;                  /* 0 when unknown */
+    bool named;                /* every member calls it by this name */
+    bool on_device;            /* its calls are timed as kernels, whose ends are far sharper */
+    bool is_from_kernel_names; /* it stands for a library's kernels, and may be several
+                                  communicators */
     /* Recorded runs only. */
     int own_index;                  /* in an NCCL communicator */
     bool miscounted;                /* the members may number its calls differently */

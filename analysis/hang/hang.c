@@ -29,7 +29,7 @@ static void add_if_after(int64_vec *times, int64_t time, int64_t since, int64_t 
 static int64_t time_without_progress(const struct rank_summary *summary,
                                      const struct open_call *open, bool still_runs)
 {
-    int64_t until = open->gave_up != UNKNOWN ? open->gave_up : summary->final.time;
+    int64_t until = open->failed_at != UNKNOWN ? open->failed_at : summary->final.time;
     int64_t since = max64(open->entered, summary->final.earlier_progress);
     int64_vec times = {0};
     VEC_EACH (call, summary->calls) {
@@ -188,7 +188,7 @@ static bool is_usual_wait(const struct hang *hang)
         similar_waits += call->group == waiter->call->group && length >= hang->waited &&
                          (waiter->call->entered - call->end) / RECENT_LENGTHS < length;
     }
-    return similar_waits >= MIN_SIMILAR_WAITS && waiter->call->gave_up == UNKNOWN;
+    return similar_waits >= MIN_SIMILAR_WAITS && waiter->call->failed_at == UNKNOWN;
 }
 
 static bool is_after_steps(const struct hang *hang, const struct step_range *steps)
@@ -225,7 +225,7 @@ enum hang_status hang_find(struct hang *hang, struct job *job, const struct step
 {
     bool still_runs = false, has_open_calls = false;
     VEC_EACH (summary, job->ranks) {
-        still_runs |= summary->final.runs;
+        still_runs |= summary->final.is_running;
         has_open_calls |= summary->final.open_calls.count > 0;
     }
     if (!has_open_calls)
@@ -260,7 +260,7 @@ int64_t hang_final_silence(const struct job *job)
             last_activity = max64(last_activity, VEC_LAST(summary->steps).end);
         if (summary->kernel_count && summary->compute.count)
             last_activity = max64(last_activity, VEC_LAST(summary->compute).end);
-        end = summary->final.exited_well ? end : max64(end, summary->final.time);
+        end = summary->final.exited_cleanly ? end : max64(end, summary->final.time);
     }
     return last_activity != INT64_MIN && end > last_activity ? end - last_activity : 0;
 }

@@ -107,15 +107,15 @@ static enum member_state state_with_open_call(const struct open_call *call,
                                               const struct rank_summary *summary)
 {
     const struct final_state *final = &summary->final;
-    if (call->gave_up != UNKNOWN) {
-        bool trained_on = summary->steps.count && VEC_LAST(summary->steps).start > call->gave_up;
-        return final->exited_well || trained_on ? MEMBER_FINISHED : MEMBER_INSIDE;
+    if (call->failed_at != UNKNOWN) {
+        bool trained_on = summary->steps.count && VEC_LAST(summary->steps).start > call->failed_at;
+        return final->exited_cleanly || trained_on ? MEMBER_FINISHED : MEMBER_INSIDE;
     }
     /* Its exit may be among what was lost. */
     if (final->last_loss >= call->entered && (call->by_channels || call->blocks))
         return MEMBER_RECORDS_LOST;
     /* A request that was never waited for, or a kernel whose record never came. */
-    if (final->exited_well && !call->blocks)
+    if (final->exited_cleanly && !call->blocks)
         return MEMBER_FINISHED;
     return call->progress == PROGRESS_ENQUEUED ? MEMBER_ENQUEUED : MEMBER_INSIDE;
 }
@@ -163,9 +163,9 @@ static void find_too_late(struct hang *hang)
 {
     int64_t timed_out = INT64_MAX;
     VEC_EACH (member, hang->members)
-        if (member_is_waiting(member) && member->call->gave_up != UNKNOWN &&
-            member->call->gave_up - member->call->entered > SECOND)
-            timed_out = min64(timed_out, member->call->gave_up);
+        if (member_is_waiting(member) && member->call->failed_at != UNKNOWN &&
+            member->call->failed_at - member->call->entered > SECOND)
+            timed_out = min64(timed_out, member->call->failed_at);
     VEC_EACH (member, hang->members)
         if (member->call && member->call->entered > timed_out)
             member->state = MEMBER_ABSENT;

@@ -218,7 +218,7 @@ op_contrast_vec op_contrast_ranks(const op_table_vec *tables, string_vec *warnin
 {
     struct matrix matrix = {0};
     op_contrast_vec contrasts = {0};
-    if (!tables->items->is_among_strangers)
+    if (!tables->items->is_from_mixed_jobs)
         choose_tables(&matrix.tables, tables, false, warnings);
     if (matrix.tables.count > 1)
         fill(&matrix, warnings);

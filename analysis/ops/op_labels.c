@@ -38,7 +38,7 @@ static bool add_frame(byte_vec *out, struct text frame)
 static void write_stack(byte_vec *out, const struct op_events *events, const struct op_tree *tree,
                         size_t index)
 {
-    int left = events->wishes.stack_depth;
+    int left = events->grouping.stack_depth;
     uint32_t own = events->host.items[index].stack;
     for (struct text rest = own == NO_TEXT_KEPT ? (struct text){0} : names_get(&events->texts, own);
          rest.length && left;) {
@@ -99,13 +99,13 @@ void op_labels_rewrite(struct op_events *events, const struct op_tree *tree)
         bool is_empty = event->shapes == NO_TEXT_KEPT ||
                         text_is(names_get(&events->texts, rewritten[event->shapes] - 1), "[]");
         event->shapes = is_empty ? NO_TEXT_KEPT : rewritten[event->shapes] - 1;
-        if (events->wishes.stack_depth && event->kind != KIND_PYTHON) {
+        if (events->grouping.stack_depth && event->kind != KIND_PYTHON) {
             text.count = 0;
             write_stack(&text, events, tree, event - events->host.items);
             event->stack = (uint32_t)names_intern(&events->texts, text_in(&text));
         }
     }
-    if (events->wishes.stack_depth)
+    if (events->grouping.stack_depth)
         take_forward_stacks(events, tree);
     free(rewritten);
     VEC_FREE(text);

@@ -24,9 +24,9 @@ static void rebuild(op_table_vec *tables, struct op_events *events, const char *
         op_table_free(&table);
         return;
     }
-    if (request->wishes.by_shape && !has_shapes)
+    if (request->grouping.by_shape && !has_shapes)
         WARN(warnings, "%s: it has no shapes; profile with record_shapes=True.", path);
-    if (request->wishes.stack_depth && !has_stacks)
+    if (request->grouping.stack_depth && !has_stacks)
         WARN(warnings, "%s: it has no source locations; profile with with_stack=True.", path);
     VEC_PUSH(*tables, table);
 }
@@ -39,7 +39,7 @@ static void read_text(op_table_vec *tables, const char *path, const struct op_re
         WARN(warnings, "%s.", error.text);
     else if (tables->count == 0)
         WARN(warnings, "%s, and it holds no operator table.", as_trace->text);
-    else if (request->steps.given || request->wishes.by_shape || request->wishes.stack_depth)
+    else if (request->steps.given || request->grouping.by_shape || request->grouping.stack_depth)
         WARN(warnings, "%s: --steps and --group-by need a trace; its tables are shown as they are.",
              path);
 }
@@ -47,7 +47,7 @@ static void read_text(op_table_vec *tables, const char *path, const struct op_re
 static void tabulate_file(const void *context, struct pack *order, struct result_queue *results)
 {
     const struct op_request *request = context;
-    struct op_events events = {.wishes = request->wishes};
+    struct op_events events = {.grouping = request->grouping};
     struct trace_source source = {0};
     op_table_vec tables = {0};
     string_vec warnings = {0};
@@ -98,7 +98,7 @@ bool op_tables_load(op_table_vec *tables, struct scheduler *scheduler,
     const struct run *run = job_find_run(scheduler, inputs, &runs, warnings, error);
     for (size_t i = 0; run && i < run->sources.count; i++) {
         struct trace_source *source = &run->sources.items[i];
-        struct pack order = batch_add(&batch, source->locality, source->size);
+        struct pack order = task_batch_add(&batch, source->locality, source->size);
         trace_source_pack(&order, source);
     }
     bool loaded = run && scheduler_run(scheduler, &batch, error) &&

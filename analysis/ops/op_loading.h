@@ -5,7 +5,7 @@
 #include "trace/load/job.h"
 
 struct op_request {
-    struct op_wishes wishes;
+    struct op_grouping grouping;
     struct step_range steps;
 };
 

@@ -112,13 +112,13 @@ static int by_rank_and_start(const void *a, const void *b)
 
 static bool are_of_one_job(const op_table_vec *tables, string_vec *warnings)
 {
-    claim_vec claims = {0};
+    file_origin_vec claims = {0};
     struct error error;
     VEC_EACH (table, *tables)
         if (!table->is_from_text)
-            VEC_PUSH(claims, (struct claim){table->path, table->rank, table->world_size,
-                                            table->window, table->origin});
-    bool are = claims_are_of_one_job(&claims, warnings, &error);
+            VEC_PUSH(claims, (struct file_origin){table->path, table->rank, table->world_size,
+                                                  table->window, table->origin});
+    bool are = origin_check_one_job(&claims, warnings, &error);
     if (!are)
         WARN(warnings, "%s. The tables are shown, but not compared.", error.text);
     VEC_FREE(claims);
@@ -133,7 +133,7 @@ static void join_windows(op_table_vec *tables, string_vec *warnings)
         if (last && last->rank == table->rank && table->rank >= 0 && !last->is_from_text) {
             WARN(warnings, "%s: added to %s, as both are rank %d's.", table->path, last->path,
                  table->rank);
-            op_table_absorb(last, table);
+            op_table_merge(last, table);
         } else {
             tables->items[kept++] = *table;
         }
@@ -171,5 +171,5 @@ void op_ranks_assign(op_table_vec *tables, string_vec *warnings)
         return;
     }
     VEC_EACH (table, *tables)
-        table->is_among_strangers = true;
+        table->is_from_mixed_jobs = true;
 }

@@ -33,8 +33,8 @@ static char *text_or(const struct op_events *events, uint32_t index, const char 
 static struct op_row new_row(const struct op_events *events, const struct op_event *event)
 {
     struct op_row row = {text_or(events, event->name, ""),
-                         events->wishes.by_shape ? text_or(events, event->shapes, "[]") : NULL,
-                         events->wishes.stack_depth ? text_or(events, event->stack, "") : NULL,
+                         events->grouping.by_shape ? text_or(events, event->shapes, "[]") : NULL,
+                         events->grouping.stack_depth ? text_or(events, event->stack, "") : NULL,
                          event->kind >= KIND_DEVICE,
                          event->kind == KIND_LABEL || event->kind == KIND_DEVICE_LABEL,
                          .is_async = event->kind == KIND_ASYNC};

@@ -147,7 +147,7 @@ static bool has_steady_queue_depth(const struct rank_tasks *tasks)
                      (task - tasks->work.items) -
                          (int64_t)VEC_PARTITION(done, tasks->work, done->end <= task->issued));
     int64_t usual = lower_median64(depths.items, depths.count);
-    bool keeps = depths.count && usual >= SHALLOWEST_QUEUE &&
+    bool keeps = depths.count && usual >= MIN_QUEUE_DEPTH &&
                  (double)usual >= STEADY_DEPTH * (double)VEC_LAST(depths);
     VEC_FREE(depths);
     return keeps;

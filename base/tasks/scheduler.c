@@ -63,13 +63,13 @@ size_t scheduler_common_locality(struct scheduler *scheduler, size_t first, size
     return locality;
 }
 
-struct pack batch_add(struct task_batch *batch, size_t locality, int64_t bytes)
+struct pack task_batch_add(struct task_batch *batch, size_t locality, int64_t bytes)
 {
     VEC_PUSH(batch->tasks, (struct task){.locality = locality, .bytes = bytes});
     return (struct pack){.out = &VEC_LAST(batch->tasks).request};
 }
 
-void batch_free(struct task_batch *batch)
+void task_batch_free(struct task_batch *batch)
 {
     VEC_EACH (task, batch->tasks)
         free(task->request.items);
@@ -77,28 +77,28 @@ void batch_free(struct task_batch *batch)
 }
 
 static bool send_message(const struct link *link, int to, enum pool_status news, struct text bytes,
-                         int64_t patience)
+                         int64_t timeout)
 {
     struct header header = {news, (int64_t)bytes.length};
-    bool sent = link->send(to, &header, sizeof header, patience);
+    bool sent = link->send(to, &header, sizeof header, timeout);
     for (int64_t at = 0; sent && at < header.length; at += LINK_LONGEST_MESSAGE)
         sent = link->send(to, bytes.bytes + at, min64(header.length - at, LINK_LONGEST_MESSAGE),
-                          patience);
+                          timeout);
     return sent;
 }
 
 /* After a failure the link may still write to what it was given, so that is never freed. */
 static bool receive_message(const struct link *link, int from, enum pool_status *news,
-                            byte_vec *bytes, int64_t patience)
+                            byte_vec *bytes, int64_t timeout)
 {
     static struct header header;
-    if (!link->receive(from, &header, sizeof header, patience))
+    if (!link->receive(from, &header, sizeof header, timeout))
         return false;
     *news = header.news;
     *bytes = (byte_vec){xmalloc(header.length), header.length, header.length};
     for (int64_t at = 0; at < header.length; at += LINK_LONGEST_MESSAGE)
         if (!link->receive(from, bytes->items + at, min64(header.length - at, LINK_LONGEST_MESSAGE),
-                           patience))
+                           timeout))
             return false;
     return true;
 }
@@ -160,7 +160,7 @@ static bool send_orders(const struct scheduler *scheduler, int to, const char *k
     pack_own_build(&pack);
     pack_orders(&pack, (char **)&kind, requests);
     bool sent =
-        send_message(scheduler->link, to, POOL_MESSAGE, text_in(&orders), scheduler->patience);
+        send_message(scheduler->link, to, POOL_MESSAGE, text_in(&orders), scheduler->timeout);
     if (sent)
         VEC_FREE(orders);
     return sent;
@@ -170,7 +170,7 @@ static bool give_up_on(struct scheduler *scheduler, int process, struct error *e
 {
     scheduler->is_astray = true;
     return FAIL(error, "process %d of %d has given no sign of life for %s", process,
-                scheduler_size(scheduler), format_duration(scheduler->patience).text);
+                scheduler_size(scheduler), format_duration(scheduler->timeout).text);
 }
 
 /* Moves each request to the least loaded process that can take it. Returns that, by task. */
@@ -206,7 +206,7 @@ static bool collect(struct scheduler *scheduler, const struct task_batch *batch,
         if (owners[task] == LEADER)
             news = thread_pool_next(pool, &message, BETWEEN_LOOKS);
         else if (!receive_message(scheduler->link, owners[task], &news, &message,
-                                  scheduler->patience))
+                                  scheduler->timeout))
             return give_up_on(scheduler, owners[task], error);
         if (news == POOL_MESSAGE)
             is_well = batch->receive(batch->receiver, task, &(struct pack){.in = text_in(&message)},

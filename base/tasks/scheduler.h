@@ -8,7 +8,7 @@
 struct scheduler {           /* set the first three; the rest starts as zeroes */
     int threads;             /* of this process; 0 for one on each core that it may use */
     const struct link *link; /* NULL for a single process */
-    int64_t patience;        /* with a process that gives no sign of life */
+    int64_t timeout;         /* with a process that gives no sign of life */
     struct names localities;
     bool is_astray; /* tasks are still out, so the link cannot be closed in good order */
 };
@@ -42,9 +42,9 @@ struct task_batch {
 };
 
 /* Returns what to pack the new task's request with, before the next is added. */
-struct pack batch_add(struct task_batch *batch, size_t locality, int64_t bytes);
+struct pack task_batch_add(struct task_batch *batch, size_t locality, int64_t bytes);
 
-void batch_free(struct task_batch *batch);
+void task_batch_free(struct task_batch *batch);
 
 /* For the leader. Frees the tasks. */
 bool scheduler_run(struct scheduler *scheduler, struct task_batch *batch, struct error *error);

@@ -120,9 +120,9 @@ struct thread_pool *thread_pool_start(const struct task_kind *kind, const void *
     return pool;
 }
 
-enum pool_status thread_pool_next(struct thread_pool *pool, byte_vec *message, int64_t patience)
+enum pool_status thread_pool_next(struct thread_pool *pool, byte_vec *message, int64_t timeout)
 {
-    int64_t deadline = clock_now_ns(CLOCK_REALTIME) + patience;
+    int64_t deadline = clock_now_ns(CLOCK_REALTIME) + timeout;
     struct timespec until = {deadline / SECOND, deadline % SECOND};
     struct message next = {.spilled_at = -1};
     pthread_mutex_lock(&pool->lock);

@@ -27,8 +27,8 @@ enum pool_status {
 struct thread_pool *thread_pool_start(const struct task_kind *kind, const void *context,
                                       const request_vec *requests, int threads);
 
-/* Waits at most `patience`. The caller frees the message. */
-enum pool_status thread_pool_next(struct thread_pool *pool, byte_vec *message, int64_t patience);
+/* Waits at most `timeout`. The caller frees the message. */
+enum pool_status thread_pool_next(struct thread_pool *pool, byte_vec *message, int64_t timeout);
 
 /* Tasks that have not begun are dropped. */
 void thread_pool_stop(struct thread_pool *pool);

@@ -52,7 +52,7 @@ char *identity_describe(const struct recording_setup *setup)
     cJSON_AddStringToObject(json, "launcher", setup->launcher_id);
     cJSON_AddStringToObject(json, "host", host);
     cJSON_AddNumberToObject(json, "pid", setup->pid);
-    char *mark = process_mark(setup->pid);
+    char *mark = process_unique_id(setup->pid);
     if (mark)
         cJSON_AddStringToObject(json, "process", mark);
     free(mark);

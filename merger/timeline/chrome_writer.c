@@ -195,7 +195,7 @@ static void write_event(void *context, const struct placed_event *placed)
     struct writer *writer = context;
     const struct trace_event *event = placed->event;
     const struct json_index *index = event->index;
-    if (writer->out.is_unwanted)
+    if (writer->out.is_cancelled)
         return;
     uint64_t track_key = event_track_key(event);
     const source_vec *sources = &writer->plan.sources;

@@ -12,7 +12,7 @@ struct feed {
     const struct rank_plan *plan;
     const struct feed_sink *sink;
     struct track_table *tracks;
-    struct glossary glossary;
+    struct name_classifier classifier;
     int64_t time_base;
     size_t untimed;
 };
@@ -30,12 +30,12 @@ static enum timeline_detail detail_of(struct feed *feed, const struct trace_even
         return SHOW_GPU;
     if (event->phase != 'X')
         return SHOW_ALL;
-    const struct meaning *meaning = glossary_look_up(&feed->glossary, event);
-    if (meaning->communicates || meaning->role == ROLE_STEP ||
-        (meaning->role == ROLE_CALL && text_starts(event->name, "gloo:")))
+    const struct name_info *info = profiler_names_classify(&feed->classifier, event);
+    if (info->communicates || info->role == ROLE_STEP ||
+        (info->role == ROLE_CALL && text_starts(event->name, "gloo:")))
         return SHOW_COLLECTIVES;
-    return role_is_on_device(meaning->role) || text_is(category, "gpu_user_annotation") ? SHOW_GPU
-                                                                                        : SHOW_ALL;
+    return role_is_on_device(info->role) || text_is(category, "gpu_user_annotation") ? SHOW_GPU
+                                                                                     : SHOW_ALL;
 }
 
 static void feed_event(void *context, const struct trace_event *event)
@@ -143,7 +143,7 @@ bool rank_feed(const struct rank_plan *plan, const struct feed_sink *sink,
             WARN(warnings, "%s: put %zu event%s with no usable timestamp at time 0.", source->path,
                  feed.untimed, plural(feed.untimed));
     }
-    glossary_free(&feed.glossary);
+    profiler_names_free(&feed.classifier);
     feed_overlay(&feed);
     return read;
 }

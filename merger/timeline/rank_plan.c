@@ -45,7 +45,7 @@ void rank_output_send(struct rank_output *output, size_t skipped, struct error *
         sum = gzip_add_piece(&output->deflated, text);
     rank_piece_pack(&(struct pack){.out = &message}, &sum, &output->warnings, !failure, failure);
     bytes_add(&message, output->gzip ? text_in(&output->deflated) : text);
-    output->is_unwanted = !result_queue_send(output->results, &message);
+    output->is_cancelled = !result_queue_send(output->results, &message);
     output->bytes.count = 0;
     string_vec_free(&output->warnings);
 }

@@ -40,7 +40,7 @@ struct rank_output {
     bool gzip;
     byte_vec bytes, deflated;
     string_vec warnings;
-    bool is_unwanted;
+    bool is_cancelled;
 };
 
 /* Each piece is deflated on its own. Smaller ones compress worse, and larger ones fall out of the

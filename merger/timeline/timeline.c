@@ -89,7 +89,7 @@ static bool add_task(struct task_batch *batch, struct scheduler *scheduler, stru
                 "%s and %s are both rank %d's, but no process sees both; put them on one node",
                 plan->sources.items->path, source->path, plan->rank);
     }
-    struct pack request = batch_add(batch, locality, bytes);
+    struct pack request = task_batch_add(batch, locality, bytes);
     rank_plan_pack(&request, plan);
     return true;
 }
@@ -187,7 +187,7 @@ bool timeline_write(struct timeline *timeline, struct output *output,
                    write_text(&writing, opening, FIRST, error) &&
                    scheduler_run(job->scheduler, &batch, error) &&
                    write_text(&writing, "\n]}\n", LAST, error);
-    batch_free(&batch);
+    task_batch_free(&batch);
     free(opening);
     return written;
 }

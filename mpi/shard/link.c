@@ -12,13 +12,13 @@
 #define LONGEST_NAP (2 * MILLISECOND)
 #define NAPS_IN_A_WAIT 16
 
-static bool await(MPI_Request *request, int64_t patience)
+static bool await(MPI_Request *request, int64_t timeout)
 {
     int done = 0;
     for (int64_t since = monotonic_ns();
          PMPI_Test(request, &done, MPI_STATUS_IGNORE) == MPI_SUCCESS && !done;) {
         int64_t waited = monotonic_ns() - since;
-        if (waited > patience)
+        if (waited > timeout)
             break;
         if (waited > SPIN)
             nanosleep(&(struct timespec){0, min64(waited / NAPS_IN_A_WAIT, LONGEST_NAP)}, NULL);
@@ -26,18 +26,18 @@ static bool await(MPI_Request *request, int64_t patience)
     return done;
 }
 
-static bool send_to(int to, const void *bytes, size_t length, int64_t patience)
+static bool send_to(int to, const void *bytes, size_t length, int64_t timeout)
 {
     MPI_Request request;
     PMPI_Isend(bytes, (int)length, MPI_BYTE, to, 0, MPI_COMM_WORLD, &request);
-    return await(&request, patience);
+    return await(&request, timeout);
 }
 
-static bool receive_from(int from, void *bytes, size_t length, int64_t patience)
+static bool receive_from(int from, void *bytes, size_t length, int64_t timeout)
 {
     MPI_Request request;
     PMPI_Irecv(bytes, (int)length, MPI_BYTE, from, 0, MPI_COMM_WORLD, &request);
-    return await(&request, patience);
+    return await(&request, timeout);
 }
 
 static void close_link(void)

@@ -27,12 +27,13 @@ static void describe_phase(FILE *out, const struct final_state *final)
         [SPAN_INPUT] = "in the data loader",      [SPAN_FORWARD] = "in the forward pass",
         [SPAN_BACKWARD] = "in the backward pass", [SPAN_OPTIMIZER] = "in the optimizer",
         [SPAN_GC] = "in garbage collection",      [SPAN_BLOCKED] = "blocked on communication"};
-    const char *is = final->runs ? "has been" : "was";
+    const char *is = final->is_running ? "has been" : "was";
     if (final->phase >= 0)
         fprintf(out, " It %s %s for %s.", is, phases[final->phase],
                 format_duration(max64(final->time - final->phase_start, 0)).text);
     if (final->range)
-        fprintf(out, " It %s in the NVTX range \"%s\".", final->runs ? "is" : "was", final->range);
+        fprintf(out, " It %s in the NVTX range \"%s\".", final->is_running ? "is" : "was",
+                final->range);
     if (final->stuck_kernel)
         fprintf(out, " Its GPU had not finished the kernel %.*s.", MAX_KERNEL_NAME_LENGTH,
                 final->stuck_kernel);
@@ -48,7 +49,7 @@ static void describe_calls(FILE *out, const struct hang_member *member)
     const struct open_call *elsewhere = NULL;
     const struct call *last = NULL;
     VEC_EACH (call, summary->final.open_calls)
-        if (call != member->call && call->gave_up == UNKNOWN &&
+        if (call != member->call && call->failed_at == UNKNOWN &&
             (!elsewhere || call->entered < elsewhere->entered) &&
             (!member->call || call->entered < member->call->entered) &&
             call->progress != PROGRESS_ENQUEUED)
@@ -69,7 +70,7 @@ static void describe_calls(FILE *out, const struct hang_member *member)
         put_collective(out, last->op, last->sequence, &summary->groups.items[last->group],
                        summary->world_size);
         fprintf(out, ", %s %s.", format_duration(max64(summary->final.time - last->end, 0)).text,
-                summary->final.runs ? "ago" : "before its end");
+                summary->final.is_running ? "ago" : "before its end");
     } else if (summary->final.earlier_progress != UNKNOWN) {
         fprintf(
             out, " It finished nothing in its last %s.",
@@ -92,7 +93,7 @@ char *hang_text_last_activity(const struct hang_member *member)
     if (summary->final.has_end)
         fprintf(out, " It ended: %s.", summary->ending);
     else
-        fputs(summary->final.runs ? " It still runs." : " Its file has no end.", out);
+        fputs(summary->final.is_running ? " It still runs." : " Its file has no end.", out);
     fclose(out);
     memmove(text, text + 1, length);
     return make_printable(text);

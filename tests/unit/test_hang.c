@@ -44,7 +44,7 @@ static struct open_call *enter(int rank, unsigned group, int64_t time)
                                                             .bytes = 1024,
                                                             .order = ORDER,
                                                             .entered = time,
-                                                            .gave_up = UNKNOWN,
+                                                            .failed_at = UNKNOWN,
                                                             .root = -1,
                                                             .op = OP_ALLREDUCE,
                                                             .progress = PROGRESS_STARTED});
@@ -133,7 +133,7 @@ TEST(a_kernel_is_queued_only_if_a_peer_was_seen_to_start)
 TEST(entering_after_a_timeout_counts_as_absent)
 {
     begin(2, 2);
-    enter(0, WORLD, ENTERED)->gave_up = ENTERED + 10 * SECOND;
+    enter(0, WORLD, ENTERED)->failed_at = ENTERED + 10 * SECOND;
     enter(1, WORLD, ENTERED + 11 * SECOND);
     assert_int_equal(find(), HANG_FOUND);
     assert_states("0 inside, 1 absent");
@@ -175,7 +175,7 @@ TEST(a_request_left_open_at_a_clean_exit_is_no_hang)
 {
     begin(2, 2);
     enter(0, WORLD, ENTERED);
-    final_of(0)->exited_well = true;
+    final_of(0)->exited_cleanly = true;
     assert_int_equal(find(), HANG_NONE);
     clear();
 }
@@ -184,7 +184,7 @@ TEST(a_running_job_hangs_only_from_the_limit_on)
 {
     begin(2, 2);
     enter(0, WORLD, ENTERED);
-    final_of(0)->runs = final_of(1)->runs = true;
+    final_of(0)->is_running = final_of(1)->is_running = true;
     final_of(0)->time = final_of(1)->time = ENTERED + HANG_AFTER - 1;
     assert_int_equal(find(), HANG_NOT_YET);
     assert_contains(VEC_LAST(job.warnings), "--hang-after");
@@ -252,7 +252,7 @@ TEST(final_silence_runs_from_the_last_activity_of_any_rank)
     call_job_add(&job, 0, OP_ALLREDUCE, 80 * SECOND, 90 * SECOND);
     VEC_PUSH(job.ranks.items[1].steps, (struct step){1, 80 * SECOND, 95 * SECOND});
     assert_int_equal(hang_final_silence(&job), END - 95 * SECOND);
-    final_of(0)->exited_well = final_of(1)->exited_well = true;
+    final_of(0)->exited_cleanly = final_of(1)->exited_cleanly = true;
     assert_int_equal(hang_final_silence(&job), 0);
     clear();
 }

@@ -1,9 +1,10 @@
 #include "tests/unit/unit.h"
 #include "trace/kineto/profiler_args.h"
 
-static struct call_facts facts(const char *name, const char *args)
+static struct comm_args facts(const char *name, const char *args)
 {
-    return call_facts_of(&(struct trace_event){.name = text_of(name), .args = text_of(args)});
+    return profiler_args_of_call(
+        &(struct trace_event){.name = text_of(name), .args = text_of(args)});
 }
 
 TEST(operations_are_known_in_any_spelling)
@@ -25,7 +26,7 @@ TEST(a_span_gives_its_size_in_bytes)
 
 TEST(calls_are_told_from_waits)
 {
-    struct call_facts call =
+    struct comm_args call =
         facts("record_param_comms",
               "{\"Concrete Inputs\": [\"\",\"337\",\"9\",\"0\",\"\",\"[]\",\"[]\",\"8\"]}");
     assert_false(call.is_wait);
@@ -44,9 +45,9 @@ TEST(an_empty_part_is_noticed)
 TEST(a_shortened_member_list_is_completed_only_if_certain)
 {
     int_vec members = {0};
-    members_from_list(text_of("[1, 9, 17, ..., 73]"), 11, &members);
+    profiler_args_members(text_of("[1, 9, 17, ..., 73]"), 11, &members);
     assert_int_equal(members.count, 0);
-    members_from_list(text_of("[1, 9, 17, ..., 73]"), 10, &members);
+    profiler_args_members(text_of("[1, 9, 17, ..., 73]"), 10, &members);
     assert_int_equal(members.count, 10);
     assert_int_equal(members.items[5], 41);
     VEC_FREE(members);

@@ -60,7 +60,7 @@ static void recover(struct nccl_join *join, const struct gpu_stall *stall,
         return;
     struct nccl_kernel *kernel = &join->kernels.items[stall->first->index];
     bool is_presumed = !went_on(join, kernel, stall->flushed);
-    if (is_presumed && !summary->final.exited_well)
+    if (is_presumed && !summary->final.exited_cleanly)
         return;
     bool knows_launch = kernel->launched < kernel->time.start;
     int64_t start = stall->first->has_started ? kernel->time.start

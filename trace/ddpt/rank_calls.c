@@ -113,15 +113,15 @@ static void close_call(struct rank_calls *calls, const struct record *entry, int
                      outcome == COMPLETED);
     if (call.op != OP_SEND_RECV)
         call.flags &= ~(unsigned)(CALL_SENDS | CALL_RECEIVES);
-    int64_t gave_up = outcome == FAILED ? call.end : UNKNOWN;
+    int64_t failed_at = outcome == FAILED ? call.end : UNKNOWN;
     if (outcome != COMPLETED)
         call.end = UNKNOWN;
     rank_events_keep_call(calls->events, &call);
     if (outcome != COMPLETED && call.op != OP_SEND_RECV)
         VEC_PUSH(calls->events->summary->final.open_calls,
                  (struct open_call){call.group, call.sequence, call.bytes,
-                                    order_of(group, call.sequence), call.start, gave_up, call.root,
-                                    call.op, PROGRESS_STARTED,
+                                    order_of(group, call.sequence), call.start, failed_at,
+                                    call.root, call.op, PROGRESS_STARTED,
                                     .blocks = !(call.flags & CALL_NONBLOCKING)});
 }
 

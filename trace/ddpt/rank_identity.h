@@ -11,7 +11,7 @@ struct rank_identity {
     bool job_is_unique;    /* false if another run may have the same `job` */
     char *launcher;        /* equal for ranks that one `ddptrace record` served */
     char *host, *affinity; /* may be NULL */
-    char *process;         /* as process_mark gives it; may be NULL */
+    char *process;         /* as process_unique_id gives it; may be NULL */
 };
 
 bool rank_identity_parse(const struct record *record, struct rank_identity *identity);

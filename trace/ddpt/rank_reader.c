@@ -60,7 +60,7 @@ static void take_end(struct reading *reading, const struct record *record)
                                              : xstrdup("killed, or ended by _exit");
     summary->final.time = record->time;
     summary->final.has_end = how != END_LEFT;
-    summary->final.exited_well = how == END_EXITED && code == 0;
+    summary->final.exited_cleanly = how == END_EXITED && code == 0;
     if (how == END_SIGNALLED || how == END_LEFT || (how == END_EXITED && code != 0))
         WARN(reading->warnings, "%s: rank %d did not end normally: %s.", summary_path(summary),
              summary->rank, summary->ending);
@@ -279,7 +279,7 @@ static bool read_source(struct rank_summary *summary, struct event_sink sink, bo
         if (!read_part(&reading, path, error) && (i + 1 < part_count || summary->rank >= 0))
             WARN(warnings, "%s.", error->text);
     }
-    summary->final.runs = still_runs(&reading, source->path);
+    summary->final.is_running = still_runs(&reading, source->path);
     if (summary->rank >= 0)
         warn_of_losses(&reading);
     finish(&reading);

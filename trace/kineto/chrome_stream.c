@@ -75,7 +75,7 @@ static bool forget_unbelievable(const struct time_bounds *times, struct trace_ev
     if (event->phase == 'M' || event->start == UNKNOWN)
         return false;
     if (event->start < times->starts.start || event->start > times->starts.end ||
-        (event->start == 0 && times->doubts_zero))
+        (event->start == 0 && times->zero_is_missing))
         event->start = event->duration = UNKNOWN;
     else if (event->duration > 0 && event->start + event->duration > times->last_end)
         event->duration = UNKNOWN;

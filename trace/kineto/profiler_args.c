@@ -66,7 +66,7 @@ static float log_size_of(struct size_cache *sizes, struct text lists)
     return sizes->log_sizes[place];
 }
 
-void read_launch_args(struct size_cache *sizes, struct trace_event *event)
+void profiler_args_read_launch(struct size_cache *sizes, struct trace_event *event)
 {
     struct text key, value;
     for (struct member_walk walk = walk_arguments(event); member_walk_next(&walk, &key, &value);) {
@@ -77,7 +77,7 @@ void read_launch_args(struct size_cache *sizes, struct trace_event *event)
     }
 }
 
-float log_size_of_inputs(struct size_cache *sizes, const struct trace_event *event)
+float profiler_args_log_size(struct size_cache *sizes, const struct trace_event *event)
 {
     struct text key, value;
     for (struct member_walk walk = walk_arguments(event); member_walk_next(&walk, &key, &value);)
@@ -102,7 +102,7 @@ struct raw_args {
     int64_t elements;
 };
 
-static void take_argument(struct call_facts *facts, struct raw_args *raw, struct text key,
+static void take_argument(struct comm_args *facts, struct raw_args *raw, struct text key,
                           struct text value)
 {
     if (text_is(key, "correlation"))
@@ -139,7 +139,7 @@ static void take_argument(struct call_facts *facts, struct raw_args *raw, struct
 
 /* A call's inputs are its tensors, its sequence number, its group, a rank in that, ..., and last
  * the group's size. A wait has no tensors, so its sequence number comes first. */
-static void take_comms_inputs(struct call_facts *facts, struct text inputs)
+static void take_comms_inputs(struct comm_args *facts, struct text inputs)
 {
     const size_t fewest_with_size = 8;
     struct json_cursor cursor = json_cursor_of(inputs);
@@ -175,15 +175,15 @@ static int64_t peer_in_name(struct text name)
                                                         : UNKNOWN;
 }
 
-struct call_facts call_facts_of(const struct trace_event *event)
+struct comm_args profiler_args_of_call(const struct trace_event *event)
 {
-    struct call_facts facts = {.sequence = UNKNOWN,
-                               .correlation = UNKNOWN,
-                               .group_size = UNKNOWN,
-                               .first_rank = UNKNOWN,
-                               .rank_stride = UNKNOWN,
-                               .peer = UNKNOWN,
-                               .peer_index = UNKNOWN};
+    struct comm_args facts = {.sequence = UNKNOWN,
+                              .correlation = UNKNOWN,
+                              .group_size = UNKNOWN,
+                              .first_rank = UNKNOWN,
+                              .rank_stride = UNKNOWN,
+                              .peer = UNKNOWN,
+                              .peer_index = UNKNOWN};
     struct raw_args raw = {.elements = UNKNOWN};
     struct text key, value;
     for (struct member_walk walk = walk_arguments(event); member_walk_next(&walk, &key, &value);)
@@ -207,7 +207,7 @@ struct call_facts call_facts_of(const struct trace_event *event)
     return facts;
 }
 
-void members_from_list(struct text list, int64_t size, int_vec *members)
+void profiler_args_members(struct text list, int64_t size, int_vec *members)
 {
     int_vec listed = {0};
     bool shortened = false;

@@ -4,7 +4,7 @@
 #include "trace/summary.h"
 
 /* Each number is UNKNOWN where the event is silent. */
-struct call_facts {
+struct comm_args {
     enum collective_op op;
     bool is_wait;  /* record_param_comms also marks waits, which launch nothing */
     bool is_batch; /* one launch for the calls before it */
@@ -18,7 +18,7 @@ struct call_facts {
 };
 
 /* For a collective's kernel, its record_param_comms, or its nccl:* or gloo:* span. */
-struct call_facts call_facts_of(const struct trace_event *event);
+struct comm_args profiler_args_of_call(const struct trace_event *event);
 
 #define SIZES_REMEMBERED 1024
 
@@ -29,11 +29,11 @@ struct size_cache {
 };
 
 /* Sets the correlation and size of a kernel, a copy or a launch call. */
-void read_launch_args(struct size_cache *sizes, struct trace_event *event);
+void profiler_args_read_launch(struct size_cache *sizes, struct trace_event *event);
 
 /* The logarithm of the product of an operator's input sizes; 0 if they were not recorded. */
-float log_size_of_inputs(struct size_cache *sizes, const struct trace_event *event);
+float profiler_args_log_size(struct size_cache *sizes, const struct trace_event *event);
 
 /* Appends the members from a list such as "[0, 2, 4]", which long ones shorten with "...".
  * Leaves `members` empty unless all `size` of them can be told. */
-void members_from_list(struct text list, int64_t size, int_vec *members);
+void profiler_args_members(struct text list, int64_t size, int_vec *members);

@@ -16,7 +16,7 @@ struct launch {
 struct witness {
     size_t track; /* the thread or stream */
     int64_t start, end;
-    struct call_facts facts;        /* its texts are stale: see the next line */
+    struct comm_args facts;         /* its texts are stale: see the next line */
     size_t group_name, group_ranks; /* in `texts`, or NO_TEXT */
     enum collective_op op_by_name;  /* of a kernel */
     const struct launch *launch;    /* of a kernel; may be NULL */
@@ -67,7 +67,7 @@ static struct witness witness_of(struct profiler_calls *calls, const struct trac
     struct witness witness = {.track = keep_text(calls, event->thread),
                               .start = event->start,
                               .end = event->start + event->duration,
-                              .facts = call_facts_of(event)};
+                              .facts = profiler_args_of_call(event)};
     witness.group_name = keep_text(calls, witness.facts.group_name);
     witness.group_ranks = keep_text(calls, witness.facts.group_ranks);
     return witness;
@@ -236,9 +236,9 @@ static void add_strided(int_vec *members, int64_t first, int64_t stride, int64_t
 static void list_members(int_vec *members, const struct profiler_calls *calls,
                          const struct witness *call, struct text configured, int64_t size)
 {
-    members_from_list(configured, size, members);
+    profiler_args_members(configured, size, members);
     if (members->count == 0)
-        members_from_list(kept_text(calls, call->group_ranks), size, members);
+        profiler_args_members(kept_text(calls, call->group_ranks), size, members);
     if (members->count == 0 && size > 0)
         add_strided(members, call->facts.first_rank, call->facts.rank_stride, size);
 }
@@ -305,7 +305,7 @@ static int64_t issue_time(const struct witness *call)
 }
 
 static int peer_of(const struct rank_summary *summary, const struct group *group,
-                   const struct call_facts *facts)
+                   const struct comm_args *facts)
 {
     int64_t index = facts->peer_index, peer = facts->peer;
     if (peer == UNKNOWN && index >= 0 && (size_t)index < group->members.count)
@@ -374,7 +374,7 @@ static size_t add_batch(struct profiler_calls *calls, const struct witness *kern
 
 static void add_call(struct profiler_calls *calls, const struct witness *call, const char *backend)
 {
-    const struct call_facts *facts = &call->facts;
+    const struct comm_args *facts = &call->facts;
     if (facts->op == OP_SEND_RECV ||
         (facts->op == OP_UNKNOWN && facts->is_batch && call->op_by_name == OP_SEND_RECV)) {
         add_exchange(calls, call, backend);

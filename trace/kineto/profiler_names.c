@@ -52,50 +52,51 @@ static enum event_role role_on_host(struct text name)
     return is_garbage_collection(name) ? ROLE_GC : ROLE_SPAN;
 }
 
-static struct meaning study_kernel(struct text name, const struct comm_patterns *patterns)
+static struct name_info study_kernel(struct text name, const struct comm_patterns *patterns)
 {
     const struct comm_kernel *row = comm_kernel_named(name.bytes, name.length, patterns);
-    return row->kind == COMM_NONE ? (struct meaning){.role = ROLE_KERNEL}
-                                  : (struct meaning){.communicates = row};
+    return row->kind == COMM_NONE ? (struct name_info){.role = ROLE_KERNEL}
+                                  : (struct name_info){.communicates = row};
 }
 
-static struct meaning study(const struct glossary *glossary, enum category category,
-                            struct text name)
+static struct name_info study(const struct name_classifier *classifier, enum category category,
+                              struct text name)
 {
     switch (category) {
     case CATEGORY_KERNEL:
-        return study_kernel(name, glossary->comm_kernels);
+        return study_kernel(name, classifier->comm_kernels);
     case CATEGORY_COPY:
-        return (struct meaning){.role = ROLE_DEVICE_COPY};
+        return (struct name_info){.role = ROLE_DEVICE_COPY};
     case CATEGORY_RUNTIME:
         if (text_has(name, "Launch") || text_has(name, "Memcpy") || text_has(name, "Memset"))
-            return (struct meaning){ROLE_LAUNCH, .launches_kernel = text_has(name, "Launch")};
-        return (struct meaning){.role =
-                                    text_has(name, "Synchronize") ? ROLE_DEVICE_WAIT : ROLE_SPAN};
+            return (struct name_info){ROLE_LAUNCH, .launches_kernel = text_has(name, "Launch")};
+        return (struct name_info){.role =
+                                      text_has(name, "Synchronize") ? ROLE_DEVICE_WAIT : ROLE_SPAN};
     case CATEGORY_HOST:
-        return (struct meaning){.role = role_on_host(name)};
+        return (struct name_info){.role = role_on_host(name)};
     case CATEGORY_PYTHON:
-        return (struct meaning){.role = is_garbage_collection(name) ? ROLE_GC : ROLE_SPAN};
+        return (struct name_info){.role = is_garbage_collection(name) ? ROLE_GC : ROLE_SPAN};
     case CATEGORY_OTHER:
-        return (struct meaning){.role = is_garbage_collection(name) ? ROLE_GC : ROLE_NONE};
+        return (struct name_info){.role = is_garbage_collection(name) ? ROLE_GC : ROLE_NONE};
     default:
-        return (struct meaning){0};
+        return (struct name_info){0};
     }
 }
 
-struct meaning *glossary_look_up(struct glossary *glossary, const struct trace_event *event)
+struct name_info *profiler_names_classify(struct name_classifier *classifier,
+                                          const struct trace_event *event)
 {
     enum category category = category_of(event->category);
-    size_t index = names_intern(&glossary->names[category], event->name);
-    if (index == glossary->meanings[category].count)
-        VEC_PUSH(glossary->meanings[category], study(glossary, category, event->name));
-    return &glossary->meanings[category].items[index];
+    size_t index = names_intern(&classifier->names[category], event->name);
+    if (index == classifier->infos[category].count)
+        VEC_PUSH(classifier->infos[category], study(classifier, category, event->name));
+    return &classifier->infos[category].items[index];
 }
 
-void glossary_free(struct glossary *glossary)
+void profiler_names_free(struct name_classifier *classifier)
 {
     for (enum category category = 0; category < CATEGORY_COUNT; category++) {
-        names_free(&glossary->names[category]);
-        VEC_FREE(glossary->meanings[category]);
+        names_free(&classifier->names[category]);
+        VEC_FREE(classifier->infos[category]);
     }
 }

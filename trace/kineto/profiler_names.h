@@ -7,7 +7,7 @@
 
 #define STEP_PREFIX "ProfilerStep#"
 
-struct meaning {
+struct name_info {
     enum event_role role;                   /* ROLE_CALL for any span about communication */
     const struct comm_kernel *communicates; /* or NULL; such a kernel has no role */
     bool launches_kernel;
@@ -26,12 +26,13 @@ enum category {
 };
 
 /* Names repeat, so each is studied once. All zeroes is empty. */
-struct glossary {
+struct name_classifier {
     const struct comm_patterns *comm_kernels; /* the user's, or NULL */
     struct names names[CATEGORY_COUNT];
-    VEC(struct meaning) meanings[CATEGORY_COUNT];
+    VEC(struct name_info) infos[CATEGORY_COUNT];
 };
 
 /* Valid until the next call. */
-struct meaning *glossary_look_up(struct glossary *glossary, const struct trace_event *event);
-void glossary_free(struct glossary *glossary);
+struct name_info *profiler_names_classify(struct name_classifier *classifier,
+                                          const struct trace_event *event);
+void profiler_names_free(struct name_classifier *classifier);

@@ -51,7 +51,7 @@ static void take_event(void *context, struct trace_event *event)
         return;
     }
     if (kind == NO_KIND || event->duration == UNKNOWN || is_hidden(name) ||
-        (kind == KIND_PYTHON && !events->wishes.stack_depth))
+        (kind == KIND_PYTHON && !events->grouping.stack_depth))
         return;
     if (kind <= KIND_LABEL)
         origin_note_process(&events->origin, event);
@@ -105,7 +105,7 @@ static bool read_within(struct op_events *events, const char *path, struct time_
         return read;
     string_vec_cut(warnings, earlier_warnings);
     op_events_free(events);
-    *events = (struct op_events){events->wishes, .rank = -1};
+    *events = (struct op_events){events->grouping, .rank = -1};
     return read_within(events, path, found, warnings, error);
 }
 

@@ -17,7 +17,7 @@ struct reading {
     struct rank_summary *summary;
     struct profiler_calls *calls;
     struct comm_kernels other_kernels;
-    struct glossary glossary;
+    struct name_classifier classifier;
     struct size_cache sizes;
     int64_t time_base;
     struct time_census census;
@@ -33,7 +33,7 @@ static void take_comm_kernel(struct reading *reading, const struct comm_kernel *
         profiler_calls_add_kernel(reading->calls, event);
         return;
     }
-    read_launch_args(&reading->sizes, event);
+    profiler_args_read_launch(&reading->sizes, event);
     comm_kernels_add(&reading->other_kernels,
                      (struct comm_kernel_run){row, event->name, event->start,
                                               event->start + event->duration, UNKNOWN,
@@ -43,36 +43,35 @@ static void take_comm_kernel(struct reading *reading, const struct comm_kernel *
 /* Returns whether the analysis uses it, and can. */
 static bool take_slice(struct reading *reading, struct trace_event *event)
 {
-    struct meaning *meaning = glossary_look_up(&reading->glossary, event);
+    struct name_info *info = profiler_names_classify(&reading->classifier, event);
     bool is_timed = event->start != UNKNOWN && event->duration != UNKNOWN;
-    if (meaning->role == ROLE_NONE && !meaning->communicates)
+    if (info->role == ROLE_NONE && !info->communicates)
         return false;
-    enum slice_class kind = meaning->communicates || meaning->role == ROLE_CALL
-                                ? SLICE_OF_COMMUNICATION
-                            : role_is_on_device(meaning->role) ? SLICE_OF_DEVICE
-                            : meaning->role == ROLE_STEP       ? SLICE_OF_STEP
-                                                               : SLICE_OF_HOST;
+    enum slice_class kind = info->communicates || info->role == ROLE_CALL ? SLICE_OF_COMMUNICATION
+                            : role_is_on_device(info->role)               ? SLICE_OF_DEVICE
+                            : info->role == ROLE_STEP                     ? SLICE_OF_STEP
+                                                                          : SLICE_OF_HOST;
     reading->losses.slices[kind].all++;
     reading->losses.slices[kind].untimed += !is_timed;
     if (!is_timed)
         return false;
-    event->role = meaning->role;
-    event->name_memo = &meaning->memo;
-    if (meaning->communicates)
-        take_comm_kernel(reading, meaning->communicates, event);
+    event->role = info->role;
+    event->name_memo = &info->memo;
+    if (info->communicates)
+        take_comm_kernel(reading, info->communicates, event);
     else if (event->role == ROLE_CALL)
         profiler_calls_add_host_span(reading->calls, event);
     else if (event->role == ROLE_STEP)
         event->step = text_to_int(text_after(event->name, strlen(STEP_PREFIX)));
     else if (event->role == ROLE_OPERATOR && !reading->summary->needs.skips_causes)
-        event->log_size = log_size_of_inputs(&reading->sizes, event);
+        event->log_size = profiler_args_log_size(&reading->sizes, event);
     else if (event->role == ROLE_LAUNCH || role_is_on_device(event->role))
-        read_launch_args(&reading->sizes, event);
+        profiler_args_read_launch(&reading->sizes, event);
     if (event->role == ROLE_STEP)
         origin_note_step(&reading->summary->origin, event->step);
     if (event->role == ROLE_STEP || event->role == ROLE_OPERATOR)
         origin_note_process(&reading->summary->origin, event);
-    if (meaning->launches_kernel)
+    if (info->launches_kernel)
         profiler_calls_add_launch(reading->calls, event);
     event->track = event_track_key(event);
     return true;
@@ -115,8 +114,8 @@ static const char *find_excess(void *context)
     const struct names *texts = profiler_calls_texts(reading->calls);
     size_t count = names_count(texts), bytes = texts->bytes.count;
     for (enum category category = 0; category < CATEGORY_COUNT; category++) {
-        count += names_count(&reading->glossary.names[category]);
-        bytes += reading->glossary.names[category].bytes.count;
+        count += names_count(&reading->classifier.names[category]);
+        bytes += reading->classifier.names[category].bytes.count;
     }
     return reading->has_too_many_ranks        ? "its rank or world size is over 1,048,576"
            : names_are_too_many(count, bytes) ? TOO_MANY_NAMES
@@ -131,7 +130,7 @@ static bool read_once(struct rank_summary *summary, struct time_bounds *believab
     struct reading reading = {.summary = summary,
                               .calls = profiler_calls_new(summary),
                               .other_kernels.summary = summary,
-                              .glossary.comm_kernels = &summary->needs.comm_kernels};
+                              .classifier.comm_kernels = &summary->needs.comm_kernels};
     struct chrome_visitor visitor = {
         take_event,     take_property, &reading, find_excess, summary->sources.items->times,
         &reading.losses};
@@ -151,7 +150,7 @@ static bool read_once(struct rank_summary *summary, struct time_bounds *believab
         summary_finish(summary, reading.time_base, warnings);
         summary->integrity = integrity_of(summary, &reading.losses, warnings);
     }
-    glossary_free(&reading.glossary);
+    profiler_names_free(&reading.classifier);
     profiler_calls_free(reading.calls);
     return read;
 }

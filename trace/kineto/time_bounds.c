@@ -76,13 +76,13 @@ struct time_bounds time_census_finish(struct time_census *census)
     struct time_bounds times = {
         .starts = {core.starts.start - STRAY_DISTANCE, core.starts.end + STRAY_DISTANCE},
         .last_end = core.starts.end + reach,
-        .doubts_zero = core.starts.start > reach};
+        .zero_is_missing = core.starts.start > reach};
     if (total < FEWEST_EVENTS) {
         times.last_end = INT64_MAX;
-        times.doubts_zero = core.starts.start > STRAY_DISTANCE;
+        times.zero_is_missing = core.starts.start > STRAY_DISTANCE;
     }
     times.is_needed = core.count && (core.count < total || core.last_end > times.last_end ||
-                                     (census->zeroes && times.doubts_zero));
+                                     (census->zeroes && times.zero_is_missing));
     names_free(&census->keys);
     VEC_FREE(census->eras);
     return times;

@@ -53,7 +53,7 @@ bool identify_files(struct scheduler *scheduler, const input_file_vec *files,
     struct receiver receiver = {files, identified, warnings};
     struct task_batch batch = {&identify_task, .receive = receive_file, &receiver};
     VEC_EACH (file, *files) {
-        struct pack request = batch_add(&batch, file->locality, 0);
+        struct pack request = task_batch_add(&batch, file->locality, 0);
         pack_string(&request, &file->path);
     }
     return scheduler_run(scheduler, &batch, error);

@@ -219,7 +219,7 @@ static int by_path(const void *a, const void *b)
     return strverscmp(((const struct input_file *)a)->path, ((const struct input_file *)b)->path);
 }
 
-bool input_is_spared(const char *output, const char *path, struct error *error)
+bool inputs_check_not_output(const char *output, const char *path, struct error *error)
 {
     struct stat target, input;
     return !output || stat(output, &target) != 0 || stat(path, &input) != 0 ||
@@ -231,9 +231,9 @@ bool input_is_spared(const char *output, const char *path, struct error *error)
 static bool spares_siblings(const struct input_request *request, bool is_trace, struct error *error)
 {
     const char *output = request->output;
-    bool is_precious =
-        file_is_from_a_job(output) || (request->wants_logs && may_be_log(output) &&
-                                       !file_is_ops_result(output) && is_text_with_tables(output));
+    bool is_precious = file_is_from_a_job(output) ||
+                       (request->wants_logs && may_be_log(output) && !file_is_ops_result(output) &&
+                        table_text_is_found_in(output));
     VEC_EACH (name, request->names)
         is_precious |= is_trace && differ_only_in_numbers(output, *name);
     return !is_precious ||
@@ -252,9 +252,9 @@ static bool spares_inputs(const struct input_request *request, const input_file_
         return true;
     bool spares = true, is_trace = file_seems_a_trace(output);
     VEC_EACH (name, request->names)
-        spares = spares && input_is_spared(output, *name, error);
+        spares = spares && inputs_check_not_output(output, *name, error);
     VEC_EACH (file, *files)
-        spares = spares && (!is_trace || input_is_spared(output, file->path, error));
+        spares = spares && (!is_trace || inputs_check_not_output(output, file->path, error));
     return spares && spares_siblings(request, is_trace, error);
 }
 
@@ -281,7 +281,7 @@ bool inputs_expand(struct scheduler *scheduler, const struct input_request *requ
     struct census census = {files, .warnings = warnings, .purpose = request->purpose};
     struct task_batch batch = {&inputs_task, request, .receive = count_search, &census};
     for (int process = 0; process < scheduler_size(scheduler); process++)
-        batch_add(&batch, scheduler_locality(scheduler, &(int_vec){&process, .count = 1}), 0);
+        task_batch_add(&batch, scheduler_locality(scheduler, &(int_vec){&process, .count = 1}), 0);
     bool found = scheduler_run(scheduler, &batch, error);
     if (found && census.dissenter)
         found = FAIL(error,

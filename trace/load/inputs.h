@@ -31,4 +31,4 @@ bool inputs_expand(struct scheduler *scheduler, const struct input_request *requ
 void input_files_free(input_file_vec *files);
 
 /* Fails if writing to `output`, which may be NULL, would replace that file. */
-bool input_is_spared(const char *output, const char *path, struct error *error);
+bool inputs_check_not_output(const char *output, const char *path, struct error *error);

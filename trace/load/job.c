@@ -48,11 +48,12 @@ static void drop_copies(struct job *job)
 
 static bool check_one_job(struct job *job, struct error *error)
 {
-    claim_vec claims = {0};
+    file_origin_vec claims = {0};
     VEC_EACH (summary, job->ranks)
-        VEC_PUSH(claims, (struct claim){summary_path(summary), summary->rank, summary->world_size,
-                                        summary->window, summary->origin});
-    bool is_one = claims_are_of_one_job(&claims, &job->warnings, error);
+        VEC_PUSH(claims,
+                 (struct file_origin){summary_path(summary), summary->rank, summary->world_size,
+                                      summary->window, summary->origin});
+    bool is_one = origin_check_one_job(&claims, &job->warnings, error);
     VEC_FREE(claims);
     return is_one;
 }

@@ -33,7 +33,7 @@ static void read_file(struct summarize_request *request, struct summarize_reply 
     if (read && (events || FAIL(&error, "%s: the trace holds no events", path)))
         return;
     summaries_free(&reply->ranks);
-    if (!file_seems_a_trace(path) && is_text_with_tables(path))
+    if (!file_seems_a_trace(path) && table_text_is_found_in(path))
         WARN(&reply->warnings, "%s: " TABLES_HAVE_NO_TIMES ".", path);
     else
         WARN(&reply->warnings, "%s.", error.text);
@@ -77,7 +77,7 @@ bool summarize_run(struct job *job, struct run *run, struct summary_needs needs,
     struct task_batch batch = {&summarize_task, .verb = "Reading", .receive = receive_reply, job};
     VEC_EACH (source, run->sources) {
         struct summarize_request request = {*source, job->last, needs};
-        struct pack pack = batch_add(&batch, source->locality, source->size);
+        struct pack pack = task_batch_add(&batch, source->locality, source->size);
         PACK(&pack, summarize_request, &request);
     }
     return scheduler_run(job->scheduler, &batch, error);

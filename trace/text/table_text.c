@@ -322,7 +322,7 @@ bool table_text_read(const char *path, op_table_vec *tables, string_vec *warning
     return !input.is_refused;
 }
 
-bool is_text_with_tables(const char *path)
+bool table_text_is_found_in(const char *path)
 {
     op_table_vec tables = {0};
     string_vec warnings = {0};

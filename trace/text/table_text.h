@@ -7,4 +7,4 @@
 bool table_text_read(const char *path, op_table_vec *tables, string_vec *warnings,
                      struct error *error);
 
-bool is_text_with_tables(const char *path);
+bool table_text_is_found_in(const char *path);
