@@ -2,6 +2,8 @@
  * share one clock, so the right answers can be worked out by hand. */
 #pragma once
 
+#include <assert.h>
+
 #include "analysis/analysis.h"
 #include "tests/unit/call_job.h"
 #include "tests/unit/unit.h"
@@ -61,6 +63,7 @@ static inline int step_job_pair(struct step_job *sim, int low, int high)
 /* The times of the rank's next task, as if it took no time. */
 static inline struct work step_job_launch(struct step_job *sim, int rank)
 {
+    assert(sim->job.ranks.items && rank < sim->job.world_size);
     struct rank_progress *progress = &sim->ranks[rank];
     int64_t issued = progress->host, start = max64(progress->device, issued + LATENCY);
     progress->host += LAUNCH;
@@ -82,6 +85,7 @@ static inline void step_job_kernel(struct step_job *sim, int rank, int64_t durat
 /* The host waits for its data loader. */
 static inline void step_job_load(struct step_job *sim, int rank, int64_t duration)
 {
+    assert(sim->job.ranks.items && rank < sim->job.world_size);
     struct activity *activity = &sim->job.ranks.items[rank].activity;
     int64_t start = sim->ranks[rank].host;
     intervals_add(&activity->input, start, sim->ranks[rank].host += duration);
@@ -110,8 +114,9 @@ static inline void step_job_allreduce(struct step_job *sim, int number, int64_t 
 {
     struct sim_group *group = &sim->groups[number];
     struct call *calls[MOST_RANKS];
-    step_job_call(sim, OP_ALLREDUCE, group->members, group->size, transfer, calls);
-    for (int m = 0; m < group->size; m++) {
+    int size = group->size;
+    step_job_call(sim, OP_ALLREDUCE, group->members, size, transfer, calls);
+    for (int m = 0; m < size; m++) {
         calls[m]->group = group->index[m];
         calls[m]->sequence = group->sequence;
     }
@@ -140,6 +145,8 @@ static inline void step_job_end_step(struct step_job *sim)
     }
     sim->step++;
 }
+
+#define BY_RANK(...) ((const int[MOST_RANKS]){__VA_ARGS__})
 
 /* Data-parallel steps: a kernel of so many milliseconds on each rank, then an all-reduce. */
 static inline void step_job_steps(struct step_job *sim, int count, const int *kernel_ms,

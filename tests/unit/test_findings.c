@@ -3,7 +3,7 @@
 
 #define JUDGED 10 /* of 12 steps */
 
-static const int EVEN[] = {100, 100, 100, 100};
+static const int EVEN[MOST_RANKS] = {100, 100, 100, 100};
 
 /* Asserts that the job has that verdict and exactly one finding, which it returns. */
 static const struct finding *only_finding(struct step_job *sim, enum finding_kind kind,
@@ -42,7 +42,7 @@ static struct step_job *data_parallel(const int *kernel_ms, int64_t transfer)
 
 TEST(a_slow_rank_is_named_with_its_cause_and_gain)
 {
-    struct step_job *sim = data_parallel((int[]){100, 100, 130, 100}, MS);
+    struct step_job *sim = data_parallel(BY_RANK(100, 100, 130, 100), MS);
     const struct finding *finding = only_finding(sim, FINDING_SLOW_RANK, VERDICT_STRAGGLER);
     assert_ranks(finding, 2);
     assert_int_equal(finding->gain, JUDGED * 30 * MS);
@@ -59,15 +59,15 @@ TEST(a_slow_rank_is_named_with_its_cause_and_gain)
 TEST(a_rank_is_named_only_if_it_costs_two_percent)
 {
     assert_balanced(data_parallel(EVEN, MS));
-    assert_balanced(data_parallel((int[]){200, 200, 203, 200}, MS));
-    struct step_job *sim = data_parallel((int[]){200, 200, 205, 200}, MS);
+    assert_balanced(data_parallel(BY_RANK(200, 200, 203, 200), MS));
+    struct step_job *sim = data_parallel(BY_RANK(200, 200, 205, 200), MS);
     only_finding(sim, FINDING_SLOW_RANK, VERDICT_STRAGGLER);
     step_job_free(sim);
 }
 
 TEST(ranks_that_hide_each_other_form_one_finding)
 {
-    struct step_job *sim = data_parallel((int[]){100, 120, 100, 130}, MS);
+    struct step_job *sim = data_parallel(BY_RANK(100, 120, 100, 130), MS);
     const struct finding *finding = only_finding(sim, FINDING_SLOW_RANK, VERDICT_STRAGGLER);
     assert_ranks(finding, 3, 1);
     assert_int_equal(finding->gain, JUDGED * 30 * MS);
@@ -95,7 +95,7 @@ TEST(a_slow_loader_is_dated_from_its_first_step)
 
 TEST(a_slow_rank_with_an_unusable_file_is_withdrawn)
 {
-    struct step_job *sim = data_parallel((int[]){100, 100, 130, 100}, MS);
+    struct step_job *sim = data_parallel(BY_RANK(100, 100, 130, 100), MS);
     sim->job.ranks.items[2].integrity = FILE_UNUSABLE;
     const struct analysis *analysis = step_job_analyse(sim);
     assert_int_equal(analysis->verdict, VERDICT_INCONCLUSIVE);
@@ -108,7 +108,7 @@ TEST(a_slow_rank_with_an_unusable_file_is_withdrawn)
 TEST(ranks_are_not_compared_over_too_few_collectives)
 {
     struct step_job *sim = step_job_make(4);
-    step_job_steps(sim, 2, (int[]){100, 100, 130, 100}, MS);
+    step_job_steps(sim, 2, BY_RANK(100, 100, 130, 100), MS);
     const struct analysis *analysis = step_job_analyse(sim);
     assert_int_equal(analysis->reason, REASON_FEW_COLLECTIVES);
     assert_int_equal(analysis->findings.count, 0);
@@ -156,9 +156,9 @@ TEST(the_bubble_of_even_stages_is_no_finding)
 static struct step_job *with_pause(int steps, int kernel_ms, int at, int64_t pause)
 {
     struct step_job *sim = step_job_make(2);
-    step_job_steps(sim, at, (int[]){kernel_ms, kernel_ms}, MS);
+    step_job_steps(sim, at, BY_RANK(kernel_ms, kernel_ms), MS);
     step_job_load(sim, 1, pause);
-    step_job_steps(sim, steps - at, (int[]){kernel_ms, kernel_ms}, MS);
+    step_job_steps(sim, steps - at, BY_RANK(kernel_ms, kernel_ms), MS);
     return sim;
 }
 
@@ -195,7 +195,7 @@ static struct step_job *with_link(int64_t transfer)
     for (int i = 0; i < 12; i++) {
         for (int pair = 1; pair <= 3; pair++)
             step_job_allreduce(sim, pair, pair == 2 ? transfer : 4 * MS);
-        step_job_steps(sim, 1, (int[]){100, 100, 100, 100, 100, 100}, MS);
+        step_job_steps(sim, 1, BY_RANK(100, 100, 100, 100, 100, 100), MS);
     }
     return sim;
 }
@@ -216,7 +216,7 @@ static struct step_job *late_by_turns(int excess_ms)
 {
     struct step_job *sim = step_job_make(4);
     for (int i = 0; i < 14; i++) {
-        int kernel_ms[] = {100, 100, 100, 100};
+        int kernel_ms[MOST_RANKS] = {100, 100, 100, 100};
         kernel_ms[i % 4] += excess_ms;
         step_job_steps(sim, 1, kernel_ms, MS);
     }
@@ -245,7 +245,7 @@ TEST(long_transfers_that_nothing_overlaps_are_exposed)
 
 TEST(a_slow_rank_decides_the_verdict_before_transfers)
 {
-    struct step_job *sim = data_parallel((int[]){130, 100, 100, 100}, 60 * MS);
+    struct step_job *sim = data_parallel(BY_RANK(130, 100, 100, 100), 60 * MS);
     const struct analysis *analysis = step_job_analyse(sim);
     assert_int_equal(analysis->verdict, VERDICT_STRAGGLER);
     assert_int_equal(analysis->findings.count, 2);

@@ -67,7 +67,7 @@ static int64_t gain_per_step(struct replay *replay, unsigned ranks)
 
 TEST(the_gain_ends_where_the_next_slowest_rank_begins)
 {
-    struct step_job *sim = data_parallel((int[]){10, 18, 10, 13, 10});
+    struct step_job *sim = data_parallel(BY_RANK(10, 18, 10, 13, 10));
     struct replay replay;
     replay_init(&replay, &sim->set);
     assert_int_equal(gain_per_step(&replay, 0), 0);
@@ -83,7 +83,7 @@ TEST(the_gain_ends_where_the_next_slowest_rank_begins)
 
 TEST(each_edit_is_sized_as_if_its_rank_were_the_only_fault)
 {
-    struct step_job *sim = data_parallel((int[]){10, 18, 10, 13, 10});
+    struct step_job *sim = data_parallel(BY_RANK(10, 18, 10, 13, 10));
     struct replay replay;
     replay_init(&replay, &sim->set);
     struct what_if what_if = like_peers(1 << 0 | 1 << 1 | 1 << 2 | 1 << 3);
@@ -102,7 +102,7 @@ TEST(an_edit_shortens_the_hosts_time_too)
     for (int i = 0; i < 12; i++) {
         for (int rank = 0; rank < 3; rank++)
             step_job_load(sim, rank, rank == 2 ? 7 * MS : MS);
-        step_job_steps(sim, 1, (int[]){10, 10, 10}, MS);
+        step_job_steps(sim, 1, BY_RANK(10, 10, 10), MS);
     }
     step_job_analyse(sim);
     struct replay replay;

@@ -2,7 +2,7 @@
 #include "analysis/steps/excess.h"
 #include "tests/unit/step_job.h"
 
-static const int EVEN[] = {10, 10, 10, 10};
+static const int EVEN[MOST_RANKS] = {10, 10, 10, 10};
 
 TEST(marked_steps_are_judged_after_the_warm_up)
 {
@@ -28,7 +28,7 @@ TEST(a_short_run_keeps_its_first_steps_unless_one_stands_out)
 {
     for (int is_long = 0; is_long < 2; is_long++) {
         struct step_job *sim = step_job_make(2);
-        step_job_steps(sim, 1, is_long ? (int[]){20, 20} : EVEN, MS);
+        step_job_steps(sim, 1, is_long ? BY_RANK(20, 20) : EVEN, MS);
         step_job_steps(sim, 4, EVEN, MS);
         assert_int_equal(step_job_analyse(sim)->table.judged.count, 5 - is_long);
         step_job_free(sim);
@@ -80,7 +80,7 @@ TEST(each_moment_of_a_step_belongs_to_one_part)
     struct step_job *sim = step_job_make(2);
     for (int i = 0; i < 4; i++) {
         step_job_load(sim, 0, 3 * MS);
-        step_job_steps(sim, 1, (int[]){10, 18}, 2 * MS);
+        step_job_steps(sim, 1, BY_RANK(10, 18), 2 * MS);
     }
     step_job_analyse(sim);
     const struct breakdown *cell = &sim->set.cells[step_set_index(&sim->set, 0, 2)];
@@ -100,7 +100,7 @@ TEST(each_moment_of_a_step_belongs_to_one_part)
 TEST(a_wait_that_compute_overlaps_is_not_exposed)
 {
     struct step_job *sim = step_job_make(2);
-    step_job_steps(sim, 4, (int[]){10, 16}, 2 * MS);
+    step_job_steps(sim, 4, BY_RANK(10, 16), 2 * MS);
     /* A kernel on another stream runs through 4 of the 6 ms. */
     VEC_EACH (busy, sim->job.ranks.items[0].compute)
         busy->end += 4 * MS;
@@ -132,7 +132,7 @@ TEST(a_step_with_a_lost_call_is_not_compared)
 TEST(excess_is_own_time_beyond_the_lower_median)
 {
     struct step_job *sim = step_job_make(4);
-    step_job_steps(sim, 3, (int[]){9, 10, 14, 20}, MS);
+    step_job_steps(sim, 3, BY_RANK(9, 10, 14, 20), MS);
     step_job_analyse(sim);
     int64_t *cells = excess_measure(&(struct excess_basis){.set = &sim->set},
                                     peers_group(&sim->set.peers, PEERS_IN_STAGE, 0));

@@ -4,7 +4,7 @@
 TEST(a_call_is_a_wait_until_the_last_arrival_and_then_a_transfer)
 {
     struct step_job *sim = step_job_make(3);
-    step_job_steps(sim, 1, (int[]){10, 17, 14}, 2 * MS);
+    step_job_steps(sim, 1, BY_RANK(10, 17, 14), 2 * MS);
     const struct rank_result *ranks = step_job_analyse(sim)->ranks.items;
     assert_int_equal(sim->arrivals.count, 1);
     assert_int_equal(arrival_rank_index(sim->arrivals.items), 1);
