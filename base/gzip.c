@@ -53,16 +53,17 @@ static struct inflate_state *restart_isal(struct inflate_state *state)
     return state;
 }
 
-static enum inflate_status inflate_by_isal(struct inflate_state *state, struct inflow *flow)
+static enum inflate_status inflate_by_isal(struct inflate_state *state,
+                                           struct inflate_buffers *buffers)
 {
-    state->next_in = (uint8_t *)flow->in;
-    state->avail_in = flow->in_end - flow->in;
-    state->next_out = (uint8_t *)flow->out;
-    state->avail_out = flow->out_end - flow->out;
+    state->next_in = (uint8_t *)buffers->in;
+    state->avail_in = buffers->in_end - buffers->in;
+    state->next_out = (uint8_t *)buffers->out;
+    state->avail_out = buffers->out_end - buffers->out;
     if (isal.inflate(state) != ISAL_DECOMP_OK)
         return INFLATE_CORRUPT;
-    flow->in = (char *)state->next_in;
-    flow->out = (char *)state->next_out;
+    buffers->in = (char *)state->next_in;
+    buffers->out = (char *)state->next_out;
     if (state->block_state != ISAL_BLOCK_FINISH)
         return INFLATE_GOING;
     restart_isal(state);
@@ -94,7 +95,7 @@ bool gzip_has_isal(void)
 }
 
 #define restart_isal(state) NULL
-#define inflate_by_isal(state, flow) INFLATE_CORRUPT
+#define inflate_by_isal(state, buffers) INFLATE_CORRUPT
 #define deflate_by_isal(out, text, sum) false
 #endif
 
@@ -111,28 +112,28 @@ static void check_started(int zlib_status)
     }
 }
 
-struct inflater *inflater_new(bool by_isal)
+struct inflater *inflater_new(bool uses_isal)
 {
     struct inflater *inflater = xcalloc(1, sizeof *inflater);
-    if (by_isal)
+    if (uses_isal)
         inflater->isal = restart_isal(NULL);
     else
         check_started(inflateInit2(&inflater->zlib, MAX_WBITS + WITH_GZIP_WRAPPER));
     return inflater;
 }
 
-enum inflate_status inflater_run(struct inflater *inflater, struct inflow *flow)
+enum inflate_status inflater_run(struct inflater *inflater, struct inflate_buffers *buffers)
 {
     if (inflater->isal)
-        return inflate_by_isal(inflater->isal, flow);
+        return inflate_by_isal(inflater->isal, buffers);
     z_stream *stream = &inflater->zlib;
-    stream->next_in = (Bytef *)flow->in;
-    stream->avail_in = flow->in_end - flow->in;
-    stream->next_out = (Bytef *)flow->out;
-    stream->avail_out = flow->out_end - flow->out;
+    stream->next_in = (Bytef *)buffers->in;
+    stream->avail_in = buffers->in_end - buffers->in;
+    stream->next_out = (Bytef *)buffers->out;
+    stream->avail_out = buffers->out_end - buffers->out;
     int status = inflate(stream, Z_NO_FLUSH);
-    flow->in = (char *)stream->next_in;
-    flow->out = (char *)stream->next_out;
+    buffers->in = (char *)stream->next_in;
+    buffers->out = (char *)stream->next_out;
     if (status != Z_STREAM_END)
         return status == Z_OK || status == Z_BUF_ERROR ? INFLATE_GOING : INFLATE_CORRUPT;
     inflateReset(stream);

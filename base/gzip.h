@@ -8,7 +8,7 @@ bool gzip_has_isal(void);
 
 struct inflater;
 
-struct inflow {
+struct inflate_buffers {
     char *in, *in_end, *out, *out_end;
 };
 
@@ -18,9 +18,9 @@ enum inflate_status {
     INFLATE_CORRUPT,
 };
 
-struct inflater *inflater_new(bool by_isal);
+struct inflater *inflater_new(bool uses_isal);
 /* Advances `in` and `out`. */
-enum inflate_status inflater_run(struct inflater *inflater, struct inflow *flow);
+enum inflate_status inflater_run(struct inflater *inflater, struct inflate_buffers *buffers);
 void inflater_free(struct inflater *inflater);
 
 /* What a gzip member's trailer says of its text. */

@@ -52,14 +52,14 @@ static size_t read_file(struct input *input, char *bytes, size_t count)
 
 static struct text raw_bytes(struct input *input, size_t wanted)
 {
-    struct inflow *flow = &input->flow;
-    size_t kept = flow->in_end - flow->in;
+    struct inflate_buffers *buffers = &input->buffers;
+    size_t kept = buffers->in_end - buffers->in;
     if (kept < wanted) {
-        flow->in = memmove(input->raw, flow->in, kept);
-        flow->in_end =
-            flow->in + kept + read_file(input, flow->in + kept, input->raw_capacity - kept);
+        buffers->in = memmove(input->raw, buffers->in, kept);
+        buffers->in_end =
+            buffers->in + kept + read_file(input, buffers->in + kept, input->raw_capacity - kept);
     }
-    return (struct text){flow->in, flow->in_end - flow->in};
+    return (struct text){buffers->in, buffers->in_end - buffers->in};
 }
 
 static void make_window(struct input *input, size_t capacity)
@@ -81,9 +81,9 @@ bool input_open(struct input *input, const char *path, size_t window, struct err
                             .raw_capacity = HEADER_ROOM + window / 4};
     if (input->descriptor < 0)
         return FAIL(error, "%s: %s", path, strerror(errno));
-    input->flow.in = input->flow.in_end = input->raw = xmalloc(input->raw_capacity);
+    input->buffers.in = input->buffers.in_end = input->raw = xmalloc(input->raw_capacity);
     if (text_starts(raw_bytes(input, HEADER_ROOM), GZIP_MAGIC))
-        input->inflater = inflater_new(input->by_isal = gzip_has_isal());
+        input->inflater = inflater_new(input->uses_isal = gzip_has_isal());
     make_window(input, window);
     return true;
 }
@@ -91,8 +91,8 @@ bool input_open(struct input *input, const char *path, size_t window, struct err
 static bool has_another_member(struct input *input)
 {
     /* Tapes and some archivers pad with zeroes. */
-    while (raw_bytes(input, 1).length && *input->flow.in == 0)
-        input->flow.in++;
+    while (raw_bytes(input, 1).length && *input->buffers.in == 0)
+        input->buffers.in++;
     struct text next = raw_bytes(input, HEADER_ROOM);
     if (next.length && !text_starts(next, GZIP_MAGIC))
         note_fault(input, "the gzip data is followed by something else");
@@ -102,47 +102,49 @@ static bool has_another_member(struct input *input)
 /* Returns what is wrong with the data, or NULL. */
 static const char *inflate_into(struct input *input, char *bytes, size_t count)
 {
-    struct inflow *flow = &input->flow;
-    flow->out = bytes;
-    flow->out_end = bytes + count;
-    while (flow->out < flow->out_end && (!input->between_members || has_another_member(input))) {
-        const char *before = flow->out;
+    struct inflate_buffers *buffers = &input->buffers;
+    buffers->out = bytes;
+    buffers->out_end = bytes + count;
+    while (buffers->out < buffers->out_end &&
+           (!input->between_members || has_another_member(input))) {
+        const char *before = buffers->out;
         bool is_starved = raw_bytes(input, 1).length == 0;
-        enum inflate_status status = inflater_run(input->inflater, flow);
+        enum inflate_status status = inflater_run(input->inflater, buffers);
         input->between_members = status == INFLATE_ENDED;
-        input->is_corrupt |= status == INFLATE_CORRUPT && !input->by_isal;
+        input->is_corrupt |= status == INFLATE_CORRUPT && !input->uses_isal;
         if (status == INFLATE_CORRUPT)
             return "the gzip data is corrupt";
-        if (status == INFLATE_GOING && is_starved && flow->out == before)
+        if (status == INFLATE_GOING && is_starved && buffers->out == before)
             return "the gzip data is cut short";
     }
     return NULL;
 }
 
 /* zlib gives every byte before the damage, and accepts a few rare streams that ISA-L does not.
- * `scratch` takes what was already handed out. */
+ * The bytes that were already returned are inflated again, into `scratch`. */
 static bool start_over_with_zlib(struct input *input, char *scratch, size_t size)
 {
     if (lseek(input->descriptor, 0, SEEK_SET) != 0)
         return false;
     inflater_free(input->inflater);
-    input->inflater = inflater_new(input->by_isal = false);
+    input->inflater = inflater_new(input->uses_isal = false);
     input->between_members = false;
-    input->flow.in = input->flow.in_end;
+    input->buffers.in = input->buffers.in_end;
     input->taken = 0;
-    for (uint64_t left = input->inflated; left; left -= input->flow.out - scratch)
-        if (inflate_into(input, scratch, left < size ? left : size) || input->flow.out == scratch)
+    for (uint64_t left = input->inflated; left; left -= input->buffers.out - scratch)
+        if (inflate_into(input, scratch, left < size ? left : size) ||
+            input->buffers.out == scratch)
             return false;
     return true;
 }
 
-/* Nothing in a member can be read after damage, but the next member starts afresh. */
+/* Nothing in a gzip member can be read after damage, but the next member can. */
 static bool skip_to_next_member(struct input *input)
 {
     const size_t length = strlen(DEFLATED_MEMBER);
     for (struct text raw; (raw = raw_bytes(input, HEADER_ROOM)).length >= length;) {
         const char *found = memmem(raw.bytes, raw.length, DEFLATED_MEMBER, length);
-        input->flow.in += found ? (size_t)(found - raw.bytes) : raw.length - length + 1;
+        input->buffers.in += found ? (size_t)(found - raw.bytes) : raw.length - length + 1;
         if (found) {
             inflater_free(input->inflater);
             input->inflater = inflater_new(false);
@@ -157,42 +159,42 @@ static bool skip_to_next_member(struct input *input)
 static size_t read_inflated(struct input *input, char *bytes, size_t count)
 {
     const char *fault = inflate_into(input, bytes, count);
-    if (fault && input->by_isal) {
+    if (fault && input->uses_isal) {
         if (start_over_with_zlib(input, bytes, count))
             fault = inflate_into(input, bytes, count);
         else
-            input->flow.out = bytes;
+            input->buffers.out = bytes;
     }
-    if (fault && !input->by_isal && skip_to_next_member(input)) {
-        input->flow.out -= input->flow.out == input->flow.out_end;
-        *input->flow.out++ = 0;
+    if (fault && !input->uses_isal && skip_to_next_member(input)) {
+        input->buffers.out -= input->buffers.out == input->buffers.out_end;
+        *input->buffers.out++ = 0;
     } else if (fault) {
         note_fault(input, fault);
     }
-    input->inflated += input->flow.out - bytes;
-    if (input->inflated > FREE_INFLATION + MOST_INFLATION * input->taken)
+    input->inflated += input->buffers.out - bytes;
+    if (input->inflated > FREE_INFLATION + MAX_INFLATION * input->taken)
         input_refuse(input,
                      "it inflates over 400-fold, as no real trace does; unpack it if it is one");
-    return input->flow.out - bytes;
+    return input->buffers.out - bytes;
 }
 
 static size_t read_plain(struct input *input, char *bytes, size_t count)
 {
-    size_t held = min64(input->flow.in_end - input->flow.in, (int64_t)count);
-    memcpy(bytes, input->flow.in, held);
-    input->flow.in += held;
+    size_t held = min64(input->buffers.in_end - input->buffers.in, (int64_t)count);
+    memcpy(bytes, input->buffers.in, held);
+    input->buffers.in += held;
     return held + read_file(input, bytes + held, count - held);
 }
 
 bool input_refill(struct input *input)
 {
     size_t kept = input->end - input->at;
-    if (kept >= MOST_VALUE_BYTES)
+    if (kept >= MAX_VALUE_BYTES)
         note_fault(input, "one value is longer than 64 MiB");
     input->exhausted |= input->fault[0] != 0;
     if (input->exhausted)
         return false;
-    if (kept * 2 > input->capacity && input->capacity < MOST_VALUE_BYTES)
+    if (kept * 2 > input->capacity && input->capacity < MAX_VALUE_BYTES)
         make_window(input, 2 * input->capacity);
     char *window = memmove(input->buffer + INPUT_MARGIN, input->at, kept);
     size_t added = (input->inflater ? read_inflated : read_plain)(input, window + kept,
@@ -222,7 +224,7 @@ void input_jump(struct input *input, int64_t offset)
     if (input->inflater || lseek(input->descriptor, offset, SEEK_SET) < 0)
         return;
     input->at = input->end;
-    input->flow.in = input->flow.in_end;
+    input->buffers.in = input->buffers.in_end;
 }
 
 void input_close(struct input *input)

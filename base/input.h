@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "base/gzip.h"
 
-/* So many bytes on either side of the window can be read, though they mean nothing. */
+/* This many bytes on either side of the window are readable, for vector loads. */
 #define INPUT_MARGIN 128
 
 struct input {
@@ -13,7 +13,7 @@ struct input {
     char fault[128];       /* why the file ended early, or empty */
     bool is_corrupt;       /* so even what was read may be wrong */
     bool is_refused;       /* the fault is a limit, so that nothing of the file should be used */
-    size_t broken_members; /* of gzip, that were followed by another. A zero byte marks each gap */
+    size_t broken_members; /* corrupt gzip members that were skipped; a zero byte marks each */
     uint64_t taken;        /* from the file, so far */
 
     int descriptor;
@@ -21,9 +21,9 @@ struct input {
     size_t capacity;
     char *raw; /* as read from the file */
     size_t raw_capacity;
-    struct inflow flow;
+    struct inflate_buffers buffers;
     struct inflater *inflater; /* NULL for a plain file */
-    bool by_isal, between_members;
+    bool uses_isal, between_members;
     uint64_t inflated;
 };
 
@@ -43,7 +43,7 @@ struct text input_head(struct input *input);
 /* Ends the reading for that reason, at the next refill. */
 void input_refuse(struct input *input, const char *reason);
 
-/* Goes on at that place in the file, unless it is gzip. */
+/* Seeks to that offset. Does nothing in a gzip file. */
 void input_jump(struct input *input, int64_t offset);
 
 void input_close(struct input *input);

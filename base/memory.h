@@ -16,8 +16,8 @@ char *xstrndup(const char *bytes, size_t length) __attribute__((returns_nonnull)
 char *xstrdup(const char *string) __attribute__((returns_nonnull));
 char *xformat(const char *format, ...) __attribute__((format(printf, 1, 2), returns_nonnull));
 
-/* Has malloc keep the buffers that each file needs, and give large arrays pages of their own, which
- * grow without a copy and go back to the system. */
+/* Makes malloc keep the buffers that each file needs. Large arrays get their own mappings, which
+ * grow without a copy and go back to the system when freed. */
 void tune_allocator(void);
 
 /* Returns `items`, moved if need be, with room for `needed` of them. */
@@ -79,6 +79,7 @@ typedef VEC(size_t) index_vec;
 typedef VEC(int64_t) int64_vec;
 typedef VEC(char *) string_vec;
 
+/* Frees all but the first `count` strings. */
+void string_vec_cut(string_vec *strings, size_t count);
 /* Frees the strings and the array. */
-void string_vec_cut(string_vec *strings, size_t count); /* frees those after so many */
 void string_vec_free(string_vec *strings);

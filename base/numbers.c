@@ -2,7 +2,7 @@
 
 #include "base/sort.h"
 
-#define FEWEST_FOR_RADIX 512
+#define MIN_FOR_RADIX 512
 
 int compare_int64(const void *a, const void *b)
 {
@@ -40,7 +40,7 @@ static void sort_by_radix(int64_t *values, size_t count)
 
 void sort64(int64_t *values, size_t count)
 {
-    if (count < FEWEST_FOR_RADIX)
+    if (count < MIN_FOR_RADIX)
         sort_inline(values, count, sizeof *values, compare_int64);
     else
         sort_by_radix(values, count);

@@ -26,11 +26,11 @@ static void remove_unfinished_and_die(int signal_number)
 static void remove_on_interrupt(const char *path)
 {
     static const int interrupts[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGXCPU, SIGPIPE};
-    static bool is_arranged;
+    static bool has_handlers;
     unfinished_file = path;
-    if (is_arranged)
+    if (has_handlers)
         return;
-    is_arranged = atexit(remove_unfinished) == 0;
+    has_handlers = atexit(remove_unfinished) == 0;
     for (size_t i = 0; i < COUNT_OF(interrupts); i++)
         if (signal(interrupts[i], remove_unfinished_and_die) == SIG_IGN)
             signal(interrupts[i], SIG_IGN);

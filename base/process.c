@@ -68,10 +68,10 @@ char *process_unique_id(pid_t pid)
                : NULL;
 }
 
-enum process_fate process_fate(const char *mark)
+enum process_liveness process_liveness(const char *unique_id)
 {
     char *rest = NULL;
-    uint64_t space = mark ? strtoull(mark, &rest, 16) : 0, start;
+    uint64_t space = unique_id ? strtoull(unique_id, &rest, 16) : 0, start;
     if (space == 0 || space != own_pid_space() || *rest != '-')
         return PROCESS_ELSEWHERE;
     long pid = strtol(rest + 1, &rest, 10);

@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-enum process_fate {
+enum process_liveness {
     PROCESS_ELSEWHERE, /* on another machine or in another container, so nothing is known */
     PROCESS_ALIVE,
     PROCESS_GONE
@@ -13,7 +13,7 @@ enum process_fate {
  * such process. */
 char process_state(pid_t pid);
 
-/* A text that no other process has had, on any machine. NULL if there is none. Free it. */
+/* An id that no other process has had, on any machine. NULL if none can be made. Free it. */
 char *process_unique_id(pid_t pid);
 
-enum process_fate process_fate(const char *mark);
+enum process_liveness process_liveness(const char *unique_id);

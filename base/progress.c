@@ -40,7 +40,7 @@ char *progress_line(const char *verb, int64_t done, int64_t total, int64_t elaps
 }
 
 /* A job in the background must not write over its shell's prompt. */
-static bool is_watched(void)
+static bool is_foreground_terminal(void)
 {
     const char *terminal = getenv("TERM");
     pid_t foreground = tcgetpgrp(STDERR_FILENO);
@@ -51,8 +51,8 @@ static bool is_watched(void)
 struct progress progress_start(const char *verb, int64_t total)
 {
     int64_t now = monotonic_ns();
-    struct progress progress = {is_watched() ? verb : NULL, total, input_bytes_read(), now,
-                                now - REDRAW_AFTER};
+    struct progress progress = {is_foreground_terminal() ? verb : NULL, total, input_bytes_read(),
+                                now, now - REDRAW_AFTER};
     progress_update(&progress);
     return progress;
 }
@@ -60,7 +60,8 @@ struct progress progress_start(const char *verb, int64_t total)
 void progress_update(struct progress *progress)
 {
     struct winsize size = {0};
-    if (!progress->verb || monotonic_ns() - progress->drawn < REDRAW_AFTER || !is_watched())
+    if (!progress->verb || monotonic_ns() - progress->drawn < REDRAW_AFTER ||
+        !is_foreground_terminal())
         return;
     ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
     progress->drawn = monotonic_ns();
@@ -73,6 +74,6 @@ void progress_update(struct progress *progress)
 
 void progress_end(const struct progress *progress)
 {
-    if (progress->verb && is_watched())
+    if (progress->verb && is_foreground_terminal())
         fputs("\r" ERASE_REST, stderr);
 }

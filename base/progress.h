@@ -9,7 +9,7 @@ struct progress {
 };
 
 struct progress progress_start(const char *verb, int64_t total);
-/* Call it as often as is handy. */
+/* Cheap to call often: it limits how often it redraws. */
 void progress_update(struct progress *progress);
 /* Erases the bar. */
 void progress_end(const struct progress *progress);

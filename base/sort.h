@@ -1,5 +1,6 @@
-/* A stable merge sort of the runs that are already in order, as most events are. It is inlined so
- * that the comparison is too, which suits the few sorts that take time. Others use VEC_SORT. */
+/* A stable merge sort that makes use of sorted runs, as most events are nearly in order. It is
+ * inlined together with its comparison. Use it for the few sorts that take time, and VEC_SORT
+ * elsewhere. */
 #pragma once
 
 #include <string.h>
@@ -10,7 +11,7 @@
     sort_inline((vec).items, (vec).count, sizeof *(vec).items, compare)
 
 /* An item at most this far out of place is moved there, and does not end a run. */
-#define SORT_REACH 8
+#define SORT_MAX_INSERTION 8
 
 typedef int sort_compare(const void *, const void *);
 
@@ -22,7 +23,8 @@ ALWAYS_INLINE size_t sort_extend_run(char *items, size_t begin, size_t count, si
         char *item = items + end * size, *place = item;
         if (compare(item - size, item) <= 0)
             continue;
-        if (end - begin > SORT_REACH && compare(item - (SORT_REACH + 1) * size, item) > 0)
+        if (end - begin > SORT_MAX_INSERTION &&
+            compare(item - (SORT_MAX_INSERTION + 1) * size, item) > 0)
             return end;
         memcpy(spare, item, size);
         do {

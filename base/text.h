@@ -115,7 +115,7 @@ bool rank_list_parse(struct text list, int_vec *ranks);
 /* "0-3, 8" for sorted ranks, shortened when long. The caller frees it. */
 char *rank_list_format(const int *ranks, size_t count);
 
-/* "12.3 ms", in the unit that suits. By value, so that it fits in a printf call. */
+/* "12.3 ms", in the unit that suits. Returned by value, for use inside a printf call. */
 struct short_text {
     char text[32];
 };

@@ -1,6 +1,6 @@
 /* One thread's work on the files, for bench/speed.py.
  *
- *     scan inflate FILE...    zlib, and nothing else: the yardstick
+ *     scan inflate FILE...    zlib, and nothing else: the baseline
  *     scan events FILE...     our scanner; prints what bench/simdjson_scan.cpp does */
 #include <inttypes.h>
 #include <stdio.h>

@@ -33,8 +33,8 @@ static int64_t launched_processes(void)
     return 1;
 }
 
-/* A job script inherits the launcher's variables, and a shell may even become its last command.
- * Only Open MPI says what it started. */
+/* Whether the launcher started this very command. Its variables do not show that: a job script
+ * inherits them, and a shell may exec its last command. Only Open MPI says what it started. */
 static bool launcher_started(const char *command)
 {
     static const char *const wrappers[] = {"env", "nice", "taskset", "numactl", "time", "timeout"};

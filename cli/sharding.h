@@ -14,8 +14,8 @@ enum sharding {
 bool sharding_join(const char *command, enum sharding choice, struct link *link,
                    struct error *error);
 
-/* Ends this process with a message if it is still there after that patience. */
+/* Ends this process with a message if it is still running after sharding_timeout(). */
 void sharding_expect_end(void);
 
-/* How long a process may stay silent. */
+/* How long a process may send nothing before the others give up on it. */
 int64_t sharding_timeout(void);

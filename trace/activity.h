@@ -28,8 +28,8 @@ enum total_kind {
 
 /* The events of one name in one step; or without steps, from one collective to the next. */
 struct name_total {
-    int64_t time;     /* on the host, within that stretch */
-    int64_t duration; /* on the host, less that of the spans inside */
+    int64_t time;     /* on the host; any time within that step or segment */
+    int64_t duration; /* for host spans, without the spans inside them */
     double log_size;  /* the sum over those that have a size */
     uint32_t name, count, sized;
 };

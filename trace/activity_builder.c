@@ -3,11 +3,11 @@
 #include "base/sort.h"
 #include "trace/launch_queue.h"
 
-/* A span that is tallied under no name, but is no part of the time of the span around it. */
+/* The name of a span that goes into no total. Its time is still taken off the span around it. */
 #define WAITING UINT32_MAX
 #define RECENT_TRACKS 16
 
-struct logged {
+struct kept_event {
     int64_t start, end;
     union {
         int64_t correlation; /* on the device */
@@ -16,39 +16,40 @@ struct logged {
     uint32_t track, name;
     float log_size; /* 0 if unknown */
 };
-typedef VEC(struct logged) logged_vec;
+typedef VEC(struct kept_event) kept_event_vec;
 
-struct total {
+struct step_total {
     int64_t step;
     struct name_total total;
 };
 
 struct activity_builder {
-    logged_vec device, launches, host;
-    VEC(struct total) totals;
+    kept_event_vec device, launches, host;
+    VEC(struct step_total) totals;
     struct names tracks;
     struct {
         uint64_t key;
         uint32_t index_plus_1;
     } recent_tracks[RECENT_TRACKS];
-    int64_vec track_work; /* by lane: how long its kernels ran */
+    int64_vec track_work; /* by track: how long its kernels ran */
 };
 
-static struct activity_builder *log_of(struct rank_summary *summary)
+static struct activity_builder *builder_of(struct rank_summary *summary)
 {
-    if (!summary->log)
-        summary->log = xcalloc(1, sizeof *summary->log);
-    return summary->log;
+    if (!summary->builder)
+        summary->builder = xcalloc(1, sizeof *summary->builder);
+    return summary->builder;
 }
 
-static uint32_t track_index(struct activity_builder *log, uint64_t track)
+static uint32_t track_index(struct activity_builder *builder, uint64_t track)
 {
-    __auto_type recent = &log->recent_tracks[track % RECENT_TRACKS];
+    __auto_type recent = &builder->recent_tracks[track % RECENT_TRACKS];
     if (recent->key == track && recent->index_plus_1)
         return recent->index_plus_1 - 1;
-    size_t index = names_intern(&log->tracks, (struct text){(const char *)&track, sizeof track});
-    if (index == log->track_work.count)
-        VEC_PUSH(log->track_work, 0);
+    size_t index =
+        names_intern(&builder->tracks, (struct text){(const char *)&track, sizeof track});
+    if (index == builder->track_work.count)
+        VEC_PUSH(builder->track_work, 0);
     recent->key = track;
     recent->index_plus_1 = (uint32_t)index + 1;
     return (uint32_t)index;
@@ -64,21 +65,21 @@ static uint32_t name_of(struct activity *activity, enum total_kind kind,
     return *event->name_memo - 1;
 }
 
-static struct logged *add_entry(struct activity_builder *log, logged_vec *list,
-                                const struct trace_event *event)
+static struct kept_event *add_entry(struct activity_builder *builder, kept_event_vec *list,
+                                    const struct trace_event *event)
 {
-    struct logged *entry = VEC_ADD(*list);
+    struct kept_event *entry = VEC_ADD(*list);
     entry->start = event->start;
     entry->end = event->start + event->duration;
     entry->correlation = event->correlation;
-    entry->track = track_index(log, event->track);
+    entry->track = track_index(builder, event->track);
     entry->name = WAITING;
     entry->log_size = event->log_size;
     return entry;
 }
 
 static void add_device_event(struct rank_summary *summary, const struct trace_event *event,
-                             struct logged *entry)
+                             struct kept_event *entry)
 {
     struct activity *activity = &summary->activity;
     bool is_copy = event->role == ROLE_DEVICE_COPY;
@@ -88,7 +89,7 @@ static void add_device_event(struct rank_summary *summary, const struct trace_ev
     if (is_copy) {
         intervals_add(&activity->copies, entry->start, entry->end);
     } else {
-        summary->log->track_work.items[entry->track] +=
+        summary->builder->track_work.items[entry->track] +=
             min64(entry->end - entry->start, 1000 * SECOND);
         activity->granularity = GRANULARITY_KERNELS;
     }
@@ -116,7 +117,7 @@ static void add_host_event(struct rank_summary *summary, const struct trace_even
         intervals_add(set, event->start, event->start + event->duration);
     if (summary->needs.skips_causes)
         return;
-    struct logged *entry = add_entry(summary->log, &summary->log->host, event);
+    struct kept_event *entry = add_entry(summary->builder, &summary->builder->host, event);
     entry->name = waits ? WAITING : name_of(activity, kind, event);
     entry->off_cpu = event->off_cpu;
 }
@@ -125,116 +126,118 @@ void activity_builder_add(struct rank_summary *summary, const struct trace_event
 {
     if (event->role == ROLE_NONE || event->role == ROLE_STEP || event->duration == UNKNOWN)
         return;
-    struct activity_builder *log = log_of(summary);
+    struct activity_builder *builder = builder_of(summary);
     if (role_is_on_device(event->role))
-        add_device_event(summary, event, add_entry(log, &log->device, event));
+        add_device_event(summary, event, add_entry(builder, &builder->device, event));
     else if (event->role != ROLE_LAUNCH)
         add_host_event(summary, event);
     else if (event->correlation)
-        add_entry(log, &log->launches, event);
+        add_entry(builder, &builder->launches, event);
 }
 
 void activity_builder_add_total(struct rank_summary *summary, enum total_kind kind,
                                 struct text name, int64_t step, int64_t count, int64_t duration)
 {
-    struct activity_builder *log = log_of(summary);
-    VEC_PUSH(log->totals, (struct total){step,
-                                         {.duration = duration,
-                                          .name = activity_intern(&summary->activity, kind, name),
-                                          .count = (uint32_t)min64(max64(count, 0), INT32_MAX)}});
+    struct activity_builder *builder = builder_of(summary);
+    VEC_PUSH(builder->totals,
+             (struct step_total){step,
+                                 {.duration = duration,
+                                  .name = activity_intern(&summary->activity, kind, name),
+                                  .count = (uint32_t)min64(max64(count, 0), INT32_MAX)}});
 }
 
-/* A name's last tally, which is mostly its next one too. */
+/* The total that a name was last added to. Its next event mostly goes there too. */
 struct latest {
-    struct interval stretch;
+    struct interval segment;
     size_t index;
 };
 
-/* Adds up tallies by stretch and name. */
-struct summing {
+/* Adds up totals by segment and name. A segment is the time between two cuts. */
+struct accumulator {
     struct activity *activity;
     int64_vec cuts;
     struct names keys;
     VEC(struct latest) latest; /* by name */
 };
 
-static void find_cuts(struct summing *summing, const struct rank_summary *summary)
+static void find_cuts(struct accumulator *accumulator, const struct rank_summary *summary)
 {
-    VEC_PUSH(summing->cuts, summary->window.start);
+    VEC_PUSH(accumulator->cuts, summary->window.start);
     VEC_EACH (step, summary->steps) {
-        VEC_PUSH(summing->cuts, step->start);
-        VEC_PUSH(summing->cuts, step->end);
+        VEC_PUSH(accumulator->cuts, step->start);
+        VEC_PUSH(accumulator->cuts, step->end);
     }
     if (summary->steps.count == 0) {
         VEC_EACH (call, summary->calls)
-            VEC_PUSH(summing->cuts, call->issued);
+            VEC_PUSH(accumulator->cuts, call->issued);
         VEC_EACH (call, summary->p2p)
-            VEC_PUSH(summing->cuts, call->issued);
+            VEC_PUSH(accumulator->cuts, call->issued);
     }
-    summing->cuts.count = sort_distinct64(summing->cuts.items, summing->cuts.count);
+    accumulator->cuts.count = sort_distinct64(accumulator->cuts.items, accumulator->cuts.count);
 }
 
-static struct latest find_total(struct summing *summing, int64_t time, uint32_t name)
+static struct latest find_total(struct accumulator *accumulator, int64_t time, uint32_t name)
 {
-    const int64_vec *cuts = &summing->cuts;
+    const int64_vec *cuts = &accumulator->cuts;
     size_t passed = VEC_PARTITION(cut, *cuts, *cut <= time);
     const uint32_t key[] = {(uint32_t)passed, name};
     return (struct latest){
         {passed ? cuts->items[passed - 1] : INT64_MIN,
          passed < cuts->count ? cuts->items[passed] : INT64_MAX},
-        names_intern(&summing->keys, (struct text){(const char *)key, sizeof key})};
+        names_intern(&accumulator->keys, (struct text){(const char *)key, sizeof key})};
 }
 
-ALWAYS_INLINE void add_total(struct summing *summing, struct name_total more)
+ALWAYS_INLINE void add_total(struct accumulator *accumulator, struct name_total more)
 {
-    while (summing->latest.count <= more.name)
-        VEC_PUSH(summing->latest, (struct latest){0});
-    struct latest *latest = &summing->latest.items[more.name];
-    if (more.time < latest->stretch.start || more.time >= latest->stretch.end)
-        *latest = find_total(summing, more.time, more.name);
+    while (accumulator->latest.count <= more.name)
+        VEC_PUSH(accumulator->latest, (struct latest){0});
+    struct latest *latest = &accumulator->latest.items[more.name];
+    if (more.time < latest->segment.start || more.time >= latest->segment.end)
+        *latest = find_total(accumulator, more.time, more.name);
     size_t index = latest->index;
-    if (index == summing->activity->totals.count) {
-        VEC_PUSH(summing->activity->totals, more);
+    if (index == accumulator->activity->totals.count) {
+        VEC_PUSH(accumulator->activity->totals, more);
         return;
     }
-    struct name_total *total = &summing->activity->totals.items[index];
+    struct name_total *total = &accumulator->activity->totals.items[index];
     total->duration = min64(total->duration + more.duration, MAX_DURATION);
     total->log_size += more.log_size;
     total->count += more.count;
     total->sized += more.sized;
 }
 
-ALWAYS_INLINE void total_event(struct summing *summing, const struct logged *entry, int64_t time,
-                               int64_t duration)
+ALWAYS_INLINE void add_event_total(struct accumulator *accumulator, const struct kept_event *entry,
+                                   int64_t time, int64_t duration)
 {
     if (entry->name != WAITING)
-        add_total(summing, (struct name_total){time, duration, entry->log_size, entry->name, 1,
-                                               entry->log_size > 0});
+        add_total(accumulator, (struct name_total){time, duration, entry->log_size, entry->name, 1,
+                                                   entry->log_size > 0});
 }
 
 static int by_correlation(const void *a, const void *b)
 {
-    return COMPARE(((const struct logged *)a)->correlation,
-                   ((const struct logged *)b)->correlation);
+    return COMPARE(((const struct kept_event *)a)->correlation,
+                   ((const struct kept_event *)b)->correlation);
 }
 
 void activity_builder_sort_launches(struct rank_summary *summary)
 {
-    struct activity_builder *log = log_of(summary);
-    VEC_SORT(log->launches, by_correlation);
+    struct activity_builder *builder = builder_of(summary);
+    VEC_SORT(builder->launches, by_correlation);
 }
 
-static const struct logged *launch_of(const struct activity_builder *log, int64_t correlation)
+static const struct kept_event *launch_of(const struct activity_builder *builder,
+                                          int64_t correlation)
 {
-    const struct logged key = {.correlation = correlation};
-    return log->launches.count
-               ? bsearch(&key, log->launches.items, log->launches.count, sizeof key, by_correlation)
-               : NULL;
+    const struct kept_event key = {.correlation = correlation};
+    return builder->launches.count ? bsearch(&key, builder->launches.items, builder->launches.count,
+                                             sizeof key, by_correlation)
+                                   : NULL;
 }
 
 int64_t activity_builder_launch_time(const struct rank_summary *summary, int64_t correlation)
 {
-    const struct logged *launch = launch_of(summary->log, correlation);
+    const struct kept_event *launch = launch_of(summary->builder, correlation);
     return launch ? launch->start : UNKNOWN;
 }
 
@@ -245,28 +248,29 @@ static int by_work_start(const void *a, const void *b)
                                        : COMPARE(left->end, right->end);
 }
 
-static uint32_t busiest_track(const struct activity_builder *log)
+static uint32_t busiest_track(const struct activity_builder *builder)
 {
     uint32_t busiest = 0;
-    for (uint32_t track = 0; track < log->track_work.count; track++)
-        busiest = log->track_work.items[track] > log->track_work.items[busiest] ? track : busiest;
+    for (uint32_t track = 0; track < builder->track_work.count; track++)
+        busiest =
+            builder->track_work.items[track] > builder->track_work.items[busiest] ? track : busiest;
     return busiest;
 }
 
-static inline bool is_of_kind(const struct summing *summing, const struct logged *span,
+static inline bool is_of_kind(const struct accumulator *accumulator, const struct kept_event *span,
                               enum total_kind kind)
 {
-    return span->name != WAITING && activity_kind(summing->activity, span->name) == kind;
+    return span->name != WAITING && activity_kind(accumulator->activity, span->name) == kind;
 }
 
-static void sum_device_events(struct summing *summing, struct activity_builder *log)
+static void sum_device_events(struct accumulator *accumulator, struct activity_builder *builder)
 {
-    struct activity *activity = summing->activity;
-    uint32_t main_track = busiest_track(log);
-    VEC_SORT(log->launches, by_correlation);
-    VEC_EACH (entry, log->device) {
-        const struct logged *launch = launch_of(log, entry->correlation);
-        bool is_copy = is_of_kind(summing, entry, TOTAL_COPY);
+    struct activity *activity = accumulator->activity;
+    uint32_t main_track = busiest_track(builder);
+    VEC_SORT(builder->launches, by_correlation);
+    VEC_EACH (entry, builder->device) {
+        const struct kept_event *launch = launch_of(builder, entry->correlation);
+        bool is_copy = is_of_kind(accumulator, entry, TOTAL_COPY);
         /* ROCm gives the grid with the launch. */
         if (launch && entry->log_size == 0)
             entry->log_size = launch->log_size;
@@ -274,10 +278,10 @@ static void sum_device_events(struct summing *summing, struct activity_builder *
         if (launch && entry->end <= launch->end && is_copy)
             intervals_add(&activity->device_waits, launch->start, launch->end);
         /* What was launched before the window opened belongs to no step in it. */
-        if (launch || !log->launches.count ||
-            entry->correlation > log->launches.items->correlation || !entry->correlation)
-            total_event(summing, entry, launch ? launch->start : entry->start,
-                        entry->end - entry->start);
+        if (launch || !builder->launches.count ||
+            entry->correlation > builder->launches.items->correlation || !entry->correlation)
+            add_event_total(accumulator, entry, launch ? launch->start : entry->start,
+                            entry->end - entry->start);
         if (entry->track == main_track && activity->granularity == GRANULARITY_KERNELS)
             VEC_PUSH(activity->work,
                      (struct work){entry->start, entry->end,
@@ -286,10 +290,10 @@ static void sum_device_events(struct summing *summing, struct activity_builder *
     VEC_SORT(activity->work, by_work_start);
 }
 
-static void study_launches(struct rank_summary *summary)
+static void analyze_launch_queue(struct rank_summary *summary)
 {
     interval_set launches = {0};
-    VEC_EACH (launch, summary->log->launches)
+    VEC_EACH (launch, summary->builder->launches)
         VEC_PUSH(launches, (struct interval){launch->start, launch->end});
     launch_queue_find_waits(&summary->activity, &launches);
     if (launch_queue_is_unused(summary))
@@ -300,7 +304,7 @@ static void study_launches(struct rank_summary *summary)
 
 static inline int outermost_first(const void *a, const void *b)
 {
-    const struct logged *left = a, *right = b;
+    const struct kept_event *left = a, *right = b;
     return left->track != right->track   ? COMPARE(left->track, right->track)
            : left->start != right->start ? COMPARE(left->start, right->start)
            : left->end != right->end     ? COMPARE(right->end, left->end)
@@ -308,37 +312,39 @@ static inline int outermost_first(const void *a, const void *b)
 }
 
 struct open_span {
-    const struct logged *span;
+    const struct kept_event *span;
     int64_t self, off_cpu;
 };
 
-ALWAYS_INLINE void close_span(struct summing *summing, struct open_span open)
+ALWAYS_INLINE void close_span(struct accumulator *accumulator, struct open_span open)
 {
-    struct activity *activity = summing->activity;
+    struct activity *activity = accumulator->activity;
     /* With a GPU the thread sleeps by design, while others run the backward pass. */
     int64_t off_cpu =
         activity->granularity == GRANULARITY_PHASES ? min64(open.off_cpu, open.self) : 0;
     if (off_cpu > 0) {
-        struct logged off = {.name = activity_intern(activity, TOTAL_OFF_CPU,
-                                                     activity_name(activity, open.span->name))};
-        total_event(summing, &off, open.span->start, off_cpu);
+        struct kept_event off = {.name = activity_intern(activity, TOTAL_OFF_CPU,
+                                                         activity_name(activity, open.span->name))};
+        add_event_total(accumulator, &off, open.span->start, off_cpu);
     }
-    total_event(summing, open.span, open.span->start, max64(open.self - max64(off_cpu, 0), 0));
+    add_event_total(accumulator, open.span, open.span->start,
+                    max64(open.self - max64(off_cpu, 0), 0));
 }
 
-static void sum_host_events(struct summing *summing, struct activity_builder *log)
+static void sum_host_events(struct accumulator *accumulator, struct activity_builder *builder)
 {
     VEC(struct open_span) stack = {0};
-    VEC_SORT_INLINE(log->host, outermost_first);
-    VEC_EACH (span, log->host) {
+    VEC_SORT_INLINE(builder->host, outermost_first);
+    VEC_EACH (span, builder->host) {
         while (stack.count && (VEC_LAST(stack).span->track != span->track ||
                                VEC_LAST(stack).span->end <= span->start))
-            close_span(summing, stack.items[--stack.count]);
+            close_span(accumulator, stack.items[--stack.count]);
         struct open_span *outer = stack.count ? &VEC_LAST(stack) : NULL;
-        bool collects = is_of_kind(summing, span, TOTAL_GC);
-        /* Whatever the loader or the collector calls is their time. */
-        if (outer && (outer->span->name == WAITING || is_of_kind(summing, outer->span, TOTAL_GC) ||
-                      (is_of_kind(summing, outer->span, TOTAL_INPUT) && !collects)))
+        bool collects = is_of_kind(accumulator, span, TOTAL_GC);
+        /* Whatever the data loader or the garbage collector calls counts as their time. */
+        if (outer &&
+            (outer->span->name == WAITING || is_of_kind(accumulator, outer->span, TOTAL_GC) ||
+             (is_of_kind(accumulator, outer->span, TOTAL_INPUT) && !collects)))
             continue;
         if (outer) {
             int64_t inside = min64(span->end, outer->span->end) - span->start;
@@ -348,17 +354,17 @@ static void sum_host_events(struct summing *summing, struct activity_builder *lo
         VEC_PUSH(stack, (struct open_span){span, span->end - span->start, span->off_cpu});
     }
     while (stack.count)
-        close_span(summing, stack.items[--stack.count]);
+        close_span(accumulator, stack.items[--stack.count]);
     VEC_FREE(stack);
 }
 
-static void sum_totals(struct summing *summing, const struct rank_summary *summary)
+static void sum_totals(struct accumulator *accumulator, const struct rank_summary *summary)
 {
-    VEC_EACH (total, summary->log->totals) {
+    VEC_EACH (total, summary->builder->totals) {
         size_t at = VEC_PARTITION(step, summary->steps, step->number < total->step);
         bool in_step = at < summary->steps.count && summary->steps.items[at].number == total->step;
         total->total.time = in_step ? summary->steps.items[at].start : summary->window.end;
-        add_total(summing, total->total);
+        add_total(accumulator, total->total);
     }
 }
 
@@ -372,35 +378,35 @@ static int by_time_and_name(const void *a, const void *b)
 void activity_builder_finish(struct rank_summary *summary)
 {
     struct activity *activity = &summary->activity;
-    if (!summary->log)
+    if (!summary->builder)
         return;
-    struct summing summing = {.activity = activity};
-    find_cuts(&summing, summary);
-    sum_device_events(&summing, summary->log);
-    study_launches(summary);
-    sum_host_events(&summing, summary->log);
-    sum_totals(&summing, summary);
+    struct accumulator accumulator = {.activity = activity};
+    find_cuts(&accumulator, summary);
+    sum_device_events(&accumulator, summary->builder);
+    analyze_launch_queue(summary);
+    sum_host_events(&accumulator, summary->builder);
+    sum_totals(&accumulator, summary);
     VEC_SORT(activity->totals, by_time_and_name);
     intervals_normalise(&activity->copies);
     intervals_normalise(&activity->input);
     intervals_normalise(&activity->garbage_collection);
     intervals_normalise(&activity->device_waits);
-    VEC_FREE(summing.cuts);
-    VEC_FREE(summing.latest);
-    names_free(&summing.keys);
-    activity_builder_free(summary->log);
-    summary->log = NULL;
+    VEC_FREE(accumulator.cuts);
+    VEC_FREE(accumulator.latest);
+    names_free(&accumulator.keys);
+    activity_builder_free(summary->builder);
+    summary->builder = NULL;
 }
 
-void activity_builder_free(struct activity_builder *log)
+void activity_builder_free(struct activity_builder *builder)
 {
-    if (!log)
+    if (!builder)
         return;
-    free(log->device.items);
-    free(log->launches.items);
-    free(log->host.items);
-    free(log->totals.items);
-    free(log->track_work.items);
-    names_free(&log->tracks);
-    free(log);
+    free(builder->device.items);
+    free(builder->launches.items);
+    free(builder->host.items);
+    free(builder->totals.items);
+    free(builder->track_work.items);
+    names_free(&builder->tracks);
+    free(builder);
 }

@@ -13,6 +13,6 @@ void activity_builder_add_total(struct rank_summary *summary, enum total_kind ki
 void activity_builder_sort_launches(struct rank_summary *summary);
 int64_t activity_builder_launch_time(const struct rank_summary *summary, int64_t correlation);
 
-/* Needs the summary's steps and calls in order. Frees the log. */
+/* Needs the summary's steps and calls in order. Frees the builder. */
 void activity_builder_finish(struct rank_summary *summary);
-void activity_builder_free(struct activity_builder *log);
+void activity_builder_free(struct activity_builder *builder);

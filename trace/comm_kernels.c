@@ -5,21 +5,21 @@
 
 #define LONGEST_NAME_SHOWN 120
 
-void kernel_census_add(struct kernel_census *census, struct text name)
+void kernel_histogram_add(struct kernel_histogram *histogram, struct text name)
 {
-    size_t index = names_intern(&census->names, name);
-    if (index == census->counts.count)
-        VEC_PUSH(census->counts, 0);
-    census->counts.items[index]++;
-    census->total++;
+    size_t index = names_intern(&histogram->names, name);
+    if (index == histogram->counts.count)
+        VEC_PUSH(histogram->counts, 0);
+    histogram->counts.items[index]++;
+    histogram->total++;
 }
 
-char *kernel_census_commonest(const struct kernel_census *census)
+char *kernel_histogram_mode(const struct kernel_histogram *histogram)
 {
     size_t best = 0;
-    for (size_t i = 1; i < census->counts.count; i++)
-        best = census->counts.items[i] > census->counts.items[best] ? i : best;
-    struct text name = names_get(&census->names, best);
+    for (size_t i = 1; i < histogram->counts.count; i++)
+        best = histogram->counts.items[i] > histogram->counts.items[best] ? i : best;
+    struct text name = names_get(&histogram->names, best);
     char *shown = xstrndup(name.bytes, (size_t)min64((int64_t)name.length, LONGEST_NAME_SHOWN));
     /* A parenthesis after a space or at the start is an anonymous namespace's. */
     char *end = shown + (shown[0] != 0);
@@ -29,10 +29,10 @@ char *kernel_census_commonest(const struct kernel_census *census)
     return make_printable(shown);
 }
 
-void kernel_census_free(struct kernel_census *census)
+void kernel_histogram_free(struct kernel_histogram *histogram)
 {
-    names_free(&census->names);
-    VEC_FREE(census->counts);
+    names_free(&histogram->names);
+    VEC_FREE(histogram->counts);
 }
 
 /* NCCL runs sends and receives in one kernel, which tells neither direction nor peer. */
@@ -41,7 +41,7 @@ void comm_kernels_add(struct comm_kernels *kernels, struct comm_kernel_run run)
     enum collective_op op = run.row->kind == COMM_OF_NCCL ? op_from_name(run.name) : run.row->op;
     if (run.row->kind == COMM_ONE_SIDED || op == OP_SEND_RECV) {
         intervals_add(&kernels->summary->unexplained, run.start, run.end);
-        kernel_census_add(&kernels->unmatchable, run.name);
+        kernel_histogram_add(&kernels->unmatchable, run.name);
         return;
     }
     /* Users are told to list only kernels that wait for all members. */
@@ -80,7 +80,7 @@ void comm_kernels_finish(struct comm_kernels *kernels, string_vec *warnings)
     }
     size_t count = kernels->unmatchable.total;
     if (count && summary->world_size != 1) {
-        char *name = kernel_census_commonest(&kernels->unmatchable);
+        char *name = kernel_histogram_mode(&kernels->unmatchable);
         WARN(warnings,
              "%s: %zu communication kernel%s, mostly %s, cannot be matched across ranks, as "
              "nothing tells whom they wait for.",
@@ -88,5 +88,5 @@ void comm_kernels_finish(struct comm_kernels *kernels, string_vec *warnings)
         free(name);
     }
     VEC_FREE(kernels->calls);
-    kernel_census_free(&kernels->unmatchable);
+    kernel_histogram_free(&kernels->unmatchable);
 }

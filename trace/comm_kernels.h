@@ -1,6 +1,6 @@
-/* Communication kernels that nothing describes: those of other libraries, and any of NCCL's that no
- * record explains. Their names tell the operation, and the merger matches them by order and ends.
- */
+/* Makes calls from communication kernels that come with no description: those of other libraries,
+ * and any of NCCL's that no record explains. The name gives the operation. The merger matches them
+ * by their order and their end times. */
 #pragma once
 
 #include "base/names.h"
@@ -8,16 +8,16 @@
 #include "trace/summary.h"
 
 /* Counts kernels by name, for a warning. All zeroes is empty. */
-struct kernel_census {
+struct kernel_histogram {
     struct names names;
     int64_vec counts;
     size_t total;
 };
 
-void kernel_census_add(struct kernel_census *census, struct text name);
-/* The commonest name, without its arguments. The caller frees it. */
-char *kernel_census_commonest(const struct kernel_census *census);
-void kernel_census_free(struct kernel_census *census);
+void kernel_histogram_add(struct kernel_histogram *histogram, struct text name);
+/* The most common name, without its arguments. The caller frees it. */
+char *kernel_histogram_mode(const struct kernel_histogram *histogram);
+void kernel_histogram_free(struct kernel_histogram *histogram);
 
 struct comm_kernel_run {
     const struct comm_kernel *row;
@@ -37,7 +37,7 @@ struct kernel_call {
 struct comm_kernels { /* set `summary`; the rest starts as zeroes */
     struct rank_summary *summary;
     VEC(struct kernel_call) calls;
-    struct kernel_census unmatchable;
+    struct kernel_histogram unmatchable;
 };
 
 void comm_kernels_add(struct comm_kernels *kernels, struct comm_kernel_run run);

@@ -9,7 +9,7 @@
 #define MAX_TIME (INT64_C(4000000000) * SECOND)
 #define MAX_DURATION (INT64_C(366) * 24 * 3600 * SECOND)
 
-/* The narrower limits of one file, where some of its events are far from the rest. */
+/* The plausible times of one file. They are needed if some of its events lie far from the rest. */
 struct time_bounds {
     struct interval starts;
     int64_t last_end;
@@ -51,7 +51,7 @@ struct trace_event {
     char phase; /* as in Chrome's trace format: 'X' slice, 'i' instant, 'M' metadata, ... */
     enum event_role role;
     struct text name, category;  /* contents of JSON strings, escapes as they are */
-    struct text process, thread; /* what tells lanes apart within the file */
+    struct text process, thread; /* together they name a track within the file */
     struct text id;              /* of a flow or an asynchronous slice */
     struct text args;            /* a JSON value */
     int64_t start, duration;     /* nanoseconds from the file's time base, or UNKNOWN */
@@ -61,8 +61,8 @@ struct trace_event {
     int64_t correlation; /* ties a kernel or a copy to its launch */
     int64_t off_cpu;     /* how long the thread did not run */
     float log_size; /* of the threads in a grid, the bytes of a copy, or an operator's inputs */
-    uint32_t
-        *name_memo; /* if set, room for a number that goes with this name and role; 0 at first */
+    /* If set, a cache for an id of this name and role. It holds 0 at first. */
+    uint32_t *name_memo;
 
     /* If set, all the text is strict JSON, and this index holds it. */
     const struct json_index *index;

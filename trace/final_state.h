@@ -1,4 +1,4 @@
-/* Where a recorded rank stood when its file ends: what hangs are judged by. */
+/* A rank's state at the end of its file, by which hangs are judged. See HAS_OPEN_CALLS. */
 #pragma once
 
 #include <stdbool.h>
@@ -40,6 +40,6 @@ struct final_state {
     int64_t phase_start;
     char process_state; /* as in ps, or 0 */
     char *range;        /* the innermost NVTX range that is open, or NULL */
-    char *stuck_kernel; /* the first that CUPTI gave up unfinished, unless it is NCCL's; or NULL */
+    char *stuck_kernel; /* the first that a forced flush found unfinished, unless NCCL's; or NULL */
     VEC(struct open_call) open_calls;
 };

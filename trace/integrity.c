@@ -5,7 +5,7 @@
 /* Kernels of one stream can overlap a little, and so can two threads' launches. */
 #define TOLERANCE (5 * MILLISECOND)
 
-/* Time that two steps claim, or that lies between steps in the wrong order. */
+/* Time that two steps share, or that lies between steps in the wrong order. */
 static int64_t contradiction_of_steps(const struct rank_summary *summary)
 {
     int64_t most = 0;

@@ -34,7 +34,7 @@ struct losses {
     double unreadable_share; /* of its bytes */
 };
 
-/* What a delay must amount to before its rank is named, and so what a loss must stay under. */
+/* A rank is named only for a delay above this share, so a loss below it is tolerated. */
 #define NEGLIGIBLE_SHARE 0.02
 
 struct rank_summary;

@@ -11,7 +11,7 @@ static size_t queued_at(const struct activity *activity, const int64_vec *issues
     return issued > done ? issued - done : 0;
 }
 
-/* It shows as a long call while about as much is queued as ever was. */
+/* A full queue shows as a long launch call while over half of the greatest depth is queued. */
 void launch_queue_find_waits(struct activity *activity, const interval_set *launches)
 {
     int64_vec issues = {0}, lengths = {0};
@@ -48,12 +48,12 @@ bool launch_queue_is_unused(const struct rank_summary *summary)
     VEC_EACH (work, summary->activity.work) {
         if (work->end - work->start < LONG_KERNEL || work == &VEC_LAST(summary->activity.work))
             continue;
-        bool in_step =
+        bool in_lockstep =
             (work[1].issued != UNKNOWN && abs64(work[1].issued - work->end) < SAME_MOMENT) ||
             next_call_is_launched_at(&summary->calls, work->end) ||
             next_call_is_launched_at(&summary->p2p, work->end);
         /* By time, so that a few long kernels among thousands of short ones decide nothing. */
-        balance += in_step ? 2 * min64(work->end - work->start, SECOND) : 0;
+        balance += in_lockstep ? 2 * min64(work->end - work->start, SECOND) : 0;
     }
     VEC_EACH (work, summary->activity.work)
         balance -= min64(work->end - work->start, SECOND);

@@ -62,7 +62,7 @@ LAYOUT(rank_summary, NUMBER(rank), NUMBER(world_size), STRING(host), STRING(affi
        STRUCTS(unsampled, interval), NUMBER(unsampled_silence), NUMBER(kernel_count),
        NUMBER(kernel_time), NUMBER(sums_communication), STRUCT(gpu, gpu),
        STRUCT(final, final_state), LOCAL(needs), LOCAL(host_compute), LOCAL(host_stalls),
-       LOCAL(phases), LOCAL(log), LOCAL(zero_time_count));
+       LOCAL(phases), LOCAL(builder), LOCAL(zero_time_count));
 
 /* Operator tables. */
 

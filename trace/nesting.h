@@ -1,4 +1,4 @@
-/* Viewers want the slices of a lane to nest. Those that overlap in part get lanes of their own. */
+/* Viewers need the slices of a track to nest. Those that overlap in part get extra tracks. */
 #pragma once
 
 #include "base/names.h"
@@ -10,5 +10,5 @@ struct slice {
 };
 typedef VEC(struct slice) slice_vec;
 
-/* Sorts them, outermost first, and sets their extra lanes. */
+/* Sorts them, outermost first, and sets their extra tracks. */
 void nesting_arrange(slice_vec *slices);

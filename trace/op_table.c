@@ -18,6 +18,13 @@ struct text op_row_key(const struct op_row *row, byte_vec *scratch)
     return text_in(scratch);
 }
 
+static void op_row_free(struct op_row *row)
+{
+    free(row->name);
+    free(row->shapes);
+    free(row->stack);
+}
+
 void op_table_merge(struct op_table *table, struct op_table *more)
 {
     struct names keys = {0};
@@ -45,13 +52,6 @@ void op_table_merge(struct op_table *table, struct op_table *more)
     names_free(&keys);
     VEC_FREE(places);
     VEC_FREE(scratch);
-}
-
-void op_row_free(struct op_row *row)
-{
-    free(row->name);
-    free(row->shapes);
-    free(row->stack);
 }
 
 void op_table_free(struct op_table *table)

@@ -63,12 +63,11 @@ static inline int64_t op_value_add(int64_t a, int64_t b)
     return max64(min64(sum, most), -most);
 }
 
-/* The same for rows that PyTorch would make one of. Valid until `scratch` changes. */
+/* Equal for rows that PyTorch would merge into one. Valid until `scratch` changes. */
 struct text op_row_key(const struct op_row *row, byte_vec *scratch);
 
 /* Adds the rows and footers of `more`, and frees it. */
 void op_table_merge(struct op_table *table, struct op_table *more);
 
-void op_row_free(struct op_row *row);
 void op_table_free(struct op_table *table);
 void op_tables_free(op_table_vec *tables);

@@ -2,8 +2,8 @@
 
 /* A new profiler counts its steps anew, and a job that is resumed has new processes. Each alone is
  * no proof of another run. */
-static bool are_windows(const struct file_origin *earlier, const struct file_origin *later,
-                        bool *has_warned, string_vec *warnings, struct error *error)
+static bool check_windows(const struct file_origin *earlier, const struct file_origin *later,
+                          bool *has_warned, string_vec *warnings, struct error *error)
 {
     const struct origin *first = &earlier->origin, *second = &later->origin;
     bool is_new_process = first->process && second->process && first->process != second->process,
@@ -26,17 +26,17 @@ static bool are_windows(const struct file_origin *earlier, const struct file_ori
     return true;
 }
 
-bool origin_check_one_job(const file_origin_vec *claims, string_vec *warnings, struct error *error)
+bool origin_check_one_job(const file_origin_vec *files, string_vec *warnings, struct error *error)
 {
     const struct file_origin *sized = NULL;
     bool has_warned = false;
-    VEC_EACH (claim, *claims) {
-        if (sized && claim->world_size && claim->world_size != sized->world_size)
+    VEC_EACH (file, *files) {
+        if (sized && file->world_size && file->world_size != sized->world_size)
             return FAIL(error, "%s and %s are from different jobs: their world sizes are %d and %d",
-                        sized->path, claim->path, sized->world_size, claim->world_size);
-        sized = claim->world_size ? claim : sized;
-        if (claim > claims->items && claim->rank >= 0 && claim[-1].rank == claim->rank &&
-            !are_windows(claim - 1, claim, &has_warned, warnings, error))
+                        sized->path, file->path, sized->world_size, file->world_size);
+        sized = file->world_size ? file : sized;
+        if (file > files->items && file->rank >= 0 && file[-1].rank == file->rank &&
+            !check_windows(file - 1, file, &has_warned, warnings, error))
             return false;
     }
     return true;

@@ -36,5 +36,5 @@ struct file_origin {
 };
 typedef VEC(struct file_origin) file_origin_vec;
 
-/* The claims are by rank and start. Fails, naming two files, unless all can be of one run. */
-bool origin_check_one_job(const file_origin_vec *claims, string_vec *warnings, struct error *error);
+/* The files are sorted by rank and start. Fails, naming two files, unless all can be of one run. */
+bool origin_check_one_job(const file_origin_vec *files, string_vec *warnings, struct error *error);

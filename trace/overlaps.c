@@ -1,20 +1,20 @@
 #include "trace/overlaps.h"
 
-void overlap_finder_add(struct overlap_finder *survey, const struct trace_event *event)
+void overlap_finder_add(struct overlap_finder *finder, const struct trace_event *event)
 {
     if (event->phase != 'X' || event->start == UNKNOWN || event->duration <= 0)
         return;
     uint64_t key = event_track_key(event);
-    if (!survey->latest || key != survey->latest_key) {
+    if (!finder->latest || key != finder->latest_key) {
         size_t track =
-            names_intern(&survey->track_keys, (struct text){(const char *)&key, sizeof key});
-        if (track >= survey->tracks.count)
-            VEC_PUSH(survey->tracks, (slice_vec){0});
-        survey->latest = &survey->tracks.items[track];
-        survey->latest_key = key;
+            names_intern(&finder->track_keys, (struct text){(const char *)&key, sizeof key});
+        if (track >= finder->tracks.count)
+            VEC_PUSH(finder->tracks, (slice_vec){0});
+        finder->latest = &finder->tracks.items[track];
+        finder->latest_key = key;
     }
-    uint32_t order = (uint32_t)survey->latest->count;
-    VEC_PUSH(*survey->latest,
+    uint32_t order = (uint32_t)finder->latest->count;
+    VEC_PUSH(*finder->latest,
              (struct slice){event->start, event->start + event->duration, order, 0});
 }
 
@@ -26,7 +26,7 @@ static void add(struct overlaps *overlaps, struct text key, struct overlap overl
         VEC_PUSH(overlaps->list, overlap);
 }
 
-static void study_track(struct overlaps *overlaps, int64_t key, slice_vec *slices)
+static void find_in_track(struct overlaps *overlaps, int64_t key, slice_vec *slices)
 {
     bool comes_early = false;
     nesting_arrange(slices);
@@ -42,18 +42,18 @@ static void study_track(struct overlaps *overlaps, int64_t key, slice_vec *slice
     }
 }
 
-struct overlaps overlap_finder_finish(struct overlap_finder *survey)
+struct overlaps overlap_finder_finish(struct overlap_finder *finder)
 {
     struct overlaps overlaps = {.is_known = true};
-    VEC_EACH (slices, survey->tracks) {
+    VEC_EACH (slices, finder->tracks) {
         int64_t key;
-        memcpy(&key, names_get(&survey->track_keys, slices - survey->tracks.items).bytes,
+        memcpy(&key, names_get(&finder->track_keys, slices - finder->tracks.items).bytes,
                sizeof key);
-        study_track(&overlaps, key, slices);
+        find_in_track(&overlaps, key, slices);
         free(slices->items);
     }
-    VEC_FREE(survey->tracks);
-    names_free(&survey->track_keys);
+    VEC_FREE(finder->tracks);
+    names_free(&finder->track_keys);
     return overlaps;
 }
 

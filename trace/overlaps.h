@@ -24,9 +24,9 @@ struct overlap_finder { /* all zeroes is empty */
 };
 
 /* Give it every event of the file, in order. */
-void overlap_finder_add(struct overlap_finder *survey, const struct trace_event *event);
-/* Frees the survey. */
-struct overlaps overlap_finder_finish(struct overlap_finder *survey);
+void overlap_finder_add(struct overlap_finder *finder, const struct trace_event *event);
+/* Frees the finder. */
+struct overlaps overlap_finder_finish(struct overlap_finder *finder);
 
 /* Zeroes for an event that fits. A flow goes with the slice that starts when it does. */
 struct overlap overlaps_look_up(const struct overlaps *overlaps, uint64_t track_key,

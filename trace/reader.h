@@ -21,8 +21,7 @@ enum capability {
     HAS_OPEN_CALLS = 1 << 5,
     /* A summary's `event_count` is the number of events in its timeline. */
     HAS_TIMELINE_EVENT_COUNT = 1 << 6,
-    /* NCCL communicators list no members, but give the rank's `own_index`. Peers are indices too.
-     */
+    /* NCCL communicators list no members, only the rank's `own_index`. Peers are indices too. */
     HAS_COMM_INDICES = 1 << 7,
 };
 

@@ -147,7 +147,7 @@ static void add_time_between_phases(struct rank_summary *summary)
 }
 
 /* On a GPU the kernels are the compute. Without one it is the host's work, less its stalls. */
-static void settle_compute(struct rank_summary *summary)
+static void finish_compute(struct rank_summary *summary)
 {
     if (summary->compute.count == 0) {
         add_time_between_phases(summary);
@@ -163,7 +163,7 @@ static void settle_compute(struct rank_summary *summary)
 }
 
 /* CUPTI gives time 0 to what it failed to time. In a trace that starts near 0 it is just a time. */
-static void settle_window(struct rank_summary *summary, string_vec *warnings)
+static void finish_window(struct rank_summary *summary, string_vec *warnings)
 {
     if (summary->window.start > summary->window.end)
         summary->window = (struct interval){0, 0};
@@ -179,30 +179,30 @@ static void settle_window(struct rank_summary *summary, string_vec *warnings)
     VEC_KEEP(call, summary->p2p, call->start != 0);
 }
 
-struct mover {
+struct time_map {
     int64_t (*move)(const void *context, int64_t time);
     const void *context;
 };
 
-static void move_pair(struct mover mover, int64_t *start, int64_t *end)
+static void move_pair(struct time_map time_map, int64_t *start, int64_t *end)
 {
-    *start = *start == UNKNOWN ? UNKNOWN : mover.move(mover.context, *start);
+    *start = *start == UNKNOWN ? UNKNOWN : time_map.move(time_map.context, *start);
     if (end)
-        move_pair(mover, end, NULL);
+        move_pair(time_map, end, NULL);
 }
 
-static void move_calls(struct mover mover, call_vec *calls)
+static void move_calls(struct time_map time_map, call_vec *calls)
 {
     VEC_EACH (call, *calls) {
-        move_pair(mover, &call->start, &call->end);
-        move_pair(mover, &call->issued, NULL);
+        move_pair(time_map, &call->start, &call->end);
+        move_pair(time_map, &call->issued, NULL);
     }
 }
 
 void summary_move_times(struct rank_summary *summary,
                         int64_t (*move)(const void *context, int64_t time), const void *context)
 {
-    struct mover mover = {move, context};
+    struct time_map time_map = {move, context};
     struct activity *activity = &summary->activity;
     interval_set *const sets[] = {
         &summary->compute,      &summary->unexplained,         &summary->unsampled,
@@ -210,20 +210,20 @@ void summary_move_times(struct rank_summary *summary,
         &activity->device_waits};
     for (size_t i = 0; i < COUNT_OF(sets); i++)
         VEC_EACH (interval, *sets[i])
-            move_pair(mover, &interval->start, &interval->end);
-    move_calls(mover, &summary->calls);
-    move_calls(mover, &summary->p2p);
+            move_pair(time_map, &interval->start, &interval->end);
+    move_calls(time_map, &summary->calls);
+    move_calls(time_map, &summary->p2p);
     VEC_EACH (step, summary->steps)
-        move_pair(mover, &step->start, &step->end);
+        move_pair(time_map, &step->start, &step->end);
     VEC_EACH (work, activity->work) {
-        move_pair(mover, &work->start, &work->end);
-        move_pair(mover, &work->issued, NULL);
+        move_pair(time_map, &work->start, &work->end);
+        move_pair(time_map, &work->issued, NULL);
     }
     VEC_EACH (total, activity->totals)
-        move_pair(mover, &total->time, NULL);
+        move_pair(time_map, &total->time, NULL);
     VEC_EACH (sample, summary->gpu.samples)
-        move_pair(mover, &sample->time, NULL);
-    move_pair(mover, &summary->window.start, &summary->window.end);
+        move_pair(time_map, &sample->time, NULL);
+    move_pair(time_map, &summary->window.start, &summary->window.end);
 }
 
 static int64_t add_base(const void *base, int64_t time)
@@ -231,7 +231,7 @@ static int64_t add_base(const void *base, int64_t time)
     return time + *(const int64_t *)base;
 }
 
-static void settle_calls(const struct rank_summary *summary, call_vec *calls)
+static void finish_calls(const struct rank_summary *summary, call_vec *calls)
 {
     VEC_SORT(*calls, by_call_start);
     VEC_EACH (call, *calls)
@@ -240,12 +240,12 @@ static void settle_calls(const struct rank_summary *summary, call_vec *calls)
 
 void summary_finish(struct rank_summary *summary, int64_t time_base, string_vec *warnings)
 {
-    settle_window(summary, warnings);
+    finish_window(summary, warnings);
     VEC_SORT(summary->steps, by_step_start);
-    settle_compute(summary);
+    finish_compute(summary);
     intervals_normalise(&summary->unexplained);
-    settle_calls(summary, &summary->calls);
-    settle_calls(summary, &summary->p2p);
+    finish_calls(summary, &summary->calls);
+    finish_calls(summary, &summary->p2p);
     activity_builder_finish(summary);
     /* Some tools write absolute times and keep the base. */
     if (time_base > MAX_TIME - max64(summary->window.end, 0))
@@ -335,7 +335,7 @@ void summary_free(struct rank_summary *summary)
     free(summary->p2p.items);
     free(summary->phases.items);
     activity_free(&summary->activity);
-    activity_builder_free(summary->log);
+    activity_builder_free(summary->builder);
     free(summary->host_compute.items);
     free(summary->host_stalls.items);
     summary_init(summary);

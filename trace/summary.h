@@ -16,7 +16,7 @@ struct trace_source {
     size_t locality;          /* the processes that see it */
     struct time_bounds times; /* of a profiler trace */
     struct overlaps overlaps;
-    /* Rank files only. */
+    /* Only for readers that have `identify` or `keep_recent`. */
     string_vec earlier_parts; /* of the same recording, oldest first */
     bool skips_parts;         /* there are older ones, which are not wanted */
     int64_t since;            /* what ends before this is not wanted */
@@ -32,7 +32,7 @@ struct group {
     int_vec members;           /* sorted; may be empty if they are all ranks, or unknown */
     int size;                  /* 0 when unknown */
     bool named;                /* every member calls it by this name */
-    bool on_device;            /* its calls are timed as kernels, whose ends are far sharper */
+    bool on_device;            /* its calls are timed as kernels, whose ends are far more exact */
     bool is_from_kernel_names; /* it stands for a library's kernels, and may be several
                                   communicators */
     /* Recorded runs only. */
@@ -47,7 +47,7 @@ static inline void group_note_entry(struct group *group, int64_t order, int64_t 
     group->last_entry = max64(group->last_entry, time);
 }
 
-/* One rank's part in a collective, or in an exchange: a send with its receive. */
+/* One rank's part in a collective, or one side of a send/recv pair. */
 struct call {
     int64_t start, end;            /* the end is UNKNOWN if the rank never left */
     int64_t issued;                /* when the host asked for it */
@@ -55,7 +55,7 @@ struct call {
     unsigned group;
     union {
         int root; /* in recorded runs: an index in the group, or -1 */
-        int peer; /* of an exchange: a rank, or -1 */
+        int peer; /* of a send or receive: a rank, or -1 */
     };
     enum collective_op op;
     unsigned flags; /* enum call_flag */
@@ -89,8 +89,8 @@ void gpu_free(struct gpu *gpu);
 
 /* What one command wants of the first pass, and another does not. */
 struct summary_needs {
-    bool skips_causes;   /* sizes, and the host's tallies */
-    bool finds_overlaps; /* which spares a JSON timeline one more reading */
+    bool skips_causes;   /* no sizes, and no totals of host events */
+    bool finds_overlaps; /* which saves a JSON timeline one more pass */
     struct comm_patterns comm_kernels;
 };
 
@@ -124,9 +124,9 @@ struct rank_summary {
 
     struct summary_needs needs; /* set before reading */
 
-    /* Used up by summary_finish. */
+    /* Only while the file is read: summary_finish consumes these. */
     interval_set host_compute, host_stalls, phases;
-    struct activity_builder *log;
+    struct activity_builder *builder;
     size_t zero_time_count;
 };
 

@@ -10,12 +10,12 @@
 
 struct link {
     int self, size;
-    /* False if it is not done within `timeout`. After that the link can only be aborted.
-     * A message is received with the length that it was sent with. */
+    /* False if it is not done within `timeout` nanoseconds. After that the link can only be
+     * aborted. A message is received with the length that it was sent with. */
     bool (*send)(int to, const void *bytes, size_t length, int64_t timeout);
     bool (*receive)(int from, void *bytes, size_t length, int64_t timeout);
-    void (*close)(void);       /* which every process must do */
-    void (*abort)(int status); /* ends them all */
+    void (*close)(void);       /* every process must call it */
+    void (*abort)(int status); /* ends all processes */
 };
 
 #define LINK_LIBRARY "libddptrace-shard.so"

@@ -12,12 +12,13 @@
 
 #define LEADER 0
 #define HEARTBEAT (250 * MILLISECOND)
-#define BETWEEN_LOOKS (100 * MILLISECOND)
-#define FILES_FOR_THE_REST 32
-#define ADDRESSES_FOR_A_THREAD (256 << 20) /* its stack, its malloc arena, and a file's events */
+#define POLL_INTERVAL (100 * MILLISECOND)
+#define RESERVED_FILES 32
+/* For its stack, its malloc arena, and a file's events. */
+#define ADDRESS_SPACE_PER_THREAD (256 << 20)
 
 struct header {
-    int64_t news, length;
+    int64_t status, length;
 };
 
 int scheduler_threads(const struct scheduler *scheduler)
@@ -28,11 +29,11 @@ int scheduler_threads(const struct scheduler *scheduler)
                     : sched_getaffinity(0, sizeof cores, cores) == 0
                         ? CPU_COUNT_S(sizeof cores, cores)
                         : sysconf(_SC_NPROCESSORS_ONLN);
-    /* Each has a file open, and may look into another. */
+    /* Each thread has one file open, and may open a second briefly. */
     if (getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur < INT32_MAX)
-        count = min64(count, ((int64_t)files.rlim_cur - FILES_FOR_THE_REST) / 2);
+        count = min64(count, ((int64_t)files.rlim_cur - RESERVED_FILES) / 2);
     if (getrlimit(RLIMIT_AS, &addresses) == 0)
-        count = min64(count, (int64_t)(addresses.rlim_cur / ADDRESSES_FOR_A_THREAD));
+        count = min64(count, (int64_t)(addresses.rlim_cur / ADDRESS_SPACE_PER_THREAD));
     return (int)max64(count, 1);
 }
 
@@ -42,7 +43,7 @@ size_t scheduler_locality(struct scheduler *scheduler, const int_vec *processes)
                                                               processes->count * sizeof(int)});
 }
 
-/* Borrowed. Every site's length is a multiple of an int's, which keeps them aligned. */
+/* Borrowed. The table holds only whole ints, which keeps them aligned. */
 static int_vec processes_at(const struct scheduler *scheduler, size_t locality)
 {
     struct text bytes = names_get(&scheduler->localities, locality);
@@ -76,10 +77,10 @@ void task_batch_free(struct task_batch *batch)
     VEC_FREE(batch->tasks);
 }
 
-static bool send_message(const struct link *link, int to, enum pool_status news, struct text bytes,
-                         int64_t timeout)
+static bool send_message(const struct link *link, int to, enum pool_status status,
+                         struct text bytes, int64_t timeout)
 {
-    struct header header = {news, (int64_t)bytes.length};
+    struct header header = {status, (int64_t)bytes.length};
     bool sent = link->send(to, &header, sizeof header, timeout);
     for (int64_t at = 0; sent && at < header.length; at += LINK_LONGEST_MESSAGE)
         sent = link->send(to, bytes.bytes + at, min64(header.length - at, LINK_LONGEST_MESSAGE),
@@ -87,14 +88,14 @@ static bool send_message(const struct link *link, int to, enum pool_status news,
     return sent;
 }
 
-/* After a failure the link may still write to what it was given, so that is never freed. */
-static bool receive_message(const struct link *link, int from, enum pool_status *news,
+/* After a timeout the link may still write to its buffers, so those are never freed. */
+static bool receive_message(const struct link *link, int from, enum pool_status *status,
                             byte_vec *bytes, int64_t timeout)
 {
     static struct header header;
     if (!link->receive(from, &header, sizeof header, timeout))
         return false;
-    *news = header.news;
+    *status = header.status;
     *bytes = (byte_vec){xmalloc(header.length), header.length, header.length};
     for (int64_t at = 0; at < header.length; at += LINK_LONGEST_MESSAGE)
         if (!link->receive(from, bytes->items + at, min64(header.length - at, LINK_LONGEST_MESSAGE),
@@ -119,7 +120,7 @@ static void pack_own_build(struct pack *pack)
     pack_string(pack, &(char *){layout.text});
 }
 
-static bool check_leaders_build(struct pack *pack, int self, struct error *error)
+static bool check_leader_build(struct pack *pack, int self, struct error *error)
 {
     char *version = NULL, *layout = NULL;
     pack_string(pack, &version);
@@ -141,7 +142,7 @@ static bool check_leaders_build(struct pack *pack, int self, struct error *error
 }
 
 /* An empty kind tells the process to stop. */
-static void pack_orders(struct pack *pack, char **kind, request_vec *requests)
+static void pack_batch(struct pack *pack, char **kind, request_vec *requests)
 {
     size_t count = requests->count;
     pack_string(pack, kind);
@@ -152,41 +153,41 @@ static void pack_orders(struct pack *pack, char **kind, request_vec *requests)
     }
 }
 
-static bool send_orders(const struct scheduler *scheduler, int to, const char *kind,
-                        request_vec *requests)
+static bool send_batch(const struct scheduler *scheduler, int to, const char *kind,
+                       request_vec *requests)
 {
-    byte_vec orders = {0};
-    struct pack pack = {.out = &orders};
+    byte_vec message = {0};
+    struct pack pack = {.out = &message};
     pack_own_build(&pack);
-    pack_orders(&pack, (char **)&kind, requests);
+    pack_batch(&pack, (char **)&kind, requests);
     bool sent =
-        send_message(scheduler->link, to, POOL_MESSAGE, text_in(&orders), scheduler->timeout);
+        send_message(scheduler->link, to, POOL_MESSAGE, text_in(&message), scheduler->timeout);
     if (sent)
-        VEC_FREE(orders);
+        VEC_FREE(message);
     return sent;
 }
 
-static bool give_up_on(struct scheduler *scheduler, int process, struct error *error)
+static bool fail_on_timeout(struct scheduler *scheduler, int process, struct error *error)
 {
-    scheduler->is_astray = true;
+    scheduler->has_open_tasks = true;
     return FAIL(error, "process %d of %d has given no sign of life for %s", process,
                 scheduler_size(scheduler), format_duration(scheduler->timeout).text);
 }
 
-/* Moves each request to the least loaded process that can take it. Returns that, by task. */
-static int *share_out(const struct scheduler *scheduler, struct task_batch *batch,
-                      request_vec *shares)
+/* Gives each request to the least loaded process of its locality. Returns each task's process. */
+static int *assign_tasks(const struct scheduler *scheduler, struct task_batch *batch,
+                         request_vec *assigned)
 {
     int *owners = xcalloc(batch->tasks.count, sizeof *owners);
     int64_t *loads = xcalloc(scheduler_size(scheduler), sizeof *loads);
     VEC_EACH (task, batch->tasks) {
-        int_vec able = processes_at(scheduler, task->locality);
-        int owner = able.items[0];
-        VEC_EACH (process, able)
+        int_vec eligible = processes_at(scheduler, task->locality);
+        int owner = eligible.items[0];
+        VEC_EACH (process, eligible)
             owner = loads[*process] < loads[owner] ? *process : owner;
         loads[owner] += task->bytes + 1;
         owners[task - batch->tasks.items] = owner;
-        VEC_PUSH(shares[owner], task->request);
+        VEC_PUSH(assigned[owner], task->request);
     }
     free(loads);
     return owners;
@@ -199,48 +200,48 @@ static bool collect(struct scheduler *scheduler, const struct task_batch *batch,
     VEC_EACH (task, batch->tasks)
         bytes += task->bytes;
     struct progress progress = progress_start(scheduler->link ? NULL : batch->verb, bytes);
-    bool is_well = true;
-    for (size_t task = 0; is_well && task < batch->tasks.count;) {
+    bool ok = true;
+    for (size_t task = 0; ok && task < batch->tasks.count;) {
         byte_vec message;
-        enum pool_status news;
+        enum pool_status status;
         if (owners[task] == LEADER)
-            news = thread_pool_next(pool, &message, BETWEEN_LOOKS);
-        else if (!receive_message(scheduler->link, owners[task], &news, &message,
+            status = thread_pool_next(pool, &message, POLL_INTERVAL);
+        else if (!receive_message(scheduler->link, owners[task], &status, &message,
                                   scheduler->timeout))
-            return give_up_on(scheduler, owners[task], error);
-        if (news == POOL_MESSAGE)
-            is_well = batch->receive(batch->receiver, task, &(struct pack){.in = text_in(&message)},
-                                     error);
-        task += news == POOL_TASK_DONE;
+            return fail_on_timeout(scheduler, owners[task], error);
+        if (status == POOL_MESSAGE)
+            ok = batch->receive(batch->receiver, task, &(struct pack){.in = text_in(&message)},
+                                error);
+        task += status == POOL_TASK_DONE;
         VEC_FREE(message);
         progress_update(&progress);
     }
     progress_end(&progress);
-    return is_well;
+    return ok;
 }
 
 bool scheduler_run(struct scheduler *scheduler, struct task_batch *batch, struct error *error)
 {
-    request_vec *shares = xcalloc(scheduler_size(scheduler), sizeof *shares);
-    int *owners = share_out(scheduler, batch, shares);
-    bool is_well = true;
-    for (int process = LEADER + 1; is_well && process < scheduler_size(scheduler); process++)
-        if (shares[process].count &&
-            !send_orders(scheduler, process, batch->kind->name, &shares[process]))
-            is_well = give_up_on(scheduler, process, error);
-    if (is_well) {
-        struct thread_pool *pool = thread_pool_start(batch->kind, batch->context, &shares[LEADER],
+    request_vec *assigned = xcalloc(scheduler_size(scheduler), sizeof *assigned);
+    int *owners = assign_tasks(scheduler, batch, assigned);
+    bool ok = true;
+    for (int process = LEADER + 1; ok && process < scheduler_size(scheduler); process++)
+        if (assigned[process].count &&
+            !send_batch(scheduler, process, batch->kind->name, &assigned[process]))
+            ok = fail_on_timeout(scheduler, process, error);
+    if (ok) {
+        struct thread_pool *pool = thread_pool_start(batch->kind, batch->context, &assigned[LEADER],
                                                      scheduler_threads(scheduler));
-        is_well = collect(scheduler, batch, owners, pool, error);
+        ok = collect(scheduler, batch, owners, pool, error);
         thread_pool_stop(pool);
     }
-    scheduler->is_astray |= !is_well;
+    scheduler->has_open_tasks |= !ok;
     for (int process = 0; process < scheduler_size(scheduler); process++)
-        requests_free(&shares[process]);
-    free(shares);
+        requests_free(&assigned[process]);
+    free(assigned);
     free(owners);
     VEC_FREE(batch->tasks);
-    return is_well;
+    return ok;
 }
 
 static void serve_batch(const struct scheduler *scheduler, const struct task_kind *kind,
@@ -250,28 +251,28 @@ static void serve_batch(const struct scheduler *scheduler, const struct task_kin
         thread_pool_start(kind, context, requests, scheduler_threads(scheduler));
     for (size_t done = 0; done < requests->count;) {
         byte_vec message;
-        enum pool_status news = thread_pool_next(pool, &message, HEARTBEAT);
-        send_message(scheduler->link, LEADER, news, text_in(&message), LINK_FOREVER);
-        done += news == POOL_TASK_DONE;
+        enum pool_status status = thread_pool_next(pool, &message, HEARTBEAT);
+        send_message(scheduler->link, LEADER, status, text_in(&message), LINK_FOREVER);
+        done += status == POOL_TASK_DONE;
         VEC_FREE(message);
     }
     thread_pool_stop(pool);
 }
 
 /* Returns whether to wait for more. */
-static bool serve_orders(const struct scheduler *scheduler, struct pack *orders,
-                         const struct task_kind *const *kinds, const void *context)
+static bool serve_message(const struct scheduler *scheduler, struct pack *message,
+                          const struct task_kind *const *kinds, const void *context)
 {
     const struct link *link = scheduler->link;
     struct error error;
-    if (!check_leaders_build(orders, link->self, &error)) {
+    if (!check_leader_build(message, link->self, &error)) {
         say("%s", error.text);
         link->abort(1);
         return false;
     }
     char *name = NULL;
     request_vec requests = {0};
-    pack_orders(orders, &name, &requests);
+    pack_batch(message, &name, &requests);
     while (*kinds && strcmp((*kinds)->name, name) != 0)
         kinds++;
     if (*kinds) {
@@ -289,11 +290,11 @@ void scheduler_serve(struct scheduler *scheduler, const struct task_kind *const 
                      const void *context)
 {
     for (bool goes_on = true; goes_on;) {
-        byte_vec orders = {0};
-        enum pool_status news;
-        receive_message(scheduler->link, LEADER, &news, &orders, LINK_FOREVER);
-        goes_on = serve_orders(scheduler, &(struct pack){.in = text_in(&orders)}, kinds, context);
-        VEC_FREE(orders);
+        byte_vec message = {0};
+        enum pool_status status;
+        receive_message(scheduler->link, LEADER, &status, &message, LINK_FOREVER);
+        goes_on = serve_message(scheduler, &(struct pack){.in = text_in(&message)}, kinds, context);
+        VEC_FREE(message);
     }
 }
 
@@ -304,9 +305,9 @@ void scheduler_end(struct scheduler *scheduler, int status)
     if (!link)
         return;
     for (int process = LEADER + 1; link->self == LEADER && process < link->size; process++)
-        scheduler->is_astray =
-            scheduler->is_astray || !send_orders(scheduler, process, "", &(request_vec){0});
-    if (scheduler->is_astray)
+        scheduler->has_open_tasks =
+            scheduler->has_open_tasks || !send_batch(scheduler, process, "", &(request_vec){0});
+    if (scheduler->has_open_tasks)
         link->abort(status ? status : 1);
     link->close();
 }

@@ -24,7 +24,7 @@ static void create(struct spill *spill)
     spill->is_tried = true;
     spill->descriptor = mkostemp(path, O_CLOEXEC);
     if (spill->descriptor >= 0 && unlink(path) == 0 && fstatvfs(spill->descriptor, &disk) == 0)
-        spill->room = (int64_t)(disk.f_bavail / 2 * disk.f_frsize);
+        spill->free_space = (int64_t)(disk.f_bavail / 2 * disk.f_frsize);
     free(path);
 }
 
@@ -36,34 +36,34 @@ static int64_t space_for(size_t length)
 
 int64_t spill_put(struct spill *spill, struct text bytes)
 {
-    int64_t space = space_for(bytes.length), place = -1;
+    int64_t space = space_for(bytes.length), offset = -1;
     pthread_mutex_lock(&spill->lock);
     if (!spill->is_tried)
         create(spill);
-    if (space < spill->room) {
-        place = spill->end;
+    if (space < spill->free_space) {
+        offset = spill->end;
         spill->end += space;
-        spill->room -= space;
+        spill->free_space -= space;
     }
     pthread_mutex_unlock(&spill->lock);
-    return place >= 0 && pwrite(spill->descriptor, bytes.bytes, bytes.length, place) ==
-                             (ssize_t)bytes.length
-               ? place
+    return offset >= 0 && pwrite(spill->descriptor, bytes.bytes, bytes.length, offset) ==
+                              (ssize_t)bytes.length
+               ? offset
                : -1;
 }
 
-byte_vec spill_take(struct spill *spill, int64_t place, size_t length)
+byte_vec spill_take(struct spill *spill, int64_t offset, size_t length)
 {
     byte_vec bytes = {xmalloc(length), length, length};
     errno = EIO;
-    if (pread(spill->descriptor, bytes.items, length, place) != (ssize_t)length) {
+    if (pread(spill->descriptor, bytes.items, length, offset) != (ssize_t)length) {
         say("cannot read back a temporary file in %s: %s", folder(), strerror(errno));
         exit(1);
     }
-    if (fallocate(spill->descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, place,
+    if (fallocate(spill->descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset,
                   space_for(length)) == 0) {
         pthread_mutex_lock(&spill->lock);
-        spill->room += space_for(length);
+        spill->free_space += space_for(length);
         pthread_mutex_unlock(&spill->lock);
     }
     return bytes;

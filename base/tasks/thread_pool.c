@@ -3,10 +3,10 @@
 #include "base/numbers.h"
 #include "base/tasks/spill.h"
 
-/* Of streaming tasks: what may wait in memory for those whose turn has not come, and for the one
- * whose turn it is. */
-#define MOST_AHEAD (24 << 20)
-#define MOST_IN_TURN (4 << 20)
+/* The current task is the one whose messages are being received. For streaming tasks, these limit
+ * the bytes queued in memory: by all tasks when a later one sends, and by the current one. */
+#define MAX_BYTES_AHEAD (24 << 20)
+#define MAX_BYTES_CURRENT (4 << 20)
 
 struct message {
     byte_vec bytes; /* only their count, if they are spilled */
@@ -28,22 +28,22 @@ struct thread_pool {
     struct spill spill;
 
     pthread_mutex_t lock; /* of all below */
-    pthread_cond_t has_news, has_room;
+    pthread_cond_t has_message, has_room;
     struct result_queue *result_queues;
-    size_t begun, turn, held;
+    size_t begun, current, held;
     bool is_stopping;
 };
 
-static bool is_in_turn(const struct result_queue *results)
+static bool is_current(const struct result_queue *results)
 {
-    return results == &results->pool->result_queues[results->pool->turn];
+    return results == &results->pool->result_queues[results->pool->current];
 }
 
 static bool has_room(const struct result_queue *results)
 {
     const struct thread_pool *pool = results->pool;
     return !pool->kind->streams || pool->is_stopping ||
-           (is_in_turn(results) ? results->held < MOST_IN_TURN : pool->held < MOST_AHEAD);
+           (is_current(results) ? results->held < MAX_BYTES_CURRENT : pool->held < MAX_BYTES_AHEAD);
 }
 
 bool result_queue_send(struct result_queue *results, byte_vec *message)
@@ -52,7 +52,7 @@ bool result_queue_send(struct result_queue *results, byte_vec *message)
     struct message sent = {*message, -1};
     *message = (byte_vec){0};
     pthread_mutex_lock(&pool->lock);
-    if (!has_room(results) && !is_in_turn(results)) {
+    if (!has_room(results) && !is_current(results)) {
         pthread_mutex_unlock(&pool->lock);
         sent.spilled_at = spill_put(&pool->spill, text_in(&sent.bytes));
         pthread_mutex_lock(&pool->lock);
@@ -67,9 +67,9 @@ bool result_queue_send(struct result_queue *results, byte_vec *message)
     results->held += sent.bytes.capacity;
     pool->held += sent.bytes.capacity;
     VEC_PUSH(results->messages, sent);
-    /* Waking the taker costs more than most messages do, so it is left asleep for a few. */
-    if (is_in_turn(results) && results->held >= MOST_IN_TURN / 4)
-        pthread_cond_signal(&pool->has_news);
+    /* Waking the receiver costs more than most messages do, so several are queued first. */
+    if (is_current(results) && results->held >= MAX_BYTES_CURRENT / 4)
+        pthread_cond_signal(&pool->has_message);
     pthread_mutex_unlock(&pool->lock);
     return is_wanted;
 }
@@ -86,8 +86,8 @@ static void *run_tasks(void *argument)
         pool->kind->run(pool->context, &request, results);
         pthread_mutex_lock(&pool->lock);
         results->is_done = true;
-        if (is_in_turn(results))
-            pthread_cond_signal(&pool->has_news);
+        if (is_current(results))
+            pthread_cond_signal(&pool->has_message);
     }
     pthread_mutex_unlock(&pool->lock);
     return NULL;
@@ -102,7 +102,7 @@ struct thread_pool *thread_pool_start(const struct task_kind *kind, const void *
                                  requests,
                                  .spill = SPILL_UNUSED,
                                  .lock = PTHREAD_MUTEX_INITIALIZER,
-                                 .has_news = PTHREAD_COND_INITIALIZER,
+                                 .has_message = PTHREAD_COND_INITIALIZER,
                                  .has_room = PTHREAD_COND_INITIALIZER,
                                  .result_queues =
                                      xcalloc(requests->count, sizeof *pool->result_queues)};
@@ -126,27 +126,26 @@ enum pool_status thread_pool_next(struct thread_pool *pool, byte_vec *message, i
     struct timespec until = {deadline / SECOND, deadline % SECOND};
     struct message next = {.spilled_at = -1};
     pthread_mutex_lock(&pool->lock);
-    struct result_queue *results = &pool->result_queues[pool->turn];
-    for (int status = 0;
-         status == 0 && results->taken == results->messages.count && !results->is_done;)
-        status = pthread_cond_timedwait(&pool->has_news, &pool->lock, &until);
-    enum pool_status news = results->taken < results->messages.count ? POOL_MESSAGE
-                            : results->is_done                       ? POOL_TASK_DONE
-                                                                     : POOL_NOTHING_YET;
-    if (news == POOL_MESSAGE) {
+    struct result_queue *results = &pool->result_queues[pool->current];
+    for (int code = 0; code == 0 && results->taken == results->messages.count && !results->is_done;)
+        code = pthread_cond_timedwait(&pool->has_message, &pool->lock, &until);
+    enum pool_status status = results->taken < results->messages.count ? POOL_MESSAGE
+                              : results->is_done                       ? POOL_TASK_DONE
+                                                                       : POOL_NOTHING_YET;
+    if (status == POOL_MESSAGE) {
         next = results->messages.items[results->taken++];
         results->held -= next.bytes.capacity;
         pool->held -= next.bytes.capacity;
     }
-    if (news == POOL_TASK_DONE) {
+    if (status == POOL_TASK_DONE) {
         VEC_FREE(results->messages);
-        pool->turn++;
+        pool->current++;
     }
     pthread_cond_broadcast(&pool->has_room);
     pthread_mutex_unlock(&pool->lock);
     *message = next.spilled_at < 0 ? next.bytes
                                    : spill_take(&pool->spill, next.spilled_at, next.bytes.count);
-    return news;
+    return status;
 }
 
 void thread_pool_stop(struct thread_pool *pool)

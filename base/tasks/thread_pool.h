@@ -6,13 +6,14 @@
 
 struct result_queue;
 
-/* Takes the bytes and leaves the vector empty. False if nobody wants any more. */
+/* Takes the bytes and leaves the vector empty. False if the pool is stopping, so that the task can
+ * end early. */
 bool result_queue_send(struct result_queue *results, byte_vec *message);
 
 struct task_kind {
     const char *name;
     void (*run)(const void *context, struct pack *request, struct result_queue *results);
-    bool streams; /* it sends more than memory should hold */
+    bool streams; /* it sends too much to queue in memory, so it may block or spill */
 };
 
 typedef VEC(byte_vec) request_vec;
@@ -23,7 +24,7 @@ enum pool_status {
     POOL_NOTHING_YET,
 };
 
-/* Borrows the requests until relay_stop. */
+/* Borrows the requests until thread_pool_stop. */
 struct thread_pool *thread_pool_start(const struct task_kind *kind, const void *context,
                                       const request_vec *requests, int threads);
 

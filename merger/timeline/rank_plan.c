@@ -26,12 +26,12 @@ void rank_plan_free(struct rank_plan *plan)
     free(plan->host);
 }
 
-bool rank_piece_pack(struct pack *pack, struct gzip_sum *sum, string_vec *warnings, bool is_well,
+bool rank_piece_pack(struct pack *pack, struct gzip_sum *sum, string_vec *warnings, bool ok,
                      struct error *error)
 {
     PACK(pack, gzip_sum, sum);
     pack_warnings(pack, warnings);
-    return pack_outcome(pack, is_well, error);
+    return pack_outcome(pack, ok, error);
 }
 
 void rank_output_send(struct rank_output *output, size_t skipped, struct error *failure)

@@ -1,4 +1,4 @@
-/* All that it takes to write one rank's part of a timeline, on any thread or process. */
+/* Everything needed to write one rank's part of a timeline, on any thread or process. */
 #pragma once
 
 #include "base/gzip.h"
@@ -30,8 +30,9 @@ struct rank_plan {
 void rank_plan_pack(struct pack *pack, struct rank_plan *plan);
 void rank_plan_free(struct rank_plan *plan);
 
-/* What comes before the bytes in each message of the result. Returns `is_well`, as packed. */
-bool rank_piece_pack(struct pack *pack, struct gzip_sum *sum, string_vec *warnings, bool is_well,
+/* The header of each message of the result. The bytes of a piece follow it. Returns `ok`, as
+ * packed. */
+bool rank_piece_pack(struct pack *pack, struct gzip_sum *sum, string_vec *warnings, bool ok,
                      struct error *error);
 
 /* A writer's output, which is sent on in pieces. Set the first two; the rest starts as zeroes. */
@@ -47,7 +48,7 @@ struct rank_output {
  * cache. */
 #define PIECE_SIZE (512 << 10)
 
-/* Sends and empties the bytes, less the first `skipped`, and the warnings. `failure` may be NULL.
- */
+/* Sends and empties the warnings and the bytes, but for the first `skipped` of those.
+ * `failure` may be NULL. */
 void rank_output_send(struct rank_output *output, size_t skipped, struct error *failure);
 void rank_output_free(struct rank_output *output);

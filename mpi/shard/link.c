@@ -7,10 +7,10 @@
 #include "base/numbers.h"
 
 /* MPI's own waits spin, on a core that the reading threads need. So this one spins only briefly,
- * and then naps for a small part of the time that it has already waited. */
+ * and then sleeps for a small part of the time that it has already waited. */
 #define SPIN (50 * MICROSECOND)
-#define LONGEST_NAP (2 * MILLISECOND)
-#define NAPS_IN_A_WAIT 16
+#define MAX_SLEEP (2 * MILLISECOND)
+#define SLEEP_DIVISOR 16
 
 static bool await(MPI_Request *request, int64_t timeout)
 {
@@ -21,7 +21,7 @@ static bool await(MPI_Request *request, int64_t timeout)
         if (waited > timeout)
             break;
         if (waited > SPIN)
-            nanosleep(&(struct timespec){0, min64(waited / NAPS_IN_A_WAIT, LONGEST_NAP)}, NULL);
+            nanosleep(&(struct timespec){0, min64(waited / SLEEP_DIVISOR, MAX_SLEEP)}, NULL);
     }
     return done;
 }

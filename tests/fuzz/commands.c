@@ -7,8 +7,8 @@
 #include "cli/commands.h"
 #include "trace/json/json.h"
 
-#define MOST_FILES 4
-#define MOST_WORDS 16
+#define MAX_FILES 4
+#define MAX_WORDS 16
 
 static const char *const commands[] = {"ops --format json -o out.json",
                                        "ops --group-by shape --group-by stack -o out.txt",
@@ -62,7 +62,7 @@ static void check_json(const char *path)
 
 static int call(char *line)
 {
-    char *words[MOST_WORDS] = {"ddptrace"};
+    char *words[MAX_WORDS] = {"ddptrace"};
     int count = 1;
     while (line)
         words[count++] = strsep(&line, " ");
@@ -82,7 +82,7 @@ void run_command(struct text input, enum command_set set, const char *suffix,
     int length = snprintf(line, sizeof line, "%s --threads=1",
                           commands[(unsigned char)input.bytes[0] % choices]);
     struct text rest = text_after(input, 1), part = {0};
-    for (int rank = 0; rank < MOST_FILES && (rank < 2 || rest.length); rank++) {
+    for (int rank = 0; rank < MAX_FILES && (rank < 2 || rest.length); rank++) {
         part = rest.length ? take_part(&rest, "\n@@\n") : part;
         snprintf(path, sizeof path, "rank%d%s", rank, suffix);
         write_file(path, part, make_file);

@@ -1,11 +1,11 @@
-/* Runs the real commands on what a fuzzer made, so that all behind a parser is tried with it. */
+/* Runs the real commands on a fuzzer's input, so that the code behind each parser is fuzzed too. */
 #pragma once
 
 #include "base/text.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-/* Takes the bytes up to the next separator, and that too. */
+/* Returns the bytes up to the next separator, and moves past the separator. */
 struct text take_part(struct text *rest, const char *separator);
 
 enum command_set {

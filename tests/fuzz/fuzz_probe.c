@@ -1,5 +1,5 @@
-/* The hub's file and the packets of clock probes, with "\n@@\n" between them. It opens no socket.
- */
+/* Fuzzes the clock probes. The input is the hub's file and then packets, with "\n@@\n" between
+ * them. It opens no socket. */
 #include "collector/clock/probe.h"
 #include "merger/clock_fit.h"
 #include "tests/fuzz/commands.h"
@@ -34,7 +34,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             abort();
         if (!probe_reply_read(packet, sent, sent + 50 * MICROSECOND, &result))
             continue;
-        /* As the launcher writes it down, and the reader lets it in. */
+        /* As the launcher records it, and within the limits that the reader accepts. */
         int64_t offset = result.offset + EPOCH - result.hub_epoch;
         if (offset > -MAX_TIME && offset < MAX_TIME)
             VEC_PUSH(probes, (struct probe){EPOCH + result.time, offset, result.error, 1});

@@ -1,3 +1,4 @@
+/* Fuzzes the commands with rank files. */
 #include "tests/fuzz/commands.h"
 #include "trace/format/rank_codec.h"
 

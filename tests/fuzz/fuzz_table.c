@@ -1,3 +1,4 @@
+/* Fuzzes the commands with logs that hold operator tables. */
 #include "tests/fuzz/commands.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

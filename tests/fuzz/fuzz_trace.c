@@ -1,3 +1,4 @@
+/* Fuzzes the commands with profiler traces. */
 #include "tests/fuzz/commands.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -9,8 +10,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t room);
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t room, unsigned seed);
 
-/* Random bytes rarely make an extreme number, or the same change to many. This does, in a stretch
- * of the values of one key. */
+/* Random bytes rarely make an extreme number, or the same change to many. This mutator does both,
+ * to consecutive values of one key. */
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t room, unsigned seed)
 {
     static const char *const keys[] = {

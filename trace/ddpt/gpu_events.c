@@ -9,11 +9,11 @@
 #include "trace/ddpt/nccl_stalls.h"
 #include "trace/json/json.h"
 
-#define MOST_GPUS 64
+#define MAX_GPUS 64
 
 static char *(*demangler)(const char *, char *, size_t *, int *);
 
-/* In the C++ library if the machine has one, since nothing else needs it. */
+/* The C++ library is loaded if it is there, and not linked, since nothing else needs it. */
 static void find_demangler(void)
 {
     void *library = dlopen("libstdc++.so.6", RTLD_LAZY);
@@ -61,7 +61,7 @@ static void take_name(struct gpu_events *gpu, const struct record *record)
 static struct known_gpu *gpu_at(struct gpu_events *gpu, int64_t device)
 {
     VEC_EACH (known, gpu->gpus)
-        if (known->gpu.device == device || gpu->gpus.count == MOST_GPUS)
+        if (known->gpu.device == device || gpu->gpus.count == MAX_GPUS)
             return known;
     VEC_PUSH(gpu->gpus, (struct known_gpu){.gpu.device = device});
     return &VEC_LAST(gpu->gpus);
@@ -143,7 +143,7 @@ static void take_kernel(struct gpu_events *gpu, const struct record *record)
 {
     const int64_t *fields = record->fields;
     int64_t duration = fields[KERNEL_DURATION];
-    struct trace_event event = rank_slice("kernel", record->time, duration);
+    struct trace_event event = rank_events_slice("kernel", record->time, duration);
     const struct comm_kernel *row = name_entry(gpu, fields[KERNEL_NAME])->row;
     /* The recorder had the user's list from the config. */
     if (record->kind == RECORD_NCCL_KERNEL && row->kind == COMM_NONE)
@@ -164,17 +164,17 @@ static void take_kernel(struct gpu_events *gpu, const struct record *record)
         event.role = ROLE_KERNEL;
         event.track = stream_track(fields[KERNEL_DEVICE], fields[KERNEL_STREAM]);
         event.correlation = fields[KERNEL_CORRELATION];
-        event.log_size = rank_log_size(fields + KERNEL_GRID, KERNEL_GRAPH - KERNEL_GRID);
+        event.log_size = rank_events_log_size(fields + KERNEL_GRID, KERNEL_GRAPH - KERNEL_GRID);
         count_kernels(gpu, 1, duration);
     }
     struct line tracks[2], args;
     args.length = 0;
-    if (gpu->events->for_viewer) {
+    if (gpu->events->for_timeline) {
         put_on_stream(&event, tracks, fields[KERNEL_DEVICE], fields[KERNEL_STREAM]);
         event.args = kernel_args(&args, fields);
     }
     rank_events_emit(gpu->events, &event);
-    if (gpu->events->for_viewer && duration >= 0 && !fields[KERNEL_GRAPH] &&
+    if (gpu->events->for_timeline && duration >= 0 && !fields[KERNEL_GRAPH] &&
         (record->kind == RECORD_KERNEL || (fields[KERNEL_CORRELATION] >= gpu->first_correlation &&
                                            fields[KERNEL_CORRELATION] <= gpu->last_correlation)))
         emit_flow(gpu, event, 'f', fields[KERNEL_CORRELATION]);
@@ -185,16 +185,16 @@ static void take_copy(struct gpu_events *gpu, const struct record *record)
     static const char *const names[] = {COPY_KIND_NAMES};
     const int64_t *fields = record->fields;
     size_t kind = (uint64_t)fields[COPY_KIND] < COUNT_OF(names) ? fields[COPY_KIND] : 0;
-    struct trace_event event = rank_slice(kind == COPY_MEMSET ? "gpu_memset" : "gpu_memcpy",
-                                          record->time, fields[COPY_DURATION]);
+    struct trace_event event = rank_events_slice(kind == COPY_MEMSET ? "gpu_memset" : "gpu_memcpy",
+                                                 record->time, fields[COPY_DURATION]);
     event.role = ROLE_DEVICE_COPY;
     event.name = text_of(names[kind]);
     event.track = stream_track(fields[COPY_DEVICE], fields[COPY_STREAM]);
     event.correlation = fields[COPY_CORRELATION];
-    event.log_size = rank_log_size(fields + COPY_BYTES, 1);
+    event.log_size = rank_events_log_size(fields + COPY_BYTES, 1);
     struct line tracks[2], args;
     args.length = 0;
-    if (gpu->events->for_viewer) {
+    if (gpu->events->for_timeline) {
         put_on_stream(&event, tracks, fields[COPY_DEVICE], fields[COPY_STREAM]);
         event.args = line_add(&args,
                               "{\"device\":%" PRId64 ",\"stream\":%" PRId64
@@ -216,21 +216,21 @@ static bool take_cuda_call(struct gpu_events *gpu, const struct record *record)
         gpu->first_correlation = fields[CUDA_CALL_CORRELATION];
     gpu->last_correlation = max64(gpu->last_correlation, fields[CUDA_CALL_CORRELATION]);
     struct trace_event event =
-        rank_slice(function < CUDA_LAUNCH_KERNEL ? "cuda_driver" : "cuda_runtime", record->time,
-                   fields[CUDA_CALL_DURATION]);
+        rank_events_slice(function < CUDA_LAUNCH_KERNEL ? "cuda_driver" : "cuda_runtime",
+                          record->time, fields[CUDA_CALL_DURATION]);
     event.role = cuda_function_launches(function) ? ROLE_LAUNCH : ROLE_DEVICE_WAIT;
     event.track = fields[CUDA_CALL_THREAD];
     event.correlation = fields[CUDA_CALL_CORRELATION];
     struct line thread, args;
     thread.length = args.length = 0;
-    if (gpu->events->for_viewer) {
+    if (gpu->events->for_timeline) {
         event.name = text_of(names[function]);
         event.thread = line_add(&thread, "%" PRId64, fields[CUDA_CALL_THREAD]);
         event.args =
             line_add(&args, "{\"correlation\":%" PRId64 "}", fields[CUDA_CALL_CORRELATION]);
     }
     rank_events_emit(gpu->events, &event);
-    if (gpu->events->for_viewer && cuda_function_launches(function) &&
+    if (gpu->events->for_timeline && cuda_function_launches(function) &&
         function != CU_LAUNCH_GRAPH && function != CUDA_LAUNCH_GRAPH)
         emit_flow(gpu, event, 's', fields[CUDA_CALL_CORRELATION]);
     return true;
@@ -245,7 +245,7 @@ static void take_total(struct gpu_events *gpu, const struct record *record)
         name_entry(gpu, fields[TOTAL_NAME])->row->kind != COMM_NONE;
     if (!fields[TOTAL_OF_COPIES])
         count_kernels(gpu, fields[TOTAL_COUNT], fields[TOTAL_DURATION]);
-    if (!gpu->events->for_viewer) {
+    if (!gpu->events->for_timeline) {
         activity_builder_add_total(gpu->events->summary,
                                    fields[TOTAL_OF_COPIES] ? TOTAL_COPY : TOTAL_KERNEL,
                                    shown_name(gpu, fields[TOTAL_NAME]), fields[TOTAL_STEP],
@@ -253,7 +253,7 @@ static void take_total(struct gpu_events *gpu, const struct record *record)
         return;
     }
     struct line args = {.length = 0};
-    struct trace_event event = rank_slice("ddptrace.total", record->time, UNKNOWN);
+    struct trace_event event = rank_events_slice("ddptrace.total", record->time, UNKNOWN);
     event.phase = 'i';
     event.name = shown_name(gpu, fields[TOTAL_NAME]);
     event.thread = text_of("kernel totals");
@@ -266,12 +266,12 @@ static void take_total(struct gpu_events *gpu, const struct record *record)
 static void take_busy(struct gpu_events *gpu, const struct record *record)
 {
     struct trace_event event =
-        rank_slice("ddptrace.busy", record->time, record->fields[BUSY_DURATION]);
+        rank_events_slice("ddptrace.busy", record->time, record->fields[BUSY_DURATION]);
     nccl_stalls_take(gpu->nccl, record, NOT_COMMUNICATION);
     event.role = ROLE_DEVICE_BUSY;
     event.name = text_of("kernels");
-    if (gpu->events->for_viewer)
-        event.thread = rank_events_free_track(gpu->events, TRACKS_OF_BUSY, &event);
+    if (gpu->events->for_timeline)
+        event.thread = rank_events_pick_track(gpu->events, TRACKS_OF_BUSY, &event);
     rank_events_emit(gpu->events, &event);
 }
 
@@ -279,7 +279,7 @@ static void emit_counter(struct gpu_events *gpu, const struct record *sample, co
                          int64_t value)
 {
     struct line tracks[2], args = {.length = 0};
-    struct trace_event event = rank_slice("ddptrace.gpu", sample->time, UNKNOWN);
+    struct trace_event event = rank_events_slice("ddptrace.gpu", sample->time, UNKNOWN);
     put_on_stream(&event, tracks, sample->fields[GPU_SAMPLE_DEVICE], 0);
     event.phase = 'C';
     event.thread = text_of("hardware");
@@ -358,7 +358,7 @@ bool gpu_events_take(struct gpu_events *gpu, const struct record *record)
     else if (record->kind == RECORD_SHAPED_KERNEL)
         return take_shaped_kernel(gpu, *record);
     else if (record->kind == RECORD_FORCED_FLUSH)
-        gpu->stood_still = record->fields[FORCED_FLUSH_QUIET] >= SHORTEST_STALL_NS;
+        gpu->was_stalled = record->fields[FORCED_FLUSH_QUIET] >= SHORTEST_STALL_NS;
     else if (record->kind == RECORD_TRACING)
         take_tracing(gpu, record);
     else if (record->kind == RECORD_GPU)
@@ -397,7 +397,7 @@ void gpu_events_finish(struct gpu_events *gpu, string_vec *warnings)
 {
     struct rank_summary *summary = gpu->events->summary;
     choose_gpu(gpu);
-    if (gpu->stood_still && gpu->first_unfinished.kind &&
+    if (gpu->was_stalled && gpu->first_unfinished.kind &&
         name_entry(gpu, gpu->first_unfinished.fields[KERNEL_NAME])->row->kind != COMM_OF_NCCL)
         summary->final.stuck_kernel = make_printable(
             demangle(name_entry(gpu, gpu->first_unfinished.fields[KERNEL_NAME])->given));

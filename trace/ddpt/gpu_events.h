@@ -24,12 +24,12 @@ struct gpu_events { /* set the first two; the rest starts as zeroes */
     struct names shape_ids;
     VEC(struct record) shapes; /* by index in `shape_ids` */
     VEC(struct known_gpu) gpus;
-    int64_t first_correlation,
-        last_correlation; /* of the CUDA calls, which light detail leaves out */
+    /* Of the CUDA calls, which light detail leaves out. */
+    int64_t first_correlation, last_correlation;
     size_t unfinished;
     int64_t paused;                 /* when CUPTI was turned off; 0 while it is on */
     struct record first_unfinished; /* of the last forced flush */
-    bool stood_still;               /* at that flush */
+    bool was_stalled;               /* at that flush */
 };
 
 /* False if the record is of no kind that it deals with, or makes no sense. */

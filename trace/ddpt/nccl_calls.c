@@ -7,7 +7,7 @@
 #include "trace/ddpt/nccl_graphs.h"
 
 /* For each group. With no kernel records, every call looks open. */
-#define MOST_OPEN_CALLS 4096
+#define MAX_OPEN_CALLS 4096
 
 struct op_counts {
     size_t collectives, untimed, untimed_at_end, flushed, in_graphs;
@@ -99,7 +99,7 @@ static void emit_op(struct rank_events *events, const struct nccl_op *op, const 
     const struct group *group = &events->summary->groups.items[call->group];
     struct line name, args;
     name.length = args.length = 0;
-    struct trace_event event = rank_slice("collective", call->start, UNKNOWN);
+    struct trace_event event = rank_events_slice("collective", call->start, UNKNOWN);
     if (call->end != UNKNOWN) {
         event.duration = call->end - call->start;
         event.role = ROLE_BLOCKED; /* which counts only if no kernel tells better */
@@ -108,7 +108,7 @@ static void emit_op(struct rank_events *events, const struct nccl_op *op, const 
     } else {
         event.phase = 'i';
     }
-    if (events->for_viewer) {
+    if (events->for_timeline) {
         event.name = line_add(&name, "nccl:%s", call_name(call));
         event.thread = text_of(group->name);
         event.args = args_of(&args, op, call, group);
@@ -163,9 +163,9 @@ static bool *find_open(struct rank_calls *calls, const struct nccl_join *join)
         const struct nccl_op *op = &join->ops.items[i];
         const struct recorded_group *group = rank_calls_group(calls, op->fields[NCCL_OP_GROUP]);
         if (group && op->time.progress == PROGRESS_FINISHED && !op->time.is_presumed)
-            seen[group->index] = MOST_OPEN_CALLS;
+            seen[group->index] = MAX_OPEN_CALLS;
         else if (group && !op->failed)
-            is_open[i] = seen[group->index]++ < MOST_OPEN_CALLS;
+            is_open[i] = seen[group->index]++ < MAX_OPEN_CALLS;
     }
     free(seen);
     return is_open;
@@ -208,28 +208,28 @@ static void warn_of_untimed(const struct rank_summary *summary, const struct ncc
         WARN(warnings, "%s: no kernel was recorded, so all waiting counts as exposed.", path);
 }
 
-/* Those of graphs are expected. */
-static void warn_of_strays(struct rank_events *events, const struct nccl_join *join,
-                           string_vec *warnings)
+/* Unexplained kernels of graphs are normal, and get no warning. */
+static void warn_of_unexplained(struct rank_events *events, const struct nccl_join *join,
+                                string_vec *warnings)
 {
-    struct kernel_census strays = {0};
+    struct kernel_histogram unexplained = {0};
     VEC_EACH (kernel, join->kernels)
         if (!kernel->is_explained && kernel->row->kind == COMM_OF_NCCL && !kernel->graph &&
             kernel->time.progress == PROGRESS_FINISHED &&
             rank_events_wants(events, kernel->time.end, true))
-            kernel_census_add(&strays, kernel->name);
-    if (strays.total) {
-        char *name = kernel_census_commonest(&strays);
+            kernel_histogram_add(&unexplained, kernel->name);
+    if (unexplained.total) {
+        char *name = kernel_histogram_mode(&unexplained);
         WARN(warnings, "%s: %zu NCCL kernel%s to no recorded operation, mostly %s: %s.",
-             summary_path(events->summary), strays.total,
-             strays.total == 1 ? " belongs" : "s belong", name,
+             summary_path(events->summary), unexplained.total,
+             unexplained.total == 1 ? " belongs" : "s belong", name,
              events->summary->final.last_loss != UNKNOWN ? "records were lost"
              : join->ops.count
                  ? "NCCL did not report their operations, or not with their launch"
                  : "NCCL did not load the plugin, and its calls did not pass through the hooks");
         free(name);
     }
-    kernel_census_free(&strays);
+    kernel_histogram_free(&unexplained);
 }
 
 static void add_other_kernels(struct rank_events *events, const struct nccl_join *join,
@@ -308,7 +308,7 @@ void nccl_calls_add(struct rank_calls *calls, struct nccl_join *join, string_vec
     warn_of_untimed(calls->events->summary, join, &counts, warnings);
     calls->events->summary->unsampled_silence =
         longest_unsampled_silence(calls->events->summary, join);
-    warn_of_strays(calls->events, join, warnings);
+    warn_of_unexplained(calls->events, join, warnings);
     nccl_graphs_infer(join, only_communicator(calls));
     VEC_EACH (op, join->inferred)
         add_to_group(calls, op, false, &counts);

@@ -1,7 +1,7 @@
 #include "trace/ddpt/nccl_channels.h"
 
 /* A GPU's timer is taken to drift from its host's by at most one part in this many. */
-#define TIMER_STEADINESS 20000
+#define TIMER_DRIFT_DIVISOR 20000
 /* The fitted timer is good to much less than this. */
 #define TIMER_SLACK MILLISECOND
 
@@ -38,7 +38,7 @@ static void tighten_lag(struct nccl_op *op, const struct nccl_op **neighbour)
     /* Another GPU of the process has another timer. */
     if (other && other->fields[NCCL_OP_GROUP] == op->fields[NCCL_OP_GROUP])
         op->host_lag = min64(op->host_lag, other->host_lag + abs64(op->lag_time - other->lag_time) /
-                                                                 TIMER_STEADINESS);
+                                                                 TIMER_DRIFT_DIVISOR);
     *neighbour = op;
 }
 

@@ -120,7 +120,7 @@ static void explain_replay(struct nccl_join *join, const struct node *nodes,
 }
 
 /* Graphs are numbered in the order of their capture. So if all that was captured is replayed, the
- * kernels and the captures can be counted off against each other. */
+ * kernels and the captures can be paired in order. */
 static void explain_by_captures(struct nccl_join *join, const struct captures *captures,
                                 const kernel_vec *kernels)
 {
@@ -140,7 +140,7 @@ static void explain_by_captures(struct nccl_join *join, const struct captures *c
     VEC_FREE(sizes);
 }
 
-static bool is_stray(const struct nccl_kernel *kernel)
+static bool is_unexplained(const struct nccl_kernel *kernel)
 {
     return !kernel->is_explained && kernel->row->kind == COMM_OF_NCCL &&
            kernel->time.progress == PROGRESS_FINISHED;
@@ -151,13 +151,13 @@ void nccl_graphs_infer(struct nccl_join *join, int64_t only_group)
     struct captures captures = find_captures(join, only_group);
     kernel_vec replayed = {0};
     VEC_EACH (kernel, join->kernels)
-        if (is_stray(kernel) && kernel->graph)
+        if (is_unexplained(kernel) && kernel->graph)
             VEC_PUSH(replayed, kernel);
     VEC_SORT(replayed, by_graph_and_replay);
     explain_by_captures(join, &captures, &replayed);
     VEC_EACH (kernel, join->kernels) {
         int64_t group = kernel->graph ? captures.group : only_group;
-        if (!is_stray(kernel) || group == UNKNOWN || function_of(kernel) == NCCL_RECV)
+        if (!is_unexplained(kernel) || group == UNKNOWN || function_of(kernel) == NCCL_RECV)
             continue;
         add_op(join,
                (struct nccl_op){.fields = {[NCCL_OP_GROUP] = group,

@@ -1,9 +1,9 @@
-/* NCCL's kernels that no operation explains. A CUDA graph's are all of that kind, as NCCL tells of
- * their operations only once, when they are captured. */
+/* Infers operations for NCCL kernels that no recorded operation explains. All kernels of a CUDA
+ * graph are such, as NCCL reports their operations only once, at capture. */
 #pragma once
 
 #include "trace/ddpt/nccl_join.h"
 
-/* Adds an operation to `join->inferred` for each such kernel whose communicator can be told, and
+/* Adds an operation to `join->inferred` for each such kernel whose communicator is known, and
  * marks it explained. `only_group` is the id of the rank's one communicator, or UNKNOWN. */
 void nccl_graphs_infer(struct nccl_join *join, int64_t only_group);

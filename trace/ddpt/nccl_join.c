@@ -6,7 +6,7 @@
 #include "trace/ddpt/nccl_stalls.h"
 
 /* More than a host can be ahead of its GPU, so that nothing unfinished is forgotten. */
-#define KEPT_ANYWAY 65536
+#define MIN_OPS_KEPT 65536
 
 static int64_t bounded(int64_t duration)
 {
@@ -68,15 +68,15 @@ void nccl_join_take(struct nccl_join *join, const struct record *record)
 
 void nccl_join_forget(struct nccl_join *join, int64_t time)
 {
-    if (join->ops.count < 2 * KEPT_ANYWAY)
+    if (join->ops.count < 2 * MIN_OPS_KEPT)
         return;
-    int64_t horizon = join->ops.items[join->ops.count - KEPT_ANYWAY].enqueued;
-    if (horizon >= time || horizon <= join->ops.items[KEPT_ANYWAY / 2].enqueued)
+    int64_t cutoff = join->ops.items[join->ops.count - MIN_OPS_KEPT].enqueued;
+    if (cutoff >= time || cutoff <= join->ops.items[MIN_OPS_KEPT / 2].enqueued)
         return;
-    VEC_KEEP(op, join->ops, op->enqueued >= horizon);
-    VEC_KEEP(plan, join->plans, plan->latest >= horizon);
-    VEC_KEEP(kernel, join->kernels, kernel->time.end >= horizon);
-    nccl_stalls_forget(join, horizon);
+    VEC_KEEP(op, join->ops, op->enqueued >= cutoff);
+    VEC_KEEP(plan, join->plans, plan->latest >= cutoff);
+    VEC_KEEP(kernel, join->kernels, kernel->time.end >= cutoff);
+    nccl_stalls_forget(join, cutoff);
 }
 
 static int by_id(const void *a, const void *b)
@@ -92,8 +92,7 @@ static struct nccl_plan *plan_of(const struct nccl_join *join, const struct nccl
                : NULL;
 }
 
-/* With network traffic NCCL tells of a graph's operations in each replay, and not at its capture.
- */
+/* With network traffic NCCL reports a graph's operations in each replay, not at its capture. */
 static bool is_first_report(const struct nccl_plan *plan, const struct nccl_op *op)
 {
     return !plan->in_graph || op->enqueued <= max64(plan->latest, plan->first_report);
@@ -139,7 +138,7 @@ static int by_thread_and_launch(const void *a, const void *b)
 }
 
 /* The last kernel that the plan's thread launched before it, or with hooks all those of the call.
- * One from just before the call will do only if the call itself holds none. */
+ * One from just before the call is taken only if the call itself launched none. */
 static void join_on_thread(struct nccl_join *join, struct nccl_plan *plan)
 {
     struct nccl_kernel latest = {.launched = plan->latest, .thread = plan->thread};
@@ -180,7 +179,7 @@ static void join_deferred(struct nccl_join *join, struct nccl_plan *plan, int64_
 
 static bool can_join(const struct nccl_plan *plan)
 {
-    /* Each communicator gets its own kernel, and nothing tells which is whose. */
+    /* Each communicator gets its own kernel, and nothing says which kernel is which one's. */
     return plan->op_count && plan->group != UNKNOWN && plan->thread && !plan->in_graph &&
            !(plan->flags & NCCL_PLAN_FAILED);
 }
@@ -241,7 +240,7 @@ void nccl_join_resolve(struct nccl_join *join, struct rank_summary *summary)
     VEC_EACH (op, join->ops)
         take_from_plan(op, plan_of(join, op));
     nccl_channels_resolve(join);
-    nccl_stalls_doubt_unfinished(join);
+    nccl_stalls_mark_unfinished(join);
 }
 
 void nccl_join_free(struct nccl_join *join)

@@ -1,5 +1,5 @@
 /* Gives NCCL's operations their times: those of the kernel that ran them, or else those of their
- * channels. NCCL itself tells only when they were enqueued. docs/gpu.md has the method. */
+ * channels. NCCL itself reports only when they were enqueued. docs/gpu.md has the method. */
 #pragma once
 
 #include "trace/format/rank_format_gpu.h"
@@ -12,8 +12,8 @@ struct device_time {
     int64_t start, end; /* each valid once `progress` has come that far */
     enum call_progress progress;
     bool end_is_bound;
-    bool is_presumed; /* only its rank's normal exit says that it finished; it may have been aborted
-                       */
+    /* Only its rank's normal exit says that it finished. It may have been aborted. */
+    bool is_presumed;
 };
 
 struct nccl_op {
@@ -21,10 +21,10 @@ struct nccl_op {
     /* The results. */
     struct device_time time;
     int64_t correlation; /* of its kernel, or UNKNOWN */
-    int64_t issued;      /* when the host asked for it, which is before NCCL tells of it */
+    int64_t issued;      /* when the host asked for it, which is before NCCL reports it */
     int64_t earliest;    /* that its kernel can have started */
     bool by_channels, failed;
-    bool is_capture;  /* it is the first that NCCL told of a graph's node */
+    bool is_capture;  /* it is NCCL's first report of a graph's node */
     bool was_flushed; /* its kernel was unfinished at a forced flush */
     unsigned fused;   /* how many operations share the kernel */
     /* On the GPU's clock, where `host_lag` leads to the host's. */
@@ -63,7 +63,7 @@ struct unfinished_kernel {
 struct gpu_stall {
     int64_t start, flushed, resumed;
     const struct unfinished_kernel *first;
-    int64_t last_launch; /* of a communication kernel whose times it cost */
+    int64_t last_launch; /* of a communication kernel that lost its times to the flush */
 };
 
 struct nccl_join {           /* all zeroes is empty */
@@ -74,7 +74,7 @@ struct nccl_join {           /* all zeroes is empty */
     VEC(struct unfinished_kernel) unfinished;
     VEC(struct gpu_stall) stalls;
     bool has_channels;
-    size_t refused_channels; /* operations whose channels' times cannot be theirs */
+    size_t refused_channels; /* operations that got the channel times of other kernels */
 };
 
 /* Takes a RECORD_NCCL_OP, _PLAN or _CHANNEL, or a RECORD_FORCED_FLUSH. */

@@ -19,10 +19,10 @@ void nccl_stalls_take(struct nccl_join *join, const struct record *record, size_
     }
 }
 
-void nccl_stalls_forget(struct nccl_join *join, int64_t horizon)
+void nccl_stalls_forget(struct nccl_join *join, int64_t cutoff)
 {
     size_t index = 0;
-    VEC_KEEP(kernel, join->unfinished, kernel->time >= horizon);
+    VEC_KEEP(kernel, join->unfinished, kernel->time >= cutoff);
     VEC_EACH (kernel, join->unfinished) {
         if (kernel->index == NOT_COMMUNICATION)
             continue;
@@ -89,9 +89,9 @@ void nccl_stalls_recover(struct nccl_join *join, struct rank_summary *summary)
         recover(join, stall, summary);
 }
 
-/* It counts as unfinished only if the GPU stood still at the time, and finished no operation that
- * was enqueued since. */
-void nccl_stalls_doubt_unfinished(struct nccl_join *join)
+/* An operation counts as unfinished only if the GPU was stalled at the time, and finished no
+ * operation that was enqueued since. */
+void nccl_stalls_mark_unfinished(struct nccl_join *join)
 {
     int64_t went_on_after = INT64_MIN;
     VEC_EACH (op, join->ops)

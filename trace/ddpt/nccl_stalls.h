@@ -1,16 +1,16 @@
-/* When a GPU stands still, CUPTI is flushed by force, and never gives the times of the kernels that
- * were unfinished then. The wait that matters most would so be the one that is lost. */
+/* Recovers the times of kernels that a GPU stalled in. During a stall CUPTI is flushed by force,
+ * and then never gives the times of the unfinished kernels. That would lose the longest waits. */
 #pragma once
 
 #include "trace/ddpt/nccl_join.h"
 
-/* Takes a RECORD_FORCED_FLUSH, or the record of any kernel or busy stretch. `index` is that of a
+/* Takes a RECORD_FORCED_FLUSH, or the record of any kernel or busy interval. `index` is that of a
  * communication kernel in the join, or else NOT_COMMUNICATION. */
 #define NOT_COMMUNICATION SIZE_MAX
 void nccl_stalls_take(struct nccl_join *join, const struct record *record, size_t index);
 
-/* Call once the kernels from before `horizon` are gone. */
-void nccl_stalls_forget(struct nccl_join *join, int64_t horizon);
+/* Call once the kernels from before `cutoff` are gone. */
+void nccl_stalls_forget(struct nccl_join *join, int64_t cutoff);
 
 /* Times the communication kernel that each stall was spent in, if it is known to have finished:
  * from the end of the last kernel before it, to at most the start of the next. Call before the
@@ -18,4 +18,4 @@ void nccl_stalls_forget(struct nccl_join *join, int64_t horizon);
 void nccl_stalls_recover(struct nccl_join *join, struct rank_summary *summary);
 
 /* Decides which of the operations that remain unfinished may show a hang. */
-void nccl_stalls_doubt_unfinished(struct nccl_join *join);
+void nccl_stalls_mark_unfinished(struct nccl_join *join);

@@ -5,20 +5,20 @@
 #include "trace/format/rank_format_gpu.h"
 #include "trace/json/json.h"
 
-#define MOST_OPEN 4096
+#define MAX_OPEN 4096
 
 /* With an UNKNOWN end it is drawn as an instant. */
 static void emit_range(struct nvtx_events *nvtx, const struct open_range *range, int64_t end,
                        bool completed)
 {
     struct line thread = {.length = 0};
-    struct trace_event event =
-        rank_slice("nvtx", range->start, end == UNKNOWN ? UNKNOWN : max64(end - range->start, 0));
+    struct trace_event event = rank_events_slice(
+        "nvtx", range->start, end == UNKNOWN ? UNKNOWN : max64(end - range->start, 0));
     event.phase = end == UNKNOWN ? 'i' : 'X';
     event.name = text_of(range->name);
     event.args = completed ? (struct text){0} : text_of("{\"completed\":false}");
     /* Pushed ranges nest within their thread. Started ones may overlap anyhow. */
-    event.thread = range->id > 0 ? rank_events_free_track(nvtx->events, TRACKS_OF_RANGES, &event)
+    event.thread = range->id > 0 ? rank_events_pick_track(nvtx->events, TRACKS_OF_RANGES, &event)
                                  : line_add(&thread, "NVTX %" PRId64, range->thread);
     rank_events_emit(nvtx->events, &event);
 }
@@ -26,7 +26,7 @@ static void emit_range(struct nvtx_events *nvtx, const struct open_range *range,
 static void close_range(struct nvtx_events *nvtx, size_t index, int64_t end, bool completed)
 {
     struct open_range *range = &nvtx->open.items[index];
-    if (nvtx->events->for_viewer)
+    if (nvtx->events->for_timeline)
         emit_range(nvtx, range, end, completed);
     free(range->name);
     memmove(range, range + 1, (--nvtx->open.count - index) * sizeof *range);
@@ -45,7 +45,7 @@ void nvtx_events_take(struct nvtx_events *nvtx, const struct record *record)
     }
     if (edge == RANGE_ENDS)
         return;
-    if (nvtx->open.count == MOST_OPEN)
+    if (nvtx->open.count == MAX_OPEN)
         close_range(nvtx, 0, UNKNOWN, false);
     size_t index = VEC_PUSH(
         nvtx->open,

@@ -85,7 +85,7 @@ static void take_entry(struct rank_calls *calls, const struct record *entry)
 enum outcome {
     COMPLETED,
     FAILED,
-    NEVER_LEFT
+    NO_EXIT
 };
 
 static void close_call(struct rank_calls *calls, const struct record *entry, int64_t end,
@@ -157,7 +157,7 @@ void rank_calls_finish(struct rank_calls *calls, string_vec *warnings)
     const struct rank_summary *summary = calls->events->summary;
     const char *path = summary_path(summary);
     VEC_EACH (entry, calls->entries)
-        close_call(calls, entry, summary->final.time, NEVER_LEFT);
+        close_call(calls, entry, summary->final.time, NO_EXIT);
     if (calls->orphans)
         WARN(warnings, "%s: left out %zu collective%s whose entry or group was lost.", path,
              calls->orphans, plural(calls->orphans));

@@ -15,7 +15,7 @@ struct text line_add(struct line *line, const char *format, ...)
     return (struct text){line->bytes, line->length};
 }
 
-struct trace_event rank_slice(const char *category, int64_t start, int64_t duration)
+struct trace_event rank_events_slice(const char *category, int64_t start, int64_t duration)
 {
     return (struct trace_event){.phase = 'X',
                                 .category = text_of(category),
@@ -24,7 +24,7 @@ struct trace_event rank_slice(const char *category, int64_t start, int64_t durat
                                 .duration = duration};
 }
 
-float rank_log_size(const int64_t *factors, size_t count)
+float rank_events_log_size(const int64_t *factors, size_t count)
 {
     double product = 1;
     for (size_t i = 0; i < count; i++)
@@ -50,7 +50,7 @@ void rank_events_emit(struct rank_events *events, const struct trace_event *even
 
 void rank_events_keep_call(struct rank_events *events, const struct call *call)
 {
-    if (events->for_viewer)
+    if (events->for_timeline)
         return;
     if (call->op != OP_SEND_RECV)
         VEC_PUSH(events->summary->calls, *call);
@@ -61,7 +61,7 @@ void rank_events_keep_call(struct rank_events *events, const struct call *call)
 void rank_events_instant(struct rank_events *events, const char *name, int64_t time,
                          struct text args)
 {
-    struct trace_event event = rank_slice("ddptrace.rank", time, UNKNOWN);
+    struct trace_event event = rank_events_slice("ddptrace.rank", time, UNKNOWN);
     event.phase = 'i';
     event.name = text_of(name);
     event.thread = text_of("steps");
@@ -72,7 +72,8 @@ void rank_events_instant(struct rank_events *events, const char *name, int64_t t
 static void emit_step(struct rank_events *events, const struct record *record)
 {
     struct line name = {.length = 0};
-    struct trace_event event = rank_slice("step", record->time, record->fields[STEP_DURATION]);
+    struct trace_event event =
+        rank_events_slice("step", record->time, record->fields[STEP_DURATION]);
     event.role = ROLE_STEP;
     event.step = record->fields[STEP_NUMBER];
     event.name = line_add(&name, "step %" PRId64, event.step);
@@ -85,7 +86,8 @@ static void emit_span(struct rank_events *events, const struct record *record)
     static const char *const names[] = {SPAN_KINDS(AS_NAME)};
     int64_t kind = record->fields[SPAN_KIND], value = record->fields[SPAN_VALUE];
     struct line thread = {.length = 0}, args = {.length = 0};
-    struct trace_event event = rank_slice("phase", record->time, record->fields[SPAN_DURATION]);
+    struct trace_event event =
+        rank_events_slice("phase", record->time, record->fields[SPAN_DURATION]);
     event.name = text_of(names[kind]);
     event.thread = line_add(&thread, "%" PRId64, record->fields[SPAN_THREAD]);
     event.role = kind == SPAN_INPUT     ? ROLE_INPUT
@@ -96,7 +98,7 @@ static void emit_span(struct rank_events *events, const struct record *record)
     event.off_cpu = event.role == ROLE_PHASE
                         ? min64(max64(record->fields[SPAN_OFF_CPU], 0), event.duration)
                         : 0;
-    event.log_size = rank_log_size(record->fields + SPAN_INPUT_SIZE, 1);
+    event.log_size = rank_events_log_size(record->fields + SPAN_INPUT_SIZE, 1);
     if (kind == SPAN_GC)
         event.args = line_add(&args, "{\"generation\":%" PRId64 "}", value);
     else if (kind == SPAN_FORWARD && value)
@@ -120,7 +122,7 @@ bool rank_events_span(struct rank_events *events, const struct record *record)
     return true;
 }
 
-struct text rank_events_free_track(struct rank_events *events, enum track_family family,
+struct text rank_events_pick_track(struct rank_events *events, enum track_family family,
                                    const struct trace_event *slice)
 {
     static const char *const names[] = {"in flight", "NVTX ranges", "GPU busy"};
@@ -156,15 +158,16 @@ void rank_events_call(struct rank_events *events, const struct call *call, const
     const struct group *group = &events->summary->groups.items[call->group];
     struct line name, thread, args;
     name.length = thread.length = args.length = 0;
-    struct trace_event event = rank_slice("collective", call->start, call->end - call->start);
+    struct trace_event event =
+        rank_events_slice("collective", call->start, call->end - call->start);
     /* A call whose exit was lost seems to last for ever, and must not count as a stall. */
     if (call->flags & CALL_BLOCKS_HOST && completed)
         event.role = ROLE_BLOCKED;
     event.track = entry->fields[ENTER_THREAD];
-    if (events->for_viewer) {
+    if (events->for_timeline) {
         event.name = line_add(&name, "%s:%s", backend, call_name(call));
         event.thread = call->flags & CALL_NONBLOCKING || !completed
-                           ? rank_events_free_track(events, TRACKS_OF_CALLS, &event)
+                           ? rank_events_pick_track(events, TRACKS_OF_CALLS, &event)
                            : line_add(&thread, "%" PRId64, entry->fields[ENTER_THREAD]);
         event.args = call_args(&args, call, group, entry->fields[ENTER_ROOT], completed);
     }

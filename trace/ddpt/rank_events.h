@@ -1,4 +1,4 @@
-/* Turns what a rank file records into trace events, on lanes where slices nest. */
+/* Turns what a rank file records into trace events, on tracks where slices nest. */
 #pragma once
 
 #include "trace/summary.h"
@@ -13,7 +13,7 @@ struct line {
 struct text line_add(struct line *line, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
-/* Slices that overlap each other in part, which viewers cannot draw on one lane. */
+/* Slices that overlap each other in part, which viewers cannot draw on one track. */
 enum track_family {
     TRACKS_OF_CALLS,
     TRACKS_OF_RANGES,
@@ -24,8 +24,8 @@ enum track_family {
 struct rank_events { /* set the first five; the rest starts as zeroes */
     struct rank_summary *summary;
     struct event_sink sink;
-    bool for_viewer; /* so events need names and arguments, and the summary needs no calls */
-    int64_t since;   /* what ends before this is left out */
+    bool for_timeline; /* so events need names and arguments, and the summary needs no calls */
+    int64_t since;     /* what ends before this is left out */
     enum detail detail;
     int64_t detail_since;
     int64_vec tracks[TRACK_FAMILY_COUNT]; /* when each becomes free */
@@ -38,19 +38,20 @@ static inline int64_t known_or_unknown(int64_t field)
     return field < 0 ? UNKNOWN : field;
 }
 
-struct trace_event rank_slice(const char *category, int64_t start, int64_t duration);
+struct trace_event rank_events_slice(const char *category, int64_t start, int64_t duration);
 
 /* For trace_event.log_size. */
-float rank_log_size(const int64_t *factors, size_t count);
+float rank_events_log_size(const int64_t *factors, size_t count);
 
-/* Whether to keep what ends then. `is_progress` if it shows that the rank was not stuck. */
+/* Whether to keep something that ends at `end`. Set `is_progress` if it shows that the rank was not
+ * stuck. */
 bool rank_events_wants(struct rank_events *events, int64_t end, bool is_progress);
 
 void rank_events_emit(struct rank_events *events, const struct trace_event *event);
 void rank_events_keep_call(struct rank_events *events, const struct call *call);
 
-/* The name of a lane for the slice, valid until the next call. */
-struct text rank_events_free_track(struct rank_events *events, enum track_family family,
+/* The name of a track that is free for the slice, valid until the next call. */
+struct text rank_events_pick_track(struct rank_events *events, enum track_family family,
                                    const struct trace_event *slice);
 
 void rank_events_instant(struct rank_events *events, const char *name, int64_t time,

@@ -88,7 +88,7 @@ bool rank_identity_read(const char *path, struct file_identity *file, struct err
                                        .part = record.fields[IDENTITY_PART],
                                        .created = record.time,
                                        .start = record.time,
-                                       .end = max64(record.time, rank_file_last_time(path))};
+                                       .end = max64(record.time, rank_scanner_last_time(path))};
         rank_identity_free(&identity);
         find_hub(&scanner, file);
     }

@@ -12,7 +12,7 @@
 #include "trace/reader.h"
 
 /* A file with no end that was written within this time is taken to be still growing. */
-#define SIGN_OF_LIFE (30 * SECOND)
+#define RECENT_WRITE (30 * SECOND)
 
 struct reading {
     struct rank_summary *summary;
@@ -23,7 +23,7 @@ struct reading {
     struct gpu_events gpu;
     struct nvtx_events nvtx;
     struct names notes;
-    enum process_fate fate;
+    enum process_liveness liveness;
     int64_t next_part, wall_offset;
     int64_t lost[LOSS_REASON_COUNT];
     size_t unknown_records;
@@ -41,7 +41,7 @@ static bool take_identity(struct reading *reading, const struct record *record)
     summary->affinity = identity.affinity;
     summary->final.time = record->time;
     identity.host = identity.affinity = NULL;
-    reading->fate = process_fate(identity.process);
+    reading->liveness = process_liveness(identity.process);
     rank_identity_free(&identity);
     if (record->fields[IDENTITY_PART] == 0)
         rank_events_instant(&reading->events, "start", record->time,
@@ -69,7 +69,7 @@ static void take_end(struct reading *reading, const struct record *record)
     rank_events_instant(&reading->events, "end", record->time, text_of(args));
 }
 
-/* Each part repeats them. */
+/* Each part of a recording repeats the notes, so each is given once. */
 static void take_note(struct reading *reading, const struct record *record)
 {
     struct text sentence = {record->text ? record->text : "", record->text_length};
@@ -219,12 +219,12 @@ static bool read_part(struct reading *reading, const char *path, struct error *e
 static bool still_runs(const struct reading *reading, const char *path)
 {
     const struct rank_summary *summary = reading->summary;
-    if (summary->ending || reading->fate != PROCESS_ELSEWHERE)
-        return !summary->final.has_end && reading->fate != PROCESS_GONE;
+    if (summary->ending || reading->liveness != PROCESS_ELSEWHERE)
+        return !summary->final.has_end && reading->liveness != PROCESS_GONE;
     struct stat status;
     int64_t written = stat(path, &status) == 0 ? status.st_mtime * SECOND : 0;
     return max64(written, summary->final.time + reading->wall_offset) >
-           clock_now_ns(CLOCK_REALTIME) - SIGN_OF_LIFE;
+           clock_now_ns(CLOCK_REALTIME) - RECENT_WRITE;
 }
 
 static void warn_of_losses(const struct reading *reading)
@@ -233,8 +233,8 @@ static void warn_of_losses(const struct reading *reading)
     string_vec *warnings = reading->warnings;
     if (!reading->summary->ending)
         WARN(warnings, "%s: no end record: %s.", path,
-             reading->fate == PROCESS_ALIVE ? "the rank still runs"
-             : reading->fate == PROCESS_GONE
+             reading->liveness == PROCESS_ALIVE ? "the rank still runs"
+             : reading->liveness == PROCESS_GONE
                  ? "the rank was killed together with its launcher, or its file was cut"
                  : "the rank still runs, was killed together with its launcher, or its file was "
                    "cut");
@@ -263,13 +263,13 @@ static void finish(struct reading *reading)
     names_free(&reading->notes);
 }
 
-static bool read_source(struct rank_summary *summary, struct event_sink sink, bool for_viewer,
+static bool read_source(struct rank_summary *summary, struct event_sink sink, bool for_timeline,
                         string_vec *warnings, struct error *error)
 {
     const struct trace_source *source = summary->sources.items;
     struct reading reading = {
         summary, warnings,
-        .events = {summary, sink, for_viewer, source->since, .detail = DETAIL_FULL}};
+        .events = {summary, sink, for_timeline, source->since, .detail = DETAIL_FULL}};
     reading.calls.events = reading.gpu.events = reading.nvtx.events = &reading.events;
     reading.gpu.nccl = &reading.nccl;
     size_t part_count = source->earlier_parts.count + 1;
@@ -309,28 +309,28 @@ static bool stream(const struct trace_source *source, const struct event_sink *s
                    struct error *error)
 {
     struct rank_summary scratch;
-    string_vec already_given = {0};
+    string_vec repeated_warnings = {0};
     summary_init(&scratch);
     VEC_PUSH(scratch.sources, *source);
-    bool read = read_source(&scratch, *sink, true, &already_given, error);
+    bool read = read_source(&scratch, *sink, true, &repeated_warnings, error);
     scratch.sources.count = 0; /* only borrowed */
     summary_free(&scratch);
-    string_vec_free(&already_given);
+    string_vec_free(&repeated_warnings);
     return read;
 }
 
-/* By each rank's own clock, as nothing relates them yet. */
+/* By each rank's own clock, as the clocks are not aligned yet. */
 static void keep_recent(struct trace_source *source, int64_t length)
 {
     string_vec *parts = &source->earlier_parts;
-    source->since = max64(rank_file_last_time(source->path), 0) - length;
-    /* One more than is wanted, for the calls that were entered in it. */
+    source->since = max64(rank_scanner_last_time(source->path), 0) - length;
+    /* One more part than is wanted is kept, for the calls that were entered in it. */
     size_t skipped = 0;
     while (skipped + 1 < parts->count &&
-           rank_file_last_time(parts->items[skipped + 1]) < source->since)
+           rank_scanner_last_time(parts->items[skipped + 1]) < source->since)
         free(parts->items[skipped++]);
     source->skips_parts =
-        parts->count && rank_file_last_time(parts->items[skipped]) < source->since;
+        parts->count && rank_scanner_last_time(parts->items[skipped]) < source->since;
     if (skipped)
         memmove(parts->items, parts->items + skipped, (parts->count -= skipped) * sizeof(char *));
 }

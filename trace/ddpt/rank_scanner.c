@@ -36,7 +36,7 @@ bool rank_scanner_open(struct rank_scanner *scanner, const char *path, struct er
 static bool next_chunk(struct rank_scanner *scanner)
 {
     struct input *input = &scanner->input;
-    if (scanner->records > FREE_RECORDS + MOST_RECORDS_PER_BYTE * input->taken) {
+    if (scanner->records > FREE_RECORDS + MAX_RECORDS_PER_BYTE * input->taken) {
         input_refuse(input, "it unpacks to over 32 records for each of its bytes");
         return false;
     }
@@ -79,7 +79,7 @@ void rank_scanner_close(struct rank_scanner *scanner)
     VEC_FREE(scanner->chunk.raw);
 }
 
-int64_t rank_file_last_time(const char *path)
+int64_t rank_scanner_last_time(const char *path)
 {
     const off_t tail_size = 512 << 10; /* more than two of the recorder's largest chunks */
     struct rank_scanner scanner;

@@ -18,4 +18,4 @@ bool rank_scanner_next(struct rank_scanner *scanner, struct record *record);
 void rank_scanner_close(struct rank_scanner *scanner);
 
 /* When the last intact chunk began, found without reading the whole file; or UNKNOWN. */
-int64_t rank_file_last_time(const char *path);
+int64_t rank_scanner_last_time(const char *path);

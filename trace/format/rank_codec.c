@@ -3,7 +3,8 @@
 #include <string.h>
 #include <zlib.h>
 
-/* This runs on cores that the job could use. A large chunk means that records come in a flood. */
+/* This runs on cores that the job could use. A large chunk means that records come very fast, so it
+ * is compressed less. */
 #define LARGE_CHUNK (64 << 10)
 #define BEST_FAST_LEVEL 3
 

@@ -20,8 +20,7 @@ enum {
     NCCL_OP_GROUP,
     NCCL_OP_SEQUENCE, /* among the communicator's collectives; -1 if not counted */
     NCCL_OP_NUMBER,   /* NCCL's own, by function; -1 if unknown */
-    NCCL_OP_COUNT, /* of elements; for a reduce-scatter or all-to-all, those of each member's share
-                    */
+    NCCL_OP_COUNT,    /* of elements; in a reduce-scatter or all-to-all, of each member's share */
     NCCL_OP_FUNCTION,
     NCCL_OP_PEER, /* or the root: an index in the group; -1 if none */
     NCCL_OP_TYPE,
@@ -49,8 +48,7 @@ enum nccl_plan_flag {
     NCCL_PLAN_WHOLE_CALL = 1, /* every NCCL kernel of that time is the plan's, not just the last */
     NCCL_PLAN_DEFERRED = 2,   /* a thread of NCCL's will launch it, perhaps later */
     NCCL_PLAN_FAILED = 4,
-    /* NCCL told of the call but not of its kernel, which may be another plan's, or still to come.
-     */
+    /* NCCL reported the call but not its kernel, which may be another plan's, or still to come. */
     NCCL_PLAN_UNREPORTED = 8,
     /* Its id differs only in the last bits from those of the call's other plans for that group. */
     NCCL_PLAN_OF_CALL = 16,
@@ -89,7 +87,7 @@ enum {
 };
 #define KERNEL_SHAPE_LENGTH (KERNEL_FIELDS - KERNEL_NAME)
 
-/* CUPTI was forced to give up the record of a kernel that had not finished. */
+/* A forced flush made CUPTI hand over the record of a kernel that had not finished. */
 enum {
     KERNEL_RUNNING = -1, /* since the record's time */
     KERNEL_PENDING = -2, /* at the record's time; whether it had started is not known */
@@ -171,7 +169,7 @@ enum {
     X(0x40, "thermal (hardware)")                                                                  \
     X(0x80, "power brake")
 
-/* Who told of a communicator, and how. */
+/* How the collector learnt of a communicator. */
 enum nccl_source {
     NCCL_FROM_CALLS = 1, /* 3 and above: the plugin, with that version of NCCL's interface */
 };

@@ -19,7 +19,7 @@ enum kind {
 };
 
 /* A word for each block of 64 bytes, with a bit for each byte. */
-struct task_batch {
+struct block_batch {
     uint64_t bits[KIND_COUNT][BATCH_BLOCKS];
     uint64_t faults[BATCH_BLOCKS], letters[BATCH_BLOCKS];
 };
@@ -60,8 +60,8 @@ static bool is_in_literal(const char *letter)
     return false;
 }
 
-/* Or else `limit`. The batch begins at `start`. */
-static size_t first_fault(const struct task_batch *batch, const char *text, size_t start,
+/* The position of the first invalid byte, or else `limit`. The batch begins at `start`. */
+static size_t first_fault(const struct block_batch *batch, const char *text, size_t start,
                           size_t limit)
 {
     for (size_t number = 0; number < BATCH_BLOCKS && start < limit; number++, start += 64) {
@@ -75,14 +75,15 @@ static size_t first_fault(const struct task_batch *batch, const char *text, size
     return limit;
 }
 
-static void close_index(struct json_index *index, size_t sound)
+static void close_index(struct json_index *index, size_t valid_length)
 {
     uint64_t *const sets[] = {index->marks, index->braces, index->ends, index->keys, index->spaces};
-    uint64_t last = 1ULL << sound % 64;
-    index->sound = sound;
+    uint64_t last = 1ULL << valid_length % 64;
+    index->valid_length = valid_length;
     for (size_t i = 0; i < COUNT_OF(sets); i++) {
-        uint64_t *word = &sets[i][sound / 64];
-        word[0] = (sound % 64 ? word[0] & (last - 1) : 0) | (sets[i] == index->spaces ? 0 : last);
+        uint64_t *word = &sets[i][valid_length / 64];
+        word[0] =
+            (valid_length % 64 ? word[0] & (last - 1) : 0) | (sets[i] == index->spaces ? 0 : last);
         word[1] = 0;
     }
 }
@@ -97,7 +98,7 @@ static void close_index(struct json_index *index, size_t sound)
 typedef uint64_t avx512_lanes __attribute__((vector_size(WIDTH)));
 
 /* One look-up gives all kinds of an ASCII byte but the quote. */
-TARGET ALWAYS_INLINE void avx512_classify(struct task_batch *batch, size_t number,
+TARGET ALWAYS_INLINE void avx512_classify(struct block_batch *batch, size_t number,
                                           const char *block)
 {
 #define BIT(kind) (1 << ((kind)-SPACE))

@@ -1,5 +1,5 @@
-/* The vectorised half of the scanner. It checks a stretch of a list of objects, 64 bytes at a time,
- * and notes where their members begin and end. It vouches only for strict JSON of the usual kind:
+/* The vectorised half of the scanner. It checks part of a list of objects, 64 bytes at a time,
+ * and notes where their members begin and end. It validates only strict JSON of the usual kind:
  * no escape, no byte beyond ASCII, no exponent, no object in an array, arrays at most three deep.
  * All else is left to json.h, which is the reference. */
 #pragma once
@@ -10,8 +10,9 @@
 
 struct json_index {
     const char *text;
-    size_t sound; /* how many bytes it vouches for */
-    /* A bit for each byte outside the strings. All but `spaces` also have the bit at `sound`. */
+    size_t valid_length; /* how many bytes it has validated */
+    /* A bit for each byte outside the strings. All but `spaces` also have the bit at
+     * `valid_length`. */
     uint64_t marks[JSON_INDEX_BLOCKS + 2]; /* colons and braces */
     uint64_t braces[JSON_INDEX_BLOCKS + 2];
     uint64_t ends[JSON_INDEX_BLOCKS + 2]; /* just past a key or value that is in no array */
@@ -39,7 +40,7 @@ static inline uint64_t json_index_bits(const uint64_t *bits, size_t place)
     return load_word((const char *)bits + place / 8) >> place % 8;
 }
 
-/* The first set bit from `place` on, which must not be past `sound`. */
+/* The first set bit from `place` on, which must not be past `valid_length`. */
 static inline size_t json_index_next(const uint64_t *bits, size_t place)
 {
     uint64_t word;
@@ -60,7 +61,7 @@ static inline struct bit_walk bit_walk_from(const uint64_t *bits, size_t place)
     return (struct bit_walk){bits, place, json_index_bits(bits, place) & ((1ULL << 56) - 1)};
 }
 
-/* It must not be called again once it has given `sound`. */
+/* It must not be called again once it has given `valid_length`. */
 static inline size_t bit_walk_next(struct bit_walk *walk)
 {
     while (walk->word == 0)
@@ -74,11 +75,11 @@ static inline size_t bit_walk_next(struct bit_walk *walk)
 static inline size_t json_index_value(const struct json_index *index, size_t colon)
 {
     size_t start = colon + 1 + (index->text[colon + 1] == ' ');
-    while (__builtin_expect(index->text[start] <= ' ', 0) && start < index->sound)
+    while (__builtin_expect(index->text[start] <= ' ', 0) && start < index->valid_length)
         start++;
     return start;
 }
 
-/* Copies a value that the index vouches for, less its white space, and returns the end of the copy.
- * It may overwrite 64 bytes beyond that. */
+/* Copies a value that the index has validated, less its white space, and returns the end of the
+ * copy. It may overwrite 64 bytes beyond that. */
 char *json_index_compact(const struct json_index *index, struct text value, char *out);

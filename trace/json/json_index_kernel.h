@@ -28,7 +28,7 @@
     } while (0)
 
 #ifndef HAS_OWN_CLASSIFY
-STEP void KERNEL(classify)(struct task_batch *batch, size_t number, const char *block)
+STEP void KERNEL(classify)(struct block_batch *batch, size_t number, const char *block)
 {
     KERNEL(bytes) parts[PARTS];
     _Pragma("GCC unroll 4") for (int part = 0; part < PARTS; part++)
@@ -45,7 +45,7 @@ STEP void KERNEL(classify)(struct task_batch *batch, size_t number, const char *
 }
 #endif
 
-/* Each of these keeps in `carry` what the next vector needs. */
+/* Each of the next functions keeps in `carry` what the next vector needs. */
 
 STEP lanes KERNEL(top_bits_before)(lanes bits, lanes *carry)
 {
@@ -107,8 +107,8 @@ STEP void KERNEL(store)(uint64_t *words, lanes bits)
 #define FOR_EACH_VECTOR                                                                            \
     _Pragma("GCC unroll 2") for (size_t number = 0; number < BATCH_BLOCKS; number += LANES)
 
-/* Each loop needs the one before, and is apart from it so that its own rounds can overlap. */
-STEP void KERNEL(find_extents)(struct task_batch *batch, lanes *carries)
+/* Each loop needs the one before, and is kept apart so that its own iterations can overlap. */
+STEP void KERNEL(find_extents)(struct block_batch *batch, lanes *carries)
 {
     FOR_EACH_VECTOR
         KERNEL(store)(&batch->bits[STRING][number], TOGGLED(IS(QUOTE), IN_STRING));
@@ -125,7 +125,7 @@ STEP void KERNEL(find_extents)(struct task_batch *batch, lanes *carries)
 
 /* Checks all but whether braces balance and stand where a value may, which the index's reader sees
  * to. Each fault shows before its object is over. Returns whether there are any, or letters. */
-STEP bool KERNEL(check)(struct json_index *index, size_t first, struct task_batch *batch,
+STEP bool KERNEL(check)(struct json_index *index, size_t first, struct block_batch *batch,
                         size_t number, lanes *carries)
 {
     lanes string = IS(STRING), outside = ~(string | IS(QUOTE));
@@ -170,17 +170,17 @@ STEP bool KERNEL(check)(struct json_index *index, size_t first, struct task_batc
 TARGET static void KERNEL(index)(struct json_index *index, struct text text)
 {
     lanes carries[CARRY_COUNT] = {0};
-    struct task_batch batch = {0};
+    struct block_batch batch = {0};
     size_t length = text.length < 64 * JSON_INDEX_BLOCKS ? text.length : 64 * JSON_INDEX_BLOCKS;
     index->text = text.bytes;
     for (size_t first = 0; 64 * first < length; first += BATCH_BLOCKS) {
-        bool is_in_doubt = false;
+        bool needs_check = false;
         for (size_t number = 0; number < BATCH_BLOCKS && 64 * (first + number) < length; number++)
             KERNEL(classify)(&batch, number, text.bytes + 64 * (first + number));
         KERNEL(find_extents)(&batch, carries);
         for (size_t number = 0; number < BATCH_BLOCKS; number += LANES)
-            is_in_doubt |= KERNEL(check)(index, first, &batch, number, carries);
-        if (is_in_doubt)
+            needs_check |= KERNEL(check)(index, first, &batch, number, carries);
+        if (needs_check)
             length = first_fault(&batch, text.bytes, 64 * first, length);
     }
     close_index(index, length);

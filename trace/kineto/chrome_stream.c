@@ -36,13 +36,14 @@ static void check_limits(struct stream *stream)
 {
     const struct chrome_visitor *visitor = stream->visitor;
     const struct slice_pairs *pairs = &stream->pairs;
-    const char *excess = visitor->excess ? visitor->excess(visitor->context) : NULL;
-    if (stream->events > FREE_EVENTS + MOST_EVENTS_PER_BYTE * stream->input.taken)
-        excess = "it inflates to more events than it has bytes, as no real trace does";
+    const char *exceeded_limit =
+        visitor->exceeded_limit ? visitor->exceeded_limit(visitor->context) : NULL;
+    if (stream->events > FREE_EVENTS + MAX_EVENTS_PER_BYTE * stream->input.taken)
+        exceeded_limit = "it inflates to more events than it has bytes, as no real trace does";
     if (names_are_too_many(pairs->open_count + pairs->open.count, pairs->open_bytes))
-        excess = "over a million slices, or 128 MiB of them, have begun and not ended";
-    if (excess)
-        input_refuse(&stream->input, excess);
+        exceeded_limit = "over a million slices, or 128 MiB of them, have begun and not ended";
+    if (exceeded_limit)
+        input_refuse(&stream->input, exceeded_limit);
 }
 
 /* Runs one scan, again with more bytes until it has enough, and consumes them if it succeeds. */
@@ -69,8 +70,8 @@ static void scan_event(struct stream *stream, struct json_cursor *cursor)
     stream->more = event_scanner_next(&stream->scanner, cursor);
 }
 
-/* Returns whether it had to. */
-static bool forget_unbelievable(const struct time_bounds *times, struct trace_event *event)
+/* Makes a time outside the bounds UNKNOWN. Returns whether there was one. */
+static bool drop_outlying_time(const struct time_bounds *times, struct trace_event *event)
 {
     if (event->phase == 'M' || event->start == UNKNOWN)
         return false;
@@ -84,11 +85,11 @@ static bool forget_unbelievable(const struct time_bounds *times, struct trace_ev
     return true;
 }
 
-ALWAYS_INLINE void hand_over(struct stream *stream, struct trace_event *event, bool bad_time)
+ALWAYS_INLINE void emit_event(struct stream *stream, struct trace_event *event, bool bad_time)
 {
     const struct chrome_visitor *visitor = stream->visitor;
     if (visitor->times.is_needed)
-        bad_time |= forget_unbelievable(&visitor->times, event);
+        bad_time |= drop_outlying_time(&visitor->times, event);
     stream->events++;
     stream->damage.badly_timed += bad_time;
     visitor->event(visitor->context, event);
@@ -101,14 +102,14 @@ static void take_end(struct stream *stream, struct trace_event *end)
     if (bad_time)
         slice->duration = UNKNOWN;
     stream->damage.unpaired += !slice;
-    hand_over(stream, slice ? slice : end, bad_time);
+    emit_event(stream, slice ? slice : end, bad_time);
 }
 
 ALWAYS_INLINE void take_event(struct stream *stream)
 {
     struct event_scanner *found = &stream->scanner;
     struct trace_event *event = &found->event;
-    stream->damage.crowded += found->too_many_members;
+    stream->damage.with_too_many_members += found->too_many_members;
     if (event->phase < 'A' || event->phase > 'z')
         stream->damage.unreadable += found->has_members; /* some writers end the list with {} */
     else if (event->phase == 'B' && event->start != UNKNOWN)
@@ -116,12 +117,12 @@ ALWAYS_INLINE void take_event(struct stream *stream)
     else if (event->phase == 'E' && event->start != UNKNOWN)
         take_end(stream, event);
     else
-        hand_over(stream, event, found->bad_time);
+        emit_event(stream, event, found->bad_time);
 }
 
-/* Of what the index does not vouch for. False if it is no event after all: zeroes that a crash left
- * inside a string join the halves of two. */
-static bool audit(struct stream *stream)
+/* Checks text that the index has not validated. False if it is no event after all: zeroes that a
+ * crash left inside a string join the halves of two. */
+static bool check_unindexed(struct stream *stream)
 {
     static const char hole[16];
     struct text text = stream->scanned;
@@ -139,7 +140,8 @@ static enum json_status read_events(struct stream *stream)
 {
     enum json_status status;
     while ((status = scan(stream, scan_event)) == JSON_OK) {
-        if ((!stream->more || !stream->scanner.event.index) && !audit(stream) && stream->more)
+        if ((!stream->more || !stream->scanner.event.index) && !check_unindexed(stream) &&
+            stream->more)
             continue;
         if (!stream->more) {
             stream->place = stream->bare_array ? AT_END : IN_PROPERTIES;
@@ -194,7 +196,7 @@ static bool pass_damage(struct stream *stream)
                        found->event.phase == 'X' && found->event.start != UNKNOWN &&
                        found->event.duration != UNKNOWN && found->event.thread.bytes;
     if (keeps_slice)
-        hand_over(stream, &found->event, false);
+        emit_event(stream, &found->event, false);
     stream->damage.without_args += keeps_slice;
     stream->damage.unreadable += !keeps_slice;
     stream->place = IN_EVENTS;
@@ -287,7 +289,7 @@ bool chrome_stream(const char *path, const struct chrome_visitor *visitor, strin
     for (struct trace_event *begin;
          !input->is_refused && (begin = slice_pairs_next_unended(&stream.pairs));) {
         stream.damage.unpaired++;
-        hand_over(&stream, begin, false);
+        emit_event(&stream, begin, false);
     }
     if (visitor->losses)
         stream_damage_sum_up(&stream.damage, input, visitor->losses);

@@ -10,8 +10,8 @@ struct chrome_visitor {
     /* Every top-level member other than traceEvents. The value is JSON. */
     void (*property)(void *context, struct text key, struct text value);
     void *context;
-    /* Asked now and then, if set: the limit that the file has passed, or NULL. */
-    const char *(*excess)(void *context);
+    /* Called at each refill, if set. Returns the limit that the file has passed, or NULL. */
+    const char *(*exceeded_limit)(void *context);
     struct time_bounds times;
     struct losses *losses; /* if set, its gaps are filled in */
 };

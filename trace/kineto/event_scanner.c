@@ -64,9 +64,9 @@ ALWAYS_INLINE uint64_t others_before(const char *end, size_t count)
     return (~word | word >> 2) & 0x1010101010101010ULL << (64 - 8 * count);
 }
 
-/* json_microseconds, for a value that an index vouches for. Nearly all are whole, or have three
+/* json_microseconds, for a value that an index has validated. Nearly all are whole, or have three
  * decimals. */
-ALWAYS_INLINE int64_t sound_microseconds(struct text value)
+ALWAYS_INLINE int64_t validated_microseconds(struct text value)
 {
     const char *end = value.bytes + value.length;
     bool has_decimals = value.length > 4 && end[-4] == '.';
@@ -190,12 +190,12 @@ static bool scan_by_reference(struct event_scanner *scanner, struct json_cursor 
     return true;
 }
 
-/* Returns the place of the brace that closes the one at `place`, or `sound`. */
+/* Returns the place of the brace that closes the one at `place`, or `valid_length`. */
 static size_t close_nested(const struct json_index *index, size_t place)
 {
     for (int depth = 1; depth;) {
         place = json_index_next(index->braces, place + 1);
-        if (place == index->sound)
+        if (place == index->valid_length)
             break;
         if (index->text[place] == '}') {
             depth--;
@@ -205,7 +205,7 @@ static size_t close_nested(const struct json_index *index, size_t place)
         while (*before <= ' ')
             before--;
         if (*before != ':' || ++depth > DEEPEST_OBJECT)
-            return index->sound;
+            return index->valid_length;
     }
     return place;
 }
@@ -218,7 +218,7 @@ ALWAYS_INLINE void take_member(struct event_scanner *scanner, const char *colon,
 {
     uint64_t before = load_word(colon - 8);
 #define TRY(member, name)                                                                          \
-    if (IS_KEY(before, name) && set_member(scanner, member, value, sound_microseconds))            \
+    if (IS_KEY(before, name) && set_member(scanner, member, value, validated_microseconds))        \
         return;
     MEMBERS(TRY)
     const char *key = colon - 1;
@@ -227,21 +227,21 @@ ALWAYS_INLINE void take_member(struct event_scanner *scanner, const char *colon,
     add_extra(scanner, (struct text){key, colon - 1 - key}, value);
 }
 
-/* Scans the first object from `place` on. Returns its end, or NULL if the index does not vouch for
+/* Scans the first object from `place` on. Returns its end, or NULL if the index has not validated
  * all of it. */
 ALWAYS_INLINE const char *scan_by_index(struct event_scanner *scanner, size_t place)
 {
     const struct json_index *index = &scanner->index;
     const char *text = index->text;
     struct bit_walk marks = bit_walk_from(index->marks, place);
-    size_t sound = index->sound, mark = bit_walk_next(&marks);
-    if (mark == sound || text[mark] != '{')
+    size_t valid_length = index->valid_length, mark = bit_walk_next(&marks);
+    if (mark == valid_length || text[mark] != '{')
         return NULL;
     start_event(scanner);
     bool is_flat = true;
-    while ((mark = bit_walk_next(&marks)) < sound && text[mark] == ':') {
+    while ((mark = bit_walk_next(&marks)) < valid_length && text[mark] == ':') {
         size_t colon = mark, start = json_index_value(index, colon);
-        if (start >= sound)
+        if (start >= valid_length)
             return NULL;
         size_t end = json_index_next(index->ends, start + 1);
         if (text[start] == '{') {
@@ -251,19 +251,19 @@ ALWAYS_INLINE const char *scan_by_index(struct event_scanner *scanner, size_t pl
             end = mark + 1;
             marks = bit_walk_from(index->marks, end);
         }
-        if (end >= sound)
+        if (end >= valid_length)
             return NULL;
         take_member(scanner, text + colon, (struct text){text + start, end - start});
         scanner->has_members = true;
     }
-    if (mark == sound || text[mark] != '}')
+    if (mark == valid_length || text[mark] != '}')
         return NULL;
     scanner->event.index = index;
     scanner->event.args_are_flat = is_flat && text_starts(scanner->event.args, "{");
     return text + mark + 1;
 }
 
-static bool index_afresh(struct event_scanner *scanner, struct json_cursor ahead)
+static bool rebuild_index(struct event_scanner *scanner, struct json_cursor ahead)
 {
     if (!json_next_element(&ahead) || *ahead.at != '{')
         return false;
@@ -280,7 +280,7 @@ static bool is_whole(const struct event_scanner *scanner, struct json_cursor aft
 bool event_scanner_next(struct event_scanner *scanner, struct json_cursor *cursor)
 {
     for (bool is_fresh = cursor->at != scanner->resume; scanner->indexer; is_fresh = true) {
-        if (is_fresh && !index_afresh(scanner, *cursor))
+        if (is_fresh && !rebuild_index(scanner, *cursor))
             break;
         scanner->resume = scan_by_index(scanner, is_fresh ? 0 : cursor->at - scanner->index.text);
         if (scanner->resume && (scanner->event.process.bytes || is_whole(scanner, *cursor))) {

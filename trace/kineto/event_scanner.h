@@ -1,4 +1,4 @@
-/* Scans one element of a trace's list of events: by the index where that vouches for it, and
+/* Scans one element of a trace's list of events: by the index where that has validated it, and
  * otherwise by the reference scanner. Both give the same event. */
 #pragma once
 

@@ -58,7 +58,7 @@ static float log_size_of(struct size_cache *sizes, struct text lists)
     if (lists.length == 0)
         return 0;
     uint64_t hash = text_hash(lists, 0);
-    size_t place = hash % SIZES_REMEMBERED;
+    size_t place = hash % SIZE_CACHE_SLOTS;
     if (sizes->hashes[place] != hash) {
         sizes->hashes[place] = hash;
         sizes->log_sizes[place] = log_product(lists);
@@ -102,27 +102,27 @@ struct raw_args {
     int64_t elements;
 };
 
-static void take_argument(struct comm_args *facts, struct raw_args *raw, struct text key,
+static void take_argument(struct comm_args *args, struct raw_args *raw, struct text key,
                           struct text value)
 {
     if (text_is(key, "correlation"))
-        facts->correlation = json_int(value);
+        args->correlation = json_int(value);
     else if (text_is(key, "Seq"))
-        facts->sequence = json_int(value);
+        args->sequence = json_int(value);
     else if (text_is(key, "Group size"))
-        facts->group_size = json_int(value);
+        args->group_size = json_int(value);
     else if (text_is(key, "Global rank start"))
-        facts->first_rank = json_int(value);
+        args->first_rank = json_int(value);
     else if (text_is(key, "Global rank stride"))
-        facts->rank_stride = json_int(value);
+        args->rank_stride = json_int(value);
     else if (text_is(key, "Dst Rank") || text_is(key, "Src Rank"))
-        facts->peer = json_int(value);
+        args->peer = json_int(value);
     else if (text_is(key, "Process Group Name"))
-        facts->group_name = json_unquote(value);
+        args->group_name = json_unquote(value);
     else if (text_is(key, "Process Group Ranks"))
-        facts->group_ranks = json_unquote(value);
+        args->group_ranks = json_unquote(value);
     else if (text_is(key, "In split size") || text_is(key, "Out split size"))
-        facts->has_empty_part |= has_zero(value);
+        args->has_empty_part |= has_zero(value);
     else if (text_is(key, "Collective name"))
         raw->collective = json_unquote(value);
     else if (text_is(key, "In msg nelems"))
@@ -139,7 +139,7 @@ static void take_argument(struct comm_args *facts, struct raw_args *raw, struct 
 
 /* A call's inputs are its tensors, its sequence number, its group, a rank in that, ..., and last
  * the group's size. A wait has no tensors, so its sequence number comes first. */
-static void take_comms_inputs(struct comm_args *facts, struct text inputs)
+static void take_comms_inputs(struct comm_args *args, struct text inputs)
 {
     const size_t fewest_with_size = 8;
     struct json_cursor cursor = json_cursor_of(inputs);
@@ -148,16 +148,16 @@ static void take_comms_inputs(struct comm_args *facts, struct text inputs)
     for (json_enter(&cursor, '['); json_next_element(&cursor); count++) {
         number = json_int(json_value(&cursor));
         if (count == 0 && number != UNKNOWN) {
-            facts->is_wait = true;
+            args->is_wait = true;
             return;
         }
-        if (count == 1 && facts->sequence == UNKNOWN)
-            facts->sequence = number;
+        if (count == 1 && args->sequence == UNKNOWN)
+            args->sequence = number;
         if (count == 3)
-            facts->peer_index = number;
+            args->peer_index = number;
     }
-    if (count >= fewest_with_size && facts->group_size == UNKNOWN)
-        facts->group_size = number;
+    if (count >= fewest_with_size && args->group_size == UNKNOWN)
+        args->group_size = number;
 }
 
 static unsigned direction_of(struct text name)
@@ -177,34 +177,34 @@ static int64_t peer_in_name(struct text name)
 
 struct comm_args profiler_args_of_call(const struct trace_event *event)
 {
-    struct comm_args facts = {.sequence = UNKNOWN,
-                              .correlation = UNKNOWN,
-                              .group_size = UNKNOWN,
-                              .first_rank = UNKNOWN,
-                              .rank_stride = UNKNOWN,
-                              .peer = UNKNOWN,
-                              .peer_index = UNKNOWN};
+    struct comm_args args = {.sequence = UNKNOWN,
+                             .correlation = UNKNOWN,
+                             .group_size = UNKNOWN,
+                             .first_rank = UNKNOWN,
+                             .rank_stride = UNKNOWN,
+                             .peer = UNKNOWN,
+                             .peer_index = UNKNOWN};
     struct raw_args raw = {.elements = UNKNOWN};
     struct text key, value;
     for (struct member_walk walk = walk_arguments(event); member_walk_next(&walk, &key, &value);)
-        take_argument(&facts, &raw, key, value);
+        take_argument(&args, &raw, key, value);
 
-    facts.op = op_from_name(raw.collective);
-    facts.direction = direction_of(raw.collective);
-    facts.is_wait = text_is(raw.collective, "wait");
-    facts.bytes = product(raw.elements, element_size(raw.type));
+    args.op = op_from_name(raw.collective);
+    args.direction = direction_of(raw.collective);
+    args.is_wait = text_is(raw.collective, "wait");
+    args.bytes = product(raw.elements, element_size(raw.type));
     if (text_is(event->name, "record_param_comms")) {
-        take_comms_inputs(&facts, raw.inputs);
+        take_comms_inputs(&args, raw.inputs);
     } else if (text_starts(event->name, "nccl:") || text_starts(event->name, "gloo:")) {
         struct text operation = text_after(event->name, strlen("nccl:"));
-        facts.op = op_from_name(operation);
-        facts.direction = direction_of(operation);
-        facts.peer_index = peer_in_name(operation);
-        facts.is_batch = text_is(operation, "coalesced");
-        facts.bytes = product(element_count(json_element(raw.dims, 0)),
-                              element_size(json_element(raw.input_types, 0)));
+        args.op = op_from_name(operation);
+        args.direction = direction_of(operation);
+        args.peer_index = peer_in_name(operation);
+        args.is_batch = text_is(operation, "coalesced");
+        args.bytes = product(element_count(json_element(raw.dims, 0)),
+                             element_size(json_element(raw.input_types, 0)));
     }
-    return facts;
+    return args;
 }
 
 void profiler_args_members(struct text list, int64_t size, int_vec *members)

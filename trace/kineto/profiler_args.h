@@ -3,7 +3,7 @@
 
 #include "trace/summary.h"
 
-/* Each number is UNKNOWN where the event is silent. */
+/* Each number is UNKNOWN if the event does not give it. */
 struct comm_args {
     enum collective_op op;
     bool is_wait;  /* record_param_comms also marks waits, which launch nothing */
@@ -20,12 +20,12 @@ struct comm_args {
 /* For a collective's kernel, its record_param_comms, or its nccl:* or gloo:* span. */
 struct comm_args profiler_args_of_call(const struct trace_event *event);
 
-#define SIZES_REMEMBERED 1024
+#define SIZE_CACHE_SLOTS 1024
 
 /* Shapes and grids repeat. All zeroes is empty. */
 struct size_cache {
-    uint64_t hashes[SIZES_REMEMBERED];
-    float log_sizes[SIZES_REMEMBERED];
+    uint64_t hashes[SIZE_CACHE_SLOTS];
+    float log_sizes[SIZE_CACHE_SLOTS];
 };
 
 /* Sets the correlation and size of a kernel, a copy or a launch call. */
@@ -35,5 +35,5 @@ void profiler_args_read_launch(struct size_cache *sizes, struct trace_event *eve
 float profiler_args_log_size(struct size_cache *sizes, const struct trace_event *event);
 
 /* Appends the members from a list such as "[0, 2, 4]", which long ones shorten with "...".
- * Leaves `members` empty unless all `size` of them can be told. */
+ * Leaves `members` empty unless all `size` of them are known. */
 void profiler_args_members(struct text list, int64_t size, int_vec *members);

@@ -13,29 +13,29 @@ struct launch {
 };
 
 /* A kernel or host span, with what it says of its collective. */
-struct witness {
+struct comm_event {
     size_t track; /* the thread or stream */
     int64_t start, end;
-    struct comm_args facts;         /* its texts are stale: see the next line */
+    struct comm_args args;          /* its texts are stale; the next two replace them */
     size_t group_name, group_ranks; /* in `texts`, or NO_TEXT */
     enum collective_op op_by_name;  /* of a kernel */
     const struct launch *launch;    /* of a kernel; may be NULL */
 };
-typedef VEC(struct witness) witness_vec;
+typedef VEC(struct comm_event) comm_event_vec;
 
-struct configured {
+struct pg_config_entry {
     struct text name, backends, size, ranks;
 };
 
 struct profiler_calls {
     struct rank_summary *summary;
     struct names texts;
-    witness_vec kernels, nccl_spans, comms_spans, gloo_spans;
+    comm_event_vec kernels, nccl_spans, comms_spans, gloo_spans;
     VEC(struct launch) launches;
     char *group_config;
-    VEC(struct configured) configured; /* its entries */
-    struct names group_keys;           /* what was known of a group ... */
-    index_vec groups;                  /* ... and its index in the summary */
+    VEC(struct pg_config_entry) configured; /* its entries */
+    struct names group_keys;                /* what was known of a group ... */
+    index_vec groups;                       /* ... and its index in the summary */
     size_t listed_members;
     bool has_too_many_groups;
 };
@@ -62,20 +62,21 @@ static struct text kept_text(const struct profiler_calls *calls, size_t index)
     return index == NO_TEXT ? (struct text){0} : names_get(&calls->texts, index);
 }
 
-static struct witness witness_of(struct profiler_calls *calls, const struct trace_event *event)
+static struct comm_event comm_event_of(struct profiler_calls *calls,
+                                       const struct trace_event *event)
 {
-    struct witness witness = {.track = keep_text(calls, event->thread),
-                              .start = event->start,
-                              .end = event->start + event->duration,
-                              .facts = profiler_args_of_call(event)};
-    witness.group_name = keep_text(calls, witness.facts.group_name);
-    witness.group_ranks = keep_text(calls, witness.facts.group_ranks);
-    return witness;
+    struct comm_event comm_event = {.track = keep_text(calls, event->thread),
+                                    .start = event->start,
+                                    .end = event->start + event->duration,
+                                    .args = profiler_args_of_call(event)};
+    comm_event.group_name = keep_text(calls, comm_event.args.group_name);
+    comm_event.group_ranks = keep_text(calls, comm_event.args.group_ranks);
+    return comm_event;
 }
 
 void profiler_calls_add_kernel(struct profiler_calls *calls, const struct trace_event *event)
 {
-    VEC_PUSH(calls->kernels, witness_of(calls, event));
+    VEC_PUSH(calls->kernels, comm_event_of(calls, event));
     VEC_LAST(calls->kernels).op_by_name = op_from_name(event->name);
 }
 
@@ -88,12 +89,12 @@ void profiler_calls_add_launch(struct profiler_calls *calls, const struct trace_
 
 void profiler_calls_add_host_span(struct profiler_calls *calls, const struct trace_event *event)
 {
-    witness_vec *spans = text_starts(event->name, "nccl:")   ? &calls->nccl_spans
-                         : text_starts(event->name, "gloo:") ? &calls->gloo_spans
-                                                             : &calls->comms_spans;
-    struct witness witness = witness_of(calls, event);
-    if (!witness.facts.is_wait)
-        VEC_PUSH(*spans, witness);
+    comm_event_vec *spans = text_starts(event->name, "nccl:")   ? &calls->nccl_spans
+                            : text_starts(event->name, "gloo:") ? &calls->gloo_spans
+                                                                : &calls->comms_spans;
+    struct comm_event comm_event = comm_event_of(calls, event);
+    if (!comm_event.args.is_wait)
+        VEC_PUSH(*spans, comm_event);
 }
 
 void profiler_calls_set_groups(struct profiler_calls *calls, struct text config)
@@ -103,7 +104,7 @@ void profiler_calls_set_groups(struct profiler_calls *calls, struct text config)
     calls->configured.count = 0;
     struct json_cursor cursor = json_cursor_of((struct text){calls->group_config, config.length});
     for (json_enter(&cursor, '['); json_next_element(&cursor) && json_enter(&cursor, '{');) {
-        struct configured entry = {0};
+        struct pg_config_entry entry = {0};
         for (struct text key; json_next_key(&cursor, &key);) {
             struct text value = json_value(&cursor);
             entry.name = text_is(key, "pg_name") ? json_unquote(value) : entry.name;
@@ -123,16 +124,17 @@ static int by_correlation(const void *a, const void *b)
 
 static int by_track_and_start(const void *a, const void *b)
 {
-    const struct witness *left = a, *right = b;
+    const struct comm_event *left = a, *right = b;
     return left->track != right->track ? COMPARE(left->track, right->track)
                                        : COMPARE(left->start, right->start);
 }
 
-static const struct witness *span_around(const witness_vec *spans, const struct launch *launch)
+static const struct comm_event *span_around(const comm_event_vec *spans,
+                                            const struct launch *launch)
 {
-    struct witness key = {.track = launch->track, .start = launch->time};
+    struct comm_event key = {.track = launch->track, .start = launch->time};
     size_t begun = VEC_PARTITION(span, *spans, by_track_and_start(span, &key) <= 0);
-    const struct witness *span = begun ? &spans->items[begun - 1] : NULL;
+    const struct comm_event *span = begun ? &spans->items[begun - 1] : NULL;
     return span && span->track == launch->track && launch->time <= span->end ? span : NULL;
 }
 
@@ -142,86 +144,85 @@ static void fill_unknown(int64_t *value, int64_t other)
         *value = other;
 }
 
-static void learn_group(struct witness *kernel, const struct witness *other)
+static void fill_group(struct comm_event *kernel, const struct comm_event *other)
 {
-    fill_unknown(&kernel->facts.group_size, other->facts.group_size);
-    fill_unknown(&kernel->facts.first_rank, other->facts.first_rank);
-    fill_unknown(&kernel->facts.rank_stride, other->facts.rank_stride);
+    fill_unknown(&kernel->args.group_size, other->args.group_size);
+    fill_unknown(&kernel->args.first_rank, other->args.first_rank);
+    fill_unknown(&kernel->args.rank_stride, other->args.rank_stride);
     if (kernel->group_name == NO_TEXT)
         kernel->group_name = other->group_name;
     if (kernel->group_ranks == NO_TEXT)
         kernel->group_ranks = other->group_ranks;
 }
 
-static void learn_from(struct witness *kernel, const struct witness *span)
+static void fill_from_span(struct comm_event *kernel, const struct comm_event *span)
 {
     if (!span)
         return;
-    if (kernel->facts.op == OP_UNKNOWN)
-        kernel->facts.op = span->facts.op;
-    kernel->facts.has_empty_part |= span->facts.has_empty_part;
-    kernel->facts.is_batch |= span->facts.is_batch;
-    kernel->facts.direction =
-        kernel->facts.direction ? kernel->facts.direction : span->facts.direction;
-    fill_unknown(&kernel->facts.peer, span->facts.peer);
-    fill_unknown(&kernel->facts.peer_index, span->facts.peer_index);
-    fill_unknown(&kernel->facts.bytes, span->facts.bytes);
-    fill_unknown(&kernel->facts.sequence, span->facts.sequence);
-    learn_group(kernel, span);
+    if (kernel->args.op == OP_UNKNOWN)
+        kernel->args.op = span->args.op;
+    kernel->args.has_empty_part |= span->args.has_empty_part;
+    kernel->args.is_batch |= span->args.is_batch;
+    kernel->args.direction = kernel->args.direction ? kernel->args.direction : span->args.direction;
+    fill_unknown(&kernel->args.peer, span->args.peer);
+    fill_unknown(&kernel->args.peer_index, span->args.peer_index);
+    fill_unknown(&kernel->args.bytes, span->args.bytes);
+    fill_unknown(&kernel->args.sequence, span->args.sequence);
+    fill_group(kernel, span);
 }
 
-static void trace_back(struct profiler_calls *calls, struct witness *kernel)
+static void fill_from_launch(struct profiler_calls *calls, struct comm_event *kernel)
 {
-    struct launch key = {.correlation = kernel->facts.correlation};
+    struct launch key = {.correlation = kernel->args.correlation};
     const struct launch *launch = calls->launches.count
                                       ? bsearch(&key, calls->launches.items, calls->launches.count,
                                                 sizeof key, by_correlation)
                                       : NULL;
     if (launch) {
-        learn_from(kernel, span_around(&calls->comms_spans, launch));
-        learn_from(kernel, span_around(&calls->nccl_spans, launch));
+        fill_from_span(kernel, span_around(&calls->comms_spans, launch));
+        fill_from_span(kernel, span_around(&calls->nccl_spans, launch));
     }
     /* NCCL runs any operation in its SendRecv kernel, so that name proves nothing. */
-    if (kernel->facts.op == OP_UNKNOWN && kernel->op_by_name != OP_SEND_RECV)
-        kernel->facts.op = kernel->op_by_name;
+    if (kernel->args.op == OP_UNKNOWN && kernel->op_by_name != OP_SEND_RECV)
+        kernel->args.op = kernel->op_by_name;
     kernel->launch = launch;
 }
 
 /* A kernel launched before the window opened has no spans. Where the other kernels of its stream
  * agree on one group, it belongs to that group too. */
-static void share_groups_within_streams(witness_vec *kernels)
+static void share_groups_within_streams(comm_event_vec *kernels)
 {
     for (size_t begin = 0, end; begin < kernels->count; begin = end) {
-        const struct witness *example = NULL;
+        const struct comm_event *example = NULL;
         bool agreed = true;
         for (end = begin;
              end < kernels->count && kernels->items[end].track == kernels->items[begin].track;
              end++) {
-            const struct witness *kernel = &kernels->items[end];
-            if (kernel->group_name == NO_TEXT && kernel->facts.group_size == UNKNOWN)
+            const struct comm_event *kernel = &kernels->items[end];
+            if (kernel->group_name == NO_TEXT && kernel->args.group_size == UNKNOWN)
                 continue;
             example = example ? example : kernel;
             agreed &= kernel->group_name == example->group_name &&
-                      kernel->facts.group_size == example->facts.group_size;
+                      kernel->args.group_size == example->args.group_size;
         }
         for (size_t i = begin; example && agreed && i < end; i++)
-            learn_group(&kernels->items[i], example);
+            fill_group(&kernels->items[i], example);
     }
 }
 
 /* The pg_config entry of that name. With no name, the only entry that has this backend. */
-static struct configured configured_group(const struct profiler_calls *calls, struct text name,
-                                          const char *backend)
+static struct pg_config_entry configured_group(const struct profiler_calls *calls, struct text name,
+                                               const char *backend)
 {
-    const struct configured *found = NULL;
+    const struct pg_config_entry *found = NULL;
     VEC_EACH (entry, calls->configured) {
         if (name.length ? text_equals(entry->name, name) : text_has(entry->backends, backend)) {
             if (found)
-                return (struct configured){0};
+                return (struct pg_config_entry){0};
             found = entry;
         }
     }
-    return found ? *found : (struct configured){0};
+    return found ? *found : (struct pg_config_entry){0};
 }
 
 static void add_strided(int_vec *members, int64_t first, int64_t stride, int64_t size)
@@ -234,21 +235,21 @@ static void add_strided(int_vec *members, int64_t first, int64_t stride, int64_t
 }
 
 static void list_members(int_vec *members, const struct profiler_calls *calls,
-                         const struct witness *call, struct text configured, int64_t size)
+                         const struct comm_event *call, struct text configured, int64_t size)
 {
     profiler_args_members(configured, size, members);
     if (members->count == 0)
         profiler_args_members(kept_text(calls, call->group_ranks), size, members);
     if (members->count == 0 && size > 0)
-        add_strided(members, call->facts.first_rank, call->facts.rank_stride, size);
+        add_strided(members, call->args.first_rank, call->args.rank_stride, size);
 }
 
-static struct group describe_group(struct profiler_calls *calls, const struct witness *call,
+static struct group describe_group(struct profiler_calls *calls, const struct comm_event *call,
                                    const char *backend)
 {
     struct text name = kept_text(calls, call->group_name);
-    struct configured config = configured_group(calls, name, backend);
-    int64_t size = call->facts.group_size > 0 ? call->facts.group_size : UNKNOWN;
+    struct pg_config_entry config = configured_group(calls, name, backend);
+    int64_t size = call->args.group_size > 0 ? call->args.group_size : UNKNOWN;
     fill_unknown(&size, json_int(config.size));
 
     struct group group = {.named = name.length > 0, .on_device = strcmp(backend, "nccl") == 0};
@@ -270,13 +271,13 @@ static struct group describe_group(struct profiler_calls *calls, const struct wi
     return group;
 }
 
-static size_t group_index(struct profiler_calls *calls, const struct witness *call,
+static size_t group_index(struct profiler_calls *calls, const struct comm_event *call,
                           const char *backend)
 {
-    const size_t key[] = {call->track, call->group_name, call->group_ranks, call->facts.group_size,
+    const size_t key[] = {call->track, call->group_name, call->group_ranks, call->args.group_size,
                           backend[0]};
     calls->has_too_many_groups |=
-        calls->summary->groups.count > MOST_GROUPS || calls->listed_members > MOST_GROUP_MEMBERS;
+        calls->summary->groups.count > MAX_GROUPS || calls->listed_members > MAX_GROUP_MEMBERS;
     if (calls->has_too_many_groups)
         return 0;
     size_t index = names_intern(&calls->group_keys, (struct text){(const char *)key, sizeof key});
@@ -291,23 +292,23 @@ static size_t group_index(struct profiler_calls *calls, const struct witness *ca
 void profiler_calls_add_idle_groups(struct profiler_calls *calls)
 {
     VEC_EACH (entry, calls->configured) {
-        const struct witness nothing = {
-            NO_TEXT, .facts = {.group_size = UNKNOWN, .first_rank = UNKNOWN},
+        const struct comm_event nothing = {
+            NO_TEXT, .args = {.group_size = UNKNOWN, .first_rank = UNKNOWN},
             .group_name = keep_text(calls, entry->name), .group_ranks = NO_TEXT};
         if (entry->name.length)
             group_index(calls, &nothing, "nccl");
     }
 }
 
-static int64_t issue_time(const struct witness *call)
+static int64_t issue_time(const struct comm_event *call)
 {
     return call->launch ? call->launch->time : call->start;
 }
 
 static int peer_of(const struct rank_summary *summary, const struct group *group,
-                   const struct comm_args *facts)
+                   const struct comm_args *args)
 {
-    int64_t index = facts->peer_index, peer = facts->peer;
+    int64_t index = args->peer_index, peer = args->peer;
     if (peer == UNKNOWN && index >= 0 && (size_t)index < group->members.count)
         peer = group->members.items[index];
     else if (peer == UNKNOWN && index >= 0 && group->size && group->size == summary->world_size)
@@ -317,8 +318,8 @@ static int peer_of(const struct rank_summary *summary, const struct group *group
     return peer >= 0 && peer < MAX_RANKS ? (int)peer : -1;
 }
 
-static void add_exchange(struct profiler_calls *calls, const struct witness *call,
-                         const char *backend)
+static void add_p2p(struct profiler_calls *calls, const struct comm_event *call,
+                    const char *backend)
 {
     struct rank_summary *summary = calls->summary;
     size_t group = group_index(calls, call, backend);
@@ -326,70 +327,72 @@ static void add_exchange(struct profiler_calls *calls, const struct witness *cal
              (struct call){.start = call->start,
                            .end = call->end,
                            .issued = issue_time(call),
-                           .bytes = call->facts.bytes,
+                           .bytes = call->args.bytes,
                            .sequence = UNKNOWN,
                            .group = group,
-                           .peer = peer_of(summary, &summary->groups.items[group], &call->facts),
+                           .peer = peer_of(summary, &summary->groups.items[group], &call->args),
                            .op = OP_SEND_RECV,
-                           .flags = call->facts.direction});
+                           .flags = call->args.direction});
 }
 
 static int by_launch(const void *a, const void *b)
 {
-    const struct witness *left = a, *right = b;
+    const struct comm_event *left = a, *right = b;
     return issue_time(left) != issue_time(right) ? COMPARE(issue_time(left), issue_time(right))
                                                  : by_track_and_start(a, b);
 }
 
 /* batch_isend_irecv announces each send and receive, and then launches one kernel for all.
  * `since` is when the kernel before it was launched. Returns how many it found. */
-static size_t add_batch(struct profiler_calls *calls, const struct witness *kernel, int64_t since)
+static size_t add_batch(struct profiler_calls *calls, const struct comm_event *kernel,
+                        int64_t since)
 {
-    struct witness key = {.track = kernel->launch->track, .start = kernel->launch->time};
+    struct comm_event key = {.track = kernel->launch->track, .start = kernel->launch->time};
     size_t count = 0;
     /* The kernel of the batch before may be lost. */
     for (size_t i = VEC_PARTITION(span, calls->nccl_spans, by_track_and_start(span, &key) <= 0);
          i--;) {
-        const struct witness *span = &calls->nccl_spans.items[i];
+        const struct comm_event *span = &calls->nccl_spans.items[i];
         if (span->track != key.track || span->start <= since)
             break;
-        since = span->facts.is_batch && span->end < key.start ? span->start : since;
+        since = span->args.is_batch && span->end < key.start ? span->start : since;
     }
     for (size_t i = VEC_PARTITION(span, calls->comms_spans, by_track_and_start(span, &key) <= 0);
          i--;) {
-        struct witness part = calls->comms_spans.items[i];
+        struct comm_event part = calls->comms_spans.items[i];
         if (part.track != key.track || part.start <= since)
             break;
-        if (!part.facts.direction)
+        if (!part.args.direction)
             continue;
         part.track = kernel->track;
         part.start = kernel->start;
         part.end = kernel->end;
         part.launch = kernel->launch;
-        add_exchange(calls, &part, "nccl");
+        add_p2p(calls, &part, "nccl");
         count++;
     }
     return count;
 }
 
-static void add_call(struct profiler_calls *calls, const struct witness *call, const char *backend)
+static void add_call(struct profiler_calls *calls, const struct comm_event *call,
+                     const char *backend)
 {
-    const struct comm_args *facts = &call->facts;
-    if (facts->op == OP_SEND_RECV ||
-        (facts->op == OP_UNKNOWN && facts->is_batch && call->op_by_name == OP_SEND_RECV)) {
-        add_exchange(calls, call, backend);
+    const struct comm_args *args = &call->args;
+    if (args->op == OP_SEND_RECV ||
+        (args->op == OP_UNKNOWN && args->is_batch && call->op_by_name == OP_SEND_RECV)) {
+        add_p2p(calls, call, backend);
         return;
     }
-    bool empty = facts->has_empty_part || (facts->bytes == 0 && facts->op != OP_BARRIER);
+    bool empty = args->has_empty_part || (args->bytes == 0 && args->op != OP_BARRIER);
     VEC_PUSH(calls->summary->calls,
              (struct call){.start = call->start,
                            .end = call->end,
                            .issued = issue_time(call),
-                           .bytes = facts->bytes,
-                           .sequence = facts->sequence,
+                           .bytes = args->bytes,
+                           .sequence = args->sequence,
                            .group = group_index(calls, call, backend),
-                           .op = facts->op,
-                           .flags = op_synchronises(facts->op) && !empty ? CALL_SYNCHRONISES : 0});
+                           .op = args->op,
+                           .flags = op_synchronises(args->op) && !empty ? CALL_SYNCHRONISES : 0});
 }
 
 bool profiler_calls_finish(struct profiler_calls *calls, string_vec *warnings, struct error *error)
@@ -400,14 +403,14 @@ bool profiler_calls_finish(struct profiler_calls *calls, string_vec *warnings, s
     VEC_SORT(calls->kernels, by_track_and_start);
 
     VEC_EACH (kernel, calls->kernels)
-        trace_back(calls, kernel);
+        fill_from_launch(calls, kernel);
     share_groups_within_streams(&calls->kernels);
     VEC_SORT(calls->kernels, by_launch);
     int64_t last_launch = INT64_MIN;
     VEC_EACH (kernel, calls->kernels) {
         bool may_be_batch = kernel->launch &&
-                            (kernel->facts.is_batch || kernel->facts.op == OP_UNKNOWN) &&
-                            (kernel->facts.op == OP_UNKNOWN || kernel->facts.op == OP_SEND_RECV);
+                            (kernel->args.is_batch || kernel->args.op == OP_UNKNOWN) &&
+                            (kernel->args.op == OP_UNKNOWN || kernel->args.op == OP_SEND_RECV);
         if (!may_be_batch || add_batch(calls, kernel, last_launch) == 0)
             add_call(calls, kernel, "nccl");
         last_launch = kernel->launch ? kernel->launch->time : last_launch;

@@ -52,19 +52,19 @@ static enum event_role role_on_host(struct text name)
     return is_garbage_collection(name) ? ROLE_GC : ROLE_SPAN;
 }
 
-static struct name_info study_kernel(struct text name, const struct comm_patterns *patterns)
+static struct name_info classify_kernel(struct text name, const struct comm_patterns *patterns)
 {
     const struct comm_kernel *row = comm_kernel_named(name.bytes, name.length, patterns);
     return row->kind == COMM_NONE ? (struct name_info){.role = ROLE_KERNEL}
                                   : (struct name_info){.communicates = row};
 }
 
-static struct name_info study(const struct name_classifier *classifier, enum category category,
-                              struct text name)
+static struct name_info classify(const struct name_classifier *classifier, enum category category,
+                                 struct text name)
 {
     switch (category) {
     case CATEGORY_KERNEL:
-        return study_kernel(name, classifier->comm_kernels);
+        return classify_kernel(name, classifier->comm_kernels);
     case CATEGORY_COPY:
         return (struct name_info){.role = ROLE_DEVICE_COPY};
     case CATEGORY_RUNTIME:
@@ -89,7 +89,7 @@ struct name_info *profiler_names_classify(struct name_classifier *classifier,
     enum category category = category_of(event->category);
     size_t index = names_intern(&classifier->names[category], event->name);
     if (index == classifier->infos[category].count)
-        VEC_PUSH(classifier->infos[category], study(classifier, category, event->name));
+        VEC_PUSH(classifier->infos[category], classify(classifier, category, event->name));
     return &classifier->infos[category].items[index];
 }
 

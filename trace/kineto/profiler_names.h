@@ -25,7 +25,7 @@ enum category {
     CATEGORY_COUNT
 };
 
-/* Names repeat, so each is studied once. All zeroes is empty. */
+/* Names repeat, so each is classified once. All zeroes is empty. */
 struct name_classifier {
     const struct comm_patterns *comm_kernels; /* the user's, or NULL */
     struct names names[CATEGORY_COUNT];

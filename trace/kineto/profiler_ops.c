@@ -8,7 +8,7 @@
 
 struct reading {
     struct op_events *events;
-    struct time_census census;
+    struct time_bounds_finder finder;
 };
 
 /* PyTorch leaves these out of its own tables. */
@@ -43,7 +43,7 @@ static void take_event(void *context, struct trace_event *event)
         return;
     enum op_kind kind = event->phase == 'X' ? op_kind_of(event) : NO_KIND;
     if (event->phase != 'M')
-        time_census_add(&reading->census, event->start,
+        time_bounds_add(&reading->finder, event->start,
                         kind == NO_KIND || event->duration == UNKNOWN ? 0 : event->duration);
     if (event->phase != 'X') {
         if (text_is(name, "[memory]") || text_is(name, "[OutOfMemory]"))
@@ -85,7 +85,7 @@ static void take_property(void *context, struct text key, struct text value)
     events->world_size = world_size > 0 && world_size <= MAX_RANKS ? (int)world_size : 0;
 }
 
-static const char *find_excess(void *context)
+static const char *find_exceeded_limit(void *context)
 {
     const struct names *texts = &((const struct reading *)context)->events->texts;
     return names_are_too_many(names_count(texts), texts->bytes.count) ? TOO_MANY_NAMES : NULL;
@@ -96,11 +96,11 @@ static bool read_within(struct op_events *events, const char *path, struct time_
                         string_vec *warnings, struct error *error)
 {
     struct reading reading = {.events = events};
-    struct chrome_visitor visitor = {take_event, take_property, &reading, find_excess,
+    struct chrome_visitor visitor = {take_event, take_property, &reading, find_exceeded_limit,
                                      .times = times};
     size_t earlier_warnings = warnings->count;
     bool read = chrome_stream(path, &visitor, warnings, error);
-    struct time_bounds found = time_census_finish(&reading.census);
+    struct time_bounds found = time_bounds_finish(&reading.finder);
     if (!read || times.is_needed || !found.is_needed)
         return read;
     string_vec_cut(warnings, earlier_warnings);

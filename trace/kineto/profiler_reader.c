@@ -10,8 +10,8 @@
 #include "trace/kineto/time_bounds.h"
 #include "trace/reader.h"
 
-/* Those of all files are held at once. More are found anew when their file is written. */
-#define MOST_OVERLAPS_KEPT 50000
+/* All files' overlaps are in memory at once. A file with more is scanned again for merging. */
+#define MAX_OVERLAPS_KEPT 50000
 
 struct reading {
     struct rank_summary *summary;
@@ -20,7 +20,7 @@ struct reading {
     struct name_classifier classifier;
     struct size_cache sizes;
     int64_t time_base;
-    struct time_census census;
+    struct time_bounds_finder finder;
     struct losses losses;
     struct overlap_finder slices;
     bool has_too_many_ranks;
@@ -82,7 +82,7 @@ static void take_event(void *context, struct trace_event *event)
     struct reading *reading = context;
     bool is_used = event->phase == 'X' && take_slice(reading, event);
     if (event->start != UNKNOWN && event->phase != 'M')
-        time_census_add(&reading->census, event->start, is_used ? event->duration : 0);
+        time_bounds_add(&reading->finder, event->start, is_used ? event->duration : 0);
     if (reading->summary->needs.finds_overlaps)
         overlap_finder_add(&reading->slices, event);
     reading->summary->event_count++;
@@ -108,7 +108,7 @@ static void take_property(void *context, struct text key, struct text value)
     }
 }
 
-static const char *find_excess(void *context)
+static const char *find_exceeded_limit(void *context)
 {
     const struct reading *reading = context;
     const struct names *texts = profiler_calls_texts(reading->calls);
@@ -122,9 +122,9 @@ static const char *find_excess(void *context)
                                               : NULL;
 }
 
-/* If the file turns out to have absurd times, it sets `believable` and leaves the summary
+/* If the file turns out to have outlying times, it sets `bounds` and leaves the summary
  * unfinished. */
-static bool read_once(struct rank_summary *summary, struct time_bounds *believable,
+static bool read_once(struct rank_summary *summary, struct time_bounds *bounds,
                       string_vec *warnings, struct error *error)
 {
     struct reading reading = {.summary = summary,
@@ -132,20 +132,20 @@ static bool read_once(struct rank_summary *summary, struct time_bounds *believab
                               .other_kernels.summary = summary,
                               .classifier.comm_kernels = &summary->needs.comm_kernels};
     struct chrome_visitor visitor = {
-        take_event,     take_property, &reading, find_excess, summary->sources.items->times,
+        take_event,     take_property, &reading, find_exceeded_limit, summary->sources.items->times,
         &reading.losses};
     bool read = chrome_stream(summary_path(summary), &visitor, warnings, error);
     struct overlaps *overlaps = &summary->sources.items->overlaps;
     overlaps_free(overlaps);
     *overlaps = overlap_finder_finish(&reading.slices);
-    if (!summary->needs.finds_overlaps || overlaps->list.count > MOST_OVERLAPS_KEPT)
+    if (!summary->needs.finds_overlaps || overlaps->list.count > MAX_OVERLAPS_KEPT)
         overlaps_free(overlaps);
-    *believable = time_census_finish(&reading.census);
-    believable->is_needed &= read && !visitor.times.is_needed;
+    *bounds = time_bounds_finish(&reading.finder);
+    bounds->is_needed &= read && !visitor.times.is_needed;
     if (reading.other_kernels.calls.count)
         profiler_calls_add_idle_groups(reading.calls);
     comm_kernels_finish(&reading.other_kernels, warnings);
-    if (read && !believable->is_needed) {
+    if (read && !bounds->is_needed) {
         read = profiler_calls_finish(reading.calls, warnings, error);
         summary_finish(summary, reading.time_base, warnings);
         summary->integrity = integrity_of(summary, &reading.losses, warnings);
@@ -159,16 +159,16 @@ static bool summarize(const struct trace_source *source, const struct summary_ne
                       summary_vec *ranks, string_vec *warnings, struct error *error)
 {
     struct rank_summary *summary = summary_begin(ranks, source, needs);
-    struct time_bounds believable;
+    struct time_bounds bounds;
     size_t earlier_warnings = warnings->count;
-    bool read = read_once(summary, &believable, warnings, error);
-    if (!believable.is_needed)
+    bool read = read_once(summary, &bounds, warnings, error);
+    if (!bounds.is_needed)
         return read;
     string_vec_cut(warnings, earlier_warnings);
     summary_free(&ranks->items[--ranks->count]);
     summary = summary_begin(ranks, source, needs);
-    summary->sources.items->times = believable;
-    return read_once(summary, &believable, warnings, error);
+    summary->sources.items->times = bounds;
+    return read_once(summary, &bounds, warnings, error);
 }
 
 static void forward_event(void *context, struct trace_event *event)
@@ -187,9 +187,9 @@ static bool stream(const struct trace_source *source, const struct event_sink *s
 {
     struct chrome_visitor visitor = {forward_event, ignore_property, (void *)sink,
                                      .times = source->times};
-    string_vec already_given = {0};
-    bool read = chrome_stream(source->path, &visitor, &already_given, error);
-    string_vec_free(&already_given);
+    string_vec repeated_warnings = {0};
+    bool read = chrome_stream(source->path, &visitor, &repeated_warnings, error);
+    string_vec_free(&repeated_warnings);
     return read;
 }
 

@@ -14,7 +14,7 @@ typedef VEC(struct open_slice) open_slice_vec;
 
 struct slice_pairs { /* all zeroes is empty */
     struct names tracks;
-    VEC(open_slice_vec) open; /* by lane, the innermost last */
+    VEC(open_slice_vec) open; /* by track, the innermost last */
     size_t open_count, open_bytes;
     /* These hold the event that was last returned. */
     struct event_scanner *scanner;

@@ -5,7 +5,7 @@
 #include "trace/json/json.h"
 
 #define LOOK_AHEAD 64
-#define STRETCH 4096
+#define SKIP_BLOCK 4096
 
 static bool opens_with_phase(struct input *input)
 {
@@ -20,11 +20,11 @@ static bool is_visible(char byte)
     return byte == 0 || (unsigned char)byte > ' ';
 }
 
-/* Of a stretch in which no event can begin and no list end, only the last two visible bytes bear on
- * what follows. Moves up to them, and returns by how much. */
-static size_t pass_plain_stretch(struct input *input)
+/* In a block where no event can begin and no list can end, only the last two visible bytes matter.
+ * Moves up to them, and returns by how much. */
+static size_t skip_plain_block(struct input *input)
 {
-    size_t length = min64(input->end - input->at, STRETCH);
+    size_t length = min64(input->end - input->at, SKIP_BLOCK);
     if (memchr(input->at, '{', length) || memchr(input->at, ']', length))
         return 0;
     for (int visible = 0; length && visible < 2;)
@@ -39,8 +39,8 @@ bool stream_damage_skip(struct stream_damage *damage, struct input *input, size_
     bool has_left = false, found = false; /* the damaged event's own brace does not count */
     for (char last = 0, before_last = 0; input_need(input, 1); input->at++, skipped++) {
         if (has_left && skipped >= next_stretch) {
-            next_stretch = skipped + STRETCH;
-            skipped += pass_plain_stretch(input);
+            next_stretch = skipped + SKIP_BLOCK;
+            skipped += skip_plain_block(input);
         }
         char byte = *input->at;
         found = byte == '{' && has_left
@@ -81,7 +81,8 @@ static void warn_of_events(const struct stream_damage *damage, const char *path,
                  {damage->badly_timed,
                   "ignored a timestamp of 0, or an impossible time or duration, in", "event", ""},
                  {damage->unpaired, "found no partner for", "begin or end event", ""},
-                 {damage->crowded, "kept only the first 16 non-standard members of", "event", ""}};
+                 {damage->with_too_many_members, "kept only the first 16 non-standard members of",
+                  "event", ""}};
     _Static_assert(JSON_MAX_DEPTH == 64 && EVENT_MAX_EXTRAS == 16, "as the sentences say");
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
         if (kinds[i].count)

@@ -5,7 +5,7 @@
 #include "trace/integrity.h"
 
 struct stream_damage {
-    size_t repaired, without_args, badly_timed, crowded, unpaired; /* events */
+    size_t repaired, without_args, badly_timed, with_too_many_members, unpaired; /* events */
     size_t unreadable, unreadable_bytes;
     bool breaks_off, lacks_bracket, has_trailer;
 };

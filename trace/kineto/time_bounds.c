@@ -1,89 +1,91 @@
 #include "trace/kineto/time_bounds.h"
 
-#define MOST_ERAS 100000
-#define FEWEST_EVENTS 50 /* to tell how long the trace is */
-/* Events stray if they are this far from the others, and this few. */
-#define STRAY_DISTANCE (3600 * SECOND)
-#define STRAY_SHARE 0.02
+#define MAX_BUCKETS 100000
+#define MIN_EVENTS 50 /* to tell how long the trace is */
+/* Events are outliers if they are this far from the others, and this few. */
+#define OUTLIER_DISTANCE (3600 * SECOND)
+#define OUTLIER_SHARE 0.02
 
-void time_census_turn_to(struct time_census *census, int64_t start)
+void time_bounds_select_bucket(struct time_bounds_finder *finder, int64_t start)
 {
-    census->latest_key = start >> ERA_BITS;
-    struct text key = {(const char *)&census->latest_key, sizeof census->latest_key};
-    if (census->eras.count == MOST_ERAS && names_find(&census->keys, key) == NO_SUCH_NAME)
+    finder->latest_key = start >> TIME_BUCKET_BITS;
+    struct text key = {(const char *)&finder->latest_key, sizeof finder->latest_key};
+    if (finder->buckets.count == MAX_BUCKETS && names_find(&finder->keys, key) == NO_SUCH_NAME)
         return;
-    size_t index = names_intern(&census->keys, key);
-    if (index >= census->eras.count)
-        VEC_PUSH(census->eras, (struct era){{start, start}, start, 0});
-    census->latest = &census->eras.items[index];
+    size_t index = names_intern(&finder->keys, key);
+    if (index >= finder->buckets.count)
+        VEC_PUSH(finder->buckets, (struct time_bucket){{start, start}, start, 0});
+    finder->latest = &finder->buckets.items[index];
 }
 
 static int by_start(const void *a, const void *b)
 {
-    return COMPARE(((const struct era *)a)->starts.start, ((const struct era *)b)->starts.start);
+    return COMPARE(((const struct time_bucket *)a)->starts.start,
+                   ((const struct time_bucket *)b)->starts.start);
 }
 
-static void join(struct era *era, const struct era *later)
+static void join(struct time_bucket *bucket, const struct time_bucket *later)
 {
-    era->starts.end = max64(era->starts.end, later->starts.end);
-    era->last_end = max64(era->last_end, later->last_end);
-    era->count += later->count;
+    bucket->starts.end = max64(bucket->starts.end, later->starts.end);
+    bucket->last_end = max64(bucket->last_end, later->last_end);
+    bucket->count += later->count;
 }
 
 /* However many they are, events a year from the middle one are not of this profile. */
-static void drop_other_years(struct time_census *census, size_t total)
+static void drop_other_years(struct time_bounds_finder *finder, size_t total)
 {
     int64_t middle = 0;
     size_t passed = 0;
-    VEC_EACH (era, census->eras) {
-        middle = 2 * passed <= total ? era->starts.start : middle;
-        passed += era->count;
+    VEC_EACH (bucket, finder->buckets) {
+        middle = 2 * passed <= total ? bucket->starts.start : middle;
+        passed += bucket->count;
     }
-    VEC_KEEP(era, census->eras, abs64(era->starts.start - middle) < MAX_DURATION);
+    VEC_KEEP(bucket, finder->buckets, abs64(bucket->starts.start - middle) < MAX_DURATION);
 }
 
-/* From the first to the last of the stretches that do not stray. `length` leaves out the gaps. */
-static struct era find_core(struct time_census *census, size_t total, int64_t *length)
+/* From the first to the last cluster that is not an outlier. `length` leaves out the gaps. */
+static struct time_bucket find_core(struct time_bounds_finder *finder, size_t total,
+                                    int64_t *length)
 {
-    struct era core = {0};
-    VEC_SORT(census->eras, by_start);
-    drop_other_years(census, total);
-    for (size_t next = 0; next < census->eras.count;) {
-        struct era stretch = census->eras.items[next++];
-        while (next < census->eras.count &&
-               census->eras.items[next].starts.start - stretch.starts.end <= STRAY_DISTANCE)
-            join(&stretch, &census->eras.items[next++]);
-        if ((double)stretch.count <= STRAY_SHARE * (double)total)
+    struct time_bucket core = {0};
+    VEC_SORT(finder->buckets, by_start);
+    drop_other_years(finder, total);
+    for (size_t next = 0; next < finder->buckets.count;) {
+        struct time_bucket cluster = finder->buckets.items[next++];
+        while (next < finder->buckets.count &&
+               finder->buckets.items[next].starts.start - cluster.starts.end <= OUTLIER_DISTANCE)
+            join(&cluster, &finder->buckets.items[next++]);
+        if ((double)cluster.count <= OUTLIER_SHARE * (double)total)
             continue;
-        *length += stretch.starts.end - stretch.starts.start;
+        *length += cluster.starts.end - cluster.starts.start;
         if (core.count)
-            join(&core, &stretch);
+            join(&core, &cluster);
         else
-            core = stretch;
+            core = cluster;
     }
     return core;
 }
 
-struct time_bounds time_census_finish(struct time_census *census)
+struct time_bounds time_bounds_finish(struct time_bounds_finder *finder)
 {
     size_t total = 0;
     int64_t length = 0;
-    VEC_EACH (era, census->eras)
-        total += era->count;
-    struct era core = find_core(census, total, &length);
+    VEC_EACH (bucket, finder->buckets)
+        total += bucket->count;
+    struct time_bucket core = find_core(finder, total, &length);
     int64_t reach = max64(length, SECOND);
     /* CUPTI gives time 0 to what it failed to time. In a trace that starts near 0 it is a time. */
     struct time_bounds times = {
-        .starts = {core.starts.start - STRAY_DISTANCE, core.starts.end + STRAY_DISTANCE},
+        .starts = {core.starts.start - OUTLIER_DISTANCE, core.starts.end + OUTLIER_DISTANCE},
         .last_end = core.starts.end + reach,
         .zero_is_missing = core.starts.start > reach};
-    if (total < FEWEST_EVENTS) {
+    if (total < MIN_EVENTS) {
         times.last_end = INT64_MAX;
-        times.zero_is_missing = core.starts.start > STRAY_DISTANCE;
+        times.zero_is_missing = core.starts.start > OUTLIER_DISTANCE;
     }
     times.is_needed = core.count && (core.count < total || core.last_end > times.last_end ||
-                                     (census->zeroes && times.zero_is_missing));
-    names_free(&census->keys);
-    VEC_FREE(census->eras);
+                                     (finder->zeroes && times.zero_is_missing));
+    names_free(&finder->keys);
+    VEC_FREE(finder->buckets);
     return times;
 }

@@ -1,43 +1,45 @@
-/* Finds the times between which a file's slices really lie, so that a few with absurd times do not
- * stretch the run or cover it. The order of the slices does not matter. */
+/* Finds the times between which a file's slices really lie, so that a few outliers neither lengthen
+ * the run nor cover it. The order of the slices does not matter. */
 #pragma once
 
 #include "base/intervals.h"
 #include "base/names.h"
 #include "trace/event.h"
 
-struct era {
+struct time_bucket {
     struct interval starts;
     int64_t last_end;
     size_t count;
 };
 
-struct time_census { /* all zeroes is empty */
+struct time_bounds_finder { /* all zeroes is empty */
     struct names keys;
-    VEC(struct era) eras;
-    struct era *latest;
+    VEC(struct time_bucket) buckets;
+    struct time_bucket *latest;
     int64_t latest_key;
     size_t zeroes;
 };
 
-#define ERA_BITS 36 /* about a minute */
+#define TIME_BUCKET_BITS 36 /* about a minute */
 
-void time_census_turn_to(struct time_census *census, int64_t start);
+void time_bounds_select_bucket(struct time_bounds_finder *finder, int64_t start);
 
 /* For any event with a time. Give the duration only of those that the analysis uses. */
-static inline void time_census_add(struct time_census *census, int64_t start, int64_t duration)
+static inline void time_bounds_add(struct time_bounds_finder *finder, int64_t start,
+                                   int64_t duration)
 {
     if (start == 0) {
-        census->zeroes++;
+        finder->zeroes++;
         return;
     }
-    if (!census->latest || start >> ERA_BITS != census->latest_key)
-        time_census_turn_to(census, start);
-    struct era *era = census->latest;
-    era->starts = (struct interval){min64(era->starts.start, start), max64(era->starts.end, start)};
-    era->last_end = max64(era->last_end, start + duration);
-    era->count++;
+    if (!finder->latest || start >> TIME_BUCKET_BITS != finder->latest_key)
+        time_bounds_select_bucket(finder, start);
+    struct time_bucket *bucket = finder->latest;
+    bucket->starts =
+        (struct interval){min64(bucket->starts.start, start), max64(bucket->starts.end, start)};
+    bucket->last_end = max64(bucket->last_end, start + duration);
+    bucket->count++;
 }
 
-/* What is believable, if some event is not. Frees the census. */
-struct time_bounds time_census_finish(struct time_census *census);
+/* The bounds have `is_needed` set if some event lies outside them. Frees the finder. */
+struct time_bounds time_bounds_finish(struct time_bounds_finder *finder);

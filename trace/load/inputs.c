@@ -23,11 +23,11 @@ struct search {
     bool wants_logs, has_logs;
     VEC(struct found_file) files;
     string_vec warnings;
-    string_vec inputs, complaints; /* in pairs; NULL is no complaint */
+    string_vec inputs, errors; /* in pairs; NULL if the input was found */
     struct names visited;
 };
 LAYOUT(search, STRING(purpose), LOCAL(wants_logs), NUMBER(has_logs), STRUCTS(files, found_file),
-       STRINGS(warnings), STRINGS(inputs), STRINGS(complaints), LOCAL(visited));
+       STRINGS(warnings), STRINGS(inputs), STRINGS(errors), LOCAL(visited));
 
 static void add_file(struct search *search, const char *path, const struct stat *status)
 {
@@ -120,7 +120,7 @@ static void search_free(struct search *search)
     free(search->purpose);
     string_vec_free(&search->warnings);
     string_vec_free(&search->inputs);
-    string_vec_free(&search->complaints);
+    string_vec_free(&search->errors);
     names_free(&search->visited);
 }
 
@@ -134,7 +134,7 @@ static void search_inputs(const void *context, struct pack *request, struct resu
         struct error error;
         bool found = add_input(&search, *input, &error);
         VEC_PUSH(search.inputs, xstrdup(*input));
-        VEC_PUSH(search.complaints, found ? NULL : xstrdup(error.text));
+        VEC_PUSH(search.errors, found ? NULL : xstrdup(error.text));
     }
     PACK(&(struct pack){.out = &message}, search, &search);
     search_free(&search);
@@ -144,21 +144,22 @@ static void search_inputs(const void *context, struct pack *request, struct resu
 const struct task_kind inputs_task = {"inputs", .run = search_inputs};
 
 /* What all processes find together. */
-struct census {
+struct combined_search {
     input_file_vec *files;
     string_vec *warnings;
     struct names file_keys, warned, inputs;
-    VEC(int_vec) seen_by;  /* by file */
-    string_vec complaints; /* by input; NULL once any process has found it */
-    VEC(uint64_t) inodes;  /* by file */
+    VEC(int_vec) seen_by; /* by file */
+    string_vec errors;    /* by input; NULL once any process has found it */
+    VEC(uint64_t) inodes; /* by file */
     const char *purpose;
-    int dissenter; /* a process with another purpose, or 0 */
+    int differing_process; /* a process with another purpose, or 0 */
     bool disks_differ, has_logs;
 };
 
-/* Two nodes can each have a trace.json of their own. A rank file's name is unique, but it may grow
+/* Two nodes can each have a trace.json of their own. A rank file's path is unique, but it may grow
  * while the processes look, and a node may hold an early copy of it. */
-static void count_file(struct census *census, const struct found_file *file, int process)
+static void combine_file(struct combined_search *combined, const struct found_file *file,
+                         int process)
 {
     byte_vec key = {0};
     bytes_add(&key, text_of(file->path));
@@ -166,48 +167,49 @@ static void count_file(struct census *census, const struct found_file *file, int
     if (!reader || !reader->has_unique_paths)
         bytes_add(&key, (struct text){(const char *)(int64_t[]){file->size, file->changed},
                                       2 * sizeof(int64_t)});
-    size_t index = names_intern(&census->file_keys, text_in(&key));
-    if (index == census->files->count) {
-        VEC_PUSH(*census->files, (struct input_file){xstrdup(file->path), .size = file->size});
-        VEC_PUSH(census->seen_by, (int_vec){0});
-        VEC_PUSH(census->inodes, file->inode);
-        census->disks_differ |= process > 0;
+    size_t index = names_intern(&combined->file_keys, text_in(&key));
+    if (index == combined->files->count) {
+        VEC_PUSH(*combined->files, (struct input_file){xstrdup(file->path), .size = file->size});
+        VEC_PUSH(combined->seen_by, (int_vec){0});
+        VEC_PUSH(combined->inodes, file->inode);
+        combined->disks_differ |= process > 0;
     }
-    struct input_file *known = &census->files->items[index];
-    if (file->size > known->size && file->inode != census->inodes.items[index]) {
-        census->seen_by.items[index].count = 0;
-        census->inodes.items[index] = file->inode;
+    struct input_file *known = &combined->files->items[index];
+    if (file->size > known->size && file->inode != combined->inodes.items[index]) {
+        combined->seen_by.items[index].count = 0;
+        combined->inodes.items[index] = file->inode;
     }
     known->size = max64(known->size, file->size);
-    if (file->size == known->size || file->inode == census->inodes.items[index])
-        VEC_PUSH(census->seen_by.items[index], process);
+    if (file->size == known->size || file->inode == combined->inodes.items[index])
+        VEC_PUSH(combined->seen_by.items[index], process);
     VEC_FREE(key);
 }
 
-static bool count_search(void *receiver, size_t process, struct pack *message, struct error *error)
+static bool combine_search(void *receiver, size_t process, struct pack *message,
+                           struct error *error)
 {
-    struct census *census = receiver;
+    struct combined_search *combined = receiver;
     struct search search = {0};
     (void)error;
     PACK(message, search, &search);
-    if (strcmp(search.purpose, census->purpose) != 0)
-        census->dissenter = (int)process;
-    census->has_logs |= search.has_logs;
+    if (strcmp(search.purpose, combined->purpose) != 0)
+        combined->differing_process = (int)process;
+    combined->has_logs |= search.has_logs;
     VEC_EACH (file, search.files)
-        count_file(census, file, (int)process);
+        combine_file(combined, file, (int)process);
     VEC_EACH (warning, search.warnings)
-        if (names_find(&census->warned, text_of(*warning)) == NO_SUCH_NAME) {
-            names_intern(&census->warned, text_of(*warning));
-            WARN(census->warnings, "%s", *warning);
+        if (names_find(&combined->warned, text_of(*warning)) == NO_SUCH_NAME) {
+            names_intern(&combined->warned, text_of(*warning));
+            WARN(combined->warnings, "%s", *warning);
         }
     for (size_t i = 0; i < search.inputs.count; i++) {
-        const char *complaint = search.complaints.items[i];
-        size_t index = names_intern(&census->inputs, text_of(search.inputs.items[i]));
-        if (index == census->complaints.count) {
-            VEC_PUSH(census->complaints, complaint ? xstrdup(complaint) : NULL);
-        } else if (!complaint) {
-            free(census->complaints.items[index]);
-            census->complaints.items[index] = NULL;
+        const char *problem = search.errors.items[i];
+        size_t index = names_intern(&combined->inputs, text_of(search.inputs.items[i]));
+        if (index == combined->errors.count) {
+            VEC_PUSH(combined->errors, problem ? xstrdup(problem) : NULL);
+        } else if (!problem) {
+            free(combined->errors.items[index]);
+            combined->errors.items[index] = NULL;
         }
     }
     search_free(&search);
@@ -228,34 +230,35 @@ bool inputs_check_not_output(const char *output, const char *path, struct error 
 }
 
 /* A wildcard after -o makes the first of a job's files the output, and only the others inputs. */
-static bool spares_siblings(const struct input_request *request, bool is_trace, struct error *error)
+static bool check_not_sibling(const struct input_request *request, bool is_trace,
+                              struct error *error)
 {
     const char *output = request->output;
-    bool is_precious = file_is_from_a_job(output) ||
-                       (request->wants_logs && may_be_log(output) && !file_is_ops_result(output) &&
-                        table_text_is_found_in(output));
+    bool is_protected = file_is_from_a_job(output) ||
+                        (request->wants_logs && may_be_log(output) && !file_is_ops_result(output) &&
+                         table_text_is_found_in(output));
     VEC_EACH (name, request->names)
-        is_precious |= is_trace && differ_only_in_numbers(output, *name);
-    return !is_precious ||
+        is_protected |= is_trace && differ_only_in_numbers(output, *name);
+    return !is_protected ||
            FAIL(error, "%s holds a job's own %s; choose another name for the output, or remove it",
                 output, is_trace ? "trace" : "tables");
 }
 
-/* Also those that will turn out unusable, or of another run. An earlier result in an input folder
- * may be replaced. */
-static bool spares_inputs(const struct input_request *request, const input_file_vec *files,
-                          struct error *error)
+/* Fails if the output would replace an input, even one that is unusable or of another run. An
+ * earlier result in an input folder may be replaced. */
+static bool check_output(const struct input_request *request, const input_file_vec *files,
+                         struct error *error)
 {
     const char *output = request->output;
     struct stat status;
     if (!output || stat(output, &status) != 0 || !S_ISREG(status.st_mode))
         return true;
-    bool spares = true, is_trace = file_seems_a_trace(output);
+    bool ok = true, is_trace = file_seems_a_trace(output);
     VEC_EACH (name, request->names)
-        spares = spares && inputs_check_not_output(output, *name, error);
+        ok = ok && inputs_check_not_output(output, *name, error);
     VEC_EACH (file, *files)
-        spares = spares && (!is_trace || inputs_check_not_output(output, file->path, error));
-    return spares && spares_siblings(request, is_trace, error);
+        ok = ok && (!is_trace || inputs_check_not_output(output, file->path, error));
+    return ok && check_not_sibling(request, is_trace, error);
 }
 
 static bool fail_for_no_files(const struct input_request *request, bool has_logs,
@@ -278,34 +281,34 @@ static bool fail_for_no_files(const struct input_request *request, bool has_logs
 bool inputs_expand(struct scheduler *scheduler, const struct input_request *request,
                    input_file_vec *files, string_vec *warnings, struct error *error)
 {
-    struct census census = {files, .warnings = warnings, .purpose = request->purpose};
-    struct task_batch batch = {&inputs_task, request, .receive = count_search, &census};
+    struct combined_search combined = {files, .warnings = warnings, .purpose = request->purpose};
+    struct task_batch batch = {&inputs_task, request, .receive = combine_search, &combined};
     for (int process = 0; process < scheduler_size(scheduler); process++)
         task_batch_add(&batch, scheduler_locality(scheduler, &(int_vec){&process, .count = 1}), 0);
     bool found = scheduler_run(scheduler, &batch, error);
-    if (found && census.dissenter)
+    if (found && combined.differing_process)
         found = FAIL(error,
                      "processes 0 and %d were given different commands or options; to run them "
                      "apart, give --no-mpi",
-                     census.dissenter);
-    VEC_EACH (complaint, census.complaints)
-        found = found && (!*complaint || FAIL(error, "%s", *complaint));
-    VEC_EACH (processes, census.seen_by) {
-        files->items[processes - census.seen_by.items].locality =
+                     combined.differing_process);
+    VEC_EACH (problem, combined.errors)
+        found = found && (!*problem || FAIL(error, "%s", *problem));
+    VEC_EACH (processes, combined.seen_by) {
+        files->items[processes - combined.seen_by.items].locality =
             scheduler_locality(scheduler, processes);
         VEC_FREE(*processes);
     }
-    if (census.disks_differ)
+    if (combined.disks_differ)
         VEC_SORT(*files, by_path);
-    VEC_FREE(census.seen_by);
-    VEC_FREE(census.inodes);
-    string_vec_free(&census.complaints);
-    names_free(&census.file_keys);
-    names_free(&census.warned);
-    names_free(&census.inputs);
+    VEC_FREE(combined.seen_by);
+    VEC_FREE(combined.inodes);
+    string_vec_free(&combined.errors);
+    names_free(&combined.file_keys);
+    names_free(&combined.warned);
+    names_free(&combined.inputs);
     if (found && files->count == 0)
-        return fail_for_no_files(request, census.has_logs, error);
-    return found && spares_inputs(request, files, error);
+        return fail_for_no_files(request, combined.has_logs, error);
+    return found && check_output(request, files, error);
 }
 
 void input_files_free(input_file_vec *files)

@@ -15,9 +15,9 @@ typedef VEC(struct input_file) input_file_vec;
 
 struct input_request {
     string_vec names;    /* borrowed */
-    const char *purpose; /* what the result is to be, on which all processes must agree */
+    const char *purpose; /* the command, output and run; all processes must agree on it */
     bool wants_logs;     /* in folders too */
-    const char *output;  /* which must not replace one; may be NULL */
+    const char *output;  /* which must not replace an input; may be NULL */
 };
 
 /* Its context is the process's own input_request. */

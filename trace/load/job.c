@@ -48,13 +48,13 @@ static void drop_copies(struct job *job)
 
 static bool check_one_job(struct job *job, struct error *error)
 {
-    file_origin_vec claims = {0};
+    file_origin_vec files = {0};
     VEC_EACH (summary, job->ranks)
-        VEC_PUSH(claims,
+        VEC_PUSH(files,
                  (struct file_origin){summary_path(summary), summary->rank, summary->world_size,
                                       summary->window, summary->origin});
-    bool is_one = origin_check_one_job(&claims, &job->warnings, error);
-    VEC_FREE(claims);
+    bool is_one = origin_check_one_job(&files, &job->warnings, error);
+    VEC_FREE(files);
     return is_one;
 }
 
@@ -96,7 +96,7 @@ static bool load_run(struct job *job, struct run *run, struct summary_needs need
         return false;
     if (job->ranks.count == 0)
         return FAIL(error, "none of the input files can be used");
-    if (!rank_names_settle(job, error))
+    if (!rank_names_assign(job, error))
         return false;
     VEC_SORT(job->ranks, by_rank_and_start);
     drop_copies(job);

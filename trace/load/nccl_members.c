@@ -9,22 +9,22 @@ struct communicator {
     bool miscounted;
 };
 
-struct census {
+struct comm_table {
     struct names names;
     VEC(struct communicator) communicators; /* by name */
 };
 
-static struct communicator *communicator_of(struct census *census, const struct group *group)
+static struct communicator *communicator_of(struct comm_table *table, const struct group *group)
 {
     if (!group->on_device || !group->named)
         return NULL;
-    size_t index = names_intern(&census->names, text_of(group->name));
-    if (index == census->communicators.count)
-        VEC_PUSH(census->communicators, (struct communicator){0});
-    return &census->communicators.items[index];
+    size_t index = names_intern(&table->names, text_of(group->name));
+    if (index == table->communicators.count)
+        VEC_PUSH(table->communicators, (struct communicator){0});
+    return &table->communicators.items[index];
 }
 
-/* NCCL 2.26 does not tell the size. It shows if no member can be hidden. */
+/* NCCL 2.26 does not report the size. It can be counted if no member's file can be missing. */
 static int size_of(const struct communicator *communicator, const struct job *job)
 {
     int seen = (int)communicator->ranks.count;
@@ -62,9 +62,9 @@ static void correct_calls(struct rank_summary *summary, const int *shares)
 }
 
 /* NCCL gives a peer as its place in the communicator. */
-static int rank_at(struct census *census, const struct group *group, int index)
+static int rank_at(struct comm_table *table, const struct group *group, int index)
 {
-    const struct communicator *communicator = communicator_of(census, group);
+    const struct communicator *communicator = communicator_of(table, group);
     if (!communicator || index < 0)
         return -1;
     const int_vec *indices = &communicator->indices;
@@ -76,11 +76,11 @@ static int rank_at(struct census *census, const struct group *group, int index)
     return -1;
 }
 
-static void complete_groups(struct job *job, struct census *census, struct rank_summary *summary)
+static void complete_groups(struct job *job, struct comm_table *table, struct rank_summary *summary)
 {
     int *shares = xcalloc(summary->groups.count, sizeof *shares);
     VEC_EACH (group, summary->groups) {
-        const struct communicator *communicator = communicator_of(census, group);
+        const struct communicator *communicator = communicator_of(table, group);
         int size = communicator ? size_of(communicator, job) : 0;
         shares[group - summary->groups.items] = group->on_device && !group->size ? size : 1;
         if (!communicator)
@@ -99,16 +99,16 @@ static void complete_groups(struct job *job, struct census *census, struct rank_
     }
     correct_calls(summary, shares);
     VEC_EACH (call, summary->p2p)
-        call->peer = rank_at(census, &summary->groups.items[call->group], call->peer);
+        call->peer = rank_at(table, &summary->groups.items[call->group], call->peer);
     free(shares);
 }
 
 void nccl_members_resolve(struct job *job)
 {
-    struct census census = {0};
+    struct comm_table table = {0};
     VEC_EACH (summary, job->ranks) {
         VEC_EACH (group, summary->groups) {
-            struct communicator *communicator = communicator_of(&census, group);
+            struct communicator *communicator = communicator_of(&table, group);
             if (!communicator)
                 continue;
             VEC_PUSH(communicator->ranks, summary->rank);
@@ -119,11 +119,11 @@ void nccl_members_resolve(struct job *job)
         }
     }
     VEC_EACH (summary, job->ranks)
-        complete_groups(job, &census, summary);
-    VEC_EACH (communicator, census.communicators) {
+        complete_groups(job, &table, summary);
+    VEC_EACH (communicator, table.communicators) {
         VEC_FREE(communicator->ranks);
         VEC_FREE(communicator->indices);
     }
-    VEC_FREE(census.communicators);
-    names_free(&census.names);
+    VEC_FREE(table.communicators);
+    names_free(&table.names);
 }

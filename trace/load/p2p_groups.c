@@ -1,8 +1,8 @@
 #include "trace/load/p2p_groups.h"
 
-struct task_batch {
+struct p2p_batch {
     struct call whole;
-    int sends, receives, peers; /* those that differ, or whose peer is not known */
+    int sends, receives, peers; /* distinct ones; each unknown peer counts */
     bool has_self, has_empty_part;
 };
 
@@ -15,9 +15,9 @@ static int by_batch_and_peer(const void *a, const void *b)
                                          : COMPARE(left->flags, right->flags);
 }
 
-static struct task_batch sum_up(struct call *const *parts, size_t count, int own_rank)
+static struct p2p_batch sum_up(struct call *const *parts, size_t count, int own_rank)
 {
-    struct task_batch batch = {.whole = **parts};
+    struct p2p_batch batch = {.whole = **parts};
     batch.whole.bytes = 0;
     for (size_t i = 0; i < count; i++) {
         const struct call *part = parts[i];
@@ -38,16 +38,16 @@ static struct task_batch sum_up(struct call *const *parts, size_t count, int own
     return batch;
 }
 
-/* Only with the rank itself among the peers: without, it may be a stage between two neighbours, or
+/* The rank itself must be among the peers. Otherwise it may be a stage between two neighbours, or
  * a hub whose peers exchange with it alone. */
-static bool is_all_to_all(const struct task_batch *batch, int size)
+static bool is_all_to_all(const struct p2p_batch *batch, int size)
 {
     return size > 1 && batch->has_self && batch->sends == size && batch->receives == size;
 }
 
 static void resolve(struct rank_summary *summary, struct call *const *parts, size_t count)
 {
-    struct task_batch batch = sum_up(parts, count, summary->rank);
+    struct p2p_batch batch = sum_up(parts, count, summary->rank);
     bool is_collective = is_all_to_all(&batch, summary->groups.items[batch.whole.group].size);
     for (size_t i = 0; i < count; i++) {
         parts[i]->flags |= batch.peers > 1 ? CALL_SHARES_KERNEL : 0;

@@ -4,8 +4,8 @@
 
 #include "trace/text/rank_word.h"
 
-#define MOST_NUMBERS 8 /* that are tried in a path, from its end */
-#define SPARSEST 4     /* ranks for each file */
+#define MAX_NUMBERS 8        /* that are tried in a path, from its end */
+#define MAX_RANKS_PER_FILE 4 /* ranks for each file */
 
 /* The last number of the path, or one of those before it. UNKNOWN if there are fewer. */
 static int64_t number_from_end(const char *path, int skipped)
@@ -31,9 +31,9 @@ bool differ_only_in_numbers(const char *a, const char *b)
 
 bool ranks_in_numbers(const string_vec *paths, int_vec *ranks)
 {
-    size_t limit = SPARSEST * paths->count;
+    size_t limit = MAX_RANKS_PER_FILE * paths->count;
     bool fits = false;
-    for (int skipped = 0; skipped < MOST_NUMBERS && !fits; skipped++) {
+    for (int skipped = 0; skipped < MAX_NUMBERS && !fits; skipped++) {
         bool *is_taken = xcalloc(limit, sizeof *is_taken);
         ranks->count = 0;
         VEC_EACH (path, *paths) {
@@ -53,7 +53,7 @@ bool ranks_in_numbers(const string_vec *paths, int_vec *ranks)
 /* Such numbers can also count the windows of one rank, but those do not share their time. */
 static bool numbers_are_ranks(const struct job *job, int skipped)
 {
-    size_t limit = SPARSEST * job->ranks.count;
+    size_t limit = MAX_RANKS_PER_FILE * job->ranks.count;
     bool *is_taken = xcalloc(limit, sizeof *is_taken), fits = true;
     struct interval shared = {INT64_MIN, INT64_MAX};
     VEC_EACH (summary, job->ranks) {
@@ -65,13 +65,13 @@ static bool numbers_are_ranks(const struct job *job, int skipped)
         shared = (struct interval){max64(shared.start, summary->window.start),
                                    min64(shared.end, summary->window.end)};
     }
-    const struct rank_summary *model = NULL; /* one that says its rank */
+    const struct rank_summary *example = NULL; /* one that says its rank */
     VEC_EACH (summary, job->ranks)
-        model = summary->rank >= 0 ? summary : model;
+        example = summary->rank >= 0 ? summary : example;
     VEC_EACH (summary, job->ranks)
-        fits = fits && (!model || summary->rank >= 0 ||
-                        differ_only_in_numbers(summary_path(summary), summary_path(model)));
-    fits = fits && (model || (is_taken[0] && shared.start < shared.end));
+        fits = fits && (!example || summary->rank >= 0 ||
+                        differ_only_in_numbers(summary_path(summary), summary_path(example)));
+    fits = fits && (example || (is_taken[0] && shared.start < shared.end));
     free(is_taken);
     return fits;
 }
@@ -95,7 +95,7 @@ static size_t count_unknown(const struct job *job)
 
 #define NAMES_NO_RANK "the trace names no rank; put \"rank<N>\" in the file's name"
 
-bool rank_names_settle(struct job *job, struct error *error)
+bool rank_names_assign(struct job *job, struct error *error)
 {
     VEC_EACH (summary, job->ranks)
         take_from_name(job, summary, summary->rank < 0 ? rank_in_name(summary_path(summary)) : -1);
@@ -104,7 +104,7 @@ bool rank_names_settle(struct job *job, struct error *error)
         WARN(&job->warnings, "%s: the trace names no rank; it is shown as rank 0.",
              summary_path(job->ranks.items));
     }
-    for (int skipped = 0; skipped < MOST_NUMBERS && count_unknown(job); skipped++)
+    for (int skipped = 0; skipped < MAX_NUMBERS && count_unknown(job); skipped++)
         if (numbers_are_ranks(job, skipped))
             VEC_EACH (summary, job->ranks)
                 take_from_name(job, summary, (int)number_from_end(summary_path(summary), skipped));

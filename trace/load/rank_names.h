@@ -3,12 +3,13 @@
 
 #include "trace/load/job.h"
 
-/* Of two paths, the last parts count. */
+/* Compares only the base names of the two paths. */
 bool differ_only_in_numbers(const char *a, const char *b);
 
-/* If the names differ only in numbers, and one of those is distinct, small and starts at 0. */
+/* Succeeds if the names differ only in numbers, and one of those is distinct, small and starts at
+ * 0. */
 bool ranks_in_numbers(const string_vec *paths, int_vec *ranks);
 
-/* Settles the rank of every summary that has none, or leaves it out with a warning. Fails if that
+/* Finds a rank for every summary that has none, or leaves it out with a warning. Fails if that
  * would leave none. */
-bool rank_names_settle(struct job *job, struct error *error);
+bool rank_names_assign(struct job *job, struct error *error);

@@ -3,6 +3,6 @@
 
 #include "trace/op_events.h"
 
-/* Set the wishes first. Free the events even after a failure. */
+/* Set `events->grouping` first. Free the events even after a failure. */
 bool op_events_read(struct op_events *events, const struct trace_source *source,
                     string_vec *warnings, struct error *error);

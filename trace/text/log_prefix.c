@@ -5,7 +5,7 @@
 #include "trace/text/table_cells.h"
 
 #define PREFIX_REACH 80
-#define MOST_LOOSE_LABELS 200000
+#define MAX_AMBIGUOUS_LABELS 200000
 
 /* If the line goes on with `opening`, digits and `closing`, takes those off and sets the number. */
 static bool take_number(struct text *line, const char *opening, const char *closing, int *number)
@@ -23,26 +23,26 @@ static bool take_number(struct text *line, const char *opening, const char *clos
     return true;
 }
 
-static bool take_plain_label(struct text *line, struct speaker *speaker)
+static bool take_known_label(struct text *line, struct log_prefix *prefix)
 {
     static const char *const roles[] = {"[default", "[trainer", "[worker"};
     static const char *const streams[] = {"]<stdout>:", "]<stderr>:"};
     for (size_t i = 0; i < COUNT_OF(roles); i++)
-        if (take_number(line, roles[i], "]:", &speaker->local))
+        if (take_number(line, roles[i], "]:", &prefix->local))
             return true;
     for (size_t i = 0; i < COUNT_OF(streams); i++)
-        if (take_number(line, ",", streams[i], &speaker->task) ||
-            take_number(line, "[", streams[i], &speaker->task))
+        if (take_number(line, ",", streams[i], &prefix->task) ||
+            take_number(line, "[", streams[i], &prefix->task))
             return true;
-    return take_number(line, "[rank", "]:", &speaker->rank);
+    return take_number(line, "[rank", "]:", &prefix->rank);
 }
 
 /* Also takes off all that stands before them. */
-static void take_plain_labels(struct text *line, struct speaker *speaker)
+static void take_known_labels(struct text *line, struct log_prefix *prefix)
 {
     for (size_t at = 0; at < line->length && at < PREFIX_REACH;) {
         struct text rest = text_after(*line, at++);
-        if ((rest.bytes[0] == '[' || rest.bytes[0] == ',') && take_plain_label(&rest, speaker)) {
+        if ((rest.bytes[0] == '[' || rest.bytes[0] == ',') && take_known_label(&rest, prefix)) {
             *line = rest;
             at = 0;
         }
@@ -50,7 +50,7 @@ static void take_plain_labels(struct text *line, struct speaker *speaker)
 }
 
 /* The start of a line that may be such a label, or nothing. A time of day is none. */
-static struct text loose_label_of(struct text line)
+static struct text ambiguous_label_of(struct text line)
 {
     struct text start = text_trimmed(line), rest = start, word = take_word(&rest);
     size_t reach = start.length < PREFIX_REACH ? start.length : PREFIX_REACH;
@@ -67,33 +67,33 @@ static struct text loose_label_of(struct text line)
     return (struct text){start.bytes, is_name ? word.length : 0};
 }
 
-void loose_labels_note(struct loose_labels *labels, struct text line, bool is_header)
+void ambiguous_labels_note(struct ambiguous_labels *labels, struct text line, bool is_header)
 {
     struct names *seen = is_header ? &labels->of_headers : &labels->of_rules;
-    struct text label = loose_label_of(line), rest = label;
-    struct speaker ignored = NOBODY;
-    take_plain_labels(&rest, &ignored);
-    if (label.length && rest.length == label.length && names_count(seen) < MOST_LOOSE_LABELS)
+    struct text label = ambiguous_label_of(line), rest = label;
+    struct log_prefix ignored = NO_PREFIX;
+    take_known_labels(&rest, &ignored);
+    if (label.length && rest.length == label.length && names_count(seen) < MAX_AMBIGUOUS_LABELS)
         names_intern(seen, label);
 }
 
-void loose_labels_free(struct loose_labels *labels)
+void ambiguous_labels_free(struct ambiguous_labels *labels)
 {
     names_free(&labels->of_rules);
     names_free(&labels->of_headers);
 }
 
-static void take_loose_label(const struct loose_labels *labels, struct text *line,
-                             struct speaker *speaker)
+static void take_ambiguous_label(const struct ambiguous_labels *labels, struct text *line,
+                                 struct log_prefix *prefix)
 {
-    struct text label = loose_label_of(*line), digits = label;
+    struct text label = ambiguous_label_of(*line), digits = label;
     size_t index = label.length ? names_find(&labels->of_headers, label) : NO_SUCH_NAME;
     if (index == NO_SUCH_NAME || names_find(&labels->of_rules, label) == NO_SUCH_NAME)
         return;
     *line = text_after(*line, label.bytes + label.length - line->bytes);
-    if (!take_number(&digits, "", ":", &speaker->task) &&
-        !take_number(&digits, "[", "]", &speaker->task))
-        speaker->name = (int)index;
+    if (!take_number(&digits, "", ":", &prefix->task) &&
+        !take_number(&digits, "[", "]", &prefix->task))
+        prefix->name = (int)index;
 }
 
 /* As in " 50%|##  | 5/10 [00:01<00:01, 4.9it/s, loss=2]". */
@@ -110,12 +110,12 @@ static bool take_progress_bar(struct text *line)
     return at;
 }
 
-struct speaker speaker_take(const struct loose_labels *labels, struct text *line)
+struct log_prefix log_prefix_take(const struct ambiguous_labels *labels, struct text *line)
 {
-    struct speaker speaker = NOBODY;
+    struct log_prefix prefix = NO_PREFIX;
     for (int pass = 0; pass == 0 || (pass == 1 && take_progress_bar(line)); pass++) {
-        take_loose_label(labels, line, &speaker);
-        take_plain_labels(line, &speaker);
+        take_ambiguous_label(labels, line, &prefix);
+        take_known_labels(line, &prefix);
     }
-    return speaker;
+    return prefix;
 }

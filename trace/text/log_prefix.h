@@ -4,28 +4,29 @@
 #include "base/names.h"
 
 /* Who wrote a line. Each number is -1 if no label gives it. */
-struct speaker {
+struct log_prefix {
     int rank;  /* "[rank3]:" */
     int local; /* on its node: "[default3]:" */
     int task;  /* "[1,3]<stdout>:", srun's "3:", MPICH's "[3]": the rank, or else a torchrun */
-    int name;  /* "node3:" from pdsh, "(Worker pid=33)" from Ray: a place among the loose labels */
+    int name;  /* "node3:" from pdsh, "(Worker pid=33)" from Ray: an index in `of_headers` */
 };
 
-#define NOBODY ((struct speaker){-1, -1, -1, -1})
+#define NO_PREFIX ((struct log_prefix){-1, -1, -1, -1})
 
 /* Names and bare numbers look like line numbers or text. They count once they have been seen both
  * before a table's rule and before its header. */
-struct loose_labels { /* all zeroes is empty */
+struct ambiguous_labels { /* all zeroes is empty */
     struct names of_rules, of_headers;
 };
 
-void loose_labels_note(struct loose_labels *labels, struct text line, bool is_header);
-void loose_labels_free(struct loose_labels *labels);
+void ambiguous_labels_note(struct ambiguous_labels *labels, struct text line, bool is_header);
+void ambiguous_labels_free(struct ambiguous_labels *labels);
 
-/* Takes the labels off the line, and a progress bar that had not ended its own. */
-struct speaker speaker_take(const struct loose_labels *labels, struct text *line);
+/* Takes the labels off the line, and also a progress bar that had not ended its line. */
+struct log_prefix log_prefix_take(const struct ambiguous_labels *labels, struct text *line);
 
-static inline struct text speaker_name(const struct loose_labels *labels, struct speaker speaker)
+static inline struct text log_prefix_name(const struct ambiguous_labels *labels,
+                                          struct log_prefix prefix)
 {
-    return speaker.name < 0 ? text_of("") : names_get(&labels->of_headers, speaker.name);
+    return prefix.name < 0 ? text_of("") : names_get(&labels->of_headers, prefix.name);
 }

@@ -5,8 +5,8 @@
 #include <strings.h>
 
 #define LONGEST_NUMBER 30
-#define MOST_WORDS_BEFORE 16
-#define FEWEST_COLUMNS 3
+#define MAX_WORDS_BEFORE 16
+#define MIN_COLUMNS 3
 
 struct text text_trimmed(struct text text)
 {
@@ -129,7 +129,7 @@ static bool take_column(struct text *line, struct table_layout *layout)
         {"Overload Name", &layout->has_overloads}, {"Node ID", &layout->has_nodes},
         {"Input Shapes", &layout->has_shapes},     {"Source Location", &layout->has_stacks},
         {"Total FLOPs", &layout->has_flops},       {"FLOPs", &layout->has_flops}};
-    for (size_t i = 0; i < COUNT_OF(known) && layout->count < MOST_TABLE_COLUMNS; i++) {
+    for (size_t i = 0; i < COUNT_OF(known) && layout->count < MAX_TABLE_COLUMNS; i++) {
         if (take_title(line, known[i].title)) {
             layout->columns[layout->count++] = known[i].column;
             return true;
@@ -141,17 +141,17 @@ static bool take_column(struct text *line, struct table_layout *layout)
     return false;
 }
 
-enum header_finding table_header_read(struct text line, struct table_layout *layout)
+enum header_status table_header_read(struct text line, struct table_layout *layout)
 {
     struct table_layout found = {0};
     if (!text_has(line, "CPU"))
         return HEADER_NONE;
     while (!text_is(take_word(&line), "Name"))
-        if (++found.words_before > MOST_WORDS_BEFORE)
+        if (++found.words_before > MAX_WORDS_BEFORE)
             return HEADER_NONE;
     while (take_column(&line, &found))
         continue;
-    if (found.count < FEWEST_COLUMNS)
+    if (found.count < MIN_COLUMNS)
         return HEADER_NONE;
     *layout = found;
     return text_trimmed(line).length ? HEADER_UNKNOWN : HEADER_FOUND;
@@ -199,7 +199,7 @@ static char *copy_of(struct text text)
     return make_printable(xstrndup(text.bytes, text.length));
 }
 
-/* Nothing but the width of a gap parts a name from its overload, so they stay together. */
+/* Only the width of a gap separates a name from its overload, so they stay together. */
 static char *name_from(struct text text, bool has_overloads)
 {
     char *name = copy_of(text_trimmed(text)), *gap = has_overloads ? strstr(name, "  ") : NULL;

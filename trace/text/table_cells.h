@@ -1,10 +1,10 @@
-/* The header and the rows of a printed operator table. Cells are told by their form and never by
- * their place, since spaces are often collapsed. */
+/* The header and the rows of a printed operator table. Cells are recognized by their form and never
+ * by their column, since spaces are often collapsed. */
 #pragma once
 
 #include "trace/op_table.h"
 
-#define MOST_TABLE_COLUMNS 32
+#define MAX_TABLE_COLUMNS 32
 
 enum cell_kind {
     CELL_SHARE,
@@ -19,22 +19,22 @@ struct table_layout {
     struct table_column {
         enum cell_kind kind;
         int value; /* an enum op_value, or -1 for what follows from the others */
-    } columns[MOST_TABLE_COLUMNS];
+    } columns[MAX_TABLE_COLUMNS];
     bool has_overloads, has_nodes, has_shapes, has_flops, has_stacks;
 };
 
-enum header_finding {
+enum header_status {
     HEADER_NONE,
     HEADER_FOUND,
     HEADER_UNKNOWN, /* it has a column that we do not know */
 };
 
-enum header_finding table_header_read(struct text line, struct table_layout *layout);
+enum header_status table_header_read(struct text line, struct table_layout *layout);
 
 /* Takes the line without the words before. */
 bool table_row_read(struct text line, const struct table_layout *layout, struct op_row *row);
 
-/* Of any layout: it has a share and a time, twice running. */
+/* Of any layout: it has a share and a time, twice in a row. */
 bool table_line_seems_a_row(struct text line);
 
 /* Takes the next word off the line; an empty one at its end. */

@@ -10,7 +10,7 @@
 
 #define LONGEST_LINE (64 << 10)
 #define SHORTEST_RULE 10
-#define MOST_STRAY_LINES 20 /* in a row, before a table counts as cut off */
+#define MAX_BAD_LINES 20 /* in a row, before a table counts as cut off */
 
 enum place {
     OUTSIDE,
@@ -18,24 +18,24 @@ enum place {
     IN_FOOTER,
 };
 
-/* The lines of one speaker. */
-struct voice {
-    struct speaker speaker;
+/* The state of reading the lines that have one prefix. */
+struct log_stream {
+    struct log_prefix prefix;
     enum place place;
     struct table_layout layout;
-    size_t table, strays;
+    size_t table, bad_lines;
     bool has_table;
-    bool has_orphans; /* rows with no header, which have had their warning */
-    char *last_line;  /* which titles a table that follows */
+    bool has_headerless_rows; /* rows with no header, which have had their warning */
+    char *last_line;          /* which titles a table that follows */
 };
 
 struct reading {
     const char *path;
     op_table_vec *tables;
     string_vec *warnings;
-    struct loose_labels labels;
-    struct names speakers;
-    VEC(struct voice) voices;
+    struct ambiguous_labels labels;
+    struct names prefixes;
+    VEC(struct log_stream) streams;
     size_t line_number, kept_lines, kept_bytes;
     int recent_ranks[2]; /* in the labels of the last line and of the one before it, or -1 */
     int_vec hints;       /* by table: the rank that the lines above it suggest, or -1 */
@@ -77,26 +77,26 @@ static bool is_rule(struct text line)
 }
 
 /* False if it stopped at the limit on table lines, and so may lack labels. */
-static bool find_loose_labels(struct input *input, struct loose_labels *labels)
+static bool find_ambiguous_labels(struct input *input, struct ambiguous_labels *labels)
 {
     byte_vec bytes = {0};
     struct table_layout layout;
     size_t line_feeds = 0, table_lines = 0;
-    while (table_lines <= MOST_TABLE_LINES && next_line(input, &bytes, &line_feeds)) {
+    while (table_lines <= MAX_TABLE_LINES && next_line(input, &bytes, &line_feeds)) {
         struct text rest = text_in(&bytes);
-        speaker_take(&(struct loose_labels){0}, &rest);
+        log_prefix_take(&(struct ambiguous_labels){0}, &rest);
         bool is_header = table_header_read(rest, &layout) != HEADER_NONE;
         if (is_header || is_rule(rest))
-            loose_labels_note(labels, text_in(&bytes), is_header);
+            ambiguous_labels_note(labels, text_in(&bytes), is_header);
         table_lines += is_header || (table_lines && table_line_seems_a_row(rest));
     }
     VEC_FREE(bytes);
-    return table_lines <= MOST_TABLE_LINES;
+    return table_lines <= MAX_TABLE_LINES;
 }
 
-static int rank_of(struct speaker speaker)
+static int rank_of(struct log_prefix prefix)
 {
-    return speaker.rank >= 0 || speaker.local >= 0 ? speaker.rank : speaker.task;
+    return prefix.rank >= 0 || prefix.local >= 0 ? prefix.rank : prefix.task;
 }
 
 static struct text without_words(struct text line, size_t count)
@@ -106,40 +106,40 @@ static struct text without_words(struct text line, size_t count)
     return text_trimmed(line);
 }
 
-static void end_early(struct reading *reading, struct voice *voice)
+static void end_early(struct reading *reading, struct log_stream *stream)
 {
-    if (voice->place == IN_ROWS)
+    if (stream->place == IN_ROWS)
         WARN(reading->warnings, "%s:%zu: a table breaks off here, with no closing rule.",
              reading->path, reading->line_number);
-    voice->place = OUTSIDE;
+    stream->place = OUTSIDE;
 }
 
-static void begin_table(struct reading *reading, struct voice *voice)
+static void begin_table(struct reading *reading, struct log_stream *stream)
 {
-    struct text title = without_words(text_of(voice->last_line ? voice->last_line : ""),
-                                      voice->layout.words_before);
-    struct speaker speaker = voice->speaker;
-    struct text name = speaker_name(&reading->labels, speaker);
+    struct text title = without_words(text_of(stream->last_line ? stream->last_line : ""),
+                                      stream->layout.words_before);
+    struct log_prefix prefix = stream->prefix;
+    struct text name = log_prefix_name(&reading->labels, prefix);
     struct op_table table = {.path = xstrdup(reading->path),
-                             rank_of(speaker),
+                             rank_of(prefix),
                              true,
                              UNKNOWN,
                              UNKNOWN,
-                             .local_rank = speaker.local,
-                             .node = speaker.task >= 0 ? speaker.task : speaker.name};
+                             .local_rank = prefix.local,
+                             .node = prefix.task >= 0 ? prefix.task : prefix.name};
     if (name.length || title.length)
         table.title = make_printable(xformat("%.*s%s%.*s", (int)name.length, name.bytes,
                                              name.length && title.length ? " " : "",
                                              (int)title.length, title.bytes));
-    voice->table = VEC_PUSH(*reading->tables, table);
+    stream->table = VEC_PUSH(*reading->tables, table);
     /* A logger labels only the first line of what it is given: the rule, or a title above it. */
     int labelled = reading->recent_ranks[reading->recent_ranks[0] < 0];
     VEC_PUSH(reading->hints, labelled >= 0 || !table.title ? labelled : rank_in_title(table.title));
-    voice->has_table = true;
-    voice->place = IN_ROWS;
-    voice->strays = 0;
-    free(voice->last_line);
-    voice->last_line = NULL;
+    stream->has_table = true;
+    stream->place = IN_ROWS;
+    stream->bad_lines = 0;
+    free(stream->last_line);
+    stream->last_line = NULL;
 }
 
 static bool take_footer(struct op_table *table, struct text line)
@@ -164,20 +164,21 @@ static bool is_frame(struct text line)
                                      text_starts(line, "nn.Module") || text_starts(line, "..."));
 }
 
-static void take_row(struct reading *reading, struct voice *voice, struct text line)
+static void take_row(struct reading *reading, struct log_stream *stream, struct text line)
 {
-    struct op_table *table = &reading->tables->items[voice->table];
+    struct op_table *table = &reading->tables->items[stream->table];
     struct op_row row;
     if (is_rule(line)) {
-        voice->place = table->rows.count || voice->strays ? IN_FOOTER : IN_ROWS;
+        stream->place = table->rows.count || stream->bad_lines ? IN_FOOTER : IN_ROWS;
     } else if (take_footer(table, line)) {
-        voice->place = IN_FOOTER;
-    } else if (table_row_read(line, &voice->layout, &row)) {
+        stream->place = IN_FOOTER;
+    } else if (table_row_read(line, &stream->layout, &row)) {
         if (strcmp(row.name, STEP_ROW) == 0 && !row.on_device && row.values[VALUE_CALLS] > 0)
             table->steps = op_value_add(table->steps, row.values[VALUE_CALLS]);
         VEC_PUSH(table->rows, row);
-        voice->strays = 0;
-    } else if (voice->layout.has_stacks && table->rows.count && !voice->strays && is_frame(line)) {
+        stream->bad_lines = 0;
+    } else if (stream->layout.has_stacks && table->rows.count && !stream->bad_lines &&
+               is_frame(line)) {
         char *earlier = VEC_LAST(table->rows).stack,
              *frame = make_printable(xstrndup(line.bytes, line.length));
         VEC_LAST(table->rows).stack =
@@ -187,61 +188,63 @@ static void take_row(struct reading *reading, struct voice *voice, struct text l
     } else {
         WARN(reading->warnings, "%s:%zu: not a row of the table: %.*s", reading->path,
              reading->line_number, (int)min64((int64_t)line.length, 60), line.bytes);
-        if (++voice->strays == MOST_STRAY_LINES)
-            end_early(reading, voice);
+        if (++stream->bad_lines == MAX_BAD_LINES)
+            end_early(reading, stream);
     }
 }
 
-static void note_orphan(struct reading *reading, struct voice *voice, struct text line)
+static void note_headerless_row(struct reading *reading, struct log_stream *stream,
+                                struct text line)
 {
     bool is_row = table_line_seems_a_row(line);
-    if (is_row && !voice->has_orphans) {
+    if (is_row && !stream->has_headerless_rows) {
         WARN(reading->warnings, "%s:%zu: skipped the rows from here on, as they have no header.",
              reading->path, reading->line_number);
         reading->kept_lines++;
     }
-    voice->has_table &= !is_row; /* a footer that follows is theirs */
-    voice->has_orphans = (voice->has_orphans || is_row) && !text_has(line, " time total:");
+    stream->has_table &= !is_row; /* a footer that follows is theirs */
+    stream->has_headerless_rows =
+        (stream->has_headerless_rows || is_row) && !text_has(line, " time total:");
 }
 
-static void take_line(struct reading *reading, struct voice *voice, struct text line)
+static void take_line(struct reading *reading, struct log_stream *stream, struct text line)
 {
     struct table_layout layout;
-    enum header_finding header = table_header_read(line, &layout);
-    struct text cells = without_words(line, voice->layout.words_before);
-    if (header != HEADER_NONE || voice->place == IN_ROWS) {
+    enum header_status header = table_header_read(line, &layout);
+    struct text cells = without_words(line, stream->layout.words_before);
+    if (header != HEADER_NONE || stream->place == IN_ROWS) {
         reading->kept_lines++;
         reading->kept_bytes += line.length;
     }
     if (header != HEADER_NONE) {
-        if (voice->place == IN_ROWS)
+        if (stream->place == IN_ROWS)
             WARN(reading->warnings,
                  "%s:%zu: a table begins before the last has ended. If several processes wrote at "
                  "once, their rows are mixed.",
                  reading->path, reading->line_number);
-        voice->place = OUTSIDE;
-        voice->layout = layout;
-        voice->has_table = false;
-        voice->has_orphans = header == HEADER_UNKNOWN;
+        stream->place = OUTSIDE;
+        stream->layout = layout;
+        stream->has_table = false;
+        stream->has_headerless_rows = header == HEADER_UNKNOWN;
         if (header == HEADER_FOUND)
-            begin_table(reading, voice);
+            begin_table(reading, stream);
         else
             WARN(reading->warnings, "%s:%zu: skipped a table with a column that is not known.",
                  reading->path, reading->line_number);
-    } else if (voice->place == IN_ROWS) {
+    } else if (stream->place == IN_ROWS) {
         if (cells.length)
-            take_row(reading, voice, cells);
-    } else if (voice->has_table && take_footer(&reading->tables->items[voice->table], cells)) {
+            take_row(reading, stream, cells);
+    } else if (stream->has_table && take_footer(&reading->tables->items[stream->table], cells)) {
         return;
-    } else if (!is_rule(line) && (voice->place == IN_FOOTER ? cells : text_trimmed(line)).length) {
-        voice->place = OUTSIDE;
-        note_orphan(reading, voice, line);
+    } else if (!is_rule(line) && (stream->place == IN_FOOTER ? cells : text_trimmed(line)).length) {
+        stream->place = OUTSIDE;
+        note_headerless_row(reading, stream, line);
         bool has_letters = false;
         for (size_t i = 0; i < line.length; i++)
             has_letters |= isalpha((unsigned char)line.bytes[i]) || line.bytes[i] & 0x80;
         if (has_letters) {
-            free(voice->last_line);
-            voice->last_line = xstrndup(line.bytes, line.length);
+            free(stream->last_line);
+            stream->last_line = xstrndup(line.bytes, line.length);
         }
     }
 }
@@ -273,36 +276,36 @@ bool table_text_read(const char *path, op_table_vec *tables, string_vec *warning
     size_t earlier_warnings = warnings->count;
     if (!input_open(&input, path, LONGEST_LINE, error))
         return false;
-    bool is_within_limit = find_loose_labels(&input, &reading.labels);
+    bool is_within_limit = find_ambiguous_labels(&input, &reading.labels);
     input_close(&input);
     if (!input_open(&input, path, LONGEST_LINE, error)) {
-        loose_labels_free(&reading.labels);
+        ambiguous_labels_free(&reading.labels);
         return false;
     }
     for (size_t line_feeds = 0, before = 0; next_line(&input, &bytes, &line_feeds);
          before = line_feeds) {
         struct text line = text_in(&bytes);
-        struct speaker speaker = speaker_take(&reading.labels, &line);
-        struct speaker key = speaker.rank < 0 ? speaker : (struct speaker){.rank = speaker.rank};
+        struct log_prefix prefix = log_prefix_take(&reading.labels, &line);
+        struct log_prefix key = prefix.rank < 0 ? prefix : (struct log_prefix){.rank = prefix.rank};
         size_t index =
-            names_intern(&reading.speakers, (struct text){(const char *)&key, sizeof key});
-        if (index == reading.voices.count)
-            VEC_PUSH(reading.voices, (struct voice){.speaker = speaker});
+            names_intern(&reading.prefixes, (struct text){(const char *)&key, sizeof key});
+        if (index == reading.streams.count)
+            VEC_PUSH(reading.streams, (struct log_stream){.prefix = prefix});
         reading.line_number = before + 1;
-        take_line(&reading, &reading.voices.items[index], line);
-        if (text_trimmed(line).length || rank_of(speaker) >= 0) {
+        take_line(&reading, &reading.streams.items[index], line);
+        if (text_trimmed(line).length || rank_of(prefix) >= 0) {
             reading.recent_ranks[1] = reading.recent_ranks[0];
-            reading.recent_ranks[0] = rank_of(speaker);
+            reading.recent_ranks[0] = rank_of(prefix);
         }
-        if (reading.voices.count > MAX_RANKS)
+        if (reading.streams.count > MAX_RANKS)
             input_refuse(&input, "its lines have over 1,048,576 different labels");
-        if (!is_within_limit || reading.kept_lines > MOST_TABLE_LINES ||
-            reading.kept_bytes > MOST_NAME_BYTES)
+        if (!is_within_limit || reading.kept_lines > MAX_TABLE_LINES ||
+            reading.kept_bytes > MAX_NAME_BYTES)
             input_refuse(&input, "its tables have over a million lines, or over 128 MiB");
     }
-    VEC_EACH (voice, reading.voices) {
-        end_early(&reading, voice);
-        free(voice->last_line);
+    VEC_EACH (stream, reading.streams) {
+        end_early(&reading, stream);
+        free(stream->last_line);
     }
     take_hints(&reading);
     if (input.is_refused) {
@@ -314,10 +317,10 @@ bool table_text_read(const char *path, op_table_vec *tables, string_vec *warning
              input.fault[0] ? input.fault : "the gzip data is corrupt");
     }
     input_close(&input);
-    VEC_FREE(reading.voices);
+    VEC_FREE(reading.streams);
     VEC_FREE(reading.hints);
-    names_free(&reading.speakers);
-    loose_labels_free(&reading.labels);
+    names_free(&reading.prefixes);
+    ambiguous_labels_free(&reading.labels);
     VEC_FREE(bytes);
     return !input.is_refused;
 }
