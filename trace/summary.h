@@ -94,16 +94,16 @@ struct summary_needs {
     struct comm_patterns comm_kernels;
 };
 
-/* All times are nanoseconds on the rank's own clock. trace/layouts.c lists every field. */
+/* All times are nanoseconds on the rank's own clock. trace/load/layouts.c lists every field. */
 struct rank_summary {
     int rank, world_size;    /* -1 and 0 when the file does not say */
     char *host;              /* NULL when unknown */
     char *affinity, *ending; /* recorded runs only: "0-3", "exit status 0" */
     source_vec sources;
-    unsigned provides; /* enum capability of trace/reader.h, as in its job */
     size_t event_count;
     struct interval window;
     enum integrity integrity;
+    unsigned provides;    /* enum capability of trace/reader.h, as in its job */
     struct origin origin; /* profiler traces only */
 
     VEC(struct group) groups;

@@ -1,8 +1,8 @@
 #include "analysis/ops/op_loading.h"
 
 #include "analysis/ops/op_ranks.h"
-#include "trace/layouts.h"
 #include "trace/load/file_kind.h"
+#include "trace/load/layouts.h"
 #include "trace/load/read_ops.h"
 #include "trace/text/table_text.h"
 

@@ -6,7 +6,7 @@
 #include "merger/clock_map.h"
 #include "merger/timeline/id_range.h"
 #include "merger/timeline/overlay.h"
-#include "trace/layouts.h"
+#include "trace/load/layouts.h"
 
 enum timeline_detail {
     SHOW_COLLECTIVES,

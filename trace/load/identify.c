@@ -1,7 +1,7 @@
 #include "trace/load/identify.h"
 
-#include "trace/layouts.h"
 #include "trace/load/file_kind.h"
+#include "trace/load/layouts.h"
 #include "trace/load/readers.h"
 
 LAYOUT(identified_file, LOCAL(path), LOCAL(size), LOCAL(locality), NUMBER(reader),

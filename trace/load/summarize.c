@@ -1,7 +1,7 @@
 #include "trace/load/summarize.h"
 
-#include "trace/layouts.h"
 #include "trace/load/file_kind.h"
+#include "trace/load/layouts.h"
 #include "trace/load/readers.h"
 #include "trace/text/table_text.h"
 

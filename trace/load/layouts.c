@@ -1,4 +1,4 @@
-#include "trace/layouts.h"
+#include "trace/load/layouts.h"
 
 LAYOUT(interval, NUMBER(start), NUMBER(end));
 LAYOUT(origin, NUMBER(process), NUMBER(has_steps), NUMBER(first_step), NUMBER(last_step));
@@ -55,12 +55,12 @@ LAYOUT(summary_needs, NUMBER(skips_causes), NUMBER(finds_overlaps),
        STRUCT(comm_kernels, comm_patterns));
 
 LAYOUT(rank_summary, NUMBER(rank), NUMBER(world_size), STRING(host), STRING(affinity),
-       STRING(ending), STRUCTS(sources, trace_source), NUMBER(provides), NUMBER(event_count),
-       STRUCT(window, interval), NUMBER(integrity), STRUCT(origin, origin), STRUCTS(groups, group),
-       STRUCTS(calls, call), STRUCTS(p2p, call), STRUCTS(steps, step), STRUCTS(probes, probe),
-       STRUCTS(compute, interval), STRUCT(activity, activity), STRUCTS(unexplained, interval),
-       STRUCTS(unsampled, interval), NUMBER(unsampled_silence), NUMBER(kernel_count),
-       NUMBER(kernel_time), NUMBER(sums_communication), STRUCT(gpu, gpu),
+       STRING(ending), STRUCTS(sources, trace_source), NUMBER(event_count),
+       STRUCT(window, interval), NUMBER(integrity), NUMBER(provides), STRUCT(origin, origin),
+       STRUCTS(groups, group), STRUCTS(calls, call), STRUCTS(p2p, call), STRUCTS(steps, step),
+       STRUCTS(probes, probe), STRUCTS(compute, interval), STRUCT(activity, activity),
+       STRUCTS(unexplained, interval), STRUCTS(unsampled, interval), NUMBER(unsampled_silence),
+       NUMBER(kernel_count), NUMBER(kernel_time), NUMBER(sums_communication), STRUCT(gpu, gpu),
        STRUCT(final, final_state), LOCAL(needs), LOCAL(host_compute), LOCAL(host_stalls),
        LOCAL(phases), LOCAL(builder), LOCAL(zero_time_count));
 
