@@ -19,7 +19,7 @@ from gpusim import random_job, simulate
 from harness import MS, TRACES, named, report
 from real_jobs import FAULTS, WAYS, run_job
 from scoring import score
-from trace_faults import KINDS, spoil
+from trace_faults import KINDS, damage_file
 
 JOBS = int(os.environ.get("JOBS", 500))
 FIRST_SEED = int(os.environ.get("SEED", 400_000))
@@ -73,7 +73,7 @@ def outcomes_of_damage(seed: int, folder: Path) -> list[tuple[str, str]]:
     for kind in KINDS:
         path = rng.choice(sorted(folder.iterdir()))
         original = path.read_bytes()
-        spoil(path, kind, rng)
+        damage_file(path, kind, rng)
         result = report(folder)
         path.write_bytes(original)
         if not set(named(result)) <= set(named(clean)):
@@ -88,7 +88,7 @@ def outcomes_of_damage(seed: int, folder: Path) -> list[tuple[str, str]]:
 
 
 def damaged(folder: Path) -> None:
-    """Those of the random jobs that have up to 8 ranks, with one file spoilt in each way."""
+    """Those of the random jobs that have up to 8 ranks, with one file damaged in each way."""
     with Pool(len(os.sched_getaffinity(0))) as pool:
         work = [(seed, folder) for seed in range(FIRST_SEED, FIRST_SEED + JOBS)]
         outcomes = [pair for job in pool.starmap(outcomes_of_damage, work, 1) for pair in job]

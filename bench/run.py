@@ -12,6 +12,7 @@ from parts import run_parts
 # isort: split
 import hosts
 from cost import LOOP, callbacks, kernels_on_disk, overhead, step_time
+from gpusim import random_plain_job, simulate
 from harness import (
     DDPTRACE,
     ROOT,
@@ -28,7 +29,6 @@ from harness import (
     start,
 )
 from pictures import pictures
-from simulator import random_case
 from speed import long_job, many_ranks, reading
 
 
@@ -110,12 +110,11 @@ def simulated_jobs(folder: Path) -> None:
     """Random simulated jobs, with wrong clocks, ragged windows, lost records and missing files."""
     jobs, wrong, whole, right = 3000, 0, 0, 0
     for seed in range(20_000, 20_000 + jobs):
-        simulation, present, culprits = random_case(seed)
-        job = simulation.job
-        simulation.write(folder, present)
+        job, present, culprits = random_plain_job(seed)
+        simulate(job).write(folder, present)
         ranks = named(report(*(folder / f"rank{rank}.json" for rank in present)))
         wrong += not set(ranks) <= set(culprits)
-        if len(present) == job.ranks and (job.tensor_parallel == 1 or job.era != "bare"):
+        if len(present) == job.ranks and (job.tensor_parallel == 1 or job.era != "old"):
             whole += 1
             right += ranks == culprits
     print(f"a wrong rank named in {wrong} of {jobs} jobs")

@@ -21,7 +21,6 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "support"))
 import gpusim  # noqa: E402
 from harness import BUILD, ROOT, SECOND  # noqa: E402
 from rank_files import RankFile  # noqa: E402
-from simulator import Job, Simulation  # noqa: E402
 
 SHORT_RUNS = 2000
 COMMANDS = 11
@@ -65,9 +64,9 @@ def files_in(folder):
 def trace_seeds(scratch):
     yield ODD_TRACE
     yield gzip.compress(ODD_TRACE[:200]) + gzip.compress(ODD_TRACE[200:])
-    for era in ("numbered", "sized", "bare"):
-        job = Job(2, 4, buckets=(1000,), delay=lambda rank, step: 9_000_000 * rank, era=era)
-        yield NEXT_FILE.join(files_in(Simulation(job).write(scratch / era)))
+    for era in ("named", "sized", "old"):
+        job = gpusim.plain_job(2, 4, layers=1, buckets=1, delay=gpusim.slow(1), era=era)
+        yield NEXT_FILE.join(files_in(gpusim.simulate(job).write(scratch / era)))
     for layout in ("ddp", "pipeline"):
         small = {"layers": 2, "buckets": 1, "microbatches": 2}
         job = gpusim.Job(layout, 2, 3, faults=[gpusim.Fault(0, "input", 0.5)], **small)
@@ -91,7 +90,8 @@ def rank_file_seeds(scratch):
         file.call(5, 0.6 + rank, None)
         file.end(9)
         file.write(scratch / "hung")
-    for folder in (scratch / "hung", *(ROOT / "tests/data").iterdir()):
+    recorded = {path.parent for path in (ROOT / "tests/data").rglob("*.ddpt")}
+    for folder in (scratch / "hung", *sorted(recorded)):
         yield NEXT_FILE.join(map(unpacked, files_in(folder)))
     yield NEXT_FILE.join(files_in(ROOT / "tests/data/format-1"))
 

@@ -7,8 +7,8 @@ import shutil
 import signal
 from pathlib import Path
 
-from harness import DDPTRACE, MS, ROOT, Case, ddptrace, finish, named, run
-from simulator import Job, Simulation
+from gpusim import plain_job, simulate, slow
+from harness import DDPTRACE, ROOT, Case, ddptrace, finish, named, run
 
 JSON = ["report", "--format", "json"]
 
@@ -16,8 +16,8 @@ JSON = ["report", "--format", "json"]
 class Sharded(Case):
     def setUp(self):
         super().setUp()
-        self.job = Job(ranks=6, delay=lambda rank, step: 10 * MS * (rank == 4))
-        Simulation(self.job).write(self.out)
+        self.job = plain_job(ranks=6, delay=slow(4))
+        simulate(self.job).write(self.out)
 
     def on_nodes(self, *arguments):
         """Each process has a folder of its own under the same name, as a node's disk is."""
@@ -74,7 +74,7 @@ class Sharded(Case):
     def test_windows_of_one_rank_on_two_nodes(self):
         for node, steps in enumerate((range(4), range(6, 10))):
             self.job.windows = dict.fromkeys(range(6), steps)
-            Simulation(self.job).write(self.folder / f"node{node}" / "run" / str(node))
+            simulate(self.job).write(self.folder / f"node{node}" / "run" / str(node))
         self.assertEqual(named(json.loads(run(*self.on_nodes(*JSON, "run")).stdout)), [4])
         result = run(*self.on_nodes("merge", "run", "-o", "a.json"), status=1)
         self.assertIn("no process sees both", result.stderr)

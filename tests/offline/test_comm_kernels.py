@@ -26,9 +26,9 @@ class Traces:
         self.random = random.Random(1)
 
     def add(self, rank, category, name, start, length, **args):
-        lane = {"pid": rank, "tid": 7} if category == "kernel" else {"pid": 100 + rank, "tid": 1}
+        track = {"pid": rank, "tid": 7} if category == "kernel" else {"pid": 100 + rank, "tid": 1}
         event = {"ph": "X", "cat": category, "name": name, "ts": round(start, 3), "args": args}
-        self.events[rank].append(event | lane | {"dur": round(length, 3)})
+        self.events[rank].append(event | track | {"dur": round(length, 3)})
 
     def run(self, rank, name, end, **args):
         self.launches += 1

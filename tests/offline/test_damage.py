@@ -8,9 +8,8 @@ import shutil
 import signal
 import tarfile
 
-import gpusim
+from gpusim import Fault, Job, plain_job, simulate, slow
 from harness import DDPTRACE, MS, Case, column, ddptrace, events_by_rank, finish, named, report
-from simulator import Job, Simulation
 
 LABEL = b"a label"
 
@@ -20,11 +19,15 @@ class Damaged(Case):
 
     def setUp(self):
         super().setUp()
-        Simulation(Job(delay=lambda rank, step: 10 * MS * (rank == 2))).write(self.out)
+        simulate(plain_job(delay=slow(2))).write(self.out)
         self.path = self.out / "rank2.json"
         for path in self.out.iterdir():
             trace = json.loads(path.read_text())
-            trace["traceEvents"].sort(key=lambda event: (event["ts"], -event["dur"]))
+            # Only what a bare array of slices can say as well.
+            info = {key: trace["distributedInfo"][key] for key in ("backend", "rank", "world_size")}
+            slices = [event for event in trace["traceEvents"] if event["ph"] == "X"]
+            slices.sort(key=lambda event: (event["ts"], -event["dur"]))
+            trace = {"distributedInfo": info, "traceEvents": slices}
             label = {"cat": "user_annotation", "name": LABEL.decode(), "pid": 9, "args": {"x": 1.5}}
             trace["traceEvents"].insert(9, trace["traceEvents"][9] | label)
             path.write_text(json.dumps(trace))
@@ -241,7 +244,7 @@ class Salvage(Damaged):
         self.assertAlmostEqual(read / len(self.trace["traceEvents"]), 2 / 3, delta=0.03)
 
     def test_a_few_absurd_times_change_no_verdict(self):
-        kernel = next(e for e in self.trace["traceEvents"] if e["name"] == "gemm")
+        kernel = next(e for e in self.trace["traceEvents"] if "gemm" in e["name"])
         for wrong in (
             {"ts": 0},
             {"ts": 0, "dur": 6e9},
@@ -261,7 +264,7 @@ class Salvage(Damaged):
             self.assertLess(max(e["ts"] + e.get("dur", 0) for e in merged), 10**6)
 
     def test_a_rank_is_not_named_for_the_kernels_that_it_lost(self):
-        gpusim.simulate(gpusim.Job()).write(self.out)
+        simulate(Job()).write(self.out)
         trace = json.loads(self.path.read_text())
         for event in [e for e in trace["traceEvents"] if e.get("cat") == "kernel"][::4]:
             event["ts"] = 0
@@ -273,7 +276,7 @@ class Salvage(Damaged):
     def test_a_long_last_step_of_one_rank_hides_no_straggler(self):
         path = self.out / "rank0.json"
         trace = json.loads(path.read_text())
-        last = [event for event in trace["traceEvents"] if "Step" in event["name"]][-1]
+        last = [event for event in trace["traceEvents"] if "ProfilerStep" in event["name"]][-1]
         last["dur"] += 600e6
         trace["traceEvents"].append({"ph": "i", "name": "end", "ts": last["ts"] + last["dur"]})
         path.write_text(json.dumps(trace))
@@ -283,7 +286,7 @@ class Salvage(Damaged):
         self.assertLess(result["what_if"]["step_ns"], 70 * MS)
 
     def test_a_clock_that_is_stepped_on_all_ranks_changes_no_figure(self):
-        steps = [event for event in self.trace["traceEvents"] if "Step" in event["name"]]
+        steps = [event for event in self.trace["traceEvents"] if "ProfilerStep" in event["name"]]
         moment = steps[6]["ts"] + 100
         for path in self.out.iterdir():
             trace = json.loads(path.read_text())
@@ -340,7 +343,7 @@ class NothingIsDestroyed(Damaged):
     def test_an_interrupt_leaves_the_old_file(self):
         target = self.folder / "merged.json"
         self.path.write_text(
-            json.dumps(self.trace | {"traceEvents": self.trace["traceEvents"] * 300})
+            json.dumps(self.trace | {"traceEvents": self.trace["traceEvents"] * 80})
         )
         interrupted = 0
         while interrupted < 3:  # one that is done before the signal comes does not count
@@ -373,7 +376,7 @@ class NothingIsDestroyed(Damaged):
 
     def test_no_name_reaches_the_terminal_as_an_escape_sequence(self):
         evil = "\x1b]0;x\x07\x9b31m"
-        gpusim.simulate(gpusim.Job(faults=[gpusim.Fault(2, "compute", 0.5)])).write(self.out)
+        simulate(Job(faults=[Fault(2, "compute", 0.5)])).write(self.out)
         for path in sorted(self.out.iterdir()):
             text = path.read_text()
             for name in ("sgemm", "node", "aten::"):

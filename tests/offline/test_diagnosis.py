@@ -3,11 +3,16 @@
 import json
 import shutil
 
+import pytest
+
 from gpusim import VARIANTS, Fault, Job, simulate, without_faults
 from harness import MS, Case, column, named, report
 from scoring import causes, score
+from sweeps import for_each, in_batches
 
 PIPELINE = {"layout": "pipeline", "ranks": 8, "stages": 4}
+# These once had an innocent rank named, the wrong cause, or a what-if far off.
+HARD_SEEDS = [357, 456, 586, 123, 441, 100_075, 100_150, 100_171, 100_188, 100_280, 200_089]
 
 
 class Diagnosis(Case):
@@ -126,12 +131,14 @@ class Diagnosis(Case):
         result = self.check(Job(ranks=16, ranks_per_host=4, faults=faults[:3]))
         self.assertEqual([s["whole_host"] for s in result["stragglers"]], [False] * 3)
 
+    @pytest.mark.slow
     def test_a_rank_that_turns_slow_at_step_400(self):
         result = self.check(Job(steps=500, faults=[Fault(1, "compute", steps=range(400, 500))]))
         when, first = result["stragglers"][0]["when"], self.run_.first_step_number
         self.assertEqual((when["pattern"], when["steps"]), ("from", [[first + 400, first + 499]]))
         self.assertIn(f"from step {first + 400} on", result["summary"])
 
+    @pytest.mark.slow
     def test_a_stall_in_every_50th_step(self):
         stalls = range(20, 200, 50)
         for ranks in (2, 8):
@@ -260,10 +267,10 @@ class Diagnosis(Case):
         self.assertAlmostEqual(group["transfer_ns"] / group["siblings_transfer_ns"], 4, delta=0.3)
         self.assertEqual(self.judge(Job(**layout, slow_network=4))["slow_groups"], [])
 
-    def test_random_jobs(self):
-        # These once had an innocent rank named, the wrong cause, or a what-if far off.
-        hard = [357, 456, 586, 123, 441, 100_075, 100_150, 100_171, 100_188, 100_280, 200_089]
-        for seed in [*range(20, 60), *hard]:
+    @for_each(in_batches([*range(20, 60), *HARD_SEEDS], 6))
+    @pytest.mark.slow
+    def test_random_jobs(self, seeds):
+        for seed in seeds:
             outcome = score(seed, self.folder / str(seed))
             with self.subTest(seed=seed):
                 self.assertEqual(outcome.named, outcome.culprits)

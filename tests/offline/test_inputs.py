@@ -4,15 +4,15 @@ import gzip
 import json
 import resource
 
-from harness import MS, ROOT, Case, column, ddptrace, named, report
-from simulator import Job, Simulation
+from gpusim import plain_job, simulate, slow
+from harness import ROOT, Case, column, ddptrace, named, report
 
 
 class Inputs(Case):
     def setUp(self):
         super().setUp()
-        self.job = Job(delay=lambda rank, step: 10 * MS * (rank == 2))
-        Simulation(self.job).write(self.out)
+        self.job = plain_job(delay=slow(2))
+        simulate(self.job).write(self.out)
 
     def test_wrong_usage_exits_2(self):
         for arguments in (
@@ -78,7 +78,9 @@ class Inputs(Case):
 
     def test_an_unreadable_event_is_skipped_and_counted(self):
         path, before = self.out / "rank1.json", column(report(self.out), "events")[1]
-        path.write_text(path.read_text().replace('"name": "gemm",', '"name": @', 1))
+        path.write_text(
+            path.read_text().replace('"name":"ampere_sgemm_128x64_tn",', '"name": @', 1)
+        )
         result = report(self.out)
         self.assert_warns(result, "rank1.json", "skipped 1 unreadable")
         self.assertEqual(column(result, "events")[1], before - 1)
@@ -92,13 +94,13 @@ class Inputs(Case):
     def test_two_windows_of_a_rank_are_joined(self):
         for name, steps in (("early", range(4)), ("late", range(6, 10))):
             self.job.windows = dict.fromkeys(range(4), steps)
-            Simulation(self.job).write(self.folder / "windows" / name)
+            simulate(self.job).write(self.folder / "windows" / name)
         result = report(self.folder / "windows")
         self.assertEqual((result["collectives"]["matched"], named(result)), (32, [2]))
 
     def test_files_that_do_not_belong_together_are_named(self):
         for ranks, complaint in ((4, "at the same time"), (2, "different jobs")):
-            other = Simulation(Job(ranks=ranks)).write(self.folder / f"of{ranks}")
+            other = simulate(plain_job(ranks=ranks)).write(self.folder / f"of{ranks}")
             error = ddptrace("report", self.out, other, status=1).stderr
             self.assertRegex(error, f"of{ranks}/rank0.json.*{complaint}")
 

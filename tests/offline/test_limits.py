@@ -4,13 +4,32 @@ import gzip
 import json
 import resource
 
-from harness import SANITIZED, Case, ddptrace, plain_only
+import pytest
+
+from harness import SANITIZED, Case, ddptrace
 from rank_files import EPOCH, STEP, RankFile, chunk
+from sweeps import for_each
 
 OPENING = b'{"traceEvents": ['
 KERNEL = b'{"ph":"X","cat":"kernel","name":"%s","pid":0,"tid":7,"ts":%d,"dur":1,"args":{%s}},'
 TABLE = b"Name  Self CPU %  Self CPU  CPU total  # of Calls\n"
 WIDER_TABLE = TABLE.replace(b"CPU total", b"CPU total %  CPU total")
+# An opening, and the piece that follows it again and again.
+ENDLESS_TRACES = {
+    "zeros": (b"", b"\0"),
+    "spaces": (OPENING, b" "),
+    "empty_events": (OPENING, b"{},"),
+    "nesting": (OPENING, b"["),
+    "name": (OPENING + b'{"name":"', b"a"),
+    "kernels": (OPENING, KERNEL % (b"k", 5, b"")),
+    "begin_events": (OPENING, b'{"ph":"B","ts":1},'),
+    "header": (b"{", b'"a":1,'),
+}
+ENDLESS_TABLES = {
+    "short_rows": (TABLE, b"a 1% 1us 1us 1\n"),
+    "headers": (TABLE, TABLE),
+    "long_rows": (WIDER_TABLE, b"aten::convolution_backward 1% 1us 2% 2us 1\n"),
+}
 
 
 def cap_memory():
@@ -34,38 +53,30 @@ class Limits(Case):
             self.assertNotIn("out of memory", result.stderr)
         return result.returncode
 
-    def test_gzip_that_inflates_without_end(self):
-        for opening, piece in (
-            (b"", b"\0"),
-            (OPENING, b" "),
-            (OPENING, b"{},"),
-            (OPENING, b"["),
-            (OPENING + b'{"name":"', b"a"),
-            (OPENING, KERNEL % (b"k", 5, b"")),
-            (OPENING, b'{"ph":"B","ts":1},'),
-            (b"{", b'"a":1,'),
-        ):
-            with self.subTest(piece):
-                reasons = "(inflates|longer than 64 MiB|begun and not ended)"
-                self.assertEqual(self.refused(without_end(opening, piece), reasons), 1)
+    @for_each(ENDLESS_TRACES)
+    @pytest.mark.slow
+    def test_gzip_that_inflates_without_end(self, parts):
+        reasons = "(inflates|longer than 64 MiB|begun and not ended)"
+        self.assertEqual(self.refused(without_end(*parts), reasons), 1)
 
-    @plain_only
-    def test_tables_without_end(self):
-        short_row, long_row = b"a 1% 1us 1us 1\n", b"aten::convolution_backward 1% 1us 2% 2us 1\n"
-        for header, piece in ((TABLE, short_row), (TABLE, TABLE), (WIDER_TABLE, long_row)):
-            with self.subTest(piece):
-                data = without_end(header, piece)
-                self.assertEqual(self.refused(data, "million lines", ["ops"], "a.log"), 1)
+    @for_each(ENDLESS_TABLES)
+    @pytest.mark.slow
+    @pytest.mark.plain_only
+    def test_tables_without_end(self, parts):
+        self.assertEqual(self.refused(without_end(*parts), "million lines", ["ops"], "a.log"), 1)
 
+    @pytest.mark.slow
     def test_rows_that_have_lost_their_header_count_too(self):
         row = b"aten::mm 1% 1us 2% 2us 1\n"
         data = WIDER_TABLE + row + b"-" * 30 + b"\ntext\n" + row * 1_000_100
         self.assertEqual(self.refused(data, "million lines", ["ops"], "a.log"), 1)
 
+    @pytest.mark.slow
     def test_a_value_of_over_64_mib(self):
         data = OPENING + KERNEL % (b"k", 5, b"") + KERNEL % (b"k" * (65 << 20), 6, b"")
         self.assertEqual(self.refused(data, "longer than 64 MiB; the 1 events before"), 0)
 
+    @pytest.mark.slow
     def test_too_many_names(self):
         data = OPENING + b"".join(KERNEL % (b"%d" % n, n, b"") for n in range(1_010_000))
         self.assertEqual(self.refused(data, "million distinct names"), 1)
@@ -82,6 +93,7 @@ class Limits(Case):
             data = OPENING + b"".join(KERNEL % (b"nccl", n, group % n) for n in range(count))
             self.assertEqual(self.refused(data + b"]}", "process groups", ["report"]), 1)
 
+    @pytest.mark.slow
     def test_a_rank_file_that_unpacks_without_end(self):
         file = RankFile(0, 1)
         file.write(self.folder)

@@ -1,8 +1,8 @@
 """--last, for recordings that are left on."""
 
+from gpusim import plain_job, simulate
 from harness import Case, ddptrace, events_by_rank, named, report
 from rank_files import STEP, RankFile
-from simulator import Job, Simulation
 
 
 class LongRuns(Case):
@@ -22,7 +22,7 @@ class LongRuns(Case):
         self.assertEqual(sum(event["cat"] == "collective" for event in events), 10)
 
     def test_last_serves_profiler_traces_too(self):
-        Simulation(Job(ranks=2, steps=20)).write(self.out)
+        simulate(plain_job(ranks=2, steps=20)).write(self.out)
         whole, recent = report(self.out), report(self.out, "--last", "300ms")
         self.assertTrue(0 < recent["collectives"]["matched"] < whole["collectives"]["matched"] / 2)
 

@@ -2,8 +2,8 @@ import json
 import zlib
 from decimal import Decimal
 
+from gpusim import plain_job, simulate
 from harness import MS, Case, ddptrace, events_by_rank, load_trace
-from simulator import Job, Simulation
 
 AWKWARD = """{"distributedInfo": {"rank": %d, "world_size": 12}, "host_name": "n", "traceEvents": [
 {"ph": "X", "cat": "cpu_op", "name": "launch", "pid": "", "tid": -1, "ts": 1712195495519689.047,
@@ -52,7 +52,7 @@ class Merge(Case):
         self.assertEqual(ranks[1][0]["ts"] - ranks[0][0]["ts"], Decimal("7.001"))
 
     def test_ranks_land_on_one_clock(self):
-        Simulation(Job(clocks={1: (900 * MS, 50), 3: (-5 * MS, 0)})).write(self.out)
+        simulate(plain_job(clocks={1: (900 * MS, 50), 3: (-5 * MS, 0)})).write(self.out)
         ends = [
             sorted(e["ts"] + e["dur"] for e in events if e["name"].startswith("ncclDev"))
             for events in events_by_rank(self.merge(self.out)).values()
@@ -61,7 +61,7 @@ class Merge(Case):
         self.assertLess(max(max(row) - min(row) for row in zip(*ends)), 35)
 
     def test_gzip_output_is_one_member_of_the_same_text(self):
-        Simulation(Job()).write(self.out)
+        simulate(plain_job()).write(self.out)
         for name in ("a.json", "a.json.gz"):
             ddptrace("merge", self.out, "-o", self.folder / name)
         inflater = zlib.decompressobj(wbits=31)
@@ -69,15 +69,15 @@ class Merge(Case):
         self.assertEqual((text, inflater.unused_data), ((self.folder / "a.json").read_bytes(), b""))
 
     def test_steps_and_ranks_select(self):
-        Simulation(Job()).write(self.out)
+        simulate(plain_job()).write(self.out)
         ranks = events_by_rank(self.merge(self.out, "--ranks", "1,3", "--steps", "7:8"))
         self.assertEqual(list(ranks), [1, 3])
         steps = sorted(e["name"] for e in ranks[3] if "Step" in e["name"])
         self.assertEqual(steps, ["ProfilerStep#7", "ProfilerStep#8"])
 
     def test_a_rank_without_step_marks_follows_its_peers(self):
-        Simulation(Job()).write(self.out)
-        Simulation(Job(step_marks=False)).write(self.out, [0])
+        simulate(plain_job()).write(self.out)
+        simulate(plain_job(step_marks=False)).write(self.out, [0])
         ranks = events_by_rank(self.merge(self.out, "--steps", "7:8"))
         self.assertEqual(sum(e["name"].startswith("ncclDev") for e in ranks[0]), 8)
 

@@ -3,8 +3,11 @@
 import random
 from collections import Counter
 
+import pytest
+
 from harness import MS, SECOND, Case, events_by_rank, report
 from rank_files import GROUP, NCCL_CHANNEL, NCCL_OP, STEP, RankFile
+from sweeps import for_each, in_batches
 
 KINDS = [*range(2, 7), *range(8, 17), *range(32, 46)]
 EXTREMES = [-(2**63), -(2**62), -2, -1, 2**31, 2**32 + 1, 10**9, 10**15, 2**62, 2**63 - 1]
@@ -12,8 +15,10 @@ TEXTS = ["", "0-2", 'a"\\\n\0', "_Z", "_Z4spinm", "0000:10:00.0 GPU-1 model", "Ã
 
 
 class OddRecords(Case):
-    def test_nothing_crashes_and_the_output_stays_valid(self):
-        for seed in range(60):
+    @for_each(in_batches(range(60), 20))
+    @pytest.mark.slow
+    def test_nothing_crashes_and_the_output_stays_valid(self, seeds):
+        for seed in seeds:
             pick = random.Random(seed)
             odds = pick.choice([0, 0.03, 0.3])
             for rank in range(3):

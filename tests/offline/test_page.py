@@ -5,10 +5,9 @@ import unittest
 
 import pytest
 
-import gpusim
 from browser import CHROMIUM, Browser
+from gpusim import Fault, Job, plain_job, simulate
 from harness import DDPTRACE, MS, ROOT, TRACES, Case, ddptrace, needs_shared, report, run
-from simulator import Job, Simulation
 
 
 @pytest.mark.browser
@@ -35,10 +34,8 @@ class Page(Case):
         self.assert_quiet()
 
     def simulate(self, **settings):
-        faults = [gpusim.Fault(5, "input", 0.4)]
-        simulation = gpusim.simulate(
-            gpusim.Job(ranks=8, ranks_per_host=4, faults=faults, **settings)
-        )
+        faults = [Fault(5, "input", 0.4)]
+        simulation = simulate(Job(ranks=8, ranks_per_host=4, faults=faults, **settings))
         simulation.write(self.out)
         return simulation.first_step_number
 
@@ -102,13 +99,15 @@ class Page(Case):
                 self.browser.text("#step-title"), rf"^Step {step}: rank 5 is [\d.]+ ms late"
             )
             self.assertIn(f"Rank 5 (node001), step {step}\n", self.browser.text("#tip"))
-            lanes = self.browser.evaluate(
-                "[...document.querySelectorAll('#timeline g')].map(lane => ['wait', 'input',"
-                " 'arrival'].map(kind => [...lane.querySelectorAll(`.${kind}`)].reduce("
+            tracks = self.browser.evaluate(
+                "[...document.querySelectorAll('#timeline g')].map(track => ['wait', 'input',"
+                " 'arrival'].map(kind => [...track.querySelectorAll(`.${kind}`)].reduce("
                 "(sum, node) => sum + node.getBBox().width, 0)))"
             )
-            wait, loading, marked = lanes.pop(5)
-            self.assertTrue(marked and all(w > wait + 100 and i < loading / 5 for w, i, _ in lanes))
+            wait, loading, marked = tracks.pop(5)
+            self.assertTrue(
+                marked and all(w > wait + 100 and i < loading / 5 for w, i, _ in tracks)
+            )
             command = self.browser.text("#command").replace("ddptrace", str(DDPTRACE), 1)
             run("sh", "-c", command.replace(".pftrace", ".json"), cwd=self.folder)
             events = json.loads((self.folder / f"step-{step}.json").read_text())["traceEvents"]
@@ -137,8 +136,8 @@ class Page(Case):
     def test_one_late_step_of_one_rank_survives_binning(self):
         for ranks, steps in ((600, 6), (2, 1000)):
             late = (ranks - 1 - ranks // 7, steps * 2 // 3)
-            job = Job(ranks, steps, delay=lambda *cell, late=late: 40 * MS * (cell == late))
-            self.show(Simulation(job).write(self.folder / str(ranks)))
+            job = plain_job(ranks, steps, delay=lambda *cell, late=late: 40 * MS * (cell == late))
+            self.show(simulate(job).write(self.folder / str(ranks)))
             column = late[1] * self.browser.evaluate("columns.length") // steps
             self.browser.point_at("#heat", *self.middle_of(0, 0), click=True)
             self.assertGreater(self.darkness(late[0], column), self.darkness(0, column) + 300)
@@ -163,7 +162,7 @@ class Page(Case):
         self.assertEqual(self.browser.evaluate("document.images.length"), 0)
 
     def test_a_hang_a_single_rank_and_a_trace_with_nothing_in_it(self):
-        Simulation(Job()).write(self.out)
+        simulate(plain_job()).write(self.out)
         bare = self.folder / "bare.json"
         bare.write_text('[{"ph": "i", "name": "a", "ts": 1}]')
         for path in (ROOT / "tests/data/format-1-gpu", self.out / "rank1.json", bare):

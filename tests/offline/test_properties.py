@@ -4,10 +4,12 @@ import json
 import random
 import shutil
 
+import pytest
+
 import gpusim
 from harness import ROOT, Case, ddptrace, named, report
 from scoring import causes
-from trace_faults import KINDS, spoil
+from trace_faults import KINDS, damage_file
 
 SMALL_JOBS = [job for job in map(gpusim.random_job, range(60)) if job.ranks <= 4][:10]
 
@@ -16,6 +18,7 @@ def finding(result):
     return result["verdict"], causes(result)
 
 
+@pytest.mark.slow
 class AnyJob(Case):
     def each_job(self):
         for seed, job in enumerate(SMALL_JOBS):
@@ -51,7 +54,7 @@ class AnyJob(Case):
             for kind in KINDS:
                 path = rng.choice(files)
                 original = path.read_bytes()
-                spoil(path, kind, rng)
+                damage_file(path, kind, rng)
                 result = report(self.out)
                 self.assertIn(result["verdict"], (clean["verdict"], "inconclusive"), kind)
                 self.assertLessEqual(set(named(result)), set(named(clean)), kind)

@@ -7,11 +7,15 @@ import shutil
 import unittest
 import zlib
 
+import pytest
+
+from gpusim import plain_job, simulate
 from harness import BUILD, TRACES, Case, ddptrace, needs_shared, run
-from simulator import Job, Simulation
+from sweeps import for_each
 
 CHECK = BUILD / "tests/jobs/scanner_check"
 CHECK_ON_ARM = BUILD / "tests/jobs/scanner_check-arm"
+REAL_TRACES = [TRACES / "resnet-ddp4-rccl", *sorted(TRACES.glob("single/*"))]
 WAYS = [{"DDPTRACE_SCANNER": name} for name in ("portable", "sse2", "avx2")]
 WAYS.append({"DDPTRACE_GZIP": "zlib"})
 
@@ -40,17 +44,20 @@ class Scanner(Case):
         baseline = {"x86_64": "sse2", "aarch64": "neon"}.get(platform.machine())
         self.assertIn(baseline, self.check(CHECK, 1, 5000) or [None])
 
+    @pytest.mark.slow
+    @pytest.mark.plain_only
     @unittest.skipUnless(CHECK_ON_ARM.exists() and shutil.which("qemu-aarch64"), "no emulator")
     def test_neon_under_emulation(self):
         self.assertEqual(self.check("qemu-aarch64", CHECK_ON_ARM, 2, 2000), ["neon"])
 
+    @for_each({path.name: path for path in REAL_TRACES})
     @needs_shared
-    def test_real_traces(self):
-        for path in [TRACES / "resnet-ddp4-rccl", *sorted((TRACES / "single").iterdir())]:
-            self.assert_all_ways_agree(path)
+    @pytest.mark.slow
+    def test_real_traces(self, path):
+        self.assert_all_ways_agree(path)
 
     def one_rank(self):
-        Simulation(Job(ranks=2, steps=400)).write(self.out)
+        simulate(plain_job(ranks=2, steps=120)).write(self.out)
         return (self.out / "rank0.json").read_bytes(), self.folder / "rank0.json.gz"
 
     def test_damaged_json(self):
@@ -90,7 +97,7 @@ class Scanner(Case):
                 self.assertTrue(self.outcome(path, way) == expected)
 
     def test_both_libraries_write_one_member(self):
-        Simulation(Job(steps=400)).write(self.out)
+        simulate(plain_job(steps=120)).write(self.out)
         text, packed = ddptrace("merge", self.out, "-o", "-").stdout.encode(), []
         for way in (None, WAYS[-1]):
             ddptrace("merge", self.out, "-o", self.folder / "a.json.gz", env=way)

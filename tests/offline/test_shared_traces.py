@@ -4,6 +4,8 @@ import gzip
 import json
 from collections import Counter
 
+import pytest
+
 from harness import (
     MS,
     TRACES,
@@ -91,6 +93,7 @@ class SharedTraces(Case):
                 self.assertEqual((result["verdict"], named(result)), answer)
                 self.assertEqual(result["collectives"], {"matched": 24, "unmatched": 0})
 
+    @pytest.mark.slow
     def test_no_window_of_the_healthy_job_names_a_rank(self):
         for first in range(3, 14):
             for last in range(first + 1, 15):
@@ -116,6 +119,7 @@ class SharedTraces(Case):
         disjoint = self.cut_gloo_job(lambda rank: range(9, 15) if rank == 1 else range(3, 9))
         self.assertEqual((disjoint["collectives"]["matched"], named(disjoint)), (0, []))
 
+    @pytest.mark.slow
     def test_gpu_jobs_give_their_offsets_back(self):
         for job in (RESNET, MEGATRON):
             true = report(job)
@@ -129,6 +133,7 @@ class SharedTraces(Case):
             for wait, true_wait in zip(column(result, "wait_ns"), column(true, "wait_ns")):
                 self.assertLessEqual(abs(wait - true_wait), 0.02 * true_wait)
 
+    @pytest.mark.slow
     def test_a_job_that_repeats_exactly_is_not_matched_a_step_off(self):
         result = report(retime(RESNET, self.out, {2: (300_000, 40)}, "--repeat=4", "--plain"))
         self.assertEqual(result["collectives"], {"matched": 84, "unmatched": 0})
@@ -146,6 +151,7 @@ class SharedTraces(Case):
         self.assertEqual(named(report(*without(RESNET, 0))), [3])
         self.assertEqual(named(report(*without(TRACES / "gloo-slow-input", 1))), [2])
 
+    @pytest.mark.slow
     def test_single_ranks_load_and_merge_whole(self):
         for path in sorted((TRACES / "single").iterdir()):
             with self.subTest(path.name):
@@ -163,6 +169,7 @@ class SharedTraces(Case):
         self.assertGreater(min(rank["collective_ns"], rank["compute_ns"]), 0)
         self.assertIn("in collectives", ddptrace("report", path).stdout)
 
+    @pytest.mark.slow
     def test_merged_allreduces_end_together(self):
         skewed = retime(RESNET, self.out, {1: (15_000, 50), 3: (-20_000, 0)})
         ends = [

@@ -20,7 +20,7 @@ def write_job(folder, delay=10, host="node", call="all_reduce", steps=6):
         for step in range(steps):
             base, link = 1000 + step * length, {"correlation": step + 1}
             size = {"Input Dims": [[1_000_000]], "Input type": ["float"]}
-            for category, name, lane, start, end, args in (
+            for category, name, thread, start, end, args in (
                 ("user_annotation", f"ProfilerStep#{step + 10}", 1, 0, length, {}),
                 ("user_annotation", "enumerate(DataLoader)#x", 1, 0, 2 + late, {}),
                 ("gpu_memcpy", "Memcpy HtoD", 7, 2 + late, 3 + late, {}),
@@ -32,7 +32,7 @@ def write_job(folder, delay=10, host="node", call="all_reduce", steps=6):
                 ("kernel", "update", 7, 19 + delay, length, {}),
             ):
                 times = {"ts": (base + start) * 1000, "dur": (end - start) * 1000}
-                event = {"ph": "X", "cat": category, "name": name, "pid": 0, "tid": lane}
+                event = {"ph": "X", "cat": category, "name": name, "pid": 0, "tid": thread}
                 events.append(event | times | {"args": args})
         trace = {"distributedInfo": {"rank": rank, "world_size": 4}, "host_name": host}
         (folder / f"rank{rank}.json").write_text(json.dumps(trace | {"traceEvents": events}))

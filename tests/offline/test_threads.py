@@ -6,24 +6,23 @@ import resource
 
 import pytest
 
-import gpusim
+from gpusim import Fault, Job, plain_job, simulate, slow, without_faults
 from harness import MS, ROOT, Case, ddptrace, events_by_rank, named, on_terminal
-from simulator import Job, Simulation
 
 
 @pytest.mark.threads
 class Threads(Case):
     def outcome(self, *arguments, **options):
         result = ddptrace("report", "--format", "json", *arguments, **options)
-        digest = hashlib.sha1()
+        checksum = hashlib.sha1()
         for target in (self.folder / "merged.json.gz", self.folder / "merged.pftrace"):
             warnings = ddptrace("merge", "-o", target, *arguments, **options).stderr
-            digest.update(target.read_bytes())
-        return json.loads(result.stdout), warnings, digest.digest()
+            checksum.update(target.read_bytes())
+        return json.loads(result.stdout), warnings, checksum.digest()
 
     def test_any_number_gives_the_same_bytes(self):
-        job = gpusim.Job("tp", 12, tensor_parallel=2, faults=[gpusim.Fault(3, "input")])
-        gpusim.simulate(job).write(self.out)
+        job = Job("tp", 12, tensor_parallel=2, faults=[Fault(3, "input")])
+        simulate(job).write(self.out)
         for rank in (1, 4, 9):
             path = self.out / f"rank{rank}.json"
             path.write_text(path.read_text().replace('"dur"', '"x":nan,"dur"', 3)[:-99])
@@ -32,15 +31,17 @@ class Threads(Case):
             for threads in (2, 5, 64):
                 self.assertEqual(self.outcome(folder, "--threads", threads), expected)
 
-    def test_a_long_run_is_replayed_in_pieces(self):
-        job = gpusim.Job(ranks=2, steps=1200, layers=25, faults=[gpusim.Fault(1, "compute")])
-        gpusim.simulate(job).write(self.out)
+    @pytest.mark.slow
+    def test_a_long_run_is_replayed_in_windows(self):
+        job = Job(ranks=2, steps=1200, layers=25, faults=[Fault(1, "compute")])
+        simulate(job).write(self.out)
         one, three = (ddptrace("report", "--format=json", "--threads", n, self.out) for n in (1, 3))
         self.assertEqual(one.stdout, three.stdout)
         predicted = json.loads(one.stdout)["what_if"]["step_without_stragglers_ns"]
-        truth = gpusim.simulate(gpusim.without_faults(job)).step_ns()
+        truth = simulate(without_faults(job)).step_ns()
         self.assertAlmostEqual(predicted / truth, 1, delta=0.01)
 
+    @pytest.mark.slow
     def test_ranks_that_are_done_early_wait_on_disk_or_hold_back(self):
         self.out.mkdir()
         event = {"ph": "X", "name": "n" * 2000, "pid": 1, "tid": 1, "ts": 1, "dur": 1}
@@ -57,12 +58,13 @@ class Threads(Case):
         ranks = events_by_rank(json.loads(texts.pop()))
         self.assertEqual([len(events) for events in ranks.values()], [12_000] * 4)
 
+    @pytest.mark.slow
     def test_more_ranks_and_threads_than_open_files(self):
         def limit_files():
             resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
 
-        job = Job(ranks=300, steps=6, delay=lambda rank, step: 20 * MS * (rank == 277))
-        Simulation(job).write(self.out)
+        job = plain_job(ranks=300, steps=6, delay=slow(277, by=20 * MS))
+        simulate(job).write(self.out)
         result, warnings, _ = self.outcome(self.out, "--threads", 200, preexec_fn=limit_files)
         self.assertEqual((named(result), result["warnings"], warnings), ([277], [], ""))
 
@@ -77,7 +79,7 @@ class Threads(Case):
         self.assertEqual(len({e[key] for e in merged for key in ("id", "bind_id")}), 9000)
 
     def test_progress_shows_on_a_terminal_only(self):
-        Simulation(Job()).write(self.out)
+        simulate(plain_job()).write(self.out)
         merge = ["merge", self.out, "-o", self.folder / "a.json"]
         shown = on_terminal("stderr", *merge)
         self.assertRegex(shown, r"\rReading \[[#.]+\] .* of [\d.]+ KiB.*\rMerging .*\r\x1b\[K$")

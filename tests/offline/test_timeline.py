@@ -4,11 +4,12 @@ import json
 import shlex
 from collections import Counter
 
-import gpusim
+import pytest
+
+from gpusim import Fault, Job, plain_job, simulate, slow
 from harness import (
     MS,
     ROOT,
-    SANITIZED,
     TRACES,
     Case,
     ddptrace,
@@ -17,7 +18,9 @@ from harness import (
     report,
 )
 from perfetto_engine import PerfettoCase, of
-from simulator import Job, Simulation
+from sweeps import for_each
+
+SHARED_JOBS = sorted(path.name for path in TRACES.glob("*") if path.name != "single")
 
 
 def slices(*times, tid=1):
@@ -43,7 +46,7 @@ TANGLE = [
 
 class Timeline(Case):
     def test_waits_transfers_arrows_and_lateness(self):
-        Simulation(Job(ranks=12, delay=lambda rank, step: 9 * MS * (rank == 7))).write(self.out)
+        simulate(plain_job(ranks=12, delay=slow(7, by=9 * MS))).write(self.out)
         ranks, result = events_by_rank(self.merge(self.out)), report(self.out)
         for rank in result["ranks"]:
             for part in ("wait", "transfer"):
@@ -59,11 +62,11 @@ class Timeline(Case):
             self.assertEqual((len(values), values[-1]), (11, 0))
             self.assertTrue(all(low <= value <= high for value in values[:-1]), values)
 
-    def test_slices_that_overlap_in_part_get_lanes_of_their_own(self):
+    def test_slices_that_overlap_in_part_get_tracks_of_their_own(self):
         (self.folder / "rank0.json").write_text(json.dumps(TANGLE))
         events = self.merge(self.folder / "rank0.json")["traceEvents"]
-        lanes = {e["tid"]: e["args"]["name"] for e in events if e["name"] == "thread_name"}
-        placed = [(e["name"], lanes[e["tid"]]) for e in events if e["ph"] in "Xf"]
+        tracks = {e["tid"]: e["args"]["name"] for e in events if e["name"] == "thread_name"}
+        placed = [(e["name"], tracks[e["tid"]]) for e in events if e["ph"] in "Xf"]
         self.assertEqual(
             placed,
             [
@@ -78,8 +81,8 @@ class Timeline(Case):
         )
 
     def simulate(self, **settings):
-        faults = [gpusim.Fault(9, "input", 0.3), gpusim.Fault(9, "host", 1, "gc", [6])]
-        simulation = gpusim.simulate(gpusim.Job(ranks=16, faults=faults, **settings))
+        faults = [Fault(9, "input", 0.3), Fault(9, "host", 1, "gc", [6])]
+        simulation = simulate(Job(ranks=16, faults=faults, **settings))
         simulation.write(self.out)
         return simulation.first_step_number
 
@@ -110,6 +113,7 @@ class Timeline(Case):
             ddptrace("merge", self.out / "rank1.json", "--worst", "-o", "-", status=1).stderr,
         )
 
+    @pytest.mark.slow
     def test_a_file_too_large_comes_with_a_command_that_fits(self):
         for steps in (12, 60):
             self.simulate(steps=steps)
@@ -123,21 +127,14 @@ class Timeline(Case):
 
 
 class InPerfetto(PerfettoCase):
-    def test_the_shared_jobs(self):
-        jobs = [path for path in TRACES.iterdir() if path.name != "single"]
-        jobs.sort(key=lambda job: sum(path.stat().st_size for path in job.iterdir()))
-        # Nearly all the time is Perfetto's and Python's.
-        for job in jobs[:1] if SANITIZED else jobs:
-            inputs = [e for path in job.iterdir() for e in load_trace(path)["traceEvents"]]
-            self.assertGreater(self.check(job, inputs), 0)
-            names = self.ask(
-                self.folder / "merged.pftrace", "select count(distinct name) from slice"
-            )
-            self.assertGreater(int(names[0][0][0]), 50)
-            sizes = [
-                (self.folder / f"merged.{kind}").stat().st_size for kind in ("json", "pftrace")
-            ]
-            self.assertLess(3 * sizes[1], sizes[0], job.name)
+    @for_each(SHARED_JOBS)
+    def test_the_shared_jobs(self, name):
+        job = TRACES / name
+        inputs = [e for path in job.iterdir() for e in load_trace(path)["traceEvents"]]
+        self.assertGreater(self.check(job, inputs), 0)
+        self.assertGreater(self.distinct_names["pftrace"], 50)
+        sizes = [(self.folder / f"merged.{kind}").stat().st_size for kind in ("json", "pftrace")]
+        self.assertLess(3 * sizes[1], sizes[0])
 
     def test_a_recorded_gpu_run(self):
         self.assertGreater(self.check(ROOT / "tests/data/format-1-gpu"), 0)

@@ -4,26 +4,26 @@ import json
 import random
 import shutil
 
+import pytest
+
+from gpusim import plain_job, random_plain_job, simulate, slow
 from harness import MS, US, Case, column, ddptrace, named, report
-from simulator import Job, Simulation, random_case
+from sweeps import for_each, in_batches
 
 CLOCKS = {1: (15 * MS, 40), 2: (-12_000 * MS, -50), 3: (60 * MS, 0)}
-
-
-def slow(*ranks, by=10 * MS):
-    return lambda rank, step: by * (rank in ranks)
 
 
 class Verdict(Case):
     def judge(self, job, ranks=None, flags=()):
         shutil.rmtree(self.out, ignore_errors=True)
-        return report(Simulation(job).write(self.out, ranks), *flags)
+        return report(simulate(job).write(self.out, ranks), *flags)
 
     def assert_verdict(self, result, verdict, ranks=()):
         self.assertEqual((result["verdict"], named(result)), (verdict, list(ranks)))
 
+    @pytest.mark.slow
     def test_unlisted_groups_that_lie_on_no_grid(self):
-        Simulation(Job(64, 10, 2, era="sized", delay=slow(5, by=20 * MS))).write(self.out)
+        simulate(plain_job(64, 10, 2, era="sized", delay=slow(5, by=20 * MS))).write(self.out)
         numbers = random.Random(1).sample(range(64), 64)
         for path in self.out.iterdir():
             trace = json.loads(path.read_text())
@@ -31,14 +31,15 @@ class Verdict(Case):
             path.write_text(json.dumps(trace))
         self.assertEqual(named(report(self.out)), [numbers[5]])
 
+    @pytest.mark.slow
     def test_unlisted_groups_of_a_large_job_are_found_on_its_grid(self):
-        result = self.judge(Job(256, 8, 8, era="sized", delay=slow(5)))
+        result = self.judge(plain_job(256, 8, 8, era="sized", delay=slow(5)))
         self.assertEqual((named(result), result["slow_groups"]), ([5], []))
-        self.assertEqual(result["collectives"], {"matched": 8 * 4 * (32 + 8), "unmatched": 0})
+        self.assertEqual(result["collectives"], {"matched": 8 * (8 * 32 + 4 * 8), "unmatched": 0})
 
     def test_a_straggler_and_its_cost_in_every_era(self):
-        for era in ("numbered", "named", "sized", "bare"):
-            result = self.judge(Job(steps=30, delay=slow(2), era=era, clocks=CLOCKS))
+        for era in ("new", "named", "sized", "old"):
+            result = self.judge(plain_job(steps=30, delay=slow(2), era=era, clocks=CLOCKS))
             self.assert_verdict(result, "straggler", [2])
             self.assertEqual(result["collectives"], {"matched": 120, "unmatched": 0})
             (straggler,) = result["stragglers"]
@@ -50,10 +51,10 @@ class Verdict(Case):
             self.assertAlmostEqual(result["ranks"][1]["clock"]["drift_ppm"], 40, delta=5)
 
     def test_two_equally_slow_ranks_are_both_named(self):
-        self.assert_verdict(self.judge(Job(delay=slow(0, 3))), "straggler", [0, 3])
+        self.assert_verdict(self.judge(plain_job(delay=slow(0, 3))), "straggler", [0, 3])
 
     def test_a_rank_that_turns_slow_late_is_named(self):
-        job = Job(steps=60, delay=lambda rank, step: 20 * MS * (rank == 1 and step >= 45))
+        job = plain_job(steps=60, delay=lambda rank, step: 20 * MS * (rank == 1 and step >= 45))
         self.assert_verdict(self.judge(job), "straggler", [1])
 
     def test_a_long_pause_elsewhere_hides_no_straggler(self):
@@ -61,51 +62,53 @@ class Verdict(Case):
             return 10 * MS * (rank == 1) + 8000 * MS * (rank == 0 and step == 4)
 
         for ranks in (2, 8):
-            self.assert_verdict(self.judge(Job(ranks, delay=delay)), "straggler", [1])
+            self.assert_verdict(self.judge(plain_job(ranks, delay=delay)), "straggler", [1])
 
     def test_a_rank_that_is_slow_every_second_step_is_named(self):
-        job = Job(delay=lambda rank, step: 50 * MS * (rank == 3 and step % 2))
+        job = plain_job(delay=lambda rank, step: 50 * MS * (rank == 3 and step % 2))
         self.assert_verdict(self.judge(job), "straggler", [3])
 
     def test_one_trace_without_group_arguments_still_matches(self):
-        Simulation(Job(delay=slow(3))).write(self.out)
-        Simulation(Job(delay=slow(3), era="bare")).write(self.out, [3])
+        simulate(plain_job(delay=slow(3))).write(self.out)
+        simulate(plain_job(delay=slow(3), era="old")).write(self.out, [3])
         self.assert_verdict(report(self.out), "straggler", [3])
 
     def test_one_stall_names_nobody(self):
-        job = Job(steps=20, delay=lambda rank, step: 500 * MS * (rank == 1 and step == 7))
+        job = plain_job(steps=20, delay=lambda rank, step: 500 * MS * (rank == 1 and step == 7))
         result = self.judge(job)
         self.assert_verdict(result, "rotating")
         worst = result["worst_collectives"][0]
         self.assertEqual((worst["last_rank"], worst["step"]), (1, 12))
 
     def test_healthy_rotating_and_slow_network(self):
-        self.assert_verdict(self.judge(Job(clocks=CLOCKS)), "balanced")
-        rotating = Job(steps=12, delay=lambda rank, step: 20 * MS * (rank == step % 4))
+        self.assert_verdict(self.judge(plain_job(clocks=CLOCKS)), "balanced")
+        rotating = plain_job(steps=12, delay=lambda rank, step: 20 * MS * (rank == step % 4))
         self.assert_verdict(self.judge(rotating), "rotating")
-        self.assert_verdict(self.judge(Job(transfer=20 * MS)), "transfer")
+        self.assert_verdict(self.judge(plain_job(slow_network=40)), "transfer")
 
     def test_a_slow_network_is_not_blamed_with_a_rank_missing(self):
-        self.assert_verdict(self.judge(Job(transfer=20 * MS), [0, 1, 2]), "inconclusive")
+        self.assert_verdict(self.judge(plain_job(slow_network=40), [0, 1, 2]), "inconclusive")
 
     def test_waiting_in_another_group_is_no_fault(self):
-        job = Job(ranks=8, tensor_parallel=2, delay=slow(5), clocks=CLOCKS)
+        job = plain_job(ranks=8, tensor_parallel=2, delay=slow(5), clocks=CLOCKS)
         self.assert_verdict(self.judge(job), "straggler", [5])
         self.assert_verdict(self.judge(job, [0, 1, 2, 3, 4, 6, 7]), "inconclusive")
 
     def test_a_lost_record_or_step_costs_only_its_collectives(self):
-        for era in ("numbered", "bare"):
-            job = Job(delay=slow(2), era=era, clocks=CLOCKS, lost={(1, 14)})
+        for era in ("new", "old"):
+            job = plain_job(delay=slow(2), era=era, clocks=CLOCKS, lost_calls={(1, 14)})
             result = self.judge(job)
             self.assertEqual(result["collectives"], {"matched": 39, "unmatched": 3})
             self.assert_warns(result, "rank1.json", "left out 3")
-            job.lost, job.windows = set(), {0: [0, 1, 2, 3, 5, 6, 7, 8, 9], 3: range(2, 10)}
+            job.lost_calls, job.windows = set(), {0: [0, 1, 2, 3, 5, 6, 7, 8, 9], 3: range(2, 10)}
             result = self.judge(job)
             self.assertEqual(result["collectives"], {"matched": 28, "unmatched": 36})
             self.assert_verdict(result, "straggler", [2])
 
     def test_shifted_windows_without_step_marks(self):
-        job = Job(ranks=2, steps=16, delay=slow(1), era="bare", step_marks=False, clocks=CLOCKS)
+        job = plain_job(
+            ranks=2, steps=16, delay=slow(1), era="old", step_marks=False, clocks=CLOCKS
+        )
         job.windows = {0: range(12), 1: range(3, 16)}
         result = self.judge(job)
         self.assertEqual(result["collectives"]["matched"], 36)
@@ -113,7 +116,7 @@ class Verdict(Case):
         self.assertAlmostEqual(result["stragglers"][0]["cost_ns_per_step"], 10 * MS, delta=MS)
 
     def test_steps_choose_what_is_judged(self):
-        job = Job(steps=20, delay=lambda rank, step: 10 * MS * (rank == 3 and step < 10))
+        job = plain_job(steps=20, delay=lambda rank, step: 10 * MS * (rank == 3 and step < 10))
         self.assert_verdict(self.judge(job, flags=["--steps", "5:14"]), "straggler", [3])
         later = self.judge(job, flags=["--steps", "15:"])
         self.assert_verdict(later, "balanced")
@@ -121,34 +124,47 @@ class Verdict(Case):
         self.assertIn("5:24", ddptrace("report", self.out, "--steps", "90:99", status=1).stderr)
 
     def test_files_of_two_different_runs_name_nobody(self):
-        Simulation(Job(delay=slow(3, by=40 * MS), seed=2)).write(self.out)
-        Simulation(Job(delay=slow(0, by=5 * MS))).write(self.out, [0, 1])
+        simulate(plain_job(delay=slow(3, by=40 * MS), seed=2)).write(self.out)
+        simulate(plain_job(delay=slow(0, by=5 * MS))).write(self.out, [0, 1])
         self.assert_verdict(report(self.out), "inconclusive")
 
     def test_a_rank_that_waits_for_an_unknown_sender_is_not_called_healthy(self):
-        folder = Simulation(Job()).write(self.out)
+        folder = simulate(plain_job()).write(self.out)
         trace = json.loads((folder / "rank1.json").read_text())
         for event in trace["traceEvents"]:
-            if event["name"] == "gemm" and event["dur"] > 15_000:
+            if event["name"] == "ampere_sgemm_128x64_tn":
                 event.update(name="ncclDevKernel_SendRecv", args={"Collective name": "recv"})
         (folder / "rank1.json").write_text(json.dumps(trace))
         result = report(folder)
         self.assert_verdict(result, "inconclusive")
         self.assert_warns(result, "rank1.json", "sends and receives")
 
-    def test_random_jobs_never_name_the_wrong_rank(self):
-        # In 11916 two raw clocks agree by accident where the windows barely overlap.
-        for seed in [*range(150), 11916]:
-            simulation, present, culprits = random_case(seed)
-            job = simulation.job
-            result = report(simulation.write(self.folder / str(seed), present))
+    def check_against_the_truth(self, job, present, culprits):
+        shutil.rmtree(self.out, ignore_errors=True)
+        simulation = simulate(job)
+        result = report(simulation.write(self.out, present))
+        self.assertLessEqual(set(named(result)), set(culprits))
+        if job.tensor_parallel > 1 and job.era in ("sized", "old"):
+            return
+        self.assertEqual(result["collectives"]["matched"], simulation.matchable(present))
+        if len(present) == job.ranks:
+            self.assertEqual(named(result), culprits)
+        for rank, clock in zip(present, column(result, "clock")):
+            error = abs(clock["offset_ns"] - simulation.true_offset(rank, present[0]))
+            self.assertLessEqual(error, min(20 * US, clock["uncertainty_ns"]))
+
+    @for_each(in_batches(range(150), 30))
+    @pytest.mark.slow
+    def test_random_jobs_never_name_the_wrong_rank(self, seeds):
+        for seed in seeds:
             with self.subTest(seed=seed):
-                self.assertLessEqual(set(named(result)), set(culprits))
-                if job.tensor_parallel > 1 and job.era in ("sized", "bare"):
-                    continue
-                self.assertEqual(result["collectives"]["matched"], simulation.matchable(present))
-                if len(present) == job.ranks:
-                    self.assertEqual(named(result), culprits)
-                for rank, clock in zip(present, column(result, "clock")):
-                    error = abs(clock["offset_ns"] - simulation.true_offset(rank, present[0]))
-                    self.assertLessEqual(error, min(20 * US, clock["uncertainty_ns"]))
+                self.check_against_the_truth(*random_plain_job(seed))
+
+    def test_raw_clocks_that_agree_by_accident_where_the_windows_barely_overlap(self):
+        for seed in range(12):
+            job = plain_job(2, 6, era="sized", step_marks=False, seed=seed)
+            # By its own clock, rank 1 starts its first step as rank 0 starts its last.
+            steps = simulate(job).timelines[0].host_span
+            job.clocks[1] = (steps[5][0] - steps[0][0], 10)
+            with self.subTest(seed=seed):
+                self.check_against_the_truth(job, [0, 1], [])

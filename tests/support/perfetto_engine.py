@@ -21,14 +21,17 @@ def of(events, category):
 @unittest.skipUnless(ENGINE and QUERY.exists() and shutil.which("node"), "no trace processor")
 class PerfettoCase(Case):
     RANK = "cast(substr({0}.name, 6) as int)"
+    # `cross` keeps the joins in this order. The one that SQLite chooses is many times slower.
     ARROWS = f"""
         select {RANK.format("tp")}, extract_arg(tail.arg_set_id, '{{0}}.last_rank'),
                extract_arg(head.arg_set_id, '{{0}}.last_rank'), {RANK.format("hp")},
                tail.category, head.name, head.ts - tail.ts
-        from flow join slice tail on tail.id = slice_out join slice head on head.id = slice_in
-        join thread_track tt on tt.id = tail.track_id join thread tn on tn.utid = tt.utid
-        join thread_track ht on ht.id = head.track_id join thread hn on hn.utid = ht.utid
-        join process tp on tp.upid = tn.upid join process hp on hp.upid = hn.upid"""
+        from flow
+        cross join slice tail on tail.id = slice_out cross join slice head on head.id = slice_in
+        cross join thread_track tt on tt.id = tail.track_id
+        cross join thread_track ht on ht.id = head.track_id
+        cross join thread tn on tn.utid = tt.utid cross join thread hn on hn.utid = ht.utid
+        cross join process tp on tp.upid = tn.upid cross join process hp on hp.upid = hn.upid"""
 
     def ask(self, path, *queries):
         parted = [each for query in queries for each in (query, "select '--'")]
@@ -55,16 +58,18 @@ class PerfettoCase(Case):
         shown = merged if inputs is None else inputs + own
         expected = Counter(e.get("cat", "NULL") for e in shown if e["ph"] in "XiI")
         arrows = sum(e["ph"] == "f" for e in of(own, "ddptrace.arrow"))
-        within = set()
+        within, self.distinct_names = set(), {}
         for suffix, prefix in (("json.gz", "args"), ("pftrace", "debug")):
             with self.subTest(source=source.name, format=suffix):
-                counts, flows, [[samples]] = self.load(
+                counts, flows, [[samples]], [[names]] = self.load(
                     source,
                     suffix,
                     "select category, count(*) from slice group by 1",
                     self.ARROWS.format(prefix),
                     "select count(*) from counter",
+                    "select count(distinct name) from slice",
                 )
+                self.distinct_names[suffix] = int(names)
                 self.assertEqual({name: int(count) for name, count in counts}, expected)
                 self.assertEqual(int(samples), sum(e["ph"] == "C" for e in shown))
                 between = [row for row in flows if row[4] == "ddptrace.transfer"]

@@ -1,4 +1,4 @@
-"""Spoils one rank's trace, as profilers, NTP and disks do."""
+"""Damages one rank's trace, as profilers, NTP and disks do."""
 
 import gzip
 import json
@@ -25,7 +25,7 @@ def step_clock(events, moment, size):
         event["ts"] = moved(event["ts"])
 
 
-def spoil_bytes(data, kind, rng):
+def damage_bytes(data, kind, rng):
     data = bytearray(gzip.compress(data, mtime=0) if kind == "flipped bit" else data)
     at = rng.randrange(20, len(data))
     if kind == "cut":
@@ -37,9 +37,9 @@ def spoil_bytes(data, kind, rng):
     return data
 
 
-def spoil(path, kind, rng):
+def damage_file(path, kind, rng):
     if kind in KINDS[-3:]:
-        path.write_bytes(spoil_bytes(path.read_bytes(), kind, rng))
+        path.write_bytes(damage_bytes(path.read_bytes(), kind, rng))
         return
     trace = json.loads(path.read_text())
     events = [event for event in trace["traceEvents"] if "ts" in event]

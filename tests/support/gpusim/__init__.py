@@ -7,6 +7,18 @@ gain_ns = run.step_ns() - simulate(without_faults(run.job)).step_ns()
 
 from .cases import random_job
 from .job import VARIANTS, Fault, Job, without_faults
+from .plain import plain_job, random_plain_job, slow
 from .run import Run, simulate
 
-__all__ = ["VARIANTS", "Fault", "Job", "Run", "random_job", "simulate", "without_faults"]
+__all__ = [
+    "VARIANTS",
+    "Fault",
+    "Job",
+    "Run",
+    "plain_job",
+    "random_job",
+    "random_plain_job",
+    "simulate",
+    "slow",
+    "without_faults",
+]

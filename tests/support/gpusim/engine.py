@@ -10,7 +10,7 @@ from itertools import cycle
 
 from .programs import COMM, COPY, ELEMENT_BYTES, KERNEL, NETWORK_BYTES_PER_NS, WAIT
 
-LEAD_IN_STEPS = 3  # untraced, so that the window opens on a job in its stride
+UNTRACED_STEPS = 3  # first, so that the window opens on a job in its stride
 LAUNCH_LATENCY_NS = 4_000
 KERNEL_GAP_NS = 1_200
 NETWORK_LATENCY_NS = 15_000
@@ -50,7 +50,7 @@ class Communicator:
 
 
 class Timeline:
-    """One rank's history, keyed by step index; the lead-in has negative indices."""
+    """One rank's history, keyed by step index; the untraced steps have negative ones."""
 
     def __init__(self):
         # Rows of (op, begin, call, returned, end, GPU start, GPU end or the Collective).
@@ -110,7 +110,7 @@ class Engine:
                 yield call
             return call.ends[rank]
 
-        for step in range(-LEAD_IN_STEPS, job.steps):
+        for step in range(-UNTRACED_STEPS, job.steps):
             ops = self.program_of(rank, step)
             at = rng.randrange(NOISE_SAMPLES // 2)
             noise = cycle(self.noise[at : at + min(2 * len(ops), NOISE_SAMPLES // 2)])

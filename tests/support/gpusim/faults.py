@@ -37,6 +37,10 @@ def with_fault(job, ops, fault, step, extra_ns):
     return [*ops[:at], pause, *ops[at:]]
 
 
+def delayed(ops, extra_ns):
+    return [Op(PAUSE, stall_ns=extra_ns), *ops] if extra_ns else ops
+
+
 def warming_up(job, ops, rank):
     """Allocations and autotuning stall the first kernel, by a different time on each rank."""
     steps = job.random("warm-up").uniform(1, 4) * job.random("warm-up", rank).uniform(0.8, 1.2)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 LAYOUTS = ("ddp", "tp", "fsdp", "pipeline")
-ERAS = ("new", "named", "old", "2021")
+# What a trace says of a collective. "new": its group and sequence number. "named": its group.
+# "sized": its number and its group's size, as in 2024. "old" and "2021": none of these.
+ERAS = ("new", "named", "sized", "old", "2021")
 # The first variant of a cause is its default.
 VARIANTS = {
     "input": ("loader",),
@@ -48,6 +50,7 @@ class Job:
     replicas: int = 1  # above 1, `fsdp` is hybrid
     layers: int = 6
     buckets: int = 3
+    bucket_elements: Sequence[int] = ()  # each bucket's size, in place of a random one
     broadcast_buffers: bool = False
     schedule: str = "1f1b"  # or "gpipe"
     microbatches: int = 4
@@ -67,6 +70,7 @@ class Job:
     warm_up: bool = False
 
     faults: Sequence[Fault] = ()
+    delay: Callable[[int, int], int] | None = None  # (rank, step): ns of pause at the step's start
     rotating: float = 0  # the size of a delay that moves to another rank each step
     rotating_cause: str = "host"
     slow_network: float = 1  # how many times longer transfers take
@@ -74,6 +78,8 @@ class Job:
 
     era: str = "new"
     step_marks: bool = True
+    first_step_number: int | None = None  # None is a random one
+    host_names: bool = True
     shapes: bool = True
     autograd_thread: bool = True  # backward operators carry another thread id
 
@@ -83,6 +89,11 @@ class Job:
     early_kernels: bool = False  # keep kernels in the window that were launched before it
     lost_records: int = 0
     shuffled: bool = False
+
+    # The same damage, for tests that need it in a certain place.
+    clocks: Mapping[int, tuple[int, float]] = field(default_factory=dict)  # rank: offset in ns, ppm
+    windows: Mapping[int, Sequence[int]] = field(default_factory=dict)  # rank: the steps it traces
+    lost_calls: Collection[tuple[int, int]] = ()  # (rank, index of its collective from step 0 on)
 
     def __post_init__(self):
         if self.layout not in LAYOUTS or self.era not in ERAS:

@@ -30,14 +30,14 @@ NCCL_NAMES = {
 }
 
 
-def write(run, folder):
+def write(run, folder, ranks):
     folder, job = Path(folder), run.job
     folder.mkdir(parents=True, exist_ok=True)
     names = {range(job.ranks): "0"}
     for kind in ("dp", "tp", "pp", "shard", "replica"):
         for rank in range(job.ranks):
             names.setdefault(job.group_of(kind, rank), str(len(names)))
-    for rank in range(job.ranks):
+    for rank in ranks:
         (folder / f"rank{rank}.json").write_text(RankTrace(run, rank, names).text())
 
 
@@ -45,12 +45,13 @@ class RankTrace:
     def __init__(self, run, rank, group_names):
         self.run, self.job, self.rank, self.group_names = run, run.job, rank, group_names
         self.modern, self.from_2021 = run.job.era in ("new", "named"), run.job.era == "2021"
-        self.offset_ns, self.rate = damage.clock(run.job, rank)
+        self.offset_ns, self.rate = damage.clock(run, rank)
         self.offset_ns += START_NS if self.modern else BASE_NS + START_NS
         self.pid, self.device = 41_000 + 7 * rank, rank % run.job.ranks_per_host
         self.id_key = "external id" if self.from_2021 else "External id"
         self.events, self.streams, self.groups = [], {}, {}
         self.sequences, self.sequence_of = Counter(), {}
+        self.lost = {call for call, is_lost in damage.collectives(run, rank) if is_lost}
         self.ids, self.correlations = count(1), count(1_000 + 37 * rank, 3)
         self.tid, self.host_is_traced, self.gpu_traced_from = self.pid, False, 0
 
@@ -59,7 +60,7 @@ class RankTrace:
         window = damage.window(job, self.rank)
         opens = timeline.host_span[window[0]][0]
         for step, rows in timeline.rows.items():
-            if step < window.stop:
+            if step <= window[-1]:
                 self.host_is_traced = step in window
                 self.gpu_traced_from = opens if step in window or job.early_kernels else None
                 self.add_step(step, rows, *timeline.host_span[step])
@@ -72,8 +73,9 @@ class RankTrace:
 
     def header(self):
         info = {"backend": "nccl", "rank": self.rank, "world_size": self.job.ranks}
-        host = f"node{self.rank // self.job.ranks_per_host:03}"
-        header = {"schemaVersion": 1, "distributedInfo": info, "host_name": host}
+        header = {"schemaVersion": 1, "distributedInfo": info}
+        if self.job.host_names:
+            header["host_name"] = f"node{self.rank // self.job.ranks_per_host:03}"
         if self.modern:
             header["baseTimeNanoseconds"] = BASE_NS
             used = {range(self.job.ranks), *(members for members, _ in self.groups.values())}
@@ -137,6 +139,8 @@ class RankTrace:
         members = self.group(op.group)[0]
         self.sequences[members, bool(op.peer)] += 1
         sequence = self.sequence_of[op] = self.sequences[members, bool(op.peer)]
+        if collective in self.lost:
+            return
         operator, span, kernel = NCCL_NAMES[op.name]
         elements = op.elements // len(members) if op.name == "_allgather_base" else op.elements
         tick, tail = (call - begin) // 10, (end - returned) // 4
@@ -149,6 +153,10 @@ class RankTrace:
         elif self.modern:
             self.host("cpu_op", f"c10d::{operator}", begin, end)
             args = self.record_call(op, op.name, elements, sequence, begin + tick, end - tail)
+        elif self.job.era == "sized":
+            inputs = f'["","{sequence}","94","0","","[]","[]","{len(members)}"]'
+            self.host("cpu_op", "record_param_comms", begin, end, f',"Concrete Inputs":{inputs}')
+            dims += ',"Input type":["float"]' if dims else ""
         if op.name in ("send", "recv"):
             stage = self.job.stage_of(self.rank)
             span += f" {stage}{'->' if op.name == 'send' else '<-'}{stage + op.peer}"

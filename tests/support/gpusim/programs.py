@@ -136,6 +136,8 @@ def replicated_passes(job, rng):
         ops += tensor_allreduce(job, 0.5 / job.layers, "backward")
         if layer in bucket_ends and job.data_parallel > 1:
             elements = message(job, rng.uniform(0.3, 1.7) / len(bucket_ends))
+            if job.bucket_elements:
+                elements = job.bucket_elements[len(buckets)]
             buckets.append(collective("allreduce", "dp", elements, "backward"))
             ops.append(buckets[-1])
     return ops + [wait(bucket) for bucket in buckets]

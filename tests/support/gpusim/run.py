@@ -1,8 +1,11 @@
 """Sizes a job's delays by trial, runs it, and holds the truth about the result."""
 
-from . import kineto
-from .engine import LEAD_IN_STEPS, Engine
-from .faults import warming_up, with_fault
+from collections import Counter
+from pathlib import Path
+
+from . import damage, kineto
+from .engine import UNTRACED_STEPS, Engine
+from .faults import delayed, warming_up, with_fault
 from .job import Fault
 from .programs import read_loss, step_program
 
@@ -13,7 +16,11 @@ MAX_TRIALS = 30
 class Run:
     def __init__(self, job, timelines):
         self.job, self.timelines = job, timelines
-        self.first_step_number = job.random("first step").choice([3, 5, 10, 101, 2500])
+        self.first_step_number = job.first_step_number
+        if job.first_step_number is None:
+            self.first_step_number = job.random("first step").choice([3, 5, 10, 101, 2500])
+        spans = timelines[0].host_span
+        self.middle_ns = (spans[0][0] + spans[job.steps - 1][1]) // 2
 
     def step_ns(self, steps=None):
         """The mean time between the ends of steps on the GPUs, over the steady ones of `steps`."""
@@ -22,8 +29,24 @@ class Run:
         total = sum(end[step] - end[step - 1] for end in ends for step in chosen)
         return total // (len(chosen) * len(ends))
 
-    def write(self, folder):
-        kineto.write(self, folder)
+    def true_offset(self, rank, reference=0):
+        """How far the rank's clock is ahead of the reference's, in the middle of the job."""
+        own, other = (damage.clock(self, each) for each in (rank, reference))
+        return own[0] - other[0] + round(self.middle_ns * (own[1] - other[1]))
+
+    def matchable(self, ranks):
+        """How many collectives are in the traces of all their members among `ranks`, two at least.
+
+        Only `windows`, `ragged` and `lost_calls` are allowed for.
+        """
+        seen = Counter(
+            call for rank in ranks for call, lost in damage.collectives(self, rank) if not lost
+        )
+        return sum(1 < count == len(call.starts.keys() & ranks) for call, count in seen.items())
+
+    def write(self, folder, ranks=None):
+        kineto.write(self, folder, ranks or range(self.job.ranks))
+        return Path(folder)
 
 
 def simulate(job):
@@ -41,10 +64,10 @@ def rotation(job):
     rng, order = job.random("rotation"), []
     loads = job.rotating_cause in ("input", "memcpy")
     ranks = range(job.stage_width if loads else job.ranks)
-    while len(order) < job.steps + LEAD_IN_STEPS:
+    while len(order) < job.steps + UNTRACED_STEPS:
         turn = rng.sample(ranks, len(ranks))
         order += turn[::-1] if order[-1:] == turn[:1] else turn
-    steps = [*range(job.steps), *range(-LEAD_IN_STEPS, 0)]
+    steps = [*range(job.steps), *range(-UNTRACED_STEPS, 0)]
     return [
         Fault(rank, job.rotating_cause, job.rotating, steps=[step])
         for step, rank in zip(steps, order)
@@ -87,7 +110,7 @@ def calibrate(job, faults, healthy_ns):
 def execute(job, delays, keep_rows=False):
     programs = [step_program(job, stage) for stage in range(job.stages)]
     loss = read_loss()
-    delays_of = {}
+    delays_of, changed = {}, {}
     for fault, extra_ns in delays:
         delays_of.setdefault(fault.rank, []).append((fault, extra_ns))
 
@@ -95,11 +118,17 @@ def execute(job, delays, keep_rows=False):
         ops = programs[job.stage_of(rank)]
         if step is None:
             return ops
-        if job.sync and (step + 1) % job.sync == 0:
-            ops = [*ops, loss]
-        for fault, extra_ns in delays_of.get(rank, ()):
-            if fault.acts_in(step):
+        syncs = bool(job.sync) and (step + 1) % job.sync == 0
+        ops = [*ops, loss] if syncs else ops
+        acting = [delay for delay in delays_of.get(rank, ()) if delay[0].acts_in(step)]
+        # Only the garbage collector changes a program differently from step to step.
+        varies = any(fault.variant == "gc" for fault, _ in acting)
+        key = (rank, syncs, step if varies else None, *map(id, acting))
+        if key not in changed:
+            for fault, extra_ns in acting:
                 ops = with_fault(job, ops, fault, step, extra_ns)
+            changed[key] = ops
+        ops = delayed(changed[key], job.delay(rank, step)) if job.delay else changed[key]
         return warming_up(job, ops, rank) if job.warm_up and step == 0 else ops
 
     return Run(job, Engine(job, program_of, keep_rows).run())
