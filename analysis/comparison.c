@@ -3,7 +3,7 @@
 #include <math.h>
 
 #define SAMPLE_SIZE 15
-#define MOST_EVIDENCE 5
+#define MAX_EVIDENCE 5
 #define WORTH_SHOWING 0.005 /* of a step */
 
 static void average_steps(struct breakdown *mean, const struct analysis *analysis)
@@ -120,7 +120,7 @@ static evidence_vec find_changes(const struct names *names, profile before, prof
         if (fabs(profile_get(&after, name).time - profile_get(&before, name).time) > least)
             VEC_PUSH(evidence, evidence_of(names, name, &after, &before));
     VEC_SORT(evidence, by_evidence_change);
-    while (evidence.count > MOST_EVIDENCE)
+    while (evidence.count > MAX_EVIDENCE)
         free(evidence.items[--evidence.count].name);
     VEC_FREE(before);
     VEC_FREE(after);

@@ -1,9 +1,9 @@
 #include "analysis/overlays.h"
 
-#define MOST_ARROWS 8
+#define MAX_ARROWS 8
 #define SHORTEST_WAIT_WITH_AN_ARROW (10 * MICROSECOND)
-#define MOST_STRAGGLERS_SHOWN 3
-#define PEERS_SHOWN (MOST_RANKS_AROUND - MOST_STRAGGLERS_SHOWN)
+#define MAX_STRAGGLERS_SHOWN 3
+#define PEERS_SHOWN (MAX_RANKS_AROUND - MAX_STRAGGLERS_SHOWN)
 
 struct waiter {
     int rank_index;
@@ -46,7 +46,7 @@ static void add_collective(struct overlay *overlays, const struct job *job,
         return;
     VEC_SORT(*waiters, longest_first);
     last->first_arrow_out = *arrows + 1;
-    last->arrows_out = (int)min64((int64_t)waiters->count, MOST_ARROWS);
+    last->arrows_out = (int)min64((int64_t)waiters->count, MAX_ARROWS);
     for (int i = 0; i < last->arrows_out; i++)
         VEC_LAST(overlays[waiters->items[i].rank_index].calls).arrow_in = ++*arrows;
 }
@@ -142,7 +142,7 @@ int_vec overlays_ranks_around(const struct analysis *analysis, size_t step, size
     VEC_SORT(waiters, longest_first);
     VEC_PUSH(ranks, summaries[rank_index].rank);
     VEC_EACH (straggler, analysis->stragglers)
-        add_once(&ranks, straggler->summary->rank, MOST_STRAGGLERS_SHOWN);
+        add_once(&ranks, straggler->summary->rank, MAX_STRAGGLERS_SHOWN);
     size_t most = ranks.count + PEERS_SHOWN;
     VEC_EACH (waiter, waiters)
         add_once(&ranks, summaries[waiter->rank_index].rank, most);

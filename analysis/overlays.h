@@ -13,7 +13,7 @@ struct overlay *overlays_make(const struct analysis *analysis, const struct inte
  * any. False if no lateness is known. */
 bool overlays_worst_cell(const struct analysis *analysis, size_t *step, size_t *rank_index);
 
-#define MOST_RANKS_AROUND 7
+#define MAX_RANKS_AROUND 7
 
 /* That rank, the worst stragglers, and the ranks that waited longest for it in that step; sorted.
  */

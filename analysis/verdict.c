@@ -4,8 +4,8 @@
 
 #define SOME_HIDDEN_SHARE 0.01 /* of the judged time */
 
-#define FEWEST_COLLECTIVES 3
-#define MOST_UNMATCHED_SHARE 0.1 /* beyond which a late rank may be hidden */
+#define MIN_COLLECTIVES 3
+#define MAX_UNMATCHED_SHARE 0.1 /* beyond which a late rank may be hidden */
 
 /* The share that is unmatched, of the calls made while all ranks were traced. */
 static double share_unmatched_together(const struct alignment *alignment)
@@ -36,7 +36,7 @@ static bool lacks_times(const struct job *job)
         VEC_EACH (call, summary->calls)
             untimed += call->end == UNKNOWN && summary->groups.items[call->group].on_device;
     }
-    return untimed >= FEWEST_COLLECTIVES;
+    return untimed >= MIN_COLLECTIVES;
 }
 
 static enum integrity worst_integrity(const struct job *job)
@@ -89,8 +89,8 @@ static bool damage_may_mislead(const struct analysis *analysis, const struct ste
         chosen += step->chosen;
     if (analysis->stragglers.count == 0)
         return unusable || worst_integrity(job) == FILE_LACKS_STEPS ||
-               (double)analysis->unmatched > MOST_UNMATCHED_SHARE * (double)calls ||
-               (double)(chosen - judged) > 1 + MOST_UNMATCHED_SHARE * (double)chosen;
+               (double)analysis->unmatched > MAX_UNMATCHED_SHARE * (double)calls ||
+               (double)(chosen - judged) > 1 + MAX_UNMATCHED_SHARE * (double)chosen;
     if (!set->slices_are_steps && chosen > 2 * judged)
         return true;
     VEC_EACH (straggler, analysis->stragglers)
@@ -124,7 +124,7 @@ static enum hidden_waits hidden_waits_of(const struct step_set *set, size_t rank
             in_judged++;
         }
     }
-    bool are_many = (double)in_judged > MOST_UNMATCHED_SHARE * (double)kernels;
+    bool are_many = (double)in_judged > MAX_UNMATCHED_SHARE * (double)kernels;
     VEC_EACH (kernel, summary->unexplained) {
         size_t step = step_table_step_at(set->table, rank_index, kernel->start);
         if (step != NO_STEP && set->table->steps.items[step].judged) {
@@ -155,7 +155,7 @@ static enum inconclusive_reason reason_against_comparing(const struct step_set *
     const struct alignment *alignment = set->alignment;
     if (alignment->job->ranks.count == 1)
         return REASON_SINGLE_RANK;
-    if (set->arrivals.count < FEWEST_COLLECTIVES)
+    if (set->arrivals.count < MIN_COLLECTIVES)
         return hides_waits(set, HIDDEN_SOME) ? REASON_COMM_KERNELS
                : lacks_times(alignment->job) ? REASON_UNTIMED
                                              : REASON_FEW_COLLECTIVES;
@@ -206,9 +206,9 @@ static enum inconclusive_reason reason_against_clearing(const struct analysis *a
     if (findings_first(&analysis->findings, FINDING_STALL))
         return REASON_NONE;
     if ((int64_t)analysis->unmatched * 5 > calls * 4 ||
-        share_unmatched_together(set->alignment) > MOST_UNMATCHED_SHARE)
+        share_unmatched_together(set->alignment) > MAX_UNMATCHED_SHARE)
         return REASON_FEW_COLLECTIVES;
-    return unmatched_share > MOST_UNMATCHED_SHARE ? REASON_UNMATCHED_TIME : REASON_NONE;
+    return unmatched_share > MAX_UNMATCHED_SHARE ? REASON_UNMATCHED_TIME : REASON_NONE;
 }
 
 static void read_stragglers(struct analysis *analysis)

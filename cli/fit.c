@@ -75,7 +75,7 @@ char *fit_advice(const struct timeline *timeline, const struct analysis *analysi
     /* One step of a few ranks can be too much as well. */
     double steps_of_ranks = (double)analysis->table.steps.count * (double)analysis->ranks.count;
     bool needs_less =
-        !steps && share * steps_of_ranks < fmin(MOST_RANKS_AROUND, (double)analysis->ranks.count);
+        !steps && share * steps_of_ranks < fmin(MAX_RANKS_AROUND, (double)analysis->ranks.count);
     char *advice = xformat("A timeline of about %.0f MB is too large for a browser. This one fits: "
                            "ddptrace merge -o part.pftrace%s%s%s %s",
                            (double)size / 1e6, steps ? steps : " --worst", ranks,

@@ -8,16 +8,16 @@
 #define MPICH_DATATYPE_NULL 0x0c000000
 
 #define ERROR_OTHER 15
-#define MOST_HIDDEN_HOOKS 256
+#define MAX_HIDDEN_HOOKS 256
 
 struct mpi_library mpi;
 
-static struct hidden_hook hidden_hooks[MOST_HIDDEN_HOOKS];
+static struct hidden_hook hidden_hooks[MAX_HIDDEN_HOOKS];
 static size_t hidden_hook_count;
 
 void mpi_list_hidden_hook(struct hidden_hook hook)
 {
-    if (hidden_hook_count < MOST_HIDDEN_HOOKS)
+    if (hidden_hook_count < MAX_HIDDEN_HOOKS)
         hidden_hooks[hidden_hook_count++] = hook;
 }
 

@@ -10,7 +10,7 @@
 typedef uintptr_t word;
 
 #define MPI_OK 0
-#define MOST_ARGUMENTS 10
+#define MAX_ARGUMENTS 10
 
 struct mpi_library {
     _Atomic bool ready; /* MPI_Init has succeeded in a library that we know */
@@ -52,7 +52,7 @@ struct mpi_call {
     void *target;
     const void *caller;
     int argument_count;
-    word arguments[MOST_ARGUMENTS];
+    word arguments[MAX_ARGUMENTS];
 };
 
 /* Makes the call. */

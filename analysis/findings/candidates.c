@@ -4,14 +4,14 @@
 #include "analysis/steps/excess.h"
 
 /* Shares of the judged time. */
-#define LEAST_EXCESS 0.01
-#define LEAST_EXCESS_OF_MANY 0.03 /* across stages, or against the fastest third */
-#define CERTAIN_EXCESS 0.20       /* no noise explains that */
+#define MIN_EXCESS 0.01
+#define MIN_EXCESS_OF_MANY 0.03 /* across stages, or against the fastest third */
+#define CERTAIN_EXCESS 0.20     /* no noise explains that */
 
 /* It must have been seen arriving late for this share of its excess. */
 #define CONFIRMED 0.25
 #define STEADY_UP_TO 4 /* times the level from which a slice is late */
-#define MOST_ROUNDS 4
+#define MAX_ROUNDS 4
 
 struct search {
     struct excess_basis basis;
@@ -150,8 +150,8 @@ static void search_group(struct search *search, const int_vec *group)
     const struct step_set *set = search->basis.set;
     size_t steps = set->table->judged.count;
     double share = search->basis.scope == PEERS_IN_JOB || search->basis.by_fastest_third
-                       ? LEAST_EXCESS_OF_MANY
-                       : LEAST_EXCESS;
+                       ? MIN_EXCESS_OF_MANY
+                       : MIN_EXCESS;
     struct group_search group_search = {
         group,
         {group->count, set->slice_count, search->numbers, excess_measure(&search->basis, group),
@@ -169,7 +169,7 @@ static void search_group(struct search *search, const int_vec *group)
     if (!set->slices_are_steps)
         use_lateness_by_slice(search, &group_search.table, group, group_search.totals);
     bool found = true;
-    for (int round = 0; found && round < MOST_ROUNDS; round++) {
+    for (int round = 0; found && round < MAX_ROUNDS; round++) {
         found = false;
         for (size_t m = 0; m < group->count; m++)
             group_search.table.is_excluded[m] = search->is_candidate[group->items[m]];
@@ -316,7 +316,7 @@ static void drop_hosts_like_the_rest(struct search *search, const int_vec *group
         int64_t beyond = totals[place - group->items] - usual;
         if (!candidate->is_explained &&
             (candidate->by_host || idle_time(set, candidate) > candidate->excess / 2) &&
-            beyond < usual && (double)usual > LEAST_EXCESS * (double)set->usual_time)
+            beyond < usual && (double)usual > MIN_EXCESS * (double)set->usual_time)
             VEC_FREE(candidate->steps);
     }
     VEC_KEEP(candidate, *search->candidates, candidate->steps.count);

@@ -2,14 +2,14 @@
 
 #include <math.h>
 
-#define MOST_EVIDENCE 3
+#define MAX_EVIDENCE 3
 #define FAR_LONGER 6 /* times the level from which a step is late */
 #define NOTICEABLY_SLOWER 1.05
-#define MOST_OF_THEM 0.7
+#define MAX_OF_THEM 0.7
 #define WORTH_SHOWING 0.05 /* of the excess */
 /* Work that is larger by some share may take up to this many times that share longer. */
 #define GROWTH_ALLOWANCE 2.0
-#define MOST_GROWTH 8.0 /* a larger size ratio counts only if the time grew as much */
+#define MAX_GROWTH 8.0 /* a larger size ratio counts only if the time grew as much */
 
 const char *cause_name(enum cause cause)
 {
@@ -138,8 +138,7 @@ static struct growth growth_of(const struct contrast *contrast, enum total_kind 
             isnan(ratio)
                 ? 0
                 : both.other.time *
-                      (fmin(ratio, fmax(MOST_GROWTH, both.own.time / fmax(both.other.time, 1))) -
-                       1);
+                      (fmin(ratio, fmax(MAX_GROWTH, both.own.time / fmax(both.other.time, 1))) - 1);
         sized_time += isnan(ratio) ? 0 : both.other.time;
         own_count += both.own.count;
         peer_count += both.other.count;
@@ -182,7 +181,7 @@ static struct diagnosis choose(const struct contrast *contrast, double host_exce
         fmax(part_excess(contrast, PART_INPUT) + part_excess(contrast, PART_IDLE), host_excess);
     shares[CAUSE_INPUT] = fmin(stalled, fmax(kind_excess(contrast, TOTAL_INPUT), 0));
     /* If all hosts are slow, the peers' idle time looks like waiting. */
-    if (on_host > 0 && shares[CAUSE_INPUT] >= MOST_OF_THEM * on_host)
+    if (on_host > 0 && shares[CAUSE_INPUT] >= MAX_OF_THEM * on_host)
         shares[CAUSE_INPUT] = stalled;
     shares[CAUSE_HOST] = stalled - shares[CAUSE_INPUT];
     shares[CAUSE_MEMCPY] = part_excess(contrast, PART_COPIES);
@@ -230,7 +229,7 @@ static void gather_evidence(struct diagnosis *diagnosis, const struct contrast *
             VEC_PUSH(diagnosis->evidence,
                      evidence_of(&contrast->names, name, &contrast->own, &contrast->peers));
     VEC_SORT(diagnosis->evidence, by_falling_excess);
-    while (diagnosis->evidence.count > MOST_EVIDENCE)
+    while (diagnosis->evidence.count > MAX_EVIDENCE)
         free(diagnosis->evidence.items[--diagnosis->evidence.count].name);
 }
 
@@ -249,7 +248,7 @@ static enum cause_detail kind_of_host_delay(const struct contrast *contrast, dou
     }
     if (kind_excess(contrast, TOTAL_GC) * 2 > excess)
         return HOST_GC;
-    if (contrast->granularity == GRANULARITY_KERNELS && all > 2 && slower > MOST_OF_THEM * all &&
+    if (contrast->granularity == GRANULARITY_KERNELS && all > 2 && slower > MAX_OF_THEM * all &&
         spread * 4 > excess)
         return HOST_SLOW;
     return contrast->sees_loader ? HOST_PAUSE : HOST_OR_LOADER;

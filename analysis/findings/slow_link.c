@@ -3,15 +3,15 @@
 #include "analysis/findings/finding.h"
 
 #define MUCH_SLOWER 1.5
-#define LEAST_LOSS 0.01 /* of the judged time */
-#define FEWEST_CALLS 3
+#define MIN_LOSS 0.01 /* of the judged time */
+#define MIN_CALLS 3
 
 typedef const struct traffic_row *row_ref;
 
 /* An all-to-all's transfers depend on how its data is spread, not only on the links. */
 static bool reflects_links(const struct traffic_row *row)
 {
-    return row->count >= FEWEST_CALLS && !row->comm->incomplete && !row->shares_kernel &&
+    return row->count >= MIN_CALLS && !row->comm->incomplete && !row->shares_kernel &&
            row->op != OP_ALLTOALL && row->bytes != UNKNOWN;
 }
 
@@ -45,7 +45,7 @@ static void add_siblings(finding_vec *links, struct names *comms, const row_ref 
 static bool is_slow(const struct finding *sum, int64_t time)
 {
     return (double)sum->link.transfer > MUCH_SLOWER * (double)sum->link.usual_transfer &&
-           sum->link.usual_transfer > 0 && (double)sum->cost > LEAST_LOSS * (double)time;
+           sum->link.usual_transfer > 0 && (double)sum->cost > MIN_LOSS * (double)time;
 }
 
 static int by_falling_cost(const void *a, const void *b)

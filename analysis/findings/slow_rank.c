@@ -6,11 +6,11 @@
 
 /* Shares of the time that the job would take with that rank as its only fault. */
 #define STRAGGLER_SHARE 0.02
-#define LEAST_SHARE 0.015 /* where its peers clearly wait for it, but are nearly as slow */
-#define LARGE_SHARE 0.10  /* where the evidence is weak: noisy host times, or few steps */
+#define MIN_SHARE 0.015  /* where its peers clearly wait for it, but are nearly as slow */
+#define LARGE_SHARE 0.10 /* where the evidence is weak: noisy host times, or few steps */
 /* A secondary rank is hidden by a slower one, or gains under half as much. */
-#define FEWEST_STEPS_FOR_SECONDARY 4
-#define MOST_ROUNDS 3
+#define MIN_STEPS_FOR_SECONDARY 4
+#define MAX_ROUNDS 3
 
 struct selection {
     const struct step_set *set;
@@ -69,7 +69,7 @@ static bool is_worth_naming(const struct selection *selection, const struct cand
         (double)min64(set->usual_time, set->time - max64(selection->gain - candidate->gain, 0));
     bool is_gpu_timed =
         summary->activity.granularity == GRANULARITY_KERNELS &&
-        set->table->judged.count + candidate->is_explained >= FEWEST_STEPS_FOR_SECONDARY;
+        set->table->judged.count + candidate->is_explained >= MIN_STEPS_FOR_SECONDARY;
     bool is_secondary = candidate->gain * 2 < worst || candidate->is_hidden;
     /* A device that waits for a slower rank shows little of its own host's delay. */
     double on_host = (double)candidate->on_host * (double)candidate->steps.count;
@@ -79,7 +79,7 @@ static bool is_worth_naming(const struct selection *selection, const struct cand
         return false;
     if (!is_secondary && !candidate->by_host &&
         (double)candidate->excess >= LARGE_SHARE * (double)set->time)
-        return gain >= LEAST_SHARE * alone;
+        return gain >= MIN_SHARE * alone;
     if (selection->hosts_may_wait && !candidate->is_explained &&
         gain < (candidate->is_hidden ? LARGE_SHARE : CLEAR_SHARE) * alone)
         return false;
@@ -205,7 +205,7 @@ void slow_rank_detect(const struct detector_input *input, finding_vec *found)
     struct selection selection = {input->set, input->replay, input->shortlist->hosts_may_wait,
                                   .candidates = candidates_copy(&input->shortlist->ranks)};
     estimate_gains(&selection);
-    for (int round = 0; round < MOST_ROUNDS && drop_minor(&selection); round++)
+    for (int round = 0; round < MAX_ROUNDS && drop_minor(&selection); round++)
         estimate_gains(&selection);
     if (selection.candidates.count) {
         struct finding finding = {.fix = fix_for(&selection.candidates)};

@@ -6,8 +6,8 @@
 
 #include "base/numbers.h"
 
-#define FEWEST_SLICES 3
-#define FEWEST_IN_A_ROW 5
+#define MIN_SLICES 3
+#define MIN_IN_A_ROW 5
 #define NEARLY_ALWAYS 0.8
 #define COMPARABLE 0.4     /* a peer counts as late from this share of the candidate's level */
 #define RARELY 6           /* times fewer slices */
@@ -16,7 +16,7 @@
 #define CHANCE_WITH_LATE_PEERS 0.0002 /* stricter, since chance then has more tries */
 
 /* Larger groups are sampled, at a stride that shares no factor with host or group sizes. */
-#define MOST_SAMPLED 512
+#define MAX_SAMPLED 512
 #define PRIME_ABOVE_ANY_SIZE 2654435761U
 
 const char *pattern_name(enum pattern pattern)
@@ -68,7 +68,7 @@ static size_t member_count(const struct excess_table *table, size_t member, int6
 static bool peers_are_on_time(const struct excess_table *table, size_t candidate, int64_t level)
 {
     size_t on_time = 0, hits = member_count(table, candidate, level);
-    size_t sampled = table->members < MOST_SAMPLED ? table->members : MOST_SAMPLED;
+    size_t sampled = table->members < MAX_SAMPLED ? table->members : MAX_SAMPLED;
     for (size_t i = 0; i < sampled; i++) {
         size_t member = i * PRIME_ABOVE_ANY_SIZE % table->members;
         on_time += member != candidate && member_count(table, member, level) * RARELY <= hits;
@@ -125,7 +125,7 @@ static bool stands_apart(const int64_t *cells, size_t count, const struct timing
 static bool recurs(const struct excess_table *table, const struct timing *timing)
 {
     int64_t span = table->numbers[table->slices - 1] - table->numbers[0] + 1;
-    return timing->every > 1 && timing->count >= FEWEST_SLICES &&
+    return timing->every > 1 && timing->count >= MIN_SLICES &&
            (double)timing->count < NEARLY_ALWAYS * (double)table->slices &&
            (double)timing->count >= NEARLY_ALWAYS * floor((double)span / (double)timing->every);
 }
@@ -172,7 +172,7 @@ static double chance_of_order(const struct excess_table *table, size_t member, s
     bool in_order = timing.pattern == PATTERN_EVERY ||
                     ((timing.pattern == PATTERN_FROM ||
                       (timing.pattern == PATTERN_BETWEEN && table->is_gpu_timed)) &&
-                     hits >= FEWEST_IN_A_ROW);
+                     hits >= MIN_IN_A_ROW);
     double slices = (double)table->slices;
     return in_order ? fmin(slices * exp(-log_choose(slices, (double)hits)), 1) : 1;
 }
@@ -186,10 +186,10 @@ static bool beats_chance(const struct excess_table *table, size_t member, size_t
     if (members < 2 || table->by_fastest_third ||
         (double)hits * (members - 1) < 2 * (double)(all - hits))
         return false;
-    if (table->is_gpu_timed && all == hits && hits > FEWEST_IN_A_ROW)
+    if (table->is_gpu_timed && all == hits && hits > MIN_IN_A_ROW)
         return true;
     double order = chance_of_order(table, member, hits);
-    if (order < REGULAR_ORDER && hits > FEWEST_SLICES && peers_are_on_time(table, member, level))
+    if (order < REGULAR_ORDER && hits > MIN_SLICES && peers_are_on_time(table, member, level))
         return true;
     return members * binomial_tail(hits, all, 1 / members) * order <
            ((all - hits) * 4 <= hits || order < 1 ? CHANCE : CHANCE_WITH_LATE_PEERS);
@@ -198,11 +198,11 @@ static bool beats_chance(const struct excess_table *table, size_t member, size_t
 int64_t systematic_level(const struct excess_table *table, size_t member, int64_t least_total)
 {
     const int64_t *own = table->sorted + member * table->slices;
-    size_t nearly_all = (size_t)fmax(ceil(NEARLY_ALWAYS * (double)table->slices), FEWEST_SLICES);
+    size_t nearly_all = (size_t)fmax(ceil(NEARLY_ALWAYS * (double)table->slices), MIN_SLICES);
     size_t best = 0;
     double most = 0;
     /* Each of its own values is a level that it reaches in so many slices. */
-    for (size_t hits = table->slices; hits >= FEWEST_SLICES; hits--) {
+    for (size_t hits = table->slices; hits >= MIN_SLICES; hits--) {
         int64_t level = own[table->slices - hits];
         double total = (double)level * (double)hits;
         if (level <= 0 || total < (double)least_total || total <= most)

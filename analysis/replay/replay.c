@@ -3,9 +3,9 @@
 #include <math.h>
 #include <stdatomic.h>
 
-#define MOST_UNMATCHED 0.3      /* of the exposed communication ... */
+#define MAX_UNMATCHED 0.3       /* of the exposed communication ... */
 #define HARMLESS_UNMATCHED 0.02 /* ... unless it is this little of the time */
-#define FEWEST_STEPS_TO_SKIP_FIRST 5
+#define MIN_STEPS_TO_SKIP_FIRST 5
 
 bool replay_is_possible(const struct step_set *set)
 {
@@ -18,7 +18,7 @@ bool replay_is_possible(const struct step_set *set)
             time += (double)breakdown_length(cell);
         }
     }
-    return unmatched <= MOST_UNMATCHED * exposed || unmatched <= HARMLESS_UNMATCHED * time;
+    return unmatched <= MAX_UNMATCHED * exposed || unmatched <= HARMLESS_UNMATCHED * time;
 }
 
 void replay_init(struct replay *replay, const struct step_set *set)
@@ -174,7 +174,7 @@ static void note_host_times(void *context, struct replay_window *window)
 {
     struct host_times *hosts = context;
     /* A host that is ahead did part of the first step before the trace began. */
-    size_t first = window->has_warm_up || window->count >= FEWEST_STEPS_TO_SKIP_FIRST;
+    size_t first = window->has_warm_up || window->count >= MIN_STEPS_TO_SKIP_FIRST;
     for (size_t rank_index = 0; rank_index < window->rank_count; rank_index++) {
         if (window->ranks[rank_index].host_is_always_busy)
             hosts->may_wait = true;

@@ -5,7 +5,7 @@
 
 #define TASKS_IN_A_WINDOW 200000
 #define TASKS_AT_ONCE (8 * TASKS_IN_A_WINDOW)
-#define FEWEST_STEPS_IN_A_WINDOW 8
+#define MIN_STEPS_IN_A_WINDOW 8
 #define RANKS_AT_ONCE 64
 #define KEEPS_PACE 0.96
 
@@ -21,7 +21,7 @@ window_vec windows_plan(const struct step_set *set)
 {
     const index_vec *judged = &set->table->judged;
     const struct job_step *steps = set->table->steps.items;
-    size_t longest = FEWEST_STEPS_IN_A_WINDOW + TASKS_IN_A_WINDOW / tasks_in_a_step(set);
+    size_t longest = MIN_STEPS_IN_A_WINDOW + TASKS_IN_A_WINDOW / tasks_in_a_step(set);
     window_vec windows = {0};
     for (size_t begin = 0, end = 1; begin < judged->count; begin = end++) {
         size_t first = judged->items[begin];

@@ -1,7 +1,7 @@
 #include "analysis/steps/blame.h"
 
 /* How many of a rank's latest waits may explain its lateness. */
-#define MOST_EARLIER_WAITS 256
+#define MAX_EARLIER_WAITS 256
 
 /* An exposed wait, and the rank that is the root cause of most of it. */
 struct delay {
@@ -31,7 +31,7 @@ static int64_t waited_elsewhere(const delay_vec *delays, const struct communicat
                                 int64_t since, int *root)
 {
     int64_t total = 0, longest = 0;
-    for (size_t i = delays->count; i-- && delays->count - i <= MOST_EARLIER_WAITS;) {
+    for (size_t i = delays->count; i-- && delays->count - i <= MAX_EARLIER_WAITS;) {
         const struct delay *delay = &delays->items[i];
         if (delay->end <= since)
             break;

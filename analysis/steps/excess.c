@@ -1,6 +1,6 @@
 #include "analysis/steps/excess.h"
 
-#define FEWEST_KNOWN 3
+#define MIN_KNOWN 3
 
 /* A stage that waits for its input hides its host's launch time, and the first stage does not. So
  * only the device's work is compared between stages. */
@@ -33,7 +33,7 @@ static void fill_blanks(int64_t *row, size_t count)
     for (size_t i = 0; i < count; i++)
         if (row[i] != UNKNOWN)
             VEC_PUSH(known, row[i]);
-    int64_t usual = known.count >= FEWEST_KNOWN && known.count < count
+    int64_t usual = known.count >= MIN_KNOWN && known.count < count
                         ? lower_median64(known.items, known.count)
                         : 0;
     for (size_t i = 0; i < count; i++)

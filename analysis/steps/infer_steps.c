@@ -2,11 +2,11 @@
 
 #include <math.h>
 
-#define FEWEST_REPEATS 3
+#define MIN_REPEATS 3
 #define SAMPLE 6144  /* calls that decide the period */
 #define RARE 8       /* times fewer than the commonest call */
 #define REFERENCES 3 /* ranks with the most calls, which have lost the fewest */
-#define MOST_MISMATCH 0.25
+#define MAX_MISMATCH 0.25
 
 /* A call, reduced to what repeats from step to step. */
 struct token {
@@ -47,7 +47,7 @@ static call_vec launched_in_window(const struct rank_summary *summary, call_vec 
     size_t early = 0;
     while (early < calls.count && !summary_knows_issue(summary, &calls.items[early]))
         early++;
-    if (summary->provides & HAS_JOB_START || early + FEWEST_REPEATS >= calls.count)
+    if (summary->provides & HAS_JOB_START || early + MIN_REPEATS >= calls.count)
         return calls;
     return (call_vec){calls.items + early, .count = calls.count - early};
 }
@@ -55,7 +55,7 @@ static call_vec launched_in_window(const struct rank_summary *summary, call_vec 
 static call_vec calls_of(const struct rank_summary *summary)
 {
     call_vec calls = launched_in_window(summary, summary->calls);
-    return calls.count > FEWEST_REPEATS ? calls : launched_in_window(summary, summary->p2p);
+    return calls.count > MIN_REPEATS ? calls : launched_in_window(summary, summary->p2p);
 }
 
 /* By launch where that is known, since a wait changes what runs between the ends of two calls. */
@@ -128,9 +128,9 @@ static size_t shortest_period(const struct token *tokens, size_t count, size_t u
                               int series)
 {
     double best = INFINITY;
-    for (size_t period = unit; period * FEWEST_REPEATS <= count && best > 0; period += unit)
+    for (size_t period = unit; period * MIN_REPEATS <= count && best > 0; period += unit)
         best = fmin(best, mismatch(tokens, count, period, series));
-    for (size_t period = unit; period * FEWEST_REPEATS <= count; period += unit)
+    for (size_t period = unit; period * MIN_REPEATS <= count; period += unit)
         if (mismatch(tokens, count, period, series) <= 2 * best + 0.005)
             return period;
     return unit;
@@ -142,11 +142,11 @@ static size_t shortest_period(const struct token *tokens, size_t count, size_t u
 static size_t find_period(const token_vec *tokens)
 {
     size_t count = tokens->count < SAMPLE ? tokens->count : SAMPLE;
-    if (count <= FEWEST_REPEATS)
+    if (count <= MIN_REPEATS)
         return 0;
     const struct token *sample = tokens->items + (tokens->count - count) / 2;
     size_t unit = shortest_period(sample, count, 1, symbol_mismatch, 0);
-    if (symbol_mismatch(sample, count, unit, 0) > MOST_MISMATCH)
+    if (symbol_mismatch(sample, count, unit, 0) > MAX_MISMATCH)
         return 0;
     size_t by_pace = shortest_period(sample, count, unit, gap_mismatch, 0);
     size_t by_compute = shortest_period(sample, count, unit, gap_mismatch, 1);
@@ -252,7 +252,7 @@ static int64_vec find_ends(const struct rank_summary *summary, int64_t since)
         VEC_FREE(cuts);
     }
     VEC_FREE(tokens);
-    if (ends.count < FEWEST_REPEATS)
+    if (ends.count < MIN_REPEATS)
         VEC_FREE(ends);
     return ends;
 }

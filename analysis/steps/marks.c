@@ -4,7 +4,7 @@
 #define NUMBER_BITS 42
 #define LARGEST_NUMBER (INT64_C(1) << (NUMBER_BITS - 3))
 #define NUMBER_OFFSET (2 * LARGEST_NUMBER)
-#define MOST_RESTARTS (1 << 20)
+#define MAX_RESTARTS (1 << 20)
 /* A kernel that starts this long after its launch stood in a queue. */
 #define QUEUED MILLISECOND
 
@@ -123,7 +123,7 @@ static mark_vec marks_of(const struct rank_summary *summary, int64_t offset)
     VEC_EACH (step, summary->steps) {
         if (last && step->number == last->number && step->start < last->end)
             continue;
-        restarts += last && step->number <= last->number && restarts < MOST_RESTARTS;
+        restarts += last && step->number <= last->number && restarts < MAX_RESTARTS;
         int64_t number = min64(step->number, LARGEST_NUMBER) + offset + NUMBER_OFFSET;
         struct interval time = {step->start, step->end};
         VEC_PUSH(marks, (struct mark){restarts << NUMBER_BITS | number, {time, time}});

@@ -1,12 +1,12 @@
 #include "analysis/steps/step_set.h"
 
-#define FEWEST_STEP_SLICES 3
+#define MIN_STEP_SLICES 3
 
 static void cut_into_slices(struct step_set *set)
 {
     const index_vec *judged = &set->table->judged;
     size_t count = set->arrivals.count;
-    set->slices_are_steps = judged->count >= FEWEST_STEP_SLICES;
+    set->slices_are_steps = judged->count >= MIN_STEP_SLICES;
     /* Without steps, a slice needs enough collectives to hold a whole iteration. */
     set->slice_count = set->slices_are_steps ? judged->count
                                              : (size_t)max64(min64((int64_t)count, 6),

@@ -5,13 +5,13 @@
 #include "analysis/steps/infer_steps.h"
 #include "analysis/steps/marks.h"
 
-#define FEWEST_COLLECTIVES 3
-#define FEWEST_STEPS 3
+#define MIN_COLLECTIVES 3
+#define MIN_STEPS 3
 
-#define FEWEST_STEPS_FOR_WARM_UP 6
+#define MIN_STEPS_FOR_WARM_UP 6
 /* Without steps: ranks start at different times, which the first few collectives absorb. */
 #define WARM_UP_COLLECTIVES 4
-#define FEWEST_COLLECTIVES_FOR_WARM_UP 12
+#define MIN_COLLECTIVES_FOR_WARM_UP 12
 /* A first or last step that differs from all others by this factor is an edge of the window. */
 #define EDGE_FACTOR 1.15
 #define ONE_RANK_EXCESS 5 /* usual steps, by which one rank's step outlasts another's */
@@ -257,7 +257,7 @@ static bool stands_out(const struct step_table *table, size_t edge, bool is_long
         double other = (double)table->steps.items[judged->items[i]].length;
         alike += is_longer ? own <= EDGE_FACTOR * other : own * EDGE_FACTOR >= other;
     }
-    return judged->count > FEWEST_STEPS && alike == 0;
+    return judged->count > MIN_STEPS && alike == 0;
 }
 
 static void drop_first(struct step_table *table)
@@ -274,7 +274,7 @@ static void drop_edges(struct step_table *table)
     index_vec *judged = &table->judged;
     const struct job_step *steps = table->steps.items;
     while (table->source == STEPS_MARKED &&
-           judged->count + table->warm_up >= FEWEST_STEPS_FOR_WARM_UP &&
+           judged->count + table->warm_up >= MIN_STEPS_FOR_WARM_UP &&
            steps[judged->items[0]].number < WARM_UP_STEPS && table->warm_up < WARM_UP_STEPS)
         drop_first(table);
     if (!table->warm_up && stands_out(table, 0, true))
@@ -295,7 +295,7 @@ static void drop_long_on_one_rank(struct step_table *table, struct job *job)
         const struct job_step *step = &table->steps.items[*index];
         int64_t excess = step->longest - step->shortest;
         bool is_kept = excess / ONE_RANK_EXCESS <= usual ||
-                       table->judged.count - dropped < FEWEST_STEPS ||
+                       table->judged.count - dropped < MIN_STEPS ||
                        (*index > 0 && step[-1].longest > excess / 2) ||
                        (*index + 1 < table->steps.count && step[1].longest > excess / 2);
         /* A rank that is briefly descheduled after the job's last collective needs no warning. */
@@ -337,7 +337,7 @@ static void drop_job_pause(struct step_table *table, struct job *job, const arri
         }
     }
     if (longest < SECOND || (double)longest < PAUSE_SHARE * time || last - first > 1 ||
-        table->judged.count <= FEWEST_STEPS + last - first)
+        table->judged.count <= MIN_STEPS + last - first)
         return;
     VEC_EACH (arrival, *arrivals) {
         size_t index = step_table_step_of(table, arrival);
@@ -393,7 +393,7 @@ static void choose_judged(struct step_table *table, struct job *job, const arriv
     VEC_EACH (step, table->steps)
         complete_steps += step->judged && step->ranks == most_ranks;
     VEC_EACH (step, table->steps) {
-        if (step->judged && (step->ranks == most_ranks || complete_steps < FEWEST_STEPS))
+        if (step->judged && (step->ranks == most_ranks || complete_steps < MIN_STEPS))
             VEC_PUSH(table->judged, step - table->steps.items);
         step->judged = false;
     }
@@ -416,8 +416,7 @@ static bool has_marks(const struct job *job, const arrival_vec *arrivals, bool m
         in_steps += arrival->collective->step != UNKNOWN;
     VEC_EACH (summary, job->ranks)
         marks += summary->steps.count;
-    return marks &&
-           (must_have || in_steps >= FEWEST_COLLECTIVES || arrivals->count < FEWEST_COLLECTIVES);
+    return marks && (must_have || in_steps >= MIN_COLLECTIVES || arrivals->count < MIN_COLLECTIVES);
 }
 
 void step_table_make(struct step_table *table, const struct alignment *alignment,
@@ -427,7 +426,7 @@ void step_table_make(struct step_table *table, const struct alignment *alignment
     const struct job *job = alignment->job;
     *table = (struct step_table){0};
     bool skips_start =
-        job_provides(job, HAS_JOB_START) && arrivals->count >= FEWEST_COLLECTIVES_FOR_WARM_UP;
+        job_provides(job, HAS_JOB_START) && arrivals->count >= MIN_COLLECTIVES_FOR_WARM_UP;
     size_t first = skips_start ? WARM_UP_COLLECTIVES + arrivals->count / 20 : 0;
     if (has_marks(job, arrivals, range->given))
         place_marks(table, alignment);

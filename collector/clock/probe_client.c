@@ -64,8 +64,8 @@ static bool receive(const struct link *link, int64_t sent, struct probe_result *
 static int race(const struct link *links, int count, const struct probe_target *target,
                 struct probe_result *result)
 {
-    struct pollfd watched[MOST_ADDRESSES];
-    int64_t sent[MOST_ADDRESSES], deadline = monotonic_ns() + ANSWER_TIMEOUT;
+    struct pollfd watched[MAX_ADDRESSES];
+    int64_t sent[MAX_ADDRESSES], deadline = monotonic_ns() + ANSWER_TIMEOUT;
     bool any = false;
     for (int i = 0; i < count; i++) {
         sent[i] = ask(&links[i], target, PROBE_MEASURING);
@@ -85,8 +85,8 @@ bool probe_locate(struct probe_target *target)
     struct host_identity here = host_identity_here();
     bool local = same_network(&here, &target->hub.where);
     int count = target->hub.probe_port == 0 ? 0 : local ? 1 : target->hub.address_count;
-    const char *addresses[MOST_ADDRESSES];
-    struct link links[MOST_ADDRESSES] = {0};
+    const char *addresses[MAX_ADDRESSES];
+    struct link links[MAX_ADDRESSES] = {0};
     for (int i = 0; i < count; i++) {
         addresses[i] = local ? "127.0.0.1" : target->hub.addresses[i];
         links[i] = link_open(addresses[i], target->hub.probe_port);

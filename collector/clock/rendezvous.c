@@ -54,7 +54,7 @@ uint64_t random_bits(void)
 
 static void add_addresses(struct rendezvous *hub, const struct ifaddrs *entry, int family)
 {
-    for (; entry && hub->address_count < MOST_ADDRESSES; entry = entry->ifa_next) {
+    for (; entry && hub->address_count < MAX_ADDRESSES; entry = entry->ifa_next) {
         if (!entry->ifa_addr || entry->ifa_addr->sa_family != family ||
             entry->ifa_flags & IFF_LOOPBACK || !(entry->ifa_flags & IFF_RUNNING))
             continue;
@@ -133,7 +133,7 @@ static bool from_json(const cJSON *json, struct rendezvous *hub)
 {
     const cJSON *addresses = cJSON_GetObjectItem(json, "addresses");
     for (const cJSON *item = addresses ? addresses->child : NULL;
-         item && hub->address_count < MOST_ADDRESSES; item = item->next)
+         item && hub->address_count < MAX_ADDRESSES; item = item->next)
         hub->address_count +=
             copy_string(item, hub->addresses[hub->address_count], INET6_ADDRSTRLEN);
     return copy_string(cJSON_GetObjectItem(json, "token"), hub->token, TOKEN_SIZE) &&

@@ -7,7 +7,7 @@
 #include "collector/config/placement.h"
 
 #define TOKEN_SIZE 33 /* 128 random bits in hex */
-#define MOST_ADDRESSES 12
+#define MAX_ADDRESSES 12
 #define ID_SIZE 64
 
 /* Tells whether two processes share a kernel, and so a clock; and a network stack. */
@@ -21,7 +21,7 @@ struct rendezvous {
     int probe_port, master_port; /* 0 when there is none */
     struct host_identity where;
     int address_count;
-    char addresses[MOST_ADDRESSES][INET6_ADDRSTRLEN]; /* no loopback; IPv4 first */
+    char addresses[MAX_ADDRESSES][INET6_ADDRSTRLEN]; /* no loopback; IPv4 first */
 };
 
 struct host_identity host_identity_here(void);

@@ -64,9 +64,9 @@ void doctor_check_folder(struct doctor *doctor)
     char *existing = xformat("%s%s", doctor->folder[0] == '/' ? "/" : "./", doctor->folder);
     while (access(existing, F_OK) != 0 && errno == ENOENT && strrchr(existing, '/') > existing)
         *strrchr(existing, '/') = 0;
-    char *trial = xformat("%s/.ddptrace-doctor-XXXXXX", existing);
+    char *test_path = xformat("%s/.ddptrace-doctor-XXXXXX", existing);
     struct statvfs disk = {0};
-    int file = mkstemp(trial);
+    int file = mkstemp(test_path);
     bool writable = file >= 0 && write(file, "", 1) == 1 && fstatvfs(file, &disk) == 0;
     int64_t room = (int64_t)(disk.f_bavail * disk.f_frsize);
     int64_t most = (doctor->config->max_file_mb << 20) * doctor->placement.world_size;
@@ -82,9 +82,9 @@ void doctor_check_folder(struct doctor *doctor)
                    plural(doctor->placement.world_size), format_bytes(most).text);
     if (file >= 0) {
         close(file);
-        unlink(trial);
+        unlink(test_path);
     }
-    free(trial);
+    free(test_path);
     free(existing);
 }
 

@@ -21,9 +21,9 @@
 /* The GPU works off its queue after the host's last call, and a flush shows a hang only if it has
  * stood still since. There is no second chance: force hands each record over for good. */
 #define SOONEST_FORCED_FLUSH (SHORTEST_STALL_NS + 500 * MILLISECOND)
-#define MOST_DOUBLINGS 3
-#define MOST_OPERATIONS_IN_BUFFER 200000 /* with two hundred fused into each kernel */
-#define MOST_FLUSHES_WHILE_OFF 40
+#define MAX_DOUBLINGS 3
+#define MAX_OPERATIONS_IN_BUFFER 200000 /* with two hundred fused into each kernel */
+#define MAX_FLUSHES_WHILE_OFF 40
 #define FLUSH_TIMEOUT_MS 200
 /* CUPTI may never answer when the GPU is wedged, and the job must still be able to go on. */
 #define STOP_TIMEOUT_MS 5000
@@ -107,7 +107,7 @@ static bool has_stalled(struct stall_watch *watch)
         watch->since = now;
     }
     /* A job that went on after the last time has long steps or long pauses. */
-    int64_t limit = watch->limit << min64(watch->times_forced, MOST_DOUBLINGS);
+    int64_t limit = watch->limit << min64(watch->times_forced, MAX_DOUBLINGS);
     if (now - watch->since < max64(limit, SOONEST_FORCED_FLUSH) || operations == watch->forced_at)
         return false;
     watch->forced_at = operations;
@@ -131,8 +131,8 @@ static bool lost_to_other_tool(struct stall_watch *watch)
                                                   : watch->samples;
     watch->buffer_moves = moves;
     watch->operations = operations;
-    return watch->traced_operations > MOST_OPERATIONS_IN_BUFFER ||
-           watch->flushes_while_off > MOST_FLUSHES_WHILE_OFF;
+    return watch->traced_operations > MAX_OPERATIONS_IN_BUFFER ||
+           watch->flushes_while_off > MAX_FLUSHES_WHILE_OFF;
 }
 
 static void unsubscribe(void)

@@ -7,7 +7,7 @@
 #include "collector/inject/hook.h"
 #include "trace/format/rank_format_gpu.h"
 
-#define MOST_DEVICES 32
+#define MAX_DEVICES 32
 #define UUID_BYTES 16
 
 static _Atomic uint32_t seen, announced;
@@ -23,7 +23,7 @@ static void *driver_function(const char *name)
 
 void devices_saw(uint32_t ordinal)
 {
-    if (ordinal < MOST_DEVICES && !(seen >> ordinal & 1))
+    if (ordinal < MAX_DEVICES && !(seen >> ordinal & 1))
         seen |= 1U << ordinal;
 }
 
@@ -57,7 +57,7 @@ static void announce(int ordinal)
 void devices_announce(void)
 {
     uint32_t all = seen, fresh = all & ~atomic_fetch_or(&announced, all);
-    for (int ordinal = 0; ordinal < MOST_DEVICES; ordinal++)
+    for (int ordinal = 0; ordinal < MAX_DEVICES; ordinal++)
         if (fresh >> ordinal & 1)
             announce(ordinal);
 }

@@ -11,7 +11,7 @@
 #include "collector/inject/handle_table.h"
 #include "collector/inject/hook.h"
 
-#define MOST_PENDING 64
+#define MAX_PENDING 64
 
 struct tracked_comm {
     struct nccl_communicator communicator;
@@ -27,7 +27,7 @@ static struct tracked_comm comms[HANDLE_SLOTS];
 static struct pending {
     void **place;
     uint64_t hash;
-} pending[MOST_PENDING];
+} pending[MAX_PENDING];
 static unsigned pending_total;
 static pthread_mutex_t pending_lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -86,10 +86,10 @@ void nccl_handle_created(const void *function, void **place, uint64_t hash, bool
     session_join_as_launched();
     void *handle = __atomic_load_n(place, __ATOMIC_ACQUIRE);
     pthread_mutex_lock(&pending_lock);
-    for (int i = 0; i < MOST_PENDING; i++)
+    for (int i = 0; i < MAX_PENDING; i++)
         pending[i].place = pending[i].place == place ? NULL : pending[i].place;
     if (!handle && !ready)
-        pending[pending_total++ % MOST_PENDING] = (struct pending){place, hash};
+        pending[pending_total++ % MAX_PENDING] = (struct pending){place, hash};
     pthread_mutex_unlock(&pending_lock);
     struct tracked_comm *comm = handle ? follow(function, handle, hash) : NULL;
     if (comm && ready && !is_left_to_plugin(comm))
@@ -108,7 +108,7 @@ static void *read_place(void **place)
 static void collect(const void *function, const void *wanted)
 {
     pthread_mutex_lock(&pending_lock);
-    for (struct pending *next = pending; next < pending + MOST_PENDING; next++) {
+    for (struct pending *next = pending; next < pending + MAX_PENDING; next++) {
         void *handle = next->place ? read_place(next->place) : NULL;
         if (handle && (!wanted || handle == wanted) && !find(handle)) {
             follow(function, handle, next->hash);

@@ -13,7 +13,7 @@
 #include "collector/inject/hook.h"
 
 #define SLOT_BITS (PLAN_SPARE_BITS - NCCL_PLAN_INDEX_BITS)
-#define MOST_COMMUNICATORS (1 << SLOT_BITS)
+#define MAX_COMMUNICATORS (1 << SLOT_BITS)
 /* Of the plans that one call makes for one communicator, this one is for its broadcasts. */
 #define LAST_PLAN ((1 << NCCL_PLAN_INDEX_BITS) - 1)
 
@@ -41,8 +41,8 @@ struct context {
     _Atomic bool described;
 };
 
-static struct context contexts[MOST_COMMUNICATORS];
-static _Atomic bool in_use[MOST_COMMUNICATORS];
+static struct context contexts[MAX_COMMUNICATORS];
+static _Atomic bool in_use[MAX_COMMUNICATORS];
 static _Atomic unsigned process_tag, inits;
 static _Atomic bool times_channels, misses_broadcasts, misses_captures, defers_to_hooks;
 static _Atomic uint64_t next_shrink;
@@ -84,7 +84,7 @@ static int64_t value_in(const void *handle, enum handle_kind kind)
 static struct context *context_in(const void *handle)
 {
     int64_t slot = value_in(handle, HANDLE_CONTEXT);
-    return slot >= 0 && slot < MOST_COMMUNICATORS ? &contexts[slot] : NULL;
+    return slot >= 0 && slot < MAX_COMMUNICATORS ? &contexts[slot] : NULL;
 }
 
 static void *pack_call(struct api_call api)
@@ -157,11 +157,11 @@ static void describe(struct context *context, int version, uint64_t hash, int si
 static int claim_slot(void)
 {
     /* In turn, so that a late event of a freed communicator is not taken for a new one's. */
-    for (unsigned first = inits++, i = 0; i < MOST_COMMUNICATORS; i++)
-        if (!atomic_exchange(&in_use[(first + i) % MOST_COMMUNICATORS], true))
-            return (int)((first + i) % MOST_COMMUNICATORS);
+    for (unsigned first = inits++, i = 0; i < MAX_COMMUNICATORS; i++)
+        if (!atomic_exchange(&in_use[(first + i) % MAX_COMMUNICATORS], true))
+            return (int)((first + i) % MAX_COMMUNICATORS);
     definitions_warn("more than %d NCCL communicators exist at once; the rest are not recorded.",
-                     MOST_COMMUNICATORS);
+                     MAX_COMMUNICATORS);
     return -1;
 }
 

@@ -6,7 +6,7 @@
 
 #include "collector/inject/session.h"
 
-#define MOST_DEFINITIONS 48
+#define MAX_DEFINITIONS 48
 #define LONGEST_TEXT 768
 
 static struct definition {
@@ -14,7 +14,7 @@ static struct definition {
     int64_t field;
     int64_t session; /* that it was last written in */
     char text[LONGEST_TEXT];
-} definitions[MOST_DEFINITIONS];
+} definitions[MAX_DEFINITIONS];
 static int count;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -38,7 +38,7 @@ void definitions_add(int kind, int64_t field, const char *text)
     int known = 0;
     while (known < count && strcmp(definitions[known].text, fresh.text) != 0)
         known++;
-    if (known == count && count < MOST_DEFINITIONS)
+    if (known == count && count < MAX_DEFINITIONS)
         definitions[count++] = fresh;
     pthread_mutex_unlock(&lock);
     definitions_rewrite();

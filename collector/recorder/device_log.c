@@ -2,9 +2,9 @@
 
 /* More than a host can launch while CUPTI holds back one buffer. */
 #define LAUNCH_SLOTS (1 << 17)
-#define MOST_WAITING (1 << 16)
+#define MAX_WAITING (1 << 16)
 /* Inputs of changing size make new ones without end. */
-#define MOST_SHAPES 16384
+#define MAX_SHAPES 16384
 #define COPY_REACH 64 /* CUDA calls */
 /* Light detail takes the GPU for busy across gaps shorter than this. */
 #define SHORTEST_IDLE (100 * MICROSECOND)
@@ -59,7 +59,7 @@ static void shorten(struct device_log *log, struct record *kernel)
     struct text key = {(const char *)shape, KERNEL_SHAPE_LENGTH * sizeof *shape};
     size_t known = names_count(&log->shapes);
     size_t number =
-        known < MOST_SHAPES ? names_intern(&log->shapes, key) : names_find(&log->shapes, key);
+        known < MAX_SHAPES ? names_intern(&log->shapes, key) : names_find(&log->shapes, key);
     if (number == NO_SUCH_NAME)
         return;
     if (number == known) {
@@ -135,8 +135,8 @@ static void take_work(struct device_log *log, struct record *work, bool communic
     bool needs_launch = communicates || history_at(log->history, work->time).detail != DETAIL_FULL;
     if (!needs_launch || launch_of(log, work))
         write_work(log, work);
-    else if (VEC_PUSH(log->waiting, *work) == MOST_WAITING)
-        release_waiting(log, MOST_WAITING / 2);
+    else if (VEC_PUSH(log->waiting, *work) == MAX_WAITING)
+        release_waiting(log, MAX_WAITING / 2);
 }
 
 static void take_kernel(struct device_log *log, struct record *kernel)

@@ -9,15 +9,15 @@
 #include "base/version.h"
 #include "collector/ranges.h"
 
-#define MOST_CPUS 8192
+#define MAX_CPUS 8192
 
 static void add_affinity(cJSON *json, pid_t pid)
 {
-    cpu_set_t cpus[MOST_CPUS / CPU_SETSIZE];
-    int numbers[MOST_CPUS], count = 0;
+    cpu_set_t cpus[MAX_CPUS / CPU_SETSIZE];
+    int numbers[MAX_CPUS], count = 0;
     if (sched_getaffinity(pid, sizeof cpus, cpus) != 0)
         return;
-    for (int cpu = 0; cpu < MOST_CPUS; cpu++)
+    for (int cpu = 0; cpu < MAX_CPUS; cpu++)
         if (CPU_ISSET_S(cpu, sizeof cpus, cpus))
             numbers[count++] = cpu;
     char *list = xcalloc(RANGES_SIZE(count), 1);

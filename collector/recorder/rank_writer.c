@@ -13,7 +13,7 @@
 #define FULL_CHUNK (128 << 10)
 #define CLOSING_ROOM 256 /* bytes that the last chunk needs at most */
 #define RESERVE_AHEAD (64 << 10)
-#define MOST_PENDING_DEFINITIONS (8 << 20)
+#define MAX_PENDING_DEFINITIONS (8 << 20)
 #define PARTS 8 /* so that seven eighths of the limit always hold data */
 
 static int create(const char *path)
@@ -239,7 +239,7 @@ void rank_writer_add(struct rank_writer *writer, const struct record *record)
     struct chunk_builder *chunk =
         record_is_definition(record->kind) ? &writer->definitions : &writer->events;
     size_t before = chunk->raw.count;
-    if (before > MOST_PENDING_DEFINITIONS) {
+    if (before > MAX_PENDING_DEFINITIONS) {
         rank_writer_lose(writer, LOSS_WRITE_FAILED, 1);
         return;
     }

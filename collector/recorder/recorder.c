@@ -16,7 +16,7 @@
 #define IDLE_PAUSE_MS 1000
 #define HUB_LINGER (2 * SECOND)
 #define SAMPLES_KEPT 8 /* for ranks that join later */
-#define MOST_CLIENTS 256
+#define MAX_CLIENTS 256
 
 /* A process of the job that has connected. */
 struct client {
@@ -192,7 +192,7 @@ static bool serve(struct recorder *recorder, struct client *client)
 static void accept_clients(struct recorder *recorder)
 {
     int link;
-    while (recorder->clients.count < MOST_CLIENTS &&
+    while (recorder->clients.count < MAX_CLIENTS &&
            (link = accept4(recorder->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK)) >= 0) {
         struct ucred peer;
         socklen_t size = sizeof peer;
@@ -260,9 +260,9 @@ static void advance_window(struct recorder *recorder)
 static void record(struct recorder *recorder)
 {
     for (int pause = IDLE_PAUSE_MS; !recorder->command.ended;) {
-        struct pollfd watched[2 + MOST_CLIENTS] = {
+        struct pollfd watched[2 + MAX_CLIENTS] = {
             {recorder->supervisor, POLLIN, 0},
-            {recorder->clients.count < MOST_CLIENTS ? recorder->listener : -1, POLLIN, 0}};
+            {recorder->clients.count < MAX_CLIENTS ? recorder->listener : -1, POLLIN, 0}};
         for (size_t i = 0; i < recorder->clients.count; i++)
             watched[2 + i] = (struct pollfd){recorder->clients.items[i].socket, POLLIN, 0};
         poll(watched, 2 + recorder->clients.count, pause);

@@ -19,7 +19,7 @@
 #define LONGEST_PAUSE_MS 200
 /* More than a training loop writes. A bare loop of MPI calls can write ten times as much. */
 #define TRAINING_BYTES_PER_MS 20000
-#define MOST_GPUS 32
+#define MAX_GPUS 32
 #define SLOWEST_DEATH (30 * SECOND)
 
 static int64_t file_time_now(const struct recording *recording)
@@ -141,7 +141,7 @@ static void take_step(struct recording *recording, const struct record *step)
 
 static void watch_gpu(struct recording *recording, const struct record *gpu)
 {
-    struct gpu_watch *watch = recording->gpus.count < MOST_GPUS ? gpu_watch_start(gpu) : NULL;
+    struct gpu_watch *watch = recording->gpus.count < MAX_GPUS ? gpu_watch_start(gpu) : NULL;
     if (watch)
         VEC_PUSH(recording->gpus, watch);
 }

@@ -2,7 +2,7 @@
 
 #include "collector/gpu/cupti_tracing.h"
 
-#define MOST_EARLY_INPUTS 16
+#define MAX_EARLY_INPUTS 16
 
 static int64_t starts[SPAN_KIND_COUNT]; /* 0 while not open */
 static int64_t step_start, last_end, input_size;
@@ -12,7 +12,7 @@ static bool saw_forward;
 /* The loader runs before the process is known to be a rank. */
 static struct {
     int64_t start, end;
-} early_inputs[MOST_EARLY_INPUTS];
+} early_inputs[MAX_EARLY_INPUTS];
 static int early_count;
 
 static void emit_early_inputs(void)
@@ -64,7 +64,7 @@ void phase_end(enum span_kind kind)
         (struct phase_details){off_cpu(last_end - starts[kind], cpu_starts[kind], last_cpu_end),
                                .input_size = kind == SPAN_FORWARD ? input_size : 0});
     if (!session_ring && kind == SPAN_INPUT) {
-        if (early_count == MOST_EARLY_INPUTS)
+        if (early_count == MAX_EARLY_INPUTS)
             memmove(early_inputs, early_inputs + 1, --early_count * sizeof *early_inputs);
         early_inputs[early_count].start = starts[kind];
         early_inputs[early_count++].end = last_end;

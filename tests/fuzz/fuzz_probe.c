@@ -21,7 +21,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct text rest = {(const char *)data, size}, file = take_part(&rest, "\n@@\n");
     struct rendezvous hub;
     char *text = xstrndup(file.bytes, file.length);
-    if (rendezvous_parse(text, &hub) && (hub.address_count > MOST_ADDRESSES || hub.probe_port < 0))
+    if (rendezvous_parse(text, &hub) && (hub.address_count > MAX_ADDRESSES || hub.probe_port < 0))
         abort();
     free(text);
     VEC(struct probe) probes = {0};

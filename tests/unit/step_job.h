@@ -9,8 +9,8 @@
 #include "tests/unit/unit.h"
 
 #define MS MILLISECOND
-#define MOST_RANKS 8
-#define MOST_GROUPS 4
+#define JOB_MAX_RANKS 8
+#define JOB_MAX_GROUPS 4
 #define LAUNCH MICROSECOND         /* what a launch takes on the host */
 #define LATENCY (10 * MICROSECOND) /* from the start of a launch to an idle device */
 
@@ -19,12 +19,12 @@ struct step_job {
     int64_t step;
     struct rank_progress {
         int64_t host, device, step_start; /* how far each has come */
-    } ranks[MOST_RANKS];
+    } ranks[JOB_MAX_RANKS];
     struct sim_group {
-        int size, members[MOST_RANKS];
-        unsigned index[MOST_RANKS]; /* by member: in its summary */
+        int size, members[JOB_MAX_RANKS];
+        unsigned index[JOB_MAX_RANKS]; /* by member: in its summary */
         int64_t sequence;
-    } groups[MOST_GROUPS];
+    } groups[JOB_MAX_GROUPS];
     int group_count;
 
     /* Set by step_job_analyse. */
@@ -113,7 +113,7 @@ static inline void step_job_call(struct step_job *sim, enum collective_op op, co
 static inline void step_job_allreduce(struct step_job *sim, int number, int64_t transfer)
 {
     struct sim_group *group = &sim->groups[number];
-    struct call *calls[MOST_RANKS];
+    struct call *calls[JOB_MAX_RANKS];
     int size = group->size;
     step_job_call(sim, OP_ALLREDUCE, group->members, size, transfer, calls);
     for (int m = 0; m < size; m++) {
@@ -146,7 +146,7 @@ static inline void step_job_end_step(struct step_job *sim)
     sim->step++;
 }
 
-#define BY_RANK(...) ((const int[MOST_RANKS]){__VA_ARGS__})
+#define BY_RANK(...) ((const int[JOB_MAX_RANKS]){__VA_ARGS__})
 
 /* Data-parallel steps: a kernel of so many milliseconds on each rank, then an all-reduce. */
 static inline void step_job_steps(struct step_job *sim, int count, const int *kernel_ms,

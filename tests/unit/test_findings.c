@@ -3,7 +3,7 @@
 
 #define JUDGED 10 /* of 12 steps */
 
-static const int EVEN[MOST_RANKS] = {100, 100, 100, 100};
+static const int EVEN[JOB_MAX_RANKS] = {100, 100, 100, 100};
 
 /* Asserts that the job has that verdict and exactly one finding, which it returns. */
 static const struct finding *only_finding(struct step_job *sim, enum finding_kind kind,
@@ -216,7 +216,7 @@ static struct step_job *late_by_turns(int excess_ms)
 {
     struct step_job *sim = step_job_make(4);
     for (int i = 0; i < 14; i++) {
-        int kernel_ms[MOST_RANKS] = {100, 100, 100, 100};
+        int kernel_ms[JOB_MAX_RANKS] = {100, 100, 100, 100};
         kernel_ms[i % 4] += excess_ms;
         step_job_steps(sim, 1, kernel_ms, MS);
     }

@@ -51,7 +51,7 @@ static struct step_job *data_parallel(const int *kernel_ms)
 static struct what_if like_peers(unsigned ranks)
 {
     struct what_if what_if = {0};
-    for (int rank = 0; rank < MOST_RANKS; rank++)
+    for (int rank = 0; rank < JOB_MAX_RANKS; rank++)
         if (ranks >> rank & 1)
             VEC_PUSH(what_if.edits, (struct edit){rank, PEERS_IN_STAGE});
     return what_if;
@@ -126,7 +126,7 @@ static int pick(unsigned *seed, int low, int high)
 /* Loaders, kernels, collectives in two kinds of group, and sends, in random order and sizes. */
 static struct step_job *random_job(unsigned seed)
 {
-    int size = pick(&seed, 2, MOST_RANKS);
+    int size = pick(&seed, 2, JOB_MAX_RANKS);
     struct step_job *sim = step_job_make(size);
     int pair = step_job_pair(sim, 0, size - 1);
     for (int steps = pick(&seed, 4, 12); steps; steps--) {
@@ -153,7 +153,7 @@ static struct step_job *random_job(unsigned seed)
 
 struct check {
     struct what_if what_if;
-    uint8_t edited[MOST_RANKS];
+    uint8_t edited[JOB_MAX_RANKS];
     size_t nodes, moved; /* how many were checked, and came earlier in the last case */
 };
 
@@ -184,7 +184,7 @@ static struct check check_random_jobs(bool with_edits)
         unsigned seed = job,
                  ranks = with_edits ? pick(&seed, 1, (1 << sim->job.world_size) - 2) : 0;
         check.what_if = like_peers(ranks);
-        for (int rank = 0; rank < MOST_RANKS; rank++)
+        for (int rank = 0; rank < JOB_MAX_RANKS; rank++)
             check.edited[rank] = ranks >> rank & 1 ? 0xff << pick(&seed, 1, GRAPH_CASES - 1) : 0;
         window_vec windows = windows_plan(&sim->set);
         windows_visit(&windows, check_laws, &check);

@@ -2,7 +2,7 @@
 #include "analysis/steps/excess.h"
 #include "tests/unit/step_job.h"
 
-static const int EVEN[MOST_RANKS] = {10, 10, 10, 10};
+static const int EVEN[JOB_MAX_RANKS] = {10, 10, 10, 10};
 
 TEST(marked_steps_are_judged_after_the_warm_up)
 {

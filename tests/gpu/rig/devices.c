@@ -10,7 +10,7 @@
 
 #define DRIVER_VERSION 13020
 #define MULTIPROCESSORS 108
-#define MOST_SHARED_MEMORY 166912
+#define MAX_SHARED_MEMORY 166912
 
 static _Thread_local int current = -1;
 static _Atomic int last_chosen;
@@ -127,7 +127,7 @@ int cudaDeviceGetAttribute(int *value, int attribute)
 {
     *value = attribute == cudaDevAttrComputeCapabilityMajor         ? 8
              : attribute == cudaDevAttrMultiProcessorCount          ? MULTIPROCESSORS
-             : attribute == cudaDevAttrMaxSharedMemoryPerBlockOptin ? MOST_SHARED_MEMORY
+             : attribute == cudaDevAttrMaxSharedMemoryPerBlockOptin ? MAX_SHARED_MEMORY
                                                                     : 0;
     return 0;
 }
@@ -145,7 +145,7 @@ int cudaGetDeviceProperties(struct cudaDeviceProp *properties, int device)
     *properties = (struct cudaDeviceProp){.name = GPU_MODEL,
                                           .totalGlobalMem = UINT64_C(16) << 30,
                                           .sharedMemPerBlock = 48 << 10,
-                                          .sharedMemPerBlockOptin = MOST_SHARED_MEMORY,
+                                          .sharedMemPerBlockOptin = MAX_SHARED_MEMORY,
                                           .warpSize = 32,
                                           .maxThreadsPerBlock = 1024,
                                           .maxThreadsDim = {1024, 1024, 64},

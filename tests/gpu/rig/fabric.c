@@ -9,7 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define MOST_GROUPS 64
+#define MAX_GROUPS 64
 #define SLOTS 8 /* how far a sender can run ahead, as NCCL_STEPS */
 #define LARGEST_DELIVERED 16384
 
@@ -42,7 +42,7 @@ static struct fabric_group *groups;
 static void map_file(void)
 {
     const char *path = getenv("RIG_FABRIC");
-    size_t size = MOST_GROUPS * sizeof *groups;
+    size_t size = MAX_GROUPS * sizeof *groups;
     int file = path ? open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600) : -1;
     require(file >= 0 && ftruncate(file, (off_t)size) == 0, "RIG_FABRIC names no usable file");
     groups = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
@@ -56,7 +56,7 @@ struct fabric_group *fabric_group(uint64_t key)
     pthread_once(&once, map_file);
     for (struct fabric_group *group = groups;; group++) {
         uint64_t held = 0;
-        require(group < groups + MOST_GROUPS, "too many communicators");
+        require(group < groups + MAX_GROUPS, "too many communicators");
         if (atomic_compare_exchange_strong(&group->key, &held, key) || held == key)
             return group;
     }

@@ -9,9 +9,9 @@
 #include "tests/gpu/rig/nccl_library.h"
 #include "tests/gpu/rig/streams.h"
 
-#define MOST_COMMUNICATORS 64
-#define MOST_CHANNELS 64
-#define MOST_OPERATIONS 64
+#define MAX_COMMUNICATORS 64
+#define MAX_CHANNELS 64
+#define MAX_OPERATIONS 64
 #define BYTES_PER_NS 25
 #define BUFFER_STEPS 8                                  /* NCCL_STEPS */
 #define COMMUNICATOR_MAGIC UINT64_C(0x0280028002800280) /* its first and last word */
@@ -79,17 +79,17 @@ static void *const *kernel_by_function;
 struct communicator {
     const char *on_device;
     struct member member;
-    uint64_t works_done[MOST_CHANNELS];
+    uint64_t works_done[MAX_CHANNELS];
 };
 
 struct kernel {
     struct communicator *communicator;
-    struct collective collectives[MOST_OPERATIONS];
-    struct transfer transfers[MOST_OPERATIONS];
+    struct collective collectives[MAX_OPERATIONS];
+    struct transfer transfers[MAX_OPERATIONS];
     int collective_count, transfer_count;
-    const char *seen[MOST_OPERATIONS]; /* channels share the work of one operation */
+    const char *seen[MAX_OPERATIONS]; /* channels share the work of one operation */
     int seen_count;
-    int works[MOST_CHANNELS];
+    int works[MAX_CHANNELS];
     size_t bytes;
 };
 
@@ -105,16 +105,16 @@ static void study_library(void)
 }
 
 /* Shrinks of one parent share a hash, so a job that makes several has to tell them apart. */
-static const void *tagged[MOST_COMMUNICATORS];
+static const void *tagged[MAX_COMMUNICATORS];
 
 void rig_tag_communicator(const void *on_host, unsigned tag)
 {
-    tagged[tag % MOST_COMMUNICATORS] = on_host;
+    tagged[tag % MAX_COMMUNICATORS] = on_host;
 }
 
 static uint64_t tag_of(const void *on_host)
 {
-    for (unsigned tag = 0; tag < MOST_COMMUNICATORS; tag++)
+    for (unsigned tag = 0; tag < MAX_COMMUNICATORS; tag++)
         if (tagged[tag] == on_host)
             return tag;
     return 0;
@@ -143,11 +143,11 @@ static uint64_t find_key(const char *on_device, const uintptr_t *inside_plan)
 static struct communicator *communicator_at(const char *on_device, const void *inside_plan)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    static struct communicator known[MOST_COMMUNICATORS];
+    static struct communicator known[MAX_COMMUNICATORS];
     struct communicator *next = known;
     pthread_mutex_lock(&lock);
     for (; next->on_device && next->on_device != on_device; next++)
-        require(next + 1 < known + MOST_COMMUNICATORS, "too many communicators");
+        require(next + 1 < known + MAX_COMMUNICATORS, "too many communicators");
     if (!next->on_device) {
         uint64_t key = find_key(on_device, inside_plan);
         *next = (struct communicator){on_device,
@@ -216,7 +216,7 @@ static void add_work(struct kernel *kernel, const struct batch *batch, const cha
     for (int i = 0; i < kernel->seen_count; i++)
         if (kernel->seen[i] == work)
             return;
-    require(2 * kernel->seen_count < MOST_OPERATIONS, "too many operations in one kernel");
+    require(2 * kernel->seen_count < MAX_OPERATIONS, "too many operations in one kernel");
     kernel->seen[kernel->seen_count++] = work;
     if (batch->type == TYPE_P2P)
         add_transfers(kernel, (const struct p2p_work *)work);
@@ -249,7 +249,7 @@ static void stamp_channels(const struct kernel *kernel, bool ends, int64_t time)
 {
     struct communicator *communicator = kernel->communicator;
     char *timers = AT(char *, communicator->on_device, layout->timers + ends * sizeof timers);
-    for (int channel = 0; channel < MOST_CHANNELS; channel++) {
+    for (int channel = 0; channel < MAX_CHANNELS; channel++) {
         uint64_t done = communicator->works_done[channel];
         void *timer = timers + channel * layout->timer_size;
         for (uint64_t work = done + 1; work <= done + kernel->works[channel]; work++) {

@@ -12,8 +12,8 @@
 
 #include "tests/gpu/rig/rig.h"
 
-#define MOST_KERNELS 2048
-#define MOST_THUNKS 4096
+#define MAX_KERNELS 2048
+#define MAX_THUNKS 4096
 
 /* x86-64: movabs $target, %rax; jmp *%rax */
 struct __attribute__((packed)) jump {
@@ -34,7 +34,7 @@ static struct {
     char *base;
     const char *path, *names;
     const Elf64_Sym *symbols, *end;
-    const Elf64_Sym *kernels[MOST_KERNELS];
+    const Elf64_Sym *kernels[MAX_KERNELS];
     size_t kernel_count;
 } library;
 
@@ -46,10 +46,10 @@ static int say_missing(const char *name)
 
 static void *function_that_fails(const char *name)
 {
-    static _Alignas(4096) struct thunk thunks[MOST_THUNKS];
+    static _Alignas(4096) struct thunk thunks[MAX_THUNKS];
     static _Atomic size_t used;
     size_t index = used++;
-    require(index < MOST_THUNKS &&
+    require(index < MAX_THUNKS &&
                 mprotect(thunks, sizeof thunks, PROT_READ | PROT_WRITE | PROT_EXEC) == 0,
             "no room for code");
     thunks[index] = (struct thunk){{0x48, 0xbf}, strdup(name), JUMP_TO(say_missing)};
@@ -123,7 +123,7 @@ __attribute__((constructor)) void nccl_library_redirect(void)
         if (is_runtime_call(symbol, name))
             overwrite(library.base + symbol->st_value, rig_function_named(name));
         else if (strstr(name, "nccl") && strcasestr(name, "kernel") && !strstr(name, "_stub") &&
-                 library.kernel_count < MOST_KERNELS)
+                 library.kernel_count < MAX_KERNELS)
             library.kernels[library.kernel_count++] = symbol;
     }
 }
