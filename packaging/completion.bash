@@ -1,13 +1,13 @@
-# bash completion for ddptrace. The options come from --help; where it offers nothing, bash
-# completes file names.
+# bash completion for ddptrace. Commands, options and views come from the program itself; where it
+# offers nothing, bash completes file names.
 
-_ddptrace_values() { # COMMAND OPTION
-    case "$1 $2" in
-    'report --format') echo text html json csv ;;
-    'ops --format') echo text json csv ;;
-    'compare --format') echo text json ;;
-    'report --table') echo ranks steps collectives ;;
-    'ops --table') echo rows ranks ;;
+_ddptrace_values() { # PROGRAM COMMAND OPTION
+    case "$2 $3" in
+    'report --format' | 'compare --format' | 'ops --format' | 'report --table' | 'ops --table')
+        # The refusal of an empty value lists the right ones.
+        "$1" "$2" --format csv "$3" '' . 2>&1 |
+            sed -n 's/.* takes \(.*\) or \([a-z]*\),.*/\1 \2/p' | tr -d ,
+        ;;
     'ops --group-by') echo shape stack ;;
     'ops --sort')
         echo self_cpu cpu_total cpu_avg self_device device_total device_avg cpu_mem self_cpu_mem \
@@ -20,7 +20,7 @@ _ddptrace_values() { # COMMAND OPTION
 
 _ddptrace() {
     local word=${COMP_WORDS[COMP_CWORD]} before=${COMP_WORDS[COMP_CWORD - 1]}
-    local command=${COMP_WORDS[1]} choices=
+    local program=${COMP_WORDS[0]/#\~/$HOME} command=${COMP_WORDS[1]} choices=
     # Bash splits "--format=html" at the equals sign.
     if [[ $word == = ]]; then
         word=
@@ -28,14 +28,15 @@ _ddptrace() {
         before=${COMP_WORDS[COMP_CWORD - 2]}
     fi
     if ((COMP_CWORD == 1)); then
-        choices="record report compare merge ops doctor --help --version"
+        choices="--help --version $("$program" --help 2>/dev/null |
+            sed -n 's/^  \([a-z]*\)   *[a-z].*/\1/p')"
     elif [[ " ${COMP_WORDS[*]:0:COMP_CWORD} " == *' -- '* ]]; then
         [[ $before == -- ]] && choices=$(compgen -c -- "$word")
     elif [[ $word == -* ]]; then
-        choices="--help $("${COMP_WORDS[0]/#\~/$HOME}" "$command" --help 2>/dev/null |
+        choices="--help $("$program" "$command" --help 2>/dev/null |
             sed -n 's/^  \(-., \)\{0,1\}\(--[a-z-]*\)\(, \(--[a-z-]*\)\)\{0,1\}.*/\2 \4/p')"
     else
-        choices=$(_ddptrace_values "$command" "$before")
+        choices=$(_ddptrace_values "$program" "$command" "$before")
     fi
     mapfile -t COMPREPLY < <(compgen -W "$choices" -- "$word")
 }

@@ -13,7 +13,7 @@ struct trace_source {
     int reader;        /* its row in trace/load/readers.c */
     int64_t time_base; /* add to an event's start to get the rank's clock */
     int64_t size;
-    size_t locality;          /* the processes that see it */
+    size_t locality;          /* under mpirun, who can read it; see scheduler.h */
     struct time_bounds times; /* of a profiler trace */
     struct overlaps overlaps;
     /* Only for readers that have `identify` or `keep_recent`. */
@@ -72,7 +72,7 @@ struct step {
 
 struct probe {
     int64_t time, offset, error; /* as in RECORD_PROBE */
-    int64_t hub;
+    int64_t hub;                 /* the id of the launcher whose clock it measured against */
 };
 
 struct gpu_sample {
@@ -116,7 +116,7 @@ struct rank_summary {
 
     /* Recorded runs only. */
     interval_set unsampled;            /* what the host launched in these has no times */
-    int64_t unsampled_silence;         /* the longest time in those with no call of NCCL's */
+    int64_t unsampled_silence;         /* the longest gap between NCCL calls in those */
     int64_t kernel_count, kernel_time; /* of those that compute */
     bool sums_communication;           /* its totals include kernels that communicate */
     struct gpu gpu;

@@ -3,9 +3,10 @@
 #include <math.h>
 
 #define MAX_EVIDENCE 3
-#define FAR_LONGER 6 /* times the level from which a step is late */
+/* A step is an outlier if it exceeds the usual late step by this many times `candidate.level`. */
+#define FAR_LONGER 6
 #define NOTICEABLY_SLOWER 1.05
-#define MAX_OF_THEM 0.7
+#define DOMINANT_SHARE 0.7
 #define WORTH_SHOWING 0.05 /* of the excess */
 /* Work that is larger by some share may take up to this many times that share longer. */
 #define GROWTH_ALLOWANCE 2.0
@@ -181,7 +182,7 @@ static struct diagnosis choose(const struct contrast *contrast, double host_exce
         fmax(part_excess(contrast, PART_INPUT) + part_excess(contrast, PART_IDLE), host_excess);
     shares[CAUSE_INPUT] = fmin(stalled, fmax(kind_excess(contrast, TOTAL_INPUT), 0));
     /* If all hosts are slow, the peers' idle time looks like waiting. */
-    if (on_host > 0 && shares[CAUSE_INPUT] >= MAX_OF_THEM * on_host)
+    if (on_host > 0 && shares[CAUSE_INPUT] >= DOMINANT_SHARE * on_host)
         shares[CAUSE_INPUT] = stalled;
     shares[CAUSE_HOST] = stalled - shares[CAUSE_INPUT];
     shares[CAUSE_MEMCPY] = part_excess(contrast, PART_COPIES);
@@ -248,7 +249,7 @@ static enum cause_detail kind_of_host_delay(const struct contrast *contrast, dou
     }
     if (kind_excess(contrast, TOTAL_GC) * 2 > excess)
         return HOST_GC;
-    if (contrast->granularity == GRANULARITY_KERNELS && all > 2 && slower > MAX_OF_THEM * all &&
+    if (contrast->granularity == GRANULARITY_KERNELS && all > 2 && slower > DOMINANT_SHARE * all &&
         spread * 4 > excess)
         return HOST_SLOW;
     return contrast->sees_loader ? HOST_PAUSE : HOST_OR_LOADER;
@@ -313,7 +314,8 @@ struct diagnosis cause_find(const struct step_set *set, const struct candidate *
                   fmax(part_excess(&contrast, PART_COMPUTE) + part_excess(&contrast, PART_COPIES),
                        0)
             : 0;
-    /* One or two calls of a loader are too few to explain more than their own length. */
+    /* With under three steps the loader is blamed for its own extra time only, and not for all of
+     * the host's excess. */
     struct diagnosis diagnosis =
         choose(&contrast, host_excess, set->slices_are_steps ? (double)candidate->on_host : 0);
     describe(&diagnosis, &contrast, host_excess);

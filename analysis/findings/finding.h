@@ -24,7 +24,7 @@ enum finding_kind {
 
 struct slow_link {
     const struct communicator *comm;
-    int64_t transfer, usual_transfer; /* sums over the calls that it shares with its siblings */
+    int64_t transfer, usual_transfer; /* its own, and that of groups which make the same calls */
 };
 
 struct finding {

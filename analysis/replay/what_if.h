@@ -4,16 +4,16 @@
 #include "analysis/replay/window.h"
 
 /* In every step, the rank's kernels, copies, gaps and host time take no longer than the median of
- * its peers in that scope. A rank has at most one edit. */
+ * its peers. A rank has at most one edit. */
 struct edit {
     int rank_index;
-    enum peer_scope scope;
+    enum peer_scope scope; /* whether those are the ranks of its pipeline stage, or all */
 };
 
 struct what_if { /* all zeroes changes nothing */
     VEC(struct edit) edits;
-    /* A host that only just keeps pace with its device is taken to have waited, unrecorded, for
-     * the edited ranks. */
+    /* A trace need not show that a host waits. With this, one that stays barely ahead of its GPU is
+     * assumed to have waited for the edited ranks, and speeds up with them. */
     bool discounts_host_waits;
 };
 

@@ -13,7 +13,9 @@ struct launcher {
     const char *ids[3];
 };
 
-/* Innermost first: torchrun may run under mpirun, and mpirun under Slurm. */
+/* Innermost first: torchrun may run under mpirun, and mpirun under Slurm. The recorder sees only
+ * the variables that copy_environment in collector/inject/session.c sends, so list new ones there.
+ */
 static const struct launcher launchers[] = {
     {"TORCHELASTIC_RUN_ID",
      "RANK",
@@ -111,8 +113,8 @@ struct placement placement_find(char *const *environment)
     return (struct placement){.world_size = 1, .one_host = true};
 }
 
-/* MPICH's launcher gives its job no name. On one host, the process that started the ranks will do:
- * it is at the other end of a socket that they inherit. */
+/* Hydra, MPICH's launcher, gives its job no name. On one host, the process that started the ranks
+ * will do: it is at the other end of a socket that they inherit. */
 static pid_t hydra_proxy(char *const *environment, const struct launcher *launcher, int world_size)
 {
     struct ucred peer;
@@ -143,6 +145,7 @@ struct job_key job_key_find(char *const *environment, int world_size, int own_po
 
     const char *unique_id = environment_get(environment, launcher->unique_id);
     pid_t proxy = hydra_proxy(environment, launcher, world_size);
+    /* The prime keeps neighbouring pids and world sizes from giving one number. */
     struct job_key key = {.number = (uint32_t)world_size + (uint32_t)proxy * 7919,
                           .distinct = unique_id || proxy,
                           .unique = unique_id != NULL};

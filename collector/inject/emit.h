@@ -13,7 +13,7 @@ enum detail emit_detail(const struct ring *ring);
 
 int64_t emit_current_step(void);
 
-/* While kernels are sampled, light detail has the phases too, which tell the cause. */
+/* Light detail records forward, backward and the other phases only while CUPTI is on. */
 void emit_set_sampled(bool is_sampled);
 
 int64_t emit_new_group_id(void);
@@ -45,7 +45,7 @@ struct phase_details {
 };
 void emit_phase(enum span_kind kind, int64_t start, int64_t end, struct phase_details details);
 
-/* Ends the current step, and so may open or close the window. */
+/* Ends the current step, and so may open or close the config's window of steps. */
 void emit_step(int64_t start, int64_t end);
 
 /* A sentence for the report's warnings. */

@@ -25,7 +25,8 @@ static void hide_from_pkill(char **words)
         memset(*words, 0, strlen(*words));
 }
 
-/* `pkill -f ddptrace` must not hit the witness, or the signal would not be passed on. */
+/* `pkill -f ddptrace` must not hit the recorder. A signal that it gets too is taken for one to the
+ * whole process group, and is not passed on. */
 static void rename_process(char **argv)
 {
     size_t room = strlen(argv[0]);

@@ -64,7 +64,8 @@ static void take_group(struct rank_calls *calls, const struct record *record)
                                 fields[GROUP_BACKEND], fields[GROUP_SOURCE]};
 }
 
-/* gloo's number is its tag, with a count of the calls under that tag above it. */
+/* A gloo call's sequence number has its tag in the low bits. The high bits count the calls that
+ * were made with that tag. */
 static int64_t order_of(const struct recorded_group *group, int64_t sequence)
 {
     if (sequence < 0)
@@ -106,7 +107,7 @@ static void close_call(struct rank_calls *calls, const struct record *entry, int
                         .group = group->index,
                         .root = (int)fields[ENTER_ROOT],
                         .op = known_op ? (enum collective_op)fields[ENTER_OP] : OP_UNKNOWN,
-                        .flags = (unsigned)fields[ENTER_FLAGS] % CALL_SHARES_KERNEL};
+                        .flags = (unsigned)fields[ENTER_FLAGS] & CALL_RECORDED_FLAGS};
     if (!rank_events_wants(calls->events, call.end, outcome == COMPLETED))
         return;
     rank_events_call(calls->events, &call, backend_name(group->backend), entry,

@@ -190,6 +190,7 @@ enum call_flag {
     /* Of OP_SEND_RECV. */
     CALL_SENDS = 16,
     CALL_RECEIVES = 32,
+    CALL_RECORDED_FLAGS = 63, /* all of the above */
     /* Only readers set these. */
     CALL_SHARES_KERNEL = 64, /* with other peers' transfers, so its length says nothing of a link */
     CALL_END_IS_BOUND = 128, /* its end was not recorded, and lies no later */
