@@ -44,7 +44,7 @@ PRESETS := $(addprefix $(BUILD)/share/ddptrace/,$(wildcard configs/*.json))
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/test_*.c))
 MPI_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c tests/jobs/mpi_*.c))
 
-.PHONY: all programs demo demo-torch bench bench-accuracy screenshot clean
+.PHONY: all offline-programs programs demo demo-torch bench bench-accuracy screenshot clean
 .DELETE_ON_ERROR:
 
 HAS_MPI := $(shell $(MPICC) -E -include mpi.h -x c /dev/null >/dev/null 2>&1 && echo yes)
@@ -127,8 +127,8 @@ $(BUILD)/bench/libcupti-replay.so: bench/kernel_replay.c collector/gpu/cupti_abi
 	@mkdir -p $(@D)
 	$(Q) $(SHARED) $< -o $@ -ldl
 
-programs: $(addprefix $(BUILD)/tests/jobs/,plugin_loop scanner_check) all $(UNIT_TESTS) \
-    $(MPI_PROGRAMS) $(GPU_PROGRAMS) $(ARM_PROGRAMS)
+offline-programs: all $(UNIT_TESTS) $(BUILD)/tests/jobs/scanner_check $(ARM_PROGRAMS)
+programs: offline-programs $(BUILD)/tests/jobs/plugin_loop $(MPI_PROGRAMS) $(GPU_PROGRAMS)
 
 # Each of these installs first and builds in a second make, which then sees what was installed.
 demo:

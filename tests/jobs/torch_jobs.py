@@ -65,6 +65,10 @@ def alone():
     train(model, 5, [torch.optim.SGD([parameter], lr=0.1) for parameter in model.parameters()])
 
 
+def together():
+    train(ddp(), 6)
+
+
 def compiled():
     model = ddp()
     graphs = []

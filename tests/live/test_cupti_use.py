@@ -17,6 +17,7 @@ class CuptiUse(GpuCase):
         return [int(re.search(r"CUPTI traced (\d+)", printed)[1]) for printed in self.printed]
 
     @pytest.mark.threads
+    @pytest.mark.sanitized
     def test_light_samples_the_same_steps_everywhere_and_finds_the_rank_and_cause(self):
         options = ("steps=420", "ahead=1", "slow=1", "gpu_ms=6")
         result = self.train(*options, config="light", env=COUNTING)
@@ -39,11 +40,13 @@ class CuptiUse(GpuCase):
         self.assertLess(max(self.traced()), 0.7 * 200 * KERNELS_IN_A_STEP)
         self.assertEqual(named(result), [1])
 
+    @pytest.mark.parallel
     def test_it_is_off_outside_a_window(self):
         window = {"first_step": 4, "last_step": 6}
         self.train("steps=40", config={"window": window}, env=COUNTING)
         self.assertEqual(self.traced(), [3 * KERNELS_IN_A_STEP] * 3)
 
+    @pytest.mark.sanitized
     def test_it_is_off_once_the_file_is_full(self):
         options = ("steps=3000", "kernels=500", "kernel_us=0")
         result = self.train(*options, ranks=1, config={"max_file_mb": 1}, env=COUNTING)
@@ -51,6 +54,7 @@ class CuptiUse(GpuCase):
         self.assertLess(self.traced()[0], 3000 * 500 * 0.9)
 
     @pytest.mark.threads
+    @pytest.mark.sanitized
     def test_a_client_that_takes_and_frees_our_buffers_does_no_harm(self):
         for config in (None, {"detail": "light", "sample_every": 20}):
             result = self.train("rival=6", "steps=100", "kernels=50", "kernel_us=50", config=config)

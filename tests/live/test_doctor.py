@@ -3,6 +3,7 @@
 import re
 import shutil
 
+import pytest
 from test_record_clocks import fake
 
 from gpu_rig import NVIDIA, needs_toolkit, on_rig
@@ -15,6 +16,7 @@ def findings(text):
     return {m[1]: (m[2], m[3]) for m in re.finditer(r"^(\w+) +(\w+) +(.*)$", text, re.M)}
 
 
+@pytest.mark.parallel
 class Doctor(Case):
     def doctor(self, *options, env=None, wrapper=()):
         return findings(run(*wrapper, DDPTRACE, "doctor", "-o", self.out, *options, env=env).stdout)
@@ -29,6 +31,7 @@ class Doctor(Case):
         self.assertIn("gloo", found["PyTorch"][1])
         self.assertEqual(list(self.folder.iterdir()), [])
 
+    @pytest.mark.sanitized
     def test_a_driver_that_crashes_and_a_folder_that_is_a_file(self):
         source = self.folder / "crash.c"
         source.write_text("#include <signal.h>\nint cuInit(void) { return raise(SIGKILL); }")
@@ -40,6 +43,7 @@ class Doctor(Case):
         self.assertEqual(found["PyTorch"], ("none", "no-such-python cannot be run"))
 
     @needs_toolkit
+    @pytest.mark.sanitized
     def test_a_machine_with_a_gpu(self):
         found = self.doctor(*NO_PYTHON, wrapper=on_rig())
         self.assertEqual({found[key][0] for key in ("driver", "NVML", "CUPTI", "NCCL")}, {"ok"})
@@ -50,6 +54,7 @@ class Doctor(Case):
         self.assertRegex(found["NCCL"][1], "2.27.5 at .* plugin is inspector")
 
     @needs_toolkit
+    @pytest.mark.sanitized
     def test_the_interface_of_each_real_nccl(self):
         for release, words in (
             ("2.21", "older than"),
@@ -63,6 +68,7 @@ class Doctor(Case):
                     self.doctor(*NO_PYTHON, env=env)["NCCL"][1], f"^{release}.*{words}"
                 )
 
+    @pytest.mark.sanitized
     def test_under_mpirun_each_clock_is_compared(self):
         doctor = [DDPTRACE, "doctor", "-o", self.out, *NO_PYTHON]
         text = run("mpirun", "-n", 2, *doctor, ":", "-n", 1, *fake(-3 * SECOND), *doctor).stdout
@@ -71,12 +77,14 @@ class Doctor(Case):
         self.assertAlmostEqual(float(offset[1]), -3, delta=0.5)
         self.assertFalse(self.out.exists())
 
+    @pytest.mark.sanitized
     def test_a_folder_that_is_not_shared(self):
         config = self.folder / "config.json"
         config.write_text('{"rendezvous_timeout_s": 1}')
         found = self.doctor("--config", config, *NO_PYTHON, env={"RANK": 1, "WORLD_SIZE": 2})
         self.assertEqual(found["clock"], ("partly", f"nothing came from rank 0 through {self.out}"))
 
+    @pytest.mark.sanitized
     def test_wrong_usage(self):
         ddptrace("doctor", "extra", status=2)
         ddptrace("doctor", "--config", self.folder / "absent", status=1)

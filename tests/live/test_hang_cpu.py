@@ -4,11 +4,14 @@ import json
 import os
 import signal
 
+import pytest
+
 from harness import BUILD, JOBS, TORCH_PYTHON, Case, ddptrace, kill_group, report, wait_until
 
 STUCK = BUILD / "tests/jobs/mpi_stuck"
 
 
+@pytest.mark.parallel
 class HangCpu(Case):
     def await_hang(self, sequence):
         found = {}

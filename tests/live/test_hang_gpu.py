@@ -39,6 +39,7 @@ class HangGpu(GpuCase):
     def states(self, result):
         return [rank["state"] for rank in result["hang"]["ranks"]]
 
+    @pytest.mark.parallel
     def test_a_rank_that_never_enters(self):
         def flushed(result):
             return result["hang"]["sequence"] == 5 and self.states(result).count("inside") == 2
@@ -55,6 +56,7 @@ class HangGpu(GpuCase):
                 # Only force frees these from the buffer that holds the hung kernel.
                 self.assertEqual(result["collectives"]["matched"], 5)
 
+    @pytest.mark.parallel
     def test_the_absent_rank_is_in_no_range_that_nccl_has_left(self):
         options = ("fault=absent", "faulty=1", "fault_step=5", "bare=1", "split=2")
         for nccl in RELEASES:
@@ -85,11 +87,13 @@ class HangGpu(GpuCase):
         env = {"RIG_NETWORK_FAILS_AT": 7}
         self.assert_not_cleared("kernels=11", "kernel_us=100000", env=env)
 
+    @pytest.mark.parallel
     def test_light_finds_one_while_cupti_is_off(self):
         options = ("fault=absent", "faulty=1", "fault_step=30", "steps=40")
         result = self.hang(*options, config="light", settled=lambda r: r["hang"]["sequence"] == 30)
         self.assertEqual(self.states(result), ["enqueued", "absent", "enqueued"])
 
+    @pytest.mark.parallel
     def test_with_no_kernel_records_the_enqueues_suffice(self):
         options = ("fault=absent", "faulty=0", "fault_step=3")
         result = self.hang(
@@ -97,6 +101,7 @@ class HangGpu(GpuCase):
         )
         self.assertEqual(self.states(result), ["absent", "enqueued", "enqueued"])
 
+    @pytest.mark.parallel
     def test_a_rank_that_misses_the_first_collective_on_nccl_2_26(self):
         options = ("fault=absent", "faulty=1", "fault_step=0")
         result = self.hang(
@@ -104,6 +109,7 @@ class HangGpu(GpuCase):
         )
         self.assertEqual((result["hang"]["sequence"], result["hang"]["absent_ranks"]), (0, [1]))
 
+    @pytest.mark.parallel
     def test_another_size_is_a_mismatch(self):
         result = self.hang(
             "fault=size",
@@ -115,6 +121,7 @@ class HangGpu(GpuCase):
         self.assertEqual((hang["absent_ranks"], hang["mismatched_ranks"]), ([], [2]))
         self.assertIn("(256.0 KiB); rank 2 with allreduce (128.0 KiB).", result["summary"])
 
+    @pytest.mark.parallel
     def test_all_enter_and_none_finishes(self):
         env = {"RIG_NETWORK_FAILS_AT": 6}
         result = self.hang(env=env, settled=lambda r: self.states(r) == ["inside"] * 3)
@@ -130,6 +137,7 @@ class HangGpu(GpuCase):
         self.assertEqual((result["hang"]["sequence"], result["hang"]["absent_ranks"]), (1, []))
 
     @pytest.mark.threads
+    @pytest.mark.parallel
     def test_enqueued_is_not_started(self):
         options = ("fault=kernel", "faulty=1", "fault_step=4")
         for settings in (
@@ -143,6 +151,8 @@ class HangGpu(GpuCase):
                 )
                 self.assertEqual(result["hang"]["absent_ranks"], [1])
 
+    @pytest.mark.parallel
+    @pytest.mark.sanitized
     def test_a_stuck_kernel_is_pointed_out_even_if_no_start_is_known(self):
         options = ("fault=kernel", "faulty=1", "fault_step=4")
         result = self.hang(*options, settled=lambda r: self.states(r) == ["inside"] * 3)
@@ -166,6 +176,7 @@ class HangGpu(GpuCase):
             kill_group(process)
         self.assertIsNone(report(self.out)["hang"])
 
+    @pytest.mark.parallel
     def test_what_was_unfinished_when_the_profiler_took_over_is_no_hang(self):
         options = ("hand_over=2", "kernel_us=20000", "fault=absent", "faulty=0", "fault_step=8")
         result = self.hang(*options, settled=lambda r: r["hang"]["sequence"] == 8)

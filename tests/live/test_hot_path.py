@@ -2,11 +2,14 @@
 
 from collections import Counter
 
+import pytest
+
 from harness import BUILD, SANITIZED, Case, events_by_rank, run
 
 NO_SECCOMP = 77
 
 
+@pytest.mark.parallel
 class HotPath(Case):
     def test_no_lock_allocation_or_system_call(self):
         if SANITIZED:

@@ -4,6 +4,8 @@ import re
 import shutil
 import unittest
 
+import pytest
+
 from harness import BUILD, DDPTRACE, ROOT, SANITIZED, Case, ddptrace, run
 
 COMMANDS = ("record", "report", "compare", "merge", "ops", "doctor")
@@ -68,6 +70,8 @@ class Install(Case):
             self.check_it_works(prefix)
 
 
+@pytest.mark.parallel
+@pytest.mark.sanitized
 class Help(Case):
     def test_each_command_has_an_example_and_is_in_the_man_page(self):
         manual = run(ROOT / "packaging/make-manual", DDPTRACE).stdout.replace("\\-", "-")

@@ -11,6 +11,8 @@ import sys
 import time
 from pathlib import Path
 
+import pytest
+
 from harness import (
     BUILD,
     ROOT,
@@ -45,6 +47,8 @@ def two_hosts(rank):
     }
 
 
+@pytest.mark.parallel
+@pytest.mark.sanitized
 class Launcher(Case):
     def test_streams_and_status_pass_through(self):
         process = self.background(
@@ -171,6 +175,8 @@ class Launcher(Case):
         self.assertLessEqual({name for name in names if not name.startswith("ld-")}, allowed)
 
 
+@pytest.mark.parallel
+@pytest.mark.sanitized
 class Variables(Case):
     def test_mpirun_ranks_agree(self):
         lines = sorted(line.split() for line in self.mpirun(3, *SHOW_RANKS).stdout.splitlines())
@@ -208,6 +214,8 @@ class Variables(Case):
         self.assertIn("--master-addr", result.stderr)
 
 
+@pytest.mark.parallel
+@pytest.mark.sanitized
 class ProbePort(Case):
     def test_it_answers_only_the_token_and_only_with_times(self):
         self.background(*self.record("sleep", 600), env=two_hosts(0))

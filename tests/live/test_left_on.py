@@ -2,6 +2,8 @@
 
 import shutil
 
+import pytest
+
 from harness import BUILD, Case, column, ddptrace, events_by_rank, report, wait_until
 
 LOOP = BUILD / "tests/jobs/mpi_loop"
@@ -9,6 +11,7 @@ CALLS = 1_500_000
 
 
 class LeftOn(Case):
+    @pytest.mark.sanitized
     def test_the_oldest_data_is_dropped_to_keep_the_cap(self):
         config = {"max_file_mb": 1, "drop_oldest": True, "buffer_kb": 262144}
         self.mpirun(2, LOOP, "allreduce", CALLS, 0, 0, config=config)

@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+import pytest
+
 from gpu_rig import HOOKS_ALONE, RELEASES, GpuCase
 from harness import SECOND, ddptrace, named, report
 
@@ -53,6 +55,7 @@ class Patterns(GpuCase):
         ]
         self.assertEqual([micros > 40000 for micros in medians], [False, False, True])
 
+    @pytest.mark.sanitized
     def test_graphs_get_a_verdict_and_their_operations(self):
         cases = [(nccl, None) for nccl in RELEASES] + [("newest", HOOKS_ALONE)]
         for nccl, config in cases:
@@ -68,6 +71,7 @@ class Patterns(GpuCase):
         config = {"window": {"first_step": 4}}
         self.assert_slow(self.train("graph_from=2", *SLOW, config=config), 1, 8)
 
+    @pytest.mark.sanitized
     def test_calls_behind_a_graph_over_a_network(self):
         for nccl in RELEASES:
             with self.subTest(nccl):
@@ -100,6 +104,7 @@ class Patterns(GpuCase):
                 # No allreduce has taken the kernel that was launched just before it.
                 expected.check_joins(self.events()[0])
 
+    @pytest.mark.sanitized
     def test_so_is_each_of_a_graph_and_one_that_nccl_splits(self):
         self.assert_slow(self.train("exchange=loop", "experts=2", "graph_from=2", ranks=4), 2, 36)
         result = self.train("exchange=loop", *SLOW, ranks=4, env={"NCCL_WORK_ARGS_BYTES": 80})
@@ -133,6 +138,7 @@ class Patterns(GpuCase):
         self.assertEqual((result["verdict"], result["warnings"]), ("balanced", []))
         self.assertIn("bubble", result["summary"])
 
+    @pytest.mark.sanitized
     def test_sub_groups_are_told_apart(self):
         for nccl, config in [*((nccl, None) for nccl in RELEASES), ("newest", HOOKS_ALONE)]:
             with self.subTest(nccl, config=config):
@@ -141,6 +147,7 @@ class Patterns(GpuCase):
                 groups = [{key[0] for key in expected.keys_of(e)} for e in self.events().values()]
                 self.assertEqual([len(groups[0] & other) for other in groups], [2, 2, 1, 1])
 
+    @pytest.mark.sanitized
     def test_two_shrinks_of_one_communicator(self):
         cases = [(nccl, 0, None) for nccl in WITH_SHRINK]
         for nccl, left_out, config in [*cases, ("newest", 3, None), ("newest", 3, HOOKS_ALONE)]:
@@ -152,11 +159,13 @@ class Patterns(GpuCase):
                 members = sorted(row["members"] for row in result["traffic"])
                 self.assertEqual(members, sorted(["0-3", "1-3", "0-2" if left_out else "1-3"]))
 
+    @pytest.mark.sanitized
     def test_the_hooks_know_the_newer_calls(self):
         result = self.train("newer_calls=1", *SLOW, config=HOOKS_ALONE)
         self.assert_slow(result, 1, 48)
         self.assertEqual(operations(result), {"allreduce": 2, "gather": 1, "scatter": 1})
 
+    @pytest.mark.parallel
     def test_the_hooks_promise_no_call_that_nccl_lacks(self):
         for process in self.launch("exchange=api", nccl="2.26", ranks=2):
             self.assertIn("finding ncclAlltoAll", process.communicate()[1])
@@ -174,6 +183,7 @@ class Patterns(GpuCase):
         options = (f"foreign={VLLM}", "meet=2", "split=2", "graph_from=2", *SLOW)
         self.assert_slow(self.train(*options, ranks=4), 1, 60)
 
+    @pytest.mark.sanitized
     def test_users_extend_the_list_when_recording_or_reporting(self):
         options = ("foreign=_Z13my_allreduce2Pf", *SLOW)
         config = {"detail": "light", "sample_every": 1, "comm_kernels": ["other", "my_allreduce"]}

@@ -3,7 +3,7 @@
 import re
 import shutil
 
-from gpu_rig import GpuCase, on_rig
+from gpu_rig import GpuCase, cuda_of_torch, on_rig
 from harness import (
     BUILD,
     JOBS,
@@ -28,9 +28,7 @@ class NcclTorch(GpuCase):
         super().setUp()
         if SANITIZED:
             self.skipTest("the interpreter is not built with the sanitizers")
-        if not run(TORCH_PYTHON, "-c", "import torch; print(torch.version.cuda)").stdout.startswith(
-            "13"
-        ):
+        if not cuda_of_torch().startswith("13"):
             self.skipTest("this PyTorch is not built for CUDA 13")
 
     def ddp(self, *words, ranks=2, script=JOBS / "torch_nccl.py", config=None, env=None):

@@ -3,10 +3,13 @@
 import json
 import re
 
+import pytest
+
 from harness import BUILD, JOBS, TORCH_PYTHON, Case, ddptrace, finish, free_port, run
 from op_tables import find, ops
 
 
+@pytest.mark.parallel
 class Recorded(Case):
     def test_mpi_calls_are_counted(self):
         self.mpirun(2, BUILD / "tests/jobs/mpi_loop", "allreduce", 30, 0, 0)
@@ -15,6 +18,7 @@ class Recorded(Case):
         )
 
 
+@pytest.mark.parallel
 class AgainstPyTorch(Case):
     def check(self, ranks):
         for by_shape in (False, True):

@@ -1,6 +1,8 @@
 """Real PyTorch on gloo, with faults so large that a busy machine cannot mask them."""
 
-from harness import JOBS, TORCH_PYTHON, Case, named, plain_only, report
+import pytest
+
+from harness import JOBS, TORCH_PYTHON, Case, named, report
 from real_jobs import FAULTS, WAYS, run_job
 from scoring import causes
 
@@ -14,7 +16,6 @@ class RealFaults(Case):
         self.assertLess(what_if["step_without_stragglers_ns"], what_if["step_ns"])
         return result
 
-    @plain_only
     def test_each_fault_recorded_and_profiled(self):
         for way in WAYS:
             for fault, cause in FAULTS.items():
@@ -34,6 +35,7 @@ class RealFaults(Case):
         self.assertEqual(causes(result), {1: "host"})
         self.assertEqual(result["stragglers"][0]["detail"], "garbage_collection")
 
+    @pytest.mark.sanitized
     def test_a_pipeline_passes_blame_to_its_slow_stage(self):
         self.mpirun(3, TORCH_PYTHON, JOBS / "torch_pipeline.py", 1)
         result = report(self.out)

@@ -4,8 +4,10 @@ import re
 import sys
 from pathlib import Path
 
-from gpu_rig import NVIDIA, needs_toolkit
-from harness import BUILD, ROOT, SANITIZED, TORCH_PYTHON, Case, events_by_rank, report, run
+import pytest
+
+from gpu_rig import NVIDIA, cuda_of_torch, needs_toolkit
+from harness import BUILD, ROOT, TORCH_PYTHON, Case, events_by_rank, report, run
 
 LOOPBACK = {"NCCL_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": 1}
 
@@ -15,6 +17,7 @@ def functions_of(library):
 
 
 @needs_toolkit
+@pytest.mark.parallel
 class RealLibraries(Case):
     def library(self, release):
         if not (NVIDIA / release).exists():
@@ -38,8 +41,6 @@ class RealLibraries(Case):
         self.assertEqual(hooked & listed, set())
 
     def python(self, script, *arguments, python=sys.executable, env=None):
-        if SANITIZED:
-            self.skipTest("the interpreter is not built with the sanitizers")
         return run(*self.record(python, "-c", script, *arguments), env=LOOPBACK | (env or {}))
 
     def test_the_hooks_pass_calls_and_errors_through_and_nvtx_names_them(self):
@@ -82,6 +83,7 @@ class RealLibraries(Case):
         self.assertEqual(self.python(script, env=rig).stdout, "False\n")
         self.assert_warns(report(self.out), "no libcupti in the process")
 
+    @pytest.mark.sanitized
     def test_pytorchs_nvtx_ranges_and_its_profiler(self):
         script = (
             "import torch, ctypes\n"
@@ -94,7 +96,7 @@ class RealLibraries(Case):
             "ctypes.CDLL(None).InitializeInjection()\n"
             "print(len(p.events()) > 0)"
         )
-        if run(TORCH_PYTHON, "-c", "import torch; print(torch.version.cuda)").stdout == "None\n":
+        if not cuda_of_torch():
             self.skipTest("this PyTorch is built without CUDA")
         self.assertEqual(self.python(script, python=TORCH_PYTHON).stdout, "True\n")
         events = [e for e in events_by_rank(self.merge(self.out))[0] if e["cat"] == "nvtx"]

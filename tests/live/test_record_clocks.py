@@ -7,6 +7,8 @@ steadily off by as long as the scheduler keeps a rank waiting.
 
 import unittest
 
+import pytest
+
 from harness import BUILD, MS, SANITIZED, SECOND, Case, column, named, report, run
 
 LOOP = [BUILD / "tests/jobs/mpi_loop", "allreduce", 15, 1, 100]
@@ -38,6 +40,7 @@ class RecordClocks(Case):
     def test_probes_measure_a_command_with_another_clock(self):
         self.check(self.record(*LOOP), self.record(*fake(250 * MS), *LOOP), 250 * MS, "probes")
 
+    @pytest.mark.sanitized
     def test_a_time_namespace_shifts_nothing(self):
         shifted = ["unshare", "--time", "--monotonic", 5000, "--fork"]
         if run(*shifted, "true", status=None).returncode:

@@ -27,12 +27,14 @@ class RecordGpu(GpuCase):
         return result
 
     @pytest.mark.threads
+    @pytest.mark.sanitized
     def test_each_interface_gives_every_fact_once_and_the_late_rank(self):
         for nccl in INTERFACES:
             with self.subTest(nccl):
                 self.check_everything(nccl=nccl)
 
     @pytest.mark.threads
+    @pytest.mark.sanitized
     def test_so_do_the_hooks_alone(self):
         for nccl in RELEASES:
             with self.subTest(nccl):
@@ -52,6 +54,7 @@ class RecordGpu(GpuCase):
             with self.subTest(release):
                 self.check_everything(f"load={NVIDIA.parent}/rig/{release}/libcupti.so.13", ranks=2)
 
+    @pytest.mark.parallel
     def test_copies_between_gpus(self):
         self.train(ranks=1, env={"RIG_PEER_COPIES": 1})
         copies = of_category(self.events()[0], "gpu_memcpy")
@@ -74,6 +77,7 @@ class RecordGpu(GpuCase):
         self.assertEqual(named(self.train(*LATE, ranks=2, env={"RIG_NO_READINGS": 1})), [1])
         self.assertNotIn("reading", ddptrace("report", self.out).stdout)
 
+    @pytest.mark.sanitized
     def test_without_nvml_the_gpu_is_still_named(self):
         result = self.train(*LATE, ranks=2, env={"RIG_NVML_FAILS": 1})
         self.assert_warns(result, "clock and temperature are not recorded")
@@ -113,6 +117,7 @@ class RecordGpu(GpuCase):
         self.check_everything(config={"channel_timing": True})
 
     @pytest.mark.threads
+    @pytest.mark.sanitized
     def test_channels_cover_graph_replays_and_no_broadcast_shifts_them(self):
         for nccl, config in (
             ("2.30", {"channel_timing": True}),
@@ -143,11 +148,13 @@ class RecordGpu(GpuCase):
         self.assert_warns(result, "12 NCCL kernels belong to no", "mostly ncclDevKernel_Broadcast")
         self.assertEqual((named(result), result["collectives"]["matched"]), ([1], 24))
 
+    @pytest.mark.parallel
     def test_graphs_with_no_kernel_records_give_no_verdict(self):
         result = self.train("graph_from=0", *LATE, config={"cupti": False})
         self.assertEqual(result["verdict"], "inconclusive")
         self.assert_warns(result, "in CUDA graphs are left out", "channel_timing")
 
+    @pytest.mark.parallel
     def test_enqueue_times_alone_give_no_verdict(self):
         result = self.train(*LATE, config={"cupti": False})
         self.assertEqual(result["verdict"], "inconclusive")
@@ -177,6 +184,7 @@ class RecordGpu(GpuCase):
             self.assert_warns(result, note, "no algorithm")
 
     @pytest.mark.threads
+    @pytest.mark.sanitized
     def test_cupti_is_handed_to_the_jobs_own_profiler(self):
         result = self.train("hand_over=7", *LATE)
         self.assert_warns(result, "from the time that torch.profiler started")
@@ -189,17 +197,20 @@ class RecordGpu(GpuCase):
         self.check_everything("fork=1", "quick_exit=1")
         self.assertEqual(len(list(self.out.glob("*.ddpt"))), 3)
 
+    @pytest.mark.parallel
     def test_one_process_with_no_collective_is_recorded(self):
         result = self.train(ranks=1)
         self.assertEqual(column(result, "kernels"), [48])
 
     @pytest.mark.threads
+    @pytest.mark.sanitized
     def test_a_burst_waits_for_room_in_a_small_buffer(self):
         result = self.train("kernels=500", "kernel_us=0", ranks=2, config={"buffer_kb": 256})
         losses = [w.split(": ")[1].split()[0] for w in result["warnings"] if "were lost" in w]
         self.assertGreaterEqual(sum(column(result, "kernels")) + sum(map(int, losses)), 12000)
         self.assertEqual(column(result, "collectives"), [12, 12])
 
+    @pytest.mark.sanitized
     def test_the_light_preset_keeps_totals_for_kernels(self):
         result = self.train("slow=1", "gpu_ms=100", config=LIGHT_THROUGHOUT)
         self.assertEqual((column(result, "kernels"), named(result)), ([48] * 3, [1]))
@@ -213,6 +224,8 @@ class RecordGpu(GpuCase):
             counts[total["name"], total["args"]["step"]] += total["args"]["count"]
         self.assertEqual([counts["spin(unsigned long)", step] for step in range(12)], [4] * 12)
 
+    @pytest.mark.sanitized
+    @pytest.mark.parallel
     def test_a_window_of_steps_goes_by_when_a_kernel_was_launched(self):
         for outside, collectives in (("off", 3), ("light", 12)):
             window = {"first_step": 4, "last_step": 6, "outside": outside}
@@ -224,6 +237,8 @@ class RecordGpu(GpuCase):
             self.assertEqual(names["ddptrace.launch", "launch"], 2 * 3 * 5)
 
     @pytest.mark.threads
+    @pytest.mark.sanitized
+    @pytest.mark.parallel
     def test_a_signal_opens_and_closes_the_window_and_spares_the_job(self):
         config = {"window": {"signal": "SIGUSR1", "outside": "light"}, "sample_every": 1}
         (job,) = self.launch("steps=1000000", ranks=1, config=config)

@@ -8,6 +8,8 @@ import unittest
 from collections import Counter
 from pathlib import Path
 
+import pytest
+
 from harness import (
     BUILD,
     JOBS,
@@ -18,7 +20,6 @@ from harness import (
     finish,
     kill_group,
     named,
-    plain_only,
     report,
     run,
     wait_until,
@@ -50,6 +51,7 @@ def children_of(pid):
     return [int(word) for word in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
 
 
+@pytest.mark.sanitized
 class RecordMpi(Case):
     def test_the_demo_learns_and_its_slow_rank_is_named(self):
         trained = self.mpirun(4, BUILD / "examples/mpi_train", 60, 2, 60)
@@ -71,17 +73,20 @@ class RecordMpi(Case):
         self.assertEqual(dict(seen), EVERY_COLLECTIVE)
         self.assertEqual({e["args"]["ranks"] for e in calls}, {"0-3", "1, 3", "0, 1"})
 
+    @pytest.mark.parallel
     def test_every_collective_on_any_communicator(self):
         self.mpirun(4, BUILD / "tests/jobs/mpi_every_collective")
         self.check_every_collective()
 
     @unittest.skipUnless(shutil.which("mpicc.mpich"), "MPICH is not installed")
+    @pytest.mark.parallel
     def test_the_same_library_serves_mpich(self):
         program = self.folder / "mpich"
         run("mpicc.mpich", JOBS / "mpi_every_collective.c", "-o", program)
         run(*HYDRA, "-n", 4, *self.record(program))
         self.check_every_collective()
 
+    @pytest.mark.parallel
     def test_mpi_4_calls_exist_only_where_the_library_has_them(self):
         for suffix in ("", ".mpich") if shutil.which("mpicc.mpich") else ("",):
             program = self.folder / f"probing{suffix}"
@@ -92,17 +97,20 @@ class RecordMpi(Case):
             self.assertEqual(report(self.out)["collectives"], {"matched": 1, "unmatched": 0})
 
     @unittest.skipUnless(shutil.which("mpicc.mpich"), "MPICH is not installed")
+    @pytest.mark.parallel
     def test_mpich_jobs_do_not_share_a_port(self):
         command = [*HYDRA, "-n", 2, *self.record("sh", "-c", "echo $MASTER_PORT")]
         ports = [run(*command).stdout.split() for _ in range(3)]
         self.assertEqual([len(set(pair)) for pair in ports], [1, 1, 1])
         self.assertGreater(len({pair[0] for pair in ports}), 1)
 
+    @pytest.mark.parallel
     def test_fortran(self):
         run("mpifort", JOBS / "allreduce.f90", "-o", "fortran", cwd=self.folder)
         self.mpirun(2, self.folder / "fortran")
         self.assertEqual(report(self.out)["collectives"], {"matched": 2, "unmatched": 0})
 
+    @pytest.mark.parallel
     def test_an_unknown_mpi_is_left_alone(self):
         library, program = self.folder / "libother.so", self.folder / "other"
         run("cc", "-shared", "-fPIC", JOBS / "other_mpi.c", "-o", library)
@@ -114,6 +122,7 @@ class RecordMpi(Case):
             self.mpirun(3, LOOP, pattern, 20, 2, 80)
             self.assertEqual(named(report(self.out)), [2], pattern)
 
+    @pytest.mark.parallel
     def test_a_new_run_stands_beside_the_old(self):
         self.mpirun(2, LOOP, "allreduce", 3, 0, 0)
         old = report(self.out)
@@ -127,6 +136,7 @@ class RecordMpi(Case):
         self.assertEqual(report(self.out, "--run", old["run"]), old)
         self.assertIn(old["run"], ddptrace("report", self.out, "--run", "x", status=1).stderr)
 
+    @pytest.mark.parallel
     def test_a_run_never_borrows_an_older_file(self):
         for _ in range(2):
             older = set(self.out.glob("*"))
@@ -144,6 +154,7 @@ class RecordMpi(Case):
         done = ddptrace("report", self.out, status=None).returncode == 0
         return column(report(self.out), "collectives") if done else None
 
+    @pytest.mark.parallel
     def test_sigkill_to_the_rank_loses_nothing(self):
         process, pid = self.hang()
         os.kill(pid, signal.SIGKILL)
@@ -151,6 +162,7 @@ class RecordMpi(Case):
         self.assertEqual(self.collectives_on_disk(), [7])
         self.assertEqual(column(report(self.out), "ended"), ["killed by signal 9"])
 
+    @pytest.mark.parallel
     def test_a_running_rank_is_on_disk_and_survives_sigkill_to_all(self):
         process, _ = self.hang()
         wait_until(lambda: self.collectives_on_disk() == [7])
@@ -160,6 +172,7 @@ class RecordMpi(Case):
         self.assertEqual(self.collectives_on_disk(), [7])
         self.assert_warns(report(self.out), ".ddpt", "no end record")
 
+    @pytest.mark.parallel
     def test_the_job_outlives_its_recorder(self):
         script = f"echo ready; read line; exec {LOOP} allreduce 50 0 0"
         environment = {"OMPI_MCA_ess_singleton_isolated": 1}
@@ -195,7 +208,7 @@ class RecordMpi(Case):
         )
         self.check_loss(recorded, "could not be written")
 
-    @plain_only
+    @pytest.mark.plain_only
     def test_a_full_disk_costs_only_records(self):
         small = self.folder / "small"
         small.mkdir()

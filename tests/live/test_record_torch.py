@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+import pytest
 from test_launcher import two_hosts
 from test_record_clocks import fake
 
@@ -18,7 +19,6 @@ from harness import (
     finish,
     free_port,
     named,
-    plain_only,
     report,
     run,
 )
@@ -59,13 +59,11 @@ class RecordTorch(Case):
         slow = [e for e in events_by_rank(self.merge(self.out))[2] if e["name"] == "data loader"]
         self.assertGreaterEqual(sum(event["dur"] >= 300_000 for event in slow), 14)
 
-    @plain_only
     def test_around_torchrun_the_workers_are_the_ranks(self):
         run(*self.record(*torchrun(), *EXAMPLE, 1))
         result = self.check_example(1, 2)
         self.assertEqual(column(result, "source"), ["reference", "shared clock"])
 
-    @plain_only
     def test_under_torchrun(self):
         run(*torchrun("--no_python"), *self.record(TORCH_PYTHON, *EXAMPLE, 0))
         self.check_example(0, 2)
@@ -89,7 +87,6 @@ class RecordTorch(Case):
         self.assertIn(clock["source"], ("probes", "shared clock"))
         self.assertLessEqual(abs(clock["offset_ns"] - offset), clock["uncertainty_ns"] + 10)
 
-    @plain_only
     def test_one_launcher_around_torchrun_on_each_of_two_hosts(self):
         with hosts.two_hosts() as on:
             command = torchrun("--nnodes=2", f"--master_addr={hosts.address(0)}")
@@ -106,7 +103,7 @@ class RecordTorch(Case):
         result = self.check_example(3, 4)
         self.assertEqual(column(result, "source"), ["reference"] + ["shared clock"] * 3)
 
-    @plain_only
+    @pytest.mark.parallel
     def test_an_elastic_restart_is_a_run_of_its_own(self):
         command = torchrun("--max_restarts=1", "--monitor_interval=1")
         run(*self.record(*command, TORCH_JOBS, "restarts", self.folder / "store"))
@@ -117,6 +114,8 @@ class RecordTorch(Case):
         self.assertEqual(column(first, "steps"), [3, 3])
         self.assert_warns(first, "did not end normally")
 
+    @pytest.mark.parallel
+    @pytest.mark.sanitized
     def test_every_collective_and_subgroups(self):
         self.mpirun(3, TORCH_PYTHON, TORCH_JOBS, "every_collective")
         result = report(self.out)
@@ -140,6 +139,7 @@ class RecordTorch(Case):
             [("0, 1", "gloo group 0"), ("1, 2", "gloo group 0"), ("1, 2", "gloo group 1")],
         )
 
+    @pytest.mark.parallel
     def test_loader_workers_leave_no_trace(self):
         self.mpirun(2, TORCH_PYTHON, TORCH_JOBS, "workers")
         result = report(self.out)
@@ -147,28 +147,33 @@ class RecordTorch(Case):
         self.assertEqual(len(list(self.out.iterdir())), 2)
         self.assertGreaterEqual(self.names()["garbage collection"], 1)
 
+    @pytest.mark.parallel
+    @pytest.mark.sanitized
     def test_alone_with_two_optimizers_and_no_ddp(self):
         run(*self.record(TORCH_PYTHON, TORCH_JOBS, "alone"))
         result, names = report(self.out), self.names()
         self.assertEqual((result["verdict"], column(result, "steps")), ("inconclusive", [5]))
         self.assertEqual((names["optimizer"], names["backward"], names["forward"]), (10, 5, 5))
 
+    @pytest.mark.parallel
+    @pytest.mark.sanitized
     def test_ranks_that_the_script_forks_itself(self):
         run(*self.record(TORCH_PYTHON, TORCH_JOBS, "spawns"))
         result = report(self.out)
         self.assertEqual((column(result, "steps"), result["missing_ranks"]), ([4, 4], []))
 
-    @plain_only
+    @pytest.mark.parallel
     def test_a_helper_that_trains_does_not_split_the_run(self):
         job = f"{TORCH_PYTHON} {TORCH_JOBS}"
-        self.mpirun(2, "sh", "-c", f"[ $RANK = 1 ] || {job} alone; {job} workers")
+        self.mpirun(2, "sh", "-c", f"[ $RANK = 1 ] || {job} alone; {job} together")
         result = report(self.out)
         self.assertEqual((column(result, "steps"), result["missing_ranks"]), ([6, 6], []))
 
+    @pytest.mark.parallel
     def test_a_signal_during_garbage_collection_is_not_swallowed(self):
         run(*self.record(TORCH_PYTHON, TORCH_JOBS, "signalled_in_gc"), status=43)
 
-    @plain_only
+    @pytest.mark.parallel
     def test_torch_compile_sees_the_same_graphs(self):
         alone = {"RANK": 0, "WORLD_SIZE": 1, "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": 0}
         plain = run(TORCH_PYTHON, TORCH_JOBS, "compiled", env=alone, status=None)
@@ -178,6 +183,8 @@ class RecordTorch(Case):
         self.assertEqual(recorded.stdout, plain.stdout)
         self.assertEqual(column(report(self.out), "steps"), [4])
 
+    @pytest.mark.parallel
+    @pytest.mark.sanitized
     def test_an_exception_passes_through_the_hook(self):
         self.assertEqual(self.mpirun(2, TORCH_PYTHON, TORCH_JOBS, "times_out").stdout, "caught\n")
         self.assert_warns(report(self.out), "rank0", "1 collective failed")
@@ -188,6 +195,7 @@ class RecordTorch(Case):
         self.assertEqual(named(result), [1])
         self.assert_warns(result, "no steps or phases")
 
+    @pytest.mark.parallel
     def test_the_light_and_window_presets(self):
         command = [TORCH_PYTHON, ROOT / "examples/torch_train.py", "--steps", 25]
         self.mpirun(2, *command, config=ROOT / "configs/light.json")

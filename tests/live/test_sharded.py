@@ -7,12 +7,16 @@ import shutil
 import signal
 from pathlib import Path
 
+import pytest
+
 from gpusim import plain_job, simulate, slow
 from harness import DDPTRACE, ROOT, Case, ddptrace, finish, named, run
 
 JSON = ["report", "--format", "json"]
 
 
+@pytest.mark.parallel
+@pytest.mark.sanitized
 class Sharded(Case):
     def setUp(self):
         super().setUp()

@@ -3,8 +3,9 @@
 import os
 import sys
 import unittest
+from functools import cache
 
-from harness import BUILD, ROOT, SANITIZED, Case, events_by_rank, finish, report
+from harness import BUILD, ROOT, SANITIZED, TORCH_PYTHON, Case, events_by_rank, finish, report, run
 
 sys.path.insert(0, str(ROOT / "tests/gpu/kit"))
 
@@ -23,6 +24,17 @@ HOOKS_ALONE = {"nccl_plugin": False}
 RIG_ENVIRONMENT = {"TSAN_OPTIONS": "ignore_noninstrumented_modules=1:report_thread_leaks=0"}
 
 needs_toolkit = unittest.skipUnless(NVIDIA, "no CUDA toolkit, or not x86-64")
+
+
+@cache
+def cuda_of_torch():
+    """The version of CUDA that PyTorch is built for, or "". Importing it would take seconds."""
+    script = (
+        "import importlib.util, runpy\n"
+        "(folder,) = importlib.util.find_spec('torch').submodule_search_locations\n"
+        "print(runpy.run_path(f'{folder}/version.py')['cuda'] or '')"
+    )
+    return run(TORCH_PYTHON, "-c", script).stdout.strip()
 
 
 def on_rig(nccl="newest"):

@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 import unittest
+from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path
 
@@ -45,14 +46,18 @@ ENVIRONMENT = {k: v for k, v in os.environ.items() if not k.startswith(LAUNCHER_
 }
 
 needs_shared = unittest.skipUnless(TRACES.is_dir(), "../shared/traces is absent")
-plain_only = unittest.skipIf(SANITIZED, "the plain build covers it")
 
 
 def start(*command, env=None, **options):
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options
     options = {"stdin": subprocess.DEVNULL, "start_new_session": True} | options
     environment = ENVIRONMENT | {k: str(v) for k, v in (env or {}).items()}
-    return subprocess.Popen([str(word) for word in command], env=environment, **options)
+    process = subprocess.Popen([str(word) for word in command], env=environment, **options)
+    if options["start_new_session"] and os.sched_getscheduler(0) == os.SCHED_IDLE:
+        # .ci/run has given us spare time only, and a new session would get a full share.
+        with suppress(OSError):
+            Path(f"/proc/{process.pid}/autogroup").write_text("19")
+    return process
 
 
 def kill_group(process):
@@ -64,7 +69,7 @@ def kill_group(process):
 def finish(process, status=0, stdin=None):
     try:
         out, err = process.communicate(stdin, timeout=PATIENCE)
-    except subprocess.TimeoutExpired:
+    except BaseException:  # a timeout or Ctrl-C, which its session of its own does not get
         kill_group(process)
         raise
     expected = status is None or process.returncode == status
@@ -142,10 +147,11 @@ def free_port():
 
 
 def wait_until(condition, describe=str):
-    deadline = time.monotonic() + PATIENCE
+    deadline, pause = time.monotonic() + PATIENCE, 0.02
     while not condition():
         assert time.monotonic() < deadline, f"timed out {describe()}"
-        time.sleep(0.02)
+        time.sleep(pause)
+        pause = min(pause * 1.1, 0.2)  # most conditions run a report, and the job needs the cores
 
 
 class Case(unittest.TestCase):
