@@ -7,7 +7,7 @@ import resource
 import pytest
 
 from gpusim import Fault, Job, plain_job, simulate, slow, without_faults
-from harness import MS, ROOT, Case, ddptrace, events_by_rank, named, on_terminal
+from harness import BUILD, MS, ROOT, Case, ddptrace, events_by_rank, named, on_terminal
 
 
 @pytest.mark.threads
@@ -35,9 +35,11 @@ class Threads(Case):
     def test_a_long_run_is_replayed_in_windows(self):
         job = Job(ranks=2, steps=1200, layers=25, faults=[Fault(1, "compute")])
         simulate(job).write(self.out)
-        one, three = (ddptrace("report", "--format=json", "--threads", n, self.out) for n in (1, 3))
-        self.assertEqual(one.stdout, three.stdout)
-        predicted = json.loads(one.stdout)["what_if"]["step_without_stragglers_ns"]
+        three = ddptrace("report", "--format=json", "--threads=3", self.out).stdout
+        if BUILD.name != "threads":  # ThreadSanitizer is slow, and finds nothing in one thread
+            one = ddptrace("report", "--format=json", "--threads=1", self.out).stdout
+            self.assertEqual(one, three)
+        predicted = json.loads(three)["what_if"]["step_without_stragglers_ns"]
         truth = simulate(without_faults(job)).step_ns()
         self.assertAlmostEqual(predicted / truth, 1, delta=0.01)
 
