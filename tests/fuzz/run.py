@@ -64,7 +64,7 @@ def files_in(folder):
 def trace_seeds(scratch):
     yield ODD_TRACE
     yield gzip.compress(ODD_TRACE[:200]) + gzip.compress(ODD_TRACE[200:])
-    for era in ("named", "sized", "old"):
+    for era in ("new", "sized", "old"):
         job = gpusim.plain_job(2, 4, layers=1, buckets=1, delay=gpusim.slow(1), era=era)
         yield NEXT_FILE.join(files_in(gpusim.simulate(job).write(scratch / era)))
     for layout in ("ddp", "pipeline"):

@@ -57,7 +57,7 @@ class Scanner(Case):
         self.assert_all_ways_agree(path)
 
     def one_rank(self):
-        simulate(plain_job(ranks=2, steps=120)).write(self.out)
+        simulate(plain_job(ranks=2, steps=240)).write(self.out)
         return (self.out / "rank0.json").read_bytes(), self.folder / "rank0.json.gz"
 
     def test_damaged_json(self):
@@ -97,7 +97,7 @@ class Scanner(Case):
                 self.assertTrue(self.outcome(path, way) == expected)
 
     def test_both_libraries_write_one_member(self):
-        simulate(plain_job(steps=120)).write(self.out)
+        simulate(plain_job(steps=240)).write(self.out)
         text, packed = ddptrace("merge", self.out, "-o", "-").stdout.encode(), []
         for way in (None, WAYS[-1]):
             ddptrace("merge", self.out, "-o", self.folder / "a.json.gz", env=way)

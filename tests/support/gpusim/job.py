@@ -80,6 +80,8 @@ class Job:
     step_marks: bool = True
     first_step_number: int | None = None  # None is a random one
     host_names: bool = True
+    # Only kernels, step marks and the calls of collectives; NCCL's kernels do not say what they do.
+    sparse: bool = False
     shapes: bool = True
     autograd_thread: bool = True  # backward operators carry another thread id
 

@@ -67,7 +67,8 @@ class RankTrace:
         # Stopping the profiler waits for the GPU.
         closes = timeline.host_span[window[-1]][1] + 50_000
         drained = max(closes, timeline.gpu_end[window[-1]]) + 10_000
-        self.runtime("cudaDeviceSynchronize", closes, drained, 0)
+        if not job.sparse:
+            self.runtime("cudaDeviceSynchronize", closes, drained, 0)
         damage.lose_and_shuffle(job, self.rank, self.events)
         return json.dumps(self.header())[:-1] + ', "traceEvents": [\n' + self.body() + "\n]}\n"
 
@@ -78,6 +79,7 @@ class RankTrace:
             header["host_name"] = f"node{self.rank // self.job.ranks_per_host:03}"
         if self.modern:
             header["baseTimeNanoseconds"] = BASE_NS
+        if self.modern and not self.job.sparse:
             used = {range(self.job.ranks), *(members for members, _ in self.groups.values())}
             info["pg_config"] = [
                 {"pg_name": name, "pg_size": len(members), "ranks": list(members)}
@@ -95,11 +97,15 @@ class RankTrace:
             op = row[0]
             on_autograd_thread = op.phase == "backward" and self.job.autograd_thread
             self.tid = self.pid + 500 if on_autograd_thread else self.pid
-            self.WRITERS[op.kind](self, *row)
+            if op.kind == COMM or not self.job.sparse:
+                self.WRITERS[op.kind](self, *row)
+            elif op.kind == KERNEL:
+                self.gpu("kernel", op.kernel, COMPUTE_STREAM, *row[-2:], '"block":[128,1,1]')
         self.tid = self.pid
-        update = [row for row in rows if row[0].phase == "optimizer"]
-        name = "Optimizer.step#AdamW.step"
-        self.host("user_annotation", name, update[0][1] - 2_000, update[-1][4] + 2_000)
+        if not self.job.sparse:
+            update = [row for row in rows if row[0].phase == "optimizer"]
+            name = "Optimizer.step#AdamW.step"
+            self.host("user_annotation", name, update[0][1] - 2_000, update[-1][4] + 2_000)
         if self.job.step_marks:
             number = self.run.first_step_number + step
             self.host("user_annotation", f"ProfilerStep#{number}", begin, end)
@@ -145,6 +151,7 @@ class RankTrace:
         elements = op.elements // len(members) if op.name == "_allgather_base" else op.elements
         tick, tail = (call - begin) // 10, (end - returned) // 4
         args, dims = "", self.dims(f"[{elements}]")
+        dims += ',"Input type":["float"]' if dims and self.job.sparse else ""
         if op.name == "coalesced":
             dims = ""
             for index, part in enumerate(op.parts):
@@ -156,7 +163,6 @@ class RankTrace:
         elif self.job.era == "sized":
             inputs = f'["","{sequence}","94","0","","[]","[]","{len(members)}"]'
             self.host("cpu_op", "record_param_comms", begin, end, f',"Concrete Inputs":{inputs}')
-            dims += ',"Input type":["float"]' if dims else ""
         if op.name in ("send", "recv"):
             stage = self.job.stage_of(self.rank)
             span += f" {stage}{'->' if op.name == 'send' else '<-'}{stage + op.peer}"
@@ -164,7 +170,9 @@ class RankTrace:
         self.runtime("cudaStreamWaitEvent", call - 2 * tick, call - tick, owner)
         launch = "cuLaunchKernel" if self.modern else "cudaLaunchKernel"
         ids = self.runtime(launch, call, returned, owner)
-        if not self.modern:
+        if self.job.sparse:
+            kernel, args = "ncclDevKernel_Generic", ""
+        elif not self.modern:
             kernel = f"ncclKernel_{kernel}_RING_LL_Sum_float(ncclWorkElem)"
         else:
             flavour = "_Sum_f32" if "Reduce" in kernel else ""

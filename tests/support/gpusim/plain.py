@@ -15,6 +15,7 @@ PLAIN = {
     "jitter": 0.02,
     "first_step_number": 5,
     "host_names": False,
+    "sparse": True,
     "shuffled": True,
 }
 
