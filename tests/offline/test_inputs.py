@@ -104,6 +104,18 @@ class Inputs(Case):
             error = ddptrace("report", self.out, other, status=1).stderr
             self.assertRegex(error, f"of{ranks}/rank0.json.*{complaint}")
 
+    def test_a_copy_under_another_name_is_named(self):
+        (self.out / "copy.json").write_bytes((self.out / "rank1.json").read_bytes())
+        error = ddptrace("report", self.out, status=1).stderr
+        self.assertRegex(error, "copy.json.*at the same time")
+
+    def test_a_trace_taken_without_cuda_says_what_to_switch_on(self):
+        path = self.out / "rank1.json"
+        trace = json.loads(path.read_text())
+        trace["traceEvents"] = [e for e in trace["traceEvents"] if e.get("cat") != "kernel"]
+        path.write_text(json.dumps(trace))
+        self.assert_warns(report(self.out), "rank1.json", "40 NCCL calls", "ProfilerActivity.CUDA")
+
     def test_a_failed_write_keeps_the_old_file(self):
         def limit_files():
             resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500))
