@@ -46,8 +46,7 @@ TANGLE = [
 
 class Timeline(Case):
     def test_waits_transfers_arrows_and_lateness(self):
-        # Only a launch shows that the GPU was idle, and not busy, before the trace's first kernel.
-        simulate(plain_job(ranks=12, delay=slow(7, by=9 * MS), sparse=False)).write(self.out)
+        simulate(plain_job(ranks=12, delay=slow(7, by=9 * MS))).write(self.out)
         ranks, result = events_by_rank(self.merge(self.out)), report(self.out)
         for rank in result["ranks"]:
             for part in ("wait", "transfer"):

@@ -147,6 +147,11 @@ class RankTrace:
         sequence = self.sequence_of[op] = self.sequences[members, bool(op.peer)]
         if collective in self.lost:
             return
+        if self.job.sparse:
+            # With no other launch in sight, only a prompt one shows that the GPU has no backlog.
+            # Tensor-parallel calls take turns with the others, as a thread makes one at a time.
+            begin = start - start % 40_000 - 40_000 + 20_000 * (op.group == "tp")
+            call, returned, end = begin + 10_000, begin + 14_000, begin + 18_000
         operator, span, kernel = NCCL_NAMES[op.name]
         elements = op.elements // len(members) if op.name == "_allgather_base" else op.elements
         tick, tail = (call - begin) // 10, (end - returned) // 4
