@@ -133,8 +133,8 @@ static bool check_leader_build(struct pack *pack, int self, struct error *error)
         is_same = strcmp(layout, own_layout().text) == 0 ||
                   FAIL(error,
                        "process %d and process 0 are different builds of ddptrace %s: the layouts "
-                       "of their messages differ (%s and %s); install the same build on every node",
-                       self, version, own_layout().text, layout);
+                       "of their messages differ; install the same build on every node",
+                       self, version);
     }
     free(version);
     free(layout);

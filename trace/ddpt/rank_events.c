@@ -137,12 +137,23 @@ struct text rank_events_pick_track(struct rank_events *events, enum track_family
     return line_add(&events->track_name, "%s %zu", names[family], track);
 }
 
-static struct text call_args(struct line *args, const struct call *call, const struct group *group,
+/* Made once, since it takes time in proportion to the ranks. */
+static const char *member_list(struct rank_events *events, size_t group)
+{
+    while (events->member_lists.count <= group)
+        VEC_PUSH(events->member_lists, NULL);
+    const int_vec *members = &events->summary->groups.items[group].members;
+    char **list = &events->member_lists.items[group];
+    if (!*list)
+        *list = rank_list_format(members->items, members->count);
+    return *list;
+}
+
+static struct text call_args(struct rank_events *events, struct line *args, const struct call *call,
                              int64_t root, bool completed)
 {
-    char *ranks = rank_list_format(group->members.items, group->members.count);
-    line_add(args, "{\"group\":\"%s\",\"ranks\":\"%s\"", group->name, ranks);
-    free(ranks);
+    line_add(args, "{\"group\":\"%s\",\"ranks\":\"%s\"",
+             events->summary->groups.items[call->group].name, member_list(events, call->group));
     if (call->sequence != UNKNOWN)
         line_add(args, ",\"sequence\":%" PRId64, call->sequence);
     if (call->bytes != UNKNOWN)
@@ -155,7 +166,6 @@ static struct text call_args(struct line *args, const struct call *call, const s
 void rank_events_call(struct rank_events *events, const struct call *call, const char *backend,
                       const struct record *entry, bool completed)
 {
-    const struct group *group = &events->summary->groups.items[call->group];
     struct line name, thread, args;
     name.length = thread.length = args.length = 0;
     struct trace_event event =
@@ -169,7 +179,7 @@ void rank_events_call(struct rank_events *events, const struct call *call, const
         event.thread = call->flags & CALL_NONBLOCKING || !completed
                            ? rank_events_pick_track(events, TRACKS_OF_CALLS, &event)
                            : line_add(&thread, "%" PRId64, entry->fields[ENTER_THREAD]);
-        event.args = call_args(&args, call, group, entry->fields[ENTER_ROOT], completed);
+        event.args = call_args(events, &args, call, entry->fields[ENTER_ROOT], completed);
     }
     rank_events_emit(events, &event);
 }
@@ -178,4 +188,5 @@ void rank_events_free(struct rank_events *events)
 {
     for (int family = 0; family < TRACK_FAMILY_COUNT; family++)
         VEC_FREE(events->tracks[family]);
+    string_vec_free(&events->member_lists);
 }

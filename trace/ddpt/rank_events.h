@@ -30,6 +30,7 @@ struct rank_events { /* set the first five; the rest starts as zeroes */
     int64_t detail_since;
     int64_vec tracks[TRACK_FAMILY_COUNT]; /* when each becomes free */
     struct line track_name;
+    string_vec member_lists; /* by group; NULL until a call needs it */
 };
 
 /* The file has -1 for what is unknown. */

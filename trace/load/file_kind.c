@@ -22,6 +22,9 @@ static struct text read_head(const char *path, struct head *head)
 
 int file_choose_reader(const char *path)
 {
+    /* Spares opening each of thousands of rank files, perhaps on a network file system. */
+    if (reader_at(0)->claims && reader_at(0)->claims(path, text_of("")))
+        return 0;
     struct head buffer;
     struct text head = read_head(path, &buffer);
     int row = 0;
