@@ -8,8 +8,6 @@ import shutil
 import signal
 import tarfile
 
-import pytest
-
 from gpusim import Fault, Job, plain_job, simulate, slow
 from harness import DDPTRACE, MS, Case, column, ddptrace, events_by_rank, finish, named, report
 
@@ -228,9 +226,11 @@ class Salvage(Damaged):
             self.check_hole(start, start + 1000)
         self.check_hole(30, self.original.index(b'"name"', 1030))
 
-    @pytest.mark.xfail(strict=True, reason="the event's braces are taken for the file's last")
     def test_so_does_one_from_the_header_into_an_events_arguments(self):
-        self.check_hole(30, self.original.index(b'"stream"', 1030))
+        inside = self.original.index(b'"stream"', 1030)
+        for start in (5, 20, 30):
+            for end in range(inside - 3, inside + 12):
+                self.check_hole(start, end)
 
     def test_the_first_event_after_long_damage_is_found(self):
         total = column(report(self.path), "events")[0]

@@ -120,19 +120,25 @@ ALWAYS_INLINE void take_event(struct stream *stream)
         emit_event(stream, event, found->bad_time);
 }
 
-/* Checks text that the index has not validated. False if it is no event after all: zeroes that a
- * crash left inside a string join the halves of two. */
-static bool check_unindexed(struct stream *stream)
+/* Counts the scanned text as repaired, or else returns false and counts it as unreadable: zeroes
+ * that a crash left inside a string join the halves of two events or properties. */
+static bool accept_repair(struct stream *stream)
 {
     static const char hole[16];
     struct text text = stream->scanned;
-    if (json_is_strict(text) && !(stream->more && stream->scanner.name_was_guessed))
-        return true;
     bool has_hole = memmem(text.bytes, text.length, hole, sizeof hole);
     stream->damage.repaired += !has_hole;
     stream->damage.unreadable += has_hole;
     stream->damage.unreadable_bytes += has_hole ? text.length : 0;
     return !has_hole;
+}
+
+/* Checks an event that the index has not validated. False if it is no event after all. */
+static bool check_unindexed(struct stream *stream)
+{
+    return (json_is_strict(stream->scanned) &&
+            !(stream->more && stream->scanner.name_was_guessed)) ||
+           accept_repair(stream);
 }
 
 /* Up to the list's closing bracket, or a fault. */
@@ -174,7 +180,7 @@ static enum json_status read_property(struct stream *stream)
     enum json_status status = scan(stream, scan_property);
     if (status != JSON_OK)
         return status;
-    stream->damage.repaired += !json_is_strict(stream->scanned);
+    bool is_whole = json_is_strict(stream->scanned) || accept_repair(stream);
     if (!stream->more) {
         stream->place = AT_END;
     } else if (text_is(stream->key, "traceEvents")) {
@@ -182,7 +188,7 @@ static enum json_status read_property(struct stream *stream)
         stream->place = IN_EVENTS;
     } else if (text_is(stream->key, MERGED_PROPERTY)) {
         input_refuse(&stream->input, IS_MERGED);
-    } else {
+    } else if (is_whole) {
         stream->visitor->property(stream->visitor->context, stream->key, stream->value);
     }
     return JSON_OK;
