@@ -1,4 +1,4 @@
-/* Compute kernels: those of tests/gpu/job.c, and PyTorch's own and cuBLAS's. They take time and
+/* Compute kernels: those of tests/gpu/job, and PyTorch's own and cuBLAS's. They take time and
  * compute nothing. */
 #include <cuda.h>
 #include <driver_types.h>
