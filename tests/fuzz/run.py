@@ -132,7 +132,7 @@ def fuzz(target, seconds):
         length = [f"-max_total_time={seconds}"] if seconds else [f"-runs={SHORT_RUNS}", "-seed=1"]
         flags = [
             "-close_fd_mask=3",
-            f"-timeout={os.environ.get('DDPTRACE_PATIENCE', 60)}",
+            "-timeout=60",
             "-len_control=0",
             "-entropic_scale_per_exec_time=1",
             f"-artifact_prefix={BUILD}/{target}-",
