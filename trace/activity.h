@@ -20,7 +20,8 @@ struct work {
     X(TOTAL_SPAN, "span")                                                                          \
     X(TOTAL_OFF_CPU, "off_cpu") /* the part of a phase in which its thread did not run */          \
     X(TOTAL_INPUT, "input")                                                                        \
-    X(TOTAL_GC, "garbage_collection")
+    X(TOTAL_GC, "garbage_collection")                                                              \
+    X(TOTAL_SYNC, "synchronisation") /* the host waits for the device */
 
 enum total_kind {
     TOTAL_KINDS(AS_ENUMERATOR) TOTAL_KIND_COUNT

@@ -76,7 +76,7 @@ static void find_wait_end(struct graph_builder *builder, const struct rank_tasks
     }
 }
 
-static void add_call(struct graph_builder *builder, const struct rank_tasks *tasks,
+static void add_call(struct graph_builder *builder, struct rank_tasks *tasks,
                      struct rank_task *task, struct usual_transfers *usual)
 {
     struct graph *graph = builder->graph;
@@ -97,11 +97,13 @@ static void add_call(struct graph_builder *builder, const struct rank_tasks *tas
     for (size_t i = 0; i < task->call_count; i++) {
         const struct collective *collective =
             alignment_match_of(builder->alignment, tasks->rank_index, records[i]);
-        if (collective)
-            graph_add_edge(graph, start, arrival_node_of(builder, collective), 0);
+        if (!collective)
+            continue;
+        graph_add_edge(graph, start, arrival_node_of(builder, collective), 0);
         node_id arrival = awaited_by(builder, tasks, records[i]);
-        if (arrival != NO_NODE)
-            graph_add_edge(graph, arrival, task->end_node, 0);
+        uint32_t wait =
+            arrival == NO_NODE ? NO_EDGE : graph_add_edge(graph, arrival, task->end_node, 0);
+        VEC_PUSH(tasks->transfers, (struct transfer){collective, task->end_node, wait});
     }
 }
 

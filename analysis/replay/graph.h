@@ -6,6 +6,7 @@
 
 typedef uint32_t node_id;
 #define NO_NODE UINT32_MAX
+#define NO_EDGE UINT32_MAX
 
 /* As measured, and as it is in the cases in which its rank is edited. */
 struct duration {

@@ -270,4 +270,5 @@ void rank_tasks_free(struct rank_tasks *tasks)
     VEC_FREE(tasks->first_segments);
     VEC_FREE(tasks->signatures);
     VEC_FREE(tasks->costs);
+    VEC_FREE(tasks->transfers);
 }

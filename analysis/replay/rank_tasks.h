@@ -38,6 +38,13 @@ struct cost {
     bool of_node; /* the index is a node's, not an edge's */
 };
 
+/* A matched call in the graph. */
+struct transfer {
+    const struct collective *collective;
+    node_id node;       /* whose length is the transfer */
+    uint32_t wait_edge; /* from the last arrival; NO_EDGE if the call did not wait for it */
+};
+
 struct rank_tasks {
     int rank_index;
     const struct rank_summary *summary;
@@ -56,6 +63,7 @@ struct rank_tasks {
     index_vec first_segments; /* by step, and one more */
     int64_vec signatures;     /* by step: equal where the calls and their order are */
     VEC(struct cost) costs;
+    VEC(struct transfer) transfers; /* calls that share a kernel are neighbours, with one node */
 };
 
 void rank_tasks_make(struct rank_tasks *tasks, const struct step_set *set, int rank_index,
