@@ -10,6 +10,9 @@
 #define ROUGH_SLACK (50 * MILLISECOND)
 /* Within one group, kernels mostly end closer together than this, even across hosts. */
 #define MAX_KERNEL_SPREAD (2 * MILLISECOND)
+/* The years 2010 to 2100. Other times count from a boot or from the start of the trace. */
+#define EARLIEST_DATE (INT64_C(1262304000) * SECOND)
+#define LATEST_DATE (INT64_C(4102444800) * SECOND)
 
 static void move_time(const clock_map *map, int64_t *time)
 {
@@ -234,6 +237,18 @@ void alignment_free(struct alignment *alignment)
     clocks_free(alignment->clocks, alignment->job->ranks.count);
     matching_free(&alignment->matching);
     matching_free(&alignment->p2p);
+}
+
+int64_t alignment_wall_time(const struct alignment *alignment, int64_t common_time)
+{
+    for (size_t rank_index = 0; common_time != UNKNOWN && rank_index < alignment->job->ranks.count;
+         rank_index++) {
+        const struct rank_clock *clock = &alignment->clocks[rank_index];
+        int64_t time = clock->reference == 0 ? clock_to_local(&clock->map, common_time) : UNKNOWN;
+        if (time >= EARLIEST_DATE && time < LATEST_DATE)
+            return time;
+    }
+    return UNKNOWN;
 }
 
 bool alignment_check_steps(const struct alignment *alignment, const struct step_range *range,

@@ -26,6 +26,10 @@ struct alignment {
 void alignment_make(struct alignment *alignment, struct job *job);
 void alignment_free(struct alignment *alignment);
 
+/* A time on the common clock, in nanoseconds since the Unix epoch. UNKNOWN if no file's times are
+ * dates. */
+int64_t alignment_wall_time(const struct alignment *alignment, int64_t common_time);
+
 /* Numbers a rank's collective calls first, and its sends and receives after them. */
 static inline size_t summary_index_of(const struct rank_summary *summary, const struct call *call)
 {

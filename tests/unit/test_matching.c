@@ -194,6 +194,30 @@ TEST(a_collective_that_ends_before_a_member_enters_is_left_out)
     clear();
 }
 
+TEST(the_time_of_day_comes_from_the_lowest_rank_whose_times_are_dates)
+{
+    const int64_t date = INT64_C(1700000000) * SECOND;
+    const struct {
+        int64_t offsets[2], expected;
+    } cases[] = {{{date, date + SECOND}, date + SECOND},
+                 {{0, date}, date + SECOND},
+                 {{400 * 86400 * SECOND, 0}, UNKNOWN}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        job = call_job_make(2, 2, PROFILED);
+        for (int rank = 0; rank < 2; rank++)
+            add_series(rank, (struct series){1, .offset = cases[i].offsets[rank], .lost = NONE,
+                                             .is_numbered = true});
+        alignment_make(&alignment, &job);
+        int64_t time = alignment_wall_time(&alignment, cases[i].offsets[0] + SECOND);
+        if (cases[i].expected == UNKNOWN)
+            assert_true(time == UNKNOWN);
+        else
+            assert_near(time - cases[i].expected, 0, 10 * MICROSECOND);
+        assert_true(alignment_wall_time(&alignment, UNKNOWN) == UNKNOWN);
+        clear();
+    }
+}
+
 RUN_TESTS(cmocka_unit_test(sizes_must_agree_only_where_the_operation_demands_it),
           cmocka_unit_test(a_collective_needs_a_call_from_every_member),
           cmocka_unit_test(calls_with_no_numbers_are_paired_by_time),
@@ -202,4 +226,5 @@ RUN_TESTS(cmocka_unit_test(sizes_must_agree_only_where_the_operation_demands_it)
           cmocka_unit_test(a_broadcast_is_paired_by_order_though_its_root_runs_ahead),
           cmocka_unit_test(unlisted_members_are_inferred_from_their_ends),
           cmocka_unit_test(ranks_that_share_no_group_are_tied_through_one_that_does),
+          cmocka_unit_test(the_time_of_day_comes_from_the_lowest_rank_whose_times_are_dates),
           cmocka_unit_test(a_collective_that_ends_before_a_member_enters_is_left_out))
