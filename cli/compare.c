@@ -36,6 +36,7 @@ enum {
 
 struct request {
     struct input_choice inputs[SIDE_COUNT];
+    const char *format;
     const struct view *view;
     const struct analysis *before;
     int status;
@@ -79,7 +80,7 @@ static bool take_option(struct request *request, int option, const char **after_
     else if (option == OPTION_AFTER_RUN)
         *after_run = optarg;
     else if (option == OPTION_FORMAT)
-        return (request->view = choose_view("compare", comparison_views, optarg, NULL));
+        request->format = optarg;
     else
         return take_input_option("compare", option, both);
     return true;
@@ -99,7 +100,7 @@ int command_compare(int argc, char **argv)
         {"help", no_argument, NULL, 'h'},
         {0},
     };
-    struct request request = {.view = comparison_views};
+    struct request request = {0};
     const char *after_run = NULL;
     for (int option; (option = next_option(argc, argv, ":o:h", options)) != -1;) {
         if (option == 'h')
@@ -107,6 +108,11 @@ int command_compare(int argc, char **argv)
         if (!take_option(&request, option, &after_run))
             return STATUS_USAGE;
     }
+    const char *format =
+        choose_format(comparison_views, request.format, request.inputs[BEFORE].output);
+    request.view = choose_view("compare", comparison_views, format, NULL);
+    if (!request.view)
+        return STATUS_USAGE;
     if (argc - optind - 1 != SIDE_COUNT)
         return usage_error("compare", "compare needs two folders or files: before and after");
     request.inputs[BEFORE].job.inputs.names = operands(argc, argv);

@@ -220,7 +220,8 @@ static int ops(int argc, char **argv, struct request *request)
     if (count == 0 || (request->is_diff && count > 2))
         return usage_error("ops", request->is_diff ? "--diff needs two inputs: before and after"
                                                    : "ops needs a file or folder to read");
-    request->view = choose_ops_view(request->format, request->table);
+    const char *format = choose_format(ops_views, request->format, request->input.output);
+    request->view = choose_ops_view(format, request->table);
     return request->view ? show(request) : STATUS_USAGE;
 }
 

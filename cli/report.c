@@ -24,7 +24,7 @@ static const char help[] =
     THREADS_HELP
     MPI_HELP
     "\n"
-    "Example: ddptrace report run --format html -o run.html\n";
+    "Example: ddptrace report run -o run.html\n";
 // clang-format on
 
 static int print_help(void)
@@ -105,7 +105,8 @@ int command_report(int argc, char **argv)
         if (!take_option(&request, option))
             return STATUS_USAGE;
     }
-    request.view = choose_view("report", report_views, request.format, request.table);
+    const char *format = choose_format(report_views, request.format, request.input.output);
+    request.view = choose_view("report", report_views, format, request.table);
     if (!request.view)
         return STATUS_USAGE;
     request.input.job.inputs.names = operands(argc, argv);

@@ -1,5 +1,7 @@
 #include "cli/view_choice.h"
 
+#include <strings.h>
+
 #include "cli/options.h"
 
 const struct view *choose_view(const char *command, const struct view *views, const char *format,
@@ -18,5 +20,17 @@ const struct view *choose_view(const char *command, const struct view *views, co
     else
         usage_error(command, "--table takes %s, not '%s'",
                     view_names_tables(views, LIST_IN_MESSAGE).text, table);
+    return NULL;
+}
+
+const char *choose_format(const struct view *views, const char *format, const char *output)
+{
+    const char *dot = output ? strrchr(output, '.') : NULL;
+    if (format || !dot)
+        return format;
+    const char *suffix = strcasecmp(dot + 1, "htm") == 0 ? "html" : dot + 1;
+    for (const struct view *view = views; view->format; view++)
+        if (strcasecmp(view->format, suffix) == 0)
+            return view->format;
     return NULL;
 }

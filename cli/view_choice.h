@@ -1,4 +1,4 @@
-/* Turns the values of --format and --table into a view. */
+/* Turns the values of --format, --table and --output into a view. */
 #pragma once
 
 #include "report/view_names.h"
@@ -6,3 +6,7 @@
 /* Either value may be NULL, for the default. Explains a wrong value and returns NULL. */
 const struct view *choose_view(const char *command, const struct view *views, const char *format,
                                const char *table);
+
+/* The value of --format if there is one, or else the format that the output's suffix names, or else
+ * NULL. `output` may be NULL. */
+const char *choose_format(const struct view *views, const char *format, const char *output);
