@@ -117,7 +117,8 @@ static evidence_vec find_changes(const struct names *names, profile before, prof
 {
     evidence_vec evidence = {0};
     for (size_t name = 0; name < names_count(names); name++)
-        if (fabs(profile_get(&after, name).time - profile_get(&before, name).time) > least)
+        if (profile_kind(names, name) != TOTAL_SYNC &&
+            fabs(profile_get(&after, name).time - profile_get(&before, name).time) > least)
             VEC_PUSH(evidence, evidence_of(names, name, &after, &before));
     VEC_SORT(evidence, by_evidence_change);
     while (evidence.count > MAX_EVIDENCE)

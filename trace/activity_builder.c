@@ -105,12 +105,13 @@ static void add_host_event(struct rank_summary *summary, const struct trace_even
     enum total_kind kind = granularity != GRANULARITY_CALLS ? TOTAL_OPERATOR
                            : role == ROLE_INPUT             ? TOTAL_INPUT
                            : role == ROLE_GC                ? TOTAL_GC
+                           : role == ROLE_DEVICE_WAIT       ? TOTAL_SYNC
                                                             : TOTAL_SPAN;
     interval_set *set = role == ROLE_INPUT         ? &activity->input
                         : role == ROLE_GC          ? &activity->garbage_collection
                         : role == ROLE_DEVICE_WAIT ? &activity->device_waits
                                                    : NULL;
-    bool waits = role == ROLE_DEVICE_WAIT || role == ROLE_BLOCKED || role == ROLE_CALL;
+    bool waits = role == ROLE_BLOCKED || role == ROLE_CALL;
     activity->granularity =
         granularity > activity->granularity ? granularity : activity->granularity;
     if (set)
@@ -131,8 +132,9 @@ void activity_builder_add(struct rank_summary *summary, const struct trace_event
         add_device_event(summary, event, add_entry(builder, &builder->device, event));
     else if (event->role != ROLE_LAUNCH)
         add_host_event(summary, event);
-    else if (event->correlation)
-        add_entry(builder, &builder->launches, event);
+    else if (event->correlation) /* named in case it turns out to have blocked */
+        add_entry(builder, &builder->launches, event)->name =
+            name_of(&summary->activity, TOTAL_SYNC, event);
 }
 
 void activity_builder_add_total(struct rank_summary *summary, enum total_kind kind,
@@ -275,8 +277,11 @@ static void sum_device_events(struct accumulator *accumulator, struct activity_b
         if (launch && entry->log_size == 0)
             entry->log_size = launch->log_size;
         /* A copy of pageable memory holds its caller until it is done. */
-        if (launch && entry->end <= launch->end && is_copy)
+        if (launch && entry->end <= launch->end && is_copy) {
             intervals_add(&activity->device_waits, launch->start, launch->end);
+            VEC_PUSH(builder->host, *launch);
+            VEC_LAST(builder->host).off_cpu = 0;
+        }
         /* What was launched before the window opened belongs to no step in it. */
         if (launch || !builder->launches.count ||
             entry->correlation > builder->launches.items->correlation || !entry->correlation)
@@ -315,10 +320,13 @@ struct open_span {
     const struct kept_event *span;
     int64_t self, off_cpu;
 };
+typedef VEC(struct open_span) span_stack;
 
 ALWAYS_INLINE void close_span(struct accumulator *accumulator, struct open_span open)
 {
     struct activity *activity = accumulator->activity;
+    if (is_of_kind(accumulator, open.span, TOTAL_SYNC))
+        return;
     /* With a GPU the thread sleeps by design, while others run the backward pass. */
     int64_t off_cpu =
         activity->granularity == GRANULARITY_PHASES ? min64(open.off_cpu, open.self) : 0;
@@ -331,9 +339,29 @@ ALWAYS_INLINE void close_span(struct accumulator *accumulator, struct open_span 
                     max64(open.self - max64(off_cpu, 0), 0));
 }
 
+/* Named after the outermost operator, which is the one that the user's code called. */
+static void add_synchronisation(struct accumulator *accumulator, const struct kept_event *call,
+                                const span_stack *around)
+{
+    struct activity *activity = accumulator->activity;
+    struct kept_event total = {.name = call->name};
+    VEC_EACH (open, *around) {
+        if (!is_of_kind(accumulator, open->span, TOTAL_OPERATOR))
+            continue;
+        struct text outer = activity_name(activity, open->span->name);
+        struct text inner = activity_name(activity, call->name);
+        char *name =
+            xformat("%.*s (%.*s)", (int)outer.length, outer.bytes, (int)inner.length, inner.bytes);
+        total.name = activity_intern(activity, TOTAL_SYNC, text_of(name));
+        free(name);
+        break;
+    }
+    add_event_total(accumulator, &total, call->start, call->end - call->start);
+}
+
 static void sum_host_events(struct accumulator *accumulator, struct activity_builder *builder)
 {
-    VEC(struct open_span) stack = {0};
+    span_stack stack = {0};
     VEC_SORT_INLINE(builder->host, outermost_first);
     VEC_EACH (span, builder->host) {
         while (stack.count && (VEC_LAST(stack).span->track != span->track ||
@@ -341,6 +369,10 @@ static void sum_host_events(struct accumulator *accumulator, struct activity_bui
             close_span(accumulator, stack.items[--stack.count]);
         struct open_span *outer = stack.count ? &VEC_LAST(stack) : NULL;
         bool collects = is_of_kind(accumulator, span, TOTAL_GC);
+        if (outer && is_of_kind(accumulator, outer->span, TOTAL_SYNC))
+            continue;
+        if (is_of_kind(accumulator, span, TOTAL_SYNC))
+            add_synchronisation(accumulator, span, &stack);
         /* Whatever the data loader or the garbage collector calls counts as their time. */
         if (outer &&
             (outer->span->name == WAITING || is_of_kind(accumulator, outer->span, TOTAL_GC) ||

@@ -209,8 +209,9 @@ static bool shows(enum cause cause, enum total_kind kind, enum granularity granu
     bool is_work = kind == (granularity == GRANULARITY_KERNELS ? TOTAL_KERNEL : TOTAL_OPERATOR);
     return cause == CAUSE_INPUT    ? kind == TOTAL_INPUT
            : cause == CAUSE_MEMCPY ? kind == TOTAL_COPY
-           : cause == CAUSE_HOST   ? !is_work && kind != TOTAL_COPY && kind != TOTAL_INPUT
-                                   : is_work && cause != CAUSE_UNKNOWN;
+           : cause == CAUSE_HOST
+               ? !is_work && kind != TOTAL_COPY && kind != TOTAL_INPUT && kind != TOTAL_SYNC
+               : is_work && cause != CAUSE_UNKNOWN;
 }
 
 static int by_falling_excess(const void *a, const void *b)

@@ -219,12 +219,13 @@ static bool take_cuda_call(struct gpu_events *gpu, const struct record *record)
         rank_events_slice(function < CUDA_LAUNCH_KERNEL ? "cuda_driver" : "cuda_runtime",
                           record->time, fields[CUDA_CALL_DURATION]);
     event.role = cuda_function_launches(function) ? ROLE_LAUNCH : ROLE_DEVICE_WAIT;
+    event.name = text_of(names[function]);
+    event.name_memo = &gpu->call_memos[function];
     event.track = fields[CUDA_CALL_THREAD];
     event.correlation = fields[CUDA_CALL_CORRELATION];
     struct line thread, args;
     thread.length = args.length = 0;
     if (gpu->events->for_timeline) {
-        event.name = text_of(names[function]);
         event.thread = line_add(&thread, "%" PRId64, fields[CUDA_CALL_THREAD]);
         event.args =
             line_add(&args, "{\"correlation\":%" PRId64 "}", fields[CUDA_CALL_CORRELATION]);

@@ -26,6 +26,7 @@ struct gpu_events { /* set the first two; the rest starts as zeroes */
     VEC(struct known_gpu) gpus;
     /* Of the CUDA calls, which light detail leaves out. */
     int64_t first_correlation, last_correlation;
+    uint32_t call_memos[CUDA_FUNCTION_COUNT]; /* as in struct trace_event */
     size_t unfinished;
     int64_t paused;                 /* when CUPTI was turned off; 0 while it is on */
     struct record first_unfinished; /* of the last forced flush */
