@@ -149,6 +149,13 @@ $(HTA)/complete:
 	    holistictraceanalysis==0.5.0 'pandas<3'
 	@touch $@
 
+PYARROW := $(DOWNLOADS)/pyarrow
+$(PYARROW)/complete:
+	@echo 'Installing pyarrow from PyPI into $(PYARROW)'
+	@$(PYTHON) -m venv $(PYARROW) && $(PYARROW)/bin/python -m pip install --quiet \
+	    --disable-pip-version-check pyarrow
+	@touch $@
+
 $(BUILD)/bench/scan: $(BUILD)/obj/tool/bench/scan.o $(TOOL_OBJECTS)
 	@mkdir -p $(@D)
 	$(Q) $(CC) $(COMPILE) $(LDFLAGS) $^ -o $@ $(LIBS)
@@ -160,6 +167,9 @@ $(BUILD)/bench/simdjson_scan: bench/simdjson_scan.cpp
 
 BENCH_ENVIRONMENT = $(TEST_ENVIRONMENT) DDPTRACE_PATIENCE=3600 DDPTRACE_HTA_PYTHON=$(HTA)/bin/python
 HTA_IF_USED := $(if $(wildcard ../shared/traces),$(HTA)/complete)
+PYARROW_IF_USED := $(if $(wildcard ../shared/pipelines),$(PYARROW)/complete)
+# $(call for_part,NAME,FILES) is FILES, unless ONLY leaves out that part.
+for_part = $(if $(filter $(1),$(or $(ONLY),$(1))),$(2))
 
 bench: nvidia-libraries
 	@scripts/need build isal mpi python browser test bench
@@ -170,9 +180,11 @@ bench: nvidia-libraries
 
 bench-accuracy:
 	@scripts/need build isal mpi python
-	@$(MAKE) --no-print-directory all $(HTA_IF_USED)
+	@$(MAKE) --no-print-directory all $(call for_part,against_hta,$(HTA_IF_USED)) \
+	    $(call for_part,pipelines,$(PYARROW_IF_USED))
 	@python=$$(PYTHON=$(PYTHON) scripts/python-with-torch $(BUILD)) && \
-	    $(BENCH_ENVIRONMENT) $(PYTHON) -B bench/accuracy.py $(ONLY)
+	    $(BENCH_ENVIRONMENT) DDPTRACE_PYARROW_PYTHON=$(PYARROW)/bin/python \
+	    $(PYTHON) -B bench/accuracy.py $(ONLY)
 
 screenshot:
 	@scripts/need build python browser

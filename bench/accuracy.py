@@ -15,14 +15,19 @@ from parts import run_parts
 
 # isort: split
 from against_hta import against_hta
+from gpusim import KINDS as SCENARIO_KINDS
 from gpusim import random_job, simulate
-from harness import MS, TRACES, named, report
+from harness import MS, named, report
+from known_answers import cases, pipelines, shared_jobs
 from real_jobs import FAULTS, WAYS, run_job
-from scoring import score
+from scoring import Grade, print_grades, score, write_scenario
 from trace_faults import KINDS, damage_file
 
 JOBS = int(os.environ.get("JOBS", 500))
 FIRST_SEED = int(os.environ.get("SEED", 400_000))
+JOBS_OF_A_KIND = int(os.environ.get("JOBS", 100))
+FIRST_SCENARIO = int(os.environ.get("SEED", 900_000))  # develop on seeds under 100,000
+HEALTHY_MULTIPLE = 5  # a rate of 1 in 100 takes more jobs to measure
 REPEATS = 5
 
 
@@ -62,6 +67,27 @@ def simulated(folder: Path) -> None:
     for outcome in outcomes:
         if not outcome.causes_right or abs(outcome.error or 0) > 0.04:
             print(f"  {outcome}")
+
+
+def grade_and_tidy(kind: str, seed: int, folder: Path) -> Any:
+    truth = write_scenario(kind, seed, folder)
+    grade = Grade(truth, report(folder / truth["name"]))
+    shutil.rmtree(folder / truth["name"])
+    return grade
+
+
+def findings(folder: Path) -> None:
+    """Noisy simulated jobs: JOBS of each of KINDS, from SEED on, and five times as many healthy."""
+    kinds = os.environ.get("KINDS", "").replace(",", " ").split() or SCENARIO_KINDS
+    if not set(kinds) <= set(SCENARIO_KINDS):
+        sys.exit(f"KINDS takes any of: {' '.join(SCENARIO_KINDS)}")
+    work = [
+        (kind, FIRST_SCENARIO + index, folder)
+        for kind in kinds
+        for index in range(JOBS_OF_A_KIND * (HEALTHY_MULTIPLE if kind == "healthy" else 1))
+    ]
+    with Pool(len(os.sched_getaffinity(0))) as pool:
+        print_grades(pool.starmap(grade_and_tidy, work, chunksize=1))
 
 
 def outcomes_of_damage(seed: int, folder: Path) -> list[tuple[str, str]]:
@@ -127,17 +153,8 @@ def real_runs(folder: Path) -> None:
             )
 
 
-def shared_jobs(folder: Path) -> None:
-    """The real traces in ../shared/traces."""
-    for job in ("megatron-tp8", "resnet-ddp4-rccl", "gloo-slow-input") if TRACES.is_dir() else ():
-        result = report(TRACES / job)
-        told = ", ".join(f"rank {s['rank']} {s['cause']}" for s in result["stragglers"])
-        step, predicted = (result["what_if"][k] for k in ("step_ns", "step_without_stragglers_ns"))
-        print(f"{job}: {told}; {step / MS:.1f} ms a step, {predicted / MS:.1f} ms without")
-    if TRACES.is_dir():
-        healthy = report(TRACES / "gloo-healthy")
-        print(f"gloo-healthy: {healthy['verdict']}; {healthy['what_if']['step_ns'] / MS:.1f} ms")
-
-
 if __name__ == "__main__":
-    run_parts([simulated, damaged, real_runs, shared_jobs, against_hta], sys.argv[1:])
+    run_parts(
+        [findings, simulated, damaged, real_runs, shared_jobs, pipelines, cases, against_hta],
+        sys.argv[1:],
+    )

@@ -4,9 +4,10 @@ import math
 import random
 from dataclasses import replace
 
-from .job import LAYOUTS, VARIANTS, Fault, Job
+from .job import VARIANTS, Fault, Job
 
 RANK_WEIGHTS = {2: 12, 3: 3, 4: 22, 6: 5, 8: 23, 12: 4, 16: 14, 24: 2, 32: 7, 64: 4, 128: 2, 256: 2}
+LAYOUT_WEIGHTS = {"ddp": 35, "tp": 20, "fsdp": 20, "pipeline": 25}
 KIND_WEIGHTS = {"fault": 70, "healthy": 14, "rotating": 8, "slow_network": 8}
 MIN_SIZE = 0.05
 MIN_LATE_STEPS = 8
@@ -35,9 +36,9 @@ def log_uniform(rng, low, high):
     return low * (high / low) ** rng.random()
 
 
-def healthy_job(rng, seed):
-    ranks = weighted(rng, RANK_WEIGHTS)
-    layout = rng.choices(LAYOUTS, [35, 20, 20, 25])[0]
+def healthy_job(rng, seed, rank_weights=RANK_WEIGHTS, layout_weights=LAYOUT_WEIGHTS):
+    ranks = weighted(rng, rank_weights)
+    layout = weighted(rng, layout_weights)
     sync = rng.choice([1, 1, 1, 0, 0, rng.randint(2, 5)])
     wrong_clocks = rng.random() < 0.7
     job = Job(

@@ -8,9 +8,9 @@ some member has not reached yet. Yielding takes no simulated time: the host stil
 from collections import deque
 from itertools import cycle
 
-from .programs import COMM, COPY, ELEMENT_BYTES, KERNEL, NETWORK_BYTES_PER_NS, WAIT
+from .noise import all_steps, slowness, transfer_slowness
+from .programs import COMM, COPY, ELEMENT_BYTES, KERNEL, LOAD, NETWORK_BYTES_PER_NS, PAUSE, WAIT
 
-UNTRACED_STEPS = 3  # first, so that the window opens on a job in its stride
 LAUNCH_LATENCY_NS = 4_000
 KERNEL_GAP_NS = 1_200
 NETWORK_LATENCY_NS = 15_000
@@ -19,34 +19,49 @@ NOISE_SAMPLES = 4_096
 
 
 class Collective:
-    __slots__ = ("starts", "ends", "waiting")
+    __slots__ = ("starts", "ends", "waiting", "transfers")
 
-    def __init__(self):
-        self.starts, self.ends, self.waiting = {}, None, []
+    def __init__(self, transfers):
+        self.starts, self.ends, self.waiting, self.transfers = {}, None, [], transfers
 
 
 class Communicator:
     """A group, or a pair within one. Its members' n-th calls meet."""
 
-    def __init__(self, job, members, slowdown, name):
-        self.members, self.slowdown, self.jitter = members, slowdown, job.jitter
+    def __init__(self, job, members, slowdown, name, is_pair):
+        self.job, self.members, self.slowdown = job, members, slowdown
+        self.slowness = transfer_slowness(job, members)
+        self.waits = not (is_pair and "pipeline_bubble" in job.put_right)
         self.rng = job.random("transfers", name, members[0])
         self.calls = dict.fromkeys(members, 0)
         self.open = {}
 
-    def arrive(self, rank, start, elements):
+    def arrive(self, rank, step, start, elements):
         number = self.calls[rank]
         self.calls[rank] += 1
-        call = self.open.get(number) or self.open.setdefault(number, Collective())
+        if number not in self.open:
+            self.open[number] = Collective(self.transfers(step, elements))
+        call = self.open[number]
         call.starts[rank] = start
         if len(call.starts) == len(self.members):
             del self.open[number]
-            transfer = NETWORK_LATENCY_NS + elements * ELEMENT_BYTES / NETWORK_BYTES_PER_NS
-            transfer *= self.slowdown * self.rng.lognormvariate(0, 2 * self.jitter)
-            end = max(call.starts.values()) + int(transfer)
-            skew, draw = min(MAX_END_SKEW_NS, 1_000 + transfer / 30), self.rng.random
-            call.ends = {member: end + int(skew * draw()) for member in self.members}
+            last = max(call.starts.values())
+            call.ends = {member: last + ns for member, ns in call.transfers.items()}
+        if not self.waits:
+            call = Collective(call.transfers)
+            call.ends = {rank: start + call.transfers[rank]}
         return call
+
+    def transfers(self, step, elements):
+        """How long each member takes, once all have arrived."""
+        job = self.job
+        if "exposed_transfer" in job.put_right:
+            return dict.fromkeys(self.members, 0)
+        transfer = NETWORK_LATENCY_NS + elements * ELEMENT_BYTES / NETWORK_BYTES_PER_NS
+        transfer *= self.slowdown * self.rng.lognormvariate(0, 2 * job.jitter)
+        transfer *= self.slowness[step] * (job.link(self.members, step) if job.link else 1)
+        skew, draw = min(MAX_END_SKEW_NS, 1_000 + transfer / 30), self.rng.random
+        return {member: int(transfer) + int(skew * draw()) for member in self.members}
 
 
 class Timeline:
@@ -67,7 +82,11 @@ class Engine:
         self.ready = deque()
         # Reading a table from a random place is much faster than a draw for each operator.
         rng = job.random("noise")
-        self.noise = [1 + rng.gauss(0, job.jitter) for _ in range(NOISE_SAMPLES)]
+        jitter = 0 if "jitter" in job.put_right else job.jitter
+        self.noise = [1 + rng.gauss(0, jitter) for _ in range(NOISE_SAMPLES)]
+        self.free = {LOAD} if "input" in job.put_right else set()  # take none of the host's time
+        if "launch" in job.put_right:
+            self.free |= {KERNEL, COPY, COMM, WAIT, PAUSE}
 
     def run(self):
         self.ready.extend(self.run_rank(rank) for rank in range(self.job.ranks))
@@ -91,13 +110,28 @@ class Engine:
             members = tuple(sorted((rank, rank + peer * job.stage_width)))
         if members not in self.communicators:
             slowdown = job.slow_network if slow else 1
-            self.communicators[members] = Communicator(job, members, slowdown, kind)
+            self.communicators[members] = Communicator(job, members, slowdown, kind, bool(peer))
         return self.communicators[members]
+
+    def with_noise(self, ops, at):
+        """Each operator, with the factors on its host's time and its GPU's."""
+        noise = cycle(self.noise[at : at + min(2 * len(ops), NOISE_SAMPLES // 2)])
+        factors = (1, 1)
+        for op in ops:
+            # An added operator shares the draws before it, so that later ones keep theirs. Quiet
+            # jobs are exempt, as tests know their seeds.
+            if not (op.added and self.job.noise):
+                factors = (next(noise), next(noise))
+            yield op, factors
 
     def run_rank(self, rank):
         job, timeline, keep_rows = self.job, self.timelines[rank], self.keep_rows
         rng = job.random("rank", rank)
-        gpu_speed, host_speed = rng.uniform(0.995, 1.005), rng.uniform(0.995, 1.005)
+        own_gpu, own_host = rng.uniform(0.995, 1.005), rng.uniform(0.995, 1.005)
+        if "jitter" in job.put_right:
+            own_gpu = own_host = 1
+        gpu_slowness, host_slowness = slowness(job, rank, "gpu"), slowness(job, rank, "host")
+        free = self.free
         now = rng.randrange(200_000)
         compute = 0  # when the compute stream has done all that it was given
         routes, latest, issued = {}, {}, {}
@@ -110,14 +144,15 @@ class Engine:
                 yield call
             return call.ends[rank]
 
-        for step in range(-UNTRACED_STEPS, job.steps):
+        for step in all_steps(job):
             ops = self.program_of(rank, step)
             at = rng.randrange(NOISE_SAMPLES // 2)
-            noise = cycle(self.noise[at : at + min(2 * len(ops), NOISE_SAMPLES // 2)])
+            gpu_speed, host_speed = own_gpu * gpu_slowness[step], own_host * host_slowness[step]
             rows = timeline.rows[step] = []
             step_begin = now
-            for op, host_noise, gpu_noise in zip(ops, noise, noise):
-                kind, pace = op.kind, host_speed * host_noise
+            for op, (host_noise, gpu_noise) in self.with_noise(ops, at):
+                kind = op.kind
+                pace = 0 if kind in free else host_speed * host_noise
                 begin = now + int(op.gap_ns * pace)
                 call = begin + int((op.stall_ns + 0.8 * op.host_ns) * pace)
                 returned, start, end = call + int(op.launch_ns * pace), None, None
@@ -142,7 +177,7 @@ class Engine:
                         for earlier in (latest.get(route), issued.get(op.after)):
                             if earlier:
                                 start = max(start, (yield from end_of(earlier)) + KERNEL_GAP_NS)
-                        end = routes[route].arrive(rank, start, op.elements)
+                        end = routes[route].arrive(rank, step, start, op.elements)
                         latest[route] = issued[op] = end
                         if end.ends:
                             self.ready.extend(end.waiting)
@@ -156,4 +191,4 @@ class Engine:
                 if keep_rows:
                     rows.append((op, begin, call, returned, now, start, end))
             timeline.host_span[step] = (step_begin, now + 10_000)
-            now += 30_000
+            now += 0 if "launch" in job.put_right else 30_000

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from .job import VARIANTS
-from .programs import HOST_TO_DEVICE, KERNEL, LOAD, PAUSE, Op
+from .programs import COLLECTION, HOST_TO_DEVICE, KERNEL, LOAD, PAUSE, Op
 
 
 def with_fault(job, ops, fault, step, extra_ns):
@@ -32,13 +32,22 @@ def with_fault(job, ops, fault, step, extra_ns):
     # A pause after the last kernel delays the next step, which matters if only some steps are hit.
     places = [0, *places, len(ops)] if fault.steps is None else [0, *places]
     at = places[int(where * len(places))]
+    return with_pause(ops, at, extra_ns, COLLECTION if variant == "gc" else "")
+
+
+def with_pause(ops, at, extra_ns, span=""):
     phase = ops[at].phase if at < len(ops) else ""
-    pause = Op(PAUSE, "Python GC" if variant == "gc" else "", phase, stall_ns=extra_ns)
-    return [*ops[:at], pause, *ops[at:]]
+    return [*ops[:at], Op(PAUSE, span, phase, stall_ns=extra_ns, added=True), *ops[at:]]
+
+
+def kernel_at(ops, share):
+    """The index of the kernel that comes so far into the healthy step, from 0 to 1."""
+    places = [index for index, op in enumerate(ops) if op.kind == KERNEL and not op.added]
+    return places[int(share * len(places))]
 
 
 def delayed(ops, extra_ns):
-    return [Op(PAUSE, stall_ns=extra_ns), *ops] if extra_ns else ops
+    return [Op(PAUSE, stall_ns=extra_ns, added=True), *ops] if extra_ns else ops
 
 
 def warming_up(job, ops, rank):
@@ -75,5 +84,6 @@ def repeat_kernels(ops, extra_ns):
             if extra_ns > 0:
                 part = min(1, extra_ns / op.gpu_ns)
                 copies.append(scaled(op, part, ["gpu_ns", "gap_ns", "host_ns"], ["grid", "rows"]))
+                copies[-1].added = True
                 extra_ns -= op.gpu_ns
     return [each for op in ops for each in (op, *repeats.get(op, ()))]

@@ -6,6 +6,8 @@ import random
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from .noise import Noise
+
 LAYOUTS = ("ddp", "tp", "fsdp", "pipeline")
 # What a trace says of a collective. "new": its group and sequence number. "named": its group.
 # "sized": its number and its group's size, as in 2024. "old" and "2021": none of these.
@@ -18,6 +20,10 @@ VARIANTS = {
     "memcpy": ("slow_copies",),
     "host": ("between", "inside", "gc", "slow_host"),
 }
+# What any job loses time to, named as the findings are. Put right, in this order: no waiting for
+# the neighbouring stage; transfers take no time; hosts take none, but in the loader; the loader
+# takes none; ranks have no noise of their own.
+INHERENT = ("pipeline_bubble", "exposed_transfer", "launch", "input", "jitter")
 
 
 @dataclass(frozen=True)
@@ -52,6 +58,8 @@ class Job:
     buckets: int = 3
     bucket_elements: Sequence[int] = ()  # each bucket's size, in place of a random one
     broadcast_buffers: bool = False
+    experts: bool = False  # under `ddp` and `tp`, an all-to-all follows each layer
+    kernel_parts: int = 1  # each kernel is launched in so many pieces
     schedule: str = "1f1b"  # or "gpipe"
     microbatches: int = 4
     fused_p2p: bool = False
@@ -64,9 +72,11 @@ class Job:
     loader_share: float = 0.01
     copy_share: float = 0.005
     sync: int | None = 1  # loss.item() every so many steps; 0 or None is never
+    sync_kernels: int = 0  # another .item() after every so many kernels
     blocking_copy: bool = False  # the batch goes over without non_blocking=True
     queue_steps: float = 1.5  # depth of the launch queue, in steps' worth of launches
-    jitter: float = 0.01
+    jitter: float = 0.01  # of each operator and transfer
+    noise: Noise | None = None
     warm_up: bool = False
 
     faults: Sequence[Fault] = ()
@@ -75,6 +85,9 @@ class Job:
     rotating_cause: str = "host"
     slow_network: float = 1  # how many times longer transfers take
     slow_group: tuple[str, int] | None = None  # ("dp", 5): only in rank 5's "dp" group
+    link: Callable[[Sequence[int], int], float] | None = None  # (members, step): a further factor
+    edit: Callable[[list, int, int], list] | None = None  # (ops, rank, step): the ops to run
+    put_right: Collection[str] = ()  # of INHERENT: the job runs as no real one could
 
     era: str = "new"
     step_marks: bool = True

@@ -6,7 +6,7 @@ from itertools import count
 from pathlib import Path
 
 from . import damage
-from .programs import COMM, COPY, ELEMENT_BYTES, KERNEL, LOAD, PAUSE, WAIT
+from .programs import COLLECTION, COMM, COPY, ELEMENT_BYTES, KERNEL, LOAD, PAUSE, WAIT
 
 BASE_NS = 1_735_689_600 * 10**9
 START_NS = 86_400 * 10**9  # of the job, after the base
@@ -24,6 +24,7 @@ NCCL_NAMES = {
     "broadcast": ("broadcast_", "broadcast", "Broadcast"),
     "_allgather_base": ("_allgather_base_", "_all_gather_base", "AllGather"),
     "_reduce_scatter_base": ("_reduce_scatter_base_", "_reduce_scatter_base", "ReduceScatter"),
+    "all_to_all": ("alltoall_base_", "all_to_all", "SendRecv"),
     "send": ("send", "send", "SendRecv"),
     "recv": ("recv_", "recv", "SendRecv"),
     "coalesced": (None, "coalesced", "SendRecv"),
@@ -130,7 +131,8 @@ class RankTrace:
 
     def add_pause(self, op, begin, call, returned, end, *_):
         if op.name:
-            self.host("python_function", op.name, begin, end)
+            category = "python_function" if op.name == COLLECTION else "user_annotation"
+            self.host(category, op.name, begin, end)
 
     def add_wait(self, op, begin, call, returned, end, *_):
         owner = 0
@@ -181,7 +183,7 @@ class RankTrace:
             kernel = f"ncclKernel_{kernel}_RING_LL_Sum_float(ncclWorkElem)"
         else:
             flavour = "_Sum_f32" if "Reduce" in kernel else ""
-            flavour += "" if op.peer else "_RING_LL"
+            flavour += "" if kernel == "SendRecv" else "_RING_LL"
             kernel = f"ncclDevKernel_{kernel}{flavour}(ncclDevKernelArgsStorage<4096ul>)"
         stream = self.streams.setdefault((members, op.stream), 20 + 4 * len(self.streams))
         args = f'{ids},"grid":[16,1,1],"block":[512,1,1]{args}'

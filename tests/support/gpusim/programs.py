@@ -9,6 +9,7 @@ NETWORK_BYTES_PER_NS = 40
 PCIE_BYTES_PER_NS = 20
 ELEMENT_BYTES = 4
 LOADER = "enumerate(DataLoader)#_MultiProcessingDataLoaderIter.__next__"
+COLLECTION = "Python GC"
 HOST_TO_DEVICE = "Memcpy HtoD (Pinned -> Device)"
 
 # Operator, kernel, and their weight in the step's kernel time.
@@ -46,6 +47,7 @@ class Op:
     peer: int = 0  # the stage to exchange with, relative to this one
     parts: tuple = ()  # the sends and receives of a point-to-point kernel
     after: Op | None = None  # the collective that must end before this stream goes on
+    added: bool = False  # by a fault
 
 
 def step_program(job, stage):
@@ -59,8 +61,21 @@ def step_program(job, stage):
     else:
         ops += replicated_passes(job, rng)
     ops += kernels(rng, OPTIMIZER, "optimizer")
+    ops = [part for op in ops for part in in_parts(op, job.kernel_parts)]
     fit_to_budget(job, ops)
-    return ops
+    return with_syncs(ops, job.sync_kernels) if job.sync_kernels else ops
+
+
+def in_parts(op, count):
+    if op.kind != KERNEL or count == 1:
+        return [op]
+    return [replace(op, grid=op.grid // count, rows=op.rows // count) for _ in range(count)]
+
+
+def with_syncs(ops, every):
+    before = [op for op in ops if op.kind == KERNEL][every - 1 :: every]
+    syncs = {op: [replace(read_loss(), phase=op.phase)] for op in before}
+    return [each for op in ops for each in (op, *syncs.get(op, ()))]
 
 
 def read_loss():
@@ -122,6 +137,12 @@ def tensor_allreduce(job, share, phase):
     return blocking(collective("allreduce", "tp", message(job, share), phase))
 
 
+def expert_exchange(job, phase):
+    if not job.experts:
+        return []
+    return blocking(collective("all_to_all", "dp", message(job, 0.1 / job.layers), phase))
+
+
 def replicated_passes(job, rng):
     """DDP, tensor parallelism, or both."""
     ops, buckets = [], []
@@ -129,11 +150,13 @@ def replicated_passes(job, rng):
         ops += blocking(collective("broadcast", "dp", 53_248))
     for _ in range(job.layers):
         ops += kernels(rng, FORWARD, "forward") + tensor_allreduce(job, 0.5 / job.layers, "forward")
+        ops += expert_exchange(job, "forward")
     bucket_ends = {job.layers - 1}
     bucket_ends.update(rng.sample(range(job.layers - 1), min(job.buckets, job.layers) - 1))
     for layer in range(job.layers):
         ops += kernels(rng, BACKWARD, "backward")
         ops += tensor_allreduce(job, 0.5 / job.layers, "backward")
+        ops += expert_exchange(job, "backward")
         if layer in bucket_ends and job.data_parallel > 1:
             elements = message(job, rng.uniform(0.3, 1.7) / len(bucket_ends))
             if job.bucket_elements:

@@ -4,13 +4,18 @@ from collections import Counter
 from pathlib import Path
 
 from . import damage, kineto
-from .engine import UNTRACED_STEPS, Engine
-from .faults import delayed, warming_up, with_fault
+from .engine import Engine
+from .faults import delayed, kernel_at, warming_up, with_fault, with_pause
 from .job import Fault
+from .noise import UNTRACED_STEPS, host_pauses
 from .programs import read_loss, step_program
 
 SIZE_TOLERANCE = 0.03
 MAX_TRIALS = 30
+
+
+class SizingError(RuntimeError):
+    """No delay was found that costs what a fault's size says."""
 
 
 class Run:
@@ -104,12 +109,13 @@ def calibrate(job, faults, healthy_ns):
             extra += missing / max(slope, 0.05)
             if enough and not too_little[0] < extra < enough[0]:
                 extra = (too_little[0] + enough[0]) / 2
-    raise RuntimeError(f"cannot size {faults[0]} in {job}")
+    raise SizingError(f"cannot size {faults[0]} in {job}")
 
 
 def execute(job, delays, keep_rows=False):
     programs = [step_program(job, stage) for stage in range(job.stages)]
     loss = read_loss()
+    pauses = [host_pauses(job, rank) for rank in range(job.ranks)]
     delays_of, changed = {}, {}
     for fault, extra_ns in delays:
         delays_of.setdefault(fault.rank, []).append((fault, extra_ns))
@@ -129,6 +135,10 @@ def execute(job, delays, keep_rows=False):
                 ops = with_fault(job, ops, fault, step, extra_ns)
             changed[key] = ops
         ops = delayed(changed[key], job.delay(rank, step)) if job.delay else changed[key]
+        ops = job.edit(ops, rank, step) if job.edit else ops
+        if step in pauses[rank]:
+            share, pause_ns = pauses[rank][step]
+            ops = with_pause(ops, kernel_at(ops, share), pause_ns)
         return warming_up(job, ops, rank) if job.warm_up and step == 0 else ops
 
     return Run(job, Engine(job, program_of, keep_rows).run())
