@@ -178,10 +178,10 @@ bench: nvidia-libraries
 	@python=$$(PYTHON=$(PYTHON) scripts/python-with-torch $(BUILD)) && \
 	    $(BENCH_ENVIRONMENT) $(PYTHON) -B bench/run.py $(ONLY)
 
-bench-accuracy:
+bench-accuracy: $(call for_part,real_findings,nvidia-libraries)
 	@scripts/need build isal mpi python
 	@$(MAKE) --no-print-directory all $(call for_part,against_hta,$(HTA_IF_USED)) \
-	    $(call for_part,pipelines,$(PYARROW_IF_USED))
+	    $(call for_part,pipelines,$(PYARROW_IF_USED)) $(call for_part,real_findings,gpu-programs)
 	@python=$$(PYTHON=$(PYTHON) scripts/python-with-torch $(BUILD)) && \
 	    $(BENCH_ENVIRONMENT) DDPTRACE_PYARROW_PYTHON=$(PYARROW)/bin/python \
 	    $(PYTHON) -B bench/accuracy.py $(ONLY)

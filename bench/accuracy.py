@@ -19,6 +19,7 @@ from gpusim import KINDS as SCENARIO_KINDS
 from gpusim import random_job, simulate
 from harness import MS, named, report
 from known_answers import cases, pipelines, shared_jobs
+from real_findings import real_findings
 from real_jobs import FAULTS, WAYS, run_job
 from scoring import Grade, print_grades, score, write_scenario
 from trace_faults import KINDS, damage_file
@@ -155,6 +156,16 @@ def real_runs(folder: Path) -> None:
 
 if __name__ == "__main__":
     run_parts(
-        [findings, simulated, damaged, real_runs, shared_jobs, pipelines, cases, against_hta],
+        [
+            findings,
+            simulated,
+            damaged,
+            real_runs,
+            real_findings,
+            shared_jobs,
+            pipelines,
+            cases,
+            against_hta,
+        ],
         sys.argv[1:],
     )

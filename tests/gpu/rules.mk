@@ -48,12 +48,15 @@ NO_TOOLKIT := No CUDA toolkit in $(CUDA_HOME), so the GPU tests are left out (dd
 NEED_TOOLKIT = $(if $(HAS_TOOLKIT),:,echo 'This needs the headers of the CUDA 13 toolkit, from \
     developer.nvidia.com/cuda-downloads, in CUDA_HOME ($(CUDA_HOME)).' >&2 && false)
 
-.PHONY: nvidia-libraries rig demo-nccl gpu-kit kit-folder test-gpu
+.PHONY: nvidia-libraries rig gpu-programs demo-nccl gpu-kit kit-folder test-gpu
 
 nvidia-libraries:
 	@$(if $(HAS_TOOLKIT),PYTHON=$(PYTHON) scripts/nvidia-libraries $(NVIDIA),:)
 
 rig: $(RIG_LIBRARIES)
+
+# Nothing, where the rig cannot be built.
+gpu-programs: $(GPU_PROGRAMS)
 
 demo-nccl:
 	@$(NEED_TOOLKIT)

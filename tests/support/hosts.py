@@ -29,3 +29,18 @@ def two_hosts():
     finally:
         for name in names:
             run("ip", "netns", "delete", name, status=None)
+
+
+def host_with_a_slow_interface():
+    """The words that run a command on a host of its own, where lo:slow carries 250 Mbit/s. None
+    without root."""
+    setup = f"""
+        ip link set lo up
+        ip address add {address(0)}/32 dev lo label lo:slow
+        tc qdisc add dev lo root handle 1: htb
+        tc class add dev lo parent 1: classid 1:1 htb rate 250mbit quantum 65536
+        tc filter add dev lo parent 1: protocol ip u32 match ip dst {address(0)} flowid 1:1
+        exec "$@"
+    """
+    words = ["unshare", "--net", "sh", "-ec", setup, "sh"]
+    return None if run(*words, "true", status=None).returncode else words

@@ -13,6 +13,7 @@
 #define MAX_CHANNELS 64
 #define MAX_OPERATIONS 64
 #define BYTES_PER_NS 25
+#define SLOW_LINK_TIMES 16
 #define BUFFER_STEPS 8                                  /* NCCL_STEPS */
 #define COMMUNICATOR_MAGIC UINT64_C(0x0280028002800280) /* its first and last word */
 #define PLAN_WORDS 12
@@ -269,10 +270,14 @@ static int64_t play(const void *context, int64_t start)
     const struct kernel *kernel = context;
     const struct member *member = &kernel->communicator->member;
     stamp_channels(kernel, false, start);
+    int64_t on_wire = (int64_t)kernel->bytes / BYTES_PER_NS;
+    /* Its kernel has started, but its data reaches the other members late. */
+    if (setting("RIG_SLOW_LINK", -1) == setting("RANK", 0))
+        start += (SLOW_LINK_TIMES - 1) * on_wire;
     for (int i = 0; i < kernel->collective_count; i++)
         start = fabric_collective(member, &kernel->collectives[i], start);
     start = fabric_transfers(member, kernel->transfers, kernel->transfer_count, start);
-    int64_t end = start + TRANSFER_LATENCY + (int64_t)kernel->bytes / BYTES_PER_NS;
+    int64_t end = start + TRANSFER_LATENCY + on_wire;
     sleep_until(end);
     stamp_channels(kernel, true, end);
     return end;
