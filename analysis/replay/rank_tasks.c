@@ -1,5 +1,6 @@
 #include "analysis/replay/rank_tasks.h"
 
+#include "analysis/replay/handovers.h"
 #include "base/sort.h"
 
 /* A call that starts within this time of another's end was waiting for it. */
@@ -63,9 +64,6 @@ static void gather_calls(struct rank_tasks *tasks)
         }
         VEC_LAST(tasks->calls).call_count++;
     }
-    VEC_EACH (task, tasks->calls)
-        VEC_PUSH(tasks->calls_by_end, task);
-    VEC_SORT(tasks->calls_by_end, by_end);
 }
 
 static void add_work(struct rank_tasks *tasks, struct work work)
@@ -228,6 +226,10 @@ void rank_tasks_make(struct rank_tasks *tasks, const struct step_set *set, int r
         gather_kernels(tasks);
     else
         gather_compute(tasks);
+    handovers_trim_overlaps(tasks);
+    VEC_EACH (task, tasks->calls)
+        VEC_PUSH(tasks->calls_by_end, task);
+    VEC_SORT(tasks->calls_by_end, by_end);
     if (!tasks->has_launches)
         split_work(tasks, set->table);
     find_queued(tasks);
