@@ -5,6 +5,8 @@
 
 #define UNTIED (-1)
 #define CLEAR_WAIT_FACTOR 4 /* times longer than the partner's call */
+#define MIN_IMPOSSIBLE 3
+#define COMMONLY_IMPOSSIBLE 10 /* one pair in so many */
 #define MAX_SEND_RECV_GAP (3600 * SECOND)
 
 /* A rank's place in a communicator, and the communicator's collectives. */
@@ -25,7 +27,8 @@ struct fitting {
     membership_vec *memberships; /* by rank index */
     int_vec tied; /* the rank indices tied to the current reference, in the order of tying */
     size_t comm_count;
-    int64_vec hubs; /* whose probes have been used */
+    bool *is_doubted; /* by communicator: its members do not seem to end together */
+    int64_vec hubs;   /* whose probes have been used */
 };
 
 const char *clock_source_name(enum clock_source source)
@@ -175,7 +178,8 @@ static void tie_by_ends(struct fitting *fitting, int rank_index, int parent, enu
     VEC_EACH (own, fitting->memberships[rank_index]) {
         while (at < others->count && others->items[at].number < own->number)
             at++;
-        if (at < others->count && others->items[at].comm == own->comm)
+        if (at < others->count && others->items[at].comm == own->comm &&
+            (kind == ONLY_BOUNDS || !fitting->is_doubted[own->number]))
             sample_comm(own, &others->items[at], &fitting->clocks[parent].map, kind, &samples);
     }
     if (samples.count)
@@ -199,7 +203,12 @@ static size_t count_samples(const struct membership *membership, enum sample_kin
 static const struct {
     enum sample_kind kind;
     size_t at_least;
-} tiers[] = {{ENDS_TOGETHER, 8}, {ENDS_TOGETHER, 3}, {ENDS_OF_KERNELS, 3}, {ONLY_BOUNDS, 1}};
+    bool takes_doubted;
+} tiers[] = {{ENDS_TOGETHER, 8, false},
+             {ENDS_TOGETHER, 3, false},
+             {ENDS_OF_KERNELS, 3, false},
+             {ONLY_BOUNDS, 1, false},
+             {ONLY_BOUNDS, 1, true}};
 
 /* `tried` has a bit for each tier, by communicator. */
 static void tie_comm_members(struct fitting *fitting, int parent, size_t tier, unsigned *tried)
@@ -209,7 +218,8 @@ static void tie_comm_members(struct fitting *fitting, int parent, size_t tier, u
         unsigned *comm_tried = &tried[membership->number];
         bool first_try = !(*comm_tried & 1U << tier);
         *comm_tried |= 1U << tier;
-        if (!first_try || count_samples(membership, kind) < tiers[tier].at_least)
+        if (!first_try || fitting->is_doubted[membership->number] != tiers[tier].takes_doubted ||
+            count_samples(membership, kind) < tiers[tier].at_least)
             continue;
         VEC_EACH (member, membership->comm->members) {
             if (fitting->clocks[member->rank_index].reference != UNTIED)
@@ -307,23 +317,105 @@ static void warn_of_uncertain_clocks(struct fitting *fitting)
     }
 }
 
+static void tie_all(struct fitting *fitting)
+{
+    size_t count = fitting->job->ranks.count;
+    unsigned *tried = xcalloc(fitting->comm_count, sizeof *tried);
+    fitting->clocks = xcalloc(count, sizeof(struct rank_clock));
+    fitting->hubs.count = 0;
+    fitting->precision = xcalloc(count, sizeof *fitting->precision);
+    for (size_t rank_index = 0; rank_index < count; rank_index++)
+        fitting->clocks[rank_index].reference = UNTIED;
+    for (size_t rank_index = 0; rank_index < count; rank_index++)
+        if (fitting->clocks[rank_index].reference == UNTIED)
+            tie_all_reachable(fitting, (int)rank_index, tried);
+    free(tried);
+}
+
+/* Whether one member would have left before the other entered. */
+static bool is_impossible(const struct rank_clock *clocks, const struct collective *collective,
+                          size_t leaves, size_t enters)
+{
+    const struct rank_clock *first = &clocks[collective_rank_index(collective, leaves)],
+                            *second = &clocks[collective_rank_index(collective, enters)];
+    return first->reference == second->reference &&
+           clock_to_common(&second->map, collective->calls[enters]->start) -
+                   clock_to_common(&first->map, collective->calls[leaves]->end) >
+               add_errors(first->uncertainty, second->uncertainty);
+}
+
+static void doubt_shared_comms(struct fitting *fitting, const struct communicator *channel)
+{
+    const membership_vec *others = &fitting->memberships[channel->members.items[1].rank_index];
+    VEC_EACH (own, fitting->memberships[channel->members.items[0].rank_index]) {
+        size_t at = VEC_PARTITION(other, *others, other->number < own->number);
+        fitting->is_doubted[own->number] |=
+            !own->comm->is_channel && at < others->count && others->items[at].comm == own->comm;
+    }
+}
+
+/* Counts the receives that end before their sends start, in channels where that is common. Doubts
+ * the communicators that hold both ends of those. */
+static size_t check_channels(struct fitting *fitting, const struct matching *p2p)
+{
+    size_t total = 0, pairs = 0, impossible = 0;
+    VEC_EACH (pair, p2p->collectives) {
+        pairs++;
+        impossible += is_impossible(fitting->clocks, pair, !pair->comm->sender, pair->comm->sender);
+        if (pair < &VEC_LAST(p2p->collectives) && pair[1].comm == pair->comm)
+            continue;
+        if (impossible >= MIN_IMPOSSIBLE && impossible * COMMONLY_IMPOSSIBLE >= pairs) {
+            total += impossible;
+            doubt_shared_comms(fitting, pair->comm);
+        }
+        pairs = impossible = 0;
+    }
+    return total;
+}
+
+static size_t count_impossible_collectives(const struct fitting *fitting)
+{
+    size_t count = 0;
+    VEC_EACH (collective, fitting->matching->collectives) {
+        bool any = false;
+        for (size_t i = 1; collective->synchronises && i < collective_size(collective); i++)
+            any |= is_impossible(fitting->clocks, collective, 0, i) ||
+                   is_impossible(fitting->clocks, collective, i, 0);
+        count += any;
+    }
+    return count;
+}
+
+/* Some members can leave a collective steadily later than the rest, which looks like an offset.
+ * Sends and receives give that away. The clocks are then fitted without it, if that fits better. */
+static void refit_if_contradicted(struct fitting *fitting, const struct matching *p2p)
+{
+    size_t before = check_channels(fitting, p2p), count = fitting->job->ranks.count;
+    if (before == 0)
+        return;
+    struct fitting first = *fitting;
+    tie_all(fitting);
+    bool is_better = check_channels(fitting, p2p) < before / 2 &&
+                     count_impossible_collectives(fitting) <= count_impossible_collectives(&first);
+    clocks_free(is_better ? first.clocks : fitting->clocks, count);
+    free(is_better ? first.precision : fitting->precision);
+    if (!is_better) {
+        fitting->clocks = first.clocks;
+        fitting->precision = first.precision;
+    }
+}
+
 struct rank_clock *clocks_fit(struct job *job, const struct matching *matching,
                               const struct matching *p2p)
 {
     size_t count = job->ranks.count;
-    struct fitting fitting = {.job = job,
-                              .matching = matching,
-                              .clocks = xcalloc(count, sizeof(struct rank_clock)),
-                              .precision = xcalloc(count, sizeof(int64_t)),
-                              .memberships = xcalloc(count, sizeof(membership_vec))};
+    struct fitting fitting = {
+        .job = job, .matching = matching, .memberships = xcalloc(count, sizeof(membership_vec))};
     find_memberships(&fitting, matching);
     find_memberships(&fitting, p2p);
-    unsigned *tried = xcalloc(fitting.comm_count, sizeof *tried);
-    for (size_t rank_index = 0; rank_index < count; rank_index++)
-        fitting.clocks[rank_index].reference = UNTIED;
-    for (size_t rank_index = 0; rank_index < count; rank_index++)
-        if (fitting.clocks[rank_index].reference == UNTIED)
-            tie_all_reachable(&fitting, (int)rank_index, tried);
+    fitting.is_doubted = xcalloc(fitting.comm_count, sizeof *fitting.is_doubted);
+    tie_all(&fitting);
+    refit_if_contradicted(&fitting, p2p);
     share_clocks_within_hosts(&fitting);
     warn_of_uncertain_clocks(&fitting);
 
@@ -331,7 +423,7 @@ struct rank_clock *clocks_fit(struct job *job, const struct matching *matching,
         VEC_FREE(fitting.memberships[rank_index]);
     free(fitting.memberships);
     free(fitting.precision);
-    free(tried);
+    free(fitting.is_doubted);
     VEC_FREE(fitting.tied);
     VEC_FREE(fitting.hubs);
     return fitting.clocks;
