@@ -30,6 +30,8 @@ static int run_as_leader(struct scheduler *scheduler, const struct input_choice 
     if (done) {
         struct alignment alignment;
         alignment_make(&alignment, &job);
+        if (!request->needs.is_literal)
+            alignment_add_unrecorded_waits(&alignment);
         done = alignment_check_steps(&alignment, &choice->steps, &error) &&
                use(&alignment, context, &error);
         alignment_free(&alignment);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "merger/p2p.h"
+#include "merger/unrecorded_waits.h"
 
 /* GPU timestamps are interpolated, and can be this far from the host's clock. */
 #define TIMESTAMP_SLACK (100 * MICROSECOND)
@@ -148,21 +149,25 @@ static void check_inferred_comms(struct alignment *alignment)
     free(balance);
 }
 
-/* A kernel does not name its group. Before the clocks are fitted, two groups in lockstep look like
- * one group with offset clocks. On the common clock they can be told apart. */
-static void match_kernels_again(struct alignment *alignment)
+static void match_on_common_clock(struct alignment *alignment)
 {
-    bool has_kernels = false;
     int64_t uncertainty = 0;
-    VEC_EACH (comm, alignment->matching.comms)
-        has_kernels |= comm_is_by_kernels_alone(comm);
-    if (!has_kernels)
-        return;
     for (size_t rank_index = 0; rank_index < alignment->job->ranks.count; rank_index++)
         uncertainty =
             max64(uncertainty, min64(alignment->clocks[rank_index].uncertainty, MAX_DURATION));
     matching_free(&alignment->matching);
     matching_find(&alignment->matching, alignment->job, 2 * uncertainty + TIMESTAMP_SLACK);
+}
+
+/* A kernel does not name its group. Before the clocks are fitted, two groups in lockstep look like
+ * one group with offset clocks. On the common clock they can be told apart. */
+static void match_kernels_again(struct alignment *alignment)
+{
+    bool has_kernels = false;
+    VEC_EACH (comm, alignment->matching.comms)
+        has_kernels |= comm_is_by_kernels_alone(comm);
+    if (has_kernels)
+        match_on_common_clock(alignment);
 }
 
 /* Where a stall hid a member's end, takes the latest end of its peers. */
@@ -197,6 +202,24 @@ static void index_matches(struct alignment *alignment, const struct matching *ma
     }
 }
 
+static void finish_matches(struct alignment *alignment)
+{
+    struct job *job = alignment->job;
+    tighten_ends(alignment, &alignment->matching);
+    check_inferred_comms(alignment);
+    warn_of_clock_jumps(alignment);
+    keep_plausible(alignment);
+    p2p_find(&alignment->p2p, job, alignment->clocks);
+    tighten_ends(alignment, &alignment->p2p);
+    VEC_EACH (summary, job->ranks) {
+        free(alignment->matched[summary - job->ranks.items]);
+        alignment->matched[summary - job->ranks.items] =
+            xcalloc(summary->calls.count + summary->p2p.count, sizeof(void *));
+    }
+    index_matches(alignment, &alignment->matching);
+    index_matches(alignment, &alignment->p2p);
+}
+
 void alignment_make(struct alignment *alignment, struct job *job)
 {
     *alignment = (struct alignment){.job = job,
@@ -211,22 +234,24 @@ void alignment_make(struct alignment *alignment, struct job *job)
         summary_move_times(summary, to_common, &alignment->clocks[rank_index].map);
         if (job_provides(job, HAS_OPEN_CALLS))
             move_final_state(summary, &alignment->clocks[rank_index].map);
-        alignment->matched[rank_index] =
-            xcalloc(summary->calls.count + summary->p2p.count, sizeof(void *));
         if (alignment->clocks[rank_index].reference == 0) {
             alignment->window.start = min64(alignment->window.start, summary->window.start);
             alignment->window.end = max64(alignment->window.end, summary->window.end);
         }
     }
     match_kernels_again(alignment);
-    tighten_ends(alignment, &alignment->matching);
-    check_inferred_comms(alignment);
-    warn_of_clock_jumps(alignment);
-    keep_plausible(alignment);
-    p2p_find(&alignment->p2p, job, alignment->clocks);
-    tighten_ends(alignment, &alignment->p2p);
-    index_matches(alignment, &alignment->matching);
-    index_matches(alignment, &alignment->p2p);
+    finish_matches(alignment);
+}
+
+void alignment_add_unrecorded_waits(struct alignment *alignment)
+{
+    if (!unrecorded_waits_add(alignment))
+        return;
+    size_t warnings = alignment->job->warnings.count;
+    matching_free(&alignment->p2p);
+    match_on_common_clock(alignment);
+    finish_matches(alignment);
+    string_vec_cut(&alignment->job->warnings, warnings); /* they have all been given */
 }
 
 void alignment_free(struct alignment *alignment)

@@ -24,6 +24,8 @@ struct alignment {
 
 /* Moves the times in the job's summaries to the common clock, and adds to its warnings. */
 void alignment_make(struct alignment *alignment, struct job *job);
+/* Adds and matches a barrier for each wait that the traces show but hold no call for. */
+void alignment_add_unrecorded_waits(struct alignment *alignment);
 void alignment_free(struct alignment *alignment);
 
 /* A time on the common clock, in nanoseconds since the Unix epoch. UNKNOWN if no file's times are

@@ -90,6 +90,7 @@ void gpu_free(struct gpu *gpu);
 /* What one command wants of the first pass, and another does not. */
 struct summary_needs {
     bool skips_causes;   /* no sizes, and no totals of host events */
+    bool is_literal;     /* for a timeline: no times are corrected, and no calls inferred */
     bool finds_overlaps; /* which saves a JSON timeline one more pass */
     struct comm_patterns comm_kernels;
 };

@@ -51,7 +51,7 @@ LAYOUT(final_state, NUMBER(time), NUMBER(has_end), NUMBER(exited_cleanly), NUMBE
        STRING(stuck_kernel), STRUCTS(open_calls, open_call));
 
 LAYOUT(comm_patterns, ARRAY(list));
-LAYOUT(summary_needs, NUMBER(skips_causes), NUMBER(finds_overlaps),
+LAYOUT(summary_needs, NUMBER(skips_causes), NUMBER(is_literal), NUMBER(finds_overlaps),
        STRUCT(comm_kernels, comm_patterns));
 
 LAYOUT(rank_summary, NUMBER(rank), NUMBER(world_size), STRING(host), STRING(affinity),
