@@ -155,16 +155,19 @@ static void count_unmatched_p2p(struct analysis *analysis, const struct alignmen
              summary_path(example), analysis->unmatched_p2p);
 }
 
-static void total_waits(struct analysis *analysis, const arrival_vec *arrivals,
-                        const struct rank_waits *waits)
+static void total_waits(struct analysis *analysis)
 {
-    int64_t *caused = blame_waits(analysis->job, arrivals);
-    VEC_EACH (arrival, *arrivals) {
-        bool is_p2p = arrival->collective->op == OP_SEND_RECV;
+    arrival_vec arrivals = arrivals_in(analysis->alignment, &analysis->steps);
+    VEC_EACH (arrival, arrivals)
+        analysis->matched_p2p += arrival->collective->op == OP_SEND_RECV;
+    analysis->matched = arrivals.count - analysis->matched_p2p;
+    arrivals_drop_start_up(&arrivals, analysis->alignment);
+    traffic_measure(&analysis->traffic, &arrivals);
+    struct rank_waits *waits = waits_by_rank(&arrivals, analysis->ranks.count);
+    int64_t *caused = blame_waits(analysis->job, &arrivals);
+    VEC_EACH (arrival, arrivals) {
         analysis->ranks.items[arrival_rank_index(arrival)].last_arrivals++;
-        analysis->matched += !is_p2p;
-        analysis->matched_p2p += is_p2p;
-        if (!is_p2p)
+        if (arrival->collective->op != OP_SEND_RECV)
             keep_if_among_worst(analysis, arrival);
     }
     for (size_t rank_index = 0; rank_index < analysis->ranks.count; rank_index++) {
@@ -179,6 +182,8 @@ static void total_waits(struct analysis *analysis, const arrival_vec *arrivals,
                 rank->last_arrivals = UNKNOWN;
     }
     free(caused);
+    waits_free(waits, analysis->ranks.count);
+    VEC_FREE(arrivals);
 }
 
 static struct judged measure_judged(const struct analysis *analysis, const struct step_set *set)
@@ -194,10 +199,10 @@ static struct judged measure_judged(const struct analysis *analysis, const struc
 static void diagnose(struct analysis *analysis, const struct alignment *alignment,
                      const struct step_range *steps, bool with_verdict)
 {
-    arrival_vec arrivals = arrivals_in(alignment, steps);
+    arrival_vec arrivals = arrivals_in(alignment, &(struct step_range){0});
     struct rank_waits *waits = waits_by_rank(&arrivals, analysis->ranks.count);
     if (with_verdict)
-        total_waits(analysis, &arrivals, waits);
+        total_waits(analysis);
     step_table_make(&analysis->table, alignment, &arrivals, waits, steps);
     analysis->cells = breakdown_make(alignment, &analysis->table, waits);
     waits_free(waits, analysis->ranks.count);
@@ -207,8 +212,6 @@ static void diagnose(struct analysis *analysis, const struct alignment *alignmen
     VEC_EACH (rank, analysis->ranks)
         rank->usual_step = step_set_mean_step(&set, rank - analysis->ranks.items);
     analysis->lateness = lateness_by_step(&set);
-    if (with_verdict)
-        traffic_measure(&analysis->traffic, &arrivals);
     VEC_FREE(arrivals);
     if (with_verdict) {
         analysis->judged = measure_judged(analysis, &set);

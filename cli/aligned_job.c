@@ -1,6 +1,7 @@
 #include "cli/aligned_job.h"
 
 #include "cli/commands.h"
+#include "merger/step_choice.h"
 #include "merger/timeline/chrome_writer.h"
 #include "merger/timeline/perfetto_writer.h"
 #include "trace/load/summarize.h"
@@ -32,7 +33,9 @@ static int run_as_leader(struct scheduler *scheduler, const struct input_choice 
         alignment_make(&alignment, &job);
         if (!request->needs.is_literal)
             alignment_add_unrecorded_waits(&alignment);
-        done = alignment_check_steps(&alignment, &choice->steps, &error) &&
+        if (job.last)
+            alignment_keep_last(&alignment);
+        done = step_choice_apply(&alignment, &choice->steps, &error) &&
                use(&alignment, context, &error);
         alignment_free(&alignment);
     }

@@ -74,27 +74,16 @@ static bool check_ranks(struct job *job, const int_vec *ranks, struct error *err
     return usable;
 }
 
-static bool choose_steps(struct timeline_selection *selection, const struct analysis *analysis,
-                         bool is_from_table, struct error *error)
+static void choose_steps(struct timeline_selection *selection, const struct analysis *analysis)
 {
     const struct step_table *table = &analysis->table;
     const struct step_range *asked = &selection->asked_steps;
-    bool has_marks = false;
-    VEC_EACH (summary, analysis->job->ranks)
-        has_marks |= summary->steps.count > 0;
-    if (!asked->given || table->source != STEPS_INFERRED || (has_marks && !is_from_table)) {
-        selection->steps = *asked;
-        return alignment_check_steps(analysis->alignment, asked, error);
-    }
     size_t first = VEC_PARTITION(step, table->steps, step->number < asked->first);
     size_t end = VEC_PARTITION(step, table->steps, step->number <= asked->last);
-    if (first == end)
-        return FAIL(error,
-                    "--steps selects nothing: %s and its peers have no step marks, and the "
-                    "inferred steps are 1:%zu",
-                    summary_path(analysis->job->ranks.items), table->steps.count);
-    selection->window = overlays_time_of(analysis, first, end - 1);
-    return true;
+    if (asked->given && table->source == STEPS_INFERRED && first < end)
+        selection->window = overlays_time_of(analysis, first, end - 1);
+    else
+        selection->steps = *asked;
 }
 
 static bool choose_worst(struct timeline_selection *selection, const struct analysis *analysis,
@@ -156,17 +145,16 @@ static bool write_timeline(const struct alignment *alignment, void *context, str
 {
     struct request *request = context;
     struct timeline_selection *selection = &request->selection;
-    if (!check_ranks(alignment->job, &selection->ranks, error) ||
-        (request->wants_worst && !alignment_check_steps(alignment, &selection->asked_steps, error)))
+    if (!check_ranks(alignment->job, &selection->ranks, error))
         return false;
     struct analysis analysis;
     if (request->wants_worst)
         analysis_run(&analysis, alignment, &selection->asked_steps, DEFAULT_HANG_AFTER);
     else
         analysis_of_steps(&analysis, alignment);
-    bool written = (!request->wants_worst || choose_worst(selection, &analysis, error)) &&
-                   choose_steps(selection, &analysis, request->wants_worst, error) &&
-                   write_selection(request, &analysis, error);
+    bool written = !request->wants_worst || choose_worst(selection, &analysis, error);
+    choose_steps(selection, &analysis);
+    written = written && write_selection(request, &analysis, error);
     analysis_free(&analysis);
     return written;
 }
@@ -233,7 +221,6 @@ static int merge(int argc, char **argv, struct request *request)
         return usage_error("merge", "%s: the name must end in .pftrace, .json or .json.gz",
                            input->output);
     request->selection.asked_steps = input->steps;
-    input->steps.given = false; /* choose_steps checks them, since it also knows inferred ones */
     VEC_SORT(request->selection.ranks, compare_int);
     return with_aligned_job("merge", input, write_timeline, request);
 }

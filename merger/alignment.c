@@ -1,8 +1,8 @@
 #include "merger/alignment.h"
 
-#include <inttypes.h>
-
+#include "merger/keep_last.h"
 #include "merger/p2p.h"
+#include "merger/start_up.h"
 #include "merger/unrecorded_waits.h"
 
 /* GPU timestamps are interpolated, and can be this far from the host's clock. */
@@ -190,7 +190,7 @@ static void tighten_ends(const struct alignment *alignment, const struct matchin
     }
 }
 
-static void index_matches(struct alignment *alignment, const struct matching *matching)
+static void index_matching(struct alignment *alignment, const struct matching *matching)
 {
     VEC_EACH (collective, matching->collectives) {
         for (size_t member = 0; member < collective_size(collective); member++) {
@@ -202,6 +202,17 @@ static void index_matches(struct alignment *alignment, const struct matching *ma
     }
 }
 
+static void index_matches(struct alignment *alignment)
+{
+    VEC_EACH (summary, alignment->job->ranks) {
+        const struct collective ***row = &alignment->matched[summary - alignment->job->ranks.items];
+        free(*row);
+        *row = xcalloc(summary->calls.count + summary->p2p.count, sizeof(void *));
+    }
+    index_matching(alignment, &alignment->matching);
+    index_matching(alignment, &alignment->p2p);
+}
+
 static void finish_matches(struct alignment *alignment)
 {
     struct job *job = alignment->job;
@@ -211,13 +222,8 @@ static void finish_matches(struct alignment *alignment)
     keep_plausible(alignment);
     p2p_find(&alignment->p2p, job, alignment->clocks);
     tighten_ends(alignment, &alignment->p2p);
-    VEC_EACH (summary, job->ranks) {
-        free(alignment->matched[summary - job->ranks.items]);
-        alignment->matched[summary - job->ranks.items] =
-            xcalloc(summary->calls.count + summary->p2p.count, sizeof(void *));
-    }
-    index_matches(alignment, &alignment->matching);
-    index_matches(alignment, &alignment->p2p);
+    index_matches(alignment);
+    alignment->start_up_end = start_up_find_end(alignment);
 }
 
 void alignment_make(struct alignment *alignment, struct job *job)
@@ -254,6 +260,12 @@ void alignment_add_unrecorded_waits(struct alignment *alignment)
     string_vec_cut(&alignment->job->warnings, warnings); /* they have all been given */
 }
 
+void alignment_keep_last(struct alignment *alignment)
+{
+    keep_last(alignment);
+    index_matches(alignment);
+}
+
 void alignment_free(struct alignment *alignment)
 {
     for (size_t rank_index = 0; rank_index < alignment->job->ranks.count; rank_index++)
@@ -274,25 +286,4 @@ int64_t alignment_wall_time(const struct alignment *alignment, int64_t common_ti
             return time;
     }
     return UNKNOWN;
-}
-
-bool alignment_check_steps(const struct alignment *alignment, const struct step_range *range,
-                           struct error *error)
-{
-    int64_t lowest = INT64_MAX, highest = INT64_MIN;
-    if (!range->given)
-        return true;
-    VEC_EACH (summary, alignment->job->ranks) {
-        VEC_EACH (step, summary->steps) {
-            if (step_range_has(range, step->number))
-                return true;
-            lowest = min64(lowest, step->number);
-            highest = max64(highest, step->number);
-        }
-    }
-    const char *path = summary_path(alignment->job->ranks.items);
-    if (lowest > highest)
-        return FAIL(error, "--steps: %s and its peers have no step marks", path);
-    return FAIL(error, "--steps selects nothing: %s and its peers have steps %" PRId64 ":%" PRId64,
-                path, lowest, highest);
 }

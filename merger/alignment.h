@@ -20,12 +20,16 @@ struct alignment {
     struct rank_clock *clocks;          /* by rank index */
     const struct collective ***matched; /* by rank index, then by summary_index_of */
     struct interval window;
+    int64_t start_up_end;    /* until then ranks wait for those that start later; or UNKNOWN */
+    bool marks_are_inferred; /* see step_choice.h */
 };
 
 /* Moves the times in the job's summaries to the common clock, and adds to its warnings. */
 void alignment_make(struct alignment *alignment, struct job *job);
 /* Adds and matches a barrier for each wait that the traces show but hold no call for. */
 void alignment_add_unrecorded_waits(struct alignment *alignment);
+/* Leaves out what came before the job's --last. */
+void alignment_keep_last(struct alignment *alignment);
 void alignment_free(struct alignment *alignment);
 
 /* A time on the common clock, in nanoseconds since the Unix epoch. UNKNOWN if no file's times are
@@ -46,7 +50,3 @@ alignment_match_of(const struct alignment *alignment, size_t rank_index, const s
     return alignment
         ->matched[rank_index][summary_index_of(&alignment->job->ranks.items[rank_index], call)];
 }
-
-/* Fails, saying which steps there are, if the range selects none. */
-bool alignment_check_steps(const struct alignment *alignment, const struct step_range *range,
-                           struct error *error);

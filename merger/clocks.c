@@ -170,6 +170,15 @@ static void sample_comm(const struct membership *own, const struct membership *p
     }
 }
 
+/* Before its first call ends a rank may only have waited, and is compared with nobody. */
+static struct interval compared_time(const struct rank_summary *summary)
+{
+    const call_vec *calls = summary->calls.count ? &summary->calls : &summary->p2p;
+    int64_t start = calls->items->end;
+    start = summary->p2p.count ? min64(start, summary->p2p.items->end) : start;
+    return (struct interval){max64(summary->window.start, start), summary->window.end};
+}
+
 static void tie_by_ends(struct fitting *fitting, int rank_index, int parent, enum sample_kind kind)
 {
     end_sample_vec samples = {0};
@@ -185,7 +194,7 @@ static void tie_by_ends(struct fitting *fitting, int rank_index, int parent, enu
     if (samples.count)
         tie(fitting, rank_index, parent,
             clock_fit_ends(&samples, kind != ONLY_BOUNDS,
-                           fitting->job->ranks.items[rank_index].window),
+                           compared_time(&fitting->job->ranks.items[rank_index])),
             CLOCK_COLLECTIVES);
     VEC_FREE(samples);
 }

@@ -286,16 +286,6 @@ void summary_append(struct rank_summary *summary, struct rank_summary *later)
     summary_free(later);
 }
 
-void summary_keep_since(struct rank_summary *summary, int64_t time)
-{
-    VEC_KEEP(call, summary->calls, call->end >= time);
-    VEC_KEEP(call, summary->p2p, call->end >= time);
-    VEC_KEEP(step, summary->steps, step->end >= time);
-    VEC_KEEP(interval, summary->compute, interval->end >= time);
-    VEC_KEEP(interval, summary->unexplained, interval->end >= time);
-    summary->window.start = max64(summary->window.start, time);
-}
-
 void trace_source_free(struct trace_source *source)
 {
     free(source->path);

@@ -153,9 +153,6 @@ void summary_move_times(struct rank_summary *summary,
 /* Moves a later window of the same rank into `summary`, and frees `later`. */
 void summary_append(struct rank_summary *summary, struct rank_summary *later);
 
-/* Leaves out what ended before `time`. */
-void summary_keep_since(struct rank_summary *summary, int64_t time);
-
 /* With no launch in the trace, a kernel's start stands in for its issue. */
 static inline bool summary_knows_issue(const struct rank_summary *summary, const struct call *call)
 {

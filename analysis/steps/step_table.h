@@ -22,8 +22,9 @@ struct job_step {
     size_t ranks, arrivals;
     int64_t shortest, longest; /* of the ranks' spans */
     size_t longest_rank_index;
-    bool follows; /* it starts where the one before ends */
+    bool follows; /* it starts where the one before ends, and that is a usual one */
     bool chosen;  /* by --steps */
+    bool is_cut;  /* --last left out a part of it */
     bool is_start_up;
     bool is_unsampled; /* some rank's kernels were not recorded */
     bool judged;       /* chosen, neither of those two, and no outlier */
@@ -48,7 +49,7 @@ struct step_table {
     size_t warm_up, unsampled; /* counts of steps */
 };
 
-/* `waits` is by rank index. */
+/* `arrivals` and `waits`, which is by rank index, are those of all steps. */
 void step_table_make(struct step_table *table, const struct alignment *alignment,
                      const arrival_vec *arrivals, const struct rank_waits *waits,
                      const struct step_range *range);

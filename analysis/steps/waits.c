@@ -29,6 +29,14 @@ arrival_vec arrivals_in(const struct alignment *alignment, const struct step_ran
     return arrivals;
 }
 
+void arrivals_drop_start_up(arrival_vec *arrivals, const struct alignment *alignment)
+{
+    if (!job_provides(alignment->job, HAS_JOB_START))
+        VEC_KEEP(arrival, *arrivals,
+                 arrival->time >= alignment->start_up_end ||
+                     alignment->clocks[arrival_rank_index(arrival)].reference != 0);
+}
+
 int64_t arrival_skew(const struct arrival *arrival)
 {
     int64_t skew = 0;

@@ -53,6 +53,8 @@ static void feed_event(void *context, const struct trace_event *event)
         end = event->duration > 0 ? clock_to_common(&plan->clock, time + event->duration) : start;
         if (end < plan->wanted.start || start > plan->wanted.end)
             return;
+        /* --last cuts into the slices that are open then. */
+        start = plan->wanted.start >= plan->origin ? max64(start, plan->origin) : start;
     }
     feed->untimed += start < plan->origin || (event->phase != 'M' && event->start == UNKNOWN);
     int64_t shown = max64(start - plan->origin, 0);

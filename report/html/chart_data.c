@@ -182,7 +182,7 @@ void chart_data_add(cJSON *root, const struct analysis *analysis)
     chart.is_fine = xcalloc(rank_count * columns, sizeof(bool));
     chart.coarse =
         max64(min64(MAX_PARTS / max64(rank_count * (int64_t)columns, 1), FINE_STRIP_PARTS), 1);
-    arrival_vec arrivals = arrivals_in(analysis->alignment, &analysis->steps);
+    arrival_vec arrivals = arrivals_in(analysis->alignment, &(struct step_range){0});
     arrival_vec *marks = find_marks(&chart, &arrivals);
     cJSON *list = cJSON_AddArrayToObject(root, "columns");
     for (size_t i = 0; i < columns; i++) {

@@ -108,8 +108,6 @@ static bool load_run(struct job *job, struct run *run, struct summary_needs need
         nccl_members_resolve(job);
     VEC_EACH (summary, job->ranks) {
         summary->provides = job->provides;
-        if (job->last && !reader->keep_recent)
-            summary_keep_since(summary, summary->window.end - job->last);
         p2p_groups_resolve(summary);
     }
     return true;

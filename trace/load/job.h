@@ -18,7 +18,7 @@ struct job {
     char *run_option;            /* what --run takes to read this run */
     const char *run;             /* the same if the files name their run, and otherwise NULL */
     unsigned provides;           /* enum capability */
-    int64_t last;                /* how much of each rank's end was read; 0 for all */
+    int64_t last;                /* how much of the run's end is wanted; 0 for all */
     bool is_one_of_several_runs;
     int world_size;
     summary_vec ranks; /* by rank; a "rank index" is an index into this */

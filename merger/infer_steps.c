@@ -1,4 +1,4 @@
-#include "analysis/steps/infer_steps.h"
+#include "merger/infer_steps.h"
 
 #include <math.h>
 
@@ -7,6 +7,10 @@
 #define RARE 8       /* times fewer than the commonest call */
 #define REFERENCES 3 /* ranks with the most calls, which have lost the fewest */
 #define MAX_MISMATCH 0.25
+#define MIN_IN_MARKS 3
+/* Ranks start at different times, which the first few collectives absorb. */
+#define SET_UP_COLLECTIVES 4
+#define MIN_COLLECTIVES_FOR_SET_UP 12
 
 /* A call, reduced to what repeats from step to step. */
 struct token {
@@ -265,8 +269,43 @@ static int by_falling_calls(const void *a, const void *b)
     return order ? order : COMPARE(left->rank, right->rank);
 }
 
-int64_vec infer_step_ends(const struct alignment *alignment, int64_t since)
+/* With step marks, only what lies in a step is training; the rest is set-up and tear-down. */
+bool infer_steps_is_needed(const struct alignment *alignment)
 {
+    const struct matching *const matchings[] = {&alignment->matching, &alignment->p2p};
+    size_t all = 0, in_steps = 0, marks = 0;
+    for (size_t i = 0; i < COUNT_OF(matchings); i++) {
+        all += matchings[i]->collectives.count;
+        VEC_EACH (collective, matchings[i]->collectives)
+            in_steps += collective->step != UNKNOWN;
+    }
+    VEC_EACH (summary, alignment->job->ranks)
+        marks += summary->steps.count;
+    return alignment->marks_are_inferred || !marks ||
+           (in_steps < MIN_IN_MARKS && all >= MIN_IN_MARKS);
+}
+
+int64_t infer_set_up_end(const struct alignment *alignment)
+{
+    const struct matching *const matchings[] = {&alignment->matching, &alignment->p2p};
+    bool has_start = job_provides(alignment->job, HAS_JOB_START);
+    VEC_EACH (summary, alignment->job->ranks)
+        has_start &= summary->final.earlier_progress == UNKNOWN;
+    int64_vec times = {0};
+    for (size_t i = 0; has_start && i < COUNT_OF(matchings); i++)
+        VEC_EACH (collective, matchings[i]->collectives)
+            VEC_PUSH(times, collective->calls[collective_last_member(collective)]->start);
+    sort64(times.items, times.count);
+    int64_t end = times.count >= MIN_COLLECTIVES_FOR_SET_UP
+                      ? times.items[SET_UP_COLLECTIVES + times.count / 20 - 1]
+                      : UNKNOWN;
+    VEC_FREE(times);
+    return end;
+}
+
+int64_vec infer_step_ends(const struct alignment *alignment)
+{
+    int64_t since = infer_set_up_end(alignment);
     VEC(const struct rank_summary *) by_calls = {0};
     VEC_EACH (summary, alignment->job->ranks)
         if (alignment->clocks[summary - alignment->job->ranks.items].reference == 0)
