@@ -2,6 +2,7 @@
 
 #include "base/sort.h"
 #include "trace/launch_queue.h"
+#include "trace/overruns.h"
 
 /* The name of a span that goes into no total. Its time is still taken off the span around it. */
 #define WAITING UINT32_MAX
@@ -428,6 +429,28 @@ void activity_builder_finish(struct rank_summary *summary)
     names_free(&accumulator.keys);
     activity_builder_free(summary->builder);
     summary->builder = NULL;
+}
+
+bool activity_builder_cut_overruns(struct rank_summary *summary, string_vec *warnings)
+{
+    kept_event_vec *device = &builder_of(summary)->device;
+    struct overruns overruns = {0};
+    VEC_EACH (entry, *device)
+        overruns_add(&overruns, (struct stream_work){entry->track, entry->correlation, entry->start,
+                                                     &entry->end});
+    VEC_EACH (entry, *device)
+        overruns_check(&overruns, (struct stream_work){entry->track, entry->correlation,
+                                                       entry->start, &entry->end});
+    if (!overruns_cut(&overruns, summary_path(summary), warnings))
+        return false;
+    summary->compute.count = summary->activity.copies.count = 0;
+    VEC_EACH (entry, *device) {
+        bool is_copy =
+            entry->name != WAITING && activity_kind(&summary->activity, entry->name) == TOTAL_COPY;
+        intervals_add(is_copy ? &summary->activity.copies : &summary->compute, entry->start,
+                      entry->end);
+    }
+    return true;
 }
 
 void activity_builder_free(struct activity_builder *builder)

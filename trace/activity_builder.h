@@ -16,3 +16,6 @@ int64_t activity_builder_launch_time(const struct rank_summary *summary, int64_t
 /* Needs the summary's steps and calls in order. Frees the builder. */
 void activity_builder_finish(struct rank_summary *summary);
 void activity_builder_free(struct activity_builder *builder);
+
+/* As overruns_cut. Call it before summary_finish. */
+bool activity_builder_cut_overruns(struct rank_summary *summary, string_vec *warnings);

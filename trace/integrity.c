@@ -2,9 +2,6 @@
 
 #include "trace/summary.h"
 
-/* Kernels of one stream can overlap a little, and so can two threads' launches. */
-#define TOLERANCE (5 * MILLISECOND)
-
 /* Time that two steps share, or that lies between steps in the wrong order. */
 static int64_t contradiction_of_steps(const struct rank_summary *summary)
 {
@@ -87,7 +84,7 @@ enum integrity integrity_of(const struct rank_summary *summary, const struct los
     int64_t contradiction =
         max64(contradiction_of_steps(summary),
               max64(contradiction_of_kernels(summary), contradiction_of_waits(summary)));
-    if (contradiction <= TOLERANCE)
+    if (contradiction <= OVERLAP_TOLERANCE)
         return integrity;
     WARN(
         warnings,

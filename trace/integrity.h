@@ -37,6 +37,9 @@ struct losses {
 /* A rank is named only for a delay above this share, so a loss below it is tolerated. */
 #define NEGLIGIBLE_SHARE 0.02
 
+/* Kernels of one stream can overlap a little, and so can two threads' launches. */
+#define OVERLAP_TOLERANCE (5 * MILLISECOND)
+
 struct rank_summary;
 
 /* For a finished summary. It also looks for times that contradict each other. */

@@ -5,6 +5,7 @@
 #include "trace/kineto/chrome_stream.h"
 #include "trace/kineto/profiler_names.h"
 #include "trace/kineto/time_bounds.h"
+#include "trace/overruns.h"
 
 struct reading {
     struct op_events *events;
@@ -109,8 +110,25 @@ static bool read_within(struct op_events *events, const char *path, struct time_
     return read_within(events, path, found, warnings, error);
 }
 
+static void cut_overruns(op_event_vec *device, const char *path, string_vec *warnings)
+{
+    struct overruns overruns = {0};
+    VEC_EACH (event, *device)
+        if (event->kind == KIND_DEVICE)
+            overruns_add(&overruns, (struct stream_work){event->track, event->correlation,
+                                                         event->start, &event->end});
+    VEC_EACH (event, *device)
+        if (event->kind == KIND_DEVICE)
+            overruns_check(&overruns, (struct stream_work){event->track, event->correlation,
+                                                           event->start, &event->end});
+    overruns_cut(&overruns, path, warnings);
+}
+
 bool profiler_ops_read(const struct trace_source *source, struct op_events *events,
                        string_vec *warnings, struct error *error)
 {
-    return read_within(events, source->path, (struct time_bounds){0}, warnings, error);
+    if (!read_within(events, source->path, (struct time_bounds){0}, warnings, error))
+        return false;
+    cut_overruns(&events->device, source->path, warnings);
+    return true;
 }

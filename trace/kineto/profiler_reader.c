@@ -1,5 +1,6 @@
 /* Reads PyTorch profiler (Kineto) traces. */
 #include "base/limits.h"
+#include "trace/activity_builder.h"
 #include "trace/comm_kernels.h"
 #include "trace/json/json.h"
 #include "trace/kineto/chrome_stream.h"
@@ -147,6 +148,7 @@ static bool read_once(struct rank_summary *summary, struct time_bounds *bounds,
     comm_kernels_finish(&reading.other_kernels, warnings);
     if (read && !bounds->is_needed) {
         read = profiler_calls_finish(reading.calls, warnings, error);
+        reading.losses.has_gaps |= activity_builder_cut_overruns(summary, warnings);
         summary_finish(summary, reading.time_base, warnings);
         summary->integrity = integrity_of(summary, &reading.losses, warnings);
     }
