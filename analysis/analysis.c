@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "analysis/findings/lateness.h"
+#include "analysis/excess/lateness.h"
 #include "analysis/steps/blame.h"
 #include "analysis/verdict.h"
 
@@ -231,6 +231,18 @@ static void describe_usual_gpu(struct analysis *analysis)
     free(others);
 }
 
+static void blame_throttling(struct analysis *analysis)
+{
+    VEC_EACH (finding, analysis->findings.list) {
+        if (finding->cause != CAUSE_COMPUTE || finding->stragglers.count == 0)
+            continue;
+        const struct gpu_health *own =
+            &analysis->ranks.items[finding->stragglers.items[0]->candidate.rank_index].gpu;
+        if (gpu_health_is_throttled(own, &analysis->usual_gpu))
+            finding->cause = CAUSE_THROTTLING;
+    }
+}
+
 /* Hangs are found by sequence numbers, which collectives of CUDA graphs and of other libraries
  * lack, and by kernel records, which CUPTI may not have delivered. */
 static bool could_hide_hang(const struct rank_summary *summary)
@@ -277,6 +289,7 @@ void analysis_run(struct analysis *analysis, const struct alignment *alignment,
     if (analysis->hang_status == HANG_FOUND)
         verdict_set_hang(analysis);
     describe_usual_gpu(analysis);
+    blame_throttling(analysis);
     warn_of_gaps(analysis, steps, &job->warnings);
     warn_of_kernels(alignment);
     count_unmatched_p2p(analysis, alignment, steps);
@@ -303,6 +316,17 @@ double analysis_throughput_gain(const struct analysis *analysis)
     if (analysis->gain == UNKNOWN)
         return NAN;
     return (double)analysis->gain / (double)(analysis->judged.time - analysis->gain);
+}
+
+int64_t analysis_step_start(const struct analysis *analysis, size_t judged_step)
+{
+    int64_t start = INT64_MAX;
+    for (size_t rank_index = 0; rank_index < analysis->ranks.count; rank_index++) {
+        const struct step_span *span = step_table_span(&analysis->table, rank_index,
+                                                       analysis->table.judged.items[judged_step]);
+        start = step_span_is_present(span) ? min64(start, span->device.start) : start;
+    }
+    return start == INT64_MAX ? analysis->start : start;
 }
 
 const struct straggler **analysis_stragglers_by_rank(const struct analysis *analysis)

@@ -1,6 +1,7 @@
 /* The result that every view of a report shows. Times are nanoseconds, or UNKNOWN. */
 #pragma once
 
+#include "analysis/excess/judged.h"
 #include "analysis/findings/finding.h"
 #include "analysis/gpu_health.h"
 #include "analysis/hang/hang.h"
@@ -72,12 +73,13 @@ struct analysis {
 
     struct judged judged;
     struct unjudged_steps unjudged;
-    finding_vec findings;
+    struct findings findings;
+    struct stall stall;
 
     enum verdict verdict;
     enum inconclusive_reason reason;
-    straggler_vec stragglers; /* borrowed from the FINDING_SLOW_RANK; empty without one */
-    int64_t gain;             /* that finding's; 0 if no rank is at fault; or UNKNOWN */
+    straggler_vec stragglers; /* the named ones, borrowed from the findings */
+    int64_t gain;             /* with them fixed; 0 if no rank is at fault; or UNKNOWN */
     enum hang_status hang_status;
     struct hang hang;            /* valid unless that is HANG_NONE */
     int64_t final_silence;       /* since the last collective or step; 0 unless that is long */
@@ -105,6 +107,16 @@ static inline int64_t analysis_judged_step(const struct analysis *analysis, size
 {
     return analysis->table.steps.items[analysis->table.judged.items[slice]].number;
 }
+
+/* A time over the judged steps, for one of them; UNKNOWN without steps. */
+static inline int64_t analysis_per_step(const struct analysis *analysis, int64_t time)
+{
+    return analysis->judged.steps && time != UNKNOWN ? time / (int64_t)analysis->judged.steps
+                                                     : UNKNOWN;
+}
+
+/* When a judged step began, on the common clock. */
+int64_t analysis_step_start(const struct analysis *analysis, size_t judged_step);
 
 /* NULL for a rank that is not named. The caller frees the array. */
 const struct straggler **analysis_stragglers_by_rank(const struct analysis *analysis);

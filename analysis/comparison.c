@@ -2,7 +2,6 @@
 
 #include <math.h>
 
-#define SAMPLE_SIZE 15
 #define MAX_EVIDENCE 5
 #define WORTH_SHOWING 0.005 /* of a step */
 
@@ -96,33 +95,18 @@ static profile profile_in(struct names *names, const struct analysis *run, size_
 
 static profile typical_profile(struct names *names, const struct analysis *run)
 {
-    profile profiles[SAMPLE_SIZE];
-    size_t count = run->ranks.count < SAMPLE_SIZE ? run->ranks.count : SAMPLE_SIZE;
-    for (size_t i = 0; i < count; i++)
-        profiles[i] = profile_in(names, run, run->ranks.count * i / count);
-    return profile_median(profiles, count, names_count(names));
+    int_vec ranks = job_rank_indices(run->job);
+    profile typical = profile_typical(names, run->job, &run->table, &ranks, &run->table.judged);
+    VEC_FREE(ranks);
+    return typical;
 }
 
-static int by_evidence_change(const void *a, const void *b)
-{
-    const struct evidence *left = a, *right = b;
-    int order =
-        COMPARE(fabs(right->own.time - right->other.time), fabs(left->own.time - left->other.time));
-    return order ? order : strcmp(left->name, right->name);
-}
-
-/* Frees the profiles. */
+/* Frees the profiles. A host's waits for its device only mirror the other changes. */
 static evidence_vec find_changes(const struct names *names, profile before, profile after,
                                  double least)
 {
-    evidence_vec evidence = {0};
-    for (size_t name = 0; name < names_count(names); name++)
-        if (profile_kind(names, name) != TOTAL_SYNC &&
-            fabs(profile_get(&after, name).time - profile_get(&before, name).time) > least)
-            VEC_PUSH(evidence, evidence_of(names, name, &after, &before));
-    VEC_SORT(evidence, by_evidence_change);
-    while (evidence.count > MAX_EVIDENCE)
-        free(evidence.items[--evidence.count].name);
+    evidence_vec evidence =
+        evidence_of_changes(names, &after, &before, ~(1U << TOTAL_SYNC), least, MAX_EVIDENCE);
     VEC_FREE(before);
     VEC_FREE(after);
     return evidence;

@@ -84,3 +84,13 @@ struct gpu_health gpu_health_median(const struct gpu_health *all, size_t count)
         median.throttled[i] = (double)max64(median_of_known(&shares[i]), 0) / PER_MILLION;
     return median;
 }
+
+bool gpu_health_is_throttled(const struct gpu_health *own, const struct gpu_health *usual)
+{
+    bool is_slower =
+        own->sm_mhz == UNKNOWN || usual->sm_mhz == UNKNOWN || own->sm_mhz < usual->sm_mhz;
+    for (int reason = 0; is_slower && own->samples && reason < THROTTLE_REASON_COUNT; reason++)
+        if (own->throttled[reason] > 2 * usual->throttled[reason])
+            return true;
+    return false;
+}

@@ -18,4 +18,7 @@ struct gpu_health gpu_health_of(const struct rank_summary *summary, const struct
 /* Of those that have samples. */
 struct gpu_health gpu_health_median(const struct gpu_health *all, size_t count);
 
+/* Whether its clock is lower than usual, and some reason for that is far more frequent. */
+bool gpu_health_is_throttled(const struct gpu_health *own, const struct gpu_health *usual);
+
 const char *throttle_reason_name(int reason);

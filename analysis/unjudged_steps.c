@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "analysis/findings/stall.h"
+#include "analysis/steps/thresholds.h"
 
 #define UNJUDGED_SHARE 0.1 /* of what all steps should take; normal drift is less */
 
@@ -100,13 +100,12 @@ static void find_long_step(struct unjudged_steps *unjudged, const struct step_se
         unjudged->excess = max64(unjudged->excess, longest.end);
 }
 
-struct unjudged_steps unjudged_steps_measure(const struct step_set *set,
-                                             const struct finding *stall)
+struct unjudged_steps unjudged_steps_measure(const struct step_set *set, const struct stall *stall)
 {
     struct unjudged_steps unjudged = {0};
     struct interval stalled = {0};
-    if (stall)
-        stalled = (struct interval){stall->arrival.time - stall->cost, stall->arrival.time};
+    if (stall->arrival.collective)
+        stalled = (struct interval){stall->arrival.time - stall->wait, stall->arrival.time};
     if (set->table->judged.count) {
         measure_excess(&unjudged, set);
         find_long_step(&unjudged, set, stalled);

@@ -2,7 +2,7 @@
  * much loss there makes the verdict inconclusive. */
 #pragma once
 
-#include "analysis/findings/finding.h"
+#include "analysis/stall.h"
 
 struct unjudged_steps {
     int64_t excess; /* their time beyond the judged steps' mean; 0 if that is little */
@@ -10,6 +10,5 @@ struct unjudged_steps {
     bool has_long_step;                   /* the longest is long enough to be a stall */
 };
 
-/* `stall` is a FINDING_STALL or NULL. Its time is not counted again. */
-struct unjudged_steps unjudged_steps_measure(const struct step_set *set,
-                                             const struct finding *stall);
+/* The time of the stall is not counted again. */
+struct unjudged_steps unjudged_steps_measure(const struct step_set *set, const struct stall *stall);

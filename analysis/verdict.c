@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "analysis/steps/thresholds.h"
+
 #define SOME_HIDDEN_SHARE 0.01 /* of the judged time */
 
 #define MIN_COLLECTIVES 3
@@ -136,7 +138,7 @@ static enum hidden_waits hidden_waits_of(const struct step_set *set, size_t rank
     double share =
         (double)intervals_uncovered_sum(&summary->compute, &unmatched) / (double)set->time;
     VEC_FREE(unmatched);
-    return share > NOTABLE_SKEW_SHARE                                             ? HIDDEN_MUCH
+    return share > ROTATING_SHARE                                                 ? HIDDEN_MUCH
            : are_many || share > SOME_HIDDEN_SHARE || summary->sums_communication ? HIDDEN_SOME
                                                                                   : HIDDEN_NONE;
 }
@@ -189,7 +191,7 @@ static enum inconclusive_reason reason_against_clearing(const struct analysis *a
             return REASON_MISSING_MEMBERS;
         if (rank->clock_uncertainty == UNKNOWN ||
             (double)rank->clock_uncertainty >
-                (double)iteration * fmax(NOTABLE_SKEW_SHARE, judged->wait_share))
+                (double)iteration * fmax(ROTATING_SHARE, judged->wait_share))
             return REASON_CLOCKS;
         calls += rank->call_count;
         unmatched_share =
@@ -203,7 +205,7 @@ static enum inconclusive_reason reason_against_clearing(const struct analysis *a
     if (analysis->unjudged.excess)
         return REASON_UNJUDGED_STEPS;
     /* A stall can cost records, but that does not make the stall less certain. */
-    if (findings_first(&analysis->findings, FINDING_STALL))
+    if (analysis->stall.arrival.collective)
         return REASON_NONE;
     if ((int64_t)analysis->unmatched * 5 > calls * 4 ||
         share_unmatched_together(set->alignment) > MAX_UNMATCHED_SHARE)
@@ -211,49 +213,59 @@ static enum inconclusive_reason reason_against_clearing(const struct analysis *a
     return unmatched_share > MAX_UNMATCHED_SHARE ? REASON_UNMATCHED_TIME : REASON_NONE;
 }
 
-static void read_stragglers(struct analysis *analysis)
+static void withdraw(struct analysis *analysis, enum finding_needs needs)
 {
-    const struct finding *slow = findings_first(&analysis->findings, FINDING_SLOW_RANK);
-    analysis->stragglers = slow ? slow->stragglers : (straggler_vec){0};
-    analysis->gain = slow ? slow->gain : UNKNOWN;
+    findings_withdraw(&analysis->findings, needs);
+    analysis->stragglers = analysis->findings.stragglers.named;
+    analysis->gain = analysis->findings.stragglers.gain;
 }
 
-static enum verdict verdict_of(const finding_vec *findings)
+static enum verdict verdict_of(const struct analysis *analysis)
 {
-    if (findings_first(findings, FINDING_SLOW_RANK))
+    if (analysis->stragglers.count)
         return VERDICT_STRAGGLER;
-    if (findings_first(findings, FINDING_JITTER) || findings_first(findings, FINDING_STALL))
+    if (analysis->judged.skew_share >= ROTATING_SHARE || analysis->stall.arrival.collective)
         return VERDICT_ROTATING;
-    return findings_first(findings, FINDING_EXPOSED_TRANSFER) ? VERDICT_TRANSFER : VERDICT_BALANCED;
+    return analysis->judged.transfer_share >= TRANSFER_SHARE ? VERDICT_TRANSFER : VERDICT_BALANCED;
+}
+
+/* Lost records look like idle time, and so like a slow host or loader. */
+static void withdraw_for_damage(struct analysis *analysis)
+{
+    if (worst_integrity(analysis->job) == FILE_UNUSABLE && analysis->stragglers.count == 0)
+        withdraw(analysis, NEEDS_OWN_TIMES);
 }
 
 void verdict_decide(struct analysis *analysis, const struct step_set *set)
 {
-    finding_vec *findings = &analysis->findings;
     enum inconclusive_reason reason = reason_against_comparing(set);
-    bool is_cut_by_clocks = findings_detect(findings, set, &analysis->judged, &analysis->traffic,
-                                            reason == REASON_NONE);
-    analysis->unjudged = unjudged_steps_measure(set, findings_first(findings, FINDING_STALL));
-    read_stragglers(analysis);
+    findings_detect(&analysis->findings, set, &analysis->traffic, reason == REASON_NONE);
+    analysis->stragglers = analysis->findings.stragglers.named;
+    analysis->gain = analysis->findings.stragglers.gain;
+    analysis->stall = stall_find(set);
+    analysis->unjudged = unjudged_steps_measure(set, &analysis->stall);
     if (reason == REASON_NONE && damage_may_mislead(analysis, set)) {
         reason = REASON_DAMAGE;
-        findings_withdraw_comparisons(findings);
-        read_stragglers(analysis);
+        withdraw(analysis, NEEDS_SOME_PEERS);
     } else if (reason == REASON_NONE && analysis->stragglers.count == 0) {
         reason = reason_against_clearing(analysis, set);
-        reason = reason == REASON_NONE && is_cut_by_clocks ? REASON_CLOCKS : reason;
+        if (reason == REASON_NONE && analysis->findings.stragglers.is_cut_by_clocks)
+            reason = REASON_CLOCKS;
         analysis->gain = reason == REASON_NONE ? 0 : UNKNOWN;
     }
     /* A reason not to name a slow rank also holds for one that stalled. */
-    if (reason != REASON_NONE && reason != REASON_UNJUDGED_STEPS)
-        findings_withdraw(findings, FINDING_STALL);
+    bool is_in_doubt = reason != REASON_NONE && reason != REASON_UNJUDGED_STEPS;
+    if (is_in_doubt)
+        analysis->stall = (struct stall){0};
+    if (is_in_doubt || analysis->job->missing_ranks.count)
+        withdraw(analysis, reason == REASON_CLOCKS ? NEEDS_SOME_PEERS : NEEDS_ALL_PEERS);
+    withdraw_for_damage(analysis);
     analysis->reason = reason;
-    analysis->verdict = reason == REASON_NONE ? verdict_of(findings) : VERDICT_INCONCLUSIVE;
+    analysis->verdict = reason == REASON_NONE ? verdict_of(analysis) : VERDICT_INCONCLUSIVE;
 }
 
 void verdict_set_hang(struct analysis *analysis)
 {
     analysis->verdict = VERDICT_HANG;
-    findings_withdraw_comparisons(&analysis->findings);
-    read_stragglers(analysis);
+    withdraw(analysis, NEEDS_OWN_TIMES);
 }

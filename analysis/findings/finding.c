@@ -1,89 +1,244 @@
 #include "analysis/findings/finding.h"
 
-#define AS_ROW(kind, detect, compares_ranks) [kind] = {detect, compares_ranks},
-static const struct {
+#include <math.h>
+
+#include "analysis/excess/change_point.h"
+#include "analysis/findings/detector.h"
+
+#define FAR_LESS 3 /* times: the gain before an onset, against that after it */
+
+struct detector_row {
+    enum finding_kind kind;
     detector *detect;
-    bool compares_ranks;
-} detectors[] = {DETECTORS(AS_ROW)};
+    enum finding_needs needs;
+    bool is_checked;
+};
+#define AS_ROW(...) {__VA_ARGS__},
+static const struct detector_row replayed_detectors[] = {REPLAYED_DETECTORS(AS_ROW)},
+                                 later_detectors[] = {LATER_DETECTORS(AS_ROW)};
 
-bool findings_detect(finding_vec *findings, const struct step_set *set, const struct judged *judged,
-                     const struct traffic *traffic, bool can_compare_ranks)
+const char *finding_kind_name(enum finding_kind kind)
 {
-    struct replay replay;
-    replay_init(&replay, set);
-    struct shortlist shortlist = {0};
-    if (can_compare_ranks)
-        shortlist_make(&shortlist, &replay);
-    const struct detector_input input = {set, judged, traffic, &shortlist, &replay, findings};
-    *findings = (finding_vec){0};
-    for (enum finding_kind kind = 0; kind < COUNT_OF(detectors); kind++) {
-        finding_vec found = {0};
-        if (can_compare_ranks || !detectors[kind].compares_ranks)
-            detectors[kind].detect(&input, &found);
-        VEC_EACH (finding, found) {
-            finding->kind = kind;
-            finding->gain = finding->fix.edits.count && replay_can_predict(&replay)
-                                ? replay_gain(&replay, &finding->fix)
-                                : UNKNOWN;
-            VEC_PUSH(*findings, *finding);
-        }
-        VEC_FREE(found);
+    static const char *const names[] = {FINDING_KINDS(AS_NAME)};
+    return names[kind];
+}
+
+static void finding_free(struct finding *finding)
+{
+    VEC_FREE(finding->ranks);
+    what_if_free(&finding->fix);
+    free(finding->gain.by_step);
+    finding->gain.by_step = NULL;
+    free(finding->by_rank);
+    evidence_free(&finding->evidence);
+    VEC_FREE(finding->stragglers);
+    size_fit_free(&finding->sizes);
+}
+
+/* Removes those that were freed. */
+static void close_up(finding_vec *list)
+{
+    VEC_KEEP(finding, *list, finding->gain.by_step);
+}
+
+static bool run_detector(const struct detector_row *row, const struct detector_input *input,
+                         finding_vec *list)
+{
+    struct finding finding = {row->kind, .needs = row->needs, .own = UNKNOWN, .usual = UNKNOWN,
+                              .count = NAN};
+    if (!row->detect(input, &finding))
+        return false;
+    VEC_SORT(finding.ranks, compare_int);
+    VEC_PUSH(*list, finding);
+    return true;
+}
+
+struct sizing {
+    const struct detector_input *input;
+    struct replay *replay;
+    bool trusts_replay;
+    bool is_checked[COUNT_OF(replayed_detectors)]; /* by finding */
+};
+
+static void warn_of_disagreement(const struct measures *measures, const struct finding *finding,
+                                 double replayed)
+{
+    double steps = (double)measures->steps;
+    WARN(&measures->set->alignment->job->warnings,
+         "The replay gains %s a step from the %s finding, but the waits show %s. Its gain goes by "
+         "the waits.",
+         format_duration(to_time(fmax(replayed, 0) / steps)).text, finding_kind_name(finding->kind),
+         format_duration(to_time((double)finding->gain.value / steps)).text);
+}
+
+/* `base` is the replay with no change. It is not zero where lost records were mended. */
+static void take_prediction(const struct sizing *sizing, size_t index, struct prediction prediction,
+                            const struct prediction *base)
+{
+    const struct measures *measures = sizing->input->measures;
+    struct finding *finding = &sizing->input->earlier->items[index];
+    bool is_of_ranks = finding->fix.change == CHANGE_LIKE_PEERS;
+    for (size_t step = 0; !is_of_ranks && step < measures->steps; step++)
+        prediction.by_step[step] -= base->by_step[step];
+    /* In a pipeline a wait need not end with the time that causes it. */
+    bool is_checked =
+        sizing->is_checked[index] && (is_of_ranks || !measures->set->peers.is_pipeline);
+    if (finding->needs > NEEDS_OWN_TIMES && !replay_can_predict(sizing->replay)) {
+        free(prediction.by_step);
+    } else if (is_checked && gain_disagrees(measures, &finding->gain, &prediction)) {
+        warn_of_disagreement(measures, finding, prediction.gain);
+        finding->gain.low = min64(finding->gain.low, to_time(fmax(prediction.gain, 0)));
+        free(prediction.by_step);
+    } else {
+        free(finding->gain.by_step);
+        finding->gain = gain_of_steps(measures, GAIN_BY_REPLAY, prediction.by_step);
     }
-    shortlist_free(&shortlist);
-    replay_free(&replay);
-    return shortlist.is_cut_by_clocks;
 }
 
-finding_vec findings_of(const finding_vec *findings, enum finding_kind kind)
+static void replay_fixes(const struct sizing *sizing)
 {
-    size_t first = VEC_PARTITION(finding, *findings, finding->kind < kind);
-    size_t end = VEC_PARTITION(finding, *findings, finding->kind <= kind);
-    return (finding_vec){first < end ? findings->items + first : NULL, .count = end - first};
+    const finding_vec *list = sizing->input->earlier;
+    const struct what_if nothing = {0}, *what_ifs[COUNT_OF(replayed_detectors) + 1];
+    struct prediction predictions[COUNT_OF(what_ifs)] = {0};
+    if (list->count == 0 || !sizing->trusts_replay)
+        return;
+    for (size_t i = 0; i <= list->count; i++)
+        what_ifs[i] = i < list->count ? &list->items[i].fix : &nothing;
+    replay_predict(sizing->replay, sizing->input->named, what_ifs, list->count + 1, predictions);
+    for (size_t i = 0; i < list->count; i++)
+        take_prediction(sizing, i, predictions[i], &predictions[list->count]);
+    free(predictions[list->count].by_step);
 }
 
-const struct finding *findings_first(const finding_vec *findings, enum finding_kind kind)
+static bool names_a_straggler(const struct finding *finding, const struct stragglers *stragglers)
 {
-    return findings_of(findings, kind).items;
-}
-
-bool findings_has_slow_link(const finding_vec *findings, const struct communicator *comm)
-{
-    finding_vec links = findings_of(findings, FINDING_SLOW_LINK);
-    VEC_EACH (finding, links)
-        if (finding->link.comm == comm)
+    VEC_EACH (straggler, stragglers->named)
+        if (finding->stragglers.count && finding->stragglers.items[0] == straggler)
             return true;
     return false;
 }
 
-static void free_finding(struct finding *finding)
+/* A named rank has passed this test already, as the only fault. */
+static void drop_minor(finding_vec *list, const struct detector_input *input)
 {
-    VEC_EACH (straggler, finding->stragglers) {
-        evidence_free(&straggler->diagnosis.evidence);
-        VEC_FREE(straggler->steps);
+    VEC_EACH (finding, *list)
+        if (!gain_reaches(input->measures, &finding->gain, MIN_GAIN) &&
+            !names_a_straggler(finding, input->stragglers))
+            finding_free(finding);
+    close_up(list);
+}
+
+/* Clearly uneven stages come first, and their finding tells of the bubble too. */
+static void fold_in_bubble(finding_vec *list)
+{
+    struct finding *stage = (struct finding *)findings_first(list, FINDING_PIPELINE_STAGE),
+                   *bubble = (struct finding *)findings_first(list, FINDING_PIPELINE_BUBBLE);
+    if (!stage || !bubble || (double)stage->own < (1 + UNEVEN_STAGES) * (double)stage->usual)
+        return;
+    stage->bubble = bubble->gain.value;
+    finding_free(bubble);
+    close_up(list);
+}
+
+static void find_onset(struct finding *finding, const struct measures *measures)
+{
+    const double *gains = finding->gain.by_step;
+    if (finding->stragglers.count) {
+        const struct timing *timing = &finding->stragglers.items[0]->candidate.timing;
+        finding->onset = timing->pattern == PATTERN_FROM ? timing->first : 0;
+    } else if (finding->gain.basis != GAIN_BY_STEPS) {
+        struct change_point change =
+            change_point_find(gains, measures->steps, measures->step_length);
+        finding->onset = FAR_LESS * change.before < change.after ? change.first : 0;
     }
-    VEC_FREE(finding->stragglers);
-    VEC_FREE(finding->ranks);
-    VEC_FREE(finding->fix.edits);
+    finding->gain_since_onset =
+        to_time(fmax(stats_mean(gains + finding->onset, measures->steps - finding->onset), 0));
 }
 
-void findings_withdraw(finding_vec *findings, enum finding_kind kind)
+static int by_falling_gain(const void *a, const void *b)
 {
-    VEC_EACH (finding, *findings)
+    return COMPARE(((const struct finding *)b)->gain.value,
+                   ((const struct finding *)a)->gain.value);
+}
+
+static void run_detectors(finding_vec *list, struct sizing *sizing, bool can_compare_ranks)
+{
+    const struct detector_input *input = sizing->input;
+    for (size_t i = 0; i < COUNT_OF(replayed_detectors); i++) {
+        const struct detector_row *row = &replayed_detectors[i];
+        if ((can_compare_ranks || row->needs == NEEDS_OWN_TIMES) && run_detector(row, input, list))
+            sizing->is_checked[list->count - 1] = row->is_checked;
+    }
+    replay_fixes(sizing);
+    drop_minor(list, input);
+    for (size_t i = 0; i < COUNT_OF(later_detectors); i++)
+        run_detector(&later_detectors[i], input, list);
+    drop_minor(list, input);
+    fold_in_bubble(list);
+    VEC_EACH (finding, *list) {
+        find_onset(finding, input->measures);
+        what_if_free(&finding->fix);
+    }
+    VEC_SORT(*list, by_falling_gain);
+}
+
+static bool check_replay(const struct step_set *set, double error)
+{
+    bool is_close = fabs(error) <= MAX_REPLAY_ERROR * (double)set->time;
+    if (!is_close)
+        WARN(&set->alignment->job->warnings,
+             "With no change, the replay is %.0f%% off the measured steps. Gains go by the waits.",
+             100 * fabs(error) / (double)set->time);
+    return is_close;
+}
+
+void findings_detect(struct findings *findings, const struct step_set *set,
+                     const struct traffic *traffic, bool can_compare_ranks)
+{
+    *findings = (struct findings){.stragglers.gain = UNKNOWN};
+    if (set->table->judged.count == 0)
+        return;
+    struct replay replay;
+    replay_init(&replay, set);
+    double error = 0;
+    int64_t *host_times = replay_as_measured(&replay, &error);
+    struct measures measures = measures_make(set, host_times);
+    bool trusts_replay = check_replay(set, error);
+    if (can_compare_ranks)
+        findings->stragglers = stragglers_find(&measures, &replay, trusts_replay);
+    struct named_ranks named = stragglers_by_rank(&findings->stragglers, measures.ranks);
+    findings->links = links_find(&measures, traffic, named.in_scope[PEERS_IN_JOB]);
+    const struct detector_input input = {
+        &measures, set, &findings->stragglers, &named, &findings->links, &findings->list};
+    run_detectors(&findings->list,
+                  &(struct sizing){&input, &replay, .trusts_replay = trusts_replay},
+                  can_compare_ranks);
+    named_ranks_free(&named);
+    free(host_times);
+    replay_free(&replay);
+}
+
+const struct finding *findings_first(const finding_vec *list, enum finding_kind kind)
+{
+    VEC_EACH (finding, *list)
         if (finding->kind == kind)
-            free_finding(finding);
-    VEC_KEEP(finding, *findings, finding->kind != kind);
+            return finding;
+    return NULL;
 }
 
-void findings_withdraw_comparisons(finding_vec *findings)
+void findings_withdraw(struct findings *findings, enum finding_needs needs)
 {
-    for (enum finding_kind kind = 0; kind < COUNT_OF(detectors); kind++)
-        if (detectors[kind].compares_ranks)
-            findings_withdraw(findings, kind);
+    VEC_EACH (finding, findings->list)
+        if (finding->needs >= needs)
+            finding_free(finding);
+    close_up(&findings->list);
+    if (needs <= NEEDS_SOME_PEERS)
+        stragglers_free(&findings->stragglers);
 }
 
-void findings_free(finding_vec *findings)
+void findings_free(struct findings *findings)
 {
-    VEC_EACH (finding, *findings)
-        free_finding(finding);
-    VEC_FREE(*findings);
+    findings_withdraw(findings, NEEDS_OWN_TIMES);
+    VEC_FREE(findings->list);
+    links_free(&findings->links);
 }

@@ -1,79 +1,75 @@
 /* What slows the job. A detector proposes each finding, and the replay gives its gain. */
 #pragma once
 
-#include "analysis/findings/shortlist.h"
-#include "analysis/findings/straggler.h"
-#include "analysis/steps/judged.h"
-#include "analysis/steps/traffic.h"
+#include "analysis/excess/sizes.h"
+#include "analysis/findings/links.h"
+#include "analysis/findings/stragglers.h"
 
-/* One row for each kind of finding: the kind, its detector, and whether that compares ranks. They
- * run in this order. One that compares ranks is skipped where the matching cannot be trusted, and
- * its findings are withdrawn if the files are too damaged or the job hangs. */
-#define DETECTORS(X)                                                                               \
-    X(FINDING_SLOW_RANK, slow_rank_detect, true)                                                   \
-    X(FINDING_PIPELINE_STAGE, pipeline_stage_detect, true)                                         \
-    X(FINDING_STALL, stall_detect, false)                                                          \
-    X(FINDING_SLOW_LINK, slow_link_detect, false)                                                  \
-    X(FINDING_JITTER, jitter_detect, true)                                                         \
-    X(FINDING_EXPOSED_TRANSFER, exposed_transfer_detect, true)
+#define FINDING_KINDS(X)                                                                           \
+    X(FINDING_SLOW_RANK, "slow_rank")                                                              \
+    X(FINDING_STALL, "stall")                                                                      \
+    X(FINDING_IMBALANCE, "imbalance")                                                              \
+    X(FINDING_GC, "gc")                                                                            \
+    X(FINDING_PIPELINE_STAGE, "pipeline_stage")                                                    \
+    X(FINDING_PIPELINE_BUBBLE, "pipeline_bubble")                                                  \
+    X(FINDING_INPUT, "input")                                                                      \
+    X(FINDING_LAUNCH, "launch")                                                                    \
+    X(FINDING_EXPOSED_TRANSFER, "exposed_transfer")                                                \
+    X(FINDING_SLOW_LINK, "slow_link")                                                              \
+    X(FINDING_SLOWDOWN, "slowdown")                                                                \
+    X(FINDING_JITTER, "jitter")
 
-#define AS_FINDING_KIND(kind, detect, compares_ranks) kind,
 enum finding_kind {
-    DETECTORS(AS_FINDING_KIND)
+    FINDING_KINDS(AS_ENUMERATOR) FINDING_KIND_COUNT
 };
 
-struct slow_link {
-    const struct communicator *comm;
-    int64_t transfer, usual_transfer; /* its own, and that of groups which make the same calls */
+/* What a finding rests on. Each includes those before it. */
+enum finding_needs {
+    NEEDS_OWN_TIMES,  /* which a single rank has */
+    NEEDS_SOME_PEERS, /* to compare it with */
+    NEEDS_ALL_PEERS,  /* since the wait for a rank that is not seen would pass for it */
 };
 
 struct finding {
-    /* Set by the detector. */
-    int_vec ranks;      /* the ranks to look at, by number; empty for the whole job */
-    int64_t cost;       /* the time that it is seen to take, which need not be what a fix gains */
-    struct what_if fix; /* what would put it right; no edits if the replay cannot model that */
+    enum finding_kind kind;
+    int_vec ranks; /* the ranks to look at, by number, ascending; empty for the whole job */
+    enum cause cause;
+    /* A detector sets the gain by the waits or the steps. With a fix, the replay's replaces it. */
+    struct what_if fix;
+    struct gain gain;
 
     /* Set by findings_detect. */
-    enum finding_kind kind;
-    int64_t gain; /* in the judged time, with the fix; UNKNOWN without a fix or a prediction */
+    enum finding_needs needs;
+    size_t onset;             /* the judged step with which it began; 0 if not midway */
+    int64_t gain_since_onset; /* per step */
 
-    /* Evidence of single kinds; zeroes in the others. */
-    straggler_vec stragglers; /* FINDING_SLOW_RANK: worst first */
-    struct arrival arrival;   /* FINDING_STALL: the late one */
-    struct slow_link link;    /* FINDING_SLOW_LINK */
+    /* The evidence. Times are per step, and docs/findings.md says what each is for each kind. */
+    int64_t own, usual; /* the time at issue, and what it is compared with; each may be UNKNOWN */
+    double *by_rank;    /* by rank index: the time at issue */
+    double count;       /* of what it is about: collections, kernels, stages, pauses; or NAN */
+    evidence_vec evidence;
+    straggler_list stragglers; /* worst first */
+    struct size_fit sizes;     /* FINDING_IMBALANCE */
+    int64_t bubble;            /* FINDING_PIPELINE_STAGE: the gain with no bubble, or 0 */
+    const char *host;          /* FINDING_SLOW_LINK: the one that all slow groups share, or NULL */
 };
 typedef VEC(struct finding) finding_vec;
 
-/* All that a detector sees. */
-struct detector_input {
-    const struct step_set *set;
-    const struct judged *judged;
-    const struct traffic *traffic;
-    const struct shortlist *shortlist; /* empty unless ranks can be compared */
-    struct replay *replay;             /* for a detector that decides by gains */
-    const finding_vec *earlier;        /* what the rows above have found */
+struct findings {
+    finding_vec list; /* largest gain first */
+    struct stragglers stragglers;
+    struct links links;
 };
 
-/* Adds its findings, worst first, to `found`, which starts empty. */
-typedef void detector(const struct detector_input *input, finding_vec *found);
-
-#define AS_DETECTOR_DECLARATION(kind, detect, compares_ranks) detector detect;
-DETECTORS(AS_DETECTOR_DECLARATION)
-
-/* Runs the table and replays each fix. The findings are in the table's order. Returns whether the
- * clocks' uncertainty kept a rank from being considered. */
-bool findings_detect(finding_vec *findings, const struct step_set *set, const struct judged *judged,
+/* `can_compare_ranks` is false where the matching cannot be trusted. Adds to the job's warnings. */
+void findings_detect(struct findings *findings, const struct step_set *set,
                      const struct traffic *traffic, bool can_compare_ranks);
 
-/* Borrowed, until a finding is withdrawn. */
-finding_vec findings_of(const finding_vec *findings, enum finding_kind kind);
-
 /* NULL if there is none. */
-const struct finding *findings_first(const finding_vec *findings, enum finding_kind kind);
+const struct finding *findings_first(const finding_vec *list, enum finding_kind kind);
 
-bool findings_has_slow_link(const finding_vec *findings, const struct communicator *comm);
+/* Withdraws what needs that much or more. */
+void findings_withdraw(struct findings *findings, enum finding_needs needs);
+void findings_free(struct findings *findings);
 
-void findings_withdraw(finding_vec *findings, enum finding_kind kind);
-/* Withdraws those of every detector that compares ranks. */
-void findings_withdraw_comparisons(finding_vec *findings);
-void findings_free(finding_vec *findings);
+const char *finding_kind_name(enum finding_kind kind);

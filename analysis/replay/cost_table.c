@@ -1,11 +1,18 @@
 #include "analysis/replay/cost_table.h"
 
 #include "base/sort.h"
+#include "base/stats.h"
 
 static struct duration *duration_of(const struct graph *graph, const struct cost *cost)
 {
     return cost->of_node ? &graph->nodes.items[cost->index].length
                          : &graph->edges.items[cost->index].delay;
+}
+
+static int64_t amount_of(const struct graph *graph, const struct cost *cost)
+{
+    return cost->kind >= COST_INPUT ? cost->in_spans
+                                    : max64(duration_of(graph, cost)->measured - cost->in_spans, 0);
 }
 
 static int by_segment_and_index(const void *a, const void *b)
@@ -15,20 +22,54 @@ static int by_segment_and_index(const void *a, const void *b)
                                            : COMPARE(left->index, right->index);
 }
 
-struct segments {
-    size_t first, end;
-};
+typedef VEC(const struct cost) cost_range;
+
+static cost_range costs_in(const struct cost_table *table, struct segments segments)
+{
+    const struct rank_tasks *tasks = table->tasks;
+    size_t first = VEC_PARTITION(cost, tasks->costs, cost->segment < segments.first);
+    size_t end = VEC_PARTITION(cost, tasks->costs, cost->segment < segments.end);
+    return (cost_range){first < end ? tasks->costs.items + first : NULL, .count = end - first};
+}
 
 static void add_up(struct cost_table *table, const struct graph *graph, struct segments segments)
 {
-    const struct rank_tasks *tasks = table->tasks;
+    cost_range costs = costs_in(table, segments);
     memset(table->totals + segments.first, 0,
            (segments.end - segments.first) * sizeof *table->totals);
-    size_t at = VEC_PARTITION(cost, tasks->costs, cost->segment < segments.first);
-    for (; at < tasks->costs.count && tasks->costs.items[at].segment < segments.end; at++) {
-        const struct cost *cost = &tasks->costs.items[at];
+    VEC_EACH (cost, costs) {
         int64_t *total = &table->totals[cost->segment][cost->kind];
-        *total = add_clamped(*total, max64(duration_of(graph, cost)->measured, 0), MAX_DURATION);
+        *total = add_clamped(*total, amount_of(graph, cost), MAX_DURATION);
+    }
+}
+
+static struct interval time_of(const struct graph *graph, const struct cost *cost)
+{
+    int64_t length = max64(duration_of(graph, cost)->measured, 0);
+    int64_t start = cost->of_node ? graph->nodes.items[cost->index].time - length
+                                  : graph->nodes.items[graph->edges.items[cost->index].from].time;
+    return (struct interval){start, start + length};
+}
+
+static void split_off_spans(const struct graph *graph, struct rank_tasks *tasks, enum cost_kind of)
+{
+    const struct activity *activity = &tasks->summary->activity;
+    const interval_set *const spans[] = {&activity->input, &activity->garbage_collection};
+    for (size_t i = 0, count = tasks->costs.count; i < count; i++) {
+        struct cost part = tasks->costs.items[i];
+        if (part.kind != of)
+            continue;
+        struct interval time = time_of(graph, &part);
+        int64_t length = time.end - time.start;
+        /* A collection inside the loader counts as a collection. */
+        for (part.kind = COST_GC; part.kind >= COST_INPUT; part.kind--) {
+            int64_t *taken = &tasks->costs.items[i].in_spans;
+            part.in_spans = min64(length - intervals_uncovered(spans[part.kind - COST_INPUT], time),
+                                  length - *taken);
+            *taken += part.in_spans;
+            if (part.in_spans > 0)
+                VEC_PUSH(tasks->costs, part);
+        }
     }
 }
 
@@ -36,19 +77,20 @@ struct cost_table cost_table_make(const struct graph *graph, struct rank_tasks *
 {
     size_t count = VEC_LAST(tasks->first_segments);
     struct cost_table table = {tasks, .totals = xcalloc(count, sizeof *table.totals)};
+    split_off_spans(graph, tasks, cost_table_host_kind(&table));
     VEC_SORT_INLINE(tasks->costs, by_segment_and_index);
     add_up(&table, graph, (struct segments){0, count});
     return table;
 }
 
-static struct segments segments_of(const struct cost_table *table, size_t step)
+struct segments cost_table_segments(const struct cost_table *table, size_t step)
 {
     const size_t *firsts = table->tasks->first_segments.items;
     return (struct segments){firsts[step], firsts[step + 1]};
 }
 
-static int64_t total_in(const struct cost_table *table, struct segments segments,
-                        enum cost_kind kind)
+int64_t cost_table_total(const struct cost_table *table, struct segments segments,
+                         enum cost_kind kind)
 {
     int64_t total = 0;
     for (size_t segment = segments.first; segment < segments.end; segment++)
@@ -56,18 +98,77 @@ static int64_t total_in(const struct cost_table *table, struct segments segments
     return total;
 }
 
-int64_t cost_table_host_time(const struct cost_table *table, size_t step)
+bool cost_table_steps_are_alike(const struct cost_table *table, size_t step,
+                                const struct cost_table *other, size_t other_step)
 {
-    return total_in(table, segments_of(table, step), COST_HOST);
+    struct segments own = cost_table_segments(table, step),
+                    theirs = cost_table_segments(other, other_step);
+    return theirs.end - theirs.first == own.end - own.first &&
+           other->tasks->signatures.items[other_step] == table->tasks->signatures.items[step];
 }
 
-struct shortening {
-    struct graph *graph;
-    const struct cost_table *table;
-    bool also_measured;
-    VEC(struct duration *) durations;
-    int64_vec values;
-};
+int64_t cost_table_host_time(const struct cost_table *table, size_t step)
+{
+    struct segments all = cost_table_segments(table, step);
+    return cost_table_total(table, all, cost_table_host_kind(table)) +
+           cost_table_total(table, all, COST_INPUT) + cost_table_total(table, all, COST_GC);
+}
+
+struct duration cost_table_usual_host_time(const struct cost_table *table,
+                                           const struct graph *graph)
+{
+    size_t steps = table->tasks->step_count;
+    int64_t *measured = xcalloc(2 * steps, sizeof *measured), *edited = measured + steps;
+    for (size_t step = 0; table->tasks->has_launches && step < steps; step++) {
+        cost_range costs = costs_in(table, cost_table_segments(table, step));
+        VEC_EACH (cost, costs) {
+            if (cost->kind != COST_HOST)
+                continue;
+            const struct duration *duration = duration_of(graph, cost);
+            measured[step] =
+                add_clamped(measured[step], max64(duration->measured, 0), MAX_DURATION);
+            edited[step] = add_clamped(edited[step], max64(duration->edited, 0), MAX_DURATION);
+        }
+    }
+    struct duration usual = {lower_median64(measured, steps), lower_median64(edited, steps)};
+    free(measured);
+    return usual;
+}
+
+static void cut(struct cost_editor *editor, const struct cost *cost, int64_t time)
+{
+    struct duration *duration = duration_of(editor->graph, cost);
+    if (time == 0)
+        return;
+    graph_remember(editor->graph, duration);
+    duration->edited -= time;
+    duration->measured -= editor->in_every_case ? time : 0;
+}
+
+void cost_editor_scale(struct cost_editor *editor, struct segments segments, enum cost_kind kind,
+                       double factor)
+{
+    cost_range costs = costs_in(editor->table, segments);
+    VEC_EACH (cost, costs)
+        if (cost->kind == kind)
+            cut(editor, cost,
+                (int64_t)stats_clamp((double)amount_of(editor->graph, cost) * (1 - factor),
+                                     -(double)MAX_DURATION, (double)MAX_TIME));
+}
+
+/* Lists the amounts, and returns their sum. */
+static int64_t gather(struct cost_editor *editor, cost_range costs, enum cost_kind kind)
+{
+    int64_t total = 0;
+    editor->amounts.count = 0;
+    VEC_EACH (cost, costs) {
+        if (cost->kind == kind) {
+            VEC_PUSH(editor->amounts, amount_of(editor->graph, cost));
+            total = add_clamped(total, VEC_LAST(editor->amounts), MAX_TIME);
+        }
+    }
+    return total;
+}
 
 /* The level to which the longest of the values must be cut, so that they add up to `target`. */
 static int64_t level_for(int64_vec *values, int64_t target)
@@ -82,47 +183,54 @@ static int64_t level_for(int64_vec *values, int64_t target)
     return INT64_MAX;
 }
 
-/* Kernels and copies are scaled, since slow work is slow throughout. A pause is in one place, so
- * the longest gaps are cut first. */
-static void shorten(struct shortening *shortening, struct segments segments, enum cost_kind kind,
-                    int64_t total, int64_t target)
+void cost_editor_limit(struct cost_editor *editor, struct segments segments, enum cost_kind kind,
+                       int64_t most)
 {
-    const struct rank_tasks *tasks = shortening->table->tasks;
-    shortening->durations.count = shortening->values.count = 0;
-    size_t at = VEC_PARTITION(cost, tasks->costs, cost->segment < segments.first);
-    for (; at < tasks->costs.count && tasks->costs.items[at].segment < segments.end; at++) {
-        struct duration *duration = duration_of(shortening->graph, &tasks->costs.items[at]);
-        if (tasks->costs.items[at].kind == kind && duration->measured > 0) {
-            VEC_PUSH(shortening->durations, duration);
-            VEC_PUSH(shortening->values, duration->measured);
-        }
+    cost_range costs = costs_in(editor->table, segments);
+    int64_t total = gather(editor, costs, kind);
+    most = max64(most, 0);
+    if (total <= most)
+        return;
+    if (kind == COST_WORK || kind == COST_COPIES) {
+        cost_editor_scale(editor, segments, kind, (double)most / (double)total);
+        return;
     }
-    int64_t level = level_for(&shortening->values, target);
-    VEC_EACH (each, shortening->durations) {
-        struct duration *duration = *each;
-        graph_remember(shortening->graph, duration);
-        duration->edited =
-            kind == COST_WORK || kind == COST_COPIES
-                ? (int64_t)((double)duration->measured * (double)target / (double)total)
-                : min64(duration->measured, level);
-        if (shortening->also_measured)
-            duration->measured = duration->edited;
-    }
+    int64_t level = level_for(&editor->amounts, most);
+    VEC_EACH (cost, costs)
+        if (cost->kind == kind)
+            cut(editor, cost, max64(amount_of(editor->graph, cost) - level, 0));
+}
+
+void cost_editor_remove(struct cost_editor *editor, struct segments segments, enum cost_kind kind,
+                        int64_t time)
+{
+    cost_range costs = costs_in(editor->table, segments);
+    int64_t level = gather(editor, costs, kind) <= time
+                        ? INT64_MAX
+                        : level_for(&editor->amounts, max64(time, 0));
+    VEC_EACH (cost, costs)
+        if (cost->kind == kind)
+            cut(editor, cost, min64(amount_of(editor->graph, cost), level));
+}
+
+void cost_editor_free(struct cost_editor *editor)
+{
+    VEC_FREE(editor->amounts);
 }
 
 void cost_table_limit_host_time(struct cost_table *table, struct graph *graph, size_t step,
                                 int64_t most)
 {
-    struct shortening shortening = {graph, table, .also_measured = true};
-    struct segments segments = segments_of(table, step);
-    int64_t total = total_in(table, segments, COST_HOST);
-    if (total > most) {
-        shorten(&shortening, segments, COST_HOST, total, max64(most, 0));
+    struct cost_editor editor = {graph, table, .in_every_case = true};
+    struct segments segments = cost_table_segments(table, step);
+    int64_t beyond = cost_table_host_time(table, step) - most;
+    if (beyond > 0) {
+        cost_editor_limit(&editor, segments, COST_HOST,
+                          cost_table_total(table, segments, COST_HOST) - beyond);
         add_up(table, graph, segments);
         table->is_limited = true;
     }
-    VEC_FREE(shortening.durations);
-    VEC_FREE(shortening.values);
+    cost_editor_free(&editor);
 }
 
 void cost_table_refresh(struct cost_table *table, const struct graph *graph)
@@ -130,72 +238,4 @@ void cost_table_refresh(struct cost_table *table, const struct graph *graph)
     if (table->is_limited)
         add_up(table, graph, (struct segments){0, VEC_LAST(table->tasks->first_segments)});
     table->is_limited = false;
-}
-
-/* `place` is SIZE_MAX for the whole step. */
-static struct segments part_of(const struct cost_table *table, size_t step, size_t place)
-{
-    struct segments all = segments_of(table, step);
-    return place == SIZE_MAX ? all : (struct segments){all.first + place, all.first + place + 1};
-}
-
-/* `credit` is how much longer than this rank the peers have taken so far in the step. It carries
- * over, since a rank that waits does early what a late one does later. Returns the time saved. */
-static int64_t shorten_to_baseline(struct shortening *shortening, const baseline_vec *baselines,
-                                   size_t step, size_t place, enum cost_kind kind, int64_t *credit)
-{
-    struct segments own = part_of(shortening->table, step, place);
-    shortening->values.count = 0;
-    VEC_EACH (baseline, *baselines)
-        VEC_PUSH(shortening->values,
-                 total_in(baseline->table, part_of(baseline->table, baseline->step, place), kind));
-    int64_t allowed =
-        min64(median64(shortening->values.items, shortening->values.count) + *credit, MAX_DURATION);
-    int64_t total = total_in(shortening->table, own, kind);
-    *credit = max64(allowed - total, 0);
-    if (total > allowed)
-        shorten(shortening, own, kind, total, allowed);
-    return max64(total - allowed, 0);
-}
-
-int64_t cost_table_shorten_step(struct graph *graph, const struct cost_table *table, size_t step,
-                                const baseline_vec *baselines, bool by_segment, bool also_measured)
-{
-    struct shortening shortening = {graph, table, .also_measured = also_measured};
-    struct segments own = segments_of(table, step);
-    baseline_vec alike = {0};
-    VEC_EACH (baseline, *baselines) {
-        struct segments theirs = segments_of(baseline->table, baseline->step);
-        if (by_segment && theirs.end - theirs.first == own.end - own.first &&
-            baseline->table->tasks->signatures.items[baseline->step] ==
-                table->tasks->signatures.items[step])
-            VEC_PUSH(alike, *baseline);
-    }
-    int64_t saved[COST_KIND_COUNT] = {0};
-    for (enum cost_kind kind = 0; baselines->count && kind < COST_KIND_COUNT; kind++) {
-        int64_t credit = 0;
-        if (alike.count == 0)
-            saved[kind] =
-                shorten_to_baseline(&shortening, baselines, step, SIZE_MAX, kind, &credit);
-        for (size_t place = 0; alike.count && place < own.end - own.first; place++)
-            saved[kind] += shorten_to_baseline(&shortening, &alike, step, place, kind, &credit);
-    }
-    VEC_FREE(alike);
-    VEC_FREE(shortening.durations);
-    VEC_FREE(shortening.values);
-    return saved[COST_HOST];
-}
-
-void cost_table_align_start(struct graph *graph, const struct cost_table *cost_tables,
-                            int rank_index, const int_vec *peers)
-{
-    const struct rank_tasks *tasks = cost_tables[rank_index].tasks;
-    int64_vec starts = {0};
-    VEC_EACH (peer, *peers)
-        VEC_PUSH(starts, cost_tables[*peer].tasks->span.start);
-    graph_remember(graph, &graph->nodes.items[tasks->origin].length);
-    if (starts.count)
-        graph->nodes.items[tasks->origin].length.edited =
-            min64(median64(starts.items, starts.count) - tasks->span.start, 0);
-    VEC_FREE(starts);
 }

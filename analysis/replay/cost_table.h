@@ -1,4 +1,5 @@
-/* A rank's own time by segment and kind, and the means to shorten it to that of its peers. */
+/* A rank's own time by segment and kind, and the means to change it. Steps count from the window's
+ * first. */
 #pragma once
 
 #include "analysis/replay/rank_tasks.h"
@@ -9,32 +10,57 @@ struct cost_table {
     bool is_limited; /* by cost_table_limit_host_time, so the totals need a refresh */
 };
 
+struct segments {
+    size_t first, end;
+};
+
 /* Sorts the tasks' costs. The caller frees `totals`. */
 struct cost_table cost_table_make(const struct graph *graph, struct rank_tasks *tasks);
 
-/* The host's own time in a step. Here and below, steps count from the window's first. */
+struct segments cost_table_segments(const struct cost_table *table, size_t step);
+int64_t cost_table_total(const struct cost_table *table, struct segments segments,
+                         enum cost_kind kind);
+
+/* Whether two steps have the same calls in the same order, and so the same segments. */
+bool cost_table_steps_are_alike(const struct cost_table *table, size_t step,
+                                const struct cost_table *other, size_t other_step);
+
+/* The kind that holds the time of Python and of launches. */
+static inline enum cost_kind cost_table_host_kind(const struct cost_table *table)
+{
+    return table->tasks->has_launches ? COST_HOST : COST_DEVICE_GAPS;
+}
+
+/* That, with the loader and garbage collection. */
 int64_t cost_table_host_time(const struct cost_table *table, size_t step);
 
-/* Cuts the host's own time in a step down to `most`. This changes the measured durations too. */
+/* The host's own time in its median step, as the graph has it now; 0 if it is not modelled. */
+struct duration cost_table_usual_host_time(const struct cost_table *table,
+                                           const struct graph *graph);
+
+/* Changes one rank's durations. Set the first three, and free it with cost_editor_free. */
+struct cost_editor {
+    struct graph *graph;
+    const struct cost_table *table;
+    bool in_every_case; /* not only in those in which the rank is edited */
+    int64_vec amounts;
+};
+
+/* The totals stay as they were measured. */
+void cost_editor_scale(struct cost_editor *editor, struct segments segments, enum cost_kind kind,
+                       double factor);
+/* Cuts the sum down to `most`. Kernels and copies are scaled, since slow work is slow throughout.
+ * A pause is in one place, so of the rest the longest are cut first. */
+void cost_editor_limit(struct cost_editor *editor, struct segments segments, enum cost_kind kind,
+                       int64_t most);
+/* Takes `time` off the sum, equally from each, so that pauses remain. */
+void cost_editor_remove(struct cost_editor *editor, struct segments segments, enum cost_kind kind,
+                        int64_t time);
+void cost_editor_free(struct cost_editor *editor);
+
+/* Cuts the host's own time in a step down to `most`, in every case and in the totals. */
 void cost_table_limit_host_time(struct cost_table *table, struct graph *graph, size_t step,
                                 int64_t most);
 
 /* Call after graph_undo. */
 void cost_table_refresh(struct cost_table *table, const struct graph *graph);
-
-/* Lets the rank start when its peers do, since what delays its first step may lie before it. */
-void cost_table_align_start(struct graph *graph, const struct cost_table *cost_tables,
-                            int rank_index, const int_vec *peers);
-
-/* A peer's step, whose times another rank's are cut down to. */
-struct baseline {
-    const struct cost_table *table;
-    size_t step;
-};
-typedef VEC(struct baseline) baseline_vec;
-
-/* Cuts each kind of cost down to the baselines' median. `by_segment` does so from call to call, if
- * some baseline makes the same calls. `also_measured` changes the measured durations too, for when
- * they are known to be wrong. Returns the time that the host saves. */
-int64_t cost_table_shorten_step(struct graph *graph, const struct cost_table *table, size_t step,
-                                const baseline_vec *baselines, bool by_segment, bool also_measured);

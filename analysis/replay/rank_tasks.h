@@ -28,6 +28,10 @@ enum cost_kind {
     COST_COPIES,
     COST_DEVICE_GAPS,
     COST_HOST,
+    /* Parts of the host's time, or with no launches of the gaps. cost_table_make splits them off.
+     */
+    COST_INPUT,
+    COST_GC,
     COST_KIND_COUNT
 };
 
@@ -35,7 +39,8 @@ enum cost_kind {
 struct cost {
     uint32_t segment, index;
     enum cost_kind kind;
-    bool of_node; /* the index is a node's, not an edge's */
+    bool of_node;     /* the index is a node's, not an edge's */
+    int64_t in_spans; /* all that the last two kinds are, and what the others leave to them */
 };
 
 /* A matched call in the graph. */
@@ -75,7 +80,7 @@ void rank_tasks_free(struct rank_tasks *tasks);
 static inline void rank_tasks_add_cost(struct rank_tasks *tasks, const struct rank_task *task,
                                        enum cost_kind kind, uint32_t index, bool of_node)
 {
-    VEC_PUSH(tasks->costs, (struct cost){task->segment, index, kind, of_node});
+    VEC_PUSH(tasks->costs, (struct cost){task->segment, index, kind, .of_node = of_node});
 }
 
 /* The last task that had ended by `time`, among those launched by `order`; or NULL. */

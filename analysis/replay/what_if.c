@@ -1,94 +1,189 @@
 #include "analysis/replay/what_if.h"
 
-#define FARTHEST_BASELINE 3 /* steps */
+#include <math.h>
 
-/* The peers that are comparable in that step. If none is, those of the nearest step. */
-static baseline_vec find_baselines(const struct replay_window *window,
-                                   const struct cost_table *cost_tables, const int_vec *peers,
-                                   size_t step)
+#include "analysis/replay/like_peers.h"
+
+struct editing {
+    const struct what_if *what_if;
+    const struct named_ranks *named;
+    struct replay_window *window;
+};
+
+/* A window's warm-up step is not judged, and takes the value of the next that is. */
+static double cell_of(const struct editing *editing, int rank_index, size_t step)
 {
-    baseline_vec baselines = {0};
-    for (size_t tried = 0; baselines.count == 0 && tried <= 2 * FARTHEST_BASELINE; tried++) {
-        size_t near = tried % 2 ? step + (tried + 1) / 2 : step - tried / 2;
-        VEC_EACH (peer, *peers)
-            if (near < window->count &&
-                step_set_is_comparable(window->set, *peer, window->first + near))
-                VEC_PUSH(baselines, (struct baseline){&cost_tables[*peer], near});
-    }
-    return baselines;
+    const index_vec *judged = &editing->window->set->table->judged;
+    size_t place = VEC_PARTITION(index, *judged, *index < editing->window->first + step);
+    return editing->what_if->cells ? editing->what_if->cells[rank_index * judged->count + place]
+                                   : 1;
 }
 
-/* `edit` may be NULL. A step in which the rank lacks a call is shortened even then, and as measured
- * too: the lost call looks like the rank's own time. */
-static void edit_rank(struct replay_window *window, int rank_index, const struct edit *edit,
-                      const bool *left_out)
+/* A lost call looks like the rank's own time, so that step is shortened in every case. */
+static void mend_lost_calls(const struct editing *editing, int rank_index)
 {
+    struct replay_window *window = editing->window;
     const struct step_set *set = window->set;
-    const struct cost_table *cost_tables = window->cost_tables;
-    enum peer_scope scope = edit ? edit->scope : PEERS_IN_STAGE;
-    int_vec peers = peers_sample(&set->peers, scope, rank_index, left_out);
-    if (peers.count == 0 && !edit) {
-        VEC_FREE(peers);
-        peers = peers_sample(&set->peers, scope = PEERS_IN_JOB, rank_index, left_out);
-    }
-    int64_t *host_times = xcalloc(2 * window->count, sizeof *host_times);
     for (size_t step = 0; step < window->count; step++) {
-        bool lacks_call = set->lacks_call[step_set_index(set, rank_index, window->first + step)];
-        int64_t own = cost_table_host_time(&cost_tables[rank_index], step), saved = 0;
-        if (edit || lacks_call) {
-            baseline_vec baselines = find_baselines(window, cost_tables, &peers, step);
-            saved = cost_table_shorten_step(&window->graph, &cost_tables[rank_index], step,
-                                            &baselines, scope == PEERS_IN_STAGE, !edit);
-            VEC_FREE(baselines);
-        }
-        host_times[step] = edit ? own : own - saved;
-        host_times[window->count + step] = own - saved;
+        if (!set->lacks_call[step_set_index(set, rank_index, window->first + step)])
+            continue;
+        int_vec peers = peers_baseline(&set->peers, PEERS_IN_STAGE, rank_index,
+                                       editing->named->in_scope[PEERS_IN_STAGE]);
+        like_peers_shorten(window,
+                           &(struct like_peers){rank_index, &peers, (1U << COST_INPUT) - 1,
+                                                .by_segment = true, .in_every_case = true},
+                           step, 1);
+        VEC_FREE(peers);
     }
-    window->host_time[rank_index] =
-        (struct duration){lower_median64(host_times, window->count),
-                          lower_median64(host_times + window->count, window->count)};
-    free(host_times);
-    VEC_KEEP(peer, peers, step_span_is_present(step_table_span(set->table, *peer, window->first)));
-    if (edit && scope == PEERS_IN_STAGE &&
-        step_span_is_present(step_table_span(set->table, rank_index, window->first)))
-        cost_table_align_start(&window->graph, cost_tables, rank_index, &peers);
+}
+
+static void make_like_peers(const struct editing *editing, struct edit edit, unsigned kinds,
+                            bool in_every_case)
+{
+    struct replay_window *window = editing->window;
+    int_vec peers = peers_baseline(&window->set->peers, edit.scope, edit.rank_index,
+                                   editing->named->in_scope[edit.scope]);
+    struct like_peers like = {edit.rank_index, &peers, kinds, edit.scope == PEERS_IN_STAGE,
+                              in_every_case};
+    for (size_t step = 0; step < window->count; step++)
+        like_peers_shorten(window, &like, step, cell_of(editing, edit.rank_index, step));
+    if (like.by_segment && !in_every_case)
+        like_peers_align_start(window, &like);
     VEC_FREE(peers);
 }
 
-/* By rank index: whether it has an edit of that scope or a narrower one. The caller frees it. */
-static bool *edited_within(const struct what_if *what_if, size_t rank_count, enum peer_scope scope)
+static void even_out_work(const struct editing *editing, const int_vec *stage)
 {
-    bool *is_edited = xcalloc(rank_count, sizeof *is_edited);
-    VEC_EACH (edit, what_if->edits)
-        is_edited[edit->rank_index] = edit->scope <= scope;
-    return is_edited;
+    int_vec ranks = {0};
+    double *ratios = xcalloc(stage->count, sizeof *ratios);
+    VEC_EACH (rank_index, *stage)
+        if (!editing->named->in_scope[PEERS_IN_STAGE][*rank_index])
+            VEC_PUSH(ranks, *rank_index);
+    for (size_t step = 0; ranks.count > 1 && step < editing->window->count; step++) {
+        for (size_t member = 0; member < ranks.count; member++)
+            ratios[member] = cell_of(editing, ranks.items[member], step);
+        like_peers_share_work(editing->window, &ranks, step, ratios);
+    }
+    VEC_FREE(ranks);
+    free(ratios);
 }
 
-void what_if_apply(const struct what_if *what_if, struct replay_window *window)
+static void change_costs(const struct editing *editing, int rank_index)
 {
-    int rank_count = (int)window->rank_count;
-    bool *is_edited = edited_within(what_if, rank_count, PEERS_IN_JOB);
-    /* A rank that is only slower than other stages is still a baseline for its own stage. */
-    bool *is_edited_in_stage = edited_within(what_if, rank_count, PEERS_IN_STAGE);
-    for (int rank_index = 0; what_if->discounts_host_waits && rank_index < rank_count; rank_index++)
-        if (window->ranks[rank_index].host_is_always_busy && !is_edited[rank_index])
+    struct replay_window *window = editing->window;
+    const struct cost_table *table = &window->cost_tables[rank_index];
+    struct cost_editor editor = {&window->graph, table, .in_every_case = true};
+    for (size_t step = 0; step < window->count; step++) {
+        struct segments all = cost_table_segments(table, step);
+        double value = cell_of(editing, rank_index, step);
+        if (editing->what_if->change == CHANGE_HOST_AHEAD)
+            cost_editor_remove(&editor, all, cost_table_host_kind(table),
+                               (int64_t)fmin(value, (double)MAX_DURATION));
+        for (enum cost_kind kind = 0; kind < COST_KIND_COUNT; kind++)
+            if (editing->what_if->cost_kinds >> kind & 1)
+                cost_editor_scale(&editor, all, kind, value);
+    }
+    cost_editor_free(&editor);
+}
+
+static void set_duration(struct graph *graph, struct duration *duration, int64_t value)
+{
+    graph_remember(graph, duration);
+    *duration = (struct duration){value, value};
+}
+
+/* Calls that share a kernel take as long as the longest of them. */
+static void change_transfers(const struct editing *editing, int rank_index)
+{
+    const struct what_if *what_if = editing->what_if;
+    struct graph *graph = &editing->window->graph;
+    const struct rank_tasks *tasks = &editing->window->ranks[rank_index];
+    int64_t usual = INT64_MIN;
+    VEC_EACH (transfer, tasks->transfers) {
+        size_t index =
+            what_if_collective_index(editing->window->set->alignment, transfer->collective);
+        usual =
+            max64(usual, what_if->usual_transfers ? what_if->usual_transfers[index] : INT64_MAX);
+        if (transfer < &VEC_LAST(tasks->transfers) && transfer[1].node == transfer->node)
+            continue;
+        struct duration *length = &graph->nodes.items[transfer->node].length;
+        int64_t within = max64(min64(length->measured, usual), 0);
+        set_duration(graph, length,
+                     length->measured - (what_if->change == CHANGE_NO_TRANSFER
+                                             ? within
+                                             : max64(length->measured, 0) - within));
+        usual = INT64_MIN;
+    }
+}
+
+static void remove_bubble(struct replay_window *window, int rank_index)
+{
+    VEC_EACH (transfer, window->ranks[rank_index].transfers)
+        if (transfer->collective->op == OP_SEND_RECV && transfer->wait_edge != NO_EDGE)
+            set_duration(&window->graph, &window->graph.edges.items[transfer->wait_edge].delay,
+                         -MAX_DURATION);
+}
+
+static void change_rank(const struct editing *editing, int rank_index)
+{
+    const struct peers *peers = &editing->window->set->peers;
+    const int_vec *stage = peers_group(peers, PEERS_IN_STAGE, rank_index);
+    switch (editing->what_if->change) {
+    case CHANGE_NO_SKEW:
+        if (!editing->named->in_scope[PEERS_IN_STAGE][rank_index])
+            make_like_peers(editing, (struct edit){rank_index, PEERS_IN_STAGE},
+                            editing->what_if->cost_kinds, true);
+        break;
+    case CHANGE_EVEN_WORK:
+        if (rank_index == stage->items[0])
+            even_out_work(editing, stage);
+        break;
+    case CHANGE_SCALE:
+    case CHANGE_HOST_AHEAD:
+        change_costs(editing, rank_index);
+        break;
+    case CHANGE_USUAL_LINKS:
+    case CHANGE_NO_TRANSFER:
+        change_transfers(editing, rank_index);
+        break;
+    case CHANGE_NO_BUBBLE:
+        remove_bubble(editing->window, rank_index);
+        break;
+    case CHANGE_NONE:
+    case CHANGE_LIKE_PEERS:
+        break;
+    }
+}
+
+void what_if_apply(const struct what_if *what_if, const struct named_ranks *named,
+                   struct replay_window *window)
+{
+    const struct editing editing = {what_if, named, window};
+    for (int rank_index = 0; rank_index < (int)window->rank_count; rank_index++) {
+        if (named_ranks_have(named, rank_index))
+            continue;
+        if (what_if->discounts_host_waits && window->ranks[rank_index].host_is_always_busy)
             window_discount_host_waits(window, rank_index);
+        mend_lost_calls(&editing, rank_index);
+    }
+    for (int rank_index = 0; rank_index < (int)window->rank_count; rank_index++)
+        change_rank(&editing, rank_index);
     VEC_EACH (edit, what_if->edits)
-        edit_rank(window, edit->rank_index, edit,
-                  edit->scope == PEERS_IN_STAGE ? is_edited_in_stage : is_edited);
-    for (int rank_index = 0; rank_index < rank_count; rank_index++)
-        if (!is_edited[rank_index])
-            edit_rank(window, rank_index, NULL, is_edited);
-    free(is_edited);
-    free(is_edited_in_stage);
+        make_like_peers(&editing, *edit, ALL_COST_KINDS, false);
 }
 
-bool what_if_equal(const struct what_if *a, const struct what_if *b)
+size_t what_if_collective_index(const struct alignment *alignment,
+                                const struct collective *collective)
 {
-    bool equal =
-        a->discounts_host_waits == b->discounts_host_waits && a->edits.count == b->edits.count;
-    for (size_t i = 0; equal && i < a->edits.count; i++)
-        equal = a->edits.items[i].rank_index == b->edits.items[i].rank_index &&
-                a->edits.items[i].scope == b->edits.items[i].scope;
-    return equal;
+    return collective->comm->is_channel
+               ? alignment->matching.collectives.count +
+                     (size_t)(collective - alignment->p2p.collectives.items)
+               : (size_t)(collective - alignment->matching.collectives.items);
+}
+
+void what_if_free(struct what_if *what_if)
+{
+    VEC_FREE(what_if->edits);
+    free(what_if->cells);
+    what_if->cells = NULL;
 }

@@ -3,21 +3,54 @@
 
 #include "analysis/replay/window.h"
 
-/* In every step, the rank's kernels, copies, gaps and host time take no longer than the median of
- * its peers. A rank has at most one edit. */
+/* With what each takes from `cells`. */
+enum change_kind {
+    CHANGE_NONE,
+    CHANGE_LIKE_PEERS, /* the edited ranks cost no more than their peers; the ratio of their work */
+    CHANGE_NO_SKEW,    /* nor do the ranks that are not named, in `cost_kinds` */
+    CHANGE_EVEN_WORK,  /* those share out each step's work; the ratio of each one's to the mean */
+    CHANGE_SCALE,      /* the factor for `cost_kinds` */
+    CHANGE_HOST_AHEAD, /* the time to take off the host's */
+    CHANGE_USUAL_LINKS, /* no transfer takes longer than `usual_transfers` says */
+    CHANGE_NO_TRANSFER, /* only what it takes beyond that remains */
+    CHANGE_NO_BUBBLE,   /* no send or receive waits for its partner */
+};
+
+/* A rank has at most one. */
 struct edit {
     int rank_index;
-    enum peer_scope scope; /* whether those are the ranks of its pipeline stage, or all */
+    enum peer_scope scope; /* whether its peers are the ranks of its pipeline stage, or all */
 };
 
 struct what_if { /* all zeroes changes nothing */
+    enum change_kind change;
     VEC(struct edit) edits;
+    unsigned cost_kinds; /* a bit for each */
+    double *cells;       /* by rank index and judged step; NULL is 1 throughout */
+    /* Borrowed: by what_if_collective_index, INT64_MAX where none is known; or NULL. */
+    const int64_t *usual_transfers;
     /* A trace need not show that a host waits. With this, one that stays barely ahead of its GPU is
      * assumed to have waited for the edited ranks, and speeds up with them. */
     bool discounts_host_waits;
 };
 
-/* Sets the edited durations in the window's graph, and its host times. */
-void what_if_apply(const struct what_if *what_if, struct replay_window *window);
+/* By scope and rank index: the ranks that are at fault, and so no baseline for others. */
+struct named_ranks {
+    bool *in_scope[PEER_SCOPE_COUNT];
+};
 
-bool what_if_equal(const struct what_if *a, const struct what_if *b);
+static inline bool named_ranks_have(const struct named_ranks *named, int rank_index)
+{
+    return named->in_scope[PEERS_IN_JOB][rank_index];
+}
+
+/* Changes the durations in the window's graph: the edited ones for CHANGE_LIKE_PEERS, and for the
+ * others those of every case. */
+void what_if_apply(const struct what_if *what_if, const struct named_ranks *named,
+                   struct replay_window *window);
+
+/* Numbers the collectives first, and the sends with their receives after them. */
+size_t what_if_collective_index(const struct alignment *alignment,
+                                const struct collective *collective);
+
+void what_if_free(struct what_if *what_if);

@@ -105,7 +105,6 @@ static void build_graph(struct replay_window *window, int threads)
     window->ranks = xcalloc(window->rank_count, sizeof *window->ranks);
     window->cost_tables = xcalloc(window->rank_count, sizeof *window->cost_tables);
     window->last_nodes = xcalloc(window->rank_count * window->count, sizeof(node_id));
-    window->host_time = xcalloc(window->rank_count, sizeof(struct duration));
     for (size_t rank_index = 0; rank_index < window->rank_count; rank_index++) {
         if (rank_index % RANKS_AT_ONCE == 0)
             parallel_for(threads, min64((int64_t)(window->rank_count - rank_index), RANKS_AT_ONCE),
@@ -124,7 +123,6 @@ static void free_graph(struct replay_window *window)
     free(window->cost_tables);
     free(window->ranks);
     free(window->last_nodes);
-    free(window->host_time);
     graph_free(&window->graph);
     *window = (struct replay_window){window->set, window->rank_count, window->first, window->count,
                                      .has_warm_up = window->has_warm_up};
@@ -144,10 +142,12 @@ static void visit_window(void *context, size_t index)
     if (!window->ranks)
         build_graph(window, visit->threads_for_each);
     visit->use(visit->context, window);
-    if (visit->windows->count > 1) {
+    if (visit->windows->count > 1)
         free_graph(window);
-        return;
-    }
+}
+
+void window_undo(struct replay_window *window)
+{
     graph_undo(&window->graph);
     for (size_t rank_index = 0; rank_index < window->rank_count; rank_index++)
         cost_table_refresh(&window->cost_tables[rank_index], &window->graph);

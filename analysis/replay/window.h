@@ -12,8 +12,7 @@ struct replay_window {
     struct graph graph;
     struct rank_tasks *ranks; /* by rank index, like the next */
     struct cost_table *cost_tables;
-    node_id *last_nodes;        /* by rank index and step: the device's last in it, or NO_NODE */
-    struct duration *host_time; /* by rank index, in its median step */
+    node_id *last_nodes; /* by rank index and step: the device's last in it, or NO_NODE */
 };
 
 typedef VEC(struct replay_window) window_vec;
@@ -21,10 +20,12 @@ typedef VEC(struct replay_window) window_vec;
 /* Divides the judged steps into windows. */
 window_vec windows_plan(const struct step_set *set);
 
-/* Calls `use` for each window with its graph built, on several threads, and then undoes its edits.
+/* Calls `use` for each window with its graph built, on several threads. `use` must undo its edits.
  */
 void windows_visit(window_vec *windows, void (*use)(void *context, struct replay_window *window),
                    void *context);
+
+void window_undo(struct replay_window *window);
 
 void windows_free(window_vec *windows);
 

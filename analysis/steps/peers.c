@@ -89,9 +89,7 @@ static void unite(int *roots, const struct communicator *comm)
     }
 }
 
-/* The first stage sends before it receives, and the last does not. They can share a group for
- * tied weights without being neighbours. */
-static bool sends_first(const struct rank_summary *summary)
+bool peers_sends_first(const struct rank_summary *summary)
 {
     int64_t balance = 0;
     VEC_EACH (call, summary->p2p) {
@@ -107,6 +105,7 @@ static int compare_member(const void *rank_index, const void *member)
     return COMPARE(*(const int *)rank_index, ((const struct member_calls *)member)->rank_index);
 }
 
+/* The first and last stages can share a group for tied weights without being neighbours. */
 static bool is_within_a_stage(const struct communicator *comm, const int_vec *neighbours,
                               const bool *is_first_sender)
 {
@@ -130,7 +129,7 @@ static void unite_stages(int *roots, const struct alignment *alignment)
         VEC_PUSH(neighbours[channel->members.items[0].rank_index],
                  channel->members.items[1].rank_index);
     for (size_t rank_index = 0; rank_index < job->ranks.count; rank_index++)
-        is_first_sender[rank_index] = sends_first(&job->ranks.items[rank_index]);
+        is_first_sender[rank_index] = peers_sends_first(&job->ranks.items[rank_index]);
     VEC_EACH (comm, alignment->matching.comms)
         if (is_within_a_stage(comm, neighbours, is_first_sender))
             unite(roots, comm);
@@ -200,11 +199,18 @@ int_vec peers_sample(const struct peers *peers, enum peer_scope scope, int rank_
     /* The first usable rank from each of several equal parts of the group. */
     for (size_t part = 0; part < parts; part++) {
         for (size_t i = group->count * part / parts; i < group->count * (part + 1) / parts; i++) {
-            if (group->items[i] != rank_index && !left_out[group->items[i]]) {
+            if (group->items[i] != rank_index && !(left_out && left_out[group->items[i]])) {
                 VEC_PUSH(sample, group->items[i]);
                 break;
             }
         }
     }
     return sample;
+}
+
+int_vec peers_baseline(const struct peers *peers, enum peer_scope scope, int rank_index,
+                       const bool *left_out)
+{
+    int_vec sample = peers_sample(peers, scope, rank_index, left_out);
+    return sample.count ? sample : peers_sample(peers, scope, rank_index, NULL);
 }

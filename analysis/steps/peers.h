@@ -30,7 +30,14 @@ static inline const int_vec *peers_group(const struct peers *peers, enum peer_sc
     return &peers->groups[scope].members.items[peers->groups[scope].of_rank[rank_index]];
 }
 
-/* Enough of the rank's peers to give a median. `left_out` is by rank index, and the rank itself is
- * left out too. The caller frees it. */
+/* Whether its steps open with a send, as only those of the first stage do. */
+bool peers_sends_first(const struct rank_summary *summary);
+
+/* Enough of the rank's peers to give a median. `left_out` is by rank index, or NULL. The rank
+ * itself is left out too. The caller frees it. */
 int_vec peers_sample(const struct peers *peers, enum peer_scope scope, int rank_index,
                      const bool *left_out);
+
+/* The same, but where all its peers are left out it takes them after all. */
+int_vec peers_baseline(const struct peers *peers, enum peer_scope scope, int rank_index,
+                       const bool *left_out);

@@ -2,7 +2,10 @@
 
 #include <math.h>
 
+#include "base/stats.h"
 #include "trace/json/json.h"
+
+#define SAMPLE_SIZE 15
 
 struct sum {
     double time, count, log_size, sized;
@@ -39,17 +42,6 @@ profile profile_of(struct names *names, const struct rank_summary *summary,
     return usages;
 }
 
-static int compare_double(const void *a, const void *b)
-{
-    return COMPARE(*(const double *)a, *(const double *)b);
-}
-
-static double median_of(double *values, size_t count)
-{
-    sort_array(values, count, sizeof *values, compare_double);
-    return count ? (values[(count - 1) / 2] + values[count / 2]) / 2 : 0;
-}
-
 profile profile_median(profile *profiles, size_t count, size_t name_count)
 {
     profile median = {0};
@@ -64,13 +56,25 @@ profile profile_median(profile *profiles, size_t count, size_t name_count)
             sizes[sized] = usage.log_size;
             sized += usage.log_size > 0;
         }
-        VEC_PUSH(median, (struct usage){median_of(times, count), median_of(counts, count),
-                                        median_of(sizes, sized)});
+        VEC_PUSH(median, (struct usage){stats_median(times, count), stats_median(counts, count),
+                                        stats_median(sizes, sized)});
     }
     for (size_t i = 0; i < count; i++)
         VEC_FREE(profiles[i]);
     free(times);
     return median;
+}
+
+profile profile_typical(struct names *names, const struct job *job, const struct step_table *table,
+                        const int_vec *rank_indices, const index_vec *steps)
+{
+    profile profiles[SAMPLE_SIZE];
+    size_t count = rank_indices->count < SAMPLE_SIZE ? rank_indices->count : SAMPLE_SIZE;
+    for (size_t i = 0; i < count; i++) {
+        int rank_index = rank_indices->items[rank_indices->count * i / count];
+        profiles[i] = profile_of(names, &job->ranks.items[rank_index], table, rank_index, steps);
+    }
+    return profile_median(profiles, count, names_count(names));
 }
 
 struct evidence evidence_of(const struct names *names, size_t name, const profile *own,
@@ -79,6 +83,28 @@ struct evidence evidence_of(const struct names *names, size_t name, const profil
     return (struct evidence){profile_kind(names, name),
                              json_unescape(text_after(names_get(names, name), 1)),
                              profile_get(own, name), profile_get(other, name)};
+}
+
+static int by_falling_change(const void *a, const void *b)
+{
+    const struct evidence *left = a, *right = b;
+    int order =
+        COMPARE(fabs(right->own.time - right->other.time), fabs(left->own.time - left->other.time));
+    return order ? order : strcmp(left->name, right->name);
+}
+
+evidence_vec evidence_of_changes(const struct names *names, const profile *own,
+                                 const profile *other, unsigned kinds, double least, size_t most)
+{
+    evidence_vec evidence = {0};
+    for (size_t name = 0; name < names_count(names); name++)
+        if (kinds >> profile_kind(names, name) & 1 &&
+            fabs(profile_get(own, name).time - profile_get(other, name).time) > least)
+            VEC_PUSH(evidence, evidence_of(names, name, own, other));
+    VEC_SORT(evidence, by_falling_change);
+    while (evidence.count > most)
+        free(evidence.items[--evidence.count].name);
+    return evidence;
 }
 
 double evidence_size_ratio(const struct evidence *evidence)

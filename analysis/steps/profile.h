@@ -22,6 +22,10 @@ static inline struct usage profile_get(const profile *usages, size_t name)
 /* Name by name. Frees the profiles, but not their array. */
 profile profile_median(profile *profiles, size_t count, size_t name_count);
 
+/* The median of a sample of those ranks. The caller frees it. */
+profile profile_typical(struct names *names, const struct job *job, const struct step_table *table,
+                        const int_vec *rank_indices, const index_vec *steps);
+
 static inline enum total_kind profile_kind(const struct names *names, size_t name)
 {
     return (enum total_kind)names_get(names, name).bytes[0];
@@ -37,6 +41,11 @@ typedef VEC(struct evidence) evidence_vec;
 
 struct evidence evidence_of(const struct names *names, size_t name, const profile *own,
                             const profile *other);
+
+/* The `most` names of those kinds (a bit for each) whose times differ by over `least`, the largest
+ * difference first. The caller frees it. */
+evidence_vec evidence_of_changes(const struct names *names, const profile *own,
+                                 const profile *other, unsigned kinds, double least, size_t most);
 
 /* The ratio of its grid or input sizes, own to other; NAN if either is unknown. */
 double evidence_size_ratio(const struct evidence *evidence);

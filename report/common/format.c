@@ -26,3 +26,20 @@ void print_truncated(FILE *out, const char *name, int width, bool pad)
     else
         fprintf(out, "%s%*s", name, pad ? width - characters : 0, "");
 }
+
+char *format_ranks(const char *noun, const int_vec *ranks)
+{
+    char *list = rank_list_format(ranks->items, ranks->count);
+    char *text = xformat("%s%s %s", noun, plural(ranks->count), list);
+    free(list);
+    return text;
+}
+
+struct short_text format_time_of_day(int64_t since_epoch)
+{
+    struct short_text out = {""};
+    struct tm parts;
+    if (gmtime_r(&(time_t){since_epoch / SECOND}, &parts))
+        strftime(out.text, sizeof out.text, "%FT%TZ", &parts);
+    return out;
+}

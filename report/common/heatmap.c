@@ -90,7 +90,7 @@ int64_t heatmap_full_scale(const struct analysis *analysis)
     if (analysis->stragglers.count) {
         const struct straggler *worst = analysis->stragglers.items;
         int64_vec late = {0};
-        VEC_EACH (step, worst->steps)
+        VEC_EACH (step, worst->candidate.steps)
             VEC_PUSH(late, max64(lateness_at(analysis, worst->summary - analysis->job->ranks.items,
                                              *step),
                                  0));

@@ -33,7 +33,8 @@ void csv_report_write_ranks(FILE *out, const struct analysis *analysis,
     put_breakdown_headers(out, "mean_");
     VEC_EACH (rank, analysis->ranks) {
         const struct straggler *straggler = named[rank - analysis->ranks.items];
-        const int64_t figures[] = {straggler ? straggler->cost_per_step : UNKNOWN,
+        const int64_t figures[] = {straggler ? analysis_per_step(analysis, straggler->cost)
+                                             : UNKNOWN,
                                    rank->wait,
                                    rank->exposed_wait,
                                    rank->transfer,
@@ -54,8 +55,9 @@ void csv_report_write_ranks(FILE *out, const struct analysis *analysis,
 
 static bool is_late_in(const struct straggler *straggler, size_t step)
 {
-    size_t at = straggler ? VEC_PARTITION(late, straggler->steps, *late < step) : 0;
-    return straggler && at < straggler->steps.count && straggler->steps.items[at] == step;
+    size_t at = straggler ? VEC_PARTITION(late, straggler->candidate.steps, *late < step) : 0;
+    return straggler && at < straggler->candidate.steps.count &&
+           straggler->candidate.steps.items[at] == step;
 }
 
 void csv_report_write_steps(FILE *out, const struct analysis *analysis,
@@ -112,7 +114,7 @@ void csv_report_write_collectives(FILE *out, const struct analysis *analysis,
         put_spread(out, row->transfer);
         put_real(out, row->algorithm_bandwidth);
         put_real(out, row->bus_bandwidth);
-        put_int(out, findings_has_slow_link(&analysis->findings, row->comm));
+        put_int(out, links_have_slow_group(&analysis->findings.links, row->comm));
         fputc('\n', out);
     }
 }

@@ -1,8 +1,9 @@
 #include "report/json/json_diagnosis.h"
 
 #include "report/json/json_fields.h"
+#include "report/json/json_findings.h"
+#include "report/prose/finding_advice.h"
 #include "report/prose/headline.h"
-#include "report/prose/straggler_text.h"
 
 /* As [first, last] ranges, so that many steps take little room. */
 static void add_late_steps(cJSON *when, const struct step_table *table, const index_vec *steps)
@@ -21,7 +22,7 @@ static void add_late_steps(cJSON *when, const struct step_table *table, const in
 static void add_when(cJSON *entry, const struct analysis *analysis,
                      const struct straggler *straggler)
 {
-    const struct timing *timing = &straggler->timing;
+    const struct timing *timing = &straggler->candidate.timing;
     if (!analysis->judged.slices_are_steps) {
         cJSON_AddNullToObject(entry, "when");
         return;
@@ -32,7 +33,7 @@ static void add_when(cJSON *entry, const struct analysis *analysis,
     add_int(when, "last_step", analysis_judged_step(analysis, timing->last));
     add_int(when, "every", timing->pattern == PATTERN_EVERY ? timing->every : UNKNOWN);
     add_int(when, "late_steps", (int64_t)timing->count);
-    add_late_steps(when, &analysis->table, &straggler->steps);
+    add_late_steps(when, &analysis->table, &straggler->candidate.steps);
 }
 
 static void add_straggler(cJSON *list, const struct analysis *analysis,
@@ -42,12 +43,9 @@ static void add_straggler(cJSON *list, const struct analysis *analysis,
     cJSON *entry = add_entry(list);
     add_int(entry, "rank", straggler->summary->rank);
     add_string(entry, "cause", cause_name(diagnosis->cause));
-    add_int(entry, "cost_ns_per_step", straggler->cost_per_step);
+    add_int(entry, "cost_ns_per_step", analysis_per_step(analysis, straggler->cost));
     add_int(entry, "cost_ns", straggler->cost);
-    add_int(entry, "gain_ns_per_step",
-            analysis->judged.steps && straggler->gain != UNKNOWN
-                ? straggler->gain / (int64_t)analysis->judged.steps
-                : UNKNOWN);
+    add_int(entry, "gain_ns_per_step", analysis_per_step(analysis, straggler->gain));
     add_string(entry, "detail", cause_detail_name(diagnosis->detail));
     add_string(entry, "second_cause",
                diagnosis->second_cause == CAUSE_UNKNOWN ? NULL
@@ -57,16 +55,28 @@ static void add_straggler(cJSON *list, const struct analysis *analysis,
     add_evidence(entry, "evidence", &diagnosis->evidence, "own", "peers");
     add_when(entry, analysis, straggler);
     cJSON_AddBoolToObject(entry, "whole_host", straggler->with_whole_host);
-    cJSON_AddBoolToObject(entry, "hidden", straggler->is_hidden);
-    add_string(entry, "check", straggler_text_advice(straggler));
+    cJSON_AddBoolToObject(entry, "hidden", straggler->candidate.is_hidden);
+    add_string(entry, "check", straggler_advice(straggler));
+}
+
+static void add_heavy_stage_ranks(cJSON *root, const struct stragglers *stragglers)
+{
+    int_vec ranks = {0};
+    VEC_EACH (other, stragglers->others)
+        if (other->fault == FAULT_HEAVY_STAGE)
+            VEC_PUSH(ranks, other->summary->rank);
+    VEC_SORT(ranks, compare_int);
+    add_ranks(root, "heavy_stage_ranks", &ranks);
+    VEC_FREE(ranks);
 }
 
 void json_diagnosis_add(cJSON *root, const struct analysis *analysis)
 {
-    char *summary = headline_make(analysis, DEFAULT_STRAGGLERS_SHOWN);
+    char *summary = headline_make(analysis, HEADLINE_USUAL);
     add_string(root, "verdict", verdict_name(analysis->verdict));
     add_string(root, "summary", summary);
     free(summary);
+    json_findings_add(root, analysis);
 
     cJSON *stragglers = cJSON_AddArrayToObject(root, "stragglers");
     VEC_EACH (straggler, analysis->stragglers)
@@ -79,6 +89,5 @@ void json_diagnosis_add(cJSON *root, const struct analysis *analysis)
     add_string(steps, "source", step_source_name(analysis->table.source));
     add_int(steps, "judged", (int64_t)analysis->judged.steps);
     add_int(steps, "warm_up", (int64_t)analysis->judged.warm_up_steps);
-    const struct finding *heavy = findings_first(&analysis->findings, FINDING_PIPELINE_STAGE);
-    add_ranks(root, "heavy_stage_ranks", heavy ? &heavy->ranks : &(int_vec){0});
+    add_heavy_stage_ranks(root, &analysis->findings.stragglers);
 }

@@ -142,9 +142,9 @@ static void add_traffic(cJSON *root, const struct analysis *analysis)
         add_rounded(entry, "busbw_gb_s", row->bus_bandwidth, 6);
     }
     cJSON *slow = cJSON_AddArrayToObject(root, "slow_groups");
-    finding_vec links = findings_of(&analysis->findings, FINDING_SLOW_LINK);
-    VEC_EACH (finding, links) {
-        const struct slow_link *group = &finding->link;
+    VEC_EACH (group, analysis->findings.links.slow) {
+        if (!group->is_slow_group)
+            continue;
         cJSON *entry = add_comm_entry(slow, analysis->job, group->comm);
         cJSON *ranks = cJSON_AddArrayToObject(entry, "ranks");
         VEC_EACH (member, group->comm->members)
@@ -164,13 +164,13 @@ static void add_matches(cJSON *root, const char *key, size_t matched, size_t unm
 
 static void add_stalls(cJSON *root, const struct analysis *analysis)
 {
-    const struct finding *finding = findings_first(&analysis->findings, FINDING_STALL);
-    cJSON *stall =
-        finding ? cJSON_AddObjectToObject(root, "stall") : cJSON_AddNullToObject(root, "stall");
-    if (finding) {
-        add_int(stall, "rank", finding->ranks.items[0]);
-        add_int(stall, "step", finding->arrival.collective->step);
-        add_int(stall, "wait_ns", finding->cost);
+    const struct arrival *late = &analysis->stall.arrival;
+    cJSON *stall = late->collective ? cJSON_AddObjectToObject(root, "stall")
+                                    : cJSON_AddNullToObject(root, "stall");
+    if (late->collective) {
+        add_int(stall, "rank", analysis->job->ranks.items[arrival_rank_index(late)].rank);
+        add_int(stall, "step", late->collective->step);
+        add_int(stall, "wait_ns", analysis->stall.wait);
     }
     add_int(root, "unsampled_steps", (int64_t)analysis->table.unsampled);
 }

@@ -2,11 +2,12 @@
 
 #include <inttypes.h>
 
+#include "analysis/steps/thresholds.h"
 #include "report/common/format.h"
+#include "report/prose/finding_text.h"
 #include "report/prose/hang_text.h"
-#include "report/prose/straggler_text.h"
 
-#define MAX_SLOW_GROUPS_SHOWN 3
+#define MOST_OF_THE_WAIT 0.75
 
 static void describe_missing(FILE *out, const struct job *job, const char *advice)
 {
@@ -45,32 +46,23 @@ static void describe_inconclusive(FILE *out, const struct analysis *analysis)
 
 static void describe_stall(FILE *out, const struct analysis *analysis)
 {
-    const struct finding *stall = findings_first(&analysis->findings, FINDING_STALL);
+    const struct stall *stall = &analysis->stall;
     const struct rank_summary *late =
         &analysis->job->ranks.items[arrival_rank_index(&stall->arrival)];
     fprintf(out, "Rank %d", late->rank);
     if (late->host)
         fprintf(out, " (%s)", late->host);
-    fprintf(out, " stalled the job for %s", format_duration(stall->cost).text);
+    fprintf(out, " stalled the job for %s", format_duration(stall->wait).text);
     if (stall->arrival.collective->step != UNKNOWN)
         fprintf(out, " in step %" PRId64, stall->arrival.collective->step);
     fprintf(out, ": it came that late to %s.\n",
             stall->arrival.collective->op == OP_SEND_RECV ? "a send or receive" : "a collective");
 }
 
-/* Whether one stall is most of all waiting. */
-static bool stall_dominates(const struct analysis *analysis)
-{
-    const struct judged *judged = &analysis->judged;
-    const struct finding *stall = findings_first(&analysis->findings, FINDING_STALL);
-    return analysis->verdict == VERDICT_ROTATING && stall &&
-           2 * (double)stall->cost > judged->skew_share * (double)judged->time;
-}
-
 static void describe_long_steps(FILE *out, const struct analysis *analysis)
 {
     const struct unjudged_steps *unjudged = &analysis->unjudged;
-    if (findings_first(&analysis->findings, FINDING_STALL) && !stall_dominates(analysis))
+    if (analysis->stall.arrival.collective)
         describe_stall(out, analysis);
     if (unjudged->has_long_step && unjudged->longest_step == UNKNOWN)
         fprintf(out, "While kernels were not recorded, the job once made no collective for %s.\n",
@@ -93,88 +85,90 @@ static void describe_long_steps(FILE *out, const struct analysis *analysis)
               out);
 }
 
-static void describe_verdict(FILE *out, const struct analysis *analysis, size_t max_stragglers)
+static void describe_findings(FILE *out, const struct analysis *analysis, struct headline_size size)
 {
-    const struct judged *judged = &analysis->judged;
-    double wait = 100 * judged->skew_share, transfer = 100 * judged->transfer_share;
-    switch (analysis->verdict) {
-    case VERDICT_STRAGGLER:
-        straggler_text_write(out, analysis, max_stragglers);
-        describe_missing(out, analysis->job, ", and may be late as well.");
-        break;
-    case VERDICT_ROTATING:
-        if (stall_dominates(analysis)) {
-            describe_stall(out, analysis);
-            fprintf(out,
-                    "No rank is steadily slow, but ranks wait for each other %.0f%% of the time.\n",
-                    wait);
-            break;
-        }
-        fprintf(
-            out,
-            "No one rank is the cause, but ranks wait for each other %.0f%% of the time.\n"
-            "%s",
-            wait,
-            findings_first(&analysis->findings, FINDING_SLOW_LINK)
-                ? ""
-                : "None is steadily slower than most of its peers; see the worst collectives.\n");
-        break;
-    case VERDICT_TRANSFER:
-        fprintf(out,
-                "No rank holds up the job, but it stands idle for transfers %.0f%% of the time.\n"
-                "Waiting for late ranks takes %.1f%%.\n",
-                transfer, wait);
-        break;
-    case VERDICT_BALANCED:
-        fprintf(out,
-                "The job is balanced: no rank holds it up.\n"
-                "Waiting for late ranks takes %.1f%% of the time, and transfers %.1f%%.\n",
-                wait, transfer);
-        break;
-    case VERDICT_HANG:
-        hang_text_write(out, &analysis->hang);
-        break;
-    case VERDICT_INCONCLUSIVE:
-        describe_inconclusive(out, analysis);
-        break;
+    const finding_vec *list = &analysis->findings.list;
+    for (size_t i = 0; i < list->count; i++) {
+        if (i && i <= size.findings)
+            fputc('\n', out);
+        finding_text_write_gain(out, analysis, &list->items[i]);
+        if (i < size.findings)
+            finding_text_write_body(out, analysis, &list->items[i], size.stragglers);
     }
 }
 
-static void describe_slow_groups(FILE *out, const struct analysis *analysis)
+static void describe_no_finding(FILE *out, const struct analysis *analysis)
 {
-    finding_vec links = findings_of(&analysis->findings, FINDING_SLOW_LINK);
-    size_t count = links.count;
-    for (size_t i = 0; i < count && i < MAX_SLOW_GROUPS_SHOWN; i++) {
-        const struct slow_link *group = &links.items[i].link;
-        char *members = format_members(analysis->job, group->comm);
-        fprintf(out, "Transfers in %s (ranks %s) take %.1f times as long as in its siblings.\n",
-                group->comm->name, members,
-                (double)group->transfer / (double)group->usual_transfer);
+    const struct judged *judged = &analysis->judged;
+    double time = (double)(judged->steps ? judged->step_time : judged->time);
+    fprintf(out, "%s that ddptrace knows would gain %.0f%% of %s.\n",
+            analysis->verdict == VERDICT_BALANCED ? "The job is balanced: no fix" : "No single fix",
+            100 * MIN_GAIN, judged->steps ? "a step" : "the time");
+    fprintf(out, "A rank waits for others for %s of %s, and for transfers for %s.\n",
+            format_time(judged->wait_share * time).text, format_time(time).text,
+            format_time(judged->transfer_share * time).text);
+}
+
+/* The table of waits would otherwise seem to contradict the findings. */
+static void describe_unnamed_cause(FILE *out, const struct analysis *analysis)
+{
+    const struct rank_result *top = analysis->ranks.items;
+    double all = 0;
+    VEC_EACH (rank, analysis->ranks) {
+        all += (double)max64(rank->caused_wait, 0);
+        top = rank->caused_wait > top->caused_wait ? rank : top;
+    }
+    VEC_EACH (finding, analysis->findings.list)
+        VEC_EACH (rank, finding->ranks)
+            if (*rank == top->summary->rank)
+                return;
+    if (analysis->verdict == VERDICT_ROTATING && !analysis->stall.arrival.collective &&
+        (double)top->caused_wait > MOST_OF_THE_WAIT * all)
+        fprintf(out,
+                "Rank %d caused %s of the %s that ranks waited, so look there first. It is not "
+                "named, since that may be chance, or hosts limit the job anyway; more steps would "
+                "tell.\n",
+                top->summary->rank, format_duration(top->caused_wait).text, format_time(all).text);
+}
+
+/* One that compute hides gains nothing now, but is a fault all the same. */
+static void describe_hidden_link(FILE *out, const struct analysis *analysis)
+{
+    VEC_EACH (link, analysis->findings.links.slow) {
+        if (!link->is_slow_group || findings_first(&analysis->findings.list, FINDING_SLOW_LINK))
+            continue;
+        char *members = format_members(analysis->job, link->comm);
+        fprintf(out,
+                "Transfers in %s (ranks %s) take %.1f times as long as in its siblings, though "
+                "that costs little.\n",
+                link->comm->name, members, (double)link->transfer / (double)link->usual_transfer);
         free(members);
+        return;
     }
-    if (count > MAX_SLOW_GROUPS_SHOWN)
-        fprintf(out, "%zu groups are slow in all; --format csv --table collectives marks them.\n",
-                count);
-    if (count)
-        fputs("Check the links between those ranks, and whether they span more hosts than the "
-              "siblings.\n",
-              out);
 }
 
-static void describe_pipeline(FILE *out, const struct analysis *analysis)
+static void describe_verdict(FILE *out, const struct analysis *analysis, struct headline_size size)
 {
-    const struct judged *judged = &analysis->judged;
-    const struct finding *heavy = findings_first(&analysis->findings, FINDING_PIPELINE_STAGE);
-    if (judged->is_pipeline && analysis->verdict != VERDICT_STRAGGLER)
-        fprintf(out,
-                "Waits that come with the pipeline, such as its bubble, take another %.0f%%.\n",
-                100 * (judged->wait_share - judged->skew_share));
-    if (!heavy)
+    bool is_inconclusive = analysis->verdict == VERDICT_INCONCLUSIVE;
+    bool has_findings = analysis->findings.list.count;
+    /* One rank is expected to lack peers. Any other doubt must be read before the findings. */
+    bool doubt_leads = is_inconclusive && (analysis->reason != REASON_SINGLE_RANK || !has_findings);
+    if (doubt_leads)
+        describe_inconclusive(out, analysis);
+    if (doubt_leads && has_findings)
+        fputc('\n', out);
+    describe_findings(out, analysis, size);
+    if (has_findings)
+        fputc('\n', out);
+    else if (!is_inconclusive)
+        describe_no_finding(out, analysis);
+    if (is_inconclusive && !doubt_leads)
+        describe_inconclusive(out, analysis);
+    if (is_inconclusive)
         return;
-    char *list = rank_list_format(heavy->ranks.items, heavy->ranks.count);
-    fprintf(out, "The stages are uneven: ranks %s have more to do, by up to %.0f%% of a step.\n",
-            list, 100 * (double)heavy->cost / (double)judged->time);
-    free(list);
+    describe_missing(out, analysis->job, ", and may be late as well.");
+    describe_unnamed_cause(out, analysis);
+    describe_hidden_link(out, analysis);
 }
 
 /* Says if the job is waiting or silent at its end. A verdict on earlier steps must not read as if
@@ -190,23 +184,22 @@ static void describe_end(FILE *out, const struct analysis *analysis)
                 format_duration(analysis->final_silence).text);
 }
 
-char *headline_make(const struct analysis *analysis, size_t max_stragglers)
+char *headline_make(const struct analysis *analysis, struct headline_size size)
 {
     char *text = NULL;
     size_t length = 0;
     FILE *out = open_memstream(&text, &length);
     if (!out)
         return xstrdup(verdict_name(analysis->verdict));
-    describe_verdict(out, analysis, max_stragglers);
-    if (analysis->verdict != VERDICT_HANG && analysis->verdict != VERDICT_INCONCLUSIVE) {
-        describe_slow_groups(out, analysis);
-        describe_pipeline(out, analysis);
-    }
-    if (analysis->verdict != VERDICT_HANG)
+    if (analysis->verdict == VERDICT_HANG) {
+        hang_text_write(out, &analysis->hang);
+    } else {
+        describe_verdict(out, analysis, size);
         describe_long_steps(out, analysis);
+    }
     describe_end(out, analysis);
     fclose(out);
-    if (length)
-        text[length - 1] = 0;
+    while (length && text[length - 1] == '\n')
+        text[--length] = 0;
     return text;
 }

@@ -1,9 +1,13 @@
-/* The verdict in plain words, with which every report opens. */
+/* The findings and the verdict in plain words, with which every report opens. */
 #pragma once
 
 #include "analysis/analysis.h"
 
-#define DEFAULT_STRAGGLERS_SHOWN 4
+/* How many are described in full. A further finding gets one line. */
+struct headline_size {
+    size_t findings, stragglers;
+};
+#define HEADLINE_USUAL ((struct headline_size){3, 4})
 
-/* One sentence to a line. At most `max_stragglers` are described in full. The caller frees it. */
-char *headline_make(const struct analysis *analysis, size_t max_stragglers);
+/* The caller frees it. */
+char *headline_make(const struct analysis *analysis, struct headline_size size);

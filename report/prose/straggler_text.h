@@ -1,12 +1,18 @@
-/* The stragglers in words: who, why, when, and what fixing them would gain. */
+/* The ranks of a finding in words: who, why and when. */
 #pragma once
 
 #include <stdio.h>
 
 #include "analysis/analysis.h"
 
-/* Describes at most `most` of them in full. */
-void straggler_text_write(FILE *out, const struct analysis *analysis, size_t most);
+#define EVIDENCE_NAME_WIDTH 44
 
-/* One line on what to check next. */
-const char *straggler_text_advice(const struct straggler *straggler);
+/* "Rank 3 (node0, GPU 3)", and one sentence on it. The caller frees each. */
+char *straggler_text_name(const struct rank_summary *summary);
+char *straggler_text_summary(const struct analysis *analysis, const struct straggler *straggler);
+
+/* Indented lines that describe at most `most` of them in full. */
+void straggler_text_write(FILE *out, const struct analysis *analysis, const struct finding *finding,
+                          size_t most);
+
+void straggler_text_write_evidence(FILE *out, const struct evidence *item);

@@ -12,6 +12,7 @@
 #define MAX_TRAFFIC_ROWS 8
 #define MEMBER_COLUMNS 12
 #define LINE_COLUMNS 100
+#define MAX_INDENT 4
 #define MAX_RANKS_IN_FULL 8
 #define LARGE_JOB_ROWS 5
 
@@ -22,16 +23,19 @@ struct rows {
     size_t traffic, worst; /* lines of those tables */
 };
 
-/* Breaks long lines at a space. */
+/* Breaks long lines at a space, and keeps their indent. */
 static void print_wrapped(FILE *out, const char *text)
 {
-    while (*text) {
-        size_t length = strcspn(text, "\n");
-        if (length > LINE_COLUMNS) {
-            const char *space = memrchr(text, ' ', LINE_COLUMNS + 1);
-            length = space && space > text + 2 ? (size_t)(space - text) : length;
+    for (size_t indent = 0; *text;) {
+        size_t length = strcspn(text, "\n"), own = strspn(text, " ");
+        if (indent + length > LINE_COLUMNS) {
+            const char *space = memrchr(text, ' ', LINE_COLUMNS + 1 - indent);
+            length = space && space > text + own ? (size_t)(space - text) : length;
         }
-        fprintf(out, "%.*s\n", (int)length, text);
+        fprintf(out, "%*s%.*s\n", (int)indent, "", (int)length, text);
+        indent = text[length] != ' ' ? 0
+                 : indent            ? indent
+                                     : (size_t)min64((int64_t)own, MAX_INDENT);
         text += length + (text[length] != 0);
     }
 }
@@ -247,9 +251,9 @@ void text_report_write(FILE *out, const struct analysis *analysis,
     /* A typical rank, to compare the worst with. */
     if (is_cut)
         VEC_PUSH(rows.rank_indices, worst_first[(LARGE_JOB_ROWS + count) / 2]);
-    char *summary = headline_make(analysis, is_cut    ? 1
-                                            : in_full ? SIZE_MAX
-                                                      : DEFAULT_STRAGGLERS_SHOWN);
+    char *summary = headline_make(analysis, is_cut    ? (struct headline_size){2, 1}
+                                            : in_full ? (struct headline_size){SIZE_MAX, SIZE_MAX}
+                                                      : HEADLINE_USUAL);
     print_wrapped(out, summary);
     fputc('\n', out);
     print_scope(out, analysis);

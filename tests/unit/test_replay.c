@@ -1,4 +1,6 @@
 /* The dependency graph, what-ifs, and the two laws of the replay. */
+#include <math.h>
+
 #include "analysis/replay/replay.h"
 #include "tests/unit/step_job.h"
 
@@ -50,19 +52,32 @@ static struct step_job *data_parallel(const int *kernel_ms)
 /* `ranks` has a bit for each rank. Free the edits. */
 static struct what_if like_peers(unsigned ranks)
 {
-    struct what_if what_if = {0};
+    struct what_if what_if = {.change = CHANGE_LIKE_PEERS};
     for (int rank = 0; rank < JOB_MAX_RANKS; rank++)
         if (ranks >> rank & 1)
             VEC_PUSH(what_if.edits, (struct edit){rank, PEERS_IN_STAGE});
     return what_if;
 }
 
+/* The edited ranks are the named ones. The result is valid until the next call. */
+static const struct named_ranks *named_in(const struct what_if *what_if)
+{
+    static bool is_named[JOB_MAX_RANKS];
+    static const struct named_ranks named = {{is_named, is_named}};
+    memset(is_named, 0, sizeof is_named);
+    VEC_EACH (edit, what_if->edits)
+        is_named[edit->rank_index] = true;
+    return &named;
+}
+
 static int64_t gain_per_step(struct replay *replay, unsigned ranks)
 {
     struct what_if what_if = like_peers(ranks);
-    int64_t gain = replay_gain(replay, &what_if);
+    struct prediction prediction;
+    replay_predict(replay, named_in(&what_if), &(const struct what_if *){&what_if}, 1, &prediction);
+    free(prediction.by_step);
     VEC_FREE(what_if.edits);
-    return gain / JUDGED;
+    return llround(prediction.gain / JUDGED);
 }
 
 TEST(the_gain_ends_where_the_next_slowest_rank_begins)
@@ -87,10 +102,13 @@ TEST(each_edit_is_sized_as_if_its_rank_were_the_only_fault)
     struct replay replay;
     replay_init(&replay, &sim->set);
     struct what_if what_if = like_peers(1 << 0 | 1 << 1 | 1 << 2 | 1 << 3);
-    int64_t by_edit[4];
-    assert_int_equal(replay_gain_by_edit(&replay, &what_if, by_edit), JUDGED * 8 * MS);
+    double by_edit[4];
+    struct prediction all = replay_predict_by_edit(&replay, named_in(&what_if), &what_if, by_edit);
+    assert_int_equal(llround(all.gain), JUDGED * 8 * MS);
+    free(all.by_step);
     const int64_t expected[] = {0, JUDGED * 8 * MS, 0, JUDGED * 3 * MS};
-    assert_memory_equal(by_edit, expected, sizeof expected);
+    for (size_t i = 0; i < COUNT_OF(expected); i++)
+        assert_int_equal(llround(by_edit[i]), expected[i]);
     VEC_FREE(what_if.edits);
     replay_free(&replay);
     step_job_free(sim);
@@ -107,9 +125,9 @@ TEST(an_edit_shortens_the_hosts_time_too)
     step_job_analyse(sim);
     struct replay replay;
     replay_init(&replay, &sim->set);
-    bool may_wait = true;
-    int64_t *hosts = replay_host_times(&replay, &may_wait);
-    assert_false(may_wait);
+    double error = 1;
+    int64_t *hosts = replay_as_measured(&replay, &error);
+    assert_true(error == 0);
     assert_near(hosts[step_set_index(&sim->set, 0, 5)], MS, 2 * LAUNCH);
     assert_near(hosts[step_set_index(&sim->set, 2, 5)], 7 * MS, 2 * LAUNCH);
     assert_near(gain_per_step(&replay, 1 << 2), 6 * MS, LATENCY);
@@ -161,7 +179,7 @@ struct check {
 static void check_laws(void *context, struct replay_window *window)
 {
     struct check *check = context;
-    what_if_apply(&check->what_if, window);
+    what_if_apply(&check->what_if, named_in(&check->what_if), window);
     graph_order(&window->graph);
     case_times *times = xcalloc(window->graph.nodes.count, sizeof *times);
     graph_run(&window->graph, check->edited, times);
@@ -174,6 +192,7 @@ static void check_laws(void *context, struct replay_window *window)
         check->moved += own[GRAPH_CASES - 1] < node->time;
     }
     free(times);
+    window_undo(window);
 }
 
 static struct check check_random_jobs(bool with_edits)

@@ -1,5 +1,4 @@
 /* The step table, the breakdown of each step, and the excess over peers. */
-#include "analysis/steps/excess.h"
 #include "tests/unit/step_job.h"
 
 static const int EVEN[JOB_MAX_RANKS] = {10, 10, 10, 10};
@@ -129,22 +128,6 @@ TEST(a_step_with_a_lost_call_is_not_compared)
     step_job_free(sim);
 }
 
-TEST(excess_is_own_time_beyond_the_lower_median)
-{
-    struct step_job *sim = step_job_make(4);
-    step_job_steps(sim, 3, BY_RANK(9, 10, 14, 20), MS);
-    step_job_analyse(sim);
-    int64_t *cells = excess_measure(&(struct excess_basis){.set = &sim->set},
-                                    peers_group(&sim->set.peers, PEERS_IN_STAGE, 0));
-    int64_t *totals = excess_totals(cells, 4, 3);
-    const int64_t expected[] = {-MS, 0, 4 * MS, 10 * MS};
-    for (int rank = 0; rank < 4; rank++)
-        assert_int_equal(totals[rank], 3 * expected[rank]);
-    free(cells);
-    free(totals);
-    step_job_free(sim);
-}
-
 TEST(a_clamped_sum_cannot_overflow)
 {
     assert_int_equal(add_clamped(2, 3, 10), 5);
@@ -160,5 +143,4 @@ RUN_TESTS(cmocka_unit_test(marked_steps_are_judged_after_the_warm_up),
           cmocka_unit_test(each_moment_of_a_step_belongs_to_one_part),
           cmocka_unit_test(a_wait_that_compute_overlaps_is_not_exposed),
           cmocka_unit_test(a_step_with_a_lost_call_is_not_compared),
-          cmocka_unit_test(excess_is_own_time_beyond_the_lower_median),
           cmocka_unit_test(a_clamped_sum_cannot_overflow))

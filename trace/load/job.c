@@ -160,6 +160,14 @@ bool job_stream(const struct trace_source *source, const struct event_sink *sink
     return reader_at(source->reader)->stream(source, sink, error);
 }
 
+int_vec job_rank_indices(const struct job *job)
+{
+    int_vec indices = {0};
+    for (int rank_index = 0; rank_index < (int)job->ranks.count; rank_index++)
+        VEC_PUSH(indices, rank_index);
+    return indices;
+}
+
 void job_free(struct job *job)
 {
     summaries_free(&job->ranks);

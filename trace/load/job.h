@@ -47,4 +47,7 @@ int job_rank_index(const struct job *job, int rank);
 bool job_stream(const struct trace_source *source, const struct event_sink *sink,
                 struct error *error);
 
+/* All of them, ascending. The caller frees it. */
+int_vec job_rank_indices(const struct job *job);
+
 void job_free(struct job *job);

@@ -3,9 +3,6 @@
 
 #include "analysis/steps/step_set.h"
 
-/* The skew_share from which waiting is worth reporting. */
-#define NOTABLE_SKEW_SHARE 0.05
-
 struct judged {
     int64_t time, step_time; /* the second is UNKNOWN without steps */
     size_t steps, warm_up_steps, collectives;

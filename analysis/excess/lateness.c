@@ -1,15 +1,8 @@
-#include "analysis/findings/lateness.h"
-
-#include <math.h>
+#include "analysis/excess/lateness.h"
 
 /* With members missing, a rank counts as late only if the collective ends within this share of
  * its lateness. Otherwise the others may well have been waiting for a rank that we did not see. */
 #define PROMPT_END_SHARE 0.2
-
-/* Lateness must be this many times the ends' spread in a run of so many slices, and more in a
- * shorter one. */
-#define TIMES_END_SPREAD 3.0
-#define SLICES_FOR_THAT 12.0
 
 /* The member whose wait stands for the others': the one that arrived at the typical time. If that
  * one could leave early, as all but the root of a reduce can, the one that waited longest. */
@@ -38,13 +31,9 @@ static void enter_collective(struct lateness *by_rank, const struct arrival *arr
         scratch[m] = collective->calls[m]->start;
     int64_t typical_time = lower_median64(scratch, size);
     const struct call *waiting = typical_waiter(arrival, typical_time);
-    bool by_host = !collective->comm->members.items->group->on_device;
-    double spread = by_host ? (double)collective_end_spread(collective) : 0;
 
     for (size_t m = 0; m < size; m++) {
         struct lateness *own = &by_rank[collective_rank_index(collective, m)];
-        own->host_spread += collective->ends_together ? spread : 0;
-        own->host_spread_count += by_host && collective->ends_together;
 
         struct interval late = {max64(typical_time, waiting->start),
                                 min64(collective->calls[m]->start, waiting->end)};
@@ -57,8 +46,6 @@ static void enter_collective(struct lateness *by_rank, const struct arrival *arr
         own->total = add_clamped(own->total, min64(lateness, MAX_DURATION), MAX_TIME);
         own->in_slice[slice] =
             add_clamped(own->in_slice[slice], min64(lateness, MAX_DURATION), MAX_TIME);
-        own->host_lateness += by_host ? (double)lateness : 0;
-        own->host_lateness_squared += by_host ? (double)lateness * (double)lateness : 0;
     }
 }
 
@@ -81,14 +68,6 @@ void lateness_free(struct lateness *lateness)
 {
     free(lateness->in_slice);
     free(lateness);
-}
-
-bool lateness_is_beyond_noise(const struct lateness *lateness, size_t slices)
-{
-    double noise = TIMES_END_SPREAD * lateness->host_spread / fmax(lateness->host_spread_count, 1) *
-                   sqrt(SLICES_FOR_THAT / (double)slices);
-    return lateness->host_lateness * 2 < (double)lateness->total ||
-           lateness->host_lateness_squared > noise * lateness->host_lateness;
 }
 
 static void compare_in_step(const struct step_set *set, const int_vec *group, size_t step,

@@ -1,7 +1,7 @@
 /* Why a rank is slow: the part of its step that exceeds its peers' the most. */
 #pragma once
 
-#include "analysis/findings/candidates.h"
+#include "analysis/excess/candidates.h"
 #include "analysis/steps/profile.h"
 
 #define CAUSES(X)                                                                                  \
@@ -10,7 +10,13 @@
     X(CAUSE_COMPUTE, "compute")                                                                    \
     X(CAUSE_WORKLOAD, "workload")                                                                  \
     X(CAUSE_MEMCPY, "memcpy")                                                                      \
-    X(CAUSE_HOST, "host")
+    X(CAUSE_HOST, "host")                                                                          \
+    /* A straggler has none of the rest, which only findings have. */                              \
+    X(CAUSE_GC, "gc")                                                                              \
+    X(CAUSE_CHECKPOINT, "checkpoint")                                                              \
+    X(CAUSE_THROTTLING, "throttling")                                                              \
+    X(CAUSE_NETWORK, "network")                                                                    \
+    X(CAUSE_SCHEDULE, "schedule")
 
 enum cause {
     CAUSES(AS_ENUMERATOR) CAUSE_COUNT
@@ -42,6 +48,9 @@ struct diagnosis {
 /* The other candidates are not used as peers. The caller frees the evidence. */
 struct diagnosis cause_find(const struct step_set *set, const struct candidate *candidate,
                             const candidate_vec *candidates);
+
+/* CAUSE_CHECKPOINT if the name with the most time says so, and otherwise `cause`. */
+enum cause cause_of_pause(enum cause cause, const evidence_vec *evidence);
 
 const char *cause_name(enum cause cause);
 /* NULL for DETAIL_NONE. */

@@ -1,8 +1,8 @@
-#include "analysis/steps/judged.h"
+#include "analysis/excess/judged.h"
 
 #include <math.h>
 
-#include "analysis/steps/excess.h"
+#include "analysis/excess/measures.h"
 
 struct judged judged_measure(const struct step_set *set, const bool *takes_part)
 {
@@ -28,8 +28,10 @@ struct judged judged_measure(const struct step_set *set, const bool *takes_part)
                             .wait_share = wait / fmax(time, 1),
                             .transfer_share = transfer / fmax(time, 1)};
     /* The stages of a pipeline wait for each other by design. */
-    judged.skew_share = judged.is_pipeline ? fmin((double)excess_by_turns(set) / (double)set->time,
-                                                  judged.wait_share)
-                                           : judged.wait_share;
+    struct measures measures = measures_make(set, NULL);
+    judged.skew_share =
+        judged.is_pipeline
+            ? fmin(measure_loss_by_turns(&measures) / (double)set->time, judged.wait_share)
+            : judged.wait_share;
     return judged;
 }

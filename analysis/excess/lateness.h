@@ -6,16 +6,11 @@
 struct lateness {
     int64_t *in_slice;
     int64_t total;
-    /* For calls that a host times, where scheduling noise scatters both arrivals and ends. */
-    double host_lateness, host_lateness_squared, host_spread, host_spread_count;
 };
 
 /* By rank index. Free with lateness_free. */
 struct lateness *lateness_measure(const struct step_set *set);
 void lateness_free(struct lateness *lateness);
-
-/* Whether it stands out from the noise of a busy host. */
-bool lateness_is_beyond_noise(const struct lateness *lateness, size_t slices);
 
 /* Laid out like the set's cells: each rank's own time beyond the median of its stage, from 0 up.
  * UNKNOWN where it has no step, no peer, or a lost record. The caller frees it. */

@@ -1,8 +1,6 @@
-/* Detects one rank that came far too late to one collective. The search for slow ranks passes over
- * this, as it looks for what is steady. The cost is the longest wait in that collective. */
-#include "analysis/findings/stall.h"
+#include "analysis/stall.h"
 
-#include "analysis/findings/finding.h"
+#include "analysis/steps/thresholds.h"
 
 /* Ranks start at different times, which is no stall, even in a run so short that all is judged. */
 static int64_t wait_at(const struct arrival *arrival)
@@ -11,15 +9,14 @@ static int64_t wait_at(const struct arrival *arrival)
     return step != UNKNOWN && step < WARM_UP_STEPS ? 0 : arrival_skew(arrival);
 }
 
-void stall_detect(const struct detector_input *input, finding_vec *found)
+struct stall stall_find(const struct step_set *set)
 {
-    const struct step_set *set = input->set;
     int64_t longest = 0, usual = set->usual_time / max64((int64_t)set->table->judged.count, 1);
     VEC_EACH (arrival, set->arrivals)
         longest = max64(longest, wait_at(arrival));
     if (longest < SHORTEST_STALL || (double)longest < STALL_SHARE * (double)set->time ||
         (set->table->judged.count > 2 && longest / STALL_STEPS < usual))
-        return;
+        return (struct stall){0};
     /* The ranks that it held up are as late in their other groups, but only afterwards. */
     const struct arrival *first = set->arrivals.items;
     while (wait_at(first) < longest / 2)
@@ -32,9 +29,7 @@ void stall_detect(const struct detector_input *input, finding_vec *found)
     /* Otherwise it may itself have waited for a rank that the input does not show. */
     if (job->missing_ranks.count == 0 && summary->integrity == FILE_INTACT &&
         cell->parts[PART_UNMATCHED] < longest / 4 &&
-        step_set_is_comparable(set, arrival_rank_index(first), step)) {
-        struct finding finding = {.cost = arrival_skew(first), .arrival = *first};
-        VEC_PUSH(finding.ranks, summary->rank);
-        VEC_PUSH(*found, finding);
-    }
+        step_set_is_comparable(set, arrival_rank_index(first), step))
+        return (struct stall){*first, arrival_skew(first)};
+    return (struct stall){0};
 }

@@ -1,4 +1,4 @@
-#include "analysis/findings/cause.h"
+#include "analysis/excess/cause.h"
 
 #include <math.h>
 
@@ -75,9 +75,12 @@ static void contrast_make(struct contrast *contrast, const struct step_set *set,
 {
     const struct rank_summary *ranks = set->alignment->job->ranks.items;
     const struct activity *activity = &ranks[candidate->rank_index].activity;
+    /* Such a rank gets its input from the stage before it. */
+    bool is_later_stage =
+        set->peers.is_pipeline && !peers_sends_first(&ranks[candidate->rank_index]);
     index_vec typical = typical_steps(set, candidate), *steps = &typical;
     *contrast = (struct contrast){.granularity = activity->granularity,
-                                  .sees_loader = activity->input.count,
+                                  .sees_loader = activity->input.count || is_later_stage,
                                   .sees_copies = activity->copies.count};
     contrast->own = profile_of(&contrast->names, &ranks[candidate->rank_index], set->table,
                                candidate->rank_index, steps);
@@ -305,7 +308,7 @@ struct diagnosis cause_find(const struct step_set *set, const struct candidate *
     struct contrast contrast;
     bool *is_candidate = candidates_in_scope(candidates, set, candidate->scope);
     int_vec peers =
-        peers_sample(&set->peers, candidate->scope, candidate->rank_index, is_candidate);
+        peers_baseline(&set->peers, candidate->scope, candidate->rank_index, is_candidate);
     free(is_candidate);
     contrast_make(&contrast, set, candidate, &peers);
     /* A host that waits, unrecorded, for its own slow device seems slower by just as much. */
@@ -331,4 +334,14 @@ struct diagnosis cause_find(const struct step_set *set, const struct candidate *
     VEC_FREE(contrast.peers);
     VEC_FREE(peers);
     return diagnosis;
+}
+
+/* Activation checkpointing runs in every step, so it is no pause. */
+enum cause cause_of_pause(enum cause cause, const evidence_vec *evidence)
+{
+    static const char *const words[] = {"checkpoint", "ckpt", "save", "state_dict"};
+    for (size_t i = 0; evidence->count && i < COUNT_OF(words); i++)
+        if (evidence->items->kind != TOTAL_KERNEL && strcasestr(evidence->items->name, words[i]))
+            return CAUSE_CHECKPOINT;
+    return cause;
 }

@@ -1,0 +1,29 @@
+/* Finds the ranks that take longer over their own work than their peers. Waiting is no part of
+ * that, so a rank that only passes on a delay is no candidate. */
+#pragma once
+
+#include "analysis/excess/measures.h"
+#include "analysis/excess/timing.h"
+
+struct candidate {
+    int rank_index;
+    enum peer_scope scope; /* of the peers that it is slower than */
+    bool is_lone;          /* it paused only once or twice */
+    bool by_host;          /* its device does not show it; `excess` is then the host's */
+    bool is_hidden;        /* not seen to be late, as its device waits for a slower rank */
+    bool is_explained;     /* by kernels, copies, the loader or garbage collection */
+    bool is_beyond_clock_error;
+    int64_t excess;    /* over the judged time */
+    int64_t level;     /* the excess from which a slice is late: half its usual one */
+    int64_t on_device; /* the excess as its device shows it */
+    int64_t on_host;   /* and as its host does, per late step; 0 if that is not known */
+    index_vec steps;   /* in which it is late */
+    struct timing timing;
+};
+typedef VEC(struct candidate) candidate_vec;
+
+candidate_vec candidates_find(const struct measures *measures);
+
+/* By rank index: the candidates that are no baseline in that scope. The caller frees it. */
+bool *candidates_in_scope(const candidate_vec *candidates, const struct step_set *set,
+                          enum peer_scope scope);

@@ -1,0 +1,76 @@
+#include "analysis/findings/gain.h"
+
+#include <math.h>
+
+#include "analysis/steps/thresholds.h"
+
+#define OUTSIDE_EACH_BOUND 0.05
+#define NORMAL_QUANTILE 1.645 /* for that */
+
+const char *gain_basis_name(enum gain_basis basis)
+{
+    static const char *const names[] = {GAIN_BASES(AS_NAME)};
+    return names[basis];
+}
+
+double *savings_make(const struct measures *measures)
+{
+    return xcalloc(measures->ranks * measures->steps, sizeof(double));
+}
+
+/* How uncertain the mean step is that remains after the fix. */
+static double margin_of_noise(const struct measures *measures, const double *by_step)
+{
+    const struct step_table *table = measures->set->table;
+    double *fixed = xcalloc(measures->steps, sizeof *fixed);
+    for (size_t step = 0; step < measures->steps; step++)
+        fixed[step] = (double)table->steps.items[table->judged.items[step]].length - by_step[step];
+    struct noise noise = {0};
+    noise_add(&noise, fixed, measures->steps);
+    free(fixed);
+    if (measures->steps < MIN_REPEATS)
+        return NORMAL_QUANTILE * MIN_GAIN * measures->step_length;
+    return stats_student_quantile(OUTSIDE_EACH_BOUND, noise_freedom(&noise)) *
+           sqrt(noise_of_mean(&noise, measures->steps).independent);
+}
+
+struct gain gain_of_steps(const struct measures *measures, enum gain_basis basis, double *by_step)
+{
+    double steps = (double)measures->steps, time = (double)measures->set->time;
+    double value = stats_clamp(stats_mean(by_step, measures->steps) * steps, 0, time - 1);
+    double model = hypot(MODEL_ERROR_OF_STEP * time, MODEL_ERROR_OF_GAIN * value);
+    /* The waits know nothing of what limits the job next. */
+    double below = basis == GAIN_BY_WAITS ? fmax(model, value / 2) : model;
+    double noise = margin_of_noise(measures, by_step) * steps;
+    return (struct gain){to_time(value), to_time(fmax(value - hypot(noise, below), 0)),
+                         to_time(fmin(value + hypot(noise, model), time - 1)), basis, by_step};
+}
+
+struct gain gain_by_waits(const struct measures *measures, double *savings)
+{
+    double *by_step = xcalloc(measures->steps, sizeof *by_step);
+    for (size_t step = 0; step < measures->steps; step++) {
+        double least_wait = NAN, least_slack = NAN;
+        for (int rank_index = 0; rank_index < (int)measures->ranks; rank_index++) {
+            double wait = measure_at(measures, MEASURE_WAIT, rank_index, step);
+            least_wait = fmin(least_wait, wait);
+            least_slack = fmin(least_slack, wait + savings[rank_index * measures->steps + step]);
+        }
+        by_step[step] = isnan(least_slack) ? 0 : least_slack - least_wait;
+    }
+    free(savings);
+    return gain_of_steps(measures, GAIN_BY_WAITS, by_step);
+}
+
+bool gain_disagrees(const struct measures *measures, const struct gain *by_waits,
+                    const struct prediction *prediction)
+{
+    double expected = fmin((double)by_waits->value, prediction->host_limit);
+    return prediction->gain < expected / 2 &&
+           expected - prediction->gain > MAX_REPLAY_ERROR * (double)measures->set->time;
+}
+
+bool gain_reaches(const struct measures *measures, const struct gain *gain, double share)
+{
+    return (double)gain->value >= share * (double)measures->set->time;
+}

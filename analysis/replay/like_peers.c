@@ -1,0 +1,163 @@
+#include "analysis/replay/like_peers.h"
+
+#include <math.h>
+
+#define FARTHEST_BASELINE 3 /* steps */
+#define WHOLE_STEP SIZE_MAX
+
+/* A rank in a step. */
+struct baseline {
+    const struct cost_table *table;
+    size_t step;
+};
+typedef VEC(struct baseline) baseline_vec;
+
+/* A rank with no peers is compared with its own steps nearby. */
+static baseline_vec find_own_baselines(const struct replay_window *window, int rank_index,
+                                       size_t step)
+{
+    baseline_vec baselines = {0};
+    for (size_t near = step > FARTHEST_BASELINE ? step - FARTHEST_BASELINE : 0;
+         near < window->count && near <= step + FARTHEST_BASELINE; near++)
+        if (step_set_is_comparable(window->set, rank_index, window->first + near))
+            VEC_PUSH(baselines, (struct baseline){&window->cost_tables[rank_index], near});
+    return baselines;
+}
+
+/* The peers that are comparable in that step. If none is, those of the nearest step. */
+static baseline_vec find_baselines(const struct replay_window *window, const int_vec *peers,
+                                   size_t step)
+{
+    baseline_vec baselines = {0};
+    for (size_t tried = 0; baselines.count == 0 && tried <= 2 * FARTHEST_BASELINE; tried++) {
+        size_t near = tried % 2 ? step + (tried + 1) / 2 : step - tried / 2;
+        VEC_EACH (peer, *peers)
+            if (near < window->count &&
+                step_set_is_comparable(window->set, *peer, window->first + near))
+                VEC_PUSH(baselines, (struct baseline){&window->cost_tables[*peer], near});
+    }
+    return baselines;
+}
+
+static bool are_alike(const struct baseline *a, const struct baseline *b)
+{
+    return cost_table_steps_are_alike(a->table, a->step, b->table, b->step);
+}
+
+/* `place` counts the step's segments, or is WHOLE_STEP. */
+static struct segments part_of(const struct baseline *baseline, size_t place)
+{
+    struct segments all = cost_table_segments(baseline->table, baseline->step);
+    return place == WHOLE_STEP ? all : (struct segments){all.first + place, all.first + place + 1};
+}
+
+static int64_t total_of(const struct baseline *baseline, size_t place, enum cost_kind kind)
+{
+    return cost_table_total(baseline->table, part_of(baseline, place), kind);
+}
+
+struct shortening {
+    struct cost_editor editor;
+    struct baseline own;
+    baseline_vec baselines;
+    int64_t *totals; /* scratch, by baseline */
+    /* How much longer than this rank the peers have taken so far in the step. It carries over,
+     * since a rank that waits does early what a late one does later. */
+    int64_t credit;
+};
+
+static void shorten_part(struct shortening *shortening, size_t place, enum cost_kind kind,
+                         double ratio)
+{
+    int64_t total = total_of(&shortening->own, place, kind);
+    for (size_t i = 0; i < shortening->baselines.count; i++)
+        shortening->totals[i] = total_of(&shortening->baselines.items[i], place, kind);
+    double usual = ratio * (double)median64(shortening->totals, shortening->baselines.count);
+    int64_t allowed = (int64_t)fmin(usual + (double)shortening->credit, (double)MAX_DURATION);
+    shortening->credit = max64(allowed - total, 0);
+    if (total > allowed)
+        cost_editor_limit(&shortening->editor, part_of(&shortening->own, place), kind, allowed);
+}
+
+void like_peers_shorten(struct replay_window *window, const struct like_peers *like, size_t step,
+                        double work_ratio)
+{
+    const struct cost_table *table = &window->cost_tables[like->rank_index];
+    struct shortening shortening = {
+        {&window->graph, table, .in_every_case = like->in_every_case},
+        {table, step},
+        .baselines = like->peers->count ? find_baselines(window, like->peers, step)
+                                        : find_own_baselines(window, like->rank_index, step)};
+    shortening.totals = xcalloc(shortening.baselines.count, sizeof(int64_t));
+    bool by_segment = false;
+    VEC_EACH (baseline, shortening.baselines)
+        by_segment |= like->by_segment && are_alike(baseline, &shortening.own);
+    VEC_KEEP(baseline, shortening.baselines, !by_segment || are_alike(baseline, &shortening.own));
+    struct segments all = cost_table_segments(table, step);
+    for (enum cost_kind kind = 0; shortening.baselines.count && kind < COST_KIND_COUNT; kind++) {
+        if (!(like->kinds >> kind & 1) || cost_table_total(table, all, kind) == 0)
+            continue;
+        shortening.credit = 0;
+        for (size_t place = 0; place < (by_segment ? all.end - all.first : 1); place++)
+            shorten_part(&shortening, by_segment ? place : WHOLE_STEP, kind,
+                         kind == COST_WORK ? work_ratio : 1);
+    }
+    cost_editor_free(&shortening.editor);
+    VEC_FREE(shortening.baselines);
+    free(shortening.totals);
+}
+
+static bool starts_with_window(const struct replay_window *window, int rank_index)
+{
+    return step_span_is_present(step_table_span(window->set->table, rank_index, window->first));
+}
+
+void like_peers_align_start(struct replay_window *window, const struct like_peers *like)
+{
+    const struct rank_tasks *tasks = &window->ranks[like->rank_index];
+    struct duration *delay = &window->graph.nodes.items[tasks->origin].length;
+    int64_vec starts = {0};
+    VEC_EACH (peer, *like->peers)
+        if (starts_with_window(window, *peer))
+            VEC_PUSH(starts, window->ranks[*peer].span.start);
+    if (starts.count && starts_with_window(window, like->rank_index)) {
+        graph_remember(&window->graph, delay);
+        delay->edited = min64(median64(starts.items, starts.count) - tasks->span.start, 0);
+    }
+    VEC_FREE(starts);
+}
+
+static void share_part(struct replay_window *window, const baseline_vec *members,
+                       const double *ratios, size_t place)
+{
+    double mean = 0;
+    VEC_EACH (member, *members)
+        mean += (double)total_of(member, place, COST_WORK) / (double)members->count;
+    VEC_EACH (member, *members) {
+        struct cost_editor editor = {&window->graph, member->table, .in_every_case = true};
+        double own = (double)total_of(member, place, COST_WORK);
+        if (own > 0)
+            cost_editor_scale(&editor, part_of(member, place), COST_WORK,
+                              ratios[member - members->items] * mean / own);
+    }
+}
+
+void like_peers_share_work(struct replay_window *window, const int_vec *ranks, size_t step,
+                           const double *ratios)
+{
+    baseline_vec members = {0};
+    double *kept = xcalloc(ranks->count, sizeof *kept);
+    bool by_segment = true;
+    VEC_EACH (rank_index, *ranks) {
+        if (!step_set_is_comparable(window->set, *rank_index, window->first + step))
+            continue;
+        kept[members.count] = ratios[rank_index - ranks->items];
+        VEC_PUSH(members, (struct baseline){&window->cost_tables[*rank_index], step});
+        by_segment &= are_alike(members.items, &VEC_LAST(members));
+    }
+    struct segments all = members.count ? part_of(members.items, WHOLE_STEP) : (struct segments){0};
+    for (size_t place = 0; place < (by_segment ? all.end - all.first : 1); place++)
+        share_part(window, &members, kept, by_segment ? place : WHOLE_STEP);
+    VEC_FREE(members);
+    free(kept);
+}

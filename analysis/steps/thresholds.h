@@ -1,0 +1,55 @@
+/* The constants that decide a finding or a verdict. Shares are of a step. */
+#pragma once
+
+#include "base/numbers.h"
+
+/* The test of evidence. */
+
+/* The share of healthy jobs in which chance may pass for a fault. It is divided among all ranks,
+ * measures and stretches of steps that are looked at. */
+#define FALSE_ALARM_RATE 0.01
+/* Fewer steps show no noise, and fewer bursts no habit. */
+#define MIN_REPEATS 3
+/* Equal GPUs, and equal cores, differ by this much however steady each is. */
+#define MIN_DEVICE_NOISE 0.004
+#define MIN_HOST_NOISE 0.01
+/* A short trace cannot bound noise that lasts as long as it does. A lasting difference far above
+ * this is worth fixing whatever it is called. */
+#define MAX_LASTING_NOISE 0.05
+/* A burst lies this many standard deviations out, which normal noise does in 1 of 30,000 steps. */
+#define BURST_SIGMAS 4
+/* Where ranks are late by turns, one of them stands out only if its share is less likely than this.
+ */
+#define MAX_CHANCE_OF_TURNS 0.05
+/* In a trace too short for any test, a rank that alone is this late, again and again, is named. */
+#define PLAIN_EXCESS 0.2
+/* One pause is a rank's own if no peer has one this many times shorter. */
+#define LONE_PAUSE_FACTOR 4
+
+/* The yardstick. */
+
+/* Runs of one job differ by about this much, so a smaller gain could not be confirmed. */
+#define MIN_GAIN 0.02
+/* Stages differ a little by design: the first loads data and the last computes the loss. */
+#define MIN_GAIN_ACROSS_STAGES 0.035
+/* A rank that waits runs slower on its host, with cold caches or in waits that no trace shows. So
+ * host time alone names a rank that a worse one hides only from this gain on. */
+#define MIN_GAIN_OF_HIDDEN_HOST 0.1
+/* Stages that differ by this share of their work are not the even ones of a pipeline's bubble. */
+#define UNEVEN_STAGES 0.1
+/* What the replay cannot know, as shares of the step and of the gain. ByteDance reports a median
+ * error of 1.3% of a step for a replay of this kind. */
+#define MODEL_ERROR_OF_STEP 0.005
+#define MODEL_ERROR_OF_GAIN 0.05
+/* With no edit, the replay must give back the judged time this closely to be believed. */
+#define MAX_REPLAY_ERROR 0.05
+
+/* Limits that scripts rely on, in `verdict`, `stall` and `slow_groups`. */
+
+#define ROTATING_SHARE 0.05 /* of the time, in exposed waits */
+#define TRANSFER_SHARE 0.20 /* of the time, in exposed transfers */
+#define SHORTEST_STALL SECOND
+#define STALL_STEPS 10        /* usual steps */
+#define STALL_SHARE 0.05      /* of the judged time */
+#define SLOW_GROUP_FACTOR 1.5 /* times its siblings' transfers */
+#define SLOW_GROUP_SHARE 0.01 /* of the judged time, in what it takes beyond them */

@@ -1,0 +1,131 @@
+#include "report/prose/finding_advice.h"
+
+/* A step that synchronises more often than this does so for more than its loss. */
+#define USUAL_SYNCS 2
+
+const char *straggler_advice(const struct straggler *straggler)
+{
+    switch (straggler->diagnosis.detail) {
+    case HOST_GC:
+        return "Try gc.freeze() after set-up, or collect at the same step on all ranks.";
+    case HOST_SLOW:
+        return "Check its CPU affinity, its NUMA node, and what else runs on its cores.";
+    case HOST_PAUSE:
+        return "Check what only it does (logging, saving), garbage collection, and its CPU load.";
+    case HOST_OR_LOADER:
+        return "Check its input, which the files do not show, then what only this rank does.";
+    case COMPUTE_SIZES_UNKNOWN:
+        return "Check first whether it has more work, as the files give no sizes; then its clock "
+               "rate.";
+    default:
+        break;
+    }
+    switch (straggler->diagnosis.cause) {
+    case CAUSE_INPUT:
+        return "Check its storage and its shard of the data; more loader workers can hide the "
+               "delay.";
+    case CAUSE_COMPUTE:
+        return "Check its clock rate, power and temperature, and whether another process shares "
+               "it.";
+    case CAUSE_WORKLOAD:
+        return "Check how batches, sequence lengths or layers are shared out among the ranks.";
+    case CAUSE_MEMCPY:
+        return "Check that its memory is pinned, and its PCIe link and NUMA node.";
+    default:
+        return "The files do not show what it does meanwhile; profile it beside a peer.";
+    }
+}
+
+static const char *advice_on_launch(const struct analysis *analysis, const struct finding *finding)
+{
+    double syncs = 0;
+    VEC_EACH (item, finding->evidence)
+        syncs += item->kind == TOTAL_SYNC ? item->own.count : 0;
+    if (!activity_has_launches(&analysis->job->ranks.items->activity))
+        return "Trace with the host's launches, as --config full does, to see what it does "
+               "meanwhile.";
+    if (syncs > USUAL_SYNCS)
+        return "Take the calls that wait for the GPU, such as .item(), out of the step; then try "
+               "CUDA graphs.";
+    if (finding->usual > analysis->judged.step_time / 2)
+        return "Launch fewer, larger kernels: a larger batch, torch.compile, fused optimizers or "
+               "CUDA graphs.";
+    return "Let the host run ahead: wait for the GPU less often, and move Python work out of the "
+           "step.";
+}
+
+static const char *advice_on_slowdown(enum cause cause)
+{
+    switch (cause) {
+    case CAUSE_COMPUTE:
+        return "Check clock rates, power and temperature at that time, and what else began to run.";
+    case CAUSE_WORKLOAD:
+        return "Check what changed at that step: batch size, sequence lengths, or the model.";
+    case CAUSE_NETWORK:
+        return "Check the network's errors and other traffic at that time.";
+    case CAUSE_HOST:
+    case CAUSE_INPUT:
+        return "Check the hosts' CPU load and memory at that time, and what the script begins to "
+               "do.";
+    default:
+        return "Check what changed in the script or on the hosts at that time.";
+    }
+}
+
+static const char *advice_on_stall(const struct finding *finding)
+{
+    if (finding->cause == CAUSE_CHECKPOINT)
+        return "Save in the background, as torch.distributed.checkpoint.async_save does, or less "
+               "often.";
+    if (finding->stragglers.count)
+        return straggler_advice(finding->stragglers.items[0]);
+    return "Check what all ranks do in those steps (saving, logging, evaluating), and do it less "
+           "often.";
+}
+
+const char *finding_advice(const struct analysis *analysis, const struct finding *finding)
+{
+    switch (finding->kind) {
+    case FINDING_SLOW_RANK:
+        return finding->cause == CAUSE_THROTTLING
+                   ? "Its GPU is throttled: check its cooling and power limit, or replace the host."
+                   : straggler_advice(finding->stragglers.items[0]);
+    case FINDING_STALL:
+        return advice_on_stall(finding);
+    case FINDING_IMBALANCE:
+        return "Give each rank the same work in a step: batch or pack by length, or balance the "
+               "experts.";
+    case FINDING_GC:
+        return "Call gc.freeze() after set-up; or gc.disable(), and collect rarely on all ranks at "
+               "once.";
+    case FINDING_PIPELINE_STAGE:
+        return "Move layers off that stage, counting the embedding and the loss as layers too.";
+    case FINDING_PIPELINE_BUBBLE:
+        return "Use more microbatches or fewer stages, or an interleaved or zero-bubble schedule.";
+    case FINDING_INPUT:
+        return "Use more loader workers and prefetching, make samples cheaper, or check the "
+               "storage.";
+    case FINDING_LAUNCH:
+        return advice_on_launch(analysis, finding);
+    case FINDING_EXPOSED_TRANSFER:
+        return finding->own > finding->usual
+                   ? "There is more transfer than compute to hide it: send less, or check the "
+                     "network."
+                   : "Overlap them with compute (smaller buckets, prefetching), or send less in "
+                     "16 bits.";
+    case FINDING_SLOW_LINK:
+        return analysis->findings.links.slow.count == 0
+                   ? "Check its network card and PCIe link, and what shares them or its cores."
+               : finding->host ? "Check that host's network cards, cables and switch ports."
+                               : "Check the links between those ranks, and whether they span more "
+                                 "hosts than the others.";
+    case FINDING_SLOWDOWN:
+        return advice_on_slowdown(finding->cause);
+    default:
+        return finding->cause == CAUSE_COMPUTE
+                   ? "Check whether clock rates vary or other work shares the devices; shapes in "
+                     "the trace would show uneven work."
+                   : "Pin each rank to its own cores, and look for garbage collection, logging and "
+                     "other processes.";
+    }
+}
