@@ -14,6 +14,20 @@ static double time_in(const interval_set *spans, const struct step_span *span)
     return (double)(span->host.end - span->host.start - intervals_uncovered(spans, span->host));
 }
 
+/* A collection inside the loader counts as a collection, as it does in the replay. */
+static double time_in_loader(const struct activity *activity, const struct step_span *span)
+{
+    const interval_set *input = &activity->input;
+    int64_t time = 0;
+    for (size_t i = VEC_PARTITION(load, *input, load->end <= span->host.start);
+         i < input->count && input->items[i].start < span->host.end; i++)
+        time +=
+            intervals_uncovered(&activity->garbage_collection,
+                                (struct interval){max64(input->items[i].start, span->host.start),
+                                                  min64(input->items[i].end, span->host.end)});
+    return (double)time;
+}
+
 double measure_at(const struct measures *measures, enum measure measure, int rank_index,
                   size_t step)
 {
@@ -28,7 +42,7 @@ double measure_at(const struct measures *measures, enum measure measure, int ran
     case MEASURE_WORK:
         return (double)parts[PART_COMPUTE] + (double)parts[PART_COPIES];
     case MEASURE_INPUT:
-        return time_in(&activity->input, step_table_span(set->table, rank_index, in_table));
+        return time_in_loader(activity, step_table_span(set->table, rank_index, in_table));
     case MEASURE_GC:
         return time_in(&activity->garbage_collection,
                        step_table_span(set->table, rank_index, in_table));

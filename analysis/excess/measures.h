@@ -6,7 +6,7 @@
 
 enum measure {
     MEASURE_WORK,  /* kernels and copies, or operators */
-    MEASURE_INPUT, /* the host's time in the data loader */
+    MEASURE_INPUT, /* the host's time in the data loader, less collections */
     MEASURE_HOST,  /* all of the host's own time; with no launches, the device's gaps */
     MEASURE_OWN,   /* the device's step, less its exposed communication */
     /* Ranks are not tested on the rest. */
