@@ -10,7 +10,7 @@
 
 #define MS MILLISECOND
 #define JOB_MAX_RANKS 8
-#define JOB_MAX_GROUPS 4
+#define JOB_MAX_GROUPS 5
 #define LAUNCH MICROSECOND         /* what a launch takes on the host */
 #define LATENCY (10 * MICROSECOND) /* from the start of a launch to an idle device */
 
@@ -70,27 +70,66 @@ static inline struct work step_job_launch(struct step_job *sim, int rank)
     return (struct work){start, start, .issued = issued};
 }
 
-static inline void step_job_kernel(struct step_job *sim, int rank, int64_t duration)
+/* Adds an event to the total that its name has in this step. A size of 0 is none. */
+static inline void step_job_count(struct step_job *sim, int rank, enum total_kind kind,
+                                  const char *name, int64_t duration, double size)
 {
+    assert(sim->job.ranks.items && rank < sim->job.world_size);
+    struct activity *activity = &sim->job.ranks.items[rank].activity;
+    struct name_total fresh = {sim->ranks[rank].host,
+                               .name = activity_intern(activity, kind, text_of(name))};
+    size_t i = VEC_PARTITION(each, activity->totals, each->time < sim->ranks[rank].step_start);
+    while (i < activity->totals.count && activity->totals.items[i].name != fresh.name)
+        i++;
+    if (i == activity->totals.count)
+        VEC_PUSH(activity->totals, fresh);
+    struct name_total *total = &activity->totals.items[i];
+    total->duration += duration;
+    total->count++;
+    total->log_size += size > 0 ? log(size) : 0;
+    total->sized += size > 0;
+}
+
+static inline void step_job_sized_kernel(struct step_job *sim, int rank, const char *name,
+                                         int64_t duration, double grid)
+{
+    step_job_count(sim, rank, TOTAL_KERNEL, name, duration, grid);
     struct rank_summary *summary = &sim->job.ranks.items[rank];
     struct work work = step_job_launch(sim, rank);
     sim->ranks[rank].device = work.end = work.start + duration;
     VEC_PUSH(summary->activity.work, work);
     intervals_add(&summary->compute, work.start, work.end);
-    uint32_t name = activity_intern(&summary->activity, TOTAL_KERNEL, text_of("gemm"));
-    VEC_PUSH(summary->activity.totals,
-             (struct name_total){work.issued, duration, .name = name, .count = 1});
 }
 
-/* The host waits for its data loader. */
+static inline void step_job_kernel(struct step_job *sim, int rank, int64_t duration)
+{
+    step_job_sized_kernel(sim, rank, "gemm", duration, 0);
+}
+
+/* The host spends time in a span, its loader, a collection, or a wait for its device. */
+static inline void step_job_host(struct step_job *sim, int rank, enum total_kind kind,
+                                 const char *name, int64_t duration)
+{
+    step_job_count(sim, rank, kind, name, duration, 0);
+    struct activity *activity = &sim->job.ranks.items[rank].activity;
+    interval_set *spans = kind == TOTAL_INPUT  ? &activity->input
+                          : kind == TOTAL_GC   ? &activity->garbage_collection
+                          : kind == TOTAL_SYNC ? &activity->device_waits
+                                               : NULL;
+    if (spans)
+        intervals_add(spans, sim->ranks[rank].host, sim->ranks[rank].host + duration);
+    sim->ranks[rank].host += duration;
+}
+
 static inline void step_job_load(struct step_job *sim, int rank, int64_t duration)
 {
-    assert(sim->job.ranks.items && rank < sim->job.world_size);
-    struct activity *activity = &sim->job.ranks.items[rank].activity;
-    int64_t start = sim->ranks[rank].host;
-    intervals_add(&activity->input, start, sim->ranks[rank].host += duration);
-    uint32_t name = activity_intern(activity, TOTAL_INPUT, text_of("loader"));
-    VEC_PUSH(activity->totals, (struct name_total){start, duration, .name = name, .count = 1});
+    step_job_host(sim, rank, TOTAL_INPUT, "loader", duration);
+}
+
+static inline void step_job_synchronise(struct step_job *sim, int rank)
+{
+    step_job_host(sim, rank, TOTAL_SYNC, "cudaStreamSynchronize",
+                  max64(sim->ranks[rank].device - sim->ranks[rank].host, 0));
 }
 
 /* One call on each of those ranks. All end `transfer` after the last has started. */
