@@ -7,7 +7,8 @@
 #define MAX_FITTED_DRIFT 0.01
 #define MIN_SAMPLES_FOR_SCATTER 3
 #define MIN_SAMPLES_FOR_DRIFT 8
-#define BLOCK_SIZE 8 /* enough samples for their median to follow the clock, not the noise */
+#define MAX_LOOSE_RATIO 32 /* beyond which the tight ends are too sparse to follow a clock */
+#define BLOCK_SIZE 8       /* enough samples for their median to follow the clock, not the noise */
 
 /* One rank can leave steadily later than another, which no amount of data reveals. In real traces
  * it grows with the transfer, from 1 us to 30 us. */
@@ -275,8 +276,19 @@ static int by_time(const void *a, const void *b)
     return COMPARE(((const struct end_sample *)a)->time, ((const struct end_sample *)b)->time);
 }
 
+static void drop_loose_ends(end_sample_vec *samples)
+{
+    size_t tight = 0;
+    VEC_EACH (sample, *samples)
+        tight += !sample->is_loose;
+    if (tight >= MIN_SAMPLES_FOR_SCATTER && tight * MAX_LOOSE_RATIO >= samples->count)
+        VEC_KEEP(sample, *samples, !sample->is_loose);
+}
+
 struct clock_fit clock_fit_ends(end_sample_vec *samples, bool ends_together, struct interval window)
 {
+    if (ends_together)
+        drop_loose_ends(samples);
     VEC_SORT(*samples, by_time);
     struct samples all = {samples->items, samples->count, xcalloc(samples->count, sizeof(int64_t))};
     struct clock_fit fit = ends_together && all.count >= MIN_SAMPLES_FOR_SCATTER

@@ -12,6 +12,7 @@ struct end_sample {
     int64_t low, high; /* the offsets at which each rank had entered before the other left */
     int64_t bytes;
     bool only_bounds; /* the two ends need not be near each other */
+    bool is_loose;    /* as in an all-to-all, where a rank with more data steadily ends later */
 };
 typedef VEC(struct end_sample) end_sample_vec;
 

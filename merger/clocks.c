@@ -166,6 +166,7 @@ static void sample_comm(const struct membership *own, const struct membership *p
         int64_t ours = call->end - call->start, theirs = end - start;
         sample.only_bounds = call->op == OP_SEND_RECV &&
                              max64(ours, theirs) / CLEAR_WAIT_FACTOR < min64(ours, theirs);
+        sample.is_loose = collective->op == OP_ALLTOALL;
         VEC_PUSH(*samples, sample);
     }
 }

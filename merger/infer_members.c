@@ -10,6 +10,7 @@
  * fits by chance. */
 #define LARGE_JOB 32
 #define MANY_SIBLINGS 4
+#define MIN_TELLING_CHANGES 3
 #define MAX_JITTER_RATIO 1.6 /* to the jitter of a known communicator */
 
 static int by_jitter(const void *a, const void *b)
@@ -36,6 +37,32 @@ static bool are_inside_together(const struct member_calls *seed, const struct me
     return together;
 }
 
+/* Members of an all-to-all each end when their own data has arrived. Other collectives, however
+ * few, tell members from outsiders far better. */
+static int64_t telling_jitter(const struct member_calls *seed, const struct member_calls *member,
+                              const struct pairing *pairing)
+{
+    int64_vec changes = {0};
+    int64_t before = UNKNOWN;
+    bool has_alltoall = false;
+    for (size_t i = 0; i < seed->calls.count; i++) {
+        const struct call *a = seed->calls.items[i];
+        const struct call *b =
+            pairing->partner[i] == UNPAIRED ? NULL : member->calls.items[pairing->partner[i]];
+        has_alltoall |= a->op == OP_ALLTOALL;
+        if (!b || a->op == OP_ALLTOALL || !calls_both_synchronise(a, b))
+            continue;
+        if (before != UNKNOWN)
+            VEC_PUSH(changes, b->end - a->end - before);
+        before = b->end - a->end;
+    }
+    int64_t jitter = has_alltoall && changes.count >= MIN_TELLING_CHANGES
+                         ? robust_sigma(changes.items, changes.count)
+                         : pairing->jitter;
+    VEC_FREE(changes);
+    return jitter;
+}
+
 /* Keeps each other rank's best-fitting group, if enough of its calls pair with the seed's. */
 static void consider(candidate_member_vec *candidates, const struct member_calls *seed,
                      struct member_calls *member)
@@ -47,7 +74,8 @@ static void consider(candidate_member_vec *candidates, const struct member_calls
     if (member->group->is_from_kernel_names && strcmp(member->group->name, seed->group->name) != 0)
         return;
     struct pairing pairing = pairing_find(seed, member);
-    struct candidate_member candidate = {member, pairing.jitter, pairing.count};
+    struct candidate_member candidate = {member, telling_jitter(seed, member, &pairing),
+                                         pairing.count};
     bool is_apart = member->group->is_from_kernel_names && seed->clock_slack != UNKNOWN &&
                     !are_inside_together(seed, member, &pairing);
     free(pairing.partner);
@@ -62,13 +90,16 @@ static void consider(candidate_member_vec *candidates, const struct member_calls
 
 /* Sibling groups, as in tensor parallelism, make the same calls at nearly the same time. Only how
  * closely the ends agree tells a member from a sibling's member. */
-static size_t count_members(const candidate_member_vec *candidates, int size, int world_size)
+static size_t count_members(const candidate_member_vec *candidates, int size, const struct job *job)
 {
+    /* Where the ranks make up whole groups, none of this one's members is absent. */
+    if (size && job->missing_ranks.count == 0 && (candidates->count + 1) % size == 0)
+        return size - 1;
     for (size_t count = 1; count < candidates->count; count++) {
         int64_t inside =
             max64(candidates->items[count - 1].jitter, ORDINARY_JITTER / OUTSIDER_FACTOR);
         bool gap = candidates->items[count].jitter > OUTSIDER_FACTOR * inside;
-        bool is_tight = inside <= ORDINARY_JITTER && world_size % (int)(count + 1) == 0;
+        bool is_tight = inside <= ORDINARY_JITTER && job->world_size % (int)(count + 1) == 0;
         if ((int)count + 1 == size || (gap && (size || is_tight)))
             return count;
     }
@@ -145,7 +176,7 @@ candidate_member_vec infer_members_find(const struct job *job, const struct memb
     VEC_EACH (member, *unplaced)
         consider(&best, seed, member);
     VEC_SORT(best, by_jitter);
-    best.count = count_members(&best, size, job->world_size);
+    best.count = count_members(&best, size, job);
     if (is_large && size)
         on_grid = find_on_grid(job, seed, unplaced, size, infer_members_jitter(&best));
     if (on_grid.count == 0)

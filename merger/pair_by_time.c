@@ -12,6 +12,9 @@
 #define PROPOSAL_REACH 160 /* calls to either side of each guess at a seed's partner */
 #define FOLLOWED_PER_SEED 3
 #define SCAN_REACH 64
+#define MIN_IN_ORDER 4
+#define RARELY 8      /* one pair in so many */
+#define FAR_TIGHTER 8 /* times */
 
 /* Ends that agree better than this do so by chance. */
 #define DEVICE_END_RESOLUTION (2 * MICROSECOND)
@@ -264,7 +267,8 @@ static double follow(struct search *search, const struct proposal *proposal, int
 struct hypothesis {
     struct pairing pairing;
     double score;
-    double fit;                 /* the score for each call that both windows cover, paired or not */
+    double covered;             /* the calls that both windows cover */
+    double fit;                 /* the score for each of those, paired or not */
     size_t numbered, same_step; /* pairs with two step numbers, and with equal ones */
 };
 typedef VEC(struct hypothesis) hypothesis_vec;
@@ -273,6 +277,21 @@ static size_t count_within(const anchor_vec *anchors, const anchor_vec *window, 
 {
     return first_ending_at(anchors, VEC_LAST(*window).call->end + offset) -
            first_ending_at(anchors, window->items[0].call->end + offset);
+}
+
+static void describe_hypothesis(const struct search *search, const struct member_calls *second,
+                                struct hypothesis *result)
+{
+    const struct pairing *pairing = &result->pairing;
+    result->covered = fmin((double)count_within(&search->theirs, &search->ours, pairing->offset),
+                           (double)count_within(&search->ours, &search->theirs, -pairing->offset));
+    result->fit = result->score / fmax(1, fmax(result->covered, (double)pairing->count));
+    VEC_EACH (a, search->ours) {
+        size_t partner = pairing->partner[a->index];
+        int64_t step = partner == UNPAIRED ? UNKNOWN : second->calls.items[partner]->step;
+        result->numbered += step != UNKNOWN && a->call->step != UNKNOWN;
+        result->same_step += step != UNKNOWN && a->call->step == step;
+    }
 }
 
 static struct hypothesis follow_both_ways(struct search *search, const struct member_calls *second,
@@ -285,15 +304,7 @@ static struct hypothesis follow_both_ways(struct search *search, const struct me
     memset(search->taken, 0, search->theirs.count * sizeof(bool));
     result.score = follow(search, proposal, +1, pairing);
     result.score += follow(search, proposal, -1, pairing);
-    double covered = fmin((double)count_within(&search->theirs, &search->ours, pairing->offset),
-                          (double)count_within(&search->ours, &search->theirs, -pairing->offset));
-    result.fit = result.score / fmax(1, fmax(covered, (double)pairing->count));
-    VEC_EACH (a, search->ours) {
-        size_t partner = pairing->partner[a->index];
-        int64_t step = partner == UNPAIRED ? UNKNOWN : second->calls.items[partner]->step;
-        result.numbered += step != UNKNOWN && a->call->step != UNKNOWN;
-        result.same_step += step != UNKNOWN && a->call->step == step;
-    }
+    describe_hypothesis(search, second, &result);
     return result;
 }
 
@@ -342,9 +353,10 @@ static const struct hypothesis *best_with(const struct search *search, const hyp
         if ((agreement_of(search, candidate) & agreement) == agreement &&
             candidate->score > (best ? best->score : 0))
             best = candidate;
-    /* A hypothesis with few pairs cannot be refuted. So with only one agreement, it must also fit
-     * about as well as the leader. */
-    bool is_weak = best && leader && agreement != (STEPS_AGREE | CLOCKS_AGREE) &&
+    /* A hypothesis with few pairs cannot be refuted. So unless it has both agreements and the
+     * leader has neither, it must also fit about as well as the leader. */
+    bool is_weak = best && leader &&
+                   (agreement != (STEPS_AGREE | CLOCKS_AGREE) || agreement_of(search, leader)) &&
                    best->pairing.count * 2 < leader->pairing.count && best->fit < leader->fit - 1;
     if (best && leader &&
         (is_weak || refutes(leader, best) ||
@@ -418,6 +430,103 @@ static hypothesis_vec follow_proposals(struct search *search, const struct membe
     return all;
 }
 
+/* The calls of one step, from `first` on. */
+static size_t count_in_step(const struct member_calls *member, size_t first)
+{
+    size_t end = first;
+    while (end < member->calls.count &&
+           member->calls.items[end]->step == member->calls.items[first]->step)
+        end++;
+    return end - first;
+}
+
+/* Pairs the calls in their order, if both ranks made the same ones in every step that both have. */
+static bool pair_in_order(const struct member_calls *first, const struct member_calls *second,
+                          struct pairing *pairing)
+{
+    for (size_t i = 0, j = 0; i < first->calls.count && j < second->calls.count;) {
+        int order = COMPARE(first->calls.items[i]->step, second->calls.items[j]->step);
+        size_t ours = order <= 0 ? count_in_step(first, i) : 0;
+        size_t theirs = order >= 0 ? count_in_step(second, j) : 0;
+        for (size_t k = 0; order == 0 && k < ours; k++) {
+            if (ours != theirs ||
+                !calls_look_alike(first->calls.items[i + k], second->calls.items[j + k]))
+                return false;
+            pairing->partner[i + k] = j + k;
+            pairing->count++;
+        }
+        i += ours;
+        j += theirs;
+    }
+    return pairing->count >= MIN_IN_ORDER &&
+           pairing_count_contradictions(first, second, pairing) * RARELY <= pairing->count;
+}
+
+/* Has no pairs if the order does not fit. */
+static struct hypothesis follow_order(const struct search *search,
+                                      const struct member_calls *second)
+{
+    struct hypothesis result = {.pairing = pairing_empty(search->first)};
+    struct pairing *pairing = &result.pairing;
+    bool fits = pair_in_order(search->first, second, pairing);
+    pairing->jitter = max64(pairing->jitter, search->resolution);
+    pairing->count = 0;
+    VEC_EACH (anchor, search->ours) {
+        size_t partner = fits ? pairing->partner[anchor->index] : UNPAIRED;
+        if (partner == UNPAIRED)
+            continue;
+        int64_t distance = second->calls.items[partner]->end - anchor->call->end;
+        int64_t residual = pairing->count ? distance - pairing->offset : 0;
+        pairing->offset = pairing->count++ ? pairing->offset + residual / 3 : distance;
+        result.score += pair_score(search, max64(abs64(residual), pairing->jitter / 2));
+    }
+    if (pairing->count)
+        describe_hypothesis(search, second, &result);
+    return result;
+}
+
+/* Whether it pairs less than the order does, with no difference in the windows to account for it.
+ */
+static bool leaves_calls_over(const struct search *search, const struct hypothesis *hypothesis)
+{
+    return agreement_of(search, hypothesis) & STEPS_AGREE ||
+           (double)hypothesis->pairing.count < (1 - 1.0 / RARELY) * hypothesis->covered;
+}
+
+/* Loose ends, as all-to-alls have, line up by chance at many offsets, and hardly better at the
+ * right one. But only that gives every call a partner. So where the order fits, it replaces the
+ * hypotheses that leave calls over, unless their ends are far tighter. */
+static void try_order(const struct search *search, const struct member_calls *second,
+                      hypothesis_vec *all)
+{
+    struct hypothesis in_order = follow_order(search, second);
+    const struct hypothesis *leader = best_with(search, all, 0, NULL);
+    if (in_order.pairing.count == 0 ||
+        (leader && mostly_differ(search, leader, &in_order) && refutes(leader, &in_order) &&
+         (!leaves_calls_over(search, leader) ||
+          leader->pairing.jitter < in_order.pairing.jitter / FAR_TIGHTER))) {
+        free(in_order.pairing.partner);
+        return;
+    }
+    size_t kept = 0;
+    VEC_EACH (rival, *all) {
+        if (leaves_calls_over(search, rival))
+            free(rival->pairing.partner);
+        else
+            all->items[kept++] = *rival;
+    }
+    all->count = kept;
+    VEC_PUSH(*all, in_order);
+}
+
+static bool has_alltoall(const struct member_calls *member)
+{
+    VEC_EACH (call, member->calls)
+        if ((*call)->op == OP_ALLTOALL)
+            return true;
+    return false;
+}
+
 struct pairing pair_by_time(const struct member_calls *first, const struct member_calls *second)
 {
     struct search search = {.first = first,
@@ -432,6 +541,8 @@ struct pairing pair_by_time(const struct member_calls *first, const struct membe
             (double)(VEC_LAST(search.ours).call->end - first->calls.items[0]->start + 1) /
             (double)search.ours.count;
         all = follow_proposals(&search, second);
+        if (first->group->on_device && has_alltoall(first))
+            try_order(&search, second, &all);
     }
     int64_t ambiguity = 0;
     const struct hypothesis *chosen = choose(&search, &all, &ambiguity);

@@ -43,10 +43,8 @@ static bool sort_by_sequence(const struct member_calls *member, numbered_vec *so
     return member->group->named && sorted->count * 2 > member->calls.count;
 }
 
-/* Counts the pairs that no clock offset could reconcile with the pair before, and measures the
- * offset and jitter on the way. */
-static size_t count_contradictions(const struct member_calls *first,
-                                   const struct member_calls *second, struct pairing *pairing)
+size_t pairing_count_contradictions(const struct member_calls *first,
+                                    const struct member_calls *second, struct pairing *pairing)
 {
     size_t contradictions = 0;
     int64_vec changes = {0};
@@ -95,7 +93,7 @@ static bool pair_by_sequence(const struct member_calls *first, const struct memb
     }
     VEC_FREE(ours);
     VEC_FREE(theirs);
-    size_t conflicts = unlike + count_contradictions(first, second, pairing);
+    size_t conflicts = unlike + pairing_count_contradictions(first, second, pairing);
     return usable && (first->exact_sequence || conflicts * 8 <= pairing->count);
 }
 

@@ -37,6 +37,10 @@ struct pairing pairing_empty(const struct member_calls *first);
 struct pairing pair_by_time(const struct member_calls *first, const struct member_calls *second);
 void pairing_restore_order(const struct member_calls *first, const struct member_calls *second,
                            struct pairing *pairing);
+/* Counts the pairs that no clock offset could reconcile with the pair before, and measures the
+ * offset and jitter on the way. */
+size_t pairing_count_contradictions(const struct member_calls *first,
+                                    const struct member_calls *second, struct pairing *pairing);
 
 static inline bool calls_both_synchronise(const struct call *a, const struct call *b)
 {

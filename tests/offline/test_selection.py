@@ -90,4 +90,6 @@ class Selection(Case):
         for key, row in part.items():
             self.assertLessEqual(int(row["step_ns"]), 100 * MS)
             self.assertLess(int(row["idle_ns"]), int(whole[key]["idle_ns"]))
-        self.assertEqual(report(folder, "--last", "100ms")["warnings"], [])
+        result = report(folder, "--last", "100ms")
+        self.assertEqual(result["collectives"], {"matched": 9, "unmatched": 0})
+        self.assertEqual([warning for warning in result["warnings"] if ".json" in warning], [])

@@ -4,6 +4,7 @@
 #include "tests/unit/unit.h"
 
 #define CALLS 60
+#define EXPERT_CALLS 42
 #define NONE (-1)
 
 static struct job job;
@@ -194,6 +195,55 @@ TEST(a_collective_that_ends_before_a_member_enters_is_left_out)
     clear();
 }
 
+/* Five all-to-alls to each allreduce. Ranks with equal seeds form a group. A rank leaves an
+ * all-to-all up to `looseness` after it could. */
+static void add_experts(int rank, unsigned seed, int size, int64_t offset, int64_t looseness)
+{
+    unsigned group = call_job_add_group(&job, rank, "stream", size, NULL), own = seed * 100 + rank;
+    job.ranks.items[rank].groups.items[group].named = false;
+    for (int i = 0; i < EXPERT_CALLS; i++) {
+        enum collective_op op = i % 6 == 2 ? OP_ALLREDUCE : OP_ALLTOALL;
+        int64_t last = SECOND + offset + 3 * MILLISECOND * i + rand_r(&seed) % (400 * MICROSECOND);
+        int64_t start = last - rand_r(&own) % (500 * MICROSECOND);
+        int64_t late = rand_r(&own) % (op == OP_ALLTOALL ? looseness : 4 * MICROSECOND);
+        struct call *call = call_job_add(&job, rank, op, start, last + 200 * MICROSECOND + late);
+        call->issued = i;
+        call->group = group;
+        call->step = 7;
+        call->bytes = op == OP_ALLTOALL ? rand_r(&own) : 1024;
+    }
+}
+
+TEST(all_to_alls_with_loose_ends_are_matched_though_a_clock_is_off)
+{
+    for (unsigned seed = 1; seed <= 20; seed++) {
+        job = call_job_make(4, 4, PROFILED);
+        for (int rank = 0; rank < 4; rank++)
+            add_experts(rank, seed, seed % 2 * 4, rank == 2 ? 3 * MILLISECOND : 0,
+                        (rank == 2 ? 2000 : 600) * MICROSECOND);
+        assert_int_equal(count_right_matches(), EXPERT_CALLS);
+        assert_near(fitted_offset(2), 3 * MILLISECOND, 10 * MICROSECOND);
+        assert_int_equal(alignment.matching.comms.count, 1);
+        assert_int_equal(alignment.matching.collectives.count, EXPERT_CALLS);
+        clear();
+    }
+}
+
+TEST(sibling_groups_of_mostly_all_to_alls_stay_apart)
+{
+    for (unsigned seed = 1; seed <= 20; seed++) {
+        job = call_job_make(8, 8, PROFILED);
+        for (int rank = 0; rank < 8; rank++)
+            add_experts(rank, seed + 50 * (rank / 4), seed % 2 * 4, rank == 2 ? 3 * MILLISECOND : 0,
+                        600 * MICROSECOND);
+        assert_int_equal(count_right_matches(), 2 * EXPERT_CALLS);
+        VEC_EACH (comm, alignment.matching.comms)
+            assert_int_equal(comm->members.items[0].rank_index / 4,
+                             VEC_LAST(comm->members).rank_index / 4);
+        clear();
+    }
+}
+
 TEST(the_time_of_day_comes_from_the_lowest_rank_whose_times_are_dates)
 {
     const int64_t date = INT64_C(1700000000) * SECOND;
@@ -226,5 +276,7 @@ RUN_TESTS(cmocka_unit_test(sizes_must_agree_only_where_the_operation_demands_it)
           cmocka_unit_test(a_broadcast_is_paired_by_order_though_its_root_runs_ahead),
           cmocka_unit_test(unlisted_members_are_inferred_from_their_ends),
           cmocka_unit_test(ranks_that_share_no_group_are_tied_through_one_that_does),
+          cmocka_unit_test(all_to_alls_with_loose_ends_are_matched_though_a_clock_is_off),
+          cmocka_unit_test(sibling_groups_of_mostly_all_to_alls_stay_apart),
           cmocka_unit_test(the_time_of_day_comes_from_the_lowest_rank_whose_times_are_dates),
           cmocka_unit_test(a_collective_that_ends_before_a_member_enters_is_left_out))
