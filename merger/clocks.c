@@ -212,7 +212,7 @@ static size_t count_samples(const struct membership *membership, enum sample_kin
  * communicators is preferred to one poor communicator. */
 static const struct {
     enum sample_kind kind;
-    size_t at_least;
+    unsigned at_least;
     bool takes_doubted;
 } tiers[] = {{ENDS_TOGETHER, 8, false},
              {ENDS_TOGETHER, 3, false},

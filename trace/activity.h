@@ -54,9 +54,11 @@ struct activity {
 
 static inline bool activity_has_launches(const struct activity *activity)
 {
-    const struct work *work = activity->work.items;
-    size_t count = activity->work.count;
-    return count && (work[count - 1].issued != UNKNOWN || work[count / 2].issued != UNKNOWN);
+    const size_t samples = 8, count = activity->work.count;
+    size_t issued = 0;
+    for (size_t i = 0; count && i < samples; i++)
+        issued += activity->work.items[count - 1 - count * i / (2 * samples)].issued != UNKNOWN;
+    return issued > samples / 4;
 }
 
 static inline enum total_kind activity_kind(const struct activity *activity, uint32_t name)

@@ -1,23 +1,11 @@
 #include "trace/activity_builder.h"
 
 #include "base/sort.h"
+#include "trace/gpu_clock.h"
 #include "trace/launch_queue.h"
 #include "trace/overruns.h"
 
-/* The name of a span that goes into no total. Its time is still taken off the span around it. */
-#define WAITING UINT32_MAX
 #define RECENT_TRACKS 16
-
-struct kept_event {
-    int64_t start, end;
-    union {
-        int64_t correlation; /* on the device */
-        int64_t off_cpu;     /* on the host */
-    };
-    uint32_t track, name;
-    float log_size; /* 0 if unknown */
-};
-typedef VEC(struct kept_event) kept_event_vec;
 
 struct step_total {
     int64_t step;
@@ -25,7 +13,11 @@ struct step_total {
 };
 
 struct activity_builder {
-    kept_event_vec device, launches, host;
+    struct launches launches;
+    kept_event_vec host;
+    interval_set lead_ups; /* to the launches that are guessed, in any order */
+    bool has_operators;
+    interval_set device_syncs; /* the host waits for all of the device */
     VEC(struct step_total) totals;
     struct names tracks;
     struct {
@@ -76,6 +68,7 @@ static struct kept_event *add_entry(struct activity_builder *builder, kept_event
     entry->track = track_index(builder, event->track);
     entry->name = WAITING;
     entry->log_size = event->log_size;
+    entry->launch_plus_1 = 0;
     return entry;
 }
 
@@ -94,6 +87,12 @@ static void add_device_event(struct rank_summary *summary, const struct trace_ev
             min64(entry->end - entry->start, 1000 * SECOND);
         activity->granularity = GRANULARITY_KERNELS;
     }
+}
+
+static bool waits_for_whole_device(const struct trace_event *event)
+{
+    return event->role == ROLE_DEVICE_WAIT &&
+           (text_has(event->name, "DeviceSynchronize") || text_has(event->name, "CtxSynchronize"));
 }
 
 static void add_host_event(struct rank_summary *summary, const struct trace_event *event)
@@ -115,8 +114,12 @@ static void add_host_event(struct rank_summary *summary, const struct trace_even
     bool waits = role == ROLE_BLOCKED || role == ROLE_CALL;
     activity->granularity =
         granularity > activity->granularity ? granularity : activity->granularity;
+    summary->builder->has_operators |= role == ROLE_OPERATOR;
     if (set)
         intervals_add(set, event->start, event->start + event->duration);
+    if (waits_for_whole_device(event))
+        intervals_add(&summary->builder->device_syncs, event->start,
+                      event->start + event->duration);
     if (summary->needs.skips_causes)
         return;
     struct kept_event *entry = add_entry(summary->builder, &summary->builder->host, event);
@@ -130,11 +133,11 @@ void activity_builder_add(struct rank_summary *summary, const struct trace_event
         return;
     struct activity_builder *builder = builder_of(summary);
     if (role_is_on_device(event->role))
-        add_device_event(summary, event, add_entry(builder, &builder->device, event));
+        add_device_event(summary, event, add_entry(builder, &builder->launches.device, event));
     else if (event->role != ROLE_LAUNCH)
         add_host_event(summary, event);
     else if (event->correlation) /* named in case it turns out to have blocked */
-        add_entry(builder, &builder->launches, event)->name =
+        add_entry(builder, &builder->launches.calls, event)->name =
             name_of(&summary->activity, TOTAL_SYNC, event);
 }
 
@@ -217,31 +220,118 @@ ALWAYS_INLINE void add_event_total(struct accumulator *accumulator, const struct
                                                    entry->log_size > 0});
 }
 
-static int by_correlation(const void *a, const void *b)
+bool activity_builder_lacks_launches(struct rank_summary *summary)
 {
-    return COMPARE(((const struct kept_event *)a)->correlation,
-                   ((const struct kept_event *)b)->correlation);
+    struct activity_builder *builder = builder_of(summary);
+    return builder->has_operators && launches_are_lacking(&builder->launches);
+}
+
+void activity_builder_add_guessed_launch(struct rank_summary *summary, int64_t correlation,
+                                         struct interval lead_up)
+{
+    struct activity_builder *builder = builder_of(summary);
+    launches_add_guess(&builder->launches, correlation, lead_up.end);
+    VEC_PUSH(builder->lead_ups, lead_up);
+}
+
+void activity_builder_add_unlaunched_call(struct rank_summary *summary, int64_t correlation,
+                                          int64_t start)
+{
+    struct launches *launches = &builder_of(summary)->launches;
+    VEC_PUSH(launches->unlaunched_calls, (struct kept_event){start, .correlation = correlation});
 }
 
 void activity_builder_sort_launches(struct rank_summary *summary)
 {
-    struct activity_builder *builder = builder_of(summary);
-    VEC_SORT(builder->launches, by_correlation);
-}
-
-static const struct kept_event *launch_of(const struct activity_builder *builder,
-                                          int64_t correlation)
-{
-    const struct kept_event key = {.correlation = correlation};
-    return builder->launches.count ? bsearch(&key, builder->launches.items, builder->launches.count,
-                                             sizeof key, by_correlation)
-                                   : NULL;
+    launches_sort(&builder_of(summary)->launches);
 }
 
 int64_t activity_builder_launch_time(const struct rank_summary *summary, int64_t correlation)
 {
-    const struct kept_event *launch = launch_of(summary->builder, correlation);
+    const struct kept_event *launch = launches_find(&summary->builder->launches, correlation);
     return launch ? launch->start : UNKNOWN;
+}
+
+static void shift_span(const struct gpu_clock *by, int64_t *start, int64_t *end)
+{
+    *start += gpu_clock_offset_at(by, *start);
+    if (end)
+        shift_span(by, end, NULL);
+}
+
+static void shift_set(const struct gpu_clock *by, interval_set *set)
+{
+    VEC_EACH (span, *set)
+        shift_span(by, &span->start, &span->end);
+}
+
+static void shift_events(const struct gpu_clock *by, kept_event_vec *events)
+{
+    VEC_EACH (event, *events)
+        shift_span(by, &event->start, &event->end);
+}
+
+static void shift_host(struct rank_summary *summary, const struct gpu_clock *by)
+{
+    call_vec *const lists[] = {&summary->calls, &summary->p2p};
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        VEC_EACH (call, *lists[i])
+            if (call->issued != call->start)
+                shift_span(by, &call->issued, NULL);
+    VEC_EACH (step, summary->steps)
+        shift_span(by, &step->start, &step->end);
+    shift_set(by, &summary->unsampled);
+    shift_set(by, &summary->builder->lead_ups);
+    shift_set(by, &summary->activity.input);
+    shift_set(by, &summary->activity.garbage_collection);
+    shift_set(by, &summary->activity.device_waits);
+    shift_events(by, &summary->builder->host);
+    shift_events(by, &summary->builder->launches.calls);
+}
+
+static void shift_device(struct rank_summary *summary, const struct gpu_clock *by)
+{
+    shift_set(by, &summary->compute);
+    shift_set(by, &summary->unexplained);
+    shift_set(by, &summary->activity.copies);
+    shift_events(by, &summary->builder->launches.device);
+}
+
+/* Calls are compared with other ranks', so their times stay, and the other side's move. */
+static void correct_gpu_clock(struct rank_summary *summary)
+{
+    struct activity_builder *builder = summary->builder;
+    intervals_normalise(&builder->device_syncs);
+    struct gpu_clock clock = gpu_clock_fit(&builder->launches, summary, &builder->device_syncs);
+    if (clock.offset == 0 && clock.slope == 0)
+        return;
+    bool has_device_calls = false;
+    const call_vec *const lists[] = {&summary->calls, &summary->p2p};
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        VEC_EACH (call, *lists[i])
+            has_device_calls |= summary->groups.items[call->group].on_device;
+    if (has_device_calls)
+        shift_host(summary, &clock);
+    else
+        shift_device(summary, &(struct gpu_clock){clock.pivot + clock.offset, -clock.offset,
+                                                  -clock.slope / (1 + clock.slope)});
+}
+
+void activity_builder_tie_launches(struct rank_summary *summary)
+{
+    struct activity *activity = &summary->activity;
+    if (!summary->builder)
+        return;
+    intervals_normalise(&activity->copies);
+    intervals_normalise(&activity->input);
+    intervals_normalise(&activity->garbage_collection);
+    intervals_normalise(&activity->device_waits);
+    launches_tie(&summary->builder->launches, summary);
+    if (summary->needs.is_literal)
+        return;
+    correct_gpu_clock(summary);
+    launches_keep_before_starts(&summary->builder->launches, summary);
+    launches_fill_lost(&summary->builder->launches, summary);
 }
 
 static int by_work_start(const void *a, const void *b)
@@ -270,9 +360,9 @@ static void sum_device_events(struct accumulator *accumulator, struct activity_b
 {
     struct activity *activity = accumulator->activity;
     uint32_t main_track = busiest_track(builder);
-    VEC_SORT(builder->launches, by_correlation);
-    VEC_EACH (entry, builder->device) {
-        const struct kept_event *launch = launch_of(builder, entry->correlation);
+    const kept_event_vec *launches = &builder->launches.calls;
+    VEC_EACH (entry, builder->launches.device) {
+        const struct kept_event *launch = launch_of(&builder->launches, entry);
         bool is_copy = is_of_kind(accumulator, entry, TOTAL_COPY);
         /* ROCm gives the grid with the launch. */
         if (launch && entry->log_size == 0)
@@ -284,8 +374,8 @@ static void sum_device_events(struct accumulator *accumulator, struct activity_b
             VEC_LAST(builder->host).off_cpu = 0;
         }
         /* What was launched before the window opened belongs to no step in it. */
-        if (launch || !builder->launches.count ||
-            entry->correlation > builder->launches.items->correlation || !entry->correlation)
+        if (launch || !launches->items || entry->correlation > launches->items->correlation ||
+            !entry->correlation)
             add_event_total(accumulator, entry, launch ? launch->start : entry->start,
                             entry->end - entry->start);
         if (entry->track == main_track && activity->granularity == GRANULARITY_KERNELS)
@@ -299,9 +389,10 @@ static void sum_device_events(struct accumulator *accumulator, struct activity_b
 static void analyze_launch_queue(struct rank_summary *summary)
 {
     interval_set launches = {0};
-    VEC_EACH (launch, summary->builder->launches)
-        VEC_PUSH(launches, (struct interval){launch->start, launch->end});
-    launch_queue_find_waits(&summary->activity, &launches);
+    VEC_EACH (launch, summary->builder->launches.calls)
+        if (!launch_is_guessed(launch))
+            VEC_PUSH(launches, (struct interval){launch->start, launch->end});
+    launch_queue_find_waits(&summary->activity, &launches, &summary->builder->lead_ups);
     if (launch_queue_is_unused(summary))
         VEC_EACH (work, summary->activity.work)
             work->issued = UNKNOWN;
@@ -420,9 +511,6 @@ void activity_builder_finish(struct rank_summary *summary)
     sum_host_events(&accumulator, summary->builder);
     sum_totals(&accumulator, summary);
     VEC_SORT(activity->totals, by_time_and_name);
-    intervals_normalise(&activity->copies);
-    intervals_normalise(&activity->input);
-    intervals_normalise(&activity->garbage_collection);
     intervals_normalise(&activity->device_waits);
     VEC_FREE(accumulator.cuts);
     VEC_FREE(accumulator.latest);
@@ -433,7 +521,7 @@ void activity_builder_finish(struct rank_summary *summary)
 
 bool activity_builder_cut_overruns(struct rank_summary *summary, string_vec *warnings)
 {
-    kept_event_vec *device = &builder_of(summary)->device;
+    kept_event_vec *device = &builder_of(summary)->launches.device;
     struct overruns overruns = {0};
     VEC_EACH (entry, *device)
         overruns_add(&overruns, (struct stream_work){entry->track, entry->correlation, entry->start,
@@ -457,8 +545,9 @@ void activity_builder_free(struct activity_builder *builder)
 {
     if (!builder)
         return;
-    free(builder->device.items);
-    free(builder->launches.items);
+    launches_free(&builder->launches);
+    free(builder->device_syncs.items);
+    free(builder->lead_ups.items);
     free(builder->host.items);
     free(builder->totals.items);
     free(builder->track_work.items);

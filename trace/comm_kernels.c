@@ -75,7 +75,7 @@ void comm_kernels_finish(struct comm_kernels *kernels, string_vec *warnings)
         call->group = (unsigned)group;
         if (call->issued == UNKNOWN)
             call->issued = activity_builder_launch_time(summary, entry->correlation);
-        call->issued = call->issued == UNKNOWN ? call->start : min64(call->issued, call->start);
+        call->issued = call->issued == UNKNOWN ? call->start : call->issued;
         VEC_PUSH(summary->calls, *call);
     }
     size_t count = kernels->unmatchable.total;

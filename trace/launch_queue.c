@@ -12,7 +12,8 @@ static size_t queued_at(const struct activity *activity, const int64_vec *issues
 }
 
 /* A full queue shows as a long launch call while over half of the greatest depth is queued. */
-void launch_queue_find_waits(struct activity *activity, const interval_set *launches)
+void launch_queue_find_waits(struct activity *activity, const interval_set *launches,
+                             const interval_set *lead_ups)
 {
     int64_vec issues = {0}, lengths = {0};
     VEC_EACH (work, activity->work)
@@ -23,6 +24,14 @@ void launch_queue_find_waits(struct activity *activity, const interval_set *laun
         deepest = depth > deepest ? depth : deepest;
         VEC_PUSH(lengths, launch->end - launch->start);
     }
+    VEC_EACH (span, *lead_ups) {
+        size_t depth = queued_at(activity, &issues, span->end);
+        deepest = depth > deepest ? depth : deepest;
+    }
+    VEC_EACH (span, *lead_ups)
+        if (deepest >= MIN_QUEUE_DEPTH && span->end - span->start > 2 * LONGEST_FREE_LAUNCH &&
+            queued_at(activity, &issues, span->end) * 2 > deepest)
+            intervals_add(&activity->device_waits, span->start + LONGEST_FREE_LAUNCH, span->end);
     sort64(lengths.items, lengths.count);
     int64_t usual =
         lengths.count ? min64(lengths.items[lengths.count / 10], LONGEST_FREE_LAUNCH) : 0;

@@ -244,6 +244,7 @@ void summary_finish(struct rank_summary *summary, int64_t time_base, string_vec 
     VEC_SORT(summary->steps, by_step_start);
     finish_compute(summary);
     intervals_normalise(&summary->unexplained);
+    activity_builder_tie_launches(summary);
     finish_calls(summary, &summary->calls);
     finish_calls(summary, &summary->p2p);
     activity_builder_finish(summary);

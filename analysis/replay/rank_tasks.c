@@ -184,8 +184,20 @@ static int by_order(const void *a, const void *b)
                                          : COMPARE(left->call_count, right->call_count);
 }
 
-static void set_segments(struct rank_tasks *tasks, const struct step_table *table)
+/* A call that has lost its launch may lack a size, which its partners know. */
+static uint64_t add_to_signature(uint64_t signature, const struct rank_tasks *tasks,
+                                 const struct alignment *alignment, const struct call *call)
 {
+    const struct collective *match = alignment_match_of(alignment, tasks->rank_index, call);
+    int64_t bytes = call->bytes == UNKNOWN && match ? match->bytes : call->bytes;
+    signature = hash_number(hash_number(signature, call->op),
+                            tasks->summary->groups.items[call->group].size);
+    return hash_number(signature, call->op == OP_ALLREDUCE ? bytes : 0);
+}
+
+static void set_segments(struct rank_tasks *tasks, const struct step_set *set)
+{
+    const struct step_table *table = set->table;
     rank_task_list all = {0};
     VEC_EACH (task, tasks->work)
         VEC_PUSH(all, task);
@@ -202,9 +214,7 @@ static void set_segments(struct rank_tasks *tasks, const struct step_table *tabl
             if (all.items[next]->call_count == 0)
                 continue;
             const struct call *call = tasks->records.items[all.items[next]->first_call];
-            signature = hash_number(hash_number(signature, call->op),
-                                    tasks->summary->groups.items[call->group].size);
-            signature = hash_number(signature, call->op == OP_ALLREDUCE ? call->bytes : 0);
+            signature = add_to_signature(signature, tasks, set->alignment, call);
             segment++;
         }
         VEC_PUSH(tasks->signatures, (int64_t)signature);
@@ -234,7 +244,7 @@ void rank_tasks_make(struct rank_tasks *tasks, const struct step_set *set, int r
         split_work(tasks, set->table);
     find_queued(tasks);
     set_orders(tasks);
-    set_segments(tasks, set->table);
+    set_segments(tasks, set);
 }
 
 const struct rank_task *rank_tasks_work_before(const struct rank_tasks *tasks, int64_t time,

@@ -1,20 +1,25 @@
 """What real files have and the simulator's lack. Each quirk must leave the diagnosis as it was."""
 
+import itertools
 import json
 import random
 import shutil
 from collections import defaultdict
 
 from gpusim import Fault, Job, simulate, without_faults
-from harness import MS, Case, named, report
+from harness import MS, Case, ddptrace, events_by_rank, load_trace, named, report
 from sweeps import for_each
 
-ON_GPU = ("kernel", "gpu_memcpy")
+ON_GPU = ("kernel", "gpu_memcpy", "gpu_memset")
 INFERRED = "counted as a barrier"
 
 
 def is_nccl(event):
     return event.get("cat") == "kernel" and "nccl" in event["name"]
+
+
+def is_launch(event):
+    return "LaunchKernel" in event["name"]
 
 
 def only_kernels(traces):
@@ -42,6 +47,36 @@ def hide_waits(traces):
         start = max(call["ts"] for call in calls) + 20
         for call in calls:
             call["ts"], call["dur"] = start, call["ts"] + call["dur"] - start
+
+
+def shift_gpu(*offsets_us, ppm=0):
+    """The ranks take the offsets in turn."""
+
+    def edit(traces):
+        for events, offset in zip(traces, itertools.cycle(offsets_us)):
+            on_gpu = [event for event in events if event.get("cat") in ON_GPU]
+            first = min(event["ts"] for event in on_gpu)
+            for event in on_gpu:
+                event["ts"] += offset + (event["ts"] - first) * ppm / 1e6
+                event["dur"] *= 1 + ppm / 1e6
+
+    return edit
+
+
+def lose_launches(share, ranks=None):
+    def edit(traces):
+        rng = random.Random(2)
+        for rank, events in enumerate(traces):
+            if ranks is None or rank in ranks:
+                events[:] = [e for e in events if not is_launch(e) or rng.random() >= share]
+
+    return edit
+
+
+def forget_owners(traces):
+    for events in traces:
+        for event in events:
+            event["args"].pop("External id", None)
 
 
 def causes(result):
@@ -125,3 +160,68 @@ class UnrecordedWaits(Quirks):
         result = self.judge(simulate(job), only_kernels, delay_calls)
         self.assertEqual(named(result), [1])
         self.assertNotIn(INFERRED, str(result["warnings"]))
+
+
+def slow_jobs():
+    """One of each layout. The hosts of the last two never synchronise, and fill their queues."""
+    return {
+        "ddp": Job("ddp", faults=[Fault(2, "input", 0.4)]),
+        "tp": Job("tp", faults=[Fault(0, "host", 0.4)], blocking_copy=True),
+        "fsdp": Job("fsdp", faults=[Fault(1, "compute", 0.4)], sync=0, steps=14),
+        "pipeline": Job("pipeline", faults=[Fault(3, "workload", 0.4)], sync=0, fused_p2p=True),
+    }
+
+
+class GpuClocks(Quirks):
+    @for_each(slow_jobs())
+    def test_an_offset_from_the_host_changes_nothing(self, job):
+        run = simulate(job)
+        right = self.check(job)
+        for offsets in ([30], [-30], [200], [-1000], [3000], [-3000], [900, -2000, 50, -300]):
+            with self.subTest(offsets):
+                result = self.judge(run, shift_gpu(*offsets))
+                self.assertEqual(causes(result), causes(right))
+                self.assertAlmostEqual(fixed_step(result) / fixed_step(right), 1, delta=0.005)
+                for before, after in zip(right["ranks"], result["ranks"]):
+                    self.assertAlmostEqual(before["wait_ns"], after["wait_ns"], delta=MS)
+
+    def test_drift_is_followed(self):
+        self.check(slow_jobs()["tp"], shift_gpu(-500, 700, ppm=2000), error=0.01)
+
+    def test_a_synchronisation_that_returns_late_is_no_offset(self):
+        def return_late(traces):
+            for event in traces[1]:
+                if event["name"] == "cudaDeviceSynchronize":
+                    event["dur"] += 8000
+
+        run = simulate(slow_jobs()["fsdp"])
+        self.assertEqual(self.judge(run, return_late)["findings"], self.judge(run)["findings"])
+
+    def test_the_timeline_keeps_the_times_of_the_files(self):
+        self.judge(simulate(Job(ranks=2, steps=4)), shift_gpu(1000))
+        merged = self.folder / "merged.json"
+        ddptrace("merge", self.out, "-o", merged)
+
+        def first_lag(events):
+            slices = [event for event in events if event["ph"] == "X"]
+            kernel = min(event["ts"] for event in slices if event.get("cat") == "kernel")
+            return kernel - min(event["ts"] for event in slices if is_launch(event))
+
+        original = load_trace(self.out / "rank0.json")["traceEvents"]
+        self.assertAlmostEqual(
+            first_lag(events_by_rank(load_trace(merged))[0]), first_lag(original), delta=0.01
+        )
+
+
+class LostLaunches(Quirks):
+    @for_each(slow_jobs())
+    def test_operators_stand_in_for_them(self, job):
+        for share, ranks in ((0.05, None), (0.3, None), (0.7, None), (1, [0, 1]), (1, [2, 3])):
+            with self.subTest(share=share, ranks=ranks):
+                self.check(job, lose_launches(share, ranks))
+
+    @for_each({name: slow_jobs()[name] for name in ("ddp", "tp")})
+    def test_without_operator_ids_their_neighbours_place_them(self, job):
+        for share in (0.05, 0.3, 0.7):
+            with self.subTest(share):
+                self.check(job, lose_launches(share), forget_owners, shift_gpu(500))

@@ -2,6 +2,7 @@
 
 #include "base/limits.h"
 #include "base/names.h"
+#include "trace/activity_builder.h"
 #include "trace/json/json.h"
 #include "trace/kineto/profiler_args.h"
 
@@ -186,6 +187,9 @@ static void fill_from_launch(struct profiler_calls *calls, struct comm_event *ke
     if (kernel->args.op == OP_UNKNOWN && kernel->op_by_name != OP_SEND_RECV)
         kernel->args.op = kernel->op_by_name;
     kernel->launch = launch;
+    if (!launch && kernel->args.correlation >= 0 && kernel->args.correlation < INT64_MAX)
+        activity_builder_add_unlaunched_call(calls->summary, kernel->args.correlation + 1,
+                                             kernel->start);
 }
 
 /* A kernel launched before the window opened has no spans. Where the other kernels of its stream

@@ -4,6 +4,7 @@
 #include "trace/comm_kernels.h"
 #include "trace/json/json.h"
 #include "trace/kineto/chrome_stream.h"
+#include "trace/kineto/launch_owners.h"
 #include "trace/kineto/profiler_args.h"
 #include "trace/kineto/profiler_calls.h"
 #include "trace/kineto/profiler_names.h"
@@ -25,6 +26,7 @@ struct reading {
     struct losses losses;
     struct overlap_finder slices;
     bool has_too_many_ranks;
+    struct launch_owners *owners; /* NULL unless launches are known to be lost */
 };
 
 static void take_comm_kernel(struct reading *reading, const struct comm_kernel *row,
@@ -39,6 +41,28 @@ static void take_comm_kernel(struct reading *reading, const struct comm_kernel *
                      (struct comm_kernel_run){row, event->name, event->start,
                                               event->start + event->duration, UNKNOWN,
                                               .correlation = event->correlation});
+}
+
+static void note_owner(struct launch_owners *owners, const struct trace_event *event,
+                       const struct name_info *info)
+{
+    if (info->communicates || info->role == ROLE_KERNEL)
+        launch_owners_add_kernel(owners, event,
+                                 info->communicates && info->communicates->kind == COMM_OF_NCCL);
+    else if (info->role == ROLE_LAUNCH)
+        launch_owners_add_launch(owners, event);
+    else if (info->role == ROLE_OPERATOR || info->role == ROLE_CALL)
+        launch_owners_add_span(owners, event);
+}
+
+static void take_replaced_launch(void *context, const struct trace_event *event)
+{
+    struct reading *reading = context;
+    struct trace_event launch = *event;
+    launch.start += event->duration;
+    profiler_calls_add_launch(reading->calls, &launch);
+    activity_builder_add_guessed_launch(reading->summary, event->correlation,
+                                        (struct interval){event->start, launch.start});
 }
 
 /* Returns whether the analysis uses it, and can. */
@@ -74,6 +98,8 @@ static bool take_slice(struct reading *reading, struct trace_event *event)
         origin_note_process(&reading->summary->origin, event);
     if (info->launches_kernel)
         profiler_calls_add_launch(reading->calls, event);
+    if (reading->owners)
+        note_owner(reading->owners, event, info);
     event->track = event_track_key(event);
     return true;
 }
@@ -123,12 +149,20 @@ static const char *find_exceeded_limit(void *context)
                                               : NULL;
 }
 
-/* If the file turns out to have outlying times, it sets `bounds` and leaves the summary
- * unfinished. */
-static bool read_once(struct rank_summary *summary, struct time_bounds *bounds,
+/* What only a whole reading shows, and the next must know from its start. */
+struct hindsight {
+    struct time_bounds bounds;
+    bool has_lost_launches;
+    bool is_new; /* so the file must be read again */
+};
+
+/* Leaves the summary unfinished if it learns something new. */
+static bool read_once(struct rank_summary *summary, struct hindsight *hindsight,
                       string_vec *warnings, struct error *error)
 {
+    struct launch_owners owners = {0};
     struct reading reading = {.summary = summary,
+                              .owners = hindsight->has_lost_launches ? &owners : NULL,
                               .calls = profiler_calls_new(summary),
                               .other_kernels.summary = summary,
                               .classifier.comm_kernels = &summary->needs.comm_kernels};
@@ -141,12 +175,19 @@ static bool read_once(struct rank_summary *summary, struct time_bounds *bounds,
     *overlaps = overlap_finder_finish(&reading.slices);
     if (!summary->needs.finds_overlaps || overlaps->list.count > MAX_OVERLAPS_KEPT)
         overlaps_free(overlaps);
-    *bounds = time_bounds_finish(&reading.finder);
-    bounds->is_needed &= read && !visitor.times.is_needed;
+    struct time_bounds bounds = time_bounds_finish(&reading.finder);
+    hindsight->is_new = bounds.is_needed && read && !visitor.times.is_needed;
+    if (hindsight->is_new)
+        hindsight->bounds = bounds;
+    if (read && !reading.owners && !summary->needs.skips_causes && !summary->needs.is_literal &&
+        activity_builder_lacks_launches(summary))
+        hindsight->is_new = hindsight->has_lost_launches = true;
+    launch_owners_replace_lost(&owners, &(struct event_sink){take_replaced_launch, &reading});
+    launch_owners_free(&owners);
     if (reading.other_kernels.calls.count)
         profiler_calls_add_idle_groups(reading.calls);
     comm_kernels_finish(&reading.other_kernels, warnings);
-    if (read && !bounds->is_needed) {
+    if (read && !hindsight->is_new) {
         read = profiler_calls_finish(reading.calls, warnings, error);
         reading.losses.has_gaps |= activity_builder_cut_overruns(summary, warnings);
         summary_finish(summary, reading.time_base, warnings);
@@ -160,17 +201,17 @@ static bool read_once(struct rank_summary *summary, struct time_bounds *bounds,
 static bool summarize(const struct trace_source *source, const struct summary_needs *needs,
                       summary_vec *ranks, string_vec *warnings, struct error *error)
 {
-    struct rank_summary *summary = summary_begin(ranks, source, needs);
-    struct time_bounds bounds;
+    struct hindsight hindsight = {.bounds = source->times};
     size_t earlier_warnings = warnings->count;
-    bool read = read_once(summary, &bounds, warnings, error);
-    if (!bounds.is_needed)
-        return read;
-    string_vec_cut(warnings, earlier_warnings);
-    summary_free(&ranks->items[--ranks->count]);
-    summary = summary_begin(ranks, source, needs);
-    summary->sources.items->times = bounds;
-    return read_once(summary, &bounds, warnings, error);
+    for (;;) {
+        struct rank_summary *summary = summary_begin(ranks, source, needs);
+        summary->sources.items->times = hindsight.bounds;
+        bool read = read_once(summary, &hindsight, warnings, error);
+        if (!hindsight.is_new)
+            return read;
+        string_vec_cut(warnings, earlier_warnings);
+        summary_free(&ranks->items[--ranks->count]);
+    }
 }
 
 static void forward_event(void *context, struct trace_event *event)
