@@ -7,7 +7,8 @@
 // clang-format off
 static const char help[] =
     "Usage: ddptrace compare [OPTION...] BEFORE AFTER\n"
-    "Show what changed between two runs. Each is a folder or a file, recorded or profiled.\n"
+    "Show which findings came and went between two runs, and what else changed.\n"
+    "Each run is a folder or a file, recorded or profiled.\n"
     "\n"
     "  --format %-11s (default: %s)\n"
     OUTPUT_HELP

@@ -9,10 +9,10 @@
 
 static const char help[] =
     "Usage: ddptrace COMMAND [OPTION...]\n"
-    "Find the rank that holds up a distributed training job.\n"
+    "Say what slows a distributed training job, and what fixing it would gain.\n"
     "\n"
     "  record   run a program and leave one file per rank\n"
-    "  report   give the verdict, from rank files or PyTorch profiler traces\n"
+    "  report   say what to fix, from rank files or PyTorch profiler traces\n"
     "  compare  show what changed between two runs\n"
     "  merge    write all ranks as one timeline on one clock\n"
     "  ops      show PyTorch's operator table for every rank, from traces or logs\n"

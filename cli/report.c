@@ -7,7 +7,7 @@
 // clang-format off
 static const char help[] =
     "Usage: ddptrace report [OPTION...] INPUT...\n"
-    "Say which rank holds up the job, why, and what fixing it would gain.\n"
+    "Say what slows the job and what to try, with the largest gain first.\n"
     "INPUT is rank files, PyTorch profiler traces, or folders.\n"
     "\n"
     "  --format FORMAT      %s\n"
