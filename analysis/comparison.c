@@ -5,6 +5,52 @@
 #define MAX_EVIDENCE 5
 #define WORTH_SHOWING 0.005 /* of a step */
 
+const char *finding_fate_name(enum finding_fate fate)
+{
+    static const char *const names[] = {FINDING_FATES(AS_NAME)};
+    return names[fate];
+}
+
+static bool is_same_finding(const struct finding *a, const struct finding *b)
+{
+    if (a->kind != b->kind)
+        return false;
+    VEC_EACH (rank, a->ranks) {
+        size_t at = VEC_PARTITION(other, b->ranks, *other < *rank);
+        if (at < b->ranks.count && b->ranks.items[at] == *rank)
+            return true;
+    }
+    return a->ranks.count == 0 && b->ranks.count == 0;
+}
+
+/* Whether a finding that the run lacks is known to be absent. */
+static bool shows_all_findings(const struct analysis *run)
+{
+    return run->verdict != VERDICT_INCONCLUSIVE && run->verdict != VERDICT_HANG &&
+           run->job->missing_ranks.count == 0;
+}
+
+static void compare_findings(struct comparison *comparison)
+{
+    const struct analysis *before = comparison->runs[BEFORE], *after = comparison->runs[AFTER];
+    VEC_EACH (finding, before->findings.list)
+        VEC_PUSH(comparison->findings,
+                 (struct finding_change){shows_all_findings(after) ? FATE_GONE : FATE_UNKNOWN,
+                                         {[BEFORE] = finding}});
+    VEC_EACH (finding, after->findings.list) {
+        struct finding_change *same = NULL;
+        VEC_EACH (change, comparison->findings)
+            if (!same && !change->in[AFTER] && is_same_finding(change->in[BEFORE], finding))
+                same = change;
+        if (same)
+            *same = (struct finding_change){FATE_KEPT, {same->in[BEFORE], finding}};
+        else
+            VEC_PUSH(comparison->findings,
+                     (struct finding_change){shows_all_findings(before) ? FATE_NEW : FATE_UNKNOWN,
+                                             {[AFTER] = finding}});
+    }
+}
+
 static void average_steps(struct breakdown *mean, const struct analysis *analysis)
 {
     size_t count = 0;
@@ -132,6 +178,7 @@ void comparison_make(struct comparison *comparison, const struct analysis *befor
 {
     *comparison = (struct comparison){{before, after},
                                       .by_step = before->judged.steps && after->judged.steps};
+    compare_findings(comparison);
     if (!comparison->by_step)
         return;
     struct names keys = {0};
@@ -156,6 +203,7 @@ double comparison_speed_change(const struct comparison *comparison)
 
 void comparison_free(struct comparison *comparison)
 {
+    VEC_FREE(comparison->findings);
     VEC_FREE(comparison->ranks);
     VEC_FREE(comparison->traffic);
     evidence_free(&comparison->on_typical_rank);

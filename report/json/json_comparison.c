@@ -2,6 +2,7 @@
 
 #include "report/json/json_diagnosis.h"
 #include "report/json/json_fields.h"
+#include "report/json/json_findings.h"
 
 static const char *const side_names[] = {"before", "after"};
 
@@ -19,10 +20,35 @@ static void add_traffic_change(cJSON *list, const struct traffic_change *change)
     }
 }
 
+static void add_finding_changes(cJSON *root, const struct comparison *comparison)
+{
+    cJSON *findings = cJSON_AddObjectToObject(root, "findings"), *lists[FATE_COUNT];
+    for (enum finding_fate fate = 0; fate < FATE_COUNT; fate++)
+        lists[fate] = cJSON_AddArrayToObject(findings, finding_fate_name(fate));
+    VEC_EACH (change, comparison->findings) {
+        cJSON *entry = add_entry(lists[change->fate]);
+        add_string(entry, "kind", finding_kind_name(change->in[finding_change_side(change)]->kind));
+        int64_t gains[SIDE_COUNT] = {UNKNOWN, UNKNOWN};
+        for (enum side side = 0; side < SIDE_COUNT; side++) {
+            if (!change->in[side]) {
+                cJSON_AddNullToObject(entry, side_names[side]);
+                continue;
+            }
+            json_finding_fill(cJSON_AddObjectToObject(entry, side_names[side]),
+                              comparison->runs[side], change->in[side]);
+            gains[side] = analysis_per_step(comparison->runs[side], change->in[side]->gain.value);
+        }
+        bool has_both = gains[BEFORE] != UNKNOWN && gains[AFTER] != UNKNOWN;
+        add_int(entry, "gain_change_ns_per_step",
+                has_both ? gains[AFTER] - gains[BEFORE] : UNKNOWN);
+    }
+}
+
 void json_comparison_write(FILE *out, const struct comparison *comparison)
 {
     cJSON *root = json_root_new();
     add_rounded(root, "speed_change", comparison_speed_change(comparison), 4);
+    add_finding_changes(root, comparison);
     for (enum side side = 0; side < SIDE_COUNT; side++) {
         const struct analysis *run = comparison->runs[side];
         cJSON *entry = cJSON_AddObjectToObject(root, side_names[side]);

@@ -28,9 +28,8 @@ static void add_onset(cJSON *entry, const struct analysis *analysis, const struc
     add_int(onset, "gain_ns_per_step", finding->gain_since_onset);
 }
 
-static void add_finding(cJSON *list, const struct analysis *analysis, const struct finding *finding)
+void json_finding_fill(cJSON *entry, const struct analysis *analysis, const struct finding *finding)
 {
-    cJSON *entry = add_entry(list);
     add_string(entry, "kind", finding_kind_name(finding->kind));
     add_ranks(entry, "ranks", &finding->ranks);
     add_string(entry, "cause", cause_name(finding->cause));
@@ -58,5 +57,5 @@ void json_findings_add(cJSON *root, const struct analysis *analysis)
 {
     cJSON *list = cJSON_AddArrayToObject(root, "findings");
     VEC_EACH (finding, analysis->findings.list)
-        add_finding(list, analysis, finding);
+        json_finding_fill(add_entry(list), analysis, finding);
 }

@@ -6,3 +6,5 @@
 #include "analysis/analysis.h"
 
 void json_findings_add(cJSON *root, const struct analysis *analysis);
+void json_finding_fill(cJSON *entry, const struct analysis *analysis,
+                       const struct finding *finding);

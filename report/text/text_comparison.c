@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "report/common/format.h"
+#include "report/prose/finding_text.h"
 
 #define LABEL_WIDTH 48
 #define MAX_ROWS 5
@@ -41,6 +42,71 @@ static void print_verdict(FILE *out, const char *title, const struct analysis *r
             plural(run->job->world_size), run->judged.steps, plural(run->judged.steps));
 }
 
+static void print_gain(FILE *out, const struct analysis *run, const struct finding *finding)
+{
+    int64_t gain = finding->gain.value;
+    double percent = 100 * (double)gain / (double)run->judged.time;
+    fprintf(out, "%s%s (%.*f%%)",
+            format_duration(run->judged.steps ? analysis_per_step(run, gain) : gain).text,
+            run->judged.steps ? " a step" : "", percent < 9.95, percent);
+}
+
+/* A change counts where the two intervals do not overlap. */
+static const char *trend_of(const struct comparison *comparison,
+                            const struct finding_change *change)
+{
+    const struct analysis *before = comparison->runs[BEFORE], *after = comparison->runs[AFTER];
+    const struct gain *then = &change->in[BEFORE]->gain, *now = &change->in[AFTER]->gain;
+    if (!comparison->by_step)
+        return "against ";
+    if (analysis_per_step(after, now->high) < analysis_per_step(before, then->low))
+        return "down from ";
+    return analysis_per_step(after, now->low) > analysis_per_step(before, then->high)
+               ? "up from "
+               : "about as before: ";
+}
+
+static void print_doubt(FILE *out, const struct analysis *run, enum side side)
+{
+    fprintf(out, ".\n         The %s run does not show it, but that run %s",
+            side == BEFORE ? "first" : "second",
+            run->verdict == VERDICT_HANG           ? "hung"
+            : run->verdict == VERDICT_INCONCLUSIVE ? "is inconclusive"
+                                                   : "lacks ranks");
+}
+
+static void print_finding(FILE *out, const struct comparison *comparison,
+                          const struct finding_change *change)
+{
+    static const char *const labels[FATE_COUNT] = {[FATE_GONE] = "Gone:",
+                                                   [FATE_NEW] = "New:",
+                                                   [FATE_KEPT] = "Kept:",
+                                                   [FATE_UNKNOWN] = "Unknown:"};
+    enum side side = finding_change_side(change), other = side == AFTER ? BEFORE : AFTER;
+    char *title = finding_text_title(comparison->runs[side], change->in[side]);
+    fprintf(out, "%-8s %s.\n         Fixing that %s ", labels[change->fate], title,
+            side == AFTER ? "gains" : "was predicted to gain");
+    free(title);
+    print_gain(out, comparison->runs[side], change->in[side]);
+    if (change->fate == FATE_KEPT) {
+        fprintf(out, ", %s", trend_of(comparison, change));
+        print_gain(out, comparison->runs[BEFORE], change->in[BEFORE]);
+    } else if (change->fate == FATE_UNKNOWN) {
+        print_doubt(out, comparison->runs[other], other);
+    }
+    fputs(".\n", out);
+}
+
+static void print_findings(FILE *out, const struct comparison *comparison)
+{
+    fputs(comparison->findings.count ? "\n" : "Neither run has a finding.\n", out);
+    for (enum finding_fate fate = 0; fate < FATE_COUNT; fate++)
+        VEC_EACH (change, comparison->findings)
+            if (change->fate == fate)
+                print_finding(out, comparison, change);
+    fputc('\n', out);
+}
+
 static void print_headline(FILE *out, const struct comparison *comparison)
 {
     const struct analysis *before = comparison->runs[BEFORE], *after = comparison->runs[AFTER];
@@ -51,10 +117,11 @@ static void print_headline(FILE *out, const struct comparison *comparison)
                 format_duration(after->judged.step_time).text, fabs(change),
                 change < 0 ? "fewer" : "more");
     else
-        fprintf(out, "No steps were found in %s, so only the verdicts can be compared.\n",
+        fprintf(out, "No steps were found in %s, so only findings and verdicts can be compared.\n",
                 before->judged.steps  ? "the second run"
                 : after->judged.steps ? "the first run"
                                       : "either run");
+    print_findings(out, comparison);
     print_verdict(out, "Before:", before);
     print_verdict(out, "After: ", after);
     if (comparison->by_step && before->table.source != after->table.source)

@@ -128,6 +128,29 @@ class Tables(Case):
         (traffic,) = result["traffic"]
         self.assertEqual((traffic["before"]["skew_ns"], traffic["after"]["skew_ns"]), (10 * MS, 0))
 
+    def test_compare_says_which_findings_came_and_went(self):
+        slow, slower, fixed = (write_job(self.folder / str(ms), delay=ms) for ms in (10, 30, 0))
+        title = "Rank 3 (node) holds up the job.\n         Fixing that"
+        small, large, same = "10.0 ms a step (33%)", "30.0 ms a step (60%)", "about as before:"
+        predicted = f"{title} was predicted to gain {small}."
+        doubt = "The second run does not show it, but that run is inconclusive."
+        for before, after, fate, change, words in (
+            (slow, fixed, "gone", None, f"Gone:    {predicted}"),
+            (fixed, slow, "new", None, f"New:     {title} gains {small}."),
+            (slow, slower, "kept", 20 * MS, f"Kept:    {title} gains {large}, up from {small}."),
+            (slower, slow, "kept", -20 * MS, f"{title} gains {small}, down from {large}."),
+            (slow, slow, "kept", 0, f"{title} gains {small}, {same} {small}."),
+            (slow, fixed / "rank3.json", "unknown", None, f"{predicted}\n         {doubt}"),
+        ):
+            self.assertIn(words, ddptrace("compare", before, after).stdout)
+            result = json.loads(ddptrace("compare", "--format", "json", before, after).stdout)
+            changes = [(name, each) for name, some in result["findings"].items() for each in some]
+            ((name, entry),) = [pair for pair in changes if pair[1]["kind"] == "slow_rank"]
+            self.assertEqual((name, entry["gain_change_ns_per_step"]), (fate, change))
+            for side in ("before", "after"):
+                listed = [each[side] for _, each in changes if each[side]]
+                self.assertCountEqual(listed, result[side]["findings"])
+
     def test_compare_fails_on_either_bad_input_and_spares_both(self):
         job, absent = write_job(self.out), self.folder / "absent"
         other = write_job(self.folder / "other")
