@@ -42,7 +42,7 @@ def screenshot(folder: Path, target: Path) -> None:
     faults = [Fault(9, "input", 0.3, steps=range(14, 40))]
     job = Job(ranks=12, steps=40, ranks_per_host=4, jitter=0.03, faults=faults)
     browser = Browser()
-    browser.open(page_of(job, folder), width=1200, height=1060)
+    browser.open(page_of(job, folder), width=1200, height=1252)
     browser.screenshot(target)
     browser.close()
 

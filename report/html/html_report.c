@@ -1,6 +1,7 @@
 #include "report/html/html_report.h"
 
 #include "report/html/chart_data.h"
+#include "report/html/finding_data.h"
 #include "report/json/json_fields.h"
 #include "report/json/json_report.h"
 
@@ -11,8 +12,9 @@
 
 EMBED(page_html, FILE_OF_PAGE("page.html"));
 EMBED(page_style, FILE_OF_PAGE("page.css"));
-EMBED(page_script, FILE_OF_PAGE("common.js") FILE_OF_PAGE("overview.js") FILE_OF_PAGE("step.js")
-                       FILE_OF_PAGE("tables.js") FILE_OF_PAGE("main.js"));
+EMBED(page_script, FILE_OF_PAGE("common.js") FILE_OF_PAGE("pictures.js") FILE_OF_PAGE("findings.js")
+                       FILE_OF_PAGE("overview.js") FILE_OF_PAGE("step.js") FILE_OF_PAGE("tables.js")
+                           FILE_OF_PAGE("main.js"));
 
 /* Returns what follows the placeholder. */
 static const char *print_up_to(FILE *out, const char *page, const char *placeholder)
@@ -27,6 +29,7 @@ static void print_data(FILE *out, const struct analysis *analysis)
 {
     cJSON *root = json_root_new();
     cJSON_AddItemToObject(root, "report", json_report_tree(analysis));
+    finding_data_add(root, analysis);
     chart_data_add(root, analysis);
     char *text = cJSON_PrintUnformatted(root);
     for (const char *at = text; *at; at++) {

@@ -88,7 +88,7 @@ static void describe_long_steps(FILE *out, const struct analysis *analysis)
 static void describe_findings(FILE *out, const struct analysis *analysis, struct headline_size size)
 {
     const finding_vec *list = &analysis->findings.list;
-    for (size_t i = 0; i < list->count; i++) {
+    for (size_t i = 0; size.findings && i < list->count; i++) {
         if (i && i <= size.findings)
             fputc('\n', out);
         finding_text_write_gain(out, analysis, &list->items[i]);

@@ -8,6 +8,8 @@ struct headline_size {
     size_t findings, stragglers;
 };
 #define HEADLINE_USUAL ((struct headline_size){3, 4})
+/* For a view that shows the findings in its own way. */
+#define HEADLINE_WITHOUT_FINDINGS ((struct headline_size){0, 0})
 
 /* The caller frees it. */
 char *headline_make(const struct analysis *analysis, struct headline_size size);

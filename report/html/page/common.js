@@ -45,10 +45,14 @@ function stepName({first, last}) {
   return first === null ? 'the whole run' : first === last ? `step ${first}` : `steps ${first} to ${last}`;
 }
 
+function roundStride(least) {
+  const power = 10 ** Math.floor(Math.log10(least));
+  return power * [1, 2, 5, 10].find(factor => factor * power >= least);
+}
+
 // Round values from 0 up to the limit, about that many.
 function ticks(limit, count) {
-  const rough = limit / count, power = 10 ** Math.floor(Math.log10(rough));
-  const stride = power * [1, 2, 5, 10].find(factor => factor * power >= rough);
+  const stride = roundStride(limit / count);
   return limit > 0 ? Array.from({length: Math.floor(limit / stride) + 1}, (_, i) => i * stride) : [0];
 }
 

@@ -1,21 +1,19 @@
 // The words at the top, and putting the page together.
 
-function showVerdict() {
-  const [first, ...rest] = report.summary.split('\n').filter(line => line);
-  const several = report.stragglers.length > 1, names = report.stragglers.slice(0, 6).map(({rank}) => rank);
-  const unnamed = report.stragglers.length - names.length, lastName = unnamed ? `${unnamed} more` : names.pop();
-  const headline = several ? `Ranks ${names.join(', ')} and ${lastName} hold up the job.` : first;
-  const lines = several ? [first, ...rest] : rest;
-  // With a straggler the cause and the gain lead, and the page shows the rest in pictures.
-  const firstCause = lines.findIndex(line => line.startsWith('Cause: '));
-  const leads = (line, i) => firstCause < 0 || i <= firstCause || /^(Without |The gain |That is less)/.test(line) || /no usable file/.test(line);
-  const folded = lines.filter((line, i) => !leads(line, i));
-  document.title = `ddptrace: ${headline}`;
+// A job with no finding opens with its verdict. Otherwise the caveats stand above the findings.
+function showHeadline() {
+  const lines = data.caveats.split('\n').filter(line => line), count = findings.length;
+  const headline = !count ? lines.shift() :
+      `${count === 1 ? 'One fix' : `${count} fixes`} would shorten this ${duration(data.step_or_run_ns)} ${report.steps.judged ? 'step' : 'run'}`;
+  document.title = `ddptrace: ${count ? findings[0].title : headline}`;
   byId('headline').textContent = headline;
-  byId('verdict').textContent = byId('verdict').className = report.verdict;
-  byId('summary').append(...lines.filter(leads).map(line => element('p', {class: 'lead'}, line)));
-  if (folded.length)
-    byId('summary').append(element('details', {}, element('summary', {}, 'The whole verdict'), element('p', {}, report.summary)));
+  byId('order').hidden = count < 2;
+  // "balanced" says only that the ranks are alike, and would read as if nothing were wrong.
+  const countsFindings = count && report.verdict !== 'inconclusive';
+  byId('verdict').textContent = countsFindings ? plural(count, 'finding') : report.verdict;
+  byId('verdict').className = countsFindings ? 'found' : report.verdict;
+  byId('summary').classList.toggle('caveats', count > 0 && lines.length > 0);
+  byId('summary').append(...lines.map(line => element('p', {}, line)));
   byId('scope').textContent = [
     ...report.run ? [`run ${report.run}`] : [], `${ranks.length.toLocaleString('en')} of ${plural(report.world_size, 'rank')}`,
     `${plural(report.steps.judged, 'step')} judged`, `${plural(report.collectives.matched, 'collective')} matched`,
@@ -41,6 +39,7 @@ function main() {
     showStep(chosen);
   }
   function draw() {
+    drawFindings();
     if (chosen) {
       drawParts();
       drawChosen();
@@ -51,7 +50,8 @@ function main() {
     root.classList.toggle('dark', isDark);
     draw();
   }
-  showVerdict();
+  showHeadline();
+  showFindings();
   showTables();
   byId('overview').hidden = byId('step').hidden = !chosen;
   byId('communication').hidden = report.traffic.length === 0;
@@ -61,7 +61,7 @@ function main() {
       drawChosen();
     });
   }
-  for (const id of ['timeline', 'evidence', 'bandwidth'])
+  for (const id of ['findings', 'timeline', 'evidence', 'bandwidth'])
     onHover(byId(id), event => event.target.dataset.tip);
   const prefersDark = matchMedia('(prefers-color-scheme: dark)');
   prefersDark.onchange = () => setDark(prefersDark.matches);

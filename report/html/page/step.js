@@ -3,7 +3,7 @@
 const SHADES = [null, ['compute', 'compute'], ['wait', 'wait'], ['transfer', 'transfer'], ['input', 'input'], ['idle', 'idle or other']];
 const LONGEST_RUN = 15, MOST_LANES = 16;
 
-// Undoes add_strip in report/json_pictures.c.
+// Undoes add_strip in report/html/chart_data.c.
 function runsOf(slot, column) {
   const runs = [];
   let parts = 0;
@@ -78,8 +78,8 @@ function evidenceNote({own_calls, peers_calls, size_ratio}) {
 function showEvidence({slot}) {
   const named = stragglerAt.get(slot) ?? report.stragglers[0], box = byId('evidence');
   if (!named) {
-    box.replaceChildren(element('h2', {}, 'No rank is named'),
-                        element('p', {}, 'A rank is named only if it is late again and again, and costs the job 2% or more.'));
+    box.replaceChildren(element('h2', {}, 'No rank is a straggler'),
+                        element('p', {}, 'A straggler is late again and again, by more than the noise in this job explains.'));
     return;
   }
   const titles = {input: 'In the data loader', compute: 'Computing', workload: 'Computing', memcpy: 'Copying', host: 'Held up by its host', unknown: 'Between its calls'};
@@ -87,8 +87,7 @@ function showEvidence({slot}) {
   box.replaceChildren(
       element('h2', {}, `Why rank ${named.rank} is late: ${named.cause}`),
       pairOfBars(`${titles[named.cause]}, in a late step`, named.own_ns, named.peers_ns, longest),
-      ...named.evidence.map(item => pairOfBars(item.name, item.own_ns, item.peers_ns, longest, evidenceNote(item))),
-      element('p', {}, named.check));
+      ...named.evidence.map(item => pairOfBars(item.name, item.own_ns, item.peers_ns, longest, evidenceNote(item))));
 }
 
 function showStep(chosen) {
