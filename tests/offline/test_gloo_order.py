@@ -74,3 +74,33 @@ class BusyHost(Case):
             with self.subTest(seed=seed):
                 self.assertGreaterEqual(result["collectives"]["matched"], 149)
                 self.assertEqual(named(result), [1])
+
+
+class Pipelines(Case):
+    def test_the_operator_around_a_send_names_its_peer(self):
+        """The sends are waited for only at the end, so their ends tell nothing."""
+        self.out.mkdir()
+        group = {"pg_name": "0", "backend_config": "cpu:gloo", "pg_size": 3, "ranks": [0, 1, 2]}
+        for rank in range(3):
+            slices = []
+            for step in range(6):
+                begin = (1000 + 100 * step) * MS
+                handed_on = begin + (rank + 1) * 20 * MS
+                slices.append((f"ProfilerStep#{step}", begin, begin + 100 * MS, None))
+                slices.append(("gloo:all_reduce", handed_on + MS, begin + 70 * MS, None))
+                if rank > 0:
+                    slices.append(("c10d::recv_", begin + MS, begin + 2 * MS, rank - 1))
+                    slices.append(("gloo:recv", begin + MS + US, handed_on - 19 * MS, None))
+                if rank < 2:
+                    slices.append(("c10d::send", handed_on, handed_on + 100 * US, rank + 1))
+                    slices.append(("gloo:send", handed_on + US, begin + 90 * MS, None))
+            events = [
+                {"ph": "X", "cat": "cpu_op" if "c10d" in name else "user_annotation", "name": name}
+                | {"pid": 1, "tid": 1, "ts": start / US, "dur": (end - start) / US}
+                | {"args": {} if peer is None else {"Concrete Inputs": ["", "", str(peer), "0"]}}
+                for name, start, end, peer in slices
+            ]
+            info = {"backend": "gloo", "rank": rank, "world_size": 3, "pg_config": [group]}
+            trace = {"distributedInfo": info, "traceEvents": events}
+            (self.out / f"rank{rank}.json").write_text(json.dumps(trace))
+        self.assertEqual(report(self.out)["sends"], {"matched": 12, "unmatched": 0})

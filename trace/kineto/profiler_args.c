@@ -195,6 +195,9 @@ struct comm_args profiler_args_of_call(const struct trace_event *event)
     args.bytes = product(raw.elements, element_size(raw.type));
     if (text_is(event->name, "record_param_comms")) {
         take_comms_inputs(&args, raw.inputs);
+    } else if (text_starts(event->name, "c10d::")) {
+        /* The inputs of a send or receive: tensors, group, the peer's rank in that, tag. */
+        args.peer_index = json_int(json_element(raw.inputs, 2));
     } else if (text_starts(event->name, "nccl:") || text_starts(event->name, "gloo:")) {
         struct text operation = text_after(event->name, strlen("nccl:"));
         args.op = op_from_name(operation);

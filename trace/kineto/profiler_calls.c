@@ -21,6 +21,7 @@ struct comm_event {
     size_t group_name, group_ranks; /* in `texts`, or NO_TEXT */
     enum collective_op op_by_name;  /* of a kernel */
     const struct launch *launch;    /* of a kernel; may be NULL */
+    bool is_p2p;                    /* of a kernel, once it has been added */
 };
 typedef VEC(struct comm_event) comm_event_vec;
 
@@ -31,7 +32,7 @@ struct pg_config_entry {
 struct profiler_calls {
     struct rank_summary *summary;
     struct names texts;
-    comm_event_vec kernels, nccl_spans, comms_spans, gloo_spans;
+    comm_event_vec kernels, nccl_spans, comms_spans, gloo_spans, p2p_operators;
     VEC(struct launch) launches;
     char *group_config;
     VEC(struct pg_config_entry) configured; /* its entries */
@@ -96,6 +97,11 @@ void profiler_calls_add_host_span(struct profiler_calls *calls, const struct tra
     struct comm_event comm_event = comm_event_of(calls, event);
     if (!comm_event.args.is_wait)
         VEC_PUSH(*spans, comm_event);
+}
+
+void profiler_calls_add_p2p_operator(struct profiler_calls *calls, const struct trace_event *event)
+{
+    VEC_PUSH(calls->p2p_operators, comm_event_of(calls, event));
 }
 
 void profiler_calls_set_groups(struct profiler_calls *calls, struct text config)
@@ -399,6 +405,68 @@ static void add_call(struct profiler_calls *calls, const struct comm_event *call
                            .flags = op_synchronises(args->op) && !empty ? CALL_SYNCHRONISES : 0});
 }
 
+/* A kernel that was launched before the window opened has only its name, which does not tell a send
+ * from an all-to-all. */
+static bool is_undescribed(const struct comm_event *kernel)
+{
+    return !kernel->launch && kernel->args.op == OP_UNKNOWN;
+}
+
+/* Such kernels are taken for sends or receives if most of their stream's others of that name are.
+ */
+static void add_undescribed_kernels(struct profiler_calls *calls)
+{
+    comm_event_vec *kernels = &calls->kernels;
+    VEC_SORT(*kernels, by_track_and_start);
+    for (size_t begin = 0, end; begin < kernels->count; begin = end) {
+        int64_t votes[OP_COUNT] = {0};
+        for (end = begin;
+             end < kernels->count && kernels->items[end].track == kernels->items[begin].track;
+             end++) {
+            const struct comm_event *kernel = &kernels->items[end];
+            if (!is_undescribed(kernel))
+                votes[kernel->op_by_name] += kernel->is_p2p ? 1 : -1;
+        }
+        for (struct comm_event *kernel = &kernels->items[begin]; kernel < kernels->items + end;
+             kernel++) {
+            if (is_undescribed(kernel) && votes[kernel->op_by_name] > 0)
+                add_p2p(calls, kernel, "nccl");
+            else if (is_undescribed(kernel))
+                add_call(calls, kernel, "nccl");
+        }
+    }
+}
+
+static void add_described_kernels(struct profiler_calls *calls)
+{
+    VEC_SORT(calls->kernels, by_launch);
+    int64_t last_launch = INT64_MIN;
+    VEC_EACH (kernel, calls->kernels) {
+        size_t p2p_before = calls->summary->p2p.count;
+        bool may_be_batch = kernel->launch &&
+                            (kernel->args.is_batch || kernel->args.op == OP_UNKNOWN) &&
+                            (kernel->args.op == OP_UNKNOWN || kernel->args.op == OP_SEND_RECV);
+        if (!is_undescribed(kernel) &&
+            (!may_be_batch || add_batch(calls, kernel, last_launch) == 0))
+            add_call(calls, kernel, "nccl");
+        kernel->is_p2p = calls->summary->p2p.count > p2p_before;
+        last_launch = kernel->launch ? kernel->launch->time : last_launch;
+    }
+}
+
+/* gloo's span names no peer, but the operator that it starts in does. */
+static void add_gloo_calls(struct profiler_calls *calls)
+{
+    VEC_SORT(calls->p2p_operators, by_track_and_start);
+    VEC_EACH (span, calls->gloo_spans) {
+        const struct comm_event *around = span_around(
+            &calls->p2p_operators, &(struct launch){.time = span->start, .track = span->track});
+        if (around)
+            fill_unknown(&span->args.peer_index, around->args.peer_index);
+        add_call(calls, span, "gloo");
+    }
+}
+
 bool profiler_calls_finish(struct profiler_calls *calls, string_vec *warnings, struct error *error)
 {
     VEC_SORT(calls->launches, by_correlation);
@@ -409,18 +477,9 @@ bool profiler_calls_finish(struct profiler_calls *calls, string_vec *warnings, s
     VEC_EACH (kernel, calls->kernels)
         fill_from_launch(calls, kernel);
     share_groups_within_streams(&calls->kernels);
-    VEC_SORT(calls->kernels, by_launch);
-    int64_t last_launch = INT64_MIN;
-    VEC_EACH (kernel, calls->kernels) {
-        bool may_be_batch = kernel->launch &&
-                            (kernel->args.is_batch || kernel->args.op == OP_UNKNOWN) &&
-                            (kernel->args.op == OP_UNKNOWN || kernel->args.op == OP_SEND_RECV);
-        if (!may_be_batch || add_batch(calls, kernel, last_launch) == 0)
-            add_call(calls, kernel, "nccl");
-        last_launch = kernel->launch ? kernel->launch->time : last_launch;
-    }
-    VEC_EACH (span, calls->gloo_spans)
-        add_call(calls, span, "gloo");
+    add_described_kernels(calls);
+    add_undescribed_kernels(calls);
+    add_gloo_calls(calls);
 
     if (calls->nccl_spans.count && calls->kernels.count == 0 && calls->summary->world_size != 1)
         WARN(warnings,
@@ -441,6 +500,7 @@ void profiler_calls_free(struct profiler_calls *calls)
     free(calls->nccl_spans.items);
     free(calls->comms_spans.items);
     free(calls->gloo_spans.items);
+    free(calls->p2p_operators.items);
     free(calls->launches.items);
     free(calls->groups.items);
     free(calls->group_config);

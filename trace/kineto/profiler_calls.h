@@ -14,6 +14,9 @@ void profiler_calls_add_launch(struct profiler_calls *calls, const struct trace_
 /* Takes nccl:*, gloo:* and record_param_comms. */
 void profiler_calls_add_host_span(struct profiler_calls *calls, const struct trace_event *event);
 
+/* Takes c10d::send and c10d::recv_. */
+void profiler_calls_add_p2p_operator(struct profiler_calls *calls, const struct trace_event *event);
+
 /* Takes distributedInfo's pg_config. */
 void profiler_calls_set_groups(struct profiler_calls *calls, struct text config);
 

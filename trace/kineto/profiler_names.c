@@ -73,7 +73,9 @@ static struct name_info classify(const struct name_classifier *classifier, enum 
         return (struct name_info){.role =
                                       text_has(name, "Synchronize") ? ROLE_DEVICE_WAIT : ROLE_SPAN};
     case CATEGORY_HOST:
-        return (struct name_info){.role = role_on_host(name)};
+        return (struct name_info){.role = role_on_host(name),
+                                  .is_p2p_operator =
+                                      text_is(name, "c10d::send") || text_is(name, "c10d::recv_")};
     case CATEGORY_PYTHON:
         return (struct name_info){.role = is_garbage_collection(name) ? ROLE_GC : ROLE_SPAN};
     case CATEGORY_OTHER:

@@ -100,6 +100,8 @@ static bool take_slice(struct reading *reading, struct trace_event *event)
         profiler_calls_add_launch(reading->calls, event);
     if (reading->owners)
         note_owner(reading->owners, event, info);
+    if (info->is_p2p_operator)
+        profiler_calls_add_p2p_operator(reading->calls, event);
     event->track = event_track_key(event);
     return true;
 }
