@@ -31,6 +31,7 @@ struct open_call {
 struct final_state {
     int64_t time; /* of the end, or else of the last record */
     bool has_end, exited_cleanly, is_running;
+    bool lacks_start;         /* the oldest parts of the recording were not read */
     int64_t last_loss;        /* of records */
     int64_t last_pause;       /* when recording was last off */
     int64_t earlier_progress; /* the last end of anything left out, by --last or by sampling */

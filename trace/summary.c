@@ -204,10 +204,10 @@ void summary_move_times(struct rank_summary *summary,
 {
     struct time_map time_map = {move, context};
     struct activity *activity = &summary->activity;
-    interval_set *const sets[] = {
-        &summary->compute,      &summary->unexplained,         &summary->unsampled,
-        &activity->copies,      &activity->garbage_collection, &activity->input,
-        &activity->device_waits};
+    interval_set *const sets[] = {&summary->compute,   &summary->unexplained,
+                                  &summary->unsampled, &summary->untraced,
+                                  &activity->copies,   &activity->garbage_collection,
+                                  &activity->input,    &activity->device_waits};
     for (size_t i = 0; i < COUNT_OF(sets); i++)
         VEC_EACH (interval, *sets[i])
             move_pair(time_map, &interval->start, &interval->end);
@@ -282,6 +282,7 @@ void summary_append(struct rank_summary *summary, struct rank_summary *later)
     intervals_unite(&summary->unexplained, &later->unexplained);
     activity_append(&summary->activity, &later->activity);
     summary->event_count += later->event_count;
+    intervals_add(&summary->untraced, summary->window.end, later->window.start);
     summary->window.end = later->window.end;
     summary->integrity = integrity_worse(summary->integrity, later->integrity);
     summary_free(later);
@@ -310,6 +311,7 @@ void summary_free(struct rank_summary *summary)
     free(summary->final.open_calls.items);
     free(summary->unexplained.items);
     free(summary->unsampled.items);
+    free(summary->untraced.items);
     VEC_EACH (source, summary->sources)
         trace_source_free(source);
     VEC_EACH (group, summary->groups)

@@ -114,6 +114,7 @@ struct rank_summary {
     interval_set compute;
     struct activity activity;
     interval_set unexplained; /* communication kernels that cannot be matched */
+    interval_set untraced;    /* between two windows */
 
     /* Recorded runs only. */
     interval_set unsampled;            /* what the host launched in these has no times */

@@ -42,7 +42,8 @@ static struct step_span span_during(const struct rank_summary *summary, struct i
                                     struct interval time)
 {
     int64_t margin = (time.end - time.start) / 10;
-    if (traced.start > time.start + margin || traced.end < time.end - margin)
+    if (traced.start > time.start + margin || traced.end < time.end - margin ||
+        intervals_uncovered(&summary->untraced, time) < time.end - time.start)
         return (struct step_span){0};
     return (struct step_span){time, host_time_during(summary, time)};
 }
@@ -77,37 +78,6 @@ static void place_marks(struct step_table *table, const struct alignment *alignm
     VEC_FREE(keys);
 }
 
-static bool is_mostly_silent(const struct rank_summary *summary, struct interval time)
-{
-    int64_t silent = intervals_uncovered(&summary->compute, time);
-    const call_vec *const lists[] = {&summary->calls, &summary->p2p};
-    for (size_t i = 0; i < COUNT_OF(lists); i++) {
-        size_t at = VEC_PARTITION(call, *lists[i], call->start < time.start);
-        for (; silent > 0 && at < lists[i]->count && lists[i]->items[at].start < time.end; at++)
-            silent -= max64(lists[i]->items[at].end, lists[i]->items[at].start) -
-                      lists[i]->items[at].start;
-    }
-    return silent > (time.end - time.start) / 2;
-}
-
-/* What looks like a long step in which no rank does anything is the time between two windows. */
-static void drop_gaps(struct step_table *table, const struct job *job, const int64_vec *ends)
-{
-    int64_vec lengths = {0};
-    for (size_t i = 1; i < ends->count; i++)
-        VEC_PUSH(lengths, ends->items[i] - ends->items[i - 1]);
-    int64_t usual = lower_median64(lengths.items, lengths.count);
-    for (size_t i = 1; i < ends->count; i++) {
-        struct interval time = {ends->items[i - 1], ends->items[i]};
-        bool is_gap = (time.end - time.start) / 2 > usual;
-        for (size_t rank_index = 0; is_gap && rank_index < job->ranks.count; rank_index++)
-            is_gap = is_mostly_silent(&job->ranks.items[rank_index], time);
-        for (size_t rank_index = 0; is_gap && rank_index < job->ranks.count; rank_index++)
-            spans_of(table, rank_index)[i - 1] = (struct step_span){0};
-    }
-    VEC_FREE(lengths);
-}
-
 static bool infer_steps(struct step_table *table, const struct alignment *alignment)
 {
     const struct job *job = alignment->job;
@@ -124,7 +94,6 @@ static bool infer_steps(struct step_table *table, const struct alignment *alignm
             spans_of(table, rank_index)[i - 1] =
                 span_during(summary, traced, (struct interval){ends.items[i - 1], ends.items[i]});
     }
-    drop_gaps(table, job, &ends);
     VEC_FREE(ends);
     return true;
 }

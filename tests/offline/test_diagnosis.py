@@ -234,18 +234,6 @@ class Diagnosis(Case):
         self.assertLessEqual(set(named(result)), {0})
         self.assertIsNone(result["what_if"]["step_without_stragglers_ns"])
 
-    def test_the_time_between_two_windows_is_no_step(self):
-        def twice(rank, events):
-            later = json.loads(json.dumps([e for e in events if e["ph"] == "X"]))
-            for event in later:
-                event["ts"] += 5_000_000
-                for key in {"correlation", "Seq"} & set(event.get("args", {})):
-                    event["args"][key] += 1_000_000
-            return events + later
-
-        result = self.judge(Job(step_marks=False), twice)
-        self.assertAlmostEqual(result["what_if"]["step_ns"], self.run_.step_ns(), delta=MS)
-
     def test_buffered_sends_do_not_pull_the_clocks(self):
         def early_sends(rank, events):
             for event in events:

@@ -95,8 +95,10 @@ static void take_heartbeat(struct reading *reading, const struct record *record)
 static void take_detail(struct reading *reading, const struct record *record)
 {
     struct rank_events *events = &reading->events;
-    if (events->detail == DETAIL_OFF)
+    if (events->detail == DETAIL_OFF) {
         reading->summary->final.last_pause = record->time;
+        intervals_add(&reading->summary->untraced, events->detail_since, record->time);
+    }
     events->detail = (enum detail)min64(max64(record->fields[DETAIL_LEVEL], 0), DETAIL_FULL);
     events->detail_since = record->time;
 }
@@ -169,6 +171,7 @@ static bool take_record(struct reading *reading, const struct record *record)
 static void note_part(struct reading *reading, const char *path, int64_t part)
 {
     struct rank_summary *summary = reading->summary;
+    summary->final.lacks_start |= part > 0 && reading->next_part == 0;
     if (part > reading->next_part && reading->next_part > 0) {
         WARN(reading->warnings, "%s: the part of the recording before this one is missing.", path);
         summary->final.last_loss = summary->final.time;
@@ -255,6 +258,7 @@ static void finish(struct reading *reading)
     nvtx_events_finish(&reading->nvtx);
     nccl_join_resolve(&reading->nccl, reading->summary);
     intervals_normalise(&reading->summary->unsampled);
+    intervals_normalise(&reading->summary->untraced);
     nccl_calls_add(&reading->calls, &reading->nccl, reading->warnings);
     nccl_join_free(&reading->nccl);
     gpu_events_finish(&reading->gpu, reading->warnings);

@@ -46,9 +46,9 @@ LAYOUT(open_call, NUMBER(group), NUMBER(sequence), NUMBER(bytes), NUMBER(order),
        NUMBER(failed_at), NUMBER(root), NUMBER(op), NUMBER(progress), NUMBER(by_channels),
        NUMBER(blocks));
 LAYOUT(final_state, NUMBER(time), NUMBER(has_end), NUMBER(exited_cleanly), NUMBER(is_running),
-       NUMBER(last_loss), NUMBER(last_pause), NUMBER(earlier_progress), NUMBER(gpu_may_wait),
-       NUMBER(phase), NUMBER(phase_start), NUMBER(process_state), STRING(range),
-       STRING(stuck_kernel), STRUCTS(open_calls, open_call));
+       NUMBER(lacks_start), NUMBER(last_loss), NUMBER(last_pause), NUMBER(earlier_progress),
+       NUMBER(gpu_may_wait), NUMBER(phase), NUMBER(phase_start), NUMBER(process_state),
+       STRING(range), STRING(stuck_kernel), STRUCTS(open_calls, open_call));
 
 LAYOUT(comm_patterns, ARRAY(list));
 LAYOUT(summary_needs, NUMBER(skips_causes), NUMBER(is_literal), NUMBER(finds_overlaps),
@@ -59,10 +59,11 @@ LAYOUT(rank_summary, NUMBER(rank), NUMBER(world_size), STRING(host), STRING(affi
        STRUCT(window, interval), NUMBER(integrity), NUMBER(provides), STRUCT(origin, origin),
        STRUCTS(groups, group), STRUCTS(calls, call), STRUCTS(p2p, call), STRUCTS(steps, step),
        STRUCTS(probes, probe), STRUCTS(compute, interval), STRUCT(activity, activity),
-       STRUCTS(unexplained, interval), STRUCTS(unsampled, interval), NUMBER(unsampled_silence),
-       NUMBER(kernel_count), NUMBER(kernel_time), NUMBER(sums_communication), STRUCT(gpu, gpu),
-       STRUCT(final, final_state), LOCAL(needs), LOCAL(host_compute), LOCAL(host_stalls),
-       LOCAL(phases), LOCAL(builder), LOCAL(zero_time_count));
+       STRUCTS(unexplained, interval), STRUCTS(untraced, interval), STRUCTS(unsampled, interval),
+       NUMBER(unsampled_silence), NUMBER(kernel_count), NUMBER(kernel_time),
+       NUMBER(sums_communication), STRUCT(gpu, gpu), STRUCT(final, final_state), LOCAL(needs),
+       LOCAL(host_compute), LOCAL(host_stalls), LOCAL(phases), LOCAL(builder),
+       LOCAL(zero_time_count));
 
 /* Operator tables. */
 
