@@ -121,13 +121,40 @@ static void pair_by_order(struct channel *channel)
     }
 }
 
+/* Whether the file holds every call that the rank made. */
+static bool is_whole(const struct rank_summary *summary)
+{
+    const struct final_state *final = &summary->final;
+    return summary->integrity == FILE_INTACT && summary->untraced.count == 0 &&
+           !final->lacks_start && final->last_loss == UNKNOWN && final->earlier_progress == UNKNOWN;
+}
+
+/* In whole recordings the order holds from the first message on. Steps would mislead, as a message
+ * may be sent in one and received in the next. A run that was cut short ends with some in flight.
+ */
+static bool pair_from_start(struct channel *channel, const struct job *job)
+{
+    const struct rank_summary *sender = &job->ranks.items[channel->sends->rank_index],
+                              *receiver = &job->ranks.items[channel->receives->rank_index];
+    size_t sends = channel->sends->calls.count, receives = channel->receives->calls.count;
+    size_t count = sends < receives ? sends : receives;
+    bool has_ended = sender->final.exited_cleanly && receiver->final.exited_cleanly;
+    if (!channel->has_exact_order || !job_provides(job, HAS_JOB_START) || !is_whole(sender) ||
+        !is_whole(receiver) || !order_is_credible(channel, 0, 0, count) ||
+        (sends != receives && has_ended))
+        return false;
+    for (size_t k = 0; k < count; k++)
+        channel->partner[k] = k;
+    return true;
+}
+
 static void match_channel(struct matching *p2p, const struct communicator *comm,
-                          const struct rank_clock *clocks, bool has_exact_order)
+                          const struct rank_clock *clocks, const struct job *job)
 {
     const struct member_calls *sends = &comm->members.items[comm->sender];
     const struct member_calls *receives = &comm->members.items[!comm->sender];
     struct channel channel = {sends, receives, pairing_empty(sends).partner, UNKNOWN,
-                              has_exact_order};
+                              job_provides(job, HAS_EXACT_P2P_ORDER)};
     bool comparable =
         clocks && clocks[sends->rank_index].reference == clocks[receives->rank_index].reference;
     if (comparable) {
@@ -135,7 +162,7 @@ static void match_channel(struct matching *p2p, const struct communicator *comm,
             p2p_slack_between(clocks, sends->rank_index, receives->rank_index, sends->group);
         pair_by_overlap(&channel);
     }
-    if (comparable || !clocks)
+    if ((comparable || !clocks) && !pair_from_start(&channel, job))
         pair_by_order(&channel);
     for (size_t i = 0, next = 0; i < sends->calls.count; i++) {
         if (channel.partner[i] == UNPAIRED || channel.partner[i] < next)
@@ -163,7 +190,7 @@ void p2p_find(struct matching *p2p, struct job *job, const struct rank_clock *cl
         free(groups[rank_index]);
     }
     VEC_EACH (comm, p2p->comms)
-        match_channel(p2p, comm, clocks, job_provides(job, HAS_EXACT_P2P_ORDER));
+        match_channel(p2p, comm, clocks, job);
     free(groups);
     names_free(&keys);
 }

@@ -72,6 +72,36 @@ TEST(buffered_messages_are_paired_by_order_in_whole_steps)
     assert_pairs(one_clock, "0>1:0 0>1:1 0>1:4 0>1:5");
 }
 
+/* Each message is buffered, and received in the step after the one that sent it. */
+static void add_messages_across_steps(int sent, int received)
+{
+    job = call_job_make(2, 2, RECORDED);
+    for (int i = 0; i < sent; i++)
+        add(0, CALL_SENDS, 1, i, SECOND + i * GAP)->step = i / 2;
+    for (int i = 0; i < received; i++)
+        add(1, CALL_RECEIVES, 0, i, SECOND + (i + 2) * GAP + GAP / 2)->step = i / 2 + 1;
+}
+
+TEST(whole_recordings_are_paired_by_order_across_steps)
+{
+    add_messages_across_steps(5, 5);
+    assert_pairs(one_clock, "0>1:0 0>1:1 0>1:2 0>1:3 0>1:4");
+    add_messages_across_steps(6, 4); /* still running */
+    assert_pairs(one_clock, "0>1:0 0>1:1 0>1:2 0>1:3");
+}
+
+TEST(a_loss_of_records_breaks_the_order_from_the_start)
+{
+    job = call_job_make(2, 2, RECORDED);
+    for (int i = 0; i < 4; i++) {
+        add(0, CALL_SENDS, 1, i, SECOND + i * GAP)->step = i / 2;
+        if (i != 0)
+            add(1, CALL_RECEIVES, 0, i, SECOND + i * GAP + GAP / 2)->step = i / 2;
+    }
+    job.ranks.items[1].final.last_loss = SECOND;
+    assert_pairs(one_clock, "0>1:2 0>1:3");
+}
+
 TEST(no_receive_ends_before_its_send_starts)
 {
     job = call_job_make(2, 2, RECORDED);
@@ -115,6 +145,8 @@ TEST(unnamed_peers_are_inferred_on_usual_routes_only)
 RUN_TESTS(cmocka_unit_test(each_direction_is_a_channel_of_its_own),
           cmocka_unit_test(overlap_pairs_the_rest_around_a_lost_record),
           cmocka_unit_test(buffered_messages_are_paired_by_order_in_whole_steps),
+          cmocka_unit_test(whole_recordings_are_paired_by_order_across_steps),
+          cmocka_unit_test(a_loss_of_records_breaks_the_order_from_the_start),
           cmocka_unit_test(no_receive_ends_before_its_send_starts),
           cmocka_unit_test(ranks_on_unrelated_clocks_are_not_paired),
           cmocka_unit_test(groups_do_not_mix),
