@@ -16,6 +16,7 @@ struct search {
     const struct time_table *table;
     index_vec members;
     double *excess, *sorted; /* by place in `members`, then by slice; the second by size */
+    bool *is_blank;          /* like `excess`: it is not known, and has been filled in */
     double sigma;            /* of one slice's excess, whatever its outliers */
     double *scratch;         /* has room for a row or a column */
     bool *is_inside;         /* by slice: the window that is being tested */
@@ -46,10 +47,11 @@ static void measure_slice(struct search *search, size_t slice)
         double own = table->cells[search->members.items[place] * table->slices + slice];
         row_of(search, search->excess, place)[slice] =
             count > 1 ? own - median_without(search->scratch, count, own) : NAN;
+        search->is_blank[place * table->slices + slice] = count < 2 || isnan(own);
     }
 }
 
-/* A slice that is not known gets the member's usual excess, so that it decides nothing. */
+/* A slice that is not known gets the member's usual excess, so that it breaks no pattern. */
 static double fill_blanks(const struct search *search, double *row)
 {
     size_t slices = search->table->slices, known = 0;
@@ -72,7 +74,7 @@ static void measure_excess(struct search *search)
         double *row = row_of(search, search->excess, place), usual = fill_blanks(search, row);
         /* A row's own median is no measure of noise. */
         for (size_t i = 0, skipped = 0; i < slices; i++)
-            if (row[i] != usual || skipped++)
+            if (!search->is_blank[place * slices + i] && (row[i] != usual || skipped++))
                 search->sorted[count++] = row[i] - usual;
     }
     search->sigma = fmax(stats_robust_sigma(search->sorted, count), search->table->least_noise);
@@ -87,13 +89,13 @@ static size_t count_from(const struct search *search, size_t place, double level
     return row.count - VEC_PARTITION(value, row, *value < level);
 }
 
-/* Copies the row's values inside, or outside, the window to the scratch space. */
+/* Copies the row's known values inside, or outside, the window to the scratch space. */
 static size_t gather(const struct search *search, size_t place, bool inside)
 {
     const double *row = row_of(search, search->excess, place);
     size_t count = 0;
     for (size_t i = 0; i < search->table->slices; i++)
-        if (search->is_inside[i] == inside)
+        if (search->is_inside[i] == inside && !search->is_blank[place * search->table->slices + i])
             search->scratch[count++] = row[i];
     return count;
 }
@@ -118,24 +120,27 @@ static double chance_of_mean(const struct search *search, size_t place, double m
     size_t sources = others < MAX_NOISE_SOURCES ? others : MAX_NOISE_SOURCES;
     double means[MAX_NOISE_SOURCES];
     struct noise noise = {0};
+    size_t seen = 0;
     for (size_t i = 0; i < sources; i++) {
         size_t peer = (place + 1 + i * others / sources) % search->members.count;
         noise_add(&noise, search->scratch, gather_clipped(search, peer, false, reach));
-        noise_add(&noise, search->scratch, gather_clipped(search, peer, true, reach));
-        means[i] = stats_mean(search->scratch, length);
+        size_t known = gather_clipped(search, peer, true, reach);
+        noise_add(&noise, search->scratch, known);
+        if (known)
+            means[seen++] = stats_mean(search->scratch, known);
     }
     struct mean_variance variance = noise_of_mean(&noise, length);
     /* What lasts through the window shows also in how far apart the peers lie. */
-    double spread = sources >= MIN_PEERS_FOR_SPREAD ? stats_robust_sigma(means, sources) : 0;
+    double spread = seen >= MIN_PEERS_FOR_SPREAD ? stats_robust_sigma(means, seen) : 0;
     double most = MAX_LASTING_NOISE * table->slice_length;
     double lasting =
-        table->slices < MIN_REPEATS
+        length < MIN_REPEATS
             ? most * most
             : fmin(fmax(variance.persistent, spread * spread - variance.independent), most * most);
     double measured = variance.independent + lasting;
     double all = measured + table->least_noise * table->least_noise;
     /* Only the measured part is uncertain (Welch and Satterthwaite). */
-    double freedom = table->slices < MIN_REPEATS || measured <= 0
+    double freedom = length < MIN_REPEATS || measured <= 0
                          ? INFINITY
                          : fmax(noise_freedom(&noise), 1) * (all / measured) * (all / measured);
     return stats_student_tail(mean / sqrt(all), freedom);
@@ -290,8 +295,10 @@ static struct shift test_member(const struct search *search, size_t place)
 static struct search search_make(const struct time_table *table)
 {
     size_t cells = table->members * table->slices;
-    struct search search = {table, .excess = xcalloc(cells, sizeof(double)),
+    struct search search = {table,
+                            .excess = xcalloc(cells, sizeof(double)),
                             .sorted = xcalloc(cells, sizeof(double)),
+                            .is_blank = xcalloc(cells, sizeof(bool)),
                             .scratch = xcalloc(table->members + table->slices, sizeof(double)),
                             .is_inside = xcalloc(table->slices, sizeof(bool))};
     for (size_t member = 0; table->slices && member < table->members; member++)
@@ -304,6 +311,7 @@ static void search_free(struct search *search)
     VEC_FREE(search->members);
     free(search->excess);
     free(search->sorted);
+    free(search->is_blank);
     free(search->scratch);
     free(search->is_inside);
 }

@@ -97,11 +97,13 @@ static void pauses_by_turns(size_t members, size_t slices)
     }
 }
 
+/* Up to 70% of the times are not known. */
 static void with_blanks(size_t members, size_t slices)
 {
-    wandering(members, slices);
+    double share = 0.7 * random_uniform(&generator);
+    white(members, slices);
     for (size_t i = 0; i < members * slices; i++)
-        cells[i] = random_uniform(&generator) < 0.1 ? NAN : cells[i];
+        cells[i] = random_uniform(&generator) < share ? NAN : cells[i];
 }
 
 /* The share of healthy tables in which someone is blamed, for 2 to 64 members and `fewest` to 100
