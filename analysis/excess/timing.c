@@ -52,10 +52,10 @@ static bool stands_apart(const double *excess, size_t slices, const struct timin
 
 static bool recurs(const struct timing *timing, size_t slices, const int64_t *numbers)
 {
-    int64_t span = numbers[slices - 1] - numbers[0] + 1;
+    double span = (double)(numbers[slices - 1] - numbers[0]) + 1;
     return timing->every > 1 && timing->count >= MIN_REPEATS &&
            (double)timing->count < NEARLY_ALWAYS * (double)slices &&
-           (double)timing->count >= NEARLY_ALWAYS * floor((double)span / (double)timing->every);
+           (double)timing->count >= NEARLY_ALWAYS * floor(span / (double)timing->every);
 }
 
 struct timing timing_of(const double *excess, size_t slices, const int64_t *numbers, double level)

@@ -131,6 +131,12 @@ TEST(a_period_goes_by_step_numbers_and_may_skip_a_turn)
     }
 }
 
+TEST(step_numbers_may_be_damaged)
+{
+    struct timing timing = timing_of((double[]){20, 20, 20}, 3, (int64_t[]){0, 1, INT64_MAX}, 10);
+    assert_int_equal(timing.pattern, PATTERN_THROUGHOUT);
+}
+
 TEST(steps_that_are_nearly_as_late_before_give_no_onset)
 {
     assert_int_not_equal(timing_from("xxxxxxXXXXXX", true).pattern, PATTERN_FROM);
@@ -149,5 +155,6 @@ RUN_TESTS(cmocka_unit_test(a_change_has_its_place_and_levels),
           cmocka_unit_test(noise_rarely_passes_for_a_change),
           cmocka_unit_test(late_steps_have_a_pattern),
           cmocka_unit_test(a_period_goes_by_step_numbers_and_may_skip_a_turn),
+          cmocka_unit_test(step_numbers_may_be_damaged),
           cmocka_unit_test(steps_that_are_nearly_as_late_before_give_no_onset),
           cmocka_unit_test(slices_that_are_no_steps_have_no_period_or_onset))
