@@ -190,7 +190,7 @@ static enum inconclusive_reason reason_against_clearing(const struct analysis *a
         if (rank->wait == UNKNOWN)
             return REASON_MISSING_MEMBERS;
         if (rank->clock_uncertainty == UNKNOWN ||
-            (double)rank->clock_uncertainty >
+            (double)clock_likely_error(&set->alignment->clocks[rank - analysis->ranks.items]) >
                 (double)iteration * fmax(ROTATING_SHARE, judged->wait_share))
             return REASON_CLOCKS;
         calls += rank->call_count;

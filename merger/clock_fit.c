@@ -4,7 +4,9 @@
 
 /* What a clock is assumed to drift where nothing measured it. Quartz is rated to this. */
 #define ASSUMED_DRIFT 50e-6
-#define MAX_FITTED_DRIFT 0.01
+/* Two clocks at the opposite ends of that, with as much again for the error of the fit. */
+#define MAX_STEADY_DRIFT (4 * ASSUMED_DRIFT)
+#define MAX_FITTED_DRIFT 0.01 /* of a clock that is being slewed */
 #define MIN_SAMPLES_FOR_SCATTER 3
 #define MIN_SAMPLES_FOR_DRIFT 8
 #define MAX_LOOSE_RATIO 32 /* beyond which the tight ends are too sparse to follow a clock */
@@ -20,6 +22,7 @@ struct samples {
     const struct end_sample *items;
     size_t count;
     int64_t *scratch; /* room for `count` values */
+    bool is_steady;   /* the clock is taken to be neither slewed nor stepped */
 };
 
 struct line {
@@ -35,7 +38,7 @@ static int64_t line_at(const struct line *line, int64_t time)
 
 static struct samples subrange(struct samples all, size_t begin, size_t end)
 {
-    return (struct samples){all.items + begin, end - begin, all.scratch};
+    return (struct samples){all.items + begin, end - begin, all.scratch, all.is_steady};
 }
 
 static int64_t median_residual(struct samples samples, const struct line *line)
@@ -80,7 +83,8 @@ static struct line fit_line(struct samples samples)
         struct line sloped = line_with_slope(samples, robust_slope(samples));
         double moved = fabs(sloped.slope) * (double)span_of(samples);
         double noise = (double)sloped.sigma * fmax(1, 20 / sqrt((double)samples.count));
-        if (moved > fmax(noise, 2 * MICROSECOND) && fabs(sloped.slope) < MAX_FITTED_DRIFT)
+        double limit = samples.is_steady ? MAX_STEADY_DRIFT : MAX_FITTED_DRIFT;
+        if (moved > fmax(noise, 2 * MICROSECOND) && fabs(sloped.slope) < limit)
             return sloped;
     }
     return line_with_slope(samples, 0);
@@ -98,7 +102,7 @@ static int64_t local_noise(struct samples samples)
 static size_t find_cut(struct samples samples, const struct line *line)
 {
     size_t block = (size_t)max64(BLOCK_SIZE, (int64_t)samples.count / 32);
-    if (samples.count < 2 * block)
+    if (samples.is_steady || samples.count < 2 * block)
         return 0;
     int64_t worst = 0, biggest_jump = 0, previous = 0;
     size_t jump_block = 0;
@@ -202,7 +206,7 @@ static void level_by_small_messages(struct samples all, struct line *line)
         /* They may all lie at one end of the run, so extrapolate even with an uncertain slope. */
         double slope = all.count >= MIN_SAMPLES_FOR_DRIFT ? robust_slope(all) : 0;
         struct line tight =
-            line_with_slope((struct samples){small.items, small.count, all.scratch},
+            line_with_slope((struct samples){small.items, small.count, all.scratch, all.is_steady},
                             fmax(-2 * ASSUMED_DRIFT, fmin(slope, 2 * ASSUMED_DRIFT)));
         if (tight.sigma * 2 < line->sigma)
             line->offset = line->slope != 0
@@ -218,21 +222,43 @@ static struct line fit_usable_ends(struct samples samples)
     for (size_t i = 0; i < samples.count; i++)
         if (!samples.items[i].only_bounds)
             VEC_PUSH(usable, samples.items[i]);
-    struct line line = fit_line(
-        usable.count ? (struct samples){usable.items, usable.count, samples.scratch} : samples);
+    struct line line = fit_line(usable.count ? (struct samples){usable.items, usable.count,
+                                                                samples.scratch, samples.is_steady}
+                                             : samples);
     VEC_FREE(usable);
     return line;
+}
+
+/* How far the line can move down and up before a rank leaves a call that the other has not entered.
+ */
+struct leeway {
+    int64_t below, above;
+};
+
+static struct leeway leeway_of(struct samples samples, const struct line *line)
+{
+    struct leeway leeway = {INT64_MAX, INT64_MAX};
+    for (size_t i = 0; i < samples.count; i++) {
+        const struct end_sample *sample = &samples.items[i];
+        leeway.below = min64(leeway.below, line_at(line, sample->time) - sample->low);
+        leeway.above = min64(leeway.above, sample->high - line_at(line, sample->time));
+    }
+    return leeway;
+}
+
+static bool allows_a_line(struct samples samples, bool is_steady)
+{
+    samples.is_steady = is_steady;
+    struct line line = fit_usable_ends(samples);
+    struct leeway leeway = leeway_of(samples, &line);
+    return leeway.below >= -leeway.above;
 }
 
 static struct clock_fit fit_bounds(struct samples samples, struct interval window)
 {
     struct line line = fit_usable_ends(samples);
-    int64_t below = INT64_MAX, above = INT64_MAX;
-    for (size_t i = 0; i < samples.count; i++) {
-        const struct end_sample *sample = &samples.items[i];
-        below = min64(below, line_at(&line, sample->time) - sample->low);
-        above = min64(above, sample->high - line_at(&line, sample->time));
-    }
+    struct leeway leeway = leeway_of(samples, &line);
+    int64_t below = leeway.below, above = leeway.above;
     int64_t into_bounds = below < 0 ? -below : above < 0 ? above : 0;
     line.offset += into_bounds;
     struct clock_fit fit = {.uncertainty =
@@ -290,10 +316,14 @@ struct clock_fit clock_fit_ends(end_sample_vec *samples, bool ends_together, str
     if (ends_together)
         drop_loose_ends(samples);
     VEC_SORT(*samples, by_time);
-    struct samples all = {samples->items, samples->count, xcalloc(samples->count, sizeof(int64_t))};
-    struct clock_fit fit = ends_together && all.count >= MIN_SAMPLES_FOR_SCATTER
-                               ? fit_scatter(all, window)
-                               : fit_bounds(all, window);
+    struct samples all = {samples->items, samples->count,
+                          .scratch = xcalloc(samples->count, sizeof(int64_t))};
+    bool has_scatter = ends_together && all.count >= MIN_SAMPLES_FOR_SCATTER;
+    /* A host's load, or a queue of buffered messages, moves the ends as a bad clock would. So but
+     * for the ends of kernels, only entries and exits can prove a clock bad. */
+    all.is_steady = has_scatter ? all.items->is_on_host && allows_a_line(all, true)
+                                : allows_a_line(all, true) || !allows_a_line(all, false);
+    struct clock_fit fit = has_scatter ? fit_scatter(all, window) : fit_bounds(all, window);
     free(all.scratch);
     return fit;
 }

@@ -13,6 +13,7 @@ struct end_sample {
     int64_t bytes;
     bool only_bounds; /* the two ends need not be near each other */
     bool is_loose;    /* as in an all-to-all, where a rank with more data steadily ends later */
+    bool is_on_host;  /* a thread noticed the ends, whenever it next ran */
 };
 typedef VEC(struct end_sample) end_sample_vec;
 

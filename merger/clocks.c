@@ -61,8 +61,9 @@ static void tie(struct fitting *fitting, int rank_index, int parent, struct cloc
                 enum clock_source source)
 {
     const struct rank_clock *above = &fitting->clocks[parent];
-    fitting->clocks[rank_index] = (struct rank_clock){
-        fit.map, add_errors(fit.uncertainty, above->uncertainty), source, above->reference};
+    fitting->clocks[rank_index] =
+        (struct rank_clock){fit.map, add_errors(fit.uncertainty, above->uncertainty), source,
+                            .reference = above->reference};
     fitting->precision[rank_index] = add_errors(fit.precision, fitting->precision[parent]);
     VEC_PUSH(fitting->tied, rank_index);
 }
@@ -166,6 +167,7 @@ static void sample_comm(const struct membership *own, const struct membership *p
         int64_t ours = call->end - call->start, theirs = end - start;
         sample.only_bounds = call->op == OP_SEND_RECV &&
                              max64(ours, theirs) / CLEAR_WAIT_FACTOR < min64(ours, theirs);
+        sample.is_on_host = !own->comm->members.items->group->on_device;
         sample.is_loose = collective->op == OP_ALLTOALL;
         VEC_PUSH(*samples, sample);
     }
@@ -281,6 +283,8 @@ static void share_clock(struct fitting *fitting, int rank_index, int leader)
         VEC_PUSH(clock->map, *knot);
     clock->uncertainty = add_errors(clock->uncertainty, distance);
     clock->source = CLOCK_SAME_HOST;
+    if (summary->host)
+        clock->if_other_host = max64(clock->uncertainty - clock_likely_error(shared), 0);
 }
 
 static void share_clocks_within_hosts(struct fitting *fitting)

@@ -23,7 +23,16 @@ struct rank_clock {
     /* The lowest rank index that this clock is tied to. It is 0 unless the source is CLOCK_NONE.
      * Two ranks' times can be compared only if they have the same reference. */
     int reference;
+    /* The part of the uncertainty that counts only if two machines have one host name, and clocks
+     * too close for the calls to tell apart. */
+    int64_t if_other_host;
 };
+
+/* What a comparison of ranks allows for. */
+static inline int64_t clock_likely_error(const struct rank_clock *clock)
+{
+    return clock->uncertainty - clock->if_other_host;
+}
 
 /* Returns one clock for each rank index. Send/recv pairs are used only where collectives do not
  * suffice. */

@@ -211,10 +211,10 @@ static int64_t clock_error_of(const struct step_set *set, int rank_index, const 
 {
     int64_vec errors = {0};
     VEC_EACH (peer, *peers)
-        VEC_PUSH(errors, set->alignment->clocks[*peer].uncertainty);
+        VEC_PUSH(errors, clock_likely_error(&set->alignment->clocks[*peer]));
     int64_t usual = median64(errors.items, errors.count);
     VEC_FREE(errors);
-    return max64(usual, set->alignment->clocks[rank_index].uncertainty);
+    return max64(usual, clock_likely_error(&set->alignment->clocks[rank_index]));
 }
 
 static void describe(const struct search *search, struct candidate *candidate, const int_vec *peers)

@@ -33,7 +33,7 @@ def busy_job(seed, pause):
 
 
 class BusyHost(Case):
-    def report_on(self, slices, offset=0):
+    def report_on(self, slices, offset=0, hosts=None):
         self.out.mkdir(exist_ok=True)
         for rank, own in enumerate(slices):
             events = [
@@ -45,6 +45,7 @@ class BusyHost(Case):
             ]
             info = {"backend": "gloo", "rank": rank, "world_size": 2}
             trace = {"distributedInfo": info, "traceEvents": events}
+            trace |= {"host_name": hosts[rank]} if hosts else {}
             (self.out / f"rank{rank}.json").write_text(json.dumps(trace))
         return report(self.out)
 
@@ -64,6 +65,24 @@ class BusyHost(Case):
             with self.subTest(seed=seed):
                 self.assertEqual((named(result), result["warnings"]), ([], []))
                 self.assertEqual(result["collectives"], {"matched": 152, "unmatched": 0})
+
+    def test_ranks_of_one_host_are_compared_however_loose_their_ends(self):
+        pick, slices = random.Random(0), [[], []]
+        for step in range(30):
+            begin = (1000 + 40 * step) * MS
+            for own in slices:
+                end = begin + 26 * MS + pick.randint(0, 13 * MS)
+                own.append((f"ProfilerStep#{step + 2}", 0, begin, begin + 40 * MS))
+                own.append(("aten::mm", 0, begin, begin + 25 * MS))
+                own.append(("gloo:all_reduce", 1, begin + 25 * MS, end))
+        self.assertEqual(self.report_on(slices, hosts="ab")["verdict"], "inconclusive")
+        result = self.report_on(slices, hosts="aa")
+        self.assertNotEqual(result["verdict"], "inconclusive")
+        self.assertEqual(named(result), [])
+        self.assertEqual(result["ranks"][1]["clock"]["offset_ns"], 0)
+        # Containers on two machines can have one name.
+        result = self.report_on(slices, offset=3000 * MS, hosts="aa")
+        self.assertAlmostEqual(result["ranks"][1]["clock"]["offset_ns"], 3000 * MS, delta=5 * MS)
 
     def test_a_lost_record_does_not_shift_the_pairs_after_it(self):
         for seed in range(10):

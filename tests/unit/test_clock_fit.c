@@ -91,6 +91,43 @@ TEST(ends_that_need_not_coincide_give_only_the_wide_bound)
     VEC_FREE(fit.map);
 }
 
+/* Over 4 s the ends move apart by 8 ms, steadily or at once. If the clock is to blame, the
+ * entry moves too. */
+static double drift_of_moving_ends(bool ends_together, bool at_once, bool is_the_clock)
+{
+    const int64_t waited = MILLISECOND;
+    end_sample_vec samples = {0};
+    for (int64_t i = 0; i < 40; i++) {
+        int64_t moved = (at_once ? i / 20 * 39 : i) * 200 * MICROSECOND;
+        VEC_PUSH(samples, (struct end_sample){EPOCH + i * 100 * MILLISECOND, moved,
+                                              is_the_clock * moved - waited, moved + waited,
+                                              .bytes = 1024, .is_on_host = true});
+    }
+    struct clock_fit fit =
+        clock_fit_ends(&samples, ends_together, (struct interval){EPOCH, EPOCH + 4 * SECOND});
+    int64_t middle = EPOCH + 2 * SECOND;
+    if (!is_the_clock)
+        assert_near(clock_to_common(&fit.map, middle), middle, fit.uncertainty);
+    double drift = clock_drift(&fit.map);
+    VEC_FREE(samples);
+    VEC_FREE(fit.map);
+    return 1e6 * drift;
+}
+
+TEST(ends_that_a_host_notices_ever_later_are_no_drift)
+{
+    assert_near(drift_of_moving_ends(true, false, false), 0, 0);
+    assert_near(drift_of_moving_ends(true, true, false), 0, 0);
+    assert_near(drift_of_moving_ends(false, false, false), 0, 0);
+}
+
+TEST(entries_and_exits_prove_a_bad_clock)
+{
+    assert_near(drift_of_moving_ends(true, false, true), 2000, 10);
+    assert_near(drift_of_moving_ends(true, true, true), 2000, 10);
+    assert_near(drift_of_moving_ends(false, false, true), 2000, 10);
+}
+
 TEST(a_slow_probe_yields_to_its_neighbours)
 {
     const struct probe probes[] = {{EPOCH, 5000000, 20000, 1},
@@ -116,5 +153,7 @@ RUN_TESTS(cmocka_unit_test(noise_is_not_taken_for_drift), cmocka_unit_test(drift
           cmocka_unit_test(a_stepped_clock_is_fitted_in_pieces),
           cmocka_unit_test(a_wandering_clock_is_fitted_in_pieces),
           cmocka_unit_test(ends_that_need_not_coincide_give_only_the_wide_bound),
+          cmocka_unit_test(ends_that_a_host_notices_ever_later_are_no_drift),
+          cmocka_unit_test(entries_and_exits_prove_a_bad_clock),
           cmocka_unit_test(a_slow_probe_yields_to_its_neighbours),
           cmocka_unit_test(one_early_probe_admits_the_drift_since))
