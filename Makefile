@@ -41,7 +41,8 @@ CLI_OBJECTS := $(CLI_SOURCES:%.c=$(BUILD)/obj/tool/%.o)
 GUEST_OBJECTS := $(GUEST_SOURCES:%.c=$(BUILD)/obj/guest/%.o)
 PYTHON_HOOKS := $(patsubst collector/%,$(BUILD)/share/ddptrace/%,$(wildcard collector/python/*.py))
 PRESETS := $(addprefix $(BUILD)/share/ddptrace/,$(wildcard configs/*.json))
-UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/test_*.c))
+UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/test_*.c \
+    tests/unit/*/test_*.c))
 MPI_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c tests/jobs/mpi_*.c))
 
 .PHONY: all offline-programs programs demo demo-torch bench bench-accuracy screenshot clean
@@ -194,4 +195,4 @@ screenshot:
 clean:
 	rm -rf $(BUILD)
 
--include $(wildcard $(addprefix $(BUILD)/obj/*/,*/*.d */*/*.d))
+-include $(wildcard $(addprefix $(BUILD)/obj/*/,*/*.d */*/*.d */*/*/*.d))

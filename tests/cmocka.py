@@ -3,10 +3,13 @@
 import re
 import subprocess
 from functools import cached_property
+from pathlib import Path
 
 import pytest
 
 from harness import BUILD, PATIENCE
+
+UNIT = Path(__file__).parent / "unit"
 
 
 class Program(pytest.File):
@@ -23,7 +26,7 @@ class Program(pytest.File):
     def result(self):
         """cmocka cannot be told to run one case, so the first to ask runs them all."""
         return subprocess.run(
-            [BUILD / "tests" / self.path.stem],
+            [BUILD / "tests" / self.path.relative_to(UNIT).with_suffix("")],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

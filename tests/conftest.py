@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from cmocka import Program
+from cmocka import UNIT, Program
 from harness import ENVIRONMENT
 
 TESTS = Path(__file__).parent
@@ -24,7 +24,7 @@ def pytest_configure(config):
 
 
 def pytest_collect_file(file_path, parent):
-    if file_path.match("unit/test_*.c"):
+    if file_path.is_relative_to(UNIT) and file_path.match("test_*.c"):
         return Program.from_parent(parent, path=file_path)
 
 

@@ -1,7 +1,7 @@
 /* The detectors that compare ranks, each on jobs that it must report and on jobs that it must not.
  */
-#include "tests/unit/findings.h"
-#include "tests/unit/random.h"
+#include "tests/unit/diagnosis/findings.h"
+#include "tests/unit/diagnosis/random.h"
 
 TEST(a_slow_rank_is_named_with_its_cause_and_gain)
 {

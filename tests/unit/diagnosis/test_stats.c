@@ -1,6 +1,6 @@
 /* The statistics, against sorting, SciPy and simulated noise. */
 #include "base/stats.h"
-#include "tests/unit/random.h"
+#include "tests/unit/diagnosis/random.h"
 #include "tests/unit/unit.h"
 
 #define VALUES(...) (double[]){__VA_ARGS__}, COUNT_OF(((double[]){__VA_ARGS__}))

@@ -1,7 +1,7 @@
 /* When a series is high: change points, and the patterns of late steps. A step takes 100. */
 #include "analysis/excess/change_point.h"
 #include "analysis/excess/timing.h"
-#include "tests/unit/random.h"
+#include "tests/unit/diagnosis/random.h"
 #include "tests/unit/unit.h"
 
 #define STEP 100.0

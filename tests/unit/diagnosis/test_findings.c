@@ -1,6 +1,6 @@
 /* The list of findings: several at once, their gains without a replay, and their withdrawal. */
 #include "analysis/verdict.h"
-#include "tests/unit/findings.h"
+#include "tests/unit/diagnosis/findings.h"
 
 /* A step is 15 ms in the loader, 5 of Python, 100 of kernels (130 on rank 0) and a transfer of 60.
  */

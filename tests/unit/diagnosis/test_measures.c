@@ -1,6 +1,6 @@
 /* The times that ranks are compared by, and whether work follows its size. */
-#include "tests/unit/findings.h"
-#include "tests/unit/random.h"
+#include "tests/unit/diagnosis/findings.h"
+#include "tests/unit/diagnosis/random.h"
 
 static struct measures measures_of(struct step_job *sim)
 {

@@ -1,6 +1,6 @@
 /* The detectors of pipelines and transfers, each on jobs that it must report and on jobs that it
  * must not. */
-#include "tests/unit/findings.h"
+#include "tests/unit/diagnosis/findings.h"
 
 #define HOP MICROSECOND /* a send, which takes next to no time */
 

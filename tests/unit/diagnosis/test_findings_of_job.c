@@ -1,6 +1,6 @@
 /* The detectors of what all ranks share, each on jobs that it must report and on jobs that it must
  * not. They need no peers, so each job runs on one rank and on four. */
-#include "tests/unit/findings.h"
+#include "tests/unit/diagnosis/findings.h"
 
 static void expect_nothing(struct step_job *sim)
 {

@@ -1,6 +1,6 @@
 /* The test of evidence, on tables of seeded noise with and without faults. A step takes 100. */
 #include "analysis/excess/significance.h"
-#include "tests/unit/random.h"
+#include "tests/unit/diagnosis/random.h"
 #include "tests/unit/unit.h"
 
 #define STEP 100.0
@@ -111,7 +111,7 @@ static void with_blanks(size_t members, size_t slices)
 static double false_alarms(void (*make)(size_t members, size_t slices), size_t fewest)
 {
     const size_t members[] = {2, 3, 4, 8, 16, 64}, slices[] = {3, 5, 10, 30, 100};
-    double alarms = 0, all = 0;
+    int alarms = 0, all = 0;
     generator = (struct random){1};
     for (size_t m = 0; m < COUNT_OF(members); m++) {
         for (size_t s = 0; s < COUNT_OF(slices); s++) {
@@ -122,7 +122,7 @@ static double false_alarms(void (*make)(size_t members, size_t slices), size_t f
             }
         }
     }
-    return alarms / all;
+    return (double)alarms / all;
 }
 
 /* 1 in 100, and twice the sampling error of 1,000 tables. */
