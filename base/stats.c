@@ -8,12 +8,17 @@
 #define MAX_CORRELATION 0.9    /* beyond which a short series cannot be told from a constant */
 #define MAX_FRACTION_TERMS 300
 
-double stats_mean(const double *values, size_t count)
+double stats_sum(const double *values, size_t count)
 {
     double sum = 0;
     for (size_t i = 0; i < count; i++)
         sum += values[i];
-    return count ? sum / (double)count : 0;
+    return sum;
+}
+
+double stats_mean(const double *values, size_t count)
+{
+    return count ? stats_sum(values, count) / (double)count : 0;
 }
 
 int compare_double(const void *a, const void *b)

@@ -5,6 +5,7 @@
 
 typedef VEC(double) double_vec;
 
+double stats_sum(const double *values, size_t count);
 /* 0 when empty. */
 double stats_mean(const double *values, size_t count);
 /* The value that has `place` smaller ones. Reorders `values`, which must hold no NaN. */

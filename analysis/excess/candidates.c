@@ -15,6 +15,7 @@
 struct tested {
     enum peer_scope scope;
     struct shift shifts[TESTED_MEASURES];
+    struct shift lone;
     struct timing by_slices; /* if those are no steps */
     bool is_in_majority;
 };
@@ -58,13 +59,17 @@ static void test_ranks(struct search *search, const int_vec *ranks, enum measure
 {
     struct shift *shifts = for_majority ? significance_test_majority(&table, FAST_SHARE_OF_RANKS)
                                         : significance_test(&table);
+    struct shift *lone = measure == MEASURE_OWN ? significance_test_lone_pauses(&table) : NULL;
     for (size_t member = 0; member < ranks->count; member++) {
         struct tested *tested = &search->tested[ranks->items[member]];
         tested->shifts[measure] = shifts[member];
-        if (!search->numbers && shifts[member].kind != SHIFT_NONE)
-            tested->by_slices = timing_of(table.cells + member * table.slices, table.slices, NULL,
-                                          shifts[member].level);
+        tested->lone = lone ? lone[member] : tested->lone;
+        double level = shifts[member].kind ? shifts[member].level : tested->lone.level;
+        if (!search->numbers && level > 0)
+            tested->by_slices =
+                timing_of(table.cells + member * table.slices, table.slices, NULL, level);
     }
+    free(lone);
     free(shifts);
     free(table.cells);
 }
@@ -98,16 +103,15 @@ static bool note_stages(struct search *search, const int_vec *stages, size_t cou
 {
     bool is_any = false;
     for (size_t stage = 0; stage < count; stage++) {
-        /* A rank with no peer in its stage can be seen to pause only against the other stages. */
-        if (shifts[stage].kind == SHIFT_NONE ||
-            (shifts[stage].kind == SHIFT_LONE && stages[stage].count > 1))
+        if (shifts[stage].kind == SHIFT_NONE)
             continue;
         is_any = true;
         VEC_EACH (rank_index, stages[stage]) {
             struct tested *tested = &search->tested[*rank_index];
             if (tested->scope != PEERS_IN_JOB)
                 *tested = (struct tested){PEERS_IN_JOB, .by_slices.pattern = PATTERN_THROUGHOUT};
-            tested->shifts[measure] = shifts[stage];
+            *(shifts[stage].kind == SHIFT_LONE ? &tested->lone : &tested->shifts[measure]) =
+                shifts[stage];
         }
     }
     free(shifts);
@@ -129,16 +133,20 @@ static void test_across_stages(struct search *search, const int_vec *ranks)
             VEC_PUSH(stages, rest);
     }
     for (enum measure measure = 0; stages.count > 1 && measure < TESTED_MEASURES; measure++) {
-        /* A stage that waits for its input hides its host's launches, and the first does not. */
-        if (measure == MEASURE_OWN && has_launches(search, ranks->items[0]))
-            continue;
         struct time_table table = time_table_of_groups(search->measures, measure, stages.items,
                                                        stages.count, search->numbers);
         table.looks *= (double)stages.count / (double)search->measures->ranks;
-        if (!note_stages(search, stages.items, stages.count, measure, significance_test(&table)) &&
+        /* A stage that waits for its input hides its host's launches, and the first does not. */
+        bool is_comparable = measure != MEASURE_OWN || !has_launches(search, ranks->items[0]);
+        if (is_comparable &&
+            !note_stages(search, stages.items, stages.count, measure, significance_test(&table)) &&
             measure == MEASURE_WORK)
             note_stages(search, stages.items, stages.count, measure,
                         significance_test_majority(&table, FAST_SHARE_OF_STAGES));
+        /* A rank with no peer in its stage can be seen to pause only against the other stages. */
+        if (measure == MEASURE_OWN && stages.count == ranks->count)
+            note_stages(search, stages.items, stages.count, measure,
+                        significance_test_lone_pauses(&table));
         free(table.cells);
     }
     VEC_EACH (stage, stages)
@@ -148,12 +156,12 @@ static void test_across_stages(struct search *search, const int_vec *ranks)
 
 /* The measure that dates it best: the specific one with most of the excess, whose steps noise in
  * the others cannot move. */
-static enum measure clearest_measure(const struct tested *tested, enum shift_kind kind)
+static enum measure clearest_measure(const struct tested *tested)
 {
     enum measure best = MEASURE_OWN;
-    double most = tested->shifts[best].kind == kind ? tested->shifts[best].total / 2 : 0;
+    double most = tested->shifts[best].total / 2;
     for (enum measure measure = 0; measure < MEASURE_OWN; measure++) {
-        if (tested->shifts[measure].kind == kind && tested->shifts[measure].total > most) {
+        if (tested->shifts[measure].total > most) {
             best = measure;
             most = tested->shifts[measure].total;
         }
@@ -179,7 +187,8 @@ static bool *find_late_steps(const struct search *search, struct candidate *cand
     const struct measures *measures = search->measures;
     const struct tested *tested = &search->tested[candidate->rank_index];
     double *excess = measure_excess(measures, measure, candidate->rank_index, peers);
-    double *known = xcalloc(measures->steps, sizeof *known), level = tested->shifts[measure].level;
+    double *known = xcalloc(measures->steps, sizeof *known),
+           level = candidate->is_lone ? tested->lone.level : tested->shifts[measure].level;
     bool *is_late = xcalloc(measures->steps, sizeof *is_late);
     size_t count = 0;
     for (size_t step = 0; step < measures->steps; step++) {
@@ -221,18 +230,17 @@ static void describe(const struct search *search, struct candidate *candidate, c
 {
     int rank_index = candidate->rank_index;
     const struct tested *tested = &search->tested[rank_index];
-    enum shift_kind kind = candidate->is_lone ? SHIFT_LONE : SHIFT_REPEATED;
-    enum measure measure = clearest_measure(tested, kind);
+    enum measure measure = candidate->is_lone ? MEASURE_OWN : clearest_measure(tested);
     bool *is_late = find_late_steps(search, candidate, measure, peers);
-    double totals[MEASURE_GC + 1];
-    for (enum measure each = 0; each <= MEASURE_GC; each++)
+    double totals[MEASURE_OVERLAP + 1];
+    for (enum measure each = 0; each <= MEASURE_OVERLAP; each++)
         totals[each] = total_excess(search, each, rank_index, peers, is_late);
     free(is_late);
     bool has_host = has_launches(search, rank_index);
     double on_device =
         totals[candidate->scope == PEERS_IN_JOB && has_host ? MEASURE_WORK : MEASURE_OWN];
     candidate->by_host = has_host && measure != MEASURE_WORK && measure != MEASURE_OWN &&
-                         tested->shifts[MEASURE_OWN].kind != kind;
+                         tested->shifts[MEASURE_OWN].kind == SHIFT_NONE;
     double excess = candidate->by_host ? fmax(totals[MEASURE_HOST], totals[MEASURE_INPUT])
                                        : fmax(on_device, totals[MEASURE_WORK]);
     candidate->excess = to_time(fmax(excess, 0));
@@ -240,8 +248,9 @@ static void describe(const struct search *search, struct candidate *candidate, c
     candidate->on_host =
         has_host ? to_time(fmax(totals[MEASURE_HOST], 0) / fmax((double)candidate->steps.count, 1))
                  : 0;
-    candidate->is_explained =
-        2 * fmax(totals[MEASURE_WORK], totals[MEASURE_INPUT] + totals[MEASURE_GC]) > excess;
+    double work = totals[MEASURE_WORK] - MAX_COST_OF_OVERLAP * fmax(totals[MEASURE_OVERLAP], 0);
+    candidate->is_on_host = has_host && tested->shifts[MEASURE_HOST].kind == SHIFT_REPEATED;
+    candidate->is_explained = 2 * fmax(work, totals[MEASURE_INPUT] + totals[MEASURE_GC]) > excess;
     /* Lateness is measured from the median, which a slow majority sets. */
     double shown = fmax(fmax(on_device, totals[MEASURE_OWN]), 0);
     candidate->is_hidden =
@@ -255,9 +264,7 @@ static void describe(const struct search *search, struct candidate *candidate, c
 
 static bool is_lone(const struct search *search, int rank_index)
 {
-    const struct tested *tested = &search->tested[rank_index];
-    enum measure measure = tested->scope == PEERS_IN_JOB ? MEASURE_HOST : MEASURE_OWN;
-    return tested->shifts[measure].kind == SHIFT_LONE;
+    return search->tested[rank_index].lone.kind == SHIFT_LONE && !is_repeated(search, rank_index);
 }
 
 static candidate_vec describe_all(const struct search *search)
@@ -267,7 +274,7 @@ static candidate_vec describe_all(const struct search *search)
     for (int rank_index = 0; rank_index < (int)search->measures->ranks; rank_index++)
         if (is_repeated(search, rank_index) || is_lone(search, rank_index))
             VEC_PUSH(candidates, (struct candidate){rank_index, search->tested[rank_index].scope,
-                                                    .is_lone = !is_repeated(search, rank_index)});
+                                                    .is_lone = is_lone(search, rank_index)});
     bool *left_out[PEER_SCOPE_COUNT];
     for (enum peer_scope scope = 0; scope < PEER_SCOPE_COUNT; scope++)
         left_out[scope] = candidates_in_scope(&candidates, set, scope);

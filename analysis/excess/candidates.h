@@ -12,6 +12,7 @@ struct candidate {
     bool by_host;          /* its device does not show it; `excess` is then the host's */
     bool is_hidden;        /* not seen to be late, as its device waits for a slower rank */
     bool is_explained;     /* by kernels, copies, the loader or garbage collection */
+    bool is_on_host;       /* its host's own time stands out */
     bool is_beyond_clock_error;
     int64_t excess;    /* over the judged time */
     int64_t level;     /* the excess from which a slice is late: half its usual one */

@@ -36,18 +36,27 @@ double measure_at(const struct measures *measures, enum measure measure, int ran
     size_t index = step_set_index(set, rank_index, in_table);
     const int64_t *parts = set->cells[index].parts;
     const struct activity *activity = &set->alignment->job->ranks.items[rank_index].activity;
+    const struct step_span *span = step_table_span(set->table, rank_index, in_table);
     if (!step_set_is_comparable(set, rank_index, in_table))
         return NAN;
     switch (measure) {
     case MEASURE_WORK:
         return (double)parts[PART_COMPUTE] + (double)parts[PART_COPIES];
     case MEASURE_INPUT:
-        return time_in_loader(activity, step_table_span(set->table, rank_index, in_table));
+        return time_in_loader(activity, span);
     case MEASURE_GC:
-        return time_in(&activity->garbage_collection,
-                       step_table_span(set->table, rank_index, in_table));
+        return time_in(&activity->garbage_collection, span);
     case MEASURE_HOST:
         return measures->host_times[index] == UNKNOWN ? NAN : (double)measures->host_times[index];
+    case MEASURE_LAUNCHING:
+        return measures->host_times[index] == UNKNOWN
+                   ? NAN
+                   : fmax((double)measures->host_times[index] - time_in_loader(activity, span) -
+                              time_in(&activity->garbage_collection, span),
+                          0);
+    case MEASURE_OVERLAP:
+        return (double)set->cells[index].communication - (double)parts[PART_WAIT] -
+               (double)parts[PART_TRANSFER] - (double)parts[PART_UNMATCHED];
     case MEASURE_OWN:
         return (double)breakdown_own_time(&set->cells[index]);
     case MEASURE_WAIT:
@@ -123,7 +132,7 @@ double measure_loss_by_turns(const struct measures *measures)
         }
         free(baseline);
     }
-    double total = stats_mean(worst, steps) * (double)steps;
+    double total = stats_sum(worst, steps);
     free(worst);
     free(row);
     return total;

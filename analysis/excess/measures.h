@@ -10,7 +10,9 @@ enum measure {
     MEASURE_HOST,  /* all of the host's own time; with no launches, the device's gaps */
     MEASURE_OWN,   /* the device's step, less its exposed communication */
     /* Ranks are not tested on the rest. */
-    MEASURE_GC, /* the host's time in garbage collection */
+    MEASURE_GC,        /* the host's time in garbage collection */
+    MEASURE_LAUNCHING, /* the host's own time without that and the loader */
+    MEASURE_OVERLAP,   /* communication during which the rank computes */
     MEASURE_WAIT,
     MEASURE_TRANSFER,
     MEASURE_UNMATCHED,

@@ -111,6 +111,18 @@ static size_t gather_clipped(const struct search *search, size_t place, bool ins
     return count;
 }
 
+/* What the member's peers take in a slice of the window. Their noise grows with that. */
+static double usual_time_inside(const struct search *search, size_t place)
+{
+    const struct time_table *table = search->table;
+    const double *times = table->cells + search->members.items[place] * table->slices;
+    size_t count = 0;
+    for (size_t i = 0; i < table->slices; i++)
+        if (search->is_inside[i] && !isnan(times[i]))
+            search->scratch[count++] = times[i] - row_of(search, search->excess, place)[i];
+    return stats_median(search->scratch, count);
+}
+
 /* The chance that noise like its peers' gives a member that mean in `length` slices. */
 static double chance_of_mean(const struct search *search, size_t place, double mean, size_t length,
                              double reach)
@@ -132,7 +144,7 @@ static double chance_of_mean(const struct search *search, size_t place, double m
     struct mean_variance variance = noise_of_mean(&noise, length);
     /* What lasts through the window shows also in how far apart the peers lie. */
     double spread = seen >= MIN_PEERS_FOR_SPREAD ? stats_robust_sigma(means, seen) : 0;
-    double most = MAX_LASTING_NOISE * table->slice_length;
+    double most = MAX_LASTING_NOISE * fmax(table->slice_length, usual_time_inside(search, place));
     double lasting =
         length < MIN_REPEATS
             ? most * most
@@ -159,6 +171,10 @@ static double test_window(const struct search *search, size_t place, double choi
         return 0;
     double reach = fmax(2 * median, BURST_SIGMAS * search->sigma);
     double mean = stats_mean(search->scratch, gather_clipped(search, place, true, reach));
+    /* Of two members that take turns, each is as early outside its window as it is late inside. */
+    if (stats_sum(search->scratch, gather_clipped(search, place, false, reach)) <
+        -mean * (double)length / 2)
+        return 0;
     double chance = chance_of_mean(search, place, fmin(mean, median), length, reach);
     return chance * choices * WAYS_TO_BE_LATE * table->looks < FALSE_ALARM_RATE ? median : 0;
 }
@@ -247,24 +263,34 @@ static struct shift make_shift(const struct search *search, size_t place, enum s
                                double size)
 {
     const struct time_table *table = search->table;
-    struct shift shift = {kind, size >= PLAIN_EXCESS * table->slice_length, .level = size / 2};
-    for (size_t i = table->slices - count_from(search, place, shift.level); i < table->slices; i++)
+    size_t late = count_from(search, place, size / 2);
+    struct shift shift = {kind,
+                          size >= PLAIN_EXCESS * table->slice_length &&
+                              (double)late >= NEARLY_ALWAYS * (double)table->slices,
+                          .level = size / 2};
+    for (size_t i = table->slices - late; i < table->slices; i++)
         shift.total += row_of(search, search->sorted, place)[i];
     return shift;
 }
 
+/* Members that pause in the same slices, as the ranks that save a checkpoint do, own them together.
+ */
 static struct shift test_lone_pause(const struct search *search, size_t place)
 {
     const struct time_table *table = search->table;
+    const double *own = row_of(search, search->excess, place);
     double longest = row_of(search, search->sorted, place)[table->slices - 1];
     struct shift shift = make_shift(search, place, SHIFT_LONE, longest);
     double least = table->numbers ? table->slice_length
                                   : STALL_SHARE * table->slice_length * (double)table->slices;
-    if (table->slices < MIN_REPEATS || shift.total < least)
+    if (table->slices < MIN_REPEATS || shift.total < least ||
+        longest < BURST_SIGMAS * search->sigma)
         return (struct shift){0};
+    double level = longest / LONE_PAUSE_FACTOR;
     for (size_t other = 0; other < search->members.count; other++)
-        if (other != place && count_from(search, other, longest / LONE_PAUSE_FACTOR))
-            return (struct shift){0};
+        for (size_t i = 0; count_from(search, other, level) && i < table->slices; i++)
+            if (row_of(search, search->excess, other)[i] >= level && own[i] < level)
+                return (struct shift){0};
     return shift;
 }
 
@@ -289,7 +315,7 @@ static struct shift test_member(const struct search *search, size_t place)
                                       (is_plain && bursts.others == 0));
     return owns_bursts || (is_plain && is_always_last(search, place))
                ? make_shift(search, place, SHIFT_REPEATED, size)
-               : test_lone_pause(search, place);
+               : (struct shift){0};
 }
 
 static struct search search_make(const struct time_table *table)
@@ -326,14 +352,22 @@ struct shift *significance_test(const struct time_table *table)
          round++) {
         before = search.members.count;
         measure_excess(&search);
-        for (size_t place = 0; place < before; place++) {
-            struct shift shift = test_member(&search, place);
-            /* The longest of many pauses by turns always looks lone beside the shorter ones. */
-            if (shift.kind == SHIFT_REPEATED || round == 0)
-                shifts[search.members.items[place]] = shift;
-        }
+        for (size_t place = 0; place < before; place++)
+            shifts[search.members.items[place]] = test_member(&search, place);
         VEC_KEEP(member, search.members, shifts[*member].kind != SHIFT_REPEATED);
     }
+    search_free(&search);
+    return shifts;
+}
+
+struct shift *significance_test_lone_pauses(const struct time_table *table)
+{
+    struct shift *shifts = xcalloc(table->members, sizeof *shifts);
+    struct search search = search_make(table);
+    if (search.members.count > 1)
+        measure_excess(&search);
+    for (size_t member = 0; search.members.count > 1 && member < table->members; member++)
+        shifts[member] = test_lone_pause(&search, member);
     search_free(&search);
     return shifts;
 }

@@ -23,13 +23,16 @@ enum shift_kind {
 
 struct shift {
     enum shift_kind kind;
-    bool is_plain; /* by PLAIN_EXCESS, so it needs no other support */
+    bool is_plain; /* nearly always by PLAIN_EXCESS, so it needs no other support */
     double level;  /* the excess from which a slice counts as late: half its usual one */
     double total;  /* of the excess in those slices */
 };
 
 /* Returns one for each member. The caller frees it. */
 struct shift *significance_test(const struct time_table *table);
+
+/* The same, for SHIFT_LONE, which the first does not give. */
+struct shift *significance_test_lone_pauses(const struct time_table *table);
 
 /* The same, for a group in which most members are slow and so set the median: if at least
  * `fast_share` of them are steadily faster than the rest, the rest are slow. */

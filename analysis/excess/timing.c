@@ -4,7 +4,6 @@
 
 #include "analysis/steps/thresholds.h"
 
-#define NEARLY_ALWAYS 0.8
 #define FAR_LESS 4 /* times */
 
 const char *pattern_name(enum pattern pattern)

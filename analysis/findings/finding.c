@@ -23,10 +23,17 @@ const char *finding_kind_name(enum finding_kind kind)
     return names[kind];
 }
 
+static void free_what_ifs(struct finding *finding)
+{
+    what_if_free(&finding->fix);
+    what_if_free(&finding->base);
+    what_if_free(&finding->cautious);
+}
+
 static void finding_free(struct finding *finding)
 {
     VEC_FREE(finding->ranks);
-    what_if_free(&finding->fix);
+    free_what_ifs(finding);
     free(finding->gain.by_step);
     finding->gain.by_step = NULL;
     free(finding->by_rank);
@@ -71,43 +78,80 @@ static void warn_of_disagreement(const struct measures *measures, const struct f
          format_duration(to_time((double)finding->gain.value / steps)).text);
 }
 
-/* `base` is the replay with no change. It is not zero where lost records were mended. */
-static void take_prediction(const struct sizing *sizing, size_t index, struct prediction prediction,
-                            const struct prediction *base)
+static void subtract(struct prediction *prediction, const struct prediction *base, size_t steps)
+{
+    prediction->gain -= base->gain;
+    for (size_t step = 0; step < steps; step++)
+        prediction->by_step[step] -= base->by_step[step];
+}
+
+/* Takes over the prediction's steps if it can be believed. */
+static void take_prediction(const struct sizing *sizing, size_t index,
+                            struct prediction *prediction)
 {
     const struct measures *measures = sizing->input->measures;
     struct finding *finding = &sizing->input->earlier->items[index];
-    bool is_of_ranks = finding->fix.change == CHANGE_LIKE_PEERS;
-    for (size_t step = 0; !is_of_ranks && step < measures->steps; step++)
-        prediction.by_step[step] -= base->by_step[step];
     /* In a pipeline a wait need not end with the time that causes it. */
-    bool is_checked =
-        sizing->is_checked[index] && (is_of_ranks || !measures->set->peers.is_pipeline);
-    if (finding->needs > NEEDS_OWN_TIMES && !replay_can_predict(sizing->replay)) {
-        free(prediction.by_step);
-    } else if (is_checked && gain_disagrees(measures, &finding->gain, &prediction)) {
-        warn_of_disagreement(measures, finding, prediction.gain);
-        finding->gain.low = min64(finding->gain.low, to_time(fmax(prediction.gain, 0)));
-        free(prediction.by_step);
-    } else {
-        free(finding->gain.by_step);
-        finding->gain = gain_of_steps(measures, GAIN_BY_REPLAY, prediction.by_step);
+    bool is_checked = sizing->is_checked[index] && (finding->fix.change == CHANGE_LIKE_PEERS ||
+                                                    !measures->set->peers.is_pipeline);
+    if (finding->needs > NEEDS_OWN_TIMES && !replay_can_predict(sizing->replay))
+        return;
+    if (is_checked && gain_disagrees(measures, &finding->gain, prediction)) {
+        warn_of_disagreement(measures, finding, prediction->gain);
+        finding->gain.low = min64(finding->gain.low, to_time(fmax(prediction->gain, 0)));
+        return;
     }
+    free(finding->gain.by_step);
+    finding->gain = gain_of_steps(measures, GAIN_BY_REPLAY, prediction->by_step);
+    prediction->by_step = NULL;
 }
 
+typedef VEC(const struct what_if *) what_if_list;
+
+/* Returns its place in the list, where the first is no change. */
+static size_t ask(what_if_list *questions, const struct what_if *what_if)
+{
+    return what_if->change == CHANGE_NONE ? 0 : VEC_PUSH(*questions, what_if);
+}
+
+/* The replay with no change gains a little where it mends lost records, which is no fix's doing. A
+ * slow rank's fix mends them in passing. */
 static void replay_fixes(const struct sizing *sizing)
 {
     const finding_vec *list = sizing->input->earlier;
-    const struct what_if nothing = {0}, *what_ifs[COUNT_OF(replayed_detectors) + 1];
-    struct prediction predictions[COUNT_OF(what_ifs)] = {0};
     if (list->count == 0 || !sizing->trusts_replay)
         return;
-    for (size_t i = 0; i <= list->count; i++)
-        what_ifs[i] = i < list->count ? &list->items[i].fix : &nothing;
-    replay_predict(sizing->replay, sizing->input->named, what_ifs, list->count + 1, predictions);
-    for (size_t i = 0; i < list->count; i++)
-        take_prediction(sizing, i, predictions[i], &predictions[list->count]);
-    free(predictions[list->count].by_step);
+    struct {
+        size_t fix, base, cautious;
+    } places[COUNT_OF(replayed_detectors)];
+    const struct what_if nothing = {0};
+    what_if_list questions = {0};
+    VEC_PUSH(questions, &nothing);
+    for (size_t i = 0; i < list->count; i++) {
+        places[i].fix = ask(&questions, &list->items[i].fix);
+        places[i].base = ask(&questions, &list->items[i].base);
+        places[i].cautious = ask(&questions, &list->items[i].cautious);
+    }
+    struct prediction *answers = xcalloc(questions.count, sizeof *answers);
+    replay_predict(sizing->replay, sizing->input->named, questions.items, questions.count, answers);
+    for (size_t i = 0; i < list->count; i++) {
+        struct finding *finding = &list->items[i];
+        if (finding->fix.change != CHANGE_LIKE_PEERS)
+            subtract(&answers[places[i].fix], &answers[places[i].base],
+                     sizing->input->measures->steps);
+        take_prediction(sizing, i, &answers[places[i].fix]);
+        if (places[i].cautious && finding->gain.basis == GAIN_BY_REPLAY) {
+            finding->cautious_gain =
+                to_time(fmax(answers[places[i].cautious].gain - answers->gain, 0));
+            int64_t margin = finding->gain.value - finding->gain.low;
+            finding->gain.low =
+                max64(min64(finding->cautious_gain, finding->gain.value) - margin, 0);
+        }
+    }
+    for (size_t i = 0; i < questions.count; i++)
+        free(answers[i].by_step);
+    free(answers);
+    VEC_FREE(questions);
 }
 
 static bool names_a_straggler(const struct finding *finding, const struct stragglers *stragglers)
@@ -177,7 +221,7 @@ static void run_detectors(finding_vec *list, struct sizing *sizing, bool can_com
     fold_in_bubble(list);
     VEC_EACH (finding, *list) {
         find_onset(finding, input->measures);
-        what_if_free(&finding->fix);
+        free_what_ifs(finding);
     }
     VEC_SORT(*list, by_falling_gain);
 }

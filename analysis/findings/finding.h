@@ -36,6 +36,8 @@ struct finding {
     enum cause cause;
     /* A detector sets the gain by the waits or the steps. With a fix, the replay's replaces it. */
     struct what_if fix;
+    struct what_if base;     /* what the fix is measured from, if not the job as it ran */
+    struct what_if cautious; /* a fix that gains less, for the lower bound; or no change */
     struct gain gain;
 
     /* Set by findings_detect. */
@@ -50,6 +52,7 @@ struct finding {
     evidence_vec evidence;
     straggler_list stragglers; /* worst first */
     struct size_fit sizes;     /* FINDING_IMBALANCE */
+    int64_t cautious_gain;     /* of that fix, over the judged time; or 0 */
     int64_t bubble;            /* FINDING_PIPELINE_STAGE: the gain with no bubble, or 0 */
     const char *host;          /* FINDING_SLOW_LINK: the one that all slow groups share, or NULL */
 };

@@ -5,7 +5,6 @@
 #include "analysis/steps/thresholds.h"
 
 #define OUTSIDE_EACH_BOUND 0.05
-#define NORMAL_QUANTILE 1.645 /* for that */
 
 const char *gain_basis_name(enum gain_basis basis)
 {
@@ -18,26 +17,33 @@ double *savings_make(const struct measures *measures)
     return xcalloc(measures->ranks * measures->steps, sizeof(double));
 }
 
-/* How uncertain the mean step is that remains after the fix. */
+static double margin_of(const double *values, size_t count)
+{
+    struct noise noise = {0};
+    noise_add(&noise, values, count);
+    return stats_student_quantile(OUTSIDE_EACH_BOUND, noise_freedom(&noise)) *
+           sqrt(noise_of_mean(&noise, count).independent);
+}
+
+/* Either the gain or the step that remains varies for reasons that are known, such as a pause. The
+ * steadier of the two shows the noise. */
 static double margin_of_noise(const struct measures *measures, const double *by_step)
 {
     const struct step_table *table = measures->set->table;
+    if (measures->steps < MIN_REPEATS)
+        return MIN_GAIN * measures->step_length;
     double *fixed = xcalloc(measures->steps, sizeof *fixed);
     for (size_t step = 0; step < measures->steps; step++)
         fixed[step] = (double)table->steps.items[table->judged.items[step]].length - by_step[step];
-    struct noise noise = {0};
-    noise_add(&noise, fixed, measures->steps);
+    double margin = fmin(margin_of(fixed, measures->steps), margin_of(by_step, measures->steps));
     free(fixed);
-    if (measures->steps < MIN_REPEATS)
-        return NORMAL_QUANTILE * MIN_GAIN * measures->step_length;
-    return stats_student_quantile(OUTSIDE_EACH_BOUND, noise_freedom(&noise)) *
-           sqrt(noise_of_mean(&noise, measures->steps).independent);
+    return margin;
 }
 
 struct gain gain_of_steps(const struct measures *measures, enum gain_basis basis, double *by_step)
 {
     double steps = (double)measures->steps, time = (double)measures->set->time;
-    double value = stats_clamp(stats_mean(by_step, measures->steps) * steps, 0, time - 1);
+    double value = stats_clamp(stats_sum(by_step, measures->steps), 0, time - 1);
     double model = hypot(MODEL_ERROR_OF_STEP * time, MODEL_ERROR_OF_GAIN * value);
     /* The waits know nothing of what limits the job next. */
     double below = basis == GAIN_BY_WAITS ? fmax(model, value / 2) : model;

@@ -17,7 +17,7 @@ static void keep_excess(const struct detector_input *input, const straggler_vec 
     const struct measures *measures = input->measures;
     VEC_EACH (straggler, *stragglers) {
         const struct candidate *candidate = &straggler->candidate;
-        if (!is_caused_by(straggler, measure))
+        if (!is_caused_by(straggler, measure) || straggler->fault == FAULT_STAGE_INPUT)
             continue;
         int_vec peers = peers_baseline(&input->set->peers, candidate->scope, candidate->rank_index,
                                        input->named->in_scope[candidate->scope]);

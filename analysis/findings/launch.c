@@ -4,44 +4,43 @@
 #include "analysis/excess/change_point.h"
 #include "analysis/findings/detector.h"
 
-/* Of the stage's median rank, without the loader and garbage collection, and before any slowdown.
- * What a host takes beyond that is a pause or a slow rank, and another finding's. */
-static double usual_host_time(const struct measures *measures, const int_vec *ranks)
+struct host_time {
+    double usual, most; /* beyond the second it is a pause or a slowdown, and no noise */
+};
+
+/* Of the stage's median rank, before any slowdown. */
+static struct host_time usual_host_time(const struct measures *measures, const int_vec *ranks)
 {
-    double_vec by_step = {0}, by_rank = {0};
-    for (size_t step = 0; step < measures->steps; step++) {
-        by_rank.count = 0;
-        VEC_EACH (rank_index, *ranks) {
-            double time = measure_at(measures, MEASURE_HOST, *rank_index, step) -
-                          measure_at(measures, MEASURE_INPUT, *rank_index, step) -
-                          measure_at(measures, MEASURE_GC, *rank_index, step);
-            if (!isnan(time))
-                VEC_PUSH(by_rank, fmax(time, 0));
-        }
-        if (by_rank.count)
-            VEC_PUSH(by_step, stats_lower_median(by_rank.items, by_rank.count));
-    }
-    size_t slower = change_point_find(by_step.items, by_step.count, measures->step_length).first;
-    double usual = stats_lower_median(by_step.items, slower ? slower : by_step.count);
-    VEC_FREE(by_step);
-    VEC_FREE(by_rank);
-    return usual;
+    double *by_step = measure_baseline(measures, MEASURE_LAUNCHING, ranks);
+    size_t known = 0;
+    for (size_t step = 0; step < measures->steps; step++)
+        if (!isnan(by_step[step]))
+            by_step[known++] = by_step[step];
+    size_t slower = change_point_find(by_step, known, measures->step_length).first;
+    double usual = stats_lower_median(by_step, slower ? slower : known);
+    free(by_step);
+    return (struct host_time){usual, usual * (1 + BURST_SIGMAS * MAX_LASTING_NOISE)};
 }
 
+/* A host that keeps ahead would also hide pauses and slow ranks, which have findings of their own.
+ * So the gain is measured from the job without those. */
 static void fix_stage(const struct detector_input *input, const int_vec *stage,
                       struct finding *finding, double *savings)
 {
     const struct measures *measures = input->measures;
     int_vec ranks = detector_sound_ranks(input, stage);
-    double usual = usual_host_time(measures, &ranks);
-    double *idle = measure_baseline(measures, MEASURE_IDLE, &ranks);
+    struct host_time host = usual_host_time(measures, ranks.count ? &ranks : stage);
+    double *idle = measure_baseline(measures, MEASURE_IDLE, ranks.count ? &ranks : stage);
     VEC_EACH (rank_index, *stage) {
         for (size_t step = 0; step < measures->steps; step++) {
-            finding->fix.cells[*rank_index * measures->steps + step] = usual;
-            savings[*rank_index * measures->steps + step] = fmin(usual, idle[step]);
+            size_t i = *rank_index * measures->steps + step;
+            bool is_usual = !input->named->in_scope[PEERS_IN_STAGE][*rank_index] &&
+                            measure_at(measures, MEASURE_LAUNCHING, *rank_index, step) <= host.most;
+            finding->base.cells[i] = is_usual ? host.most : host.usual;
+            savings[i] = fmin(host.usual, idle[step]);
         }
     }
-    finding->usual = max64(finding->usual, to_time(usual));
+    finding->usual = max64(finding->usual, to_time(host.usual));
     free(idle);
     VEC_FREE(ranks);
 }
@@ -84,7 +83,8 @@ bool launch_detect(const struct detector_input *input, struct finding *finding)
     if (!detector_may_matter(measures, detector_largest(measures, MEASURE_IDLE)))
         return false;
     double *savings = savings_make(measures);
-    finding->fix = (struct what_if){CHANGE_HOST_AHEAD, .cells = savings_make(measures)};
+    finding->fix = (struct what_if){CHANGE_HOST_LIMIT, .cells = savings_make(measures)};
+    finding->base = (struct what_if){CHANGE_HOST_LIMIT, .cells = savings_make(measures)};
     VEC_EACH (stage, input->set->peers.groups[PEERS_IN_STAGE].members)
         fix_stage(input, stage, finding, savings);
     finding->gain = gain_by_waits(measures, savings);

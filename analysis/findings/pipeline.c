@@ -3,47 +3,79 @@
 
 #include "analysis/findings/detector.h"
 
-/* Of the stage's sound ranks, in the steps in which the heavy stage is slow. */
-static double work_of(const struct detector_input *input, const int_vec *stage, const bool *is_late)
+/* By stage: the mean of its sound ranks, in the steps in which the heavy stage is slow. One more
+ * holds the mean of all ranks. The caller frees it. */
+static double *stage_means(const struct detector_input *input, enum measure measure,
+                           const bool *is_late)
 {
-    int_vec ranks = detector_sound_ranks(input, stage);
-    double sum = 0, count = 0;
-    VEC_EACH (rank_index, ranks) {
-        for (size_t step = 0; step < input->measures->steps; step++) {
-            double work = measure_at(input->measures, MEASURE_WORK, *rank_index, step);
-            sum += is_late[step] && !isnan(work) ? work : 0;
-            count += is_late[step] && !isnan(work);
+    const struct peer_groups *stages = &input->set->peers.groups[PEERS_IN_STAGE];
+    double *means = xcalloc(stages->members.count + 1, sizeof *means);
+    VEC_EACH (stage, stages->members) {
+        int_vec ranks = detector_sound_ranks(input, stage);
+        double sum = 0, count = 0;
+        VEC_EACH (rank_index, ranks) {
+            for (size_t step = 0; step < input->measures->steps; step++) {
+                double time = measure_at(input->measures, measure, *rank_index, step);
+                sum += is_late[step] && !isnan(time) ? time : 0;
+                count += is_late[step] && !isnan(time);
+            }
         }
+        means[stage - stages->members.items] = sum / fmax(count, 1);
+        means[stages->members.count] +=
+            sum / fmax(count, 1) * (double)stage->count / (double)input->measures->ranks;
+        VEC_FREE(ranks);
     }
-    VEC_FREE(ranks);
-    return sum / fmax(count, 1);
+    return means;
 }
 
+/* By rank index and step: the factor that brings its stage to the mean, but at most `most`. */
+static double *factors_to_mean(const struct detector_input *input, const double *means,
+                               const bool *is_late, double most)
+{
+    const struct measures *measures = input->measures;
+    const struct peer_groups *stages = &input->set->peers.groups[PEERS_IN_STAGE];
+    double *factors = savings_make(measures);
+    for (size_t i = 0; i < measures->ranks * measures->steps; i++) {
+        double own = means[stages->of_rank[i / measures->steps]];
+        factors[i] = is_late[i % measures->steps] && own > 0
+                         ? fmin(means[stages->members.count] / own, most)
+                         : 1;
+    }
+    return factors;
+}
+
+/* The gain is ByteDance's measure: heavy stages come down to the mean. The cautious fix also brings
+ * the light ones up to it, as moving layers would. More layers also take longer to launch. */
 static void even_out(const struct detector_input *input, struct finding *finding,
                      const bool *is_late)
 {
     const struct measures *measures = input->measures;
     const struct peer_groups *stages = &input->set->peers.groups[PEERS_IN_STAGE];
-    double *work = xcalloc(stages->members.count, sizeof *work), *savings = savings_make(measures);
-    double mean = 0, heaviest = 0;
-    for (size_t stage = 0; stage < stages->members.count; stage++) {
-        work[stage] = work_of(input, &stages->members.items[stage], is_late);
-        mean += work[stage] * (double)stages->members.items[stage].count / (double)measures->ranks;
-        heaviest = fmax(heaviest, work[stage]);
-    }
-    finding->fix = (struct what_if){CHANGE_SCALE, .cost_kinds = 1U << COST_WORK,
-                                    .cells = savings_make(measures)};
-    for (size_t i = 0; i < measures->ranks * measures->steps; i++) {
-        double own = work[stages->of_rank[i / measures->steps]];
-        bool changes = is_late[i % measures->steps] && own > 0;
-        finding->fix.cells[i] = changes ? mean / own : 1;
-        savings[i] = changes ? own - mean : 0;
-    }
+    size_t count = stages->members.count;
+    double *work = stage_means(input, MEASURE_WORK, is_late),
+           *host = stage_means(input, MEASURE_LAUNCHING, is_late);
+    struct what_if *const fixes[] = {&finding->fix, &finding->cautious};
+    for (size_t i = 0; i < COUNT_OF(fixes); i++)
+        *fixes[i] =
+            (struct what_if){CHANGE_SCALE, .cost_kinds = 1U << COST_WORK,
+                             .cells = factors_to_mean(input, work, is_late, i ? INFINITY : 1),
+                             .host_cells = factors_to_mean(input, host, is_late, i ? INFINITY : 1)};
+    /* With no GPU, the gaps between operators are part of the stage's time. */
+    bool is_on_gpu =
+        input->set->alignment->job->ranks.items->activity.granularity == GRANULARITY_KERNELS;
+    for (size_t stage = 0; !is_on_gpu && stage <= count; stage++)
+        work[stage] += host[stage];
+    double *savings = savings_make(measures);
+    for (size_t i = 0; i < measures->ranks * measures->steps; i++)
+        savings[i] = is_late[i % measures->steps]
+                         ? fmax(work[stages->of_rank[i / measures->steps]] - work[count], 0)
+                         : 0;
     finding->gain = gain_by_waits(measures, savings);
-    finding->own = to_time(heaviest);
-    finding->usual = to_time(stats_lower_median(work, stages->members.count));
-    finding->count = (double)stages->members.count;
+    finding->own = to_time(stats_select(work, count, count - 1));
+    finding->usual = to_time(stats_lower_median(work, count));
+    finding->count = (double)count;
     free(work);
+    free(host);
 }
 
 bool pipeline_stage_detect(const struct detector_input *input, struct finding *finding)

@@ -85,16 +85,18 @@ static void describe(const struct measures *measures, struct finding *finding, d
     VEC_FREE(steps[1]);
 }
 
-/* A bubble, say, grows with the step and explains nothing. */
+/* What is a share of the work, as a bubble is, grows with the step and explains nothing. */
 static double explained_rise(const struct detector_input *input, struct change_point change)
 {
     double explained = 0;
     VEC_EACH (finding, *input->earlier) {
         const double *gains = finding->gain.by_step;
-        explained +=
-            fmax(stats_mean(gains + change.first, input->measures->steps - change.first) -
-                     stats_mean(gains, change.first) * change.after / fmax(change.before, 1),
-                 0);
+        bool is_a_share = finding->cause == CAUSE_WORKLOAD || finding->cause == CAUSE_COMPUTE ||
+                          finding->cause == CAUSE_SCHEDULE;
+        double expected = stats_mean(gains, change.first) *
+                          (is_a_share ? change.after / fmax(change.before, 1) : 1);
+        explained += fmax(
+            stats_mean(gains + change.first, input->measures->steps - change.first) - expected, 0);
     }
     return explained;
 }

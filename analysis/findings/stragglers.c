@@ -139,19 +139,19 @@ static void estimate_gains(struct stragglers *stragglers, const struct measures 
 }
 
 static bool is_worth_naming(const struct stragglers *stragglers, const struct straggler *straggler,
-                            const struct step_set *set)
+                            const struct replay *replay)
 {
+    const struct step_set *set = replay->set;
     const struct candidate *candidate = &straggler->candidate;
     /* What the job would take with that rank as its only fault. */
     int64_t alone =
         min64(set->usual_time, set->time - max64(stragglers->gain - straggler->gain, 0));
-    bool is_sure =
-        candidate->is_explained && straggler->summary->activity.granularity == GRANULARITY_KERNELS;
-    double least = candidate->is_hidden && !is_sure   ? MIN_GAIN_OF_HIDDEN_HOST
-                   : candidate->scope == PEERS_IN_JOB ? MIN_GAIN_ACROSS_STAGES
-                                                      : MIN_GAIN;
-    return (double)straggler->gain >= fmax(least * (double)alone, 1) &&
-           (double)straggler->gain >= MIN_GAIN * (double)min64(set->time, alone);
+    bool is_sure = straggler->summary->activity.granularity == GRANULARITY_KERNELS &&
+                   (candidate->is_explained || (candidate->is_on_host && !replay->hosts_may_wait));
+    double least = candidate->is_hidden && !is_sure ? MIN_GAIN_OF_WAITING_RANK
+                   : candidate->is_hidden || candidate->scope == PEERS_IN_JOB ? MIN_CLEAR_GAIN
+                                                                              : MIN_GAIN;
+    return (double)straggler->gain >= fmax(least * (double)alone, 1);
 }
 
 static void straggler_free(struct straggler *straggler)
@@ -161,15 +161,15 @@ static void straggler_free(struct straggler *straggler)
 }
 
 /* Returns whether any was dropped, which changes what the others gain. */
-static bool drop_minor(struct stragglers *stragglers, const struct step_set *set)
+static bool drop_minor(struct stragglers *stragglers, const struct replay *replay)
 {
     size_t count = stragglers->named.count;
     bool any_is_seen = false;
     VEC_EACH (straggler, stragglers->named)
         any_is_seen |=
-            !straggler->candidate.is_hidden && is_worth_naming(stragglers, straggler, set);
+            !straggler->candidate.is_hidden && is_worth_naming(stragglers, straggler, replay);
     VEC_EACH (straggler, stragglers->named)
-        if (!any_is_seen || !is_worth_naming(stragglers, straggler, set))
+        if (!any_is_seen || !is_worth_naming(stragglers, straggler, replay))
             straggler_free(straggler);
     VEC_KEEP(straggler, stragglers->named, straggler->candidate.steps.count);
     return stragglers->named.count < count;
@@ -230,9 +230,34 @@ static enum fault fault_of(const struct step_set *set, const struct straggler *s
              : timing->pattern == PATTERN_SCATTERED && 2 * timing->count < set->slice_count);
     if (candidate->is_lone || is_now_and_then)
         return FAULT_PAUSES;
-    bool may_have_more = diagnosis->cause == CAUSE_WORKLOAD || diagnosis->cause == CAUSE_UNKNOWN ||
-                         diagnosis->detail == COMPUTE_SIZES_UNKNOWN;
-    return candidate->scope == PEERS_IN_JOB && may_have_more ? FAULT_HEAVY_STAGE : FAULT_STEADY;
+    if (candidate->scope != PEERS_IN_JOB)
+        return FAULT_STEADY;
+    if (diagnosis->cause == CAUSE_INPUT)
+        return FAULT_STAGE_INPUT;
+    /* Stages need not do the same, so it is a rank's fault only if the files show that they do.
+     * With no GPU, work that no operator names looks like a pause. */
+    bool is_on_gpu = straggler->summary->activity.granularity == GRANULARITY_KERNELS;
+    bool does_the_same = diagnosis->cause == CAUSE_MEMCPY || diagnosis->detail == HOST_GC ||
+                         (diagnosis->cause == CAUSE_HOST && is_on_gpu) ||
+                         (diagnosis->cause == CAUSE_COMPUTE && diagnosis->detail == DETAIL_NONE);
+    return does_the_same ? FAULT_STEADY : FAULT_HEAVY_STAGE;
+}
+
+/* Ranks that are slow with their whole stage have one fault: that of most of them. */
+static void agree_within_stages(straggler_vec *all, const struct step_set *set)
+{
+    const struct peer_groups *stages = &set->peers.groups[PEERS_IN_STAGE];
+    size_t(*votes)[FAULT_COUNT] = xcalloc(stages->members.count, sizeof *votes);
+    VEC_EACH (straggler, *all)
+        votes[stages->of_rank[straggler->candidate.rank_index]][straggler->fault] +=
+            straggler->candidate.scope == PEERS_IN_JOB;
+    VEC_EACH (straggler, *all) {
+        const size_t *own = votes[stages->of_rank[straggler->candidate.rank_index]];
+        for (enum fault fault = 0;
+             straggler->candidate.scope == PEERS_IN_JOB && fault < FAULT_COUNT; fault++)
+            straggler->fault = own[fault] >= own[straggler->fault] ? fault : straggler->fault;
+    }
+    free(votes);
 }
 
 /* Takes over the straggler. */
@@ -243,7 +268,7 @@ static void sort_out(struct stragglers *stragglers, const struct step_set *set,
     bool is_with_stage = candidate->scope == PEERS_IN_JOB &&
                          peers_group(&set->peers, PEERS_IN_STAGE, candidate->rank_index)->count > 1;
     /* A whole stage's loaders, and a single collection, are left to `input` and `gc`. */
-    bool is_of_job = (is_with_stage && straggler.diagnosis.cause == CAUSE_INPUT) ||
+    bool is_of_job = (is_with_stage && straggler.fault == FAULT_STAGE_INPUT) ||
                      (candidate->is_lone && straggler.diagnosis.detail == HOST_GC);
     stragglers->is_cut_by_clocks |= !candidate->is_beyond_clock_error && !candidate->is_hidden;
     if (!candidate->is_beyond_clock_error || is_of_job ||
@@ -259,14 +284,19 @@ static struct stragglers diagnose_candidates(const struct measures *measures)
 {
     const struct step_set *set = measures->set;
     struct stragglers stragglers = {0};
+    straggler_vec all = {0};
     candidate_vec candidates = candidates_find(measures);
     VEC_EACH (candidate, candidates) {
         struct straggler straggler = {&set->alignment->job->ranks.items[candidate->rank_index],
                                       *candidate,
                                       .diagnosis = cause_find(set, candidate, &candidates)};
         straggler.fault = fault_of(set, &straggler);
-        sort_out(&stragglers, set, straggler);
+        VEC_PUSH(all, straggler);
     }
+    agree_within_stages(&all, set);
+    VEC_EACH (straggler, all)
+        sort_out(&stragglers, set, *straggler);
+    VEC_FREE(all);
     VEC_FREE(candidates);
     VEC_SORT(stragglers.others, by_falling_excess);
     return stragglers;
@@ -278,7 +308,7 @@ struct stragglers stragglers_find(const struct measures *measures, struct replay
     struct stragglers stragglers = diagnose_candidates(measures);
     for (int round = 0; stragglers.named.count; round++) {
         estimate_gains(&stragglers, measures, replay, trusts_replay);
-        if (round == MAX_ROUNDS || !drop_minor(&stragglers, measures->set))
+        if (round == MAX_ROUNDS || !drop_minor(&stragglers, replay))
             break;
     }
     struct named_ranks named = stragglers_by_rank(&stragglers, measures->ranks);

@@ -8,6 +8,8 @@ enum fault {
     FAULT_STEADY,
     FAULT_PAUSES,
     FAULT_HEAVY_STAGE, /* that comes from how the model was partitioned */
+    FAULT_STAGE_INPUT, /* its stage is the one that loads the job's data */
+    FAULT_COUNT
 };
 
 struct straggler {

@@ -1,5 +1,7 @@
 #include "analysis/replay/cost_table.h"
 
+#include <math.h>
+
 #include "base/sort.h"
 #include "base/stats.h"
 
@@ -152,8 +154,8 @@ void cost_editor_scale(struct cost_editor *editor, struct segments segments, enu
     VEC_EACH (cost, costs)
         if (cost->kind == kind)
             cut(editor, cost,
-                (int64_t)stats_clamp((double)amount_of(editor->graph, cost) * (1 - factor),
-                                     -(double)MAX_DURATION, (double)MAX_TIME));
+                llround(stats_clamp((double)amount_of(editor->graph, cost) * (1 - factor),
+                                    -(double)MAX_DURATION, (double)MAX_TIME)));
 }
 
 /* Lists the amounts, and returns their sum. */
@@ -199,18 +201,6 @@ void cost_editor_limit(struct cost_editor *editor, struct segments segments, enu
     VEC_EACH (cost, costs)
         if (cost->kind == kind)
             cut(editor, cost, max64(amount_of(editor->graph, cost) - level, 0));
-}
-
-void cost_editor_remove(struct cost_editor *editor, struct segments segments, enum cost_kind kind,
-                        int64_t time)
-{
-    cost_range costs = costs_in(editor->table, segments);
-    int64_t level = gather(editor, costs, kind) <= time
-                        ? INT64_MAX
-                        : level_for(&editor->amounts, max64(time, 0));
-    VEC_EACH (cost, costs)
-        if (cost->kind == kind)
-            cut(editor, cost, min64(amount_of(editor->graph, cost), level));
 }
 
 void cost_editor_free(struct cost_editor *editor)

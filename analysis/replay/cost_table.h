@@ -53,9 +53,6 @@ void cost_editor_scale(struct cost_editor *editor, struct segments segments, enu
  * A pause is in one place, so of the rest the longest are cut first. */
 void cost_editor_limit(struct cost_editor *editor, struct segments segments, enum cost_kind kind,
                        int64_t most);
-/* Takes `time` off the sum, equally from each, so that pauses remain. */
-void cost_editor_remove(struct cost_editor *editor, struct segments segments, enum cost_kind kind,
-                        int64_t time);
 void cost_editor_free(struct cost_editor *editor);
 
 /* Cuts the host's own time in a step down to `most`, in every case and in the totals. */

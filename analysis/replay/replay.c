@@ -1,6 +1,7 @@
 #include "analysis/replay/replay.h"
 
 #include <math.h>
+#include <stdatomic.h>
 
 #include "base/stats.h"
 
@@ -93,7 +94,7 @@ static double host_limit(const struct graph_pass *pass, int number)
     for (size_t rank_index = 0; rank_index < window->rank_count; rank_index++) {
         const struct duration *host = &pass->hosts[rank_index];
         slowest = fmax(slowest, (double)(pass->edited[rank_index] >> number & 1 ? host->edited
-                                                                               : host->measured));
+                                                                                : host->measured));
     }
     return fmax(length - slowest * (double)(window->count - window->has_warm_up), 0);
 }
@@ -110,7 +111,7 @@ static struct prediction read_case(const struct graph_pass *pass, int number, do
     if (!window->has_warm_up && window->count > 2)
         gains[0] = gain_in_first(window, gains);
     size_t first = window->has_warm_up, count = window->count - first;
-    double gain = stats_mean(gains + first, count) * (double)count, limit = host_limit(pass, number);
+    double gain = stats_sum(gains + first, count), limit = host_limit(pass, number);
     double kept = window->count > 2 && gain > limit ? limit / gain : 1;
     size_t place = VEC_PARTITION(index, window->set->table->judged, *index < window->first + first);
     for (size_t i = 0; by_step && i < count; i++)
@@ -157,8 +158,8 @@ static void run_window(void *context, struct replay_window *window)
     const struct questions *questions = context;
     size_t place = window - questions->replay->windows.items;
     struct graph_pass pass = {window, xcalloc(window->rank_count, sizeof *pass.edited),
-                      xcalloc(window->rank_count, sizeof *pass.hosts),
-                      xmalloc(window->graph.nodes.count * sizeof *pass.times)};
+                              xcalloc(window->rank_count, sizeof *pass.hosts),
+                              xmalloc(window->graph.nodes.count * sizeof *pass.times)};
     graph_order(&window->graph);
     for (size_t i = 0; i < questions->count; i++) {
         what_if_apply(questions->what_ifs[i], questions->named, window);
@@ -217,12 +218,15 @@ struct as_measured {
     const struct replay *replay;
     int64_t *host_times;
     double *errors; /* by window */
+    atomic_bool hosts_may_wait;
 };
 
 static void run_as_measured(void *context, struct replay_window *window)
 {
-    const struct as_measured *result = context;
+    struct as_measured *result = context;
     for (size_t rank_index = 0; rank_index < window->rank_count; rank_index++) {
+        if (window->ranks[rank_index].host_is_always_busy)
+            result->hosts_may_wait = true;
         /* A host that is ahead did part of the first step before the trace began. */
         size_t first = window->has_warm_up || (window->count >= MIN_STEPS_TO_SKIP_FIRST &&
                                                window->ranks[rank_index].has_launches);
@@ -245,11 +249,12 @@ int64_t *replay_as_measured(struct replay *replay, double *error)
     const struct step_set *set = replay->set;
     size_t count = set->alignment->job->ranks.count * set->table->steps.count;
     struct as_measured result = {replay, xcalloc(count, sizeof(int64_t)),
-                                 xcalloc(replay->windows.count, sizeof(double))};
+                                 xcalloc(replay->windows.count, sizeof(double)), false};
     for (size_t i = 0; i < count; i++)
         result.host_times[i] = UNKNOWN;
     windows_visit(&replay->windows, run_as_measured, &result);
-    *error = stats_mean(result.errors, replay->windows.count) * (double)replay->windows.count;
+    *error = stats_sum(result.errors, replay->windows.count);
+    replay->hosts_may_wait = result.hosts_may_wait;
     free(result.errors);
     return result.host_times;
 }

@@ -6,6 +6,8 @@
 struct replay {
     const struct step_set *set;
     bool is_possible; /* see replay_is_possible */
+    /* Set by replay_as_measured: some host time may be a wait that the trace does not show. */
+    bool hosts_may_wait;
     window_vec windows;
 };
 

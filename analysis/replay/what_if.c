@@ -11,12 +11,12 @@ struct editing {
 };
 
 /* A window's warm-up step is not judged, and takes the value of the next that is. */
-static double cell_of(const struct editing *editing, int rank_index, size_t step)
+static double cell_of(const struct editing *editing, const double *cells, int rank_index,
+                      size_t step)
 {
     const index_vec *judged = &editing->window->set->table->judged;
     size_t place = VEC_PARTITION(index, *judged, *index < editing->window->first + step);
-    return editing->what_if->cells ? editing->what_if->cells[rank_index * judged->count + place]
-                                   : 1;
+    return cells ? cells[rank_index * judged->count + place] : 1;
 }
 
 /* A lost call looks like the rank's own time, so that step is shortened in every case. */
@@ -46,7 +46,8 @@ static void make_like_peers(const struct editing *editing, struct edit edit, uns
     struct like_peers like = {edit.rank_index, &peers, kinds, edit.scope == PEERS_IN_STAGE,
                               in_every_case};
     for (size_t step = 0; step < window->count; step++)
-        like_peers_shorten(window, &like, step, cell_of(editing, edit.rank_index, step));
+        like_peers_shorten(window, &like, step,
+                           cell_of(editing, editing->what_if->cells, edit.rank_index, step));
     if (like.by_segment && !in_every_case)
         like_peers_align_start(window, &like);
     VEC_FREE(peers);
@@ -61,7 +62,7 @@ static void even_out_work(const struct editing *editing, const int_vec *stage)
             VEC_PUSH(ranks, *rank_index);
     for (size_t step = 0; ranks.count > 1 && step < editing->window->count; step++) {
         for (size_t member = 0; member < ranks.count; member++)
-            ratios[member] = cell_of(editing, ranks.items[member], step);
+            ratios[member] = cell_of(editing, editing->what_if->cells, ranks.items[member], step);
         like_peers_share_work(editing->window, &ranks, step, ratios);
     }
     VEC_FREE(ranks);
@@ -75,10 +76,15 @@ static void change_costs(const struct editing *editing, int rank_index)
     struct cost_editor editor = {&window->graph, table, .in_every_case = true};
     for (size_t step = 0; step < window->count; step++) {
         struct segments all = cost_table_segments(table, step);
-        double value = cell_of(editing, rank_index, step);
-        if (editing->what_if->change == CHANGE_HOST_AHEAD)
-            cost_editor_remove(&editor, all, cost_table_host_kind(table),
-                               (int64_t)fmin(value, (double)MAX_DURATION));
+        double value = cell_of(editing, editing->what_if->cells, rank_index, step);
+        if (editing->what_if->change == CHANGE_HOST_LIMIT) {
+            cost_editor_limit(&editor, all, cost_table_host_kind(table),
+                              (int64_t)fmin(value, (double)MAX_DURATION));
+            cost_editor_scale(&editor, all, COST_GC, 0);
+        }
+        if (editing->what_if->host_cells)
+            cost_editor_scale(&editor, all, cost_table_host_kind(table),
+                              cell_of(editing, editing->what_if->host_cells, rank_index, step));
         for (enum cost_kind kind = 0; kind < COST_KIND_COUNT; kind++)
             if (editing->what_if->cost_kinds >> kind & 1)
                 cost_editor_scale(&editor, all, kind, value);
@@ -139,7 +145,7 @@ static void change_rank(const struct editing *editing, int rank_index)
             even_out_work(editing, stage);
         break;
     case CHANGE_SCALE:
-    case CHANGE_HOST_AHEAD:
+    case CHANGE_HOST_LIMIT:
         change_costs(editing, rank_index);
         break;
     case CHANGE_USUAL_LINKS:
@@ -185,5 +191,6 @@ void what_if_free(struct what_if *what_if)
 {
     VEC_FREE(what_if->edits);
     free(what_if->cells);
-    what_if->cells = NULL;
+    free(what_if->host_cells);
+    what_if->cells = what_if->host_cells = NULL;
 }

@@ -9,8 +9,8 @@ enum change_kind {
     CHANGE_LIKE_PEERS, /* the edited ranks cost no more than their peers; the ratio of their work */
     CHANGE_NO_SKEW,    /* nor do the ranks that are not named, in `cost_kinds` */
     CHANGE_EVEN_WORK,  /* those share out each step's work; the ratio of each one's to the mean */
-    CHANGE_SCALE,      /* the factor for `cost_kinds` */
-    CHANGE_HOST_AHEAD, /* the time to take off the host's */
+    CHANGE_SCALE,      /* the factor for `cost_kinds`; in `host_cells`, that for the host's time */
+    CHANGE_HOST_LIMIT, /* the most that the host takes, apart from the loader; no collections */
     CHANGE_USUAL_LINKS, /* no transfer takes longer than `usual_transfers` says */
     CHANGE_NO_TRANSFER, /* only what it takes beyond that remains */
     CHANGE_NO_BUBBLE,   /* no send or receive waits for its partner */
@@ -25,8 +25,8 @@ struct edit {
 struct what_if { /* all zeroes changes nothing */
     enum change_kind change;
     VEC(struct edit) edits;
-    unsigned cost_kinds; /* a bit for each */
-    double *cells;       /* by rank index and judged step; NULL is 1 throughout */
+    unsigned cost_kinds;        /* a bit for each */
+    double *cells, *host_cells; /* by rank index and judged step; NULL is 1 throughout */
     /* Borrowed: by what_if_collective_index, INT64_MAX where none is known; or NULL. */
     const int64_t *usual_transfers;
     /* A trace need not show that a host waits. With this, one that stays barely ahead of its GPU is

@@ -23,6 +23,9 @@
 #define MAX_CHANCE_OF_TURNS 0.05
 /* In a trace too short for any test, a rank that alone is this late, again and again, is named. */
 #define PLAIN_EXCESS 0.2
+/* The share of the steps in which a rank is late if it is so throughout. Records get lost, and a
+ * peer's pause hides a step. */
+#define NEARLY_ALWAYS 0.8
 /* One pause is a rank's own if no peer has one this many times shorter. */
 #define LONE_PAUSE_FACTOR 4
 
@@ -30,11 +33,14 @@
 
 /* Runs of one job differ by about this much, so a smaller gain could not be confirmed. */
 #define MIN_GAIN 0.02
-/* Stages differ a little by design: the first loads data and the last computes the loss. */
-#define MIN_GAIN_ACROSS_STAGES 0.035
-/* A rank that waits runs slower on its host, with cold caches or in waits that no trace shows. So
- * host time alone names a rank that a worse one hides only from this gain on. */
-#define MIN_GAIN_OF_HIDDEN_HOST 0.1
+/* For a rank that is not seen to be late among its own peers: one that a worse rank hides, or a
+ * stage, since the first loads data and the last computes the loss. */
+#define MIN_CLEAR_GAIN 0.035
+/* A rank that waits runs slower, with cold caches or in waits that no trace shows. Where that may
+ * be all, a hidden rank is named only from this gain on. */
+#define MIN_GAIN_OF_WAITING_RANK 0.1
+/* A kernel that waits in a collective holds SMs, which can cost the others up to this share. */
+#define MAX_COST_OF_OVERLAP 0.5
 /* Stages that differ by this share of their work are not the even ones of a pipeline's bubble. */
 #define UNEVEN_STAGES 0.1
 /* What the replay cannot know, as shares of the step and of the gain. ByteDance reports a median
