@@ -19,24 +19,29 @@ static double *baseline_of(const struct measures *measures, enum measure measure
     return baseline;
 }
 
-/* Adds the excess in one measure to the savings, and returns its sum. */
-static double add_excess(const struct detector_input *input, enum measure measure, double *savings)
+/* Adds each rank's excess in one measure to the savings, but no more than its excess in `bound`.
+ * Returns their sum. */
+static double add_excess(const struct detector_input *input, enum measure measure,
+                         enum measure bound, double *savings)
 {
     const struct measures *measures = input->measures;
     double sum = 0;
     VEC_EACH (stage, input->set->peers.groups[PEERS_IN_STAGE].members) {
         int_vec ranks = detector_sound_ranks(input, stage);
-        double *baseline = baseline_of(measures, measure, &ranks);
+        double *usual = baseline_of(measures, measure, &ranks),
+               *usual_bound = baseline_of(measures, bound, &ranks);
+        VEC_KEEP(rank_index, ranks, !named_ranks_have(input->named, *rank_index));
         VEC_EACH (rank_index, ranks) {
             for (size_t step = 0; step < measures->steps; step++) {
-                double excess = measure_at(measures, measure, *rank_index, step) - baseline[step];
-                if (measure == MEASURE_IDLE)
-                    excess -= measure_at(measures, MEASURE_GC, *rank_index, step);
+                double excess =
+                    fmin(measure_at(measures, measure, *rank_index, step) - usual[step],
+                         measure_at(measures, bound, *rank_index, step) - usual_bound[step]);
                 savings[*rank_index * measures->steps + step] += fmax(excess, 0);
                 sum += fmax(excess, 0);
             }
         }
-        free(baseline);
+        free(usual);
+        free(usual_bound);
         VEC_FREE(ranks);
     }
     return sum;
@@ -49,8 +54,9 @@ bool jitter_detect(const struct detector_input *input, struct finding *finding)
         return false;
     bool with_work = !findings_first(input->earlier, FINDING_IMBALANCE);
     double *savings = savings_make(measures), worst = 0;
-    double on_host = add_excess(input, MEASURE_IDLE, savings);
-    double in_work = with_work ? add_excess(input, MEASURE_WORK, savings) : 0;
+    /* A device also idles if its host is merely behind, or in a collection. */
+    double on_host = add_excess(input, MEASURE_IDLE, MEASURE_LAUNCHING, savings);
+    double in_work = with_work ? add_excess(input, MEASURE_WORK, MEASURE_WORK, savings) : 0;
     finding->by_rank = xcalloc(measures->ranks, sizeof(double));
     for (size_t step = 0; step < measures->steps; step++) {
         double most = 0;

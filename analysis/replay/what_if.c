@@ -136,7 +136,7 @@ static void change_rank(const struct editing *editing, int rank_index)
     const int_vec *stage = peers_group(peers, PEERS_IN_STAGE, rank_index);
     switch (editing->what_if->change) {
     case CHANGE_NO_SKEW:
-        if (!editing->named->in_scope[PEERS_IN_STAGE][rank_index])
+        if (!named_ranks_have(editing->named, rank_index))
             make_like_peers(editing, (struct edit){rank_index, PEERS_IN_STAGE},
                             editing->what_if->cost_kinds, true);
         break;
