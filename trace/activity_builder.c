@@ -393,6 +393,7 @@ static void analyze_launch_queue(struct rank_summary *summary)
         if (!launch_is_guessed(launch))
             VEC_PUSH(launches, (struct interval){launch->start, launch->end});
     launch_queue_find_waits(&summary->activity, &launches, &summary->builder->lead_ups);
+    intervals_normalise(&summary->activity.device_waits);
     if (launch_queue_is_unused(summary))
         VEC_EACH (work, summary->activity.work)
             work->issued = UNKNOWN;
@@ -511,7 +512,6 @@ void activity_builder_finish(struct rank_summary *summary)
     sum_host_events(&accumulator, summary->builder);
     sum_totals(&accumulator, summary);
     VEC_SORT(activity->totals, by_time_and_name);
-    intervals_normalise(&activity->device_waits);
     VEC_FREE(accumulator.cuts);
     VEC_FREE(accumulator.latest);
     names_free(&accumulator.keys);

@@ -51,6 +51,13 @@ static bool next_call_is_launched_at(const call_vec *calls, int64_t time)
            abs64(calls->items[next].issued - time) < SAME_MOMENT;
 }
 
+/* A wait that the trace shows explains why the next launch came only then. */
+static bool is_awaited(const struct activity *activity, const struct work *work)
+{
+    struct interval last_part = {work->end - LONG_KERNEL / 2, work->end - SAME_MOMENT};
+    return intervals_uncovered(&activity->device_waits, last_part) == 0;
+}
+
 bool launch_queue_is_unused(const struct rank_summary *summary)
 {
     int64_t balance = 0;
@@ -62,7 +69,9 @@ bool launch_queue_is_unused(const struct rank_summary *summary)
             next_call_is_launched_at(&summary->calls, work->end) ||
             next_call_is_launched_at(&summary->p2p, work->end);
         /* By time, so that a few long kernels among thousands of short ones decide nothing. */
-        balance += in_lockstep ? 2 * min64(work->end - work->start, SECOND) : 0;
+        balance += in_lockstep && !is_awaited(&summary->activity, work)
+                       ? 2 * min64(work->end - work->start, SECOND)
+                       : 0;
     }
     VEC_EACH (work, summary->activity.work)
         balance -= min64(work->end - work->start, SECOND);

@@ -10,6 +10,7 @@
 /* With fewer fast ranks than this, they are the odd ones. */
 #define FAST_SHARE_OF_RANKS 0.3
 #define FAST_SHARE_OF_STAGES 0.25
+#define MIN_STEPS_TO_TEST_HOSTS (3 * (size_t)MIN_REPEATS)
 
 /* What the tests say of one rank. */
 struct tested {
@@ -42,7 +43,8 @@ static bool is_repeated(const struct search *search, int rank_index)
         if (shifts[measure].kind == SHIFT_REPEATED)
             return true;
     return shifts[MEASURE_OWN].kind == SHIFT_REPEATED &&
-           (shifts[MEASURE_OWN].is_plain || !search->numbers || !has_launches(search, rank_index));
+           ((shifts[MEASURE_OWN].is_plain && search->measures->steps < MIN_STEPS_TO_TEST_HOSTS) ||
+            !search->numbers || !has_launches(search, rank_index));
 }
 
 static size_t count_repeated(const struct search *search, const int_vec *ranks)
@@ -160,7 +162,9 @@ static enum measure clearest_measure(const struct tested *tested)
 {
     enum measure best = MEASURE_OWN;
     double most = tested->shifts[best].total / 2;
-    for (enum measure measure = 0; measure < MEASURE_OWN; measure++) {
+    /* A pause at the end of a step counts in the host's time for the next. */
+    enum measure end = tested->shifts[best].kind ? MEASURE_HOST : MEASURE_OWN;
+    for (enum measure measure = 0; measure < end; measure++) {
         if (tested->shifts[measure].total > most) {
             best = measure;
             most = tested->shifts[measure].total;
@@ -175,6 +179,9 @@ static double total_excess(const struct search *search, enum measure measure, in
     double *excess = measure_excess(search->measures, measure, rank_index, peers), total = 0;
     for (size_t step = 0; step < search->measures->steps; step++)
         total += is_late[step] ? excess[step] : 0;
+    /* Host and device can show one delay in different steps. */
+    if (measure == MEASURE_HOST || measure == MEASURE_OWN)
+        total = fmax(total, stats_sum(excess, search->measures->steps));
     free(excess);
     return total;
 }

@@ -56,13 +56,19 @@ struct gain gain_by_waits(const struct measures *measures, double *savings)
 {
     double *by_step = xcalloc(measures->steps, sizeof *by_step);
     for (size_t step = 0; step < measures->steps; step++) {
-        double least_wait = NAN, least_slack = NAN;
+        double least_wait = NAN, least_slack = NAN, most_saved = 0;
         for (int rank_index = 0; rank_index < (int)measures->ranks; rank_index++) {
             double wait = measure_at(measures, MEASURE_WAIT, rank_index, step);
+            double saved = savings[rank_index * measures->steps + step];
+            /* The wait for a pause at the end of a step falls in the next. */
+            double next = step + 1 < measures->steps && saved <= 0
+                              ? measure_at(measures, MEASURE_WAIT, rank_index, step + 1)
+                              : NAN;
             least_wait = fmin(least_wait, wait);
-            least_slack = fmin(least_slack, wait + savings[rank_index * measures->steps + step]);
+            least_slack = isnan(wait) ? least_slack : fmin(least_slack, fmax(wait, next) + saved);
+            most_saved = fmax(most_saved, saved);
         }
-        by_step[step] = isnan(least_slack) ? 0 : least_slack - least_wait;
+        by_step[step] = isnan(least_slack) ? 0 : fmin(least_slack - least_wait, most_saved);
     }
     free(savings);
     return gain_of_steps(measures, GAIN_BY_WAITS, by_step);

@@ -62,7 +62,7 @@ static void find_evidence(const struct step_set *set, struct finding *finding)
             commonest = name;
     }
     finding->evidence = detector_evidence(set, 1U << TOTAL_SYNC, &set->table->judged, NULL);
-    if (commonest != SIZE_MAX)
+    if (commonest != SIZE_MAX && activity_has_launches(&job->ranks.items->activity))
         VEC_PUSH(finding->evidence, evidence_of(&names, commonest, &typical, &(profile){0}));
     evidence_vec on_host =
         detector_evidence(set, 1U << TOTAL_OPERATOR | 1U << TOTAL_SPAN, &set->table->judged, NULL);

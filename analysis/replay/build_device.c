@@ -30,7 +30,7 @@ static void measure_usual_delays(struct device *device)
         const struct rank_task *task = &work->items[i];
         if (task->issued > task[-1].end)
             latencies[latency_count++] = task->start - task->issued;
-        else
+        else if (task->issued < task[-1].end - LONGEST_USUAL_LATENCY) /* surely queued */
             gaps[gap_count++] = task->start - task[-1].end;
     }
     device->gap = min64(lower_median64(gaps, gap_count), LONGEST_USUAL_GAP);

@@ -11,7 +11,8 @@
 #define PAUSE_STEPS 10    /* usual steps */
 #define PAUSE_SHARE 0.2   /* of the judged time */
 
-/* Whether the step is longer, or else shorter, than all that lie inside the window. */
+/* Whether the step is longer, or else shorter, than all that lie inside the window. A long one
+ * need only exceed most: pauses later on do not make it any less a start-up. */
 static bool stands_out(const struct step_table *table, size_t edge, bool is_longer)
 {
     const index_vec *judged = &table->judged;
@@ -21,7 +22,7 @@ static bool stands_out(const struct step_table *table, size_t edge, bool is_long
         double other = (double)table->steps.items[judged->items[i]].length;
         alike += is_longer ? own <= EDGE_FACTOR * other : own * EDGE_FACTOR >= other;
     }
-    return judged->count > MIN_STEPS && alike == 0;
+    return judged->count > MIN_STEPS && alike <= (is_longer ? (judged->count - 2) / 3 : 0);
 }
 
 static void drop_first(struct step_table *table)

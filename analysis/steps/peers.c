@@ -109,15 +109,16 @@ static int compare_member(const void *rank_index, const void *member)
 static bool is_within_a_stage(const struct communicator *comm, const int_vec *neighbours,
                               const bool *is_first_sender)
 {
+    size_t senders = 0, size = comm->members.count;
     VEC_EACH (member, comm->members) {
-        if (is_first_sender[member->rank_index] != is_first_sender[comm->members.items->rank_index])
-            return false;
+        senders += is_first_sender[member->rank_index];
         VEC_EACH (other, neighbours[member->rank_index])
             if (bsearch(other, comm->members.items, comm->members.count, sizeof *member,
                         compare_member))
                 return false;
     }
-    return true;
+    /* A few may seem to differ, as their windows open in mid-step. */
+    return 3 * senders < size || 3 * senders > 2 * size;
 }
 
 static void unite_stages(int *roots, const struct alignment *alignment)

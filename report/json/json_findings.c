@@ -49,6 +49,8 @@ void json_finding_fill(cJSON *entry, const struct analysis *analysis, const stru
     add_rounded(entry, "count", finding->count, 1);
     add_rounded(entry, "size_correlation",
                 finding->kind == FINDING_IMBALANCE ? finding->sizes.correlation : NAN, 3);
+    add_int(entry, "bubble_gain_ns_per_step",
+            finding->bubble ? analysis_per_step(analysis, finding->bubble) : UNKNOWN);
     add_string(entry, "host", finding->host);
     add_evidence(entry, "evidence", &finding->evidence, "own", "usual");
 }

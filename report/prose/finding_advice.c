@@ -44,12 +44,12 @@ static const char *advice_on_launch(const struct analysis *analysis, const struc
     if (!activity_has_launches(&analysis->job->ranks.items->activity))
         return "Trace with the host's launches, as --config full does, to see what it does "
                "meanwhile.";
-    if (syncs > USUAL_SYNCS)
-        return "Take the calls that wait for the GPU, such as .item(), out of the step; then try "
-               "CUDA graphs.";
-    if (finding->usual > analysis->judged.step_time / 2)
+    /* With no wait at all, such a host would still fall behind. */
+    if (finding->usual > analysis->ranks.items->usual_step.parts[PART_COMPUTE])
         return "Launch fewer, larger kernels: a larger batch, torch.compile, fused optimizers or "
                "CUDA graphs.";
+    if (syncs > USUAL_SYNCS)
+        return "Take the calls that wait for the GPU, such as .item() and .cpu(), out of the step.";
     return "Let the host run ahead: wait for the GPU less often, and move Python work out of the "
            "step.";
 }

@@ -84,17 +84,19 @@ static char *summary_of_imbalance(const struct analysis *analysis, const struct 
     return text;
 }
 
-static char *summary_of_stage(const struct analysis *analysis, const struct finding *finding)
+/* What the other ways to put the stages right would gain. */
+static void write_stage_gains(FILE *out, const struct analysis *analysis,
+                              const struct finding *finding)
 {
-    char *bubble = finding->bubble && analysis->judged.steps
-                       ? xformat("; with no bubble instead, a step would gain %s",
-                                 TIME(analysis_per_step(analysis, finding->bubble)))
-                       : xstrdup("");
-    char *text = xformat(
-        "The heaviest of %.0f stages computes for %s%s and a typical one for %s%s.", finding->count,
-        TIME(finding->own), per_step(analysis), TIME(finding->usual), bubble);
-    free(bubble);
-    return text;
+    int64_t steps = max64((int64_t)analysis->judged.steps, 1);
+    if (finding->cautious_gain)
+        fprintf(out,
+                "  That gain brings it down to the mean; if the other stages take on that work, it "
+                "is %s.\n",
+                TIME(finding->cautious_gain / steps));
+    if (finding->bubble)
+        fprintf(out, "  With no bubble instead, the gain would be %s.\n",
+                TIME(finding->bubble / steps));
 }
 
 static char *summary_of_launch(const struct analysis *analysis, const struct finding *finding)
@@ -183,7 +185,8 @@ char *finding_text_summary(const struct analysis *analysis, const struct finding
             "time%s.",
             TIME(finding->usual), finding->count, plural((size_t)finding->count));
     case FINDING_PIPELINE_STAGE:
-        return summary_of_stage(analysis, finding);
+        return xformat("The heaviest of %.0f stages computes for %s%s and a typical one for %s.",
+                       finding->count, TIME(finding->own), step, TIME(finding->usual));
     case FINDING_PIPELINE_BUBBLE:
         return xformat("With about %.0f microbatch%s, a rank waits for %s%s.", finding->count,
                        finding->count == 1 ? "" : "es", TIME(finding->own), step);
@@ -288,6 +291,7 @@ void finding_text_write_body(FILE *out, const struct analysis *analysis,
         write_line(out, finding_text_summary(analysis, finding));
         write_evidence(out, finding);
     }
+    write_stage_gains(out, analysis, finding);
     if (finding->onset)
         write_onset(out, analysis, finding);
     if (finding->gain.basis == GAIN_BY_WAITS)

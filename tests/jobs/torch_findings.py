@@ -292,11 +292,10 @@ def slowdown(rank, steps, faulty):
 
 @kind("jitter", ranks=4, steps=26)
 def jitter(rank, steps, faulty):
-    layer = Layer(0.03)
-    trainer = Trainer(layer)
+    trainer = Trainer(Layer(0.03))
     for turn, batch in zip(turns(steps, range(4)), batches([16] * steps)):
         delay = random.uniform(0.03, 0.09) * args.times
-        layer.seconds = 0.03 + delay * (faulty and turn == rank)
+        time.sleep(delay * (faulty and turn == rank))
         yield trainer.step(batch)
 
 
