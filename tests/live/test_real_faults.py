@@ -1,9 +1,9 @@
-"""Real PyTorch on gloo, with faults so large that a busy machine cannot mask them."""
+"""Real PyTorch on gloo and the rig, with faults so large that a busy machine cannot mask them."""
 
 import pytest
 
 from harness import JOBS, TORCH_PYTHON, Case, named, report
-from real_jobs import FAULTS, WAYS, run_job
+from real_jobs import FAULTS, RANKS_BY_KIND, WAYS, obstacle, play, run_job
 from scoring import causes
 
 LARGE = ("--steps", 10, "--times", 10)
@@ -44,3 +44,21 @@ class RealFaults(Case):
         # Steps, microbatches, and the two ends of four routes.
         self.assertEqual(2 * sends["matched"] + sends["unmatched"], 12 * 3 * 8)
         self.assertGreater(sends["matched"], 0)
+
+
+class FirstFindings(Case):
+    def assert_each_comes_first(self, way, *kinds):
+        play(self.out, way, kinds, "--times", 3)
+        for kind in kinds:
+            with self.subTest(kind=kind):
+                result = report(self.out / kind)
+                first = [(each["kind"], each["ranks"]) for each in result["findings"][:1]]
+                self.assertEqual(first, [(kind, RANKS_BY_KIND[kind])], result["summary"])
+
+    def test_recorded_on_gloo(self):
+        self.assert_each_comes_first("recorded", "input", "gc", "imbalance", "stall", "slowdown")
+
+    def test_recorded_on_the_rig(self):
+        if reason := obstacle("rig", "launch"):
+            self.skipTest(reason)
+        self.assert_each_comes_first("rig", "launch", "slow_link")
