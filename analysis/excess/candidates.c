@@ -256,6 +256,10 @@ static void describe(const struct search *search, struct candidate *candidate, c
         has_host ? to_time(fmax(totals[MEASURE_HOST], 0) / fmax((double)candidate->steps.count, 1))
                  : 0;
     double work = totals[MEASURE_WORK] - MAX_COST_OF_OVERLAP * fmax(totals[MEASURE_OVERLAP], 0);
+    /* Its kernels are then slow only because it waits beside them. */
+    if (measure == MEASURE_WORK && 2 * work < totals[MEASURE_WORK] &&
+        !tested->shifts[MEASURE_OWN].kind)
+        VEC_FREE(candidate->steps);
     candidate->is_on_host = has_host && tested->shifts[MEASURE_HOST].kind == SHIFT_REPEATED;
     candidate->is_explained = 2 * fmax(work, totals[MEASURE_INPUT] + totals[MEASURE_GC]) > excess;
     /* Lateness is measured from the median, which a slow majority sets. */

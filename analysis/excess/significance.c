@@ -342,21 +342,44 @@ static void search_free(struct search *search)
     free(search->is_inside);
 }
 
+/* A lone pause is no noise, and must not hide a member that is steadily slow. Returns whether there
+ * was one to blank out in `cells`, the table's own. */
+static bool blank_lone_pauses(const struct search *search, double *cells)
+{
+    size_t slices = search->table->slices;
+    bool is_any = false;
+    for (size_t member = 0; member < search->members.count; member++) {
+        struct shift lone = test_lone_pause(search, member);
+        if (lone.kind == SHIFT_NONE || count_from(search, member, lone.level) >= MIN_REPEATS)
+            continue;
+        for (size_t i = member * slices; i < (member + 1) * slices; i++)
+            cells[i] = search->excess[i] >= lone.level ? NAN : cells[i];
+        is_any = true;
+    }
+    return is_any;
+}
+
 /* Slow members add to the noise that the others are held to, so the rest are tested again. */
 struct shift *significance_test(const struct time_table *table)
 {
     struct shift *shifts = xcalloc(table->members, sizeof *shifts);
-    struct search search = search_make(table);
+    struct time_table copy = *table;
+    size_t size = table->members * table->slices * sizeof(double);
+    copy.cells = memcpy(xmalloc(size), table->cells, size);
+    struct search search = search_make(&copy);
     for (size_t round = 0, before = 0;
          round < MAX_ROUNDS && search.members.count > 1 && search.members.count != before;
          round++) {
         before = search.members.count;
         measure_excess(&search);
+        if (round == 0 && blank_lone_pauses(&search, copy.cells))
+            measure_excess(&search);
         for (size_t place = 0; place < before; place++)
             shifts[search.members.items[place]] = test_member(&search, place);
         VEC_KEEP(member, search.members, shifts[*member].kind != SHIFT_REPEATED);
     }
     search_free(&search);
+    free(copy.cells);
     return shifts;
 }
 

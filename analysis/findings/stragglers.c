@@ -151,6 +151,10 @@ static bool is_worth_naming(const struct stragglers *stragglers, const struct st
     double least = candidate->is_hidden && !is_sure ? MIN_GAIN_OF_WAITING_RANK
                    : candidate->is_hidden || candidate->scope == PEERS_IN_JOB ? MIN_CLEAR_GAIN
                                                                               : MIN_GAIN;
+    /* Where all hosts are nearly as slow, one that the others plainly wait for gains little alone.
+     */
+    if (!candidate->is_hidden && (double)candidate->on_device >= PLAIN_EXCESS * (double)set->time)
+        return (double)stragglers->gain >= MIN_GAIN * (double)set->time;
     return (double)straggler->gain >= fmax(least * (double)alone, 1);
 }
 

@@ -54,7 +54,10 @@ class Diagnosis(Case):
                     first = (straggler["evidence"] or [{"kind": None}])[0]
                     self.assertEqual((straggler["detail"], first["kind"]), evidence[variant])
                     self.assertGreater(straggler["own_ns"], straggler["peers_ns"])
-                    self.assertIn(f"Cause: {cause}.", result["summary"])
+                    finding = result["findings"][0]
+                    self.assertEqual((finding["kind"], finding["ranks"]), ("slow_rank", [2]))
+                    self.assertEqual(finding["cause"], "gc" if variant == "gc" else cause)
+                    self.assertIn(finding["summary"], result["summary"])
                     self.assertIn(straggler["check"], result["summary"])
 
     def test_a_slow_gpu_is_told_from_more_work_by_calls_and_sizes(self):

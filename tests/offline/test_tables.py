@@ -48,12 +48,16 @@ class Tables(Case):
     def test_the_report_reads_as_a_diagnosis(self):
         lines = ddptrace("report", write_job(self.out)).stdout.splitlines()
         self.assertEqual(
-            [*lines[:3], lines[4]],
+            lines[:5],
             [
-                "Rank 3 (node) holds up the job: 10.0 ms of every 30.0 ms step (33%).",
-                "Cause: input. Its data loader takes 12.0 ms a step; its peers, 2.0 ms.",
-                "It is late in 6 of 6 steps.",
-                "Without it a step would take 20.0 ms: 50% more throughput.",
+                "Rank 3 (node) holds up the job: fixing that gains 10.0 ms of a 30.0 ms step "
+                "(33%).",
+                "  Rank 3 is late in 6 of 6 steps: its data loader takes 12.0 ms a step, against "
+                "2.0 ms on its peers.",
+                "  Check its storage and its shard of the data; more loader workers can hide the "
+                "delay.",
+                "",
+                "The job waits for data: fixing that gains 2.0 ms of a 30.0 ms step (6.7%).",
             ],
         )
         self.assertLessEqual(max(map(len, lines)), 100)

@@ -162,7 +162,7 @@ TEST(every_report_view_is_valid)
         VEC_PUSH(texts, text);
     }
     assert_valid_and_distinct(report_views, &texts);
-    assert_writes(report_views, "text", NULL, texts.items, "holds up the job: 5");
+    assert_writes(report_views, "text", NULL, texts.items, "holds up the job: fixing that gains 5");
     assert_writes(report_views, "text", NULL, texts.items, "--all shows every rank");
     assert_writes(report_views, "csv", "ranks", texts.items,
                   "\n3,\"node \"\"3\"\", </script>\",1,");
