@@ -248,7 +248,7 @@ static void describe(const struct search *search, struct candidate *candidate, c
         totals[candidate->scope == PEERS_IN_JOB && has_host ? MEASURE_WORK : MEASURE_OWN];
     candidate->by_host = has_host && measure != MEASURE_WORK && measure != MEASURE_OWN &&
                          tested->shifts[MEASURE_OWN].kind == SHIFT_NONE;
-    double excess = candidate->by_host ? fmax(totals[MEASURE_HOST], totals[MEASURE_INPUT])
+    double excess = candidate->by_host ? fmax(totals[MEASURE_HOST], totals[measure])
                                        : fmax(on_device, totals[MEASURE_WORK]);
     candidate->excess = to_time(fmax(excess, 0));
     candidate->on_device = to_time(fmax(on_device, 0));

@@ -7,11 +7,11 @@
 enum measure {
     MEASURE_WORK,  /* kernels and copies, or operators */
     MEASURE_INPUT, /* the host's time in the data loader, less collections */
+    MEASURE_GC,    /* the host's time in garbage collection */
     MEASURE_HOST,  /* all of the host's own time; with no launches, the device's gaps */
     MEASURE_OWN,   /* the device's step, less its exposed communication */
     /* Ranks are not tested on the rest. */
-    MEASURE_GC,        /* the host's time in garbage collection */
-    MEASURE_LAUNCHING, /* the host's own time without that and the loader */
+    MEASURE_LAUNCHING, /* the host's own time without the loader and collections */
     MEASURE_OVERLAP,   /* communication during which the rank computes */
     MEASURE_WAIT,
     MEASURE_TRANSFER,
@@ -20,6 +20,8 @@ enum measure {
     MEASURE_STARVED, /* the device idles while the host is in the loader */
 };
 #define TESTED_MEASURES (MEASURE_OWN + 1)
+/* Work, the spans, and the rest of the host's time. The others are sums of these. */
+#define DISTINCT_MEASURES 3
 
 struct measures {
     const struct step_set *set;

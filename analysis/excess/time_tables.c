@@ -58,8 +58,7 @@ struct time_table time_table_of_groups(const struct measures *measures, enum mea
     if (count && is_timed_on_host(measures, measure, groups->items[0]))
         table.least_noise =
             fmax(table.least_noise, MIN_HOST_NOISE * stats_lower_median(known.items, known.count));
-    /* Own time is mostly one of the other measures over again, so it is no further look. */
-    table.looks *= TESTED_MEASURES - 1;
+    table.looks *= DISTINCT_MEASURES;
     VEC_FREE(known);
     return table;
 }

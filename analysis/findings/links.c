@@ -123,7 +123,7 @@ static void test_siblings(struct search *search)
     struct shift **shifts = xcalloc(search->families, sizeof *shifts);
     VEC_EACH (sibling, search->siblings) {
         struct slow_link *link = &sibling->link;
-        tables[sibling->family].looks = (double)search->siblings.count * TESTED_MEASURES;
+        tables[sibling->family].looks = (double)search->siblings.count * DISTINCT_MEASURES;
         if (!shifts[sibling->family])
             shifts[sibling->family] = significance_test(&tables[sibling->family]);
         link->is_slow_group =
@@ -155,7 +155,7 @@ static bool *find_late_leavers(const struct search *search, const bool *is_named
 {
     const struct step_set *set = search->set;
     struct time_table table = time_table_of_slices(set, search->measures->ranks, search->numbers);
-    table.looks *= TESTED_MEASURES;
+    table.looks *= DISTINCT_MEASURES;
     VEC_EACH (arrival, set->arrivals) {
         const struct collective *collective = arrival->collective;
         int64_t end = usual_end(collective, scratch);

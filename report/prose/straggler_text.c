@@ -212,9 +212,7 @@ void straggler_text_write(FILE *out, const struct analysis *analysis, const stru
         fprintf(out, "  %zu more rank%s it up too; the tables mark them.\n", more,
                 more == 1 ? " holds" : "s hold");
     if ((double)finding->gain.value < LOW_GAIN_SHARE * (double)worst->cost)
-        fprintf(out,
-                "  The gain is less than the wait of %s, as the others have work of their own "
-                "to do meanwhile.\n",
+        fprintf(out, "  The gain is less than the wait of %s, as other ranks are nearly as slow.\n",
                 format_duration(analysis->judged.steps ? analysis_per_step(analysis, worst->cost)
                                                        : worst->cost)
                     .text);

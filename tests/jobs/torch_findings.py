@@ -162,7 +162,8 @@ def collections(rank, steps, faulty):
 
 
 class Stage:
-    def __init__(self, rank, seconds):
+    def __init__(self, rank, seconds, layers=1):
+        self.layers = layers
         self.rank, self.is_last = rank, rank + 1 == dist.get_world_size()
         self.layer = Layer(seconds).to(device)
         self.optimizer = torch.optim.SGD(self.layer.parameters(), lr=1e-4)
@@ -176,7 +177,9 @@ class Stage:
 
     def forward(self, send):
         inputs = self.receive(self.rank - 1).requires_grad_()
-        outputs = self.layer(inputs)
+        outputs = inputs
+        for _ in range(self.layers):
+            outputs = self.layer(outputs)
         self.in_flight.append((inputs, outputs))
         if not self.is_last:
             send(outputs.detach(), self.rank + 1)
@@ -215,8 +218,8 @@ class Stage:
 
 @kind("pipeline_stage", ranks=3, steps=10)
 def pipeline_stage(rank, steps, faulty):
-    seconds = (0.009, 0.036, 0.009)[rank] if faulty else 0.018
-    yield from Stage(rank, seconds).gpipe(steps, microbatches=8)
+    layers = (1, 4, 1)[rank] if faulty else 2
+    yield from Stage(rank, 0.009, layers).gpipe(steps, microbatches=8)
 
 
 @kind("pipeline_bubble", ranks=4, steps=12)
