@@ -78,7 +78,9 @@ bool gain_disagrees(const struct measures *measures, const struct gain *by_waits
                     const struct prediction *prediction)
 {
     double expected = fmin((double)by_waits->value, prediction->host_limit);
-    return prediction->gain < expected / 2 &&
+    /* In a pipeline much of a wait remains, as its bubble. */
+    double least = expected / (measures->set->peers.is_pipeline ? 8 : 2);
+    return prediction->gain < least &&
            expected - prediction->gain > MAX_REPLAY_ERROR * (double)measures->set->time;
 }
 

@@ -295,7 +295,8 @@ void finding_text_write_body(FILE *out, const struct analysis *analysis,
     if (finding->onset)
         write_onset(out, analysis, finding);
     if (finding->gain.basis == GAIN_BY_WAITS)
-        fputs("  The gain goes by the waits, as the job could not be replayed; it may be less.\n",
+        fputs("  The gain goes by the waits, as the replay is not to be trusted here; it may be "
+              "less.\n",
               out);
     write_line(out, finding_text_check(analysis, finding));
 }

@@ -36,7 +36,10 @@ TEST(a_stage_with_more_work_is_no_ranks_fault)
     struct step_job *sim = pipeline(4, BY_RANK(4, 4, 8, 8));
     const struct finding *finding = expect_findings(sim, "pipeline_stage");
     assert_ranks(finding, 2, 3);
-    assert_gain(sim, finding, 2 * (4 + 4 * 8) - 2 * (6 + 4 * 6));
+    assert_gain(sim, finding, 2 * (4 + 4 * 8) - 2 * (4 + 4 * 6));
+    assert_ms(analysis_per_step(&sim->analysis, finding->cautious_gain),
+              2 * (4 + 4 * 8) - 2 * (6 + 4 * 6));
+    assert_true(finding->gain.low < finding->cautious_gain);
     assert_int_equal(finding->cause, CAUSE_WORKLOAD);
     assert_ms(finding->own, 2 * 4 * 8);
     assert_ms(finding->usual, 2 * 4 * 4);

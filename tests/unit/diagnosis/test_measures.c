@@ -23,7 +23,7 @@ TEST(a_step_is_split_into_its_measures)
         [MEASURE_WORK] = 100, [MEASURE_INPUT] = 7,    [MEASURE_OWN] = 110, [MEASURE_GC] = 3,
         [MEASURE_WAIT] = 20,  [MEASURE_TRANSFER] = 5, [MEASURE_IDLE] = 3,  [MEASURE_STARVED] = 7};
     for (enum measure measure = 0; measure < COUNT_OF(expected); measure++) {
-        if (measure == MEASURE_HOST) /* which only a replay gives */
+        if (measure == MEASURE_HOST || measure == MEASURE_LAUNCHING) /* only a replay gives those */
             continue;
         assert_ms(measure_at(&measures, measure, 0, 4), expected[measure]);
         assert_ms(measure_mean(&measures, measure, 0), expected[measure]);

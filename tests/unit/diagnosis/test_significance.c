@@ -280,12 +280,16 @@ TEST(one_pause_is_lone_unless_a_peer_has_its_like)
     generator = (struct random){3};
     make_table(4, 30, 2, 0);
     row(2)[11] += 500;
-    struct shift *shifts = significance_test(&table);
+    assert_int_equal(members_with(significance_test(&table), SHIFT_NONE), 0xf);
+    struct shift *shifts = significance_test_lone_pauses(&table);
     assert_int_equal(shifts[2].kind, SHIFT_LONE);
     assert_close(shifts[2].total, 500, 10);
     assert_int_equal(members_with(shifts, SHIFT_NONE), 0xb);
+    row(0)[11] += 400; /* together, as two ranks that save a checkpoint */
+    assert_int_equal(members_with(significance_test_lone_pauses(&table), SHIFT_LONE), 0x5);
     row(0)[20] += 400;
-    assert_int_equal(members_with(significance_test(&table), SHIFT_NONE), 0xf);
+    row(0)[11] -= 400;
+    assert_int_equal(members_with(significance_test_lone_pauses(&table), SHIFT_NONE), 0xf);
 }
 
 static uint64_t slow_majority(void)
