@@ -98,7 +98,9 @@ static bool damage_may_mislead(const struct analysis *analysis, const struct ste
     VEC_EACH (straggler, analysis->stragglers)
         if (is_unusable(straggler->summary, unmatched_share))
             return true;
-    return unusable && (set->peers.is_pipeline || 2 * unusable >= job->ranks.count);
+    /* The named ranks are slow only beside the rest. */
+    return unusable && (set->peers.is_pipeline ||
+                        2 * unusable >= job->ranks.count - analysis->stragglers.count);
 }
 
 /* How much waiting a rank's unmatched communication kernels may hide. No wait can be measured in

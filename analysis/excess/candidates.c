@@ -67,7 +67,7 @@ static void test_ranks(struct search *search, const int_vec *ranks, enum measure
         tested->shifts[measure] = shifts[member];
         tested->lone = lone ? lone[member] : tested->lone;
         double level = shifts[member].kind ? shifts[member].level : tested->lone.level;
-        if (!search->numbers && level > 0)
+        if (!search->numbers && measure == MEASURE_OWN && level > 0)
             tested->by_slices =
                 timing_of(table.cells + member * table.slices, table.slices, NULL, level);
     }
@@ -79,19 +79,20 @@ static void test_ranks(struct search *search, const int_vec *ranks, enum measure
 static void test_stage(struct search *search, const int_vec *ranks)
 {
     const struct measures *measures = search->measures;
-    if (!search->numbers) {
-        test_ranks(search, ranks, MEASURE_OWN,
-                   time_table_of_lateness(measures, ranks, search->lateness), false);
-        return;
+    for (enum measure measure = 0; measure < TESTED_MEASURES; measure++) {
+        if (search->numbers || measure == MEASURE_WORK)
+            test_ranks(search, ranks, measure,
+                       time_table_of_ranks(measures, measure, ranks, search->numbers), false);
+        else if (measure == MEASURE_OWN)
+            test_ranks(search, ranks, measure,
+                       time_table_of_lateness(measures, ranks, search->lateness), false);
     }
-    for (enum measure measure = 0; measure < TESTED_MEASURES; measure++)
-        test_ranks(search, ranks, measure,
-                   time_table_of_ranks(measures, measure, ranks, search->numbers), false);
     /* Most ranks are slow only by their kernels or loaders. Hosts fall behind for minor reasons,
      * and one core can be faster than the rest. */
-    bool is_on_gpu = search->set->alignment->job->ranks.items[ranks->items[0]].activity.work.count;
+    bool can_tell = search->numbers &&
+                    search->set->alignment->job->ranks.items[ranks->items[0]].activity.work.count;
     for (enum measure measure = 0;
-         is_on_gpu && measure <= MEASURE_INPUT && count_repeated(search, ranks) == 0; measure++)
+         can_tell && measure <= MEASURE_INPUT && count_repeated(search, ranks) == 0; measure++)
         test_ranks(search, ranks, measure,
                    time_table_of_ranks(measures, measure, ranks, search->numbers), true);
     bool are_most = 2 * count_repeated(search, ranks) > ranks->count;
@@ -111,7 +112,7 @@ static bool note_stages(struct search *search, const int_vec *stages, size_t cou
         VEC_EACH (rank_index, stages[stage]) {
             struct tested *tested = &search->tested[*rank_index];
             if (tested->scope != PEERS_IN_JOB)
-                *tested = (struct tested){PEERS_IN_JOB, .by_slices.pattern = PATTERN_THROUGHOUT};
+                *tested = (struct tested){.scope = PEERS_IN_JOB};
             *(shifts[stage].kind == SHIFT_LONE ? &tested->lone : &tested->shifts[measure]) =
                 shifts[stage];
         }
@@ -214,8 +215,8 @@ static bool *find_late_steps(const struct search *search, struct candidate *cand
     if (search->numbers) {
         candidate->timing = timing_of(excess, measures->steps, search->numbers, level);
         candidate->timing.count = candidate->steps.count;
-    } else if (candidate->scope == PEERS_IN_JOB) {
-        candidate->timing.count = search->set->slice_count;
+    } else if (candidate->timing.count == 0) {
+        candidate->timing = (struct timing){PATTERN_THROUGHOUT, .count = search->set->slice_count};
     }
     candidate->level = to_time(level);
     free(excess);
