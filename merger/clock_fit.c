@@ -305,8 +305,8 @@ static int by_time(const void *a, const void *b)
 static void drop_loose_ends(end_sample_vec *samples)
 {
     size_t tight = 0;
-    VEC_EACH (sample, *samples)
-        tight += !sample->is_loose;
+    for (size_t i = 0; i < samples->count; i++)
+        tight += !samples->items[i].is_loose;
     if (tight >= MIN_SAMPLES_FOR_SCATTER && tight * MAX_LOOSE_RATIO >= samples->count)
         VEC_KEEP(sample, *samples, !sample->is_loose);
 }
