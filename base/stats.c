@@ -157,16 +157,25 @@ static double inflation(double correlation, double n)
            2 * correlation * (1 - pow(correlation, n)) / (n * rest * rest);
 }
 
-struct mean_variance noise_of_mean(const struct noise *noise, size_t length)
+/* The variance of a mean at that correlation. Taking off each series' own mean has lowered the
+ * squares by the variance of that mean. */
+static double variance_at(const struct noise *noise, double correlation, size_t length)
+{
+    double n = noise->count / noise->series;
+    correlation = stats_clamp(correlation, 0, MAX_CORRELATION);
+    double variance = noise->squares / noise->series / (n - inflation(correlation, n));
+    return variance * inflation(correlation, (double)length) / (double)length;
+}
+
+struct mean_variance noise_of_mean(const struct noise *noise, size_t length, double caution)
 {
     if (noise_freedom(noise) < 1 || noise->squares <= 0)
         return (struct mean_variance){0};
-    /* Taking off each series' mean lowers the correlation by about (1 + 3 times it) / n, and the
-     * variance by that of the mean. */
+    /* It has lowered the correlation too, by about (1 + 3 times it) / n. */
     double n = noise->count / noise->series, seen = noise->products / noise->squares;
-    double correlation = stats_clamp((seen * n + 1) / fmax(n - 3, n / 2), 0, MAX_CORRELATION);
-    double variance = noise->squares / noise->series / (n - inflation(correlation, n));
+    double stretch = n / fmax(n - 3, n / 2), correlation = (seen + 1 / n) * stretch;
+    double doubt = caution * stretch / sqrt(noise_freedom(noise));
     double independent = noise->squares / noise_freedom(noise) / (double)length;
-    double all = variance * inflation(correlation, (double)length) / (double)length;
-    return (struct mean_variance){independent, fmax(all - independent, 0)};
+    return (struct mean_variance){
+        independent, fmax(variance_at(noise, correlation + doubt, length) - independent, 0)};
 }

@@ -51,5 +51,6 @@ struct mean_variance {
     double persistent;  /* what their resemblance adds, taken as autoregression of order 1 */
 };
 
-/* For the mean of `length` values in a row. Zeroes without a degree of freedom. */
-struct mean_variance noise_of_mean(const struct noise *noise, size_t length);
+/* For the mean of `length` values in a row. The correlation is taken to be `caution` standard
+ * errors above its estimate. Zeroes without a degree of freedom. */
+struct mean_variance noise_of_mean(const struct noise *noise, size_t length, double caution);

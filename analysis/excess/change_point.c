@@ -49,9 +49,12 @@ static struct change_point test_split(const double *values, size_t count, size_t
     struct noise noise = {0};
     noise_add(&noise, scratch, first);
     noise_add(&noise, scratch + first, later);
-    struct mean_variance early = noise_of_mean(&noise, first), late = noise_of_mean(&noise, later);
+    /* It blames no rank, so it can afford more risk. */
+    double caution = CAUTION / 3;
+    struct mean_variance early = noise_of_mean(&noise, first, caution),
+                         late = noise_of_mean(&noise, later, caution);
     double measured = early.independent + late.independent +
-                      fmin(early.persistent + late.persistent, most * most);
+                      fmin(early.persistent + late.persistent, 2 * most * most);
     double all = measured + least * least;
     struct change_point change = {first, stats_mean(scratch, first),
                                   stats_mean(scratch + first, later)};

@@ -18,8 +18,9 @@ struct search {
     double *excess, *sorted; /* by place in `members`, then by slice; the second by size */
     bool *is_blank;          /* like `excess`: it is not known, and has been filled in */
     double sigma;            /* of one slice's excess, whatever its outliers */
-    double *scratch;         /* has room for a row or a column */
-    bool *is_inside;         /* by slice: the window that is being tested */
+    double spread;   /* the same with what lasts, if there are enough members to show that */
+    double *scratch; /* has room for a row or a column */
+    bool *is_inside; /* by slice: the window that is being tested */
 };
 
 static double *row_of(const struct search *search, double *cells, size_t place)
@@ -78,7 +79,12 @@ static void measure_excess(struct search *search)
                 search->sorted[count++] = row[i] - usual;
     }
     search->sigma = fmax(stats_robust_sigma(search->sorted, count), search->table->least_noise);
-    memcpy(search->sorted, search->excess, search->members.count * slices * sizeof(double));
+    size_t cells = search->members.count * slices;
+    memcpy(search->sorted, search->excess, cells * sizeof(double));
+    search->spread = search->members.count > MIN_PEERS_FOR_SPREAD
+                         ? stats_robust_sigma(search->sorted, cells)
+                         : 0;
+    memcpy(search->sorted, search->excess, cells * sizeof(double));
     for (size_t place = 0; place < search->members.count; place++)
         sort_array(row_of(search, search->sorted, place), slices, sizeof(double), compare_double);
 }
@@ -141,10 +147,13 @@ static double chance_of_mean(const struct search *search, size_t place, double m
         if (known)
             means[seen++] = stats_mean(search->scratch, known);
     }
-    struct mean_variance variance = noise_of_mean(&noise, length);
+    struct mean_variance variance =
+        noise_of_mean(&noise, length, table->slices < MIN_STEPS_FOR_CAUTION ? 0 : CAUTION);
     /* What lasts through the window shows also in how far apart the peers lie. */
     double spread = seen >= MIN_PEERS_FOR_SPREAD ? stats_robust_sigma(means, seen) : 0;
-    double most = MAX_LASTING_NOISE * fmax(table->slice_length, usual_time_inside(search, place));
+    /* The median of few peers has noise of its own. */
+    double most = MAX_LASTING_NOISE * fmax(table->slice_length, usual_time_inside(search, place)) *
+                  sqrt(1 + 1 / (double)others);
     double lasting =
         length < MIN_REPEATS
             ? most * most
@@ -307,8 +316,9 @@ static struct shift test_member(const struct search *search, size_t place)
             return make_shift(search, place, SHIFT_REPEATED, shifted);
     }
     bool is_plain = size >= PLAIN_EXCESS * table->slice_length;
-    struct bursts bursts = size > BURST_SIGMAS * search->sigma ? count_bursts(search, place, size)
-                                                               : (struct bursts){0};
+    struct bursts bursts = size > BURST_SIGMAS * fmax(search->sigma, search->spread)
+                               ? count_bursts(search, place, size)
+                               : (struct bursts){0};
     double tables = fmax(table->looks / (double)table->members, 1);
     bool owns_bursts =
         bursts.own >= MIN_REPEATS && (bursts.chance * WAYS_TO_BE_LATE * tables < FALSE_ALARM_RATE ||

@@ -22,7 +22,7 @@ static double margin_of(const double *values, size_t count)
     struct noise noise = {0};
     noise_add(&noise, values, count);
     return stats_student_quantile(OUTSIDE_EACH_BOUND, noise_freedom(&noise)) *
-           sqrt(noise_of_mean(&noise, count).independent);
+           sqrt(noise_of_mean(&noise, count, 0).independent);
 }
 
 /* Either the gain or the step that remains varies for reasons that are known, such as a pause. The

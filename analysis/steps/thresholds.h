@@ -16,6 +16,10 @@
 /* A short trace cannot bound noise that lasts as long as it does. A lasting difference far above
  * this is worth fixing whatever it is called. */
 #define MAX_LASTING_NOISE 0.05
+/* How long noise lasts is itself uncertain, so it is taken to last this many standard errors longer
+ * than it seems to. In fewer steps that would assume the worst, and blind the test. */
+#define CAUTION 1.5
+#define MIN_STEPS_FOR_CAUTION 9
 /* A burst lies this many standard deviations out, which normal noise does in 1 of 30,000 steps. */
 #define BURST_SIGMAS 4
 /* Where ranks are late by turns, one of them stands out only if its share is less likely than this.

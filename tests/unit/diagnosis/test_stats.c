@@ -133,7 +133,7 @@ TEST(noise_is_pooled_about_each_series_own_mean)
     noise_add(&noise, NULL, 0);
     noise_add(&noise, VALUES(102, 98, 102, 98));
     assert_close(noise_freedom(&noise), 6, 0);
-    struct mean_variance variance = noise_of_mean(&noise, 5);
+    struct mean_variance variance = noise_of_mean(&noise, 5, 0);
     assert_close(variance.independent, (4 + 16) / 6.0 / 5, 1e-12);
     assert_close(variance.persistent, 0, 1e-12);
 }
@@ -144,7 +144,7 @@ TEST(noise_needs_two_values_that_differ)
     noise_add(&noises[1], VALUES(7));
     noise_add(&noises[2], VALUES(7, 7, 7));
     for (size_t i = 0; i < COUNT_OF(noises); i++) {
-        struct mean_variance variance = noise_of_mean(&noises[i], 3);
+        struct mean_variance variance = noise_of_mean(&noises[i], 3, 0);
         assert_close(variance.independent + variance.persistent, 0, 0);
     }
 }
@@ -164,7 +164,7 @@ TEST(the_noise_of_a_mean_is_how_far_the_means_of_wandering_series_lie_apart)
             noise_add(&noise, values, length);
             squares += pow(stats_mean(values, length), 2);
         }
-        struct mean_variance variance = noise_of_mean(&noise, length);
+        struct mean_variance variance = noise_of_mean(&noise, length, 0);
         assert_close(
             sqrt((variance.independent + variance.persistent) / (squares / (double)series)), 1,
             0.2);
