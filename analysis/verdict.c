@@ -241,7 +241,10 @@ static void withdraw_for_damage(struct analysis *analysis)
 void verdict_decide(struct analysis *analysis, const struct step_set *set)
 {
     enum inconclusive_reason reason = reason_against_comparing(set);
-    findings_detect(&analysis->findings, set, &analysis->traffic, reason == REASON_NONE);
+    findings_detect(&analysis->findings, set, &analysis->traffic,
+                    reason != REASON_NONE                ? NEEDS_OWN_TIMES
+                    : analysis->job->missing_ranks.count ? NEEDS_SOME_PEERS
+                                                         : NEEDS_ALL_PEERS);
     analysis->stragglers = analysis->findings.stragglers.named;
     analysis->gain = analysis->findings.stragglers.gain;
     analysis->stall = stall_find(set);
@@ -257,10 +260,10 @@ void verdict_decide(struct analysis *analysis, const struct step_set *set)
     }
     /* A reason not to name a slow rank also holds for one that stalled. */
     bool is_in_doubt = reason != REASON_NONE && reason != REASON_UNJUDGED_STEPS;
-    if (is_in_doubt)
+    if (is_in_doubt) {
         analysis->stall = (struct stall){0};
-    if (is_in_doubt || analysis->job->missing_ranks.count)
         withdraw(analysis, reason == REASON_CLOCKS ? NEEDS_SOME_PEERS : NEEDS_ALL_PEERS);
+    }
     withdraw_for_damage(analysis);
     analysis->reason = reason;
     analysis->verdict = reason == REASON_NONE ? verdict_of(analysis) : VERDICT_INCONCLUSIVE;

@@ -10,7 +10,6 @@
 /* With fewer fast ranks than this, they are the odd ones. */
 #define FAST_SHARE_OF_RANKS 0.3
 #define FAST_SHARE_OF_STAGES 0.25
-#define MIN_STEPS_TO_TEST_HOSTS (3 * (size_t)MIN_REPEATS)
 
 /* What the tests say of one rank. */
 struct tested {
@@ -36,15 +35,23 @@ static bool has_launches(const struct search *search, int rank_index)
 
 /* If all hosts are slower than their devices, the one that falls behind stays behind, and its
  * device idles where the others wait. So own time alone says little where hosts can be compared. */
+static bool is_only_behind(const struct search *search, int rank_index)
+{
+    for (enum measure measure = 0; measure < MEASURE_OWN; measure++)
+        if (search->tested[rank_index].shifts[measure].kind == SHIFT_REPEATED)
+            return false;
+    return search->numbers && has_launches(search, rank_index);
+}
+
 static bool is_repeated(const struct search *search, int rank_index)
 {
     const struct shift *shifts = search->tested[rank_index].shifts;
-    for (enum measure measure = 0; measure < MEASURE_OWN; measure++)
+    if (is_only_behind(search, rank_index))
+        return shifts[MEASURE_OWN].is_plain;
+    for (enum measure measure = 0; measure < TESTED_MEASURES; measure++)
         if (shifts[measure].kind == SHIFT_REPEATED)
             return true;
-    return shifts[MEASURE_OWN].kind == SHIFT_REPEATED &&
-           ((shifts[MEASURE_OWN].is_plain && search->measures->steps < MIN_STEPS_TO_TEST_HOSTS) ||
-            !search->numbers || !has_launches(search, rank_index));
+    return false;
 }
 
 static size_t count_repeated(const struct search *search, const int_vec *ranks)
@@ -261,6 +268,8 @@ static void describe(const struct search *search, struct candidate *candidate, c
     if (measure == MEASURE_WORK && 2 * work < totals[MEASURE_WORK] &&
         !tested->shifts[MEASURE_OWN].kind)
         VEC_FREE(candidate->steps);
+    candidate->may_be_behind = !candidate->is_lone && is_only_behind(search, rank_index) &&
+                               search->measures->steps >= MIN_STEPS_FOR_CAUTION;
     candidate->is_on_host = has_host && tested->shifts[MEASURE_HOST].kind == SHIFT_REPEATED;
     candidate->is_explained = 2 * fmax(work, totals[MEASURE_INPUT] + totals[MEASURE_GC]) > excess;
     /* Lateness is measured from the median, which a slow majority sets. */

@@ -8,11 +8,12 @@
 struct candidate {
     int rank_index;
     enum peer_scope scope; /* of the peers that it is slower than */
-    bool is_lone;          /* it paused only once or twice */
+    bool is_lone;          /* it paused, but too rarely to show a habit */
     bool by_host;          /* its device does not show it; `excess` is then the host's */
     bool is_hidden;        /* not seen to be late, as its device waits for a slower rank */
     bool is_explained;     /* by kernels, copies, the loader or garbage collection */
     bool is_on_host;       /* its host's own time stands out */
+    bool may_be_behind;    /* over enough steps to tell, nothing but its idle device does */
     bool is_beyond_clock_error;
     int64_t excess;    /* over the judged time */
     int64_t level;     /* the excess from which a slice is late: half its usual one */

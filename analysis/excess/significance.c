@@ -295,6 +295,8 @@ static struct shift test_lone_pause(const struct search *search, size_t place)
     if (table->slices < MIN_REPEATS || shift.total < least ||
         longest < BURST_SIGMAS * search->sigma)
         return (struct shift){0};
+    if (table->numbers && 2 * count_from(search, place, shift.level) > table->slices)
+        return (struct shift){0};
     double level = longest / LONE_PAUSE_FACTOR;
     for (size_t other = 0; other < search->members.count; other++)
         for (size_t i = 0; count_from(search, other, level) && i < table->slices; i++)
@@ -386,6 +388,13 @@ struct shift *significance_test(const struct time_table *table)
             measure_excess(&search);
         for (size_t place = 0; place < before; place++)
             shifts[search.members.items[place]] = test_member(&search, place);
+        size_t left = 0;
+        VEC_EACH (member, search.members)
+            left += shifts[*member].kind != SHIFT_REPEATED;
+        /* With each round the baseline sinks, and in the end all but the fastest would be slow. */
+        if (round > 0 && 2 * left < table->members)
+            VEC_EACH (member, search.members)
+                shifts[*member] = (struct shift){0};
         VEC_KEEP(member, search.members, shifts[*member].kind != SHIFT_REPEATED);
     }
     search_free(&search);

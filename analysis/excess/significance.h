@@ -17,7 +17,7 @@ struct time_table {
 
 enum shift_kind {
     SHIFT_NONE,
-    SHIFT_LONE,     /* one or two pauses, far longer than any peer's */
+    SHIFT_LONE,     /* a few pauses, far longer than any peer's */
     SHIFT_REPEATED, /* steady, in a stretch, periodic, or in more than its share of the bursts */
 };
 

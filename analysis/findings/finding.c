@@ -103,6 +103,7 @@ static void take_prediction(const struct sizing *sizing, size_t index,
     }
     free(finding->gain.by_step);
     finding->gain = gain_of_steps(measures, GAIN_BY_REPLAY, prediction->by_step);
+    finding->gain.high = min64(finding->gain.high + finding->unmodelled, measures->set->time - 1);
     prediction->by_step = NULL;
 }
 
@@ -154,20 +155,10 @@ static void replay_fixes(const struct sizing *sizing)
     VEC_FREE(questions);
 }
 
-static bool names_a_straggler(const struct finding *finding, const struct stragglers *stragglers)
-{
-    VEC_EACH (straggler, stragglers->named)
-        if (finding->stragglers.count && finding->stragglers.items[0] == straggler)
-            return true;
-    return false;
-}
-
-/* A named rank has passed this test already, as the only fault. */
 static void drop_minor(finding_vec *list, const struct detector_input *input)
 {
     VEC_EACH (finding, *list)
-        if (!gain_reaches(input->measures, &finding->gain, MIN_GAIN) &&
-            !names_a_straggler(finding, input->stragglers))
+        if (!gain_reaches(input->measures, &finding->gain, MIN_GAIN))
             finding_free(finding);
     close_up(list);
 }
@@ -205,12 +196,12 @@ static int by_falling_gain(const void *a, const void *b)
                    ((const struct finding *)a)->gain.value);
 }
 
-static void run_detectors(finding_vec *list, struct sizing *sizing, bool can_compare_ranks)
+static void run_detectors(finding_vec *list, struct sizing *sizing, enum finding_needs available)
 {
     const struct detector_input *input = sizing->input;
     for (size_t i = 0; i < COUNT_OF(replayed_detectors); i++) {
         const struct detector_row *row = &replayed_detectors[i];
-        if ((can_compare_ranks || row->needs == NEEDS_OWN_TIMES) && run_detector(row, input, list))
+        if (row->needs <= available && run_detector(row, input, list))
             sizing->is_checked[list->count - 1] = row->is_checked;
     }
     replay_fixes(sizing);
@@ -237,7 +228,7 @@ static bool check_replay(const struct step_set *set, double error)
 }
 
 void findings_detect(struct findings *findings, const struct step_set *set,
-                     const struct traffic *traffic, bool can_compare_ranks)
+                     const struct traffic *traffic, enum finding_needs available)
 {
     *findings = (struct findings){.stragglers.gain = UNKNOWN};
     if (set->table->judged.count == 0)
@@ -248,15 +239,14 @@ void findings_detect(struct findings *findings, const struct step_set *set,
     int64_t *host_times = replay_as_measured(&replay, &error);
     struct measures measures = measures_make(set, host_times);
     bool trusts_replay = check_replay(set, error);
-    if (can_compare_ranks)
+    if (available >= NEEDS_SOME_PEERS)
         findings->stragglers = stragglers_find(&measures, &replay, trusts_replay);
     struct named_ranks named = stragglers_by_rank(&findings->stragglers, measures.ranks);
     findings->links = links_find(&measures, traffic, named.in_scope[PEERS_IN_JOB]);
     const struct detector_input input = {
         &measures, set, &findings->stragglers, &named, &findings->links, &findings->list};
     run_detectors(&findings->list,
-                  &(struct sizing){&input, &replay, .trusts_replay = trusts_replay},
-                  can_compare_ranks);
+                  &(struct sizing){&input, &replay, .trusts_replay = trusts_replay}, available);
     named_ranks_free(&named);
     free(host_times);
     replay_free(&replay);

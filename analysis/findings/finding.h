@@ -38,6 +38,7 @@ struct finding {
     struct what_if fix;
     struct what_if base;     /* what the fix is measured from, if not the job as it ran */
     struct what_if cautious; /* a fix that gains less, for the lower bound; or no change */
+    int64_t unmodelled;      /* what the fix may gain beyond the replay, over the judged time */
     struct gain gain;
 
     /* Set by findings_detect. */
@@ -64,9 +65,9 @@ struct findings {
     struct links links;
 };
 
-/* `can_compare_ranks` is false where the matching cannot be trusted. Adds to the job's warnings. */
+/* `available` is what the files and their matching can support. Adds to the job's warnings. */
 void findings_detect(struct findings *findings, const struct step_set *set,
-                     const struct traffic *traffic, bool can_compare_ranks);
+                     const struct traffic *traffic, enum finding_needs available);
 
 /* NULL if there is none. */
 const struct finding *findings_first(const finding_vec *list, enum finding_kind kind);

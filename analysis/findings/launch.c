@@ -88,6 +88,9 @@ bool launch_detect(const struct detector_input *input, struct finding *finding)
     VEC_EACH (stage, input->set->peers.groups[PEERS_IN_STAGE].members)
         fix_stage(input, stage, finding, savings);
     finding->gain = gain_by_waits(measures, savings);
+    /* A transfer that now runs alone, for want of a launch, looks like one that work waits for. */
+    finding->unmodelled =
+        to_time(detector_mean(measures, MEASURE_TRANSFER) * (double)measures->steps);
     finding->cause = CAUSE_HOST;
     finding->by_rank = detector_means(measures, MEASURE_IDLE);
     finding->own = to_time(stats_mean(finding->by_rank, measures->ranks));

@@ -68,6 +68,12 @@ static void describe(const struct measures *measures, struct finding *finding, d
                      : finding->cause == CAUSE_INPUT ? 1U << TOTAL_INPUT
                                                      : 0;
     finding->evidence = detector_evidence(measures->set, kinds, &steps[1], &steps[0]);
+    VEC_EACH (item, finding->evidence)
+        if (item->own.time < item->other.time) {
+            free(item->name);
+            item->name = NULL;
+        }
+    VEC_KEEP(item, finding->evidence, item->name);
     const struct evidence *first = finding->evidence.items;
     if (finding->cause == CAUSE_COMPUTE && finding->evidence.count) {
         double growth = first->own.time / fmax(first->other.time, 1);
@@ -110,8 +116,11 @@ bool slowdown_detect(const struct detector_input *input, struct finding *finding
         free(gains);
         return false;
     }
+    /* The test clips outliers, and so also the steps in which the job recovered. */
+    change.after =
+        fmin(change.after, stats_mean(gains + change.first, measures->steps - change.first));
     for (size_t step = 0; step < measures->steps; step++)
-        gains[step] = step < change.first ? 0 : change.after - change.before;
+        gains[step] = step < change.first ? 0 : fmax(change.after - change.before, 0);
     describe(measures, finding, gains);
     finding->onset = change.first;
     finding->own = to_time(change.after);
@@ -147,8 +156,9 @@ static double *common_excess(const struct measures *measures, enum measure measu
     return common;
 }
 
-/* More work must double a step to count, since with gradient accumulation only some steps run the
- * optimizer. */
+/* With gradient accumulation only some steps run the optimizer, and an inferred step may be one
+ * layer of many. So more work counts only if it lasts, or doubles a marked step; and in an inferred
+ * step, only a far longer pause. */
 static void find_pauses(const struct measures *measures, size_t from, size_t end, double *gains)
 {
     double *lengths = step_lengths(measures->set), *scratch = step_lengths(measures->set);
@@ -156,10 +166,18 @@ static void find_pauses(const struct measures *measures, size_t from, size_t end
     double burst = BURST_SIGMAS * stats_robust_sigma(scratch + from, end - from);
     double *own = common_excess(measures, MEASURE_OWN, from, end);
     double *idle = common_excess(measures, MEASURE_IDLE, from, end);
-    for (size_t step = from; end - from > MIN_REPEATS && step < end; step++)
-        if (lengths[step] - usual > burst &&
-            (idle[step] >= PLAIN_EXCESS * usual || own[step] >= usual))
-            gains[step] = fmax(fmin(lengths[step] - usual, 2 * own[step]), 0);
+    double plain = PLAIN_EXCESS * usual;
+    bool is_marked = measures->set->table->source == STEPS_MARKED;
+    for (size_t step = from, in_a_row = 0; end - from > MIN_REPEATS && step < end; step++) {
+        bool is_long = lengths[step] - usual > burst;
+        in_a_row = is_long && own[step] >= plain ? in_a_row + 1 : 0;
+        bool is_pause =
+            is_long && (is_marked ? idle[step] >= plain || own[step] >= usual
+                                  : own[step] >= STALL_STEPS * usual || idle[step] >= usual);
+        size_t count = in_a_row == MIN_REPEATS ? in_a_row : is_pause || in_a_row > MIN_REPEATS;
+        for (size_t i = step + 1 - count; i <= step; i++)
+            gains[i] = fmax(fmin(lengths[i] - usual, 2 * own[i]), 0);
+    }
     free(lengths);
     free(scratch);
     free(own);
@@ -171,9 +189,6 @@ bool job_stall_detect(const struct detector_input *input, struct finding *findin
     const struct measures *measures = input->measures;
     const struct finding *slowdown = findings_first(input->earlier, FINDING_SLOWDOWN);
     size_t split = slowdown ? slowdown->onset : measures->steps;
-    /* An inferred step may be one layer of many, and the one that holds the optimizer is longer. */
-    if (input->set->table->source != STEPS_MARKED)
-        return false;
     double *gains = xcalloc(measures->steps, sizeof *gains), lost = 0;
     find_pauses(measures, 0, split, gains);
     find_pauses(measures, split, measures->steps, gains);

@@ -148,13 +148,17 @@ static bool is_worth_naming(const struct stragglers *stragglers, const struct st
         min64(set->usual_time, set->time - max64(stragglers->gain - straggler->gain, 0));
     bool is_sure = straggler->summary->activity.granularity == GRANULARITY_KERNELS &&
                    (candidate->is_explained || (candidate->is_on_host && !replay->hosts_may_wait));
-    double least = candidate->is_hidden && !is_sure ? MIN_GAIN_OF_WAITING_RANK
-                   : candidate->is_hidden || candidate->scope == PEERS_IN_JOB ? MIN_CLEAR_GAIN
-                                                                              : MIN_GAIN;
+    double least =
+        candidate->may_be_behind || (!is_sure && (candidate->is_hidden ||
+                                                  (candidate->by_host && replay->hosts_may_wait)))
+            ? MIN_GAIN_OF_WAITING_RANK
+        : candidate->is_hidden || candidate->scope == PEERS_IN_JOB ? MIN_CLEAR_GAIN
+                                                                   : MIN_GAIN;
     /* Where all hosts are nearly as slow, one that the others plainly wait for gains little alone.
      */
     if (!candidate->is_hidden && (double)candidate->on_device >= PLAIN_EXCESS * (double)set->time)
-        return (double)stragglers->gain >= MIN_GAIN * (double)set->time;
+        return (double)stragglers->gain >=
+               (candidate->may_be_behind ? MAX_LASTING_NOISE : MIN_GAIN) * (double)set->time;
     return (double)straggler->gain >= fmax(least * (double)alone, 1);
 }
 

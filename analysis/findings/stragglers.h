@@ -26,7 +26,7 @@ typedef VEC(const struct straggler *) straggler_list;
 
 struct stragglers {
     straggler_vec named; /* worst first */
-    /* Slower than their peers, but not named: ranks that paused once or twice, and the ranks of a
+    /* Slower than their peers, but not named: ranks that paused only rarely, and the ranks of a
      * heavy stage that has several. */
     straggler_vec others;
     int64_t gain;          /* with all the named ones fixed; or UNKNOWN */

@@ -100,43 +100,40 @@ bool peers_sends_first(const struct rank_summary *summary)
     return balance > 0;
 }
 
-static int compare_member(const void *rank_index, const void *member)
+/* Ranks that sends connect are stages of one pipeline, even the first and the last, which can share
+ * a group for tied weights. Where a stage has no file, only who sends first tells those two apart.
+ */
+static bool is_within_a_stage(const struct communicator *comm, const struct job *job,
+                              int *pipelines, const bool *is_first_sender)
 {
-    return COMPARE(*(const int *)rank_index, ((const struct member_calls *)member)->rank_index);
-}
-
-/* The first and last stages can share a group for tied weights without being neighbours. */
-static bool is_within_a_stage(const struct communicator *comm, const int_vec *neighbours,
-                              const bool *is_first_sender)
-{
+    int64_vec own = {0};
     size_t senders = 0, size = comm->members.count;
     VEC_EACH (member, comm->members) {
+        VEC_PUSH(own, root_of(pipelines, member->rank_index));
         senders += is_first_sender[member->rank_index];
-        VEC_EACH (other, neighbours[member->rank_index])
-            if (bsearch(other, comm->members.items, comm->members.count, sizeof *member,
-                        compare_member))
-                return false;
     }
-    /* A few may seem to differ, as their windows open in mid-step. */
-    return 3 * senders < size || 3 * senders > 2 * size;
+    bool are_apart = sort_distinct64(own.items, own.count) == size;
+    VEC_FREE(own);
+    return are_apart && (job->missing_ranks.count == 0 || senders == 0 || senders == size);
 }
 
 static void unite_stages(int *roots, const struct alignment *alignment)
 {
     const struct job *job = alignment->job;
-    int_vec *neighbours = xcalloc(job->ranks.count, sizeof *neighbours);
+    int *pipelines =
+        memcpy(xcalloc(job->ranks.count, sizeof(int)), roots, job->ranks.count * sizeof(int));
     bool *is_first_sender = xcalloc(job->ranks.count, sizeof *is_first_sender);
+    /* A rank that now and then reports to another is not its neighbour. */
     VEC_EACH (channel, alignment->p2p.comms)
-        VEC_PUSH(neighbours[channel->members.items[0].rank_index],
-                 channel->members.items[1].rank_index);
+        if (2 * channel->members.items->calls.count >
+            count_sampled_steps(&job->ranks.items[channel->members.items->rank_index]))
+            unite(pipelines, channel);
     for (size_t rank_index = 0; rank_index < job->ranks.count; rank_index++)
         is_first_sender[rank_index] = peers_sends_first(&job->ranks.items[rank_index]);
     VEC_EACH (comm, alignment->matching.comms)
-        if (is_within_a_stage(comm, neighbours, is_first_sender))
+        if (is_within_a_stage(comm, job, pipelines, is_first_sender))
             unite(roots, comm);
-    for (size_t rank_index = 0; rank_index < job->ranks.count; rank_index++)
-        VEC_FREE(neighbours[rank_index]);
-    free(neighbours);
+    free(pipelines);
     free(is_first_sender);
 }
 

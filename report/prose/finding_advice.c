@@ -38,12 +38,19 @@ const char *straggler_advice(const struct straggler *straggler)
 
 static const char *advice_on_launch(const struct analysis *analysis, const struct finding *finding)
 {
-    double syncs = 0;
-    VEC_EACH (item, finding->evidence)
+    double syncs = 0, longest = 0;
+    VEC_EACH (item, finding->evidence) {
         syncs += item->kind == TOTAL_SYNC ? item->own.count : 0;
+        if (item->kind != TOTAL_SYNC && item->kind != TOTAL_KERNEL && item->own.time > longest &&
+            item->own.count < finding->count / 2)
+            longest = item->own.time;
+    }
     if (!activity_has_launches(&analysis->job->ranks.items->activity))
         return "Trace with the host's launches, as --config full does, to see what it does "
                "meanwhile.";
+    if (2 * longest > (double)finding->usual)
+        return "Most of the host's time is in one operator or span: make that faster, or move it "
+               "out of the step.";
     /* With no wait at all, such a host would still fall behind. */
     if (finding->usual > analysis->ranks.items->usual_step.parts[PART_COMPUTE])
         return "Launch fewer, larger kernels: a larger batch, torch.compile, fused optimizers or "

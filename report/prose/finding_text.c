@@ -107,8 +107,10 @@ static char *summary_of_launch(const struct analysis *analysis, const struct fin
             "A GPU runs nothing for %s%s, and the files hold no launches that would show "
             "why.",
             TIME(finding->own), per_step(analysis));
-    return xformat("A GPU idles for %s%s, while its host takes %s to launch %.0f kernels.",
-                   TIME(finding->own), per_step(analysis), TIME(finding->usual), finding->count);
+    return xformat(
+        "A GPU computes for %s%s and idles for %s, while its host takes %s to launch %.0f kernels.",
+        TIME(analysis->ranks.items->usual_step.parts[PART_COMPUTE]), per_step(analysis),
+        TIME(finding->own), TIME(finding->usual), finding->count);
 }
 
 static char *summary_of_links(const struct analysis *analysis, const struct finding *finding)
@@ -127,7 +129,7 @@ static char *summary_of_links(const struct analysis *analysis, const struct find
                      ? xformat(", and %zu more %s slow too", links->slow.count - 1,
                                links->slow.count == 2 ? "is" : "are")
                      : xstrdup("");
-    char *text = xformat("Transfers in group %s (ranks %s) take up to %s%s longer than in groups "
+    char *text = xformat("Transfers in %s (ranks %s) take up to %s%s longer than in groups "
                          "that make the same calls%s.",
                          links->slow.items->comm->name, members, TIME(finding->own),
                          per_step(analysis), more);
@@ -174,7 +176,7 @@ char *finding_text_summary(const struct analysis *analysis, const struct finding
     case FINDING_STALL:
         if (finding->stragglers.count)
             return straggler_text_summary(analysis, finding->stragglers.items[0]);
-        return xformat("%.0f of %zu steps take %s on every rank, against the usual %s: %s.",
+        return xformat("In %.0f of %zu steps every rank takes %s, against the usual %s: %s.",
                        finding->count, analysis->judged.steps, TIME(finding->own),
                        TIME(finding->usual), where_time_went(finding->cause));
     case FINDING_IMBALANCE:

@@ -6,6 +6,7 @@
 #include "report/common/format.h"
 #include "report/prose/finding_text.h"
 #include "report/prose/hang_text.h"
+#include "report/prose/straggler_text.h"
 
 #define MOST_OF_THE_WAIT 0.75
 
@@ -131,6 +132,30 @@ static void describe_unnamed_cause(FILE *out, const struct analysis *analysis)
                 top->summary->rank, format_duration(top->caused_wait).text, format_time(all).text);
 }
 
+static bool is_in_a_finding(const struct analysis *analysis, const struct straggler *straggler)
+{
+    VEC_EACH (finding, analysis->findings.list) {
+        if (finding->kind == FINDING_INPUT && straggler->fault == FAULT_STAGE_INPUT)
+            return true;
+        if (finding->stragglers.count && finding->stragglers.items[0]->fault == straggler->fault)
+            return true;
+    }
+    return false;
+}
+
+/* A rank is named for what it would cost as the only fault. */
+static void describe_minor_straggler(FILE *out, const struct analysis *analysis)
+{
+    VEC_EACH (straggler, analysis->stragglers) {
+        if (is_in_a_finding(analysis, straggler))
+            continue;
+        char *summary = straggler_text_summary(analysis, straggler);
+        fprintf(out, "%s Fixing only that would gain little.\n", summary);
+        free(summary);
+        return;
+    }
+}
+
 /* One that compute hides gains nothing now, but is a fault all the same. */
 static void describe_hidden_link(FILE *out, const struct analysis *analysis)
 {
@@ -168,6 +193,7 @@ static void describe_verdict(FILE *out, const struct analysis *analysis, struct 
         return;
     describe_missing(out, analysis->job, ", and may be late as well.");
     describe_unnamed_cause(out, analysis);
+    describe_minor_straggler(out, analysis);
     describe_hidden_link(out, analysis);
 }
 
