@@ -33,3 +33,12 @@ struct stall stall_find(const struct step_set *set)
         return (struct stall){*first, arrival_skew(first)};
     return (struct stall){0};
 }
+
+struct stall stall_of_rank(const struct step_set *set, int rank_index)
+{
+    struct stall longest = {0};
+    VEC_EACH (arrival, set->arrivals)
+        if (arrival_rank_index(arrival) == rank_index && wait_at(arrival) > longest.wait)
+            longest = (struct stall){*arrival, wait_at(arrival)};
+    return longest;
+}

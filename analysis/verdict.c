@@ -238,6 +238,16 @@ static void withdraw_for_damage(struct analysis *analysis)
         withdraw(analysis, NEEDS_OWN_TIMES);
 }
 
+/* A rank that paused too rarely to be named is given as the stall. */
+static struct stall stall_of_findings(const struct analysis *analysis, const struct step_set *set)
+{
+    VEC_EACH (finding, analysis->findings.list)
+        VEC_EACH (straggler, finding->stragglers)
+            if ((*straggler)->candidate.is_lone)
+                return stall_of_rank(set, (*straggler)->candidate.rank_index);
+    return (struct stall){0};
+}
+
 void verdict_decide(struct analysis *analysis, const struct step_set *set)
 {
     enum inconclusive_reason reason = reason_against_comparing(set);
@@ -265,6 +275,8 @@ void verdict_decide(struct analysis *analysis, const struct step_set *set)
         withdraw(analysis, reason == REASON_CLOCKS ? NEEDS_SOME_PEERS : NEEDS_ALL_PEERS);
     }
     withdraw_for_damage(analysis);
+    if (!is_in_doubt && !analysis->stall.arrival.collective)
+        analysis->stall = stall_of_findings(analysis, set);
     analysis->reason = reason;
     analysis->verdict = reason == REASON_NONE ? verdict_of(analysis) : VERDICT_INCONCLUSIVE;
 }

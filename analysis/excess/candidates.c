@@ -54,6 +54,18 @@ static bool is_repeated(const struct search *search, int rank_index)
     return false;
 }
 
+/* A rank can be steadily slow and pause as well. */
+static bool is_lone(const struct search *search, int rank_index)
+{
+    const struct tested *tested = &search->tested[rank_index];
+    double usual = 0;
+    for (enum measure measure = 0; is_repeated(search, rank_index) && measure < TESTED_MEASURES;
+         measure++)
+        usual = fmax(usual, tested->shifts[measure].level);
+    return tested->lone.kind == SHIFT_LONE && tested->lone.level > LONE_PAUSE_FACTOR * usual &&
+           (search->numbers || usual <= 0);
+}
+
 static size_t count_repeated(const struct search *search, const int_vec *ranks)
 {
     size_t count = 0;
@@ -119,7 +131,7 @@ static bool note_stages(struct search *search, const int_vec *stages, size_t cou
         VEC_EACH (rank_index, stages[stage]) {
             struct tested *tested = &search->tested[*rank_index];
             if (tested->scope != PEERS_IN_JOB)
-                *tested = (struct tested){.scope = PEERS_IN_JOB};
+                *tested = (struct tested){PEERS_IN_JOB, .lone = tested->lone};
             *(shifts[stage].kind == SHIFT_LONE ? &tested->lone : &tested->shifts[measure]) =
                 shifts[stage];
         }
@@ -153,8 +165,9 @@ static void test_across_stages(struct search *search, const int_vec *ranks)
             measure == MEASURE_WORK)
             note_stages(search, stages.items, stages.count, measure,
                         significance_test_majority(&table, FAST_SHARE_OF_STAGES));
-        /* A rank with no peer in its stage can be seen to pause only against the other stages. */
-        if (measure == MEASURE_OWN && stages.count == ranks->count)
+        /* A rank with no peer in its stage can be seen to pause only against the other stages. The
+         * bubble hides some of their pauses from the device, but none from the host. */
+        if (measure == MEASURE_HOST && stages.count == ranks->count)
             note_stages(search, stages.items, stages.count, measure,
                         significance_test_lone_pauses(&table));
         free(table.cells);
@@ -270,6 +283,9 @@ static void describe(const struct search *search, struct candidate *candidate, c
         VEC_FREE(candidate->steps);
     candidate->may_be_behind = !candidate->is_lone && is_only_behind(search, rank_index) &&
                                search->measures->steps >= MIN_STEPS_FOR_CAUTION;
+    candidate->pause_level =
+        is_lone(search, rank_index) && is_repeated(search, rank_index) ? tested->lone.level : 0;
+    candidate->collects_more = tested->shifts[MEASURE_GC].kind == SHIFT_REPEATED;
     candidate->is_on_host = has_host && tested->shifts[MEASURE_HOST].kind == SHIFT_REPEATED;
     candidate->is_explained = 2 * fmax(work, totals[MEASURE_INPUT] + totals[MEASURE_GC]) > excess;
     /* Lateness is measured from the median, which a slow majority sets. */
@@ -283,19 +299,19 @@ static void describe(const struct search *search, struct candidate *candidate, c
         candidate->level > clock_error_of(search->set, rank_index, peers) / 2;
 }
 
-static bool is_lone(const struct search *search, int rank_index)
-{
-    return search->tested[rank_index].lone.kind == SHIFT_LONE && !is_repeated(search, rank_index);
-}
-
 static candidate_vec describe_all(const struct search *search)
 {
     const struct step_set *set = search->set;
     candidate_vec candidates = {0};
-    for (int rank_index = 0; rank_index < (int)search->measures->ranks; rank_index++)
-        if (is_repeated(search, rank_index) || is_lone(search, rank_index))
-            VEC_PUSH(candidates, (struct candidate){rank_index, search->tested[rank_index].scope,
-                                                    .is_lone = is_lone(search, rank_index)});
+    for (int rank_index = 0; rank_index < (int)search->measures->ranks; rank_index++) {
+        enum peer_scope scope = search->tested[rank_index].scope;
+        if (is_repeated(search, rank_index))
+            VEC_PUSH(candidates, (struct candidate){rank_index, .scope = scope});
+        if (peers_group(&set->peers, PEERS_IN_STAGE, rank_index)->count > 1)
+            scope = PEERS_IN_STAGE;
+        if (is_lone(search, rank_index))
+            VEC_PUSH(candidates, (struct candidate){rank_index, scope, .is_lone = true});
+    }
     bool *left_out[PEER_SCOPE_COUNT];
     for (enum peer_scope scope = 0; scope < PEER_SCOPE_COUNT; scope++)
         left_out[scope] = candidates_in_scope(&candidates, set, scope);
@@ -303,6 +319,8 @@ static candidate_vec describe_all(const struct search *search)
         int_vec peers = peers_baseline(&set->peers, candidate->scope, candidate->rank_index,
                                        left_out[candidate->scope]);
         describe(search, candidate, &peers);
+        candidate->is_lone &= !search->numbers || candidate->steps.count < MIN_REPEATS ||
+                              is_repeated(search, candidate->rank_index);
         VEC_FREE(peers);
     }
     VEC_KEEP(candidate, candidates, candidate->steps.count);
@@ -334,6 +352,6 @@ bool *candidates_in_scope(const candidate_vec *candidates, const struct step_set
 {
     bool *is_candidate = xcalloc(set->alignment->job->ranks.count, sizeof *is_candidate);
     VEC_EACH (candidate, *candidates)
-        is_candidate[candidate->rank_index] = candidate->scope <= scope && !candidate->is_lone;
+        is_candidate[candidate->rank_index] |= candidate->scope <= scope && !candidate->is_lone;
     return is_candidate;
 }

@@ -13,6 +13,7 @@ struct candidate {
     bool is_hidden;        /* not seen to be late, as its device waits for a slower rank */
     bool is_explained;     /* by kernels, copies, the loader or garbage collection */
     bool is_on_host;       /* its host's own time stands out */
+    bool collects_more;    /* and so does its time in garbage collection */
     bool may_be_behind;    /* over enough steps to tell, nothing but its idle device does */
     bool is_beyond_clock_error;
     int64_t excess;    /* over the judged time */
@@ -21,6 +22,7 @@ struct candidate {
     int64_t on_host;   /* and as its host does, per late step; 0 if that is not known */
     index_vec steps;   /* in which it is late */
     struct timing timing;
+    double pause_level; /* the excess from which a step belongs to the rank's lone pauses; or 0 */
 };
 typedef VEC(struct candidate) candidate_vec;
 

@@ -71,7 +71,8 @@ static index_vec typical_steps(const struct step_set *set, const struct candidat
 }
 
 static void contrast_make(struct contrast *contrast, const struct step_set *set,
-                          const struct candidate *candidate, const int_vec *peers)
+                          const struct candidate *candidate, const int_vec *peers,
+                          bool with_earlier_host)
 {
     const struct rank_summary *ranks = set->alignment->job->ranks.items;
     const struct activity *activity = &ranks[candidate->rank_index].activity;
@@ -79,17 +80,20 @@ static void contrast_make(struct contrast *contrast, const struct step_set *set,
     bool is_later_stage =
         set->peers.is_pipeline && !peers_sends_first(&ranks[candidate->rank_index]);
     index_vec typical = typical_steps(set, candidate), *steps = &typical;
+    index_vec on_host = {0};
+    VEC_EACH (step, typical)
+        VEC_PUSH(on_host, *step - (with_earlier_host && *step > 0));
     *contrast = (struct contrast){.granularity = activity->granularity,
                                   .sees_loader = activity->input.count || is_later_stage,
                                   .sees_copies = activity->copies.count};
     contrast->own = profile_of(&contrast->names, &ranks[candidate->rank_index], set->table,
-                               candidate->rank_index, steps);
+                               candidate->rank_index, &on_host);
     profile *profiles = xcalloc(peers->count, sizeof *profiles);
     int64_t *parts = xcalloc(PART_COUNT * peers->count, sizeof *parts);
     for (size_t i = 0; i < peers->count; i++) {
         int peer = peers->items[i];
         struct breakdown mean = mean_breakdown(set, peer, steps);
-        profiles[i] = profile_of(&contrast->names, &ranks[peer], set->table, peer, steps);
+        profiles[i] = profile_of(&contrast->names, &ranks[peer], set->table, peer, &on_host);
         for (int part = 0; part < PART_COUNT; part++)
             parts[part * peers->count + i] = mean.parts[part];
     }
@@ -105,6 +109,7 @@ static void contrast_make(struct contrast *contrast, const struct step_set *set,
         contrast->peer_kinds[kind] += profile_get(&contrast->peers, name).time;
     }
     VEC_FREE(typical);
+    VEC_FREE(on_host);
     free(profiles);
     free(parts);
 }
@@ -302,15 +307,15 @@ static bool can_tell(const struct rank_summary *summary, const struct diagnosis 
            (summary->activity.granularity != GRANULARITY_CALLS && !lacks_kernels);
 }
 
-struct diagnosis cause_find(const struct step_set *set, const struct candidate *candidate,
-                            const candidate_vec *candidates)
+static struct diagnosis diagnose(const struct step_set *set, const struct candidate *candidate,
+                                 const candidate_vec *candidates, bool with_earlier_host)
 {
     struct contrast contrast;
     bool *is_candidate = candidates_in_scope(candidates, set, candidate->scope);
     int_vec peers =
         peers_baseline(&set->peers, candidate->scope, candidate->rank_index, is_candidate);
     free(is_candidate);
-    contrast_make(&contrast, set, candidate, &peers);
+    contrast_make(&contrast, set, candidate, &peers, with_earlier_host);
     /* A host that waits, unrecorded, for its own slow device seems slower by just as much. */
     double host_excess =
         candidate->by_host
@@ -334,6 +339,29 @@ struct diagnosis cause_find(const struct step_set *set, const struct candidate *
     VEC_FREE(contrast.peers);
     VEC_FREE(peers);
     return diagnosis;
+}
+
+static bool is_unexplained_pause(const struct diagnosis *diagnosis)
+{
+    double shown = 0;
+    VEC_EACH (item, diagnosis->evidence)
+        shown += item->own.time - item->other.time;
+    return diagnosis->cause == CAUSE_HOST &&
+           2 * shown < (double)(diagnosis->own - diagnosis->peers);
+}
+
+/* What a host does at the end of a step, as saving, can idle its device only in the next. */
+struct diagnosis cause_find(const struct step_set *set, const struct candidate *candidate,
+                            const candidate_vec *candidates)
+{
+    struct diagnosis first = diagnose(set, candidate, candidates, false);
+    if (!is_unexplained_pause(&first) || candidate->timing.pattern == PATTERN_THROUGHOUT ||
+        !set->slices_are_steps)
+        return first;
+    struct diagnosis second = diagnose(set, candidate, candidates, true);
+    bool is_better = second.cause == CAUSE_HOST && !is_unexplained_pause(&second);
+    evidence_free(is_better ? &first.evidence : &second.evidence);
+    return is_better ? second : first;
 }
 
 /* Activation checkpointing runs in every step, so it is no pause. */

@@ -65,6 +65,8 @@ double measure_at(const struct measures *measures, enum measure measure, int ran
         return (double)parts[PART_TRANSFER];
     case MEASURE_UNMATCHED:
         return (double)parts[PART_UNMATCHED];
+    case MEASURE_COPIES:
+        return (double)parts[PART_COPIES];
     case MEASURE_IDLE:
         return (double)parts[PART_IDLE];
     case MEASURE_STARVED:

@@ -16,6 +16,7 @@ enum measure {
     MEASURE_WAIT,
     MEASURE_TRANSFER,
     MEASURE_UNMATCHED,
+    MEASURE_COPIES, /* that no kernel overlaps */
     MEASURE_IDLE,
     MEASURE_STARVED, /* the device idles while the host is in the loader */
 };

@@ -222,7 +222,7 @@ static double test_period(const struct search *search, size_t place, double leve
 
 /* Who has the bursts that are at least half of some size. */
 struct bursts {
-    size_t own, others;
+    size_t own, others, owners;
     double chance; /* that so few members get so many of them, were they dealt at random */
 };
 
@@ -238,7 +238,7 @@ static struct bursts count_bursts(const struct search *search, size_t place, dou
     }
     double members = (double)search->members.count;
     bool are_few = own && 2 * owners <= search->members.count;
-    return (struct bursts){own, all - own,
+    return (struct bursts){own, all - own, owners,
                            are_few
                                ? exp(stats_log_choose(members, (double)owners) +
                                      stats_log_binomial_tail(owned, all, (double)owners / members))
@@ -314,7 +314,8 @@ static struct shift test_member(const struct search *search, size_t place)
     if (shifted > 0) {
         /* The t-test assumes noise that is about normal, which pauses by turns are not. */
         struct bursts bursts = count_bursts(search, place, shifted);
-        if (bursts.others == 0 || bursts.chance < MAX_CHANCE_OF_TURNS)
+        if (bursts.others == 0 ||
+            bursts.chance * fmax((double)bursts.owners, 1) < MAX_CHANCE_OF_TURNS)
             return make_shift(search, place, SHIFT_REPEATED, shifted);
     }
     bool is_plain = size >= PLAIN_EXCESS * table->slice_length;

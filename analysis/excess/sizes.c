@@ -39,23 +39,29 @@ struct prediction {
     double time, steady_time;
 };
 
+static double relative_spread(const struct name_sum *sum, double steps)
+{
+    return sum->time > 0 ? sqrt(fmax(sum->squares * steps / (sum->time * sum->time) - 1, 0)) : 0;
+}
+
 static void note_steady_time(struct prediction *prediction, const struct name_sum *sums,
-                             size_t names, double steps, double spread)
+                             size_t names, double steps, const struct name_sum *all)
 {
     for (const struct name_sum *sum = sums; sum < sums + names; sum++) {
-        double mean = sum->time / steps, variance = sum->squares / steps - mean * mean;
         prediction->time += sum->time;
-        prediction->steady_time += variance < pow(mean * spread / STEADIER, 2) ? sum->time : 0;
+        if (STEADIER * relative_spread(sum, steps) < relative_spread(all, steps))
+            prediction->steady_time += sum->time;
     }
 }
 
 static void predict_rank(struct prediction *prediction, const struct measures *measures,
-                         int rank_index, double spread)
+                         int rank_index)
 {
     const struct activity *activity =
         &measures->set->alignment->job->ranks.items[rank_index].activity;
-    struct name_sum *sums = xcalloc(names_count(&activity->names), sizeof *sums);
+    struct name_sum *sums = xcalloc(names_count(&activity->names), sizeof *sums), all = {0};
     for (size_t step = 0; step < measures->steps; step++) {
+        double in_step = 0;
         struct totals totals = totals_in(measures, rank_index, step);
         for (const struct name_total *total = totals.first; total != totals.end; total++) {
             struct name_sum *sum = &sums[total->name];
@@ -65,7 +71,10 @@ static void predict_rank(struct prediction *prediction, const struct measures *m
                                          sum->count + total->count, sum->log_size + total->log_size,
                                          sum->sized + total->sized};
             prediction->has_sizes |= sum->sized > 0;
+            in_step += activity_kind(activity, total->name) == prediction->kind ? time : 0;
         }
+        all.time += in_step;
+        all.squares += in_step * in_step;
     }
     for (size_t step = 0; step < measures->steps; step++) {
         struct totals totals = totals_in(measures, rank_index, step);
@@ -80,7 +89,7 @@ static void predict_rank(struct prediction *prediction, const struct measures *m
         }
     }
     note_steady_time(prediction, sums, names_count(&activity->names), (double)measures->steps,
-                     spread);
+                     &all);
     free(sums);
 }
 
@@ -181,7 +190,7 @@ struct size_fit size_fit_make(const struct measures *measures, const bool *left_
         struct prediction prediction = {kinds[i], .cells = xcalloc(count, sizeof(double))};
         for (int rank_index = 0; rank_index < (int)measures->ranks; rank_index++)
             if (!left_out[rank_index])
-                predict_rank(&prediction, measures, rank_index, fit.spread);
+                predict_rank(&prediction, measures, rank_index);
         keep_what_is_new(prediction.cells, measures, left_out);
         try_prediction(&fit, prediction.cells, work, measures);
         has_sizes |= prediction.has_sizes;

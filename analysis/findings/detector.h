@@ -30,6 +30,7 @@ typedef bool detector(const struct detector_input *input, struct finding *findin
     X(FINDING_LAUNCH, launch_detect, NEEDS_OWN_TIMES, false)                                       \
     X(FINDING_SLOW_LINK, slow_link_detect, NEEDS_ALL_PEERS, false)                                 \
     X(FINDING_EXPOSED_TRANSFER, exposed_transfer_detect, NEEDS_ALL_PEERS, false)                   \
+    X(FINDING_EXPOSED_TRANSFER, exposed_copies_detect, NEEDS_OWN_TIMES, true)                      \
     X(FINDING_JITTER, jitter_detect, NEEDS_SOME_PEERS, true)
 
 /* These run once the others have their gains, and take what those leave unexplained. */

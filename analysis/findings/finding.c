@@ -51,8 +51,8 @@ static void close_up(finding_vec *list)
 static bool run_detector(const struct detector_row *row, const struct detector_input *input,
                          finding_vec *list)
 {
-    struct finding finding = {row->kind, .needs = row->needs, .own = UNKNOWN, .usual = UNKNOWN,
-                              .count = NAN};
+    struct finding finding = {row->kind,        .needs = row->needs,     .own = UNKNOWN,
+                              .usual = UNKNOWN, .doubted_gain = UNKNOWN, .count = NAN};
     if (!row->detect(input, &finding))
         return false;
     VEC_SORT(finding.ranks, compare_int);
@@ -66,17 +66,6 @@ struct sizing {
     bool trusts_replay;
     bool is_checked[COUNT_OF(replayed_detectors)]; /* by finding */
 };
-
-static void warn_of_disagreement(const struct measures *measures, const struct finding *finding,
-                                 double replayed)
-{
-    double steps = (double)measures->steps;
-    WARN(&measures->set->alignment->job->warnings,
-         "The replay gains %s a step from the %s finding, but the waits show %s. Its gain goes by "
-         "the waits.",
-         format_duration(to_time(fmax(replayed, 0) / steps)).text, finding_kind_name(finding->kind),
-         format_duration(to_time((double)finding->gain.value / steps)).text);
-}
 
 static void subtract(struct prediction *prediction, const struct prediction *base, size_t steps)
 {
@@ -97,8 +86,8 @@ static void take_prediction(const struct sizing *sizing, size_t index,
     if (finding->needs > NEEDS_OWN_TIMES && !replay_can_predict(sizing->replay))
         return;
     if (is_checked && gain_disagrees(measures, &finding->gain, prediction)) {
-        warn_of_disagreement(measures, finding, prediction->gain);
-        finding->gain.low = min64(finding->gain.low, to_time(fmax(prediction->gain, 0)));
+        finding->doubted_gain = to_time(fmax(prediction->gain, 0));
+        finding->gain.low = min64(finding->gain.low, finding->doubted_gain);
         return;
     }
     free(finding->gain.by_step);

@@ -43,6 +43,7 @@ struct finding {
 
     /* Set by findings_detect. */
     enum finding_needs needs;
+    int64_t doubted_gain;     /* the replay's, where the waits contradict it; or UNKNOWN */
     size_t onset;             /* the judged step with which it began; 0 if not midway */
     int64_t gain_since_onset; /* per step */
 
@@ -54,7 +55,7 @@ struct finding {
     straggler_list stragglers; /* worst first */
     struct size_fit sizes;     /* FINDING_IMBALANCE */
     int64_t cautious_gain;     /* of that fix, over the judged time; or 0 */
-    int64_t bubble;            /* FINDING_PIPELINE_STAGE: the gain with no bubble, or 0 */
+    int64_t bubble;            /* FINDING_PIPELINE_STAGE: the gain of the bubble, or 0 */
     const char *host;          /* FINDING_SLOW_LINK: the one that all slow groups share, or NULL */
 };
 typedef VEC(struct finding) finding_vec;

@@ -124,6 +124,10 @@ bool pipeline_bubble_detect(const struct detector_input *input, struct finding *
     for (size_t i = 0; i < measures->ranks * measures->steps; i++)
         savings[i] =
             measure_at(measures, MEASURE_WAIT, (int)(i / measures->steps), i % measures->steps);
+    /* Stages also wait for a slow rank or link, or one that pauses. That is no bubble. */
+    finding->base =
+        (struct what_if){CHANGE_LEVEL, .usual_transfers = input->links->usual_transfers};
+    finding->fix = finding->base;
     finding->fix.change = CHANGE_NO_BUBBLE;
     finding->gain = gain_by_waits(measures, savings);
     finding->cause = CAUSE_SCHEDULE;

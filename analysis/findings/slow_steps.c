@@ -107,6 +107,19 @@ static double explained_rise(const struct detector_input *input, struct change_p
     return explained;
 }
 
+/* In a short trace, a few long pauses of one rank can pass for a rise. Its peers then only wait. */
+static bool is_some_ranks_doing(const struct detector_input *input, const double *gains)
+{
+    const struct measures *measures = input->measures;
+    double least = INFINITY, of_ranks = 0;
+    for (int rank_index = 0; rank_index < (int)measures->ranks; rank_index++)
+        least = fmin(least, growth_of(measures, MEASURE_OWN, rank_index, gains));
+    VEC_EACH (finding, *input->earlier)
+        of_ranks += finding->stragglers.count ? (double)finding->gain.value : 0;
+    return 4 * least < gains[measures->steps - 1] &&
+           2 * of_ranks > stats_sum(gains, measures->steps);
+}
+
 bool slowdown_detect(const struct detector_input *input, struct finding *finding)
 {
     const struct measures *measures = input->measures;
@@ -121,6 +134,10 @@ bool slowdown_detect(const struct detector_input *input, struct finding *finding
         fmin(change.after, stats_mean(gains + change.first, measures->steps - change.first));
     for (size_t step = 0; step < measures->steps; step++)
         gains[step] = step < change.first ? 0 : fmax(change.after - change.before, 0);
+    if (is_some_ranks_doing(input, gains)) {
+        free(gains);
+        return false;
+    }
     describe(measures, finding, gains);
     finding->onset = change.first;
     finding->own = to_time(change.after);

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "analysis/excess/turns.h"
 #include "analysis/steps/thresholds.h"
 
 #define MAX_ROUNDS 3
@@ -37,9 +38,14 @@ straggler_list stragglers_with(const struct stragglers *stragglers, enum fault f
     VEC_EACH (straggler, stragglers->named)
         if (straggler->fault == fault)
             VEC_PUSH(list, straggler);
-    VEC_EACH (straggler, stragglers->others)
-        if (straggler->fault == fault)
+    size_t named = list.count;
+    VEC_EACH (straggler, stragglers->others) {
+        bool is_listed = false;
+        for (size_t i = 0; i < named; i++)
+            is_listed |= list.items[i]->summary == straggler->summary;
+        if (straggler->fault == fault && !is_listed)
             VEC_PUSH(list, straggler);
+    }
     return list;
 }
 
@@ -80,13 +86,28 @@ struct what_if stragglers_fix(const struct measures *measures, const struct name
         size_t row = candidate->rank_index * measures->steps;
         int_vec peers = peers_baseline(&measures->set->peers, candidate->scope,
                                        candidate->rank_index, named->in_scope[candidate->scope]);
-        VEC_PUSH(fix.edits, (struct edit){candidate->rank_index, candidate->scope});
+        VEC_PUSH(fix.edits,
+                 (struct edit){candidate->rank_index, candidate->scope,
+                               .keeps_collections = (*each)->diagnosis.detail != HOST_GC &&
+                                                    !candidate->collects_more});
         /* If a rank is clearly slow, hosts that take exactly as long are waiting for it. */
         fix.discounts_host_waits |= candidate->is_explained && !candidate->is_hidden;
         keep_noise(measures, candidate, &peers, fix.cells + row);
         double *excess = measure_excess(measures, MEASURE_OWN, candidate->rank_index, &peers);
-        for (size_t step = 0; step < measures->steps; step++)
-            savings[row + step] = fmax(excess[step], 0);
+        for (size_t step = 0; step < measures->steps; step++) {
+            /* A pause at the end of a step is the host's time in the next. */
+            bool is_pause =
+                fmax(excess[step], step ? excess[step - 1] : 0) >= candidate->pause_level;
+            if (candidate->pause_level > 0 && is_pause != candidate->is_lone)
+                fix.cells[row + step] = NAN;
+            else
+                savings[row + step] =
+                    fmax(excess[step] -
+                             (VEC_LAST(fix.edits).keeps_collections
+                                  ? measure_at(measures, MEASURE_GC, candidate->rank_index, step)
+                                  : 0),
+                         0);
+        }
         free(excess);
         VEC_FREE(peers);
     }
@@ -146,7 +167,8 @@ static bool is_worth_naming(const struct stragglers *stragglers, const struct st
     /* What the job would take with that rank as its only fault. */
     int64_t alone =
         min64(set->usual_time, set->time - max64(stragglers->gain - straggler->gain, 0));
-    bool is_sure = straggler->summary->activity.granularity == GRANULARITY_KERNELS &&
+    bool is_on_gpu = straggler->summary->activity.granularity == GRANULARITY_KERNELS;
+    bool is_sure = is_on_gpu &&
                    (candidate->is_explained || (candidate->is_on_host && !replay->hosts_may_wait));
     double least =
         candidate->may_be_behind || (!is_sure && (candidate->is_hidden ||
@@ -154,6 +176,11 @@ static bool is_worth_naming(const struct stragglers *stragglers, const struct st
             ? MIN_GAIN_OF_WAITING_RANK
         : candidate->is_hidden || candidate->scope == PEERS_IN_JOB ? MIN_CLEAR_GAIN
                                                                    : MIN_GAIN;
+    /* Beside a far worse rank, that may be only what waiting does to a host. */
+    if (!(candidate->is_explained && is_on_gpu) &&
+        (double)straggler->gain < MIN_GAIN_OF_WAITING_RANK * (double)stragglers->gain &&
+        (double)candidate->on_device < PLAIN_EXCESS * (double)set->time)
+        return false;
     /* Where all hosts are nearly as slow, one that the others plainly wait for gains little alone.
      */
     if (!candidate->is_hidden && (double)candidate->on_device >= PLAIN_EXCESS * (double)set->time)
@@ -236,6 +263,10 @@ static enum fault fault_of(const struct step_set *set, const struct straggler *s
         (timing->pattern == PATTERN_EVERY
              ? timing->every > 2
              : timing->pattern == PATTERN_SCATTERED && 2 * timing->count < set->slice_count);
+    /* An inferred step may be one layer, and the loader runs before every first. */
+    if (set->table->source == STEPS_INFERRED && timing->pattern == PATTERN_EVERY &&
+        diagnosis->cause != CAUSE_HOST && diagnosis->cause != CAUSE_UNKNOWN)
+        is_now_and_then = false;
     if (candidate->is_lone || is_now_and_then)
         return FAULT_PAUSES;
     if (candidate->scope != PEERS_IN_JOB)
@@ -268,19 +299,36 @@ static void agree_within_stages(straggler_vec *all, const struct step_set *set)
     free(votes);
 }
 
-/* Takes over the straggler. */
-static void sort_out(struct stragglers *stragglers, const struct step_set *set,
-                     struct straggler straggler)
+/* Its own few peers may happen to have no collections while the job's other ranks do. */
+static bool collects_like_the_rest(const struct measures *measures,
+                                   const struct straggler *straggler, double mean_collection)
 {
+    double own = measure_mean(measures, MEASURE_GC, straggler->candidate.rank_index);
+    double ranks = (double)measures->ranks;
+    return straggler->candidate.timing.pattern != PATTERN_THROUGHOUT &&
+           own * (ranks - 1) <= LONE_PAUSE_FACTOR * (mean_collection * ranks - own);
+}
+
+/* Takes over the straggler. */
+static void sort_out(struct stragglers *stragglers, const struct measures *measures,
+                     struct straggler straggler, double mean_collection)
+{
+    const struct step_set *set = measures->set;
     const struct candidate *candidate = &straggler.candidate;
     bool is_with_stage = candidate->scope == PEERS_IN_JOB &&
                          peers_group(&set->peers, PEERS_IN_STAGE, candidate->rank_index)->count > 1;
-    /* A whole stage's loaders, and a single collection, are left to `input` and `gc`. */
-    bool is_of_job = (is_with_stage && straggler.fault == FAULT_STAGE_INPUT) ||
-                     (candidate->is_lone && straggler.diagnosis.detail == HOST_GC);
+    /* A whole stage's loaders, and the job's collections, are left to `input` and `gc`. */
+    bool is_of_job =
+        (is_with_stage && straggler.fault == FAULT_STAGE_INPUT) ||
+        (straggler.diagnosis.detail == HOST_GC &&
+         (candidate->is_lone || collects_like_the_rest(measures, &straggler, mean_collection)));
+    /* A run so short that its first steps are judged. */
+    bool is_at_start_up =
+        set->table->source == STEPS_MARKED &&
+        set->table->steps.items[VEC_LAST(candidate->steps)].number < WARM_UP_STEPS;
     stragglers->is_cut_by_clocks |= !candidate->is_beyond_clock_error && !candidate->is_hidden;
     if (!candidate->is_beyond_clock_error || is_of_job ||
-        (candidate->is_lone && candidate->is_hidden))
+        (candidate->is_lone && (candidate->is_hidden || is_at_start_up)))
         straggler_free(&straggler);
     else if (candidate->is_lone || (is_with_stage && straggler.fault == FAULT_HEAVY_STAGE))
         VEC_PUSH(stragglers->others, straggler);
@@ -294,6 +342,8 @@ static struct stragglers diagnose_candidates(const struct measures *measures)
     struct stragglers stragglers = {0};
     straggler_vec all = {0};
     candidate_vec candidates = candidates_find(measures);
+    if (set->peers.is_pipeline)
+        turns_drop_candidates(&candidates, measures);
     VEC_EACH (candidate, candidates) {
         struct straggler straggler = {&set->alignment->job->ranks.items[candidate->rank_index],
                                       *candidate,
@@ -302,8 +352,11 @@ static struct stragglers diagnose_candidates(const struct measures *measures)
         VEC_PUSH(all, straggler);
     }
     agree_within_stages(&all, set);
+    double mean_collection = 0;
+    for (int rank_index = 0; all.count && rank_index < (int)measures->ranks; rank_index++)
+        mean_collection += measure_mean(measures, MEASURE_GC, rank_index) / (double)measures->ranks;
     VEC_EACH (straggler, all)
-        sort_out(&stragglers, set, *straggler);
+        sort_out(&stragglers, measures, *straggler, mean_collection);
     VEC_FREE(all);
     VEC_FREE(candidates);
     VEC_SORT(stragglers.others, by_falling_excess);

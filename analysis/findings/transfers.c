@@ -35,20 +35,22 @@ static const char *shared_host(const struct job *job, const struct links *links)
     return reaches_others ? shared : NULL;
 }
 
+/* The members of the slow groups; or the host, or the one rank, that all of those share. */
 static void find_ranks(const struct job *job, const struct links *links, struct finding *finding)
 {
-    bool *is_listed = xcalloc(job->ranks.count, sizeof *is_listed);
-    finding->host = shared_host(job, links);
+    size_t *groups = xcalloc(job->ranks.count, sizeof *groups), in_all = 0;
     VEC_EACH (link, links->slow)
         VEC_EACH (member, link->comm->members)
-            is_listed[member->rank_index] = true;
+            in_all += ++groups[member->rank_index] == links->slow.count;
+    size_t least = in_all == 1 ? links->slow.count : 1;
+    finding->host = in_all == 1 ? NULL : shared_host(job, links);
     VEC_EACH (rank_index, links->late_leavers)
-        is_listed[*rank_index] = true;
+        groups[*rank_index] = least;
     VEC_EACH (summary, job->ranks)
         if (finding->host ? summary->host && strcmp(summary->host, finding->host) == 0
-                          : is_listed[summary - job->ranks.items])
+                          : groups[summary - job->ranks.items] >= least)
             VEC_PUSH(finding->ranks, summary->rank);
-    free(is_listed);
+    free(groups);
 }
 
 /* The exposed transfer that is, or is not, a slow link's excess. */
@@ -92,9 +94,12 @@ bool exposed_transfer_detect(const struct detector_input *input, struct finding 
         return false;
     finding->fix =
         (struct what_if){CHANGE_NO_TRANSFER, .usual_transfers = input->links->usual_transfers};
-    finding->gain = gain_by_waits(measures, transfer_savings(input, false));
+    double *savings = transfer_savings(input, false);
+    finding->by_rank = xcalloc(measures->ranks, sizeof(double));
+    for (size_t i = 0; i < measures->ranks * measures->steps; i++)
+        finding->by_rank[i / measures->steps] += fmax(savings[i], 0) / (double)measures->steps;
+    finding->gain = gain_by_waits(measures, savings);
     finding->cause = CAUSE_NETWORK;
-    finding->by_rank = detector_means(measures, MEASURE_TRANSFER);
     finding->own = to_time(stats_mean(finding->by_rank, measures->ranks));
     finding->usual = to_time(detector_mean(measures, MEASURE_WORK));
     return true;

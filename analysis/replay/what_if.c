@@ -45,9 +45,11 @@ static void make_like_peers(const struct editing *editing, struct edit edit, uns
                                    editing->named->in_scope[edit.scope]);
     struct like_peers like = {edit.rank_index, &peers, kinds, edit.scope == PEERS_IN_STAGE,
                               in_every_case};
-    for (size_t step = 0; step < window->count; step++)
-        like_peers_shorten(window, &like, step,
-                           cell_of(editing, editing->what_if->cells, edit.rank_index, step));
+    for (size_t step = 0; step < window->count; step++) {
+        double ratio = cell_of(editing, editing->what_if->cells, edit.rank_index, step);
+        if (!isnan(ratio))
+            like_peers_shorten(window, &like, step, ratio);
+    }
     if (like.by_segment && !in_every_case)
         like_peers_align_start(window, &like);
     VEC_FREE(peers);
@@ -137,7 +139,7 @@ static void change_rank(const struct editing *editing, int rank_index)
     switch (editing->what_if->change) {
     case CHANGE_NO_SKEW:
         if (!named_ranks_have(editing->named, rank_index))
-            make_like_peers(editing, (struct edit){rank_index, PEERS_IN_STAGE},
+            make_like_peers(editing, (struct edit){rank_index, .scope = PEERS_IN_STAGE},
                             editing->what_if->cost_kinds, true);
         break;
     case CHANGE_EVEN_WORK:
@@ -152,8 +154,13 @@ static void change_rank(const struct editing *editing, int rank_index)
     case CHANGE_NO_TRANSFER:
         change_transfers(editing, rank_index);
         break;
+    case CHANGE_LEVEL:
     case CHANGE_NO_BUBBLE:
-        remove_bubble(editing->window, rank_index);
+        make_like_peers(editing, (struct edit){rank_index, .scope = PEERS_IN_JOB}, ALL_COST_KINDS,
+                        true);
+        change_transfers(editing, rank_index);
+        if (editing->what_if->change == CHANGE_NO_BUBBLE)
+            remove_bubble(editing->window, rank_index);
         break;
     case CHANGE_NONE:
     case CHANGE_LIKE_PEERS:
@@ -175,7 +182,8 @@ void what_if_apply(const struct what_if *what_if, const struct named_ranks *name
     for (int rank_index = 0; rank_index < (int)window->rank_count; rank_index++)
         change_rank(&editing, rank_index);
     VEC_EACH (edit, what_if->edits)
-        make_like_peers(&editing, *edit, ALL_COST_KINDS, false);
+        make_like_peers(&editing, *edit,
+                        ALL_COST_KINDS & ~(edit->keeps_collections ? 1U << COST_GC : 0), false);
 }
 
 size_t what_if_collective_index(const struct alignment *alignment,

@@ -6,20 +6,23 @@
 /* With what each takes from `cells`. */
 enum change_kind {
     CHANGE_NONE,
-    CHANGE_LIKE_PEERS, /* the edited ranks cost no more than their peers; the ratio of their work */
-    CHANGE_NO_SKEW,    /* nor do the ranks that are not named, in `cost_kinds` */
-    CHANGE_EVEN_WORK,  /* those share out each step's work; the ratio of each one's to the mean */
-    CHANGE_SCALE,      /* the factor for `cost_kinds`; in `host_cells`, that for the host's time */
-    CHANGE_HOST_LIMIT, /* the most that the host takes, apart from the loader; no collections */
+    CHANGE_LIKE_PEERS,  /* the edited ranks cost no more than their peers; the ratio of their work,
+                           or NAN to leave a step alone */
+    CHANGE_NO_SKEW,     /* nor do the ranks that are not named, in `cost_kinds` */
+    CHANGE_EVEN_WORK,   /* those share out each step's work; the ratio of each one's to the mean */
+    CHANGE_SCALE,       /* the factor for `cost_kinds`; in `host_cells`, that for the host's time */
+    CHANGE_HOST_LIMIT,  /* the most that the host takes, apart from the loader; no collections */
     CHANGE_USUAL_LINKS, /* no transfer takes longer than `usual_transfers` says */
     CHANGE_NO_TRANSFER, /* only what it takes beyond that remains */
-    CHANGE_NO_BUBBLE,   /* no send or receive waits for its partner */
+    CHANGE_LEVEL,       /* no rank costs more than the job's median, and no link more than usual */
+    CHANGE_NO_BUBBLE,   /* and no send or receive waits for its partner */
 };
 
 /* A rank has at most one. */
 struct edit {
     int rank_index;
-    enum peer_scope scope; /* whether its peers are the ranks of its pipeline stage, or all */
+    enum peer_scope scope;  /* whether its peers are the ranks of its pipeline stage, or all */
+    bool keeps_collections; /* which are the job's fault and not its own */
 };
 
 struct what_if { /* all zeroes changes nothing */

@@ -115,6 +115,11 @@ const char *finding_advice(const struct analysis *analysis, const struct finding
     case FINDING_LAUNCH:
         return advice_on_launch(analysis, finding);
     case FINDING_EXPOSED_TRANSFER:
+        if (finding->cause == CAUSE_MEMCPY)
+            return "Copy less, or from pinned memory with non_blocking=True on a stream of its "
+                   "own.";
+        if (finding->onset)
+            return advice_on_slowdown(CAUSE_NETWORK);
         return finding->own > finding->usual
                    ? "There is more transfer than compute to hide it: send less, or check the "
                      "network."

@@ -55,7 +55,8 @@ char *finding_text_title(const struct analysis *analysis, const struct finding *
     case FINDING_LAUNCH:
         return xstrdup(is_alone ? "The GPU waits for its host" : "The GPUs wait for their hosts");
     case FINDING_EXPOSED_TRANSFER:
-        return xstrdup("No compute hides the transfers");
+        return xstrdup(finding->cause == CAUSE_MEMCPY ? "No compute hides the copies"
+                                                      : "No compute hides the transfers");
     case FINDING_SLOW_LINK:
         return finding->host ? xformat("Transfers are slow at host %s", finding->host)
                              : title_at_ranks(finding, "Transfers are slow at");
@@ -95,7 +96,7 @@ static void write_stage_gains(FILE *out, const struct analysis *analysis,
                 "is %s.\n",
                 TIME(finding->cautious_gain / steps));
     if (finding->bubble)
-        fprintf(out, "  With no bubble instead, the gain would be %s.\n",
+        fprintf(out, "  Even stages would still lose %s to the bubble.\n",
                 TIME(finding->bubble / steps));
 }
 
@@ -140,6 +141,9 @@ static char *summary_of_links(const struct analysis *analysis, const struct find
 
 static char *summary_of_transfers(const struct analysis *analysis, const struct finding *finding)
 {
+    if (finding->cause == CAUSE_MEMCPY)
+        return xformat("A GPU runs nothing but copies for %s%s.", TIME(finding->own),
+                       per_step(analysis));
     const struct traffic_row *top = analysis->traffic.rows.items;
     bool has_size = top->bytes != UNKNOWN;
     return xformat("A rank stands idle in transfers for %s%s, and the most time goes to %s%s%s "
@@ -237,7 +241,8 @@ void finding_text_write_gain(FILE *out, const struct analysis *analysis,
 
 static void write_item(FILE *out, const struct finding *finding, const struct evidence *item)
 {
-    if (finding->kind != FINDING_LAUNCH && finding->kind != FINDING_INPUT) {
+    if (finding->kind != FINDING_LAUNCH && finding->kind != FINDING_INPUT &&
+        finding->kind != FINDING_EXPOSED_TRANSFER) {
         straggler_text_write_evidence(out, item);
         return;
     }
@@ -250,7 +255,8 @@ static void write_item(FILE *out, const struct finding *finding, const struct ev
         fprintf(out, ": %.0f kernel%s of %s\n", item->own.count, plural(llround(item->own.count)),
                 format_time(item->own.time / fmax(item->own.count, 1)).text);
     else
-        fprintf(out, ": %s on the host\n", format_time(item->own.time).text);
+        fprintf(out, ": %s%s\n", format_time(item->own.time).text,
+                item->kind == TOTAL_COPY ? "" : " on the host");
 }
 
 /* Of `launch`, which has several kinds of evidence, the first of each. */
@@ -287,8 +293,9 @@ static void write_line(FILE *out, char *sentence)
 void finding_text_write_body(FILE *out, const struct analysis *analysis,
                              const struct finding *finding, size_t max_stragglers)
 {
+    bool has_advised = false;
     if (finding->stragglers.count && finding->kind != FINDING_PIPELINE_STAGE) {
-        straggler_text_write(out, analysis, finding, max_stragglers);
+        has_advised = straggler_text_write(out, analysis, finding, max_stragglers);
     } else {
         write_line(out, finding_text_summary(analysis, finding));
         write_evidence(out, finding);
@@ -296,9 +303,11 @@ void finding_text_write_body(FILE *out, const struct analysis *analysis,
     write_stage_gains(out, analysis, finding);
     if (finding->onset)
         write_onset(out, analysis, finding);
-    if (finding->gain.basis == GAIN_BY_WAITS)
-        fputs("  The gain goes by the waits, as the replay is not to be trusted here; it may be "
-              "less.\n",
-              out);
-    write_line(out, finding_text_check(analysis, finding));
+    if (finding->doubted_gain != UNKNOWN)
+        fprintf(out, "  The gain goes by the waits, and may be less: the replay gives only %s.\n",
+                TIME(finding->doubted_gain / max64((int64_t)analysis->judged.steps, 1)));
+    else if (finding->gain.basis == GAIN_BY_WAITS)
+        fputs("  The gain goes by the waits, and may be less: the job cannot be replayed.\n", out);
+    if (!has_advised)
+        write_line(out, finding_text_check(analysis, finding));
 }

@@ -63,7 +63,7 @@ static void describe_stall(FILE *out, const struct analysis *analysis)
 static void describe_long_steps(FILE *out, const struct analysis *analysis)
 {
     const struct unjudged_steps *unjudged = &analysis->unjudged;
-    if (analysis->stall.arrival.collective)
+    if (analysis->stall.wait >= SHORTEST_STALL)
         describe_stall(out, analysis);
     if (unjudged->has_long_step && unjudged->longest_step == UNKNOWN)
         fprintf(out, "While kernels were not recorded, the job once made no collective for %s.\n",
@@ -156,6 +156,23 @@ static void describe_minor_straggler(FILE *out, const struct analysis *analysis)
     }
 }
 
+/* Only a job with a GPU has a finding for that. */
+static void describe_unseen_time(FILE *out, const struct analysis *analysis)
+{
+    int64_t least = INT64_MAX;
+    VEC_EACH (rank, analysis->ranks)
+        least = min64(least, rank->summary->activity.granularity == GRANULARITY_KERNELS
+                                 ? 0
+                                 : rank->usual_step.parts[PART_IDLE]);
+    if (analysis->judged.steps &&
+        (double)least > PLAIN_EXCESS * (double)analysis->judged.step_time &&
+        !findings_first(&analysis->findings.list, FINDING_GC))
+        fprintf(out,
+                "On every rank, %s a step passes outside operators, loaders and collectives: in "
+                "Python, asleep, or in work that the files do not show.\n",
+                format_duration(least).text);
+}
+
 /* One that compute hides gains nothing now, but is a fault all the same. */
 static void describe_hidden_link(FILE *out, const struct analysis *analysis)
 {
@@ -195,6 +212,7 @@ static void describe_verdict(FILE *out, const struct analysis *analysis, struct 
     describe_unnamed_cause(out, analysis);
     describe_minor_straggler(out, analysis);
     describe_hidden_link(out, analysis);
+    describe_unseen_time(out, analysis);
 }
 
 /* Says if the job is waiting or silent at its end. A verdict on earlier steps must not read as if

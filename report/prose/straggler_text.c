@@ -187,12 +187,15 @@ static size_t describe_host(FILE *out, const struct finding *finding, const stru
     return count;
 }
 
-void straggler_text_write(FILE *out, const struct analysis *analysis, const struct finding *finding,
+bool straggler_text_write(FILE *out, const struct analysis *analysis, const struct finding *finding,
                           size_t most)
 {
     const struct straggler *worst = finding->stragglers.items[0];
     straggler_list shown = {0};
     size_t covered = 0;
+    bool advice_differs = false;
+    for (size_t i = 0; i < finding->stragglers.count && i < most; i++)
+        advice_differs |= straggler_advice(finding->stragglers.items[i]) != straggler_advice(worst);
     VEC_EACH (each, finding->stragglers) {
         const struct straggler *straggler = *each;
         bool is_covered = shown.count == most;
@@ -204,7 +207,7 @@ void straggler_text_write(FILE *out, const struct analysis *analysis, const stru
         covered += straggler->with_whole_host ? describe_host(out, finding, straggler) : 1;
         describe_cause(out, analysis, straggler);
         describe_gpu(out, analysis, straggler->summary);
-        if (straggler_advice(straggler) != straggler_advice(worst))
+        if (advice_differs)
             fprintf(out, "    %s\n", straggler_advice(straggler));
     }
     size_t more = finding->stragglers.count - covered;
@@ -212,9 +215,11 @@ void straggler_text_write(FILE *out, const struct analysis *analysis, const stru
         fprintf(out, "  %zu more rank%s it up too; the tables mark them.\n", more,
                 more == 1 ? " holds" : "s hold");
     if ((double)finding->gain.value < LOW_GAIN_SHARE * (double)worst->cost)
-        fprintf(out, "  The gain is less than the wait of %s, as other ranks are nearly as slow.\n",
+        fprintf(out,
+                "  The gain is less than the wait of %s, as something else then limits the job.\n",
                 format_duration(analysis->judged.steps ? analysis_per_step(analysis, worst->cost)
                                                        : worst->cost)
                     .text);
     VEC_FREE(shown);
+    return advice_differs;
 }

@@ -11,8 +11,9 @@
 char *straggler_text_name(const struct rank_summary *summary);
 char *straggler_text_summary(const struct analysis *analysis, const struct straggler *straggler);
 
-/* Indented lines that describe at most `most` of them in full. */
-void straggler_text_write(FILE *out, const struct analysis *analysis, const struct finding *finding,
+/* Indented lines that describe at most `most` of them in full. Returns whether they hold the
+ * advice, which then differs from rank to rank. */
+bool straggler_text_write(FILE *out, const struct analysis *analysis, const struct finding *finding,
                           size_t most);
 
 void straggler_text_write_evidence(FILE *out, const struct evidence *item);

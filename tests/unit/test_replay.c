@@ -55,7 +55,7 @@ static struct what_if like_peers(unsigned ranks)
     struct what_if what_if = {.change = CHANGE_LIKE_PEERS};
     for (int rank = 0; rank < JOB_MAX_RANKS; rank++)
         if (ranks >> rank & 1)
-            VEC_PUSH(what_if.edits, (struct edit){rank, PEERS_IN_STAGE});
+            VEC_PUSH(what_if.edits, (struct edit){rank, .scope = PEERS_IN_STAGE});
     return what_if;
 }
 

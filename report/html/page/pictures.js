@@ -162,7 +162,7 @@ const DRAWN_BY_STEP = ['slowdown', 'stall', 'gc', 'input', 'jitter', 'imbalance'
 function pictureOfKind(finding, width) {
   const {kind} = finding, blame = BLAME_OF[kind === 'stall' && finding.ranks.length ? 'slow_rank' : kind];
   if (finding.samples.length) return sizesPicture(finding, width);
-  return blame ? blamedRanksPicture(finding, width, blame) : partOfStepPicture(finding, width, PART_OF[kind]);
+  return blame ? blamedRanksPicture(finding, width, blame) : partOfStepPicture(finding, width, finding.cause === 'memcpy' ? 'idle in copies' : PART_OF[kind]);
 }
 
 // The functions that draw a finding. One step or one rank shows no pattern, so the other is drawn.

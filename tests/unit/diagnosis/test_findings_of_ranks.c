@@ -129,7 +129,7 @@ TEST(a_pause_that_costs_little_or_comes_in_warm_up_is_no_finding)
     expect_none(with_pause(STEPS, 100, 1, 5 * SECOND));
 }
 
-TEST(the_stall_field_keeps_its_limits)
+TEST(the_stall_field_agrees_with_the_findings)
 {
     struct step_job *const sims[] = {
         with_pause(200, 10, 50, 900 * MS),   /* under a second */
@@ -138,7 +138,11 @@ TEST(the_stall_field_keeps_its_limits)
         with_pause(3, 100, 0, 5 * SECOND),   /* in the first step, though that is judged */
     };
     for (size_t i = 0; i < COUNT_OF(sims); i++) {
-        assert_null(step_job_analyse(sims[i])->stall.arrival.collective);
+        const struct analysis *analysis = step_job_analyse(sims[i]);
+        bool is_start_up = i + 1 == COUNT_OF(sims);
+        assert_int_equal(analysis->stall.arrival.collective == NULL, is_start_up);
+        assert_int_equal(findings_first(&analysis->findings.list, FINDING_STALL) == NULL,
+                         is_start_up);
         step_job_free(sims[i]);
     }
 }
@@ -248,7 +252,7 @@ RUN_TESTS(cmocka_unit_test(a_slow_rank_is_named_with_its_cause_and_gain),
           cmocka_unit_test(a_rank_that_saves_every_fifth_step_stalls_the_job),
           cmocka_unit_test(one_long_pause_is_a_stall_and_names_no_slow_rank),
           cmocka_unit_test(a_pause_that_costs_little_or_comes_in_warm_up_is_no_finding),
-          cmocka_unit_test(the_stall_field_keeps_its_limits),
+          cmocka_unit_test(the_stall_field_agrees_with_the_findings),
           cmocka_unit_test(work_that_follows_its_size_is_imbalance),
           cmocka_unit_test(sizes_that_change_on_all_ranks_alike_are_no_imbalance),
           cmocka_unit_test(ranks_that_are_late_by_turns_on_the_same_input_are_jitter),

@@ -1,13 +1,14 @@
-/* Detects time in the data loader and in garbage collection, which the traces mark. */
+/* Detects time that the traces mark: in the data loader, in garbage collection, and in copies. */
 #include <math.h>
 
 #include "analysis/findings/detector.h"
 
 static bool is_caused_by(const struct straggler *straggler, enum measure measure)
 {
-    return measure == MEASURE_GC ? straggler->diagnosis.detail == HOST_GC
-                                 : straggler->diagnosis.cause == CAUSE_INPUT ||
-                                       straggler->diagnosis.second_cause == CAUSE_INPUT;
+    enum cause cause = measure == MEASURE_INPUT ? CAUSE_INPUT : CAUSE_MEMCPY;
+    return measure == MEASURE_GC
+               ? straggler->diagnosis.detail == HOST_GC || straggler->candidate.collects_more
+               : straggler->diagnosis.cause == cause || straggler->diagnosis.second_cause == cause;
 }
 
 /* What such a rank takes beyond its peers belongs to its own finding. */
@@ -44,8 +45,9 @@ static bool detect(const struct detector_input *input, struct finding *finding,
         for (int rank_index = 0; rank_index < (int)measures->ranks; rank_index++) {
             size_t i = rank_index * measures->steps + step;
             double time = fmax((1 - kept[i]) * measure_at(measures, measure, rank_index, step), 0);
-            savings[i] = fmin(time, measure_at(measures, MEASURE_IDLE, rank_index, step) +
-                                        measure_at(measures, MEASURE_STARVED, rank_index, step));
+            double exposed = measure_at(measures, MEASURE_IDLE, rank_index, step) +
+                             measure_at(measures, MEASURE_STARVED, rank_index, step);
+            savings[i] = measure == MEASURE_COPIES ? time : fmin(time, exposed);
             finding->by_rank[rank_index] += time / (double)measures->steps;
             longest = fmax(longest, time);
         }
@@ -89,5 +91,15 @@ bool gc_detect(const struct detector_input *input, struct finding *finding)
         time += 2 * own >= (double)finding->own ? own : 0;
     }
     finding->usual = to_time(time / fmax(finding->count, 1));
+    return true;
+}
+
+bool exposed_copies_detect(const struct detector_input *input, struct finding *finding)
+{
+    if (!detect(input, finding, MEASURE_COPIES, COST_COPIES))
+        return false;
+    finding->cause = CAUSE_MEMCPY;
+    finding->evidence =
+        detector_evidence(input->set, 1U << TOTAL_COPY, &input->set->table->judged, NULL);
     return true;
 }
