@@ -28,6 +28,22 @@ static double time_in_loader(const struct activity *activity, const struct step_
     return (double)time;
 }
 
+/* With no launches the replay has only gaps, and takes a wait that it cannot explain for one. */
+static double host_time(const struct measures *measures, const struct activity *activity,
+                        size_t index)
+{
+    const int64_t *parts = measures->set->cells[index].parts;
+    if (!activity_has_launches(activity))
+        return (double)parts[PART_IDLE] + (double)parts[PART_INPUT];
+    return measures->host_times[index] == UNKNOWN ? NAN : (double)measures->host_times[index];
+}
+
+/* Unlike fmax, this keeps a NAN. */
+static double at_least_zero(double time)
+{
+    return time < 0 ? 0 : time;
+}
+
 double measure_at(const struct measures *measures, enum measure measure, int rank_index,
                   size_t step)
 {
@@ -47,13 +63,12 @@ double measure_at(const struct measures *measures, enum measure measure, int ran
     case MEASURE_GC:
         return time_in(&activity->garbage_collection, span);
     case MEASURE_HOST:
-        return measures->host_times[index] == UNKNOWN ? NAN : (double)measures->host_times[index];
+        return host_time(measures, activity, index);
     case MEASURE_LAUNCHING:
-        return measures->host_times[index] == UNKNOWN
-                   ? NAN
-                   : fmax((double)measures->host_times[index] - time_in_loader(activity, span) -
-                              time_in(&activity->garbage_collection, span),
-                          0);
+        return at_least_zero(host_time(measures, activity, index) -
+                             time_in(&activity->garbage_collection, span) -
+                             (activity_has_launches(activity) ? time_in_loader(activity, span)
+                                                              : (double)parts[PART_INPUT]));
     case MEASURE_OVERLAP:
         return (double)set->cells[index].communication - (double)parts[PART_WAIT] -
                (double)parts[PART_TRANSFER] - (double)parts[PART_UNMATCHED];

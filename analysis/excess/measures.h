@@ -8,7 +8,7 @@ enum measure {
     MEASURE_WORK,  /* kernels and copies, or operators */
     MEASURE_INPUT, /* the host's time in the data loader, less collections */
     MEASURE_GC,    /* the host's time in garbage collection */
-    MEASURE_HOST,  /* all of the host's own time; with no launches, the device's gaps */
+    MEASURE_HOST,  /* all of the host's own time; with no launches, the device's idle time */
     MEASURE_OWN,   /* the device's step, less its exposed communication */
     /* Ranks are not tested on the rest. */
     MEASURE_LAUNCHING, /* the host's own time without the loader and collections */
