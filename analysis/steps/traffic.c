@@ -34,6 +34,7 @@ static void gather_rows(struct traffic *traffic, const arrival_vec *arrivals)
 {
     struct samples {
         int64_vec skews, transfers;
+        size_t shared;
     };
     VEC(struct samples) samples = {0};
     struct names keys = {0};
@@ -46,15 +47,18 @@ static void gather_rows(struct traffic *traffic, const arrival_vec *arrivals)
             VEC_PUSH(traffic->rows, (struct traffic_row){collective->comm, collective->op,
                                                          .bytes = collective->bytes});
         }
+        bool is_shared = false;
         for (size_t member = 0; member < collective_size(collective); member++)
-            traffic->rows.items[index].shares_kernel |=
-                collective->calls[member]->flags & CALL_SHARES_KERNEL;
+            is_shared |= collective->calls[member]->flags & CALL_SHARES_KERNEL;
+        samples.items[index].shared += is_shared;
         VEC_PUSH(samples.items[index].skews, arrival_skew(arrival));
         VEC_PUSH(samples.items[index].transfers, arrival_transfer(arrival));
     }
     VEC_EACH (sample, samples) {
         struct traffic_row *row = &traffic->rows.items[sample - samples.items];
         row->count = sample->skews.count;
+        /* A few such calls do not move the median. */
+        row->shares_kernel = 4 * sample->shared > row->count;
         row->skew = spread_of(&sample->skews);
         row->transfer = spread_of(&sample->transfers);
         set_bandwidths(row);

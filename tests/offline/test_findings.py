@@ -40,6 +40,12 @@ class Simulated(Case):
                 self.assertTrue(grade.right, grade)
                 self.assert_keeps_the_interface(result)
 
+    @pytest.mark.slow
+    def test_a_slow_pair_of_which_a_few_sends_share_a_kernel(self):
+        truth = write_scenario("slow_link", 900_058, self.folder)
+        grade = Grade(truth, report(self.folder / truth["name"]))
+        self.assertTrue(grade.right, grade)
+
     def test_a_fault_from_midway_has_its_step_time_of_day_and_later_gain(self):
         run_ = simulate(Job(steps=30, faults=[Fault(1, "compute", 0.5, steps=range(20, 30))]))
         result = report(run_.write(self.out))

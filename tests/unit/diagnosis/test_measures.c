@@ -31,6 +31,21 @@ TEST(a_step_is_split_into_its_measures)
     step_job_free(sim);
 }
 
+TEST(with_no_launches_a_wait_is_never_the_hosts_time)
+{
+    struct step_job *sim = step_job_make(2);
+    for (int i = 0; i < STEPS; i++) {
+        step_job_load(sim, 0, 7 * MS);
+        step_job_steps(sim, 1, BY_RANK(100, 130), 5 * MS);
+    }
+    VEC_EACH (work, sim->job.ranks.items[0].activity.work)
+        work->issued = UNKNOWN;
+    struct measures measures = measures_of(sim);
+    assert_ms(measure_at(&measures, MEASURE_WAIT, 0, 4), 23);
+    assert_ms(measure_at(&measures, MEASURE_HOST, 0, 4), 7);
+    step_job_free(sim);
+}
+
 static double excess_over(const struct measures *measures, int rank, const int *peers, size_t count)
 {
     double *excess =
@@ -179,6 +194,7 @@ TEST(one_step_of_eight_ranks_shows_that_work_follows_grids)
 }
 
 RUN_TESTS(cmocka_unit_test(a_step_is_split_into_its_measures),
+          cmocka_unit_test(with_no_launches_a_wait_is_never_the_hosts_time),
           cmocka_unit_test(excess_is_measured_from_the_lower_median),
           cmocka_unit_test(a_step_with_a_lost_call_is_not_known),
           cmocka_unit_test(the_loss_by_turns_leaves_out_a_steady_excess),
