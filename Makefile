@@ -32,7 +32,7 @@ COMPILE = $(OWN_CPPFLAGS) $(CPPFLAGS) $(OWN_CFLAGS) $(CFLAGS) $(EXTRA_FLAGS)
 Q = $(if $(V),,@echo '  make $@' &&)
 
 TOOL_SOURCES := $(wildcard $(foreach layer,base trace merger analysis report,$(layer)/*.c \
-    $(layer)/*/*.c) $(patsubst %,collector/%/*.c,config clock recorder launcher doctor)) \
+    $(layer)/*/*.c) $(patsubst %,collector/%/*.c,config clock stacks recorder launcher doctor)) \
     collector/ring.c
 CLI_SOURCES := $(wildcard cli/*.c)
 GUEST_SOURCES := $(wildcard $(patsubst %,collector/%/*.c,inject gpu torch) mpi/*.c) collector/ring.c

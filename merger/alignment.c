@@ -21,28 +21,16 @@ static void move_time(const clock_map *map, int64_t *time)
         *time = clock_to_common(map, *time);
 }
 
-static void move_interval(const clock_map *map, int64_t *start, int64_t *end)
+static int64_t to_common(const void *map, int64_t time)
 {
-    move_time(map, start);
-    move_time(map, end);
+    return clock_to_common(map, time);
 }
 
 static void move_final_state(struct rank_summary *summary, const clock_map *map)
 {
-    struct final_state *final = &summary->final;
-    int64_t *const times[] = {&final->time, &final->last_loss, &final->last_pause,
-                              &final->earlier_progress, &final->phase_start};
-    for (size_t i = 0; i < COUNT_OF(times); i++)
-        move_time(map, times[i]);
-    VEC_EACH (call, final->open_calls)
-        move_interval(map, &call->entered, &call->failed_at);
+    final_state_move_times(&summary->final, to_common, map);
     VEC_EACH (group, summary->groups)
         move_time(map, &group->last_entry);
-}
-
-static int64_t to_common(const void *map, int64_t time)
-{
-    return clock_to_common(map, time);
 }
 
 /* Whether the members' times can be compared, and none left before the last had entered. */

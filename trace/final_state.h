@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "base/memory.h"
+#include "base/tasks/layout.h"
 #include "trace/format/rank_format.h"
 
 /* How far a call is known to have come. */
@@ -25,6 +25,35 @@ struct open_call {
     enum call_progress progress;
     bool by_channels; /* NCCL's channels tell its progress, not CUPTI */
     bool blocks;      /* a thread of the rank is inside it */
+    /* Of OP_SEND_RECV. */
+    unsigned
+        flags;     /* CALL_SENDS or CALL_RECEIVES; with CALL_NAMES_PEER, `peer` and `tag` are set */
+    int peer;      /* a rank of the job; -1 for any, or if it is not known */
+    int64_t tag;   /* -1 for any */
+    bool in_graph; /* a replay of a CUDA graph runs it */
+};
+
+enum setup_kind {
+    SETUP_NONE,
+    SETUP_JOIN, /* init_process_group or MPI_Init */
+    SETUP_GROUP /* making a process group or communicator */
+};
+
+/* A call that brings ranks together, and that has not returned or has failed. */
+struct open_setup {
+    enum setup_kind kind;
+    int64_t entered, failed_at;
+    int64_t ordinal; /* SETUP_GROUP: how many groups the rank had made before */
+    int_vec members; /* the ranks of the job that must take part, ascending; empty if unknown */
+};
+
+/* How a rank ended, if not well. */
+struct failure {
+    int64_t time;            /* of the exception, or else of the end; UNKNOWN if it did not fail */
+    int signal, exit_status; /* each is 0 if there was none, or it is not known */
+    bool is_out_of_memory;   /* the kernel's out-of-memory killer ended it */
+    char *exception, *message; /* printable; NULL if there was no uncaught exception */
+    uint32_t traceback;        /* a stack in the summary's `stacks`, or NO_FRAME */
 };
 
 /* Times are UNKNOWN where there was no such thing. */
@@ -43,4 +72,18 @@ struct final_state {
     char *range;        /* the innermost NVTX range that is open, or NULL */
     char *stuck_kernel; /* the first that a forced flush found unfinished, unless NCCL's; or NULL */
     VEC(struct open_call) open_calls;
+
+    int64_t pid;         /* 0 if unknown */
+    bool never_joined;   /* it was started as a rank, but has not come through SETUP_JOIN */
+    int64_t groups_made; /* how many SETUP_GROUP calls have returned */
+    struct open_setup setup;
+    struct failure failure;
 };
+
+DECLARE_LAYOUT(final_state);
+
+struct final_state final_state_empty(void);
+void final_state_move_times(struct final_state *final,
+                            int64_t (*move)(const void *context, int64_t time),
+                            const void *context);
+void final_state_free(struct final_state *final);

@@ -37,13 +37,8 @@ enum collective_op op_from_name(struct text name)
 
 void summary_init(struct rank_summary *summary)
 {
-    *summary = (struct rank_summary){.rank = -1,
-                                     .window = {INT64_MAX, INT64_MIN},
-                                     .final = {.last_loss = UNKNOWN,
-                                               .last_pause = UNKNOWN,
-                                               .earlier_progress = UNKNOWN,
-                                               .phase = -1,
-                                               .phase_start = UNKNOWN}};
+    *summary = (struct rank_summary){
+        .rank = -1, .window = {INT64_MAX, INT64_MIN}, .final = final_state_empty()};
 }
 
 struct rank_summary *summary_begin(summary_vec *ranks, const struct trace_source *source,
@@ -221,6 +216,10 @@ void summary_move_times(struct rank_summary *summary,
     }
     VEC_EACH (total, activity->totals)
         move_pair(time_map, &total->time, NULL);
+    VEC_EACH (sample, summary->stacks.samples)
+        move_pair(time_map, &sample->start, &sample->end);
+    VEC_EACH (reading, summary->host_readings)
+        move_pair(time_map, &reading->time, NULL);
     VEC_EACH (sample, summary->gpu.samples)
         move_pair(time_map, &sample->time, NULL);
     move_pair(time_map, &summary->window.start, &summary->window.end);
@@ -281,6 +280,7 @@ void summary_append(struct rank_summary *summary, struct rank_summary *later)
     intervals_unite(&summary->compute, &later->compute);
     intervals_unite(&summary->unexplained, &later->unexplained);
     activity_append(&summary->activity, &later->activity);
+    stacks_append(&summary->stacks, &later->stacks);
     summary->event_count += later->event_count;
     intervals_add(&summary->untraced, summary->window.end, later->window.start);
     summary->window.end = later->window.end;
@@ -306,9 +306,9 @@ void gpu_free(struct gpu *gpu)
 void summary_free(struct rank_summary *summary)
 {
     gpu_free(&summary->gpu);
-    free(summary->final.range);
-    free(summary->final.stuck_kernel);
-    free(summary->final.open_calls.items);
+    final_state_free(&summary->final);
+    stacks_free(&summary->stacks);
+    free(summary->host_readings.items);
     free(summary->unexplained.items);
     free(summary->unsampled.items);
     free(summary->untraced.items);

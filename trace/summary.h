@@ -4,9 +4,11 @@
 #include "trace/activity.h"
 #include "trace/final_state.h"
 #include "trace/format/rank_format_comm.h"
+#include "trace/host_readings.h"
 #include "trace/integrity.h"
 #include "trace/origin.h"
 #include "trace/overlaps.h"
+#include "trace/stacks.h"
 
 struct trace_source {
     char *path;
@@ -113,6 +115,7 @@ struct rank_summary {
     VEC(struct probe) probes;
     interval_set compute;
     struct activity activity;
+    struct stacks stacks;
     interval_set unexplained; /* communication kernels that cannot be matched */
     interval_set untraced;    /* between two windows */
 
@@ -122,6 +125,7 @@ struct rank_summary {
     int64_t kernel_count, kernel_time; /* of those that compute */
     bool sums_communication;           /* its totals include kernels that communicate */
     struct gpu gpu;
+    host_reading_vec host_readings;
     struct final_state final;
 
     struct summary_needs needs; /* set before reading */

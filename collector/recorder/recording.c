@@ -127,6 +127,9 @@ struct recording *recording_open(const struct recording_setup *setup, bool with_
         free(sentence);
     }
     follow_window(recording);
+    host_counters_open(&recording->counters, "", setup->pid);
+    recording->sampler = sampler_start(setup->pid, setup->config);
+    recording->last_progress = monotonic_ns();
     return recording;
 }
 
@@ -170,8 +173,20 @@ static void take_from_watch(void *context, struct record *record)
 {
     struct recording *recording = context;
     record->time += recording->from_launcher;
-    if (record->kind == RECORD_NOTE || VEC_LAST(recording->history).detail != DETAIL_OFF)
+    if (record_is_definition(record->kind) || VEC_LAST(recording->history).detail != DETAIL_OFF)
         write_record(recording, record);
+}
+
+/* What the recorder finds out from outside the job. */
+static void collect_from_watches(struct recording *recording)
+{
+    struct record counters;
+    VEC_EACH (watch, recording->gpus)
+        gpu_watch_collect(*watch, take_from_watch, recording);
+    if (recording->sampler)
+        sampler_collect(recording->sampler, recording->last_progress, take_from_watch, recording);
+    if (host_counters_read(&recording->counters, monotonic_ns(), &counters))
+        take_from_watch(recording, &counters);
 }
 
 static uint64_t drain(struct recording *recording, bool gone)
@@ -270,8 +285,8 @@ int recording_advance(struct recording *recording)
     if (recording->last_probe.kind &&
         recording->last_probe_part != recording->writer.identity.fields[IDENTITY_PART])
         write_probe(recording);
-    VEC_EACH (watch, recording->gpus)
-        gpu_watch_collect(*watch, take_from_watch, recording);
+    recording->last_progress = words ? monotonic_ns() : recording->last_progress;
+    collect_from_watches(recording);
     int64_t now = file_time_now(recording);
     if (words < recording->reader.capacity / 64)
         watch_for_death(recording, now);
@@ -352,6 +367,7 @@ void recording_close(struct recording *recording, const int *wait_status)
 {
     struct rank_writer *writer = &recording->writer;
     drain(recording, !is_attached(recording));
+    collect_from_watches(recording);
     device_log_close(&recording->device_log);
     write_heartbeat(recording, file_time_now(recording));
     struct record end = end_record(recording, wait_status);
@@ -368,6 +384,9 @@ void recording_close(struct recording *recording, const int *wait_status)
     VEC_EACH (watch, recording->gpus)
         gpu_watch_stop(*watch);
     VEC_FREE(recording->gpus);
+    if (recording->sampler)
+        sampler_stop(recording->sampler);
+    host_counters_close(&recording->counters);
     VEC_FREE(recording->history);
     free(writer->path);
     free(recording);

@@ -4,6 +4,8 @@
 #include "collector/clock/clock_sync.h"
 #include "collector/recorder/device_log.h"
 #include "collector/recorder/gpu_watch.h"
+#include "collector/recorder/host_counters.h"
+#include "collector/stacks/sampler.h"
 
 struct recording_setup {
     const char *folder;
@@ -42,6 +44,9 @@ struct recording {
     rank_history history;
     struct device_log device_log;
     VEC(struct gpu_watch *) gpus;
+    struct host_counters counters;
+    struct sampler *sampler; /* or NULL */
+    int64_t last_progress;   /* when the ring last held anything, by the launcher's clock */
 };
 
 /* Creates the file, and with `with_ring` the ring. Says why, if it returns NULL. */

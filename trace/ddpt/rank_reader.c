@@ -9,6 +9,7 @@
 #include "trace/ddpt/nvtx_events.h"
 #include "trace/ddpt/rank_identity.h"
 #include "trace/ddpt/rank_scanner.h"
+#include "trace/ddpt/stack_records.h"
 #include "trace/reader.h"
 
 /* A file with no end that was written within this time is taken to be still growing. */
@@ -22,6 +23,7 @@ struct reading {
     struct nccl_join nccl;
     struct gpu_events gpu;
     struct nvtx_events nvtx;
+    struct stack_records stacks;
     struct names notes;
     enum process_liveness liveness;
     int64_t next_part, wall_offset;
@@ -152,6 +154,10 @@ static bool take_record(struct reading *reading, const struct record *record)
     case RECORD_DETAIL:
         take_detail(reading, record);
         return true;
+    case RECORD_HOST:
+        if (rank_events_wants(&reading->events, record->time, false))
+            host_readings_add(&reading->summary->host_readings, record);
+        return true;
     case RECORD_RANGE:
         nvtx_events_take(&reading->nvtx, record);
         return true;
@@ -164,7 +170,8 @@ static bool take_record(struct reading *reading, const struct record *record)
         nccl_join_take(&reading->nccl, record);
         return gpu_events_take(&reading->gpu, record);
     default:
-        return rank_calls_take(&reading->calls, record) || gpu_events_take(&reading->gpu, record);
+        return rank_calls_take(&reading->calls, record) || gpu_events_take(&reading->gpu, record) ||
+               stack_records_take(&reading->stacks, record);
     }
 }
 
@@ -263,6 +270,7 @@ static void finish(struct reading *reading)
     nccl_join_free(&reading->nccl);
     gpu_events_finish(&reading->gpu, reading->warnings);
     rank_calls_finish(&reading->calls, reading->warnings);
+    stack_records_finish(&reading->stacks, reading->warnings);
     rank_events_free(&reading->events);
     names_free(&reading->notes);
 }
@@ -274,7 +282,8 @@ static bool read_source(struct rank_summary *summary, struct event_sink sink, bo
     struct reading reading = {
         summary, warnings,
         .events = {summary, sink, for_timeline, source->since, .detail = DETAIL_FULL}};
-    reading.calls.events = reading.gpu.events = reading.nvtx.events = &reading.events;
+    reading.calls.events = reading.gpu.events = reading.nvtx.events = reading.stacks.events =
+        &reading.events;
     reading.gpu.nccl = &reading.nccl;
     size_t part_count = source->earlier_parts.count + 1;
     for (size_t i = 0; i < part_count; i++) {

@@ -43,6 +43,8 @@ enum record_kind {
     RECORD_LOSS = 14,
     RECORD_END = 15,
     RECORD_DETAIL = 16,
+    RECORD_STACK = 17, /* see rank_format_stacks.h */
+    RECORD_HOST = 18,  /* see rank_format_host.h */
     /* The fields of these are in rank_format_gpu.h. */
     RECORD_NCCL_OP = 32,
     RECORD_NCCL_PLAN = 33,
@@ -58,12 +60,15 @@ enum record_kind {
     RECORD_SHAPED_KERNEL = 43,
     RECORD_FORCED_FLUSH = 44,
     RECORD_TRACING = 45,
+    /* Definitions again. */
+    RECORD_FUNCTION = 56, /* text: its name, a line feed, and its file */
+    RECORD_FRAME = 57,
     RECORD_KIND_LIMIT = 64,
 };
 
 static inline int record_is_definition(int kind)
 {
-    return kind < RECORD_ENTER;
+    return kind < RECORD_ENTER || kind >= RECORD_FUNCTION;
 }
 
 /* The fields of each kind. A later version may append fields; readers ignore those. */
@@ -92,12 +97,20 @@ enum {
     ENTER_ROOT,  /* index in the group; -1 if none */
     ENTER_FLAGS,
     ENTER_THREAD,
-    ENTER_FIELDS
+    ENTER_FIELDS,
+    /* A send or receive with CALL_NAMES_PEER has its peer in ENTER_ROOT, and this. */
+    ENTER_TAG = ENTER_FIELDS, /* -1 for any */
+    P2P_ENTER_FIELDS
 };
 enum {
     EXIT_CALL,
     EXIT_FAILED,
-    EXIT_FIELDS
+    EXIT_FIELDS,
+    /* A receive may learn these only when it ends. Each is -1 if it is not known. */
+    EXIT_PEER = EXIT_FIELDS,
+    EXIT_TAG,
+    EXIT_BYTES,
+    RECEIVE_EXIT_FIELDS
 };
 enum {
     SPAN_DURATION,
@@ -190,10 +203,12 @@ enum call_flag {
     /* Of OP_SEND_RECV. */
     CALL_SENDS = 16,
     CALL_RECEIVES = 32,
-    CALL_RECORDED_FLAGS = 63, /* all of the above */
+    CALL_NAMES_PEER = 256,     /* the call itself was seen, and not only a wait for it */
+    CALL_RECORDED_FLAGS = 319, /* all of the above */
     /* Only readers set these. */
     CALL_SHARES_KERNEL = 64, /* with other peers' transfers, so its length says nothing of a link */
     CALL_END_IS_BOUND = 128, /* its end was not recorded, and lies no later */
+    CALL_PEER_IS_GUESS = 512,
 };
 
 #define SPAN_KINDS(X)                                                                              \

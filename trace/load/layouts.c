@@ -42,13 +42,10 @@ LAYOUT(gpu_sample, NUMBER(time), NUMBER(sm_mhz), NUMBER(celsius), NUMBER(throttl
 LAYOUT(gpu, NUMBER(device), STRING(pci_address), STRING(uuid), STRING(model),
        STRUCTS(samples, gpu_sample));
 
-LAYOUT(open_call, NUMBER(group), NUMBER(sequence), NUMBER(bytes), NUMBER(order), NUMBER(entered),
-       NUMBER(failed_at), NUMBER(root), NUMBER(op), NUMBER(progress), NUMBER(by_channels),
-       NUMBER(blocks));
-LAYOUT(final_state, NUMBER(time), NUMBER(has_end), NUMBER(exited_cleanly), NUMBER(is_running),
-       NUMBER(lacks_start), NUMBER(last_loss), NUMBER(last_pause), NUMBER(earlier_progress),
-       NUMBER(gpu_may_wait), NUMBER(phase), NUMBER(phase_start), NUMBER(process_state),
-       STRING(range), STRING(stuck_kernel), STRUCTS(open_calls, open_call));
+LAYOUT(host_reading, NUMBER(time), ARRAY(values));
+LAYOUT(frame, NUMBER(caller), NUMBER(file), NUMBER(function), NUMBER(line));
+LAYOUT(stack_sample, NUMBER(start), NUMBER(end), NUMBER(frame), NUMBER(thread), NUMBER(flags));
+LAYOUT(stacks, NAMES(names), STRUCTS(frames, frame), STRUCTS(samples, stack_sample));
 
 LAYOUT(comm_patterns, ARRAY(list));
 LAYOUT(summary_needs, NUMBER(skips_causes), NUMBER(is_literal), NUMBER(finds_overlaps),
@@ -59,9 +56,10 @@ LAYOUT(rank_summary, NUMBER(rank), NUMBER(world_size), STRING(host), STRING(affi
        STRUCT(window, interval), NUMBER(integrity), NUMBER(provides), STRUCT(origin, origin),
        STRUCTS(groups, group), STRUCTS(calls, call), STRUCTS(p2p, call), STRUCTS(steps, step),
        STRUCTS(probes, probe), STRUCTS(compute, interval), STRUCT(activity, activity),
-       STRUCTS(unexplained, interval), STRUCTS(untraced, interval), STRUCTS(unsampled, interval),
-       NUMBER(unsampled_silence), NUMBER(kernel_count), NUMBER(kernel_time),
-       NUMBER(sums_communication), STRUCT(gpu, gpu), STRUCT(final, final_state), LOCAL(needs),
+       STRUCT(stacks, stacks), STRUCTS(unexplained, interval), STRUCTS(untraced, interval),
+       STRUCTS(unsampled, interval), NUMBER(unsampled_silence), NUMBER(kernel_count),
+       NUMBER(kernel_time), NUMBER(sums_communication), STRUCT(gpu, gpu),
+       STRUCTS(host_readings, host_reading), STRUCT(final, final_state), LOCAL(needs),
        LOCAL(host_compute), LOCAL(host_stalls), LOCAL(phases), LOCAL(builder),
        LOCAL(zero_time_count));
 
