@@ -1,0 +1,28 @@
+/* Sends and receives on the host, of gloo and MPI. Their entries have CALL_NAMES_PEER, and their
+ * exits the fields that follow. */
+#pragma once
+
+#include "trace/format/rank_format.h"
+
+enum {
+    /* Counts the messages of one group, route and tag from 0, recorded or not; -1 if unknown.
+     * Receives are counted as they end. */
+    EXIT_SEQUENCE = RECEIVE_EXIT_FIELDS,
+    EXIT_WAITED, /* for how long, up to the exit, a thread was blocked on it */
+    EXIT_THREAD, /* that thread */
+    EXIT_FLAGS,
+    MESSAGE_EXIT_FIELDS
+};
+
+enum exit_flag {
+    EXIT_NO_MESSAGE = 1,  /* a probe, or a request that was cancelled or given up */
+    EXIT_SHARED_WAIT = 2, /* the wait was for others too, so it may have been done earlier */
+};
+
+/* RECORD_WAIT: a thread begins to wait for a call that has been entered, or stops with it undone.
+ */
+enum {
+    WAIT_CALL,
+    WAIT_BEGINS,
+    WAIT_FIELDS
+};
