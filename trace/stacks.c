@@ -25,6 +25,14 @@ uint32_t stacks_add_frame(struct stacks *stacks, uint32_t caller, struct locatio
     return (uint32_t)stacks->frames.count;
 }
 
+uint32_t stacks_find_or_add_frame(struct stacks *stacks, struct names *keys, struct frame frame)
+{
+    size_t index = names_intern(keys, (struct text){(const char *)&frame, sizeof frame});
+    if (index == stacks->frames.count)
+        VEC_PUSH(stacks->frames, frame);
+    return (uint32_t)index + 1;
+}
+
 const struct stack_sample *stacks_of_main(const struct stacks *stacks, int64_t since, int64_t until,
                                           bool is_native)
 {

@@ -6,6 +6,11 @@
 
 /* A stack is the number of its innermost frame, counted from 1. */
 #define NO_FRAME 0
+/* Readers cut deeper stacks. Python's own limit is 1,000 unless it is raised. */
+#define MAX_STACK_DEPTH 1024
+
+/* Beside enum stack_flag: it is no sample, and the thread was there for all of that time. */
+#define STACK_IS_EXACT 0x100U
 
 struct frame {
     uint32_t caller;         /* a lower number, or NO_FRAME */
@@ -45,7 +50,10 @@ uint32_t stacks_intern(struct stacks *stacks, struct text name);
 /* Returns the new frame. */
 uint32_t stacks_add_frame(struct stacks *stacks, uint32_t caller, struct location location);
 
-/* The last sample of the rank's main thread within `span`, native or not; or NULL. */
+/* For stacks whose frames are all added this way, and so are distinct. `keys` starts empty. */
+uint32_t stacks_find_or_add_frame(struct stacks *stacks, struct names *keys, struct frame frame);
+
+/* The last sample of the rank's main thread in that time, native or not; or NULL. */
 const struct stack_sample *stacks_of_main(const struct stacks *stacks, int64_t since, int64_t until,
                                           bool is_native);
 

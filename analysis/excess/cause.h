@@ -14,6 +14,7 @@
     /* A straggler has none of the rest, which only findings have. */                              \
     X(CAUSE_GC, "gc")                                                                              \
     X(CAUSE_CHECKPOINT, "checkpoint")                                                              \
+    X(CAUSE_CPU_CONTENTION, "cpu_contention")                                                      \
     X(CAUSE_THROTTLING, "throttling")                                                              \
     X(CAUSE_NETWORK, "network")                                                                    \
     X(CAUSE_SCHEDULE, "schedule")

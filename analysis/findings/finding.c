@@ -4,6 +4,7 @@
 
 #include "analysis/excess/change_point.h"
 #include "analysis/findings/detector.h"
+#include "analysis/findings/locate.h"
 
 #define FAR_LESS 3 /* times: the gain before an onset, against that after it */
 
@@ -40,6 +41,9 @@ static void finding_free(struct finding *finding)
     evidence_free(&finding->evidence);
     VEC_FREE(finding->stragglers);
     size_fit_free(&finding->sizes);
+    VEC_EACH (site, finding->sites)
+        where_free(&site->where);
+    VEC_FREE(finding->sites);
 }
 
 /* Removes those that were freed. */
@@ -201,6 +205,7 @@ static void run_detectors(finding_vec *list, struct sizing *sizing, enum finding
     fold_in_bubble(list);
     VEC_EACH (finding, *list) {
         find_onset(finding, input->measures);
+        locate_finding(finding, input->measures, input->named);
         free_what_ifs(finding);
     }
     VEC_SORT(*list, by_falling_gain);
@@ -239,6 +244,12 @@ void findings_detect(struct findings *findings, const struct step_set *set,
     named_ranks_free(&named);
     free(host_times);
     replay_free(&replay);
+}
+
+const struct site *finding_site(const struct finding *finding, size_t index)
+{
+    static const struct site none;
+    return index < finding->sites.count ? &finding->sites.items[index] : &none;
 }
 
 const struct finding *findings_first(const finding_vec *list, enum finding_kind kind)

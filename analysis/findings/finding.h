@@ -4,6 +4,8 @@
 #include "analysis/excess/sizes.h"
 #include "analysis/findings/links.h"
 #include "analysis/findings/stragglers.h"
+#include "analysis/where/host_load.h"
+#include "analysis/where/where.h"
 
 #define FINDING_KINDS(X)                                                                           \
     X(FINDING_SLOW_RANK, "slow_rank")                                                              \
@@ -30,6 +32,14 @@ enum finding_needs {
     NEEDS_ALL_PEERS,  /* since the wait for a rank that is not seen would pass for it */
 };
 
+/* Where the time goes, of one straggler or of the job: in the code, and on the machine. */
+struct site {
+    struct where where;
+    struct host_load host;
+    struct network_load network;
+};
+#define MAX_SITES 8
+
 struct finding {
     enum finding_kind kind;
     int_vec ranks; /* the ranks to look at, by number, ascending; empty for the whole job */
@@ -46,6 +56,7 @@ struct finding {
     int64_t doubted_gain;     /* the replay's, where the waits contradict it; or UNKNOWN */
     size_t onset;             /* the judged step with which it began; 0 if not midway */
     int64_t gain_since_onset; /* per step */
+    VEC(struct site) sites;   /* for its first stragglers, or one, or none; the first is its own */
 
     /* The evidence. Times are per step, and docs/findings.md says what each is for each kind. */
     int64_t own, usual; /* the time at issue, and what it is compared with; each may be UNKNOWN */
@@ -69,6 +80,9 @@ struct findings {
 /* `available` is what the files and their matching can support. Adds to the job's warnings. */
 void findings_detect(struct findings *findings, const struct step_set *set,
                      const struct traffic *traffic, enum finding_needs available);
+
+/* The one for a straggler's place in the finding's list; an empty one if there is none. */
+const struct site *finding_site(const struct finding *finding, size_t index);
 
 /* NULL if there is none. */
 const struct finding *findings_first(const finding_vec *list, enum finding_kind kind);

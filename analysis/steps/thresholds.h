@@ -54,6 +54,32 @@
 /* With no edit, the replay must give back the judged time this closely to be believed. */
 #define MAX_REPLAY_ERROR 0.05
 
+/* Where the time goes. */
+
+/* A place in the code is named if it holds this much of the excess, beyond its usual share. Two
+ * equal causes must not hide each other. */
+#define MIN_PLACE_SHARE (1.0 / 3)
+/* What holds this much of a usual step is the training loop itself. */
+#define WHOLE_LOOP_SHARE 0.98
+/* With nothing to compare, fewer samples do not tell the busiest line from the next. */
+#define MIN_PLACE_SAMPLES 8
+/* With fewer, a place may have stood out unseen. */
+#define SAMPLES_TO_SHOW_SPREAD 100
+/* A load on the machine explains an excess from the first share of it on, and is ruled out below
+ * the second. */
+#define EXPLAINING_SHARE 0.5
+#define RULED_OUT_SHARE 0.2
+/* The recorder reads the counters at least this often. */
+#define HOST_READING_GAP (400 * MILLISECOND)
+/* Waits for I/O are sampled with each reading, so a shorter excess may hold none by chance. */
+#define MIN_TIME_FOR_IO_WAIT (4 * HOST_READING_GAP)
+/* A seek of a disk, or a round trip to a busy file server. */
+#define SLOWEST_MAJOR_FAULT (10 * MILLISECOND)
+/* With fewer, TCP is not what carries the job's data. */
+#define MIN_TCP_SEGMENTS 1000
+/* TCP slows down markedly from about this share of lost segments. */
+#define HARMFUL_RETRANSMITS 0.001
+
 /* Limits that scripts rely on, in `verdict`, `stall` and `slow_groups`. */
 
 #define ROTATING_SHARE 0.05 /* of the time, in exposed waits */

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "report/html/flame_data.h"
 #include "report/json/json_fields.h"
 #include "report/prose/finding_text.h"
 #include "report/prose/headline.h"
@@ -96,6 +97,7 @@ static void add_finding(cJSON *list, const struct analysis *analysis, const stru
     add_body(entry, analysis, finding);
     add_gain(entry, &analysis->judged, &finding->gain);
     add_steps(entry, analysis, finding);
+    flame_data_add(entry, finding);
     cJSON *by_rank = cJSON_AddArrayToObject(entry, "by_rank");
     for (size_t rank_index = 0; rank_index < analysis->ranks.count; rank_index++)
         push_number(by_rank, finding->by_rank ? round(fmax(finding->by_rank[rank_index], 0)) : 0);

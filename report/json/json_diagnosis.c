@@ -56,7 +56,7 @@ static void add_straggler(cJSON *list, const struct analysis *analysis,
     add_when(entry, analysis, straggler);
     cJSON_AddBoolToObject(entry, "whole_host", straggler->with_whole_host);
     cJSON_AddBoolToObject(entry, "hidden", straggler->candidate.is_hidden);
-    add_string(entry, "check", straggler_advice(straggler));
+    add_string(entry, "check", straggler_advice(analysis, straggler));
 }
 
 static void add_heavy_stage_ranks(cJSON *root, const struct stragglers *stragglers)

@@ -43,6 +43,12 @@ void add_rounded(cJSON *object, const char *key, double value, int decimals)
     cJSON_AddNumberToObject(object, key, round(value * scale) / scale);
 }
 
+void add_text(cJSON *object, const char *key, char *text)
+{
+    add_string(object, key, text);
+    free(text);
+}
+
 void add_ranks(cJSON *object, const char *key, const int_vec *ranks)
 {
     cJSON *list = cJSON_AddArrayToObject(object, key);

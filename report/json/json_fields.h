@@ -17,6 +17,9 @@ void add_int(cJSON *object, const char *key, int64_t value);
 void add_string(cJSON *object, const char *key, const char *value);
 void add_rounded(cJSON *object, const char *key, double value, int decimals);
 
+/* Frees the text. */
+void add_text(cJSON *object, const char *key, char *text);
+
 void add_ranks(cJSON *object, const char *key, const int_vec *ranks);
 void add_warnings(cJSON *object, const struct job *job);
 

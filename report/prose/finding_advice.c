@@ -1,10 +1,33 @@
 #include "report/prose/finding_advice.h"
 
+#include "report/prose/site_text.h"
+
 /* A step that synchronises more often than this does so for more than its loss. */
 #define USUAL_SYNCS 2
 
-const char *straggler_advice(const struct straggler *straggler)
+/* NULL if no finding tells more of it than its diagnosis does. */
+static const char *advice_by_finding(const struct analysis *analysis,
+                                     const struct straggler *straggler)
 {
+    VEC_EACH (finding, analysis->findings.list) {
+        for (size_t i = 0; i < finding->stragglers.count && i < MAX_SITES; i++) {
+            if (finding->stragglers.items[i] != straggler)
+                continue;
+            enum cause cause = i ? straggler->diagnosis.cause : finding->cause;
+            const char *by_site = site_text_advice(finding_site(finding, i), cause);
+            return by_site || cause != CAUSE_THROTTLING ? by_site
+                                                        : "Its GPU is throttled: check its cooling "
+                                                          "and power limit, or replace the host.";
+        }
+    }
+    return NULL;
+}
+
+const char *straggler_advice(const struct analysis *analysis, const struct straggler *straggler)
+{
+    const char *by_finding = advice_by_finding(analysis, straggler);
+    if (by_finding)
+        return by_finding;
     switch (straggler->diagnosis.detail) {
     case HOST_GC:
         return "Try gc.freeze() after set-up, or collect at the same step on all ranks.";
@@ -79,26 +102,20 @@ static const char *advice_on_slowdown(enum cause cause)
     }
 }
 
-static const char *advice_on_stall(const struct finding *finding)
-{
-    if (finding->cause == CAUSE_CHECKPOINT)
-        return "Save in the background, as torch.distributed.checkpoint.async_save does, or less "
-               "often.";
-    if (finding->stragglers.count)
-        return straggler_advice(finding->stragglers.items[0]);
-    return "Check what all ranks do in those steps (saving, logging, evaluating), and do it less "
-           "often.";
-}
-
 const char *finding_advice(const struct analysis *analysis, const struct finding *finding)
 {
+    const struct site *site = finding_site(finding, 0);
+    const char *by_site = site_text_advice(site, finding->cause);
+    /* Its busiest line may be only the call that launches all the kernels. */
+    if (by_site && (finding->kind != FINDING_LAUNCH || finding->cause != CAUSE_HOST ||
+                    site->where.thread == IN_OTHER_THREAD))
+        return by_site;
     switch (finding->kind) {
     case FINDING_SLOW_RANK:
-        return finding->cause == CAUSE_THROTTLING
-                   ? "Its GPU is throttled: check its cooling and power limit, or replace the host."
-                   : straggler_advice(finding->stragglers.items[0]);
     case FINDING_STALL:
-        return advice_on_stall(finding);
+        return finding->stragglers.count ? straggler_advice(analysis, finding->stragglers.items[0])
+                                         : "Check what all ranks do in those steps (saving, "
+                                           "logging, evaluating), and do it less often.";
     case FINDING_IMBALANCE:
         return "Give each rank the same work in a step: batch or pack by length, or balance the "
                "experts.";

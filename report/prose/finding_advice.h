@@ -4,4 +4,4 @@
 #include "analysis/analysis.h"
 
 const char *finding_advice(const struct analysis *analysis, const struct finding *finding);
-const char *straggler_advice(const struct straggler *straggler);
+const char *straggler_advice(const struct analysis *analysis, const struct straggler *straggler);

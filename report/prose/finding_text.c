@@ -5,6 +5,7 @@
 
 #include "report/common/format.h"
 #include "report/prose/finding_advice.h"
+#include "report/prose/site_text.h"
 #include "report/prose/straggler_text.h"
 
 #define MAX_ITEMS_SHOWN 3
@@ -167,6 +168,9 @@ static const char *where_time_went(enum cause cause)
         return "transfers take longer";
     case CAUSE_CHECKPOINT:
         return "the time goes to saving";
+    case CAUSE_CPU_CONTENTION:
+    case CAUSE_THROTTLING:
+        return "the ranks wait for a CPU";
     default:
         return "the files do not show where the time goes";
     }
@@ -299,6 +303,7 @@ void finding_text_write_body(FILE *out, const struct analysis *analysis,
     } else {
         write_line(out, finding_text_summary(analysis, finding));
         write_evidence(out, finding);
+        site_text_write(out, finding, 0);
     }
     write_stage_gains(out, analysis, finding);
     if (finding->onset)

@@ -5,6 +5,7 @@
 
 #include "report/common/format.h"
 #include "report/prose/finding_advice.h"
+#include "report/prose/site_text.h"
 
 #define LOW_GAIN_SHARE 0.7 /* of the cost */
 #define MIN_SHOWN_DIFFERENCE 0.02
@@ -106,9 +107,13 @@ char *straggler_text_summary(const struct analysis *analysis, const struct strag
 }
 
 static void describe_cause(FILE *out, const struct analysis *analysis,
-                           const struct straggler *straggler)
+                           const struct finding *finding, size_t index)
 {
+    const struct straggler *straggler = finding->stragglers.items[index];
     const struct diagnosis *diagnosis = &straggler->diagnosis;
+    const struct site *site = finding_site(finding, index);
+    bool is_located =
+        site->where.outcome == WHERE_FOUND || host_load_cause(&site->host) != HOST_LOAD_COUNT;
     char *summary = straggler_text_summary(analysis, straggler);
     fprintf(out, "  %s\n", summary);
     free(summary);
@@ -120,11 +125,17 @@ static void describe_cause(FILE *out, const struct analysis *analysis,
         if (!repeats_cause)
             straggler_text_write_evidence(out, item);
     }
-    if (diagnosis->detail == HOST_PAUSE && shown * 2 < (double)(diagnosis->own - diagnosis->peers))
+    if (!is_located && diagnosis->detail == HOST_PAUSE &&
+        shown * 2 < (double)(diagnosis->own - diagnosis->peers))
         fputs(diagnosis->evidence.count ? "    Most of it lies elsewhere.\n"
                                         : "    No operator or span shows why.\n",
               out);
-    if (diagnosis->second_cause != CAUSE_UNKNOWN)
+    if (!is_located && diagnosis->cause == CAUSE_HOST && diagnosis->detail != HOST_GC &&
+        straggler->summary->stacks.samples.count == 0)
+        fputs("    Stacks would name the line: use ddptrace record, or profile with_stack=True.\n",
+              out);
+    site_text_write(out, finding, index);
+    if (diagnosis->second_cause != CAUSE_UNKNOWN && !is_located)
         fprintf(out, "  A second cause, %s, adds %s.\n", cause_name(diagnosis->second_cause),
                 format_duration(diagnosis->second_excess).text);
 }
@@ -195,7 +206,8 @@ bool straggler_text_write(FILE *out, const struct analysis *analysis, const stru
     size_t covered = 0;
     bool advice_differs = false;
     for (size_t i = 0; i < finding->stragglers.count && i < most; i++)
-        advice_differs |= straggler_advice(finding->stragglers.items[i]) != straggler_advice(worst);
+        advice_differs |= straggler_advice(analysis, finding->stragglers.items[i]) !=
+                          straggler_advice(analysis, worst);
     VEC_EACH (each, finding->stragglers) {
         const struct straggler *straggler = *each;
         bool is_covered = shown.count == most;
@@ -205,10 +217,11 @@ bool straggler_text_write(FILE *out, const struct analysis *analysis, const stru
             continue;
         VEC_PUSH(shown, straggler);
         covered += straggler->with_whole_host ? describe_host(out, finding, straggler) : 1;
-        describe_cause(out, analysis, straggler);
+        size_t index = (size_t)(each - finding->stragglers.items);
+        describe_cause(out, analysis, finding, index);
         describe_gpu(out, analysis, straggler->summary);
         if (advice_differs)
-            fprintf(out, "    %s\n", straggler_advice(straggler));
+            fprintf(out, "    %s\n", straggler_advice(analysis, straggler));
     }
     size_t more = finding->stragglers.count - covered;
     if (more)

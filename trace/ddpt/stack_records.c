@@ -44,8 +44,15 @@ static void take_frame(struct stack_records *records, const int64_t *fields)
     struct frame frame = records->functions.items[function];
     frame.caller = caller;
     frame.line = (int32_t)min64(max64(fields[FRAME_LINE], 0), INT32_MAX);
+    int depth = caller ? records->depths.items[caller - 1] + 1 : 1;
+    if (depth > MAX_STACK_DEPTH) {
+        VEC_PUSH(records->frames, caller);
+        return;
+    }
     VEC_PUSH(stacks->frames, frame);
     VEC_PUSH(records->frames, (uint32_t)stacks->frames.count);
+    while (records->depths.count < stacks->frames.count)
+        VEC_PUSH(records->depths, depth);
 }
 
 static void take_sample(struct stack_records *records, const struct record *record)
@@ -58,7 +65,10 @@ static void take_sample(struct stack_records *records, const struct record *reco
                                   (unsigned)fields[STACK_FLAGS] & STACK_RECORDED_FLAGS};
     if (!sample.frame)
         records->undefined++;
-    else if (rank_events_wants(records->events, sample.end, false))
+    else if (records->events->for_timeline)
+        stack_slices_add(&records->slices, records->events, &sample);
+    else if (!records->events->summary->needs.skips_causes &&
+             rank_events_wants(records->events, sample.end, false))
         VEC_PUSH(records->events->summary->stacks.samples, sample);
 }
 
@@ -82,6 +92,8 @@ void stack_records_finish(struct stack_records *records, string_vec *warnings)
         WARN(warnings, "%s: left out %zu stack sample%s whose frames were lost.",
              summary_path(summary), records->undefined, plural(records->undefined));
     stacks_finish(&summary->stacks);
+    stack_slices_finish(&records->slices, records->events);
+    VEC_FREE(records->depths);
     names_free(&records->function_ids);
     names_free(&records->frame_ids);
     VEC_FREE(records->functions);

@@ -77,7 +77,8 @@ static struct name_info classify(const struct name_classifier *classifier, enum 
                                   .is_p2p_operator =
                                       text_is(name, "c10d::send") || text_is(name, "c10d::recv_")};
     case CATEGORY_PYTHON:
-        return (struct name_info){.role = is_garbage_collection(name) ? ROLE_GC : ROLE_SPAN};
+        return (struct name_info){is_garbage_collection(name) ? ROLE_GC : ROLE_SPAN,
+                                  .is_python = true};
     case CATEGORY_OTHER:
         return (struct name_info){.role = is_garbage_collection(name) ? ROLE_GC : ROLE_NONE};
     default:

@@ -10,7 +10,7 @@
 struct name_info {
     enum event_role role;                   /* ROLE_CALL for any span about communication */
     const struct comm_kernel *communicates; /* or NULL; such a kernel has no role */
-    bool launches_kernel, is_p2p_operator;
+    bool launches_kernel, is_p2p_operator, is_python;
     uint32_t memo; /* as in struct trace_event */
 };
 

@@ -9,6 +9,7 @@
 #include "trace/kineto/profiler_calls.h"
 #include "trace/kineto/profiler_names.h"
 #include "trace/kineto/profiler_ops.h"
+#include "trace/kineto/python_calls.h"
 #include "trace/kineto/time_bounds.h"
 #include "trace/reader.h"
 
@@ -20,6 +21,7 @@ struct reading {
     struct profiler_calls *calls;
     struct comm_kernels other_kernels;
     struct name_classifier classifier;
+    struct python_calls python;
     struct size_cache sizes;
     int64_t time_base;
     struct time_bounds_finder finder;
@@ -103,6 +105,8 @@ static bool take_slice(struct reading *reading, struct trace_event *event)
     if (info->is_p2p_operator)
         profiler_calls_add_p2p_operator(reading->calls, event);
     event->track = event_track_key(event);
+    if ((info->is_python || event->role == ROLE_STEP) && !reading->summary->needs.skips_causes)
+        python_calls_add(&reading->python, event);
     return true;
 }
 
@@ -192,9 +196,11 @@ static bool read_once(struct rank_summary *summary, struct hindsight *hindsight,
     if (read && !hindsight->is_new) {
         read = profiler_calls_finish(reading.calls, warnings, error);
         reading.losses.has_gaps |= activity_builder_cut_overruns(summary, warnings);
+        python_calls_make_stacks(&reading.python, &summary->stacks);
         summary_finish(summary, reading.time_base, warnings);
         summary->integrity = integrity_of(summary, &reading.losses, warnings);
     }
+    python_calls_free(&reading.python);
     profiler_names_free(&reading.classifier);
     profiler_calls_free(reading.calls);
     return read;

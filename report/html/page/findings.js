@@ -20,12 +20,14 @@ function showFindings() {
       element('div', {},
           element('h2', {}, finding.title), gainOf(finding), ...whatWasSeen(finding),
           element('p', {class: 'check'}, element('b', {}, 'Try: '), finding.check)),
-      ...picturesOf(finding).map(() => element('div', {class: 'picture'})))));
+      ...picturesOf(finding).map(() => element('div', {class: 'picture'})),
+      ...finding.flame ? [element('div', {class: 'flame', style: `grid-column-end: span ${1 + picturesOf(finding).length}`})] : [])));
 }
 
 function drawFindings() {
   findings.forEach((finding, i) => {
     const boxes = byId('findings').children[i].querySelectorAll('.picture');
     picturesOf(finding).forEach((draw, at) => boxes[at].replaceChildren(draw(finding, boxes[at].clientWidth)));
+    if (finding.flame) drawFlame(byId('findings').children[i].querySelector('.flame'), finding.flame);
   });
 }

@@ -1,0 +1,224 @@
+#include "analysis/findings/locate.h"
+
+#include <math.h>
+
+#include "analysis/steps/thresholds.h"
+
+/* More ranks add samples, but no news. */
+#define MAX_RANKS_A_SIDE 32
+
+struct search {
+    const struct measures *measures;
+    const struct job *job;
+    struct time_side sides[BOTH_SIDES];
+    double own_time[BOTH_SIDES]; /* summed over a side's steps */
+};
+
+static struct side_rank *add(struct search *search, enum side_index side, int rank_index,
+                             const index_vec *steps)
+{
+    const struct step_set *set = search->measures->set;
+    VEC_EACH (step, *steps)
+        search->own_time[side] +=
+            (double)breakdown_own_time(&set->cells[step_set_index(set, rank_index, *step)]);
+    return side_add(&search->sides[side], search->job, set->table, rank_index, steps);
+}
+
+static double excess_of(const struct search *search)
+{
+    return search->own_time[SIDE_OWN] / fmax((double)search->sides[SIDE_OWN].step_count, 1) -
+           search->own_time[SIDE_USUAL] / fmax((double)search->sides[SIDE_USUAL].step_count, 1);
+}
+
+/* The finding's ranks, or else all, thinned out evenly. The caller frees it. */
+static int_vec some_ranks(const struct job *job, const struct finding *finding)
+{
+    size_t count = finding->ranks.count ? finding->ranks.count : job->ranks.count;
+    int_vec chosen = {0};
+    for (size_t i = 0; i < count; i += (count + MAX_RANKS_A_SIDE - 1) / MAX_RANKS_A_SIDE)
+        VEC_PUSH(chosen,
+                 finding->ranks.count ? job_rank_index(job, finding->ranks.items[i]) : (int)i);
+    return chosen;
+}
+
+static void compare_with_peers(struct search *search, const struct candidate *candidate,
+                               const struct named_ranks *named)
+{
+    int_vec peers = peers_baseline(&search->measures->set->peers, candidate->scope,
+                                   candidate->rank_index, named->in_scope[candidate->scope]);
+    add(search, SIDE_OWN, candidate->rank_index, &candidate->steps);
+    VEC_EACH (peer, peers)
+        add(search, SIDE_USUAL, *peer, &candidate->steps);
+    VEC_FREE(peers);
+}
+
+static void compare_with_other_steps(struct search *search, const struct finding *finding,
+                                     const int_vec *ranks)
+{
+    const index_vec *judged = &search->measures->set->table->judged;
+    index_vec steps[BOTH_SIDES] = {0};
+    for (size_t step = 0; step < judged->count; step++)
+        VEC_PUSH(steps[finding->gain.by_step[step] > 0 ? SIDE_OWN : SIDE_USUAL],
+                 judged->items[step]);
+    for (enum side_index side = 0; side < BOTH_SIDES; side++) {
+        VEC_EACH (rank_index, *ranks)
+            add(search, side, *rank_index, &steps[side]);
+        VEC_FREE(steps[side]);
+    }
+}
+
+/* Each rank's steps in which it is clearly late, against those in which it is not late at all. */
+static void compare_by_turns(struct search *search, const struct finding *finding,
+                             const int_vec *ranks, const struct named_ranks *named)
+{
+    const struct measures *measures = search->measures;
+    double late = (double)finding->gain.value / (double)measures->steps / 2;
+    VEC_EACH (rank_index, *ranks) {
+        if (named_ranks_have(named, *rank_index))
+            continue;
+        int_vec peers = peers_baseline(&measures->set->peers, PEERS_IN_STAGE, *rank_index,
+                                       named->in_scope[PEERS_IN_STAGE]);
+        double *excess = measure_excess(measures, MEASURE_OWN, *rank_index, &peers);
+        index_vec steps[BOTH_SIDES] = {0};
+        for (size_t step = 0; step < measures->steps; step++)
+            if (excess[step] >= late || 2 * excess[step] < late)
+                VEC_PUSH(steps[excess[step] >= late ? SIDE_OWN : SIDE_USUAL],
+                         measures->set->table->judged.items[step]);
+        for (enum side_index side = 0; side < BOTH_SIDES; side++) {
+            add(search, side, *rank_index, &steps[side]);
+            VEC_FREE(steps[side]);
+        }
+        free(excess);
+        VEC_FREE(peers);
+    }
+}
+
+/* For what all ranks do in every step, there is nothing to compare with. */
+static void look_at_all(struct search *search, const struct finding *finding, const int_vec *ranks)
+{
+    VEC_EACH (rank_index, *ranks) {
+        struct side_rank *rank =
+            add(search, SIDE_OWN, *rank_index, &search->measures->set->table->judged);
+        if (!rank)
+            continue;
+        const struct activity *activity = &rank->summary->activity;
+        interval_set set =
+            finding->kind == FINDING_INPUT ? (interval_set){0} : side_host_waits(rank->summary);
+        if (finding->kind == FINDING_LAUNCH) {
+            intervals_unite(&set, &activity->input);
+            side_rank_look_outside(rank, &set);
+        } else {
+            side_rank_look_within(rank, finding->kind == FINDING_INPUT ? &activity->input : &set);
+        }
+        VEC_FREE(set);
+    }
+}
+
+/* A host that runs ahead of its GPU waits for it in places that have nothing to do with why. */
+static bool is_hosts_doing(const struct search *search, enum cause cause)
+{
+    bool on_gpu = search->job->ranks.items->activity.granularity == GRANULARITY_KERNELS;
+    return !on_gpu || cause == CAUSE_HOST || cause == CAUSE_INPUT || cause == CAUSE_CHECKPOINT ||
+           cause == CAUSE_UNKNOWN;
+}
+
+/* A rank that only waits for its loader's workers is slow where they are. */
+static struct where find_where(const struct time_side sides[BOTH_SIDES], enum cause cause)
+{
+    struct where in_rank = where_find(sides, THREADS_MAIN);
+    if (cause != CAUSE_INPUT && !in_rank.is_in_loader)
+        return in_rank;
+    struct where in_workers = where_find(sides, THREADS_WORKERS);
+    bool is_better = in_workers.outcome == WHERE_FOUND;
+    where_free(is_better ? &in_rank : &in_workers);
+    return is_better ? in_workers : in_rank;
+}
+
+enum cause site_cause(const struct site *site, enum cause cause)
+{
+    const struct where *where = &site->where;
+    enum host_load_kind load = host_load_cause(&site->host);
+    if (where->outcome == WHERE_FOUND && where->thread == IN_OTHER_THREAD)
+        return CAUSE_HOST;
+    if (load == LOAD_THROTTLING || load == LOAD_RUN_QUEUE)
+        return load == LOAD_THROTTLING ? CAUSE_THROTTLING : CAUSE_CPU_CONTENTION;
+    if (where->outcome != WHERE_FOUND || cause == CAUSE_NETWORK)
+        return cause;
+    return where->is_saving                                    ? CAUSE_CHECKPOINT
+           : where->is_in_loader || where->thread == IN_WORKER ? CAUSE_INPUT
+                                                               : cause;
+}
+
+/* Frees the search's sides. `excess` is the time in a step that the machine might explain. */
+static struct site examine(struct search *search, enum cause cause, double excess)
+{
+    struct site site = {0};
+    if (cause == CAUSE_NETWORK)
+        site.network = network_load_of(&search->sides[SIDE_OWN]);
+    /* A collection starts in whichever line happens to allocate. */
+    if (is_hosts_doing(search, cause) && cause != CAUSE_GC) {
+        site.where = find_where(search->sides, cause);
+        /* The counters are the main thread's, and tell nothing of a worker's troubles. */
+        if (cause != CAUSE_NETWORK && site.where.thread == IN_MAIN_THREAD)
+            site.host = host_load_judge(search->sides, excess);
+    }
+    enum cause shown = site_cause(&site, cause);
+    if (shown == CAUSE_CPU_CONTENTION || shown == CAUSE_THROTTLING)
+        where_free(&site.where);
+    for (enum side_index side = 0; side < BOTH_SIDES; side++)
+        side_free(&search->sides[side]);
+    return site;
+}
+
+static void locate_stragglers(struct finding *finding, const struct search *empty,
+                              const struct named_ranks *named)
+{
+    for (size_t i = 0; i < finding->stragglers.count && i < MAX_SITES; i++) {
+        const struct straggler *straggler = finding->stragglers.items[i];
+        const struct diagnosis *diagnosis = &straggler->diagnosis;
+        struct search search = *empty;
+        compare_with_peers(&search, &straggler->candidate, named);
+        double excess = fmax(excess_of(&search), (double)(diagnosis->own - diagnosis->peers));
+        VEC_PUSH(
+            finding->sites,
+            examine(&search, diagnosis->detail == HOST_GC ? CAUSE_GC : diagnosis->cause, excess));
+    }
+}
+
+static void locate_in_job(struct finding *finding, struct search search,
+                          const struct named_ranks *named)
+{
+    int_vec ranks = some_ranks(search.job, finding);
+    if (finding->kind == FINDING_STALL || finding->kind == FINDING_SLOWDOWN)
+        compare_with_other_steps(&search, finding, &ranks);
+    else if (finding->kind == FINDING_JITTER || finding->kind == FINDING_IMBALANCE)
+        compare_by_turns(&search, finding, &ranks, named);
+    else
+        look_at_all(&search, finding, &ranks);
+    double excess = search.sides[SIDE_USUAL].ranks.count ? excess_of(&search)
+                    : finding->kind == FINDING_LAUNCH    ? (double)finding->own
+                                                         : 0;
+    VEC_PUSH(finding->sites, examine(&search, finding->cause, excess));
+    VEC_FREE(ranks);
+}
+
+void locate_finding(struct finding *finding, const struct measures *measures,
+                    const struct named_ranks *named)
+{
+    const struct search empty = {measures, .job = measures->set->alignment->job};
+    bool has_evidence = false;
+    VEC_EACH (summary, empty.job->ranks)
+        has_evidence |= summary->stacks.samples.count || summary->host_readings.count;
+    /* These lie in how the model is split, and in no line. */
+    if (!has_evidence || finding->kind == FINDING_PIPELINE_BUBBLE ||
+        finding->kind == FINDING_PIPELINE_STAGE)
+        return;
+    if (finding->stragglers.count)
+        locate_stragglers(finding, &empty, named);
+    else
+        locate_in_job(finding, empty, named);
+    /* Which line waits for a slow link does not matter. */
+    if (finding->kind == FINDING_SLOW_LINK)
+        where_free(&finding->sites.items->where);
+    finding->cause = site_cause(finding->sites.items, finding->cause);
+}

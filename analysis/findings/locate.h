@@ -1,0 +1,11 @@
+/* Looks in the stacks and the hosts' counters for where a finding's time goes. */
+#pragma once
+
+#include "analysis/findings/finding.h"
+
+/* Fills in the finding's sites, and makes its cause more exact where they allow. */
+void locate_finding(struct finding *finding, const struct measures *measures,
+                    const struct named_ranks *named);
+
+/* The finding's cause, as one of its sites shows it. */
+enum cause site_cause(const struct site *site, enum cause cause);

@@ -1,0 +1,67 @@
+#include "analysis/where/side.h"
+
+interval_set side_host_waits(const struct rank_summary *summary)
+{
+    interval_set waits = {0}, in_calls = {0};
+    if (summary->activity.granularity == GRANULARITY_KERNELS) {
+        intervals_unite(&waits, &summary->activity.device_waits);
+        return waits;
+    }
+    VEC_EACH (call, summary->calls)
+        intervals_add(&in_calls, call->start, call->end);
+    VEC_EACH (call, summary->p2p)
+        intervals_add(&in_calls, call->start, call->end);
+    intervals_normalise(&in_calls);
+    VEC_EACH (span, in_calls)
+        intervals_add_gaps(&waits, &summary->compute, *span);
+    VEC_FREE(in_calls);
+    return waits;
+}
+
+void side_rank_look_outside(struct side_rank *rank, const interval_set *set)
+{
+    rank->at_issue.count = 0;
+    VEC_EACH (span, rank->steps)
+        intervals_add_gaps(&rank->at_issue, set, *span);
+}
+
+void side_rank_look_within(struct side_rank *rank, const interval_set *set)
+{
+    side_rank_look_outside(rank, set);
+    interval_set outside = rank->at_issue;
+    rank->at_issue = (interval_set){0};
+    side_rank_look_outside(rank, &outside);
+    VEC_FREE(outside);
+}
+
+struct side_rank *side_add(struct time_side *side, const struct job *job,
+                           const struct step_table *table, int rank_index, const index_vec *steps)
+{
+    struct side_rank rank = {.summary = &job->ranks.items[rank_index]};
+    VEC_EACH (step, *steps) {
+        const struct step_span *span = step_table_span(table, rank_index, *step);
+        if (!step_span_is_present(span))
+            continue;
+        /* A GPU that is behind idles for what its host does after the host's own step. */
+        intervals_add(&rank.steps, span->host.start, span->host.end);
+        intervals_add(&rank.steps, span->device.start, span->device.end);
+        side->step_count++;
+    }
+    if (rank.steps.count == 0)
+        return NULL;
+    intervals_normalise(&rank.steps);
+    interval_set waits = side_host_waits(rank.summary);
+    side_rank_look_outside(&rank, &waits);
+    VEC_FREE(waits);
+    VEC_PUSH(side->ranks, rank);
+    return &VEC_LAST(side->ranks);
+}
+
+void side_free(struct time_side *side)
+{
+    VEC_EACH (rank, side->ranks) {
+        VEC_FREE(rank->steps);
+        VEC_FREE(rank->at_issue);
+    }
+    VEC_FREE(side->ranks);
+}
