@@ -66,9 +66,10 @@ static struct text find_library(struct text file, enum code_owner *owner)
     const char *slash = in_python.bytes ? memchr(in_python.bytes, '/', in_python.length) : NULL;
     if (slash && (text_has(file, "/lib/python3") || text_has(file, "/lib64/python3")))
         return first_name(text_after(in_python, (size_t)(slash + 1 - in_python.bytes)));
-    if (text_starts(name, "lib") && text_has(name, ".so"))
+    if (text_has(name, ".so") &&
+        (text_starts(name, "lib") || text_starts(name, "mca_") || text_has(file, "/lib")))
         return first_name(name);
-    if (text_has(file, "sysdeps/"))
+    if (text_has(file, "sysdeps/") || text_has(file, "/nptl/") || text_has(file, "/csu/"))
         return text_of("libc");
     name = first_name(file);
     *owner = is_listed(name, RUNTIME_MODULES)  ? OWNER_RUNTIME

@@ -57,6 +57,12 @@ uint32_t stacks_find_or_add_frame(struct stacks *stacks, struct names *keys, str
 const struct stack_sample *stacks_of_main(const struct stacks *stacks, int64_t since, int64_t until,
                                           bool is_native);
 
+/* Whether PyTorch's profiler names a call so: "train.py(12): main", "<built-in function sleep>". */
+static inline bool stacks_is_python_call(struct text name)
+{
+    return text_has(name, "): ") || text_starts(name, "<built-in ");
+}
+
 /* Puts the samples in order. */
 void stacks_finish(struct stacks *stacks);
 void stacks_append(struct stacks *stacks, const struct stacks *later);

@@ -92,6 +92,7 @@ void host_counters_open(struct host_counters *counters, const char *root, pid_t 
 {
     *counters = (struct host_counters){xformat("%s/proc/%d/task/%d/schedstat", root, pid, pid),
                                        xformat("%s/proc/%d/task/%d/stat", root, pid, pid),
+                                       xformat("%s/proc/%d/io", root, pid),
                                        .snmp = xformat("%s/proc/%d/net/snmp", root, pid)};
     find_cgroups(counters, root, pid);
     find_ports(counters, root);
@@ -114,6 +115,14 @@ static void read_scheduler(struct host_counters *counters)
                                               : number_after(file.text, "\nthrottled_usec ");
         counters->values[HOST_THROTTLED] = max64(counters->values[HOST_THROTTLED], throttled);
     }
+}
+
+static void read_io(struct host_counters *counters)
+{
+    struct small_file file;
+    read_small(counters->io, &file);
+    int64_t in = number_after(file.text, "rchar: "), out = number_after(file.text, "wchar: ");
+    counters->values[HOST_IO_BYTES] = in < 0 || out < 0 ? -1 : in + out;
 }
 
 /* The file has a line of names, and then one of values. */
@@ -154,6 +163,7 @@ bool host_counters_read(struct host_counters *counters, int64_t now, struct reco
     counters->values[HOST_MAJOR_FAULTS] = number_at(skip_words(state, MAJOR_FAULTS_AFTER_STATE));
     counters->last_read = now;
     read_scheduler(counters);
+    read_io(counters);
     if (now - counters->last_network_read >= NETWORK_INTERVAL) {
         read_network(counters);
         counters->last_network_read = now;
@@ -167,6 +177,7 @@ void host_counters_close(struct host_counters *counters)
 {
     free(counters->schedstat);
     free(counters->stat);
+    free(counters->io);
     free(counters->snmp);
     string_vec_free(&counters->cpu_stats);
     string_vec_free(&counters->link_errors);

@@ -8,7 +8,7 @@
 #include "trace/format/rank_format_host.h"
 
 struct host_counters {
-    char *schedstat, *stat, *snmp;
+    char *schedstat, *stat, *io, *snmp;
     string_vec cpu_stats; /* of its cgroup and those above it */
     string_vec link_errors;
     int64_t last_read, last_network_read;

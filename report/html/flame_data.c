@@ -61,7 +61,7 @@ static void add_boxes(cJSON *list, const struct where *where, const struct tally
     free(boxes);
 }
 
-void flame_data_add(cJSON *entry, const struct finding *finding)
+void flame_data_add(cJSON *entry, const struct analysis *analysis, const struct finding *finding)
 {
     const struct where *where = &finding_site(finding, 0)->where;
     if (where->outcome < WHERE_SPREAD || where->tree.all.time[SIDE_OWN] < 1) {
@@ -70,9 +70,9 @@ void flame_data_add(cJSON *entry, const struct finding *finding)
     }
     cJSON *flame = cJSON_AddObjectToObject(entry, "flame");
     struct tally *times = inclusive_times(&where->tree);
-    add_text(flame, "own_side", site_text_side(finding, 0, SIDE_OWN));
+    add_text(flame, "own_side", site_text_side(analysis, finding, 0, SIDE_OWN));
     add_text(flame, "usual_side",
-             where->is_compared ? site_text_side(finding, 0, SIDE_USUAL) : NULL);
+             where->is_compared ? site_text_side(analysis, finding, 0, SIDE_USUAL) : NULL);
     add_int(flame, "own_ns", to_time(times->time[SIDE_OWN]));
     add_int(flame, "usual_ns", to_time(times->time[SIDE_USUAL]));
     add_int(flame, "samples", llround(times->samples[SIDE_OWN]));

@@ -3,7 +3,7 @@
 
 #include <cJSON.h>
 
-#include "analysis/findings/finding.h"
+#include "analysis/analysis.h"
 
 /* Adds "flame", which is null for a finding with no stacks. */
-void flame_data_add(cJSON *entry, const struct finding *finding);
+void flame_data_add(cJSON *entry, const struct analysis *analysis, const struct finding *finding);

@@ -20,7 +20,9 @@ static void add_where(cJSON *entry, const struct where *where)
     add_text(place, "file", xstrndup(at.file.bytes, at.file.length));
     add_int(place, "line", at.line ? at.line : UNKNOWN);
     add_text(place, "function", xstrndup(at.function.bytes, at.function.length));
-    add_text(place, "call", site_text_call(where));
+    add_text(place, "call",
+             where->call ? site_text_call(stacks_location(&where->tree.stacks, where->call))
+                         : NULL);
     add_string(place, "thread", threads[where->thread]);
     add_int(place, "own_ns", to_time(where->tally.time[SIDE_OWN]));
     add_int(place, "usual_ns",

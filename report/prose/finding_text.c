@@ -303,7 +303,7 @@ void finding_text_write_body(FILE *out, const struct analysis *analysis,
     } else {
         write_line(out, finding_text_summary(analysis, finding));
         write_evidence(out, finding);
-        site_text_write(out, finding, 0);
+        site_text_write(out, analysis, finding, 0);
     }
     write_stage_gains(out, analysis, finding);
     if (finding->onset)

@@ -37,17 +37,15 @@ char *site_text_frame(struct location location)
                    shown_length(location.function), location.function.bytes);
 }
 
-char *site_text_call(const struct where *where)
+char *site_text_call(struct location at)
 {
-    if (!where->call)
-        return NULL;
-    struct location at = stacks_location(&where->tree.stacks, where->call);
     struct text library = code_owner_library(at.file);
     return xformat("%.*s%s%.*s", shown_length(library), library.length ? library.bytes : "",
                    library.length ? "." : "", shown_length(at.function), at.function.bytes);
 }
 
-char *site_text_side(const struct finding *finding, size_t index, enum side_index side)
+char *site_text_side(const struct analysis *analysis, const struct finding *finding, size_t index,
+                     enum side_index side)
 {
     bool is_own = side == SIDE_OWN;
     if (finding->stragglers.count)
@@ -61,16 +59,16 @@ char *site_text_side(const struct finding *finding, size_t index, enum side_inde
     case FINDING_IMBALANCE:
         return xstrdup(is_own ? "when a rank is late" : "when it is not");
     default:
-        return xstrdup("a step");
+        return xstrdup(analysis->judged.steps ? "in a step" : "in all");
     }
 }
 
 /* ": 300 ms on rank 0 only." A usual time of NAN is left out. */
-static void write_times(FILE *out, const struct finding *finding, size_t index, double own,
-                        double usual)
+static void write_times(FILE *out, const struct analysis *analysis, const struct finding *finding,
+                        size_t index, double own, double usual)
 {
-    char *sides[] = {site_text_side(finding, index, SIDE_OWN),
-                     site_text_side(finding, index, SIDE_USUAL)};
+    char *sides[] = {site_text_side(analysis, finding, index, SIDE_OWN),
+                     site_text_side(analysis, finding, index, SIDE_USUAL)};
     fprintf(out, "%s %s", format_time(own).text, sides[SIDE_OWN]);
     if (usual > 0)
         fprintf(out, ", against %s %s", format_time(usual).text, sides[SIDE_USUAL]);
@@ -81,28 +79,31 @@ static void write_times(FILE *out, const struct finding *finding, size_t index, 
     free(sides[SIDE_USUAL]);
 }
 
-static void write_place(FILE *out, const struct finding *finding, size_t index)
+static void write_place(FILE *out, const struct analysis *analysis, const struct finding *finding,
+                        size_t index)
 {
     const struct where *where = &finding_site(finding, index)->where;
     char *frame = site_text_frame(stacks_location(&where->tree.stacks, where->frame));
-    char *call = site_text_call(where);
+    char *call =
+        where->call ? site_text_call(stacks_location(&where->tree.stacks, where->call)) : NULL;
     fprintf(out, "  %s%s%s%s%s: ", frame, where->is_whole_function ? " and lines near it" : "",
             call ? ", in " : "", call ? call : "",
             where->thread == IN_WORKER         ? ", in loader workers"
             : where->thread == IN_OTHER_THREAD ? ", in another thread that holds the GIL"
                                                : "");
-    write_times(out, finding, index, where->tally.time[SIDE_OWN],
+    write_times(out, analysis, finding, index, where->tally.time[SIDE_OWN],
                 where->is_compared ? where->tally.time[SIDE_USUAL] : NAN);
     free(frame);
     free(call);
 }
 
-static void write_where(FILE *out, const struct finding *finding, size_t index)
+static void write_where(FILE *out, const struct analysis *analysis, const struct finding *finding,
+                        size_t index)
 {
     const struct where *where = &finding_site(finding, index)->where;
     size_t samples = (size_t)where->tree.all.samples[SIDE_OWN];
     if (where->outcome == WHERE_FOUND)
-        write_place(out, finding, index);
+        write_place(out, analysis, finding, index);
     else if (where->outcome == WHERE_SPREAD)
         fputs("  No line of code stands out in the stacks.\n", out);
     else if (where->outcome == WHERE_FEW_SAMPLES)
@@ -111,7 +112,8 @@ static void write_where(FILE *out, const struct finding *finding, size_t index)
                 samples, plural(samples));
 }
 
-static void write_host(FILE *out, const struct finding *finding, size_t index)
+static void write_host(FILE *out, const struct analysis *analysis, const struct finding *finding,
+                       size_t index)
 {
     static const struct {
         const char *happens, *name;
@@ -125,7 +127,7 @@ static void write_host(FILE *out, const struct finding *finding, size_t index)
     if (cause != HOST_LOAD_COUNT) {
         const double *times = host->loads[cause == LOAD_PAGING ? LOAD_IO : cause].value;
         fprintf(out, "  %s ", words[cause].happens);
-        write_times(out, finding, index, times[SIDE_OWN], times[SIDE_USUAL]);
+        write_times(out, analysis, finding, index, times[SIDE_OWN], times[SIDE_USUAL]);
         return;
     }
     size_t count = 0;
@@ -155,10 +157,11 @@ static void write_network(FILE *out, const struct network_load *network)
                 network->retransmitter ? "lost TCP segments" : "");
 }
 
-void site_text_write(FILE *out, const struct finding *finding, size_t index)
+void site_text_write(FILE *out, const struct analysis *analysis, const struct finding *finding,
+                     size_t index)
 {
-    write_where(out, finding, index);
-    write_host(out, finding, index);
+    write_where(out, analysis, finding, index);
+    write_host(out, analysis, finding, index);
     write_network(out, &finding_site(finding, index)->network);
 }
 

@@ -122,7 +122,8 @@ static void describe_cause(FILE *out, const struct analysis *analysis,
     double shown = 0;
     VEC_EACH (item, diagnosis->evidence) {
         shown += item->own.time - item->other.time;
-        if (!repeats_cause)
+        /* The line of code says what single Python calls would, and better. */
+        if (!repeats_cause && !(is_located && stacks_is_python_call(text_of(item->name))))
             straggler_text_write_evidence(out, item);
     }
     if (!is_located && diagnosis->detail == HOST_PAUSE &&
@@ -134,7 +135,7 @@ static void describe_cause(FILE *out, const struct analysis *analysis,
         straggler->summary->stacks.samples.count == 0)
         fputs("    Stacks would name the line: use ddptrace record, or profile with_stack=True.\n",
               out);
-    site_text_write(out, finding, index);
+    site_text_write(out, analysis, finding, index);
     if (diagnosis->second_cause != CAUSE_UNKNOWN && !is_located)
         fprintf(out, "  A second cause, %s, adds %s.\n", cause_name(diagnosis->second_cause),
                 format_duration(diagnosis->second_excess).text);

@@ -88,7 +88,7 @@ def main():
     dist.init_process_group("gloo")
     rank = dist.get_rank()
     if options.fault == "busy_core":
-        os.sched_setaffinity(0, {sorted(os.sched_getaffinity(1))[rank]})
+        os.sched_setaffinity(0, {rank % os.cpu_count()})
     with tempfile.TemporaryDirectory() as folder:
         if options.profile:
             schedule = torch.profiler.schedule(wait=0, warmup=2, active=options.steps - 2)

@@ -10,6 +10,7 @@ enum host_counter {
     HOST_THROTTLED,    /* its cgroup had used up its quota */
     HOST_IO_WAIT,      /* it slept uninterruptibly, as for a disk or a file server; sampled */
     HOST_MAJOR_FAULTS, /* of the main thread */
+    HOST_IO_BYTES,     /* that all its threads read and wrote, in files, pipes and some sockets */
     /* These are the whole host's. */
     HOST_TCP_SEGMENTS,
     HOST_TCP_RETRANSMITS,

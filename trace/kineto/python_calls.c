@@ -11,7 +11,7 @@ void python_calls_add(struct python_calls *calls, const struct trace_event *even
     if (event->role == ROLE_STEP)
         calls->step_track = event->track;
     else if (event->duration >= SHORTEST_CALL && event->start > 0 &&
-             (text_has(event->name, "): ") || text_starts(event->name, BUILT_IN)))
+             stacks_is_python_call(event->name))
         VEC_PUSH(calls->list,
                  (struct python_call){event->start, event->start + event->duration, event->track,
                                       names_intern(&calls->names, event->name)});
