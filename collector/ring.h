@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
+#include "collector/parked_calls.h"
 #include "trace/format/rank_format.h"
 
 /* At light detail CUPTI is on for the first `steps` of each `every`; or until a step is marked, for
@@ -37,6 +38,7 @@ struct ring {
     _Atomic bool file_is_full;
     /* Spans are written when they end. These tell of one that never does: its start, or 0. */
     _Alignas(64) _Atomic int64_t open_spans[SPAN_KIND_COUNT];
+    _Alignas(64) struct parked_call parked[PARKED_CALLS];
     _Alignas(64) _Atomic uint64_t head;
     _Alignas(64) _Atomic uint64_t tail;
     _Alignas(64) uint64_t data[];

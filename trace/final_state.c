@@ -5,7 +5,7 @@
 LAYOUT(open_call, NUMBER(group), NUMBER(sequence), NUMBER(bytes), NUMBER(order), NUMBER(entered),
        NUMBER(failed_at), NUMBER(root), NUMBER(op), NUMBER(progress), NUMBER(by_channels),
        NUMBER(blocks), NUMBER(flags), NUMBER(peer), NUMBER(tag), NUMBER(in_graph));
-LAYOUT(open_setup, NUMBER(kind), NUMBER(entered), NUMBER(failed_at), NUMBER(ordinal),
+LAYOUT(open_setup, NUMBER(kind), NUMBER(entered), NUMBER(failed_at), NUMBER(id), NUMBER(size),
        NUMBERS(members));
 LAYOUT(failure, NUMBER(time), NUMBER(signal), NUMBER(exit_status), NUMBER(is_out_of_memory),
        STRING(exception), STRING(message), NUMBER(traceback));
@@ -13,7 +13,7 @@ LAYOUT(final_state, NUMBER(time), NUMBER(has_end), NUMBER(exited_cleanly), NUMBE
        NUMBER(lacks_start), NUMBER(last_loss), NUMBER(last_pause), NUMBER(earlier_progress),
        NUMBER(gpu_may_wait), NUMBER(phase), NUMBER(phase_start), NUMBER(process_state),
        STRING(range), STRING(stuck_kernel), STRUCTS(open_calls, open_call), NUMBER(pid),
-       NUMBER(never_joined), NUMBER(groups_made), STRUCT(setup, open_setup),
+       NUMBER(started), NUMBER(never_joined), NUMBERS(setups), STRUCT(setup, open_setup),
        STRUCT(failure, failure));
 
 struct final_state final_state_empty(void)
@@ -23,21 +23,24 @@ struct final_state final_state_empty(void)
                                 .earlier_progress = UNKNOWN,
                                 .phase = -1,
                                 .phase_start = UNKNOWN,
+                                .started = UNKNOWN,
                                 .setup = {.entered = UNKNOWN, .failed_at = UNKNOWN},
                                 .failure = {.time = UNKNOWN}};
+}
+
+bool final_state_has_entered(const struct final_state *final, const struct open_setup *setup)
+{
+    size_t lower = VEC_PARTITION(id, final->setups, *id < setup->id);
+    return lower < final->setups.count && final->setups.items[lower] == setup->id;
 }
 
 void final_state_move_times(struct final_state *final,
                             int64_t (*move)(const void *context, int64_t time), const void *context)
 {
-    int64_t *const times[] = {&final->time,
-                              &final->last_loss,
-                              &final->last_pause,
-                              &final->earlier_progress,
-                              &final->phase_start,
-                              &final->setup.entered,
-                              &final->setup.failed_at,
-                              &final->failure.time};
+    int64_t *const times[] = {
+        &final->time,        &final->last_loss, &final->last_pause,    &final->earlier_progress,
+        &final->phase_start, &final->started,   &final->setup.entered, &final->setup.failed_at,
+        &final->failure.time};
     for (size_t i = 0; i < COUNT_OF(times); i++)
         *times[i] = *times[i] == UNKNOWN ? UNKNOWN : move(context, *times[i]);
     VEC_EACH (call, final->open_calls) {
@@ -53,5 +56,6 @@ void final_state_free(struct final_state *final)
     free(final->failure.exception);
     free(final->failure.message);
     VEC_FREE(final->open_calls);
+    VEC_FREE(final->setups);
     VEC_FREE(final->setup.members);
 }

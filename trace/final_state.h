@@ -4,7 +4,7 @@
 #include <stdbool.h>
 
 #include "base/tasks/layout.h"
-#include "trace/format/rank_format.h"
+#include "trace/format/rank_format_life.h"
 
 /* How far a call is known to have come. */
 enum call_progress {
@@ -33,19 +33,17 @@ struct open_call {
     bool in_graph; /* a replay of a CUDA graph runs it */
 };
 
-enum setup_kind {
-    SETUP_NONE,
-    SETUP_JOIN, /* init_process_group or MPI_Init */
-    SETUP_GROUP /* making a process group or communicator */
-};
-
 /* A call that brings ranks together, and that has not returned or has failed. */
 struct open_setup {
     enum setup_kind kind;
     int64_t entered, failed_at;
-    int64_t ordinal; /* SETUP_GROUP: how many groups the rank had made before */
-    int_vec members; /* the ranks of the job that must take part, ascending; empty if unknown */
+    int64_t id;      /* equal on all ranks that take part in this one call */
+    int size;        /* how many must; 0 if unknown */
+    int_vec members; /* ascending; empty if they are all ranks of the job, or unknown */
 };
+
+/* Part of the reader's warning of a failure, which a report of the crash need not repeat. */
+#define ENDED_BADLY_WARNING "did not end normally"
 
 /* How a rank ended, if not well. */
 struct failure {
@@ -73,9 +71,10 @@ struct final_state {
     char *stuck_kernel; /* the first that a forced flush found unfinished, unless NCCL's; or NULL */
     VEC(struct open_call) open_calls;
 
-    int64_t pid;         /* 0 if unknown */
-    bool never_joined;   /* it was started as a rank, but has not come through SETUP_JOIN */
-    int64_t groups_made; /* how many SETUP_GROUP calls have returned */
+    int64_t pid;       /* 0 if unknown */
+    int64_t started;   /* its file, which may be long before its window */
+    bool never_joined; /* it was started as a rank, but has not come through SETUP_JOIN */
+    int64_vec setups;  /* the ids of all that it has entered, ascending */
     struct open_setup setup;
     struct failure failure;
 };
@@ -83,6 +82,10 @@ struct final_state {
 DECLARE_LAYOUT(final_state);
 
 struct final_state final_state_empty(void);
+
+/* Whether the rank has come to that call, which may be another rank's. */
+bool final_state_has_entered(const struct final_state *final, const struct open_setup *setup);
+
 void final_state_move_times(struct final_state *final,
                             int64_t (*move)(const void *context, int64_t time),
                             const void *context);

@@ -195,6 +195,7 @@ static uint64_t drain(struct recording *recording, bool gone)
     if (!ring)
         return 0;
     uint64_t words = ring_drain(&recording->reader, gone, take_from_job, recording);
+    parked_calls_drain(ring->parked, take_from_job, recording);
     for (int reason = 0; reason < LOSS_REASON_COUNT; reason++)
         rank_writer_lose(&recording->writer, reason,
                          (int64_t)(atomic_exchange(&ring->lost[reason], 0) & INT32_MAX));

@@ -43,8 +43,10 @@ enum record_kind {
     RECORD_LOSS = 14,
     RECORD_END = 15,
     RECORD_DETAIL = 16,
-    RECORD_STACK = 17, /* see rank_format_stacks.h */
-    RECORD_HOST = 18,  /* see rank_format_host.h */
+    RECORD_STACK = 17,     /* see rank_format_stacks.h */
+    RECORD_HOST = 18,      /* see rank_format_host.h */
+    RECORD_EXCEPTION = 19, /* see rank_format_life.h */
+    RECORD_WAIT = 24,      /* see rank_format_p2p.h */
     /* The fields of these are in rank_format_gpu.h. */
     RECORD_NCCL_OP = 32,
     RECORD_NCCL_PLAN = 33,
@@ -63,6 +65,9 @@ enum record_kind {
     /* Definitions again. */
     RECORD_FUNCTION = 56, /* text: its name, a line feed, and its file */
     RECORD_FRAME = 57,
+    RECORD_SETUP = 60, /* see rank_format_life.h */
+    RECORD_SETUP_END = 61,
+    RECORD_SPAN_NAME = 62, /* text: the name of a SPAN_NAMED */
     RECORD_KIND_LIMIT = 64,
 };
 
@@ -209,6 +214,7 @@ enum call_flag {
     CALL_SHARES_KERNEL = 64, /* with other peers' transfers, so its length says nothing of a link */
     CALL_END_IS_BOUND = 128, /* its end was not recorded, and lies no later */
     CALL_PEER_IS_GUESS = 512,
+    CALL_PEER_WAS_READY = 1024, /* a send whose receive had been posted, so it waited for nobody */
 };
 
 #define SPAN_KINDS(X)                                                                              \
@@ -217,7 +223,12 @@ enum call_flag {
     X(SPAN_BACKWARD, "backward")                                                                   \
     X(SPAN_OPTIMIZER, "optimizer")                                                                 \
     X(SPAN_GC, "garbage collection")                                                               \
-    X(SPAN_BLOCKED, "blocked on communication")
+    X(SPAN_BLOCKED, "blocked on communication")                                                    \
+    X(SPAN_CHECKPOINT, "checkpoint")                                                               \
+    X(SPAN_EVALUATION, "evaluation")                                                               \
+    X(SPAN_COMPILE, "compile")                                                                     \
+    X(SPAN_RECOMPILE, "recompile")                                                                 \
+    X(SPAN_NAMED, "span of the script's")
 
 /* SPAN_VALUE is the generation for SPAN_GC, and 1 for a SPAN_FORWARD that was inferred. */
 enum span_kind {
@@ -233,6 +244,7 @@ enum loss_reason {
     LOSS_CUPTI_UNTIMED,
     LOSS_CLOCK_STEPPED,
     LOSS_CUPTI_UNFINISHED,
+    LOSS_MESSAGE_FLOOD,
     LOSS_REASON_COUNT
 };
 
@@ -247,6 +259,8 @@ static inline const char *loss_reason_text(enum loss_reason reason)
         "CUPTI gave them a time of zero, or an impossible one",
         "the wall clock, which CUPTI uses, was stepped",
         "they were of copies that had not finished when CUPTI was flushed by force",
+        ("sends and receives came too fast to keep all; collectives, and those that blocked for "
+         "1 ms, were kept"),
     };
     return texts[reason];
 }
