@@ -19,6 +19,7 @@ from gpusim import KINDS as SCENARIO_KINDS
 from gpusim import random_job, simulate
 from harness import MS, named, report
 from known_answers import cases, pipelines, shared_jobs
+from places import places
 from real_findings import real_findings
 from real_jobs import FAULTS, WAYS, run_job
 from scoring import Grade, print_grades, score, write_scenario
@@ -162,6 +163,7 @@ if __name__ == "__main__":
             damaged,
             real_runs,
             real_findings,
+            places,
             shared_jobs,
             pipelines,
             cases,

@@ -21,6 +21,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "support"))
 import gpusim  # noqa: E402
 from harness import BUILD, ROOT, SECOND  # noqa: E402
 from rank_files import RankFile  # noqa: E402
+from stack_files import profiled_job, sampled_job, write_all  # noqa: E402
 
 SHORT_RUNS = 2000
 COMMANDS = 11
@@ -64,6 +65,7 @@ def files_in(folder):
 def trace_seeds(scratch):
     yield ODD_TRACE
     yield gzip.compress(ODD_TRACE[:200]) + gzip.compress(ODD_TRACE[200:])
+    yield NEXT_FILE.join(files_in(profiled_job(scratch / "with_stack")))
     for era in ("new", "sized", "old"):
         job = gpusim.plain_job(2, 4, layers=1, buckets=1, delay=gpusim.slow(1), era=era)
         yield NEXT_FILE.join(files_in(gpusim.simulate(job).write(scratch / era)))
@@ -91,7 +93,11 @@ def rank_file_seeds(scratch):
         file.end(9)
         file.write(scratch / "hung")
     recorded = {path.parent for path in (ROOT / "tests/data").rglob("*.ddpt")}
-    for folder in (scratch / "hung", *sorted(recorded)):
+    for folder in (
+        scratch / "hung",
+        write_all(sampled_job(steps=6), scratch / "sampled"),
+        *sorted(recorded),
+    ):
         yield NEXT_FILE.join(map(unpacked, files_in(folder)))
     yield NEXT_FILE.join(files_in(ROOT / "tests/data/format-1"))
 
