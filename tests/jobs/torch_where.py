@@ -50,7 +50,7 @@ def count_tokens():
 def share_core_with_a_busy_process():
     spin = "import os\nparent = os.getppid()\nwhile os.getppid() == parent: pass"
     # It is to stand for another user's process, so it is not recorded.
-    for _ in range(3):
+    for _ in range(6):
         subprocess.Popen([sys.executable, "-S", "-c", spin], env={})
 
 
