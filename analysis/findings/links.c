@@ -210,7 +210,7 @@ static void set_limits(struct links *links, struct search *search, const bool *l
         const struct collective *collective = arrival->collective;
         int64_t limit = limit_for(search, arrival, leaves_late, scratch);
         size_t in_table = step_table_step_of(set->table, arrival);
-        size_t step = VEC_PARTITION(index, set->table->judged, *index < in_table);
+        size_t step = step_table_judged_before(set->table, in_table);
         links->usual_transfers[what_if_collective_index(alignment, collective)] = limit;
         for (size_t m = 0; limit != INT64_MAX && m < collective_size(collective); m++)
             links->excess[collective_rank_index(collective, m) * search->measures->steps + step] +=

@@ -90,7 +90,7 @@ bool pipeline_stage_detect(const struct detector_input *input, struct finding *f
         is_late[step] = worst->timing.pattern == PATTERN_THROUGHOUT ||
                         worst->timing.pattern == PATTERN_SCATTERED;
     VEC_EACH (step, worst->steps)
-        is_late[VEC_PARTITION(index, *judged, *index < *step)] = true;
+        is_late[step_table_judged_before(input->set->table, *step)] = true;
     detector_take_stragglers(input, finding, heavy);
     even_out(input, finding, is_late);
     free(is_late);

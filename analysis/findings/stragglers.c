@@ -54,12 +54,11 @@ straggler_list stragglers_with(const struct stragglers *stragglers, enum fault f
 static void keep_noise(const struct measures *measures, const struct candidate *candidate,
                        const int_vec *peers, double *ratios)
 {
-    const index_vec *judged = &measures->set->table->judged;
     double *baseline = measure_baseline(measures, MEASURE_WORK, peers);
     bool *is_late = xcalloc(measures->steps, sizeof *is_late);
     double_vec late = {0};
     VEC_EACH (step, candidate->steps)
-        is_late[VEC_PARTITION(index, *judged, *index < *step)] = true;
+        is_late[step_table_judged_before(measures->set->table, *step)] = true;
     for (size_t step = 0; step < measures->steps; step++) {
         ratios[step] = measure_at(measures, MEASURE_WORK, candidate->rank_index, step) /
                        (baseline[step] > 0 ? baseline[step] : NAN);

@@ -113,7 +113,7 @@ static struct prediction read_case(const struct graph_pass *pass, int number, do
     size_t first = window->has_warm_up, count = window->count - first;
     double gain = stats_sum(gains + first, count), limit = host_limit(pass, number);
     double kept = window->count > 2 && gain > limit ? limit / gain : 1;
-    size_t place = VEC_PARTITION(index, window->set->table->judged, *index < window->first + first);
+    size_t place = step_table_judged_before(window->set->table, window->first + first);
     for (size_t i = 0; by_step && i < count; i++)
         by_step[place + i] = kept * gains[first + i];
     free(gains);

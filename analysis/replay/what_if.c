@@ -14,9 +14,9 @@ struct editing {
 static double cell_of(const struct editing *editing, const double *cells, int rank_index,
                       size_t step)
 {
-    const index_vec *judged = &editing->window->set->table->judged;
-    size_t place = VEC_PARTITION(index, *judged, *index < editing->window->first + step);
-    return cells ? cells[rank_index * judged->count + place] : 1;
+    const struct step_table *table = editing->window->set->table;
+    size_t place = step_table_judged_before(table, editing->window->first + step);
+    return cells ? cells[rank_index * table->judged.count + place] : 1;
 }
 
 /* A lost call looks like the rank's own time, so that step is shortened in every case. */

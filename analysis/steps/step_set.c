@@ -13,7 +13,7 @@ static void cut_into_slices(struct step_set *set)
                                                              min64((int64_t)count / 16, 64));
     for (size_t i = 0; i < count; i++) {
         size_t step = step_table_step_of(set->table, &set->arrivals.items[i]);
-        VEC_PUSH(set->slices, set->slices_are_steps ? VEC_PARTITION(index, *judged, *index < step)
+        VEC_PUSH(set->slices, set->slices_are_steps ? step_table_judged_before(set->table, step)
                                                     : i * set->slice_count / count);
     }
 }

@@ -61,6 +61,12 @@ static inline const struct step_span *step_table_span(const struct step_table *t
     return &table->spans[rank_index * table->steps.count + step];
 }
 
+/* How many judged steps come before that one of the table. For a judged one, it is its place. */
+static inline size_t step_table_judged_before(const struct step_table *table, size_t step)
+{
+    return VEC_PARTITION(index, table->judged, *index < step);
+}
+
 #define NO_STEP SIZE_MAX
 size_t step_table_step_at(const struct step_table *table, size_t rank_index, int64_t time);
 
