@@ -41,6 +41,7 @@ static const struct key top_keys[] = {
     {"sample_steps", KEY_NUMBER, AT(plan.sampling.steps), 2, LAST_POSSIBLE_STEP},
     {"sample_every", KEY_NUMBER, AT(plan.sampling.every), 1, LAST_POSSIBLE_STEP},
     {"sample_every_s", KEY_NUMBER, AT(plan.sampling.every_s), 1, 86400},
+    {"stack_hz", KEY_NUMBER, AT(stack_hz), 0, 1000},
     {"buffer_kb", KEY_NUMBER, AT(buffer_kb), 4, 1 << 20},
     {"max_file_mb", KEY_NUMBER, AT(max_file_mb), 1, 1 << 30},
     {"drop_oldest", KEY_FLAG, AT(drop_oldest), 0, 0},
@@ -73,6 +74,7 @@ struct record_config config_defaults(void)
 {
     return (struct record_config){.plan = {0, INT64_MAX, DETAIL_FULL, DETAIL_OFF, {10, 200, 60}},
                                   .window_start_s = -1,
+                                  .stack_hz = 20,
                                   .buffer_kb = 8192,
                                   .max_file_mb = 1024,
                                   .probe_interval_s = 10,

@@ -11,6 +11,7 @@ struct record_config {
     struct detail_plan plan;
     int64_t window_start_s, window_duration_s; /* -1 and 0 when not given */
     int window_signal;                         /* or 0 */
+    int64_t stack_hz;                          /* 0 for no stacks */
     int64_t buffer_kb, max_file_mb;
     int64_t probe_interval_s, rendezvous_timeout_s;
     bool drop_oldest, probe_clocks, set_environment;

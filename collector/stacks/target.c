@@ -1,0 +1,110 @@
+#include "collector/stacks/target.h"
+
+#include <errno.h>
+
+#include "base/numbers.h"
+#include "base/process.h"
+#include "collector/stacks/process_tree.h"
+
+#define LONGEST_LOOK_INTERVAL (5 * SECOND)
+/* Under Yama, a new process takes a moment to allow the reading. */
+#define PATIENCE SECOND
+#define SEARCH_INTERVAL (200 * MILLISECOND)
+#define FULL_SEARCH_INTERVAL SECOND
+#define FULL_SEARCH_INTERVAL_A_FILE (20 * MILLISECOND)
+
+struct target *target_new(pid_t pid, const struct target *parent, int64_t now)
+{
+    struct target *target = xcalloc(1, sizeof *target);
+    *target =
+        (struct target){pid, process_unique_id(pid), parent ? STACK_OF_WORKER : 0, .since = now};
+    /* A fork has Python where its parent has, which saves reading its long list of mappings. */
+    if (parent && parent->state == TARGET_PYTHON && image_mark_holds(pid, &parent->image)) {
+        struct python_runtime runtime = parent->threads.runtime;
+        runtime.pid = pid;
+        target->image = parent->image;
+        target->state = TARGET_PYTHON;
+        python_threads_init(&target->threads, &runtime, target->flags);
+    }
+    return target;
+}
+
+static void note_unknown_version(int minor, struct stack_log *log)
+{
+    char *version = minor ? xformat("3.%d", minor) : xstrdup("older");
+    stack_log_note(log, NOTE_UNKNOWN_VERSION,
+                   xformat("Python stacks are not recorded: they can be read from releases of "
+                           "CPython " PYTHON_VERSIONS ", and this one is %s.",
+                           version));
+    free(version);
+}
+
+static enum target_state look(struct target *target, struct pass *pass)
+{
+    struct python_runtime runtime;
+    if (process_liveness(target->unique_id) != PROCESS_ALIVE)
+        return TARGET_GONE;
+    if (!image_mark_take(target->pid, &target->image)) {
+        if (!remote_is_forbidden(errno))
+            return TARGET_NO_PYTHON;
+        if (target->state == TARGET_FORBIDDEN && pass->now - target->since >= PATIENCE &&
+            !(pass->log.notes & 1U << NOTE_FORBIDDEN) && python_seems_present(target->pid))
+            stack_log_note(&pass->log, NOTE_FORBIDDEN,
+                           xformat("Python stacks are not recorded: the recorder may not read the "
+                                   "memory of %s. `ddptrace doctor` says how to allow it.",
+                                   target->flags ? "the job's workers" : "the job"));
+        return TARGET_FORBIDDEN;
+    }
+    enum python_presence presence = python_runtime_find(&runtime, target->pid);
+    if (presence == PYTHON_ABSENT || !image_mark_holds(target->pid, &target->image))
+        return TARGET_NO_PYTHON;
+    if (presence == PYTHON_FOUND) {
+        python_threads_init(&target->threads, &runtime, target->flags);
+        return TARGET_PYTHON;
+    }
+    /* Some helper that the job runs is no reason for a warning. */
+    if (!target->flags)
+        note_unknown_version(runtime.layout.minor, &pass->log);
+    return TARGET_UNKNOWN_PYTHON;
+}
+
+void target_follow(struct target *target, struct pass *pass)
+{
+    int64_t now = pass->now;
+    if (target->image.value && !image_mark_holds(target->pid, &target->image)) {
+        python_threads_free(&target->threads, pass);
+        target->image.value = 0;
+        target->state = TARGET_NO_PYTHON;
+        target->since = target->next_look = now;
+    }
+    if ((target->state != TARGET_NO_PYTHON && target->state != TARGET_FORBIDDEN) ||
+        now < target->next_look)
+        return;
+    enum target_state state = look(target, pass);
+    target->since = state == target->state ? target->since : now;
+    target->state = state;
+    target->next_look = now + min64((now - target->since) / 2, LONGEST_LOOK_INTERVAL);
+}
+
+/* Most children come from the first thread, and asking all costs a file for each. */
+void target_search(struct target *target, int64_t now, int_vec *children)
+{
+    if (now < target->next_search)
+        return;
+    size_t known = children->count;
+    if (now < target->next_full_search)
+        process_first_children(target->pid, children);
+    else
+        target->next_full_search =
+            now + FULL_SEARCH_INTERVAL +
+            (int64_t)process_all_children(target->pid, children) * FULL_SEARCH_INTERVAL_A_FILE;
+    bool is_parent = !target->flags || children->count > known;
+    target->next_search = is_parent ? now + SEARCH_INTERVAL : target->next_full_search;
+}
+
+void target_free(struct target *target, struct pass *pass)
+{
+    python_threads_free(&target->threads, pass);
+    free(target->unique_id);
+    free(target);
+}
