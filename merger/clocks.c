@@ -155,16 +155,16 @@ static void sample_comm(const struct membership *own, const struct membership *p
         if (!provides(collective, kind))
             continue;
         const struct call *call = collective->calls[own->member];
-        int64_t start = clock_to_common(parent_map, collective->calls[parent->member]->start);
+        int64_t start = clock_to_common(parent_map, call_posted(collective->calls[parent->member]));
         int64_t end = clock_to_common(parent_map, collective->calls[parent->member]->end);
-        struct end_sample sample = {call->end, call->end - end, call->start - end,
+        struct end_sample sample = {call->end, call->end - end, call_posted(call) - end,
                                     call->end - start, .bytes = collective->bytes};
         /* A send can end long before its receive starts, so a pair bounds one side only. */
         if (call->flags & CALL_SENDS)
             sample.high += MAX_SEND_RECV_GAP;
         else if (call->flags & CALL_RECEIVES)
             sample.low -= MAX_SEND_RECV_GAP;
-        int64_t ours = call->end - call->start, theirs = end - start;
+        int64_t ours = call->end - call_posted(call), theirs = end - start;
         sample.only_bounds = call->op == OP_SEND_RECV &&
                              max64(ours, theirs) / CLEAR_WAIT_FACTOR < min64(ours, theirs);
         sample.is_on_host = !own->comm->members.items->group->on_device;
@@ -353,7 +353,7 @@ static bool is_impossible(const struct rank_clock *clocks, const struct collecti
     const struct rank_clock *first = &clocks[collective_rank_index(collective, leaves)],
                             *second = &clocks[collective_rank_index(collective, enters)];
     return first->reference == second->reference &&
-           clock_to_common(&second->map, collective->calls[enters]->start) -
+           clock_to_common(&second->map, call_posted(collective->calls[enters])) -
                    clock_to_common(&first->map, collective->calls[leaves]->end) >
                add_errors(first->uncertainty, second->uncertainty);
 }

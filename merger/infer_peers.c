@@ -100,7 +100,8 @@ void infer_peers_fill(struct job *job, const struct rank_clock *clocks, size_t *
                                   .most_votes = xcalloc(job->ranks.count, sizeof(int64_t))};
     for (int rank_index = 0; rank_index < (int)job->ranks.count; rank_index++)
         VEC_EACH (call, job->ranks.items[rank_index].p2p)
-            if (call->peer < 0 && clocks[rank_index].reference == 0)
+            if (call->peer < 0 && !(call->flags & CALL_NAMES_PEER) &&
+                clocks[rank_index].reference == 0)
                 VEC_PUSH(inference.calls,
                          (struct peerless_call){call, rank_index,
                                                 .group = groups[rank_index][call->group]});

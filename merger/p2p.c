@@ -2,6 +2,7 @@
 
 #include "base/names.h"
 #include "merger/infer_peers.h"
+#include "merger/messages.h"
 
 /* By rank index and group: a number that all members of the group share, or 0 if unknown. */
 static size_t **number_groups(const struct job *job)
@@ -11,7 +12,9 @@ static size_t **number_groups(const struct job *job)
     for (size_t rank_index = 0; rank_index < job->ranks.count; rank_index++) {
         const struct rank_summary *summary = &job->ranks.items[rank_index];
         numbers[rank_index] = xcalloc(summary->groups.count, sizeof **numbers);
-        for (size_t i = 0; summary->p2p.count && i < summary->groups.count; i++) {
+        for (size_t i = 0;
+             (summary->p2p.count || summary->final.open_calls.count) && i < summary->groups.count;
+             i++) {
             char *key = comm_key(job, &summary->groups.items[i]);
             numbers[rank_index][i] = key ? 1 + names_intern(&keys, text_of(key)) : 0;
             free(key);
@@ -94,7 +97,7 @@ static bool order_is_credible(const struct channel *channel, size_t send, size_t
     for (size_t k = 0; channel->slack != UNKNOWN && k < count; k++) {
         size_t partner = channel->partner[send + k];
         if (channel->receives->calls.items[receive + k]->end + channel->slack <
-                channel->sends->calls.items[send + k]->start ||
+                call_posted(channel->sends->calls.items[send + k]) ||
             (!channel->has_exact_order && partner != UNPAIRED &&
              (partner < receive || partner >= receive + count)))
             return false;
@@ -148,49 +151,142 @@ static bool pair_from_start(struct channel *channel, const struct job *job)
     return true;
 }
 
-static void match_channel(struct matching *p2p, const struct communicator *comm,
+static void pair_without_numbers(struct channel *channel, const struct job *job, bool has_clocks)
+{
+    if (channel->slack != UNKNOWN)
+        pair_by_overlap(channel);
+    if ((channel->slack != UNKNOWN || !has_clocks) && !pair_from_start(channel, job))
+        pair_by_order(channel);
+    for (size_t i = 0, next = 0; i < channel->sends->calls.count; i++) {
+        if (channel->partner[i] != UNPAIRED && channel->partner[i] >= next)
+            next = channel->partner[i] + 1;
+        else
+            channel->partner[i] = UNPAIRED;
+    }
+}
+
+/* Ascending. Empty unless every call has one. */
+static int64_vec numbers_of(const struct member_calls *member)
+{
+    int64_vec numbers = {0};
+    VEC_EACH (call, member->calls)
+        if ((*call)->flags & CALL_NAMES_PEER && (*call)->sequence != UNKNOWN)
+            VEC_PUSH(numbers, (*call)->sequence);
+    numbers.count = numbers.count == member->calls.count ? numbers.count : 0;
+    sort64(numbers.items, numbers.count);
+    return numbers;
+}
+
+/* Each rank counts the messages of a route and tag, also those that it does not record. Receives
+ * are counted as they end but match in the order of posting, so their numbers are dealt out anew.
+ */
+static bool pair_by_numbers(struct channel *channel)
+{
+    int64_vec sent = numbers_of(channel->sends), received = numbers_of(channel->receives);
+    bool are_known = sent.count && received.count;
+    for (size_t i = 0, j = 0; i < sent.count && j < received.count;) {
+        int order = COMPARE(sent.items[i], received.items[j]);
+        if (order == 0 && order_is_credible(channel, i, j, 1))
+            channel->partner[i] = j;
+        i += order <= 0;
+        j += order >= 0;
+    }
+    VEC_FREE(sent);
+    VEC_FREE(received);
+    return are_known;
+}
+
+static int by_tag_and_posting(const void *a, const void *b)
+{
+    const struct call *left = *(const struct call *const *)a,
+                      *right = *(const struct call *const *)b;
+    return left->tag != right->tag ? COMPARE(left->tag, right->tag)
+           : call_posted(left) != call_posted(right)
+               ? COMPARE(call_posted(left), call_posted(right))
+           : left->flags & right->flags & CALL_NAMES_PEER && left->sequence != right->sequence
+               ? COMPARE(left->sequence, right->sequence)
+               : COMPARE(left, right);
+}
+
+/* Takes the calls with that tag off the front of `rest`. The result borrows them. */
+static struct member_calls take_tag(struct member_calls *rest, int tag)
+{
+    struct member_calls part = *rest;
+    part.calls.count = VEC_PARTITION(call, rest->calls, (*call)->tag <= tag);
+    rest->calls.items += part.calls.count;
+    rest->calls.count -= part.calls.count;
+    return part;
+}
+
+static int by_first_member(const void *a, const void *b)
+{
+    return COMPARE(((const struct collective *)a)->calls[0],
+                   ((const struct collective *)b)->calls[0]);
+}
+
+/* Messages overtake each other only if their tags differ, so each tag is paired by itself. */
+static void match_channel(struct matching *p2p, struct communicator *comm,
                           const struct rank_clock *clocks, const struct job *job)
 {
-    const struct member_calls *sends = &comm->members.items[comm->sender];
-    const struct member_calls *receives = &comm->members.items[!comm->sender];
-    struct channel channel = {sends, receives, pairing_empty(sends).partner, UNKNOWN,
-                              job_provides(job, HAS_EXACT_P2P_ORDER)};
-    bool comparable =
-        clocks && clocks[sends->rank_index].reference == clocks[receives->rank_index].reference;
-    if (comparable) {
-        channel.slack =
-            p2p_slack_between(clocks, sends->rank_index, receives->rank_index, sends->group);
-        pair_by_overlap(&channel);
+    VEC_EACH (member, comm->members)
+        VEC_SORT(member->calls, by_tag_and_posting);
+    struct member_calls all_sends = comm->members.items[comm->sender];
+    struct member_calls all_receives = comm->members.items[!comm->sender];
+    int from = all_sends.rank_index, to = all_receives.rank_index;
+    int64_t slack = clocks && clocks[from].reference == clocks[to].reference
+                        ? p2p_slack_between(clocks, from, to, all_sends.group)
+                        : UNKNOWN;
+    size_t first = p2p->collectives.count;
+    while (all_sends.calls.count && all_receives.calls.count) {
+        int tag = (int)min64(all_sends.calls.items[0]->tag, all_receives.calls.items[0]->tag);
+        struct member_calls sends = take_tag(&all_sends, tag);
+        struct member_calls receives = take_tag(&all_receives, tag);
+        struct channel channel = {&sends, &receives, pairing_empty(&sends).partner, slack,
+                                  job_provides(job, HAS_EXACT_P2P_ORDER)};
+        if ((clocks && slack == UNKNOWN) || !pair_by_numbers(&channel))
+            pair_without_numbers(&channel, job, clocks);
+        for (size_t i = 0; i < sends.calls.count; i++) {
+            if (channel.partner[i] == UNPAIRED)
+                continue;
+            const struct call **calls = xcalloc(2, sizeof *calls);
+            calls[comm->sender] = sends.calls.items[i];
+            calls[!comm->sender] = receives.calls.items[channel.partner[i]];
+            matching_add(p2p, comm, calls);
+        }
+        free(channel.partner);
     }
-    if ((comparable || !clocks) && !pair_from_start(&channel, job))
-        pair_by_order(&channel);
-    for (size_t i = 0, next = 0; i < sends->calls.count; i++) {
-        if (channel.partner[i] == UNPAIRED || channel.partner[i] < next)
-            continue;
-        next = channel.partner[i] + 1;
-        const struct call **calls = xcalloc(2, sizeof *calls);
-        calls[comm->sender] = sends->calls.items[i];
-        calls[!comm->sender] = receives->calls.items[channel.partner[i]];
-        matching_add(p2p, comm, calls);
-    }
-    free(channel.partner);
+    if (p2p->collectives.count > first)
+        sort_array(p2p->collectives.items + first, p2p->collectives.count - first,
+                   sizeof *p2p->collectives.items, by_first_member);
+}
+
+static void pair_all(struct matching *p2p, const struct job *job, const struct rank_clock *clocks,
+                     size_t *const *groups)
+{
+    *p2p = (struct matching){0};
+    struct names keys = {0};
+    for (int rank_index = 0; rank_index < (int)job->ranks.count; rank_index++)
+        VEC_EACH (call, job->ranks.items[rank_index].p2p)
+            add_to_channel(&p2p->comms, &keys, job, rank_index, call,
+                           groups[rank_index][call->group]);
+    VEC_EACH (comm, p2p->comms)
+        match_channel(p2p, comm, clocks, job);
+    names_free(&keys);
 }
 
 void p2p_find(struct matching *p2p, struct job *job, const struct rank_clock *clocks)
 {
-    *p2p = (struct matching){0};
-    struct names keys = {0};
     size_t **groups = number_groups(job);
     if (clocks)
         infer_peers_fill(job, clocks, groups);
-    for (int rank_index = 0; rank_index < (int)job->ranks.count; rank_index++) {
-        VEC_EACH (call, job->ranks.items[rank_index].p2p)
-            add_to_channel(&p2p->comms, &keys, job, rank_index, call,
-                           groups[rank_index][call->group]);
-        free(groups[rank_index]);
+    pair_all(p2p, job, clocks, groups);
+    if (clocks && messages_place_arrivals(job, p2p)) {
+        matching_free(p2p);
+        pair_all(p2p, job, clocks, groups);
     }
-    VEC_EACH (comm, p2p->comms)
-        match_channel(p2p, comm, clocks, job);
+    if (clocks)
+        messages_close_delivered(job, groups);
+    for (size_t rank_index = 0; rank_index < job->ranks.count; rank_index++)
+        free(groups[rank_index]);
     free(groups);
-    names_free(&keys);
 }

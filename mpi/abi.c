@@ -6,6 +6,8 @@
 #define MPICH_COMM_WORLD 0x44000000
 #define MPICH_COMM_NULL 0x04000000
 #define MPICH_DATATYPE_NULL 0x0c000000
+#define MPICH_BYTE 0x4c00010d
+#define MPICH_REQUEST_NULL 0x2c000000
 
 #define ERROR_OTHER 15
 #define MAX_HIDDEN_HOOKS 256
@@ -27,9 +29,10 @@ int mpi_forward(const struct mpi_call *call)
     if (!call->target)
         return ERROR_OTHER;
     /* The caller cleans up the stack, so arguments beyond the function's own are ignored. */
-    int (*target)(word, word, word, word, word, word, word, word, word, word) = call->target;
+    int (*target)(word, word, word, word, word, word, word, word, word, word, word, word) =
+        call->target;
     const word *a = call->arguments;
-    return target(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9]);
+    return target(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10], a[11]);
 }
 
 static bool defines(const char *symbol)
@@ -50,6 +53,12 @@ static bool find_constants(void)
         mpi.comm_world = open_mpi_object("ompi_mpi_comm_world");
         mpi.comm_null = open_mpi_object("ompi_mpi_comm_null");
         mpi.type_null = open_mpi_object("ompi_mpi_datatype_null");
+        mpi.type_byte = open_mpi_object("ompi_mpi_byte");
+        mpi.request_null = open_mpi_object("ompi_request_null");
+        mpi.request_empty = open_mpi_object("ompi_request_empty");
+        mpi.any_source = -1;
+        mpi.proc_null = -2;
+        mpi.status_size = 6;
         return true;
     }
     /* MPICH's build for the MPI 5 standard ABI has other handles, and another name. */
@@ -57,6 +66,13 @@ static bool find_constants(void)
     mpi.comm_world = MPICH_COMM_WORLD;
     mpi.comm_null = MPICH_COMM_NULL;
     mpi.type_null = MPICH_DATATYPE_NULL;
+    mpi.type_byte = MPICH_BYTE;
+    mpi.request_null = MPICH_REQUEST_NULL;
+    mpi.status_ignore = 1;
+    mpi.any_source = -2;
+    mpi.proc_null = -1;
+    mpi.status_size = 5;
+    mpi.status_source = 2;
     return mpi.int_handles;
 }
 
@@ -71,7 +87,8 @@ bool mpi_library_adopt(const void *init)
         FIND(comm_group, "PMPI_Comm_group") && FIND(comm_remote_group, "PMPI_Comm_remote_group") &&
         FIND(group_size, "PMPI_Group_size") && FIND(group_free, "PMPI_Group_free") &&
         FIND(group_translate_ranks, "PMPI_Group_translate_ranks") &&
-        FIND(type_size, "PMPI_Type_size_x");
+        FIND(type_size, "PMPI_Type_size_x") && FIND(get_elements, "PMPI_Get_elements_x") &&
+        FIND(test_cancelled, "PMPI_Test_cancelled");
     dlerror();
     if (known)
         rebind(hidden_hooks, hidden_hook_count, "MPI_", &mpi.object);

@@ -10,18 +10,22 @@
 typedef uintptr_t word;
 
 #define MPI_OK 0
-#define MAX_ARGUMENTS 10
+#define MAX_ARGUMENTS 12
 
 struct mpi_library {
     _Atomic bool ready; /* MPI_Init has succeeded in a library that we know */
     struct loaded_object object;
     bool int_handles;
-    word comm_world, comm_null, type_null;
+    word comm_world, comm_null, type_null, type_byte, request_null, request_empty;
+    word status_ignore; /* for one status or several */
+    int any_source, proc_null;
+    size_t status_size, status_source; /* MPI_TAG follows MPI_SOURCE; both in ints */
     int (*comm_rank)(word, int *), (*comm_size)(word, int *), (*comm_test_inter)(word, int *);
     int (*comm_group)(word, word *), (*comm_remote_group)(word, word *);
     int (*group_size)(word, int *), (*group_free)(word *);
     int (*group_translate_ranks)(word, int, const int *, word, int *);
     int (*type_size)(word, int64_t *);
+    int (*get_elements)(const int *, word, int64_t *), (*test_cancelled)(const int *, int *);
 };
 
 extern struct mpi_library mpi;
@@ -45,6 +49,19 @@ static inline word mpi_handle_at(word array, int index)
 {
     return mpi.int_handles ? ((const uint32_t *)mpi_pointer(array))[index]
                            : ((const word *)mpi_pointer(array))[index];
+}
+
+/* Room for an MPI_Status of either family. */
+struct mpi_status {
+    _Alignas(8) int fields[6];
+};
+
+/* Whether the handle is one that the library gives to all that is done before its call returns. */
+static inline bool mpi_request_is_done(word request)
+{
+    const word mpich_builtin = 1; /* the top two bits tell where a handle's object lives */
+    return request == mpi.request_null ||
+           (mpi.int_handles ? request >> 30 == mpich_builtin : request == mpi.request_empty);
 }
 
 /* One call on its way through a hook. */
@@ -76,6 +93,8 @@ static inline bool mpi_is_observed(const struct mpi_call *call)
 #define MPI_LIST_8(f) MPI_LIST_7(f), f(7)
 #define MPI_LIST_9(f) MPI_LIST_8(f), f(8)
 #define MPI_LIST_10(f) MPI_LIST_9(f), f(9)
+#define MPI_LIST_11(f) MPI_LIST_10(f), f(10)
+#define MPI_LIST_12(f) MPI_LIST_11(f), f(11)
 #define MPI_PARAMETER(i) word a##i
 #define MPI_ARGUMENT(i) a##i
 

@@ -103,7 +103,7 @@ static int collective(const struct mpi_call *call, struct variant variant)
     int64_t entry = emit_enter(comm->group, &details);
     int result = mpi_forward(call);
     if (nonblocking && entry && result == MPI_OK)
-        request_follow(mpi_handle_at(call->arguments[last], 0), entry);
+        request_follow_collective(mpi_handle_at(call->arguments[last], 0), entry);
     else
         emit_exit(entry, result != MPI_OK);
     return result;

@@ -61,6 +61,9 @@ struct call {
     };
     enum collective_op op;
     unsigned flags; /* enum call_flag */
+    /* With CALL_NAMES_PEER: its tag, by which `sequence` counts. It was posted when it was
+     * `issued`, and `start` is when a thread began to wait for it. */
+    int tag;
 };
 
 typedef VEC(struct call) call_vec;
@@ -162,6 +165,12 @@ void summary_append(struct rank_summary *summary, struct rank_summary *later);
 static inline bool summary_knows_issue(const struct rank_summary *summary, const struct call *call)
 {
     return call->issued < call->start || !summary->groups.items[call->group].on_device;
+}
+
+/* When the other members could first see the call. */
+static inline int64_t call_posted(const struct call *call)
+{
+    return call->flags & CALL_NAMES_PEER ? call->issued : call->start;
 }
 
 static inline const char *summary_path(const struct rank_summary *summary)

@@ -50,8 +50,10 @@ int64_t arrival_skew(const struct arrival *arrival)
 int64_t arrival_transfer(const struct arrival *arrival)
 {
     int64_t transfer = 0;
-    for (size_t member = 0; member < collective_size(arrival->collective); member++)
-        transfer = max64(transfer, arrival->collective->calls[member]->end - arrival->time);
+    for (size_t member = 0; member < collective_size(arrival->collective); member++) {
+        struct interval own = transfer_of(arrival->collective->calls[member], arrival->time);
+        transfer = max64(transfer, own.end - own.start);
+    }
     return transfer;
 }
 

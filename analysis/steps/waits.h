@@ -26,15 +26,17 @@ static inline int arrival_rank_index(const struct arrival *arrival)
 /* A broadcast's root, among others, can leave before the last member arrives. */
 static inline struct interval wait_of(const struct call *call, int64_t last_arrival)
 {
-    return (struct interval){call->start, min64(last_arrival, call->end)};
+    return (struct interval){call->start, call->flags & CALL_PEER_WAS_READY
+                                              ? call->start
+                                              : min64(last_arrival, call->end)};
 }
 
 static inline struct interval transfer_of(const struct call *call, int64_t last_arrival)
 {
-    return (struct interval){min64(last_arrival, call->end), call->end};
+    return (struct interval){wait_of(call, last_arrival).end, call->end};
 }
 
-/* The longest wait, and the time from the last arrival to the last end. */
+/* The longest wait, and the longest transfer, of any member. */
 int64_t arrival_skew(const struct arrival *arrival);
 int64_t arrival_transfer(const struct arrival *arrival);
 

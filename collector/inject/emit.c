@@ -34,6 +34,11 @@ int64_t emit_new_group_id(void)
     return ++last_group_id;
 }
 
+int64_t emit_new_call_id(void)
+{
+    return atomic_fetch_add_explicit(&last_call_id, 1, memory_order_relaxed) + 1;
+}
+
 int64_t emit_next_ordinal(uint64_t key)
 {
     static _Atomic uint64_t keys[MEMBER_SETS];
@@ -87,14 +92,10 @@ int64_t emit_enter(struct group_handle group, const struct call_details *call)
         return 0;
     }
     const int64_t fields[ENTER_FIELDS] = {
-        [ENTER_CALL] = atomic_fetch_add_explicit(&last_call_id, 1, memory_order_relaxed) + 1,
-        [ENTER_GROUP] = group.id,
-        [ENTER_SEQUENCE] = call->sequence,
-        [ENTER_OP] = call->op,
-        [ENTER_BYTES] = call->bytes,
-        [ENTER_ROOT] = call->root,
-        [ENTER_FLAGS] = call->flags,
-        [ENTER_THREAD] = session_thread_id(),
+        [ENTER_CALL] = emit_new_call_id(), [ENTER_GROUP] = group.id,
+        [ENTER_SEQUENCE] = call->sequence, [ENTER_OP] = call->op,
+        [ENTER_BYTES] = call->bytes,       [ENTER_ROOT] = call->root,
+        [ENTER_FLAGS] = call->flags,       [ENTER_THREAD] = session_thread_id(),
     };
     bool written = ring_write(ring, RECORD_ENTER, monotonic_ns(), fields, ENTER_FIELDS, NULL, 0);
     return written ? fields[ENTER_CALL] : 0;

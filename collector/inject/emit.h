@@ -17,6 +17,7 @@ int64_t emit_current_step(void);
 void emit_set_sampled(bool is_sampled);
 
 int64_t emit_new_group_id(void);
+int64_t emit_new_call_id(void);
 
 /* How often this process has asked for that key before, or -1 if it has asked for too many. */
 int64_t emit_next_ordinal(uint64_t key);

@@ -19,6 +19,11 @@ static struct handle_table table;
 static struct context contexts[HANDLE_SLOTS];
 static pthread_mutex_t define_lock = PTHREAD_MUTEX_INITIALIZER;
 
+/* A context's transport is made right after it, on the same thread. */
+static struct handle_table transports;
+static const void *owners[HANDLE_SLOTS];
+static THREAD_LOCAL const void *newest_context;
+
 static THREAD_LOCAL int unnamed[CONTEXTS_PER_GROUP];
 static THREAD_LOCAL int unnamed_count;
 
@@ -39,6 +44,7 @@ void construct_context(void *self, int rank, int size, int base)
     static struct hook hook = {.symbol = "_ZN4gloo7ContextC2Eiii"};
     void (*construct)(void *, int, int, int) = hook_target(&hook, __builtin_return_address(0));
     construct(self, rank, size, base);
+    newest_context = self;
     int slot = remember(self, rank, size);
     if (slot != NO_SLOT && unnamed_count < CONTEXTS_PER_GROUP)
         unnamed[unnamed_count++] = slot;
@@ -50,6 +56,29 @@ void destroy_context(void *self)
     static struct hook hook = {.symbol = "_ZN4gloo7ContextD2Ev"};
     void (*destroy)(void *) = hook_target(&hook, __builtin_return_address(0));
     handle_table_remove(&table, (uintptr_t)self);
+    destroy(self);
+}
+
+EXPORT void construct_transport(void *self, int rank,
+                                int size) __asm__("_ZN4gloo9transport7ContextC2Eii");
+void construct_transport(void *self, int rank, int size)
+{
+    static struct hook hook = {.symbol = "_ZN4gloo9transport7ContextC2Eii"};
+    void (*construct)(void *, int, int) = hook_target(&hook, __builtin_return_address(0));
+    construct(self, rank, size);
+    handle_table_remove(&transports, (uintptr_t)self);
+    int slot = newest_context ? handle_table_add(&transports, (uintptr_t)self) : NO_SLOT;
+    if (slot != NO_SLOT)
+        owners[slot] = newest_context;
+    newest_context = NULL;
+}
+
+EXPORT void destroy_transport(void *self) __asm__("_ZN4gloo9transport7ContextD2Ev");
+void destroy_transport(void *self)
+{
+    static struct hook hook = {.symbol = "_ZN4gloo9transport7ContextD2Ev"};
+    void (*destroy)(void *) = hook_target(&hook, __builtin_return_address(0));
+    handle_table_remove(&transports, (uintptr_t)self);
     destroy(self);
 }
 
@@ -95,6 +124,12 @@ struct gloo_group gloo_group_of(const void *address)
     if (!context->defined)
         define_unnamed(context);
     return (struct gloo_group){context->handle, context->size};
+}
+
+struct group_handle gloo_group_of_transport(const void *address)
+{
+    int slot = handle_table_find(&transports, (uintptr_t)address);
+    return slot == NO_SLOT ? (struct group_handle){0} : gloo_group_of(owners[slot]).handle;
 }
 
 struct group_handle gloo_group_of_exchanges(void)

@@ -11,7 +11,10 @@ struct gloo_group {
 
 struct gloo_group gloo_group_of(const void *address);
 
-/* The one group, with no members, that all sends and receives are recorded in. */
+/* By a gloo::transport::Context. Its id is 0 if it is not known. */
+struct group_handle gloo_group_of_transport(const void *address);
+
+/* The one group, with no members, for sends and receives of which only the wait is seen. */
 struct group_handle gloo_group_of_exchanges(void);
 
 /* Gives these members to the contexts that this thread created since gloo_groups_begin. */

@@ -1,6 +1,6 @@
-/* gloo's collectives, sends and receives, and the places where PyTorch blocks on them. These are
- * C++ functions inside libtorch_cpu.so that it calls through its own symbol table. gloo throws on a
- * timeout, or when a peer is gone. */
+/* gloo's collectives, and the places where PyTorch blocks on them. These are C++ functions inside
+ * libtorch_cpu.so that it calls through its own symbol table. gloo throws on a timeout, or when a
+ * peer is gone. */
 #include "collector/inject/hook.h"
 #include "collector/torch/gloo_groups.h"
 #include "collector/torch/unwind.h"
@@ -156,28 +156,3 @@ bool wait_for_work(void *work, int64_t timeout_ms)
     /* Only the lowest byte of the register holds a bool. */
     return (uint8_t)block_in(hook_target(&hook, __builtin_return_address(0)), work, timeout_ms);
 }
-
-/* A send or receive counts from when its caller waits for it. The peer is not to be had here, and
- * the reader finds it by the time. */
-static bool wait_for_exchange(void *function, void *work, int64_t timeout_ms, unsigned direction)
-{
-    const struct call_details details = {OP_SEND_RECV, -1, -1, -1, direction | CALL_BLOCKS_HOST};
-    int64_t call = emit_enter(gloo_group_of_exchanges(), &details);
-    bool result = (uint8_t)call_noticing_throws(function, work, timeout_ms, emit_failure, call);
-    emit_exit(call, false);
-    return result;
-}
-
-#define EXCHANGE(name, work_class, direction)                                                      \
-    EXPORT bool name(void *work, int64_t timeout_ms) __asm__(EXCHANGE_WAIT(work_class));           \
-    bool name(void *work, int64_t timeout_ms)                                                      \
-    {                                                                                              \
-        static struct hook hook = {.symbol = EXCHANGE_WAIT(work_class)};                           \
-        return wait_for_exchange(hook_target(&hook, __builtin_return_address(0)), work,            \
-                                 timeout_ms, direction);                                           \
-    }
-#define EXCHANGE_WAIT(work_class)                                                                  \
-    "_ZN4c10d16ProcessGroupGloo8" work_class "4waitENSt6chrono8durationIlSt5ratioILl1ELl1000EEEE"
-
-EXCHANGE(wait_for_send, "SendWork", CALL_SENDS)
-EXCHANGE(wait_for_receive, "RecvWork", CALL_RECEIVES)

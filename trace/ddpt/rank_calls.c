@@ -40,6 +40,21 @@ static void name_by_hash(struct rank_calls *calls, struct group *group, const in
         group->size = 1;
 }
 
+/* Returns them as they were, unless they were sorted already. */
+static int_vec sort_members(int_vec *members)
+{
+    int_vec order = {0};
+    size_t sorted = 1;
+    while (sorted < members->count && members->items[sorted - 1] < members->items[sorted])
+        sorted++;
+    if (sorted >= members->count)
+        return order;
+    VEC_EACH (member, *members)
+        VEC_PUSH(order, *member);
+    VEC_SORT(*members, compare_int);
+    return order;
+}
+
 static void take_group(struct rank_calls *calls, const struct record *record)
 {
     const int64_t *fields = record->fields;
@@ -53,7 +68,7 @@ static void take_group(struct rank_calls *calls, const struct record *record)
     group.named = rank_list_parse((struct text){record->text, record->text_length}, &group.members);
     if (!group.named)
         VEC_FREE(group.members);
-    VEC_SORT(group.members, compare_int);
+    int_vec order = sort_members(&group.members);
     if (fields[GROUP_HASH])
         name_by_hash(calls, &group, fields);
     if (!group.name)
@@ -61,7 +76,7 @@ static void take_group(struct rank_calls *calls, const struct record *record)
                              fields[group.named ? GROUP_ORDINAL : GROUP_ID]);
     *entry_for(calls, fields[GROUP_ID]) =
         (struct recorded_group){VEC_PUSH(calls->events->summary->groups, group), fields[GROUP_ID],
-                                fields[GROUP_BACKEND], fields[GROUP_SOURCE]};
+                                fields[GROUP_BACKEND], fields[GROUP_SOURCE], order};
 }
 
 /* A gloo call's sequence number has its tag in the low bits. The high bits count the calls that
@@ -77,7 +92,13 @@ static int64_t order_of(const struct recorded_group *group, int64_t sequence)
 static void take_entry(struct rank_calls *calls, const struct record *entry)
 {
     const struct recorded_group *group = rank_calls_group(calls, entry->fields[ENTER_GROUP]);
-    if (group && entry->fields[ENTER_OP] != OP_SEND_RECV)
+    bool is_message = entry->fields[ENTER_OP] == OP_SEND_RECV;
+    if (group && is_message && entry->fields[ENTER_FLAGS] & CALL_NAMES_PEER) {
+        rank_messages_enter(&calls->messages, calls->events->summary, entry, group,
+                            backend_name(group->backend));
+        return;
+    }
+    if (group && !is_message)
         group_note_entry(&calls->events->summary->groups.items[group->index],
                          order_of(group, entry->fields[ENTER_SEQUENCE]), entry->time);
     VEC_PUSH(calls->entries, *entry);
@@ -113,21 +134,24 @@ static void close_call(struct rank_calls *calls, const struct record *entry, int
     rank_events_call(calls->events, &call, backend_name(group->backend), entry,
                      outcome == COMPLETED);
     if (call.op != OP_SEND_RECV)
-        call.flags &= ~(unsigned)(CALL_SENDS | CALL_RECEIVES);
+        call.flags &= ~(unsigned)(CALL_SENDS | CALL_RECEIVES | CALL_NAMES_PEER);
     int64_t failed_at = outcome == FAILED ? call.end : UNKNOWN;
     if (outcome != COMPLETED)
         call.end = UNKNOWN;
     rank_events_keep_call(calls->events, &call);
-    if (outcome != COMPLETED && call.op != OP_SEND_RECV)
+    if (outcome != COMPLETED)
         VEC_PUSH(calls->events->summary->final.open_calls,
                  (struct open_call){call.group, call.sequence, call.bytes,
                                     order_of(group, call.sequence), call.start, failed_at,
                                     call.root, call.op, PROGRESS_STARTED,
-                                    .blocks = !(call.flags & CALL_NONBLOCKING)});
+                                    .blocks = !(call.flags & CALL_NONBLOCKING), .flags = call.flags,
+                                    .peer = -1, .tag = -1});
 }
 
 static void take_exit(struct rank_calls *calls, const struct record *exit)
 {
+    if (rank_messages_exit(&calls->messages, calls->events, exit))
+        return;
     for (size_t i = calls->entries.count; i--;) {
         struct record *entry = &calls->entries.items[i];
         if (entry->fields[ENTER_CALL] != exit->fields[EXIT_CALL])
@@ -148,6 +172,8 @@ bool rank_calls_take(struct rank_calls *calls, const struct record *record)
         take_entry(calls, record);
     else if (record->kind == RECORD_EXIT)
         take_exit(calls, record);
+    else if (record->kind == RECORD_WAIT)
+        rank_messages_wait(&calls->messages, record);
     else
         return false;
     return true;
@@ -159,6 +185,7 @@ void rank_calls_finish(struct rank_calls *calls, string_vec *warnings)
     const char *path = summary_path(summary);
     VEC_EACH (entry, calls->entries)
         close_call(calls, entry, summary->final.time, NO_EXIT);
+    rank_messages_finish(&calls->messages, calls->events, warnings);
     if (calls->orphans)
         WARN(warnings, "%s: left out %zu collective%s whose entry or group was lost.", path,
              calls->orphans, plural(calls->orphans));
@@ -174,6 +201,8 @@ void rank_calls_finish(struct rank_calls *calls, string_vec *warnings)
              path);
     names_free(&calls->ids);
     names_free(&calls->communicators);
+    VEC_EACH (group, calls->groups)
+        VEC_FREE(group->order);
     VEC_FREE(calls->groups);
     VEC_FREE(calls->entries);
 }

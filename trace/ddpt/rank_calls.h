@@ -2,19 +2,14 @@
 #pragma once
 
 #include "base/names.h"
-#include "trace/ddpt/rank_events.h"
-
-struct recorded_group {
-    size_t index; /* in the summary */
-    int64_t id, backend;
-    int64_t source; /* enum nccl_source */
-};
+#include "trace/ddpt/rank_messages.h"
 
 struct rank_calls { /* set `events`; the rest starts as zeroes */
     struct rank_events *events;
     struct names ids, communicators;
     VEC(struct recorded_group) groups; /* by index in `ids` */
     VEC(struct record) entries;        /* of calls that are not yet left, oldest first */
+    struct rank_messages messages;
     size_t orphans, failed;
     bool has_several_members; /* of one communicator */
 };

@@ -6,7 +6,7 @@
 
 enum {
     /* Counts the messages of one group, route and tag from 0, recorded or not; -1 if unknown.
-     * Receives are counted as they end. */
+     * Receives are counted as they end, so their entries have the count so far. */
     EXIT_SEQUENCE = RECEIVE_EXIT_FIELDS,
     EXIT_WAITED, /* for how long, up to the exit, a thread was blocked on it */
     EXIT_THREAD, /* that thread */

@@ -27,7 +27,7 @@ LAYOUT(group, STRING(name), NUMBERS(members), NUMBER(size), NUMBER(named), NUMBE
        NUMBER(is_from_kernel_names), NUMBER(own_index), NUMBER(miscounted), NUMBER(last_order),
        NUMBER(last_entry));
 LAYOUT(call, NUMBER(start), NUMBER(end), NUMBER(issued), NUMBER(bytes), NUMBER(sequence),
-       NUMBER(step), NUMBER(group), UNION(root), NUMBER(op), NUMBER(flags));
+       NUMBER(step), NUMBER(group), UNION(root), NUMBER(op), NUMBER(flags), NUMBER(tag));
 LAYOUT(step, NUMBER(number), NUMBER(start), NUMBER(end));
 LAYOUT(probe, NUMBER(time), NUMBER(offset), NUMBER(error), NUMBER(hub));
 

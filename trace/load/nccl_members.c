@@ -99,7 +99,11 @@ static void complete_groups(struct job *job, struct comm_table *table, struct ra
     }
     correct_calls(summary, shares);
     VEC_EACH (call, summary->p2p)
-        call->peer = rank_at(table, &summary->groups.items[call->group], call->peer);
+        if (summary->groups.items[call->group].on_device)
+            call->peer = rank_at(table, &summary->groups.items[call->group], call->peer);
+    VEC_EACH (call, summary->final.open_calls)
+        if (call->op == OP_SEND_RECV && summary->groups.items[call->group].on_device)
+            call->peer = rank_at(table, &summary->groups.items[call->group], call->peer);
     free(shares);
 }
 
