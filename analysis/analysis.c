@@ -243,30 +243,28 @@ static void blame_throttling(struct analysis *analysis)
     }
 }
 
-/* Hangs are found by sequence numbers, which collectives of CUDA graphs and of other libraries
- * lack, and by kernel records, which CUPTI may not have delivered. */
-static bool could_hide_hang(const struct rank_summary *summary)
+/* A job that ended badly must not pass for healthy by the steps that came before. */
+static void doubt_verdict(struct analysis *analysis, enum inconclusive_reason reason)
 {
-    return summary->final.gpu_may_wait ||
-           (summary->calls.count && VEC_LAST(summary->calls).sequence == UNKNOWN &&
-            summary->groups.items[VEC_LAST(summary->calls).group].on_device);
+    if (analysis->stragglers.count || analysis->reason != REASON_NONE)
+        return;
+    analysis->verdict = VERDICT_INCONCLUSIVE;
+    analysis->reason = reason;
+    analysis->gain = UNKNOWN;
 }
 
-static void check_final_silence(struct analysis *analysis)
+static void examine_end(struct analysis *analysis, struct job *job, int64_t hang_after)
 {
-    int64_t silence = analysis->steps.given ? 0 : hang_final_silence(analysis->job);
-    if (silence <= max64(LONG_SILENCE, 3 * max64(analysis->judged.step_time, 0)))
-        return;
-    analysis->final_silence = silence;
-    bool may_hang = false;
-    VEC_EACH (summary, analysis->job->ranks)
-        may_hang |= could_hide_hang(summary);
-    if (may_hang && analysis->hang_status == HANG_NONE && analysis->stragglers.count == 0 &&
-        analysis->reason == REASON_NONE) {
-        analysis->verdict = VERDICT_INCONCLUSIVE;
-        analysis->reason = REASON_SILENCE;
-        analysis->gain = UNKNOWN;
-    }
+    struct hang_request request = {analysis->steps, hang_after,
+                                   max64(LONG_SILENCE, 3 * max64(analysis->judged.step_time, 0))};
+    analysis->crash = crash_find(job, analysis->alignment->clocks);
+    analysis->hang = hang_find(job, &request, &analysis->crash);
+    if (analysis->hang.status == HANG_FOUND)
+        verdict_set_hang(analysis);
+    else if (analysis->hang.status == HANG_AFTER_CRASH)
+        doubt_verdict(analysis, REASON_CRASH);
+    else if (analysis->hang.status == HANG_UNPROVEN && hang_could_hide(job))
+        doubt_verdict(analysis, REASON_SILENCE);
 }
 
 void analysis_run(struct analysis *analysis, const struct alignment *alignment,
@@ -284,10 +282,7 @@ void analysis_run(struct analysis *analysis, const struct alignment *alignment,
     }
 
     diagnose(analysis, alignment, steps, true);
-    analysis->hang_status = hang_find(&analysis->hang, job, steps, hang_after);
-    check_final_silence(analysis);
-    if (analysis->hang_status == HANG_FOUND)
-        verdict_set_hang(analysis);
+    examine_end(analysis, job, hang_after);
     describe_usual_gpu(analysis);
     blame_throttling(analysis);
     warn_of_gaps(analysis, steps, &job->warnings);
@@ -346,5 +341,6 @@ void analysis_free(struct analysis *analysis)
     traffic_free(&analysis->traffic);
     free(analysis->cells);
     free(analysis->lateness);
-    VEC_FREE(analysis->hang.members);
+    hang_free(&analysis->hang);
+    crash_free(&analysis->crash);
 }

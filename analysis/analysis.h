@@ -34,6 +34,7 @@ enum inconclusive_reason {
     REASON_UNJUDGED_STEPS,
     REASON_UNMATCHED_TIME,
     REASON_SILENCE,
+    REASON_CRASH,
 };
 
 struct rank_result {
@@ -80,9 +81,8 @@ struct analysis {
     enum inconclusive_reason reason;
     straggler_vec stragglers; /* the named ones, borrowed from the findings */
     int64_t gain;             /* with them fixed; 0 if no rank is at fault; or UNKNOWN */
-    enum hang_status hang_status;
-    struct hang hang;            /* valid unless that is HANG_NONE */
-    int64_t final_silence;       /* since the last collective or step; 0 unless that is long */
+    struct hang hang;
+    struct crash crash;
     struct gpu_health usual_gpu; /* the median of the ranks that are not named */
 };
 

@@ -5,7 +5,8 @@ enum {
     STATUS_DONE = 0,
     STATUS_FAILED = 1,
     STATUS_USAGE = 2,
-    STATUS_STRAGGLER = 3
+    STATUS_STRAGGLER = 3,
+    STATUS_FOUND = 4 /* something that --fail-on lists */
 };
 
 /* Each gets the whole command line, with its own name as argv[1]. */

@@ -1,7 +1,9 @@
 /* ddptrace report: analyses one job and writes a view of the result. */
+#include "analysis/hang/restatements.h"
 #include "base/output.h"
 #include "cli/aligned_job.h"
 #include "cli/commands.h"
+#include "cli/fail_on.h"
 #include "cli/view_choice.h"
 
 // clang-format off
@@ -19,6 +21,8 @@ static const char help[] =
     RUN_HELP
     "  --hang-after TIME    how long a job that still runs must wait to count as hung "
     "(default: 60s)\n"
+    "  --fail-on LIST       exit with status 4 on any of finding, hang, crash and inconclusive,\n"
+    "                       or on a kind of finding; such as hang,crash\n"
     "  --fail-on-straggler  exit with status 3 if a rank is named\n"
     COMM_KERNEL_HELP
     THREADS_HELP
@@ -40,6 +44,7 @@ enum {
     OPTION_TABLE,
     OPTION_ALL,
     OPTION_HANG_AFTER,
+    OPTION_FAIL_ON,
     OPTION_FAIL_ON_STRAGGLER
 };
 
@@ -49,7 +54,9 @@ struct request {
     const char *format, *table;
     const struct view *view;
     struct view_options view_options;
-    bool fails_on_straggler, found_straggler;
+    struct fail_on fail_on;
+    bool fails_on_straggler;
+    int status; /* for a report that was written */
 };
 
 static bool write_report(const struct alignment *alignment, void *context, struct error *error)
@@ -60,8 +67,14 @@ static bool write_report(const struct alignment *alignment, void *context, struc
         return false;
     struct analysis analysis;
     analysis_run(&analysis, alignment, &request->input.steps, request->hang_after);
+    /* Scripts that read JSON have always had these warnings beside a hang. */
+    if (analysis.crash.first || (hang_is_news(&analysis.hang) && strcmp(request->format, "json") != 0))
+        restatements_drop(alignment->job);
     request->view->write_report(output.stream, &analysis, &request->view_options);
-    request->found_straggler = analysis.verdict == VERDICT_STRAGGLER;
+    if (request->fails_on_straggler && analysis.verdict == VERDICT_STRAGGLER)
+        request->status = STATUS_STRAGGLER;
+    else if (fail_on_applies(&request->fail_on, &analysis))
+        request->status = STATUS_FOUND;
     analysis_free(&analysis);
     return output_commit(&output, error);
 }
@@ -70,6 +83,8 @@ static bool take_option(struct request *request, int option)
 {
     if (option == OPTION_HANG_AFTER)
         return parse_duration("report", "--hang-after", optarg, &request->hang_after);
+    else if (option == OPTION_FAIL_ON)
+        return fail_on_parse(&request->fail_on, optarg);
     else if (option == OPTION_FORMAT)
         request->format = optarg;
     else if (option == OPTION_ALL)
@@ -94,6 +109,7 @@ int command_report(int argc, char **argv)
         STEPS_ROW,
         JOB_ROWS,
         {"hang-after", required_argument, NULL, OPTION_HANG_AFTER},
+        {"fail-on", required_argument, NULL, OPTION_FAIL_ON},
         {"fail-on-straggler", no_argument, NULL, OPTION_FAIL_ON_STRAGGLER},
         {"help", no_argument, NULL, 'h'},
         {0},
@@ -105,15 +121,13 @@ int command_report(int argc, char **argv)
         if (!take_option(&request, option))
             return STATUS_USAGE;
     }
-    const char *format = choose_format(report_views, request.format, request.input.output);
-    request.view = choose_view("report", report_views, format, request.table);
+    request.format = choose_format(report_views, request.format, request.input.output);
+    request.view = choose_view("report", report_views, request.format, request.table);
     if (!request.view)
         return STATUS_USAGE;
     request.input.job.inputs.names = operands(argc, argv);
     if (request.input.job.inputs.names.count == 0)
         return usage_error("report", "report needs a file or folder to read");
     int status = with_aligned_job("report", &request.input, write_report, &request);
-    return status == STATUS_DONE && request.fails_on_straggler && request.found_straggler
-               ? STATUS_STRAGGLER
-               : status;
+    return status == STATUS_DONE ? request.status : status;
 }

@@ -1,266 +1,289 @@
 #include "analysis/hang/hang.h"
 
-#include "analysis/hang/member_states.h"
+#include "analysis/hang/stillness.h"
 
 /* In a job that has ended, a shorter wait is no hang. */
 #define MIN_HANG_DURATION SECOND
+/* Nor is a longer one, if the awaited rank worked for most of it, and then stood still for less
+ * than this. */
+#define SHORT_STILLNESS (5 * SECOND)
 /* A wait is usual after this many waits that were as long and are recent. One is recent if it ended
  * within RECENT_LENGTHS times its own length before. */
 #define MIN_SIMILAR_WAITS 2
 #define RECENT_LENGTHS 10
 
-typedef VEC(struct hang) hang_vec;
-
-const char *member_state_name(enum member_state state)
+const char *hang_status_name(enum hang_status status)
 {
-    static const char *const names[] = {MEMBER_STATES(AS_NAME)};
-    return names[state];
+    static const char *const names[] = {HANG_STATUSES(AS_NAME)};
+    return names[status];
 }
 
-static void add_if_after(int64_vec *times, int64_t time, int64_t since, int64_t until)
+/* Hangs are found by sequence numbers, which collectives of CUDA graphs and of other libraries
+ * lack, and by kernel records, which CUPTI may not have delivered. */
+bool hang_could_hide(const struct job *job)
 {
-    if (time > since && time < until)
-        VEC_PUSH(*times, time);
+    VEC_EACH (summary, job->ranks)
+        if (summary->final.gpu_may_wait ||
+            (summary->calls.count && VEC_LAST(summary->calls).sequence == UNKNOWN &&
+             summary->groups.items[VEC_LAST(summary->calls).group].on_device))
+            return true;
+    return false;
 }
 
-/* How long the rank did nothing while in that call. An open call alone proves little: a host runs
- * ahead of its GPU, and a rank may train on beside a request. If the job has ended, the longest
- * such time counts, as the rank may have cleaned up after a timeout. */
-static int64_t time_without_progress(const struct rank_summary *summary,
-                                     const struct open_call *open, bool still_runs)
+/* Adds the job's silence since its last collective, step or kernel, if that is long. */
+static void find_silence(struct stuck_search *search, int64_t least)
 {
-    int64_t until = open->failed_at != UNKNOWN ? open->failed_at : summary->final.time;
-    int64_t since = max64(open->entered, summary->final.earlier_progress);
-    int64_vec times = {0};
-    VEC_EACH (call, summary->calls) {
-        add_if_after(&times, call->issued, since, until);
-        add_if_after(&times, call->end, since, until);
+    struct stuck_call silence = stuck_call_empty(STUCK_OUTSIDE);
+    int64_t end = UNKNOWN;
+    silence.entered = UNKNOWN;
+    VEC_EACH (summary, search->job->ranks) {
+        silence.entered = max64(silence.entered, rank_last_progress(summary));
+        silence.entered = max64(silence.entered, summary->final.started);
+        end = summary->final.exited_cleanly ? end : max64(end, summary->final.time);
     }
-    VEC_EACH (step, summary->steps)
-        add_if_after(&times, step->end, since, until);
-    if (summary->kernel_count) {
-        VEC_EACH (busy, summary->compute)
-            for (int64_t time = busy->end; time > max64(busy->start, since); time -= SECOND / 10)
-                add_if_after(&times, time, since, until);
-    }
-    VEC_PUSH(times, max64(until, since));
-    sort64(times.items, times.count);
-    int64_t longest = 0;
-    VEC_EACH (time, times) {
-        longest = still_runs ? *time - since : max64(longest, *time - since);
-        since = *time;
-    }
-    VEC_FREE(times);
-    return longest;
+    if (silence.entered == UNKNOWN || end == UNKNOWN || end - silence.entered <= least)
+        return;
+    silence.waited = end - silence.entered;
+    VEC_PUSH(search->found, silence);
 }
 
-static size_t count_members(const struct hang *hang, bool (*belongs)(const struct hang_member *))
+/* From the first entry until the first member gave up, or else until the files end. */
+static struct interval span_of(const struct stuck_call *call)
 {
-    size_t count = 0;
-    VEC_EACH (member, hang->members)
-        count += belongs(member);
-    return count;
+    struct interval span = {call->entered, INT64_MAX};
+    VEC_EACH (member, call->members)
+        if (member_is_waiting(member) && member->failed_at != UNKNOWN)
+            span.end = min64(span.end, member->failed_at);
+    return span;
 }
 
-static bool is_inside(const struct hang_member *member)
+static bool has_timed_out(const struct stuck_call *call)
 {
-    return member->state == MEMBER_INSIDE;
-}
-
-static bool has_finished(const struct hang_member *member)
-{
-    return member->state == MEMBER_FINISHED;
-}
-
-/* Whether the collective cannot have completed, so that those in it must be waiting. */
-static bool is_blocked(struct hang *hang, const struct member_list *list)
-{
-    size_t inside = count_members(hang, is_inside);
-    size_t waiting = count_members(hang, member_is_waiting);
-    bool someone_absent = count_members(hang, member_is_absent) > 0;
-    if (waiting == 0 || (!someone_absent && inside == 0))
-        return false;
-    member_states_compare(hang, list);
-    /* A broadcast's root, among others, can be done before a member arrives. */
-    if (someone_absent)
-        return inside > 0 || op_synchronises(hang->op);
-    return inside == count_members(hang, member_has_entered) ||
-           count_members(hang, member_is_mismatched) > 0 ||
-           (!hang->group->on_device && !op_synchronises(hang->op));
-}
-
-/* If a member is absent, the longest wait of any member counts. Otherwise the wait starts when the
- * last member entered. */
-static int64_t measure_wait(const struct hang *hang)
-{
-    int64_t longest = 0, last_entry = INT64_MIN, last_time = INT64_MIN;
-    VEC_EACH (member, hang->members) {
-        if (!member_is_waiting(member))
-            continue;
-        longest =
-            max64(longest, time_without_progress(member->summary, member->call, hang->still_runs));
-        last_entry = max64(last_entry, member->call->entered);
-        last_time = max64(last_time, member->summary->final.time);
-    }
-    return count_members(hang, member_is_absent) ? longest : min64(longest, last_time - last_entry);
-}
-
-/* For each group, the first collective that has blocked its members for over `least_wait`. */
-static hang_vec find_candidates(const struct job *job, bool still_runs, int64_t least_wait)
-{
-    hang_vec candidates = {0};
-    member_list_vec lists = member_lists_find(job);
-    VEC_EACH (list, lists) {
-        struct hang hang = {.still_runs = still_runs};
-        VEC_EACH (order, list->open_orders) {
-            member_states_find(&hang, list, *order);
-            if (!is_blocked(&hang, list))
-                continue;
-            hang.waited = measure_wait(&hang);
-            /* If some members finished this one, they may be waiting in a later one. */
-            if (hang.waited > least_wait || count_members(&hang, has_finished) == 0)
-                break;
-        }
-        if (hang.waited > least_wait)
-            VEC_PUSH(candidates, hang);
-        else
-            VEC_FREE(hang.members);
-    }
-    member_lists_free(&lists);
-    return candidates;
-}
-
-/* How many of a collective's absent members are waiting in another collective. */
-enum blocked_elsewhere {
-    NONE_BLOCKED,
-    SOME_BLOCKED,
-    ALL_BLOCKED
-};
-
-static enum blocked_elsewhere absent_blocked_elsewhere(const struct hang *hang,
-                                                       const bool *waits_somewhere)
-{
-    size_t count = 0;
-    VEC_EACH (member, hang->members)
-        count += member_is_absent(member) && waits_somewhere[member->rank];
-    return count == 0                                      ? NONE_BLOCKED
-           : count < count_members(hang, member_is_absent) ? SOME_BLOCKED
-                                                           : ALL_BLOCKED;
-}
-
-/* The root cause: the earliest hang that is not just the effect of another. In a deadlock, every
- * hang is such an effect. */
-static struct hang *choose_root(const hang_vec *candidates)
-{
-    bool *waits_somewhere = xcalloc(MAX_RANKS + 1, sizeof *waits_somewhere);
-    VEC_EACH (hang, *candidates)
-        VEC_EACH (member, hang->members)
-            waits_somewhere[member->rank] |= member_is_waiting(member);
-    struct hang *root = NULL;
-    enum blocked_elsewhere least = ALL_BLOCKED;
-    VEC_EACH (hang, *candidates) {
-        enum blocked_elsewhere blocked = absent_blocked_elsewhere(hang, waits_somewhere);
-        hang->is_secondary = blocked == ALL_BLOCKED;
-        if (!root || blocked < least || (blocked == least && hang->entered < root->entered)) {
-            root = hang;
-            least = blocked;
-        }
-    }
-    free(waits_somewhere);
-    return root;
-}
-
-static const struct hang_member *first_waiter(const struct hang *hang)
-{
-    const struct hang_member *member = hang->members.items;
-    while (!member_is_waiting(member))
-        member++;
-    return member;
+    return span_of(call).end != INT64_MAX;
 }
 
 /* A job with a slow rank waits like this in every step, and was merely cancelled in one. */
-static bool is_usual_wait(const struct hang *hang)
+static bool is_usual_wait(const struct stuck_call *stuck)
 {
-    const struct hang_member *waiter = first_waiter(hang);
+    const struct hang_member *waiter = stuck_call_waiter(stuck);
+    if (!waiter || !waiter->call || waiter->failed_at != UNKNOWN)
+        return false;
     int similar_waits = 0;
-    VEC_EACH (call, waiter->summary->calls) {
+    VEC_EACH (call,
+              *(stuck->kind == STUCK_MESSAGE ? &waiter->summary->p2p : &waiter->summary->calls)) {
         int64_t length = call->end == UNKNOWN ? 0 : call->end - call->start;
-        similar_waits += call->group == waiter->call->group && length >= hang->waited &&
-                         (waiter->call->entered - call->end) / RECENT_LENGTHS < length;
+        similar_waits += call->group == waiter->call->group && length >= stuck->waited &&
+                         (waiter->entered - call->end) / RECENT_LENGTHS < length;
     }
-    return similar_waits >= MIN_SIMILAR_WAITS && waiter->call->failed_at == UNKNOWN;
+    return similar_waits >= MIN_SIMILAR_WAITS;
 }
 
-static bool is_after_steps(const struct hang *hang, const struct step_range *steps)
+/* What is known to take long, even with nothing to show for it. */
+static bool is_in_long_phase(const struct final_state *final)
 {
-    const struct rank_summary *summary = first_waiter(hang)->summary;
+    return final->phase == SPAN_CHECKPOINT || final->phase == SPAN_EVALUATION ||
+           final->phase == SPAN_COMPILE || final->phase == SPAN_RECOMPILE;
+}
+
+/* What one rank's own signs of work say of the job. */
+static enum hang_status status_by_rank(const struct hang *hang, const struct rank_summary *summary,
+                                       const struct hang_request *request)
+{
+    const struct stuck_call *root = hang_root(hang);
+    const struct final_state *final = &summary->final;
+    struct interval span = {root->entered, min64(span_of(root).end, final->time)};
+    struct interval still = stillness_of_rank(summary, span, hang->still_runs);
+    int64_t length = still.end - still.start;
+    if (rank_is_stopped(final) || (final->has_end && (hang->still_runs || final->exited_cleanly)))
+        length = root->waited;
+    if (length >= request->hang_after)
+        return HANG_FOUND;
+    if (length < min64(span.end - span.start, root->waited) / 2 &&
+        (hang->still_runs || length < SHORT_STILLNESS))
+        return HANG_WORKING;
+    bool is_starting = root->kind == STUCK_OUTSIDE && rank_last_progress(summary) == UNKNOWN;
+    return hang->still_runs || is_starting || (is_in_long_phase(final) && !rank_is_stopped(final))
+               ? HANG_NOT_YET
+               : HANG_FOUND;
+}
+
+/* Ranks that are waited for but work are no culprits of a hang that another rank causes. */
+static enum hang_status status_by_culprits(struct hang *hang, const struct job *job,
+                                           const struct hang_request *request)
+{
+    int_vec *culprits = &hang->blame.culprits, still = {0};
+    enum hang_status worst = HANG_WORKING;
+    VEC_EACH (rank, *culprits) {
+        enum hang_status own =
+            status_by_rank(hang, &job->ranks.items[job_rank_index(job, *rank)], request);
+        worst = own > worst ? own : worst;
+        if (own != HANG_WORKING)
+            VEC_PUSH(still, *rank);
+    }
+    if (still.count) {
+        VEC_FREE(*culprits);
+        *culprits = still;
+    }
+    return worst;
+}
+
+/* With no rank known to be at fault, any of the leads that works may yet end the wait. */
+static bool some_lead_works(const struct hang *hang, const struct job *job,
+                            const struct hang_request *request)
+{
+    VEC_EACH (rank, hang->blame.leads) {
+        int rank_index = job_rank_index(job, *rank);
+        if (rank_index >= 0 && hang_root(hang)->needs_any &&
+            status_by_rank(hang, &job->ranks.items[rank_index], request) == HANG_WORKING)
+            return true;
+    }
+    return false;
+}
+
+static enum hang_status judge_call(struct hang *hang, const struct job *job,
+                                   const struct hang_request *request)
+{
+    const struct stuck_call *root = hang_root(hang);
+    enum hang_status status = hang->blame.cause == HANG_CAUSE_HOLDS_UP
+                                  ? status_by_culprits(hang, job, request)
+                              : some_lead_works(hang, job, request) ? HANG_WORKING
+                                                                    : HANG_FOUND;
+    status = has_timed_out(root) ? HANG_FOUND : status;
+    return status == HANG_FOUND && hang->still_runs && root->waited < request->hang_after
+               ? HANG_NOT_YET
+               : status;
+}
+
+/* Whether the files would show it if the rank were working or in a call. */
+static bool is_seen_still(const struct rank_summary *summary, int64_t since)
+{
+    const struct final_state *final = &summary->final;
+    VEC_EACH (call, final->open_calls)
+        if (call->blocks)
+            return false;
+    if (final->setup.kind != SETUP_NONE || max64(final->last_loss, final->last_pause) >= since)
+        return false;
+    return rank_is_stopped(final) || stacks_of_main(&summary->stacks, since, final->time, false) ||
+           (stacks_of_main(&summary->stacks, since, final->time, true) &&
+            !rank_is_busy(summary, (struct interval){since, final->time}));
+}
+
+/* Ranks may wait for each other in ways that are not recorded, so one that works clears all. */
+static enum hang_status judge_silence(struct hang *hang, const struct job *job,
+                                      const struct hang_request *request)
+{
+    enum hang_status least =
+        hang_could_hide(job) || job->missing_ranks.count ? HANG_UNPROVEN : HANG_FOUND;
+    size_t present = 0;
+    VEC_EACH (summary, job->ranks) {
+        if (summary->final.exited_cleanly)
+            continue;
+        enum hang_status own = status_by_rank(hang, summary, request);
+        if (own != HANG_WORKING && !is_seen_still(summary, hang_root(hang)->entered))
+            own = HANG_UNPROVEN;
+        least = own < least ? own : least;
+        present++;
+        if (rank_is_stopped(&summary->final))
+            VEC_PUSH(hang->blame.culprits, summary->rank);
+    }
+    if (hang->blame.culprits.count == present || least == HANG_WORKING)
+        hang->blame.culprits.count = 0;
+    hang->blame.cause = hang->blame.culprits.count ? HANG_CAUSE_HOLDS_UP : HANG_CAUSE_UNKNOWN;
+    return least;
+}
+
+static const struct rank_summary *witness_of(const struct hang *hang, const struct job *job)
+{
+    const struct hang_member *waiter = stuck_call_waiter(hang_root(hang));
+    return waiter ? waiter->summary : job->ranks.items;
+}
+
+static bool is_after_steps(const struct rank_summary *summary, const struct step_range *steps)
+{
     return steps->given && summary->steps.count && steps->last <= VEC_LAST(summary->steps).number;
 }
 
-static enum hang_status classify(const struct hang *root, const struct step_range *steps,
-                                 int64_t hang_after, string_vec *warnings)
+/* Takes back what the job's history or the options excuse. */
+static void excuse(struct hang *hang, struct job *job, const struct hang_request *request)
 {
-    const char *path = summary_path(first_waiter(root)->summary);
-    if (root->still_runs && root->waited < hang_after) {
-        WARN(warnings,
-             "%s: the job still runs, and has waited %s in a collective. That counts as a hang "
-             "from %s, which --hang-after sets.",
-             path, format_duration(root->waited).text, format_duration(hang_after).text);
-        return HANG_NOT_YET;
-    }
-    if (!root->still_runs && is_usual_wait(root))
-        WARN(warnings,
+    const struct rank_summary *witness = witness_of(hang, job);
+    const struct stuck_call *root = hang_root(hang);
+    const char *path = summary_path(witness);
+    bool is_usual = hang->status != HANG_AFTER_CRASH && hang->blame.cause < HANG_CAUSE_DEADLOCK &&
+                    is_usual_wait(root);
+    if (hang->still_runs && hang->status != HANG_FOUND && is_usual) {
+        hang->status = HANG_NONE;
+    } else if (hang->still_runs && hang->status == HANG_NOT_YET && root->kind != STUCK_OUTSIDE) {
+        WARN(&job->warnings,
+             "%s: the job still runs, and has waited %s in a call. That counts as a hang from %s "
+             "without a sign of work, which --hang-after sets.",
+             path, format_duration(root->waited).text, format_duration(request->hang_after).text);
+    } else if (is_usual && !hang->still_runs) {
+        WARN(&job->warnings,
              "%s: the job ended %s into a wait, which is no hang, as it had just come through "
              "longer ones.",
              path, format_duration(root->waited).text);
-    else if (is_after_steps(root, steps))
-        WARN(warnings, "%s: the job hung after the chosen steps.", path);
-    else
-        return HANG_FOUND;
-    return HANG_NONE;
+        hang->status = HANG_NONE;
+    } else if (hang->status == HANG_FOUND && is_after_steps(witness, &request->steps)) {
+        WARN(&job->warnings, "%s: the job hung after the chosen steps.", path);
+        hang->status = HANG_NONE;
+    }
 }
 
-enum hang_status hang_find(struct hang *hang, struct job *job, const struct step_range *steps,
-                           int64_t hang_after)
+/* A crash ends the job, unless nothing tells the other ranks. */
+static enum hang_status judge_after_crash(const struct hang *hang, const struct crash *crash,
+                                          const struct hang_request *request)
 {
-    bool still_runs = false, has_open_calls = false;
-    VEC_EACH (summary, job->ranks) {
-        still_runs |= summary->final.is_running;
-        has_open_calls |= summary->final.open_calls.count > 0;
-    }
-    if (!has_open_calls)
-        return HANG_NONE;
-    hang_vec candidates = find_candidates(
-        job, still_runs, still_runs ? min64(hang_after, MIN_HANG_DURATION) : MIN_HANG_DURATION);
-    const struct hang *root = choose_root(&candidates);
-    VEC_EACH (candidate, candidates) {
-        if (candidate == root)
-            *hang = *root;
-        else
-            VEC_FREE(candidate->members);
-    }
-    bool found = candidates.count > 0;
-    VEC_FREE(candidates);
-    return found ? classify(hang, steps, hang_after, &job->warnings) : HANG_NONE;
+    const struct stuck_call *root = hang_root(hang);
+    int64_t until = min64(span_of(root).end, root->entered + root->waited);
+    if (hang->still_runs)
+        return root->waited >= request->hang_after ? HANG_FOUND : HANG_NOT_YET;
+    return until - crash->time >= request->hang_after ? HANG_FOUND : HANG_AFTER_CRASH;
 }
 
-int64_t hang_final_silence(const struct job *job)
+struct hang hang_find(struct job *job, const struct hang_request *request, struct crash *crash)
 {
+    struct hang hang = {0};
     if (!job_provides(job, HAS_OPEN_CALLS))
-        return 0;
-    int64_t last_activity = INT64_MIN, end = INT64_MIN;
-    VEC_EACH (summary, job->ranks) {
-        last_activity = max64(last_activity, summary->final.earlier_progress);
-        VEC_EACH (call, summary->calls)
-            last_activity = max64(
-                last_activity, call->end != UNKNOWN || !summary->groups.items[call->group].on_device
-                                   ? call->end
-                                   : call->issued);
-        if (summary->steps.count)
-            last_activity = max64(last_activity, VEC_LAST(summary->steps).end);
-        if (summary->kernel_count && summary->compute.count)
-            last_activity = max64(last_activity, VEC_LAST(summary->compute).end);
-        end = summary->final.exited_cleanly ? end : max64(end, summary->final.time);
+        return hang;
+    VEC_EACH (summary, job->ranks)
+        hang.still_runs |= summary->final.is_running;
+    struct stuck_search search = {job, .still_runs = hang.still_runs,
+                                  hang.still_runs ? min64(request->hang_after, MIN_HANG_DURATION)
+                                                  : MIN_HANG_DURATION};
+    stuck_collectives_find(&search);
+    stuck_messages_find(&search);
+    stuck_setups_find(&search);
+    if (search.found.count == 0 && !crash->first && !request->steps.given)
+        find_silence(&search, min64(request->long_silence, request->hang_after));
+    hang.calls = search.found;
+    if (hang.calls.count == 0)
+        return hang;
+
+    bool has_crashed = crash->first && !crash_may_follow_hang(crash);
+    if (hang_root(&hang)->kind == STUCK_OUTSIDE) {
+        hang.status = judge_silence(&hang, job, request);
+    } else {
+        hang.blame =
+            wait_graph_blame(job, &hang.calls, has_crashed ? &crash->alike : &(int_vec){0});
+        hang.status = has_crashed ? judge_after_crash(&hang, crash, request)
+                                  : judge_call(&hang, job, request);
     }
-    return last_activity != INT64_MIN && end > last_activity ? end - last_activity : 0;
+    excuse(&hang, job, request);
+    if (!has_crashed && hang.status >= HANG_NOT_YET &&
+        (hang.status == HANG_FOUND || hang.still_runs))
+        crash_free(crash);
+    if (hang.status != HANG_NONE)
+        hang.stacks = stack_groups_find(job, span_of(hang_root(&hang)), hang.still_runs,
+                                        &hang.blame.culprits);
+    return hang;
+}
+
+void hang_free(struct hang *hang)
+{
+    VEC_EACH (call, hang->calls)
+        VEC_FREE(call->members);
+    VEC_FREE(hang->calls);
+    blame_free(&hang->blame);
+    stack_groups_free(&hang->stacks);
 }

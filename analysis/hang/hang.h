@@ -1,82 +1,54 @@
-/* Finds the collective that a recorded job is stuck in. docs/hangs.md has the rules. */
+/* Whether a recorded job is stuck, on which ranks, and where. docs/hangs.md has the rules. */
 #pragma once
 
-#include "merger/alignment.h"
+#include "analysis/hang/crash.h"
+#include "analysis/hang/stack_groups.h"
+#include "analysis/hang/wait_graph.h"
 
-/* A member's state in that collective. */
-#define MEMBER_STATES(X)                                                                           \
-    X(MEMBER_ABSENT, "absent")                                                                     \
-    X(MEMBER_QUEUED, "queued")     /* its host enqueued it, but its GPU never started it */        \
-    X(MEMBER_ENQUEUED, "enqueued") /* its host enqueued it, and nothing more is known */           \
-    X(MEMBER_INSIDE, "inside")                                                                     \
-    X(MEMBER_FINISHED, "finished")                                                                 \
-    X(MEMBER_NO_FILE, "no file")                                                                   \
-    X(MEMBER_FILE_STOPS, "file stops")                                                             \
-    X(MEMBER_RECORDS_LOST, "records lost")
-
-enum member_state {
-    MEMBER_STATES(AS_ENUMERATOR)
-};
-
-struct hang_member {
-    int rank;
-    const struct rank_summary *summary; /* NULL with no file */
-    enum member_state state;
-    const struct open_call *call; /* unless it has finished or never entered */
-    enum collective_op op;        /* what it entered with, as far as is known */
-    int64_t bytes, root;
-    int signature;   /* equal for members with the same op, size and root; -1 if unknown */
-    bool mismatched; /* its signature is not the single commonest one */
-};
-
-struct hang {
-    const struct group *group;
-    int64_t sequence, bytes; /* the operation and size are those of most members */
-    enum collective_op op;
-    int64_t entered, waited;
-    bool still_runs;
-    bool is_secondary;               /* every absent member waits in another collective */
-    VEC(struct hang_member) members; /* by rank */
-    int unidentified;                /* how many members' ranks are not known */
-};
+#define HANG_STATUSES(X)                                                                           \
+    X(HANG_NONE, "none")                                                                           \
+    X(HANG_AFTER_CRASH, "after_crash") /* ranks waited for one that crashed, but not for long */   \
+    X(HANG_WORKING, "working")         /* those that are waited for still do something */          \
+    X(HANG_UNPROVEN, "unproven")       /* the job is silent, but could be working unseen */        \
+    X(HANG_NOT_YET, "not_yet")         /* it has not been stuck for `hang_after` */                \
+    X(HANG_FOUND, "hang")
 
 enum hang_status {
-    HANG_NONE,
-    HANG_NOT_YET, /* the job still runs, and has not waited `hang_after` */
-    HANG_FOUND
+    HANG_STATUSES(AS_ENUMERATOR)
 };
 
-/* Borrows from the job, whose times must be on one clock, and adds to its warnings. Free `members`
- * afterwards. */
-enum hang_status hang_find(struct hang *hang, struct job *job, const struct step_range *steps,
-                           int64_t hang_after);
+/* All but the status is valid only if that is not HANG_NONE. */
+struct hang {
+    enum hang_status status;
+    bool still_runs;
+    stuck_call_vec calls;
+    struct blame blame;
+    stack_group_vec stacks;
+};
 
-/* The time from a job's last collective, step or kernel to its end. 0 if it exited cleanly. */
-int64_t hang_final_silence(const struct job *job);
+struct hang_request {
+    struct step_range steps;
+    int64_t hang_after;
+    int64_t long_silence; /* a job that is silent for less is between two steps */
+};
 
-const char *member_state_name(enum member_state state);
+/* Borrows from the job, whose times must be on one clock, and adds to its warnings. Clears a crash
+ * that is only the hang's effect. */
+struct hang hang_find(struct job *job, const struct hang_request *request, struct crash *crash);
+void hang_free(struct hang *hang);
 
-static inline bool member_is_absent(const struct hang_member *member)
+static inline const struct stuck_call *hang_root(const struct hang *hang)
 {
-    return member->state <= MEMBER_QUEUED;
+    return &hang->calls.items[hang->blame.root];
 }
 
-static inline bool member_is_unknown(const struct hang_member *member)
+/* Whether it matters more than how the steps before it went. */
+static inline bool hang_is_news(const struct hang *hang)
 {
-    return member->state >= MEMBER_NO_FILE;
+    return hang->status >= HANG_NOT_YET || (hang->status != HANG_NONE && hang->still_runs);
 }
 
-static inline bool member_has_entered(const struct hang_member *member)
-{
-    return !member_is_absent(member) && !member_is_unknown(member);
-}
+/* Whether a GPU could be waiting in communication whose end would not have been recorded. */
+bool hang_could_hide(const struct job *job);
 
-static inline bool member_is_waiting(const struct hang_member *member)
-{
-    return member->state == MEMBER_ENQUEUED || member->state == MEMBER_INSIDE;
-}
-
-static inline bool member_is_mismatched(const struct hang_member *member)
-{
-    return member->mismatched;
-}
+const char *hang_status_name(enum hang_status status);

@@ -2,9 +2,6 @@
 
 #include "base/names.h"
 
-/* Files that were cut off together end this close: a heartbeat, a flush, and some to spare. */
-#define FILE_END_SLACK (3 * SECOND)
-
 static int by_order(const void *a, const void *b)
 {
     return COMPARE((*(const struct open_call *const *)a)->order,
@@ -103,54 +100,35 @@ static const struct open_call *open_call_at(const struct member_listed_member *e
                : NULL;
 }
 
-static enum member_state state_with_open_call(const struct open_call *call,
-                                              const struct rank_summary *summary)
+static struct hang_member member_without_open_call(const struct job *job,
+                                                   const struct member_listed_member *entry,
+                                                   int64_t order, int64_t peers_until)
 {
-    const struct final_state *final = &summary->final;
-    if (call->failed_at != UNKNOWN) {
-        bool trained_on = summary->steps.count && VEC_LAST(summary->steps).start > call->failed_at;
-        return final->exited_cleanly || trained_on ? MEMBER_FINISHED : MEMBER_INSIDE;
-    }
-    /* Its exit may be among what was lost. */
-    if (final->last_loss >= call->entered && (call->by_channels || call->blocks))
-        return MEMBER_RECORDS_LOST;
-    /* A request that was never waited for, or a kernel whose record never came. */
-    if (final->exited_cleanly && !call->blocks)
-        return MEMBER_FINISHED;
-    return call->progress == PROGRESS_ENQUEUED ? MEMBER_ENQUEUED : MEMBER_INSIDE;
-}
-
-/* `peers_until` is how long the files of those that entered go on. */
-static enum member_state state_without_open_call(const struct member_listed_member *entry,
-                                                 int64_t order, int64_t peers_until)
-{
-    const struct final_state *final = &entry->summary->final;
-    int64_t last_entry = entry->group ? entry->group->last_entry : UNKNOWN;
-    int64_t unrecorded_until = max64(final->last_loss, final->last_pause);
-    if (entry->group && entry->group->last_order >= order)
-        return MEMBER_FINISHED;
-    if (unrecorded_until != UNKNOWN && unrecorded_until >= last_entry)
-        return MEMBER_RECORDS_LOST;
+    const struct group *group = entry->group;
     const struct rank_summary *summary = entry->summary;
-    bool was_seen_at_all =
-        summary->groups.count || summary->steps.count || summary->gpu.pci_address;
-    bool lacks_numbers =
-        entry->group && last_entry != UNKNOWN && entry->group->last_order == UNKNOWN;
-    if (!was_seen_at_all || lacks_numbers)
-        return MEMBER_RECORDS_LOST;
-    return !final->has_end && final->time < peers_until - FILE_END_SLACK ? MEMBER_FILE_STOPS
-                                                                         : MEMBER_ABSENT;
+    struct hang_member member =
+        member_outside(job, entry->rank, group ? group->last_entry : UNKNOWN, peers_until);
+    if (!summary)
+        return member;
+    bool is_watched = summary->groups.count || summary->steps.count || summary->gpu.pci_address ||
+                      summary->final.never_joined || summary->final.setups.count;
+    bool lacks_numbers = group && group->last_entry != UNKNOWN && group->last_order == UNKNOWN;
+    if (group && group->last_order >= order)
+        member.state = MEMBER_FINISHED;
+    else if (!is_watched || lacks_numbers)
+        member.state = MEMBER_RECORDS_LOST;
+    return member;
 }
 
 /* A missing start means "queued" only if the same source, CUPTI or NCCL's channels, showed a peer's
  * start. */
-static void find_queued(struct hang *hang)
+static void find_queued(struct stuck_call *stuck)
 {
     bool started[2] = {false, false};
-    VEC_EACH (member, hang->members)
+    VEC_EACH (member, stuck->members)
         if (member_is_waiting(member) && member->call->progress == PROGRESS_STARTED)
             started[member->call->by_channels] = true;
-    VEC_EACH (member, hang->members) {
+    VEC_EACH (member, stuck->members) {
         const struct open_call *call = member->call;
         if (member_is_waiting(member) && started[call->by_channels] &&
             call->progress == (call->by_channels ? PROGRESS_ENQUEUED : PROGRESS_UNFINISHED))
@@ -158,48 +136,27 @@ static void find_queued(struct hang *hang)
     }
 }
 
-/* A member that entered after a peer had timed out counts as absent. */
-static void find_too_late(struct hang *hang)
+void member_states_find(struct stuck_call *stuck, const struct job *job,
+                        const struct member_list *list, int64_t order)
 {
-    int64_t timed_out = INT64_MAX;
-    VEC_EACH (member, hang->members)
-        if (member_is_waiting(member) && member->call->failed_at != UNKNOWN &&
-            member->call->failed_at - member->call->entered > SECOND)
-            timed_out = min64(timed_out, member->call->failed_at);
-    VEC_EACH (member, hang->members)
-        if (member->call && member->call->entered > timed_out)
-            member->state = MEMBER_ABSENT;
-}
-
-void member_states_find(struct hang *hang, const struct member_list *list, int64_t order)
-{
-    hang->members.count = 0;
-    hang->group = list->group;
-    hang->unidentified = list->unidentified;
-    hang->entered = INT64_MAX;
+    stuck->members.count = 0;
+    stuck->group = list->group;
+    stuck->unidentified = list->unidentified;
     int64_t peers_until = 0;
     VEC_EACH (entry, list->entries) {
         const struct open_call *call = open_call_at(entry, order);
-        VEC_PUSH(hang->members,
-                 (struct hang_member){entry->rank, entry->summary, MEMBER_NO_FILE, call,
-                                      call ? call->op : OP_UNKNOWN, call ? call->bytes : UNKNOWN,
-                                      call ? call->root : -1, .signature = -1});
         if (!call)
             continue;
-        hang->sequence = call->sequence;
-        hang->entered = min64(hang->entered, call->entered);
+        stuck->sequence = call->sequence;
         peers_until = max64(peers_until, entry->summary->final.time);
     }
-    VEC_EACH (member, hang->members) {
-        const struct member_listed_member *entry =
-            &list->entries.items[member - hang->members.items];
-        if (member->call)
-            member->state = state_with_open_call(member->call, member->summary);
-        else if (member->summary)
-            member->state = state_without_open_call(entry, order, peers_until);
+    VEC_EACH (entry, list->entries) {
+        const struct open_call *call = open_call_at(entry, order);
+        VEC_PUSH(stuck->members, call ? member_inside(entry->summary, call)
+                                      : member_without_open_call(job, entry, order, peers_until));
     }
-    find_queued(hang);
-    find_too_late(hang);
+    find_queued(stuck);
+    stuck_call_mark_too_late(stuck);
 }
 
 static void look_up_finished_call(struct hang_member *member, const struct group *group,
@@ -217,7 +174,7 @@ static void look_up_finished_call(struct hang_member *member, const struct group
     }
 }
 
-static bool are_alike(const struct hang *hang, const struct hang_member *a,
+static bool are_alike(const struct stuck_call *stuck, const struct hang_member *a,
                       const struct hang_member *b)
 {
     struct call left = {.op = a->op, .bytes = a->bytes}, right = {.op = b->op, .bytes = b->bytes};
@@ -225,7 +182,7 @@ static bool are_alike(const struct hang *hang, const struct hang_member *a,
     bool sizes_differ = a->bytes != b->bytes && a->bytes != UNKNOWN && b->bytes != UNKNOWN;
     bool roots_differ = a->root != b->root && a->root >= 0 && b->root >= 0;
     return calls_look_alike(&left, &right) && !roots_differ &&
-           !(hang->group->on_device && sizes_differ);
+           !(stuck->group->on_device && sizes_differ);
 }
 
 struct signature {
@@ -233,19 +190,19 @@ struct signature {
     size_t members;
 };
 
-void member_states_compare(struct hang *hang, const struct member_list *list)
+void member_states_compare(struct stuck_call *stuck, const struct member_list *list)
 {
-    VEC_EACH (member, hang->members)
+    VEC_EACH (member, stuck->members)
         if (member->state == MEMBER_FINISHED && !member->call)
-            look_up_finished_call(member, list->entries.items[member - hang->members.items].group,
-                                  hang->sequence);
+            look_up_finished_call(member, list->entries.items[member - stuck->members.items].group,
+                                  stuck->sequence);
     VEC(struct signature) signatures = {0};
-    VEC_EACH (member, hang->members) {
+    VEC_EACH (member, stuck->members) {
         if (member->op == OP_UNKNOWN)
             continue;
         size_t index = 0;
         while (index < signatures.count &&
-               !are_alike(hang, member, signatures.items[index].example))
+               !are_alike(stuck, member, signatures.items[index].example))
             index++;
         if (index >= signatures.count)
             index = VEC_PUSH(signatures, (struct signature){member, 0});
@@ -258,9 +215,9 @@ void member_states_compare(struct hang *hang, const struct member_list *list)
         usual = !usual || signature->members > usual->members ? signature : usual;
     VEC_EACH (signature, signatures)
         ties += signature != usual && signature->members == usual->members;
-    hang->op = usual ? usual->example->op : OP_UNKNOWN;
-    hang->bytes = usual ? usual->example->bytes : UNKNOWN;
-    VEC_EACH (member, hang->members)
+    stuck->op = usual ? usual->example->op : OP_UNKNOWN;
+    stuck->bytes = usual ? usual->example->bytes : UNKNOWN;
+    VEC_EACH (member, stuck->members)
         member->mismatched =
             member->signature >= 0 && (ties || &signatures.items[member->signature] != usual);
     VEC_FREE(signatures);

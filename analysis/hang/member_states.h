@@ -1,7 +1,7 @@
 /* Works out the state of each member of a group in one of its collectives. */
 #pragma once
 
-#include "analysis/hang/hang.h"
+#include "analysis/hang/stuck_call.h"
 
 struct member_listed_member {
     int rank;
@@ -24,10 +24,11 @@ typedef VEC(struct member_list) member_list_vec;
 member_list_vec member_lists_find(const struct job *job);
 void member_lists_free(member_list_vec *lists);
 
-/* Fills in the members of `hang` and their states, for the collective at `order`. Leaves `waited`
- * and `still_runs` alone. Reuses the storage of `members`. */
-void member_states_find(struct hang *hang, const struct member_list *list, int64_t order);
+/* Fills in the members of `stuck` and their states, for the collective at `order`. Reuses the
+ * storage of `members`. */
+void member_states_find(struct stuck_call *stuck, const struct job *job,
+                        const struct member_list *list, int64_t order);
 
-/* Then compares what the members entered with: sets the signatures, the mismatches, and the hang's
+/* Then compares what the members entered with: sets the signatures, the mismatches, and the call's
  * op and size. It is slow, as it searches the calls of the members that have finished. */
-void member_states_compare(struct hang *hang, const struct member_list *list);
+void member_states_compare(struct stuck_call *stuck, const struct member_list *list);

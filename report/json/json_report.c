@@ -3,7 +3,7 @@
 #include "report/common/format.h"
 #include "report/json/json_diagnosis.h"
 #include "report/json/json_fields.h"
-#include "report/prose/hang_text.h"
+#include "report/json/json_hang.h"
 
 static void add_gpu(cJSON *rank, const struct gpu *gpu, const struct gpu_health *health)
 {
@@ -71,42 +71,6 @@ static void add_worst(cJSON *list, const struct worst_collective *worst)
     add_int(entry, "last_rank", worst->last_rank);
     add_int(entry, "skew_ns", worst->skew);
     add_int(entry, "transfer_ns", worst->transfer);
-}
-
-static void add_hang_members(cJSON *object, const char *key, const struct hang *hang,
-                             bool (*belongs)(const struct hang_member *))
-{
-    cJSON *ranks = cJSON_AddArrayToObject(object, key);
-    VEC_EACH (member, hang->members)
-        if (belongs(member))
-            cJSON_AddItemToArray(ranks, cJSON_CreateNumber(member->rank));
-}
-
-static cJSON *hang_object(const struct hang *hang)
-{
-    cJSON *object = cJSON_CreateObject();
-    add_string(object, "group", hang->group->name);
-    add_int(object, "sequence", hang->sequence);
-    add_string(object, "op", op_name(hang->op));
-    add_int(object, "bytes", hang->bytes);
-    add_int(object, "waited_ns", hang->waited);
-    cJSON_AddBoolToObject(object, "still_running", hang->still_runs);
-    add_hang_members(object, "absent_ranks", hang, member_is_absent);
-    add_hang_members(object, "entered_ranks", hang, member_has_entered);
-    add_hang_members(object, "mismatched_ranks", hang, member_is_mismatched);
-    add_hang_members(object, "unknown_ranks", hang, member_is_unknown);
-    cJSON *members = cJSON_AddArrayToObject(object, "ranks");
-    VEC_EACH (member, hang->members) {
-        cJSON *entry = add_entry(members);
-        char *last = member->summary ? hang_text_last_activity(member) : NULL;
-        add_int(entry, "rank", member->rank);
-        add_string(entry, "state", member_state_name(member->state));
-        add_string(entry, "op", member->op == OP_UNKNOWN ? NULL : op_name(member->op));
-        add_int(entry, "bytes", member->bytes);
-        add_string(entry, "last", last);
-        free(last);
-    }
-    return object;
 }
 
 static void add_spread(cJSON *object, const char *key, struct spread spread)
@@ -186,9 +150,7 @@ cJSON *json_report_tree(const struct analysis *analysis)
     add_matches(root, "sends", analysis->matched_p2p, analysis->unmatched_p2p);
     json_diagnosis_add(root, analysis);
     add_stalls(root, analysis);
-    cJSON_AddItemToObject(root, "hang",
-                          analysis->verdict == VERDICT_HANG ? hang_object(&analysis->hang)
-                                                            : cJSON_CreateNull());
+    json_hang_add(root, analysis);
 
     cJSON *ranks = cJSON_AddArrayToObject(root, "ranks");
     VEC_EACH (rank, analysis->ranks)

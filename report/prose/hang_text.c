@@ -2,145 +2,11 @@
 
 #include <inttypes.h>
 
-#define MAX_RANKS_SHOWN 8
-#define MAX_KERNEL_NAME_LENGTH 120
+#include "report/prose/member_text.h"
+#include "report/prose/stack_text.h"
 
-/* The name of a gloo or MPI group only counts the groups with the same members, so the ranks are
- * added. */
-static void put_collective(FILE *out, enum collective_op op, int64_t sequence,
-                           const struct group *group, int world_size)
-{
-    fputs(op_name(op), out);
-    if (sequence != UNKNOWN)
-        fprintf(out, " %" PRId64, sequence);
-    fprintf(out, " of %s", group->name);
-    if (group->members.count && group->size != world_size) {
-        char *ranks = rank_list_format(group->members.items, group->members.count);
-        fprintf(out, " [ranks %s]", ranks);
-        free(ranks);
-    }
-}
-
-static void describe_phase(FILE *out, const struct final_state *final)
-{
-    static const char *const phases[] = {
-        [SPAN_INPUT] = "in the data loader",      [SPAN_FORWARD] = "in the forward pass",
-        [SPAN_BACKWARD] = "in the backward pass", [SPAN_OPTIMIZER] = "in the optimizer",
-        [SPAN_GC] = "in garbage collection",      [SPAN_BLOCKED] = "blocked on communication"};
-    const char *is = final->is_running ? "has been" : "was";
-    if (final->phase >= 0)
-        fprintf(out, " It %s %s for %s.", is, phases[final->phase],
-                format_duration(max64(final->time - final->phase_start, 0)).text);
-    if (final->range)
-        fprintf(out, " It %s in the NVTX range \"%s\".", final->is_running ? "is" : "was",
-                final->range);
-    if (final->stuck_kernel)
-        fprintf(out, " Its GPU had not finished the kernel %.*s.", MAX_KERNEL_NAME_LENGTH,
-                final->stuck_kernel);
-    if (final->process_state == 'T' || final->process_state == 't')
-        fprintf(out, " Its process %s stopped by a signal or a debugger.", is);
-    else if (final->process_state == 'D')
-        fprintf(out, " Its process %s blocked in the kernel, as on a disk or a driver.", is);
-}
-
-static void describe_calls(FILE *out, const struct hang_member *member)
-{
-    const struct rank_summary *summary = member->summary;
-    const struct open_call *elsewhere = NULL;
-    const struct call *last = NULL;
-    VEC_EACH (call, summary->final.open_calls)
-        if (call != member->call && call->failed_at == UNKNOWN &&
-            (!elsewhere || call->entered < elsewhere->entered) &&
-            (!member->call || call->entered < member->call->entered) &&
-            call->progress != PROGRESS_ENQUEUED)
-            elsewhere = call;
-    VEC_EACH (call, summary->calls)
-        if (call->end != UNKNOWN && (!last || call->end >= last->end))
-            last = call;
-    if (member->call && member->state == MEMBER_ABSENT)
-        fputs(" It came only after others had given up.", out);
-    if (elsewhere) {
-        fputs(" It had not left ", out);
-        put_collective(out, elsewhere->op, elsewhere->sequence,
-                       &summary->groups.items[elsewhere->group], summary->world_size);
-        fputs(".", out);
-    }
-    if (last) {
-        fputs(" It last finished ", out);
-        put_collective(out, last->op, last->sequence, &summary->groups.items[last->group],
-                       summary->world_size);
-        fprintf(out, ", %s %s.", format_duration(max64(summary->final.time - last->end, 0)).text,
-                summary->final.is_running ? "ago" : "before its end");
-    } else if (summary->final.earlier_progress != UNKNOWN) {
-        fprintf(
-            out, " It finished nothing in its last %s.",
-            format_duration(max64(summary->final.time - summary->final.earlier_progress, 0)).text);
-    }
-    if (summary->steps.count)
-        fprintf(out, " Its last whole step was %" PRId64 ".", VEC_LAST(summary->steps).number);
-}
-
-char *hang_text_last_activity(const struct hang_member *member)
-{
-    const struct rank_summary *summary = member->summary;
-    char *text = NULL;
-    size_t length = 0;
-    FILE *out = open_memstream(&text, &length);
-    if (!out)
-        return xstrdup("");
-    describe_phase(out, &summary->final);
-    describe_calls(out, member);
-    if (summary->final.has_end)
-        fprintf(out, " It ended: %s.", summary->ending);
-    else
-        fputs(summary->final.is_running ? " It still runs." : " Its file has no end.", out);
-    fclose(out);
-    memmove(text, text + 1, length);
-    return make_printable(text);
-}
-
-/* Writes "ranks 0-2", with `start` in place of the first letter. Writes nothing if there are no
- * ranks. Frees `ranks`. */
-static bool put_ranks(FILE *out, const char *start, int_vec ranks)
-{
-    bool any = ranks.count > 0;
-    char *list = rank_list_format(ranks.items, ranks.count);
-    if (any)
-        fprintf(out, "%sank%s %s", start, plural(ranks.count), list);
-    free(list);
-    VEC_FREE(ranks);
-    return any;
-}
-
-#define RANKS_WHERE(hang, member, condition)                                                       \
-    ({                                                                                             \
-        int_vec ranks = {0};                                                                       \
-        VEC_EACH (member, (hang)->members)                                                         \
-            if (condition)                                                                         \
-                VEC_PUSH(ranks, (member)->rank);                                                   \
-        ranks;                                                                                     \
-    })
-
-static void describe_member(FILE *out, const struct hang_member *member)
-{
-    char *last = hang_text_last_activity(member);
-    fprintf(out, "  Rank %d", member->rank);
-    if (member->summary->host)
-        fprintf(out, " (%s)", member->summary->host);
-    fprintf(out, ": %s\n", last);
-    free(last);
-}
-
-/* Whether the member deserves a line. Even one that entered may be what blocks the others. */
-static bool stands_out(const struct hang *hang, const struct hang_member *member)
-{
-    if (!member->summary || member->state == MEMBER_FINISHED)
-        return false;
-    const struct final_state *final = &member->summary->final;
-    bool left_early = final->time < hang->entered + hang->waited - SECOND;
-    return !member_is_waiting(member) || left_early || final->stuck_kernel ||
-           final->process_state == 'T' || final->process_state == 't';
-}
+#define MAX_LINES_SHOWN 8
+#define MAX_MEMBERS_SHOWN 3
 
 static void put_size(FILE *out, int64_t bytes)
 {
@@ -148,88 +14,248 @@ static void put_size(FILE *out, int64_t bytes)
         fprintf(out, " (%s)", format_bytes(bytes).text);
 }
 
+static void put_call(FILE *out, const struct stuck_call *call)
+{
+    const struct hang_member *waiter = stuck_call_waiter(call);
+    if (call->kind == STUCK_JOIN) {
+        fputs("start-up (init_process_group or MPI_Init)", out);
+    } else if (call->kind == STUCK_GROUP) {
+        fputs("the making of a group", out);
+        if ((int)call->members.count < waiter->summary->world_size && !call->unidentified)
+            MEMBER_TEXT_WHERE(out, " of r", call, member, true);
+    } else if (call->kind == STUCK_MESSAGE) {
+        member_text_message(out, waiter->call);
+    } else {
+        member_text_collective(out, call->op, call->sequence, call->group,
+                               waiter->summary->world_size);
+    }
+    put_size(out, call->bytes);
+    if (waiter->call && waiter->call->in_graph)
+        fputs(" in a replay of a CUDA graph", out);
+}
+
+void hang_text_write_wait(FILE *out, const struct stuck_call *call, bool still_runs)
+{
+    /* A message is told from one end, which names the other. */
+    bool is_route = call->kind == STUCK_MESSAGE && !call->needs_any;
+    bool is_one = is_route || stuck_call_count(call, member_is_waiting) == 1;
+    MEMBER_TEXT_WHERE(out, "R", call, member,
+                      is_route ? member == stuck_call_waiter(call) : member_is_waiting(member));
+    fprintf(out, "%s waited %s in ",
+            !still_runs ? ""
+            : is_one    ? " has"
+                        : " have",
+            format_duration(call->waited).text);
+    put_call(out, call);
+    if (call->kind != STUCK_MESSAGE)
+        MEMBER_TEXT_WHERE(out, ", for r", call, member, member_is_absent(member));
+    fputs(".\n", out);
+}
+
 /* Signatures are numbered in the order in which they appear. */
-static void describe_mismatch(FILE *out, const struct hang *hang)
+static void describe_mismatch(FILE *out, const struct stuck_call *call)
 {
     int signature = 0;
-    VEC_EACH (example, hang->members) {
-        if (example->signature != signature || signature++ >= MAX_RANKS_SHOWN)
+    VEC_EACH (example, call->members) {
+        if (example->signature != signature || signature++ >= MAX_LINES_SHOWN)
             continue;
-        put_ranks(out, signature == 1 ? "Mismatch: r" : "; r",
-                  RANKS_WHERE(hang, member, member->signature == example->signature));
+        MEMBER_TEXT_WHERE(out, signature == 1 ? "Mismatch: r" : "; r", call, member,
+                          member->signature == example->signature);
         fprintf(out, "%s with %s", signature == 1 ? " entered" : "", op_name(example->op));
         put_size(out, example->bytes);
         if (example->root >= 0)
             fprintf(out, " and root %" PRId64, example->root);
     }
-    fputs(signature > MAX_RANKS_SHOWN ? "; and more.\n" : ".\n", out);
+    fputs(signature > MAX_LINES_SHOWN ? "; and more.\n" : ".\n", out);
 }
 
-static void describe_all_inside(FILE *out, const struct hang *hang)
+static void describe_all_inside(FILE *out, const struct stuck_call *call)
 {
-    bool is_awaited = hang->group->on_device;
-    VEC_EACH (member, hang->members)
-        is_awaited |= member->call->blocks || member->summary->final.phase == SPAN_BLOCKED;
-    fputs(is_awaited
-              ? "Every member entered and none finished: suspect the network or a device.\n"
-              : "Every member entered, but none is blocked on it: they may be stuck elsewhere.\n",
+    fputs(stuck_call_waiter(call)->only_posted
+              ? "Every member entered, but none is blocked on it: they may be stuck elsewhere.\n"
+          : call->kind == STUCK_JOIN
+              ? "Every rank entered and none finished: check MASTER_ADDR, its port and the "
+                "network interface.\n"
+              : "Every member entered and none finished: suspect the network or a device.\n",
           out);
 }
 
-static void put_hang(FILE *out, const struct hang *hang)
+static void describe_states(FILE *out, const struct hang *hang)
 {
-    int world_size = 0;
-    VEC_EACH (member, hang->members)
-        world_size = member->summary ? member->summary->world_size : world_size;
-    put_collective(out, hang->op, hang->sequence, hang->group, world_size);
-    put_size(out, hang->bytes);
-}
-
-void hang_text_write_wait(FILE *out, const struct hang *hang)
-{
-    fprintf(out, "Just now it has waited %s in ", format_duration(hang->waited).text);
-    put_hang(out, hang);
-    put_ranks(out, ", for r", RANKS_WHERE(hang, member, member_is_absent(member)));
-    fputs(".\n", out);
-}
-
-void hang_text_write(FILE *out, const struct hang *hang)
-{
-    static const char *const endings[] = {
-        [MEMBER_ABSENT] = " never entered it.\n",
+    const struct stuck_call *root = hang_root(hang);
+    const struct open_call *own = stuck_call_waiter(root)->call;
+    const char *const endings[] = {
+        [MEMBER_ABSENT] = root->kind != STUCK_MESSAGE  ? " never entered it.\n"
+                          : own->flags & CALL_RECEIVES ? " never sent it.\n"
+                                                       : " never asked to receive it.\n",
         [MEMBER_QUEUED] = " enqueued it, but the GPU never started it.\n",
         [MEMBER_FINISHED] = " finished it.\n",
         [MEMBER_NO_FILE] = ": no file, so unknown; look there.\n",
         [MEMBER_FILE_STOPS] = ": the file stops early, as when a host dies; look there.\n",
         [MEMBER_RECORDS_LOST] = ": unknown, as records were lost or recording was off.\n"};
-    fprintf(out, "The job %s: ", hang->still_runs ? "hangs" : "hung");
-    put_hang(out, hang);
-    fputs(" did not complete.\n", out);
-    put_ranks(out, "R", RANKS_WHERE(hang, member, member_is_waiting(member)));
-    fprintf(out, " entered it and waited %s.\n", format_duration(hang->waited).text);
-    size_t other_states = hang->unidentified, shown = 0;
+    size_t other_states = root->unidentified;
     for (size_t state = 0; state < COUNT_OF(endings); state++) {
-        if (endings[state] &&
-            put_ranks(out, "R", RANKS_WHERE(hang, member, member->state == state))) {
+        if (endings[state] && MEMBER_TEXT_WHERE(out, "R", root, member, member->state == state)) {
             fputs(endings[state], out);
             other_states++;
         }
     }
-    if (hang->unidentified)
-        fprintf(out, "%d more member%s left no trace of the group.\n", hang->unidentified,
-                plural(hang->unidentified));
-    bool mismatch = false;
-    VEC_EACH (member, hang->members)
-        mismatch |= member->mismatched;
-    if (mismatch)
-        describe_mismatch(out, hang);
-    else if (other_states == 0)
-        describe_all_inside(out, hang);
-    if (hang->is_secondary)
-        fputs("This is a deadlock: the absent wait in another group. Do all ranks make their "
-              "collectives in one order?\n",
+    if (root->unidentified && root->kind == STUCK_MESSAGE)
+        fputs("The file does not say which rank is at the other end.\n", out);
+    else if (root->unidentified)
+        fprintf(out, "%d more member%s left no trace of the group.\n", root->unidentified,
+                plural(root->unidentified));
+    if (stuck_call_count(root, member_is_mismatched))
+        describe_mismatch(out, root);
+    else if (other_states == 0 && hang->blame.culprits.count + hang->blame.leads.count == 0)
+        describe_all_inside(out, root);
+}
+
+static bool lists(const int_vec *ranks, int rank)
+{
+    return ranks->count && bsearch(&rank, ranks->items, ranks->count, sizeof rank, compare_int);
+}
+
+/* The calls of a cycle, or else the ranks that wait only because of the root. */
+static void describe_other_calls(FILE *out, const struct hang *hang)
+{
+    const index_vec *cycle = &hang->blame.cycle;
+    for (size_t i = 0; i < cycle->count && i < MAX_LINES_SHOWN; i++)
+        hang_text_write_wait(out, &hang->calls.items[cycle->items[i]], hang->still_runs);
+    if (cycle->count > MAX_LINES_SHOWN)
+        fprintf(out, "And so on, through %zu calls in all.\n", cycle->count);
+    if (cycle->count)
+        return;
+    if (hang->calls.count == 2)
+        hang_text_write_wait(out, &hang->calls.items[!hang->blame.root], hang->still_runs);
+    else if (hang->calls.count > 2)
+        fprintf(out, "Ranks %s in %zu more calls.\n", hang->still_runs ? "wait" : "waited",
+                hang->calls.count - 1);
+}
+
+/* Whether the member deserves a line. Even one that entered may be what blocks the others. */
+static bool stands_out(const struct hang *hang, const struct hang_member *member)
+{
+    if (!member->summary || member->state == MEMBER_FINISHED)
+        return false;
+    /* The cycle and the stacks say as much. */
+    if (hang->blame.cycle.count && hang->stacks.count)
+        return false;
+    if (hang->blame.cause == HANG_CAUSE_HOLDS_UP)
+        return lists(&hang->blame.culprits, member->rank) ||
+               lists(&hang->blame.leads, member->rank);
+    return !member_is_waiting(member) || member->summary->final.stuck_kernel ||
+           lists(&hang->blame.leads, member->rank) || rank_is_stopped(&member->summary->final);
+}
+
+static void describe_members(FILE *out, const struct hang *hang)
+{
+    size_t shown = 0;
+    VEC_EACH (member, hang_root(hang)->members) {
+        if (!stands_out(hang, member) || shown++ >= MAX_MEMBERS_SHOWN)
+            continue;
+        char *last = member_text_last_activity(member);
+        fprintf(out, "  Rank %d", member->rank);
+        member_text_process(out, member->summary, false);
+        fprintf(out, ": %s\n", last);
+        free(last);
+    }
+}
+
+static void put_cause(FILE *out, const struct blame *blame)
+{
+    if (blame->cycle.count)
+        member_text_ranks(out, " in a deadlock of r", &blame->culprits);
+    else
+        member_text_ranks(out, " because of r", &blame->culprits);
+}
+
+/* "saving a checkpoint", or "working" if no more is known. */
+static const char *work_of(const struct rank_summary *summary)
+{
+    const char *phase = member_text_phase(&summary->final);
+    return phase ? phase : summary->final.never_joined ? "starting up" : "working";
+}
+
+static void describe_work(FILE *out, const struct job *job, const struct hang *hang)
+{
+    const int_vec *ranks = hang->blame.culprits.count ? &hang->blame.culprits : &hang->blame.leads;
+    int first = job_rank_index(job, ranks->items[0]);
+    bool is_one = ranks->count == 1;
+    member_text_ranks(
+        out, hang->still_runs ? "The job waits for r" : "The job ended while it waited for r",
+        ranks);
+    fprintf(out, ", which %s still %s.\n",
+            hang->still_runs ? is_one ? "is" : "are"
+            : is_one         ? "was"
+                             : "were",
+            first < 0 ? "working" : work_of(&job->ranks.items[first]));
+    hang_text_write_wait(out, hang_root(hang), hang->still_runs);
+}
+
+static void describe_call(FILE *out, const struct hang *hang)
+{
+    const struct stuck_call *root = hang_root(hang);
+    bool cannot_end = hang->blame.cause >= HANG_CAUSE_DEADLOCK;
+    fputs(hang->status == HANG_FOUND ? hang->still_runs ? "The job hangs" : "The job hung"
+          : !hang->still_runs        ? "The job may have been stuck"
+          : cannot_end               ? "The job is stuck"
+                                     : "The job may be stuck",
+          out);
+    put_cause(out, &hang->blame);
+    if (hang->blame.cycle.count) {
+        fputs(".\n", out);
+    } else if (hang->status != HANG_FOUND) {
+        fputs(hang->blame.cause == HANG_CAUSE_MISMATCH ? ": a collective is mismatched.\n" : ".\n",
               out);
-    VEC_EACH (member, hang->members)
-        if (stands_out(hang, member) && shown++ < MAX_RANKS_SHOWN)
-            describe_member(out, member);
+        hang_text_write_wait(out, root, hang->still_runs);
+        describe_states(out, hang);
+    } else {
+        fputs(": ", out);
+        put_call(out, root);
+        fputs(" did not complete.\n", out);
+        MEMBER_TEXT_WHERE(out, "R", root, member, member_is_waiting(member));
+        fprintf(out, " entered it and waited %s%s.\n", format_duration(root->waited).text,
+                stuck_call_waiter(root)->failed_at != UNKNOWN ? ", until it failed" : "");
+        describe_states(out, hang);
+    }
+    describe_members(out, hang);
+    describe_other_calls(out, hang);
+    if (hang->blame.culprits.count == 0 && root->needs_any &&
+        member_text_ranks(out, "The files cannot tell which was to send, of r", &hang->blame.leads))
+        fputs(".\n", out);
+}
+
+static void describe_silence(FILE *out, const struct job *job, const struct hang *hang)
+{
+    struct short_text length = format_duration(hang_root(hang)->waited);
+    if (hang->status >= HANG_NOT_YET) {
+        fputs(hang->status == HANG_FOUND ? hang->still_runs ? "The job hangs" : "The job hung"
+              : hang->still_runs         ? "The job may be stuck"
+                                         : "The job may have been stuck",
+              out);
+        put_cause(out, &hang->blame);
+        fputs(", outside any collective, send or receive.\n", out);
+    }
+    if (hang->status == HANG_WORKING)
+        fprintf(out, "The job %s %s, with no collective or step in its last %s.\n",
+                hang->still_runs ? "is still" : "ended while it was", work_of(job->ranks.items),
+                length.text);
+    else
+        fprintf(out, "The files show no collective or step in the job's last %s%s.\n", length.text,
+                hang->status == HANG_UNPROVEN ? ". It may have stalled where nothing is recorded"
+                                              : ", and its stacks stand still");
+    if (member_text_ranks(out, "A signal or a debugger has stopped r", &hang->blame.culprits))
+        fputs(".\n", out);
+}
+
+void hang_text_write(FILE *out, const struct job *job, const struct hang *hang, size_t stack_groups)
+{
+    if (hang_root(hang)->kind == STUCK_OUTSIDE)
+        describe_silence(out, job, hang);
+    else if (hang->status == HANG_WORKING)
+        describe_work(out, job, hang);
+    else
+        describe_call(out, hang);
+    stack_text_groups(out, &hang->stacks, hang->still_runs, stack_groups);
 }

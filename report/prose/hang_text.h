@@ -1,15 +1,13 @@
-/* A hang in plain words. */
+/* A hang, or a wait that may become one, in plain words. */
 #pragma once
 
 #include <stdio.h>
 
 #include "analysis/hang/hang.h"
 
-/* One sentence to a line. */
-void hang_text_write(FILE *out, const struct hang *hang);
+/* One sentence to a line. `stack_groups` is as for stack_text_groups. */
+void hang_text_write(FILE *out, const struct job *job, const struct hang *hang,
+                     size_t stack_groups);
 
-/* One line, for a wait that is not yet a hang. */
-void hang_text_write_wait(FILE *out, const struct hang *hang);
-
-/* What a member with a file did last, as a few sentences. The caller frees it. */
-char *hang_text_last_activity(const struct hang_member *member);
+/* "Ranks 0, 2 waited 3.00 s in allreduce 8 of gloo group 0 (80 B), for rank 1." */
+void hang_text_write_wait(FILE *out, const struct stuck_call *call, bool still_runs);

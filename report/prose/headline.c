@@ -4,6 +4,7 @@
 
 #include "analysis/steps/thresholds.h"
 #include "report/common/format.h"
+#include "report/prose/crash_text.h"
 #include "report/prose/finding_text.h"
 #include "report/prose/hang_text.h"
 #include "report/prose/straggler_text.h"
@@ -37,6 +38,7 @@ static void describe_inconclusive(FILE *out, const struct analysis *analysis)
         [REASON_UNJUDGED_STEPS] = "the job was slower in steps that cannot be judged",
         [REASON_UNMATCHED_TIME] = "much time goes to calls whose partners' records are missing",
         [REASON_SILENCE] = "the job may be stuck in GPU communication whose end was not recorded",
+        [REASON_CRASH] = "the job crashed",
     };
     fprintf(out, "Inconclusive: %s.\n", reasons[analysis->reason]);
     describe_missing(out, analysis->job, "; look there first.");
@@ -215,17 +217,31 @@ static void describe_verdict(FILE *out, const struct analysis *analysis, struct 
     describe_unseen_time(out, analysis);
 }
 
-/* Says if the job is waiting or silent at its end. A verdict on earlier steps must not read as if
- * all were well now. */
-static void describe_end(FILE *out, const struct analysis *analysis)
+static void describe_steps(FILE *out, const struct analysis *analysis, struct headline_size size)
 {
-    if (analysis->hang_status == HANG_NOT_YET)
-        hang_text_write_wait(out, &analysis->hang);
-    else if (analysis->hang_status == HANG_NONE && analysis->final_silence)
-        fprintf(out,
-                "The files show no collective or step in the job's last %s. It may have stalled "
-                "where nothing is recorded.\n",
-                format_duration(analysis->final_silence).text);
+    describe_verdict(out, analysis, size);
+    describe_long_steps(out, analysis);
+}
+
+/* A crash or a wait comes first, so that a verdict on earlier steps does not read as if all were
+ * well now. */
+static void describe_job(FILE *out, const struct analysis *analysis, struct headline_size size)
+{
+    const struct hang *hang = &analysis->hang;
+    if (analysis->crash.first) {
+        crash_text_write(out, analysis->job, &analysis->crash, hang, size.stack_groups == SIZE_MAX);
+    } else if (hang_is_news(hang)) {
+        hang_text_write(out, analysis->job, hang, size.stack_groups);
+    } else {
+        describe_steps(out, analysis, size);
+        if (hang->status != HANG_NONE)
+            hang_text_write(out, analysis->job, hang, size.stack_groups);
+        return;
+    }
+    if (analysis->verdict != VERDICT_HANG && analysis->findings.list.count && size.findings) {
+        fputs("\nUntil then:\n", out);
+        describe_steps(out, analysis, size);
+    }
 }
 
 char *headline_make(const struct analysis *analysis, struct headline_size size)
@@ -235,13 +251,7 @@ char *headline_make(const struct analysis *analysis, struct headline_size size)
     FILE *out = open_memstream(&text, &length);
     if (!out)
         return xstrdup(verdict_name(analysis->verdict));
-    if (analysis->verdict == VERDICT_HANG) {
-        hang_text_write(out, &analysis->hang);
-    } else {
-        describe_verdict(out, analysis, size);
-        describe_long_steps(out, analysis);
-    }
-    describe_end(out, analysis);
+    describe_job(out, analysis, size);
     fclose(out);
     while (length && text[length - 1] == '\n')
         text[--length] = 0;

@@ -235,12 +235,9 @@ static void print_worst(FILE *out, const struct analysis *analysis, size_t most)
     }
 }
 
-void text_report_write(FILE *out, const struct analysis *analysis,
-                       const struct view_options *options)
+static void print_tables(FILE *out, const struct analysis *analysis, bool in_full, bool is_cut)
 {
-    bool in_full = options->shows_all;
     size_t count = analysis->ranks.count, *worst_first = heatmap_ranks_worst_first(analysis);
-    bool is_cut = !in_full && count > MAX_RANKS_IN_FULL;
     struct rows rows = {analysis_stragglers_by_rank(analysis),
                         .traffic = in_full  ? SIZE_MAX
                                    : is_cut ? 2
@@ -249,18 +246,12 @@ void text_report_write(FILE *out, const struct analysis *analysis,
     for (size_t i = 0; i < (is_cut ? LARGE_JOB_ROWS : count); i++)
         VEC_PUSH(rows.rank_indices, count > MAX_RANKS_IN_FULL ? worst_first[i] : i);
     /* A typical rank, to compare the worst with. */
-    if (is_cut)
+    if (is_cut) {
         VEC_PUSH(rows.rank_indices, worst_first[(LARGE_JOB_ROWS + count) / 2]);
-    char *summary = headline_make(analysis, is_cut    ? (struct headline_size){2, 1}
-                                            : in_full ? (struct headline_size){SIZE_MAX, SIZE_MAX}
-                                                      : HEADLINE_USUAL);
-    print_wrapped(out, summary);
-    fputc('\n', out);
-    print_scope(out, analysis);
-    if (is_cut)
         fprintf(out,
                 "The worst %d ranks and a typical one follow; --all shows every rank and row.\n",
                 LARGE_JOB_ROWS);
+    }
     if (analysis->table.judged.count)
         text_charts_print(out, analysis, rows.rank_indices.items, rows.rank_indices.count);
     (analysis->traffic.rows.count ? print_waits : print_own_figures)(out, analysis, &rows);
@@ -270,8 +261,27 @@ void text_report_write(FILE *out, const struct analysis *analysis,
         print_traffic(out, analysis, rows.traffic);
     if (analysis->worst.count)
         print_worst(out, analysis, rows.worst);
-    free(summary);
     free(worst_first);
     free(rows.named);
     VEC_FREE(rows.rank_indices);
+}
+
+void text_report_write(FILE *out, const struct analysis *analysis,
+                       const struct view_options *options)
+{
+    bool in_full = options->shows_all;
+    bool is_cut = !in_full && analysis->ranks.count > MAX_RANKS_IN_FULL;
+    char *summary =
+        headline_make(analysis, is_cut    ? (struct headline_size){2, 1, 6}
+                                : in_full ? (struct headline_size){SIZE_MAX, SIZE_MAX, SIZE_MAX}
+                                          : HEADLINE_USUAL);
+    print_wrapped(out, summary);
+    free(summary);
+    fputc('\n', out);
+    print_scope(out, analysis);
+    /* The tables would push the reason for a hang or crash off the screen. */
+    if (!in_full && (analysis->crash.first || analysis->verdict == VERDICT_HANG))
+        fputs("--all adds the tables of the time before, and whole stacks.\n", out);
+    else
+        print_tables(out, analysis, in_full, is_cut);
 }

@@ -1,79 +1,5 @@
 /* Member states and the choice of the hang, from the open calls of jobs made in memory. */
-#include <stdio.h>
-
-#include "analysis/hang/hang.h"
-#include "tests/unit/call_job.h"
-#include "tests/unit/unit.h"
-
-#define ENTERED (100 * SECOND)
-#define END (130 * SECOND)
-#define ORDER 7
-#define HANG_AFTER (60 * SECOND)
-
-static struct job job;
-static struct hang hang;
-
-static void clear(void)
-{
-    VEC_FREE(hang.members);
-    job_free(&job);
-}
-
-static struct final_state *final_of(int rank)
-{
-    return &job.ranks.items[rank].final;
-}
-
-/* Every rank has made the collective before ORDER, and is killed at END. */
-static void begin(int world_size, int files)
-{
-    job = call_job_make(world_size, files, RECORDED);
-    hang = (struct hang){0};
-    for (int rank = 0; rank < files; rank++) {
-        group_note_entry(job.ranks.items[rank].groups.items, ORDER - 1, ENTERED - SECOND);
-        final_of(rank)->time = END;
-        final_of(rank)->has_end = true;
-    }
-}
-
-static struct open_call *enter(int rank, unsigned group, int64_t time)
-{
-    group_note_entry(&job.ranks.items[rank].groups.items[group], ORDER, time);
-    VEC_PUSH(final_of(rank)->open_calls, (struct open_call){.group = group,
-                                                            .sequence = ORDER,
-                                                            .bytes = 1024,
-                                                            .order = ORDER,
-                                                            .entered = time,
-                                                            .failed_at = UNKNOWN,
-                                                            .root = -1,
-                                                            .op = OP_ALLREDUCE,
-                                                            .progress = PROGRESS_STARTED});
-    return &VEC_LAST(final_of(rank)->open_calls);
-}
-
-/* `indices` gets the group's index on each of the two ranks. */
-static void add_pair(const char *name, int first, int second, unsigned indices[2])
-{
-    const int members[] = {first, second};
-    for (int i = 0; i < 2; i++)
-        indices[i] = call_job_add_group(&job, members[i], name, 2, members);
-}
-
-static enum hang_status find(void)
-{
-    VEC_FREE(hang.members);
-    return hang_find(&hang, &job, &(struct step_range){0}, HANG_AFTER);
-}
-
-static void assert_states(const char *expected)
-{
-    char states[256] = "";
-    VEC_EACH (member, hang.members)
-        snprintf(states + strlen(states), sizeof states - strlen(states), "%s%d %s%s",
-                 states[0] ? ", " : "", member->rank, member_state_name(member->state),
-                 member->mismatched ? " mismatched" : "");
-    assert_string_equal(states, expected);
-}
+#include "tests/unit/hang_job.h"
 
 TEST(the_rank_that_never_entered_is_absent)
 {
@@ -83,11 +9,11 @@ TEST(the_rank_that_never_entered_is_absent)
     enter(2, WORLD, ENTERED + 5 * SECOND);
     assert_int_equal(find(), HANG_FOUND);
     assert_states("0 inside, 1 absent, 2 inside");
-    assert_int_equal(hang.sequence, ORDER);
-    assert_int_equal(hang.op, OP_ALLREDUCE);
-    assert_int_equal(hang.entered, ENTERED);
-    assert_int_equal(hang.waited, 30 * SECOND);
-    assert_false(hang.is_secondary);
+    assert_int_equal(hang_root(&hang)->sequence, ORDER);
+    assert_int_equal(hang_root(&hang)->op, OP_ALLREDUCE);
+    assert_int_equal(hang_root(&hang)->entered, ENTERED);
+    assert_int_equal(hang_root(&hang)->waited, 30 * SECOND);
+    assert_int_equal(hang.blame.cause, HANG_CAUSE_HOLDS_UP);
     clear();
 }
 
@@ -98,7 +24,7 @@ TEST(with_all_inside_the_wait_starts_at_the_last_entry)
     enter(1, WORLD, ENTERED + 20 * SECOND);
     assert_int_equal(find(), HANG_FOUND);
     assert_states("0 inside, 1 inside");
-    assert_int_equal(hang.waited, 10 * SECOND);
+    assert_int_equal(hang_root(&hang)->waited, 10 * SECOND);
     clear();
 }
 
@@ -137,7 +63,7 @@ TEST(entering_after_a_timeout_counts_as_absent)
     enter(1, WORLD, ENTERED + 11 * SECOND);
     assert_int_equal(find(), HANG_FOUND);
     assert_states("0 inside, 1 absent");
-    assert_int_equal(hang.waited, 10 * SECOND);
+    assert_int_equal(hang_root(&hang)->waited, 10 * SECOND);
     clear();
 }
 
@@ -149,7 +75,7 @@ TEST(the_minority_is_mismatched_and_in_a_tie_all_are)
     struct open_call *last = enter(2, WORLD, ENTERED);
     assert_int_equal(find(), HANG_FOUND);
     assert_states("0 inside mismatched, 1 inside, 2 inside");
-    assert_int_equal(hang.bytes, 1024);
+    assert_int_equal(hang_root(&hang)->bytes, 1024);
     last->op = OP_ALLGATHER;
     assert_int_equal(find(), HANG_FOUND);
     assert_states("0 inside mismatched, 1 inside mismatched, 2 inside mismatched");
@@ -164,7 +90,7 @@ TEST(a_member_that_finished_is_compared_by_its_finished_call)
     group_note_entry(job.ranks.items[2].groups.items, ORDER, ENTERED);
     struct call *finished = call_job_add(&job, 2, OP_ALLREDUCE, ENTERED, ENTERED + MILLISECOND);
     finished->sequence = ORDER;
-    assert_int_equal(find(), HANG_NONE); /* it completed, and two ends were not seen */
+    assert_int_equal(find(), HANG_UNPROVEN); /* it completed, and two ends were not seen */
     finished->op = OP_BROADCAST;
     assert_int_equal(find(), HANG_FOUND);
     assert_states("0 inside, 1 inside, 2 finished mismatched");
@@ -225,9 +151,9 @@ TEST(the_cause_is_chosen_over_an_earlier_effect)
     enter(0, effect[0], ENTERED);
     enter(1, cause[0], ENTERED + SECOND);
     assert_int_equal(find(), HANG_FOUND);
-    assert_string_equal(hang.group->name, "cause");
+    assert_string_equal(hang_root(&hang)->group->name, "cause");
     assert_states("1 inside, 2 absent");
-    assert_false(hang.is_secondary);
+    assert_int_equal(hang.blame.cause, HANG_CAUSE_HOLDS_UP);
     clear();
 }
 
@@ -240,9 +166,10 @@ TEST(a_deadlock_gives_its_earliest_collective)
     enter(0, later[0], ENTERED + SECOND);
     enter(1, earlier[1], ENTERED);
     assert_int_equal(find(), HANG_FOUND);
-    assert_string_equal(hang.group->name, "earlier");
+    assert_string_equal(hang_root(&hang)->group->name, "earlier");
     assert_states("0 absent, 1 inside");
-    assert_true(hang.is_secondary);
+    assert_int_equal(hang.blame.cause, HANG_CAUSE_DEADLOCK);
+    assert_ranks(&hang.blame.culprits, "0, 1");
     clear();
 }
 
@@ -251,9 +178,10 @@ TEST(final_silence_runs_from_the_last_activity_of_any_rank)
     begin(2, 2);
     call_job_add(&job, 0, OP_ALLREDUCE, 80 * SECOND, 90 * SECOND);
     VEC_PUSH(job.ranks.items[1].steps, (struct step){1, 80 * SECOND, 95 * SECOND});
-    assert_int_equal(hang_final_silence(&job), END - 95 * SECOND);
+    assert_int_equal(find(), HANG_UNPROVEN);
+    assert_int_equal(hang_root(&hang)->waited, END - 95 * SECOND);
     final_of(0)->exited_cleanly = final_of(1)->exited_cleanly = true;
-    assert_int_equal(hang_final_silence(&job), 0);
+    assert_int_equal(find(), HANG_NONE);
     clear();
 }
 

@@ -1,8 +1,8 @@
 // The words at the top, and putting the page together.
 
-// A job with no finding opens with its verdict. Otherwise the caveats stand above the findings.
+// A job that is stuck, has crashed or has no finding opens with that. Otherwise the caveats stand above the findings.
 function showHeadline() {
-  const lines = data.caveats.split('\n').filter(line => line), count = findings.length;
+  const lines = data.caveats.split('\n').filter(line => line), count = trouble ? 0 : findings.length;
   const headline = !count ? lines.shift() :
       `${count === 1 ? 'One fix' : `${count} fixes`} would shorten this ${duration(data.step_or_run_ns)} ${report.steps.judged ? 'step' : 'run'}`;
   document.title = `ddptrace: ${count ? findings[0].title : headline}`;
@@ -10,8 +10,8 @@ function showHeadline() {
   byId('order').hidden = count < 2;
   // "balanced" says only that the ranks are alike, and would read as if nothing were wrong.
   const countsFindings = count && report.verdict !== 'inconclusive';
-  byId('verdict').textContent = countsFindings ? plural(count, 'finding') : report.verdict;
-  byId('verdict').className = countsFindings ? 'found' : report.verdict;
+  byId('verdict').textContent = countsFindings ? plural(count, 'finding') : trouble ?? report.verdict;
+  byId('verdict').className = countsFindings ? 'found' : trouble ?? report.verdict;
   byId('summary').classList.toggle('caveats', count > 0 && lines.length > 0);
   byId('summary').append(...lines.map(line => element('p', {}, line)));
   byId('scope').textContent = [
@@ -51,6 +51,7 @@ function main() {
     draw();
   }
   showHeadline();
+  showStacks();
   showFindings();
   showTables();
   byId('overview').hidden = byId('step').hidden = !chosen;

@@ -1,0 +1,23 @@
+/* Where each rank stood while the job was stuck, and which stood in the same place. */
+#pragma once
+
+#include "trace/load/job.h"
+
+struct stack_group {
+    int_vec ranks;                      /* ascending */
+    const struct rank_summary *example; /* the first of them, whose stacks hold the frames */
+    uint32_t frame;                     /* the innermost that it stayed in; NO_FRAME if unsampled */
+    bool is_native;
+    bool moves; /* it ran several lines of that frame, or several things that the frame calls */
+    bool has_culprits;
+    /* The example's other threads and loader workers that stood in the user's code. */
+    VEC(const struct stack_sample *) others;
+};
+
+typedef VEC(struct stack_group) stack_group_vec;
+
+/* Groups with `culprits` come first, and hold no other ranks. Then the smallest come first. Ranks
+ * with no sample in the span are left out. */
+stack_group_vec stack_groups_find(const struct job *job, struct interval span, bool still_runs,
+                                  const int_vec *culprits);
+void stack_groups_free(stack_group_vec *groups);

@@ -1,0 +1,88 @@
+#include "report/prose/stack_text.h"
+
+#include "report/prose/member_text.h"
+#include "report/prose/site_text.h"
+#include "trace/code_owner.h"
+
+#define MAX_CALLERS_SHOWN 3
+
+static void put_and_free(FILE *out, const char *before, char *text)
+{
+    fprintf(out, "%s%s", before, text);
+    free(text);
+}
+
+/* Decorators and the machinery of calling a module stand between a line and what it calls. */
+static bool only_passes_on(struct location at)
+{
+    return code_owner_is_hook(at.file) || at.function.length == 0 ||
+           text_is(at.function, "wrapper") || text_is(at.function, "decorate_context") ||
+           text_has(at.function, "_call_impl");
+}
+
+void stack_text_place(FILE *out, const struct stacks *stacks, uint32_t stack)
+{
+    uint32_t user = code_owner_user_frame(stacks, stack), call = NO_FRAME;
+    for (uint32_t frame = stack; frame != user; frame = stacks_frame(stacks, frame)->caller)
+        if (!only_passes_on(stacks_location(stacks, frame)) && (user || !call))
+            call = frame;
+    put_and_free(out, "",
+                 site_text_frame(stacks_location(stacks, user   ? user
+                                                         : call ? call
+                                                                : stack)));
+    if (user && call)
+        put_and_free(out, ", in ", site_text_call(stacks_location(stacks, call)));
+}
+
+void stack_text_frames(FILE *out, const struct stacks *stacks, uint32_t stack, bool in_full)
+{
+    uint32_t user = code_owner_user_frame(stacks, stack);
+    size_t shown = 0;
+    for (uint32_t frame = stack; frame; frame = stacks_frame(stacks, frame)->caller) {
+        struct location at = stacks_location(stacks, frame);
+        if (in_full ? code_owner_is_hook(at.file)
+                    : frame >= user || code_owner_of(at.file) != OWNER_USER || !at.line ||
+                          shown++ >= MAX_CALLERS_SHOWN)
+            continue;
+        put_and_free(out, in_full ? "      " : "    called from ", site_text_frame(at));
+        fputc('\n', out);
+    }
+}
+
+static void describe_group(FILE *out, const struct stack_group *group, bool in_full)
+{
+    const struct stacks *stacks = &group->example->stacks;
+    member_text_ranks(out, "  R", &group->ranks);
+    member_text_process(out, group->example, group->ranks.count > 1);
+    fputs(group->moves ? ": around " : ": ", out);
+    stack_text_place(out, stacks, group->frame);
+    fputc('\n', out);
+    if (in_full)
+        stack_text_frames(out, stacks, group->frame, true);
+    VEC_EACH (other, group->others) {
+        if (!in_full && !group->has_culprits)
+            break;
+        fprintf(out, "    its %s %d: ", (*other)->flags & STACK_OF_WORKER ? "worker" : "thread",
+                (*other)->thread);
+        stack_text_place(out, stacks, (*other)->frame);
+        fputc('\n', out);
+        if (in_full)
+            stack_text_frames(out, stacks, (*other)->frame, true);
+    }
+}
+
+void stack_text_groups(FILE *out, const stack_group_vec *groups, bool still_runs, size_t most)
+{
+    size_t hidden = 0;
+    if (groups->count)
+        fprintf(out, "Where the ranks %s:\n", still_runs ? "stand" : "stood");
+    /* The last is the crowd, which the others differ from. */
+    VEC_EACH (group, *groups) {
+        if ((size_t)(group - groups->items) + 1 < most || group == &VEC_LAST(*groups))
+            describe_group(out, group, most == SIZE_MAX);
+        else
+            hidden++;
+    }
+    if (hidden)
+        fprintf(out, "  --all shows %zu more place%s.\n", hidden, plural(hidden));
+}
