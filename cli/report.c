@@ -68,7 +68,8 @@ static bool write_report(const struct alignment *alignment, void *context, struc
     struct analysis analysis;
     analysis_run(&analysis, alignment, &request->input.steps, request->hang_after);
     /* Scripts that read JSON have always had these warnings beside a hang. */
-    if (analysis.crash.first || (hang_is_news(&analysis.hang) && strcmp(request->format, "json") != 0))
+    if (analysis.crash.first ||
+        (hang_is_news(&analysis.hang) && strcmp(request->view->format, "json") != 0))
         restatements_drop(alignment->job);
     request->view->write_report(output.stream, &analysis, &request->view_options);
     if (request->fails_on_straggler && analysis.verdict == VERDICT_STRAGGLER)
@@ -121,8 +122,8 @@ int command_report(int argc, char **argv)
         if (!take_option(&request, option))
             return STATUS_USAGE;
     }
-    request.format = choose_format(report_views, request.format, request.input.output);
-    request.view = choose_view("report", report_views, request.format, request.table);
+    const char *format = choose_format(report_views, request.format, request.input.output);
+    request.view = choose_view("report", report_views, format, request.table);
     if (!request.view)
         return STATUS_USAGE;
     request.input.job.inputs.names = operands(argc, argv);

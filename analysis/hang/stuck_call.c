@@ -79,7 +79,8 @@ void stuck_call_measure(struct stuck_call *call, bool still_runs)
 
 bool rank_file_stops(const struct final_state *final, int64_t peers_until)
 {
-    return !final->has_end && final->failure.time == UNKNOWN && final->time < peers_until - FILE_END_SLACK;
+    return !final->has_end && final->failure.time == UNKNOWN &&
+           final->time < peers_until - FILE_END_SLACK;
 }
 
 struct hang_member member_outside(const struct job *job, int rank, int64_t last_entry,

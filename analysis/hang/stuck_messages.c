@@ -40,7 +40,8 @@ static bool is_receive(const struct open_call *call)
 
 static bool names_peer(const struct open_call *call)
 {
-    return call->op == OP_SEND_RECV && (call->flags & CALL_NAMES_PEER);
+    return call->op == OP_SEND_RECV && (call->flags & CALL_NAMES_PEER) &&
+           call->progress != PROGRESS_FINISHED;
 }
 
 static struct route route_of(const struct rank_summary *summary, const struct open_call *call)
@@ -163,13 +164,14 @@ static void examine_rank(struct messages *messages, const struct rank_summary *s
     bool receives = false;
     for (int sends = 0; sends < 2 && !receives; sends++) {
         VEC_EACH (call, summary->final.open_calls) {
-            if (call->op != OP_SEND_RECV || is_receive(call) == sends ||
+            if (call->op != OP_SEND_RECV || call->progress == PROGRESS_FINISHED ||
+                is_receive(call) == sends ||
                 messages->search->found.count - before >= MAX_STUCK_ROUTES)
                 continue;
             struct hang_member waiter = member_inside(summary, call);
             if (!member_is_waiting(&waiter) || waiter.only_posted)
                 continue;
-            receives |= is_receive(call) && call->blocks;
+            receives |= is_receive(call);
             examine(messages, &waiter);
         }
     }
