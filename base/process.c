@@ -9,9 +9,23 @@
 #include "base/numbers.h"
 #include "base/text.h"
 
-#define FIELDS_FROM_STATE_TO_FLAGS 6
-#define FIELDS_FROM_STATE_TO_START 19
 #define FLAG_EXITING 4
+
+/* The fields of /proc/PID/stat, as its manual numbers them. */
+enum {
+    STAT_STATE = 3,
+    STAT_PARENT = 4,
+    STAT_FLAGS = 9,
+    STAT_THREADS = 20,
+    STAT_START = 22, /* in clock ticks since boot */
+    STAT_WAITS = 35, /* 0 for a reader who may not see the next */
+    STAT_WAIT_STATUS = 52
+};
+
+struct status {
+    char state; /* 0 if there is no such process */
+    uint64_t fields[STAT_WAIT_STATUS + 1];
+};
 
 static bool read_line(const char *path, char *line, int size)
 {
@@ -22,31 +36,50 @@ static bool read_line(const char *path, char *line, int size)
     return read;
 }
 
-static uint64_t number_after(const char *field, int skipped)
+static struct status read_status(pid_t pid)
 {
-    for (; field && skipped; skipped--)
-        field = strchr(field + 1, ' ');
-    return field ? strtoull(field, NULL, 10) : 0;
-}
-
-/* `start` is in clock ticks since boot. */
-static char read_status(pid_t pid, uint64_t *start)
-{
-    char path[64], line[1024];
+    struct status status = {0};
+    char path[64], line[1536];
     snprintf(path, sizeof path, "/proc/%d/stat", (int)pid);
     /* The program's name comes first, and may hold anything. */
     const char *name_end = read_line(path, line, sizeof line) ? strrchr(line, ')') : NULL;
     if (!name_end || strlen(name_end) < 3)
-        return 0;
-    uint64_t flags = number_after(name_end + 2, FIELDS_FROM_STATE_TO_FLAGS);
-    *start = number_after(name_end + 2, FIELDS_FROM_STATE_TO_START);
-    return flags & FLAG_EXITING ? 'Z' : name_end[2];
+        return status;
+    const char *field = name_end + 2;
+    status.state = *field;
+    for (int i = STAT_STATE + 1; i <= STAT_WAIT_STATUS && (field = strchr(field, ' ')); i++)
+        status.fields[i] = strtoull(++field, NULL, 10);
+    return status;
+}
+
+static char state_in(const struct status *status)
+{
+    return status->fields[STAT_FLAGS] & FLAG_EXITING ? 'Z' : status->state;
 }
 
 char process_state(pid_t pid)
 {
-    uint64_t start;
-    return read_status(pid, &start);
+    struct status status = read_status(pid);
+    return state_in(&status);
+}
+
+bool process_is_alive(pid_t pid)
+{
+    char state = process_state(pid);
+    return state && state != 'Z';
+}
+
+pid_t process_parent(pid_t pid)
+{
+    return (pid_t)read_status(pid).fields[STAT_PARENT];
+}
+
+bool process_zombie_status(pid_t pid, int *wait_status)
+{
+    struct status status = read_status(pid);
+    *wait_status = (int)status.fields[STAT_WAIT_STATUS];
+    return status.state == 'Z' && status.fields[STAT_THREADS] == 1 &&
+           (*wait_status || status.fields[STAT_WAITS]);
 }
 
 /* Equal for processes that see the same pids. 0 if unknown. */
@@ -62,24 +95,27 @@ static uint64_t own_pid_space(void)
 
 char *process_unique_id(pid_t pid)
 {
-    uint64_t start, space = own_pid_space();
-    return space && read_status(pid, &start)
-               ? xformat("%" PRIx64 "-%d-%" PRIu64, space, (int)pid, start)
+    uint64_t space = own_pid_space();
+    struct status status = read_status(pid);
+    return space && status.state
+               ? xformat("%" PRIx64 "-%d-%" PRIu64, space, (int)pid, status.fields[STAT_START])
                : NULL;
 }
 
 enum process_liveness process_liveness(const char *unique_id)
 {
     char *rest = NULL;
-    uint64_t space = unique_id ? strtoull(unique_id, &rest, 16) : 0, start;
+    uint64_t space = unique_id ? strtoull(unique_id, &rest, 16) : 0;
     if (space == 0 || space != own_pid_space() || *rest != '-')
         return PROCESS_ELSEWHERE;
     long pid = strtol(rest + 1, &rest, 10);
     if (pid <= 0 || pid > INT32_MAX || *rest != '-')
         return PROCESS_ELSEWHERE;
-    char state = read_status((pid_t)pid, &start);
+    struct status status = read_status((pid_t)pid);
     /* /proc may hide other users' processes. */
-    if (!state)
+    if (!status.state)
         return kill((pid_t)pid, 0) != 0 && errno == ESRCH ? PROCESS_GONE : PROCESS_ELSEWHERE;
-    return state != 'Z' && start == strtoull(rest + 1, NULL, 10) ? PROCESS_ALIVE : PROCESS_GONE;
+    return state_in(&status) != 'Z' && status.fields[STAT_START] == strtoull(rest + 1, NULL, 10)
+               ? PROCESS_ALIVE
+               : PROCESS_GONE;
 }

@@ -1,6 +1,6 @@
-/* How a process of the job talks to its recorder. It connects to the recorder's socket once, to
- * say which rank it is and to get a ring in shared memory. From then on it only writes to the ring:
- * it holds no file and runs no thread, and what it wrote outlives it. */
+/* How a process of the job talks to its recorder. It greets the recorder's socket when it starts,
+ * and connects again to say which rank it is and to get a ring in shared memory. From then on it
+ * only writes to the ring: it holds no file and runs no thread, and what it wrote outlives it. */
 #pragma once
 
 #include <stdbool.h>
@@ -18,12 +18,16 @@
 #define HOOKS_ONLY_VARIABLE "DDPTRACE_NCCL_HOOKS_ONLY"
 #define CUPTI_LIBRARY_VARIABLE "DDPTRACE_CUPTI_LIBRARY"
 #define STALL_FLUSH_VARIABLE "DDPTRACE_STALL_FLUSH_S"
+#define LET_READ_VARIABLE "DDPTRACE_SAMPLE_STACKS"
 #define LIBRARY_NAME "libddptrace.so"
-#define CHANNEL_VERSION 3
+#define CHANNEL_VERSION 4
 #define CHANNEL_CLOCK_EXCHANGES 5
+#define CHANNEL_RECORD_FIELDS 4
 
 enum channel_kind {
     CHANNEL_LIBRARIES, /* `flags` tell what the process has loaded; no reply */
+    CHANNEL_HELLO,     /* likewise, from one that may become a rank */
+    CHANNEL_RECORD,    /* from one that has no ring; no reply */
     CHANNEL_CLOCK,     /* the reply has the recorder's monotonic time */
     CHANNEL_JOIN,      /* the reply has the ring's id, KEEP_RING, or -1 */
 };
@@ -36,7 +40,9 @@ enum seen_library {
     SAW_TORCH = 2,
     SAW_PYTHON_HOOK = 4,
     SAW_MPI = 8,
-    SAW_OTHER_MPI = 16
+    SAW_OTHER_MPI = 16,
+    SAW_PYTHON = 32,
+    SAW_JOINING = 64 /* it is entering init_process_group or MPI_Init */
 };
 
 struct channel_request {
@@ -45,7 +51,11 @@ struct channel_request {
     int64_t clock_offset;     /* the process's monotonic clock minus the recorder's ... */
     int64_t clock_error;      /* ... to within this */
     int64_t epoch;
-    char environment[32768]; /* chosen NAME=VALUE strings; the message ends after the last */
+    struct {
+        int64_t time, fields[CHANNEL_RECORD_FIELDS];
+        int32_t kind;
+    } record;
+    char text[32768]; /* the record's, or chosen NAME=VALUE strings; the message ends after it */
 };
 
 struct channel_reply {

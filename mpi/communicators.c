@@ -1,21 +1,21 @@
 #include "mpi/communicators.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "collector/inject/handle_table.h"
+#include "collector/inject/life.h"
 
 static struct handle_table table;
 static struct communicator communicators[HANDLE_SLOTS];
 static bool is_singleton;
 
-/* Appends the world ranks of one side of a communicator. */
-static bool add_members(int (*get_group)(word, word *), word comm, int **members, int *count)
+/* Appends the world ranks of a group. */
+static bool add_group(word group, int **members, int *count)
 {
-    word group = 0, world = 0;
+    word world = 0;
     int size = 0;
-    if (get_group(comm, &group) != MPI_OK)
-        return false;
     mpi.group_size(group, &size);
     int *grown = realloc(*members, (*count + 2 * (size_t)size + 1) * sizeof(int));
     *members = grown ? grown : *members;
@@ -30,8 +30,25 @@ static bool add_members(int (*get_group)(word, word *), word comm, int **members
         mpi.group_free(&world);
     }
     *count += size;
+    return known;
+}
+
+static bool add_side(int (*get_group)(word, word *), word comm, int **members, int *count)
+{
+    word group = 0;
+    if (get_group(comm, &group) != MPI_OK)
+        return false;
+    bool known = add_group(group, members, count);
     mpi.group_free(&group);
     return known;
+}
+
+static bool add_members(word comm, int **members, int *count)
+{
+    int inter = 0;
+    mpi.comm_test_inter(comm, &inter);
+    return add_side(mpi.comm_group, comm, members, count) &&
+           (!inter || add_side(mpi.comm_remote_group, comm, members, count));
 }
 
 /* Takes the members from `model`, since a communicator that is still being made cannot be asked. */
@@ -48,8 +65,7 @@ static struct communicator *follow(word handle, word model)
     mpi.comm_size(model, &comm->size);
     mpi.comm_test_inter(model, &inter);
     comm->inter = inter;
-    if (add_members(mpi.comm_group, model, &members, &count) &&
-        (!inter || add_members(mpi.comm_remote_group, model, &members, &count))) {
+    if (add_members(model, &members, &count)) {
         if (is_singleton && count == 1)
             members[0] = session_rank();
         comm->group = emit_group(BACKEND_MPI, members, count);
@@ -73,7 +89,14 @@ struct communicator *communicator_of(word handle)
 static int initialise(const struct mpi_call *call, int unused)
 {
     (void)unused;
+    /* MPI_Init may go through PMPI_Init, and so come here twice. */
+    static THREAD_LOCAL bool is_inside;
+    bool is_outermost = !is_inside && !mpi.ready && call->target;
+    int64_t setup = is_outermost ? life_join_begin("MPI_Init", -1, -1) : 0;
+    is_inside = true;
     int result = mpi_forward(call), rank = 0, size = 1;
+    is_inside &= !is_outermost;
+    life_setup_end(setup, result != MPI_OK);
     if (result != MPI_OK || mpi.ready)
         return result;
     if (!mpi_library_adopt(call->target)) {
@@ -94,12 +117,41 @@ MPI_HOOK(Init_thread, 4, initialise, 0)
 
 enum creation {
     CREATED_AT_ONCE,
+    CREATED_BY_GROUP, /* only the members of its second argument take part */
     DUPLICATED_LATER
 };
 
+static int by_value(const void *a, const void *b)
+{
+    return COMPARE(*(const int *)a, *(const int *)b);
+}
+
+static int64_t begin_setup(const struct mpi_call *call, enum creation creation)
+{
+    word parent = mpi_handle(call->arguments[0]);
+    if (!mpi_is_observed(call) || is_singleton || creation == DUPLICATED_LATER ||
+        parent == mpi.comm_null)
+        return 0;
+    int saved_errno = errno, count = 0, *members = NULL;
+    int64_t setup = 0;
+    if (creation == CREATED_BY_GROUP ? add_group(mpi_handle(call->arguments[1]), &members, &count)
+                                     : add_members(parent, &members, &count)) {
+        qsort(members, count, sizeof *members, by_value);
+        uint64_t key = hash_bytes(HASH_SEED + BACKEND_MPI, members, count * sizeof *members);
+        int own = session_rank();
+        if (bsearch(&own, members, count, sizeof *members, by_value))
+            setup = life_setup_begin(&(struct setup_details){SETUP_GROUP, key, count, members});
+    }
+    free(members);
+    errno = saved_errno;
+    return setup;
+}
+
 static int create(const struct mpi_call *call, enum creation creation)
 {
+    int64_t setup = begin_setup(call, creation);
     int result = mpi_forward(call);
+    life_setup_end(setup, result != MPI_OK);
     if (result != MPI_OK || !mpi_is_observed(call))
         return result;
     bool later = creation == DUPLICATED_LATER; /* then a request comes after the new handle */
@@ -118,7 +170,7 @@ MPI4_HOOK(Comm_idup_with_info, 4, create, DUPLICATED_LATER)
 MPI_HOOK(Comm_split, 4, create, CREATED_AT_ONCE)
 MPI_HOOK(Comm_split_type, 5, create, CREATED_AT_ONCE)
 MPI_HOOK(Comm_create, 3, create, CREATED_AT_ONCE)
-MPI_HOOK(Comm_create_group, 4, create, CREATED_AT_ONCE)
+MPI_HOOK(Comm_create_group, 4, create, CREATED_BY_GROUP)
 MPI_HOOK(Cart_create, 6, create, CREATED_AT_ONCE)
 MPI_HOOK(Cart_sub, 3, create, CREATED_AT_ONCE)
 MPI_HOOK(Graph_create, 6, create, CREATED_AT_ONCE)
@@ -138,3 +190,15 @@ static int release(const struct mpi_call *call, int unused)
 
 MPI_HOOK(Comm_free, 1, release, 0)
 MPI_HOOK(Comm_disconnect, 1, release, 0)
+
+static int abort_job(const struct mpi_call *call, int unused)
+{
+    (void)unused;
+    char text[64];
+    int length =
+        snprintf(text, sizeof text, "MPI_Abort%cerror code %d", 0, (int)call->arguments[1]);
+    life_exception(text, (size_t)length + 1);
+    return mpi_forward(call);
+}
+
+MPI_HOOK(Abort, 2, abort_job, 0)

@@ -91,6 +91,9 @@ static struct placement placement_by(char *const *environment, const struct laun
     struct placement placement = {.rank = count_in(environment, launcher->rank),
                                   .world_size = count_in(environment, launcher->size),
                                   .local_rank = count_in(environment, launcher->local_rank)};
+    placement.source = launcher == launchers                 ? PLACED_BY_TORCHRUN
+                       : strcmp(launcher->rank, "RANK") == 0 ? PLACED_BY_HAND
+                                                             : PLACED_BY_LAUNCHER;
     placement.one_host = placement.world_size == 1 ||
                          count_in(environment, launcher->local_size) == placement.world_size;
     const char *hosts = environment_get(environment, "SLURM_STEP_NODELIST");
@@ -132,6 +135,11 @@ struct job_key job_key_with(struct job_key key, const char *addition)
     key.number = (uint32_t)(hash >> 32 ^ hash);
     snprintf(key.name, sizeof key.name, "%08x", key.number);
     return key;
+}
+
+struct job_key job_key_apart(struct job_key key)
+{
+    return job_key_with(key, "assumed");
 }
 
 struct job_key job_key_find(char *const *environment, int world_size, int own_port)

@@ -5,6 +5,7 @@
 #include "collector/gpu/devices.h"
 #include "collector/gpu/nccl_handles.h"
 #include "collector/gpu/nccl_plugin.h"
+#include "collector/inject/life.h"
 #include "collector/inject/rebind.h"
 
 enum {
@@ -18,10 +19,11 @@ struct unique_id {
 };
 
 static THREAD_LOCAL struct {
-    int64_t plan; /* of the operations in the open group, or 0 */
-    int depth;    /* of groups */
-    bool inside;  /* NCCL calls some of its own functions through us */
-    bool creates; /* the open group makes communicators */
+    int64_t plan;  /* of the operations in the open group, or 0 */
+    int depth;     /* of groups */
+    bool inside;   /* NCCL calls some of its own functions through us */
+    bool creates;  /* the open group makes communicators */
+    int64_t setup; /* of the first that it makes, or 0 */
 } caller;
 
 /* Declares `real`, and passes the call straight on if it is NCCL's own. */
@@ -118,6 +120,19 @@ OPERATION(ncclRecv, NCCL_RECV, peer,
           (void *data, size_t count, int type, int peer, void *comm, void *stream), data, count,
           type, peer, comm, stream)
 
+/* `size` is 0 if unknown. */
+static void begin_setup(uint64_t key, int size)
+{
+    if (!caller.setup && key)
+        caller.setup = life_setup_begin(&(struct setup_details){SETUP_GROUP, key, .size = size});
+}
+
+static void end_setup(int result)
+{
+    life_setup_end(caller.setup, result != NCCL_OK && result != NCCL_IN_PROGRESS);
+    caller.setup = 0;
+}
+
 EXPORT int ncclGroupStart(void);
 int ncclGroupStart(void)
 {
@@ -135,6 +150,7 @@ int ncclGroupEnd(void)
     int result = launched(FORWARD(), start);
     if (caller.depth == 0 && caller.creates) {
         caller.creates = false;
+        end_setup(result);
         nccl_handles_collect(real);
     }
     return result;
@@ -156,6 +172,8 @@ static int created(int result, const void *real, void **place, uint64_t hash)
 {
     hook_newer_calls(real);
     caller.creates |= caller.depth > 0;
+    if (caller.depth == 0)
+        end_setup(result);
     if (place && (result == NCCL_OK || result == NCCL_IN_PROGRESS))
         nccl_handle_created(real, place, hash, result == NCCL_OK && caller.depth == 0);
     return result;
@@ -170,6 +188,7 @@ EXPORT int ncclCommInitRank(void **comm, int size, struct unique_id id, int inde
 int ncclCommInitRank(void **comm, int size, struct unique_id id, int index)
 {
     FIND_REAL(ncclCommInitRank, comm, size, id, index);
+    begin_setup(hash_of(&id), size);
     return created(FORWARD(comm, size, id, index), real, comm, hash_of(&id));
 }
 
@@ -178,6 +197,7 @@ EXPORT int ncclCommInitRankConfig(void **comm, int size, struct unique_id id, in
 int ncclCommInitRankConfig(void **comm, int size, struct unique_id id, int index, void *config)
 {
     FIND_REAL(ncclCommInitRankConfig, comm, size, id, index, config);
+    begin_setup(hash_of(&id), size);
     return created(FORWARD(comm, size, id, index, config), real, comm, hash_of(&id));
 }
 
@@ -187,8 +207,9 @@ int ncclCommInitRankScalable(void **comm, int size, int index, int id_count, str
                              void *config)
 {
     FIND_REAL(ncclCommInitRankScalable, comm, size, index, id_count, ids, config);
-    return created(FORWARD(comm, size, index, id_count, ids, config), real, comm,
-                   hash_of(id_count > 0 ? ids : NULL));
+    uint64_t hash = hash_of(id_count > 0 ? ids : NULL);
+    begin_setup(hash, size);
+    return created(FORWARD(comm, size, index, id_count, ids, config), real, comm, hash);
 }
 
 EXPORT int ncclCommInitAll(void **comms, int size, const int *devices);
@@ -200,11 +221,21 @@ int ncclCommInitAll(void **comms, int size, const int *devices)
     return FORWARD(comms, size, devices);
 }
 
+/* 0 if unknown. */
+static int size_of(const void *real, void *comm)
+{
+    struct loaded_object library = object_at(real);
+    int (*get_size)(void *, int *) = object_symbol(&library, "ncclCommCount"), size = 0;
+    return comm && get_size && get_size(comm, &size) == NCCL_OK ? size : 0;
+}
+
 EXPORT int ncclCommSplit(void *parent, int color, int key, void **comm, void *config);
 int ncclCommSplit(void *parent, int color, int key, void **comm, void *config)
 {
     FIND_REAL(ncclCommSplit, parent, color, key, comm, config);
     uint64_t hash = nccl_handle_split(real, parent, color);
+    /* All of the parent's members meet here, whatever their colors. */
+    begin_setup(nccl_handle_split(real, parent, -1), size_of(real, parent));
     int result = FORWARD(parent, color, key, comm, config);
     return created(result, real, color < 0 ? NULL : comm, hash);
 }

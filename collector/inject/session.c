@@ -5,10 +5,12 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/shm.h>
 #include <unistd.h>
 
 #include "collector/inject/definitions.h"
+#include "collector/inject/hook.h"
 
 /* The job waits no longer than this for a recorder that is stuck, and then runs unrecorded. */
 #define REPLY_TIMEOUT_SECONDS 5
@@ -23,7 +25,7 @@ static _Atomic int64_t joins;
 static _Atomic bool may_join_as_launched = true;
 static _Atomic int seen_libraries;
 static bool rank_is_assumed;
-static pid_t joined_pid;
+static pid_t joined_pid, reader_pid;
 static THREAD_LOCAL int64_t thread_id;
 
 bool session_has_recorder(void)
@@ -47,10 +49,10 @@ static int connect_to_recorder(int flags)
     return -1;
 }
 
-static bool exchange(int link, const struct channel_request *request, size_t environment_size,
+static bool exchange(int link, const struct channel_request *request, size_t text_length,
                      struct channel_reply *reply)
 {
-    size_t size = offsetof(struct channel_request, environment) + environment_size;
+    size_t size = offsetof(struct channel_request, text) + text_length;
     if (TEMP_FAILURE_RETRY(send(link, request, size, MSG_NOSIGNAL)) != (ssize_t)size)
         return false;
     /* A signal restarts the timeout, so a job with a fast timer needs a deadline of its own. */
@@ -126,7 +128,7 @@ static struct ring *request_ring(int as_rank, int of_world_size, struct channel_
         return NULL;
     if (compare_clocks(link, &request)) {
         request.kind = CHANNEL_JOIN;
-        size_t size = copy_environment(request.environment, sizeof request.environment);
+        size_t size = copy_environment(request.text, sizeof request.text);
         if (exchange(link, &request, size, reply) && reply->value >= 0)
             memory = shmat((int)reply->value, NULL, 0);
     }
@@ -212,22 +214,78 @@ int64_t session_thread_id(void)
     return thread_id;
 }
 
-static void send_seen_libraries(void)
+/* Where Yama lets only ancestors read a process's memory, the recorder must be named. */
+static void let_recorder_read(void)
 {
-    int saved_errno = errno;
-    const int32_t request[] = {CHANNEL_VERSION, CHANNEL_LIBRARIES, seen_libraries};
-    int link = connect_to_recorder(SOCK_NONBLOCK);
-    if (link >= 0) {
-        send(link, request, sizeof request, MSG_NOSIGNAL);
-        close(link);
+    if (reader_pid > 0)
+        prctl(PR_SET_PTRACER, reader_pid, 0, 0, 0);
+}
+
+/* The kernel gives its pid as this process sees it, or 0 from another namespace. */
+static void find_reader(int link)
+{
+    struct ucred peer;
+    socklen_t size = sizeof peer;
+    if (!reader_pid && getenv(LET_READ_VARIABLE) &&
+        getsockopt(link, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid()) {
+        reader_pid = peer.pid;
+        let_recorder_read();
     }
+}
+
+/* Sends a request that has no reply, and never waits. A greeting's text is made here. */
+static void post(enum channel_kind kind, int flags, int as_rank, int of_world_size,
+                 const struct record *record)
+{
+    int saved_errno = errno, link = connect_to_recorder(SOCK_NONBLOCK);
+    struct channel_request *request = link < 0 ? NULL : calloc(1, sizeof *request);
+    if (request) {
+        size_t length = 0;
+        request->version = CHANNEL_VERSION;
+        request->kind = kind;
+        request->flags = seen_libraries | flags;
+        request->rank = as_rank;
+        request->world_size = of_world_size;
+        if (kind == CHANNEL_HELLO) {
+            find_reader(link);
+            length = copy_environment(request->text, sizeof request->text - 1);
+        } else if (record) {
+            request->record.kind = record->kind;
+            request->record.time = record->time;
+            memcpy(request->record.fields, record->fields, sizeof request->record.fields);
+            length = record->text_length < sizeof request->text ? record->text_length : 0;
+            memcpy(request->text, record->text ? record->text : "", length);
+        }
+        send(link, request, offsetof(struct channel_request, text) + length, MSG_NOSIGNAL);
+    }
+    free(request);
+    if (link >= 0)
+        close(link);
     errno = saved_errno;
 }
 
 void session_saw(enum seen_library seen_library)
 {
     if (!(atomic_fetch_or(&seen_libraries, seen_library) & seen_library))
-        send_seen_libraries();
+        post(CHANNEL_HELLO, 0, -1, -1, NULL);
+}
+
+void session_will_join(int as_rank, int of_world_size)
+{
+    if (!session_ring)
+        post(CHANNEL_HELLO, SAW_JOINING, as_rank, of_world_size, NULL);
+    else if (as_rank >= 0)
+        session_join(as_rank, of_world_size);
+}
+
+void session_write(const struct record *record)
+{
+    struct ring *ring = session_ring;
+    if (ring)
+        ring_write(ring, record->kind, record->time, record->fields, record->field_count,
+                   record->text, record->text_length);
+    else
+        post(CHANNEL_RECORD, 0, -1, -1, record);
 }
 
 /* A forked loader worker must not write into its parent's ring. */
@@ -240,6 +298,7 @@ static void leave_after_fork(void)
     join_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     thread_id = 0;
     definitions_after_fork();
+    let_recorder_read();
     errno = saved_errno;
 }
 
@@ -249,6 +308,9 @@ __attribute__((constructor)) static void on_load(void)
     if (name && strlen(name) < sizeof channel_name)
         memcpy(channel_name, name, strlen(name) + 1);
     pthread_atfork(NULL, NULL, leave_after_fork);
+    if (session_has_recorder())
+        seen_libraries |=
+            (is_python() ? SAW_PYTHON : 0) | (object_named("libmpi").name ? SAW_MPI : 0);
     session_saw(SAW_LIBRARY);
 }
 
@@ -267,10 +329,8 @@ __attribute__((destructor)) static void on_unload(void)
     int found = 0;
     if (joins == 0)
         dl_iterate_phdr(spot_library, &found);
-    if (found) {
-        seen_libraries |= found;
-        send_seen_libraries();
-    }
+    if (found)
+        post(CHANNEL_LIBRARIES, found, -1, -1, NULL);
 }
 
 /* AddressSanitizer aborts a program in which another library is preloaded, unless told this. */

@@ -21,6 +21,12 @@ bool session_join(int rank, int world_size);
  * process has joined, or was forked from one that has. */
 bool session_join_as_launched(void);
 
+/* Call on entering a call that ends in session_join. `rank` is -1 if it is not known yet. */
+void session_will_join(int rank, int world_size);
+
+/* For a rare record of CHANNEL_RECORD_FIELDS at most, which is wanted even before joining. */
+void session_write(const struct record *record);
+
 /* -1 before joining. */
 int session_rank(void);
 int session_world_size(void);

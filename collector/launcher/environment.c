@@ -92,6 +92,8 @@ void environment_add_collector(const struct record_config *config, const char *c
         add_to_list("LD_PRELOAD", has_space ? LIBRARY_NAME : library, false);
         add_to_list("PYTHONPATH", python, true);
         setenv(CHANNEL_VARIABLE, channel, true);
+        if (config->stack_hz)
+            setenv(LET_READ_VARIABLE, "1", true);
         add_gpu_sources(config, library);
     }
     free(python);

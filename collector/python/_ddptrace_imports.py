@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import sys
 
 TYPE_CHECKING = False  # Importing typing would slow every interpreter's start.
@@ -18,7 +19,8 @@ WATCHED = (
     "lightning.fabric",
     "lightning_fabric",
 )
-HOOKS_MODULE = "_ddptrace_torch"
+# Each needs only those before it.
+OWN_MODULES = ("_ddptrace_native", "_ddptrace_crashes", "_ddptrace_groups", "_ddptrace_torch")
 
 
 class Watcher:
@@ -53,19 +55,34 @@ class Watcher:
         except (AttributeError, TypeError):
             pass  # The recorder reports PyTorch without hooks.
 
+    def load(self, wanted: str) -> ModuleType:
+        """Our folder is no longer on the job's path."""
+        from importlib.util import module_from_spec, spec_from_file_location
+
+        for name in OWN_MODULES[: OWN_MODULES.index(wanted) + 1]:
+            if name not in sys.modules:
+                spec = spec_from_file_location(name, f"{self.folder}/{name}.py")
+                assert spec and spec.loader
+                sys.modules[name] = module_from_spec(spec)
+                spec.loader.exec_module(sys.modules[name])
+        return sys.modules[wanted]
+
+    def record_last_exception(self) -> None:
+        """For a script that fails without PyTorch, whose hooks would have seen it sooner."""
+        try:
+            if hasattr(sys, "last_value") and "_ddptrace_crashes" not in sys.modules:
+                self.load("_ddptrace_crashes").record(sys.last_value)
+        except Exception:
+            pass  # The exit status still tells of the failure.
+
     def run_hooks(self, module: ModuleType) -> None:
         try:
-            if HOOKS_MODULE not in sys.modules:
-                from importlib.util import module_from_spec, spec_from_file_location
-
-                spec = spec_from_file_location(HOOKS_MODULE, f"{self.folder}/{HOOKS_MODULE}.py")
-                assert spec and spec.loader
-                sys.modules[HOOKS_MODULE] = module_from_spec(spec)
-                spec.loader.exec_module(sys.modules[HOOKS_MODULE])
-            sys.modules[HOOKS_MODULE].install_for(module)
+            self.load("_ddptrace_torch").install_for(module)
         except Exception:
             pass  # As above.
 
 
 def watch_for_torch(folder: str) -> None:
-    sys.meta_path.insert(0, Watcher(folder))
+    watcher = Watcher(folder)
+    sys.meta_path.insert(0, watcher)
+    atexit.register(watcher.record_last_exception)

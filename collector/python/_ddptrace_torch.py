@@ -1,33 +1,27 @@
-"""Marks steps, phases, garbage collections and process groups in an unmodified PyTorch job.
+"""Marks steps, phases and garbage collections in an unmodified PyTorch job.
 
 The hooks go on classes and modules, never on the job's own objects, which it may pickle.
 """
 
 from __future__ import annotations
 
-import atexit
-import ctypes
 import functools
 import gc
 import os
 import sys
-import time
-from typing import Any, Callable
+from typing import Any
 
-Function = Callable[..., Any]
+import _ddptrace_crashes as crashes
+import _ddptrace_groups as groups
+from _ddptrace_native import Function, native, note
 
 # enum span_kind in trace/format/rank_format.h
 INPUT, FORWARD, BACKWARD, OPTIMIZER = range(4)
 MOST_INPUTS = 32
 
-# PyDLL keeps the interpreter lock, so a hook never makes the job's threads switch.
-native = ctypes.PyDLL(None)
-native.ddptrace_builtin.restype = ctypes.py_object
-begin, end, end_step, on_gc, set_input_size = map(native.ddptrace_builtin, range(5))
-
-
-def note(sentence: str) -> None:
-    native.ddptrace_note(sentence.encode(errors="replace"))
+begin, end, end_step, on_gc, set_input_size = map(
+    native.ddptrace_builtin, (b"begin", b"end", b"end_step", b"on_gc", b"set_input_size")
+)
 
 
 class Steps:
@@ -109,57 +103,6 @@ def timed(kind: int, function: Function) -> Function:
             end(kind)
 
     return with_span
-
-
-def announce_group(members: list[int]) -> None:
-    native.ddptrace_group_end((ctypes.c_int * len(members))(*members), len(members))
-
-
-def let_threads_finish() -> None:
-    time.sleep(0.02)
-
-
-def after_new_group(result: Any, args: tuple[Any, ...]) -> None:
-    size, rank, members, backend = args[:4]
-    if not members and rank >= 0:  # the default group
-        if not any(known in str(backend) for known in ("gloo", "nccl", "mpi", "undefined")):
-            note(f"collectives of the {backend} backend are not recorded by this version.")
-        native.ddptrace_join(rank, size)
-        # PyTorch aborts if a gloo thread still wants the interpreter lock when Python shuts down,
-        # and recording shifts the timing. A pause lets such a thread finish.
-        atexit.unregister(let_threads_finish)
-        atexit.register(let_threads_finish)
-    announce_group(list(members or range(size)))
-
-
-def after_split_group(result: Any, args: tuple[Any, ...]) -> None:
-    distributed = sys.modules["torch.distributed"]
-    if isinstance(result, distributed.ProcessGroup):
-        announce_group(distributed.get_process_group_ranks(result))
-
-
-def creating_group(function: Function, after: Function) -> Function:
-    @functools.wraps(function)
-    def with_members(*args: Any, **kwargs: Any) -> Any:
-        native.ddptrace_group_begin()
-        result = function(*args, **kwargs)
-        try:
-            after(result, args)
-        except Exception as error:
-            note(f"a process group's members could not be read: {error!r}.")
-        return result
-
-    return with_members
-
-
-def hook_groups(torch: Any) -> None:
-    if not torch.distributed.is_available():
-        return
-    c10d = torch.distributed.distributed_c10d
-    c10d._new_process_group_helper = creating_group(c10d._new_process_group_helper, after_new_group)
-    if hasattr(c10d, "split_group"):
-        c10d.split_group = creating_group(c10d.split_group, after_split_group)
-        torch.distributed.split_group = c10d.split_group
 
 
 def hook_input(torch: Any) -> None:
@@ -248,7 +191,9 @@ def hide_from_compiler(eval_frame: Any) -> None:
 # What each hook is for, and the module that it needs. _ddptrace_imports watches for those.
 HOOKS: tuple[tuple[str, str, Function], ...] = (
     ("torch.compile's flag", "torch", find_compile_flag),
-    ("process groups", "torch", hook_groups),
+    ("process groups", "torch", groups.hook_groups),
+    ("uncaught exceptions", "torch", crashes.watch_uncaught),
+    ("exceptions in new processes", "torch", crashes.watch_child_processes),
     ("the data loader", "torch", hook_input),
     ("forward passes", "torch", hook_forward),
     ("backward passes", "torch", hook_backward),

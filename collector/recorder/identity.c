@@ -39,6 +39,23 @@ static void add_nccl_settings(cJSON *json, char *const *environment)
     }
 }
 
+static char *print_and_delete(cJSON *json)
+{
+    char *printed = cJSON_PrintUnformatted(json), *text = xstrdup(printed ? printed : "");
+    cJSON_free(printed);
+    cJSON_Delete(json);
+    return text;
+}
+
+char *identity_set_apart(const struct record *identity, const struct job_key *key)
+{
+    cJSON *json = cJSON_ParseWithLength(identity->text, identity->text_length);
+    cJSON_DeleteItemFromObject(json, "is_starting");
+    cJSON_ReplaceItemInObject(json, "rank_is_assumed", cJSON_CreateTrue());
+    cJSON_ReplaceItemInObject(json, "job", cJSON_CreateString(key->name));
+    return print_and_delete(json);
+}
+
 char *identity_describe(const struct recording_setup *setup)
 {
     char host[HOST_SIZE] = "";
@@ -46,7 +63,10 @@ char *identity_describe(const struct recording_setup *setup)
     cJSON *json = cJSON_CreateObject();
     cJSON_AddNumberToObject(json, "rank", setup->rank);
     cJSON_AddNumberToObject(json, "world_size", setup->world_size);
-    cJSON_AddBoolToObject(json, "rank_is_assumed", setup->assumed);
+    cJSON_AddBoolToObject(json, "rank_is_assumed",
+                          setup->assumed && (!setup->is_starting || setup->follows_rank));
+    if (setup->is_starting)
+        cJSON_AddTrueToObject(json, "is_starting");
     cJSON_AddStringToObject(json, "job", setup->key.name);
     cJSON_AddBoolToObject(json, "job_is_unique", setup->key.unique);
     cJSON_AddStringToObject(json, "launcher", setup->launcher_id);
@@ -61,8 +81,5 @@ char *identity_describe(const struct recording_setup *setup)
     cJSON_AddStringToObject(json, "detail",
                             setup->config->plan.inside == DETAIL_FULL ? "full" : "light");
     cJSON_AddStringToObject(json, "ddptrace", DDPTRACE_VERSION);
-    char *printed = cJSON_PrintUnformatted(json), *text = xstrdup(printed ? printed : "");
-    cJSON_free(printed);
-    cJSON_Delete(json);
-    return text;
+    return print_and_delete(json);
 }

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/sendfile.h>
@@ -123,6 +124,13 @@ static void discard_file(struct rank_writer *writer)
     free(writer->stem);
 }
 
+static void swap_strings(char **a, char **b)
+{
+    char *held = *a;
+    *a = *b;
+    *b = held;
+}
+
 bool rank_writer_relabel(struct rank_writer *writer, const char *stem, const char *identity)
 {
     if (writer->identity.fields[IDENTITY_PART] > 0)
@@ -131,8 +139,17 @@ bool rank_writer_relabel(struct rank_writer *writer, const char *stem, const cha
     record.text = identity;
     record.text_length = strlen(identity);
     struct rank_writer fresh;
-    bool moved =
-        rank_writer_open(&fresh, stem, writer->limit, &record) && copy_chunks(&fresh, writer);
+    /* Under the same name it is replaced at a stroke, so that a reader never sees two. */
+    bool stays = strcmp(stem, writer->stem) == 0;
+    const char *name = basename(stem);
+    char *hidden = xformat("%.*s.%s", (int)(name - stem), stem, name);
+    bool moved = rank_writer_open(&fresh, stays ? hidden : stem, writer->limit, &record) &&
+                 copy_chunks(&fresh, writer) && (!stays || rename(fresh.path, writer->path) == 0);
+    free(hidden);
+    if (moved && stays) {
+        swap_strings(&fresh.path, &writer->path);
+        swap_strings(&fresh.stem, &writer->stem);
+    }
     discard_file(moved ? writer : &fresh);
     if (moved) {
         writer->path = fresh.path;
@@ -248,6 +265,26 @@ void rank_writer_add(struct rank_writer *writer, const struct record *record)
         rank_writer_flush(writer, record->time);
 }
 
+static void free_buffers(struct rank_writer *writer)
+{
+    VEC_EACH (part, writer->full_parts)
+        free(part->path);
+    VEC_FREE(writer->full_parts);
+    VEC_FREE(writer->old_definitions);
+    VEC_FREE(writer->definitions.raw);
+    VEC_FREE(writer->events.raw);
+    VEC_FREE(writer->packed);
+}
+
+void rank_writer_discard(struct rank_writer *writer)
+{
+    VEC_EACH (part, writer->full_parts)
+        unlink(part->path);
+    discard_file(writer);
+    writer->path = NULL;
+    free_buffers(writer);
+}
+
 void rank_writer_close(struct rank_writer *writer, const struct record *last)
 {
     rank_writer_flush(writer, last->time);
@@ -255,13 +292,7 @@ void rank_writer_close(struct rank_writer *writer, const struct record *last)
     chunk_clear(&writer->definitions);
     flush(writer, last->time, last);
     close_part(writer);
-    VEC_EACH (part, writer->full_parts)
-        free(part->path);
-    VEC_FREE(writer->full_parts);
-    VEC_FREE(writer->old_definitions);
     free(writer->stem);
     free((char *)writer->identity.text);
-    VEC_FREE(writer->definitions.raw);
-    VEC_FREE(writer->events.raw);
-    VEC_FREE(writer->packed);
+    free_buffers(writer);
 }

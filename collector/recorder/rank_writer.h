@@ -48,3 +48,6 @@ void rank_writer_flush(struct rank_writer *writer, int64_t now);
 /* Writes `last`, and the count of losses, into room that was kept for them. Keeps `path`, which
  * the caller frees, and the counts. */
 void rank_writer_close(struct rank_writer *writer, const struct record *last);
+
+/* Deletes all that was written. */
+void rank_writer_discard(struct rank_writer *writer);

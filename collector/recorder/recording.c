@@ -45,28 +45,46 @@ static bool create_ring(struct recording *recording, const struct record_config 
     return true;
 }
 
+static bool has_launchers_clock(const struct recording_setup *setup)
+{
+    return abs64(setup->clock_offset) <= setup->clock_error;
+}
+
+static bool has_launchers_date(const struct recording_setup *setup)
+{
+    return has_launchers_clock(setup) && abs64(setup->epoch - setup->launcher_epoch) < MICROSECOND;
+}
+
 static void relate_clocks(struct recording *recording, const struct recording_setup *setup)
 {
-    bool one_clock = abs64(setup->clock_offset) <= setup->clock_error;
-    bool one_date = one_clock && abs64(setup->epoch - setup->launcher_epoch) < MICROSECOND;
+    bool one_clock = has_launchers_clock(setup);
     recording->launcher_epoch = setup->launcher_epoch;
-    recording->to_file_time = one_date ? setup->launcher_epoch : setup->epoch;
+    recording->to_file_time = has_launchers_date(setup) ? setup->launcher_epoch : setup->epoch;
     recording->from_launcher = recording->to_file_time + (one_clock ? 0 : setup->clock_offset);
     recording->clock_error = one_clock ? 0 : setup->clock_error;
 }
 
-static char *file_stem(const struct recording_setup *setup)
+static char *file_stem(const struct recording *recording, const struct job_key *key, int rank)
 {
     char date[32];
     struct tm parts;
-    time_t now = time(NULL);
-    strftime(date, sizeof date, "%Y%m%d-%H%M%S", gmtime_r(&now, &parts));
-    return xformat("%s/%s-%s-rank%d", setup->folder, date, setup->key.name, setup->rank);
+    strftime(date, sizeof date, "%Y%m%d-%H%M%S", gmtime_r(&recording->opened, &parts));
+    return xformat("%s/%s-%s-rank%d", recording->folder, date, key->name, rank);
+}
+
+static void adopt_identity(struct recording *recording, const struct recording_setup *setup)
+{
+    recording->rank = setup->rank;
+    recording->world_size = setup->world_size;
+    recording->key = setup->key;
+    recording->is_assumed = setup->assumed;
+    recording->is_starting = setup->is_starting;
 }
 
 static bool create_file(struct recording *recording, const struct recording_setup *setup)
 {
-    char *stem = file_stem(setup), *identity = identity_describe(setup);
+    char *stem = file_stem(recording, &setup->key, setup->rank),
+         *identity = identity_describe(setup);
     bool created = rank_writer_open(
         &recording->writer, stem,
         (struct disk_limit){setup->config->max_file_mb << 20, setup->config->drop_oldest},
@@ -104,33 +122,41 @@ static void follow_window(struct recording *recording)
     note_detail(recording, file_time_now(recording), history->count ? VEC_LAST(*history).step : 0);
 }
 
-struct recording *recording_open(const struct recording_setup *setup, bool with_ring)
+struct recording *recording_open(const struct recording_setup *setup)
 {
     struct recording *recording = xcalloc(1, sizeof *recording);
-    recording->rank = setup->rank;
-    recording->world_size = setup->world_size;
+    adopt_identity(recording, setup);
     recording->pid = setup->pid;
+    recording->folder = setup->folder;
+    recording->opened = time(NULL);
     recording->memory_id = -1;
     recording->window = setup->window;
     recording->device_log = (struct device_log){&recording->writer, &recording->history,
                                                 .comm_kernels = &setup->config->comm_kernels};
-    recording->is_assumed = setup->assumed;
     relate_clocks(recording, setup);
     if (!create_file(recording, setup)) {
         free(recording->writer.path);
         free(recording);
         return NULL;
     }
-    if (with_ring && !create_ring(recording, setup->config)) {
-        char *sentence = xformat("nothing was captured: no shared memory: %s.", strerror(errno));
-        recording_add_note(recording, sentence);
-        free(sentence);
-    }
     follow_window(recording);
     host_counters_open(&recording->counters, "", setup->pid);
+    end_watch_open(&recording->end, "", setup->pid);
     recording->sampler = sampler_start(setup->pid, setup->config);
     recording->last_progress = monotonic_ns();
     return recording;
+}
+
+void recording_add_ring(struct recording *recording)
+{
+    if (create_ring(recording, recording->window->config)) {
+        recording->reader.ring->window_opened = recording->window_was_open;
+        recording->was_ever_on = VEC_LAST(recording->history).detail != DETAIL_OFF;
+        return;
+    }
+    char *sentence = xformat("nothing was captured: no shared memory: %s.", strerror(errno));
+    recording_add_note(recording, sentence);
+    free(sentence);
 }
 
 static void take_step(struct recording *recording, const struct record *step)
@@ -156,11 +182,30 @@ static void write_record(struct recording *recording, const struct record *recor
     rank_writer_add(&recording->writer, record);
 }
 
+static void follow_life(struct recording *recording, const struct record *record)
+{
+    int kind = record->kind;
+    recording->works |= kind == RECORD_GROUP || kind == RECORD_STEP || kind == RECORD_NCCL_OP;
+    recording->has_exception |= kind == RECORD_EXCEPTION;
+    /* At once, since a launcher may kill everything when one rank fails. */
+    if (kind == RECORD_EXCEPTION)
+        recording->last_flush = 0;
+}
+
+void recording_take(struct recording *recording, struct record *record)
+{
+    record->time += recording->from_launcher;
+    recording->last_progress = monotonic_ns();
+    follow_life(recording, record);
+    write_record(recording, record);
+}
+
 static void take_from_job(void *context, struct record *record)
 {
     struct recording *recording = context;
     record->time = (int64_t)((uint64_t)record->time + recording->to_file_time);
     recording->collectives += record->kind == RECORD_ENTER || record->kind == RECORD_NCCL_OP;
+    follow_life(recording, record);
     if (record->kind == RECORD_GPU)
         watch_gpu(recording, record);
     if (record->kind == RECORD_STEP)
@@ -173,7 +218,8 @@ static void take_from_watch(void *context, struct record *record)
 {
     struct recording *recording = context;
     record->time += recording->from_launcher;
-    if (record_is_definition(record->kind) || VEC_LAST(recording->history).detail != DETAIL_OFF)
+    if (record_is_definition(record->kind) || recording->is_starting ||
+        VEC_LAST(recording->history).detail != DETAIL_OFF)
         write_record(recording, record);
 }
 
@@ -204,22 +250,42 @@ static uint64_t drain(struct recording *recording, bool gone)
     return words;
 }
 
+static bool relabel(struct recording *recording, const struct job_key *key, int rank,
+                    char *identity)
+{
+    char *stem = file_stem(recording, key, rank);
+    bool moved = rank_writer_relabel(&recording->writer, stem, identity);
+    free(identity);
+    free(stem);
+    return moved;
+}
+
 bool recording_confirm(struct recording *recording, const struct recording_setup *setup)
 {
+    struct record *identity = &recording->writer.identity;
     drain(recording, false);
     /* Its collectives so far were then those of some other job. */
     if (recording->collectives &&
         (recording->rank != setup->rank || recording->world_size != setup->world_size))
         return false;
-    char *stem = file_stem(setup), *identity = identity_describe(setup);
-    if (rank_writer_relabel(&recording->writer, stem, identity)) {
-        recording->rank = setup->rank;
-        recording->world_size = setup->world_size;
-        recording->is_assumed = false;
+    if (!recording->reader.ring) {
+        /* The file so far has the launcher's clock, and its probes are of that job's hub. */
+        if (!has_launchers_date(setup) || recording->key.number != setup->key.number)
+            return false;
+        identity->fields[IDENTITY_JOINED] = file_time_now(recording) - identity->time;
     }
-    free(identity);
-    free(stem);
-    return !recording->is_assumed;
+    if (!relabel(recording, &setup->key, setup->rank, identity_describe(setup)))
+        return false;
+    adopt_identity(recording, setup);
+    return true;
+}
+
+void recording_set_apart(struct recording *recording)
+{
+    recording->key = job_key_apart(recording->key);
+    recording->is_starting = false;
+    relabel(recording, &recording->key, recording->rank,
+            identity_set_apart(&recording->writer.identity, &recording->key));
 }
 
 /* With what the rank is doing, which is all that there is to know of one that is stuck. */
@@ -254,6 +320,9 @@ static bool is_attached(const struct recording *recording)
 static int pause_after(const struct recording *recording, uint64_t drained_words)
 {
     uint64_t capacity = recording->reader.capacity;
+    if (recording->end.has_ended || !recording->reader.ring)
+        return recording->died && recording_dead_for(recording) < SECOND ? CALM_PAUSE_MS
+                                                                         : LONGEST_PAUSE_MS;
     if (drained_words > capacity / 16)
         return BUSY_PAUSE_MS;
     if (VEC_LAST(recording->history).step == 0 || drained_words > capacity / 64)
@@ -266,7 +335,8 @@ static int pause_after(const struct recording *recording, uint64_t drained_words
 static void watch_for_death(struct recording *recording, int64_t now)
 {
     char state = process_state(recording->pid);
-    if (state && state != 'Z')
+    end_watch_update(&recording->end, state);
+    if (state && state != 'Z' && !recording->end.has_ended)
         recording->died = 0;
     else if (!recording->died && (state || !is_attached(recording)))
         recording->died = now;
@@ -286,13 +356,18 @@ int recording_advance(struct recording *recording)
     if (recording->last_probe.kind &&
         recording->last_probe_part != recording->writer.identity.fields[IDENTITY_PART])
         write_probe(recording);
-    recording->last_progress = words ? monotonic_ns() : recording->last_progress;
+    /* The ring is silent then, though the rank is not stuck. */
+    bool is_muted = recording->reader.ring && (recording->reader.ring->file_is_full ||
+                                               VEC_LAST(recording->history).detail == DETAIL_OFF);
+    recording->last_progress = words || is_muted ? monotonic_ns() : recording->last_progress;
     collect_from_watches(recording);
     int64_t now = file_time_now(recording);
-    if (words < recording->reader.capacity / 64)
+    if (words <= recording->reader.capacity / 64)
         watch_for_death(recording, now);
     if (now - recording->last_heartbeat >= HEARTBEAT_INTERVAL) {
         write_heartbeat(recording, now);
+        if (!recording->died)
+            end_watch_count_oom_kills(&recording->end);
         device_log_write_totals(&recording->device_log);
     }
     if (now - recording->last_flush >= FLUSH_INTERVAL) {
@@ -323,7 +398,41 @@ void recording_add_note(struct recording *recording, const char *sentence)
 
 bool recording_process_is_gone(const struct recording *recording)
 {
+    if (!recording->reader.ring)
+        return recording->end.has_ended;
     return recording->joined && (!is_attached(recording) || recording->reader.ring->abandoned);
+}
+
+int64_t recording_dead_for(const struct recording *recording)
+{
+    return recording->died ? file_time_now(recording) - recording->died : 0;
+}
+
+/* A process lets go of its memory before it has a status. */
+bool recording_is_over(const struct recording *recording)
+{
+    return recording_process_is_gone(recording) &&
+           (recording->end.has_ended || process_is_alive(recording->pid) ||
+            recording_dead_for(recording) > SLOWEST_DEATH);
+}
+
+static const int *known_status(const struct recording *recording, const int *wait_status)
+{
+    return wait_status                 ? wait_status
+           : recording->end.has_status ? &recording->end.wait_status
+                                       : NULL;
+}
+
+bool recording_has_failed(const struct recording *recording)
+{
+    const int *status = known_status(recording, NULL);
+    return status ? *status != 0 : recording->has_exception;
+}
+
+bool recording_was_killed(const struct recording *recording, const int *wait_status)
+{
+    wait_status = known_status(recording, wait_status);
+    return wait_status && WIFSIGNALED(*wait_status);
 }
 
 static struct record end_record(const struct recording *recording, const int *wait_status)
@@ -337,10 +446,12 @@ static struct record end_record(const struct recording *recording, const int *wa
     if (wait_status && WIFSIGNALED(*wait_status)) {
         end.fields[END_HOW] = END_SIGNALLED;
         end.fields[END_CODE] = WTERMSIG(*wait_status);
+        end.fields[END_OUT_OF_MEMORY] =
+            WTERMSIG(*wait_status) == SIGKILL && end_watch_saw_oom_kill(&recording->end);
     } else if (wait_status || exit_status >= 0) {
         end.fields[END_HOW] = END_EXITED;
         end.fields[END_CODE] = wait_status ? WEXITSTATUS(*wait_status) : exit_status;
-    } else if (is_attached(recording)) {
+    } else if (ring ? is_attached(recording) : !recording->died) {
         end.fields[END_HOW] = END_LEFT;
     }
     return end;
@@ -364,22 +475,9 @@ static void explain_gaps(struct recording *recording, bool failed)
                            "NCCL, gloo or MPI, or through a copy that is linked statically.");
 }
 
-void recording_close(struct recording *recording, const int *wait_status)
+static void free_recording(struct recording *recording)
 {
-    struct rank_writer *writer = &recording->writer;
-    drain(recording, !is_attached(recording));
-    collect_from_watches(recording);
-    device_log_close(&recording->device_log);
-    write_heartbeat(recording, file_time_now(recording));
-    struct record end = end_record(recording, wait_status);
-    explain_gaps(recording, end.fields[END_CODE] != 0);
-    rank_writer_close(writer, &end);
-    for (int reason = 0; reason < LOSS_REASON_COUNT; reason++)
-        if (writer->lost[reason])
-            say("%s: %" PRId64 " records were lost because %s", writer->path, writer->lost[reason],
-                loss_reason_text(reason));
-    if (writer->write_errno)
-        say("%s: %s", writer->path, strerror(writer->write_errno));
+    end_watch_close(&recording->end);
     if (recording->reader.ring)
         shmdt(recording->reader.ring);
     VEC_EACH (watch, recording->gpus)
@@ -389,6 +487,32 @@ void recording_close(struct recording *recording, const int *wait_status)
         sampler_stop(recording->sampler);
     host_counters_close(&recording->counters);
     VEC_FREE(recording->history);
-    free(writer->path);
+    free(recording->writer.path);
     free(recording);
+}
+
+void recording_close(struct recording *recording, const int *wait_status)
+{
+    struct rank_writer *writer = &recording->writer;
+    drain(recording, !is_attached(recording));
+    collect_from_watches(recording);
+    device_log_close(&recording->device_log);
+    write_heartbeat(recording, file_time_now(recording));
+    struct record end = end_record(recording, known_status(recording, wait_status));
+    explain_gaps(recording, end.fields[END_CODE] != 0);
+    rank_writer_close(writer, &end);
+    for (int reason = 0; reason < LOSS_REASON_COUNT; reason++)
+        if (writer->lost[reason])
+            say("%s: %" PRId64 " records were lost because %s", writer->path, writer->lost[reason],
+                loss_reason_text(reason));
+    if (writer->write_errno)
+        say("%s: %s", writer->path, strerror(writer->write_errno));
+    free_recording(recording);
+}
+
+void recording_discard(struct recording *recording)
+{
+    device_log_close(&recording->device_log);
+    rank_writer_discard(&recording->writer);
+    free_recording(recording);
 }

@@ -3,6 +3,7 @@
 
 #include "collector/clock/clock_sync.h"
 #include "collector/recorder/device_log.h"
+#include "collector/recorder/end_watch.h"
 #include "collector/recorder/gpu_watch.h"
 #include "collector/recorder/host_counters.h"
 #include "collector/stacks/sampler.h"
@@ -14,7 +15,9 @@ struct recording_setup {
     const char *launcher_id;
     struct job_key key;
     int rank, world_size;
-    bool assumed; /* the rank is the launcher's, not one that the process gave */
+    bool assumed;      /* the rank is the launcher's, not one that the process gave */
+    bool is_starting;  /* then: it counts among the launcher's ranks, until it shows otherwise */
+    bool follows_rank; /* a process before it was that rank */
     pid_t pid;
     char *const *environment;
     int64_t launcher_epoch;
@@ -25,6 +28,13 @@ struct recording_setup {
 struct recording {
     int rank, world_size;
     pid_t pid;
+    struct job_key key;
+    const char *folder;
+    time_t opened;
+    bool is_starting;
+    bool works; /* it has made a group, a collective or a step */
+    bool has_exception;
+    struct end_watch end;
     bool joined;   /* the process has had its chance to attach the ring */
     int memory_id; /* -1 when there is no ring */
     struct ring_reader reader;
@@ -49,12 +59,21 @@ struct recording {
     int64_t last_progress;   /* when the ring last held anything, by the launcher's clock */
 };
 
-/* Creates the file, and with `with_ring` the ring. Says why, if it returns NULL. */
-struct recording *recording_open(const struct recording_setup *setup, bool with_ring);
+/* Creates the file. Says why, if it returns NULL. */
+struct recording *recording_open(const struct recording_setup *setup);
 
-/* For one with an assumed rank, whose process has now told its own. False if the recording cannot
- * go on under that. */
+/* Leaves `memory_id` at -1, with a note, if it cannot. */
+void recording_add_ring(struct recording *recording);
+
+/* For one with an assumed rank, whose process has now joined or told its own. False if the
+ * recording cannot go on under that. */
 bool recording_confirm(struct recording *recording, const struct recording_setup *setup);
+
+/* Moves a starting one out of the launcher's run, into that of the processes that told no rank. */
+void recording_set_apart(struct recording *recording);
+
+/* For a record that did not come through the ring. Its time is the launcher's monotonic one. */
+void recording_take(struct recording *recording, struct record *record);
 
 /* Drains the ring, and writes when it is time. Returns the milliseconds until it is due again. */
 int recording_advance(struct recording *recording);
@@ -67,5 +86,15 @@ void recording_add_note(struct recording *recording, const char *sentence);
 /* Whether the process has ended, replaced itself, or moved on to another ring. */
 bool recording_process_is_gone(const struct recording *recording);
 
-/* `wait_status` is NULL unless the process was the launcher's own child. Frees the recording. */
+/* Whether it is gone, and nothing more will be learnt of how. */
+bool recording_is_over(const struct recording *recording);
+
+bool recording_has_failed(const struct recording *recording);
+int64_t recording_dead_for(const struct recording *recording);
+
+/* In these `wait_status` is NULL unless the supervisor has told it. */
+bool recording_was_killed(const struct recording *recording, const int *wait_status);
 void recording_close(struct recording *recording, const int *wait_status);
+
+/* Deletes the file. This and recording_close free the recording. */
+void recording_discard(struct recording *recording);

@@ -21,10 +21,13 @@ bool rank_identity_parse(const struct record *record, struct rank_identity *iden
     cJSON *json = record->kind == RECORD_IDENTITY
                       ? cJSON_ParseWithLength(record->text, record->text_length)
                       : NULL;
+    const cJSON *pid = cJSON_GetObjectItemCaseSensitive(json, "pid");
     *identity = (struct rank_identity){
         .rank = count_or_negative(json, "rank"),
         .world_size = count_or_negative(json, "world_size"),
         .rank_is_assumed = cJSON_IsTrue(cJSON_GetObjectItemCaseSensitive(json, "rank_is_assumed")),
+        .is_starting = cJSON_IsTrue(cJSON_GetObjectItemCaseSensitive(json, "is_starting")),
+        .pid = cJSON_IsNumber(pid) && pid->valueint > 0 ? pid->valueint : 0,
         .job = copy_string(json, "job"),
         .job_is_unique = cJSON_IsTrue(cJSON_GetObjectItemCaseSensitive(json, "job_is_unique")),
         .launcher = copy_string(json, "launcher"),

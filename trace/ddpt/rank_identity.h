@@ -7,6 +7,8 @@
 struct rank_identity {
     int rank, world_size;
     bool rank_is_assumed;  /* taken from the launcher, so the process may be only a helper */
+    bool is_starting;      /* the process has told no rank yet */
+    int pid;               /* 0 if unknown */
     char *job;             /* equal for all ranks of a run */
     bool job_is_unique;    /* false if another run may have the same `job` */
     char *launcher;        /* equal for ranks that one `ddptrace record` served */

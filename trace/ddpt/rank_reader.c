@@ -8,6 +8,7 @@
 #include "trace/ddpt/nccl_calls.h"
 #include "trace/ddpt/nvtx_events.h"
 #include "trace/ddpt/rank_identity.h"
+#include "trace/ddpt/rank_life.h"
 #include "trace/ddpt/rank_scanner.h"
 #include "trace/ddpt/stack_records.h"
 #include "trace/reader.h"
@@ -20,6 +21,7 @@ struct reading {
     string_vec *warnings;
     struct rank_events events;
     struct rank_calls calls;
+    struct rank_life life;
     struct nccl_join nccl;
     struct gpu_events gpu;
     struct nvtx_events nvtx;
@@ -41,34 +43,19 @@ static bool take_identity(struct reading *reading, const struct record *record)
     summary->world_size = identity.world_size;
     summary->host = identity.host;
     summary->affinity = identity.affinity;
-    summary->final.time = record->time;
+    summary->final.time = summary->final.started = record->time;
+    summary->final.pid = identity.pid;
+    reading->life.is_starting = identity.is_starting;
+    /* The time before it joined is no part of its window. */
+    reading->life.window_start =
+        record->time + min64(max64(record->fields[IDENTITY_JOINED], 0), MAX_DURATION);
     identity.host = identity.affinity = NULL;
     reading->liveness = process_liveness(identity.process);
     rank_identity_free(&identity);
     if (record->fields[IDENTITY_PART] == 0)
-        rank_events_instant(&reading->events, "start", record->time,
+        rank_events_instant(&reading->events, "start", reading->life.window_start,
                             (struct text){record->text, record->text_length});
     return true;
-}
-
-static void take_end(struct reading *reading, const struct record *record)
-{
-    struct rank_summary *summary = reading->summary;
-    int64_t how = record->fields[END_HOW], code = record->fields[END_CODE];
-    free(summary->ending);
-    summary->ending = how == END_EXITED      ? xformat("exit status %" PRId64, code)
-                      : how == END_SIGNALLED ? xformat("killed by signal %" PRId64, code)
-                      : how == END_LEFT      ? xstrdup("still running when its recording stopped")
-                                             : xstrdup("killed, or ended by _exit");
-    summary->final.time = record->time;
-    summary->final.has_end = how != END_LEFT;
-    summary->final.exited_cleanly = how == END_EXITED && code == 0;
-    if (how == END_SIGNALLED || how == END_LEFT || (how == END_EXITED && code != 0))
-        WARN(reading->warnings, "%s: rank %d did not end normally: %s.", summary_path(summary),
-             summary->rank, summary->ending);
-    char args[128];
-    snprintf(args, sizeof args, "{\"how\":\"%s\"}", summary->ending);
-    rank_events_instant(&reading->events, "end", record->time, text_of(args));
 }
 
 /* Each part of a recording repeats the notes, so each is given once. */
@@ -136,16 +123,21 @@ static bool take_record(struct reading *reading, const struct record *record)
     case RECORD_NOTE:
         take_note(reading, record);
         return true;
-    case RECORD_SPAN:
     case RECORD_STEP:
+        reading->life.last_step = record->time;
+        return rank_events_span(&reading->events, record);
+    case RECORD_SPAN:
         return rank_events_span(&reading->events, record);
     case RECORD_PROBE:
         take_probe(reading, record);
         return true;
     case RECORD_LOSS:
         return take_loss(reading, record);
+    case RECORD_SETUP:
+    case RECORD_SETUP_END:
+    case RECORD_EXCEPTION:
     case RECORD_END:
-        take_end(reading, record);
+        rank_life_take(&reading->life, record);
         return true;
     case RECORD_HEARTBEAT:
         take_heartbeat(reading, record);
@@ -270,6 +262,7 @@ static void finish(struct reading *reading)
     nccl_join_free(&reading->nccl);
     gpu_events_finish(&reading->gpu, reading->warnings);
     rank_calls_finish(&reading->calls, reading->warnings);
+    rank_life_finish(&reading->life, reading->warnings);
     stack_records_finish(&reading->stacks, reading->warnings);
     rank_events_free(&reading->events);
     names_free(&reading->notes);
@@ -284,6 +277,7 @@ static bool read_source(struct rank_summary *summary, struct event_sink sink, bo
         .events = {summary, sink, for_timeline, source->since, .detail = DETAIL_FULL}};
     reading.calls.events = reading.gpu.events = reading.nvtx.events = reading.stacks.events =
         &reading.events;
+    reading.life.events = &reading.events;
     reading.gpu.nccl = &reading.nccl;
     size_t part_count = source->earlier_parts.count + 1;
     for (size_t i = 0; i < part_count; i++) {

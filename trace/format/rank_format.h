@@ -78,7 +78,8 @@ static inline int record_is_definition(int kind)
 
 /* The fields of each kind. A later version may append fields; readers ignore those. */
 enum {
-    IDENTITY_PART, /* counts the files that this recording has filled before */
+    IDENTITY_PART,   /* counts the files that this recording has filled before */
+    IDENTITY_JOINED, /* how long after its start the process got its ring, and its events begin */
     IDENTITY_FIELDS
 };
 enum {
@@ -158,6 +159,8 @@ enum {
 enum {
     END_HOW,
     END_CODE,
+    END_OUT_OF_MEMORY, /* the kernel killed a process of its cgroup for that, as it died of SIGKILL
+                        */
     END_FIELDS
 };
 
@@ -268,7 +271,7 @@ static inline const char *loss_reason_text(enum loss_reason reason)
 enum end_how {
     END_EXITED = 1,    /* END_CODE is the status */
     END_SIGNALLED = 2, /* END_CODE is the signal */
-    END_VANISHED = 3,  /* not the launcher's own child, and gone without calling exit() */
+    END_VANISHED = 3,  /* gone without calling exit(), and nobody told how */
     END_LEFT = 4,      /* still running when this file was closed */
 };
 

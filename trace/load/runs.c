@@ -103,9 +103,10 @@ static void group_into_runs(const struct identified_file *files, size_t count, r
                                                      : xstrdup(identity->job),
                                   .reader = file->reader,
                                   .started = file->identity.start,
-                                  .world_size = identity->world_size});
+                                  .world_size = identity->world_size,
+                                  .is_helper = true});
         }
-        VEC_LAST(*runs).is_helper |= file->is_helper;
+        VEC_LAST(*runs).is_helper &= file->is_helper;
         open.has_rank[identity->rank] = true;
         open.hub = open.hub ? open.hub : file->identity.hub;
         open.end = max64(open.end, file->identity.end);

@@ -1,0 +1,45 @@
+/* A rank as a launcher started it, and the processes that may turn out to be it. See roster.h. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/memory.h"
+#include "collector/config/placement.h"
+
+/* How much a process looks like a rank. */
+enum likeness {
+    LIKE_ANY_PROGRAM,
+    LIKE_PYTHON,
+    LIKE_TRAINING, /* it has loaded PyTorch or MPI, or uses a GPU */
+    LIKE_JOINING
+};
+
+struct candidate {
+    pid_t pid;
+    enum likeness likeness;
+    string_vec environment; /* ends in NULL */
+};
+
+struct seat {
+    pid_t root; /* the process that the launcher started */
+    struct placement placement;
+    enum likeness least; /* that a candidate needs */
+    bool is_told;        /* by the process itself, and not by its variables */
+    bool is_guess;       /* by variables that no launcher is known to have set */
+    bool is_launcher;    /* it started ranks, so it is none */
+    bool was_used; /* a process under it has been recorded, and what follows may be a helper */
+    VEC(struct candidate) candidates; /* oldest first */
+    struct recording *recording;      /* or NULL */
+    enum likeness likeness;           /* of the recording's process */
+};
+
+/* Adds the process, or updates it. */
+void seat_offer(struct seat *seat, pid_t pid, enum likeness likeness, char *const *environment);
+
+/* The likeliest that lives, and of those the oldest; or NULL. */
+const struct candidate *seat_best(struct seat *seat);
+
+/* Forgets the candidates, and takes only likely ones from now on. */
+void seat_use_up(struct seat *seat);
+
+void seat_free(struct seat *seat);
