@@ -67,7 +67,7 @@ enum record_kind {
     RECORD_FRAME = 57,
     RECORD_SETUP = 60, /* see rank_format_life.h */
     RECORD_SETUP_END = 61,
-    RECORD_SPAN_NAME = 62, /* text: the name of a SPAN_NAMED */
+    RECORD_SPAN_NAME = 62, /* text: a SPAN_NAMED's name, or what a compile was for */
     RECORD_KIND_LIMIT = 64,
 };
 
@@ -130,6 +130,10 @@ enum {
     PHASE_FIELDS
 };
 enum {
+    SPAN_NAME_ID,
+    SPAN_NAME_FIELDS
+};
+enum {
     STEP_DURATION,
     STEP_NUMBER,
     STEP_FIELDS
@@ -139,6 +143,7 @@ enum {
     HEARTBEAT_PHASE,       /* the span kind that the rank is inside, plus 1; 0 for none */
     HEARTBEAT_PHASE_AGE,   /* in milliseconds */
     HEARTBEAT_STATE,       /* the process's letter in /proc, such as 'T' when stopped; or 0 */
+    HEARTBEAT_SPAN_NAME,   /* the id of the name, in a SPAN_NAMED */
     HEARTBEAT_FIELDS
 };
 enum {
@@ -233,10 +238,26 @@ enum call_flag {
     X(SPAN_RECOMPILE, "recompile")                                                                 \
     X(SPAN_NAMED, "span of the script's")
 
-/* SPAN_VALUE is the generation for SPAN_GC, and 1 for a SPAN_FORWARD that was inferred. */
+/* SPAN_VALUE is the generation for SPAN_GC, and 1 for a SPAN_FORWARD that was inferred. From
+ * SPAN_COMPILE on it is the id of a RECORD_SPAN_NAME, or 0. */
 enum span_kind {
     SPAN_KINDS(AS_ENUMERATOR) SPAN_KIND_COUNT
 };
+
+/* The rare ones, in which a rank does not train. */
+static inline int span_is_pause(int64_t kind)
+{
+    return kind >= SPAN_CHECKPOINT && kind <= SPAN_RECOMPILE;
+}
+
+#define LONG_SPAN 5000000 /* nanoseconds */
+
+/* Without the blocked spans no wait could be told to be exposed. The others keep a cause. */
+static inline int span_is_kept_in_light(enum span_kind kind, int64_t duration)
+{
+    int may_be_cause = kind == SPAN_INPUT || kind == SPAN_GC || kind == SPAN_NAMED;
+    return kind == SPAN_BLOCKED || span_is_pause(kind) || (may_be_cause && duration >= LONG_SPAN);
+}
 
 enum loss_reason {
     LOSS_BUFFER_FULL,
