@@ -29,6 +29,7 @@ enum cause {
     X(HOST_PAUSE, "pause")                                                                         \
     X(HOST_OR_LOADER, "no_loader_seen")                                                            \
     X(HOST_SLOW, "slow_host") /* many operators take longer to launch */                           \
+    X(BY_STACKS, "by_stacks") /* its times are then all of the rank's own */                       \
     X(WORK_MORE, "more")                                                                           \
     X(WORK_LARGER, "larger")                                                                       \
     X(COMPUTE_SIZES_UNKNOWN, "sizes_unknown")

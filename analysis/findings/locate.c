@@ -24,10 +24,14 @@ static struct side_rank *add(struct search *search, enum side_index side, int ra
     return side_add(&search->sides[side], search->job, set->table, rank_index, steps);
 }
 
+static double own_time_of(const struct search *search, enum side_index side)
+{
+    return search->own_time[side] / fmax((double)search->sides[side].step_count, 1);
+}
+
 static double excess_of(const struct search *search)
 {
-    return search->own_time[SIDE_OWN] / fmax((double)search->sides[SIDE_OWN].step_count, 1) -
-           search->own_time[SIDE_USUAL] / fmax((double)search->sides[SIDE_USUAL].step_count, 1);
+    return own_time_of(search, SIDE_OWN) - own_time_of(search, SIDE_USUAL);
 }
 
 /* The finding's ranks, or else all, thinned out evenly. The caller frees it. */
@@ -93,25 +97,35 @@ static void compare_by_turns(struct search *search, const struct finding *findin
     }
 }
 
+/* Of the time in which a rank is blocked in communication, what is no wait for a peer. */
+static void look_at_transfers(struct side_rank *rank, const struct rank_waits *waits)
+{
+    interval_set blocked = side_host_waits(rank->summary);
+    side_rank_look_within(rank, &blocked);
+    side_rank_leave_out(rank, &waits->wait);
+    VEC_FREE(blocked);
+}
+
 /* For what all ranks do in every step, there is nothing to compare with. */
 static void look_at_all(struct search *search, const struct finding *finding, const int_vec *ranks)
 {
+    const struct step_set *set = search->measures->set;
+    size_t rank_count = search->job->ranks.count;
+    struct rank_waits *waits =
+        finding->cause == CAUSE_NETWORK ? waits_by_rank(&set->arrivals, rank_count) : NULL;
     VEC_EACH (rank_index, *ranks) {
-        struct side_rank *rank =
-            add(search, SIDE_OWN, *rank_index, &search->measures->set->table->judged);
+        struct side_rank *rank = add(search, SIDE_OWN, *rank_index, &set->table->judged);
         if (!rank)
             continue;
-        const struct activity *activity = &rank->summary->activity;
-        interval_set set =
-            finding->kind == FINDING_INPUT ? (interval_set){0} : side_host_waits(rank->summary);
-        if (finding->kind == FINDING_LAUNCH) {
-            intervals_unite(&set, &activity->input);
-            side_rank_look_outside(rank, &set);
-        } else {
-            side_rank_look_within(rank, finding->kind == FINDING_INPUT ? &activity->input : &set);
-        }
-        VEC_FREE(set);
+        if (waits)
+            look_at_transfers(rank, &waits[*rank_index]);
+        else if (finding->kind == FINDING_INPUT)
+            side_rank_look_within(rank, &rank->summary->activity.input);
+        else
+            side_rank_leave_out(rank, &rank->summary->activity.input);
     }
+    if (waits)
+        waits_free(waits, rank_count);
 }
 
 /* A host that runs ahead of its GPU waits for it in places that have nothing to do with why. */
@@ -144,9 +158,11 @@ enum cause site_cause(const struct site *site, enum cause cause)
         return load == LOAD_THROTTLING ? CAUSE_THROTTLING : CAUSE_CPU_CONTENTION;
     if (where->outcome != WHERE_FOUND || cause == CAUSE_NETWORK)
         return cause;
-    return where->is_saving                                    ? CAUSE_CHECKPOINT
-           : where->is_in_loader || where->thread == IN_WORKER ? CAUSE_INPUT
-                                                               : cause;
+    if (where->is_saving)
+        return CAUSE_CHECKPOINT;
+    if (where->is_in_loader || where->thread == IN_WORKER)
+        return CAUSE_INPUT;
+    return cause == CAUSE_UNKNOWN && !where->is_in_model ? CAUSE_HOST : cause;
 }
 
 /* Frees the search's sides. `excess` is the time in a step that the machine might explain. */
@@ -170,18 +186,38 @@ static struct site examine(struct search *search, enum cause cause, double exces
     return site;
 }
 
+/* Stacks tell what light detail has no phases for. And a wait for the GIL falls in any phase. */
+static void correct_diagnosis(struct diagnosis *diagnosis, const struct site *site,
+                              const struct search *search)
+{
+    enum cause cause = site_cause(site, diagnosis->cause);
+    if (cause == diagnosis->cause ||
+        (diagnosis->cause != CAUSE_UNKNOWN && site->where.thread != IN_OTHER_THREAD))
+        return;
+    evidence_free(&diagnosis->evidence);
+    *diagnosis = (struct diagnosis){cause == CAUSE_INPUT ? CAUSE_INPUT : CAUSE_HOST, BY_STACKS,
+                                    to_time(own_time_of(search, SIDE_OWN)),
+                                    .peers = to_time(own_time_of(search, SIDE_USUAL))};
+}
+
 static void locate_stragglers(struct finding *finding, const struct search *empty,
                               const struct named_ranks *named)
 {
     for (size_t i = 0; i < finding->stragglers.count && i < MAX_SITES; i++) {
-        const struct straggler *straggler = finding->stragglers.items[i];
-        const struct diagnosis *diagnosis = &straggler->diagnosis;
+        struct straggler *straggler = (struct straggler *)finding->stragglers.items[i];
+        struct diagnosis *diagnosis = &straggler->diagnosis;
         struct search search = *empty;
         compare_with_peers(&search, &straggler->candidate, named);
         double excess = fmax(excess_of(&search), (double)(diagnosis->own - diagnosis->peers));
-        VEC_PUSH(
-            finding->sites,
-            examine(&search, diagnosis->detail == HOST_GC ? CAUSE_GC : diagnosis->cause, excess));
+        enum cause cause = diagnosis->detail == HOST_GC ? CAUSE_GC : diagnosis->cause;
+        VEC_PUSH(finding->sites, examine(&search, cause, excess));
+        correct_diagnosis(diagnosis, &VEC_LAST(finding->sites), &search);
+    }
+    const struct diagnosis *worst = &finding->stragglers.items[0]->diagnosis;
+    if (worst->detail == BY_STACKS) {
+        finding->own = worst->own;
+        finding->usual = worst->peers;
+        evidence_free(&finding->evidence);
     }
 }
 

@@ -77,8 +77,10 @@
 #define SLOWEST_MAJOR_FAULT (10 * MILLISECOND)
 /* With fewer, TCP is not what carries the job's data. */
 #define MIN_TCP_SEGMENTS 1000
-/* TCP slows down markedly from about this share of lost segments. */
-#define HARMFUL_RETRANSMITS 0.001
+/* Shares of the segments. A busy host acknowledges late, and so has some sent again that were not
+ * lost. */
+#define HARMFUL_RETRANSMITS 0.01
+#define HARMLESS_RETRANSMITS 0.001
 
 /* Limits that scripts rely on, in `verdict`, `stall` and `slow_groups`. */
 

@@ -23,6 +23,15 @@ void tally_add(struct tally *sum, const struct tally *more)
     sum->in_other_threads += more->in_other_threads;
 }
 
+/* To its author, a comprehension is part of the line that it is in. */
+static bool is_part_of_caller(const struct stacks *stacks, uint32_t frame)
+{
+    const struct frame *own = stacks_frame(stacks, frame);
+    struct text name = names_get(&stacks->names, own->function);
+    return own->caller && stacks_frame(stacks, own->caller)->file == own->file &&
+           (text_is(name, "<genexpr>") || text_has(name, "comp>"));
+}
+
 static uint32_t merge(struct builder *builder, uint32_t frame)
 {
     if (builder->merged[frame] != NOT_YET)
@@ -31,7 +40,7 @@ static uint32_t merge(struct builder *builder, uint32_t frame)
     if (builder->threads == THREADS_WORKERS && code_owner_starts_process(location))
         return builder->merged[frame] = NO_FRAME;
     uint32_t caller = merge(builder, stacks_frame(builder->from, frame)->caller);
-    if (code_owner_is_hook(location.file))
+    if (code_owner_is_hook(location.file) || is_part_of_caller(builder->from, frame))
         return builder->merged[frame] = caller;
     struct stacks *stacks = &builder->tree.stacks;
     struct frame own = {caller, stacks_intern(stacks, location.file),

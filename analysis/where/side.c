@@ -18,19 +18,26 @@ interval_set side_host_waits(const struct rank_summary *summary)
     return waits;
 }
 
-void side_rank_look_outside(struct side_rank *rank, const interval_set *set)
+static interval_set without(const interval_set *spans, const interval_set *set)
 {
-    rank->at_issue.count = 0;
-    VEC_EACH (span, rank->steps)
-        intervals_add_gaps(&rank->at_issue, set, *span);
+    interval_set rest = {0};
+    VEC_EACH (span, *spans)
+        intervals_add_gaps(&rest, set, *span);
+    return rest;
+}
+
+void side_rank_leave_out(struct side_rank *rank, const interval_set *set)
+{
+    interval_set rest = without(&rank->at_issue, set);
+    VEC_FREE(rank->at_issue);
+    rank->at_issue = rest;
 }
 
 void side_rank_look_within(struct side_rank *rank, const interval_set *set)
 {
-    side_rank_look_outside(rank, set);
-    interval_set outside = rank->at_issue;
-    rank->at_issue = (interval_set){0};
-    side_rank_look_outside(rank, &outside);
+    interval_set outside = without(&rank->steps, set);
+    VEC_FREE(rank->at_issue);
+    rank->at_issue = without(&rank->steps, &outside);
     VEC_FREE(outside);
 }
 
@@ -51,7 +58,7 @@ struct side_rank *side_add(struct time_side *side, const struct job *job,
         return NULL;
     intervals_normalise(&rank.steps);
     interval_set waits = side_host_waits(rank.summary);
-    side_rank_look_outside(&rank, &waits);
+    rank.at_issue = without(&rank.steps, &waits);
     VEC_FREE(waits);
     VEC_PUSH(side->ranks, rank);
     return &VEC_LAST(side->ranks);

@@ -24,9 +24,10 @@ struct time_side {
 struct side_rank *side_add(struct time_side *side, const struct job *job,
                            const struct step_table *table, int rank_index, const index_vec *steps);
 
-/* These make `at_issue` the part of the rank's steps within or outside a normal set. */
+/* The first makes `at_issue` the part of the rank's steps within a normal set. The second takes a
+ * set out of it. */
 void side_rank_look_within(struct side_rank *rank, const interval_set *set);
-void side_rank_look_outside(struct side_rank *rank, const interval_set *set);
+void side_rank_leave_out(struct side_rank *rank, const interval_set *set);
 
 /* When the rank's host only waits: for its GPU, or without one, for communication. The caller frees
  * it. */

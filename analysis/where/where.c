@@ -223,6 +223,9 @@ static void recognise_library(struct where *where, const struct places *places, 
     for (uint32_t frame = stack; frame; frame = caller_of(places, frame)) {
         struct location location = stacks_location(&where->tree.stacks, frame);
         where->is_in_loader |= text_has(location.file, "torch/utils/data/");
+        where->is_in_model |= text_has(location.file, "torch/nn/") ||
+                              text_has(location.file, "torch/autograd/") ||
+                              text_has(location.file, "torch/optim/");
         where->is_saving |= code_owner_saves(location);
     }
 }

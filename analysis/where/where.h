@@ -26,7 +26,7 @@ struct where {
     struct tally tally;
     bool is_whole_function; /* the tally is the function's, and the frame its busiest line */
     enum where_thread thread;
-    bool is_in_loader, is_saving; /* by the functions in its stacks */
+    bool is_in_loader, is_in_model, is_saving; /* by the functions in its stacks */
 };
 
 /* Free it with where_free. */

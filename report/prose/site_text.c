@@ -57,7 +57,7 @@ char *site_text_side(const struct analysis *analysis, const struct finding *find
         return xstrdup(is_own ? "in a slow step" : "in the others");
     case FINDING_JITTER:
     case FINDING_IMBALANCE:
-        return xstrdup(is_own ? "when a rank is late" : "when it is not");
+        return xstrdup(is_own ? "on a late rank" : "on one that is not");
     default:
         return xstrdup(analysis->judged.steps ? "in a step" : "in all");
     }
@@ -144,17 +144,18 @@ static const char *host_of(const struct rank_summary *summary)
 
 static void write_network(FILE *out, const struct network_load *network)
 {
-    bool loses = network->retransmitted >= HARMFUL_RETRANSMITS;
     if (network->link_errors >= 1)
         fprintf(out, "  The InfiniBand or RoCE ports of %s counted %.0f errors meanwhile.\n",
                 host_of(network->with_errors), network->link_errors);
-    if (loses)
+    if (network->retransmitted >= HARMFUL_RETRANSMITS)
         fprintf(out, "  TCP on %s sent %.1f%% of its segments again meanwhile.\n",
                 host_of(network->retransmitter), 100 * network->retransmitted);
-    if (network->link_errors < 1 && !loses && (network->with_errors || network->retransmitter))
-        fprintf(out, "  Ruled out: %s%s%s.\n", network->with_errors ? "errors on the ports" : "",
-                network->with_errors && network->retransmitter ? ", " : "",
-                network->retransmitter ? "lost TCP segments" : "");
+    bool ports_are_sound = network->with_errors && network->link_errors == 0;
+    bool tcp_is_sound = network->retransmitter && network->retransmitted < HARMLESS_RETRANSMITS;
+    if (ports_are_sound || tcp_is_sound)
+        fprintf(out, "  Ruled out: %s%s%s.\n", ports_are_sound ? "errors on the ports" : "",
+                ports_are_sound && tcp_is_sound ? ", " : "",
+                tcp_is_sound ? "lost TCP segments" : "");
 }
 
 void site_text_write(FILE *out, const struct analysis *analysis, const struct finding *finding,

@@ -24,7 +24,7 @@ static const char *subject_of(const struct straggler *straggler)
     const struct diagnosis *diagnosis = &straggler->diagnosis;
     enum granularity granularity = straggler->summary->activity.granularity;
     bool on_gpu = granularity == GRANULARITY_KERNELS;
-    switch (diagnosis->cause) {
+    switch (diagnosis->detail == BY_STACKS ? CAUSE_UNKNOWN : diagnosis->cause) {
     case CAUSE_INPUT:
         return "its data loader takes";
     case CAUSE_MEMCPY:
