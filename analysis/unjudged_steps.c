@@ -3,20 +3,9 @@
 #include <math.h>
 
 #include "analysis/steps/thresholds.h"
+#include "analysis/steps/unjudged.h"
 
 #define UNJUDGED_SHARE 0.1 /* of what all steps should take; normal drift is less */
-
-/* Whether an unjudged step's time counts. Profilers start and stop at different times on each rank,
- * so the steps at the edges do not. Nor does a gap that was inferred as a step. */
-static bool counts(const struct step_set *set, size_t index)
-{
-    const struct step_table *table = set->table;
-    const struct job_step *step = &table->steps.items[index];
-    bool is_inside = index > table->judged.items[0] && index < VEC_LAST(table->judged);
-    return step->chosen && !step->judged && !step->is_start_up &&
-           (table->source == STEPS_MARKED || (step->ranks && !step->is_unsampled)) &&
-           (is_inside || job_provides(set->alignment->job, HAS_JOB_START | HAS_JOB_END));
-}
 
 /* If a host runs far ahead of its GPU, one span holds the time of several steps and the others are
  * empty. So empty spans count too, up to the rank's last. */
@@ -28,7 +17,7 @@ static double excess_of(const struct step_set *set, size_t rank_index, double me
     for (size_t index = 0; index < table->steps.count; index++) {
         const struct step_span *span = step_table_span(table, rank_index, index);
         has_begun |= step_span_is_present(span);
-        if (has_begun && counts(set, index))
+        if (has_begun && unjudged_counts(set, index))
             excess += (double)(span->device.end - span->device.start) - mean;
         up_to_last = step_span_is_present(span) ? excess : up_to_last;
     }
@@ -42,7 +31,7 @@ static void measure_excess(struct unjudged_steps *unjudged, const struct step_se
     double mean = (double)set->time / (double)table->judged.count;
     double time = (double)set->time, excess = 0;
     VEC_EACH (step, table->steps) {
-        if (!counts(set, step - table->steps.items))
+        if (!unjudged_counts(set, step - table->steps.items))
             continue;
         time += mean;
         if (step->longest > unjudged->longest_length) {
@@ -55,24 +44,16 @@ static void measure_excess(struct unjudged_steps *unjudged, const struct step_se
     unjudged->excess = excess > UNJUDGED_SHARE * time ? (int64_t)fmin(excess, (double)MAX_TIME) : 0;
 }
 
-/* The host's longest unjudged step, less the time by which the host had run ahead. A host that is
- * ahead meets the known stall in a later step, so that time is taken off too. */
 static struct step longest_on_host(struct interval stall, const struct step_set *set,
-                                   size_t rank_index, int64_t usual)
+                                   size_t rank_index)
 {
     const struct rank_summary *summary = &set->alignment->job->ranks.items[rank_index];
     struct step longest = {UNKNOWN, 0, summary->steps.count ? 0 : summary->unsampled_silence};
-    int64_t lead = 0;
-    VEC_EACH (step, summary->steps) {
-        int64_t length = step->end - step->start;
-        size_t at = step_table_step_at(set->table, rank_index, step->end - 1);
-        int64_t stalled = min64(step->end, stall.end) - max64(step->start, stall.start);
-        int64_t own = length - max64(lead, stalled);
-        if (own > longest.end && at != NO_STEP && counts(set, at))
-            longest = (struct step){step->number, 0, own};
-        if (length < usual / 2 || length > usual)
-            lead = min64(max64(lead + usual - length, 0), MAX_DURATION);
-    }
+    int64_t *times = unjudged_host_times(set, rank_index, stall);
+    for (size_t i = 0; i < summary->steps.count; i++)
+        if (times[i] > longest.end)
+            longest = (struct step){summary->steps.items[i].number, 0, times[i]};
+    free(times);
     return longest;
 }
 
@@ -81,11 +62,11 @@ static void find_long_step(struct unjudged_steps *unjudged, const struct step_se
                            struct interval stall)
 {
     const struct job *job = set->alignment->job;
-    int64_t usual = min64(set->usual_time / (int64_t)set->table->judged.count, MAX_DURATION);
+    int64_t usual = unjudged_usual_step(set);
     struct step longest = {0};
     for (size_t rank_index = 0; rank_index < job->ranks.count; rank_index++) {
         struct step own = job->ranks.items[rank_index].unsampled.count
-                              ? longest_on_host(stall, set, rank_index, usual)
+                              ? longest_on_host(stall, set, rank_index)
                               : longest;
         longest = own.end > longest.end ? own : longest;
     }

@@ -36,7 +36,8 @@ typedef bool detector(const struct detector_input *input, struct finding *findin
 /* These run once the others have their gains, and take what those leave unexplained. */
 #define LATER_DETECTORS(X)                                                                         \
     X(FINDING_SLOWDOWN, slowdown_detect, NEEDS_OWN_TIMES, false)                                   \
-    X(FINDING_STALL, job_stall_detect, NEEDS_OWN_TIMES, false)
+    X(FINDING_STALL, job_stall_detect, NEEDS_OWN_TIMES, false)                                     \
+    X(FINDING_STALL, unsampled_stall_detect, NEEDS_OWN_TIMES, false)
 
 #define AS_DETECTOR_DECLARATION(kind, detect, needs, is_checked) detector detect;
 REPLAYED_DETECTORS(AS_DETECTOR_DECLARATION)

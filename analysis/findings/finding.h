@@ -67,7 +67,8 @@ struct finding {
     struct size_fit sizes;     /* FINDING_IMBALANCE */
     int64_t cautious_gain;     /* of that fix, over the judged time; or 0 */
     int64_t bubble;            /* FINDING_PIPELINE_STAGE: the gain of the bubble, or 0 */
-    const char *host;          /* FINDING_SLOW_LINK: the one that all slow groups share, or NULL */
+    size_t unsampled_steps; /* FINDING_STALL: the steps that it was found in, if not the judged */
+    const char *host;       /* FINDING_SLOW_LINK: the one that all slow groups share, or NULL */
 };
 typedef VEC(struct finding) finding_vec;
 
@@ -80,6 +81,12 @@ struct findings {
 /* `available` is what the files and their matching can support. Adds to the job's warnings. */
 void findings_detect(struct findings *findings, const struct step_set *set,
                      const struct traffic *traffic, enum finding_needs available);
+
+/* What the gain is a share of: the judged time, with the pauses that those steps lack. */
+static inline int64_t finding_whole_time(const struct finding *finding, int64_t judged_time)
+{
+    return judged_time + (finding->unsampled_steps ? finding->gain.value : 0);
+}
 
 /* The one for a straggler's place in the finding's list; an empty one if there is none. */
 const struct site *finding_site(const struct finding *finding, size_t index);

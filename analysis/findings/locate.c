@@ -106,6 +106,16 @@ static void look_at_transfers(struct side_rank *rank, const struct rank_waits *w
     VEC_FREE(blocked);
 }
 
+/* What the host does while its GPU works costs nothing, and may be a wait that is not recorded. */
+static void look_at_idle_gpu(struct side_rank *rank)
+{
+    interval_set in_calls = side_in_calls(rank->summary);
+    side_rank_leave_out(rank, &in_calls);
+    side_rank_leave_out(rank, &rank->summary->compute);
+    side_rank_leave_out(rank, &rank->summary->activity.input);
+    VEC_FREE(in_calls);
+}
+
 /* For what all ranks do in every step, there is nothing to compare with. */
 static void look_at_all(struct search *search, const struct finding *finding, const int_vec *ranks)
 {
@@ -122,27 +132,29 @@ static void look_at_all(struct search *search, const struct finding *finding, co
         else if (finding->kind == FINDING_INPUT)
             side_rank_look_within(rank, &rank->summary->activity.input);
         else
-            side_rank_leave_out(rank, &rank->summary->activity.input);
+            look_at_idle_gpu(rank);
     }
     if (waits)
         waits_free(waits, rank_count);
 }
 
 /* A host that runs ahead of its GPU waits for it in places that have nothing to do with why. */
-static bool is_hosts_doing(const struct search *search, enum cause cause)
+static bool is_hosts_doing(const struct time_side *side, enum cause cause)
 {
-    bool on_gpu = search->job->ranks.items->activity.granularity == GRANULARITY_KERNELS;
+    bool on_gpu = side->ranks.count &&
+                  side->ranks.items->summary->activity.granularity == GRANULARITY_KERNELS;
     return !on_gpu || cause == CAUSE_HOST || cause == CAUSE_INPUT || cause == CAUSE_CHECKPOINT ||
            cause == CAUSE_UNKNOWN;
 }
 
 /* A rank that only waits for its loader's workers is slow where they are. */
-static struct where find_where(const struct time_side sides[BOTH_SIDES], enum cause cause)
+static struct where find_where(const struct time_side sides[BOTH_SIDES], enum cause cause,
+                               double excess)
 {
-    struct where in_rank = where_find(sides, THREADS_MAIN);
+    struct where in_rank = where_find(sides, THREADS_MAIN, excess);
     if (cause != CAUSE_INPUT && !in_rank.is_in_loader)
         return in_rank;
-    struct where in_workers = where_find(sides, THREADS_WORKERS);
+    struct where in_workers = where_find(sides, THREADS_WORKERS, 0);
     bool is_better = in_workers.outcome == WHERE_FOUND;
     where_free(is_better ? &in_rank : &in_workers);
     return is_better ? in_workers : in_rank;
@@ -165,22 +177,28 @@ enum cause site_cause(const struct site *site, enum cause cause)
     return cause == CAUSE_UNKNOWN && !where->is_in_model ? CAUSE_HOST : cause;
 }
 
-/* Frees the search's sides. `excess` is the time in a step that the machine might explain. */
-static struct site examine(struct search *search, enum cause cause, double excess)
+struct site site_examine(const struct time_side sides[BOTH_SIDES], enum cause cause, double excess)
 {
     struct site site = {0};
     if (cause == CAUSE_NETWORK)
-        site.network = network_load_of(&search->sides[SIDE_OWN]);
+        site.network = network_load_of(&sides[SIDE_OWN]);
     /* A collection starts in whichever line happens to allocate. */
-    if (is_hosts_doing(search, cause) && cause != CAUSE_GC) {
-        site.where = find_where(search->sides, cause);
-        /* The counters are the main thread's, and tell nothing of a worker's troubles. */
-        if (cause != CAUSE_NETWORK && site.where.thread == IN_MAIN_THREAD)
-            site.host = host_load_judge(search->sides, excess);
-    }
+    if (!is_hosts_doing(&sides[SIDE_OWN], cause) || cause == CAUSE_GC)
+        return site;
+    site.where = find_where(sides, cause, excess);
+    /* The counters are the main thread's, and tell nothing of a worker's troubles. */
+    if (cause != CAUSE_NETWORK && site.where.thread == IN_MAIN_THREAD)
+        site.host = host_load_judge(sides, excess);
     enum cause shown = site_cause(&site, cause);
     if (shown == CAUSE_CPU_CONTENTION || shown == CAUSE_THROTTLING)
         where_free(&site.where);
+    return site;
+}
+
+/* Frees the search's sides. */
+static struct site examine(struct search *search, enum cause cause, double excess)
+{
+    struct site site = site_examine(search->sides, cause, excess);
     for (enum side_index side = 0; side < BOTH_SIDES; side++)
         side_free(&search->sides[side]);
     return site;
@@ -246,7 +264,7 @@ void locate_finding(struct finding *finding, const struct measures *measures,
     VEC_EACH (summary, empty.job->ranks)
         has_evidence |= summary->stacks.samples.count || summary->host_readings.count;
     /* These lie in how the model is split, and in no line. */
-    if (!has_evidence || finding->kind == FINDING_PIPELINE_BUBBLE ||
+    if (!has_evidence || finding->sites.count || finding->kind == FINDING_PIPELINE_BUBBLE ||
         finding->kind == FINDING_PIPELINE_STAGE)
         return;
     if (finding->stragglers.count)

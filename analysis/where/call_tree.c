@@ -64,11 +64,12 @@ static const struct stack_sample *gil_holder(const struct stacks *stacks,
     return main;
 }
 
-/* A sample tells only of the moment at which it was taken. */
+/* A main thread's sample tells only of the moment at which it was taken. A worker's stands for all
+ * that were equal. */
 static double time_within(const interval_set *set, const struct stack_sample *sample)
 {
     int64_t length = sample->end - sample->start;
-    if (sample->flags & STACK_IS_EXACT)
+    if (sample->flags & (STACK_IS_EXACT | STACK_OF_WORKER))
         return (double)(length -
                         intervals_uncovered(set, (struct interval){sample->start, sample->end}));
     return intervals_uncovered(set, (struct interval){sample->end, sample->end + 1})
@@ -82,10 +83,21 @@ static bool is_wanted(const struct stack_sample *sample, enum threads threads)
     return kind == (threads == THREADS_MAIN ? STACK_IS_MAIN : STACK_IS_MAIN | STACK_OF_WORKER);
 }
 
+/* How many samples the rank's main thread has in a nanosecond of its steps. */
+static double sample_rate(const struct side_rank *rank)
+{
+    double samples = 0;
+    VEC_EACH (sample, rank->summary->stacks.samples)
+        samples += is_wanted(sample, THREADS_MAIN) && time_within(&rank->steps, sample) > 0;
+    return samples / fmax((double)intervals_length(&rank->steps), 1);
+}
+
 static void add_rank(struct builder *builder, enum side_index side, const struct side_rank *rank)
 {
     const struct stacks *stacks = builder->from = &rank->summary->stacks;
     bool of_main = builder->threads == THREADS_MAIN;
+    double rate = sample_rate(rank);
+    builder->tree.exposure[side] += rate;
     builder->merged = xcalloc(stacks->frames.count + 1, sizeof *builder->merged);
     memset(builder->merged + 1, 0xff, stacks->frames.count * sizeof *builder->merged);
     VEC_EACH (sample, stacks->samples) {
@@ -101,7 +113,7 @@ static void add_rank(struct builder *builder, enum side_index side, const struct
             continue;
         struct tally *tally = &builder->tree.self.items[frame - 1];
         tally->time[side] += time;
-        tally->samples[side] += !(sample->flags & STACK_IS_EXACT);
+        tally->samples[side] += of_main ? !(sample->flags & STACK_IS_EXACT) : time * rate;
         tally->in_other_threads += side == SIDE_OWN && running != sample ? time : 0;
     }
     free(builder->merged);
@@ -127,26 +139,16 @@ static void scale_to_a_step(struct call_tree *tree, enum side_index index,
     }
 }
 
-/* By the rate of the main threads' samples, since a side may have had none in the time at issue. */
-static double exposure_of(const struct time_side *side)
-{
-    double samples = 0, time = 0;
-    VEC_EACH (rank, side->ranks) {
-        VEC_EACH (sample, rank->summary->stacks.samples)
-            samples += is_wanted(sample, THREADS_MAIN) && time_within(&rank->steps, sample) > 0;
-        time += (double)intervals_length(&rank->steps);
-    }
-    return samples * (double)side->step_count / fmax(time, 1);
-}
-
 struct call_tree call_tree_make(const struct time_side sides[BOTH_SIDES], enum threads threads)
 {
     struct builder builder = {.threads = threads};
+    VEC_RESERVE(builder.tree.self, 1);
     for (enum side_index side = 0; side < BOTH_SIDES; side++) {
         VEC_EACH (rank, sides[side].ranks)
             add_rank(&builder, side, rank);
         scale_to_a_step(&builder.tree, side, &sides[side], threads);
-        builder.tree.exposure[side] = exposure_of(&sides[side]);
+        builder.tree.exposure[side] *=
+            (double)sides[side].step_count / fmax((double)sides[side].ranks.count, 1);
     }
     VEC_EACH (tally, builder.tree.self)
         tally_add(&builder.tree.all, tally);

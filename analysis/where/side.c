@@ -1,17 +1,24 @@
 #include "analysis/where/side.h"
 
-interval_set side_host_waits(const struct rank_summary *summary)
+interval_set side_in_calls(const struct rank_summary *summary)
 {
-    interval_set waits = {0}, in_calls = {0};
-    if (summary->activity.granularity == GRANULARITY_KERNELS) {
-        intervals_unite(&waits, &summary->activity.device_waits);
-        return waits;
-    }
+    interval_set in_calls = {0};
     VEC_EACH (call, summary->calls)
         intervals_add(&in_calls, call->start, call->end);
     VEC_EACH (call, summary->p2p)
         intervals_add(&in_calls, call->start, call->end);
     intervals_normalise(&in_calls);
+    return in_calls;
+}
+
+interval_set side_host_waits(const struct rank_summary *summary)
+{
+    interval_set waits = {0};
+    if (summary->activity.granularity == GRANULARITY_KERNELS) {
+        intervals_unite(&waits, &summary->activity.device_waits);
+        return waits;
+    }
+    interval_set in_calls = side_in_calls(summary);
     VEC_EACH (span, in_calls)
         intervals_add_gaps(&waits, &summary->compute, *span);
     VEC_FREE(in_calls);
@@ -41,27 +48,32 @@ void side_rank_look_within(struct side_rank *rank, const interval_set *set)
     VEC_FREE(outside);
 }
 
+struct side_rank *side_add_spans(struct time_side *side, const struct rank_summary *summary,
+                                 interval_set steps)
+{
+    if (steps.count == 0)
+        return NULL;
+    intervals_normalise(&steps);
+    interval_set waits = side_host_waits(summary);
+    VEC_PUSH(side->ranks, (struct side_rank){summary, steps, without(&steps, &waits)});
+    VEC_FREE(waits);
+    return &VEC_LAST(side->ranks);
+}
+
 struct side_rank *side_add(struct time_side *side, const struct job *job,
                            const struct step_table *table, int rank_index, const index_vec *steps)
 {
-    struct side_rank rank = {.summary = &job->ranks.items[rank_index]};
+    interval_set spans = {0};
     VEC_EACH (step, *steps) {
         const struct step_span *span = step_table_span(table, rank_index, *step);
         if (!step_span_is_present(span))
             continue;
         /* A GPU that is behind idles for what its host does after the host's own step. */
-        intervals_add(&rank.steps, span->host.start, span->host.end);
-        intervals_add(&rank.steps, span->device.start, span->device.end);
+        intervals_add(&spans, span->host.start, span->host.end);
+        intervals_add(&spans, span->device.start, span->device.end);
         side->step_count++;
     }
-    if (rank.steps.count == 0)
-        return NULL;
-    intervals_normalise(&rank.steps);
-    interval_set waits = side_host_waits(rank.summary);
-    rank.at_issue = without(&rank.steps, &waits);
-    VEC_FREE(waits);
-    VEC_PUSH(side->ranks, rank);
-    return &VEC_LAST(side->ranks);
+    return side_add_spans(side, &job->ranks.items[rank_index], spans);
 }
 
 void side_free(struct time_side *side)

@@ -24,10 +24,17 @@ struct time_side {
 struct side_rank *side_add(struct time_side *side, const struct job *job,
                            const struct step_table *table, int rank_index, const index_vec *steps);
 
+/* The same for any times, which it takes over. The caller counts the steps. */
+struct side_rank *side_add_spans(struct time_side *side, const struct rank_summary *summary,
+                                 interval_set steps);
+
 /* The first makes `at_issue` the part of the rank's steps within a normal set. The second takes a
  * set out of it. */
 void side_rank_look_within(struct side_rank *rank, const interval_set *set);
 void side_rank_leave_out(struct side_rank *rank, const interval_set *set);
+
+/* When the rank is in a collective, a send or a receive. The caller frees it. */
+interval_set side_in_calls(const struct rank_summary *summary);
 
 /* When the rank's host only waits: for its GPU, or without one, for communication. The caller frees
  * it. */

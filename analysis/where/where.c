@@ -18,6 +18,7 @@ struct place {
 
 struct places {
     const struct call_tree *tree;
+    double excess, usual_time;
     VEC(struct place) list;
     size_t (*of_frame)[2]; /* by frame, less one: its line and its function */
 };
@@ -113,11 +114,11 @@ static bool may_be_chance(const struct call_tree *tree, const struct tally *tall
 }
 
 /* If everything is slower alike, each place has its usual share of the excess, and is no cause. */
-static bool stands_out(const struct call_tree *tree, const struct tally *tally)
+static bool stands_out(const struct places *places, const struct tally *tally)
 {
-    const struct tally *all = &tree->all;
-    double excess = tally_excess(all);
-    double share = fmin(tally->time[SIDE_USUAL] / fmax(all->time[SIDE_USUAL], 1), 1);
+    const struct tally *all = &places->tree->all;
+    double excess = places->excess;
+    double share = fmin(tally->time[SIDE_USUAL] / fmax(places->usual_time, 1), 1);
     double error =
         all->samples[SIDE_OWN] == 0
             ? 0
@@ -127,7 +128,7 @@ static bool stands_out(const struct call_tree *tree, const struct tally *tally)
     return excess > 0 && share < WHOLE_LOOP_SHARE &&
            tally_excess(tally) - share * excess >
                fmax(MIN_PLACE_SHARE * (1 - share) * excess, 2 * error) &&
-           !may_be_chance(tree, tally);
+           !may_be_chance(places->tree, tally);
 }
 
 /* Wrappers and a library's private functions tell the user nothing. */
@@ -148,8 +149,7 @@ static const struct place *innermost_standing_out(const struct places *places,
     for (int pass = 0; pass < 2; pass++) {
         VEC_EACH (place, places->list) {
             double excess = tally_excess(&place->tally);
-            if (place->owner != owner || 2 * excess < most ||
-                !stands_out(places->tree, &place->tally))
+            if (place->owner != owner || 2 * excess < most || !stands_out(places, &place->tally))
                 continue;
             most = fmax(most, excess);
             if (pass &&
@@ -167,8 +167,7 @@ static const struct place *outermost_call(const struct places *places, double le
     const struct place *best = NULL;
     VEC_EACH (place, places->list)
         if (is_public_call(places, place) && (!best || depth_of(place) < depth_of(best)) &&
-            (least > 0 ? tally_excess(&place->tally) >= least
-                       : stands_out(places->tree, &place->tally)))
+            (least > 0 ? tally_excess(&place->tally) >= least : stands_out(places, &place->tally)))
             best = place;
     return best;
 }
@@ -230,7 +229,17 @@ static void recognise_library(struct where *where, const struct places *places, 
     }
 }
 
-struct where where_find(const struct time_side sides[BOTH_SIDES], enum threads threads)
+/* Not every wait for a GPU is recorded. Where the usual side's time is less short of the own side's
+ * than is known, the rest is such a wait. */
+static void set_scale(struct places *places, double known_excess)
+{
+    const struct tally *all = &places->tree->all;
+    places->excess = fmax(tally_excess(all), known_excess);
+    places->usual_time = fmax(all->time[SIDE_OWN] - places->excess, all->time[SIDE_USUAL] / 10);
+}
+
+struct where where_find(const struct time_side sides[BOTH_SIDES], enum threads threads,
+                        double excess)
 {
     struct where where = {.tree = call_tree_make(sides, threads),
                           .is_compared = sides[SIDE_USUAL].ranks.count > 0};
@@ -238,6 +247,7 @@ struct where where_find(const struct time_side sides[BOTH_SIDES], enum threads t
     if (tree->exposure[SIDE_OWN] <= 0 || (where.is_compared && tree->exposure[SIDE_USUAL] <= 0))
         return where;
     struct places places = places_make(tree);
+    set_scale(&places, where.is_compared ? excess : 0);
     count(&places, NULL);
     const struct place *place = innermost_standing_out(&places, OWNER_USER);
     const struct place *call = place ? NULL : outermost_call(&places, 0);

@@ -29,6 +29,7 @@ struct where {
     bool is_in_loader, is_in_model, is_saving; /* by the functions in its stacks */
 };
 
-/* Free it with where_free. */
-struct where where_find(const struct time_side sides[BOTH_SIDES], enum threads threads);
+/* `excess` is what the own side is known to take longer by, or 0. Free it with where_free. */
+struct where where_find(const struct time_side sides[BOTH_SIDES], enum threads threads,
+                        double excess);
 void where_free(struct where *where);

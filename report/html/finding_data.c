@@ -97,6 +97,7 @@ static void add_finding(cJSON *list, const struct analysis *analysis, const stru
     add_body(entry, analysis, finding);
     add_gain(entry, &analysis->judged, &finding->gain);
     add_steps(entry, analysis, finding);
+    cJSON_AddBoolToObject(entry, "is_unsampled", finding->unsampled_steps > 0);
     flame_data_add(entry, analysis, finding);
     cJSON *by_rank = cJSON_AddArrayToObject(entry, "by_rank");
     for (size_t rank_index = 0; rank_index < analysis->ranks.count; rank_index++)

@@ -82,7 +82,9 @@ void json_finding_fill(cJSON *entry, const struct analysis *analysis, const stru
     add_int(entry, "gain_ns_per_step", analysis_per_step(analysis, finding->gain.value));
     add_int(entry, "gain_low_ns", analysis_per_step(analysis, finding->gain.low));
     add_int(entry, "gain_high_ns", analysis_per_step(analysis, finding->gain.high));
-    add_rounded(entry, "gain_share", (double)finding->gain.value / (double)analysis->judged.time,
+    add_rounded(entry, "gain_share",
+                (double)finding->gain.value /
+                    (double)finding_whole_time(finding, analysis->judged.time),
                 4);
     add_string(entry, "gain_basis", gain_basis_name(finding->gain.basis));
     add_where(entry, &finding_site(finding, 0)->where);

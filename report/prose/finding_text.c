@@ -184,6 +184,12 @@ char *finding_text_summary(const struct analysis *analysis, const struct finding
     case FINDING_STALL:
         if (finding->stragglers.count)
             return straggler_text_summary(analysis, finding->stragglers.items[0]);
+        if (finding->unsampled_steps)
+            return xformat("Of the %zu steps whose kernels were not sampled, %.0f take%s %s, "
+                           "against the usual %s: %s.",
+                           finding->unsampled_steps, finding->count, finding->count == 1 ? "s" : "",
+                           TIME(finding->own), TIME(finding->usual),
+                           where_time_went(finding->cause));
         return xformat("In %.0f of %zu steps every rank takes %s, against the usual %s: %s.",
                        finding->count, analysis->judged.steps, TIME(finding->own),
                        TIME(finding->usual), where_time_went(finding->cause));
@@ -234,11 +240,15 @@ void finding_text_write_gain(FILE *out, const struct analysis *analysis,
 {
     const struct judged *judged = &analysis->judged;
     char *title = finding_text_title(analysis, finding);
-    double percent = 100 * (double)finding->gain.value / (double)judged->time;
+    int64_t whole = finding_whole_time(finding, judged->time);
+    double percent = 100 * (double)finding->gain.value / (double)whole;
     fprintf(out, "%s: fixing that gains %s of %s%s%s (%.*f%%).\n", title,
             TIME(judged->steps ? analysis_per_step(analysis, finding->gain.value)
                                : finding->gain.value),
-            judged->steps ? "a " : "", TIME(judged->steps ? judged->step_time : judged->time),
+            judged->steps ? "a " : "",
+            TIME(judged->steps
+                     ? judged->step_time + analysis_per_step(analysis, whole - judged->time)
+                     : whole),
             judged->steps ? " step" : "", percent < 9.95, percent);
     free(title);
 }

@@ -106,7 +106,7 @@ static void write_where(FILE *out, const struct analysis *analysis, const struct
         write_place(out, analysis, finding, index);
     else if (where->outcome == WHERE_SPREAD)
         fputs("  No line of code stands out in the stacks.\n", out);
-    else if (where->outcome == WHERE_FEW_SAMPLES)
+    else if (where->outcome == WHERE_FEW_SAMPLES && where->is_compared)
         fprintf(out,
                 "  That time holds %zu stack sample%s, too few to name a line; record longer.\n",
                 samples, plural(samples));

@@ -138,6 +138,16 @@ def stall(rank, steps, faulty):
         yield trainer.step(batch)
 
 
+@kind("rare_stall", ranks=2, steps=60)
+def rare_stall(rank, steps, faulty):
+    """Not in the first ten steps, which light detail samples."""
+    trainer = Trainer(Layer(0.03))
+    for step, batch in enumerate(batches([WIDTH] * steps)):
+        if faulty and rank == 1 and step % 20 == 15:
+            time.sleep(0.6)
+        yield trainer.step(batch)
+
+
 @kind("imbalance", ranks=2, steps=26)
 def imbalance(rank, steps, faulty):
     trainer, rows = Trainer(), []

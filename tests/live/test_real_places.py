@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+import real_jobs
 from harness import Case, report
 from real_places import expected, found, play
 
@@ -30,3 +31,12 @@ class RealPlaces(Case):
         if not {0, 1} <= os.sched_getaffinity(0):
             self.skipTest("needs cores 0 and 1")
         self.check("busy_core", "mpirun", "full")
+
+    def test_a_pause_on_a_gpu_in_steps_that_light_detail_does_not_sample(self):
+        if reason := real_jobs.obstacle("rig", "stall"):
+            self.skipTest(reason)
+        real_jobs.play(self.out, "rig", ["rare_stall"], preset="light")
+        result = report(self.out / "rare_stall")
+        self.assertEqual(
+            (found(result) or ())[:3], ("stall", "host", "rare_stall"), result["summary"]
+        )

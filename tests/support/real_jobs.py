@@ -45,11 +45,11 @@ def obstacle(way, kind):
     return "needs a GPU timeline" if kind == "launch" else None
 
 
-def play(folder, way, jobs, *options):
+def play(folder, way, jobs, *options, preset="full"):
     """Runs each job, KIND or KIND-fixed, into folder/JOB. `way` is one of WAYS, or "rig"."""
     command = [TORCH_PYTHON, JOBS / "torch_findings.py", way, folder, *jobs, *options]
     if way != "profiled":
-        command = [DDPTRACE, "record", "-o", folder, "--", *command]
+        command = [DDPTRACE, "record", "-o", folder, "--config", preset, "--", *command]
     if way == "rig":
         command = [*on_rig("torch"), *command]
     elif "slow_link" in jobs:

@@ -167,6 +167,7 @@ function pictureOfKind(finding, width) {
 
 // The functions that draw a finding. One step or one rank shows no pattern, so the other is drawn.
 function picturesOf(finding) {
+  if (finding.is_unsampled) return [];  // the judged steps do not hold it
   const hasSteps = finding.by_step.length > 1;
   if (hasSteps && !finding.samples.length && (DRAWN_BY_STEP.includes(finding.kind) || ranks.length === 1))
     return [stepsPicture];

@@ -244,6 +244,73 @@ TEST(the_thread_that_holds_the_gil_is_named_for_the_one_that_waits)
     expect_place(sim, finding, "/job/stats.py:3 spin -");
 }
 
+TEST(a_wait_for_the_gpu_that_is_not_recorded_hides_no_line)
+{
+    struct step_job *sim = with_rank_2_in(LOGGING, STEPS, 300 * MS);
+    const struct step_table *table = &step_job_analyse(sim)->table;
+    struct time_side sides[BOTH_SIDES] = {0};
+    VEC_EACH (summary, sim->job.ranks) {
+        summary->activity.device_waits.count = 0;
+        side_add(&sides[summary->rank != 2], &sim->job, table, summary->rank, &table->judged);
+    }
+    struct site site = site_examine(sides, CAUSE_HOST, 300 * MS);
+    assert_ms(tally_excess(&site.where.tree.all), 0);
+    expect_place(sim, &(struct finding){.sites = {&site, .count = 1}}, "/job/log.py:7 report info");
+    where_free(&site.where);
+    side_free(&sides[SIDE_OWN]);
+    side_free(&sides[SIDE_USUAL]);
+}
+
+/* Only the first 10 steps have kernel times. The ranks with a bit in `pausing` pause in 3 others.
+ */
+static struct step_job *with_unsampled_pauses(int size, unsigned pausing, const char *stack)
+{
+    struct step_job *sim = step_job_make(size);
+    for (int step = 0; step < 70; step++) {
+        for (int rank = 0; rank < size; rank++) {
+            if (step == 10)
+                intervals_add(&sim->job.ranks.items[rank].unsampled, sim->ranks[rank].host,
+                              MAX_TIME);
+            if (step % 20 == 0 && step && pausing >> rank & 1)
+                spend(sim, rank, SECOND, stack);
+        }
+        finish_step(sim);
+    }
+    sim->job.provides |= HAS_JOB_START | HAS_JOB_END;
+    VEC_EACH (summary, sim->job.ranks)
+        summary->activity.device_waits.count = 0;
+    return sim;
+}
+
+TEST(a_pause_in_steps_that_were_not_sampled_is_found_by_its_stacks)
+{
+    for (int size = 2; size <= 4; size += 2) {
+        struct step_job *sim = with_unsampled_pauses(size, 1 << 1, LOGGING);
+        const struct finding *finding = expect_findings(sim, "stall");
+        assert_ranks(finding, 1);
+        assert_int_equal(finding->cause, CAUSE_HOST);
+        assert_close((double)analysis_per_step(&sim->analysis, finding->gain.value) / MS, 50, 1);
+        expect_place(sim, finding, "/job/log.py:7 report info");
+    }
+}
+
+TEST(such_a_pause_of_all_ranks_names_none)
+{
+    struct step_job *sim = with_unsampled_pauses(4, 15, LOGGING);
+    const struct finding *finding = expect_findings(sim, "stall");
+    assert_int_equal(finding->ranks.count, 0);
+    expect_place(sim, finding, "/job/log.py:7 report info");
+}
+
+TEST(ranks_that_wait_where_they_always_do_are_not_blamed_for_such_a_pause)
+{
+    struct step_job *sim = with_unsampled_pauses(4, 1, LOGGING);
+    sim->job.ranks.items->stacks.samples.count = 0;
+    expect_findings(sim, "");
+    assert_int_equal(sim->analysis.reason, REASON_UNJUDGED_STEPS);
+    step_job_free(sim);
+}
+
 TEST(a_slow_gpu_is_blamed_on_no_line)
 {
     struct step_job *sim = step_job_make(4);
@@ -387,6 +454,10 @@ RUN_TESTS(cmocka_unit_test(the_innermost_line_of_the_user_is_named_with_the_call
           cmocka_unit_test(ranks_that_are_late_by_turns_have_their_line_too),
           cmocka_unit_test(a_rank_that_waits_for_its_workers_is_slow_where_they_are),
           cmocka_unit_test(the_thread_that_holds_the_gil_is_named_for_the_one_that_waits),
+          cmocka_unit_test(a_wait_for_the_gpu_that_is_not_recorded_hides_no_line),
+          cmocka_unit_test(a_pause_in_steps_that_were_not_sampled_is_found_by_its_stacks),
+          cmocka_unit_test(such_a_pause_of_all_ranks_names_none),
+          cmocka_unit_test(ranks_that_wait_where_they_always_do_are_not_blamed_for_such_a_pause),
           cmocka_unit_test(a_slow_gpu_is_blamed_on_no_line),
           cmocka_unit_test(a_rank_that_waits_for_a_core_is_not_slow_in_its_code),
           cmocka_unit_test(a_cgroups_limit_is_told_from_a_busy_neighbour),
