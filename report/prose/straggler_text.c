@@ -131,8 +131,8 @@ static void describe_cause(FILE *out, const struct analysis *analysis,
         fputs(diagnosis->evidence.count ? "    Most of it lies elsewhere.\n"
                                         : "    No operator or span shows why.\n",
               out);
-    if (!is_located && diagnosis->cause == CAUSE_HOST && diagnosis->detail != HOST_GC &&
-        straggler->summary->stacks.samples.count == 0)
+    if (index == 0 && !is_located && diagnosis->cause == CAUSE_HOST &&
+        diagnosis->detail != HOST_GC && straggler->summary->stacks.samples.count == 0)
         fputs("    Stacks would name the line: use ddptrace record, or profile with_stack=True.\n",
               out);
     site_text_write(out, analysis, finding, index);

@@ -47,11 +47,10 @@ def count_tokens():
         sum(index * index for index in range(1000))  # gil_hog
 
 
-def share_core_with_a_busy_process():
+def share_core_with_busy_processes():
     spin = "import os\nparent = os.getppid()\nwhile os.getppid() == parent: pass"
-    # It is to stand for another user's process, so it is not recorded.
-    for _ in range(6):
-        subprocess.Popen([sys.executable, "-S", "-c", spin], env={})
+    # They stand for another user's processes, so they are not recorded.
+    return [subprocess.Popen([sys.executable, "-S", "-c", spin], env={}) for _ in range(5)]
 
 
 def train(options, rank, folder, after_step):
@@ -65,8 +64,7 @@ def train(options, rank, folder, after_step):
     rows = 256 if options.fault == "busy_core" else 1
     if fault == "gil_hog":
         threading.Thread(target=count_tokens, daemon=True).start()
-    if fault == "busy_core":
-        share_core_with_a_busy_process()
+    neighbours = share_core_with_busy_processes() if fault == "busy_core" else []
     for step, batch in enumerate(DataLoader(samples, BATCH, num_workers=workers)):
         if fault == "slow_call" or (options.fault == "by_turns" and rank == hash((step, 1)) % 2):
             log_metrics()
@@ -76,6 +74,8 @@ def train(options, rank, folder, after_step):
         model(batch.repeat(rows, 1)).sum().backward()
         optimizer.step()
         after_step()
+    for neighbour in neighbours:
+        neighbour.kill()
 
 
 def main():
