@@ -52,6 +52,7 @@ static int examine(struct doctor *doctor)
     if (is_first_on_host) {
         doctor_check_installation(doctor);
         doctor_check_folder(doctor);
+        doctor_check_stacks(doctor);
         doctor_check_libraries(doctor);
     }
     bool done = !(is_first_on_host || has_own_clock) || print_findings(doctor, &error);

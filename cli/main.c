@@ -6,6 +6,7 @@
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "cli/spelling.h"
+#include "collector/stacks/unwinder.h"
 
 static const char help[] =
     "Usage: ddptrace COMMAND [OPTION...]\n"
@@ -45,6 +46,8 @@ static int dispatch(int argc, char **argv)
         return fputs(help, stdout) < 0;
     if (!strcmp(argv[1], "--version"))
         return puts("ddptrace " DDPTRACE_VERSION) < 0;
+    if (argc == 3 && !strcmp(argv[1], UNWINDER_COMMAND))
+        return unwinder_run((pid_t)text_to_int(text_of(argv[2])));
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         if (!strcmp(argv[1], commands[i].name))
             return commands[i].run(argc, argv);

@@ -40,6 +40,9 @@ bool doctor_check_clock(struct doctor *doctor);
 void doctor_check_installation(struct doctor *doctor);
 void doctor_check_folder(struct doctor *doctor);
 
+/* Reads the stack of a process that it starts for the purpose. */
+void doctor_check_stacks(struct doctor *doctor);
+
 /* PyTorch, the driver, NVML, CUPTI, NCCL and MPI. */
 void doctor_check_libraries(struct doctor *doctor);
 

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 /* The last number on that line of its status, or 0. */
-static pid_t status_number(pid_t pid, const char *label)
+static int64_t status_number(pid_t pid, const char *label)
 {
     char path[64], line[256];
     long number = 0;
@@ -18,13 +18,18 @@ static pid_t status_number(pid_t pid, const char *label)
         if (strncmp(line, label, strlen(label)) == 0 && strchr(line, '\t'))
             number = strtol(strrchr(line, '\t'), NULL, 10);
     fclose(file);
-    return (pid_t)number;
+    return number;
 }
 
 pid_t process_own_pid(pid_t pid)
 {
-    pid_t own = status_number(pid, "NSpid:");
+    pid_t own = (pid_t)status_number(pid, "NSpid:");
     return own ? own : pid;
+}
+
+int64_t process_times_blocked(pid_t pid)
+{
+    return status_number(pid, "voluntary_ctxt_switches:");
 }
 
 static void add_children(pid_t pid, pid_t thread, int_vec *children)

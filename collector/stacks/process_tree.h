@@ -1,4 +1,4 @@
-/* What /proc says of a process's place among others. */
+/* What /proc says of a process's ids and children. */
 #pragma once
 
 #include <stdbool.h>
@@ -8,6 +8,9 @@
 
 /* Its id in its own pid namespace. */
 pid_t process_own_pid(pid_t pid);
+
+/* How often its first thread has gone to sleep. */
+int64_t process_times_blocked(pid_t pid);
 
 /* Adds the children of its first thread. */
 void process_first_children(pid_t pid, int_vec *children);

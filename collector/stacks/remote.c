@@ -4,21 +4,18 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/uio.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define BLOCK_SIZE 1024 /* divides a page, so a block is readable whole or not at all */
 
-static struct iovec span_at(uint64_t address, size_t size)
-{
-    return (struct iovec){(void *)(uintptr_t)address, size}; /* NOLINT(performance-no-int-to-ptr) */
-}
-
 bool remote_read(pid_t pid, uint64_t address, void *into, size_t size)
 {
-    struct iovec here = {into, size}, there = span_at(address, size);
+    struct iovec here = {into, size}, there = remote_span(address, size);
     errno = EFAULT; /* what a short read means */
     return process_vm_readv(pid, &here, 1, &there, 1, 0) == (ssize_t)size;
 }
@@ -29,11 +26,32 @@ uint64_t remote_pointer(pid_t pid, uint64_t address)
     return remote_read(pid, address, &pointer, sizeof pointer) ? pointer : 0;
 }
 
+static bool is_lethal;
+
+/* A seccomp filter may kill the caller rather than refuse it, so a child tries first. */
+static void try_in_child(void)
+{
+    int status = 0;
+    pid_t child = prctl(PR_GET_SECCOMP) > 0 ? fork() : -1;
+    if (child == 0) {
+        prctl(PR_SET_DUMPABLE, 0);
+        remote_pointer(getpid(), (uintptr_t)&status);
+        _exit(0);
+    }
+    is_lethal = child > 0 && waitpid(child, &status, 0) == child && WIFSIGNALED(status);
+}
+
 /* The kernel gives each program random bytes of its own when it starts. */
 bool image_mark_take(pid_t pid, struct image_mark *mark)
 {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
     char path[64];
     Elf64_auxv_t entries[64];
+    pthread_once(&once, try_in_child);
+    if (is_lethal) {
+        errno = ENOSYS;
+        return false;
+    }
     snprintf(path, sizeof path, "/proc/%d/auxv", (int)pid);
     int file = open(path, O_RDONLY | O_CLOEXEC);
     if (file < 0)
@@ -62,7 +80,7 @@ void snapshot_begin(struct snapshot *snapshot, pid_t pid, address_vec *route)
     struct iovec there[IOV_MAX];
     size_t count = route->count < IOV_MAX ? route->count : IOV_MAX;
     for (size_t i = 0; i < count; i++)
-        there[i] = span_at(route->items[i], BLOCK_SIZE);
+        there[i] = remote_span(route->items[i], BLOCK_SIZE);
     struct iovec here = {VEC_RESERVE(snapshot->bytes, count * BLOCK_SIZE), count * BLOCK_SIZE};
     ssize_t size = count ? process_vm_readv(pid, &here, 1, there, count, 0) : 0;
     snapshot->blocks.count = 0;

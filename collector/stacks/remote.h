@@ -2,11 +2,16 @@
 #pragma once
 
 #include <stdbool.h>
-#include <sys/types.h>
+#include <sys/uio.h>
 
 #include "base/memory.h"
 
 typedef VEC(uint64_t) address_vec;
+
+static inline struct iovec remote_span(uint64_t address, size_t size)
+{
+    return (struct iovec){(void *)(uintptr_t)address, size}; /* NOLINT(performance-no-int-to-ptr) */
+}
 
 /* All of it, or false with errno set. */
 bool remote_read(pid_t pid, uint64_t address, void *into, size_t size);
@@ -19,7 +24,7 @@ struct image_mark {
     uint64_t address, value;
 };
 
-/* False with errno set. */
+/* It must be the first read of a process. False with errno set. */
 bool image_mark_take(pid_t pid, struct image_mark *mark);
 bool image_mark_holds(pid_t pid, const struct image_mark *mark);
 

@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 #include "base/numbers.h"
+#include "collector/stacks/native_watch.h"
 #include "collector/stacks/target.h"
 
 #define MOST_FRAMES 400000
@@ -31,6 +32,8 @@ struct sampler {
     struct target *rank;
     VEC(struct target *) workers;
     size_t turn;
+    struct native_watch native;
+    int64_t last_in_python;
     int64_t thread_credit, worker_credit;
 };
 
@@ -137,11 +140,19 @@ static void take_pass(struct sampler *sampler)
     rank->sampled = pass->now;
     target_follow(rank, pass);
     if (rank->state == TARGET_PYTHON) {
-        python_threads_sample(&rank->threads, pass, start);
+        if (python_threads_sample(&rank->threads, pass, start))
+            sampler->last_in_python = pass->now;
         sample_other_threads(sampler, start);
     }
-    if (rank->state != TARGET_GONE)
+    /* The native stack of an interpreter would only show the interpreter. */
+    if (rank->state == TARGET_UNKNOWN_PYTHON || rank->state == TARGET_FORBIDDEN_PYTHON)
+        sampler->last_in_python = pass->now;
+    if (rank->state != TARGET_GONE) {
+        native_watch_advance(&sampler->native, rank->pid,
+                             max64(sampler->last_progress, sampler->last_in_python), pass->now,
+                             &pass->log);
         adopt_children(sampler, rank);
+    }
     sample_workers(sampler, start);
 }
 
@@ -169,6 +180,7 @@ static void *keep_sampling(void *context)
     sampler->rank->sampled = monotonic_ns();
     while (wait_for_pass(sampler))
         take_pass(sampler);
+    native_watch_stop(&sampler->native);
     target_free(sampler->rank, pass);
     VEC_EACH (worker, sampler->workers)
         target_free(*worker, pass);

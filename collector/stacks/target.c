@@ -45,15 +45,14 @@ static enum target_state look(struct target *target, struct pass *pass)
     if (process_liveness(target->unique_id) != PROCESS_ALIVE)
         return TARGET_GONE;
     if (!image_mark_take(target->pid, &target->image)) {
-        if (!remote_is_forbidden(errno))
+        if (!remote_is_forbidden(errno) || !python_seems_present(target->pid))
             return TARGET_NO_PYTHON;
-        if (target->state == TARGET_FORBIDDEN && pass->now - target->since >= PATIENCE &&
-            !(pass->log.notes & 1U << NOTE_FORBIDDEN) && python_seems_present(target->pid))
+        if (target->state == TARGET_FORBIDDEN_PYTHON && pass->now - target->since >= PATIENCE)
             stack_log_note(&pass->log, NOTE_FORBIDDEN,
                            xformat("Python stacks are not recorded: the recorder may not read the "
                                    "memory of %s. `ddptrace doctor` says how to allow it.",
                                    target->flags ? "the job's workers" : "the job"));
-        return TARGET_FORBIDDEN;
+        return TARGET_FORBIDDEN_PYTHON;
     }
     enum python_presence presence = python_runtime_find(&runtime, target->pid);
     if (presence == PYTHON_ABSENT || !image_mark_holds(target->pid, &target->image))
@@ -77,7 +76,7 @@ void target_follow(struct target *target, struct pass *pass)
         target->state = TARGET_NO_PYTHON;
         target->since = target->next_look = now;
     }
-    if ((target->state != TARGET_NO_PYTHON && target->state != TARGET_FORBIDDEN) ||
+    if ((target->state != TARGET_NO_PYTHON && target->state != TARGET_FORBIDDEN_PYTHON) ||
         now < target->next_look)
         return;
     enum target_state state = look(target, pass);

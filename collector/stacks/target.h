@@ -7,7 +7,7 @@ enum target_state {
     TARGET_NO_PYTHON, /* as far as is known */
     TARGET_PYTHON,
     TARGET_UNKNOWN_PYTHON,
-    TARGET_FORBIDDEN,
+    TARGET_FORBIDDEN_PYTHON,
     TARGET_GONE,
 };
 
