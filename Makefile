@@ -172,7 +172,7 @@ PYARROW_IF_USED := $(if $(wildcard ../shared/pipelines),$(PYARROW)/complete)
 # $(call for_part,NAME,FILES) is FILES, unless ONLY leaves out that part.
 for_part = $(if $(filter $(1),$(or $(ONLY),$(1))),$(2))
 
-bench: nvidia-libraries
+bench: nvidia-libraries $(PY_SPY)
 	@scripts/need build isal mpi python browser test bench
 	@$(MAKE) --no-print-directory programs $(HTA_IF_USED) \
 	    $(addprefix $(BUILD)/bench/,libcupti-replay.so scan simdjson_scan)

@@ -30,6 +30,7 @@ from harness import (
 )
 from pictures import pictures
 from speed import long_job, many_ranks, reading
+from stack_cost import stack_cost
 
 
 def record(folder: Path) -> list[Any]:
@@ -129,6 +130,7 @@ PARTS: list[Callable[[Path], None]] = [
     callbacks,
     kernels_on_disk,
     step_time,
+    stack_cost,
     reading,
     long_job,
     many_ranks,

@@ -4,10 +4,13 @@
     test-sanitized test-threads lint-setup lint
 
 TEST_ENVIRONMENT = DDPTRACE_BUILD=$(BUILD) DDPTRACE_TORCH_PYTHON="$$python" \
-    DDPTRACE_PERFETTO=$(PERFETTO) DDPTRACE_NVIDIA=$(if $(GPU_PROGRAMS),$(NVIDIA))
+    DDPTRACE_DOWNLOADS=$(DOWNLOADS) DDPTRACE_PERFETTO=$(PERFETTO) \
+    DDPTRACE_NVIDIA=$(if $(GPU_PROGRAMS),$(NVIDIA))
 
 PYTEST_HOME := $(DOWNLOADS)/pytest
-$(PYTEST_HOME)/complete $(DOWNLOADS)/lint/complete: $(DOWNLOADS)/%/complete: tests/requirements-%.txt
+PY_SPY := $(DOWNLOADS)/py-spy/complete
+$(PYTEST_HOME)/complete $(DOWNLOADS)/lint/complete $(PY_SPY): \
+    $(DOWNLOADS)/%/complete: tests/requirements-%.txt
 	@echo 'Installing' $$(cat $<) 'from PyPI into $(@D)'
 	@$(PYTHON) -m venv --clear $(@D) && $(@D)/bin/python -m pip install --quiet \
 	    --disable-pip-version-check -r $<
@@ -34,7 +37,8 @@ run-fast-tests: offline-programs $(PYTEST_HOME)/complete
 
 test-setup: nvidia-libraries
 	@scripts/need build isal mpi python browser test
-	@$(MAKE) --no-print-directory -s $(PERFETTO) $(PYTEST_HOME)/complete
+	@$(MAKE) --no-print-directory -s $(PERFETTO) $(PYTEST_HOME)/complete $(PY_SPY)
+	@DDPTRACE_DOWNLOADS=$(DOWNLOADS) $(PYTHON) -B tests/support/pythons.py
 	@PYTHON=$(PYTHON) scripts/python-with-torch $(DOWNLOADS) >/dev/null
 
 test: test-setup

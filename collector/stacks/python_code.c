@@ -3,7 +3,6 @@
 #include "base/numbers.h"
 #include "collector/stacks/python_lines.h"
 
-#define LARGEST_HEAD 256
 #define LONGEST_STRING 1024 /* in characters; more are cut off */
 #define LARGEST_LINE_TABLE (1 << 20)
 #define LARGEST_CACHE (4 << 20)
@@ -31,7 +30,7 @@ static bool read_head(const struct python_runtime *runtime, uint64_t address,
     const struct python_layout *layout = &runtime->layout;
     char bytes[LARGEST_HEAD];
     size_t size = layout->code_lines + sizeof(uint64_t); /* the last of them, in each version */
-    if (size > sizeof bytes || !remote_read(runtime->pid, address, bytes, size) ||
+    if (!remote_read(runtime->pid, address, bytes, size) ||
         load_word(bytes + layout->object_type) != runtime->code_type)
         return false;
     *head = (struct code_head){

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#define LARGEST_OFFSET (1 << 20)
+#define LARGEST_MEMBER (LARGEST_HEAD - sizeof(uint64_t))
 
 /* tests/jobs/python_layout.c holds all of this to the headers of each version. */
 bool python_layout_of_version(struct python_layout *layout, int minor)
@@ -79,9 +79,6 @@ bool python_layout_of_runtime(struct python_layout *layout, const uint64_t *word
     if (memcmp(words, "xdebugpy", sizeof *words) != 0 || version >> 24 != 3 || minor < 13 ||
         minor > NEWEST_PYTHON || (version & 0xf0) < 0xc0)
         return false;
-    for (int i = 2; i < DEBUG_OFFSETS_WORDS - 8; i++)
-        if (words[i] > LARGEST_OFFSET)
-            return false;
     /* It has a section for each struct, which starts with the size of that. */
     bool is_14 = minor == 14, is_free_threaded = words[2];
     const uint64_t *runtime = words + 3, *interpreter = runtime + 3;
@@ -122,5 +119,13 @@ bool python_layout_of_runtime(struct python_layout *layout, const uint64_t *word
         .string_wide_data = string[3] + 2 * sizeof(uint64_t),
         .string_kind_bit = is_14 && is_free_threaded ? 8 : 2,
     };
+    /* These index buffers of ours. */
+    const uint64_t members[] = {layout->gil_holder,   layout->gil_locked,  layout->code_file,
+                                layout->code_name,    layout->code_lines,  layout->code_first_line,
+                                layout->object_type,  layout->object_size, layout->string_state,
+                                layout->string_length};
+    for (size_t i = 0; i < sizeof members / sizeof *members; i++)
+        if (members[i] > LARGEST_MEMBER)
+            return false;
     return true;
 }

@@ -8,6 +8,9 @@
 #define NEWEST_PYTHON 14
 #define PYTHON_VERSIONS "3.9 to 3.14"
 
+/* So many bytes hold all that we read of a GIL, a code object or the head of a string. */
+#define LARGEST_HEAD 256
+
 /* Offsets in bytes, each named for its struct and then its member. */
 struct python_layout {
     int minor;
@@ -34,5 +37,5 @@ struct python_layout {
 bool python_layout_of_version(struct python_layout *layout, int minor);
 
 /* From 3.13, the runtime starts with its own offsets: a _Py_DebugOffsets. */
-#define DEBUG_OFFSETS_WORDS 80
+#define DEBUG_OFFSETS_WORDS 81
 bool python_layout_of_runtime(struct python_layout *layout, const uint64_t *words);

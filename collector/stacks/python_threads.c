@@ -201,10 +201,8 @@ static void sample(struct python_threads *threads, struct python_thread *thread,
 static uint64_t gil_holder(const struct python_threads *threads)
 {
     const struct python_layout *layout = &threads->runtime.layout;
-    char gil[64];
-    bool is_read = layout->gil_holder <= sizeof gil - sizeof(uint64_t) &&
-                   layout->gil_locked <= sizeof gil - sizeof(uint64_t) &&
-                   remote_read(threads->runtime.pid, threads->gil, gil, sizeof gil);
+    char gil[LARGEST_HEAD];
+    bool is_read = remote_read(threads->runtime.pid, threads->gil, gil, sizeof gil);
     return is_read && (int32_t)load_word(gil + layout->gil_locked) > 0
                ? load_word(gil + layout->gil_holder)
                : 0;

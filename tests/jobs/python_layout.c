@@ -1,62 +1,88 @@
-/* Prints the offsets that collector/stacks/python_layout.c must have for the Python whose headers
- * this is compiled with. */
+/* Holds collector/stacks/python_layout.c to the headers of the Python that this is compiled with,
+ * and prints what differs. */
+#if __has_include(<internal/pycore_runtime.h>)
 #define Py_BUILD_CORE 1
 #include <Python.h>
 #include <frameobject.h>
 #include <internal/pycore_interp.h>
 #include <internal/pycore_runtime.h>
-#include <stddef.h>
-#if PY_MINOR_VERSION >= 11
+#if PY_MINOR_VERSION >= 14
+#include <internal/pycore_interpframe_structs.h>
+#elif PY_MINOR_VERSION >= 11
 #include <internal/pycore_frame.h>
 #endif
+#include <dlfcn.h>
+#include <stddef.h>
 
-#define SHOW(name, type, member) printf("%s %zu\n", #name, offsetof(type, member))
+#include "collector/stacks/python_layout.h"
 
-int main(void)
+#define EXPECT(name, value)                                                                        \
+    (layout.name == (value) ||                                                                     \
+     (wrong += printf("%s is %zu, not %zu\n", #name, (size_t)(value), (size_t)layout.name)))
+#define OFFSET(name, type, member) EXPECT(name, offsetof(type, member))
+
+/* Called by that Python, through ctypes. */
+int count_wrong_offsets(void)
 {
-    SHOW(runtime_interpreters, _PyRuntimeState, interpreters.head);
-    SHOW(interpreter_next, PyInterpreterState, next);
-    SHOW(thread_next, PyThreadState, next);
-    SHOW(thread_interpreter, PyThreadState, interp);
-    SHOW(thread_pthread, PyThreadState, thread_id);
-    SHOW(gil_holder, struct _gil_runtime_state, last_holder);
-    SHOW(gil_locked, struct _gil_runtime_state, locked);
-    SHOW(code_file, PyCodeObject, co_filename);
-    SHOW(code_name, PyCodeObject, co_name);
-    SHOW(code_first_line, PyCodeObject, co_firstlineno);
-    SHOW(object_type, PyObject, ob_type);
-    SHOW(bytes_size, PyBytesObject, ob_base.ob_size);
-    SHOW(bytes_data, PyBytesObject, ob_sval);
-    SHOW(string_length, PyASCIIObject, length);
-    SHOW(string_state, PyASCIIObject, state);
-    printf("string_ascii_data %zu\nstring_wide_data %zu\n", sizeof(PyASCIIObject),
-           sizeof(PyCompactUnicodeObject));
-#if PY_MINOR_VERSION <= 11
-    SHOW(gil, _PyRuntimeState, ceval.gil);
+    struct python_layout layout;
+    int wrong = 0;
+    if (!python_layout_of_version(&layout, PY_MINOR_VERSION) &&
+        !python_layout_of_runtime(&layout, dlsym(RTLD_DEFAULT, "_PyRuntime")))
+        return -1;
+    OFFSET(runtime_interpreters, _PyRuntimeState, interpreters.head);
+    OFFSET(interpreter_next, PyInterpreterState, next);
+    OFFSET(thread_next, PyThreadState, next);
+    OFFSET(thread_interpreter, PyThreadState, interp);
+    OFFSET(thread_pthread, PyThreadState, thread_id);
+    OFFSET(gil_holder, struct _gil_runtime_state, last_holder);
+    OFFSET(gil_locked, struct _gil_runtime_state, locked);
+    OFFSET(code_file, PyCodeObject, co_filename);
+    OFFSET(code_name, PyCodeObject, co_name);
+    OFFSET(code_first_line, PyCodeObject, co_firstlineno);
+    OFFSET(object_type, PyObject, ob_type);
+    OFFSET(object_size, PyBytesObject, ob_base.ob_size);
+    OFFSET(bytes_data, PyBytesObject, ob_sval);
+    OFFSET(string_length, PyASCIIObject, length);
+    OFFSET(string_state, PyASCIIObject, state);
+    EXPECT(string_ascii_data, sizeof(PyASCIIObject));
+    EXPECT(string_wide_data, sizeof(PyCompactUnicodeObject));
+#if PY_MINOR_VERSION == 9
+    OFFSET(code_lines, PyCodeObject, co_lnotab);
 #else
-    SHOW(gil, PyInterpreterState, ceval.gil);
+    OFFSET(code_lines, PyCodeObject, co_linetable);
+#endif
+#if PY_MINOR_VERSION <= 11
+    OFFSET(gil, _PyRuntimeState, ceval.gil);
+#else
+    OFFSET(gil, PyInterpreterState, ceval.gil);
 #endif
 #if PY_MINOR_VERSION <= 10
-    SHOW(interpreter_threads, PyInterpreterState, tstate_head);
-    SHOW(thread_frame, PyThreadState, frame);
-    SHOW(frame_caller, PyFrameObject, f_back);
-    SHOW(frame_code, PyFrameObject, f_code);
-    SHOW(frame_instruction, PyFrameObject, f_lasti);
+    OFFSET(interpreter_threads, PyInterpreterState, tstate_head);
+    OFFSET(thread_frame, PyThreadState, frame);
+    OFFSET(frame_caller, PyFrameObject, f_back);
+    OFFSET(frame_code, PyFrameObject, f_code);
+    OFFSET(frame_instruction, PyFrameObject, f_lasti);
 #else
-    SHOW(interpreter_threads, PyInterpreterState, threads.head);
-    SHOW(thread_tid, PyThreadState, native_thread_id);
-    SHOW(thread_frame, PyThreadState, cframe);
-    SHOW(cframe_frame, _PyCFrame, current_frame);
-    SHOW(frame_caller, _PyInterpreterFrame, previous);
-    SHOW(frame_code, _PyInterpreterFrame, f_code);
-    SHOW(frame_instruction, _PyInterpreterFrame, prev_instr);
-    SHOW(frame_owner, _PyInterpreterFrame, owner);
-    SHOW(code_instructions, PyCodeObject, co_code_adaptive);
+    OFFSET(interpreter_threads, PyInterpreterState, threads.head);
+    OFFSET(thread_tid, PyThreadState, native_thread_id);
+    OFFSET(frame_caller, _PyInterpreterFrame, previous);
+    OFFSET(frame_owner, _PyInterpreterFrame, owner);
+    OFFSET(code_instructions, PyCodeObject, co_code_adaptive);
 #endif
-#if PY_MINOR_VERSION == 9
-    SHOW(code_lines, PyCodeObject, co_lnotab);
-#else
-    SHOW(code_lines, PyCodeObject, co_linetable);
+#if PY_MINOR_VERSION == 11 || PY_MINOR_VERSION == 12
+    OFFSET(thread_frame, PyThreadState, cframe);
+    OFFSET(cframe_frame, _PyCFrame, current_frame);
+    OFFSET(frame_code, _PyInterpreterFrame, f_code);
+    OFFSET(frame_instruction, _PyInterpreterFrame, prev_instr);
+#elif PY_MINOR_VERSION >= 13
+    OFFSET(thread_frame, PyThreadState, current_frame);
+    OFFSET(frame_code, _PyInterpreterFrame, f_executable);
+    OFFSET(frame_instruction, _PyInterpreterFrame, instr_ptr);
 #endif
-    return 0;
+#if PY_MINOR_VERSION >= 14 && defined(Py_GIL_DISABLED)
+    OFFSET(frame_copy, _PyInterpreterFrame, tlbc_index);
+    OFFSET(code_copies, PyCodeObject, co_tlbc);
+#endif
+    return wrong;
 }
+#endif

@@ -1,10 +1,13 @@
 """Reads the stack samples and the notes of a rank file, from docs/rank-file.md alone."""
 
 import struct
+import subprocess
 import zlib
 from collections import namedtuple
 
-NOTE, STACK, FUNCTION, FRAME = 3, 17, 56, 57
+from harness import Case, finish
+
+NOTE, STACK, HOST, FUNCTION, FRAME = 3, 17, 18, 56, 57
 MAIN, WORKER, GIL, NATIVE = 1, 2, 4, 8
 
 Frame = namedtuple("Frame", "function file line")
@@ -41,14 +44,18 @@ def records_in(raw, base):
         yield kind, base + last[kind, 0], fields, raw[at - length : at]
 
 
-def records(path):
-    """Those of its whole chunks, so it may still be growing."""
+def chunks(path):
+    """The records of each whole chunk, so the file may still be growing."""
     data, at = path.read_bytes(), 12
     while at + 28 <= len(data):
         size, _, base = struct.unpack_from("<IIq", data, at + 8)
         at += 28 + size
         if at <= len(data):
-            yield from records_in(zlib.decompress(data[at - size : at]), base)
+            yield list(records_in(zlib.decompress(data[at - size : at]), base))
+
+
+def records(path):
+    return [record for chunk in chunks(path) for record in chunk]
 
 
 class RecordedStacks:
@@ -73,3 +80,19 @@ class RecordedStacks:
 
     def inside(self, function):
         return [sample for sample in self.samples if function in sample.functions]
+
+
+class StackCase(Case):
+    """Records one job, which prints a line when it is ready and runs until its input ends."""
+
+    def begin(self, *command, wrapper=(), **config):
+        words = self.record(*command, config=config)
+        self.job = self.background(*wrapper, *words, stdin=subprocess.PIPE)
+        return self.job.stdout.readline() or self.fail(finish(self.job))
+
+    def stacks(self, rank=0):
+        return RecordedStacks(*self.out.glob(f"*-rank{rank}.*ddpt"))
+
+    def end(self):
+        finish(self.job)
+        return self.stacks()
