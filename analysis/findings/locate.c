@@ -166,7 +166,13 @@ enum cause site_cause(const struct site *site, enum cause cause)
     enum host_load_kind load = host_load_cause(&site->host);
     if (where->outcome == WHERE_FOUND && where->thread == IN_OTHER_THREAD)
         return CAUSE_HOST;
-    if (load == LOAD_THROTTLING || load == LOAD_RUN_QUEUE)
+    /* A busy machine slows all code. What the others do not run at all is a fault even so. */
+    bool is_extra =
+        where->outcome == WHERE_FOUND && where->is_compared &&
+        where->tally.samples[SIDE_USUAL] == 0 &&
+        where->tally.time[SIDE_OWN] >= EXTRA_CODE_SHARE * tally_excess(&where->tree.all) &&
+        !where->is_in_model;
+    if (!is_extra && (load == LOAD_THROTTLING || load == LOAD_RUN_QUEUE))
         return load == LOAD_THROTTLING ? CAUSE_THROTTLING : CAUSE_CPU_CONTENTION;
     if (where->outcome != WHERE_FOUND || cause == CAUSE_NETWORK)
         return cause;

@@ -69,6 +69,8 @@
  * the second. */
 #define EXPLAINING_SHARE 0.5
 #define RULED_OUT_SHARE 0.2
+/* Code that only the late side runs is the cause from this share on, however busy the machine. */
+#define EXTRA_CODE_SHARE 0.75
 /* The recorder reads the counters at least this often. */
 #define HOST_READING_GAP (400 * MILLISECOND)
 /* Waits for I/O are sampled with each reading, so a shorter excess may hold none by chance. */

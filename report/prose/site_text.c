@@ -176,19 +176,15 @@ const char *site_text_advice(const struct site *site, enum cause cause)
     if (cause == CAUSE_CHECKPOINT)
         return "Save in the background, as torch.distributed.checkpoint.async_save does, or less "
                "often.";
-    switch (load) {
-    case LOAD_THROTTLING:
+    if (load == LOAD_THROTTLING && cause == CAUSE_THROTTLING)
         return "Raise the container's or job's CPU limit, or run fewer threads and loader workers.";
-    case LOAD_RUN_QUEUE:
+    if (cause == CAUSE_CPU_CONTENTION)
         return "Find what else runs on its cores, with top on that host, and give each rank cores "
                "of its own.";
-    case LOAD_PAGING:
+    if (load == LOAD_PAGING)
         return "Check the host's free memory and swap, and which files the job maps.";
-    case LOAD_IO:
+    if (load == LOAD_IO)
         return "Check the storage that it reads or writes there, or take that I/O out of the step.";
-    default:
-        break;
-    }
     if (where->outcome != WHERE_FOUND || cause == CAUSE_NETWORK || cause == CAUSE_WORKLOAD)
         return NULL;
     return cause == CAUSE_INPUT

@@ -128,13 +128,12 @@ static void describe_cause(FILE *out, const struct analysis *analysis,
     }
     if (!is_located && diagnosis->detail == HOST_PAUSE &&
         shown * 2 < (double)(diagnosis->own - diagnosis->peers))
-        fputs(diagnosis->evidence.count ? "    Most of it lies elsewhere.\n"
-                                        : "    No operator or span shows why.\n",
-              out);
-    if (index == 0 && !is_located && diagnosis->cause == CAUSE_HOST &&
-        diagnosis->detail != HOST_GC && straggler->summary->stacks.samples.count == 0)
-        fputs("    Stacks would name the line: use ddptrace record, or profile with_stack=True.\n",
-              out);
+        fprintf(out, "    %s.%s\n",
+                diagnosis->evidence.count ? "Most of it lies elsewhere"
+                                          : "No operator or span shows why",
+                straggler->summary->stacks.samples.count
+                    ? ""
+                    : " For stacks, use ddptrace record or with_stack=True.");
     site_text_write(out, analysis, finding, index);
     if (diagnosis->second_cause != CAUSE_UNKNOWN && !is_located)
         fprintf(out, "  A second cause, %s, adds %s.\n", cause_name(diagnosis->second_cause),

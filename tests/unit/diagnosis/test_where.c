@@ -9,6 +9,7 @@
 #define LAUNCHING MAIN "/job/train.py:20 main;" SITE "torch/_tensor.py:5 backward"
 #define LOGGING                                                                                    \
     MAIN "/job/train.py:25 main;/job/log.py:7 report;" PYTHON "logging/__init__.py:9 info"
+#define IN_MODEL MAIN SITE "torch/nn/modules/linear.py:4 forward"
 #define IN_LOADER MAIN "/job/train.py:18 main;" SITE "torch/utils/data/dataloader.py:7 __next__"
 #define FORKED IN_LOADER ";" PYTHON "multiprocessing/process.py:3 _bootstrap;"
 #define PERIOD (50 * MS)
@@ -336,9 +337,10 @@ static void count_on_host(struct step_job *sim, int rank, enum host_counter coun
 }
 
 /* Rank 2 is late for three quarters of each step. */
-static struct step_job *with_counter(enum host_counter counter, double own, double peers)
+static struct step_job *with_counter(const char *stack, enum host_counter counter, double own,
+                                     double peers)
 {
-    struct step_job *sim = with_rank_2_in(LOGGING, STEPS, 300 * MS);
+    struct step_job *sim = with_rank_2_in(stack, STEPS, 300 * MS);
     for (int rank = 0; rank < 4; rank++) {
         count_on_host(sim, rank, HOST_RUNNING, 200);
         count_on_host(sim, rank, counter, rank == 2 ? own : peers);
@@ -348,7 +350,7 @@ static struct step_job *with_counter(enum host_counter counter, double own, doub
 
 TEST(a_rank_that_waits_for_a_core_is_not_slow_in_its_code)
 {
-    struct step_job *sim = with_counter(HOST_RUN_DELAY, 700, 10);
+    struct step_job *sim = with_counter(IN_MODEL, HOST_RUN_DELAY, 700, 10);
     const struct finding *finding = expect_findings(sim, "slow_rank");
     assert_int_equal(finding->cause, CAUSE_CPU_CONTENTION);
     assert_int_equal(finding->sites.items->where.outcome, WHERE_NOT_SOUGHT);
@@ -356,9 +358,18 @@ TEST(a_rank_that_waits_for_a_core_is_not_slow_in_its_code)
     step_job_free(sim);
 }
 
+TEST(code_that_only_that_rank_runs_is_named_on_a_busy_machine_too)
+{
+    struct step_job *sim = with_counter(LOGGING, HOST_RUN_DELAY, 700, 10);
+    const struct finding *finding = expect_findings(sim, "slow_rank");
+    assert_int_equal(finding->cause, CAUSE_HOST);
+    assert_int_equal(host_load_cause(&finding->sites.items->host), LOAD_RUN_QUEUE);
+    expect_place(sim, finding, "/job/log.py:7 report info");
+}
+
 TEST(a_cgroups_limit_is_told_from_a_busy_neighbour)
 {
-    struct step_job *sim = with_counter(HOST_RUN_DELAY, 700, 10);
+    struct step_job *sim = with_counter(IN_MODEL, HOST_RUN_DELAY, 700, 10);
     count_on_host(sim, 2, HOST_THROTTLED, 700);
     assert_int_equal(expect_findings(sim, "slow_rank")->cause, CAUSE_THROTTLING);
     step_job_free(sim);
@@ -366,7 +377,7 @@ TEST(a_cgroups_limit_is_told_from_a_busy_neighbour)
 
 TEST(more_work_on_cores_that_all_share_is_no_contention)
 {
-    struct step_job *sim = with_counter(HOST_RUN_DELAY, 500, 50);
+    struct step_job *sim = with_counter(LOGGING, HOST_RUN_DELAY, 500, 50);
     for (int rank = 0; rank < 4; rank++)
         count_on_host(sim, rank, HOST_RUNNING, rank == 2 ? 500 : 50);
     const struct finding *finding = expect_findings(sim, "slow_rank");
@@ -376,12 +387,12 @@ TEST(more_work_on_cores_that_all_share_is_no_contention)
 
 TEST(a_wait_for_the_disk_keeps_its_line)
 {
-    struct step_job *sim = with_counter(HOST_IO_WAIT, 700, 0);
+    struct step_job *sim = with_counter(LOGGING, HOST_IO_WAIT, 700, 0);
     const struct finding *finding = expect_findings(sim, "slow_rank");
     assert_int_equal(host_load_cause(&finding->sites.items->host), LOAD_IO);
     expect_place(sim, finding, "/job/log.py:7 report info");
 
-    sim = with_counter(HOST_IO_WAIT, 700, 0);
+    sim = with_counter(LOGGING, HOST_IO_WAIT, 700, 0);
     count_on_host(sim, 2, HOST_MAJOR_FAULTS, 1);
     assert_int_equal(host_load_cause(&expect_findings(sim, "slow_rank")->sites.items->host),
                      LOAD_PAGING);
@@ -390,7 +401,7 @@ TEST(a_wait_for_the_disk_keeps_its_line)
 
 TEST(only_what_was_recorded_is_ruled_out)
 {
-    struct step_job *sim = with_counter(HOST_THROTTLED, -1, -1);
+    struct step_job *sim = with_counter(LOGGING, HOST_THROTTLED, -1, -1);
     const struct load *loads = expect_findings(sim, "slow_rank")->sites.items->host.loads;
     assert_int_equal(loads[LOAD_THROTTLING].judgement, LOAD_OPEN);
     assert_true(isnan(loads[LOAD_THROTTLING].value[SIDE_OWN]));
@@ -460,6 +471,7 @@ RUN_TESTS(cmocka_unit_test(the_innermost_line_of_the_user_is_named_with_the_call
           cmocka_unit_test(ranks_that_wait_where_they_always_do_are_not_blamed_for_such_a_pause),
           cmocka_unit_test(a_slow_gpu_is_blamed_on_no_line),
           cmocka_unit_test(a_rank_that_waits_for_a_core_is_not_slow_in_its_code),
+          cmocka_unit_test(code_that_only_that_rank_runs_is_named_on_a_busy_machine_too),
           cmocka_unit_test(a_cgroups_limit_is_told_from_a_busy_neighbour),
           cmocka_unit_test(more_work_on_cores_that_all_share_is_no_contention),
           cmocka_unit_test(a_wait_for_the_disk_keeps_its_line),
