@@ -21,6 +21,7 @@ from harness import MS, named, report
 from known_answers import cases, pipelines, shared_jobs
 from places import places
 from real_findings import real_findings
+from real_hangs import real_hangs
 from real_jobs import FAULTS, WAYS, run_job
 from scoring import Grade, print_grades, score, write_scenario
 from trace_faults import KINDS, damage_file
@@ -163,6 +164,7 @@ if __name__ == "__main__":
             damaged,
             real_runs,
             real_findings,
+            real_hangs,
             places,
             shared_jobs,
             pipelines,

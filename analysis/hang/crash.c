@@ -185,18 +185,18 @@ static bool was_singled_out(const struct failures *failures, size_t killed)
                               : final->exited_cleanly || (own && !is_fault(own)))
             with_it++;
         else
-            outliving += final->is_running || has_failed || final->time - failure->time > TOGETHER;
+            outliving += final->is_running || has_failed || final->time > failure->time;
     }
     return signal && (signal == SIGKILL ? outliving >= with_it : outliving > with_it);
 }
 
-/* The rank that exited well before `victim` lost a peer, or NOBODY. */
+/* The rank that ended with no known failure before `victim` lost a peer, or NOBODY. */
 static size_t early_leaver(const struct failures *failures, size_t victim)
 {
     const summary_vec *ranks = &failures->job->ranks;
     size_t best = NOBODY;
     for (size_t i = 0; failures->job->missing_ranks.count == 0 && i < ranks->count; i++)
-        if (ranks->items[i].final.exited_cleanly &&
+        if (ranks->items[i].final.has_end && failures->fates[i] == FATE_NONE &&
             (best == NOBODY || ranks->items[i].final.time < ranks->items[best].final.time))
             best = i;
     return best != NOBODY && ranks->items[best].final.time - failure_at(failures, victim)->time <
@@ -251,6 +251,7 @@ static void sort_others(struct crash *crash, const struct failures *failures, si
 {
     for (size_t i = 0; i < failures->job->ranks.count; i++) {
         int rank = failures->job->ranks.items[i].rank;
+        const struct final_state *final = &failures->job->ranks.items[i].final;
         bool is_peer = failures->fates[i] == failures->fates[first];
         if (i == first || (is_peer && failures->fates[i] != FATE_NONE &&
                            are_alike(failure_at(failures, i), failure_at(failures, first))))
@@ -259,6 +260,9 @@ static void sort_others(struct crash *crash, const struct failures *failures, si
             VEC_PUSH(crash->rivals, rank);
         else if (failures->fates[i] != FATE_NONE)
             VEC_PUSH(crash->followers, rank);
+        else if (crash->is_of_transport && !final->has_end && !final->is_running &&
+                 final->time <= crash->time)
+            VEC_PUSH(crash->suspects, rank);
     }
 }
 
@@ -298,5 +302,6 @@ void crash_free(struct crash *crash)
     VEC_FREE(crash->alike);
     VEC_FREE(crash->rivals);
     VEC_FREE(crash->followers);
+    VEC_FREE(crash->suspects);
     *crash = (struct crash){0};
 }

@@ -24,6 +24,7 @@ struct crash {
     int_vec alike;     /* it, and all that failed in the same way by themselves */
     int_vec rivals;    /* failed in another way, and may have been first within the clocks' error */
     int_vec followers; /* failed or were killed afterwards */
+    int_vec suspects;  /* their files stop before it lost a peer */
 };
 
 /* `clocks` is by rank index. Free the result even if there was no crash. */

@@ -88,7 +88,7 @@ static uint64_t key_of(const struct stack_group *place)
 {
     const struct stacks *stacks = &place->example->stacks;
     uint32_t innermost = place->is_native ? library_entry(stacks, place->frame) : place->frame;
-    uint64_t key = place->has_culprits;
+    uint64_t key = 0;
     for (uint32_t frame = innermost; frame; frame = stacks_frame(stacks, frame)->caller) {
         struct location at = stacks_location(stacks, frame);
         bool line_varies =
@@ -155,12 +155,17 @@ stack_group_vec stack_groups_find(const struct job *job, struct interval span, b
                                                         culprits->count, sizeof(int), compare_int);
         uint64_t key = key_of(&place);
         size_t index = names_intern(&keys, (struct text){(const char *)&key, sizeof key});
-        if (index >= groups.count) {
+        bool is_new = index >= groups.count;
+        if (is_new)
+            index = VEC_PUSH(groups, (struct stack_group){0});
+        struct stack_group *group = &groups.items[index];
+        if (is_new || (place.has_culprits && !group->has_culprits)) {
+            place.ranks = group->ranks;
+            *group = place;
             if (place.has_culprits || culprits->count == 0)
-                find_others(&place, shown);
-            index = VEC_PUSH(groups, place);
+                find_others(group, shown);
         }
-        VEC_PUSH(groups.items[index].ranks, summary->rank);
+        VEC_PUSH(group->ranks, summary->rank);
     }
     names_free(&keys);
     VEC_SORT(groups, by_interest);

@@ -5,7 +5,7 @@
 
 struct stack_group {
     int_vec ranks;                      /* ascending */
-    const struct rank_summary *example; /* the first of them, whose stacks hold the frames */
+    const struct rank_summary *example; /* the first culprit, or else rank; it has the frames */
     uint32_t frame;                     /* the innermost that it stayed in; NO_FRAME if unsampled */
     bool is_native;
     bool moves; /* it ran several lines of that frame, or several things that the frame calls */
@@ -16,7 +16,7 @@ struct stack_group {
 
 typedef VEC(struct stack_group) stack_group_vec;
 
-/* Groups with `culprits` come first, and hold no other ranks. Then the smallest come first. Ranks
+/* Groups with `culprits` come first, and otherwise the smallest. Ranks
  * with no sample in the span are left out. */
 stack_group_vec stack_groups_find(const struct job *job, struct interval span, bool still_runs,
                                   const int_vec *culprits);

@@ -41,6 +41,7 @@ static void add_stack_groups(cJSON *object, const stack_group_vec *groups)
         cJSON *entry = add_entry(list);
         add_ranks(entry, "ranks", &group->ranks);
         add_stack(entry, &group->example->stacks, group->frame);
+        add_int(entry, "rank", group->example->rank);
         add_process(entry, group->example);
         cJSON_AddBoolToObject(entry, "native", group->is_native);
         cJSON_AddBoolToObject(entry, "moves", group->moves);
@@ -118,6 +119,7 @@ static void add_crash(cJSON *object, const struct crash *crash)
     add_stack(object, &crash->first->stacks, crash->frame);
     add_ranks(object, "alike_ranks", &crash->alike);
     add_ranks(object, "simultaneous_ranks", &crash->rivals);
+    add_ranks(object, "suspect_ranks", &crash->suspects);
     add_ranks(object, "later_ranks", &crash->followers);
 }
 

@@ -56,9 +56,10 @@ static void describe_cause(FILE *out, const struct job *job, const struct crash 
     } else if (crash->cause == CRASH_SIGNAL) {
         put_signal(out, failure->signal);
         fputc('.', out);
+    } else if (failure->exit_status) {
+        fprintf(out, "exited with status %d.", failure->exit_status);
     } else {
-        fprintf(out, "exited with status %d%s.", failure->exit_status,
-                failure->exit_status ? "" : " while others still needed it");
+        fprintf(out, "ended while others still needed it: %s.", crash->first->ending);
     }
     fputc('\n', out);
     if (crash->cause == CRASH_LOST_PEER) {
@@ -78,6 +79,8 @@ static void describe_others(FILE *out, const struct job *job, const struct crash
             out);
     if (member_text_ranks(out, "R", &crash->followers))
         fputs(" went down after it.\n", out);
+    if (member_text_ranks(out, "Nothing more was recorded of r", &crash->suspects))
+        fputs(", as when a host dies; look there.\n", out);
     if (member_text_ranks(out, "There is no file for r", &job->missing_ranks))
         fputs(", which may have failed earlier; look there.\n", out);
     else if (crash->cause == CRASH_EXCEPTION && crash->is_of_transport)
@@ -105,5 +108,7 @@ void crash_text_write(FILE *out, const struct job *job, const struct crash *cras
     if (hang->status != HANG_NONE)
         hang_text_write_wait(out, hang_root(hang), hang->still_runs);
     if (hang->still_runs)
-        fputs("Some ranks still run.\n", out);
+        fputs(hang->status == HANG_FOUND ? "Nothing has ended the job, so it will wait for ever.\n"
+                                         : "Some ranks still run.\n",
+              out);
 }

@@ -116,6 +116,27 @@ static bool lists(const int_vec *ranks, int rank)
     return ranks->count && bsearch(&rank, ranks->items, ranks->count, sizeof rank, compare_int);
 }
 
+/* The usual mistake behind a cycle of such calls. */
+static void advise_on_cycle(FILE *out, const struct hang *hang)
+{
+    const struct stuck_call *message = NULL;
+    size_t messages = 0;
+    VEC_EACH (index, hang->blame.cycle) {
+        const struct stuck_call *call = &hang->calls.items[*index];
+        message = call->kind == STUCK_MESSAGE ? call : message;
+        messages += call->kind == STUCK_MESSAGE;
+    }
+    if (messages == 0) {
+        fputs("Do all ranks make their groups and collectives in one order?\n", out);
+    } else if (messages == hang->blame.cycle.count) {
+        fputs("Check the order, peers and tags of their sends and receives.\n", out);
+    } else if (messages == 1 && !message->needs_any &&
+               MEMBER_TEXT_WHERE(out, "Did r", message, member, member_is_absent(member))) {
+        fprintf(out, " skip a %s?\n",
+                stuck_call_waiter(message)->call->flags & CALL_RECEIVES ? "send" : "receive");
+    }
+}
+
 /* The calls of a cycle, or else the ranks that wait only because of the root. */
 static void describe_other_calls(FILE *out, const struct hang *hang)
 {
@@ -125,8 +146,8 @@ static void describe_other_calls(FILE *out, const struct hang *hang)
     if (cycle->count > MAX_LINES_SHOWN)
         fprintf(out, "And so on, through %zu calls in all.\n", cycle->count);
     if (cycle->count)
-        return;
-    if (hang->calls.count == 2)
+        advise_on_cycle(out, hang);
+    else if (hang->calls.count == 2)
         hang_text_write_wait(out, &hang->calls.items[!hang->blame.root], hang->still_runs);
     else if (hang->calls.count > 2)
         fprintf(out, "Ranks %s in %zu more calls.\n", hang->still_runs ? "wait" : "waited",

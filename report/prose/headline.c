@@ -238,7 +238,8 @@ static void describe_job(FILE *out, const struct analysis *analysis, struct head
             hang_text_write(out, analysis->job, hang, size.stack_groups);
         return;
     }
-    if (analysis->verdict != VERDICT_HANG && analysis->findings.list.count && size.findings) {
+    bool is_over = analysis->crash.first || analysis->verdict == VERDICT_HANG;
+    if (analysis->findings.list.count && (is_over ? size.findings == SIZE_MAX : size.findings)) {
         fputs("\nUntil then:\n", out);
         describe_steps(out, analysis, size);
     }

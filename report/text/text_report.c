@@ -281,7 +281,7 @@ void text_report_write(FILE *out, const struct analysis *analysis,
     print_scope(out, analysis);
     /* The tables would push the reason for a hang or crash off the screen. */
     if (!in_full && (analysis->crash.first || analysis->verdict == VERDICT_HANG))
-        fputs("--all adds the tables of the time before, and whole stacks.\n", out);
+        fputs("--all adds whole stacks, and the findings and tables of the time before.\n", out);
     else
         print_tables(out, analysis, in_full, is_cut);
 }

@@ -26,8 +26,8 @@ function showStacks() {
   const processOf = ({host, pid}) => [host, pid && `pid ${pid}`].filter(part => part).join(', ');
   const groups = report.crash ? [{...report.crash, ranks: [report.crash.rank], other_threads: []}] : stuck?.stacks ?? [];
   const boxes = groups.filter(group => group.frames.length).slice(0, MOST_STACKS).flatMap((group, i) => [
-    stackBox(`${rankList(group.ranks)} (${group.ranks.length > 1 ? `rank ${group.ranks[0]}: ` : ''}${processOf(group)})`, group, i < 3),
-    ...group.other_threads.map(other => stackBox(`${other.worker ? 'Worker' : 'Thread'} ${other.thread} of rank ${group.ranks[0]}`, other, false)),
+    stackBox(`${rankList(group.ranks)} (${group.ranks.length > 1 ? `rank ${group.rank}: ` : ''}${processOf(group)})`, group, i < 3),
+    ...group.other_threads.map(other => stackBox(`${other.worker ? 'Worker' : 'Thread'} ${other.thread} of rank ${group.rank}`, other, false)),
   ]);
   const more = groups.length > MOST_STACKS ? ` The JSON report has ${groups.length - MOST_STACKS} more.` : '';
   if (boxes.length) {
