@@ -1,7 +1,5 @@
 #include "analysis/hang/hang.h"
 
-#include "analysis/hang/stillness.h"
-
 /* In a job that has ended, a shorter wait is no hang. */
 #define MIN_HANG_DURATION SECOND
 /* Nor is a longer one, if the awaited rank worked for most of it, and then stood still for less
@@ -94,7 +92,7 @@ static enum hang_status status_by_rank(const struct hang *hang, const struct ran
     struct interval span = {root->entered, min64(span_of(root).end, final->time)};
     struct interval still = stillness_of_rank(summary, span, hang->still_runs);
     int64_t length = still.end - still.start;
-    if (rank_is_stopped(final) || (final->has_end && (hang->still_runs || final->exited_cleanly)))
+    if (rank_is_stopped(summary) || (final->has_end && (hang->still_runs || final->exited_cleanly)))
         length = root->waited;
     if (length >= request->hang_after)
         return HANG_FOUND;
@@ -102,7 +100,7 @@ static enum hang_status status_by_rank(const struct hang *hang, const struct ran
         (hang->still_runs || length < SHORT_STILLNESS))
         return HANG_WORKING;
     bool is_starting = root->kind == STUCK_OUTSIDE && rank_last_progress(summary) == UNKNOWN;
-    return hang->still_runs || is_starting || (is_in_long_phase(final) && !rank_is_stopped(final))
+    return hang->still_runs || is_starting || (is_in_long_phase(final) && !rank_is_stopped(summary))
                ? HANG_NOT_YET
                : HANG_FOUND;
 }
@@ -163,7 +161,8 @@ static bool is_seen_still(const struct rank_summary *summary, int64_t since)
             return false;
     if (final->setup.kind != SETUP_NONE || max64(final->last_loss, final->last_pause) >= since)
         return false;
-    return rank_is_stopped(final) || stacks_of_main(&summary->stacks, since, final->time, false) ||
+    return rank_is_stopped(summary) ||
+           stacks_of_main(&summary->stacks, since, final->time, false) ||
            (stacks_of_main(&summary->stacks, since, final->time, true) &&
             !rank_is_busy(summary, (struct interval){since, final->time}));
 }
@@ -183,7 +182,7 @@ static enum hang_status judge_silence(struct hang *hang, const struct job *job,
             own = HANG_UNPROVEN;
         least = own < least ? own : least;
         present++;
-        if (rank_is_stopped(&summary->final))
+        if (rank_is_stopped(summary))
             VEC_PUSH(hang->blame.culprits, summary->rank);
     }
     if (hang->blame.culprits.count == present || least == HANG_WORKING)

@@ -66,7 +66,10 @@ static struct stack_group place_of(const struct rank_summary *summary, struct in
     struct stack_group place = {.example = summary};
     find_python_place(&place, span);
     const struct stack_sample *native =
-        place.frame ? NULL : stacks_of_main(&summary->stacks, span.start, span.end, true);
+        place.frame
+            ? NULL
+            : stacks_of_main(&summary->stacks, min64(span.start, rank_last_progress(summary)),
+                             span.end, true);
     if (native) {
         place.frame = native->frame;
         place.is_native = true;

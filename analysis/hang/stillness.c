@@ -149,6 +149,15 @@ bool rank_is_busy(const struct rank_summary *summary, struct interval span)
            (double)(span.end - span.start) / 2;
 }
 
+/* The recorder itself traces a running thread for a moment, to take its native stack. */
+bool rank_is_stopped(const struct rank_summary *summary)
+{
+    const struct final_state *final = &summary->final;
+    return final->process_state == 'T' ||
+           (final->process_state == 't' &&
+            !rank_is_busy(summary, (struct interval){final->time - 3 * SECOND, final->time}));
+}
+
 int64_t rank_last_progress(const struct rank_summary *summary)
 {
     int64_t last = summary->final.earlier_progress;

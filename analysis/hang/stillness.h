@@ -17,6 +17,9 @@ struct interval stillness_of_rank(const struct rank_summary *summary, struct int
 /* Whether its main thread was on a processor for most of the span. */
 bool rank_is_busy(const struct rank_summary *summary, struct interval span);
 
+/* By a signal or a debugger. */
+bool rank_is_stopped(const struct rank_summary *summary);
+
 /* The end of its last collective, message, step or kernel; or UNKNOWN. */
 int64_t rank_last_progress(const struct rank_summary *summary);
 

@@ -1,7 +1,5 @@
 #include "analysis/hang/stuck_call.h"
 
-#include "analysis/hang/stillness.h"
-
 /* Files that were cut off together end this close: a heartbeat, a flush, and some to spare. */
 #define FILE_END_SLACK (3 * SECOND)
 

@@ -2,6 +2,7 @@
  * know nothing of each other: wait_graph.h joins what they find. */
 #pragma once
 
+#include "analysis/hang/stillness.h"
 #include "merger/alignment.h"
 
 #define STUCK_KINDS(X)                                                                             \
@@ -98,11 +99,6 @@ void stuck_call_mark_too_late(struct stuck_call *call);
 
 const char *stuck_kind_name(enum stuck_kind kind);
 const char *member_state_name(enum member_state state);
-
-static inline bool rank_is_stopped(const struct final_state *final)
-{
-    return final->process_state == 'T' || final->process_state == 't';
-}
 
 static inline bool member_is_absent(const struct hang_member *member)
 {

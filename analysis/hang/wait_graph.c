@@ -244,7 +244,7 @@ struct blame wait_graph_blame(const struct job *job, const stuck_call_vec *calls
     graph.count = graph.ranks + calls->count;
     graph.nodes = xcalloc(graph.count, sizeof *graph.nodes);
     VEC_EACH (summary, job->ranks)
-        graph.nodes[summary->rank].is_halted = rank_is_stopped(&summary->final);
+        graph.nodes[summary->rank].is_halted = rank_is_stopped(summary);
     VEC_EACH (rank, *crashed)
         graph.nodes[*rank].is_halted = true;
     for (size_t index = 0; index < calls->count; index++)

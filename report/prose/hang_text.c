@@ -166,7 +166,7 @@ static bool stands_out(const struct hang *hang, const struct hang_member *member
         return lists(&hang->blame.culprits, member->rank) ||
                lists(&hang->blame.leads, member->rank);
     return !member_is_waiting(member) || member->summary->final.stuck_kernel ||
-           lists(&hang->blame.leads, member->rank) || rank_is_stopped(&member->summary->final);
+           lists(&hang->blame.leads, member->rank) || rank_is_stopped(member->summary);
 }
 
 static void describe_members(FILE *out, const struct hang *hang)
@@ -240,8 +240,8 @@ static void describe_call(FILE *out, const struct hang *hang)
                 stuck_call_waiter(root)->failed_at != UNKNOWN ? ", until it failed" : "");
         describe_states(out, hang);
     }
-    describe_members(out, hang);
     describe_other_calls(out, hang);
+    describe_members(out, hang);
     if (hang->blame.culprits.count == 0 && root->needs_any &&
         member_text_ranks(out, "The files cannot tell which was to send, of r", &hang->blame.leads))
         fputs(".\n", out);

@@ -69,8 +69,9 @@ const char *member_text_phase(const struct final_state *final)
     return final->phase >= 0 ? phases[final->phase] : NULL;
 }
 
-static void describe_phase(FILE *out, const struct final_state *final)
+static void describe_phase(FILE *out, const struct rank_summary *summary)
 {
+    const struct final_state *final = &summary->final;
     const char *is = final->is_running ? "has been" : "was";
     if (final->never_joined && final->setup.kind == SETUP_NONE)
         fprintf(out, " It %s init_process_group or MPI_Init.",
@@ -84,7 +85,7 @@ static void describe_phase(FILE *out, const struct final_state *final)
     if (final->stuck_kernel)
         fprintf(out, " Its GPU had not finished the kernel %.*s.", MAX_KERNEL_NAME_LENGTH,
                 final->stuck_kernel);
-    if (rank_is_stopped(final))
+    if (rank_is_stopped(summary))
         fprintf(out, " Its process %s stopped by a signal or a debugger.", is);
     else if (final->process_state == 'D')
         fprintf(out, " Its process %s blocked in the kernel, as on a disk or a driver.", is);
@@ -139,7 +140,7 @@ char *member_text_last_activity(const struct hang_member *member)
     FILE *out = open_memstream(&text, &length);
     if (!out)
         return xstrdup("");
-    describe_phase(out, &summary->final);
+    describe_phase(out, summary);
     describe_calls(out, member);
     if (summary->final.has_end)
         fprintf(out, " It ended: %s.", summary->ending);

@@ -5,6 +5,7 @@
 #include "trace/code_owner.h"
 
 #define MAX_CALLERS_SHOWN 3
+#define MAX_GROUPS_COMPARED 16
 
 static void put_and_free(FILE *out, const char *before, char *text)
 {
@@ -49,13 +50,46 @@ void stack_text_frames(FILE *out, const struct stacks *stacks, uint32_t stack, b
     }
 }
 
-static void describe_group(FILE *out, const struct stack_group *group, bool in_full)
+static bool is_same_place(const struct stacks *stacks, uint32_t frame, const struct stacks *others,
+                          uint32_t other)
+{
+    if (!frame || !other)
+        return frame == other;
+    struct location a = stacks_location(stacks, frame), b = stacks_location(others, other);
+    return a.line == b.line && text_equals(a.file, b.file) && text_equals(a.function, b.function);
+}
+
+/* Two groups at one line of the user's differ beneath it, or in who called it. */
+static void put_difference(FILE *out, const struct stack_group *group,
+                           const stack_group_vec *groups)
+{
+    const struct stacks *stacks = &group->example->stacks;
+    uint32_t user = code_owner_user_frame(stacks, group->frame);
+    for (size_t i = 0; user && i < groups->count && i < MAX_GROUPS_COMPARED; i++) {
+        const struct stack_group *other = &groups->items[i];
+        const struct stacks *others = &other->example->stacks;
+        if (other == group ||
+            !is_same_place(stacks, user, others, code_owner_user_frame(others, other->frame)))
+            continue;
+        bool differs_beneath = !is_same_place(stacks, group->frame, others, other->frame);
+        uint32_t frame = differs_beneath ? group->frame : stacks_frame(stacks, user)->caller;
+        if (frame && frame != user)
+            put_and_free(out, differs_beneath ? ", at " : ", called from ",
+                         site_text_frame(stacks_location(stacks, frame)));
+        return;
+    }
+}
+
+static void describe_group(FILE *out, const struct stack_group *group,
+                           const stack_group_vec *groups, bool in_full)
 {
     const struct stacks *stacks = &group->example->stacks;
     member_text_ranks(out, "  R", &group->ranks);
     member_text_process(out, group->example, group->ranks.count > 1);
     fputs(group->moves ? ": around " : ": ", out);
     stack_text_place(out, stacks, group->frame);
+    if (!in_full)
+        put_difference(out, group, groups);
     fputc('\n', out);
     if (in_full)
         stack_text_frames(out, stacks, group->frame, true);
@@ -79,7 +113,7 @@ void stack_text_groups(FILE *out, const stack_group_vec *groups, bool still_runs
     /* The last is the crowd, which the others differ from. */
     VEC_EACH (group, *groups) {
         if ((size_t)(group - groups->items) + 1 < most || group == &VEC_LAST(*groups))
-            describe_group(out, group, most == SIZE_MAX);
+            describe_group(out, group, groups, most == SIZE_MAX);
         else
             hidden++;
     }

@@ -76,7 +76,7 @@ def never_initialises():
 
 
 def stopped():
-    if RANK == 1:
+    while RANK == 1:  # mpirun wakes its ranks before it ends them
         os.kill(os.getpid(), signal.SIGSTOP)
 
 

@@ -9,6 +9,7 @@ from harness import MS, SECOND
 
 EPOCH = 1_700_000_000 * SECOND
 GROUP, ENTER, EXIT, STEP, HEARTBEAT, LOSS, END, DETAIL = 2, 8, 9, 11, 12, 14, 15, 16
+STACK, EXCEPTION, FUNCTION, FRAME = 17, 19, 56, 57
 NCCL_OP, NCCL_CHANNEL = 32, 34
 ALLREDUCE, BROADCAST = 1, 6
 BLOCKING, NONBLOCKING = 5, 3  # flags
@@ -41,6 +42,7 @@ class RankFile:
 
     def __init__(self, rank, world_size, clock=0):
         self.rank, self.clock, self.records, self.calls = rank, clock, [], 0
+        self.frames = 0
         identity = {"rank": rank, "world_size": world_size, "job": "a", "job_is_unique": True}
         self.add(1, 0, text=json.dumps(identity | {"launcher": str(rank)}))
         self.group(0, f"0-{world_size - 1}", world_size)
@@ -67,9 +69,22 @@ class RankFile:
             self.call(step, step / 10 + 0.09, step / 10 + 0.099)
             self.add(STEP, step / 10, 100 * MS, step)
 
-    def end(self, time, signal=15):
-        """With signal 0, an exit with status 0."""
-        self.add(END, time, 2 if signal else 1, signal)
+    def stand(self, start, end, *frames):
+        """The main thread's stack, as (file, function, line), outermost first."""
+        for depth, (file, function, line) in enumerate(frames):
+            self.frames += 1
+            self.add(FUNCTION, start, self.frames, 0, text=f"{function}\n{file}")
+            self.add(FRAME, start, self.frames, self.frames - 1 if depth else 0, self.frames, line)
+        for second in range(1, int(end - start) + 1):
+            self.add(STACK, start + second, self.frames, 1, 1, 1_000_000)
+
+    def throw(self, time, kind, message, *frames):
+        pieces = [kind, message, *(piece for frame in frames for piece in frame)]
+        self.add(EXCEPTION, time, text="".join(f"{piece}\0" for piece in pieces))
+
+    def end(self, time, signal=15, status=0):
+        """With signal 0, an exit with that status."""
+        self.add(END, time, 2 if signal else 1, signal or status)
 
     def write(self, folder, fresh=False):
         folder.mkdir(exist_ok=True)
