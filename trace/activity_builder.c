@@ -19,6 +19,7 @@ struct activity_builder {
     bool has_operators;
     interval_set device_syncs; /* the host waits for all of the device */
     VEC(struct step_total) totals;
+    VEC(enum event_role) roles; /* by name: ROLE_PAUSE, ROLE_LABEL or ROLE_NONE */
     struct names tracks;
     struct {
         uint64_t key;
@@ -125,6 +126,18 @@ static void add_host_event(struct rank_summary *summary, const struct trace_even
     struct kept_event *entry = add_entry(summary->builder, &summary->builder->host, event);
     entry->name = waits ? WAITING : name_of(activity, kind, event);
     entry->off_cpu = event->off_cpu;
+    if (role != ROLE_PAUSE && role != ROLE_LABEL)
+        return;
+    while (summary->builder->roles.count <= entry->name)
+        VEC_PUSH(summary->builder->roles, ROLE_NONE);
+    enum event_role *known = &summary->builder->roles.items[entry->name];
+    *known = *known == ROLE_PAUSE ? ROLE_PAUSE : role;
+}
+
+static inline bool has_role(const struct activity_builder *builder, const struct kept_event *span,
+                            enum event_role role)
+{
+    return span->name < builder->roles.count && builder->roles.items[span->name] == role;
 }
 
 void activity_builder_add(struct rank_summary *summary, const struct trace_event *event)
@@ -452,6 +465,26 @@ static void add_synchronisation(struct accumulator *accumulator, const struct ke
     add_event_total(accumulator, &total, call->start, call->end - call->start);
 }
 
+/* A label takes time only from another label. What lies inside it takes time from it, and from
+ * what the labels lie in. */
+static inline void take_from_outer(const struct accumulator *accumulator,
+                                   const struct activity_builder *builder, span_stack *stack,
+                                   const struct kept_event *span)
+{
+    bool is_label = has_role(builder, span, ROLE_LABEL);
+    for (size_t i = stack->count; i--;) {
+        struct open_span *outer = &stack->items[i];
+        bool in_label = has_role(builder, outer->span, ROLE_LABEL);
+        int64_t inside = max64(min64(span->end, outer->span->end) - span->start, 0);
+        if (in_label ? i + 1 == stack->count : !is_label) {
+            outer->self -= inside;
+            outer->off_cpu -= is_of_kind(accumulator, span, TOTAL_GC) ? 0 : inside;
+        }
+        if (!in_label || is_label)
+            return;
+    }
+}
+
 static void sum_host_events(struct accumulator *accumulator, struct activity_builder *builder)
 {
     span_stack stack = {0};
@@ -471,11 +504,10 @@ static void sum_host_events(struct accumulator *accumulator, struct activity_bui
             (outer->span->name == WAITING || is_of_kind(accumulator, outer->span, TOTAL_GC) ||
              (is_of_kind(accumulator, outer->span, TOTAL_INPUT) && !collects)))
             continue;
-        if (outer) {
-            int64_t inside = min64(span->end, outer->span->end) - span->start;
-            outer->self -= inside;
-            outer->off_cpu -= collects ? 0 : inside;
-        }
+        if (outer && has_role(builder, outer->span, ROLE_PAUSE) && span->name != WAITING &&
+            !has_role(builder, span, ROLE_PAUSE))
+            continue;
+        take_from_outer(accumulator, builder, &stack, span);
         VEC_PUSH(stack, (struct open_span){span, span->end - span->start, span->off_cpu});
     }
     while (stack.count)
@@ -550,6 +582,7 @@ void activity_builder_free(struct activity_builder *builder)
     free(builder->lead_ups.items);
     free(builder->host.items);
     free(builder->totals.items);
+    free(builder->roles.items);
     free(builder->track_work.items);
     names_free(&builder->tracks);
     free(builder);

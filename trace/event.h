@@ -31,6 +31,8 @@ enum event_role {
     ROLE_BLOCKED, /* the thread that computes waits for communication */
     ROLE_CALL,    /* communication, on a thread that may not be that one */
     ROLE_SPAN,    /* anything else on the host */
+    ROLE_PAUSE,   /* a checkpoint or the like, which all that runs inside it is part of */
+    ROLE_LABEL,   /* the script's own name for some time, which stays its phase's time too */
     ROLE_STEP,
 };
 

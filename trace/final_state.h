@@ -67,7 +67,8 @@ struct final_state {
     int phase; /* the enum span_kind that it is inside, or -1 */
     int64_t phase_start;
     char process_state; /* as in ps, or 0 */
-    char *range;        /* the innermost NVTX range that is open, or NULL */
+    char
+        *range; /* the name of that SPAN_NAMED, or else of the innermost open NVTX range; or NULL */
     char *stuck_kernel; /* the first that a forced flush found unfinished, unless NCCL's; or NULL */
     VEC(struct open_call) open_calls;
 

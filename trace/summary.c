@@ -74,7 +74,7 @@ void summary_add_event(struct rank_summary *summary, const struct trace_event *e
         intervals_add(&summary->compute, event->start, end);
     else if (role == ROLE_OPERATOR)
         intervals_add(&summary->host_compute, event->start, end);
-    else if (role == ROLE_INPUT || role == ROLE_GC || role == ROLE_BLOCKED)
+    else if (role == ROLE_INPUT || role == ROLE_GC || role == ROLE_BLOCKED || role == ROLE_PAUSE)
         intervals_add(&summary->host_stalls, event->start, end);
     else if (role == ROLE_PHASE)
         intervals_add(&summary->phases, event->start, end);

@@ -297,13 +297,17 @@ static void describe(struct diagnosis *diagnosis, const struct contrast *contras
 }
 
 /* A file with no phases shows only the time between calls, and one of a GPU job with no kernels
- * only the host. */
-static bool can_tell(const struct rank_summary *summary, const struct diagnosis *diagnosis)
+ * only the host. Either may have a span, such as a checkpoint, that covers the delay. */
+static bool can_tell(const struct rank_summary *summary, const struct contrast *contrast,
+                     const struct diagnosis *diagnosis)
 {
     bool lacks_kernels = false;
     VEC_EACH (group, summary->groups)
         lacks_kernels |= group->on_device && summary->activity.granularity != GRANULARITY_KERNELS;
-    return diagnosis->cause == CAUSE_INPUT || diagnosis->detail == HOST_GC ||
+    bool is_in_span =
+        diagnosis->cause == CAUSE_HOST &&
+        kind_excess(contrast, TOTAL_SPAN) * 2 > (double)(diagnosis->own - diagnosis->peers);
+    return diagnosis->cause == CAUSE_INPUT || diagnosis->detail == HOST_GC || is_in_span ||
            (summary->activity.granularity != GRANULARITY_CALLS && !lacks_kernels);
 }
 
@@ -328,8 +332,8 @@ static struct diagnosis diagnose(const struct step_set *set, const struct candid
     struct diagnosis diagnosis =
         choose(&contrast, host_excess, set->slices_are_steps ? (double)candidate->on_host : 0);
     describe(&diagnosis, &contrast, host_excess);
-    if (!peers.count ||
-        !can_tell(&set->alignment->job->ranks.items[candidate->rank_index], &diagnosis)) {
+    if (!peers.count || !can_tell(&set->alignment->job->ranks.items[candidate->rank_index],
+                                  &contrast, &diagnosis)) {
         diagnosis = (struct diagnosis){CAUSE_UNKNOWN, .detail = DETAIL_NONE};
         describe(&diagnosis, &contrast, 0);
     }

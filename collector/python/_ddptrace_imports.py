@@ -13,14 +13,23 @@ if TYPE_CHECKING:
 
 WATCHED = (
     "torch",
+    "torch._dynamo.callback",
     "torch._dynamo.eval_frame",
+    "torch.distributed.checkpoint.state_dict_saver",
     "torch.distributed.fsdp",
     "torch.profiler._cuspy.observers.profiler",
     "lightning.fabric",
     "lightning_fabric",
+    "safetensors.torch",
 )
 # Each needs only those before it.
-OWN_MODULES = ("_ddptrace_native", "_ddptrace_crashes", "_ddptrace_groups", "_ddptrace_torch")
+OWN_MODULES = (
+    "_ddptrace_native",
+    "_ddptrace_crashes",
+    "_ddptrace_groups",
+    "_ddptrace_phases",
+    "_ddptrace_torch",
+)
 
 
 class Watcher:

@@ -13,6 +13,17 @@ native = ctypes.PyDLL(None)
 native.ddptrace_builtin.restype = ctypes.py_object
 
 
+def is_compiling() -> bool:
+    """Replaced by PyTorch's own, which torch.compile folds to True and so drops our code."""
+    return False
+
+
+def find_compile_flag(torch: Any) -> None:
+    global is_compiling
+    flag = getattr(getattr(torch, "compiler", None), "is_compiling", None)
+    is_compiling = flag or getattr(torch._utils, "is_compiling", is_compiling)
+
+
 def note(sentence: str) -> None:
     native.ddptrace_note(sentence.encode(errors="replace"))
 

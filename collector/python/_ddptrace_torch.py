@@ -13,6 +13,8 @@ from typing import Any
 
 import _ddptrace_crashes as crashes
 import _ddptrace_groups as groups
+import _ddptrace_native as shared
+import _ddptrace_phases as phases
 from _ddptrace_native import Function, native, note
 
 # enum span_kind in trace/format/rank_format.h
@@ -34,12 +36,12 @@ class Steps:
 
     def before_optimizer(self, optimizer: object, *_: object) -> None:
         # A wrapper such as ZeroRedundancyOptimizer steps an inner optimizer.
-        if not is_compiling() and self.outermost in (None, id(optimizer)):
+        if not shared.is_compiling() and self.outermost in (None, id(optimizer)):
             self.outermost = id(optimizer)
             begin(OPTIMIZER)
 
     def after_optimizer(self, optimizer: object, *_call: object) -> None:
-        if is_compiling() or self.outermost != id(optimizer):
+        if shared.is_compiling() or self.outermost != id(optimizer):
             return
         self.outermost = None
         end(OPTIMIZER)
@@ -55,11 +57,6 @@ class Steps:
 
 steps = Steps()
 installed: set[str] = set()
-
-
-def is_compiling() -> bool:
-    """Replaced by PyTorch's own, which torch.compile folds to True and so drops our code."""
-    return False
 
 
 def parameters_id(optimizer: Any) -> int:
@@ -93,7 +90,11 @@ def note_input_size(args: object, kwargs: object) -> None:
 def timed(kind: int, function: Function) -> Function:
     @functools.wraps(function)
     def with_span(*args: Any, **kwargs: Any) -> Any:
-        if is_compiling() or not begin(kind):
+        if shared.is_compiling():
+            return function(*args, **kwargs)
+        if phases.evaluated:
+            phases.check_evaluation(kind == BACKWARD or (kind == FORWARD and args[0].training))
+        if not begin(kind):
             return function(*args, **kwargs)
         try:
             if kind == FORWARD:
@@ -174,23 +175,17 @@ def hook_process_start(torch: Any) -> None:
     process.start = start_without_ranks
 
 
-def find_compile_flag(torch: Any) -> None:
-    global is_compiling
-    flag = getattr(getattr(torch, "compiler", None), "is_compiling", None)
-    is_compiling = flag or getattr(torch._utils, "is_compiling", is_compiling)
-
-
 def hide_from_compiler(eval_frame: Any) -> None:
     """Keeps torch.compile from taking a hook for a function of the job's to compile."""
     hooks = (timed(INPUT, len), parameters_id, count_elements, note_input_size)
-    for function in (*hooks, *vars(Steps).values()):
+    for function in (*hooks, *phases.functions_in_step(), *vars(Steps).values()):
         if hasattr(function, "__code__"):
             eval_frame.skip_code(function.__code__)
 
 
 # What each hook is for, and the module that it needs. _ddptrace_imports watches for those.
 HOOKS: tuple[tuple[str, str, Function], ...] = (
-    ("torch.compile's flag", "torch", find_compile_flag),
+    ("torch.compile's flag", "torch", shared.find_compile_flag),
     ("process groups", "torch", groups.hook_groups),
     ("uncaught exceptions", "torch", crashes.watch_uncaught),
     ("exceptions in new processes", "torch", crashes.watch_child_processes),
@@ -199,6 +194,16 @@ HOOKS: tuple[tuple[str, str, Function], ...] = (
     ("backward passes", "torch", hook_backward),
     ("steps", "torch", hook_optimizers),
     ("garbage collection", "torch", hook_gc),
+    ("torch.save", "torch", phases.hook_save),
+    ("evaluation", "torch", phases.hook_evaluation),
+    ("record_function", "torch", phases.hook_named_spans),
+    (
+        "distributed checkpoints",
+        "torch.distributed.checkpoint.state_dict_saver",
+        phases.hook_savers,
+    ),
+    ("safetensors", "safetensors.torch", phases.hook_savers),
+    ("compiling", "torch._dynamo.callback", phases.hook_compile),
     ("new processes", "torch", hook_process_start),
     ("torch.profiler", "torch", hook_profiler),
     ("torch.profiler's own CUPTI client", "torch.profiler._cuspy.observers.profiler", leave_cupti),

@@ -295,14 +295,19 @@ static void write_heartbeat(struct recording *recording, int64_t now)
         RECORD_HEARTBEAT, now, HEARTBEAT_FIELDS,
         .fields = {[HEARTBEAT_WALL_OFFSET] = wall_clock_epoch() - recording->launcher_epoch,
                    [HEARTBEAT_STATE] = process_state(recording->pid)}};
+    const struct ring *ring = recording->reader.ring;
     int64_t latest = 0;
-    for (int kind = 0; recording->reader.ring && kind < SPAN_KIND_COUNT; kind++) {
-        int64_t start = recording->reader.ring->open_spans[kind];
-        if (start > latest) {
+    bool is_paused = false;
+    /* The innermost, but a pause says more than what runs inside it. */
+    for (int kind = 0; ring && kind < SPAN_KIND_COUNT; kind++) {
+        int64_t start = ring->open_spans[kind];
+        if (start > 0 && (span_is_pause(kind) == is_paused ? start > latest : !is_paused)) {
             latest = start;
+            is_paused = span_is_pause(kind);
             beat.fields[HEARTBEAT_PHASE] = kind + 1;
             beat.fields[HEARTBEAT_PHASE_AGE] =
                 (now - recording->to_file_time - start) / MILLISECOND;
+            beat.fields[HEARTBEAT_SPAN_NAME] = kind == SPAN_NAMED ? ring->open_span_name : 0;
         }
     }
     rank_writer_add(&recording->writer, &beat);

@@ -1,6 +1,9 @@
 #include "collector/torch/phases.h"
 
+#include <unistd.h>
+
 #include "collector/gpu/cupti_tracing.h"
+#include "collector/torch/named_spans.h"
 
 #define MAX_EARLY_INPUTS 16
 
@@ -8,6 +11,7 @@ static int64_t starts[SPAN_KIND_COUNT]; /* 0 while not open */
 static int64_t step_start, last_end, input_size;
 static THREAD_LOCAL int64_t cpu_starts[SPAN_KIND_COUNT], last_cpu_end;
 static bool saw_forward;
+static int64_t training_thread; /* 0 until an optimizer has run */
 
 /* The loader runs before the process is known to be a rank. */
 static struct {
@@ -43,6 +47,8 @@ bool phase_begin(enum span_kind kind)
         session_join_as_launched();
     if (early_count && session_ring)
         emit_early_inputs();
+    if (kind == SPAN_OPTIMIZER)
+        training_thread = session_thread_id();
     starts[kind] = emit_span_start(kind);
     cpu_starts[kind] = kind == SPAN_INPUT ? 0 : cpu_time();
     step_start = step_start ? step_start : starts[kind];
@@ -69,6 +75,41 @@ void phase_end(enum span_kind kind)
         early_inputs[early_count].start = starts[kind];
         early_inputs[early_count++].end = last_end;
     }
+    starts[kind] = 0;
+}
+
+bool phase_thread_trains(void)
+{
+    return session_thread_id() == (training_thread ? training_thread : getpid());
+}
+
+bool phase_pause_begin(enum span_kind kind)
+{
+    /* Loading a model calls eval() too. */
+    if (starts[kind] || !phase_thread_trains() || (kind == SPAN_EVALUATION && !training_thread))
+        return false;
+    starts[kind] = emit_span_start(kind);
+    return true;
+}
+
+void phase_pause_end(enum span_kind kind, int name)
+{
+    int64_t now = monotonic_ns();
+    named_spans_announce(name);
+    emit_span(kind, starts[kind], now, name);
+    starts[kind] = 0;
+    /* An inferred forward starts after it. Compiling is a part of the forward pass. */
+    if (last_end && (kind == SPAN_CHECKPOINT || kind == SPAN_EVALUATION)) {
+        last_end = now;
+        last_cpu_end = cpu_time();
+    }
+}
+
+void phase_pause_cancel(enum span_kind kind)
+{
+    struct ring *ring = session_ring;
+    if (ring)
+        ring->open_spans[kind] = 0;
     starts[kind] = 0;
 }
 

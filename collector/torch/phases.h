@@ -7,6 +7,16 @@
 bool phase_begin(enum span_kind kind);
 void phase_end(enum span_kind kind);
 
+/* Whether the calling thread is the one that runs the training loop. */
+bool phase_thread_trains(void);
+
+/* As phase_begin, for the kinds of span_is_pause. Those of other threads hold nothing up. */
+bool phase_pause_begin(enum span_kind kind);
+void phase_pause_end(enum span_kind kind, int name);
+
+/* For one that turned out to be none. */
+void phase_pause_cancel(enum span_kind kind);
+
 /* Gives the open forward pass the number of elements in its input. */
 void phase_set_input_size(int64_t size);
 

@@ -6,6 +6,7 @@
 #include "collector/inject/definitions.h"
 #include "collector/inject/life.h"
 #include "collector/torch/gloo_groups.h"
+#include "collector/torch/named_spans.h"
 #include "collector/torch/phases.h"
 #include "collector/torch/python_abi.h"
 
@@ -58,6 +59,26 @@ EXPORT void ddptrace_group_end(const int *members, int size)
     gloo_groups_name(members, size);
 }
 
+EXPORT int ddptrace_span_name(const char *name)
+{
+    return named_spans_define(name);
+}
+
+EXPORT int ddptrace_pause_begin(enum span_kind kind)
+{
+    return phase_pause_begin(kind);
+}
+
+EXPORT void ddptrace_pause_end(enum span_kind kind, int name)
+{
+    phase_pause_end(kind, name);
+}
+
+EXPORT void ddptrace_pause_cancel(enum span_kind kind)
+{
+    phase_pause_cancel(kind);
+}
+
 EXPORT void ddptrace_note(const char *sentence)
 {
     definitions_warn("%s", sentence);
@@ -106,6 +127,20 @@ static void *end(void *self, void *kind)
 {
     (void)self;
     phase_end(kind_in(kind));
+    return python.PyLong_FromLong(0);
+}
+
+static void *begin_named(void *self, void *name)
+{
+    (void)self;
+    named_span_begin((int)python.PyLong_AsLong(name));
+    return python.PyLong_FromLong(0);
+}
+
+static void *end_named(void *self, void *name)
+{
+    (void)self;
+    named_span_end((int)python.PyLong_AsLong(name));
     return python.PyLong_FromLong(0);
 }
 
@@ -195,6 +230,8 @@ EXPORT void *ddptrace_builtin(const char *name)
 {
     static struct method methods[] = {{"begin", begin, TAKES_ONE, NULL},
                                       {"end", end, TAKES_ONE, NULL},
+                                      {"begin_named", begin_named, TAKES_ONE, NULL},
+                                      {"end_named", end_named, TAKES_ONE, NULL},
                                       {"end_step", end_step, TAKES_NOTHING, NULL},
                                       {"on_gc", on_gc, TAKES_TUPLE, NULL},
                                       {"set_input_size", set_input_size, TAKES_ONE, NULL},

@@ -5,6 +5,12 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "trace/json/json.h"
+
+#define LONGEST_SPAN_NAME 400
+
+static const char *const kind_names[] = {SPAN_KINDS(AS_NAME)};
+
 struct text line_add(struct line *line, const char *format, ...)
 {
     va_list arguments;
@@ -81,18 +87,49 @@ static void emit_step(struct rank_events *events, const struct record *record)
     rank_events_emit(events, &event);
 }
 
+void rank_events_name_span(struct rank_events *events, const struct record *record)
+{
+    struct text id = {(const char *)&record->fields[SPAN_NAME_ID], sizeof(int64_t)};
+    struct text name = {record->text,
+                        (size_t)min64((int64_t)record->text_length, LONGEST_SPAN_NAME)};
+    if (names_intern(&events->span_ids, id) == events->span_names.count)
+        VEC_PUSH(events->span_names, json_escape(name));
+}
+
+const char *rank_events_span_name(const struct rank_events *events, int64_t id)
+{
+    size_t index = names_find(&events->span_ids, (struct text){(const char *)&id, sizeof id});
+    return index == NO_SUCH_NAME ? NULL : events->span_names.items[index];
+}
+
+void rank_events_open_pause(struct rank_events *events)
+{
+    const struct final_state *final = &events->summary->final;
+    if (!events->for_timeline || !span_is_pause(final->phase))
+        return;
+    struct trace_event event =
+        rank_events_slice("phase", final->phase_start, max64(final->time - final->phase_start, 0));
+    event.name = text_of(kind_names[final->phase]);
+    event.thread = text_of("unfinished");
+    event.args = text_of("{\"completed\":false}");
+    rank_events_emit(events, &event);
+}
+
 static void emit_span(struct rank_events *events, const struct record *record)
 {
-    static const char *const names[] = {SPAN_KINDS(AS_NAME)};
     int64_t kind = record->fields[SPAN_KIND], value = record->fields[SPAN_VALUE];
     struct line thread = {.length = 0}, args = {.length = 0};
     struct trace_event event =
         rank_events_slice("phase", record->time, record->fields[SPAN_DURATION]);
-    event.name = text_of(names[kind]);
+    const char *name = kind >= SPAN_COMPILE ? rank_events_span_name(events, value) : NULL;
+    char *detail = name && kind != SPAN_NAMED ? xformat("{\"detail\":\"%s\"}", name) : NULL;
+    event.name = text_of(name && kind == SPAN_NAMED ? name : kind_names[kind]);
     event.thread = line_add(&thread, "%" PRId64, record->fields[SPAN_THREAD]);
     event.role = kind == SPAN_INPUT     ? ROLE_INPUT
                  : kind == SPAN_GC      ? ROLE_GC
                  : kind == SPAN_BLOCKED ? ROLE_BLOCKED
+                 : kind == SPAN_NAMED   ? ROLE_LABEL
+                 : span_is_pause(kind)  ? ROLE_PAUSE
                                         : ROLE_PHASE;
     event.track = record->fields[SPAN_THREAD];
     event.off_cpu = event.role == ROLE_PHASE
@@ -103,7 +140,10 @@ static void emit_span(struct rank_events *events, const struct record *record)
         event.args = line_add(&args, "{\"generation\":%" PRId64 "}", value);
     else if (kind == SPAN_FORWARD && value)
         event.args = text_of("{\"inferred\":true}");
+    else if (detail)
+        event.args = text_of(detail);
     rank_events_emit(events, &event);
+    free(detail);
 }
 
 bool rank_events_span(struct rank_events *events, const struct record *record)
@@ -189,4 +229,6 @@ void rank_events_free(struct rank_events *events)
     for (int family = 0; family < TRACK_FAMILY_COUNT; family++)
         VEC_FREE(events->tracks[family]);
     string_vec_free(&events->member_lists);
+    string_vec_free(&events->span_names);
+    names_free(&events->span_ids);
 }

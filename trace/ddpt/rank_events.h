@@ -30,6 +30,8 @@ struct rank_events { /* set the first five; the rest starts as zeroes */
     int64_t detail_since;
     int64_vec tracks[TRACK_FAMILY_COUNT]; /* when each becomes free */
     struct line track_name;
+    struct names span_ids;
+    string_vec span_names;   /* by place in `span_ids`; as the contents of JSON strings */
     string_vec member_lists; /* by group; NULL until a call needs it */
 };
 
@@ -57,6 +59,14 @@ struct text rank_events_pick_track(struct rank_events *events, enum track_family
 
 void rank_events_instant(struct rank_events *events, const char *name, int64_t time,
                          struct text args);
+
+void rank_events_name_span(struct rank_events *events, const struct record *record);
+
+/* As the contents of a JSON string; NULL if that id was not defined. */
+const char *rank_events_span_name(const struct rank_events *events, int64_t id);
+
+/* Draws the checkpoint or the like that the rank is still in, by its final state. */
+void rank_events_open_pause(struct rank_events *events);
 
 /* Takes a RECORD_SPAN or RECORD_STEP. False if this version cannot interpret it. */
 bool rank_events_span(struct rank_events *events, const struct record *record);

@@ -28,7 +28,7 @@ struct reading {
     struct stack_records stacks;
     struct names notes;
     enum process_liveness liveness;
-    int64_t next_part, wall_offset;
+    int64_t next_part, wall_offset, open_span_name;
     int64_t lost[LOSS_REASON_COUNT];
     size_t unknown_records;
 };
@@ -76,6 +76,7 @@ static void take_heartbeat(struct reading *reading, const struct record *record)
     bool in_phase = fields[HEARTBEAT_PHASE] > 0 && fields[HEARTBEAT_PHASE] <= SPAN_KIND_COUNT;
     final->phase = in_phase ? (int)fields[HEARTBEAT_PHASE] - 1 : -1;
     final->phase_start = in_phase ? record->time - age * MILLISECOND : UNKNOWN;
+    reading->open_span_name = fields[HEARTBEAT_SPAN_NAME];
     if (fields[HEARTBEAT_STATE] && fields[HEARTBEAT_STATE] != 'Z')
         final->process_state = (char)fields[HEARTBEAT_STATE];
     reading->wall_offset = min64(max64(fields[HEARTBEAT_WALL_OFFSET], -MAX_TIME), MAX_TIME);
@@ -128,6 +129,9 @@ static bool take_record(struct reading *reading, const struct record *record)
         return rank_events_span(&reading->events, record);
     case RECORD_SPAN:
         return rank_events_span(&reading->events, record);
+    case RECORD_SPAN_NAME:
+        rank_events_name_span(&reading->events, record);
+        return true;
     case RECORD_PROBE:
         take_probe(reading, record);
         return true;
@@ -249,12 +253,24 @@ static void warn_of_losses(const struct reading *reading)
              reading->unknown_records, plural(reading->unknown_records));
 }
 
+static void finish_open_span(struct reading *reading)
+{
+    struct final_state *final = &reading->summary->final;
+    const char *name = rank_events_span_name(&reading->events, reading->open_span_name);
+    if (final->phase == SPAN_NAMED) {
+        free(final->range);
+        final->range = name ? xstrdup(name) : NULL;
+    }
+    rank_events_open_pause(&reading->events);
+}
+
 static void finish(struct reading *reading)
 {
     if (reading->events.detail == DETAIL_OFF)
         reading->summary->final.last_pause = reading->summary->final.time;
     gpu_events_end(&reading->gpu);
     nvtx_events_finish(&reading->nvtx);
+    finish_open_span(reading);
     nccl_join_resolve(&reading->nccl, reading->summary);
     intervals_normalise(&reading->summary->unsampled);
     intervals_normalise(&reading->summary->untraced);
