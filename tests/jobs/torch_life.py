@@ -1,20 +1,13 @@
-"""Ranks that start, join, make groups and fail in many ways: torch_life.py SCENARIO [ARGUMENT]"""
+"""Rank 1 raises an exception that something catches: torch_life.py SCENARIO [STORE]"""
 
+import multiprocessing
 import os
-import signal
 import sys
 import time
 
-SCENARIO = sys.argv[1]
-if SCENARIO == "never_imports" and os.environ["RANK"] == "1":
-    time.sleep(600)
-
-import multiprocessing  # noqa: E402
-from datetime import timedelta  # noqa: E402
-
-import torch  # noqa: E402
-import torch.distributed as dist  # noqa: E402
-from torch.distributed.elastic.multiprocessing.errors import record  # noqa: E402
+import torch
+import torch.distributed as dist
+from torch.distributed.elastic.multiprocessing.errors import record
 
 
 def join(**options):
@@ -27,18 +20,6 @@ def bad_batch():
     raise ValueError("bad\nbatch " + "x" * 5000)
 
 
-def never_imports():
-    join()
-
-
-def skips_a_group():
-    rank = join()
-    dist.new_group([0, 1])
-    if rank != 2:
-        dist.new_group([1, 2], timeout=timedelta(seconds=2))
-    dist.barrier()
-
-
 @record
 def raises():
     try:
@@ -48,12 +29,6 @@ def raises():
     finally:
         dist.destroy_process_group()
         time.sleep(1 if os.environ["RANK"] == "1" else 0)
-
-
-def dies_of_a_signal():
-    if join() == 1:
-        os.kill(os.getpid(), signal.SIGSEGV)
-    time.sleep(600)
 
 
 def spawned_rank(rank, store):
@@ -76,4 +51,4 @@ def forks():
 
 
 if __name__ == "__main__":
-    globals()[SCENARIO]()
+    globals()[sys.argv[1]]()

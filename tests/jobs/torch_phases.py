@@ -8,6 +8,7 @@ import time
 import torch
 import torch.distributed as dist
 from torch import nn, save
+from torch.jit._script import script
 from torch.profiler import record_function
 
 
@@ -83,9 +84,7 @@ def every_phase():
     step(model, optimizer)
 
     print(pickle.loads(pickle.dumps(save)) is torch.serialization.save)
-    print(
-        torch.jit.script(scripted)(torch.ones(1)), torch.jit.script(model).eval().train().training
-    )
+    print(script(scripted)(torch.ones(1)), script(model).eval().train().training)
     sizes = []
     fast = torch.compile(
         compiled,
