@@ -29,6 +29,7 @@ enum capability {
 struct file_identity {
     int rank, world_size; /* 0 <= rank < world_size */
     bool rank_is_assumed; /* it is the launcher's, so the process may be only a helper */
+    bool is_starting;     /* it has neither joined nor begun to work */
     bool job_is_unique;   /* false if another run may have the same `job` */
     char *job;            /* equal for all ranks of a run, which is named after it */
     char *launcher;       /* equal for ranks that one launcher served; not NULL */

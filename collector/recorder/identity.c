@@ -47,7 +47,7 @@ static char *print_and_delete(cJSON *json)
     return text;
 }
 
-char *identity_set_apart(const struct record *identity, const struct job_key *key)
+char *identity_assume_rank(const struct record *identity, const struct job_key *key)
 {
     cJSON *json = cJSON_ParseWithLength(identity->text, identity->text_length);
     cJSON_DeleteItemFromObject(json, "is_starting");

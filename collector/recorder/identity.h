@@ -6,5 +6,5 @@
 /* As JSON. The caller frees it. */
 char *identity_describe(const struct recording_setup *setup);
 
-/* The same, for a starting process that goes on under another key with its assumed rank. */
-char *identity_set_apart(const struct record *identity, const struct job_key *key);
+/* The same, for a starting process that goes on with the launcher's rank. */
+char *identity_assume_rank(const struct record *identity, const struct job_key *key);

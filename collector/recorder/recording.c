@@ -280,12 +280,12 @@ bool recording_confirm(struct recording *recording, const struct recording_setup
     return true;
 }
 
-void recording_set_apart(struct recording *recording)
+void recording_assume_rank(struct recording *recording, struct job_key key)
 {
-    recording->key = job_key_apart(recording->key);
+    recording->key = key;
     recording->is_starting = false;
     relabel(recording, &recording->key, recording->rank,
-            identity_set_apart(&recording->writer.identity, &recording->key));
+            identity_assume_rank(&recording->writer.identity, &recording->key));
 }
 
 /* With what the rank is doing, which is all that there is to know of one that is stuck. */

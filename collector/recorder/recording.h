@@ -69,8 +69,8 @@ void recording_add_ring(struct recording *recording);
  * recording cannot go on under that. */
 bool recording_confirm(struct recording *recording, const struct recording_setup *setup);
 
-/* Moves a starting one out of the launcher's run, into that of the processes that told no rank. */
-void recording_set_apart(struct recording *recording);
+/* For a starting one whose process goes on with the launcher's rank, in that job. */
+void recording_assume_rank(struct recording *recording, struct job_key key);
 
 /* For a record that did not come through the ring. Its time is the launcher's monotonic one. */
 void recording_take(struct recording *recording, struct record *record);

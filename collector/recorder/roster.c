@@ -84,7 +84,7 @@ static void unseat(struct roster *roster, struct seat *seat)
         return;
     seat->recording = NULL;
     if (recording->reader.ring) {
-        recording_set_apart(recording);
+        recording_assume_rank(recording, job_key_apart(recording->key));
     } else {
         forget(roster, recording);
         recording_discard(recording);
@@ -416,7 +416,7 @@ static void advance_seats(struct roster *roster)
         struct seat *seat = *entry;
         struct recording *recording = seat->recording;
         if (recording && recording->is_starting && recording->works) {
-            recording_set_apart(recording);
+            recording_assume_rank(recording, recording->key);
             seat_use_up(seat);
         } else if (recording && recording->is_starting && recording->end.has_ended) {
             fill(roster, seat);

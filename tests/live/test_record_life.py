@@ -7,6 +7,7 @@ import sys
 import pytest
 from test_record_torch import torchrun
 
+from gpu_rig import GpuCase
 from harness import (
     BUILD,
     JOBS,
@@ -16,6 +17,7 @@ from harness import (
     ddptrace,
     events_by_rank,
     finish,
+    free_port,
     report,
     run,
     wait_until,
@@ -132,6 +134,19 @@ class BeforeJoining(LifeCase):
         self.assertEqual(
             (first["rank"], first["exception"], first["exit_status"]), (1, "KeyError", 1)
         )
+
+
+class BeforeNccl(GpuCase, LifeCase):
+    def test_ranks_wait_in_nccl_for_one_that_never_starts_cuda(self):
+        launcher = {"WORLD_SIZE": 3, "MASTER_PORT": free_port()}
+        self.launch(ranks=2, env=launcher)
+        self.background(*self.record("sleep", 600), env=launcher | {"RANK": 2})
+        hang = self.live_report(
+            lambda now: (
+                (now["hang"] or {}).get("entered_ranks") == [0, 1] and not now["missing_ranks"]
+            )
+        )["hang"]
+        self.assertEqual((hang["kind"], hang["culprit_ranks"]), ("making_group", [2]))
 
 
 @pytest.mark.parallel

@@ -9,7 +9,7 @@ from harness import MS, SECOND, Case, events_by_rank, report
 from rank_files import GROUP, NCCL_CHANNEL, NCCL_OP, STEP, RankFile
 from sweeps import for_each, in_batches
 
-KINDS = [*range(2, 7), *range(8, 17), *range(32, 46)]
+KINDS = [*range(2, 7), *range(8, 17), *range(32, 46), 19, *range(60, 63)]
 EXTREMES = [-(2**63), -(2**62), -2, -1, 2**31, 2**32 + 1, 10**9, 10**15, 2**62, 2**63 - 1]
 TEXTS = ["", "0-2", 'a"\\\n\0', "_Z", "_Z4spinm", "0000:10:00.0 GPU-1 model", "é" * 400]
 

@@ -85,6 +85,7 @@ bool rank_identity_read(const char *path, struct file_identity *file, struct err
         *file = (struct file_identity){.rank = identity.rank,
                                        .world_size = identity.world_size,
                                        .rank_is_assumed = identity.rank_is_assumed,
+                                       .is_starting = identity.is_starting,
                                        .job_is_unique = identity.job_is_unique,
                                        .job = xstrdup(identity.job),
                                        .launcher = xstrdup(identity.launcher),

@@ -3,8 +3,8 @@
 LAYOUT(interval, NUMBER(start), NUMBER(end));
 LAYOUT(origin, NUMBER(process), NUMBER(has_steps), NUMBER(first_step), NUMBER(last_step));
 LAYOUT(file_identity, NUMBER(rank), NUMBER(world_size), NUMBER(rank_is_assumed),
-       NUMBER(job_is_unique), STRING(job), STRING(launcher), NUMBER(part), NUMBER(created),
-       NUMBER(hub), NUMBER(start), NUMBER(end));
+       NUMBER(is_starting), NUMBER(job_is_unique), STRING(job), STRING(launcher), NUMBER(part),
+       NUMBER(created), NUMBER(hub), NUMBER(start), NUMBER(end));
 
 /* Sources. */
 

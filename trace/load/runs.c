@@ -47,10 +47,18 @@ static void join_parts(identified_file_vec *files)
     files->count = kept;
 }
 
+/* A helper that trained by itself must not split the run of the ranks that followed it. */
+static bool stands_apart(const struct identified_file *file)
+{
+    return file->is_helper && !file->identity.is_starting;
+}
+
 static int by_job_and_start(const void *a, const void *b)
 {
     const struct identified_file *left = a, *right = b;
     int order = strcmp(left->identity.job, right->identity.job);
+    if (order == 0)
+        order = COMPARE(stands_apart(left), stands_apart(right));
     if (order == 0)
         order = COMPARE(left->identity.world_size, right->identity.world_size);
     return order ? order : COMPARE(left->identity.start, right->identity.start);
@@ -67,7 +75,7 @@ static bool belongs(const struct open_run *run, const struct identified_file *fi
 {
     const struct file_identity *ours = &run->first->identity, *theirs = &file->identity;
     if (strcmp(ours->job, theirs->job) != 0 || ours->world_size != theirs->world_size ||
-        run->has_rank[theirs->rank] ||
+        run->has_rank[theirs->rank] || stands_apart(run->first) != stands_apart(file) ||
         (run->hub && file->identity.hub && run->hub != file->identity.hub))
         return false;
     /* Ranks of one run are alive together, which tells a restart from a late starter. */
@@ -129,10 +137,19 @@ static void mark_helpers(struct identified_file *files, size_t count)
         if (!files[i].identity.rank_is_assumed)
             names_intern(&launchers, text_of(files[i].identity.launcher));
     size_t with_real_ranks = names_count(&launchers);
+    int64_t ranks_end = INT64_MIN;
     for (size_t i = 0; i < count; i++)
+        if (files[i].identity.world_size > 1)
+            ranks_end = max64(ranks_end, files[i].identity.end);
+    for (size_t i = 0; i < count; i++) {
+        const struct file_identity *identity = &files[i].identity;
+        /* As torchrun on a node that an elastic job keeps in reserve. */
+        bool stands_by =
+            identity->is_starting && identity->world_size == 1 && identity->start < ranks_end;
         files[i].is_helper =
-            files[i].identity.rank_is_assumed &&
-            names_intern(&launchers, text_of(files[i].identity.launcher)) < with_real_ranks;
+            stands_by || (identity->rank_is_assumed &&
+                          names_intern(&launchers, text_of(identity->launcher)) < with_real_ranks);
+    }
     names_free(&launchers);
 }
 
@@ -147,8 +164,8 @@ static void add_runs(identified_file_vec *files, run_vec *runs)
         return;
     }
     join_parts(files);
-    VEC_SORT(*files, by_job_and_start);
     mark_helpers(files->items, files->count);
+    VEC_SORT(*files, by_job_and_start);
     group_into_runs(files->items, files->count, runs);
 }
 
