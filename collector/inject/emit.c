@@ -124,9 +124,9 @@ static void write_span(enum span_kind kind, int64_t start, int64_t end, int64_t 
     struct ring *ring = session_ring;
     if (ring)
         atomic_store_explicit(&ring->open_spans[kind], 0, memory_order_relaxed);
-    /* Without the blocked spans, no wait could be told to be exposed. */
-    if (emit_detail(ring) <
-        (kind == SPAN_BLOCKED || kernels_are_sampled ? DETAIL_LIGHT : DETAIL_FULL))
+    if (emit_detail(ring) < (span_is_kept_in_light(kind, end - start) || kernels_are_sampled
+                                 ? DETAIL_LIGHT
+                                 : DETAIL_FULL))
         return;
     fields[SPAN_DURATION] = end - start;
     fields[SPAN_KIND] = kind;
