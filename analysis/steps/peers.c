@@ -2,6 +2,11 @@
 
 #define MUCH_TIME 0.05
 #define SAMPLE_SIZE 15
+/* Messages form one burst if less than this share of the usual work lies between them. */
+#define BURST_GAP 0.25
+/* Where no steps are marked, a stage has at least this share of bursts that go one way. */
+#define ONE_WAY_SHARE 0.125
+#define FIRST_MESSAGES 20000 /* which are recorded whole, even in a flood */
 
 /* Measured against compute and not the window, which also holds start-up and unsampled steps. */
 static bool takes_much_time(const struct rank_summary *summary, const interval_set *communication)
@@ -58,6 +63,56 @@ static size_t count_handovers(const struct job *job, const struct rank_summary *
     return handovers;
 }
 
+static int by_issue(const void *a, const void *b)
+{
+    return COMPARE(((const struct call *)a)->issued, ((const struct call *)b)->issued);
+}
+
+/* The length of the gap in which the middle of all the gaps' time lies. Sorts them. */
+static int64_t usual_gap(int64_vec *gaps)
+{
+    double rest = 0;
+    VEC_EACH (gap, *gaps)
+        rest += (double)*gap / 2;
+    sort64(gaps->items, gaps->count);
+    VEC_EACH (gap, *gaps)
+        if ((rest -= (double)*gap) <= 0)
+            return *gap;
+    return 0;
+}
+
+/* On the host, a ring or a halo exchange posts sends and receives together, between stretches of
+ * work. A pipeline must fill and drain, so some of its bursts only send, or only receive. */
+static bool only_exchanges(const struct rank_summary *summary, const interval_set *in_p2p)
+{
+    call_vec posts = {0};
+    VEC_EACH (call, summary->p2p)
+        if (call->flags & CALL_NAMES_PEER && posts.count < FIRST_MESSAGES)
+            VEC_PUSH(posts, *call);
+    VEC_SORT(posts, by_issue);
+    int64_vec gaps = {0}, sorted = {0};
+    for (size_t i = 1; i < posts.count; i++) {
+        struct interval gap = {posts.items[i - 1].issued, posts.items[i].issued};
+        VEC_PUSH(gaps, intervals_uncovered(in_p2p, gap));
+        VEC_PUSH(sorted, VEC_LAST(gaps));
+    }
+    double longest_in_burst = BURST_GAP * (double)usual_gap(&sorted);
+    size_t bursts = 0, one_way = 0;
+    unsigned ways = 0;
+    for (size_t i = 0; i < gaps.count; i++) {
+        ways |= posts.items[i].flags & (CALL_SENDS | CALL_RECEIVES);
+        if ((double)gaps.items[i] <= longest_in_burst)
+            continue;
+        one_way += bursts++ && ways != (CALL_SENDS | CALL_RECEIVES);
+        ways = 0;
+    }
+    VEC_FREE(posts);
+    VEC_FREE(gaps);
+    VEC_FREE(sorted);
+    return bursts && (summary->steps.count ? 4 * one_way < 3 * summary->steps.count
+                                           : (double)one_way < ONE_WAY_SHARE * (double)bursts);
+}
+
 static bool is_pipeline(const struct job *job)
 {
     bool takes_time = false, hands_over = false;
@@ -67,7 +122,9 @@ static bool is_pipeline(const struct job *job)
         VEC_EACH (call, summary->p2p)
             intervals_add(&in_p2p, call->start, call->end);
         takes_time |= takes_much_time(summary, &in_p2p);
-        hands_over |= 2 * count_handovers(job, summary) > count_sampled_steps(summary);
+        intervals_normalise(&in_p2p);
+        hands_over |= 2 * count_handovers(job, summary) > count_sampled_steps(summary) &&
+                      !only_exchanges(summary, &in_p2p);
     }
     VEC_FREE(in_p2p);
     return takes_time && hands_over;
