@@ -219,6 +219,7 @@ void alignment_make(struct alignment *alignment, struct job *job)
     *alignment = (struct alignment){.job = job,
                                     .matched = xcalloc(job->ranks.count, sizeof(void *)),
                                     .window = {INT64_MAX, INT64_MIN}};
+    p2p_settle_open(job);
     matching_find(&alignment->matching, job, UNKNOWN);
     p2p_find(&alignment->p2p, job, NULL);
     alignment->clocks = clocks_fit(job, &alignment->matching, &alignment->p2p);

@@ -15,6 +15,8 @@ struct communicator {
     bool incomplete;   /* it has, or may have, members whose calls are not here */
     bool is_channel;   /* it holds the sends from one rank to another */
     bool sender;       /* if a channel: the index of the member that sends */
+    unsigned
+        guess; /* if a channel: CALL_PEER_IS_GUESS and _DOUBTFUL, where all its calls have them */
 };
 typedef VEC(struct communicator) comm_vec;
 

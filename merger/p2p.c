@@ -2,7 +2,8 @@
 
 #include "base/names.h"
 #include "merger/infer_peers.h"
-#include "merger/messages.h"
+#include "merger/nonblocking.h"
+#include "merger/open_messages.h"
 
 /* By rank index and group: a number that all members of the group share, or 0 if unknown. */
 static size_t **number_groups(const struct job *job)
@@ -24,6 +25,13 @@ static size_t **number_groups(const struct job *job)
     return numbers;
 }
 
+static void free_groups(const struct job *job, size_t **groups)
+{
+    for (size_t rank_index = 0; rank_index < job->ranks.count; rank_index++)
+        free(groups[rank_index]);
+    free(groups);
+}
+
 static void add_to_channel(comm_vec *channels, struct names *keys, const struct job *job,
                            int rank_index, const struct call *call, size_t group_number)
 {
@@ -35,14 +43,17 @@ static void add_to_channel(comm_vec *channels, struct names *keys, const struct 
     size_t index = names_intern(keys, (struct text){(const char *)key, sizeof key});
     const struct group *group = &job->ranks.items[rank_index].groups.items[call->group];
     if (index == channels->count) {
-        struct communicator channel = {
-            .name = group->name, .is_channel = true, .sender = key[0] > key[1]};
+        struct communicator channel = {.name = group->name,
+                                       .is_channel = true,
+                                       .sender = key[0] > key[1],
+                                       .guess = CALL_PEER_IS_GUESS | CALL_PEER_IS_DOUBTFUL};
         VEC_PUSH(channel.members, (struct member_calls){.rank_index = (int)min64(rank_index, other),
                                                         .group = group});
         VEC_PUSH(channel.members, (struct member_calls){.rank_index = (int)max64(rank_index, other),
                                                         .group = group});
         VEC_PUSH(*channels, channel);
     }
+    channels->items[index].guess &= call->flags;
     VEC_PUSH(channels->items[index].members.items[rank_index > other].calls, call);
 }
 
@@ -280,13 +291,16 @@ void p2p_find(struct matching *p2p, struct job *job, const struct rank_clock *cl
     if (clocks)
         infer_peers_fill(job, clocks, groups);
     pair_all(p2p, job, clocks, groups);
-    if (clocks && messages_place_arrivals(job, p2p)) {
+    if (clocks && nonblocking_place(job, p2p)) {
         matching_free(p2p);
         pair_all(p2p, job, clocks, groups);
     }
-    if (clocks)
-        messages_close_delivered(job, groups);
-    for (size_t rank_index = 0; rank_index < job->ranks.count; rank_index++)
-        free(groups[rank_index]);
-    free(groups);
+    free_groups(job, groups);
+}
+
+void p2p_settle_open(struct job *job)
+{
+    size_t **groups = number_groups(job);
+    open_messages_settle(job, groups);
+    free_groups(job, groups);
 }

@@ -8,3 +8,6 @@
 /* With no clocks yet, pass NULL: only what order and step numbers settle is paired. With clocks,
  * the summaries must be on the common one, and peers that they do not name are filled in. */
 void p2p_find(struct matching *p2p, struct job *job, const struct rank_clock *clocks);
+
+/* Call once. See merger/open_messages.h. */
+void p2p_settle_open(struct job *job);

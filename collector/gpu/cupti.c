@@ -90,7 +90,7 @@ static void flush(enum flush_kind kind)
 }
 
 struct stall_watch {
-    int64_t limit, progress, since, forced_at;
+    int64_t limit, progress, since, forced_at, idle_since;
     int times_forced;
     int64_t buffer_moves, operations, samples;
     int64_t traced_operations, flushes_while_off; /* since a buffer last moved */
@@ -108,11 +108,27 @@ static bool has_stalled(struct stall_watch *watch)
     }
     /* A job that went on after the last time has long steps or long pauses. */
     int64_t limit = watch->limit << min64(watch->times_forced, MAX_DOUBLINGS);
-    if (now - watch->since < max64(limit, SOONEST_FORCED_FLUSH) || operations == watch->forced_at)
+    /* NCCL does not report the replays of graphs. */
+    int64_t collectives = operations ? operations + cupti_records_graph_kernels() : 0;
+    if (now - watch->since < max64(limit, SOONEST_FORCED_FLUSH) || collectives == watch->forced_at)
         return false;
-    watch->forced_at = operations;
+    watch->forced_at = collectives;
     watch->times_forced++;
     return true;
+}
+
+/* Only this tells a rank that has launched nothing from one whose hung kernel is held back. */
+static void note_if_idle(struct stall_watch *watch)
+{
+    int64_t now = monotonic_ns();
+    struct ring *ring = session_ring;
+    if (cupti_buffers_moves() != watch->buffer_moves || cupti_buffers_out() ||
+        !cupti_tracing_is_on()) {
+        watch->idle_since = now;
+    } else if (now - watch->idle_since >= SECOND && ring && nccl_operation_count()) {
+        ring_write(ring, RECORD_GPU_IDLE, now, NULL, 0, NULL, 0);
+        watch->idle_since = now;
+    }
 }
 
 /* A tool that registers its own buffers gets our records, and our flushes and switching would
@@ -154,6 +170,7 @@ static void *keep_flushing(void *unused)
         flush(UNFORCED);
         if (has_stalled(&watch))
             flush(FORCED);
+        note_if_idle(&watch);
         if (lost_to_other_tool(&watch)) {
             definitions_warn("kernel records stop: another tool has taken CUPTI over.");
             cupti_tracing_stop(false);

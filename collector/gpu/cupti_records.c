@@ -21,7 +21,7 @@ struct decoding {
     int timeout_ms;
 };
 
-static _Atomic int64_t last_kernel_end;
+static _Atomic int64_t graph_kernels, last_kernel_end;
 
 #define AS_CASE(name, id, function)                                                                \
     case id:                                                                                       \
@@ -91,6 +91,8 @@ static void decode_kernel(struct decoding *decoding, const struct kernel_activit
         fields[KERNEL_BLOCK + axis] = kernel->block[axis];
     }
     devices_saw(kernel->device);
+    if (kernel->graph)
+        atomic_fetch_add_explicit(&graph_kernels, 1, memory_order_relaxed);
     if (time_of(decoding, kernel->end) > last_kernel_end)
         last_kernel_end = time_of(decoding, kernel->end);
     if (!decoding->batch->forced || kernel->end != 0) {
@@ -184,4 +186,9 @@ void cupti_records_end_forced(int64_t time)
     const int64_t fields[FORCED_FLUSH_FIELDS] = {[FORCED_FLUSH_QUIET] = time - last_kernel_end};
     if (ring)
         ring_write(ring, RECORD_FORCED_FLUSH, time, fields, FORCED_FLUSH_FIELDS, NULL, 0);
+}
+
+int64_t cupti_records_graph_kernels(void)
+{
+    return graph_kernels;
 }

@@ -25,3 +25,6 @@ int cupti_function_of(enum activity_kind kind, uint32_t callback_id);
 
 /* No callback id that is recorded is as large as this. */
 #define CALLBACK_ID_LIMIT 1024
+
+/* How many kernels of CUDA graphs have been decoded. */
+int64_t cupti_records_graph_kernels(void);

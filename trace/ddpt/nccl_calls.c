@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "trace/comm_kernels.h"
 #include "trace/ddpt/nccl_graphs.h"
+#include "trace/ddpt/nccl_open.h"
 
 /* For each group. With no kernel records, every call looks open. */
 #define MAX_OPEN_CALLS 4096
@@ -12,6 +13,7 @@
 struct op_counts {
     size_t collectives, untimed, untimed_at_end, flushed, in_graphs;
     bool has_replays; /* kernels of graphs were seen */
+    struct nccl_routes routes;
 };
 
 static const char *name_at(int64_t index, const char *const *names, size_t count)
@@ -129,16 +131,15 @@ static void add_op(struct rank_events *events, const struct nccl_op *op, const s
     struct rank_summary *summary = events->summary;
     bool finished = call->end != UNKNOWN;
     summary->final.gpu_may_wait |= is_open;
-    if (is_open && call->sequence != UNKNOWN)
-        VEC_PUSH(summary->final.open_calls,
-                 (struct open_call){call->group, call->sequence, call->bytes, call->sequence,
-                                    op->enqueued, UNKNOWN, call->root, call->op,
-                                    op->time.is_presumed ? PROGRESS_UNFINISHED : op->time.progress,
-                                    .by_channels = op->by_channels});
+    bool in_graph = op->fields[NCCL_OP_FLAGS] & NCCL_OP_IN_GRAPH;
+    if (call->op == OP_SEND_RECV && !in_graph)
+        nccl_routes_add(&counts->routes, summary, nccl_open_call(op, call), is_open);
+    else if (is_open &&
+             (call->sequence != UNKNOWN || (call->op == OP_SEND_RECV && op->by_channels)))
+        VEC_PUSH(summary->final.open_calls, nccl_open_call(op, call));
     bool lasts = is_open && op->time.progress != PROGRESS_ENQUEUED;
     if (!lasts && !rank_events_wants(events, finished ? call->end : op->enqueued, true))
         return;
-    bool in_graph = op->fields[NCCL_OP_FLAGS] & NCCL_OP_IN_GRAPH;
     if (finished || lasts || !(may_be_replay || (in_graph && counts->has_replays)))
         emit_op(events, op, call, is_open);
     if (!finished && !lasts && (may_be_replay || is_unsampled(summary, op))) {
@@ -296,6 +297,21 @@ static void add_to_group(struct rank_calls *calls, const struct nccl_op *op, boo
     add_op(calls->events, op, &call, is_open, may_be_replay, counts);
 }
 
+static void add_replays(struct rank_calls *calls, const struct nccl_join *join)
+{
+    const struct rank_summary *summary = calls->events->summary;
+    open_call_vec replay = {0};
+    VEC_EACH (op, join->stuck) {
+        const struct recorded_group *group = rank_calls_group(calls, op->fields[NCCL_OP_GROUP]);
+        if (!group)
+            continue;
+        struct call call = call_of(op, group->index, summary->groups.items[group->index].size);
+        VEC_PUSH(replay, nccl_open_call(op, &call));
+    }
+    nccl_replays_add(calls, join, &replay);
+    VEC_FREE(replay);
+}
+
 void nccl_calls_add(struct rank_calls *calls, struct nccl_join *join, string_vec *warnings)
 {
     struct op_counts counts = {0};
@@ -312,5 +328,8 @@ void nccl_calls_add(struct rank_calls *calls, struct nccl_join *join, string_vec
     nccl_graphs_infer(join, only_communicator(calls));
     VEC_EACH (op, join->inferred)
         add_to_group(calls, op, false, &counts);
+    nccl_routes_finish(&counts.routes, calls->events->summary);
+    if (!join->has_channels) /* which tell of replays as of any other operation */
+        add_replays(calls, join);
     add_other_kernels(calls->events, join, warnings);
 }

@@ -1,5 +1,7 @@
 #include "trace/ddpt/nccl_graphs.h"
 
+#include "trace/ddpt/nccl_stalls.h"
+
 /* The operations that one kernel of a graph was captured with. */
 struct node {
     const struct nccl_op *const *ops;
@@ -46,6 +48,8 @@ static int by_graph_and_replay(const void *a, const void *b)
     return left->graph != right->graph ? COMPARE(left->graph, right->graph)
            : left->correlation != right->correlation
                ? COMPARE(left->correlation, right->correlation)
+           : left->time.progress != right->time.progress
+               ? COMPARE(right->time.progress, left->time.progress)
                : COMPARE(left->time.start, right->time.start);
 }
 
@@ -70,8 +74,7 @@ static bool fits(const struct node *node, const struct nccl_kernel *kernel)
     return fitting;
 }
 
-static void add_op(struct nccl_join *join, struct nccl_op op, struct nccl_kernel *kernel,
-                   size_t node)
+static struct nccl_op replayed(struct nccl_op op, const struct nccl_kernel *kernel, size_t node)
 {
     op.fields[NCCL_OP_ID] = 0;
     op.fields[NCCL_OP_SEQUENCE] = op.fields[NCCL_OP_NUMBER] = -1;
@@ -81,8 +84,22 @@ static void add_op(struct nccl_join *join, struct nccl_op op, struct nccl_kernel
     op.correlation = kernel->correlation;
     /* A nanosecond apart, as sends and receives that are issued together count as one batch. */
     op.enqueued = op.issued = min64(kernel->launched + (int64_t)node, kernel->time.start);
-    VEC_PUSH(join->inferred, op);
+    return op;
+}
+
+static void add_op(struct nccl_join *join, struct nccl_op op, struct nccl_kernel *kernel,
+                   size_t node)
+{
+    VEC_PUSH(join->inferred, replayed(op, kernel, node));
     kernel->is_explained = true;
+}
+
+static struct nccl_op op_by_name(int64_t group, enum nccl_function function)
+{
+    return (struct nccl_op){.fields = {[NCCL_OP_GROUP] = group,
+                                       [NCCL_OP_COUNT] = -1,
+                                       [NCCL_OP_FUNCTION] = function,
+                                       [NCCL_OP_PEER] = -1}};
 }
 
 static size_t replay_length(const kernel_vec *kernels, size_t first)
@@ -108,15 +125,60 @@ static size_t count_nodes(const kernel_vec *kernels, index_vec *sizes)
     return total;
 }
 
+static bool has_finished(const struct nccl_kernel *kernel)
+{
+    return kernel->time.progress == PROGRESS_FINISHED;
+}
+
+/* The kernels that have finished come first. */
 static void explain_replay(struct nccl_join *join, const struct node *nodes,
                            struct nccl_kernel *const *kernels, size_t count)
 {
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count && has_finished(kernels[i]); i++)
         if (!fits(&nodes[i], kernels[i]))
             return;
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count && has_finished(kernels[i]); i++)
         for (size_t k = 0; k < nodes[i].count; k++)
             add_op(join, *nodes[i].ops[k], kernels[i], i);
+}
+
+/* `nodes` is NULL if the captures are not known. Unfinished kernels come in no known order, so
+ * their operation is then known only if they all have one name. */
+static void list_stuck(struct nccl_join *join, const struct node *nodes, int64_t group,
+                       struct nccl_kernel *const *kernels, size_t count)
+{
+    enum nccl_function function = function_of(kernels[count - 1]);
+    for (size_t i = 0; !nodes && i < count; i++) {
+        if (group == UNKNOWN || function_of(kernels[i]) == NCCL_RECV)
+            return;
+        if (!has_finished(kernels[i]) && function_of(kernels[i]) != function)
+            function = NCCL_OTHER;
+    }
+    for (size_t i = 0; i < count; i++)
+        for (size_t k = 0; k < (nodes ? nodes[i].count : 1); k++)
+            VEC_PUSH(join->stuck, replayed(nodes ? *nodes[i].ops[k] : op_by_name(group, function),
+                                           kernels[i], i));
+}
+
+/* The launch of the first replay that a forced flush found unfinished in a stall, if the GPU has
+ * finished no later one. Otherwise UNKNOWN. */
+static int64_t find_stuck_replay(struct nccl_join *join, const kernel_vec *kernels)
+{
+    int64_t last_finished = INT64_MIN;
+    const struct nccl_kernel *first = NULL;
+    VEC_EACH (kernel, join->kernels)
+        if (has_finished(kernel))
+            last_finished = max64(last_finished, kernel->correlation);
+    VEC_EACH (kernel, *kernels)
+        if (!has_finished(*kernel) && (*kernel)->correlation >= last_finished &&
+            (!first || (*kernel)->correlation < first->correlation))
+            first = *kernel;
+    join->has_unfinished_replay = first;
+    const struct gpu_stall *stall =
+        first ? nccl_stalls_find(join, first->time.start, first->time.progress == PROGRESS_STARTED)
+              : NULL;
+    return stall && stall->flushed - stall->start >= SHORTEST_STALL_NS ? first->correlation
+                                                                       : UNKNOWN;
 }
 
 /* Graphs are numbered in the order of their capture. So if all that was captured is replayed, the
@@ -124,49 +186,46 @@ static void explain_replay(struct nccl_join *join, const struct node *nodes,
 static void explain_by_captures(struct nccl_join *join, const struct captures *captures,
                                 const kernel_vec *kernels)
 {
-    if (!captures->nodes.count)
-        return;
     index_vec sizes = {0};
     bool agree = count_nodes(kernels, &sizes) == captures->nodes.count;
-    const struct node *nodes = captures->nodes.items;
+    int64_t stuck = find_stuck_replay(join, kernels);
     const size_t *size = sizes.items;
-    for (size_t at = 0, length; agree && at < kernels->count; at += length) {
+    for (size_t at = 0, first_node = 0, length; at < kernels->count; at += length) {
         if (at > 0 && kernels->items[at - 1]->graph != kernels->items[at]->graph)
-            nodes += *size++;
+            first_node += *size++;
         length = replay_length(kernels, at);
-        if (length == *size)
+        if (length != *size)
+            continue;
+        const struct node *nodes = agree ? captures->nodes.items + first_node : NULL;
+        if (nodes)
             explain_replay(join, nodes, kernels->items + at, length);
+        if (kernels->items[at]->correlation == stuck)
+            list_stuck(join, nodes, captures->group, kernels->items + at, length);
     }
     VEC_FREE(sizes);
 }
 
 static bool is_unexplained(const struct nccl_kernel *kernel)
 {
-    return !kernel->is_explained && kernel->row->kind == COMM_OF_NCCL &&
-           kernel->time.progress == PROGRESS_FINISHED;
+    return !kernel->is_explained && kernel->row->kind == COMM_OF_NCCL;
 }
 
 void nccl_graphs_infer(struct nccl_join *join, int64_t only_group)
 {
     struct captures captures = find_captures(join, only_group);
-    kernel_vec replayed = {0};
+    kernel_vec of_graphs = {0};
     VEC_EACH (kernel, join->kernels)
         if (is_unexplained(kernel) && kernel->graph)
-            VEC_PUSH(replayed, kernel);
-    VEC_SORT(replayed, by_graph_and_replay);
-    explain_by_captures(join, &captures, &replayed);
+            VEC_PUSH(of_graphs, kernel);
+    VEC_SORT(of_graphs, by_graph_and_replay);
+    explain_by_captures(join, &captures, &of_graphs);
     VEC_EACH (kernel, join->kernels) {
         int64_t group = kernel->graph ? captures.group : only_group;
-        if (!is_unexplained(kernel) || group == UNKNOWN || function_of(kernel) == NCCL_RECV)
-            continue;
-        add_op(join,
-               (struct nccl_op){.fields = {[NCCL_OP_GROUP] = group,
-                                           [NCCL_OP_COUNT] = -1,
-                                           [NCCL_OP_FUNCTION] = function_of(kernel),
-                                           [NCCL_OP_PEER] = -1}},
-               kernel, 0);
+        if (is_unexplained(kernel) && has_finished(kernel) && group != UNKNOWN &&
+            function_of(kernel) != NCCL_RECV)
+            add_op(join, op_by_name(group, function_of(kernel)), kernel, 0);
     }
-    VEC_FREE(replayed);
+    VEC_FREE(of_graphs);
     VEC_FREE(captures.ops);
     VEC_FREE(captures.nodes);
 }

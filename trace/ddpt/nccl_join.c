@@ -249,6 +249,7 @@ void nccl_join_free(struct nccl_join *join)
     VEC_FREE(join->plans);
     VEC_FREE(join->kernels);
     VEC_FREE(join->inferred);
+    VEC_FREE(join->stuck);
     VEC_FREE(join->unfinished);
     VEC_FREE(join->stalls);
 }

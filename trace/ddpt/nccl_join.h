@@ -33,6 +33,8 @@ struct nccl_op {
     int open_channels;
 };
 
+typedef VEC(struct nccl_op) nccl_op_list;
+
 struct nccl_plan {
     int64_t id, earliest, latest, thread;
     unsigned flags, op_count;
@@ -66,13 +68,15 @@ struct gpu_stall {
     int64_t last_launch; /* of a communication kernel that lost its times to the flush */
 };
 
-struct nccl_join {           /* all zeroes is empty */
-    VEC(struct nccl_op) ops; /* by id */
+struct nccl_join {    /* all zeroes is empty */
+    nccl_op_list ops; /* by id */
     VEC(struct nccl_plan) plans;
     VEC(struct nccl_kernel) kernels;
-    VEC(struct nccl_op) inferred; /* from kernels */
+    nccl_op_list inferred; /* from kernels */
+    nccl_op_list stuck;    /* those of the replay that the GPU is stuck in, finished or not */
     VEC(struct unfinished_kernel) unfinished;
     VEC(struct gpu_stall) stalls;
+    bool has_unfinished_replay; /* also if `stuck` could not be listed */
     bool has_channels;
     size_t refused_channels; /* operations that got the channel times of other kernels */
 };

@@ -33,11 +33,10 @@ void nccl_stalls_forget(struct nccl_join *join, int64_t cutoff)
 }
 
 /* A running kernel's record has its start, and a pending one's the time just after the flush. */
-static struct gpu_stall *stall_of(const struct nccl_join *join,
-                                  const struct unfinished_kernel *kernel)
+struct gpu_stall *nccl_stalls_find(const struct nccl_join *join, int64_t time, bool has_started)
 {
-    size_t earlier = VEC_PARTITION(stall, join->stalls, stall->flushed <= kernel->time);
-    size_t index = kernel->has_started ? earlier : earlier - 1;
+    size_t earlier = VEC_PARTITION(stall, join->stalls, stall->flushed <= time);
+    size_t index = has_started ? earlier : earlier - 1;
     return index < join->stalls.count ? &join->stalls.items[index] : NULL;
 }
 
@@ -78,7 +77,7 @@ static void recover(struct nccl_join *join, const struct gpu_stall *stall,
 void nccl_stalls_recover(struct nccl_join *join, struct rank_summary *summary)
 {
     VEC_EACH (kernel, join->unfinished) {
-        struct gpu_stall *stall = stall_of(join, kernel);
+        struct gpu_stall *stall = nccl_stalls_find(join, kernel->time, kernel->has_started);
         if (stall && (!stall->first || kernel->correlation < stall->first->correlation))
             stall->first = kernel;
         if (stall && kernel->index != NOT_COMMUNICATION)

@@ -19,3 +19,6 @@ void nccl_stalls_recover(struct nccl_join *join, struct rank_summary *summary);
 
 /* Decides which of the operations that remain unfinished may show a hang. */
 void nccl_stalls_mark_unfinished(struct nccl_join *join);
+
+/* The stall in which a kernel was found unfinished, by its record's time; or NULL. */
+struct gpu_stall *nccl_stalls_find(const struct nccl_join *join, int64_t time, bool has_started);

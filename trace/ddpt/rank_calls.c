@@ -174,6 +174,8 @@ bool rank_calls_take(struct rank_calls *calls, const struct record *record)
         take_exit(calls, record);
     else if (record->kind == RECORD_WAIT)
         rank_messages_wait(&calls->messages, record);
+    else if (record->kind == RECORD_GPU_IDLE)
+        calls->gpu_idle_at = record->time;
     else
         return false;
     return true;

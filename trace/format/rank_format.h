@@ -62,6 +62,7 @@ enum record_kind {
     RECORD_SHAPED_KERNEL = 43,
     RECORD_FORCED_FLUSH = 44,
     RECORD_TRACING = 45,
+    RECORD_GPU_IDLE = 46,
     /* Definitions again. */
     RECORD_FUNCTION = 56, /* text: its name, a line feed, and its file */
     RECORD_FRAME = 57,
@@ -223,6 +224,7 @@ enum call_flag {
     CALL_END_IS_BOUND = 128, /* its end was not recorded, and lies no later */
     CALL_PEER_IS_GUESS = 512,
     CALL_PEER_WAS_READY = 1024, /* a send whose receive had been posted, so it waited for nobody */
+    CALL_PEER_IS_DOUBTFUL = 2048, /* a guess that other ranks fit as well */
 };
 
 #define SPAN_KINDS(X)                                                                              \

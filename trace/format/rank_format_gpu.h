@@ -100,6 +100,8 @@ enum {
 /* After less, the GPU was merely busy, and what had not finished shows no hang. */
 #define SHORTEST_STALL_NS 1000000000
 
+/* RECORD_GPU_IDLE has no fields. For a second CUPTI has been on, and held no record. */
+
 /* CUPTI's tracing is switched. It is on until the first of these. */
 enum {
     TRACING_IS_ON,
