@@ -30,19 +30,19 @@ static void add_collective(struct overlay *overlays, const struct job *job,
         int rank_index = collective_rank_index(collective, member);
         if (call->end < spans[rank_index].start || call->start > spans[rank_index].end)
             continue;
-        int64_t wait = arrival->time - call->start;
+        int64_t split = wait_of(call, arrival->time).end, wait = split - call->start;
         VEC_PUSH(
             overlays[rank_index].calls,
-            (struct overlay_call){call->start, min64(arrival->time + (wait > 0), call->end),
-                                  call->end, collective->bytes,
+            (struct overlay_call){call->start, min64(split + (wait > 0), call->end), call->end,
+                                  collective->bytes,
                                   .last_rank = job->ranks.items[arrival_rank_index(arrival)].rank,
-                                  collective->op});
+                                  collective->op, .peer_is_guess = collective->comm->guess});
         if (member == arrival->member && call->end > call->start)
             last = &VEC_LAST(overlays[rank_index].calls);
         else if (wait >= SHORTEST_WAIT_WITH_AN_ARROW && call->end > arrival->time + 1)
             VEC_PUSH(*waiters, (struct waiter){rank_index, wait});
     }
-    if (!last)
+    if (!last || collective->comm->guess & CALL_PEER_IS_DOUBTFUL)
         return;
     VEC_SORT(*waiters, longest_first);
     last->first_arrow_out = *arrows + 1;

@@ -1,4 +1,4 @@
-/* Finds the peers of sends and receives whose records name none. */
+/* Guesses the peers of sends and receives whose records name none. */
 #pragma once
 
 #include "merger/clocks.h"

@@ -87,7 +87,8 @@ static token_vec tokens_of(const struct rank_summary *summary, int64_t since)
         /* The sizes of the others can depend on the batch. */
         bool size_repeats = call->op == OP_ALLREDUCE || call->op == OP_REDUCE_SCATTER;
         /* These depend on timing. */
-        unsigned flags = call->flags & ~(unsigned)(CALL_PEER_WAS_READY | CALL_PEER_IS_GUESS);
+        unsigned flags = call->flags & ~(unsigned)(CALL_PEER_WAS_READY | CALL_PEER_IS_GUESS |
+                                                   CALL_PEER_IS_DOUBTFUL);
         uint64_t symbol =
             hash_number(hash_number(hash_number(HASH_SEED, call->group), call->op), flags);
         if (call->end != UNKNOWN && call->end >= since)

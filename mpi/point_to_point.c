@@ -89,7 +89,6 @@ static int block(const struct mpi_call *call, struct mpi_message *send, struct m
                               .flags = send && receive ? EXIT_SHARED_WAIT : 0};
     if (receive)
         mpi_message_end(receive, status, end);
-    end.is_minor = receive;
     if (send)
         mpi_message_end(send, NULL, end);
     return result;

@@ -7,6 +7,8 @@
 
 /* Between two attempts of a loop that only polls, even in Python. */
 #define POLL_GAP (5 * MICROSECOND)
+/* A thread that polls for less than one part in this many has work of its own. */
+#define POLLING_PARTS 8
 #define FEW_REQUESTS 64
 
 struct pending {
@@ -20,18 +22,27 @@ struct pending {
 static struct handle_table table;
 static struct pending pending[HANDLE_SLOTS];
 static _Atomic int pending_count;
-static THREAD_LOCAL struct interval polling;
+
+/* The thread's present run of failed attempts. Its gaps are work, or time off the core. */
+static THREAD_LOCAL struct {
+    int64_t since, last, gaps;
+} polling;
 
 int64_t poll_begin(void)
 {
-    int64_t now = monotonic_ns();
-    return polling.start = now - polling.end > POLL_GAP ? now : polling.start;
+    int64_t now = monotonic_ns(), gap = now - polling.last;
+    polling.gaps += gap > POLL_GAP ? gap : 0;
+    if (!polling.last || (now - polling.since - polling.gaps) * POLLING_PARTS < polling.gaps) {
+        polling.since = now;
+        polling.gaps = 0;
+    }
+    return polling.since + polling.gaps;
 }
 
 int64_t poll_end(bool has_succeeded)
 {
     int64_t now = monotonic_ns();
-    polling.end = has_succeeded ? 0 : now;
+    polling.last = has_succeeded ? 0 : now;
     return now;
 }
 
@@ -175,8 +186,10 @@ static void finish(struct wait *wait, int index, const int *status)
     if (entry->collective) {
         emit_exit(entry->collective, wait->end.failed);
     } else {
-        mpi_message_end(&entry->posted, status, wait->end);
-        wait->end.is_minor = true;
+        struct message_end end = wait->end;
+        end.wait.start = max64(end.wait.start, entry->posted.message.posted);
+        mpi_message_end(&entry->posted, status, end);
+        wait->end.index++;
     }
     entry->is_active = false;
     let_go(slot, entry->is_persistent);

@@ -25,6 +25,6 @@ void request_keep(word handle, const struct mpi_message *message);
 bool request_take(word handle, struct mpi_message *message);
 
 /* A thread that tests or probes in a tight loop waits just as one that blocks. Call these around
- * each attempt. poll_begin returns since when the thread has done nothing else. */
+ * each attempt. poll_begin returns the time, less what the thread has spent on polling so far. */
 int64_t poll_begin(void);
 int64_t poll_end(bool has_succeeded);

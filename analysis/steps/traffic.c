@@ -2,8 +2,10 @@
 
 #include <math.h>
 
+#define UNSEEN_PARTS 10 /* a tenth of a transfer may be missed */
+
 /* As nccl-tests defines them. */
-static void set_bandwidths(struct traffic_row *row)
+static void set_bandwidths(struct traffic_row *row, bool is_timed)
 {
     enum collective_op op = row->op;
     double ranks = (double)row->comm->members.count;
@@ -12,7 +14,8 @@ static void set_bandwidths(struct traffic_row *row)
     bool is_defined = moves_shares || op == OP_ALLREDUCE || op == OP_BROADCAST || op == OP_REDUCE ||
                       op == OP_SEND_RECV;
     row->algorithm_bandwidth =
-        is_defined && row->bytes > 0 && row->transfer.median > 0 && !row->comm->incomplete
+        is_defined && is_timed && row->bytes > 0 && row->transfer.median > 0 &&
+                !row->comm->incomplete
             ? (double)row->bytes * (is_a_share ? ranks : 1) / (double)row->transfer.median
             : NAN;
     row->bus_bandwidth = row->algorithm_bandwidth * (op == OP_ALLREDUCE ? 2 * (ranks - 1) / ranks
@@ -30,27 +33,41 @@ static struct spread spread_of(int64_vec *values)
     return spread;
 }
 
+/* A nonblocking transfer may be under way, or over, before anyone waits for it. */
+static bool is_partly_unseen(const struct arrival *arrival)
+{
+    const struct collective *pair = arrival->collective;
+    const struct call *call = pair->calls[pair->comm->sender];
+    call = call->flags & CALL_PEER_WAS_READY ? call : pair->calls[arrival->member];
+    return call->flags & CALL_NAMES_PEER && call->flags & CALL_NONBLOCKING &&
+           call->start - call->issued >= (call->end - call->start) / UNSEEN_PARTS;
+}
+
 static void gather_rows(struct traffic *traffic, const arrival_vec *arrivals)
 {
     struct samples {
         int64_vec skews, transfers;
-        size_t shared;
+        size_t shared, unseen;
     };
     VEC(struct samples) samples = {0};
     struct names keys = {0};
     VEC_EACH (arrival, *arrivals) {
         const struct collective *collective = arrival->collective;
-        const int64_t key[] = {(intptr_t)collective->comm, collective->op, collective->bytes};
+        /* Doubtful routes share a row, as none of them is shown. */
+        bool is_doubtful = collective->comm->guess & CALL_PEER_IS_DOUBTFUL;
+        const int64_t key[] = {is_doubtful ? 0 : (intptr_t)collective->comm, collective->op,
+                               collective->bytes};
         size_t index = names_intern(&keys, (struct text){(const char *)key, sizeof key});
         if (index >= samples.count) {
             index = VEC_PUSH(samples, (struct samples){0});
             VEC_PUSH(traffic->rows, (struct traffic_row){collective->comm, collective->op,
                                                          .bytes = collective->bytes});
         }
-        bool is_shared = false;
+        bool is_unseen = is_partly_unseen(arrival), is_shared = is_doubtful || is_unseen;
         for (size_t member = 0; member < collective_size(collective); member++)
             is_shared |= collective->calls[member]->flags & CALL_SHARES_KERNEL;
         samples.items[index].shared += is_shared;
+        samples.items[index].unseen += is_unseen;
         VEC_PUSH(samples.items[index].skews, arrival_skew(arrival));
         VEC_PUSH(samples.items[index].transfers, arrival_transfer(arrival));
     }
@@ -61,7 +78,7 @@ static void gather_rows(struct traffic *traffic, const arrival_vec *arrivals)
         row->shares_kernel = 4 * sample->shared > row->count;
         row->skew = spread_of(&sample->skews);
         row->transfer = spread_of(&sample->transfers);
-        set_bandwidths(row);
+        set_bandwidths(row, 4 * sample->unseen <= row->count);
     }
     VEC_FREE(samples);
     names_free(&keys);

@@ -1,10 +1,12 @@
 #include "collector/inject/messages.h"
 
-/* About 150 MB a rank-hour at most. The burst lets a short program through whole. */
+/* The burst lets a short program through whole. */
 #define MESSAGES_A_SECOND 4000
 #define MESSAGES_IN_A_BURST 40000
-/* One that blocks for this long is always kept, or the time would count as the rank's own. */
-#define LONG_WAIT MILLISECOND
+/* Beyond that allowance, a long wait and the late message that ends it are what matters. So for
+ * each millisecond of a wait, or of the pause before a posting, this many more are kept. */
+#define MESSAGES_A_LOST_MILLISECOND 2
+#define MOST_AFTER_A_PAUSE 64
 
 #define ROUTE_SLOTS 32768
 #define ROUTE_REACH 8
@@ -56,6 +58,20 @@ static bool is_within_allowance(int64_t now)
         left = due ? min64(max64(left, 0) + earned, MESSAGES_IN_A_BURST) : MESSAGES_IN_A_BURST;
     }
     return atomic_load_explicit(&left, memory_order_relaxed) > 0 && left-- > 0;
+}
+
+static int64_t kept_for(int64_t lost_time)
+{
+    return lost_time / MILLISECOND * MESSAGES_A_LOST_MILLISECOND;
+}
+
+static bool follows_pause(int64_t now)
+{
+    static THREAD_LOCAL int64_t last_posting, left;
+    if (now - last_posting >= MILLISECOND)
+        left = min64(kept_for(now - last_posting), MOST_AFTER_A_PAUSE);
+    last_posting = now;
+    return left-- > 0;
 }
 
 /* NULL while such a message is not to be recorded at all. */
@@ -119,7 +135,8 @@ void message_post(struct message *message, int64_t now)
     struct ring *ring = ring_for(message);
     message->posted = now;
     message->sequence = message->flags & CALL_SENDS ? next_sequence(message) : -1;
-    if (ring && is_within_allowance(now))
+    bool may_be_late = follows_pause(now);
+    if (ring && (is_within_allowance(now) || may_be_late))
         write_entry(ring, message);
     if (ring && !message->call && message->flags & CALL_BLOCKS_HOST)
         park(ring, message, now);
@@ -148,6 +165,7 @@ void message_stop_waiting(struct message *message)
 
 void message_end(struct message *message, struct message_end end)
 {
+    static _Atomic bool has_left_out;
     bool is_message = !(end.flags & EXIT_NO_MESSAGE);
     int64_t waited = end.wait.end - end.wait.start;
     if (end.failed || (!is_message && message->flags & CALL_SENDS))
@@ -158,12 +176,16 @@ void message_end(struct message *message, struct message_end end)
     struct ring *ring = message->call ? session_ring : ring_for(message);
     if (!ring)
         return;
-    if (!message->call && (end.failed || (waited >= LONG_WAIT && !end.is_minor)))
+    if (!message->call && (end.failed || end.index < kept_for(waited)))
         write_entry(ring, message);
     if (!message->call) {
         atomic_fetch_add_explicit(&ring->lost[LOSS_MESSAGE_FLOOD], 1, memory_order_relaxed);
+        atomic_store_explicit(&has_left_out, true, memory_order_relaxed);
         return;
     }
+    if (atomic_load_explicit(&has_left_out, memory_order_relaxed) &&
+        atomic_exchange(&has_left_out, false))
+        end.flags |= EXIT_FOLLOWS_GAP;
     const int64_t fields[MESSAGE_EXIT_FIELDS] = {
         [EXIT_CALL] = message->call,   [EXIT_FAILED] = end.failed,
         [EXIT_PEER] = message->peer,   [EXIT_TAG] = message->tag,

@@ -31,7 +31,7 @@ struct message_end {
     struct interval wait; /* it ends when the message does, and is empty if nobody was blocked */
     bool failed;
     unsigned flags; /* enum exit_flag */
-    bool is_minor;  /* another message of the same wait already tells of that wait */
+    int index;      /* among those that the same wait ends */
 };
 
 /* First give a receive the peer, tag and size that it turned out to have. */

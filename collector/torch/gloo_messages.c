@@ -38,6 +38,7 @@ struct wait {
     int slot;     /* NO_SLOT until a buffer that was seen posted is waited on */
     int64_t call; /* of the wait alone */
     int64_t start;
+    struct wait *outer; /* a future's callback may wait too */
 };
 static THREAD_LOCAL struct wait *current_wait;
 static _Atomic bool sees_posts;
@@ -140,8 +141,11 @@ static bool wait_on_buffer(bool (*function)(void *, int *, int64_t), void *buffe
                            int64_t timeout_ms)
 {
     struct wait *wait = current_wait;
-    if (!wait || (wait->slot = handle_table_find(&buffers, (uintptr_t)buffer)) == NO_SLOT)
+    int slot =
+        wait && wait->slot == NO_SLOT ? handle_table_find(&buffers, (uintptr_t)buffer) : NO_SLOT;
+    if (slot == NO_SLOT)
         return function(buffer, peer, timeout_ms);
+    wait->slot = slot;
     struct message *message = &messages[wait->slot];
     message_wait(message, wait->start);
     if (message == last_posted.message && wait->start - last_posted.returned < AT_ONCE)
@@ -167,7 +171,7 @@ HOOK(bool, wait_on_receive, BUFFER "8waitRecvEPi" MILLISECONDS, void *self, int 
 static void end_wait(int64_t failed)
 {
     const struct wait *wait = current_wait;
-    current_wait = NULL;
+    current_wait = wait->outer;
     emit_exit(wait->call, failed);
     if (wait->slot == NO_SLOT)
         return;
@@ -180,7 +184,7 @@ static void end_wait(int64_t failed)
 static bool wait_for_work(void *function, void *work, int64_t timeout_ms, unsigned direction)
 {
     const struct call_details details = {OP_SEND_RECV, -1, -1, -1, direction | CALL_BLOCKS_HOST};
-    struct wait wait = {.slot = NO_SLOT, .start = monotonic_ns()};
+    struct wait wait = {.slot = NO_SLOT, .start = monotonic_ns(), .outer = current_wait};
     if (!sees_posts)
         wait.call = emit_enter(gloo_group_of_exchanges(), &details);
     current_wait = &wait;

@@ -10,6 +10,7 @@ struct overlay_call {
     int64_t arrow_in, first_arrow_out;
     int arrows_out, last_rank;
     enum collective_op op;
+    bool peer_is_guess;
 };
 
 struct overlay_sample {

@@ -53,8 +53,12 @@ static void feed_event(void *context, const struct trace_event *event)
         end = event->duration > 0 ? clock_to_common(&plan->clock, time + event->duration) : start;
         if (end < plan->wanted.start || start > plan->wanted.end)
             return;
+        /* Stacks are sampled before a rank joins the job, which is where its timeline begins. */
+        bool is_stack = event->start != 0 && text_is(event->category, "python_function");
+        if (is_stack && end < plan->origin)
+            return;
         /* --last cuts into the slices that are open then. */
-        start = plan->wanted.start >= plan->origin ? max64(start, plan->origin) : start;
+        start = is_stack || plan->wanted.start >= plan->origin ? max64(start, plan->origin) : start;
     }
     feed->untimed += start < plan->origin || (event->phase != 'M' && event->start == UNKNOWN);
     int64_t shown = max64(start - plan->origin, 0);
@@ -95,8 +99,9 @@ static void feed_call(const struct feed *feed, const struct overlay_call *call, 
         snprintf(track, sizeof track, "collectives %zu", track_number + 1);
     if (call->bytes != UNKNOWN)
         snprintf(bytes, sizeof bytes, "%" PRId64, call->bytes);
-    snprintf(args, sizeof args, "{\"op\":\"%s\",\"bytes\":%s,\"last_rank\":%d}", op_name(call->op),
-             bytes, call->last_rank);
+    snprintf(args, sizeof args, "{\"op\":\"%s\",\"bytes\":%s,\"last_rank\":%d%s}",
+             op_name(call->op), bytes, call->last_rank,
+             call->peer_is_guess ? ",\"peer_is_guess\":true" : "");
     struct trace_event event = {'X', .name = text_of("wait"), text_of("ddptrace.wait"),
                                 .thread = text_of(track), .args = text_of(args)};
     if (call->split > call->start)

@@ -3,7 +3,8 @@
 LAYOUT(knot, NUMBER(time), NUMBER(offset));
 LAYOUT(id_range, NUMBER(first), NUMBER(count), NUMBER(spare), NUMBER(stride));
 LAYOUT(overlay_call, NUMBER(start), NUMBER(split), NUMBER(end), NUMBER(bytes), NUMBER(arrow_in),
-       NUMBER(first_arrow_out), NUMBER(arrows_out), NUMBER(last_rank), NUMBER(op));
+       NUMBER(first_arrow_out), NUMBER(arrows_out), NUMBER(last_rank), NUMBER(op),
+       NUMBER(peer_is_guess));
 LAYOUT(overlay_sample, NUMBER(time), NUMBER(lateness));
 LAYOUT(overlay, STRUCTS(calls, overlay_call), STRUCTS(samples, overlay_sample));
 LAYOUT(rank_plan, NUMBER(rank), NUMBER(world_size), STRING(host), STRUCTS(sources, trace_source),

@@ -2,11 +2,14 @@
 
 char *format_members(const struct job *job, const struct communicator *comm)
 {
+    if (comm->guess & CALL_PEER_IS_DOUBTFUL)
+        return xstrdup("unknown");
     int_vec ranks = {0};
     VEC_EACH (member, comm->members)
         VEC_PUSH(ranks, job->ranks.items[member->rank_index].rank);
     char *text = comm->is_channel && ranks.count == 2
-                     ? xformat("%d to %d", ranks.items[comm->sender], ranks.items[!comm->sender])
+                     ? xformat("%d to %d%s", ranks.items[comm->sender], ranks.items[!comm->sender],
+                               comm->guess ? " (guess)" : "")
                      : rank_list_format(ranks.items, ranks.count);
     VEC_FREE(ranks);
     return text;

@@ -1,4 +1,4 @@
-/* Ranks in a ring, with no collective: mpi_ring PATTERN STEPS WORK_US SLOW_RANK EXTRA_US BYTES
+/* Ranks in a ring: mpi_ring PATTERN STEPS WORK_US SLOW_RANK EXTRA_US BYTES
  * [SKIPPING_RANK]. After the steps, the skipping rank sleeps and the others go on. */
 #include <mpi.h>
 #include <stdio.h>
@@ -30,6 +30,16 @@ static void shift(void)
     work();
     MPI_Sendrecv(out, bytes, MPI_BYTE, right, 7, in[0], bytes, MPI_BYTE, left, 7, MPI_COMM_WORLD,
                  MPI_STATUS_IGNORE);
+}
+
+/* Too many messages to record them all, and a collective. */
+static void flood(void)
+{
+    work();
+    for (int i = 0; i < 2000; i++)
+        MPI_Sendrecv(out, bytes, MPI_BYTE, right, 7, in[0], bytes, MPI_BYTE, left, 7,
+                     MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    MPI_Barrier(MPI_COMM_WORLD);
 }
 
 static void probe(void)
@@ -86,6 +96,7 @@ int main(int argc, char **argv)
     in[1] = in[0] + bytes;
     void (*step)(void) = !strcmp(argv[1], "turns")   ? in_turn
                          : !strcmp(argv[1], "shift") ? shift
+                         : !strcmp(argv[1], "flood") ? flood
                          : !strcmp(argv[1], "probe") ? probe
                          : !strcmp(argv[1], "halo")  ? halo
                                                      : polled;

@@ -40,10 +40,9 @@ class RealFaults(Case):
         self.mpirun(3, TORCH_PYTHON, JOBS / "torch_pipeline.py", 1)
         result = report(self.out)
         self.assertEqual(named(result), [1])
-        sends = result["sends"]
-        # Steps, microbatches, and the two ends of four routes.
-        self.assertEqual(2 * sends["matched"] + sends["unmatched"], 12 * 3 * 8)
-        self.assertGreater(sends["matched"], 0)
+        # Steps, microbatches, and four routes.
+        self.assertEqual(result["sends"], {"matched": 12 * 3 * 4, "unmatched": 0})
+        self.assertEqual(result["findings"][0]["kind"], "pipeline_stage")
 
 
 class FirstFindings(Case):

@@ -5,6 +5,8 @@
 #include "base/error.h"
 #include "trace/format/rank_format_p2p.h"
 
+#define FEW_COLLECTIVES 3 /* too few to infer steps from */
+
 static int rank_at(const struct open_message *message, int64_t index)
 {
     if (index < 0 || (size_t)index >= message->member_count)
@@ -124,8 +126,11 @@ static void close_message(struct rank_messages *messages, struct rank_events *ev
     int64_t posted = call->issued;
     bool failed = fields[EXIT_FAILED], is_message = !(fields[EXIT_FLAGS] & EXIT_NO_MESSAGE);
     call->end = max64(exit->time, posted);
-    call->start = call->end - min64(max64(fields[EXIT_WAITED], 0), min64(MAX_DURATION, call->end));
+    call->start = call->end - max64(min64(fields[EXIT_WAITED], min64(MAX_DURATION, call->end)), 0);
     call->issued = min64(posted, call->start);
+    if (fields[EXIT_FLAGS] & EXIT_FOLLOWS_GAP && messages->last_end)
+        intervals_add(&messages->gaps, messages->last_end, call->end);
+    messages->last_end = call->end;
     if (!rank_events_wants(events, call->end, !failed))
         return;
     message->thread = fields[EXIT_THREAD];
@@ -178,5 +183,11 @@ void rank_messages_finish(struct rank_messages *messages, struct rank_events *ev
     if (messages->failed)
         WARN(warnings, "%s: %zu of its sends and receives failed.", summary_path(events->summary),
              messages->failed);
+    /* With nothing else to tell steps by, a gap in a flood would pass for one long step. */
+    struct rank_summary *summary = events->summary;
+    intervals_normalise(&messages->gaps);
+    if (summary->steps.count == 0 && summary->calls.count <= FEW_COLLECTIVES)
+        intervals_unite(&summary->untraced, &messages->gaps);
+    VEC_FREE(messages->gaps);
     VEC_FREE(messages->open);
 }

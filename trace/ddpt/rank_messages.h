@@ -25,6 +25,8 @@ struct rank_messages {             /* all zeroes is empty */
     VEC(struct open_message) open; /* by id */
     size_t ended, failed;
     struct interval last_wait;
+    int64_t last_end;
+    interval_set gaps; /* in which some were left out */
 };
 
 void rank_messages_enter(struct rank_messages *messages, const struct rank_summary *summary,

@@ -17,6 +17,7 @@ enum {
 enum exit_flag {
     EXIT_NO_MESSAGE = 1,  /* a probe, or a request that was cancelled or given up */
     EXIT_SHARED_WAIT = 2, /* the wait was for others too, so it may have been done earlier */
+    EXIT_FOLLOWS_GAP = 4, /* since the last such exit, some were left out of a flood */
 };
 
 /* RECORD_WAIT: a thread begins to wait for a call that has been entered, or stops with it undone.
