@@ -39,7 +39,8 @@ char *site_text_frame(struct location location)
 
 char *site_text_call(struct location at)
 {
-    struct text library = code_owner_library(at.file);
+    struct text library = text_has(at.file, "torch/distributed/") ? text_of("torch.distributed")
+                                                                  : code_owner_library(at.file);
     return xformat("%.*s%s%.*s", shown_length(library), library.length ? library.bytes : "",
                    library.length ? "." : "", shown_length(at.function), at.function.bytes);
 }
