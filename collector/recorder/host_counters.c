@@ -9,7 +9,7 @@
 
 #define READ_INTERVAL (150 * MILLISECOND)
 /* A port's counter is a query to the adapter's firmware, which can take a millisecond. */
-#define NETWORK_INTERVAL (5 * SECOND)
+#define RARE_INTERVAL (5 * SECOND)
 #define MAJOR_FAULTS_AFTER_STATE 9 /* fields 3 and 12 in proc_pid_stat(5) */
 
 struct small_file {
@@ -47,12 +47,11 @@ static int64_t number_after(const char *text, const char *key)
 }
 
 /* The quota may be on any cgroup above the rank's own, as on a pod's or a Slurm job's. */
-static void add_cgroups(struct host_counters *counters, const char *root, const char *mount,
-                        char *path)
+static void add_cgroups(struct host_counters *counters, const char *mount, char *path)
 {
     for (char *end = path + strlen(path); end; end = strrchr(path, '/')) {
         *end = 0;
-        char *stat = xformat("%s/sys/fs/cgroup%s%s/cpu.stat", root, mount, path);
+        char *stat = xformat("%s/sys/fs/cgroup%s%s/cpu.stat", counters->root, mount, path);
         if (access(stat, R_OK) == 0)
             VEC_PUSH(counters->cpu_stats, stat);
         else
@@ -60,18 +59,18 @@ static void add_cgroups(struct host_counters *counters, const char *root, const 
     }
 }
 
-static void find_cgroups(struct host_counters *counters, const char *root, pid_t pid)
+static void find_cgroups(struct host_counters *counters)
 {
     struct small_file file;
-    char *path = xformat("%s/proc/%d/cgroup", root, pid), *rest = file.text;
-    read_small(path, &file);
-    free(path);
+    char *rest = file.text;
+    read_small(counters->cgroup, &file);
+    string_vec_cut(&counters->cpu_stats, 0);
     for (char *line; (line = strsep(&rest, "\n"));) {
         strsep(&line, ":");
         char *controllers = line ? strsep(&line, ":") : NULL;
         for (char *name; line && (name = strsep(&controllers, ","));)
             if (!*name || strcmp(name, "cpu") == 0)
-                add_cgroups(counters, root, *name ? "/cpu" : "", line);
+                add_cgroups(counters, *name ? "/cpu" : "", line);
     }
 }
 
@@ -90,11 +89,12 @@ static void find_ports(struct host_counters *counters, const char *root)
 
 void host_counters_open(struct host_counters *counters, const char *root, pid_t pid)
 {
-    *counters = (struct host_counters){xformat("%s/proc/%d/task/%d/schedstat", root, pid, pid),
+    *counters = (struct host_counters){root,
+                                       xformat("%s/proc/%d/task/%d/schedstat", root, pid, pid),
                                        xformat("%s/proc/%d/task/%d/stat", root, pid, pid),
                                        xformat("%s/proc/%d/io", root, pid),
-                                       .snmp = xformat("%s/proc/%d/net/snmp", root, pid)};
-    find_cgroups(counters, root, pid);
+                                       xformat("%s/proc/%d/net/snmp", root, pid),
+                                       .cgroup = xformat("%s/proc/%d/cgroup", root, pid)};
     find_ports(counters, root);
 }
 
@@ -162,12 +162,13 @@ bool host_counters_read(struct host_counters *counters, int64_t now, struct reco
         counters->values[HOST_IO_WAIT] += (now - counters->last_read) / MICROSECOND;
     counters->values[HOST_MAJOR_FAULTS] = number_at(skip_words(state, MAJOR_FAULTS_AFTER_STATE));
     counters->last_read = now;
+    if (now - counters->last_rare_read >= RARE_INTERVAL) {
+        find_cgroups(counters); /* a wrapper may move the rank after it has started */
+        read_network(counters);
+        counters->last_rare_read = now;
+    }
     read_scheduler(counters);
     read_io(counters);
-    if (now - counters->last_network_read >= NETWORK_INTERVAL) {
-        read_network(counters);
-        counters->last_network_read = now;
-    }
     *record = (struct record){RECORD_HOST, now, .field_count = HOST_FIELDS};
     memcpy(record->fields, counters->values, sizeof counters->values);
     return true;
@@ -179,6 +180,7 @@ void host_counters_close(struct host_counters *counters)
     free(counters->stat);
     free(counters->io);
     free(counters->snmp);
+    free(counters->cgroup);
     string_vec_free(&counters->cpu_stats);
     string_vec_free(&counters->link_errors);
 }

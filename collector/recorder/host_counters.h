@@ -8,14 +8,15 @@
 #include "trace/format/rank_format_host.h"
 
 struct host_counters {
-    char *schedstat, *stat, *io, *snmp;
+    const char *root;
+    char *schedstat, *stat, *io, *snmp, *cgroup;
     string_vec cpu_stats; /* of its cgroup and those above it */
     string_vec link_errors;
-    int64_t last_read, last_network_read;
+    int64_t last_read, last_rare_read;
     int64_t values[HOST_FIELDS];
 };
 
-/* `root` is what /proc and /sys are under: "", but in tests. */
+/* `root` is what /proc and /sys are under: "", but in tests. It is borrowed. */
 void host_counters_open(struct host_counters *counters, const char *root, pid_t pid);
 
 /* Fills in a RECORD_HOST for the time `now`. False if none is due, or the process is gone. */
