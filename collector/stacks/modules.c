@@ -7,7 +7,6 @@
 
 #define MOST_SEGMENTS 32
 #define MOST_DYNAMIC_ENTRIES 256
-#define LONGEST_CHAIN 4096
 #define LONGEST_SYMBOL 64
 
 bool modules_find(pid_t pid, const char *part, address_vec *starts)

@@ -72,13 +72,16 @@ static void take_answer(struct native_watch *watch, pid_t pid, struct stack_log 
                    (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * MICROSECOND;
     char *answer = xcalloc(LONGEST_ANSWER + 1, 1);
     ssize_t size = pread(watch->answer, answer, LONGEST_ANSWER, 0);
-    if (status == 0 && size > 0)
+    if (status == 0 && size > 0) {
         log_stack((struct text){answer, (size_t)size}, pid, watch->started, log);
-    else if (watch->started - watch->stuck_since >= WORTH_A_NOTE)
+        watch->taken = watch->started;
+    } else if (watch->taken < watch->stuck_since &&
+               watch->started - watch->stuck_since >= WORTH_A_NOTE) {
         stack_log_note(log, NOTE_NO_NATIVE_STACK,
                        xformat("a native stack could not be taken: %.200s. `ddptrace doctor` says "
                                "what is needed.",
                                WIFEXITED(status) ? answer : "the unwinder failed"));
+    }
     free(answer);
     close(watch->answer);
     watch->unwinder = 0;

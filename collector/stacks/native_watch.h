@@ -5,11 +5,12 @@
 
 #include "collector/stacks/stack_log.h"
 
-struct native_watch { /* all zeroes to start with */
-    pid_t unwinder;   /* or 0 */
-    int answer;       /* the file that it writes */
-    int64_t started, stuck_since;
-    int64_t debt; /* of processor time, when it last started */
+struct native_watch {             /* all zeroes to start with */
+    pid_t unwinder;               /* or 0 */
+    int answer;                   /* the file that it writes */
+    int64_t started, stuck_since; /* of the last attempt */
+    int64_t taken;                /* when the last one that succeeded started */
+    int64_t debt;                 /* of processor time, when it last started */
 };
 
 /* Does not wait for the unwinder. */

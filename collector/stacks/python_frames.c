@@ -38,10 +38,8 @@ static bool walk(struct frame_reader *reader, const struct python_runtime *runti
     frames->count = 0;
     uint64_t frame = innermost_frame(snapshot, layout, trail->state), landmark = 0;
     for (size_t steps = 1; frame && frames->count < DEEPEST_STACK; steps++) {
-        /* Frames of different moments can form a loop. */
-        if (frame == landmark || steps > 4 * (size_t)DEEPEST_STACK)
+        if (chain_loops(frame, steps, &landmark))
             return false;
-        landmark = steps & (steps - 1) ? landmark : frame;
         if (!layout->frame_owner ||
             snapshot_number(snapshot, frame + layout->frame_owner, 1) < FIRST_SHIM_OWNER) {
             struct raw_frame *raw = VEC_ADD(*frames);

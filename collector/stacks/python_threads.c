@@ -76,27 +76,32 @@ static int by_state(const void *a, const void *b)
                    ((const struct python_thread *)b)->trail.state);
 }
 
-typedef __typeof__((struct python_threads){0}.list) thread_vec;
-
 /* Newest first, so the main thread of the main interpreter comes last. False if a thread that
  * ended meanwhile broke the chain. */
 static bool read_list(struct python_threads *threads, struct pass *pass, thread_vec *list)
 {
     const struct python_layout *layout = &threads->runtime.layout;
     struct snapshot *snapshot = &pass->reader.snapshot;
+    size_t count = 0;
     snapshot_begin(snapshot, threads->runtime.pid, &threads->route);
     uint64_t interpreter =
         snapshot_pointer(snapshot, threads->runtime.address + layout->runtime_interpreters);
     for (int left = MOST_INTERPRETERS; interpreter && left; left--) {
         uint64_t state = snapshot_pointer(snapshot, interpreter + layout->interpreter_threads);
-        for (; state; state = snapshot_pointer(snapshot, state + layout->thread_next)) {
-            if (list->count == MOST_THREADS ||
+        for (uint64_t landmark = 0; state;
+             state = snapshot_pointer(snapshot, state + layout->thread_next)) {
+            if (chain_loops(state, ++count, &landmark) ||
                 snapshot_pointer(snapshot, state + layout->thread_interpreter) != interpreter)
                 return false;
+            list->count -= list->count == MOST_THREADS;
             VEC_PUSH(*list, (struct python_thread){.trail = {state, interpreter}});
         }
         interpreter = snapshot_pointer(snapshot, interpreter + layout->interpreter_next);
     }
+    threads->passes_to_listing = count / THREADS_LISTED_A_PASS;
+    if (count > MOST_THREADS)
+        stack_log_note(&pass->log, NOTE_TOO_MANY_TASKS,
+                       xformat("only %d Python threads have their stacks sampled.", MOST_THREADS));
     return !snapshot->failed;
 }
 
@@ -115,12 +120,16 @@ static void update_list(struct python_threads *threads, struct pass *pass)
 {
     thread_vec list = {0};
     bool is_whole = read_list(threads, pass, &list);
-    threads->passes_to_listing = list.count / THREADS_LISTED_A_PASS;
-    if (!is_whole) {
+    struct thread_trail oldest = list.count ? VEC_LAST(list).trail : (struct thread_trail){0};
+    /* A broken chain may also seem to end early, so a change of the main thread must show twice. */
+    bool is_sure =
+        !threads->main || oldest.state == threads->main || oldest.state == threads->oldest;
+    threads->oldest = oldest.state;
+    if (!is_whole || !is_sure) {
+        threads->passes_to_listing = list.count / THREADS_LISTED_A_PASS;
         VEC_FREE(list);
         return;
     }
-    struct thread_trail oldest = list.count ? VEC_LAST(list).trail : (struct thread_trail){0};
     VEC_SORT(list, by_state);
     VEC_EACH (thread, list) {
         struct python_thread *known = find_thread(threads, thread->trail.state);
@@ -135,7 +144,7 @@ static void update_list(struct python_threads *threads, struct pass *pass)
     threads->list = list;
     /* Until it has run Python code, it may not be set up. */
     const struct python_thread *main = find_thread(threads, threads->main);
-    if (oldest.state && (!main || !main->frame))
+    if (oldest.state && (oldest.state != threads->main || !main || !main->frame))
         take_as_main(threads, &oldest);
 }
 

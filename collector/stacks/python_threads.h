@@ -19,14 +19,17 @@ struct python_thread {
     int64_t since, seen, written; /* when it came there, was last read, and last written */
 };
 
+typedef VEC(struct python_thread) thread_vec;
+
 struct python_threads {
     struct python_runtime runtime;
     unsigned flags;  /* of all its samples */
     int64_t own_pid; /* as the process itself sees it */
     struct code_cache codes;
-    VEC(struct python_thread) list; /* by the address of their states */
+    thread_vec list; /* by the address of their states */
     address_vec route;
     uint64_t main, gil; /* the main thread's state, and the GIL */
+    uint64_t oldest;    /* the state that ended the last listing */
     bool pthreads_tell_tid;
     size_t passes_to_listing, turn;
     int64_t main_reads, main_failures;

@@ -96,7 +96,7 @@ void snapshot_begin(struct snapshot *snapshot, pid_t pid, address_vec *route)
 static bool move_to_block(struct snapshot *snapshot, uint64_t address)
 {
     size_t count = snapshot->blocks.count;
-    for (size_t tried = 0; tried < count; tried++) {
+    for (size_t tried = 0; tried < count && tried <= IOV_MAX; tried++) {
         if (snapshot->blocks.items[snapshot->cursor].address == address)
             return true;
         snapshot->cursor = snapshot->cursor + 1 < count ? snapshot->cursor + 1 : 0;

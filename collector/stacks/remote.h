@@ -6,6 +6,8 @@
 
 #include "base/memory.h"
 
+#define LONGEST_CHAIN 65536 /* of links that are followed */
+
 typedef VEC(uint64_t) address_vec;
 
 static inline struct iovec remote_span(uint64_t address, size_t size)
@@ -54,6 +56,14 @@ uint64_t snapshot_number(struct snapshot *snapshot, uint64_t address, size_t siz
 static inline uint64_t snapshot_pointer(struct snapshot *snapshot, uint64_t address)
 {
     return snapshot_number(snapshot, address, sizeof(uint64_t));
+}
+
+/* Links of different moments can form a loop. Call it at each `step` from 1, and it soon tells. */
+static inline bool chain_loops(uint64_t link, size_t step, uint64_t *landmark)
+{
+    bool loops = link == *landmark || step > LONGEST_CHAIN;
+    *landmark = step & (step - 1) ? *landmark : link;
+    return loops;
 }
 
 void snapshot_free(struct snapshot *snapshot);

@@ -15,8 +15,8 @@
 
 /* Other threads and workers take turns, so that a pass costs little however many there are. */
 #define THREADS_A_PASS 24
+#define PASSES_A_THREAD 4 /* between its turns, where there are enough threads */
 #define WORKERS_A_PASS 4
-#define THREADS_A_WORKER 2
 #define CREDIT_A_PASS (100 * MICROSECOND) /* of processor time, for each of the two */
 #define MOST_CREDIT (20 * CREDIT_A_PASS)
 
@@ -28,6 +28,7 @@ struct sampler {
     bool must_stop; /* under `lock` */
     _Atomic int64_t last_progress;
     /* The rest is the thread's. */
+    int64_t due;
     struct pass pass;
     struct target *rank;
     VEC(struct target *) workers;
@@ -87,8 +88,7 @@ static bool sample_worker(struct sampler *sampler, struct target *worker, int64_
         if (worker->sampled && pass->now - worker->sampled <= LONGEST_WORKER_PERIOD)
             start = worker->sampled;
         python_threads_sample(&worker->threads, pass, start);
-        for (int left = THREADS_A_WORKER; left; left--)
-            python_threads_sample_next(&worker->threads, pass, start);
+        python_threads_sample_next(&worker->threads, pass, start);
     }
     worker->sampled = pass->now;
     if (worker->state != TARGET_GONE)
@@ -123,8 +123,10 @@ static void sample_workers(struct sampler *sampler, int64_t start)
 static void sample_other_threads(struct sampler *sampler, int64_t start)
 {
     int64_t deadline = deadline_by(sampler->thread_credit);
-    for (int left = THREADS_A_PASS; left && processor_time() < deadline; left--)
-        if (!python_threads_sample_next(&sampler->rank->threads, &sampler->pass, start))
+    struct python_threads *threads = &sampler->rank->threads;
+    int64_t left = min64((int64_t)threads->list.count / PASSES_A_THREAD + 1, THREADS_A_PASS);
+    for (; left && processor_time() < deadline; left--)
+        if (!python_threads_sample_next(threads, &sampler->pass, start))
             break;
     sampler->thread_credit = deadline - processor_time();
 }
@@ -159,9 +161,12 @@ static void take_pass(struct sampler *sampler)
 /* The intervals are random, since steps are periodic, and differ from rank to rank. */
 static bool wait_for_pass(struct sampler *sampler)
 {
-    uint64_t random = hash_mix((uint64_t)monotonic_ns(), (uint64_t)sampler->pid);
-    int64_t due = monotonic_ns() + sampler->interval / 2 +
-                  (int64_t)(hash_mix(random, random) % (uint64_t)sampler->interval);
+    int64_t now = monotonic_ns();
+    uint64_t random = hash_mix(hash_mix((uint64_t)now, (uint64_t)sampler->pid), (uint64_t)now);
+    /* A late pass does not put off the next, unless it was very late. */
+    int64_t due = max64(sampler->due, now - sampler->interval / 4) + sampler->interval / 2 +
+                  (int64_t)(random % (uint64_t)sampler->interval);
+    sampler->due = due;
     struct timespec time = {due / SECOND, due % SECOND};
     pthread_mutex_lock(&lock);
     while (!sampler->must_stop && pthread_cond_timedwait(&sampler->wake, &lock, &time) == 0)

@@ -39,10 +39,16 @@ static void note_unknown_version(int minor, struct stack_log *log)
     free(version);
 }
 
+static bool is_alive(const struct target *target)
+{
+    return target->unique_id ? process_liveness(target->unique_id) == PROCESS_ALIVE
+                             : process_state(target->pid);
+}
+
 static enum target_state look(struct target *target, struct pass *pass)
 {
     struct python_runtime runtime;
-    if (process_liveness(target->unique_id) != PROCESS_ALIVE)
+    if (!is_alive(target))
         return TARGET_GONE;
     if (!image_mark_take(target->pid, &target->image)) {
         if (!remote_is_forbidden(errno) || !python_seems_present(target->pid))

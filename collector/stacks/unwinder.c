@@ -2,10 +2,10 @@
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "collector/stacks/libdw.h"
@@ -218,12 +218,14 @@ int unwinder_run(pid_t pid)
 {
     struct error error;
     sigset_t only_alarm;
-    /* It must not outlive the recorder for long, nor have libdw ask a server for debug info. */
+    /* It must not outlive the recorder for long, leave a core file, or have libdw ask a server for
+     * debug info. */
     sigemptyset(&only_alarm);
     sigaddset(&only_alarm, SIGALRM);
     sigprocmask(SIG_UNBLOCK, &only_alarm, NULL);
     signal(SIGALRM, SIG_DFL);
     alarm(LONGEST_RUN_S);
+    prctl(PR_SET_DUMPABLE, 0);
     unsetenv("DEBUGINFOD_URLS");
     return !print_stack(pid, &error) && fputs(error.text, stdout) >= 0;
 }

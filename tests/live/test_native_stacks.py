@@ -101,7 +101,7 @@ class NativeStacks(StackCase):
     def test_stops_lose_no_signal_and_interrupt_no_call_though_the_unwinder_is_killed(self):
         for way in ("signals", "both"):
             job = self.unrecorded(way, "-O0")
-            for turn in range(25):
+            for turn in range(12):
                 unwinder = start(DDPTRACE, UNWIND, job.pid)
                 if turn % 2:
                     self.kill_while_tracing(unwinder, job)

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import sys
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -53,6 +54,12 @@ class OfEachVersion:
             "-c",
             f"import ctypes; exit(ctypes.CDLL('{library}').count_wrong_offsets())",
         )
+
+    def test_the_line_of_every_instruction_of_some_large_modules(self):
+        library = self.folder / "lines.so"
+        source = ROOT / "collector/stacks/python_lines.c"
+        run("cc", "-D_GNU_SOURCE", "-shared", "-fPIC", f"-I{ROOT}", source, "-o", library)
+        self.assertGreater(int(run(self.python, JOBS / "python_lines.py", library).stdout), 20_000)
 
     def test_stacks_agree_with_pythons_own_and_py_spys(self):
         job = self.play("still", stack_hz=100)
@@ -158,7 +165,7 @@ class PythonStacks(PythonCase):
         self.assertEqual(late, [])
 
     def test_each_of_500_threads_and_64_workers_gets_its_turn(self):
-        self.play("crowd")
+        self.play("crowd", stack_hz=200)
 
         def count(function):
             return len({sample.thread for sample in self.stacks().inside(function)})
@@ -207,16 +214,31 @@ class PythonStacks(PythonCase):
         self.play("still", stack_hz=0)
         self.assertEqual(self.end().samples, [])
 
+    def embed(self, library):
+        program = self.folder / "embed"
+        run("cc", "-D_GNU_SOURCE", JOBS / "embed_python.c", "-o", program, "-ldl")
+        self.begin(program, library, "import os\ndef embedded(): os.read(0, 1)\nembedded()")
+
+    def test_a_program_that_loads_python_later(self):
+        library = Path(*sysconfig.get_config_vars("LIBDIR", "INSTSONAME"))
+        if ".so" not in library.suffixes or not library.exists():
+            self.skipTest("this Python has no shared library")
+        self.embed(library)
+        wait_until(lambda: self.stacks().inside("embedded"))
+        self.assertEqual(self.end().inside("embedded")[0].functions, ["embedded", "<module>"])
+
     def test_a_version_that_is_not_known_is_said_once(self):
-        self.python = next(filter(None, map(find_python, ["3.8", "3.7", "3.15"])), None)
-        if not self.python:
-            self.skipTest("no Python outside 3.9 to 3.14 is installed")
-        script = "import ctypes, os; ctypes.CDLL(None).ddptrace_join(0, 1); print(); os.read(0, 1)"
-        self.begin(self.python, "-u", "-c", script)
+        source, library = self.folder / "future.c", self.folder / "libpython3.99.so"
+        source.write_text(
+            'char _PyRuntime[4096] = "xdebugpy", PyCode_Type[8]; long Py_Version = 0x036300f0;'
+            "void Py_GetVersion(void) {} void Py_Initialize(void) {}"
+            "int getchar(void); int PyRun_SimpleString(char *text) { return getchar() >= 0; }"
+        )
+        run("cc", "-shared", "-fPIC", "-Wl,--hash-style=sysv", source, "-o", library)
+        self.embed(library)
         wait_until(lambda: self.stacks().notes)
-        stacks = self.end()
-        self.assertEqual((len(stacks.notes), stacks.samples), (1, []))
-        self.assertIn("CPython 3.9 to 3.14", stacks.notes[0])
+        (note,) = self.end().notes
+        self.assertIn("CPython 3.9 to 3.14, and this one is 3.99", note)
 
     def test_in_namespaces_of_its_own_threads_have_the_ids_that_the_job_sees(self):
         unshare = ["unshare", "--pid", "--mount", "--fork", "--mount-proc"]
