@@ -78,6 +78,10 @@ def far_down():
     scope["f"]()
 
 
+def holding(read, buffer):
+    read(0, buffer, 1)
+
+
 def still():
     """All threads stand still, and the main one holds the GIL."""
     start(in_asyncio)
@@ -94,7 +98,7 @@ def still():
             stack.append([frame.f_code.co_name, frame.f_code.co_filename, frame.f_lineno])
             frame = frame.f_back
     ready(stacks=stacks)
-    ctypes.PyDLL(None).read(0, ctypes.create_string_buffer(1), 1)
+    holding(ctypes.PyDLL(None).read, ctypes.create_string_buffer(1))
 
 
 def a_leaf():
@@ -170,8 +174,9 @@ def by_forkserver():
     time.sleep(600)
 
 
-def by_thread():
+def by_thread(forked):
     multiprocessing.get_context("fork").Process(target=time.sleep, args=(600,), daemon=True).start()
+    forked.set()
     never.acquire()
 
 
@@ -187,7 +192,9 @@ def workers():
         worker = multiprocessing.get_context(way).Process(target=target, daemon=True)
         worker.start()
         pids[target.__name__] = worker.pid
-    start(by_thread)
+    forked = threading.Event()
+    start(by_thread, forked)
+    forked.wait()  # or the child could inherit the pipes of the shell
     late = (
         f"sleep 0.5; exec {sys.executable} -c 'import os\ndef by_exec(): os.read(0, 1)\nby_exec()'"
     )

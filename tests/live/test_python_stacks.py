@@ -69,7 +69,7 @@ class OfEachVersion:
 
         def agrees():
             others = {str(tid): as_lists(s) for tid, s in latest().items() if tid != job["pid"]}
-            return others == job["stacks"] and latest()[job["pid"]].functions[0] == "still"
+            return others == job["stacks"] and len(self.stacks().inside("holding")) > 2
 
         wait_until(agrees, latest)
         is_free_threaded = self.version.endswith("t")
@@ -91,12 +91,17 @@ class OfEachVersion:
         self.assertCountEqual([(as_lists(s), bool(s.flags & GIL)) for s in samples], theirs)
 
     def test_code_that_calls_all_the_time_is_neither_dropped_nor_mixed_up(self):
-        self.play("calls", stack_hz=1000)
+        # Only on different cores can the job run during a read.
+        cores = sorted(os.sched_getaffinity(0))
+        command = ["taskset", "-c", cores[0], self.python, SHAPES, "calls"]
+        self.begin(*command, wrapper=["taskset", "-c", cores[-1]], stack_hz=1000)
         wait_until(lambda: len(self.stacks().inside("calls")) > 500)
         stacks = self.end()
         self.assertEqual(stacks.notes, [])
         samples = stacks.inside("calls")
-        gaps = sum(b.time - b.period - a.time > 1e-5 for a, b in zip(samples, samples[1:]))
+        # A period of five intervals shows that the sampler itself was held up.
+        pairs = [(a, b) for a, b in zip(samples, samples[1:]) if b.period < 0.005]
+        gaps = sum(b.time - b.period - a.time > 1e-5 for a, b in pairs)
         mixed = sum(s.functions[:2] in (["a_leaf", "b"], ["b_leaf", "a"]) for s in samples)
         self.assertLess(gaps, len(samples) / 10)
         self.assertLess(mixed, len(samples) / 50)

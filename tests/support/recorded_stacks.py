@@ -1,11 +1,12 @@
 """Reads the stack samples and the notes of a rank file, from docs/rank-file.md alone."""
 
+import select
 import struct
 import subprocess
 import zlib
 from collections import namedtuple
 
-from harness import Case, finish
+from harness import PATIENCE, Case, finish
 
 NOTE, STACK, HOST, FUNCTION, FRAME = 3, 17, 18, 56, 57
 MAIN, WORKER, GIL, NATIVE = 1, 2, 4, 8
@@ -88,6 +89,7 @@ class StackCase(Case):
     def begin(self, *command, wrapper=(), **config):
         words = self.record(*command, config=config)
         self.job = self.background(*wrapper, *words, stdin=subprocess.PIPE)
+        self.assertTrue(select.select([self.job.stdout], [], [], PATIENCE)[0], "never ready")
         return self.job.stdout.readline() or self.fail(finish(self.job))
 
     def stacks(self, rank=0):

@@ -17,7 +17,7 @@ static void count_kinds(void *context, struct record *record)
 static uint32_t define(struct stack_log *log, int line, bool stands_still)
 {
     struct named_frame frames[] = {{text_of("main\na.py"), 1}, {text_of("f\na.py"), line}};
-    return stack_log_define(log, &(named_stack){frames, 2}, false, stands_still, 0);
+    return stack_log_define(log, &(named_stack){frames, 2, 2}, false, stands_still, 0);
 }
 
 TEST(a_filling_table_keeps_room_for_what_recurs_and_then_for_what_stands_still)
