@@ -18,10 +18,14 @@ def is_compiling() -> bool:
     return False
 
 
+is_traced = is_compiling  # Cheaper, and true only in the code that torch.compile reads.
+
+
 def find_compile_flag(torch: Any) -> None:
-    global is_compiling
+    global is_compiling, is_traced
     flag = getattr(getattr(torch, "compiler", None), "is_compiling", None)
     is_compiling = flag or getattr(torch._utils, "is_compiling", is_compiling)
+    is_traced = getattr(getattr(torch, "compiler", None), "is_dynamo_compiling", is_compiling)
 
 
 def note(sentence: str) -> None:

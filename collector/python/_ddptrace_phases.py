@@ -93,7 +93,7 @@ def switching_mode(function: Function) -> Function:
     @functools.wraps(function)
     def train(self: Any, mode: bool = True) -> Any:
         # Only a first eval(), or a train() after it, gets past this.
-        if not shared.is_compiling() and bool(evaluated) is mode:
+        if not shared.is_traced() and bool(evaluated) is mode and not shared.is_compiling():
             note_mode(self, mode)
         return function(self, mode)
 
@@ -164,10 +164,10 @@ def entering(function: Function) -> Function:
     @functools.wraps(function)
     def __enter__(self: Any) -> Any:
         result = function(self)
-        if not shared.is_compiling():
+        if not shared.is_traced():
             span = span_ids.get(self.name)
             span = learn_span(self.name) if span is None else span
-            if span:
+            if span and not shared.is_compiling():
                 begin_named(span)
         return result
 
@@ -177,9 +177,9 @@ def entering(function: Function) -> Function:
 def exiting(function: Function) -> Function:
     @functools.wraps(function)
     def __exit__(self: Any, exc_type: Any, exc_value: Any, traceback: Any) -> Any:
-        if not shared.is_compiling():
+        if not shared.is_traced():
             span = span_ids.get(self.name)
-            if span:
+            if span and not shared.is_compiling():
                 end_named(span)
         return function(self, exc_type, exc_value, traceback)
 

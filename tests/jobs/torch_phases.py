@@ -78,7 +78,7 @@ def every_phase():
     step(model, optimizer)
 
     pickle.dumps(torch.ones(1))
-    dcp.save(model.state_dict(), checkpoint_id=sys.argv[2], no_dist=True)
+    dcp.save(model.state_dict(), checkpoint_id=sys.argv[2])
     with record_function('a "name"'):
         decorated(torch.ones(1))
     step(model, optimizer)
