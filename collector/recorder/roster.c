@@ -85,6 +85,7 @@ static void unseat(struct roster *roster, struct seat *seat)
     seat->recording = NULL;
     if (recording->reader.ring) {
         recording_assume_rank(recording, job_key_apart(recording->key));
+        seat->was_used = true;
     } else {
         forget(roster, recording);
         recording_discard(recording);
@@ -122,9 +123,7 @@ static void fill(struct roster *roster, struct seat *seat)
         old && old->pid == best->pid && !old->reader.ring && old->key.number != setup.key.number;
     if (old && (changes_job || gives_way(seat, best)))
         unseat(roster, seat);
-    if (!seat->recording || recording_is_over(seat->recording)) {
-        if (seat->recording && seat->recording->is_starting)
-            return;
+    if (!seat->recording || (!seat->recording->is_starting && !is_held(seat))) {
         setup.is_starting = setup.assumed = true;
         setup.follows_rank = seat->was_used;
         follow_job(roster, &setup);
@@ -202,6 +201,7 @@ static struct seat *seat_as_told(struct roster *roster, pid_t pid,
                                  const struct placement *placement)
 {
     struct seat *outer = seat_above(roster, pid);
+    /* Any other process that has the variables of that rank is then not it. */
     VEC_EACH (other, roster->seats)
         if (*other != outer && is_at(*other, placement) && (*other)->recording &&
             !(*other)->recording->end.has_ended && !(*other)->is_told)
@@ -384,8 +384,9 @@ static void close_recording(struct roster *roster, struct recording *recording,
     forget(roster, recording);
     bool never_began = recording->is_starting && !recording->reader.ring &&
                        !recording_was_killed(recording, wait_status);
-    if (seat && never_began && (seat->was_used || seat->is_guess) &&
-        seat->likeness < LIKE_JOINING) {
+    bool was_helper = seat && seat->likeness < LIKE_JOINING &&
+                      (seat->is_guess || (seat->was_used && !recording->has_exception));
+    if (never_began && was_helper) {
         recording_discard(recording);
         return;
     }
@@ -409,6 +410,7 @@ static bool must_wait(const struct roster *roster, const struct recording *recor
             (seat->root == roster->command->pid || process_is_alive(seat->root)));
 }
 
+/* The first seat stays, as the command may start more. */
 static void advance_seats(struct roster *roster)
 {
     size_t kept = 0;

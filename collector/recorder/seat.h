@@ -26,7 +26,7 @@ struct seat {
     enum likeness least; /* that a candidate needs */
     bool is_told;        /* by the process itself, and not by its variables */
     bool is_guess;       /* by variables that no launcher is known to have set */
-    bool is_launcher;    /* it started ranks, so it is none */
+    bool is_launcher;    /* it started the ranks, or is not one for another reason */
     bool was_used; /* a process under it has been recorded, and what follows may be a helper */
     VEC(struct candidate) candidates; /* oldest first */
     struct recording *recording;      /* or NULL */

@@ -24,6 +24,7 @@ from harness import (
 )
 
 MPI_LIFE = BUILD / "tests/jobs/mpi_life"
+LOOP = [BUILD / "tests/jobs/mpi_loop", "allreduce", 5, 0, 0]
 TORCH_LIFE = JOBS / "torch_life.py"
 # Rank 1 runs the second argument, and the others the first.
 WORKER = (
@@ -110,18 +111,21 @@ class BeforeJoining(LifeCase):
 
     def test_helpers_around_a_rank_leave_no_file(self):
         script = '"$0" -c "1 / 0" 2> /dev/null; "$@"; "$0" -c pass'
-        loop = [BUILD / "tests/jobs/mpi_loop", "allreduce", 5, 0, 0]
-        self.mpirun(2, "sh", "-c", script, sys.executable, *loop)
+        self.mpirun(2, "sh", "-c", script, sys.executable, *LOOP)
         result = report(self.out)
         self.assertEqual((result["crash"], result["warnings"], len(self.files())), (None, [], 2))
         self.assertEqual(len(list(self.out.iterdir())), 2)
 
+    def test_around_mpirun_its_ranks_are_the_files(self):
+        run(*self.record("mpirun", "-n", 2, *LOOP))
+        self.assertEqual((column(report(self.out), "rank"), len(self.files())), ([0, 1], 2))
+
     def test_the_time_before_joining_is_outside_the_window(self):
-        loop = [BUILD / "tests/jobs/mpi_loop", "allreduce", 5, 0, 0]
-        self.mpirun(2, "sh", "-c", 'exec "$@"', "sh", *loop)
+        self.mpirun(2, "sh", "-c", 'sleep 0.3; exec "$@"', "sh", *LOOP)
         for events in events_by_rank(self.merge(self.out)).values():
             (start,) = [event["ts"] for event in events if event["name"] == "start"]
             self.assertEqual(start, min(event["ts"] for event in events))
+        self.assertEqual(report(self.out)["warnings"], [])
 
     def test_each_restart_is_a_run_though_no_rank_joined(self):
         faults = ["time.sleep(1); {}['key']", "time.sleep(1); os.abort()"]
