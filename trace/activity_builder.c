@@ -96,6 +96,15 @@ static bool waits_for_whole_device(const struct trace_event *event)
            (text_has(event->name, "DeviceSynchronize") || text_has(event->name, "CtxSynchronize"));
 }
 
+/* A label may have the name of a pause. */
+static void note_role(struct activity_builder *builder, uint32_t name, enum event_role role)
+{
+    while (builder->roles.count <= name)
+        VEC_PUSH(builder->roles, ROLE_NONE);
+    if (builder->roles.items[name] != ROLE_PAUSE)
+        builder->roles.items[name] = role;
+}
+
 static void add_host_event(struct rank_summary *summary, const struct trace_event *event)
 {
     struct activity *activity = &summary->activity;
@@ -126,12 +135,8 @@ static void add_host_event(struct rank_summary *summary, const struct trace_even
     struct kept_event *entry = add_entry(summary->builder, &summary->builder->host, event);
     entry->name = waits ? WAITING : name_of(activity, kind, event);
     entry->off_cpu = event->off_cpu;
-    if (role != ROLE_PAUSE && role != ROLE_LABEL)
-        return;
-    while (summary->builder->roles.count <= entry->name)
-        VEC_PUSH(summary->builder->roles, ROLE_NONE);
-    enum event_role *known = &summary->builder->roles.items[entry->name];
-    *known = *known == ROLE_PAUSE ? ROLE_PAUSE : role;
+    if (role == ROLE_PAUSE || role == ROLE_LABEL)
+        note_role(summary->builder, entry->name, role);
 }
 
 static inline bool has_role(const struct activity_builder *builder, const struct kept_event *span,

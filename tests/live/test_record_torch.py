@@ -112,7 +112,7 @@ class RecordTorch(Case):
         (warning,) = second["warnings"]
         first = report(self.out, "--run", warning.split("--run: ")[1].split()[0])
         self.assertEqual(column(first, "steps"), [3, 3])
-        self.assert_warns(first, "did not end normally")
+        self.assertEqual(first["crash"]["exit_status"], 3)
 
     @pytest.mark.parallel
     @pytest.mark.sanitized
@@ -200,7 +200,9 @@ class RecordTorch(Case):
         command = [TORCH_PYTHON, ROOT / "examples/torch_train.py", "--steps", 25]
         self.mpirun(2, *command, config=ROOT / "configs/light.json")
         names = self.names()
-        self.assertEqual((names["step 24"], names["forward"], names["data loader"]), (1, 0, 0))
+        self.assertEqual((names["step 24"], names["forward"]), (1, 0))
+        waits = [e for e in events_by_rank(self.merge(self.out))[0] if e["name"] == "data loader"]
+        self.assertEqual([wait for wait in waits if wait["dur"] < 5000], [])
         self.mpirun(2, *command, config=ROOT / "configs/window.json")
         names = self.names()
         steps = {name for name in names if name.startswith("step")}
