@@ -290,11 +290,13 @@ struct crash crash_find(const struct job *job, const struct rank_clock *clocks)
 
 bool crash_may_follow_hang(const struct crash *crash)
 {
-    const struct final_state *final = &crash->first->final;
-    int signal = signal_of(&final->failure);
+    const struct failure *failure = &crash->first->final.failure;
+    enum fate fate = fate_of(crash->first);
+    if (fate == FATE_TRANSPORT)
+        return !failure->exception ||
+               HAS_ANY(failure->message, "timed out", "timeout", "communicator was abort");
     /* Whoever finds a job stuck may well end it by one of its ranks. */
-    return crash->is_of_transport || final->exited_cleanly ||
-           (fate_of(crash->first) == FATE_KILLED && signal != SIGKILL);
+    return fate == FATE_LOST_PEER || (fate == FATE_KILLED && signal_of(failure) != SIGKILL);
 }
 
 void crash_free(struct crash *crash)

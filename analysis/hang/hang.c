@@ -45,6 +45,17 @@ static void find_silence(struct stuck_search *search, int64_t least)
     VEC_PUSH(search->found, silence);
 }
 
+/* A library that notices a mismatch fails at once, and not always on the rank at fault. */
+static void find_fatal_mismatch(struct stuck_search *search)
+{
+    search->least_wait = 0;
+    stuck_collectives_find(search);
+    VEC_EACH (call, search->found)
+        if (stuck_call_count(call, member_is_mismatched) == 0)
+            VEC_FREE(call->members);
+    VEC_KEEP(call, search->found, call->members.count);
+}
+
 /* From the first entry until the first member gave up, or else until the files end. */
 static struct interval span_of(const struct stuck_call *call)
 {
@@ -79,8 +90,8 @@ static bool is_usual_wait(const struct stuck_call *stuck)
 /* What is known to take long, even with nothing to show for it. */
 static bool is_in_long_phase(const struct final_state *final)
 {
-    return final->phase == SPAN_CHECKPOINT || final->phase == SPAN_EVALUATION ||
-           final->phase == SPAN_COMPILE || final->phase == SPAN_RECOMPILE;
+    return final->phase == SPAN_CHECKPOINT || final->phase == SPAN_COMPILE ||
+           final->phase == SPAN_RECOMPILE;
 }
 
 /* What one rank's own signs of work say of the job. */
@@ -146,6 +157,7 @@ static enum hang_status judge_call(struct hang *hang, const struct job *job,
                                   ? status_by_culprits(hang, job, request)
                               : some_lead_works(hang, job, request) ? HANG_WORKING
                                                                     : HANG_FOUND;
+    hang->outlasted_timeout = status == HANG_WORKING && has_timed_out(root);
     status = has_timed_out(root) ? HANG_FOUND : status;
     return status == HANG_FOUND && hang->still_runs && root->waited < request->hang_after
                ? HANG_NOT_YET
@@ -182,7 +194,7 @@ static enum hang_status judge_silence(struct hang *hang, const struct job *job,
             own = HANG_UNPROVEN;
         least = own < least ? own : least;
         present++;
-        if (rank_is_stopped(summary))
+        if (rank_is_stopped(summary) || summary->final.never_joined)
             VEC_PUSH(hang->blame.culprits, summary->rank);
     }
     if (hang->blame.culprits.count == present || least == HANG_WORKING)
@@ -253,13 +265,15 @@ struct hang hang_find(struct job *job, const struct hang_request *request, struc
     stuck_collectives_find(&search);
     stuck_messages_find(&search);
     stuck_setups_find(&search);
-    if (search.found.count == 0 && !crash->first && !request->steps.given)
+    bool has_crashed = crash->first && (search.found.count == 0 || !crash_may_follow_hang(crash));
+    if (search.found.count == 0 && has_crashed)
+        find_fatal_mismatch(&search);
+    else if (search.found.count == 0 && !request->steps.given)
         find_silence(&search, min64(request->long_silence, request->hang_after));
     hang.calls = search.found;
     if (hang.calls.count == 0)
         return hang;
 
-    bool has_crashed = crash->first && !crash_may_follow_hang(crash);
     if (hang_root(&hang)->kind == STUCK_OUTSIDE) {
         hang.status = judge_silence(&hang, job, request);
     } else {

@@ -21,6 +21,7 @@ enum hang_status {
 struct hang {
     enum hang_status status;
     bool still_runs;
+    bool outlasted_timeout; /* the others gave up on a rank that was still working */
     stuck_call_vec calls;
     struct blame blame;
     stack_group_vec stacks;

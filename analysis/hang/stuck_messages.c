@@ -149,7 +149,7 @@ static void examine(struct messages *messages, const struct hang_member *waiter)
     VEC_PUSH(stuck.members, *waiter);
     if (other.rank && other.rank != waiter->summary)
         VEC_PUSH(stuck.members, member_inside(other.rank, other.call));
-    else if (!names_peer(call) || call->peer < 0)
+    else if (!names_peer(call) || call->peer < 0 || call->peer >= MAX_RANKS)
         stuck.unidentified = 1;
     else if (call->peer != waiter->rank)
         VEC_PUSH(stuck.members, member_outside(messages->search->job, call->peer, call->entered,

@@ -10,7 +10,8 @@ struct node {
     bool is_end, in_cycle;
     /* Of a rank. */
     bool is_needed, is_candidate; /* by some call: for certain, or as one of several */
-    bool is_unknown, is_mismatched, is_halted;
+    bool is_unknown, is_halted;
+    bool in_mismatch, is_mismatched; /* it entered such a call; and was in the minority */
 };
 
 struct wait_graph {
@@ -70,8 +71,11 @@ static void mark_minority(struct wait_graph *graph, const struct stuck_call *cal
     bool has_majority = false;
     VEC_EACH (member, call->members)
         has_majority |= member->signature >= 0 && !member->mismatched;
-    VEC_EACH (member, call->members)
+    bool is_mismatch = stuck_call_count(call, member_is_mismatched);
+    VEC_EACH (member, call->members) {
+        graph->nodes[member->rank].in_mismatch |= is_mismatch && member_is_waiting(member);
         graph->nodes[member->rank].is_mismatched |= has_majority && member->mismatched;
+    }
 }
 
 static void add_call(struct wait_graph *graph, size_t index)
@@ -188,6 +192,9 @@ static void name_ranks(const struct wait_graph *graph, struct blame *blame)
                                 : node->is_end && is_certain && !node->is_unknown
                                     ? HANG_CAUSE_HOLDS_UP
                                     : HANG_CAUSE_UNKNOWN;
+        /* A mismatch fails or blocks its members in any order. */
+        if (cause != HANG_CAUSE_MISMATCH && node->in_mismatch)
+            continue;
         if (cause == HANG_CAUSE_HOLDS_UP && has_halted && !node->is_halted &&
             is_in_a_call(graph->job, rank))
             continue;

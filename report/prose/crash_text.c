@@ -42,7 +42,6 @@ static void put_signal(FILE *out, int signal)
 static void describe_cause(FILE *out, const struct job *job, const struct crash *crash)
 {
     const struct failure *failure = &crash->first->final.failure;
-    fprintf(out, "The job crashed: rank %d", crash->first->rank);
     member_text_process(out, crash->first, false);
     fputc(' ', out);
     if (crash->cause == CRASH_LOST_PEER) {
@@ -93,6 +92,13 @@ void crash_text_write(FILE *out, const struct job *job, const struct crash *cras
                       const struct hang *hang, bool with_whole_stack)
 {
     const struct rank_summary *first = crash->first;
+    /* The rank that notices a mismatch need not be the one at fault. */
+    bool is_mismatch = hang->status != HANG_NONE && hang->blame.cause == HANG_CAUSE_MISMATCH;
+    if (is_mismatch) {
+        fputs("The job crashed on a mismatched collective.\n", out);
+        hang_text_write_mismatch(out, hang_root(hang));
+    }
+    fprintf(out, "%sank %d", is_mismatch ? "R" : "The job crashed: r", first->rank);
     describe_cause(out, job, crash);
     if (crash->frame) {
         fputs(first->final.failure.exception ? "  at " : "  last sampled at ", out);

@@ -53,7 +53,7 @@ void hang_text_write_wait(FILE *out, const struct stuck_call *call, bool still_r
 }
 
 /* Signatures are numbered in the order in which they appear. */
-static void describe_mismatch(FILE *out, const struct stuck_call *call)
+void hang_text_write_mismatch(FILE *out, const struct stuck_call *call)
 {
     int signature = 0;
     VEC_EACH (example, call->members) {
@@ -106,7 +106,7 @@ static void describe_states(FILE *out, const struct hang *hang)
         fprintf(out, "%d more member%s left no trace of the group.\n", root->unidentified,
                 plural(root->unidentified));
     if (stuck_call_count(root, member_is_mismatched))
-        describe_mismatch(out, root);
+        hang_text_write_mismatch(out, root);
     else if (other_states == 0 && hang->blame.culprits.count + hang->blame.leads.count == 0)
         describe_all_inside(out, root);
 }
@@ -169,18 +169,21 @@ static bool stands_out(const struct hang *hang, const struct hang_member *member
            lists(&hang->blame.leads, member->rank) || rank_is_stopped(member->summary);
 }
 
+static void describe_member(FILE *out, const struct hang_member *member)
+{
+    char *last = member_text_last_activity(member);
+    fprintf(out, "  Rank %d", member->rank);
+    member_text_process(out, member->summary, false);
+    fprintf(out, ": %s\n", last);
+    free(last);
+}
+
 static void describe_members(FILE *out, const struct hang *hang)
 {
     size_t shown = 0;
-    VEC_EACH (member, hang_root(hang)->members) {
-        if (!stands_out(hang, member) || shown++ >= MAX_MEMBERS_SHOWN)
-            continue;
-        char *last = member_text_last_activity(member);
-        fprintf(out, "  Rank %d", member->rank);
-        member_text_process(out, member->summary, false);
-        fprintf(out, ": %s\n", last);
-        free(last);
-    }
+    VEC_EACH (member, hang_root(hang)->members)
+        if (stands_out(hang, member) && shown++ < MAX_MEMBERS_SHOWN)
+            describe_member(out, member);
 }
 
 static void put_cause(FILE *out, const struct blame *blame)
@@ -242,6 +245,8 @@ static void describe_call(FILE *out, const struct hang *hang)
     }
     describe_other_calls(out, hang);
     describe_members(out, hang);
+    if (hang->outlasted_timeout)
+        fputs("It was still working when the others gave up; a longer timeout may do.\n", out);
     if (hang->blame.culprits.count == 0 && root->needs_any &&
         member_text_ranks(out, "The files cannot tell which was to send, of r", &hang->blame.leads))
         fputs(".\n", out);
@@ -266,8 +271,10 @@ static void describe_silence(FILE *out, const struct job *job, const struct hang
         fprintf(out, "The files show no collective or step in the job's last %s%s.\n", length.text,
                 hang->status == HANG_UNPROVEN ? ". It may have stalled where nothing is recorded"
                                               : ", and its stacks stand still");
-    if (member_text_ranks(out, "A signal or a debugger has stopped r", &hang->blame.culprits))
-        fputs(".\n", out);
+    for (size_t i = 0; i < hang->blame.culprits.count && i < MAX_MEMBERS_SHOWN; i++) {
+        struct hang_member member = member_outside(job, hang->blame.culprits.items[i], 0, 0);
+        describe_member(out, &member);
+    }
 }
 
 void hang_text_write(FILE *out, const struct job *job, const struct hang *hang, size_t stack_groups)

@@ -11,3 +11,6 @@ void hang_text_write(FILE *out, const struct job *job, const struct hang *hang,
 
 /* "Ranks 0, 2 waited 3.00 s in allreduce 8 of gloo group 0 (80 B), for rank 1." */
 void hang_text_write_wait(FILE *out, const struct stuck_call *call, bool still_runs);
+
+/* What the members of a mismatched collective entered it with. */
+void hang_text_write_mismatch(FILE *out, const struct stuck_call *call);

@@ -64,6 +64,32 @@ def mismatch():
         dist.broadcast(ONE, 0)
 
 
+def other_size():
+    dist.all_reduce(torch.ones(8 if RANK == 1 else 4))
+
+
+def leaves_early():
+    if RANK == 1:
+        sys.exit(0)
+
+
+def exit_status():
+    if RANK == 1:
+        sys.exit(3)
+
+
+def long_evaluation():
+    model, until = nn.Sequential(nn.Linear(256, 256), nn.ReLU()).eval(), time.monotonic() + 12
+    with torch.no_grad():
+        while RANK == 1 and time.monotonic() < until:
+            model(torch.ones(256, 256))
+
+
+def polls():
+    while RANK == 1 and not os.path.exists("/nonexistent"):
+        time.sleep(0.001)
+
+
 def skipped_group():
     if RANK != 1:
         dist.new_group([0, 1, 2])

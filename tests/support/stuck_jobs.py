@@ -21,7 +21,7 @@ HANG_AFTER = "--hang-after=4"
 
 
 class Truth(NamedTuple):
-    outcome: str  # "hang", "crash", or "working" for a wait that is no hang
+    outcome: str  # "hang", "crash", "mismatch", or "working" for a wait that is no hang
     ranks: list  # the culprits, or the rank that fails
     function: str = None  # in which the first of them stands, or all ranks if there is none
     detail: str = None  # the hang's kind, or the exception or signal
@@ -36,11 +36,16 @@ TORCH = {
     "mismatch": Truth("hang", [1], "mismatch", "collective"),
     "never_initialises": Truth("hang", [1], "never_initialises", "start_up"),
     "skipped_group": Truth("hang", [1], "skipped_group", "making_group"),
+    "polls": Truth("hang", [1], "polls", "collective"),
     "stopped": Truth("hang", [1], "stopped", "collective"),
     "all_asleep": Truth("hang", [], "all_asleep", "outside_calls"),
     "stuck_checkpoint": Truth("hang", [1], "write", "collective"),
     "timeout": Truth("hang", [1], "timeout", "collective", True),
     "long_checkpoint": Truth("working", [1], "write", "collective", True),
+    "long_evaluation": Truth("working", [1], "long_evaluation", "collective", True),
+    "exit_status": Truth("crash", [1], None, None, True),
+    "leaves_early": Truth("crash", [1], None, None, True),
+    "other_size": Truth("mismatch", [1], None, None, True),
     "exception": Truth("crash", [1], "exception", "ValueError", True),
     "segfault": Truth("crash", [1], None, 11, True),
     "killed": Truth("crash", [1], None, 9, True),
@@ -66,6 +71,9 @@ def command(way, fault, folder):
 
 def errors(truth, result):
     """What the report gets wrong, in words."""
+    if truth.outcome == "mismatch":  # which gloo notices on some rank or other, or not at all
+        culprits = (result["hang"] or result["waiting"] or {}).get("culprit_ranks")
+        return [] if culprits == truth.ranks else [f"ranks {culprits}"]
     key = {"working": "waiting"}.get(truth.outcome, truth.outcome)
     found = result.get(key)
     if not found:

@@ -57,6 +57,19 @@ TEST(ranks_that_are_left_waiting_for_it_do_hang)
     clear();
 }
 
+TEST(a_mismatch_is_blamed_on_its_minority_whichever_rank_aborts)
+{
+    begin(3, 3);
+    for (int rank = 0; rank < 3; rank++) {
+        job.ranks.items[rank].groups.items->on_device = false;
+        enter(rank, WORLD, ENTERED)->op = rank == 1 ? OP_BARRIER : OP_ALLREDUCE;
+        end(rank, ENTERED + (1 + rank) * MILLISECOND, rank ? SIGTERM : SIGABRT, 0);
+    }
+    assert_crash(0, CRASH_SIGNAL, "1, 2");
+    assert_ranks(&hang.blame.culprits, "1");
+    clear();
+}
+
 TEST(a_download_that_fails_is_not_a_lost_peer)
 {
     begin(2, 2);
@@ -156,7 +169,8 @@ TEST(a_lost_peer_is_one_that_left_early_or_that_has_no_file)
     }
 }
 
-RUN_TESTS(cmocka_unit_test(an_exception_is_no_hang_and_its_victims_are_not_blamed),
+RUN_TESTS(cmocka_unit_test(a_mismatch_is_blamed_on_its_minority_whichever_rank_aborts),
+          cmocka_unit_test(an_exception_is_no_hang_and_its_victims_are_not_blamed),
           cmocka_unit_test(ranks_that_are_left_waiting_for_it_do_hang),
           cmocka_unit_test(a_download_that_fails_is_not_a_lost_peer),
           cmocka_unit_test(a_signal_is_blamed_though_it_is_noticed_after_its_victims),
