@@ -220,6 +220,23 @@ static void hold_requests(struct wait *wait)
     }
 }
 
+static void let_go_of_rest(struct wait *wait)
+{
+    for (int i = 0; i < wait->count; i++) {
+        int slot = wait->slots[i];
+        if (slot == NO_SLOT)
+            continue;
+        /* After an error, only the handles tell which are over. */
+        if (mpi_handle_at(wait->requests, i) != pending[slot].request ||
+            (wait->end.failed && pending[slot].is_persistent)) {
+            finish(wait, i, NULL);
+        } else {
+            message_stop_waiting(&pending[slot].posted.message);
+            let_go(slot, true);
+        }
+    }
+}
+
 static int run_wait(struct wait *wait, struct mpi_call call, struct mpi_status *spare)
 {
     hold_requests(wait);
@@ -246,19 +263,7 @@ static int run_wait(struct wait *wait, struct mpi_call call, struct mpi_status *
                                      .flags = is_shared ? EXIT_SHARED_WAIT : 0};
     for (int i = 0; i < done; i++)
         finish(wait, indices ? indices[i] : i, status ? status + i * mpi.status_size : NULL);
-    for (int i = 0; i < wait->count; i++) {
-        int slot = wait->slots[i];
-        if (slot == NO_SLOT)
-            continue;
-        /* After an error, only the handles tell which are over. */
-        if (mpi_handle_at(wait->requests, i) != pending[slot].request ||
-            (wait->end.failed && pending[slot].is_persistent)) {
-            finish(wait, i, NULL);
-        } else {
-            message_stop_waiting(&pending[slot].posted.message);
-            let_go(slot, true);
-        }
-    }
+    let_go_of_rest(wait);
     if (has_span)
         emit_span(SPAN_BLOCKED, began, monotonic_ns(), 0);
     return result;

@@ -10,7 +10,7 @@ struct mpi_message {
 };
 
 /* Ends a message whose call has returned. `status` may be NULL for a send. */
-void mpi_message_end(struct mpi_message *message, const int *status, struct message_end end);
+void mpi_message_end(struct mpi_message *ended, const int *status, struct message_end end);
 
 /* `call` is what emit_enter returned. */
 void request_follow_collective(word request, int64_t call);

@@ -30,7 +30,7 @@ struct rank_messages {             /* all zeroes is empty */
 };
 
 void rank_messages_enter(struct rank_messages *messages, const struct rank_summary *summary,
-                         const struct record *entry, const struct recorded_group *group,
+                         const struct record *entry, const struct recorded_group *recorded,
                          const char *backend);
 void rank_messages_wait(struct rank_messages *messages, const struct record *wait);
 
