@@ -175,32 +175,48 @@ static bool is_in_a_call(const struct job *job, int rank)
     return false;
 }
 
+/* The ranks at which the waiting ends. */
+struct ends {
+    size_t certain, candidates;
+    bool has_halted;
+};
+
+static struct ends count_ends(const struct wait_graph *graph)
+{
+    struct ends ends = {0};
+    for (const struct node *node = graph->nodes; node < graph->nodes + graph->ranks; node++) {
+        ends.candidates += node->is_end && !node->is_needed;
+        ends.certain += node->is_end && node->is_needed && !node->is_unknown;
+        ends.has_halted |= node->is_end && node->is_halted;
+    }
+    return ends;
+}
+
+static enum hang_cause cause_at(const struct wait_graph *graph, const struct ends *ends, int rank)
+{
+    const struct node *node = &graph->nodes[rank];
+    /* A mismatch fails or blocks its members in any order, so only the minority counts. */
+    if (node->in_mismatch || node->is_mismatched)
+        return node->is_mismatched ? HANG_CAUSE_MISMATCH : HANG_CAUSE_UNKNOWN;
+    if (node->in_cycle)
+        return HANG_CAUSE_DEADLOCK;
+    if (!node->is_end || node->is_unknown ||
+        (ends->has_halted && !node->is_halted && is_in_a_call(graph->job, rank)))
+        return HANG_CAUSE_UNKNOWN;
+    return node->is_needed || node->is_halted || (ends->candidates == 1 && ends->certain == 0)
+               ? HANG_CAUSE_HOLDS_UP
+               : HANG_CAUSE_UNKNOWN;
+}
+
 static void name_ranks(const struct wait_graph *graph, struct blame *blame)
 {
-    size_t candidates = 0, certain = 0;
-    bool has_halted = false;
-    for (const struct node *node = graph->nodes; node < graph->nodes + graph->ranks; node++) {
-        candidates += node->is_end && !node->is_needed;
-        certain += node->is_end && node->is_needed && !node->is_unknown;
-        has_halted |= node->is_end && node->is_halted;
-    }
+    struct ends ends = count_ends(graph);
     for (int rank = 0; rank < (int)graph->ranks; rank++) {
         const struct node *node = &graph->nodes[rank];
-        bool is_certain = node->is_needed || node->is_halted || (candidates == 1 && certain == 0);
-        enum hang_cause cause = node->is_mismatched ? HANG_CAUSE_MISMATCH
-                                : node->in_cycle    ? HANG_CAUSE_DEADLOCK
-                                : node->is_end && is_certain && !node->is_unknown
-                                    ? HANG_CAUSE_HOLDS_UP
-                                    : HANG_CAUSE_UNKNOWN;
-        /* A mismatch fails or blocks its members in any order. */
-        if (cause != HANG_CAUSE_MISMATCH && node->in_mismatch)
-            continue;
-        if (cause == HANG_CAUSE_HOLDS_UP && has_halted && !node->is_halted &&
-            is_in_a_call(graph->job, rank))
-            continue;
+        enum hang_cause cause = cause_at(graph, &ends, rank);
         if (cause != HANG_CAUSE_UNKNOWN)
             VEC_PUSH(blame->culprits, rank);
-        else if (node->is_end && (node->is_needed || certain == 0))
+        else if (node->is_end && (ends.certain == 0 || (node->is_needed && node->is_unknown)))
             VEC_PUSH(blame->leads, rank);
         blame->cause = cause > blame->cause ? cause : blame->cause;
     }
@@ -245,8 +261,8 @@ struct blame wait_graph_blame(const struct job *job, const stuck_call_vec *calls
                               const int_vec *crashed)
 {
     struct wait_graph graph = {job, calls, .ranks = (size_t)VEC_LAST(job->ranks).rank + 1};
-    VEC_EACH (call, *calls)
-        VEC_EACH (member, call->members)
+    for (size_t index = 0; index < calls->count; index++)
+        VEC_EACH (member, calls->items[index].members)
             graph.ranks = (size_t)max64((int64_t)graph.ranks, member->rank + 1);
     graph.count = graph.ranks + calls->count;
     graph.nodes = xcalloc(graph.count, sizeof *graph.nodes);

@@ -1,8 +1,10 @@
 """Runs real jobs that hang or crash, and says where a report on them is wrong."""
 
 import json
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple, Optional, Union
 
 from harness import (
     BUILD,
@@ -18,13 +20,16 @@ from harness import (
 )
 
 HANG_AFTER = "--hang-after=4"
+Report = dict[str, Any]
 
 
 class Truth(NamedTuple):
     outcome: str  # "hang", "crash", "mismatch", or "working" for a wait that is no hang
-    ranks: list  # the culprits, or the rank that fails
-    function: str = None  # in which the first of them stands, or all ranks if there is none
-    detail: str = None  # the hang's kind, or the exception or signal
+    ranks: list[int]  # the culprits, or the rank that fails
+    function: Optional[str] = (
+        None  # in which the first of them stands, or all ranks if there is none
+    )
+    detail: Union[str, int, None] = None  # the hang's kind, or the exception or signal
     ends_by_itself: bool = False
 
 
@@ -58,7 +63,7 @@ C = {
 WAYS = {"mpirun": TORCH, "torchrun": TORCH, "c": C}
 
 
-def command(way, fault, folder):
+def command(way: str, fault: str, folder: Path) -> list[object]:
     record = [DDPTRACE, "record", "-o", folder, "--"]
     if way == "c":
         return ["mpirun", "-n", 3, *record, BUILD / "tests/jobs/mpi_deadlock", fault]
@@ -69,7 +74,7 @@ def command(way, fault, folder):
     return [*record, *torchrun, JOBS / "torch_stuck.py", fault]
 
 
-def errors(truth, result):
+def errors(truth: Truth, result: Report) -> list[str]:
     """What the report gets wrong, in words."""
     if truth.outcome == "mismatch":  # which gloo notices on some rank or other, or not at all
         culprits = (result["hang"] or result["waiting"] or {}).get("culprit_ranks")
@@ -96,7 +101,7 @@ def errors(truth, result):
 
 
 @contextmanager
-def launched(way, fault, folder):
+def launched(way: str, fault: str, folder: Path) -> Iterator[Any]:
     launcher = start(*command(way, fault, folder))
     try:
         yield launcher
@@ -107,11 +112,12 @@ def launched(way, fault, folder):
         kill_group(launcher)
 
 
-def play(way, fault, folder):
+def play(way: str, fault: str, folder: Path) -> tuple[Optional[Report], Report]:
     """Returns the report on the live job, if it is to be looked at, and that on the ended one."""
-    truth, live = WAYS[way][fault], {}
+    truth = WAYS[way][fault]
+    live: Report = {}
 
-    def is_settled():
+    def is_settled() -> bool:
         done = ddptrace("report", "--format=json", HANG_AFTER, folder, status=None)
         live.update(json.loads(done.stdout or "{}"))
         wait = live.get("hang") or live.get("waiting")

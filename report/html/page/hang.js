@@ -32,6 +32,6 @@ function showStacks() {
   const more = groups.length > MOST_STACKS ? ` The JSON report has ${groups.length - MOST_STACKS} more.` : '';
   if (boxes.length) {
     byId('findings').before(element('section', {id: 'stacks'}, element('h2', {}, 'Stacks'),
-        element('p', {class: 'note'}, `Innermost first, with the last line of your own code in bold.${more}`), ...boxes));
+        element('p', {class: 'note'}, `Innermost first, with the nearest line of your own code in bold.${more}`), ...boxes));
   }
 }
