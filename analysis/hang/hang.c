@@ -66,11 +66,6 @@ static struct interval span_of(const struct stuck_call *call)
     return span;
 }
 
-static bool has_timed_out(const struct stuck_call *call)
-{
-    return span_of(call).end != INT64_MAX;
-}
-
 /* A job with a slow rank waits like this in every step, and was merely cancelled in one. */
 static bool is_usual_wait(const struct stuck_call *stuck)
 {
@@ -100,7 +95,7 @@ static enum hang_status status_by_rank(const struct hang *hang, const struct ran
 {
     const struct stuck_call *root = hang_root(hang);
     const struct final_state *final = &summary->final;
-    struct interval span = {root->entered, min64(span_of(root).end, final->time)};
+    struct interval span = {root->entered, min64(hang->span.end, final->time)};
     struct interval still = stillness_of_rank(summary, span, hang->still_runs);
     int64_t length = still.end - still.start;
     if (rank_is_stopped(summary) || (final->has_end && (hang->still_runs || final->exited_cleanly)))
@@ -157,8 +152,9 @@ static enum hang_status judge_call(struct hang *hang, const struct job *job,
                                   ? status_by_culprits(hang, job, request)
                               : some_lead_works(hang, job, request) ? HANG_WORKING
                                                                     : HANG_FOUND;
-    hang->outlasted_timeout = status == HANG_WORKING && has_timed_out(root);
-    status = has_timed_out(root) ? HANG_FOUND : status;
+    bool has_timed_out = hang->span.end != INT64_MAX;
+    hang->outlasted_timeout = status == HANG_WORKING && has_timed_out;
+    status = has_timed_out ? HANG_FOUND : status;
     return status == HANG_FOUND && hang->still_runs && root->waited < request->hang_after
                ? HANG_NOT_YET
                : status;
@@ -246,7 +242,7 @@ static enum hang_status judge_after_crash(const struct hang *hang, const struct 
                                           const struct hang_request *request)
 {
     const struct stuck_call *root = hang_root(hang);
-    int64_t until = min64(span_of(root).end, root->entered + root->waited);
+    int64_t until = min64(hang->span.end, root->entered + root->waited);
     if (hang->still_runs)
         return root->waited >= request->hang_after ? HANG_FOUND : HANG_NOT_YET;
     return until - crash->time >= request->hang_after ? HANG_FOUND : HANG_AFTER_CRASH;
@@ -274,21 +270,20 @@ struct hang hang_find(struct job *job, const struct hang_request *request, struc
     if (hang.calls.count == 0)
         return hang;
 
-    if (hang_root(&hang)->kind == STUCK_OUTSIDE) {
-        hang.status = judge_silence(&hang, job, request);
-    } else {
+    bool is_silent = hang.calls.items->kind == STUCK_OUTSIDE;
+    if (!is_silent)
         hang.blame =
             wait_graph_blame(job, &hang.calls, has_crashed ? &crash->alike : &(int_vec){0});
-        hang.status = has_crashed ? judge_after_crash(&hang, crash, request)
-                                  : judge_call(&hang, job, request);
-    }
+    hang.span = span_of(hang_root(&hang));
+    hang.status = is_silent     ? judge_silence(&hang, job, request)
+                  : has_crashed ? judge_after_crash(&hang, crash, request)
+                                : judge_call(&hang, job, request);
     excuse(&hang, job, request);
-    if (!has_crashed && hang.status >= HANG_NOT_YET &&
-        (hang.status == HANG_FOUND || hang.still_runs))
+    if (!has_crashed &&
+        (hang.status == HANG_FOUND || (hang.status == HANG_NOT_YET && hang.still_runs)))
         crash_free(crash);
     if (hang.status != HANG_NONE)
-        hang.stacks = stack_groups_find(job, span_of(hang_root(&hang)), hang.still_runs,
-                                        &hang.blame.culprits);
+        hang.stacks = stack_groups_find(job, hang.span, hang.still_runs, &hang.blame.culprits);
     return hang;
 }
 

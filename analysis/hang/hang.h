@@ -24,6 +24,7 @@ struct hang {
     bool outlasted_timeout; /* the others gave up on a rank that was still working */
     stuck_call_vec calls;
     struct blame blame;
+    struct interval span; /* of the root; it ends at INT64_MAX unless a member gave up */
     stack_group_vec stacks;
 };
 

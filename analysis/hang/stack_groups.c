@@ -148,7 +148,7 @@ stack_group_vec stack_groups_find(const struct job *job, struct interval span, b
     stack_group_vec groups = {0};
     struct names keys = {0};
     VEC_EACH (summary, job->ranks) {
-        if (summary->stacks.samples.count == 0 || summary->final.exited_cleanly)
+        if (summary->stacks.samples.count == 0)
             continue;
         struct interval shown = span_to_show(summary, span, still_runs);
         struct stack_group place = place_of(summary, shown);

@@ -9,6 +9,7 @@
 #define MAX_SHARE_OF_ONE 0.7
 /* Bytes a second. Logs and status reports stay far below it. */
 #define LEAST_IO_RATE 250e3
+#define LONGEST_IO_PAUSE (5 * SECOND)
 
 struct signs {
     struct interval span;
@@ -92,14 +93,21 @@ static void add_moves(struct signs *signs, const struct stacks *stacks)
     VEC_FREE(samples);
 }
 
-static void add_io(struct signs *signs, const host_reading_vec *readings)
+/* Outside a checkpoint, a lone burst may be a background thread's, such as a logger's upload. */
+static void add_io(struct signs *signs, const struct rank_summary *summary)
 {
+    const host_reading_vec *readings = &summary->host_readings;
+    int64_t first = UNKNOWN, last = UNKNOWN; /* of the present run of bursts */
     for (size_t i = 1; i < readings->count; i++) {
         struct interval between = {readings->items[i - 1].time, readings->items[i].time};
-        if (between.start >= signs->span.start &&
-            host_readings_rise(readings, HOST_IO_BYTES, between) * SECOND >
-                LEAST_IO_RATE * (double)(between.end - between.start))
-            add_sign(signs, min64(between.end, signs->span.end - 1));
+        if (between.end <= signs->span.start || between.start >= signs->span.end ||
+            !(host_readings_rise(readings, HOST_IO_BYTES, between) * SECOND >
+              LEAST_IO_RATE * (double)(between.end - between.start)))
+            continue;
+        first = last < between.end - LONGEST_IO_PAUSE ? between.end : first;
+        last = between.end;
+        if (last - first > SECOND || summary->final.phase == SPAN_CHECKPOINT)
+            add_sign(signs, min64(last, signs->span.end - 1));
     }
 }
 
@@ -136,7 +144,7 @@ struct interval stillness_of_rank(const struct rank_summary *summary, struct int
     VEC_EACH (batch, summary->activity.input)
         add_sign(&signs, batch->end);
     add_moves(&signs, &summary->stacks);
-    add_io(&signs, &summary->host_readings);
+    add_io(&signs, summary);
     return longest_gap(&signs, still_runs, 1);
 }
 

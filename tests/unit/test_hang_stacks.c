@@ -155,6 +155,16 @@ TEST(a_checkpoint_is_no_hang_while_it_writes)
     clear();
 }
 
+TEST(a_burst_of_writing_now_and_then_is_no_work)
+{
+    begin_waiting_for_rank_1();
+    for (int64_t time = ENTERED; time <= LATER; time += SECOND)
+        VEC_PUSH(job.ranks.items[1].host_readings,
+                 (struct host_reading){time, {[HOST_IO_BYTES] = time / (10 * SECOND) << 24}});
+    assert_int_equal(find(), HANG_FOUND);
+    clear();
+}
+
 TEST(a_job_killed_early_in_a_checkpoint_is_neither_hung_nor_cleared)
 {
     begin(2, 2);
@@ -185,7 +195,8 @@ TEST(a_silent_job_hangs_if_all_its_stacks_stand_still)
     clear();
 }
 
-RUN_TESTS(cmocka_unit_test(a_thousand_ranks_make_three_groups_with_the_culprit_first),
+RUN_TESTS(cmocka_unit_test(a_burst_of_writing_now_and_then_is_no_work),
+          cmocka_unit_test(a_thousand_ranks_make_three_groups_with_the_culprit_first),
           cmocka_unit_test(ranks_that_spin_in_one_loop_stand_together),
           cmocka_unit_test(the_clean_up_after_a_timeout_or_a_signal_is_not_shown),
           cmocka_unit_test(a_rank_whose_stack_moves_works_until_it_stands_still),
