@@ -40,12 +40,14 @@ def print_load(out: Path, workers: int, threads: int) -> None:
     samples = [s for s in RecordedStacks(path).samples if load["start"] < s.time < load["end"]]
     main = [s for s in samples if s.flags & (MAIN | WORKER) == MAIN]
     seconds = load["end"] - load["start"]
+    covered = sum(s.period for s in samples if s.flags & MAIN and s.flags & WORKER)
     megabytes = added_bytes(path, load["start"], load["end"]) / seconds * 3600 / 1e6
     print(
         f"{workers} workers, {threads} more threads, up to {max(len(s.frames) for s in main)} "
         f"frames: the sampler takes {load['stacks']:.2%} of a core and the whole recorder "
         f"{load['all']:.2%}; stacks and host counters add {megabytes:.1f} MB a rank-hour; "
-        f"{len(main) / seconds:.1f} samples a second of the main thread"
+        f"{len(main) / seconds:.1f} samples a second of the main thread, and those of workers "
+        f"cover {covered / workers / seconds:.0%} of their time"
     )
 
 

@@ -17,9 +17,9 @@ bool modules_find(pid_t pid, const char *part, address_vec *starts)
     snprintf(path, sizeof path, "/proc/%d/maps", (int)pid);
     FILE *maps = fopen(path, "re");
     while (maps && getline(&line, &capacity, maps) > 0) {
-        /* "start-end mode offset device inode path" */
+        /* "start-end mode offset device inode path". A device's memory is shared, not private. */
         const char *name = strrchr(line, '/'), *mode = strchr(line, ' ');
-        if (!name || !mode || strlen(mode) < sizeof " rwxp" ||
+        if (!name || !mode || strlen(mode) < sizeof " rwxp" || mode[strlen(" rwx")] != 'p' ||
             strtoull(mode + strlen(" rwxp"), NULL, 16) != 0)
             continue;
         bool matches = strstr(name, part);

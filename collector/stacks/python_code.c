@@ -115,9 +115,10 @@ static void read_code(const struct python_runtime *runtime, uint64_t address,
 }
 
 /* A new code object often takes the address of a freed one, and even its strings may. So the head
- * is compared whenever a frame is new, and all is read again the sooner the younger the object. */
+ * is compared whenever a frame may be new, and all is read again the sooner the younger the object.
+ */
 static struct python_code *find_code(struct code_cache *cache, const struct python_runtime *runtime,
-                                     uint64_t address, bool is_new_frame, int64_t now)
+                                     uint64_t address, bool may_be_new, int64_t now)
 {
     size_t index = names_intern(&cache->addresses, (struct text){(char *)&address, sizeof address});
     if (index == cache->codes.count) {
@@ -126,9 +127,10 @@ static struct python_code *find_code(struct code_cache *cache, const struct pyth
     }
     struct python_code *code = cache->codes.items[index];
     struct code_head head;
-    int64_t trust = min64((code->last_read - code->first_read) / 2, LONGEST_TRUST);
+    int64_t age = code->last_read - code->first_read;
+    int64_t trust = min64(may_be_new ? age / 2 : age * 4, LONGEST_TRUST);
     bool is_trusted = code->function && now <= code->last_read + trust;
-    if (is_trusted && (!is_new_frame || code->last_read == now))
+    if (is_trusted && (!may_be_new || code->last_read == now))
         return code;
     if (!read_head(runtime, address, &head))
         return NULL;
@@ -165,6 +167,7 @@ void code_cache_name(struct code_cache *cache, const struct python_runtime *runt
         code_cache_free(cache);
     struct python_code *codes[DEEPEST_STACK];
     size_t sound = 0;
+    unchanged -= unchanged && unchanged == frames->count; /* the innermost may only look so */
     for (; sound < frames->count; sound++)
         if (!(codes[sound] =
                   find_code(cache, runtime, frames->items[sound].code, sound >= unchanged, now)))

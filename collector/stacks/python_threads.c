@@ -94,7 +94,7 @@ static bool read_list(struct python_threads *threads, struct pass *pass, thread_
                 snapshot_pointer(snapshot, state + layout->thread_interpreter) != interpreter)
                 return false;
             list->count -= list->count == MOST_THREADS;
-            VEC_PUSH(*list, (struct python_thread){.trail = {state, interpreter}});
+            VEC_PUSH(*list, (struct python_thread){.trail = {state, .interpreter = interpreter}});
         }
         interpreter = snapshot_pointer(snapshot, interpreter + layout->interpreter_next);
     }
@@ -222,7 +222,8 @@ static struct python_thread *find_holder(struct python_threads *threads, uint64_
                                          uint64_t interpreter)
 {
     if (!find_thread(threads, state) && threads->list.count < MOST_THREADS) {
-        VEC_PUSH(threads->list, (struct python_thread){.trail = {state, interpreter}});
+        VEC_PUSH(threads->list,
+                 (struct python_thread){.trail = {state, .interpreter = interpreter}});
         VEC_SORT(threads->list, by_state);
     }
     return find_thread(threads, state);

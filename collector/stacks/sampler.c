@@ -1,6 +1,5 @@
 #include "collector/stacks/sampler.h"
 
-#include <errno.h>
 #include <stdatomic.h>
 
 #include "base/numbers.h"
@@ -19,6 +18,9 @@
 #define WORKERS_A_PASS 4
 #define CREDIT_A_PASS (100 * MICROSECOND) /* of processor time, for each of the two */
 #define MOST_CREDIT (20 * CREDIT_A_PASS)
+/* Getting to know a process is dear. It comes out of a reserve, so the others keep their turns. */
+#define RESERVE_A_PASS (50 * MICROSECOND)
+#define MOST_RESERVE (50 * MILLISECOND)
 
 struct sampler {
     pid_t pid;
@@ -35,7 +37,7 @@ struct sampler {
     size_t turn;
     struct native_watch native;
     int64_t last_in_python;
-    int64_t thread_credit, worker_credit;
+    int64_t thread_credit, worker_credit, reserve_used;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -105,19 +107,26 @@ static void sample_workers(struct sampler *sampler, int64_t start)
 {
     __auto_type workers = &sampler->workers;
     int64_t deadline = deadline_by(sampler->worker_credit);
-    for (int left = WORKERS_A_PASS; left && workers->count && processor_time() < deadline; left--) {
+    sampler->reserve_used = max64(sampler->reserve_used - RESERVE_A_PASS, 0);
+    int64_t clock = processor_time();
+    for (int left = WORKERS_A_PASS; left && workers->count && clock < deadline; left--) {
         size_t index = sampler->turn % workers->count;
         struct target *worker = workers->items[index];
         if (worker->sampled == sampler->pass.now)
             break;
-        bool stays = sample_worker(sampler, worker, start);
+        bool is_new = !worker->threads.main, stays = sample_worker(sampler, worker, start);
+        int64_t cost = processor_time() - clock;
+        int64_t relief = is_new ? min64(cost, MOST_RESERVE - sampler->reserve_used) : 0;
+        sampler->reserve_used += relief;
+        deadline += relief;
+        clock += cost;
         sampler->turn = index + stays;
         if (!stays) {
             VEC_KEEP(other, *workers, *other != worker);
             target_free(worker, &sampler->pass);
         }
     }
-    sampler->worker_credit = deadline - processor_time();
+    sampler->worker_credit = deadline - clock;
 }
 
 static void sample_other_threads(struct sampler *sampler, int64_t start)

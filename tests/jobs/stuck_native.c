@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/prctl.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -126,6 +127,8 @@ int main(int argc, char **argv)
     char byte;
     if (join)
         join(0, 1);
+    else
+        prctl(PR_SET_PTRACER, getppid()); /* the test starts the unwinder too */
     first_thread = pthread_self();
     require(argc == 2 && pipe(link_ends) == 0, "usage");
     pthread_create(&other, NULL, await_the_end, NULL);

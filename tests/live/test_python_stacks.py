@@ -151,7 +151,6 @@ class PythonStacks(PythonCase):
         self.assertEqual({s.functions[1] for s in samples} & {"short", "long"}, {"short", "long"})
 
     @pytest.mark.sanitized
-    @pytest.mark.threads
     def test_workers_however_they_start_but_no_other_rank(self):
         job = self.play("workers")
         ways = ["by_fork", "by_spawn", "by_forkserver", "by_exec", "by_thread"]
