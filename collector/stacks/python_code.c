@@ -7,6 +7,7 @@
 #define LARGEST_LINE_TABLE (1 << 20)
 #define LARGEST_CACHE (4 << 20)
 #define LONGEST_TRUST (10 * SECOND)
+#define DOUBTED_FRAMES 2 /* the innermost may only look unchanged */
 #define CODE_UNIT 2
 
 /* The members that tell one code object from another. */
@@ -19,7 +20,7 @@ struct python_code {
     struct code_head head;
     char *function; /* NULL if it could not be read */
     byte_vec lines;
-    int64_t first_read, last_read;
+    int64_t first_read, last_read, last_compared;
     int64_t last_offset;
     int last_line;
 };
@@ -114,9 +115,9 @@ static void read_code(const struct python_runtime *runtime, uint64_t address,
     code->last_offset = UNKNOWN;
 }
 
-/* A new code object often takes the address of a freed one, and even its strings may. So the head
- * is compared whenever a frame may be new, and all is read again the sooner the younger the object.
- */
+/* A new code object often takes the address of a freed one, and even its strings may. So for a
+ * frame that may be new the head is compared, and all is read again the sooner the younger the
+ * object. */
 static struct python_code *find_code(struct code_cache *cache, const struct python_runtime *runtime,
                                      uint64_t address, bool may_be_new, int64_t now)
 {
@@ -127,13 +128,13 @@ static struct python_code *find_code(struct code_cache *cache, const struct pyth
     }
     struct python_code *code = cache->codes.items[index];
     struct code_head head;
-    int64_t age = code->last_read - code->first_read;
-    int64_t trust = min64(may_be_new ? age / 2 : age * 4, LONGEST_TRUST);
+    int64_t trust = min64((code->last_read - code->first_read) / 2, LONGEST_TRUST);
     bool is_trusted = code->function && now <= code->last_read + trust;
-    if (is_trusted && (!may_be_new || code->last_read == now))
+    if (code->function && (!may_be_new || code->last_compared == now))
         return code;
     if (!read_head(runtime, address, &head))
         return NULL;
+    code->last_compared = now;
     if (!is_trusted || memcmp(&head, &code->head, sizeof head) != 0) {
         cache->bytes -= size_of(code);
         read_code(runtime, address, &head, now, code);
@@ -167,10 +168,11 @@ void code_cache_name(struct code_cache *cache, const struct python_runtime *runt
         code_cache_free(cache);
     struct python_code *codes[DEEPEST_STACK];
     size_t sound = 0;
-    unchanged -= unchanged && unchanged == frames->count; /* the innermost may only look so */
+    size_t settled =
+        (size_t)max64(min64((int64_t)unchanged, (int64_t)frames->count - DOUBTED_FRAMES), 0);
     for (; sound < frames->count; sound++)
         if (!(codes[sound] =
-                  find_code(cache, runtime, frames->items[sound].code, sound >= unchanged, now)))
+                  find_code(cache, runtime, frames->items[sound].code, sound >= settled, now)))
             break;
     named->count = 0;
     for (size_t i = 0; i < sound && codes[i]->function; i++) {

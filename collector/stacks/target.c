@@ -10,8 +10,7 @@
 /* Under Yama, a new process takes a moment to allow the reading. */
 #define PATIENCE SECOND
 #define SEARCH_INTERVAL (200 * MILLISECOND)
-#define FULL_SEARCH_INTERVAL SECOND
-#define FULL_SEARCH_INTERVAL_A_FILE (20 * MILLISECOND)
+#define INTERVAL_A_FILE (20 * MILLISECOND)
 
 struct target *target_new(pid_t pid, const struct target *parent, int64_t now)
 {
@@ -91,20 +90,23 @@ void target_follow(struct target *target, struct pass *pass)
     target->next_look = now + min64((now - target->since) / 2, LONGEST_LOOK_INTERVAL);
 }
 
-/* Most children come from the first thread, and asking all costs a file for each. */
+/* Most children come from the first thread, and asking all costs a file for each. Most workers have
+ * none, and are asked ever less often. */
 void target_search(struct target *target, int64_t now, int_vec *children)
 {
     if (now < target->next_search)
         return;
     size_t known = children->count;
-    if (now < target->next_full_search)
+    if (now < target->next_full_search) {
         process_first_children(target->pid, children);
-    else
+    } else {
+        int64_t files = (int64_t)process_all_children(target->pid, children);
         target->next_full_search =
-            now + FULL_SEARCH_INTERVAL +
-            (int64_t)process_all_children(target->pid, children) * FULL_SEARCH_INTERVAL_A_FILE;
+            now + (target->flags ? 20 : 1) * SECOND + files * INTERVAL_A_FILE;
+    }
     bool is_parent = !target->flags || children->count > known;
-    target->next_search = is_parent ? now + SEARCH_INTERVAL : target->next_full_search;
+    int64_t lull = is_parent ? 0 : min64(now - target->since, LONGEST_LOOK_INTERVAL);
+    target->next_search = now + max64(lull, SEARCH_INTERVAL);
 }
 
 void target_free(struct target *target, struct pass *pass)
