@@ -6,7 +6,8 @@
 #define LONGEST_STRING 1024 /* in characters; more are cut off */
 #define LARGEST_LINE_TABLE (1 << 20)
 #define LARGEST_CACHE (4 << 20)
-#define LONGEST_TRUST (10 * SECOND)
+#define FIRST_TRUST 8 /* in samples */
+#define LONGEST_TRUST 256
 #define DOUBTED_FRAMES 2 /* the innermost may only look unchanged */
 #define CODE_UNIT 2
 
@@ -20,7 +21,8 @@ struct python_code {
     struct code_head head;
     char *function; /* NULL if it could not be read */
     byte_vec lines;
-    int64_t first_read, last_read, last_compared;
+    int64_t trust, trust_left; /* samples between two whole reads, and until the next */
+    int64_t last_compared;
     int64_t last_offset;
     int last_line;
 };
@@ -96,7 +98,7 @@ static size_t size_of(const struct python_code *code)
 }
 
 static void read_code(const struct python_runtime *runtime, uint64_t address,
-                      const struct code_head *head, int64_t now, struct python_code *code)
+                      const struct code_head *head, struct python_code *code)
 {
     utf8_string name, file;
     struct code_head after;
@@ -105,13 +107,13 @@ static void read_code(const struct python_runtime *runtime, uint64_t address,
                     read_lines(runtime, head->lines, &code->lines) &&
                     read_head(runtime, address, &after) && !memcmp(head, &after, sizeof after);
     char *function = is_whole ? function_text(name, file) : NULL;
-    if (!function || !code->function || strcmp(function, code->function) != 0 ||
-        memcmp(head, &code->head, sizeof *head) != 0)
-        code->first_read = now;
+    bool is_same = function && code->function && strcmp(function, code->function) == 0 &&
+                   memcmp(head, &code->head, sizeof *head) == 0;
+    code->trust = !code->trust ? FIRST_TRUST : is_same ? min64(2 * code->trust, LONGEST_TRUST) : 1;
+    code->trust_left = code->trust;
     free(code->function);
     code->function = function;
     code->head = *head;
-    code->last_read = now;
     code->last_offset = UNKNOWN;
 }
 
@@ -128,16 +130,15 @@ static struct python_code *find_code(struct code_cache *cache, const struct pyth
     }
     struct python_code *code = cache->codes.items[index];
     struct code_head head;
-    int64_t trust = min64((code->last_read - code->first_read) / 2, LONGEST_TRUST);
-    bool is_trusted = code->function && now <= code->last_read + trust;
     if (code->function && (!may_be_new || code->last_compared == now))
         return code;
     if (!read_head(runtime, address, &head))
         return NULL;
     code->last_compared = now;
-    if (!is_trusted || memcmp(&head, &code->head, sizeof head) != 0) {
+    if (!code->function || --code->trust_left == 0 ||
+        memcmp(&head, &code->head, sizeof head) != 0) {
         cache->bytes -= size_of(code);
-        read_code(runtime, address, &head, now, code);
+        read_code(runtime, address, &head, code);
         cache->bytes += size_of(code);
     }
     return code->function ? code : NULL;
