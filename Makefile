@@ -182,7 +182,8 @@ bench: nvidia-libraries $(PY_SPY)
 bench-accuracy: $(call for_part,real_findings,nvidia-libraries)
 	@scripts/need build isal mpi python
 	@$(MAKE) --no-print-directory all $(call for_part,against_hta,$(HTA_IF_USED)) \
-	    $(call for_part,pipelines,$(PYARROW_IF_USED)) $(call for_part,real_findings,gpu-programs)
+	    $(call for_part,pipelines,$(PYARROW_IF_USED)) $(call for_part,real_findings,gpu-programs) \
+	    $(call for_part,real_hangs,$(BUILD)/tests/jobs/mpi_deadlock)
 	@python=$$(PYTHON=$(PYTHON) scripts/python-with-torch $(BUILD)) && \
 	    $(BENCH_ENVIRONMENT) DDPTRACE_PYARROW_PYTHON=$(PYARROW)/bin/python \
 	    $(PYTHON) -B bench/accuracy.py $(ONLY)

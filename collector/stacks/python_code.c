@@ -117,9 +117,8 @@ static void read_code(const struct python_runtime *runtime, uint64_t address,
     code->last_offset = UNKNOWN;
 }
 
-/* A new code object often takes the address of a freed one, and even its strings may. So for a
- * frame that may be new the head is compared, and all is read again the sooner the younger the
- * object. */
+/* A new code object often takes the address of a freed one, and even its strings may. So where a
+ * frame may be new the head is compared, and now and then all is read: often, if it has changed. */
 static struct python_code *find_code(struct code_cache *cache, const struct python_runtime *runtime,
                                      uint64_t address, bool may_be_new, int64_t now)
 {

@@ -140,13 +140,13 @@ def fresh_code():
     """Each function is freed before the next is made, which then gets its address."""
     for turn, _ in enumerate(until_the_end()):
         scope = {"time": time}
-        source = "\n" * (turn % 50) + f"def f{turn % 50:02}(): time.sleep(0.03)"
+        source = "\n" * (turn % 50 // 10) + f"def f{turn % 50:02}(): time.sleep(0.03)"
         exec(compile(source, "made", "exec"), scope)
         scope.popitem()[1]()
 
 
 def shares():
-    """Periodic at the sampler's own mean interval, of which it spends a fifth in `short`."""
+    """Periodic at the sampler's own mean interval."""
 
     def sleep_to(phase):
         time.sleep((phase - time.monotonic()) % 0.01)

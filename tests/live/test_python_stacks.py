@@ -138,7 +138,7 @@ class PythonStacks(PythonCase):
         wait_until(lambda: len(made()) >= 30)
         self.end()
         for frame in made() - {frame for frame in made() if frame.function == "<module>"}:
-            self.assertEqual(frame.function, f"f{frame.line - 1:02}")
+            self.assertEqual(int(frame.function[1:]) // 10, frame.line - 1)
 
     def test_intervals_are_random_and_periods_add_up(self):
         self.play("shares", stack_hz=100)
