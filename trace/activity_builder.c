@@ -99,6 +99,8 @@ static bool waits_for_whole_device(const struct trace_event *event)
 /* A label may have the name of a pause. */
 static void note_role(struct activity_builder *builder, uint32_t name, enum event_role role)
 {
+    if (role != ROLE_PAUSE && role != ROLE_LABEL)
+        return;
     while (builder->roles.count <= name)
         VEC_PUSH(builder->roles, ROLE_NONE);
     if (builder->roles.items[name] != ROLE_PAUSE)
@@ -135,8 +137,7 @@ static void add_host_event(struct rank_summary *summary, const struct trace_even
     struct kept_event *entry = add_entry(summary->builder, &summary->builder->host, event);
     entry->name = waits ? WAITING : name_of(activity, kind, event);
     entry->off_cpu = event->off_cpu;
-    if (role == ROLE_PAUSE || role == ROLE_LABEL)
-        note_role(summary->builder, entry->name, role);
+    note_role(summary->builder, entry->name, role);
 }
 
 static inline bool has_role(const struct activity_builder *builder, const struct kept_event *span,
