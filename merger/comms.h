@@ -14,6 +14,7 @@ struct communicator {
     bool is_confirmed; /* known from kernels alone, but a process group has the same members */
     bool incomplete;   /* it has, or may have, members whose calls are not here */
     bool is_channel;   /* it holds the sends from one rank to another */
+    bool is_local;     /* if a channel: its messages pass between two processes of one host */
     bool sender;       /* if a channel: the index of the member that sends */
     unsigned
         guess; /* if a channel: CALL_PEER_IS_GUESS and _DOUBTFUL, where all its calls have them */

@@ -51,6 +51,9 @@ static void add_to_channel(comm_vec *channels, struct names *keys, const struct 
                                                         .group = group});
         VEC_PUSH(channel.members, (struct member_calls){.rank_index = (int)max64(rank_index, other),
                                                         .group = group});
+        const char *host = job->ranks.items[rank_index].host,
+                   *theirs = job->ranks.items[other].host;
+        channel.is_local = !group->on_device && host && theirs && strcmp(host, theirs) == 0;
         VEC_PUSH(*channels, channel);
     }
     channels->items[index].guess &= call->flags;

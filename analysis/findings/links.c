@@ -29,7 +29,7 @@ struct search {
  * a pipeline pass on the same sizes, even if the trace gives none. */
 static bool reflects_links(const struct traffic_row *row)
 {
-    return row->count >= MIN_REPEATS && !row->comm->incomplete && !row->shares_kernel &&
+    return row->count >= MIN_REPEATS && !row->comm->incomplete && !row->tells_no_link &&
            row->op != OP_ALLTOALL && (row->bytes != UNKNOWN || row->comm->is_channel);
 }
 

@@ -75,7 +75,9 @@ static void gather_rows(struct traffic *traffic, const arrival_vec *arrivals)
         struct traffic_row *row = &traffic->rows.items[sample - samples.items];
         row->count = sample->skews.count;
         /* A few such calls do not move the median. */
-        row->shares_kernel = 4 * sample->shared > row->count;
+        row->tells_no_link = 4 * sample->shared > row->count;
+        /* Those cross no link, and take as long as the scheduler makes them. */
+        row->tells_no_link |= row->comm->is_local;
         row->skew = spread_of(&sample->skews);
         row->transfer = spread_of(&sample->transfers);
         set_bandwidths(row, 4 * sample->unseen <= row->count);

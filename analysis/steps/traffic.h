@@ -12,7 +12,7 @@ struct traffic_row {
     enum collective_op op;
     int64_t bytes; /* one member's part; may be UNKNOWN */
     size_t count;
-    bool shares_kernel; /* so its transfer may be the wait for a third rank */
+    bool tells_no_link; /* its transfer may be something else, such as a wait for a third rank */
     struct spread skew, transfer;
     /* In 10^9 bytes a second, at the median transfer; NAN if a member or the size is unknown. */
     double algorithm_bandwidth, bus_bandwidth;

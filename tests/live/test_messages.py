@@ -137,6 +137,6 @@ class SlowRanks(Case):
     def test_work_beside_a_posted_receive_is_no_wait_and_nobody_is_blamed(self):
         self.mpirun(4, RING, "halo", 20, 80_000, 0, 0, 1000)
         result = report(self.out)
-        self.assertEqual(named(result), [])
+        self.assertEqual((named(result), result["slow_groups"]), ([], []))
         for rank in result["ranks"]:
             self.assertLess(rank["wait_ns"], 20 * 80e6 / 2)
