@@ -11,7 +11,7 @@
 #include "base/text.h"
 #include "collector/channel.h"
 #include "collector/clock/master.h"
-#include "collector/recorder/roster.h"
+#include "collector/recorder/rank_table.h"
 
 #define IDLE_PAUSE_MS 1000
 #define HUB_LINGER (2 * SECOND)
@@ -33,7 +33,7 @@ struct recorder {
     struct window window;
     unsigned window_signals_seen;
     VEC(struct client) clients;
-    struct roster roster;
+    struct rank_table table;
 };
 
 static int listen_on(const char *name)
@@ -67,7 +67,7 @@ static void take_record(struct recorder *recorder, const struct client *client,
     if (request->record.time <= record.time && request->record.time > record.time - LONGEST_DELAY)
         record.time = request->record.time;
     if (record.kind > RECORD_IDENTITY && record.kind < RECORD_KIND_LIMIT)
-        roster_take(&recorder->roster, client->pid, &record);
+        rank_table_take(&recorder->table, client->pid, &record);
 }
 
 /* False when the client is done. */
@@ -80,15 +80,15 @@ static bool serve(struct recorder *recorder, struct client *client)
         return size < 0 && errno == EAGAIN;
     size_t text_length = (size_t)(size - head_size);
     request.text[text_length] = 0;
-    recorder->roster.seen_libraries |= request.flags;
+    recorder->table.seen_libraries |= request.flags;
     string_vec variables = variables_in(&request, text_length);
     struct channel_reply reply = {.value = monotonic_ns()};
     if (request.kind == CHANNEL_HELLO)
-        roster_greet(&recorder->roster, client->pid, &request, variables.items);
+        rank_table_greet(&recorder->table, client->pid, &request, variables.items);
     else if (request.kind == CHANNEL_RECORD)
         take_record(recorder, client, &request, text_length);
     else if (request.kind == CHANNEL_JOIN)
-        reply = roster_join(&recorder->roster, client->pid, &request, variables.items);
+        reply = rank_table_join(&recorder->table, client->pid, &request, variables.items);
     client->was_offered_ring = request.kind == CHANNEL_JOIN && reply.value >= 0;
     VEC_FREE(variables);
     return (request.kind == CHANNEL_CLOCK || request.kind == CHANNEL_JOIN) &&
@@ -111,7 +111,7 @@ static void accept_clients(struct recorder *recorder)
 
 static void close_client(const struct recorder *recorder, const struct client *client)
 {
-    VEC_EACH (recording, recorder->roster.recordings)
+    VEC_EACH (recording, recorder->table.recordings)
         (*recording)->joined |= client->was_offered_ring && (*recording)->reader.ring &&
                                 (*recording)->pid == client->pid;
     close(client->socket);
@@ -161,7 +161,7 @@ static bool await_work(const struct recorder *recorder, int pause)
     VEC_EACH (client, recorder->clients)
         VEC_PUSH(watched, (struct pollfd){client->socket, POLLIN, 0});
     /* On older kernels, how a rank ended can be read only until its parent has reaped it. */
-    VEC_EACH (recording, recorder->roster.recordings)
+    VEC_EACH (recording, recorder->table.recordings)
         VEC_PUSH(watched, (struct pollfd){(*recording)->end.pidfd, POLLIN, 0});
     poll(watched.items, watched.count, pause);
     bool has_news = watched.items[0].revents;
@@ -174,13 +174,13 @@ static void record(struct recorder *recorder)
 {
     read_news(recorder);
     if (recorder->command.pid && recorder->listener >= 0)
-        roster_start(&recorder->roster);
+        rank_table_start(&recorder->table);
     for (int pause = 0; !recorder->command.ended;) {
         if (await_work(recorder, pause))
             read_news(recorder);
         advance_window(recorder);
         serve_clients(recorder);
-        pause = (int)min64(roster_advance(&recorder->roster), IDLE_PAUSE_MS);
+        pause = (int)min64(rank_table_advance(&recorder->table), IDLE_PAUSE_MS);
     }
 }
 
@@ -190,10 +190,10 @@ static void finish(struct recorder *recorder)
     serve_clients(recorder);
     VEC_EACH (client, recorder->clients)
         close_client(recorder, client);
-    roster_finish(&recorder->roster, recorder->listener >= 0 && recorder->command.pid);
+    rank_table_finish(&recorder->table, recorder->listener >= 0 && recorder->command.pid);
     /* A failed rank must not keep its peers running. */
     bool succeeded = recorder->command.wait_status == 0 && recorder->listener >= 0;
-    clock_sync_free(recorder->roster.sync, placement->rank == 0 ? placement->world_size - 1 : 0,
+    clock_sync_free(recorder->table.sync, placement->rank == 0 ? placement->world_size - 1 : 0,
                     succeeded ? HUB_LINGER : 0);
     VEC_FREE(recorder->clients);
 }
@@ -212,14 +212,14 @@ void recorder_run(const struct launch *launch, const struct placement *placement
     struct clock_sync *sync = clock_sync_new(launch->folder, &launch->config, epoch);
     ready.master = master_agree(launch, placement, sync);
     int own_port = environment_get(environ, "MASTER_PORT") ? 0 : ready.master.port;
-    recorder.roster = (struct roster){launch,
-                                      placement,
-                                      &recorder.window,
-                                      recorder.id,
-                                      epoch,
-                                      own_port,
-                                      sync,
-                                      .command = &recorder.command};
+    recorder.table = (struct rank_table){launch,
+                                         placement,
+                                         &recorder.window,
+                                         recorder.id,
+                                         epoch,
+                                         own_port,
+                                         sync,
+                                         .command = &recorder.command};
     send(supervisor, &ready, sizeof ready, MSG_NOSIGNAL);
     recorder.window = (struct window){&launch->config, .launched = monotonic_ns()};
     window_advance(&recorder.window, recorder.window.launched);

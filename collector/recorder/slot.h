@@ -1,4 +1,5 @@
-/* A rank as a launcher started it, and the processes that may turn out to be it. See roster.h. */
+/* A rank as a launcher started it, and the processes that may turn out to be it. See rank_table.h.
+ */
 #pragma once
 
 #include <sys/types.h>
@@ -20,7 +21,7 @@ struct candidate {
     string_vec environment; /* ends in NULL */
 };
 
-struct seat {
+struct slot {
     pid_t root; /* the process that the launcher started */
     struct placement placement;
     enum likeness least; /* that a candidate needs */
@@ -34,12 +35,12 @@ struct seat {
 };
 
 /* Adds the process, or updates it. */
-void seat_offer(struct seat *seat, pid_t pid, enum likeness likeness, char *const *environment);
+void slot_offer(struct slot *slot, pid_t pid, enum likeness likeness, char *const *environment);
 
 /* The likeliest that lives, and of those the oldest; or NULL. */
-const struct candidate *seat_best(struct seat *seat);
+const struct candidate *slot_best(struct slot *slot);
 
 /* Forgets the candidates, and takes only likely ones from now on. */
-void seat_use_up(struct seat *seat);
+void slot_use_up(struct slot *slot);
 
-void seat_free(struct seat *seat);
+void slot_free(struct slot *slot);
