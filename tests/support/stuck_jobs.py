@@ -137,4 +137,4 @@ def play(way: str, fault: str, folder: Path) -> tuple[Optional[Report], Report]:
         if truth.ends_by_itself:
             launcher.communicate()
     wait_until(lambda: not (report(folder)["hang"] or {}).get("still_running"))
-    return live or None, report(folder)
+    return live or None, report(folder, HANG_AFTER)
