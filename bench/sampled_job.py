@@ -41,9 +41,9 @@ def batches(in_epoch: int) -> Iterator[Any]:
         yield from loader
 
 
-def step() -> None:
+def learn(module: Any) -> None:
     optimizer.zero_grad()
-    model(next(loader)[0]).square().mean().backward()
+    module(next(loader)[0]).square().mean().backward()
     optimizer.step()
 
 
@@ -56,24 +56,30 @@ def busy() -> dict[str, int]:
     return times
 
 
+def own_time() -> float:
+    """It stands still while another process has the core, but not while this thread is blocked."""
+    delay = int(Path("/proc/thread-self/schedstat").read_text().split()[1])
+    return time.perf_counter() - delay / 1e9
+
+
 def block(is_on: bool, length: float) -> float:
     os.kill(recorder, signal.SIGCONT if is_on else signal.SIGSTOP)
-    start, steps = time.perf_counter(), 0
-    while time.perf_counter() - start < length:
-        step()
+    end, start, steps = time.perf_counter() + length, own_time(), 0
+    while time.perf_counter() < end:
+        learn(layers)  # without gloo's threads, whose wait for a core would count
         steps += 1
-    return (time.perf_counter() - start) / steps
+    return (own_time() - start) / steps
 
 
 def alternate(length: float) -> dict[str, Any]:
-    ratios = []
+    ratios, start = [], time.time()
     try:
         for _ in range(int(seconds / length / 2)):
             times = {is_on: block(is_on, length) for is_on in random.sample([False, True], 2)}
             ratios.append(times[True] / times[False])
     finally:
         os.kill(recorder, signal.SIGCONT)
-    return {"ratios": ratios, "step": times[False]}
+    return {"start": start, "end": time.time(), "ratios": ratios, "step": times[False]}
 
 
 def keep_pace() -> dict[str, Any]:
@@ -82,7 +88,7 @@ def keep_pace() -> dict[str, Any]:
         begun = time.time()
         while time.time() - begun < PACED_STEP / 2:
             model(torch.ones(16, 64))
-        step()
+        learn(model)
         time.sleep(max(0.0, begun + PACED_STEP - time.time()))
     end = time.time()
     shares = {name: (ns - before[name]) / 1e9 / (end - start) for name, ns in busy().items()}
@@ -93,16 +99,16 @@ torch.set_num_threads(1)
 torch.distributed.init_process_group(
     "gloo", store=torch.distributed.HashStore(), rank=0, world_size=1
 )
-model = torch.nn.Identity()
+layers = torch.nn.Identity()
 for _ in range(LAYERS):
-    model = torch.nn.Sequential(torch.nn.Linear(64, 64), torch.nn.Tanh(), model)
-model = torch.nn.parallel.DistributedDataParallel(model)
+    layers = torch.nn.Sequential(torch.nn.Linear(64, 64), torch.nn.Tanh(), layers)
+model = torch.nn.parallel.DistributedDataParallel(layers)
 optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
 loader = batches(EPOCH_STEPS if workers <= 8 else 100 * EPOCH_STEPS)
 for _ in range(threads):
     threading.Thread(target=threading.Event().wait, daemon=True).start()
 for _ in range(20):
-    step()
+    learn(model)
 for task in Path(f"/proc/{recorder}/task").iterdir():
     step_aside(int(task.name))
 os.sched_setaffinity(0, [own_core])

@@ -73,11 +73,14 @@ def print_slowing(out: Path, hz: int, block: float, seconds: int) -> None:
     # The ranks between which the true median lies with 95% confidence.
     outer = max(int((len(ratios) - 1.96 * math.sqrt(len(ratios))) / 2) - 1, 0)
     middle, low, high = statistics.median(ratios) - 1, ratios[outer] - 1, ratios[-1 - outer] - 1
-    scale = DEFAULT_HZ / hz
+    samples = RecordedStacks(*out.glob("*.ddpt")).samples
+    taken = sum(s.flags & MAIN and result["start"] < s.time < result["end"] for s in samples)
+    rate = taken / ((result["end"] - result["start"]) / 2)
+    scale = DEFAULT_HZ / rate
     print(
-        f"at {hz} a second, the running recorder adds {middle:+.2%} ({low:+.2%} to {high:+.2%}) to "
+        f"at {rate:.0f} a second, the recorder adds {middle:+.2%} ({low:+.2%} to {high:+.2%}) to "
         f"a step of {result['step'] * 1000:.1f} ms, in {len(ratios)} pairs of blocks"
-        + (f"; so {middle * scale:+.3%} (to {high * scale:+.3%}) at {DEFAULT_HZ}" * (scale < 1))
+        + (f"; so {middle * scale:+.3%} (to {high * scale:+.3%}) at {DEFAULT_HZ}" * (hz == HIGH_HZ))
     )
 
 
