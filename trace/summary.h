@@ -63,7 +63,7 @@ struct call {
     unsigned flags; /* enum call_flag */
     /* With CALL_NAMES_PEER: its tag, by which `sequence` counts. It was posted when it was
      * `issued`, and `start` is when a thread began to wait for it. */
-    int tag;
+    int64_t tag;
 };
 
 typedef VEC(struct call) call_vec;

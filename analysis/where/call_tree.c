@@ -92,6 +92,15 @@ static double sample_rate(const struct side_rank *rank)
     return samples / fmax((double)intervals_length(&rank->steps), 1);
 }
 
+/* A rank's other children, such as a logger's, have nothing to do with its data. */
+static bool is_loading(const struct stacks *stacks, uint32_t stack)
+{
+    uint32_t frame = code_owner_user_frame(stacks, stack);
+    while (frame && !text_has(stacks_location(stacks, frame).file, "torch/utils/data/"))
+        frame = stacks_frame(stacks, frame)->caller;
+    return frame;
+}
+
 static void add_rank(struct builder *builder, enum side_index side, const struct side_rank *rank)
 {
     const struct stacks *stacks = builder->from = &rank->summary->stacks;
@@ -109,7 +118,7 @@ static void add_rank(struct builder *builder, enum side_index side, const struct
             continue;
         const struct stack_sample *running = of_main ? gil_holder(stacks, sample) : sample;
         uint32_t frame = merge(builder, running->frame);
-        if (!frame || (!of_main && !code_owner_user_frame(&builder->tree.stacks, frame)))
+        if (!frame || (!of_main && !is_loading(&builder->tree.stacks, frame)))
             continue;
         struct tally *tally = &builder->tree.self.items[frame - 1];
         tally->time[side] += time;

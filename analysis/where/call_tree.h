@@ -5,7 +5,7 @@
 
 enum threads {
     THREADS_MAIN,   /* the main thread; or while another holds the GIL, that one */
-    THREADS_WORKERS /* the processes that a rank started, while they are not idle */
+    THREADS_WORKERS /* its data loader's processes, while they are not idle */
 };
 
 struct tally {

@@ -83,7 +83,7 @@ static void emit_slice(struct rank_events *events, const struct open_message *me
         if (call->peer >= 0)
             line_add(&args, ",\"peer\":%d", call->peer);
         if (call->tag >= 0)
-            line_add(&args, ",\"tag\":%d", call->tag);
+            line_add(&args, ",\"tag\":%" PRId64, call->tag);
         if (call->bytes != UNKNOWN)
             line_add(&args, ",\"bytes\":%" PRId64, call->bytes);
         event.args = line_add(&args, "%s}", completed ? "" : ",\"completed\":false");

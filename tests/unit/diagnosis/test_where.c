@@ -12,6 +12,7 @@
 #define IN_MODEL MAIN SITE "torch/nn/modules/linear.py:4 forward"
 #define IN_LOADER MAIN "/job/train.py:18 main;" SITE "torch/utils/data/dataloader.py:7 __next__"
 #define FORKED IN_LOADER ";" PYTHON "multiprocessing/process.py:3 _bootstrap;"
+#define FETCH SITE "torch/utils/data/_utils/worker.py:2 _worker_loop;"
 #define PERIOD (50 * MS)
 #define LONG_RUN 42
 
@@ -217,12 +218,15 @@ TEST(a_rank_that_waits_for_its_workers_is_slow_where_they_are)
 {
     struct step_job *sim = step_job_make(4);
     for (int step = 0; step < STEPS; step++) {
-        sample(sim, 2, 300 * MS, FORKED "/job/data.py:12 __getitem__;" SITE "PIL/Image.py:4 open",
+        sample(sim, 2, 300 * MS,
+               FORKED FETCH "/job/data.py:12 __getitem__;" SITE "PIL/Image.py:4 open",
                STACK_IS_MAIN | STACK_OF_WORKER);
         /* An idle one stands in the user's code too, since it was forked there. */
         for (int idle = 0; idle < 7; idle++)
-            sample(sim, 2, 400 * MS, FORKED PYTHON "multiprocessing/queues.py:2 get",
+            sample(sim, 2, 400 * MS, FORKED FETCH PYTHON "multiprocessing/queues.py:2 get",
                    STACK_IS_MAIN | STACK_OF_WORKER);
+        sample(sim, 2, 400 * MS, FORKED SITE "wandb/service.py:3 serve",
+               STACK_IS_MAIN | STACK_OF_WORKER);
         spend(sim, 2, 300 * MS, IN_LOADER);
         finish_step(sim);
     }
