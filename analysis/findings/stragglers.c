@@ -4,6 +4,7 @@
 
 #include "analysis/excess/turns.h"
 #include "analysis/steps/thresholds.h"
+#include "analysis/where/loader_workers.h"
 
 #define MAX_ROUNDS 3
 
@@ -308,6 +309,21 @@ static bool collects_like_the_rest(const struct measures *measures,
            own * (ranks - 1) <= LONE_PAUSE_FACTOR * (mean_collection * ranks - own);
 }
 
+/* Where all loaders are at their limit, whichever started last gets all the waiting. */
+static bool loads_like_the_rest(const struct step_set *set, const struct candidate *candidate)
+{
+    const struct job *job = set->alignment->job;
+    double own = loader_workers_busy(job, set->table, candidate->rank_index);
+    if (!(own >= SATURATED_WORKERS))
+        return false;
+    int_vec peers = peers_sample(&set->peers, candidate->scope, candidate->rank_index, NULL);
+    size_t as_busy = 0, count = peers.count;
+    VEC_EACH (peer, peers)
+        as_busy += loader_workers_busy(job, set->table, *peer) >= EQUALLY_BUSY_WORKERS * own;
+    VEC_FREE(peers);
+    return count && as_busy == count;
+}
+
 /* Takes over the straggler. */
 static void sort_out(struct stragglers *stragglers, const struct measures *measures,
                      struct straggler straggler, double mean_collection)
@@ -316,9 +332,11 @@ static void sort_out(struct stragglers *stragglers, const struct measures *measu
     const struct candidate *candidate = &straggler.candidate;
     bool is_with_stage = candidate->scope == PEERS_IN_JOB &&
                          peers_group(&set->peers, PEERS_IN_STAGE, candidate->rank_index)->count > 1;
-    /* A whole stage's loaders, and the job's collections, are left to `input` and `gc`. */
+    /* Loaders that are all as slow, and the job's collections, are left to `input` and `gc`. */
     bool is_of_job =
         (is_with_stage && straggler.fault == FAULT_STAGE_INPUT) ||
+        (straggler.diagnosis.cause == CAUSE_INPUT && !candidate->is_lone &&
+         loads_like_the_rest(set, candidate)) ||
         (straggler.diagnosis.detail == HOST_GC &&
          (candidate->is_lone || collects_like_the_rest(measures, &straggler, mean_collection)));
     /* A run so short that its first steps are judged. */

@@ -64,7 +64,11 @@
 /* With nothing to compare, fewer samples do not tell the busiest line from the next. */
 #define MIN_PLACE_SAMPLES 8
 /* With fewer, a place may have stood out unseen. */
-#define SAMPLES_TO_SHOW_SPREAD 100
+#define SAMPLES_TO_SHOW_SPREAD 20
+/* Workers that fetch for this share of their time limit their loader. They idle between epochs. */
+#define SATURATED_WORKERS 0.7
+/* Peers' workers that are this nearly as busy would limit the job next. */
+#define EQUALLY_BUSY_WORKERS 0.9
 /* A load on the machine explains an excess from the first share of it on, and is ruled out below
  * the second. */
 #define EXPLAINING_SHARE 0.5

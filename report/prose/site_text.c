@@ -39,8 +39,14 @@ char *site_text_frame(struct location location)
 
 char *site_text_call(struct location at)
 {
-    struct text library = text_has(at.file, "torch/distributed/") ? text_of("torch.distributed")
-                                                                  : code_owner_library(at.file);
+    static const char *const known[][2] = {{"torch/distributed/", "torch.distributed"},
+                                           {"torch/utils/data/dataloader.py", "DataLoader"},
+                                           {"torch/_tensor.py", "Tensor"},
+                                           {"torch/autograd/", "torch.autograd"},
+                                           {"multiprocessing/queues.py", "multiprocessing.Queue"}};
+    struct text library = code_owner_library(at.file);
+    for (size_t i = 0; i < COUNT_OF(known); i++)
+        library = text_has(at.file, known[i][0]) ? text_of(known[i][1]) : library;
     return xformat("%.*s%s%.*s", shown_length(library), library.length ? library.bytes : "",
                    library.length ? "." : "", shown_length(at.function), at.function.bytes);
 }

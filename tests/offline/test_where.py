@@ -95,7 +95,7 @@ class PythonCalls(Case):
     @needs_shared
     def test_a_real_trace(self):
         where = report(TRACES / "single/memory-and-shapes.json.gz")["findings"][0]["where"]
-        self.assertEqual((where["function"], where["call"]), ("main", "torch.backward"))
+        self.assertEqual((where["function"], where["call"]), ("main", "Tensor.backward"))
 
     @needs_shared
     def test_a_trace_with_no_stacks_names_no_line(self):

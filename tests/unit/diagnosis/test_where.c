@@ -13,6 +13,8 @@
 #define IN_LOADER MAIN "/job/train.py:18 main;" SITE "torch/utils/data/dataloader.py:7 __next__"
 #define FORKED IN_LOADER ";" PYTHON "multiprocessing/process.py:3 _bootstrap;"
 #define FETCH SITE "torch/utils/data/_utils/worker.py:2 _worker_loop;"
+#define FETCHING                                                                                   \
+    FORKED FETCH SITE "torch/utils/data/_utils/fetch.py:5 fetch;/job/data.py:12 __getitem__"
 #define PERIOD (50 * MS)
 #define LONG_RUN 42
 
@@ -233,6 +235,31 @@ TEST(a_rank_that_waits_for_its_workers_is_slow_where_they_are)
     const struct finding *finding = expect_findings(sim, "slow_rank");
     assert_int_equal(finding->sites.items->where.thread, IN_WORKER);
     expect_place(sim, finding, "/job/data.py:12 __getitem__ open");
+}
+
+/* Rank 2 waits for its loader, whose worker never idles. */
+static struct step_job *with_peers_workers_in(const char *stack)
+{
+    struct step_job *sim = step_job_make(4);
+    for (int step = 0; step < STEPS; step++) {
+        for (int rank = 0; rank < 4; rank++)
+            sample(sim, rank, 400 * MS, rank == 2 ? FETCHING : stack,
+                   STACK_IS_MAIN | STACK_OF_WORKER);
+        spend(sim, 2, 300 * MS, IN_LOADER);
+        finish_step(sim);
+    }
+    return sim;
+}
+
+TEST(no_rank_is_blamed_where_all_loaders_are_at_their_limit)
+{
+    struct step_job *sim = with_peers_workers_in(FETCHING);
+    const struct finding *finding = expect_findings(sim, "input");
+    assert_int_equal(sim->analysis.stragglers.count, 0);
+    expect_place(sim, finding, "/job/data.py:12 __getitem__ -");
+
+    sim = with_peers_workers_in(FORKED FETCH PYTHON "multiprocessing/queues.py:2 get");
+    expect_place(sim, expect_findings(sim, "slow_rank"), "/job/data.py:12 __getitem__ -");
 }
 
 TEST(the_thread_that_holds_the_gil_is_named_for_the_one_that_waits)
@@ -468,6 +495,7 @@ RUN_TESTS(cmocka_unit_test(the_innermost_line_of_the_user_is_named_with_the_call
           cmocka_unit_test(a_stall_of_all_ranks_is_compared_with_the_other_steps),
           cmocka_unit_test(ranks_that_are_late_by_turns_have_their_line_too),
           cmocka_unit_test(a_rank_that_waits_for_its_workers_is_slow_where_they_are),
+          cmocka_unit_test(no_rank_is_blamed_where_all_loaders_are_at_their_limit),
           cmocka_unit_test(the_thread_that_holds_the_gil_is_named_for_the_one_that_waits),
           cmocka_unit_test(a_wait_for_the_gpu_that_is_not_recorded_hides_no_line),
           cmocka_unit_test(a_pause_in_steps_that_were_not_sampled_is_found_by_its_stacks),
