@@ -39,6 +39,7 @@ struct ring {
     /* Spans are written when they end. These tell of one that never does: its start, or 0. */
     _Alignas(64) _Atomic int64_t open_spans[SPAN_KIND_COUNT];
     _Atomic int64_t open_span_name; /* of the SPAN_NAMED */
+    _Atomic int64_t last_work;      /* the end of the last batch or pass, kept or not; or 0 */
     _Alignas(64) struct parked_call parked[PARKED_CALLS];
     _Alignas(64) _Atomic uint64_t head;
     _Alignas(64) _Atomic uint64_t tail;

@@ -12,9 +12,9 @@ LAYOUT(failure, NUMBER(time), NUMBER(signal), NUMBER(exit_status), NUMBER(is_out
 LAYOUT(final_state, NUMBER(time), NUMBER(has_end), NUMBER(exited_cleanly), NUMBER(is_running),
        NUMBER(lacks_start), NUMBER(last_loss), NUMBER(last_pause), NUMBER(earlier_progress),
        NUMBER(gpu_may_wait), NUMBER(phase), NUMBER(phase_start), NUMBER(process_state),
-       STRING(range), STRING(stuck_kernel), STRUCTS(open_calls, open_call), NUMBER(pid),
-       NUMBER(started), NUMBER(never_joined), NUMBERS(setups), STRUCT(setup, open_setup),
-       STRUCT(failure, failure));
+       STRING(range), STRING(stuck_kernel), STRUCTS(open_calls, open_call), NUMBERS(work_ends),
+       NUMBER(pid), NUMBER(started), NUMBER(never_joined), NUMBERS(setups),
+       STRUCT(setup, open_setup), STRUCT(failure, failure));
 
 struct final_state final_state_empty(void)
 {
@@ -43,6 +43,8 @@ void final_state_move_times(struct final_state *final,
         &final->failure.time};
     for (size_t i = 0; i < COUNT_OF(times); i++)
         *times[i] = *times[i] == UNKNOWN ? UNKNOWN : move(context, *times[i]);
+    VEC_EACH (end, final->work_ends)
+        *end = move(context, *end);
     VEC_EACH (call, final->open_calls) {
         call->entered = move(context, call->entered);
         call->failed_at = call->failed_at == UNKNOWN ? UNKNOWN : move(context, call->failed_at);
@@ -56,6 +58,7 @@ void final_state_free(struct final_state *final)
     free(final->failure.exception);
     free(final->failure.message);
     VEC_FREE(final->open_calls);
+    VEC_FREE(final->work_ends);
     VEC_FREE(final->setups);
     VEC_FREE(final->setup.members);
 }

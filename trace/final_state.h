@@ -71,6 +71,7 @@ struct final_state {
         *range; /* the name of that SPAN_NAMED, or else of the innermost open NVTX range; or NULL */
     char *stuck_kernel; /* the first that a forced flush found unfinished, unless NCCL's; or NULL */
     VEC(struct open_call) open_calls;
+    int64_vec work_ends; /* of some batches and passes, as heartbeats tell them at any detail */
 
     int64_t pid;       /* 0 if unknown */
     int64_t started;   /* its file, which may be long before its window */

@@ -143,6 +143,8 @@ struct interval stillness_of_rank(const struct rank_summary *summary, struct int
     add_calls(&signs, summary);
     VEC_EACH (batch, summary->activity.input)
         add_sign(&signs, batch->end);
+    VEC_EACH (end, summary->final.work_ends)
+        add_sign(&signs, *end);
     add_moves(&signs, &summary->stacks);
     add_io(&signs, summary);
     return longest_gap(&signs, still_runs, 1);

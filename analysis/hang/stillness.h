@@ -9,7 +9,7 @@
 struct interval stillness_of_calls(const struct rank_summary *summary, struct interval span,
                                    bool still_runs);
 
-/* The same, but batches from its loader, a stack that moves, and reading or writing count as work
+/* The same, but batches, passes, a stack that moves, and reading or writing count as work
  * too. In a job that has ended, a part counts only if it outlasts the clean-up that follows it. */
 struct interval stillness_of_rank(const struct rank_summary *summary, struct interval span,
                                   bool still_runs);

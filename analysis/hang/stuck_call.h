@@ -56,6 +56,12 @@ struct stuck_call {
 
 typedef VEC(struct stuck_call) stuck_call_vec;
 
+struct stray_send {
+    int sender;
+    const struct group *group; /* NULL if it is that of the receive */
+    int64_t tag, bytes;
+};
+
 struct stuck_search {
     const struct job *job; /* with its times on one clock */
     bool still_runs;
@@ -67,6 +73,10 @@ struct stuck_search {
 void stuck_collectives_find(struct stuck_search *search);
 void stuck_messages_find(struct stuck_search *search);
 void stuck_setups_find(struct stuck_search *search);
+
+/* For a receive whose sender is absent: the first of that rank's last sends to the waiter that have
+ * another tag or group, and no receive. False if there is none. */
+bool stuck_message_find_stray(const struct stuck_call *stuck, struct stray_send *stray);
 
 /* Takes over the call's members, and keeps it if its `waited` is long enough. */
 void stuck_search_offer(struct stuck_search *search, struct stuck_call *call);

@@ -5,6 +5,7 @@
 #define ANY (-1)
 /* Of one rank. In an exchange with more peers than this, a few tell as much as all. */
 #define MAX_STUCK_ROUTES 64
+#define MAX_STRAY_SENDS 64
 
 struct route {
     uint64_t group;
@@ -44,12 +45,17 @@ static bool names_peer(const struct open_call *call)
            call->progress != PROGRESS_FINISHED;
 }
 
+/* Groups with different members may share a name. A route's ends tell most of those apart. */
+static uint64_t key_of(const struct rank_summary *summary, size_t index)
+{
+    const struct group *group = &summary->groups.items[index];
+    return text_hash(text_of(group->named ? group->name : ""), (uint64_t)group->size);
+}
+
 static struct route route_of(const struct rank_summary *summary, const struct open_call *call)
 {
-    const struct group *group = &summary->groups.items[call->group];
-    /* Groups with different members may share a name. Their ends tell most of those apart. */
-    uint64_t key = text_hash(text_of(group->named ? group->name : ""), (uint64_t)group->size);
-    return (struct route){key, is_receive(call) ? call->peer : summary->rank,
+    return (struct route){key_of(summary, call->group),
+                          is_receive(call) ? call->peer : summary->rank,
                           is_receive(call) ? summary->rank : call->peer, call->tag};
 }
 
@@ -212,4 +218,77 @@ void stuck_messages_find(struct stuck_search *search)
     VEC_FREE(messages.routes);
     names_free(&messages.route_keys);
     names_free(&messages.group_keys);
+}
+
+/* Whether the receiver has got that send, has asked for it, or could have done so unrecorded. */
+static bool may_be_received(const struct rank_summary *sender, const struct call *send,
+                            const struct rank_summary *receiver)
+{
+    const struct final_state *final = &receiver->final;
+    uint64_t group = key_of(sender, send->group);
+    if (max64(max64(final->last_loss, final->last_pause), final->earlier_progress) >= send->issued)
+        return true;
+    VEC_EACH (call, final->open_calls)
+        if (names_peer(call) && is_receive(call) && key_of(receiver, call->group) == group &&
+            (call->peer == ANY || call->peer == sender->rank) &&
+            (call->tag == ANY || call->tag == send->tag))
+            return true;
+    VEC_EACH (call, receiver->p2p)
+        if (call->flags & CALL_RECEIVES && call->peer == sender->rank && call->tag == send->tag &&
+            (call->sequence != UNKNOWN && send->sequence != UNKNOWN
+                 ? call->sequence >= send->sequence
+                 : call->end >= send->issued - SECOND) &&
+            key_of(receiver, call->group) == group)
+            return true;
+    return false;
+}
+
+static int by_issue(const void *a, const void *b)
+{
+    return COMPARE(((const struct call *)a)->issued, ((const struct call *)b)->issued);
+}
+
+/* The last ones that the host has finished, and those that it has only posted. */
+static call_vec last_sends(const struct rank_summary *sender, int receiver)
+{
+    call_vec sends = {0};
+    for (size_t i = sender->p2p.count; i-- && sends.count < MAX_STRAY_SENDS;) {
+        const struct call *call = &sender->p2p.items[i];
+        if (call->flags & CALL_SENDS && call->flags & CALL_NAMES_PEER && call->peer == receiver)
+            VEC_PUSH(sends, *call);
+    }
+    VEC_EACH (call, sender->final.open_calls)
+        if (names_peer(call) && !is_receive(call) && call->peer == receiver)
+            VEC_PUSH(sends, (struct call){.issued = call->entered,
+                                          .bytes = call->bytes,
+                                          .sequence = call->sequence,
+                                          .group = (unsigned)call->group,
+                                          .tag = call->tag});
+    VEC_KEEP(send, sends, send->tag >= 0 && !sender->groups.items[send->group].on_device);
+    VEC_SORT(sends, by_issue);
+    return sends;
+}
+
+bool stuck_message_find_stray(const struct stuck_call *stuck, struct stray_send *stray)
+{
+    if (stuck->kind != STUCK_MESSAGE || stuck->needs_any || stuck->members.count != 2)
+        return false;
+    const struct hang_member *waiter = stuck_call_waiter(stuck);
+    const struct hang_member *peer = &stuck->members.items[waiter == stuck->members.items];
+    if (!is_receive(waiter->call) || peer->state != MEMBER_ABSENT)
+        return false;
+    call_vec sends = last_sends(peer->summary, waiter->rank);
+    size_t count = 0;
+    for (; count < sends.count && count < MAX_STRAY_SENDS; count++) {
+        const struct call *send = &sends.items[sends.count - 1 - count];
+        if (may_be_received(peer->summary, send, waiter->summary))
+            break;
+        bool shares_group =
+            key_of(peer->summary, send->group) == key_of(waiter->summary, waiter->call->group);
+        *stray = (struct stray_send){
+            peer->rank, shares_group ? NULL : &peer->summary->groups.items[send->group], send->tag,
+            send->bytes};
+    }
+    VEC_FREE(sends);
+    return count > 0;
 }

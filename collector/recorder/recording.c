@@ -14,6 +14,8 @@
 /* So that a SIGKILL to everything costs less than a second. */
 #define FLUSH_INTERVAL (400 * MILLISECOND)
 #define HEARTBEAT_INTERVAL SECOND
+/* While batches and passes are all that a rank does, as in an evaluation at light detail. */
+#define WORK_INTERVAL (200 * MILLISECOND)
 #define BUSY_PAUSE_MS 1
 #define CALM_PAUSE_MS 25
 #define LONGEST_PAUSE_MS 200
@@ -288,6 +290,13 @@ void recording_assume_rank(struct recording *recording, struct job_key key)
             identity_assume_rank(&recording->writer.identity, &recording->key));
 }
 
+/* The end of a batch or pass that no heartbeat has told of, or 0. */
+static int64_t untold_work(const struct recording *recording)
+{
+    int64_t work = recording->reader.ring ? recording->reader.ring->last_work : 0;
+    return work > 0 && work != recording->told_work ? work : 0;
+}
+
 /* With what the rank is doing, which is all that there is to know of one that is stuck. */
 static void write_heartbeat(struct recording *recording, int64_t now)
 {
@@ -310,8 +319,14 @@ static void write_heartbeat(struct recording *recording, int64_t now)
             beat.fields[HEARTBEAT_SPAN_NAME] = kind == SPAN_NAMED ? ring->open_span_name : 0;
         }
     }
+    int64_t work = untold_work(recording);
+    if (work) {
+        beat.fields[HEARTBEAT_WORK_AGE] =
+            max64(now - recording->to_file_time - work, 0) / MILLISECOND + 1;
+        recording->told_work = work;
+        recording->work_told_at = now;
+    }
     rank_writer_add(&recording->writer, &beat);
-    recording->last_heartbeat = now;
 }
 
 static bool is_attached(const struct recording *recording)
@@ -371,9 +386,13 @@ int recording_advance(struct recording *recording)
         watch_for_death(recording, now);
     if (now - recording->last_heartbeat >= HEARTBEAT_INTERVAL) {
         write_heartbeat(recording, now);
+        recording->last_heartbeat = now;
         if (!recording->died)
             end_watch_count_oom_kills(&recording->end);
         device_log_write_totals(&recording->device_log);
+    } else if (untold_work(recording) && now - recording->work_told_at >= WORK_INTERVAL &&
+               monotonic_ns() - recording->last_progress >= WORK_INTERVAL) {
+        write_heartbeat(recording, now);
     }
     if (now - recording->last_flush >= FLUSH_INTERVAL) {
         rank_writer_flush(&recording->writer, now);

@@ -60,10 +60,19 @@ bool phase_begin(enum span_kind kind)
     return true;
 }
 
+/* Light detail drops most of these spans, so the heartbeat tells that the loop goes on. */
+static void note_work(enum span_kind kind)
+{
+    struct ring *ring = session_ring;
+    if (ring && kind <= SPAN_OPTIMIZER && phase_thread_trains())
+        atomic_store_explicit(&ring->last_work, last_end, memory_order_relaxed);
+}
+
 void phase_end(enum span_kind kind)
 {
     last_cpu_end = cpu_time();
     last_end = monotonic_ns();
+    note_work(kind);
     saw_forward = kind == SPAN_FORWARD || (saw_forward && kind != SPAN_OPTIMIZER);
     emit_phase(
         kind, starts[kind], last_end,

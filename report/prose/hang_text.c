@@ -80,6 +80,21 @@ static void describe_all_inside(FILE *out, const struct stuck_call *call)
           out);
 }
 
+static bool describe_stray_send(FILE *out, const struct stuck_call *call)
+{
+    struct stray_send stray;
+    if (!stuck_message_find_stray(call, &stray))
+        return false;
+    fprintf(out, "Rank %d sent rank %d a message with tag %" PRId64, stray.sender,
+            stuck_call_waiter(call)->rank, stray.tag);
+    if (stray.group)
+        fprintf(out, " in %s", stray.group->name);
+    put_size(out, stray.bytes);
+    fprintf(out, ", for which no receive is recorded. Check their %s.\n",
+            stray.group ? "groups" : "tags");
+    return true;
+}
+
 static void describe_states(FILE *out, const struct hang *hang)
 {
     const struct stuck_call *root = hang_root(hang);
@@ -100,6 +115,7 @@ static void describe_states(FILE *out, const struct hang *hang)
             other_states++;
         }
     }
+    describe_stray_send(out, root);
     if (root->unidentified && root->kind == STUCK_MESSAGE)
         fputs("The file does not say which rank is at the other end.\n", out);
     else if (root->unidentified)
@@ -130,7 +146,7 @@ static void advise_on_cycle(FILE *out, const struct hang *hang)
         fputs("Do all ranks make their groups and collectives in one order?\n", out);
     } else if (messages == hang->blame.cycle.count) {
         fputs("Check the order, peers and tags of their sends and receives.\n", out);
-    } else if (messages == 1 && !message->needs_any &&
+    } else if (messages == 1 && !message->needs_any && !describe_stray_send(out, message) &&
                MEMBER_TEXT_WHERE(out, "Did r", message, member, member_is_absent(member))) {
         fprintf(out, " skip a %s?\n",
                 stuck_call_waiter(message)->call->flags & CALL_RECEIVES ? "send" : "receive");
@@ -277,6 +293,26 @@ static void describe_silence(FILE *out, const struct job *job, const struct hang
     }
 }
 
+/* The kernel counts no process's bytes in send(), so a slow upload looks like a stuck one. */
+static void warn_of_uploads(FILE *out, const struct job *job, const struct hang *hang)
+{
+    if (hang->status < HANG_NOT_YET || hang->outlasted_timeout || hang->blame.cycle.count)
+        return;
+    int_vec ranks = {0};
+    VEC_EACH (summary, job->ranks) {
+        const struct final_state *final = &summary->final;
+        if (final->phase == SPAN_CHECKPOINT && !rank_is_stopped(summary) &&
+            final->is_running == hang->still_runs &&
+            (hang_root(hang)->kind == STUCK_OUTSIDE || lists(&hang->blame.culprits, summary->rank)))
+            VEC_PUSH(ranks, summary->rank);
+    }
+    if (member_text_ranks(out, "R", &ranks))
+        fprintf(out,
+                " may %s uploading the checkpoint: bytes sent to a socket are not always seen.\n",
+                hang->still_runs ? "still be" : "still have been");
+    VEC_FREE(ranks);
+}
+
 void hang_text_write(FILE *out, const struct job *job, const struct hang *hang, size_t stack_groups)
 {
     if (hang_root(hang)->kind == STUCK_OUTSIDE)
@@ -285,5 +321,6 @@ void hang_text_write(FILE *out, const struct job *job, const struct hang *hang, 
         describe_work(out, job, hang);
     else
         describe_call(out, hang);
+    warn_of_uploads(out, job, hang);
     stack_text_groups(out, &hang->stacks, hang->still_runs, stack_groups);
 }

@@ -79,6 +79,28 @@ class HangRules(Case):
     def remove(self, rank):
         self.ranks.remove(rank)
 
+    def test_batches_that_only_heartbeats_tell_of_are_work(self):
+        for until, hung in ((30, False), (10, True)):
+            rank = self.two_wait()
+            for second in range(2, 31):
+                rank.add(HEARTBEAT, second, 0, 0, 0, 0, 0, 21 if second <= until else 0)
+            self.assertEqual(bool(self.judge(end=30.5)), hung)
+            self.assertEqual("which was still working" in self.summary, not hung)
+
+    def test_a_still_rank_in_a_checkpoint_may_be_uploading(self):
+        checkpoint, evaluation = 7, 8
+        for phase, state, said in (
+            (checkpoint, "S", 1),
+            (checkpoint, "T", 0),
+            (evaluation, "S", 0),
+        ):
+            self.two_wait()
+            for rank in self.ranks:
+                rank.add(HEARTBEAT, 70, 0)
+            self.ranks[1].add(HEARTBEAT, 70, 0, phase, 68_000, ord(state))
+            self.assertEqual(self.judge(fresh=True)["culprit_ranks"], [1])
+            self.assertEqual(self.summary.count("Rank 1 may still be uploading"), said)
+
     def test_a_lost_exit_is_no_hang(self):
         for rank in self.job():
             rank.call(10, 1.1)

@@ -177,6 +177,42 @@ TEST(a_rank_that_skips_the_making_of_a_group_deadlocks)
     clear();
 }
 
+static void finished_message(int rank, unsigned flag, int64_t tag, int64_t sequence)
+{
+    job.ranks.items[rank].groups.items[WORLD].on_device = false;
+    VEC_PUSH(job.ranks.items[rank].p2p, (struct call){.start = ENTERED - SECOND + sequence,
+                                                      .issued = ENTERED - SECOND + sequence,
+                                                      .end = ENTERED,
+                                                      .sequence = sequence,
+                                                      .peer = !rank,
+                                                      .op = OP_SEND_RECV,
+                                                      .flags = flag | CALL_NAMES_PEER,
+                                                      .tag = tag});
+}
+
+static int64_t stray_tag(void)
+{
+    struct stray_send stray;
+    assert_int_equal(find(), HANG_FOUND);
+    return stuck_message_find_stray(hang_root(&hang), &stray) ? stray.tag : -1;
+}
+
+TEST(a_send_with_another_tag_is_found_unless_it_may_have_been_received)
+{
+    begin(2, 2);
+    message(0, CALL_RECEIVES, 1)->tag = 8;
+    finished_message(1, CALL_SENDS, 7, 0);
+    assert_int_equal(stray_tag(), 7);
+    finished_message(0, CALL_RECEIVES, 7, 0);
+    assert_int_equal(stray_tag(), -1);
+    finished_message(1, CALL_SENDS, 7, 1);
+    finished_message(1, CALL_SENDS, 9, 2);
+    assert_int_equal(stray_tag(), 7);
+    final_of(0)->last_loss = ENTERED - MILLISECOND;
+    assert_int_equal(stray_tag(), -1);
+    clear();
+}
+
 RUN_TESTS(cmocka_unit_test(the_victim_of_a_missing_send_is_not_the_culprit),
           cmocka_unit_test(a_deadlock_holds_only_the_ranks_of_its_cycle),
           cmocka_unit_test(a_ring_of_any_length_is_followed),
@@ -190,4 +226,5 @@ RUN_TESTS(cmocka_unit_test(the_victim_of_a_missing_send_is_not_the_culprit),
           cmocka_unit_test(a_stopped_process_is_the_culprit_even_inside_the_call),
           cmocka_unit_test(a_rank_inside_a_call_that_its_peers_finished_is_the_culprit),
           cmocka_unit_test(a_rank_that_never_joins_holds_up_the_start),
-          cmocka_unit_test(a_rank_that_skips_the_making_of_a_group_deadlocks))
+          cmocka_unit_test(a_rank_that_skips_the_making_of_a_group_deadlocks),
+          cmocka_unit_test(a_send_with_another_tag_is_found_unless_it_may_have_been_received))

@@ -77,6 +77,9 @@ static void take_heartbeat(struct reading *reading, const struct record *record)
     final->phase = in_phase ? (int)fields[HEARTBEAT_PHASE] - 1 : -1;
     final->phase_start = in_phase ? record->time - age * MILLISECOND : UNKNOWN;
     reading->open_span_name = fields[HEARTBEAT_SPAN_NAME];
+    int64_t work_age = min64(fields[HEARTBEAT_WORK_AGE], MAX_DURATION / MILLISECOND);
+    if (work_age > 0 && rank_events_wants(&reading->events, record->time, false))
+        VEC_PUSH(final->work_ends, record->time - (work_age - 1) * MILLISECOND);
     if (fields[HEARTBEAT_STATE] && fields[HEARTBEAT_STATE] != 'Z')
         final->process_state = (char)fields[HEARTBEAT_STATE];
     reading->wall_offset = min64(max64(fields[HEARTBEAT_WALL_OFFSET], -MAX_TIME), MAX_TIME);

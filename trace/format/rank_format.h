@@ -145,6 +145,7 @@ enum {
     HEARTBEAT_PHASE_AGE,   /* in milliseconds */
     HEARTBEAT_STATE,       /* the process's letter in /proc, such as 'T' when stopped; or 0 */
     HEARTBEAT_SPAN_NAME,   /* the id of the name, in a SPAN_NAMED */
+    HEARTBEAT_WORK_AGE,    /* milliseconds since a batch or pass ended, plus 1; 0 for no new one */
     HEARTBEAT_FIELDS
 };
 enum {
