@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import re
 import sys
 import traceback
 from typing import Any
@@ -22,24 +23,66 @@ def piece(text: object, longest: int = LONGEST_NAME) -> bytes:
     return str(text)[:longest].replace("\0", "?").encode(errors="replace") + b"\0"
 
 
-def describe(error: BaseException) -> bytes:
+def split_message(error: BaseException) -> tuple[str, list[tuple[str, ...]]]:
+    """The message on one line, and the (file, function, line) of a traceback that it quotes.
+
+    That is how an error comes over from a worker. The quoted source lines are dropped.
+    """
     try:
-        message = str(error)
+        text = str(error)
     except Exception:
-        message = ""
-    head = piece(type(error).__name__) + piece(" ".join(message.split()), LONGEST_MESSAGE)
+        return "", []
+    preamble, *quoted = re.split(
+        r"(?:Exception Group )?Traceback \(most recent call last\):\n", text
+    )
+    if not quoted:
+        return " ".join(text.split()), []
+    # The last of a chain is the one that was raised. A group's members are drawn in a box.
+    last = re.sub(r"(?m)^ +(\| |\+-.*)", "", quoted[-1])
+    frames = re.findall(r'(?m)^  File "(.*)", line (\d+), in (.*)$', last)
+    raised = re.sub(r"\A(  .*\n?)*", "", last)
+    wrapper = re.match(r"Caught (\w+) (.*)\.\nOriginal ", preamble)  # PyTorch's ExceptionWrapper
+    if wrapper:
+        if wrapper[1] == type(error).__name__:
+            raised = re.sub(rf"\A[\w.<>]*\b{wrapper[1]}\b:?", "", raised)
+        preamble, raised = "", f"{raised} ({wrapper[2]})"
+    return " ".join(f"{preamble} {raised}".split()), [(f, name, line) for f, line, name in frames]
+
+
+def explain(error: BaseException) -> tuple[str, list[tuple[str, ...]]]:
+    """Like split_message, with what the error was raised from."""
+    message, frames = split_message(error)
+    cause = error.__cause__
+    for _ in range(LONGEST_CHAIN):
+        if cause is None:
+            break
+        name, (more, quoted) = type(cause).__name__, split_message(cause)
+        if name.endswith("RemoteTraceback"):  # A process pool's copy of this same error.
+            frames = frames or quoted
+        elif more not in message:
+            message = f"{message} (caused by {name}: {more})".lstrip()
+        cause = cause.__cause__
+    return message, frames
+
+
+def describe(error: BaseException) -> bytes:
+    message, quoted = explain(error)
+    head = piece(type(error).__name__) + piece(message, LONGEST_MESSAGE)
     frames = list(traceback.walk_tb(error.__traceback__))
     # One that is still on its way up has not passed the outer frames yet.
     if frames and frames[0][0].f_back:
         frames[:0] = reversed(list(traceback.walk_stack(frames[0][0].f_back)))
+    own = [
+        (frame.f_code.co_filename, frame.f_code.co_name, str(line or 0))
+        for frame, line in frames
+        if not frame.f_globals.get("__name__", "").startswith("_ddptrace")
+    ]
     text = b""
-    for frame, line in reversed(frames):
-        code = frame.f_code
-        more = piece(code.co_filename) + piece(code.co_name) + piece(line or 0)
+    for place in reversed([*own, *quoted]):
+        more = b"".join(map(piece, place))
         if len(head) + len(more) + len(text) > LONGEST_RECORD:
             break
-        if not frame.f_globals.get("__name__", "").startswith("_ddptrace"):
-            text = more + text
+        text = more + text
     return head + text
 
 

@@ -50,5 +50,17 @@ def forks():
     ranks[0].terminate()
 
 
+class BadData(torch.utils.data.Dataset):
+    def __len__(self):
+        return 1
+
+    def __getitem__(self, index):
+        return {}["label"]  # text of the source
+
+
+def loads():
+    list(torch.utils.data.DataLoader(BadData(), num_workers=1))
+
+
 if __name__ == "__main__":
     globals()[sys.argv[1]]()
