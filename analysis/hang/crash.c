@@ -81,7 +81,26 @@ static bool was_waiting(const struct rank_summary *summary, bool on_device)
            (!summary->steps.count || VEC_LAST(summary->steps).end < final->failure.time - SECOND);
 }
 
-static enum fate fate_of(const struct rank_summary *summary)
+/* When the last rank came to start-up; INT64_MAX if one is not seen to. */
+static int64_t last_arrival(const struct job *job)
+{
+    int64_t last = job->missing_ranks.count ? INT64_MAX : UNKNOWN;
+    VEC_EACH (summary, job->ranks)
+        if (summary->final.setup.kind == SETUP_JOIN)
+            last = max64(last, summary->final.setup.entered);
+        else if (summary->final.never_joined)
+            last = INT64_MAX;
+    return last;
+}
+
+/* Once all ranks have come, start-up takes long, and fails, for reasons of a rank's own. */
+static bool was_waiting_in_setup(const struct final_state *final, int64_t all_arrived)
+{
+    return final->setup.kind != SETUP_NONE && final->setup.entered < final->failure.time - SECOND &&
+           (final->setup.kind != SETUP_JOIN || all_arrived > final->failure.time);
+}
+
+static enum fate fate_of(const struct rank_summary *summary, int64_t all_arrived)
 {
     const struct failure *failure = &summary->final.failure;
     int signal = signal_of(failure);
@@ -107,9 +126,10 @@ static enum fate fate_of(const struct rank_summary *summary)
     /* PyTorch's watchdog aborts a rank whose collective has timed out. */
     if (signal == SIGABRT && was_waiting(summary, true))
         return FATE_TRANSPORT;
-    /* Only a signal's handler can exit from within a blocking call. */
+    /* A rank exits from within a wait by a signal's handler, or as its launcher has gone. */
+    bool waited = was_waiting(summary, false) || was_waiting_in_setup(&summary->final, all_arrived);
     if (!signal)
-        return failure->exit_status && !was_waiting(summary, false) ? FATE_OWN : FATE_KILLED;
+        return failure->exit_status && !waited ? FATE_OWN : FATE_KILLED;
     return is_fault(signal) ? FATE_OWN : FATE_KILLED;
 }
 
@@ -157,16 +177,20 @@ static bool are_alike(const struct failure *a, const struct failure *b)
            a->is_out_of_memory == b->is_out_of_memory;
 }
 
-/* If a handler made one rank exit with some status, it did the same to the others. */
+/* If a handler made one rank exit with some status, it did the same to the others; but not to one
+ * that had long left them waiting in start-up. */
 static void spread_handled_signal(struct failures *failures)
 {
-    const struct failure *handled = NULL;
+    size_t handled = NOBODY;
     for (size_t i = 0; i < failures->job->ranks.count; i++)
         if (failures->fates[i] == FATE_KILLED && failure_at(failures, i)->exit_status &&
             !signal_of(failure_at(failures, i)))
-            handled = failure_at(failures, i);
-    for (size_t i = 0; handled && i < failures->job->ranks.count; i++)
-        if (failures->fates[i] == FATE_OWN && are_alike(failure_at(failures, i), handled))
+            handled = i;
+    for (size_t i = 0; handled != NOBODY && i < failures->job->ranks.count; i++)
+        if (failures->fates[i] == FATE_OWN &&
+            are_alike(failure_at(failures, i), failure_at(failures, handled)) &&
+            !(failures->job->ranks.items[i].final.never_joined &&
+              precedes(failures, i, handled, TOGETHER)))
             failures->fates[i] = FATE_KILLED;
 }
 
@@ -227,6 +251,15 @@ static size_t choose_first(const struct failures *failures)
                : lost;
 }
 
+static bool may_follow_hang(const struct failure *failure, enum fate fate)
+{
+    if (fate == FATE_TRANSPORT)
+        return !failure->exception ||
+               HAS_ANY(failure->message, "timed out", "timeout", "communicator was abort");
+    /* Whoever finds a job stuck may well end it by one of its ranks. */
+    return fate == FATE_LOST_PEER || (fate == FATE_KILLED && signal_of(failure) != SIGKILL);
+}
+
 static void describe_first(struct crash *crash, const struct failures *failures, size_t first)
 {
     const struct failure *failure = failure_at(failures, first);
@@ -244,7 +277,8 @@ static void describe_first(struct crash *crash, const struct failures *failures,
                             failure->exception        ? failure->traceback
                             : last && failure->signal ? last->frame
                                                       : NO_FRAME,
-                            .is_of_transport = fate == FATE_TRANSPORT || fate == FATE_LOST_PEER};
+                            .is_of_transport = fate == FATE_TRANSPORT || fate == FATE_LOST_PEER,
+                            .may_follow_hang = may_follow_hang(failure, fate)};
 }
 
 static void sort_others(struct crash *crash, const struct failures *failures, size_t first)
@@ -260,8 +294,13 @@ static void sort_others(struct crash *crash, const struct failures *failures, si
             VEC_PUSH(crash->rivals, rank);
         else if (failures->fates[i] != FATE_NONE)
             VEC_PUSH(crash->followers, rank);
-        else if (crash->is_of_transport && !final->has_end && !final->is_running &&
-                 final->time <= crash->time)
+        else if (final->is_running || final->exited_cleanly)
+            continue;
+        /* A launcher may kill a recorder with its rank, before it has written the last seconds. */
+        else if (final->time >
+                 crash->time - (crash->is_of_transport || final->has_end ? 0 : TOGETHER))
+            VEC_PUSH(crash->followers, rank);
+        else if (!final->has_end)
             VEC_PUSH(crash->suspects, rank);
     }
 }
@@ -269,8 +308,9 @@ static void sort_others(struct crash *crash, const struct failures *failures, si
 struct crash crash_find(const struct job *job, const struct rank_clock *clocks)
 {
     struct failures failures = {job, clocks, xcalloc(job->ranks.count, sizeof(enum fate))};
+    int64_t all_arrived = last_arrival(job);
     VEC_EACH (summary, job->ranks)
-        failures.fates[summary - job->ranks.items] = fate_of(summary);
+        failures.fates[summary - job->ranks.items] = fate_of(summary, all_arrived);
     spread_handled_signal(&failures);
     struct crash crash = {0};
     size_t first = choose_first(&failures);
@@ -290,13 +330,7 @@ struct crash crash_find(const struct job *job, const struct rank_clock *clocks)
 
 bool crash_may_follow_hang(const struct crash *crash)
 {
-    const struct failure *failure = &crash->first->final.failure;
-    enum fate fate = fate_of(crash->first);
-    if (fate == FATE_TRANSPORT)
-        return !failure->exception ||
-               HAS_ANY(failure->message, "timed out", "timeout", "communicator was abort");
-    /* Whoever finds a job stuck may well end it by one of its ranks. */
-    return fate == FATE_LOST_PEER || (fate == FATE_KILLED && signal_of(failure) != SIGKILL);
+    return crash->may_follow_hang;
 }
 
 void crash_free(struct crash *crash)

@@ -20,11 +20,12 @@ struct crash {
     int64_t time;
     uint32_t frame;       /* the traceback, or else its last sample; or NO_FRAME */
     bool is_of_transport; /* it failed in communication, so a peer may be at fault */
+    bool may_follow_hang;
     /* Ranks, ascending. */
     int_vec alike;     /* it, and all that failed in the same way by themselves */
     int_vec rivals;    /* failed in another way, and may have been first within the clocks' error */
     int_vec followers; /* failed or were killed afterwards */
-    int_vec suspects;  /* their files stop before it lost a peer */
+    int_vec suspects;  /* their files stop before it lost a peer, or long before it failed */
 };
 
 /* `clocks` is by rank index. Free the result even if there was no crash. */

@@ -117,6 +117,10 @@ static void add_crash(cJSON *object, const struct crash *crash)
     add_int(object, "last_step",
             crash->first->steps.count ? VEC_LAST(crash->first->steps).number : UNKNOWN);
     add_stack(object, &crash->first->stacks, crash->frame);
+    add_string(object, "stack_source",
+               !crash->frame        ? NULL
+               : failure->exception ? "traceback"
+                                    : "last_sample");
     add_ranks(object, "alike_ranks", &crash->alike);
     add_ranks(object, "simultaneous_ranks", &crash->rivals);
     add_ranks(object, "suspect_ranks", &crash->suspects);

@@ -1,6 +1,7 @@
 """A rank's file from its start, and how it joins and fails."""
 
 import json
+import os
 import signal
 import sys
 
@@ -94,9 +95,16 @@ class BeforeJoining(LifeCase):
         self.assertEqual((result["world_size"], len(self.files())), (2, 2))
 
     def test_a_rank_that_is_late_for_mpi_init(self):
-        self.start_mpirun(3, MPI_LIFE, "late")
+        job = self.start_mpirun(3, MPI_LIFE, "late")
         hang = self.live_report(lambda now: (now["hang"] or {}).get("entered_ranks") == [0, 2])
         self.assertEqual((hang["hang"]["kind"], hang["hang"]["culprit_ranks"]), ("start_up", [1]))
+        # One that gives up there is a victim, and was captured.
+        os.kill(int(job.stdout.readline()), signal.SIGUSR1)
+        self.assertNotIn("nothing was captured", job.communicate(timeout=60)[1])
+        result = report(self.out)
+        self.assertEqual(
+            (result["crash"], (result["hang"] or result["waiting"])["culprit_ranks"]), (None, [1])
+        )
 
     def test_groups_are_compared_between_ranks_that_made_different_ones(self):
         self.start_mpirun(3, MPI_LIFE, "skips")
@@ -168,6 +176,13 @@ class Failures(LifeCase):
         crash = self.assert_crash(1, "ValueError", "bad_batch")
         self.assertEqual(crash["message"], ("bad batch " + "x" * 1000)[:1000])
         self.assertEqual(len(self.files()), 2)
+
+    def test_an_exception_in_a_loaders_worker(self):
+        run(*self.record(TORCH_PYTHON, TORCH_LIFE, "loads"), status=1)
+        crash = self.assert_crash(0, "KeyError", "__getitem__")
+        self.assertEqual(crash["message"], "'label' (in DataLoader worker process 0)")
+        self.assertEqual(crash["stack_source"], "traceback")
+        self.assertIn("loads", [frame["function"] for frame in crash["frames"]])
 
     def test_an_exception_that_spawn_catches(self):
         run(*self.record(TORCH_PYTHON, TORCH_LIFE, "spawns", self.folder / "store"), status=1)

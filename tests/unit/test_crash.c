@@ -169,7 +169,62 @@ TEST(a_lost_peer_is_one_that_left_early_or_that_has_no_file)
     }
 }
 
-RUN_TESTS(cmocka_unit_test(a_mismatch_is_blamed_on_its_minority_whichever_rank_aborts),
+static void join(int rank, int64_t time)
+{
+    final_of(rank)->setup = (struct open_setup){SETUP_JOIN, time, UNKNOWN, .size = job.world_size};
+}
+
+/* Ranks 0 and 2 exit with 1 inside start-up, which rank 1 has not come to. */
+static void leave_start_up(void)
+{
+    begin(3, 3);
+    for (int rank = 0; rank < 3; rank++)
+        final_of(rank)->never_joined = true;
+    for (int rank = 0; rank < 3; rank += 2) {
+        join(rank, ENTERED);
+        end(rank, END - rank * MILLISECOND, 0, 1);
+    }
+}
+
+TEST(ranks_that_exit_while_they_wait_in_start_up_are_victims)
+{
+    leave_start_up();
+    assert_int_equal(find(), HANG_FOUND);
+    assert_ranks(&hang.blame.culprits, "1");
+    assert_null(crash.first);
+    clear();
+}
+
+TEST(start_up_can_still_crash)
+{
+    leave_start_up();
+    end(1, ENTERED, 0, 1);
+    assert_crash(1, CRASH_EXIT, "0, 2");
+    join(1, ENTERED);
+    end(1, END + SECOND, SIGTERM, 0);
+    assert_crash(2, CRASH_EXIT, "1");
+    clear();
+}
+
+TEST(a_rank_whose_recorder_died_with_it_is_not_left_out)
+{
+    begin(5, 5);
+    end(0, FAILED, SIGSEGV, 0);
+    const int64_t stops[] = {FAILED + SECOND, FAILED - SECOND, FAILED - 60 * SECOND};
+    for (int rank = 1; rank <= 3; rank++) {
+        final_of(rank)->has_end = false;
+        final_of(rank)->time = stops[rank - 1];
+    }
+    final_of(4)->exited_cleanly = true;
+    assert_crash(0, CRASH_SIGNAL, "1, 2");
+    assert_ranks(&crash.suspects, "3");
+    clear();
+}
+
+RUN_TESTS(cmocka_unit_test(ranks_that_exit_while_they_wait_in_start_up_are_victims),
+          cmocka_unit_test(start_up_can_still_crash),
+          cmocka_unit_test(a_rank_whose_recorder_died_with_it_is_not_left_out),
+          cmocka_unit_test(a_mismatch_is_blamed_on_its_minority_whichever_rank_aborts),
           cmocka_unit_test(an_exception_is_no_hang_and_its_victims_are_not_blamed),
           cmocka_unit_test(ranks_that_are_left_waiting_for_it_do_hang),
           cmocka_unit_test(a_download_that_fails_is_not_a_lost_peer),
