@@ -281,6 +281,13 @@ static void describe_first(struct crash *crash, const struct failures *failures,
                             .may_follow_hang = may_follow_hang(failure, fate)};
 }
 
+/* A launcher may kill a recorder with its rank, before it has written the last seconds. */
+static bool stops_with(const struct crash *crash, const struct final_state *final)
+{
+    int64_t unwritten = crash->is_of_transport || final->has_end ? 0 : TOGETHER;
+    return !final->is_running && !final->exited_cleanly && final->time > crash->time - unwritten;
+}
+
 static void sort_others(struct crash *crash, const struct failures *failures, size_t first)
 {
     for (size_t i = 0; i < failures->job->ranks.count; i++) {
@@ -292,15 +299,9 @@ static void sort_others(struct crash *crash, const struct failures *failures, si
             VEC_PUSH(crash->alike, rank);
         else if (is_peer && failures->fates[i] == FATE_OWN && !precedes(failures, first, i, 0))
             VEC_PUSH(crash->rivals, rank);
-        else if (failures->fates[i] != FATE_NONE)
+        else if (failures->fates[i] != FATE_NONE || stops_with(crash, final))
             VEC_PUSH(crash->followers, rank);
-        else if (final->is_running || final->exited_cleanly)
-            continue;
-        /* A launcher may kill a recorder with its rank, before it has written the last seconds. */
-        else if (final->time >
-                 crash->time - (crash->is_of_transport || final->has_end ? 0 : TOGETHER))
-            VEC_PUSH(crash->followers, rank);
-        else if (!final->has_end)
+        else if (!final->has_end && !final->is_running)
             VEC_PUSH(crash->suspects, rank);
     }
 }
