@@ -26,9 +26,7 @@ Report = dict[str, Any]
 class Truth(NamedTuple):
     outcome: str  # "hang", "crash", "mismatch", or "working" for a wait that is no hang
     ranks: list[int]  # the culprits, or the rank that fails
-    function: Optional[str] = (
-        None  # in which one of them stands; with none, in which all do
-    )
+    function: Optional[str] = None  # in which one of them stands; with none, in which all do
     detail: Union[str, int, None] = None  # the hang's kind, or the exception or signal
     ends_by_itself: bool = False
 
