@@ -67,14 +67,19 @@ class OfEachVersion:
         def latest():
             return {sample.thread: sample for sample in self.stacks().samples}
 
+        is_free_threaded = self.version.endswith("t")
+
+        # A thread's last sample may be from its start, when it held the GIL, for up to a second.
         def agrees():
             others = {str(tid): as_lists(s) for tid, s in latest().items() if tid != job["pid"]}
-            return others == job["stacks"] and len(self.stacks().inside("holding")) > 2
+            flags = {tid: sample.flags for tid, sample in latest().items() if sample.flags}
+            return (
+                others == job["stacks"]
+                and flags == {job["pid"]: MAIN if is_free_threaded else MAIN | GIL}
+                and len(self.stacks().inside("holding")) > 2
+            )
 
         wait_until(agrees, latest)
-        is_free_threaded = self.version.endswith("t")
-        flags = {tid: sample.flags for tid, sample in latest().items() if sample.flags}
-        self.assertEqual(flags, {job["pid"]: MAIN if is_free_threaded else MAIN | GIL})
         if not is_free_threaded:  # which py-spy cannot read
             self.assert_py_spy_agrees(job["pid"], latest().values())
         self.assertEqual(self.end().notes, [])
