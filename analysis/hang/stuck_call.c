@@ -137,13 +137,23 @@ struct hang_member member_inside(const struct rank_summary *summary, const struc
                                 call->root,    .signature = -1};
 }
 
+/* By an error, or by exiting from within the call, as when its launcher has gone; or UNKNOWN. */
+static int64_t gave_up_at(const struct hang_member *member)
+{
+    const struct failure *failure = &member->summary->final.failure;
+    bool exited =
+        failure->exit_status && !failure->exception && (!member->call || member->call->blocks);
+    return member->failed_at == UNKNOWN && exited ? failure->time : member->failed_at;
+}
+
 void stuck_call_mark_too_late(struct stuck_call *call)
 {
     int64_t timed_out = INT64_MAX;
-    VEC_EACH (member, call->members)
-        if (member_is_waiting(member) && member->failed_at != UNKNOWN &&
-            member->failed_at - member->entered > SECOND)
-            timed_out = min64(timed_out, member->failed_at);
+    VEC_EACH (member, call->members) {
+        int64_t left = member_is_waiting(member) ? gave_up_at(member) : UNKNOWN;
+        if (left != UNKNOWN && left - member->entered > SECOND)
+            timed_out = min64(timed_out, left);
+    }
     VEC_EACH (member, call->members)
         if (member->entered > timed_out)
             member->state = MEMBER_ABSENT;

@@ -192,6 +192,11 @@ TEST(ranks_that_exit_while_they_wait_in_start_up_are_victims)
     assert_int_equal(find(), HANG_FOUND);
     assert_ranks(&hang.blame.culprits, "1");
     assert_null(crash.first);
+    join(1, END + 10 * SECOND);
+    end(1, END + 10 * SECOND, SIGPIPE, 0);
+    assert_int_equal(find(), HANG_FOUND);
+    assert_ranks(&hang.blame.culprits, "1");
+    assert_null(crash.first);
     clear();
 }
 
