@@ -248,6 +248,9 @@ struct where where_find(const struct time_side sides[BOTH_SIDES], enum threads t
         return where;
     struct places places = places_make(tree);
     set_scale(&places, where.is_compared ? excess : 0);
+    /* Workers with less to do idle, which the tree leaves out. */
+    if (threads == THREADS_WORKERS)
+        places.usual_time = tree->all.time[SIDE_OWN];
     count(&places, NULL);
     const struct place *place = innermost_standing_out(&places, OWNER_USER);
     const struct place *call = place ? NULL : outermost_call(&places, 0);

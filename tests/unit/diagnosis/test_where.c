@@ -262,6 +262,15 @@ TEST(no_rank_is_blamed_where_all_loaders_are_at_their_limit)
     expect_place(sim, expect_findings(sim, "slow_rank"), "/job/data.py:12 __getitem__ -");
 }
 
+TEST(a_worker_is_slow_in_the_line_that_is_all_its_peers_do_too)
+{
+    struct step_job *sim =
+        with_peers_workers_in(FORKED FETCH PYTHON "multiprocessing/queues.py:2 get");
+    sim->ranks[0].host = sim->job.ranks.items->steps.items[5].start;
+    sample(sim, 0, 4 * PERIOD, FETCHING, STACK_IS_MAIN | STACK_OF_WORKER);
+    expect_place(sim, expect_findings(sim, "slow_rank"), "/job/data.py:12 __getitem__ -");
+}
+
 TEST(the_thread_that_holds_the_gil_is_named_for_the_one_that_waits)
 {
     struct step_job *sim = step_job_make(4);
@@ -496,6 +505,7 @@ RUN_TESTS(cmocka_unit_test(the_innermost_line_of_the_user_is_named_with_the_call
           cmocka_unit_test(ranks_that_are_late_by_turns_have_their_line_too),
           cmocka_unit_test(a_rank_that_waits_for_its_workers_is_slow_where_they_are),
           cmocka_unit_test(no_rank_is_blamed_where_all_loaders_are_at_their_limit),
+          cmocka_unit_test(a_worker_is_slow_in_the_line_that_is_all_its_peers_do_too),
           cmocka_unit_test(the_thread_that_holds_the_gil_is_named_for_the_one_that_waits),
           cmocka_unit_test(a_wait_for_the_gpu_that_is_not_recorded_hides_no_line),
           cmocka_unit_test(a_pause_in_steps_that_were_not_sampled_is_found_by_its_stacks),
