@@ -7,9 +7,9 @@ from gpusim import plain_job, simulate, slow
 from harness import Case, ddptrace, report
 from rank_files import BROADCAST, HEARTBEAT, RankFile
 
-MAIN = ("/work/train.py", "main", 50)
+MAIN = ("/job/train.py", "main", 50)
 HOOK = ("/usr/share/ddptrace/_ddptrace_torch.py", "timed", 9)
-LOCKED = (MAIN, HOOK, ("/work/train.py", "load", 12), ("/usr/lib/python3.12/queue.py", "get", 171))
+LOCKED = (MAIN, HOOK, ("/job/train.py", "load", 12), ("/usr/lib/python3.12/queue.py", "get", 171))
 REDUCING = (MAIN, ("/venv/site-packages/torch/distributed/c10d.py", "all_reduce", 2))
 
 
@@ -35,7 +35,7 @@ class HangViews(Case):
 
     def crashed(self, message="loss is nan"):
         first, crashing, third = self.job()
-        crashing.throw(1.2, "ValueError", message, MAIN, ("/work/train.py", "check", 7))
+        crashing.throw(1.2, "ValueError", message, MAIN, ("/job/train.py", "check", 7))
         crashing.end(3, signal=0, status=1)
         first.call(10, 1.1, 2.9, failed=1)
         first.throw(2.95, "RuntimeError", "Connection closed by peer", *REDUCING)
@@ -93,7 +93,7 @@ class HangViews(Case):
         self.addCleanup(browser.close)
         ddptrace("report", "-o", page, self.hung())
         browser.open(page)
-        self.assertEqual(browser.text("#stacks b").split(), ["load", "/work/train.py:12"])
+        self.assertEqual(browser.text("#stacks b").split(), ["load", "/job/train.py:12"])
         ddptrace("report", "-o", page, self.crashed("</script><img src=x>"))
         browser.open(page)
         self.assertEqual(browser.text("#verdict"), "crash")
