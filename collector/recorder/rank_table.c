@@ -393,7 +393,7 @@ static void close_recording(struct rank_table *table, struct recording *recordin
         recording_discard(recording);
         return;
     }
-    if (never_began && !table->any_joined && !recording->has_exception && !recording->has_setup)
+    if (never_began && !table->any_joined && !recording->has_exception && !recording->is_in_setup)
         recording_add_note(recording, why_nothing_was_captured(table->seen_libraries));
     if (slot)
         slot_use_up(slot);

@@ -189,7 +189,8 @@ static void follow_life(struct recording *recording, const struct record *record
     int kind = record->kind;
     recording->works |= kind == RECORD_GROUP || kind == RECORD_STEP || kind == RECORD_NCCL_OP;
     recording->has_exception |= kind == RECORD_EXCEPTION;
-    recording->has_setup |= kind == RECORD_SETUP;
+    if (kind == RECORD_SETUP || kind == RECORD_SETUP_END)
+        recording->is_in_setup = kind == RECORD_SETUP || record->fields[SETUP_END_FAILED];
     /* At once, since a launcher may kill everything when one rank fails. */
     if (kind == RECORD_EXCEPTION)
         recording->last_flush = 0;

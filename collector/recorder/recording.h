@@ -34,7 +34,7 @@ struct recording {
     bool is_starting;
     bool works; /* it has made a group, a collective or a step */
     bool has_exception;
-    bool has_setup; /* it has entered MPI_Init or the like, which may never return */
+    bool is_in_setup; /* it has entered MPI_Init or the like, and not come through */
     struct end_watch end;
     bool joined;   /* the process has had its chance to attach the ring */
     int memory_id; /* -1 when there is no ring */
