@@ -10,6 +10,7 @@
 #include "base/process.h"
 #include "collector/channel.h"
 #include "collector/recorder/identity.h"
+#include "trace/format/rank_format_life.h"
 
 /* So that a SIGKILL to everything costs less than a second. */
 #define FLUSH_INTERVAL (400 * MILLISECOND)
