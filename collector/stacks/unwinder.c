@@ -164,13 +164,22 @@ static void print_inlined(struct dwarf_die *unit, uint64_t address, struct sourc
     free(innermost);
 }
 
+/* With their source files, our hooks and a self-built MPI would pass for the user's code. */
+static bool is_runtime(const char *path)
+{
+    return path && (strstr(path, "/libddptrace") || strstr(path, "/libmpi") ||
+                    strstr(path, "/libopen-") || strstr(path, "/mca_") || strstr(path, "/libnccl"));
+}
+
 static void print_address(struct dwfl *session, uint64_t address)
 {
     struct dwfl_module *module = libdw.dwfl_addrmodule(session, address);
+    const char *path =
+        module ? libdw.dwfl_module_info(module, NULL, NULL, NULL, NULL, NULL, NULL, NULL) : NULL;
     uint64_t bias = 0;
     struct dwarf_die *unit = module ? libdw.dwfl_module_addrdie(module, address, &bias) : NULL;
     /* For code that has no debug info, libdw may offer that of its neighbour. */
-    bool has_info = unit && libdw.dwarf_haspc(unit, address - bias) > 0;
+    bool has_info = unit && libdw.dwarf_haspc(unit, address - bias) > 0 && !is_runtime(path);
     void *row = has_info ? libdw.dwfl_module_getsrc(module, address) : NULL;
     struct source source = {0};
     if (row) {
@@ -180,7 +189,7 @@ static void print_address(struct dwfl *session, uint64_t address)
     if (source.file)
         print_inlined(unit, address - bias, &source);
     else if (module)
-        source.file = libdw.dwfl_module_info(module, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+        source.file = path;
     /* The kernel's own module is named with the process's id, which would set ranks apart. */
     if (!source.file || source.file[0] == '[')
         source.file = source.file ? "[vdso]" : "";
