@@ -23,3 +23,5 @@ class StuckJobs(Case):
     def test_a_lock_in_c_has_its_native_stack(self):
         groups = self.check("c", "lock")["hang"]["stacks"]
         self.assertEqual([(g["ranks"], g["native"]) for g in groups], [([1], True), ([0, 2], True)])
+        for group in groups:  # and not in our hooks, which have debug info too
+            self.assertTrue(group["where"]["file"].endswith("mpi_deadlock.c"), group)
