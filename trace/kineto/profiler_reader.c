@@ -67,6 +67,13 @@ static void take_replaced_launch(void *context, const struct trace_event *event)
                                         (struct interval){event->start, launch.start});
 }
 
+static void note_python_call(struct reading *reading, const struct trace_event *event,
+                             const struct name_info *info)
+{
+    if ((info->is_python || event->role == ROLE_STEP) && !reading->summary->needs.skips_causes)
+        python_calls_add(&reading->python, event);
+}
+
 /* Returns whether the analysis uses it, and can. */
 static bool take_slice(struct reading *reading, struct trace_event *event)
 {
@@ -105,8 +112,7 @@ static bool take_slice(struct reading *reading, struct trace_event *event)
     if (info->is_p2p_operator)
         profiler_calls_add_p2p_operator(reading->calls, event);
     event->track = event_track_key(event);
-    if ((info->is_python || event->role == ROLE_STEP) && !reading->summary->needs.skips_causes)
-        python_calls_add(&reading->python, event);
+    note_python_call(reading, event, info);
     return true;
 }
 
