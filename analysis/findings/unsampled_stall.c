@@ -41,21 +41,20 @@ static struct rank_pauses pauses_of(const struct step_set *set, size_t rank_inde
     return pauses;
 }
 
+static bool is_plain_cause(const struct rank_pauses *pauses)
+{
+    return site_cause(&pauses->site, CAUSE_HOST) != CAUSE_HOST ||
+           pauses->site.where.thread == IN_OTHER_THREAD;
+}
+
 /* A rank that waits for another does so in a line in which it waits for its GPU in every step. */
 static bool may_be_the_cause(const struct rank_pauses *pauses, const struct step_set *set)
 {
     const struct where *where = &pauses->site.where;
     return where->outcome == WHERE_FOUND &&
-           (site_cause(&pauses->site, CAUSE_UNKNOWN) != CAUSE_HOST ||
-            where->thread == IN_OTHER_THREAD ||
+           (is_plain_cause(pauses) ||
             where->tally.time[SIDE_USUAL] < MIN_GAIN * (double)unjudged_usual_step(set)) &&
            !where->is_in_model;
-}
-
-static bool is_plain_cause(const struct rank_pauses *pauses)
-{
-    return site_cause(&pauses->site, CAUSE_HOST) != CAUSE_HOST ||
-           pauses->site.where.thread == IN_OTHER_THREAD;
 }
 
 /* Numbers the lines from 1, and returns how many ranks stand in each. The caller frees it. */
