@@ -10,6 +10,7 @@ import pytest
 
 from harness import (
     BUILD,
+    HYDRA,
     JOBS,
     TORCH_PYTHON,
     Case,
@@ -23,7 +24,6 @@ from harness import (
 )
 
 RING = BUILD / "tests/jobs/mpi_ring"
-HYDRA = ["mpiexec.mpich", "-hosts", "127.0.0.1", "-genv", "UCX_TLS", "self,sm"]
 needs_mpich = unittest.skipUnless(shutil.which("mpicc.mpich"), "MPICH is not installed")
 
 # How often each rank of mpi_every_message sends round the ring, by tag.

@@ -12,6 +12,7 @@ import pytest
 
 from harness import (
     BUILD,
+    HYDRA,
     JOBS,
     Case,
     column,
@@ -26,7 +27,6 @@ from harness import (
 )
 
 LOOP = BUILD / "tests/jobs/mpi_loop"
-HYDRA = ["mpiexec.mpich", "-hosts", "127.0.0.1", "-genv", "UCX_TLS", "self,sm"]
 
 # What one rank of mpi_every_collective does: (operation, bytes) and how often.
 EVERY_COLLECTIVE = {

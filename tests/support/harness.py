@@ -48,6 +48,8 @@ ENVIRONMENT = {k: v for k, v in os.environ.items() if not k.startswith(LAUNCHER_
     "UBSAN_OPTIONS": "exitcode=99:print_stacktrace=1",
 }
 
+HYDRA = ["mpiexec.mpich", "-hosts", "127.0.0.1", "-genv", "UCX_TLS", "self,sm"]
+
 needs_shared = unittest.skipUnless(TRACES.is_dir(), "../shared/traces is absent")
 
 
