@@ -8,6 +8,7 @@
 #include "trace/integrity.h"
 #include "trace/origin.h"
 #include "trace/overlaps.h"
+#include "trace/series.h"
 #include "trace/stacks.h"
 
 struct trace_source {
@@ -98,6 +99,7 @@ struct summary_needs {
     bool is_literal;     /* for a timeline: no times are corrected, and no calls inferred */
     bool finds_overlaps; /* which saves a JSON timeline one more pass */
     struct comm_patterns comm_kernels;
+    const struct piece_sink *pieces; /* see series_send; set by the process that reads */
 };
 
 /* All times are nanoseconds on the rank's own clock. trace/load/layouts.c lists every field. */

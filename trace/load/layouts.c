@@ -49,7 +49,7 @@ LAYOUT(stacks, NAMES(names), STRUCTS(frames, frame), STRUCTS(samples, stack_samp
 
 LAYOUT(comm_patterns, ARRAY(list));
 LAYOUT(summary_needs, NUMBER(skips_causes), NUMBER(is_literal), NUMBER(finds_overlaps),
-       STRUCT(comm_kernels, comm_patterns));
+       STRUCT(comm_kernels, comm_patterns), LOCAL(pieces));
 
 LAYOUT(rank_summary, NUMBER(rank), NUMBER(world_size), STRING(host), STRING(affinity),
        STRING(ending), STRUCTS(sources, trace_source), NUMBER(event_count),

@@ -18,6 +18,12 @@ struct summarize_reply {
 };
 LAYOUT(summarize_reply, STRUCTS(ranks, rank_summary), STRINGS(warnings));
 
+static void hold_piece(void *held, const struct rank_summary *summary, struct rank_summary *piece)
+{
+    (void)summary;
+    series_move(held, piece);
+}
+
 static void read_file(struct summarize_request *request, struct summarize_reply *reply)
 {
     const struct reader *reader = reader_at(request->source.reader);
@@ -26,8 +32,16 @@ static void read_file(struct summarize_request *request, struct summarize_reply 
     size_t events = 0;
     if (request->last && reader->keep_recent)
         reader->keep_recent(&request->source, request->last);
+    struct rank_summary held = {0};
+    request->needs.pieces = &(struct piece_sink){hold_piece, &held};
     bool read = reader->summarize(&request->source, &request->needs, &reply->ranks,
                                   &reply->warnings, &error);
+    if (series_size(&held) && reply->ranks.count) {
+        series_move(&held, reply->ranks.items);
+        series_move(reply->ranks.items, &held);
+        series_sort(reply->ranks.items);
+    }
+    series_free(&held);
     VEC_EACH (summary, reply->ranks)
         events += summary->event_count;
     if (read && (events || FAIL(&error, "%s: the trace holds no events", path)))
