@@ -56,7 +56,7 @@ static struct interval span_of(const struct series *series, const char *item)
     struct interval span;
     memcpy(&span.start, item + series->start, sizeof span.start);
     memcpy(&span.end, item + series->end, sizeof span.end);
-    span.end = span.end == UNKNOWN ? INT64_MAX : span.end;
+    span.end = max64(span.end, span.start);
     return span;
 }
 

@@ -31,8 +31,8 @@ void series_send(struct rank_summary *summary, struct rank_summary *piece);
 /* Moves the series of `piece` to the ends of those of `summary`. Call series_sort afterwards. */
 void series_move(struct rank_summary *summary, struct rank_summary *piece);
 
-/* Adds copies of the items that overlap `span`; a call that never ended overlaps all that follows
- * it. Call series_sort afterwards. */
+/* Adds copies of the items that overlap `span`; a call with no end counts by its start.
+ * Call series_sort afterwards. */
 void series_copy(struct rank_summary *summary, const struct rank_summary *piece,
                  struct interval span);
 
