@@ -85,15 +85,8 @@ static void list_missing_ranks(struct job *job)
     free(list);
 }
 
-static bool load_run(struct job *job, struct run *run, struct summary_needs needs,
-                     struct error *error)
+bool job_assemble(struct job *job, struct error *error)
 {
-    const struct reader *reader = reader_at(run->reader);
-    job->run_option = xstrdup(run->name);
-    job->run = run_is_identified(run) ? job->run_option : NULL;
-    job->provides = reader->provides;
-    if (!summarize_run(job, run, needs, error))
-        return false;
     if (job->ranks.count == 0)
         return FAIL(error, "none of the input files can be used");
     if (!rank_names_assign(job, error))
@@ -111,6 +104,15 @@ static bool load_run(struct job *job, struct run *run, struct summary_needs need
         p2p_groups_resolve(summary);
     }
     return true;
+}
+
+static bool load_run(struct job *job, struct run *run, struct summary_needs needs,
+                     struct error *error)
+{
+    job->run_option = xstrdup(run->name);
+    job->run = run_is_identified(run) ? job->run_option : NULL;
+    job->provides = reader_at(run->reader)->provides;
+    return summarize_run(job, run, needs, error) && job_assemble(job, error);
 }
 
 struct run *job_find_run(struct scheduler *scheduler, const struct job_request *request,

@@ -40,6 +40,9 @@ struct run *job_find_run(struct scheduler *scheduler, const struct job_request *
 bool job_load(struct job *job, struct scheduler *scheduler, const struct job_request *request,
               struct error *error);
 
+/* Makes one job of the summaries in `ranks`, given `provides`. job_load ends with this. */
+bool job_assemble(struct job *job, struct error *error);
+
 /* The index of a rank in `ranks`, or -1 if it has no file. */
 int job_rank_index(const struct job *job, int rank);
 
