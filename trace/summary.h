@@ -23,6 +23,8 @@ struct trace_source {
     string_vec earlier_parts; /* of the same recording, oldest first */
     bool skips_parts;         /* there are older ones, which are not wanted */
     int64_t since;            /* what ends before this is not wanted */
+
+    size_t stored; /* its number in the job's series_store, from 1; or 0 */
 };
 
 typedef VEC(struct trace_source) source_vec;
