@@ -133,7 +133,7 @@ static const struct sorted_record *advance_merge(struct sorter *sorter)
 
 static struct run run_of_entries(struct sorter *sorter, size_t block_size)
 {
-    struct run run = {.spool = {sorter->spill, block_size}};
+    struct run run = {.spool = {sorter->spill, .block_size = block_size}};
     VEC_EACH (entries, sorter->groups) {
         VEC_SORT_INLINE(*entries, by_parts);
         VEC_EACH (entry, *entries)
@@ -147,7 +147,7 @@ static struct run run_of_entries(struct sorter *sorter, size_t block_size)
 
 static struct run run_of_runs(struct sorter *sorter, size_t first)
 {
-    struct run run = {{sorter->spill, sorter->run_size / FAN_IN},
+    struct run run = {.spool = {sorter->spill, .block_size = sorter->run_size / FAN_IN},
                       .level = sorter->runs.items[first].level + 1};
     for (const struct sorted_record *next = begin_merge(sorter, first); next;
          next = advance_merge(sorter))
