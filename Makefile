@@ -31,7 +31,7 @@ OWN_CPPFLAGS += $(if $(filter with,$(ISAL)),-DHAVE_ISAL)
 COMPILE = $(OWN_CPPFLAGS) $(CPPFLAGS) $(OWN_CFLAGS) $(CFLAGS) $(EXTRA_FLAGS)
 Q = $(if $(V),,@echo '  make $@' &&)
 
-TOOL_SOURCES := $(wildcard $(foreach layer,base trace merger analysis report,$(layer)/*.c \
+TOOL_SOURCES := $(wildcard $(foreach layer,base trace merger analysis report watch,$(layer)/*.c \
     $(layer)/*/*.c) $(patsubst %,collector/%/*.c,config clock stacks recorder launcher doctor)) \
     collector/ring.c
 CLI_SOURCES := $(wildcard cli/*.c)
