@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from functools import cache
 from itertools import count
 from pathlib import Path
 
@@ -31,15 +32,25 @@ NCCL_NAMES = {
 }
 
 
-def write(run, folder, ranks):
-    folder, job = Path(folder), run.job
-    folder.mkdir(parents=True, exist_ok=True)
+def name_groups(job):
     names = {range(job.ranks): "0"}
     for kind in ("dp", "tp", "pp", "shard", "replica"):
         for rank in range(job.ranks):
             names.setdefault(job.group_of(kind, rank), str(len(names)))
+    return names
+
+
+@cache
+def group_config(name, members):
+    return json.dumps({"pg_name": name, "pg_size": len(members), "ranks": list(members)})
+
+
+def write(run, folder, ranks):
+    folder, names = Path(folder), name_groups(run.job)
+    folder.mkdir(parents=True, exist_ok=True)
     for rank in ranks:
-        (folder / f"rank{rank}.json").write_text(RankTrace(run, rank, names).text())
+        trace = RankTrace(run, rank, names)
+        (folder / f"rank{rank}.json").write_text(trace.with_header(trace.body()))
 
 
 class RankTrace:
@@ -56,7 +67,7 @@ class RankTrace:
         self.ids, self.correlations = count(1), count(1_000 + 37 * rank, 3)
         self.tid, self.host_is_traced, self.gpu_traced_from = self.pid, False, 0
 
-    def text(self):
+    def body(self):
         job, timeline = self.job, self.run.timelines[self.rank]
         window = damage.window(job, self.rank)
         opens = timeline.host_span[window[0]][0]
@@ -71,9 +82,11 @@ class RankTrace:
         if not job.sparse:
             self.runtime("cudaDeviceSynchronize", closes, drained, 0)
         damage.lose_and_shuffle(job, self.rank, self.events)
-        return json.dumps(self.header())[:-1] + ', "traceEvents": [\n' + self.body() + "\n]}\n"
+        name = {"name": "process_name", "ph": "M", "pid": self.pid, "tid": 0}
+        return ",\n".join([json.dumps({**name, "args": {"name": "python"}}), *self.events])
 
-    def header(self):
+    def with_header(self, body):
+        """The header lists the groups that `group` has been asked for."""
         info = {"backend": "nccl", "rank": self.rank, "world_size": self.job.ranks}
         header = {"schemaVersion": 1, "distributedInfo": info}
         if self.job.host_names:
@@ -81,17 +94,12 @@ class RankTrace:
         if self.modern:
             header["baseTimeNanoseconds"] = BASE_NS
         if self.modern and not self.job.sparse:
-            used = {range(self.job.ranks), *(members for members, _ in self.groups.values())}
-            info["pg_config"] = [
-                {"pg_name": name, "pg_size": len(members), "ranks": list(members)}
-                for members, name in self.group_names.items()
-                if members in used
-            ]
-        return header
-
-    def body(self):
-        name = {"name": "process_name", "ph": "M", "pid": self.pid, "tid": 0}
-        return ",\n".join([json.dumps({**name, "args": {"name": "python"}}), *self.events])
+            info["pg_config"] = []
+        used = {range(self.job.ranks), *(members for members, _ in self.groups.values())}
+        named = sorted((int(self.group_names[members]), members) for members in used)
+        configs = ", ".join(group_config(str(name), members) for name, members in named)
+        text = json.dumps(header).replace('"pg_config": []', f'"pg_config": [{configs}]')
+        return f'{text[:-1]}, "traceEvents": [\n{body}\n]}}\n'
 
     def add_step(self, step, rows, begin, end):
         for row in rows:
