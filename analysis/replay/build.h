@@ -4,12 +4,19 @@
 
 #include "analysis/replay/rank_tasks.h"
 
-struct graph_builder { /* set the first two; the rest starts as zeroes */
+/* The moment that all members have arrived at a collective. */
+struct arrival_node {
+    node_id node;   /* 0 until it is added, since a rank's own nodes come first */
+    int rank_index; /* of the last */
+};
+
+struct graph_builder {
     const struct alignment *alignment;
     struct graph *graph;
-    struct names collectives;
-    VEC(node_id) arrival_nodes; /* by index in `collectives`: the moment that all have arrived */
+    struct arrival_node *arrivals; /* by what_if_collective_index */
 };
+
+struct graph_builder graph_builder_make(const struct alignment *alignment, struct graph *graph);
 
 /* Call these for each rank, in this order. */
 void build_calls(struct graph_builder *builder, struct rank_tasks *tasks);

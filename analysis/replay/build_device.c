@@ -2,6 +2,7 @@
  * before it is done, and the calls that it needs have ended. The latest of these keeps the measured
  * delay, as it is what the task really waited for. */
 #include "analysis/replay/build.h"
+#include "base/select.h"
 
 #define LONGEST_USUAL_GAP (10 * MICROSECOND)
 #define LONGEST_USUAL_LATENCY (50 * MICROSECOND)
@@ -11,7 +12,7 @@
 struct dependency {
     node_id node;
     int64_t usual_delay;
-    bool is_inferred; /* then an edited rank ignores it: if it is real, the peers have it too */
+    bool is_inferred;
 };
 
 struct device {
@@ -19,6 +20,7 @@ struct device {
     struct rank_tasks *tasks;
     int64_t gap, latency; /* the usual ones: between queued kernels, and from launch to start */
     VEC(struct dependency) dependencies;
+    size_t wait_hint;
 };
 
 static void measure_usual_delays(struct device *device)
@@ -33,11 +35,11 @@ static void measure_usual_delays(struct device *device)
         else if (task->issued < task[-1].end - LONGEST_USUAL_LATENCY) /* surely queued */
             gaps[gap_count++] = task->start - task[-1].end;
     }
-    device->gap = min64(lower_median64(gaps, gap_count), LONGEST_USUAL_GAP);
-    device->latency = min64(lower_median64(latencies, latency_count), LONGEST_USUAL_LATENCY);
+    device->gap = min64(select_lower_median(gaps, gap_count), LONGEST_USUAL_GAP);
+    device->latency = min64(select_lower_median(latencies, latency_count), LONGEST_USUAL_LATENCY);
 }
 
-static void depend_on(struct device *device, node_id node, int64_t usual_delay)
+ALWAYS_INLINE void depend_on(struct device *device, node_id node, int64_t usual_delay)
 {
     if (node != NO_NODE)
         VEC_PUSH(device->dependencies, (struct dependency){node, usual_delay, false});
@@ -48,7 +50,7 @@ static int64_t time_of(const struct device *device, const struct dependency *dep
     return device->graph->nodes.items[dependency->node].time;
 }
 
-static void connect(struct device *device, const struct rank_task *task, node_id node)
+ALWAYS_INLINE void connect(struct device *device, const struct rank_task *task, node_id node)
 {
     const struct dependency *latest = device->dependencies.items;
     VEC_EACH (dependency, device->dependencies)
@@ -57,13 +59,13 @@ static void connect(struct device *device, const struct rank_task *task, node_id
             latest = dependency;
     VEC_EACH (dependency, device->dependencies) {
         int64_t delay = task->start - time_of(device, dependency);
-        uint32_t edge =
+        duration_id edge =
             graph_add_edge(device->graph, dependency->node, node,
                            dependency == latest ? delay : min64(delay, dependency->usual_delay));
         if (dependency->is_inferred && dependency != latest)
-            device->graph->edges.items[edge].delay.edited = -MAX_DURATION;
+            VEC_PUSH(device->tasks->inferred, edge);
         if (dependency == latest)
-            rank_tasks_add_cost(device->tasks, task, COST_DEVICE_GAPS, edge, false);
+            rank_tasks_add_cost(device->tasks, task, COST_DEVICE_GAPS, edge);
     }
     device->dependencies.count = 0;
 }
@@ -74,9 +76,10 @@ static void add_call_noted_late(struct device *device, const struct rank_task *t
                                 int64_t idle_since)
 {
     const rank_task_list *waits = &device->tasks->waits;
-    size_t over = task->start - idle_since > LONG_IDLE
-                      ? VEC_PARTITION(call, *waits, (*call)->wait_end <= task->start)
-                      : 0;
+    size_t over =
+        task->start - idle_since > LONG_IDLE
+            ? VEC_PARTITION_NEAR(call, *waits, &device->wait_hint, (*call)->wait_end <= task->start)
+            : 0;
     const struct rank_task *call = over ? waits->items[over - 1] : NULL;
     if (call && call->end > task->start && call->order <= task->order &&
         task->issued < call->wait_end &&
@@ -102,7 +105,7 @@ static void add_call_that_ended(struct device *device, const struct rank_task *t
 
 static void connect_work(struct device *device)
 {
-    const struct rank_tasks *tasks = device->tasks;
+    struct rank_tasks *tasks = device->tasks;
     const rank_task_list *calls = &tasks->calls_by_end;
     size_t next = 0;
     VEC_EACH (task, tasks->work) {
@@ -120,7 +123,7 @@ static void connect_work(struct device *device)
 
 static void connect_call_starts(struct device *device)
 {
-    const struct rank_tasks *tasks = device->tasks;
+    struct rank_tasks *tasks = device->tasks;
     const struct rank_task **last_in_group = xcalloc(tasks->summary->groups.count, sizeof(void *));
     VEC_EACH (call, tasks->calls) {
         unsigned group = tasks->records.items[call->first_call]->group;

@@ -1,6 +1,8 @@
 /* Adds the host's launches. It takes its own time from one to the next, unless it waits for the
  * device. */
 #include "analysis/replay/build.h"
+#include "base/select.h"
+#include "base/sort.h"
 #include "trace/launch_queue.h"
 
 /* A host that waits shows it by resuming this close to the end of what it waited for. */
@@ -20,20 +22,20 @@ struct host {
     node_id node;                 /* the last so far, at `time` */
     int64_t time, last_issue;
     int64_t long_gap; /* the 90th percentile of the host's own time between launches */
+    size_t wait_hint, compute_hint;
 };
 
-static void advance(struct host *host, int64_t until, int64_t time, int64_t length)
+ALWAYS_INLINE void advance(struct host *host, int64_t until, int64_t time, int64_t length)
 {
-    node_id node = graph_add_node(host->graph, host->tasks->rank_index, time, length);
+    node_id node = graph_add_node(host->graph, time, length);
     rank_tasks_add_cost(host->tasks, host->next, COST_HOST,
-                        graph_add_edge(host->graph, host->node, node, until - host->time), false);
+                        graph_add_edge(host->graph, host->node, node, until - host->time));
     if (length > 0)
-        rank_tasks_add_cost(host->tasks, host->next, COST_HOST, node, true);
+        rank_tasks_add_cost(host->tasks, host->next, COST_HOST, length_of(node));
     host->node = node;
     host->time = time;
 }
 
-/* An edited rank ignores a wait that is only inferred. If it is real, the peers have it too. */
 static void wait_for_device(struct host *host, struct interval wait, bool is_inferred)
 {
     int64_t slack = is_inferred ? RESUMPTION : 0;
@@ -49,8 +51,9 @@ static void wait_for_device(struct host *host, struct interval wait, bool is_inf
     for (size_t i = 0; i < COUNT_OF(done); i++) {
         if (!done[i])
             continue;
-        uint32_t edge = graph_add_edge(host->graph, done[i]->end_node, host->node, 0);
-        host->graph->edges.items[edge].delay.edited = is_inferred ? -MAX_DURATION : 0;
+        duration_id edge = graph_add_edge(host->graph, done[i]->end_node, host->node, 0);
+        if (is_inferred)
+            VEC_PUSH(host->tasks->inferred, edge);
     }
 }
 
@@ -77,7 +80,8 @@ static bool has_work_left(const struct host *host, int64_t time)
 static void find_silent_wait(struct host *host, int64_t until)
 {
     const struct rank_summary *summary = host->tasks->summary;
-    size_t count = VEC_PARTITION(call, host->tasks->waits, (*call)->wait_end <= until + RESUMPTION);
+    size_t count = VEC_PARTITION_NEAR(call, host->tasks->waits, &host->wait_hint,
+                                      (*call)->wait_end <= until + RESUMPTION);
     for (; count && host->tasks->waits.items[count - 1]->wait_end > host->time; count--) {
         const struct rank_task *call = host->tasks->waits.items[count - 1];
         struct interval gap = {host->time, until};
@@ -85,11 +89,12 @@ static void find_silent_wait(struct host *host, int64_t until)
             !avoid(&gap, &summary->activity.input, call->wait_end) ||
             !avoid(&gap, &summary->activity.garbage_collection, call->wait_end))
             continue;
-        int64_t exposed =
-            intervals_uncovered(&summary->compute, (struct interval){call->start, call->wait_end});
-        int64_t silent = intervals_uncovered(
+        int64_t exposed = intervals_uncovered_near(
+            &summary->compute, (struct interval){call->start, call->wait_end}, &host->compute_hint);
+        int64_t silent = intervals_uncovered_near(
             &summary->compute,
-            (struct interval){max64(call->start, gap.start), min64(call->wait_end, gap.end)});
+            (struct interval){max64(call->start, gap.start), min64(call->wait_end, gap.end)},
+            &host->compute_hint);
         bool is_certain = silent >= max64(LONG_SILENT_WAIT, TIMES_A_LONG_GAP * host->long_gap);
         bool is_likely = host->tasks->host_is_always_busy && silent >= SHORTEST_SILENT_WAIT &&
                          silent * 2 > exposed && gap.end - gap.start > 2 * host->long_gap;
@@ -141,11 +146,12 @@ static void follow_launches(struct host *host, const rank_task_list *launches)
 static bool has_steady_queue_depth(const struct rank_tasks *tasks)
 {
     int64_vec depths = {0};
+    size_t hint = 0;
     VEC_EACH (task, tasks->work)
         if (task->issued > tasks->span.start)
-            VEC_PUSH(depths,
-                     (task - tasks->work.items) -
-                         (int64_t)VEC_PARTITION(done, tasks->work, done->end <= task->issued));
+            VEC_PUSH(depths, (task - tasks->work.items) -
+                                 (int64_t)VEC_PARTITION_NEAR(done, tasks->work, &hint,
+                                                             done->end <= task->issued));
     int64_t usual = lower_median64(depths.items, depths.count);
     bool keeps = depths.count && usual >= MIN_QUEUE_DEPTH &&
                  (double)usual >= STEADY_DEPTH * (double)VEC_LAST(depths);
@@ -160,17 +166,20 @@ static void measure_pace(struct host *host, const rank_task_list *launches)
     const interval_set *waits = &host->tasks->summary->activity.device_waits;
     int64_vec gaps = {0};
     double busy = 0;
+    size_t hint = 0;
+    VEC_RESERVE(gaps, launches->count);
     for (size_t i = 1; i < launches->count; i++) {
         struct interval gap = {launches->items[i - 1]->issued, launches->items[i]->issued};
-        VEC_PUSH(gaps, intervals_uncovered(waits, gap));
+        VEC_PUSH(gaps, intervals_uncovered_near(waits, gap, &hint));
         busy += (double)VEC_LAST(gaps);
     }
-    sort64(gaps.items, gaps.count);
-    host->long_gap = gaps.count ? min64(gaps.items[gaps.count * 9 / 10], MAX_DURATION) : 0;
+    host->long_gap =
+        gaps.count ? min64(select64(gaps.items, gaps.count, gaps.count * 9 / 10), MAX_DURATION) : 0;
     double span = (double)(VEC_LAST(*launches)->issued - launches->items[0]->issued), waited = 0;
     VEC_EACH (call, host->tasks->waits)
-        waited += (double)intervals_uncovered(&host->tasks->summary->compute,
-                                              (struct interval){(*call)->start, (*call)->wait_end});
+        waited += (double)intervals_uncovered_near(
+            &host->tasks->summary->compute, (struct interval){(*call)->start, (*call)->wait_end},
+            &hint);
     host->tasks->host_is_always_busy = busy > ALWAYS_BUSY * span && waited > SOME_WAIT * span;
     host->tasks->host_is_throttled =
         host->tasks->host_is_always_busy && has_steady_queue_depth(host->tasks);
@@ -181,16 +190,17 @@ void build_host(struct graph *graph, struct rank_tasks *tasks)
 {
     struct host host = {graph, tasks, .last_issue = INT64_MIN};
     rank_task_list launches = {0};
+    VEC_RESERVE(launches, tasks->work.count + tasks->calls.count + 1);
     VEC_EACH (task, tasks->work)
         if (task->issued != UNKNOWN)
             VEC_PUSH(launches, task);
     VEC_EACH (task, tasks->calls)
         if (task->issued != UNKNOWN)
             VEC_PUSH(launches, task);
-    VEC_SORT(launches, by_issue);
+    VEC_SORT_INLINE(launches, by_issue);
     if (launches.count) {
         host.time = min64(launches.items[0]->issued, tasks->span.start);
-        host.node = graph_add_node(graph, tasks->rank_index, host.time, 0);
+        host.node = graph_add_node(graph, host.time, 0);
         graph_add_edge(graph, tasks->origin, host.node, host.time - tasks->span.start);
         measure_pace(&host, &launches);
         follow_launches(&host, &launches);

@@ -2,102 +2,90 @@
 
 #include <math.h>
 
-#include "base/sort.h"
+#include "base/select.h"
 #include "base/stats.h"
 
-static struct duration *duration_of(const struct graph *graph, const struct cost *cost)
+static int64_t amount_of(const struct cost_table *table, const struct graph *graph,
+                         const struct cost *cost)
 {
-    return cost->of_node ? &graph->nodes.items[cost->index].length
-                         : &graph->edges.items[cost->index].delay;
-}
-
-static int64_t amount_of(const struct graph *graph, const struct cost *cost)
-{
-    return cost->kind >= COST_INPUT ? cost->in_spans
-                                    : max64(duration_of(graph, cost)->measured - cost->in_spans, 0);
-}
-
-static int by_segment_and_index(const void *a, const void *b)
-{
-    const struct cost *left = a, *right = b;
-    return left->segment != right->segment ? COMPARE(left->segment, right->segment)
-                                           : COMPARE(left->index, right->index);
+    int64_t in_spans = cost->spans ? table->in_spans.items[cost->spans - 1] : 0;
+    return cost->kind >= COST_INPUT ? in_spans
+                                    : max64(graph_duration(graph, cost->duration) - in_spans, 0);
 }
 
 typedef VEC(const struct cost) cost_range;
 
 static cost_range costs_in(const struct cost_table *table, struct segments segments)
 {
-    const struct rank_tasks *tasks = table->tasks;
-    size_t first = VEC_PARTITION(cost, tasks->costs, cost->segment < segments.first);
-    size_t end = VEC_PARTITION(cost, tasks->costs, cost->segment < segments.end);
-    return (cost_range){first < end ? tasks->costs.items + first : NULL, .count = end - first};
+    size_t first = table->first_costs[segments.first];
+    return (cost_range){table->costs + first, .count = table->first_costs[segments.end] - first};
 }
 
 static void add_up(struct cost_table *table, const struct graph *graph, struct segments segments)
 {
-    cost_range costs = costs_in(table, segments);
-    memset(table->totals + segments.first, 0,
-           (segments.end - segments.first) * sizeof *table->totals);
-    VEC_EACH (cost, costs) {
-        int64_t *total = &table->totals[cost->segment][cost->kind];
-        *total = add_clamped(*total, amount_of(graph, cost), MAX_DURATION);
+    for (size_t segment = segments.first; segment < segments.end; segment++) {
+        int64_t *totals = memset(table->totals[segment], 0, sizeof *table->totals);
+        cost_range costs = costs_in(table, (struct segments){segment, segment + 1});
+        VEC_EACH (cost, costs)
+            totals[cost->kind] =
+                add_clamped(totals[cost->kind], amount_of(table, graph, cost), MAX_DURATION);
     }
 }
 
-static struct interval time_of(const struct graph *graph, const struct cost *cost)
+static void split_off_spans(struct cost_table *table, const struct graph *graph)
 {
-    int64_t length = max64(duration_of(graph, cost)->measured, 0);
-    int64_t start = cost->of_node ? graph->nodes.items[cost->index].time - length
-                                  : graph->nodes.items[graph->edges.items[cost->index].from].time;
-    return (struct interval){start, start + length};
-}
-
-static void split_off_spans(const struct graph *graph, struct rank_tasks *tasks, enum cost_kind of)
-{
+    struct rank_tasks *tasks = table->tasks;
     const struct activity *activity = &tasks->summary->activity;
     const interval_set *const spans[] = {&activity->input, &activity->garbage_collection};
-    for (size_t i = 0, count = tasks->costs.count; i < count; i++) {
-        struct cost part = tasks->costs.items[i];
-        if (part.kind != of)
+    size_t hints[COUNT_OF(spans)] = {0};
+    size_t count = spans[0]->count + spans[1]->count ? tasks->costs.count : 0;
+    for (size_t i = 0; i < count; i++) {
+        struct found_cost part = tasks->costs.items[i];
+        if (part.cost.kind != cost_table_host_kind(table))
             continue;
-        struct interval time = time_of(graph, &part);
-        int64_t length = time.end - time.start;
+        int64_t start = graph_start_of(graph, part.cost.duration), taken = 0;
+        int64_t length = max64(graph_duration(graph, part.cost.duration), 0);
         /* A collection inside the loader counts as a collection. */
-        for (part.kind = COST_GC; part.kind >= COST_INPUT; part.kind--) {
-            int64_t *taken = &tasks->costs.items[i].in_spans;
-            part.in_spans = min64(length - intervals_uncovered(spans[part.kind - COST_INPUT], time),
-                                  length - *taken);
-            *taken += part.in_spans;
-            if (part.in_spans > 0)
-                VEC_PUSH(tasks->costs, part);
+        for (size_t which = COUNT_OF(spans); which--;) {
+            int64_t outside = intervals_uncovered_near(
+                spans[which], (struct interval){start, start + length}, &hints[which]);
+            int64_t inside = length - max64(outside, taken);
+            if (inside <= 0)
+                continue;
+            taken += inside;
+            part.cost.kind = COST_INPUT + which;
+            part.cost.spans = 1 + VEC_PUSH(table->in_spans, inside);
+            VEC_PUSH(tasks->costs, part);
         }
+        if (taken)
+            tasks->costs.items[i].cost.spans = 1 + VEC_PUSH(table->in_spans, taken);
     }
 }
 
 struct cost_table cost_table_make(const struct graph *graph, struct rank_tasks *tasks)
 {
     size_t count = VEC_LAST(tasks->first_segments);
-    struct cost_table table = {tasks, .totals = xcalloc(count, sizeof *table.totals)};
-    split_off_spans(graph, tasks, cost_table_host_kind(&table));
-    VEC_SORT_INLINE(tasks->costs, by_segment_and_index);
+    struct cost_table table = {tasks, .first_costs = xcalloc(count + 1, sizeof(uint32_t)),
+                               .totals = xmalloc(count * sizeof *table.totals)};
+    split_off_spans(&table, graph);
+    VEC_EACH (found, tasks->costs)
+        table.first_costs[found->segment]++;
+    for (size_t segment = 0; segment < count; segment++)
+        table.first_costs[segment + 1] += table.first_costs[segment];
+    table.costs = xmalloc(tasks->costs.count * sizeof *table.costs);
+    for (size_t i = tasks->costs.count; i--;)
+        table.costs[--table.first_costs[tasks->costs.items[i].segment]] =
+            tasks->costs.items[i].cost;
     add_up(&table, graph, (struct segments){0, count});
     return table;
 }
 
-struct segments cost_table_segments(const struct cost_table *table, size_t step)
+void cost_table_free(struct cost_table *table)
 {
-    const size_t *firsts = table->tasks->first_segments.items;
-    return (struct segments){firsts[step], firsts[step + 1]};
-}
-
-int64_t cost_table_total(const struct cost_table *table, struct segments segments,
-                         enum cost_kind kind)
-{
-    int64_t total = 0;
-    for (size_t segment = segments.first; segment < segments.end; segment++)
-        total = add_clamped(total, table->totals[segment][kind], MAX_DURATION);
-    return total;
+    free(table->costs);
+    free(table->first_costs);
+    free(table->totals);
+    VEC_FREE(table->in_spans);
 }
 
 bool cost_table_steps_are_alike(const struct cost_table *table, size_t step,
@@ -116,35 +104,31 @@ int64_t cost_table_host_time(const struct cost_table *table, size_t step)
            cost_table_total(table, all, COST_INPUT) + cost_table_total(table, all, COST_GC);
 }
 
-struct duration cost_table_usual_host_time(const struct cost_table *table,
-                                           const struct graph *graph)
+int64_t cost_table_usual_host_time(const struct cost_table *table, const struct graph *graph)
 {
+    if (!table->tasks->has_launches)
+        return 0;
     size_t steps = table->tasks->step_count;
-    int64_t *measured = xcalloc(2 * steps, sizeof *measured), *edited = measured + steps;
-    for (size_t step = 0; table->tasks->has_launches && step < steps; step++) {
+    int64_t *times = xcalloc(steps, sizeof *times);
+    for (size_t step = 0; step < steps; step++) {
         cost_range costs = costs_in(table, cost_table_segments(table, step));
-        VEC_EACH (cost, costs) {
-            if (cost->kind != COST_HOST)
-                continue;
-            const struct duration *duration = duration_of(graph, cost);
-            measured[step] =
-                add_clamped(measured[step], max64(duration->measured, 0), MAX_DURATION);
-            edited[step] = add_clamped(edited[step], max64(duration->edited, 0), MAX_DURATION);
-        }
+        VEC_EACH (cost, costs)
+            if (cost->kind == COST_HOST)
+                times[step] = add_clamped(
+                    times[step], max64(graph_duration(graph, cost->duration), 0), MAX_DURATION);
     }
-    struct duration usual = {lower_median64(measured, steps), lower_median64(edited, steps)};
-    free(measured);
+    int64_t usual = select_lower_median(times, steps);
+    free(times);
     return usual;
 }
 
 static void cut(struct cost_editor *editor, const struct cost *cost, int64_t time)
 {
-    struct duration *duration = duration_of(editor->graph, cost);
-    if (time == 0)
-        return;
-    graph_remember(editor->graph, duration);
-    duration->edited -= time;
-    duration->measured -= editor->in_every_case ? time : 0;
+    if (time && editor->in_every_case)
+        graph_change(editor->graph, cost->duration,
+                     graph_duration(editor->graph, cost->duration) - time);
+    else if (time)
+        VEC_PUSH(editor->table->tasks->cuts, (struct cut){cost->duration, time});
 }
 
 void cost_editor_scale(struct cost_editor *editor, struct segments segments, enum cost_kind kind,
@@ -154,7 +138,8 @@ void cost_editor_scale(struct cost_editor *editor, struct segments segments, enu
     VEC_EACH (cost, costs)
         if (cost->kind == kind)
             cut(editor, cost,
-                llround(stats_clamp((double)amount_of(editor->graph, cost) * (1 - factor),
+                llround(stats_clamp((double)amount_of(editor->table, editor->graph, cost) *
+                                        (1 - factor),
                                     -(double)MAX_DURATION, (double)MAX_TIME)));
 }
 
@@ -165,22 +150,23 @@ static int64_t gather(struct cost_editor *editor, cost_range costs, enum cost_ki
     editor->amounts.count = 0;
     VEC_EACH (cost, costs) {
         if (cost->kind == kind) {
-            VEC_PUSH(editor->amounts, amount_of(editor->graph, cost));
+            VEC_PUSH(editor->amounts, amount_of(editor->table, editor->graph, cost));
             total = add_clamped(total, VEC_LAST(editor->amounts), MAX_TIME);
         }
     }
     return total;
 }
 
-/* The level to which the longest of the values must be cut, so that they add up to `target`. */
+/* The level to which the longest of the values must be cut, so that they add up to `target`. Those
+ * under an even share stay whole, which leaves the rest a larger share. */
 static int64_t level_for(int64_vec *values, int64_t target)
 {
-    sort64(values->items, values->count);
-    for (size_t i = 0; i < values->count; i++) {
-        int64_t level = target / (int64_t)(values->count - i);
-        if (values->items[i] > level)
+    while (values->count) {
+        int64_t level = target / (int64_t)values->count;
+        size_t before = values->count;
+        VEC_KEEP(value, *values, *value > level || (target -= *value, false));
+        if (values->count == before)
             return level;
-        target -= values->items[i];
     }
     return INT64_MAX;
 }
@@ -200,7 +186,7 @@ void cost_editor_limit(struct cost_editor *editor, struct segments segments, enu
     int64_t level = level_for(&editor->amounts, most);
     VEC_EACH (cost, costs)
         if (cost->kind == kind)
-            cut(editor, cost, max64(amount_of(editor->graph, cost) - level, 0));
+            cut(editor, cost, max64(amount_of(editor->table, editor->graph, cost) - level, 0));
 }
 
 void cost_editor_free(struct cost_editor *editor)

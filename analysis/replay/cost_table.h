@@ -5,7 +5,10 @@
 #include "analysis/replay/rank_tasks.h"
 
 struct cost_table {
-    const struct rank_tasks *tasks;
+    struct rank_tasks *tasks;
+    struct cost *costs;                 /* by segment */
+    uint32_t *first_costs;              /* by segment, and one more */
+    int64_vec in_spans;                 /* see struct cost */
     int64_t (*totals)[COST_KIND_COUNT]; /* by segment */
     bool is_limited; /* by cost_table_limit_host_time, so the totals need a refresh */
 };
@@ -14,12 +17,23 @@ struct segments {
     size_t first, end;
 };
 
-/* Sorts the tasks' costs. The caller frees `totals`. */
 struct cost_table cost_table_make(const struct graph *graph, struct rank_tasks *tasks);
+void cost_table_free(struct cost_table *table);
 
-struct segments cost_table_segments(const struct cost_table *table, size_t step);
-int64_t cost_table_total(const struct cost_table *table, struct segments segments,
-                         enum cost_kind kind);
+static inline struct segments cost_table_segments(const struct cost_table *table, size_t step)
+{
+    const size_t *firsts = table->tasks->first_segments.items;
+    return (struct segments){firsts[step], firsts[step + 1]};
+}
+
+static inline int64_t cost_table_total(const struct cost_table *table, struct segments segments,
+                                       enum cost_kind kind)
+{
+    int64_t total = 0;
+    for (size_t segment = segments.first; segment < segments.end; segment++)
+        total = min64(total + table->totals[segment][kind], MAX_DURATION);
+    return total;
+}
 
 /* Whether two steps have the same calls in the same order, and so the same segments. */
 bool cost_table_steps_are_alike(const struct cost_table *table, size_t step,
@@ -35,8 +49,7 @@ static inline enum cost_kind cost_table_host_kind(const struct cost_table *table
 int64_t cost_table_host_time(const struct cost_table *table, size_t step);
 
 /* The host's own time in its median step, as the graph has it now; 0 if it is not modelled. */
-struct duration cost_table_usual_host_time(const struct cost_table *table,
-                                           const struct graph *graph);
+int64_t cost_table_usual_host_time(const struct cost_table *table, const struct graph *graph);
 
 /* Changes one rank's durations. Set the first three, and free it with cost_editor_free. */
 struct cost_editor {

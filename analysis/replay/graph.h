@@ -8,62 +8,106 @@ typedef uint32_t node_id;
 #define NO_NODE UINT32_MAX
 #define NO_EDGE UINT32_MAX
 
-/* As measured, and as it is in the cases in which its rank is edited. */
-struct duration {
-    int64_t measured, edited;
-};
+/* Names a node's length or an edge's delay. */
+typedef uint32_t duration_id;
+#define NO_DURATION UINT32_MAX
+
+/* The graph takes most of an analysis's memory, and most durations are under a second. From
+ * LONG_DURATION up, one of these is an index into `long_durations`. */
+typedef int32_t packed_duration;
+#define LONG_DURATION (1 << 30)
 
 struct node {
-    int64_t time; /* as measured; a node with no edge keeps it */
-    struct duration length;
-    int rank_index;
+    int64_t time; /* as measured, until graph_run; a node with no edge keeps it */
+    packed_duration length;
+    uint32_t last_edge; /* of those that lead to it */
 };
 
 struct edge {
-    node_id from, to;
-    struct duration delay;
+    node_id from;
+    uint32_t previous; /* to the same node */
+    packed_duration delay;
 };
 
 struct change {
-    struct duration *duration, before;
+    duration_id duration;
+    packed_duration before;
 };
 
 struct graph { /* all zeroes is empty */
     VEC(struct node) nodes;
     VEC(struct edge) edges;
-    /* Set by graph_order. */
-    uint32_t *incoming, *first_incoming; /* edges, node by node */
-    node_id *order;
-    VEC(struct change) changes; /* since the last node or edge was added */
+    int64_vec long_durations;
+    VEC(node_id) order;         /* of the nodes that have edges; set by graph_order */
+    VEC(struct change) changes; /* that graph_undo can take back */
 };
 
-static inline node_id graph_add_node(struct graph *graph, int rank_index, int64_t time,
-                                     int64_t length)
+static inline packed_duration graph_pack(struct graph *graph, int64_t duration)
 {
-    return (node_id)VEC_PUSH(graph->nodes, (struct node){time, {length, length}, rank_index});
+    return duration > -LONG_DURATION && duration < LONG_DURATION
+               ? (packed_duration)duration
+               : (packed_duration)(LONG_DURATION + VEC_PUSH(graph->long_durations, duration));
 }
 
-static inline uint32_t graph_add_edge(struct graph *graph, node_id from, node_id to, int64_t delay)
+static inline int64_t graph_unpack(const struct graph *graph, packed_duration packed)
 {
-    return (uint32_t)VEC_PUSH(graph->edges, (struct edge){from, to, {delay, delay}});
+    return __builtin_expect(packed < LONG_DURATION, 1)
+               ? packed
+               : graph->long_durations.items[packed - LONG_DURATION];
 }
 
-/* Call after the last edge. Clock errors can close a cycle, which then loses an edge. */
+static inline duration_id length_of(node_id node)
+{
+    return 2 * node + 1;
+}
+
+static inline node_id graph_add_node(struct graph *graph, int64_t time, int64_t length)
+{
+    packed_duration packed = graph_pack(graph, length);
+    return (node_id)VEC_PUSH(graph->nodes, (struct node){time, packed, NO_EDGE});
+}
+
+/* Returns its delay. */
+static inline duration_id graph_add_edge(struct graph *graph, node_id from, node_id to,
+                                         int64_t delay)
+{
+    uint32_t *last = &graph->nodes.items[to].last_edge;
+    packed_duration packed = graph_pack(graph, delay);
+    *last = (uint32_t)VEC_PUSH(graph->edges, (struct edge){from, *last, packed});
+    return 2 * *last;
+}
+
+static inline packed_duration *graph_place_of(const struct graph *graph, duration_id id)
+{
+    return id % 2 ? &graph->nodes.items[id / 2].length : &graph->edges.items[id / 2].delay;
+}
+
+static inline int64_t graph_duration(const struct graph *graph, duration_id id)
+{
+    return graph_unpack(graph, *graph_place_of(graph, id));
+}
+
+static inline void graph_change(struct graph *graph, duration_id id, int64_t duration)
+{
+    packed_duration *place = graph_place_of(graph, id);
+    VEC_PUSH(graph->changes, (struct change){id, *place});
+    *place = graph_pack(graph, duration);
+}
+
+/* When it began, as measured. Only before graph_order. */
+static inline int64_t graph_start_of(const struct graph *graph, duration_id id)
+{
+    return id % 2 ? graph->nodes.items[id / 2].time - max64(graph_duration(graph, id), 0)
+                  : graph->nodes.items[graph->edges.items[id / 2].from].time;
+}
+
+/* Call once, after the last edge. Clock errors can close a cycle, which then loses an edge. */
 void graph_order(struct graph *graph);
 
-/* Several cases are run at once, as most of the time goes to walking the graph. */
-#define GRAPH_CASES 4
-typedef int64_t case_times[GRAPH_CASES];
+/* Sets the time of each node. */
+void graph_run(struct graph *graph);
 
-/* Fills in the times of each node. `edited` is by rank index, with a bit for each case. */
-void graph_run(const struct graph *graph, const uint8_t *edited, case_times *times);
-
-/* Call before changing a duration, if graph_undo is to restore it. */
-static inline void graph_remember(struct graph *graph, struct duration *duration)
-{
-    VEC_PUSH(graph->changes, (struct change){duration, *duration});
-}
-
-void graph_undo(struct graph *graph);
+/* Takes back all but the first `kept` changes. */
+void graph_undo(struct graph *graph, size_t kept);
 
 void graph_free(struct graph *graph);

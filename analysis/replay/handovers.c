@@ -26,9 +26,10 @@ static void tally_overlap(struct overlap_tally *tally, const struct rank_task *e
 static int64_t measure_timer_error(const struct rank_tasks *tasks)
 {
     struct overlap_tally tally = {0};
+    size_t hint = 0;
     VEC_EACH (call, tasks->calls) {
-        size_t before = VEC_PARTITION(work, tasks->work, work->start < call->start);
-        size_t begun = VEC_PARTITION(work, tasks->work, work->start < call->end);
+        size_t before = VEC_PARTITION_NEAR(work, tasks->work, &hint, work->start < call->start);
+        size_t begun = VEC_PARTITION_NEAR(work, tasks->work, &hint, work->start < call->end);
         if (before)
             tally_overlap(&tally, &tasks->work.items[before - 1], call);
         if (begun > before)
@@ -46,10 +47,11 @@ static int64_t measure_timer_error(const struct rank_tasks *tasks)
 }
 
 /* The first start in `others` that lies in the last `error` of the task, or else the task's end. */
-static int64_t handover_to(const rank_task_vec *others, const struct rank_task *task, int64_t error)
+static int64_t handover_to(const rank_task_vec *others, const struct rank_task *task, int64_t error,
+                           size_t *hint)
 {
     int64_t earliest = max64(task->end - error, task->start + 1);
-    size_t next = VEC_PARTITION(other, *others, other->start < earliest);
+    size_t next = VEC_PARTITION_NEAR(other, *others, hint, other->start < earliest);
     return next < others->count ? min64(others->items[next].start, task->end) : task->end;
 }
 
@@ -59,8 +61,8 @@ void handovers_trim_overlaps(struct rank_tasks *tasks)
     if (error == 0)
         return;
     VEC_EACH (work, tasks->work)
-        work->end = handover_to(&tasks->calls, work, error);
+        work->end = handover_to(&tasks->calls, work, error, &tasks->call_hint);
     VEC_EACH (call, tasks->calls)
-        call->end =
-            min64(handover_to(&tasks->calls, call, error), handover_to(&tasks->work, call, error));
+        call->end = min64(handover_to(&tasks->calls, call, error, &tasks->call_hint),
+                          handover_to(&tasks->work, call, error, &tasks->work_hint));
 }

@@ -114,15 +114,14 @@ static bool starts_with_window(const struct replay_window *window, int rank_inde
 
 void like_peers_align_start(struct replay_window *window, const struct like_peers *like)
 {
-    const struct rank_tasks *tasks = &window->ranks[like->rank_index];
-    struct duration *delay = &window->graph.nodes.items[tasks->origin].length;
+    struct rank_tasks *tasks = &window->ranks[like->rank_index];
     int64_vec starts = {0};
     VEC_EACH (peer, *like->peers)
         if (starts_with_window(window, *peer))
             VEC_PUSH(starts, window->ranks[*peer].span.start);
     if (starts.count && starts_with_window(window, like->rank_index)) {
-        graph_remember(&window->graph, delay);
-        delay->edited = min64(median64(starts.items, starts.count) - tasks->span.start, 0);
+        int64_t lateness = tasks->span.start - median64(starts.items, starts.count);
+        VEC_PUSH(tasks->cuts, (struct cut){length_of(tasks->origin), max64(lateness, 0)});
     }
     VEC_FREE(starts);
 }

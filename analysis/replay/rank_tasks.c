@@ -52,7 +52,8 @@ static void gather_calls(struct rank_tasks *tasks)
             if (lists[i]->items[at].end != UNKNOWN)
                 VEC_PUSH(tasks->records, &lists[i]->items[at]);
     }
-    VEC_SORT(tasks->records, by_times);
+    VEC_SORT_INLINE(tasks->records, by_times);
+    VEC_RESERVE(tasks->calls, tasks->records.count);
     VEC_EACH (record, tasks->records) {
         const struct call *call = *record;
         if (!tasks->calls.count || VEC_LAST(tasks->calls).start != call->start ||
@@ -66,13 +67,13 @@ static void gather_calls(struct rank_tasks *tasks)
     }
 }
 
-static void add_work(struct rank_tasks *tasks, struct work work)
+ALWAYS_INLINE void add_work(struct rank_tasks *tasks, struct work work)
 {
     work.start =
         max64(work.start, tasks->work.count ? VEC_LAST(tasks->work).end : tasks->span.start);
     if (work.end < work.start)
         return;
-    VEC_PUSH(tasks->work, new_task(work.start, work.end, work.issued));
+    *VEC_ADD(tasks->work) = new_task(work.start, work.end, work.issued);
     VEC_LAST(tasks->work).is_copy = work.is_copy;
 }
 
@@ -80,7 +81,9 @@ static void gather_kernels(struct rank_tasks *tasks)
 {
     const struct activity *activity = &tasks->summary->activity;
     size_t at = VEC_PARTITION(work, activity->work, work->start < tasks->span.start), issued = 0;
-    for (; at < activity->work.count && activity->work.items[at].start < tasks->span.end; at++)
+    size_t end = VEC_PARTITION(work, activity->work, work->start < tasks->span.end);
+    VEC_RESERVE(tasks->work, end > at ? end - at + 1 : 1);
+    for (; at < end; at++)
         add_work(tasks, activity->work.items[at]);
     VEC_EACH (task, tasks->work)
         issued += task->issued != UNKNOWN;
@@ -97,6 +100,11 @@ static void gather_compute(struct rank_tasks *tasks)
                                min64(compute->items[at].end, tasks->span.end), .issued = UNKNOWN});
 }
 
+static int by_time(const void *a, const void *b)
+{
+    return COMPARE(*(const int64_t *)a, *(const int64_t *)b);
+}
+
 /* With no launches, only the moment at which a call starts tells what work comes before it. */
 static void split_work(struct rank_tasks *tasks, const struct step_table *table)
 {
@@ -108,7 +116,7 @@ static void split_work(struct rank_tasks *tasks, const struct step_table *table)
     for (size_t i = 0; i < tasks->step_count; i++)
         VEC_PUSH(cuts,
                  step_table_span(table, tasks->rank_index, tasks->first_step + i)->device.end);
-    sort64(cuts.items, cuts.count);
+    VEC_SORT_INLINE(cuts, by_time); /* two runs that are in order */
     rank_task_vec whole = tasks->work;
     tasks->work = (rank_task_vec){0};
     size_t next = 0;
@@ -141,10 +149,11 @@ static void find_queued(struct rank_tasks *tasks)
 
 /* Work whose launch is not in the trace, as with a recorded copy, comes after the calls that began
  * before it. `next` is the launch of the work that follows. */
-static int64_t order_without_launch(const struct rank_tasks *tasks, const struct rank_task *task,
+static int64_t order_without_launch(struct rank_tasks *tasks, const struct rank_task *task,
                                     int64_t next)
 {
-    size_t begun = VEC_PARTITION(call, tasks->calls, call->start < task->start);
+    size_t begun =
+        VEC_PARTITION_NEAR(call, tasks->calls, &tasks->call_hint, call->start < task->start);
     for (size_t i = begun; i-- && i + LOOK_BACK >= begun;)
         if (tasks->calls.items[i].issued != UNKNOWN && tasks->calls.items[i].issued < next)
             return tasks->calls.items[i].issued;
@@ -165,7 +174,8 @@ static void set_orders(struct rank_tasks *tasks)
     VEC_EACH (task, tasks->work)
         task->order = order = max64(order, task->order);
     VEC_EACH (call, tasks->calls) {
-        size_t begun = VEC_PARTITION(task, tasks->work, task->start < call->start);
+        size_t begun =
+            VEC_PARTITION_NEAR(task, tasks->work, &tasks->work_hint, task->start < call->start);
         call->order = call->issued != UNKNOWN ? call->issued
                       : !tasks->has_launches  ? call->start - 1
                       : begun                 ? tasks->work.items[begun - 1].order
@@ -199,6 +209,7 @@ static void set_segments(struct rank_tasks *tasks, const struct step_set *set)
 {
     const struct step_table *table = set->table;
     rank_task_list all = {0};
+    VEC_RESERVE(all, tasks->work.count + tasks->calls.count + 1);
     VEC_EACH (task, tasks->work)
         VEC_PUSH(all, task);
     VEC_EACH (task, tasks->calls)
@@ -239,7 +250,7 @@ void rank_tasks_make(struct rank_tasks *tasks, const struct step_set *set, int r
     handovers_trim_overlaps(tasks);
     VEC_EACH (task, tasks->calls)
         VEC_PUSH(tasks->calls_by_end, task);
-    VEC_SORT(tasks->calls_by_end, by_end);
+    VEC_SORT_INLINE(tasks->calls_by_end, by_end);
     if (!tasks->has_launches)
         split_work(tasks, set->table);
     find_queued(tasks);
@@ -247,18 +258,19 @@ void rank_tasks_make(struct rank_tasks *tasks, const struct step_set *set, int r
     set_segments(tasks, set);
 }
 
-const struct rank_task *rank_tasks_work_before(const struct rank_tasks *tasks, int64_t time,
+const struct rank_task *rank_tasks_work_before(struct rank_tasks *tasks, int64_t time,
                                                int64_t order)
 {
-    size_t count =
-        VEC_PARTITION(task, tasks->work, task->end <= time + TASK_SLACK && task->order <= order);
+    size_t count = VEC_PARTITION_NEAR(task, tasks->work, &tasks->work_hint,
+                                      task->end <= time + TASK_SLACK && task->order <= order);
     return count ? &tasks->work.items[count - 1] : NULL;
 }
 
-const struct rank_task *rank_tasks_call_before(const struct rank_tasks *tasks, int64_t time,
+const struct rank_task *rank_tasks_call_before(struct rank_tasks *tasks, int64_t time,
                                                int64_t order, const struct rank_task *except)
 {
-    size_t ended = VEC_PARTITION(task, tasks->calls_by_end, (*task)->end <= time + TASK_SLACK);
+    size_t ended = VEC_PARTITION_NEAR(task, tasks->calls_by_end, &tasks->call_hint,
+                                      (*task)->end <= time + TASK_SLACK);
     for (size_t i = ended; i-- && i + LOOK_BACK >= ended;) {
         const struct rank_task *task = tasks->calls_by_end.items[i];
         if (task->order <= order && (!except || task < except))
@@ -274,6 +286,7 @@ void rank_tasks_trim(struct rank_tasks *tasks)
     VEC_FREE(tasks->calls_by_end);
     VEC_FREE(tasks->waits);
     VEC_FREE(tasks->records);
+    VEC_FREE(tasks->costs);
 }
 
 void rank_tasks_free(struct rank_tasks *tasks)
@@ -281,6 +294,7 @@ void rank_tasks_free(struct rank_tasks *tasks)
     rank_tasks_trim(tasks);
     VEC_FREE(tasks->first_segments);
     VEC_FREE(tasks->signatures);
-    VEC_FREE(tasks->costs);
+    VEC_FREE(tasks->inferred);
+    VEC_FREE(tasks->cuts);
     VEC_FREE(tasks->transfers);
 }

@@ -3,6 +3,7 @@
 
 #include "analysis/replay/graph.h"
 #include "analysis/steps/step_set.h"
+#include "base/search.h"
 
 /* Rounding, and kernels that overlap their successor's start. */
 #define TASK_SLACK (5 * MICROSECOND)
@@ -14,10 +15,9 @@ struct rank_task {
     uint32_t segment;
     node_id issue_node, end_node;
     bool is_copy;
-    /* Calls only. NCCL can run several in one kernel, so a task has a range of `records`. */
-    uint32_t first_call, call_count;
-    bool is_queued;   /* it started as another call ended */
-    int64_t wait_end; /* when the last of its partners arrived */
+    bool is_queued; /* from here on, for calls only: it started as another call ended */
+    uint32_t first_call, call_count; /* in `records`, as NCCL can run several in one kernel */
+    int64_t wait_end;                /* when the last of its partners arrived */
 };
 typedef VEC(struct rank_task) rank_task_vec;
 typedef VEC(struct rank_task *) rank_task_list;
@@ -37,17 +37,29 @@ enum cost_kind {
 
 /* A duration in the graph that is part of the rank's own time. */
 struct cost {
-    uint32_t segment, index;
-    enum cost_kind kind;
-    bool of_node;     /* the index is a node's, not an edge's */
-    int64_t in_spans; /* all that the last two kinds are, and what the others leave to them */
+    duration_id duration;
+    unsigned kind : 3;
+    /* Its place in `in_spans`, from 1; or 0 for none. That time is all that the last two kinds are,
+     * and what the others leave to them. */
+    unsigned spans : 29;
+};
+
+struct found_cost {
+    struct cost cost;
+    uint32_t segment;
 };
 
 /* A matched call in the graph. */
 struct transfer {
     const struct collective *collective;
-    node_id node;       /* whose length is the transfer */
-    uint32_t wait_edge; /* from the last arrival; NO_EDGE if the call did not wait for it */
+    node_id node;     /* whose length is the transfer */
+    duration_id wait; /* from the last arrival; NO_DURATION if the call did not wait for it */
+};
+
+/* What is taken off a duration in the cases in which its rank is edited. */
+struct cut {
+    duration_id duration;
+    int64_t time;
 };
 
 struct rank_tasks {
@@ -67,7 +79,10 @@ struct rank_tasks {
     /* A segment runs up to a call, or to the end of a step. */
     index_vec first_segments; /* by step, and one more */
     int64_vec signatures;     /* by step: equal where the calls and their order are */
-    VEC(struct cost) costs;
+    VEC(struct found_cost) costs;
+    VEC(duration_id) inferred; /* edges that an edited rank ignores: if real, its peers have them */
+    VEC(struct cut) cuts;
+    size_t work_hint, call_hint;    /* where the last searches ended */
     VEC(struct transfer) transfers; /* calls that share a kernel are neighbours, with one node */
 };
 
@@ -78,13 +93,13 @@ void rank_tasks_trim(struct rank_tasks *tasks);
 void rank_tasks_free(struct rank_tasks *tasks);
 
 static inline void rank_tasks_add_cost(struct rank_tasks *tasks, const struct rank_task *task,
-                                       enum cost_kind kind, uint32_t index, bool of_node)
+                                       enum cost_kind kind, duration_id duration)
 {
-    VEC_PUSH(tasks->costs, (struct cost){task->segment, index, kind, .of_node = of_node});
+    VEC_PUSH(tasks->costs, (struct found_cost){{duration, kind, 0}, task->segment});
 }
 
 /* The last task that had ended by `time`, among those launched by `order`; or NULL. */
-const struct rank_task *rank_tasks_work_before(const struct rank_tasks *tasks, int64_t time,
+const struct rank_task *rank_tasks_work_before(struct rank_tasks *tasks, int64_t time,
                                                int64_t order);
-const struct rank_task *rank_tasks_call_before(const struct rank_tasks *tasks, int64_t time,
+const struct rank_task *rank_tasks_call_before(struct rank_tasks *tasks, int64_t time,
                                                int64_t order, const struct rank_task *except);

@@ -3,12 +3,26 @@
 
 #include "analysis/replay/what_if.h"
 
+struct prediction {
+    double gain;       /* what the judged time would shrink by; it can be negative */
+    double *by_step;   /* the same by judged step; the caller frees it */
+    double host_limit; /* the most that the slowest host's own time allows */
+};
+
+/* A question that is likely to be asked again. */
+struct known_answer {
+    struct what_if what_if;
+    struct named_ranks named;     /* NULLs if they do not matter */
+    struct prediction prediction; /* its steps are NULL until it is known */
+};
+
 struct replay {
     const struct step_set *set;
     bool is_possible; /* see replay_is_possible */
     /* Set by replay_as_measured: some host time may be a wait that the trace does not show. */
     bool hosts_may_wait;
     window_vec windows;
+    struct known_answer unchanged, last_by_edit;
 };
 
 /* Cheap: no graph is built before the first question. Borrows the set. */
@@ -20,12 +34,6 @@ bool replay_is_possible(const struct step_set *set);
 
 /* Whether such gains may be reported. They can serve to compare ranks even if not. */
 bool replay_can_predict(const struct replay *replay);
-
-struct prediction {
-    double gain;       /* what the judged time would shrink by; it can be negative */
-    double *by_step;   /* the same by judged step; the caller frees it */
-    double host_limit; /* the most that the slowest host's own time allows */
-};
 
 /* A long run's graph is built again for each call, so ask all questions at once. */
 void replay_predict(struct replay *replay, const struct named_ranks *named,

@@ -94,12 +94,6 @@ static void change_costs(const struct editing *editing, int rank_index)
     cost_editor_free(&editor);
 }
 
-static void set_duration(struct graph *graph, struct duration *duration, int64_t value)
-{
-    graph_remember(graph, duration);
-    *duration = (struct duration){value, value};
-}
-
 /* Calls that share a kernel take as long as the longest of them. */
 static void change_transfers(const struct editing *editing, int rank_index)
 {
@@ -114,12 +108,11 @@ static void change_transfers(const struct editing *editing, int rank_index)
             max64(usual, what_if->usual_transfers ? what_if->usual_transfers[index] : INT64_MAX);
         if (transfer < &VEC_LAST(tasks->transfers) && transfer[1].node == transfer->node)
             continue;
-        struct duration *length = &graph->nodes.items[transfer->node].length;
-        int64_t within = max64(min64(length->measured, usual), 0);
-        set_duration(graph, length,
-                     length->measured - (what_if->change == CHANGE_NO_TRANSFER
-                                             ? within
-                                             : max64(length->measured, 0) - within));
+        int64_t length = graph_duration(graph, length_of(transfer->node));
+        int64_t within = max64(min64(length, usual), 0);
+        int64_t saved = what_if->change == CHANGE_NO_TRANSFER ? within : max64(length, 0) - within;
+        if (saved)
+            graph_change(graph, length_of(transfer->node), length - saved);
         usual = INT64_MIN;
     }
 }
@@ -127,9 +120,8 @@ static void change_transfers(const struct editing *editing, int rank_index)
 static void remove_bubble(struct replay_window *window, int rank_index)
 {
     VEC_EACH (transfer, window->ranks[rank_index].transfers)
-        if (transfer->collective->op == OP_SEND_RECV && transfer->wait_edge != NO_EDGE)
-            set_duration(&window->graph, &window->graph.edges.items[transfer->wait_edge].delay,
-                         -MAX_DURATION);
+        if (transfer->collective->op == OP_SEND_RECV && transfer->wait != NO_DURATION)
+            graph_change(&window->graph, transfer->wait, -MAX_DURATION);
 }
 
 static void change_rank(const struct editing *editing, int rank_index)
@@ -186,13 +178,22 @@ void what_if_apply(const struct what_if *what_if, const struct named_ranks *name
                         ALL_COST_KINDS & ~(edit->keeps_collections ? 1U << COST_GC : 0), false);
 }
 
-size_t what_if_collective_index(const struct alignment *alignment,
-                                const struct collective *collective)
+static bool have_same_cells(const double *a, const double *b, size_t count)
 {
-    return collective->comm->is_channel
-               ? alignment->matching.collectives.count +
-                     (size_t)(collective - alignment->p2p.collectives.items)
-               : (size_t)(collective - alignment->matching.collectives.items);
+    return a && b ? memcmp(a, b, count * sizeof *a) == 0 : a == b;
+}
+
+bool what_ifs_are_equal(const struct what_if *a, const struct what_if *b, size_t cell_count)
+{
+    bool are_equal = a->change == b->change && a->edits.count == b->edits.count &&
+                     a->cost_kinds == b->cost_kinds && a->usual_transfers == b->usual_transfers &&
+                     a->discounts_host_waits == b->discounts_host_waits;
+    for (size_t i = 0; are_equal && i < a->edits.count; i++)
+        are_equal = a->edits.items[i].rank_index == b->edits.items[i].rank_index &&
+                    a->edits.items[i].scope == b->edits.items[i].scope &&
+                    a->edits.items[i].keeps_collections == b->edits.items[i].keeps_collections;
+    return are_equal && have_same_cells(a->cells, b->cells, cell_count) &&
+           have_same_cells(a->host_cells, b->host_cells, cell_count);
 }
 
 void what_if_free(struct what_if *what_if)

@@ -47,13 +47,21 @@ static inline bool named_ranks_have(const struct named_ranks *named, int rank_in
     return named->in_scope[PEERS_IN_JOB][rank_index];
 }
 
-/* Changes the durations in the window's graph: the edited ones for CHANGE_LIKE_PEERS, and for the
- * others those of every case. */
+/* Changes the durations in the window's graph. The edits of CHANGE_LIKE_PEERS are only made ready
+ * for window_edit_rank. */
 void what_if_apply(const struct what_if *what_if, const struct named_ranks *named,
                    struct replay_window *window);
 
 /* Numbers the collectives first, and the sends with their receives after them. */
-size_t what_if_collective_index(const struct alignment *alignment,
-                                const struct collective *collective);
+static inline size_t what_if_collective_index(const struct alignment *alignment,
+                                              const struct collective *collective)
+{
+    return collective->comm->is_channel
+               ? alignment->matching.collectives.count +
+                     (size_t)(collective - alignment->p2p.collectives.items)
+               : (size_t)(collective - alignment->matching.collectives.items);
+}
+
+bool what_ifs_are_equal(const struct what_if *a, const struct what_if *b, size_t cell_count);
 
 void what_if_free(struct what_if *what_if);

@@ -4,24 +4,61 @@
 #include "base/tasks/parallel.h"
 
 #define TASKS_IN_A_WINDOW 200000
-#define TASKS_AT_ONCE (8 * TASKS_IN_A_WINDOW)
 #define MIN_STEPS_IN_A_WINDOW 8
-#define RANKS_AT_ONCE 64
+/* For all graphs that exist at once, unless one window needs more. */
+#define MEMORY (30 << 20)
+/* Short steps and calls take more memory than their tasks suggest. A window of over this many steps
+ * that does not fit is cut further, so that several do. */
+#define MANY_STEPS 64
+#define SMALL_WINDOWS_AT_ONCE 8
+/* What a graph holds for each, in bytes. */
+#define WORK_SIZE 105
+#define CALL_SIZE 210
+#define STEP_SIZE 85
+/* The ranks whose tasks are made side by side have about this many. */
+#define TASKS_AT_ONCE 40000
 #define KEEPS_PACE 0.96
 
-static size_t tasks_in_a_step(const struct step_set *set)
+/* Of all ranks in one step. */
+struct step_size {
+    size_t tasks, bytes;
+};
+
+static struct step_size step_size_of(const struct step_set *set)
 {
-    size_t tasks = 0;
-    VEC_EACH (summary, set->alignment->job->ranks)
-        tasks += summary->compute.count + summary->calls.count + summary->p2p.count;
-    return 1 + tasks / max64((int64_t)set->table->steps.count, 1);
+    size_t tasks = 0, bytes = 0, steps = max64((int64_t)set->table->steps.count, 1);
+    VEC_EACH (summary, set->alignment->job->ranks) {
+        size_t calls = summary->calls.count + summary->p2p.count;
+        size_t work = max64((int64_t)summary->compute.count, (int64_t)summary->activity.work.count);
+        tasks += summary->compute.count + calls;
+        bytes += WORK_SIZE * work + CALL_SIZE * calls + STEP_SIZE * steps;
+    }
+    return (struct step_size){1 + tasks / steps, 1 + bytes / steps};
+}
+
+static size_t longest_window(struct step_size size)
+{
+    size_t longest = MIN_STEPS_IN_A_WINDOW + TASKS_IN_A_WINDOW / size.tasks;
+    size_t small = max64(MANY_STEPS, (int64_t)(MEMORY / SMALL_WINDOWS_AT_ONCE / size.bytes));
+    return longest * size.bytes > MEMORY && small < longest ? small : longest;
+}
+
+/* Graphs are kept if all fit, and so is a single one. */
+static void choose_kept(window_vec *windows, struct step_size size)
+{
+    size_t steps = 0;
+    VEC_EACH (window, *windows)
+        steps += window->count;
+    VEC_EACH (window, *windows)
+        window->is_kept = windows->count == 1 || steps * size.bytes <= MEMORY;
 }
 
 window_vec windows_plan(const struct step_set *set)
 {
     const index_vec *judged = &set->table->judged;
     const struct job_step *steps = set->table->steps.items;
-    size_t longest = MIN_STEPS_IN_A_WINDOW + TASKS_IN_A_WINDOW / tasks_in_a_step(set);
+    struct step_size size = step_size_of(set);
+    size_t longest = longest_window(size);
     window_vec windows = {0};
     for (size_t begin = 0, end = 1; begin < judged->count; begin = end++) {
         size_t first = judged->items[begin];
@@ -40,15 +77,17 @@ window_vec windows_plan(const struct step_set *set)
             left -= count;
         }
     }
+    choose_kept(&windows, size);
     return windows;
 }
 
-static node_id last_node_in(const struct rank_tasks *tasks, const struct step_span *span)
+static struct step_end end_of_step(struct rank_tasks *tasks, const struct step_span *span)
 {
     const struct rank_task *work = rank_tasks_work_before(tasks, span->device.end, INT64_MAX);
     const struct rank_task *call = rank_tasks_call_before(tasks, span->device.end, INT64_MAX, NULL);
     const struct rank_task *last = !work || (call && call->end > work->end) ? call : work;
-    return last && step_span_is_present(span) ? last->end_node : NO_NODE;
+    return last && step_span_is_present(span) ? (struct step_end){last->end_node, last->end}
+                                              : (struct step_end){NO_NODE, 0};
 }
 
 void window_discount_host_waits(struct replay_window *window, int rank_index)
@@ -91,47 +130,52 @@ static void add_rank(struct replay_window *window, struct graph_builder *builder
     build_device(&window->graph, tasks);
     window->cost_tables[rank_index] = cost_table_make(&window->graph, tasks);
     for (size_t i = 0; i < window->count; i++)
-        window->last_nodes[rank_index * window->count + i] =
-            last_node_in(tasks, step_table_span(window->set->table, rank_index, window->first + i));
+        window->ends[rank_index * window->count + i] =
+            end_of_step(tasks, step_table_span(window->set->table, rank_index, window->first + i));
     rank_tasks_trim(tasks);
     if (tasks->host_is_throttled)
         window_discount_host_waits(window, rank_index);
     window->graph.changes.count = 0;
 }
 
-static void build_graph(struct replay_window *window, int threads)
+static void build_graph(struct replay_window *window, struct step_size size, int threads)
 {
-    struct graph_builder builder = {window->set->alignment, .graph = &window->graph};
+    size_t batch =
+        threads > 1 ? 1 + TASKS_AT_ONCE * window->rank_count / (size.tasks * window->count) : 1;
+    struct graph_builder builder = graph_builder_make(window->set->alignment, &window->graph);
     window->ranks = xcalloc(window->rank_count, sizeof *window->ranks);
     window->cost_tables = xcalloc(window->rank_count, sizeof *window->cost_tables);
-    window->last_nodes = xcalloc(window->rank_count * window->count, sizeof(node_id));
+    window->ends = xmalloc(window->rank_count * window->count * sizeof *window->ends);
     for (size_t rank_index = 0; rank_index < window->rank_count; rank_index++) {
-        if (rank_index % RANKS_AT_ONCE == 0)
-            parallel_for(threads, min64((int64_t)(window->rank_count - rank_index), RANKS_AT_ONCE),
+        if (rank_index % batch == 0)
+            parallel_for(threads, min64((int64_t)(window->rank_count - rank_index), (int64_t)batch),
                          make_rank_tasks, &(struct rank_batch){window, rank_index});
         add_rank(window, &builder, (int)rank_index);
     }
     graph_builder_free(&builder);
+    graph_order(&window->graph);
 }
 
 static void free_graph(struct replay_window *window)
 {
     for (size_t rank_index = 0; window->ranks && rank_index < window->rank_count; rank_index++) {
-        free(window->cost_tables[rank_index].totals);
+        cost_table_free(&window->cost_tables[rank_index]);
         rank_tasks_free(&window->ranks[rank_index]);
     }
     free(window->cost_tables);
     free(window->ranks);
-    free(window->last_nodes);
+    free(window->ends);
     graph_free(&window->graph);
-    *window = (struct replay_window){window->set, window->rank_count, window->first, window->count,
-                                     .has_warm_up = window->has_warm_up};
+    *window =
+        (struct replay_window){window->set,   window->rank_count,  window->first,
+                               window->count, window->has_warm_up, .is_kept = window->is_kept};
 }
 
 struct visit {
     window_vec *windows;
     void (*use)(void *, struct replay_window *);
     void *context;
+    struct step_size size;
     int threads_for_each;
 };
 
@@ -140,17 +184,28 @@ static void visit_window(void *context, size_t index)
     const struct visit *visit = context;
     struct replay_window *window = &visit->windows->items[index];
     if (!window->ranks)
-        build_graph(window, visit->threads_for_each);
+        build_graph(window, visit->size, visit->threads_for_each);
     visit->use(visit->context, window);
-    if (visit->windows->count > 1)
+    if (!window->is_kept)
         free_graph(window);
+}
+
+void window_edit_rank(struct replay_window *window, int rank_index)
+{
+    struct graph *graph = &window->graph;
+    VEC_EACH (edge, window->ranks[rank_index].inferred)
+        graph_change(graph, *edge, -MAX_DURATION);
+    VEC_EACH (cut, window->ranks[rank_index].cuts)
+        graph_change(graph, cut->duration, graph_duration(graph, cut->duration) - cut->time);
 }
 
 void window_undo(struct replay_window *window)
 {
-    graph_undo(&window->graph);
-    for (size_t rank_index = 0; rank_index < window->rank_count; rank_index++)
+    graph_undo(&window->graph, 0);
+    for (size_t rank_index = 0; rank_index < window->rank_count; rank_index++) {
+        VEC_FREE(window->ranks[rank_index].cuts);
         cost_table_refresh(&window->cost_tables[rank_index], &window->graph);
+    }
 }
 
 void windows_visit(window_vec *windows, void (*use)(void *context, struct replay_window *window),
@@ -162,10 +217,11 @@ void windows_visit(window_vec *windows, void (*use)(void *context, struct replay
     int64_t threads = set->alignment->job->threads, longest = 1;
     VEC_EACH (window, *windows)
         longest = max64(longest, (int64_t)window->count);
-    int64_t fitting = TASKS_AT_ONCE / (longest * (int64_t)tasks_in_a_step(set));
+    struct step_size size = step_size_of(set);
+    int64_t fitting = windows->items->is_kept ? threads : MEMORY / (longest * (int64_t)size.bytes);
     int at_once = (int)max64(min64(min64(threads, fitting), (int64_t)windows->count), 1);
     parallel_for(at_once, windows->count, visit_window,
-                 &(struct visit){windows, use, context, (int)(threads / at_once)});
+                 &(struct visit){windows, use, context, size, (int)(threads / at_once)});
 }
 
 void windows_free(window_vec *windows)

@@ -3,16 +3,23 @@
 
 #include "analysis/replay/cost_table.h"
 
+/* A rank's last node on the device in a step. */
+struct step_end {
+    node_id node; /* or NO_NODE */
+    int64_t time; /* as measured */
+};
+
 /* Steps in a row. With `has_warm_up`, the first only sets how far apart the ranks start. */
 struct replay_window {
     const struct step_set *set;
     size_t rank_count, first, count;
     bool has_warm_up;
+    bool is_kept; /* its graph stays from one visit to the next */
     /* The rest is set while it is in use. */
     struct graph graph;
     struct rank_tasks *ranks; /* by rank index, like the next */
     struct cost_table *cost_tables;
-    node_id *last_nodes; /* by rank index and step: the device's last in it, or NO_NODE */
+    struct step_end *ends; /* by rank index and step */
 };
 
 typedef VEC(struct replay_window) window_vec;
@@ -25,6 +32,10 @@ window_vec windows_plan(const struct step_set *set);
 void windows_visit(window_vec *windows, void (*use)(void *context, struct replay_window *window),
                    void *context);
 
+/* Makes the rank's edit, which graph_undo takes back. */
+void window_edit_rank(struct replay_window *window, int rank_index);
+
+/* Takes back all changes, and forgets the edits. */
 void window_undo(struct replay_window *window);
 
 void windows_free(window_vec *windows);

@@ -7,37 +7,49 @@
 #define RANDOM_JOBS 60
 #define JUDGED 10 /* of 12 steps */
 
-TEST(a_node_waits_for_its_latest_edge_in_each_case)
+static int64_t time_after_run(struct graph *graph, node_id node)
 {
-    struct graph graph = {0};
-    node_id join = graph_add_node(&graph, 0, 135, 5), start = graph_add_node(&graph, 0, 100, 0);
-    node_id slow = graph_add_node(&graph, 1, 130, 30), fast = graph_add_node(&graph, 2, 120, 18);
-    graph_add_edge(&graph, start, slow, 0);
-    uint32_t edge = graph_add_edge(&graph, start, fast, 2);
-    graph_add_edge(&graph, slow, join, 0);
-    graph_add_edge(&graph, fast, join, 0);
-    graph.nodes.items[slow].length.edited = 10;
-    graph.edges.items[edge].delay.edited = 0;
-    graph_order(&graph);
-    case_times times[4];
-    /* Neither rank is edited, then only rank 1, only rank 2, and both. */
-    graph_run(&graph, (const uint8_t[]){0, 0xa, 0xc}, times);
-    const case_times expected = {135, 125, 135, 123};
-    assert_memory_equal(times[join], expected, sizeof expected);
-    graph_free(&graph);
+    graph_run(graph);
+    return graph->nodes.items[node].time;
+}
+
+/* In nanoseconds, and in units too long for a packed duration. */
+TEST(a_node_waits_for_its_latest_edge)
+{
+    for (int64_t unit = 1; unit <= SECOND; unit *= SECOND) {
+        struct graph graph = {0};
+        node_id join = graph_add_node(&graph, 135 * unit, 5 * unit),
+                start = graph_add_node(&graph, 100 * unit, 0);
+        node_id slow = graph_add_node(&graph, 130 * unit, 30 * unit),
+                fast = graph_add_node(&graph, 120 * unit, 18 * unit);
+        graph_add_edge(&graph, start, slow, 0);
+        duration_id delay = graph_add_edge(&graph, start, fast, 2 * unit);
+        graph_add_edge(&graph, slow, join, 0);
+        graph_add_edge(&graph, fast, join, 0);
+        graph_order(&graph);
+        size_t long_durations = graph.long_durations.count;
+        graph_change(&graph, length_of(slow), 10 * unit);
+        assert_int_equal(time_after_run(&graph, join), 125 * unit);
+        graph_change(&graph, delay, -3 * unit);
+        assert_int_equal(time_after_run(&graph, join), 120 * unit);
+        graph_undo(&graph, 1);
+        assert_int_equal(time_after_run(&graph, join), 125 * unit);
+        graph_undo(&graph, 0);
+        assert_int_equal(time_after_run(&graph, join), 135 * unit);
+        assert_int_equal(graph.long_durations.count, long_durations);
+        graph_free(&graph);
+    }
 }
 
 TEST(a_cycle_loses_an_edge)
 {
     struct graph graph = {0};
-    node_id a = graph_add_node(&graph, 0, 10, 0), b = graph_add_node(&graph, 0, 20, 0);
+    node_id a = graph_add_node(&graph, 10, 0), b = graph_add_node(&graph, 20, 0);
     graph_add_edge(&graph, a, b, 10);
     graph_add_edge(&graph, b, a, -10);
     graph_order(&graph);
-    case_times times[2];
-    graph_run(&graph, (const uint8_t[]){0}, times);
-    assert_int_equal(times[a][0], 10);
-    assert_int_equal(times[b][0], 20);
+    assert_int_equal(time_after_run(&graph, a), 10);
+    assert_int_equal(time_after_run(&graph, b), 20);
     graph_free(&graph);
 }
 
@@ -171,28 +183,36 @@ static struct step_job *random_job(unsigned seed)
 
 struct check {
     struct what_if what_if;
-    uint8_t edited[JOB_MAX_RANKS];
-    size_t nodes, moved; /* how many were checked, and came earlier in the last case */
+    size_t nodes, moved; /* how many were checked, and came earlier with all edits */
 };
 
-/* Each case edits the ranks of the one before it and some more. The first edits none. */
+static struct node *copy_nodes(const struct graph *graph)
+{
+    size_t size = graph->nodes.count * sizeof(struct node);
+    return memcpy(xmalloc(size), graph->nodes.items, size);
+}
+
 static void check_laws(void *context, struct replay_window *window)
 {
     struct check *check = context;
+    struct graph *graph = &window->graph;
+    struct node *measured = copy_nodes(graph);
     what_if_apply(&check->what_if, named_in(&check->what_if), window);
-    graph_order(&window->graph);
-    case_times *times = xcalloc(window->graph.nodes.count, sizeof *times);
-    graph_run(&window->graph, check->edited, times);
-    VEC_EACH (node, window->graph.nodes) {
-        const int64_t *own = times[node - window->graph.nodes.items];
-        assert_int_equal(own[0], node->time);
-        for (int i = 1; i < GRAPH_CASES; i++)
-            assert_true(own[i] <= own[i - 1]);
-        check->nodes++;
-        check->moved += own[GRAPH_CASES - 1] < node->time;
+    VEC_EACH (edit, check->what_if.edits) {
+        struct node *before = copy_nodes(graph);
+        window_edit_rank(window, edit->rank_index);
+        graph_run(graph);
+        for (size_t i = 0; i < graph->nodes.count; i++)
+            assert_true(graph->nodes.items[i].time <= before[i].time);
+        free(before);
     }
-    free(times);
+    for (size_t i = 0; i < graph->nodes.count; i++)
+        check->moved += graph->nodes.items[i].time < measured[i].time;
+    check->nodes += graph->nodes.count;
     window_undo(window);
+    graph_run(graph);
+    assert_memory_equal(graph->nodes.items, measured, graph->nodes.count * sizeof *measured);
+    free(measured);
 }
 
 static struct check check_random_jobs(bool with_edits)
@@ -203,13 +223,8 @@ static struct check check_random_jobs(bool with_edits)
         unsigned seed = job,
                  ranks = with_edits ? pick(&seed, 1, (1 << sim->job.world_size) - 2) : 0;
         check.what_if = like_peers(ranks);
-        for (int rank = 0; rank < JOB_MAX_RANKS; rank++)
-            check.edited[rank] = ranks >> rank & 1 ? 0xff << pick(&seed, 1, GRAPH_CASES - 1) : 0;
         window_vec windows = windows_plan(&sim->set);
         windows_visit(&windows, check_laws, &check);
-        /* The graph is kept for the next question, with its edits undone. */
-        VEC_EACH (node, windows.items->graph.nodes)
-            assert_int_equal(node->length.edited, node->length.measured);
         windows_free(&windows);
         VEC_FREE(check.what_if.edits);
         step_job_free(sim);
@@ -230,7 +245,7 @@ TEST(shortening_never_makes_anything_end_later)
     assert_true(check.moved > check.nodes / 2);
 }
 
-RUN_TESTS(cmocka_unit_test(a_node_waits_for_its_latest_edge_in_each_case),
+RUN_TESTS(cmocka_unit_test(a_node_waits_for_its_latest_edge),
           cmocka_unit_test(a_cycle_loses_an_edge),
           cmocka_unit_test(the_gain_ends_where_the_next_slowest_rank_begins),
           cmocka_unit_test(each_edit_is_sized_as_if_its_rank_were_the_only_fault),

@@ -1,0 +1,16 @@
+/* Picks one of the sorted values without sorting them all. These reorder the values. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+int64_t select64(int64_t *values, size_t count, size_t place);
+
+/* 0 if there are none. */
+static inline int64_t select_lower_median(int64_t *values, size_t count)
+{
+    return count ? select64(values, count, (count - 1) / 2) : 0;
+}
+
+/* The mean of the middle two, rounded down; 0 if there are none. */
+int64_t select_median(int64_t *values, size_t count);
