@@ -5,6 +5,16 @@
 #define MAX_STRAGGLERS_SHOWN 3
 #define PEERS_SHOWN (MAX_RANKS_AROUND - MAX_STRAGGLERS_SHOWN)
 
+/* A rank's overlay is spilled in blocks of its share of the window's size, but no smaller. */
+#define SMALLEST_BLOCK (4 << 10)
+
+/* What is not yet in a rank's overlay, since the next window may have something to put first. */
+struct overlay_draft {
+    VEC(struct overlay_call) calls;
+    int64_t next_start; /* of the calls that are left to later windows */
+    int64_t step_end;   /* of the last step that has a sample; or UNKNOWN */
+};
+
 struct waiter {
     int rank_index;
     int64_t wait;
@@ -18,7 +28,7 @@ static int longest_first(const void *a, const void *b)
 
 /* A waiter's transfer starts a nanosecond after the last arrival, since an arrow must go forward.
  */
-static void add_collective(struct overlay *overlays, const struct job *job,
+static void add_collective(struct overlay_draft *drafts, const struct job *job,
                            const struct arrival *arrival, const struct interval *spans,
                            waiter_vec *waiters, int64_t *arrows)
 {
@@ -32,13 +42,13 @@ static void add_collective(struct overlay *overlays, const struct job *job,
             continue;
         int64_t split = wait_of(call, arrival->time).end, wait = split - call->start;
         VEC_PUSH(
-            overlays[rank_index].calls,
+            drafts[rank_index].calls,
             (struct overlay_call){call->start, min64(split + (wait > 0), call->end), call->end,
                                   collective->bytes,
                                   .last_rank = job->ranks.items[arrival_rank_index(arrival)].rank,
-                                  collective->op, .peer_is_guess = collective->comm->guess});
+                                  collective->op, .peer_is_guess = collective->comm->guess != 0});
         if (member == arrival->member && call->end > call->start)
-            last = &VEC_LAST(overlays[rank_index].calls);
+            last = &VEC_LAST(drafts[rank_index].calls);
         else if (wait >= SHORTEST_WAIT_WITH_AN_ARROW && call->end > arrival->time + 1)
             VEC_PUSH(*waiters, (struct waiter){rank_index, wait});
     }
@@ -48,27 +58,40 @@ static void add_collective(struct overlay *overlays, const struct job *job,
     last->first_arrow_out = *arrows + 1;
     last->arrows_out = (int)min64((int64_t)waiters->count, MAX_ARROWS);
     for (int i = 0; i < last->arrows_out; i++)
-        VEC_LAST(overlays[waiters->items[i].rank_index].calls).arrow_in = ++*arrows;
+        VEC_LAST(drafts[waiters->items[i].rank_index].calls).arrow_in = ++*arrows;
 }
 
-static void add_samples(struct overlay *overlay, const struct analysis *analysis, size_t rank_index,
-                        struct interval shown)
+static void leave_collective(struct overlay_draft *drafts, const struct collective *collective)
+{
+    for (size_t member = 0; member < collective_size(collective); member++) {
+        struct overlay_draft *draft = &drafts[collective_rank_index(collective, member)];
+        draft->next_start = min64(draft->next_start, collective->calls[member]->start);
+    }
+}
+
+static void add_sample(struct overlay *overlay, int64_t time, int64_t lateness)
+{
+    struct overlay_sample sample = {time, lateness};
+    bytes_add(&overlay->samples.tail, (struct text){(const char *)&sample, sizeof sample});
+    spool_settle(&overlay->samples);
+}
+
+static void add_samples(struct overlays *overlays, const struct analysis *analysis,
+                        size_t rank_index, struct interval shown)
 {
     const struct step_table *table = &analysis->table;
-    int64_t end = UNKNOWN;
+    int64_t *end = &overlays->drafts[rank_index].step_end;
     for (size_t step = 0; step < table->steps.count; step++) {
         struct interval span = step_table_span(table, rank_index, step)->device;
         int64_t lateness = analysis->lateness[rank_index * table->steps.count + step];
         int64_t middle = span.start + (span.end - span.start) / 2;
         if (lateness == UNKNOWN || middle < shown.start || middle > shown.end)
             continue;
-        if (end != UNKNOWN && end < span.start)
-            VEC_PUSH(overlay->samples, (struct overlay_sample){end, 0});
-        VEC_PUSH(overlay->samples, (struct overlay_sample){span.start, lateness});
-        end = span.end;
+        if (*end != UNKNOWN && *end < span.start)
+            add_sample(&overlays->ranks[rank_index], *end, 0);
+        add_sample(&overlays->ranks[rank_index], span.start, lateness);
+        *end = span.end;
     }
-    if (end != UNKNOWN)
-        VEC_PUSH(overlay->samples, (struct overlay_sample){end, 0});
 }
 
 static int by_start(const void *a, const void *b)
@@ -77,22 +100,80 @@ static int by_start(const void *a, const void *b)
                    ((const struct overlay_call *)b)->start);
 }
 
-struct overlay *overlays_make(const struct analysis *analysis, const struct interval *spans,
-                              int64_t *arrows)
+static void settle_calls(struct overlay *overlay, struct overlay_draft *draft, int64_t until)
 {
-    struct overlay *overlays = xcalloc(analysis->ranks.count, sizeof *overlays);
+    struct overlay_draft rest = {.step_end = draft->step_end};
+    VEC_SORT(draft->calls, by_start);
+    VEC_EACH (call, draft->calls) {
+        if (call->start > until)
+            VEC_PUSH(rest.calls, *call);
+        else
+            bytes_add(&overlay->calls.tail, (struct text){(const char *)call, sizeof *call});
+        spool_settle(&overlay->calls);
+    }
+    VEC_FREE(draft->calls);
+    *draft = rest;
+}
+
+void overlays_start(struct overlays *overlays, size_t rank_count)
+{
+    *overlays = (struct overlays){xcalloc(rank_count, sizeof *overlays->ranks), 0, rank_count,
+                                  xcalloc(rank_count, sizeof *overlays->drafts), SPILL_UNUSED};
+    size_t share = series_window_size() / 16 / rank_count;
+    struct spool empty = {&overlays->spill, .block_size = max64((int64_t)share, SMALLEST_BLOCK)};
+    /* A block then takes whole pages of the spill. */
+    empty.block_size -= empty.block_size % SMALLEST_BLOCK;
+    for (size_t rank_index = 0; rank_index < rank_count; rank_index++) {
+        overlays->ranks[rank_index] = (struct overlay){empty, empty};
+        overlays->drafts[rank_index].step_end = UNKNOWN;
+    }
+}
+
+void overlays_add(struct overlays *overlays, const struct analysis *analysis, struct interval own,
+                  const struct interval *spans)
+{
     arrival_vec arrivals = arrivals_in(analysis->alignment, &(struct step_range){0});
     waiter_vec waiters = {0};
-    *arrows = 0;
-    VEC_EACH (arrival, arrivals)
-        add_collective(overlays, analysis->job, arrival, spans, &waiters, arrows);
-    for (size_t rank_index = 0; rank_index < analysis->ranks.count; rank_index++) {
-        VEC_SORT(overlays[rank_index].calls, by_start);
-        add_samples(&overlays[rank_index], analysis, rank_index, spans[rank_index]);
+    for (size_t rank_index = 0; rank_index < overlays->count; rank_index++)
+        overlays->drafts[rank_index].next_start = own.end;
+    VEC_EACH (arrival, arrivals) {
+        if (arrival->time >= own.end)
+            leave_collective(overlays->drafts, arrival->collective);
+        else if (arrival->time >= own.start)
+            add_collective(overlays->drafts, analysis->job, arrival, spans, &waiters,
+                           &overlays->arrows);
+    }
+    for (size_t rank_index = 0; rank_index < overlays->count; rank_index++) {
+        struct overlay_draft *draft = &overlays->drafts[rank_index];
+        settle_calls(&overlays->ranks[rank_index], draft, draft->next_start);
+        add_samples(overlays, analysis, rank_index,
+                    (struct interval){max64(spans[rank_index].start, own.start),
+                                      min64(spans[rank_index].end, own.end - 1)});
     }
     VEC_FREE(waiters);
     VEC_FREE(arrivals);
-    return overlays;
+}
+
+void overlays_finish(struct overlays *overlays)
+{
+    for (size_t rank_index = 0; rank_index < overlays->count; rank_index++) {
+        struct overlay_draft *draft = &overlays->drafts[rank_index];
+        settle_calls(&overlays->ranks[rank_index], draft, INT64_MAX);
+        if (draft->step_end != UNKNOWN)
+            add_sample(&overlays->ranks[rank_index], draft->step_end, 0);
+    }
+}
+
+void overlays_free(struct overlays *overlays)
+{
+    for (size_t rank_index = 0; rank_index < overlays->count; rank_index++) {
+        spool_free(&overlays->ranks[rank_index].calls);
+        spool_free(&overlays->ranks[rank_index].samples);
+        free(overlays->drafts[rank_index].calls.items);
+    }
+    free(overlays->ranks);
+    free(overlays->drafts);
+    spill_close(&overlays->spill);
 }
 
 bool overlays_worst_cell(const struct analysis *analysis, size_t *step, size_t *rank_index)

@@ -4,10 +4,25 @@
 #include "analysis/analysis.h"
 #include "merger/timeline/overlay.h"
 
-/* By rank index, each within that rank's entry of `spans`. Sets `arrows` to their number. The
- * caller frees it. */
-struct overlay *overlays_make(const struct analysis *analysis, const struct interval *spans,
-                              int64_t *arrows);
+/* They are made one window at a time. */
+struct overlays {
+    struct overlay *ranks; /* by rank index */
+    int64_t arrows;        /* how many there are */
+    size_t count;
+    struct overlay_draft *drafts;
+    struct spill spill;
+};
+
+void overlays_start(struct overlays *overlays, size_t rank_count);
+
+/* Adds the collectives and steps of the time `own`, which must follow that of the last call. Each
+ * rank gets those within its entry of `spans`. */
+void overlays_add(struct overlays *overlays, const struct analysis *analysis, struct interval own,
+                  const struct interval *spans);
+
+/* Call after the last of those. */
+void overlays_finish(struct overlays *overlays);
+void overlays_free(struct overlays *overlays);
 
 /* Finds the judged step and the rank with the greatest lateness, among the stragglers if there are
  * any. False if no lateness is known. */

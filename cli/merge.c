@@ -118,8 +118,12 @@ static bool write_selection(struct request *request, const struct analysis *anal
     if (!output_open(&output, path, error))
         return false;
     struct interval *spans = timeline_spans(job, &request->selection);
-    struct timeline timeline = {format_of(path), &request->selection, .spans = spans};
-    timeline.overlays = overlays_make(analysis, spans, &timeline.arrows);
+    struct overlays overlays;
+    overlays_start(&overlays, job->ranks.count);
+    overlays_add(&overlays, analysis, (struct interval){INT64_MIN, INT64_MAX}, spans);
+    overlays_finish(&overlays);
+    struct timeline timeline = {format_of(path), &request->selection, spans, overlays.ranks,
+                                .arrows = overlays.arrows};
     /* If the file is sure to be too large, warn before writing it. */
     int64_t estimate = fit_estimate(&timeline, job);
     bool has_warned = estimate / 2 > request->size_limit;
@@ -134,9 +138,7 @@ static bool write_selection(struct request *request, const struct analysis *anal
     if (written && !has_warned && timeline.size > request->size_limit)
         warnings_take(&job->warnings,
                       fit_advice(&timeline, analysis, timeline.size, request->size_limit));
-    for (size_t rank_index = 0; rank_index < job->ranks.count; rank_index++)
-        overlay_free(&timeline.overlays[rank_index]);
-    free(timeline.overlays);
+    overlays_free(&overlays);
     free(spans);
     return written;
 }

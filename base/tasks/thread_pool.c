@@ -5,7 +5,7 @@
 
 /* The current task is the one whose messages are being received. For streaming tasks, these limit
  * the bytes queued in memory: by all tasks when a later one sends, and by the current one. */
-#define MAX_BYTES_AHEAD (24 << 20)
+#define MAX_BYTES_AHEAD (8 << 20)
 #define MAX_BYTES_CURRENT (4 << 20)
 
 struct message {
@@ -72,6 +72,11 @@ bool result_queue_send(struct result_queue *results, byte_vec *message)
         pthread_cond_signal(&pool->has_message);
     pthread_mutex_unlock(&pool->lock);
     return is_wanted;
+}
+
+struct spill *result_queue_spill(struct result_queue *results)
+{
+    return &results->pool->spill;
 }
 
 static void *run_tasks(void *argument)

@@ -10,6 +10,9 @@ struct result_queue;
  * end early. */
 bool result_queue_send(struct result_queue *results, byte_vec *message);
 
+/* The pool's, which its tasks may share. */
+struct spill *result_queue_spill(struct result_queue *results);
+
 struct task_kind {
     const char *name;
     void (*run)(const void *context, struct pack *request, struct result_queue *results);

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "merger/timeline/digits.h"
 #include "merger/timeline/flow_table.h"
 #include "merger/timeline/rank_feed.h"
 #include "trace/json/json.h"
@@ -18,31 +19,15 @@ struct recent_track {
     size_t length;
 };
 
-/* An event that is kept back until the rank's others are written. */
-struct held {
-    int64_t duration;
-    size_t start, length; /* in `held_text` */
-};
-
 struct writer {
     struct rank_plan plan;
     struct rank_output out;
-    bool has_sent;
     struct track_table tracks;
     struct recent_track recent_tracks[RECENT_TRACKS];
     struct flow_table flows;
-    size_t
-        source; /* the one being written; after the last comes the overlay, which has no overlaps */
-    VEC(struct held) held;
-    byte_vec held_text;
+    size_t source;       /* the one being written */
+    struct sorter *held; /* events that are kept back until the others are written, longest first */
 };
-
-static void send_output(struct writer *writer, struct error *failure)
-{
-    size_t first_comma = !writer->has_sent && writer->out.bytes.count;
-    writer->has_sent = true;
-    rank_output_send(&writer->out, first_comma, failure);
-}
 
 ALWAYS_INLINE void put(struct writer *writer, const char *text)
 {
@@ -54,34 +39,6 @@ ALWAYS_INLINE char *room_for(struct writer *writer, size_t length)
 {
     return VEC_RESERVE(writer->out.bytes, writer->out.bytes.count + length + NUMBER_ROOM) +
            writer->out.bytes.count;
-}
-
-/* Returns the eight decimal digits, one to a byte, with leading zeroes and without the '0' offset.
- * The number is split in halves, quarters and eighths, each time in all parts at once. */
-ALWAYS_INLINE uint64_t eight_digits(uint64_t number)
-{
-    uint64_t halves = number / 10000 | number % 10000 << 32;
-    uint64_t hundreds = (halves * 10486 >> 20) & 0x0000007f0000007f;
-    uint64_t quarters = hundreds | (halves - 100 * hundreds) << 16;
-    uint64_t tens = (quarters * 103 >> 10) & 0x000f000f000f000f;
-    return tens | (quarters - 10 * tens) << 8;
-}
-
-ALWAYS_INLINE char *write_digits(char *out, uint64_t digits, size_t skipped)
-{
-    uint64_t word = htole64((digits | 0x3030303030303030) >> 8 * skipped);
-    memcpy(out, &word, sizeof word);
-    return out + 8 - skipped;
-}
-
-static char *write_number(char *out, uint64_t number)
-{
-    const uint64_t nine_digits = 100000000;
-    if (number >= nine_digits)
-        return write_digits(write_number(out, number / nine_digits),
-                            eight_digits(number % nine_digits), 0);
-    uint64_t digits = eight_digits(number);
-    return write_digits(out, digits, __builtin_ctzll(digits | 1ULL << 56) / 8);
 }
 
 ALWAYS_INLINE void put_number(struct writer *writer, const char *prefix, int64_t value)
@@ -185,8 +142,7 @@ static void put_extra(struct writer *writer, struct text key, struct text value,
 static void hold_back(struct writer *writer, size_t start, int64_t duration)
 {
     struct text text = text_after(text_in(&writer->out.bytes), start);
-    VEC_PUSH(writer->held, (struct held){duration, writer->held_text.count, text.length});
-    bytes_add(&writer->held_text, text);
+    sorter_add(writer->held, &(struct sort_key){0, {-duration}}, text);
     writer->out.bytes.count = start;
 }
 
@@ -226,8 +182,7 @@ static void write_event(void *context, const struct placed_event *placed)
     put(writer, "}");
     if (overlap.comes_early)
         hold_back(writer, start, placed->end - placed->start);
-    if (writer->out.bytes.count >= PIECE_SIZE)
-        send_output(writer, NULL);
+    rank_output_settle(&writer->out);
 }
 
 static void begin_metadata(struct writer *writer, const char *name, struct track_ids track)
@@ -265,7 +220,6 @@ static void write_process(struct writer *writer, const struct track_entry *proce
 
 static void write_track_names(struct writer *writer)
 {
-    track_table_name_extras(&writer->tracks);
     VEC_EACH (entry, writer->tracks.entries) {
         if (entry->id == 0)
             continue;
@@ -273,6 +227,8 @@ static void write_track_names(struct writer *writer)
             write_process(writer, entry);
             continue;
         }
+        if (entry->kind == TRACK_EXTRA)
+            track_table_name_extra(&writer->tracks, entry - writer->tracks.entries.items);
         struct track_ids track = {writer->tracks.entries.items[entry->process].id, entry->id};
         write_label(writer, "thread_name", track, "\"name\":", entry->name);
         write_sort_index(writer, "thread_sort_index", track,
@@ -307,38 +263,31 @@ static bool find_overlaps(source_vec *sources, struct error *error)
     return read;
 }
 
-static int longest_first(const void *a, const void *b)
-{
-    return COMPARE(((const struct held *)b)->duration, ((const struct held *)a)->duration);
-}
-
 static void write_held(struct writer *writer)
 {
-    VEC_SORT(writer->held, longest_first);
-    VEC_EACH (held, writer->held) {
-        bytes_add(&writer->out.bytes,
-                  (struct text){writer->held_text.items + held->start, held->length});
-        if (writer->out.bytes.count >= PIECE_SIZE)
-            send_output(writer, NULL);
+    for (const struct sorted_record *held; (held = sorter_next(writer->held));) {
+        bytes_add(&writer->out.bytes, held->bytes);
+        rank_output_settle(&writer->out);
     }
-    VEC_FREE(writer->held);
-    VEC_FREE(writer->held_text);
 }
 
-static void write_rank(const void *context, struct pack *request, struct result_queue *results)
+static void write_rank(const void *overlays, struct pack *request, struct result_queue *results)
 {
-    struct writer writer = {.out.results = results};
+    struct writer writer = {.out = {results, .skipped = strlen(",")},
+                            .held = rank_sorter_new(results)};
     struct error error;
-    (void)context;
     rank_plan_pack(request, &writer.plan);
     writer.tracks.range = writer.plan.tracks;
+    writer.flows.spread = id_range_spread(&writer.plan.flows);
     writer.out.gzip = writer.plan.gzip;
-    bool read = find_overlaps(&writer.plan.sources, &error) &&
-                rank_feed(&writer.plan, &(struct feed_sink){write_event, end_file, &writer},
-                          &writer.tracks, &writer.out.warnings, &error);
+    bool read =
+        find_overlaps(&writer.plan.sources, &error) &&
+        rank_feed(&writer.plan, overlays, &(struct feed_sink){write_event, end_file, &writer},
+                  &writer.tracks, &writer.out.warnings, &error);
     write_held(&writer);
     write_track_names(&writer);
-    send_output(&writer, read ? NULL : &error);
+    rank_output_send(&writer.out, read ? NULL : &error);
+    sorter_free(writer.held);
     track_table_free(&writer.tracks);
     rank_plan_free(&writer.plan);
     rank_output_free(&writer.out);

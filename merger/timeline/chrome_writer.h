@@ -4,6 +4,6 @@
 #include "base/tasks/thread_pool.h"
 #include "merger/timeline/rank_plan.h"
 
-/* Takes a rank_plan, and sends the output in chunks. Where they are cut depends on the rank's
- * events alone. */
+/* Takes a rank_plan, and the overlays as its context. Sends the output in chunks. Where they are
+ * cut depends on the rank's events alone. */
 extern const struct task_kind chrome_task;

@@ -4,15 +4,18 @@
 
 #include "base/names.h"
 
-#define FLOW_PAGE 16
+/* Ids are mostly small numbers that come nearly in order, so the table has one entry for this many
+ * neighbours. Any other id has one of its own. */
+#define FLOW_PAGE 4096
 
-struct flow_table { /* all zeroes is the empty table */
-    /* Ids are mostly small numbers that come nearly in order, so neighbours share a page. */
+struct flow_table { /* set `spread`; the rest starts as zeroes */
+    /* Once the table is full, new ids are hashed to one of this many numbers from 2^31 on. */
+    int64_t spread;
     struct names page_keys;
-    VEC(uint32_t[FLOW_PAGE]) pages; /* each entry is a number of this file plus 1, or 0 */
+    int64_vec firsts; /* the number of each page's first id */
     uint64_t last_key[3];
     size_t last_page;
-    int64_t earlier, count; /* flows in earlier files, and in this one */
+    int64_t used, file;
 };
 
 int64_t flow_table_number(struct flow_table *table, struct text category, struct text id);

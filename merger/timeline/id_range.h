@@ -15,6 +15,12 @@ static inline int64_t id_range_at(const struct id_range *range, int64_t index)
                                 : range->spare + (index - range->count) * range->stride;
 }
 
+/* So many indices from 2^31 on have ids that a double holds exactly. */
+static inline int64_t id_range_spread(const struct id_range *range)
+{
+    return (INT64_C(1) << 52) / range->stride;
+}
+
 /* Advances to the next rank's range. */
 static inline void id_range_advance(struct id_range *range)
 {

@@ -1,6 +1,8 @@
-/* What the analysis adds to one rank's timeline. Times are on the common clock. */
+/* What the analysis adds to one rank's timeline. Times are on the common clock. It stays with the
+ * first process, mostly in a spill, and is written there. */
 #pragma once
 
+#include "base/tasks/spool.h"
 #include "trace/summary.h"
 
 struct overlay_call {
@@ -10,7 +12,7 @@ struct overlay_call {
     int64_t arrow_in, first_arrow_out;
     int arrows_out, last_rank;
     enum collective_op op;
-    bool peer_is_guess;
+    int peer_is_guess; /* not a bool, so that there is no padding to spill */
 };
 
 struct overlay_sample {
@@ -18,12 +20,10 @@ struct overlay_sample {
 };
 
 struct overlay {
-    VEC(struct overlay_call) calls; /* by start */
-    VEC(struct overlay_sample) samples;
+    struct spool calls, samples; /* each by time */
 };
 
-static inline void overlay_free(struct overlay *overlay)
+static inline bool overlay_is_empty(const struct overlay *overlay)
 {
-    VEC_FREE(overlay->calls);
-    VEC_FREE(overlay->samples);
+    return spool_is_empty(&overlay->calls) && spool_is_empty(&overlay->samples);
 }

@@ -1,35 +1,18 @@
-/* Binds flows to slices. In JSON a flow's points lie at times. In Perfetto's format they belong to
- * slices. */
+/* Pairs the points of flows into arrows. In JSON a flow's points lie at times. In Perfetto's format
+ * the ends of an arrow belong to slices. */
 #pragma once
 
 #include "merger/timeline/id_range.h"
-#include "trace/nesting.h"
-
-#define NO_SLICE UINT32_MAX
+#include "merger/timeline/perfetto_slices.h"
 
 struct flow_point {
-    int64_t flow, time;
-    int64_t slice_start;
-    uint32_t track, slice; /* the slice's order; NO_SLICE until it is known */
-    char phase;
-    bool binds_to_next;
+    struct slice_place place; /* its `start` is the point's time */
+    int64_t phase;
 };
 
-/* One end of an arrow. */
-struct flow_end {
-    int64_t id;
-    uint32_t slice;
-    bool is_head;
-};
+/* `points` is a sorter that holds nothing else. */
+void flows_add_point(struct sorter *points, int64_t flow, const struct flow_point *point);
 
-struct flows { /* all zeroes is empty */
-    VEC(struct flow_point) points;
-    VEC(struct flow_end) ends;
-};
-
-/* Turns the points into ends, by slice. The tracks must have been through nesting_arrange. What no
- * viewer would draw is left out: a point with no partner or no slice, and an arrow that does not go
+/* What no viewer would draw is left out: a point with no partner, and an arrow that does not go
  * forward in time. */
-void flows_resolve(struct flows *flows, const slice_vec *tracks, const struct id_range *ids);
-
-void flows_write(const struct flows *flows, byte_vec *out, uint32_t slice);
+void flows_make_arrows(struct sorter *points, struct sorter *slices, const struct id_range *ids);

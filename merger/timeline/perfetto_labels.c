@@ -8,9 +8,35 @@
 
 #define MAX_NUMBER_LENGTH 40
 
-static uint64_t id_of(struct labels *labels, enum label_kind kind, struct text contents)
+/* Some texts never repeat, such as the names of steps. Beyond these limits for each kind, new ones
+ * are written out wherever they are used. */
+#define MAX_INTERNED 30000
+#define MAX_INTERNED_BYTES (2 << 20)
+
+static const struct {
+    unsigned by_id, by_text, definition;
+} fields[] = {
+    [LABEL_CATEGORY] = {EVENT_CATEGORY, EVENT_CATEGORY_TEXT, INTERNED_CATEGORIES},
+    [LABEL_NAME] = {EVENT_NAME, EVENT_NAME_TEXT, INTERNED_NAMES},
+    [LABEL_KEY] = {ANNOTATION_NAME, ANNOTATION_NAME_TEXT, INTERNED_KEYS},
+    [LABEL_STRING] = {ANNOTATION_STRING, ANNOTATION_STRING_TEXT, INTERNED_STRINGS},
+};
+
+/* 0 if it has none. */
+static size_t id_of(struct names *texts, struct text contents)
 {
-    return names_intern(&labels->texts[kind], contents) + 1;
+    bool is_full = names_count(texts) >= MAX_INTERNED || texts->bytes.count >= MAX_INTERNED_BYTES;
+    return (is_full ? names_find(texts, contents) : names_intern(texts, contents)) + 1;
+}
+
+ALWAYS_INLINE void add_label(struct labels *labels, byte_vec *out, enum label_kind kind,
+                             struct text contents)
+{
+    size_t id = id_of(&labels->texts[kind], contents);
+    if (id)
+        proto_int(out, fields[kind].by_id, id);
+    else
+        label_write_text(out, fields[kind].by_text, contents);
 }
 
 double label_number(struct text value)
@@ -26,8 +52,7 @@ double label_number(struct text value)
 static void add_value(struct labels *labels, byte_vec *out, struct text value)
 {
     int64_t whole = text_to_int(value);
-    bool is_string = text_starts(value, "\"");
-    bool may_be_real = whole == UNKNOWN && !is_string && value.length <= MAX_NUMBER_LENGTH &&
+    bool may_be_real = whole == UNKNOWN && !text_starts(value, "\"") && !text_starts(value, "[") &&
                        (text_has(value, ".") || text_has(value, "e"));
     double real = may_be_real ? label_number(value) : NAN;
     if (whole != UNKNOWN)
@@ -37,13 +62,13 @@ static void add_value(struct labels *labels, byte_vec *out, struct text value)
     else if (text_is(value, "true") || text_is(value, "false"))
         proto_int(out, ANNOTATION_BOOL, text_is(value, "true"));
     else
-        proto_int(out, ANNOTATION_STRING, id_of(labels, LABEL_STRING, json_unquote(value)));
+        add_label(labels, out, LABEL_STRING, json_unquote(value));
 }
 
 static void add_annotation(struct labels *labels, byte_vec *out, struct text key, struct text value)
 {
     size_t annotation = proto_open(out, EVENT_ANNOTATION);
-    proto_int(out, ANNOTATION_NAME, id_of(labels, LABEL_KEY, key));
+    add_label(labels, out, LABEL_KEY, key);
     add_value(labels, out, value);
     proto_close(out, annotation);
 }
@@ -51,8 +76,8 @@ static void add_annotation(struct labels *labels, byte_vec *out, struct text key
 void labels_describe(struct labels *labels, byte_vec *out, const struct trace_event *event)
 {
     if (event->category.length)
-        proto_int(out, EVENT_CATEGORY, id_of(labels, LABEL_CATEGORY, event->category));
-    proto_int(out, EVENT_NAME, id_of(labels, LABEL_NAME, event->name));
+        add_label(labels, out, LABEL_CATEGORY, event->category);
+    add_label(labels, out, LABEL_NAME, event->name);
     if (event->args.length && !text_starts(event->args, "{"))
         add_annotation(labels, out, text_of("args"), event->args);
     struct text key, value;
@@ -69,11 +94,9 @@ void label_write_text(byte_vec *out, unsigned field, struct text contents)
 
 void labels_define(const struct labels *labels, byte_vec *out)
 {
-    static const unsigned fields[] = {INTERNED_CATEGORIES, INTERNED_NAMES, INTERNED_KEYS,
-                                      INTERNED_STRINGS};
     for (enum label_kind kind = 0; kind < LABEL_KIND_COUNT; kind++) {
         for (size_t i = 0; i < names_count(&labels->texts[kind]); i++) {
-            size_t entry = proto_open(out, fields[kind]);
+            size_t entry = proto_open(out, fields[kind].definition);
             proto_int(out, INTERNED_ID, i + 1);
             label_write_text(out, INTERNED_TEXT, names_get(&labels->texts[kind], i));
             proto_close(out, entry);

@@ -1,4 +1,4 @@
-/* An event's name, category and arguments in Perfetto's format, with every text interned. */
+/* An event's name, category and arguments in Perfetto's format, with their texts interned. */
 #pragma once
 
 #include "base/names.h"

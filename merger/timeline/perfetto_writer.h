@@ -1,8 +1,7 @@
-/* Writes one rank's events as packets of a Perfetto trace. It holds the rank's slices in memory,
- * since their begins and ends must be written in the order in which they nest. */
+/* Writes one rank's events as packets of a Perfetto trace. */
 #pragma once
 
 #include "base/tasks/thread_pool.h"
 
-/* Takes a rank_plan, and sends the output in chunks. */
+/* Takes a rank_plan, and the overlays as its context. Sends the output in chunks. */
 extern const struct task_kind perfetto_task;

@@ -1,4 +1,4 @@
-/* Gives a writer the events of one rank that were asked for, and then the overlay's. */
+/* Gives a writer the events of one rank that were asked for, or its overlay's. */
 #pragma once
 
 #include "merger/timeline/rank_plan.h"
@@ -17,9 +17,11 @@ struct feed_sink {
     void *context;
 };
 
-/* Metadata that names or orders a track goes to `tracks`, not to the sink. */
-bool rank_feed(const struct rank_plan *plan, const struct feed_sink *sink,
-               struct track_table *tracks, string_vec *warnings, struct error *error);
+/* Metadata that names or orders a track goes to `tracks`, not to the sink. `overlays` are by
+ * rank index, and only the first process has them. */
+bool rank_feed(const struct rank_plan *plan, struct overlay *const *overlays,
+               const struct feed_sink *sink, struct track_table *tracks, string_vec *warnings,
+               struct error *error);
 
 /* "rank 03 (host) ...", as the contents of a JSON string. The caller frees it. */
 char *rank_process_title(const struct rank_plan *plan, const struct track_entry *process);

@@ -2,14 +2,9 @@
 
 LAYOUT(knot, NUMBER(time), NUMBER(offset));
 LAYOUT(id_range, NUMBER(first), NUMBER(count), NUMBER(spare), NUMBER(stride));
-LAYOUT(overlay_call, NUMBER(start), NUMBER(split), NUMBER(end), NUMBER(bytes), NUMBER(arrow_in),
-       NUMBER(first_arrow_out), NUMBER(arrows_out), NUMBER(last_rank), NUMBER(op),
-       NUMBER(peer_is_guess));
-LAYOUT(overlay_sample, NUMBER(time), NUMBER(lateness));
-LAYOUT(overlay, STRUCTS(calls, overlay_call), STRUCTS(samples, overlay_sample));
 LAYOUT(rank_plan, NUMBER(rank), NUMBER(world_size), STRING(host), STRUCTS(sources, trace_source),
        STRUCTS(clock, knot), NUMBER(origin), STRUCT(wanted, interval), STRUCT(tracks, id_range),
-       STRUCT(flows, id_range), NUMBER(detail), STRUCT(overlay, overlay), NUMBER(gzip));
+       STRUCT(flows, id_range), NUMBER(detail), NUMBER(overlay), NUMBER(gzip));
 LAYOUT(gzip_sum, NUMBER(length), NUMBER(crc));
 
 void rank_plan_pack(struct pack *pack, struct rank_plan *plan)
@@ -23,7 +18,6 @@ void rank_plan_free(struct rank_plan *plan)
         trace_source_free(source);
     VEC_FREE(plan->sources);
     VEC_FREE(plan->clock);
-    overlay_free(&plan->overlay);
     free(plan->host);
 }
 
@@ -35,8 +29,9 @@ bool rank_piece_pack(struct pack *pack, struct gzip_sum *sum, string_vec *warnin
     return pack_outcome(pack, ok, error);
 }
 
-void rank_output_send(struct rank_output *output, size_t skipped, struct error *failure)
+void rank_output_send(struct rank_output *output, struct error *failure)
 {
+    size_t skipped = output->bytes.count ? output->skipped : 0;
     struct text text =
         skipped ? text_after(text_in(&output->bytes), skipped) : text_in(&output->bytes);
     struct gzip_sum sum = {.length = text.length};
@@ -47,7 +42,7 @@ void rank_output_send(struct rank_output *output, size_t skipped, struct error *
     rank_piece_pack(&(struct pack){.out = &message}, &sum, &output->warnings, !failure, failure);
     bytes_add(&message, output->gzip ? text_in(&output->deflated) : text);
     output->is_cancelled = !result_queue_send(output->results, &message);
-    output->bytes.count = 0;
+    output->bytes.count = output->skipped = 0;
     string_vec_free(&output->warnings);
 }
 
@@ -55,4 +50,9 @@ void rank_output_free(struct rank_output *output)
 {
     VEC_FREE(output->bytes);
     VEC_FREE(output->deflated);
+}
+
+struct sorter *rank_sorter_new(struct result_queue *results)
+{
+    return sorter_new(result_queue_spill(results), series_window_size() / 4);
 }

@@ -5,9 +5,11 @@
 
 #include "base/version.h"
 #include "merger/timeline/chrome_writer.h"
+#include "merger/timeline/flow_table.h"
 #include "merger/timeline/perfetto_writer.h"
 
-#define TRACKS_PER_RANK 1000
+#define TRACKS_PER_PART 500
+#define SPARE_FLOW_PAGES 16
 
 struct writing {
     struct output *output;
@@ -75,8 +77,8 @@ struct interval *timeline_spans(struct job *job, const struct timeline_selection
     return spans;
 }
 
-static bool add_task(struct task_batch *batch, struct scheduler *scheduler, struct rank_plan *plan,
-                     struct error *error)
+static bool add_sources(struct task_batch *batch, struct scheduler *scheduler,
+                        struct rank_plan *plan, struct error *error)
 {
     size_t locality = plan->sources.items->locality;
     int64_t bytes = 0;
@@ -94,16 +96,33 @@ static bool add_task(struct task_batch *batch, struct scheduler *scheduler, stru
     return true;
 }
 
+/* Overlays are written where they were made, so that none has to be sent. */
+static void add_overlay(struct task_batch *batch, struct scheduler *scheduler,
+                        struct rank_plan plan, size_t rank_index)
+{
+    plan.sources = (source_vec){0};
+    plan.clock = (clock_map){0};
+    plan.overlay = rank_index;
+    struct pack request =
+        task_batch_add(batch, scheduler_locality(scheduler, &(int_vec){&(int){0}, .count = 1}), 0);
+    rank_plan_pack(&request, &plan);
+}
+
+static int64_t flows_of(const struct rank_summary *summary)
+{
+    return (int64_t)summary->event_count + (int64_t)SPARE_FLOW_PAGES * FLOW_PAGE;
+}
+
 /* `plan` has what all ranks share. */
 static bool plan_ranks(struct task_batch *batch, const struct alignment *alignment,
                        const struct timeline *timeline, struct rank_plan plan, struct error *error)
 {
     struct job *job = alignment->job;
     int64_t ranks = (int64_t)job->ranks.count;
-    plan.tracks = (struct id_range){1, TRACKS_PER_RANK, 1 + ranks * TRACKS_PER_RANK, ranks};
+    plan.tracks = (struct id_range){1, TRACKS_PER_PART, 1 + 2 * ranks * TRACKS_PER_PART, 2 * ranks};
     plan.flows = (struct id_range){1 + timeline->arrows, 0, 1 + timeline->arrows, ranks};
     VEC_EACH (summary, job->ranks)
-        plan.flows.spare += (int64_t)summary->event_count;
+        plan.flows.spare += flows_of(summary);
     VEC_EACH (summary, job->ranks) {
         size_t rank_index = summary - job->ranks.items;
         if (!timeline_has_rank(timeline->selection, summary->rank))
@@ -113,11 +132,12 @@ static bool plan_ranks(struct task_batch *batch, const struct alignment *alignme
         plan.sources = summary->sources;
         plan.clock = alignment->clocks[rank_index].map;
         plan.wanted = timeline->spans[rank_index];
-        plan.overlay = timeline->overlays[rank_index];
-        plan.flows.count = (int64_t)summary->event_count;
-        if (!add_task(batch, job->scheduler, &plan, error))
+        plan.flows.count = flows_of(summary);
+        if (!add_sources(batch, job->scheduler, &plan, error))
             return false;
-        overlay_free(&timeline->overlays[rank_index]);
+        id_range_advance(&plan.tracks);
+        if (!overlay_is_empty(&timeline->overlays[rank_index]))
+            add_overlay(batch, job->scheduler, plan, rank_index);
         id_range_advance(&plan.tracks);
         id_range_advance(&plan.flows);
     }
@@ -170,12 +190,13 @@ bool timeline_write(struct timeline *timeline, struct output *output,
 {
     struct job *job = alignment->job;
     struct writing writing = {output, timeline, job, .last_task = SIZE_MAX};
-    struct task_batch batch = {timeline->format == TIMELINE_PERFETTO ? &perfetto_task
-                                                                     : &chrome_task,
-                               .verb = isatty(fileno(output->stream)) ? NULL : "Merging",
-                               .receive = receive_chunk, &writing};
+    struct task_batch batch = {
+        timeline->format == TIMELINE_PERFETTO ? &perfetto_task : &chrome_task, &timeline->overlays,
+        .verb = isatty(fileno(output->stream)) ? NULL : "Merging", .receive = receive_chunk,
+        &writing};
     struct rank_plan plan = {.world_size = job->world_size,
                              .origin = INT64_MAX,
+                             .overlay = NO_OVERLAY,
                              .detail = timeline->selection->detail,
                              .gzip = timeline->format == TIMELINE_GZIP};
     VEC_EACH (summary, job->ranks)

@@ -29,7 +29,7 @@ struct timeline {
     enum timeline_format format;
     const struct timeline_selection *selection;
     const struct interval *spans;
-    struct overlay *overlays; /* by rank index; each is freed once it is used */
+    struct overlay *overlays; /* by rank index; timeline_write empties them */
     int64_t arrows;           /* the number of arrows in the overlays */
     int64_t size;             /* set by timeline_write: the bytes, before any gzip */
 };

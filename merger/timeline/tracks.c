@@ -66,7 +66,12 @@ size_t track_table_named(struct track_table *table, const struct trace_event *ev
 
 size_t track_table_thread(struct track_table *table, const struct trace_event *event)
 {
-    return track_table_named(table, event, TRACK_OWN, event->thread);
+    uint64_t key = event_track_key(event);
+    __auto_type recent = &table->recent_threads[key % RECENT_THREADS];
+    if (recent->entry == 0 || recent->key != key)
+        recent->entry = track_table_named(table, event, TRACK_OWN, event->thread);
+    recent->key = key;
+    return recent->entry;
 }
 
 size_t track_table_extra(struct track_table *table, size_t thread, uint32_t number)
@@ -81,17 +86,14 @@ size_t track_table_extra(struct track_table *table, size_t thread, uint32_t numb
     return use_entry(table, index);
 }
 
-void track_table_name_extras(struct track_table *table)
+void track_table_name_extra(struct track_table *table, size_t extra)
 {
-    VEC_EACH (entry, table->entries) {
-        if (entry->kind != TRACK_EXTRA)
-            continue;
-        const struct track_entry *thread = &table->entries.items[entry->thread];
-        char *name = xformat("%s%s", thread->name, strchr(entry->name, ' '));
-        free(entry->name);
-        entry->name = name;
-        entry->sort_index = thread->sort_index >= 0 ? thread->sort_index : thread->id;
-    }
+    struct track_entry *entry = &table->entries.items[extra];
+    const struct track_entry *thread = &table->entries.items[entry->thread];
+    char *name = xformat("%s%s", thread->name, strchr(entry->name, ' '));
+    free(entry->name);
+    entry->name = name;
+    entry->sort_index = thread->sort_index >= 0 ? thread->sort_index : thread->id;
 }
 
 void track_table_free(struct track_table *table)

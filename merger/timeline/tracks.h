@@ -29,12 +29,18 @@ struct track_ids {
     int64_t process, thread;
 };
 
+#define RECENT_THREADS 16
+
 struct track_table { /* set `range`; the rest starts as zeroes */
     struct id_range range;
     int64_t used;
     struct names keys;
     VEC(struct track_entry) entries;
     byte_vec key;
+    struct {
+        uint64_t key;
+        size_t entry; /* never 0, which is a process */
+    } recent_threads[RECENT_THREADS];
 };
 
 /* True if the metadata event names or orders a track, and so is consumed. */
@@ -52,7 +58,7 @@ static inline struct track_ids track_table_ids(const struct track_table *table, 
     return (struct track_ids){table->entries.items[entry->process].id, entry->id};
 }
 
-/* Call after the last event, since a thread's name can come late. */
-void track_table_name_extras(struct track_table *table);
+/* Call once for each extra track, after the last event, since a thread's name can come late. */
+void track_table_name_extra(struct track_table *table, size_t extra);
 
 void track_table_free(struct track_table *table);

@@ -163,7 +163,7 @@ TEST(a_full_rank_plan_comes_back)
     round_trip(rank_plan_layout(), plans);
     assert_string_equal(received->host, "rank_plan.host");
     assert_int_equal(received->clock.items[2].offset, plans[0].clock.items[2].offset);
-    assert_int_equal(received->overlay.calls.count, ITEMS);
+    assert_int_equal(received->clock.count, ITEMS);
     for (size_t i = 0; i < COUNT_OF(plans); i++)
         rank_plan_free(&plans[i]);
 }
