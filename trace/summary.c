@@ -307,6 +307,7 @@ void summary_free(struct rank_summary *summary)
 {
     gpu_free(&summary->gpu);
     final_state_free(&summary->final);
+    free(summary->history.periods.items);
     stacks_free(&summary->stacks);
     free(summary->host_readings.items);
     free(summary->unexplained.items);

@@ -4,6 +4,7 @@
 #include "trace/activity.h"
 #include "trace/final_state.h"
 #include "trace/format/rank_format_comm.h"
+#include "trace/history.h"
 #include "trace/host_readings.h"
 #include "trace/integrity.h"
 #include "trace/origin.h"
@@ -134,6 +135,7 @@ struct rank_summary {
     struct gpu gpu;
     host_reading_vec host_readings;
     struct final_state final;
+    struct history history;
 
     struct summary_needs needs; /* set before reading */
 

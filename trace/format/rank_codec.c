@@ -61,7 +61,7 @@ static void put_difference(octet_vec *out, int64_t *last, uint64_t value)
 
 void chunk_add(struct chunk_builder *chunk, const struct record *record)
 {
-    if (chunk->record_count++ == 0)
+    if (chunk->record_count++ == 0 && !chunk->time)
         chunk->time = record->time;
     put_varint(&chunk->raw, record->kind);
     put_varint(&chunk->raw, record->field_count << 1 | (record->text_length > 0));
@@ -100,6 +100,7 @@ void chunk_pack(const struct chunk_builder *chunk, uint32_t flags, octet_vec *ou
 void chunk_clear(struct chunk_builder *chunk)
 {
     chunk->raw.count = chunk->record_count = 0;
+    chunk->time = 0;
     memset(&chunk->history, 0, sizeof chunk->history);
 }
 
@@ -137,6 +138,19 @@ bool chunk_unpack(struct chunk_cursor *cursor, const void *chunk)
     cursor->time = chunk_time(chunk);
     memset(&cursor->history, 0, sizeof cursor->history);
     return true;
+}
+
+struct record chunk_as_nested(const struct chunk_builder *chunk, int kind)
+{
+    return (struct record){kind, chunk->time, .text = (const char *)chunk->raw.items,
+                           .text_length = chunk->raw.count};
+}
+
+void chunk_open_nested(struct chunk_cursor *cursor, const struct record *outer)
+{
+    *cursor = (struct chunk_cursor){cursor->raw, .time = outer->time};
+    cursor->raw.count = 0;
+    bytes_append(&cursor->raw, outer->text, outer->text_length);
 }
 
 static uint64_t get_varint(struct chunk_cursor *cursor)

@@ -13,7 +13,7 @@ void bytes_append(octet_vec *out, const void *bytes, size_t length);
 struct chunk_builder { /* all zeroes is an empty chunk */
     octet_vec raw;
     size_t record_count;
-    int64_t time;
+    int64_t time; /* of the first record, unless it is set before that */
     struct record_history history;
 };
 
@@ -41,6 +41,12 @@ struct chunk_cursor { /* starts as all zeroes; free `raw` when done */
 
 /* Points the cursor at a whole chunk's first record. False if the chunk is damaged. */
 bool chunk_unpack(struct chunk_cursor *cursor, const void *chunk);
+
+/* Points the cursor at the records in another's text, which are encoded as a chunk's. */
+void chunk_open_nested(struct chunk_cursor *cursor, const struct record *outer);
+
+/* The record that holds the builder's as its text. */
+struct record chunk_as_nested(const struct chunk_builder *chunk, int kind);
 
 /* False at the end of the chunk, or with `malformed` set. */
 bool chunk_next(struct chunk_cursor *cursor, struct record *record);

@@ -23,6 +23,10 @@ enum chunk_header_offset {
     CHUNK_HEADER_SIZE = 28,
 };
 #define CHUNK_HOLDS_DEFINITIONS 1U /* later chunks depend on this one */
+/* With this flag, the bits from CHUNK_BACK_SHIFT on count the bytes back to the start of the last
+ * chunk of definitions. They are 0 if that is in the file's head, and all ones if it is too far. */
+#define CHUNK_POINTS_BACK 2U
+#define CHUNK_BACK_SHIFT 4
 #define CHUNK_MAX_SIZE (16U << 20)
 
 enum record_kind {
@@ -46,6 +50,8 @@ enum record_kind {
     RECORD_STACK = 17,     /* see rank_format_stacks.h */
     RECORD_HOST = 18,      /* see rank_format_host.h */
     RECORD_EXCEPTION = 19, /* see rank_format_life.h */
+    RECORD_CARRIED = 20,   /* see rank_format_parts.h */
+    RECORD_HISTORY = 21,
     RECORD_WAIT = 24,      /* see rank_format_p2p.h */
     /* The fields of these are in rank_format_gpu.h. */
     RECORD_NCCL_OP = 32,
@@ -93,7 +99,11 @@ enum {
     GROUP_HASH = GROUP_FIELDS, /* equal on all members; 0 if unknown */
     GROUP_OWN_INDEX,
     GROUP_SOURCE,
-    NCCL_GROUP_FIELDS
+    NCCL_GROUP_FIELDS,
+    /* A later part of a recording tells how far the rank has come. */
+    GROUP_LAST_ENTRY = NCCL_GROUP_FIELDS, /* its time; 0 if there was none */
+    GROUP_LAST_ORDER,                     /* the greatest call_order() */
+    REPEATED_GROUP_FIELDS
 };
 enum {
     ENTER_CALL, /* unique in the file; ties the exit to its entry */
@@ -182,6 +192,15 @@ enum backend {
     BACKEND_GLOO = 2,
     BACKEND_NCCL = 3
 };
+
+/* Rises from call to call in a group; -1 if unknown. A gloo call's sequence number has its tag in
+ * the low bits. The high bits count the calls that were made with that tag. */
+static inline int64_t call_order(int64_t backend, int64_t sequence)
+{
+    if (sequence < 0)
+        return -1;
+    return backend == BACKEND_GLOO ? (sequence & UINT32_MAX) << 31 | sequence >> 32 : sequence;
+}
 
 #define COLLECTIVE_OPS(X)                                                                          \
     X(OP_UNKNOWN, "unknown")                                                                       \

@@ -17,7 +17,10 @@ enum {
     SETUP_KIND,
     SETUP_KEY,  /* a rank's nth call with one key meets the nth of the other members */
     SETUP_SIZE, /* how many must take part; 0 if unknown */
-    SETUP_FIELDS
+    SETUP_FIELDS,
+    /* The recorder adds that n, from 1, since it may drop old calls. 0 if it did not count. */
+    SETUP_ORDINAL = SETUP_FIELDS,
+    COUNTED_SETUP_FIELDS
 };
 enum {
     SETUP_END_CALL,
