@@ -1,6 +1,7 @@
 #include "base/intervals.h"
 
 #include "base/numbers.h"
+#include "base/sort.h"
 
 void intervals_add(interval_set *set, int64_t start, int64_t end)
 {
@@ -13,14 +14,14 @@ void intervals_add(interval_set *set, int64_t start, int64_t end)
         VEC_PUSH(*set, (struct interval){start, end});
 }
 
-static int by_start(const void *a, const void *b)
+static inline int by_start(const void *a, const void *b)
 {
     return COMPARE(((const struct interval *)a)->start, ((const struct interval *)b)->start);
 }
 
 void intervals_normalise(interval_set *set)
 {
-    VEC_SORT(*set, by_start);
+    VEC_SORT_INLINE(*set, by_start);
     size_t count = set->count;
     set->count = 0;
     for (size_t i = 0; i < count; i++)
@@ -38,6 +39,15 @@ void intervals_unite(interval_set *set, const interval_set *more)
     }
     free(set->items);
     *set = united;
+}
+
+void intervals_clip(interval_set *set, struct interval span)
+{
+    VEC_KEEP(interval, *set, interval->end > span.start && interval->start < span.end);
+    if (set->count) {
+        set->items->start = max64(set->items->start, span.start);
+        VEC_LAST(*set).end = min64(VEC_LAST(*set).end, span.end);
+    }
 }
 
 int64_t intervals_length(const interval_set *set)

@@ -1,11 +1,32 @@
 /* Sets of time intervals. A normal set is sorted, and its intervals do not touch. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "base/memory.h"
 
 struct interval {
     int64_t start, end;
 };
+
+/* For the next two to start from. */
+#define NO_INTERVAL ((struct interval){INT64_MAX, INT64_MIN})
+
+static inline struct interval interval_hull(struct interval a, struct interval b)
+{
+    return (struct interval){a.start < b.start ? a.start : b.start, a.end > b.end ? a.end : b.end};
+}
+
+static inline void interval_include(struct interval *span, int64_t time)
+{
+    *span = interval_hull(*span, (struct interval){time, time});
+}
+
+/* Its end counts too. */
+static inline bool interval_holds(struct interval span, int64_t time)
+{
+    return time >= span.start && time <= span.end;
+}
 
 typedef VEC(struct interval) interval_set;
 
@@ -15,6 +36,7 @@ void intervals_normalise(interval_set *set);
 
 /* These take normal sets. */
 void intervals_unite(interval_set *set, const interval_set *more);
+void intervals_clip(interval_set *set, struct interval span);
 int64_t intervals_length(const interval_set *set);
 /* How much of `span` lies outside the set. */
 int64_t intervals_uncovered(const interval_set *set, struct interval span);

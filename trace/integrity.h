@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/intervals.h"
 
 enum integrity {
     FILE_INTACT,
@@ -42,6 +43,19 @@ struct losses {
 
 struct rank_summary;
 
-/* For a finished summary. It also looks for times that contradict each other. */
-enum integrity integrity_of(const struct rank_summary *summary, const struct losses *losses,
-                            string_vec *warnings);
+/* Looks for times that contradict each other. */
+struct time_check {
+    int64_t contradiction, step_time, compute_time;
+    VEC(struct step) steps; /* the latest */
+    struct interval last_wait;
+    int64_t last_end, last_issue; /* of the work */
+};
+
+#define TIME_CHECK_EMPTY                                                                           \
+    ((struct time_check){.last_wait = NO_INTERVAL, .last_end = INT64_MIN, .last_issue = INT64_MIN})
+
+/* Takes the series of each finished stretch in turn. */
+void time_check_add(struct time_check *check, const struct rank_summary *summary);
+
+enum integrity integrity_of(const struct time_check *check, const struct losses *losses,
+                            const char *path, string_vec *warnings);

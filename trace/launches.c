@@ -2,12 +2,14 @@
 
 #include <math.h>
 
+#include "base/sort.h"
+
 /* Queued kernels follow each other more closely than this. */
 #define QUIET (20 * MICROSECOND)
 /* With fewer than one launch in so many, the rest would be guesswork. */
 #define SPARSEST 8
 
-static int by_correlation(const void *a, const void *b)
+static inline int by_correlation(const void *a, const void *b)
 {
     return COMPARE(((const struct kept_event *)a)->correlation,
                    ((const struct kept_event *)b)->correlation);
@@ -15,7 +17,7 @@ static int by_correlation(const void *a, const void *b)
 
 void launches_sort(struct launches *launches)
 {
-    VEC_SORT(launches->calls, by_correlation);
+    VEC_SORT_INLINE(launches->calls, by_correlation);
 }
 
 const struct kept_event *launches_find(const struct launches *launches, int64_t correlation)
@@ -26,24 +28,32 @@ const struct kept_event *launches_find(const struct launches *launches, int64_t 
                : NULL;
 }
 
-bool launches_are_lacking(struct launches *launches)
+void launches_count_lost(struct launches *launches, const struct stretch *stretch)
 {
-    const size_t one_in = 100, samples = 4096;
-    size_t lost = 0, seen = 0;
+    const size_t samples = 4096;
     launches_sort(launches);
-    int64_t first = launches->calls.count ? launches->calls.items->correlation : 0;
     /* Where nearly all are lost, the first that is left says nothing of the window. */
-    first = launches->calls.count < launches->device.count / 2 ? 0 : first;
-    for (size_t i = 0; i < launches->device.count; i += 1 + launches->device.count / samples) {
-        int64_t correlation = launches->device.items[i].correlation;
-        lost += correlation > first && !launches_find(launches, correlation);
-        seen++;
+    int64_t first = launches->all_calls && launches->all_calls >= launches->all_device / 2
+                        ? launches->first_correlation
+                        : 0;
+    for (size_t i = 0; i < launches->device.count; i += 1 + launches->all_device / samples) {
+        const struct kept_event *entry = &launches->device.items[i];
+        if (!stretch_owns(stretch, entry->start))
+            continue;
+        launches->lost += entry->correlation > first && !launches_find(launches, entry->correlation);
+        launches->sampled++;
     }
-    return lost * one_in > seen;
+}
+
+bool launches_are_lacking(const struct launches *launches)
+{
+    const size_t one_in = 100;
+    return launches->lost * one_in > launches->sampled;
 }
 
 void launches_add_guess(struct launches *launches, int64_t correlation, int64_t time)
 {
+    launches->first_correlation = min64(launches->first_correlation, correlation);
     VEC_PUSH(launches->calls,
              (struct kept_event){time, time, .correlation = correlation, .name = WAITING});
 }
@@ -55,6 +65,7 @@ void launches_tie(struct launches *launches, const struct rank_summary *summary)
         const struct kept_event *launch = launches_find(launches, entry->correlation);
         entry->launch_plus_1 = launch ? (uint32_t)(launch - launches->calls.items) + 1 : 0;
     }
+    launches->call_ends.count = 0;
     const call_vec *const lists[] = {&summary->calls, &summary->p2p};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         VEC_EACH (call, *lists[i])

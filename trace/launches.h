@@ -1,6 +1,7 @@
 /* Ties kernels and copies to their launches, while a file is being summed up. */
 #pragma once
 
+#include "trace/stretch.h"
 #include "trace/summary.h"
 
 /* From a launch call's start to its kernel's, at the very least. */
@@ -25,14 +26,35 @@ struct launches {
     kept_event_vec calls, device;
     kept_event_vec unlaunched_calls; /* of communication; only a start and a correlation */
     int64_vec call_ends; /* of communication on the device, sorted; set by launches_tie */
+
+    /* Of the whole file. */
+    size_t all_calls, all_device;
+    size_t sampled, lost;      /* of what the device ran */
+    int64_t first_correlation; /* of the calls; INT64_MAX if there are none */
+    struct interval span;      /* of the starts of those that are not guessed */
+    bool has_guesses;          /* from the start, apart from those of launches_fill_lost */
 };
+
+static inline struct launches launches_empty(void)
+{
+    return (struct launches){.first_correlation = INT64_MAX, .span = NO_INTERVAL};
+}
+
+/* Whether the window opened after that launch. */
+static inline bool launches_all_follow(const struct launches *launches, int64_t correlation)
+{
+    return correlation && launches->first_correlation != INT64_MAX &&
+           correlation <= launches->first_correlation;
+}
 
 /* Sort first. NULL if there is no such launch. */
 void launches_sort(struct launches *launches);
 const struct kept_event *launches_find(const struct launches *launches, int64_t correlation);
 
-/* Whether over 1% of what the device ran has no launch, apart from what came before the first. */
-bool launches_are_lacking(struct launches *launches);
+/* Whether over 1% of what the device ran has no launch, apart from what came before the first.
+ * Count those of each stretch first. */
+void launches_count_lost(struct launches *launches, const struct stretch *stretch);
+bool launches_are_lacking(const struct launches *launches);
 
 /* Adds one of no length. */
 void launches_add_guess(struct launches *launches, int64_t correlation, int64_t time);

@@ -3,10 +3,6 @@
 #include "trace/event.h"
 #include "trace/integrity.h"
 
-struct overrun_suspect {
-    struct stream_work work, next;
-};
-
 void overruns_add(struct overruns *overruns, struct stream_work work)
 {
     overruns->count++;
@@ -36,25 +32,40 @@ void overruns_check(struct overruns *overruns, struct stream_work work)
         latest->next = work;
 }
 
-bool overruns_cut(struct overruns *overruns, const char *path, string_vec *warnings)
+void overruns_confirm(struct overruns *overruns)
 {
     VEC_KEEP(suspect, overruns->suspects,
              suspect->next.end && *suspect->work.end - *suspect->next.end > OVERLAP_TOLERANCE);
-    size_t count = overruns->suspects.count;
-    bool are_few = count == 1 || (double)count <= NEGLIGIBLE_SHARE * (double)overruns->count;
+}
+
+bool overruns_are_few(size_t count, size_t all)
+{
+    return count == 1 || (count && (double)count <= NEGLIGIBLE_SHARE * (double)all);
+}
+
+void overruns_warn(size_t count, size_t all, int64_t longest, const char *path,
+                   string_vec *warnings)
+{
+    if (count)
+        WARN(warnings, "%s: %zu kernel%s to last %s%s, past later ones on the same stream%s.", path,
+             count, count == 1 ? " claims" : "s claim", count == 1 ? "" : "up to ",
+             format_duration(longest).text,
+             !overruns_are_few(count, all) ? ", so its times cannot be trusted"
+             : count == 1                  ? "; it is cut at the start of the next"
+                                           : "; each is cut at the start of the next");
+}
+
+bool overruns_cut(struct overruns *overruns, const char *path, string_vec *warnings)
+{
+    overruns_confirm(overruns);
+    bool are_few = overruns_are_few(overruns->suspects.count, overruns->count);
     int64_t longest = 0;
     VEC_EACH (suspect, overruns->suspects) {
         longest = max64(longest, *suspect->work.end - suspect->work.start);
         if (are_few)
             *suspect->work.end = suspect->next.start;
     }
-    if (count)
-        WARN(warnings, "%s: %zu kernel%s to last %s%s, past later ones on the same stream%s.", path,
-             count, count == 1 ? " claims" : "s claim", count == 1 ? "" : "up to ",
-             format_duration(longest).text,
-             !are_few     ? ", so its times cannot be trusted"
-             : count == 1 ? "; it is cut at the start of the next"
-                          : "; each is cut at the start of the next");
+    overruns_warn(overruns->suspects.count, overruns->count, longest, path, warnings);
     VEC_FREE(overruns->suspects);
-    return count && are_few;
+    return are_few;
 }

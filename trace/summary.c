@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "trace/activity_builder.h"
+#include "trace/group_index.h"
 
 const char *op_name(enum collective_op op)
 {
@@ -72,7 +73,7 @@ void summary_add_event(struct rank_summary *summary, const struct trace_event *e
         return;
     if (role == ROLE_KERNEL || role == ROLE_DEVICE_BUSY)
         intervals_add(&summary->compute, event->start, end);
-    else if (role == ROLE_OPERATOR)
+    else if (role == ROLE_OPERATOR && !activity_builder_has_kernels(summary))
         intervals_add(&summary->host_compute, event->start, end);
     else if (role == ROLE_INPUT || role == ROLE_GC || role == ROLE_BLOCKED || role == ROLE_PAUSE)
         intervals_add(&summary->host_stalls, event->start, end);
@@ -83,22 +84,13 @@ void summary_add_event(struct rank_summary *summary, const struct trace_event *e
     activity_builder_add(summary, event);
 }
 
-static void free_group(struct group *group)
-{
-    free(group->name);
-    VEC_FREE(group->members);
-}
-
 size_t summary_add_group(struct rank_summary *summary, struct group group)
 {
     VEC_SORT(group.members, compare_int);
     make_printable(group.name);
     VEC_EACH (known, summary->groups) {
-        if (strcmp(known->name, group.name) == 0 && known->size == group.size &&
-            known->members.count == group.members.count &&
-            (group.members.count == 0 || memcmp(known->members.items, group.members.items,
-                                                group.members.count * sizeof(int)) == 0)) {
-            free_group(&group);
+        if (groups_are_equal(known, &group)) {
+            group_free(&group);
             return known - summary->groups.items;
         }
     }
@@ -116,62 +108,6 @@ static int by_call_start(const void *a, const void *b)
 void calls_sort(call_vec *calls)
 {
     VEC_SORT(*calls, by_call_start);
-}
-
-static int by_step_start(const void *a, const void *b)
-{
-    return COMPARE(((const struct step *)a)->start, ((const struct step *)b)->start);
-}
-
-static int64_t step_at(const struct rank_summary *summary, int64_t time)
-{
-    size_t begun = VEC_PARTITION(step, summary->steps, step->start <= time);
-    const struct step *step = begun ? &summary->steps.items[begun - 1] : NULL;
-    return step && time <= step->end ? step->number : UNKNOWN;
-}
-
-/* In a step whose phases are known, the time between them is no model work. */
-static void add_time_between_phases(struct rank_summary *summary)
-{
-    intervals_normalise(&summary->phases);
-    VEC_EACH (step, summary->steps) {
-        struct interval span = {step->start, step->end};
-        if (intervals_uncovered(&summary->phases, span) < span.end - span.start)
-            intervals_add_gaps(&summary->host_stalls, &summary->phases, span);
-    }
-}
-
-/* On a GPU the kernels are the compute. Without one it is the host's work, less its stalls. */
-static void finish_compute(struct rank_summary *summary)
-{
-    if (summary->compute.count == 0) {
-        add_time_between_phases(summary);
-        intervals_normalise(&summary->host_compute);
-        intervals_normalise(&summary->host_stalls);
-        VEC_EACH (work, summary->host_compute)
-            intervals_add_gaps(&summary->compute, &summary->host_stalls, *work);
-    }
-    intervals_normalise(&summary->compute);
-    VEC_FREE(summary->host_compute);
-    VEC_FREE(summary->host_stalls);
-    VEC_FREE(summary->phases);
-}
-
-/* CUPTI gives time 0 to what it failed to time. In a trace that starts near 0 it is just a time. */
-static void finish_window(struct rank_summary *summary, string_vec *warnings)
-{
-    if (summary->window.start > summary->window.end)
-        summary->window = (struct interval){0, 0};
-    if (summary->zero_time_count == 0)
-        return;
-    if (summary->window.start < 3600 * SECOND) {
-        summary->window.start = min64(summary->window.start, 0);
-        return;
-    }
-    WARN(warnings, "%s: %zu event%s with timestamp 0 left out of the analysis.",
-         summary_path(summary), summary->zero_time_count, plural(summary->zero_time_count));
-    VEC_KEEP(call, summary->calls, call->start != 0);
-    VEC_KEEP(call, summary->p2p, call->start != 0);
 }
 
 struct time_map {
@@ -225,35 +161,6 @@ void summary_move_times(struct rank_summary *summary,
     move_pair(time_map, &summary->window.start, &summary->window.end);
 }
 
-static int64_t add_base(const void *base, int64_t time)
-{
-    return time + *(const int64_t *)base;
-}
-
-static void finish_calls(const struct rank_summary *summary, call_vec *calls)
-{
-    VEC_SORT(*calls, by_call_start);
-    VEC_EACH (call, *calls)
-        call->step = step_at(summary, call->issued);
-}
-
-void summary_finish(struct rank_summary *summary, int64_t time_base, string_vec *warnings)
-{
-    finish_window(summary, warnings);
-    VEC_SORT(summary->steps, by_step_start);
-    finish_compute(summary);
-    intervals_normalise(&summary->unexplained);
-    activity_builder_tie_launches(summary);
-    finish_calls(summary, &summary->calls);
-    finish_calls(summary, &summary->p2p);
-    activity_builder_finish(summary);
-    /* Some tools write absolute times and keep the base. */
-    if (time_base > MAX_TIME - max64(summary->window.end, 0))
-        time_base = 0;
-    summary_move_times(summary, add_base, &time_base);
-    summary->sources.items[0].time_base = time_base;
-}
-
 static void append_calls(call_vec *calls, const call_vec *later, const size_t *new_group)
 {
     VEC_EACH (call, *later) {
@@ -266,8 +173,10 @@ static void append_calls(call_vec *calls, const call_vec *later, const size_t *n
 void summary_append(struct rank_summary *summary, struct rank_summary *later)
 {
     size_t *new_group = xcalloc(later->groups.count, sizeof *new_group);
+    struct group_index index = {0};
     for (size_t i = 0; i < later->groups.count; i++)
-        new_group[i] = summary_add_group(summary, later->groups.items[i]);
+        new_group[i] = group_index_add(&index, summary, later->groups.items[i]);
+    group_index_free(&index);
     later->groups.count = 0;
     append_calls(&summary->calls, &later->calls, new_group);
     append_calls(&summary->p2p, &later->p2p, new_group);
@@ -316,7 +225,7 @@ void summary_free(struct rank_summary *summary)
     VEC_EACH (source, summary->sources)
         trace_source_free(source);
     VEC_EACH (group, summary->groups)
-        free_group(group);
+        group_free(group);
     free(summary->host);
     free(summary->affinity);
     free(summary->ending);

@@ -46,6 +46,15 @@ void launch_owners_add_launch(struct launch_owners *owners, const struct trace_e
              (struct owner_link){.correlation = event->correlation, event->start});
 }
 
+void launch_owners_shelve(struct launch_owners *owners, struct shelf *shelf)
+{
+    SHELF_ADD_KEYED(shelf, owners->spans, LIST_OF_OWNERS, start, end, id);
+    SHELF_ADD_KEYED(shelf, owners->kernels, LIST_OF_OWNED, start, end, id);
+    SHELF_ADD(shelf, owners->launches, LIST_OF_CONTEXT, start, start);
+    SHELF_ADD(shelf, owners->nccl_spans, LIST_OF_CONTEXT, start, end);
+    SHELF_ADD(shelf, owners->nccl_kernels, LIST_OF_CONTEXT, start, end);
+}
+
 static int by_id(const void *a, const void *b)
 {
     const struct owner_link *left = a, *right = b;

@@ -4,6 +4,7 @@
 
 #include "base/names.h"
 #include "trace/event.h"
+#include "trace/stretch.h"
 
 struct owner_link {
     int64_t id;
@@ -25,6 +26,8 @@ void launch_owners_add_span(struct launch_owners *owners, const struct trace_eve
 void launch_owners_add_kernel(struct launch_owners *owners, const struct trace_event *event,
                               bool is_of_nccl);
 void launch_owners_add_launch(struct launch_owners *owners, const struct trace_event *event);
+
+void launch_owners_shelve(struct launch_owners *owners, struct shelf *shelf);
 
 /* For each kernel that has no launch, passes on the part of its span that ends with the launch. */
 void launch_owners_replace_lost(struct launch_owners *owners, const struct event_sink *sink);

@@ -1,12 +1,7 @@
 #include "trace/kineto/profiler_calls.h"
 
-#include "base/limits.h"
-#include "base/names.h"
 #include "trace/activity_builder.h"
-#include "trace/json/json.h"
 #include "trace/kineto/profiler_args.h"
-
-#define NO_TEXT SIZE_MAX
 
 struct launch {
     int64_t correlation, time;
@@ -25,43 +20,47 @@ struct comm_event {
 };
 typedef VEC(struct comm_event) comm_event_vec;
 
-struct pg_config_entry {
-    struct text name, backends, size, ranks;
+/* What all of a stream's kernels show. */
+struct stream {
+    struct comm_event example; /* the first that names a group or its size */
+    bool has_example, has_several_groups;
+    int64_t votes[OP_COUNT]; /* by op_by_name: sends and receives, less collectives */
 };
 
 struct profiler_calls {
     struct rank_summary *summary;
-    struct names texts;
+    struct profiler_groups *groups;
     comm_event_vec kernels, nccl_spans, comms_spans, gloo_spans, p2p_operators;
     VEC(struct launch) launches;
-    char *group_config;
-    VEC(struct pg_config_entry) configured; /* its entries */
-    struct names group_keys;                /* what was known of a group ... */
-    index_vec groups;                       /* ... and its index in the summary */
-    size_t listed_members;
-    bool has_too_many_groups;
+    const struct stretch *stretch;
+
+    /* Of the whole file. */
+    size_t all_kernels, all_nccl_spans;
+    struct names stream_keys;
+    VEC(struct stream) streams;
 };
 
-struct profiler_calls *profiler_calls_new(struct rank_summary *summary)
+struct profiler_calls *profiler_calls_new(struct profiler_groups *groups)
 {
     struct profiler_calls *calls = xcalloc(1, sizeof *calls);
-    calls->summary = summary;
+    calls->summary = groups->summary;
+    calls->groups = groups;
     return calls;
 }
 
-const struct names *profiler_calls_texts(const struct profiler_calls *calls)
+void profiler_calls_shelve(struct profiler_calls *calls, struct shelf *shelf)
 {
-    return &calls->texts;
+    SHELF_ADD_KEYED(shelf, calls->kernels, LIST_OF_KERNELS, start, end, args.correlation);
+    SHELF_ADD(shelf, calls->launches, LIST_OF_CONTEXT, time, time);
+    comm_event_vec *const spans[] = {&calls->nccl_spans, &calls->comms_spans, &calls->gloo_spans,
+                                     &calls->p2p_operators};
+    for (size_t i = 0; i < COUNT_OF(spans); i++)
+        SHELF_ADD(shelf, *spans[i], LIST_OF_CONTEXT, start, end);
 }
 
 static size_t keep_text(struct profiler_calls *calls, struct text text)
 {
-    return text.length ? names_intern(&calls->texts, text) : NO_TEXT;
-}
-
-static struct text kept_text(const struct profiler_calls *calls, size_t index)
-{
-    return index == NO_TEXT ? (struct text){0} : names_get(&calls->texts, index);
+    return profiler_groups_keep_text(calls->groups, text);
 }
 
 static struct comm_event comm_event_of(struct profiler_calls *calls,
@@ -80,6 +79,7 @@ void profiler_calls_add_kernel(struct profiler_calls *calls, const struct trace_
 {
     VEC_PUSH(calls->kernels, comm_event_of(calls, event));
     VEC_LAST(calls->kernels).op_by_name = op_from_name(event->name);
+    calls->all_kernels++;
 }
 
 void profiler_calls_add_launch(struct profiler_calls *calls, const struct trace_event *event)
@@ -95,32 +95,15 @@ void profiler_calls_add_host_span(struct profiler_calls *calls, const struct tra
                             : text_starts(event->name, "gloo:") ? &calls->gloo_spans
                                                                 : &calls->comms_spans;
     struct comm_event comm_event = comm_event_of(calls, event);
-    if (!comm_event.args.is_wait)
-        VEC_PUSH(*spans, comm_event);
+    if (comm_event.args.is_wait)
+        return;
+    VEC_PUSH(*spans, comm_event);
+    calls->all_nccl_spans += spans == &calls->nccl_spans;
 }
 
 void profiler_calls_add_p2p_operator(struct profiler_calls *calls, const struct trace_event *event)
 {
     VEC_PUSH(calls->p2p_operators, comm_event_of(calls, event));
-}
-
-void profiler_calls_set_groups(struct profiler_calls *calls, struct text config)
-{
-    free(calls->group_config);
-    calls->group_config = xstrndup(config.bytes, config.length);
-    calls->configured.count = 0;
-    struct json_cursor cursor = json_cursor_of((struct text){calls->group_config, config.length});
-    for (json_enter(&cursor, '['); json_next_element(&cursor) && json_enter(&cursor, '{');) {
-        struct pg_config_entry entry = {0};
-        for (struct text key; json_next_key(&cursor, &key);) {
-            struct text value = json_value(&cursor);
-            entry.name = text_is(key, "pg_name") ? json_unquote(value) : entry.name;
-            entry.backends = text_is(key, "backend_config") ? value : entry.backends;
-            entry.size = text_is(key, "pg_size") ? value : entry.size;
-            entry.ranks = text_is(key, "ranks") ? value : entry.ranks;
-        }
-        VEC_PUSH(calls->configured, entry);
-    }
 }
 
 static int by_correlation(const void *a, const void *b)
@@ -198,116 +181,49 @@ static void fill_from_launch(struct profiler_calls *calls, struct comm_event *ke
                                              kernel->start);
 }
 
+/* Valid until the next call. */
+static struct stream *stream_of(struct profiler_calls *calls, const struct comm_event *kernel)
+{
+    size_t index = names_intern(&calls->stream_keys,
+                                (struct text){(const char *)&kernel->track, sizeof kernel->track});
+    if (index == calls->streams.count)
+        VEC_PUSH(calls->streams, (struct stream){0});
+    return &calls->streams.items[index];
+}
+
+static bool learns_from(const struct profiler_calls *calls, const struct comm_event *kernel)
+{
+    return calls->stretch->learns && stretch_owns(calls->stretch, kernel->start);
+}
+
 /* A kernel launched before the window opened has no spans. Where the other kernels of its stream
  * agree on one group, it belongs to that group too. */
-static void share_groups_within_streams(comm_event_vec *kernels)
+static void share_groups_within_streams(struct profiler_calls *calls)
 {
-    for (size_t begin = 0, end; begin < kernels->count; begin = end) {
-        const struct comm_event *example = NULL;
-        bool agreed = true;
-        for (end = begin;
-             end < kernels->count && kernels->items[end].track == kernels->items[begin].track;
-             end++) {
-            const struct comm_event *kernel = &kernels->items[end];
-            if (kernel->group_name == NO_TEXT && kernel->args.group_size == UNKNOWN)
-                continue;
-            example = example ? example : kernel;
-            agreed &= kernel->group_name == example->group_name &&
-                      kernel->args.group_size == example->args.group_size;
-        }
-        for (size_t i = begin; example && agreed && i < end; i++)
-            fill_group(&kernels->items[i], example);
+    VEC_EACH (kernel, calls->kernels) {
+        if (!learns_from(calls, kernel) ||
+            (kernel->group_name == NO_TEXT && kernel->args.group_size == UNKNOWN))
+            continue;
+        struct stream *stream = stream_of(calls, kernel);
+        if (!stream->has_example)
+            stream->example = *kernel;
+        stream->has_example = true;
+        stream->has_several_groups |= kernel->group_name != stream->example.group_name ||
+                                      kernel->args.group_size != stream->example.args.group_size;
+    }
+    VEC_EACH (kernel, calls->kernels) {
+        const struct stream *stream = stream_of(calls, kernel);
+        if (stream->has_example && !stream->has_several_groups)
+            fill_group(kernel, &stream->example);
     }
 }
 
-/* The pg_config entry of that name. With no name, the only entry that has this backend. */
-static struct pg_config_entry configured_group(const struct profiler_calls *calls, struct text name,
-                                               const char *backend)
+static unsigned group_of(struct profiler_calls *calls, const struct comm_event *call,
+                         enum library library)
 {
-    const struct pg_config_entry *found = NULL;
-    VEC_EACH (entry, calls->configured) {
-        if (name.length ? text_equals(entry->name, name) : text_has(entry->backends, backend)) {
-            if (found)
-                return (struct pg_config_entry){0};
-            found = entry;
-        }
-    }
-    return found ? *found : (struct pg_config_entry){0};
-}
-
-static void add_strided(int_vec *members, int64_t first, int64_t stride, int64_t size)
-{
-    if (first < 0 || stride <= 0 || stride > MAX_RANKS || size > MAX_RANKS ||
-        first >= MAX_RANKS - stride * (size - 1))
-        return;
-    for (int64_t i = 0; i < size; i++)
-        VEC_PUSH(*members, (int)(first + stride * i));
-}
-
-static void list_members(int_vec *members, const struct profiler_calls *calls,
-                         const struct comm_event *call, struct text configured, int64_t size)
-{
-    profiler_args_members(configured, size, members);
-    if (members->count == 0)
-        profiler_args_members(kept_text(calls, call->group_ranks), size, members);
-    if (members->count == 0 && size > 0)
-        add_strided(members, call->args.first_rank, call->args.rank_stride, size);
-}
-
-static struct group describe_group(struct profiler_calls *calls, const struct comm_event *call,
-                                   const char *backend)
-{
-    struct text name = kept_text(calls, call->group_name);
-    struct pg_config_entry config = configured_group(calls, name, backend);
-    int64_t size = call->args.group_size > 0 ? call->args.group_size : UNKNOWN;
-    fill_unknown(&size, json_int(config.size));
-
-    struct group group = {.named = name.length > 0, .on_device = strcmp(backend, "nccl") == 0};
-    /* A group of all ranks needs no list, which saves its square in memory. */
-    if (size != calls->summary->world_size || size <= 2)
-        list_members(&group.members, calls, call, config.ranks, size);
-    if (group.members.count)
-        size = (int64_t)group.members.count;
-    group.size = size > 0 && size <= MAX_RANKS ? (int)size : 0;
-
-    /* Each NCCL communicator has a stream of its own, while gloo's threads come and go. */
-    struct text stream = kept_text(calls, call->track);
-    if (group.named)
-        group.name = xformat("%s group %.*s", backend, (int)name.length, name.bytes);
-    else if (group.on_device && stream.length)
-        group.name = xformat("nccl stream %.*s", (int)stream.length, stream.bytes);
-    else
-        group.name = xstrdup(backend);
-    return group;
-}
-
-static size_t group_index(struct profiler_calls *calls, const struct comm_event *call,
-                          const char *backend)
-{
-    const size_t key[] = {call->track, call->group_name, call->group_ranks, call->args.group_size,
-                          backend[0]};
-    calls->has_too_many_groups |=
-        calls->summary->groups.count > MAX_GROUPS || calls->listed_members > MAX_GROUP_MEMBERS;
-    if (calls->has_too_many_groups)
-        return 0;
-    size_t index = names_intern(&calls->group_keys, (struct text){(const char *)key, sizeof key});
-    if (index == calls->groups.count) {
-        struct group group = describe_group(calls, call, backend);
-        calls->listed_members += group.members.count;
-        VEC_PUSH(calls->groups, summary_add_group(calls->summary, group));
-    }
-    return calls->groups.items[index];
-}
-
-void profiler_calls_add_idle_groups(struct profiler_calls *calls)
-{
-    VEC_EACH (entry, calls->configured) {
-        const struct comm_event nothing = {
-            NO_TEXT, .args = {.group_size = UNKNOWN, .first_rank = UNKNOWN},
-            .group_name = keep_text(calls, entry->name), .group_ranks = NO_TEXT};
-        if (entry->name.length)
-            group_index(calls, &nothing, "nccl");
-    }
+    const struct group_clue clue = {call->group_name, call->group_ranks, call->args.group_size,
+                                    call->args.first_rank, call->args.rank_stride};
+    return (unsigned)profiler_groups_find(calls->groups, &clue, call->track, library);
 }
 
 static int64_t issue_time(const struct comm_event *call)
@@ -329,10 +245,10 @@ static int peer_of(const struct rank_summary *summary, const struct group *group
 }
 
 static void add_p2p(struct profiler_calls *calls, const struct comm_event *call,
-                    const char *backend)
+                    enum library library)
 {
     struct rank_summary *summary = calls->summary;
-    size_t group = group_index(calls, call, backend);
+    unsigned group = group_of(calls, call, library);
     VEC_PUSH(summary->p2p,
              (struct call){.start = call->start,
                            .end = call->end,
@@ -378,19 +294,19 @@ static size_t add_batch(struct profiler_calls *calls, const struct comm_event *k
         part.start = kernel->start;
         part.end = kernel->end;
         part.launch = kernel->launch;
-        add_p2p(calls, &part, "nccl");
+        add_p2p(calls, &part, LIBRARY_NCCL);
         count++;
     }
     return count;
 }
 
 static void add_call(struct profiler_calls *calls, const struct comm_event *call,
-                     const char *backend)
+                     enum library library)
 {
     const struct comm_args *args = &call->args;
     if (args->op == OP_SEND_RECV ||
         (args->op == OP_UNKNOWN && args->is_batch && call->op_by_name == OP_SEND_RECV)) {
-        add_p2p(calls, call, backend);
+        add_p2p(calls, call, library);
         return;
     }
     bool empty = args->has_empty_part || (args->bytes == 0 && args->op != OP_BARRIER);
@@ -400,7 +316,7 @@ static void add_call(struct profiler_calls *calls, const struct comm_event *call
                            .issued = issue_time(call),
                            .bytes = args->bytes,
                            .sequence = args->sequence,
-                           .group = group_index(calls, call, backend),
+                           .group = group_of(calls, call, library),
                            .op = args->op,
                            .flags = op_synchronises(args->op) && !empty ? CALL_SYNCHRONISES : 0});
 }
@@ -412,28 +328,28 @@ static bool is_undescribed(const struct comm_event *kernel)
     return !kernel->launch && kernel->args.op == OP_UNKNOWN;
 }
 
+/* The others are loaded only for the times of their launches, if they have any. */
+static bool is_in_context(const struct profiler_calls *calls, const struct comm_event *kernel)
+{
+    return interval_holds(calls->stretch->context, kernel->start) ||
+           interval_holds(calls->stretch->context, kernel->end);
+}
+
 /* Such kernels are taken for sends or receives if most of their stream's others of that name are.
  */
 static void add_undescribed_kernels(struct profiler_calls *calls)
 {
-    comm_event_vec *kernels = &calls->kernels;
-    VEC_SORT(*kernels, by_track_and_start);
-    for (size_t begin = 0, end; begin < kernels->count; begin = end) {
-        int64_t votes[OP_COUNT] = {0};
-        for (end = begin;
-             end < kernels->count && kernels->items[end].track == kernels->items[begin].track;
-             end++) {
-            const struct comm_event *kernel = &kernels->items[end];
-            if (!is_undescribed(kernel))
-                votes[kernel->op_by_name] += kernel->is_p2p ? 1 : -1;
-        }
-        for (struct comm_event *kernel = &kernels->items[begin]; kernel < kernels->items + end;
-             kernel++) {
-            if (is_undescribed(kernel) && votes[kernel->op_by_name] > 0)
-                add_p2p(calls, kernel, "nccl");
-            else if (is_undescribed(kernel))
-                add_call(calls, kernel, "nccl");
-        }
+    VEC_SORT(calls->kernels, by_track_and_start);
+    VEC_EACH (kernel, calls->kernels)
+        if (!is_undescribed(kernel) && learns_from(calls, kernel))
+            stream_of(calls, kernel)->votes[kernel->op_by_name] += kernel->is_p2p ? 1 : -1;
+    VEC_EACH (kernel, calls->kernels) {
+        if (!is_undescribed(kernel) || !is_in_context(calls, kernel))
+            continue;
+        if (stream_of(calls, kernel)->votes[kernel->op_by_name] > 0)
+            add_p2p(calls, kernel, LIBRARY_NCCL);
+        else
+            add_call(calls, kernel, LIBRARY_NCCL);
     }
 }
 
@@ -446,9 +362,9 @@ static void add_described_kernels(struct profiler_calls *calls)
         bool may_be_batch = kernel->launch &&
                             (kernel->args.is_batch || kernel->args.op == OP_UNKNOWN) &&
                             (kernel->args.op == OP_UNKNOWN || kernel->args.op == OP_SEND_RECV);
-        if (!is_undescribed(kernel) &&
+        if (!is_undescribed(kernel) && is_in_context(calls, kernel) &&
             (!may_be_batch || add_batch(calls, kernel, last_launch) == 0))
-            add_call(calls, kernel, "nccl");
+            add_call(calls, kernel, LIBRARY_NCCL);
         kernel->is_p2p = calls->summary->p2p.count > p2p_before;
         last_launch = kernel->launch ? kernel->launch->time : last_launch;
     }
@@ -463,12 +379,13 @@ static void add_gloo_calls(struct profiler_calls *calls)
             &calls->p2p_operators, &(struct launch){.time = span->start, .track = span->track});
         if (around)
             fill_unknown(&span->args.peer_index, around->args.peer_index);
-        add_call(calls, span, "gloo");
+        add_call(calls, span, LIBRARY_GLOO);
     }
 }
 
-bool profiler_calls_finish(struct profiler_calls *calls, string_vec *warnings, struct error *error)
+void profiler_calls_finish(struct profiler_calls *calls, const struct stretch *stretch)
 {
+    calls->stretch = stretch;
     VEC_SORT(calls->launches, by_correlation);
     VEC_SORT(calls->nccl_spans, by_track_and_start);
     VEC_SORT(calls->comms_spans, by_track_and_start);
@@ -476,34 +393,30 @@ bool profiler_calls_finish(struct profiler_calls *calls, string_vec *warnings, s
 
     VEC_EACH (kernel, calls->kernels)
         fill_from_launch(calls, kernel);
-    share_groups_within_streams(&calls->kernels);
+    share_groups_within_streams(calls);
     add_described_kernels(calls);
     add_undescribed_kernels(calls);
     add_gloo_calls(calls);
+}
 
-    if (calls->nccl_spans.count && calls->kernels.count == 0 && calls->summary->world_size != 1)
+void profiler_calls_warn(const struct profiler_calls *calls, string_vec *warnings)
+{
+    if (calls->all_nccl_spans && calls->all_kernels == 0 && calls->summary->world_size != 1)
         WARN(warnings,
              "%s: %zu NCCL call%s but no NCCL kernel, so they cannot be timed; profile with "
              "ProfilerActivity.CUDA.",
-             summary_path(calls->summary), calls->nccl_spans.count,
-             plural(calls->nccl_spans.count));
-    return !calls->has_too_many_groups ||
-           FAIL(error, "%s: it has over 10,000 process groups, or over 16 million members in them",
-                summary_path(calls->summary));
+             summary_path(calls->summary), calls->all_nccl_spans, plural(calls->all_nccl_spans));
 }
 
 void profiler_calls_free(struct profiler_calls *calls)
 {
-    names_free(&calls->texts);
-    names_free(&calls->group_keys);
+    names_free(&calls->stream_keys);
+    free(calls->streams.items);
     free(calls->kernels.items);
     free(calls->nccl_spans.items);
     free(calls->comms_spans.items);
     free(calls->gloo_spans.items);
     free(calls->p2p_operators.items);
     free(calls->launches.items);
-    free(calls->groups.items);
-    free(calls->group_config);
-    free(calls->configured.items);
     free(calls);
 }

@@ -3,11 +3,14 @@
 #pragma once
 
 #include "base/error.h"
-#include "trace/summary.h"
+#include "trace/kineto/profiler_groups.h"
+#include "trace/stretch.h"
 
 struct profiler_calls;
 
-struct profiler_calls *profiler_calls_new(struct rank_summary *summary);
+struct profiler_calls *profiler_calls_new(struct profiler_groups *groups);
+void profiler_calls_shelve(struct profiler_calls *calls, struct shelf *shelf);
+
 void profiler_calls_add_kernel(struct profiler_calls *calls, const struct trace_event *event);
 void profiler_calls_add_launch(struct profiler_calls *calls, const struct trace_event *event);
 
@@ -17,16 +20,10 @@ void profiler_calls_add_host_span(struct profiler_calls *calls, const struct tra
 /* Takes c10d::send and c10d::recv_. */
 void profiler_calls_add_p2p_operator(struct profiler_calls *calls, const struct trace_event *event);
 
-/* Takes distributedInfo's pg_config. */
-void profiler_calls_set_groups(struct profiler_calls *calls, struct text config);
+/* Adds the calls of the stretch and its context, and their groups, to the summary. */
+void profiler_calls_finish(struct profiler_calls *calls, const struct stretch *stretch);
 
-/* Adds the groups of pg_config too that make no call, as other kernels may run among them. */
-void profiler_calls_add_idle_groups(struct profiler_calls *calls);
-
-/* Adds the calls and their groups to the summary. */
-bool profiler_calls_finish(struct profiler_calls *calls, string_vec *warnings, struct error *error);
-
-/* The names of threads and groups that it keeps. */
-const struct names *profiler_calls_texts(const struct profiler_calls *calls);
+/* If there are calls that cannot be timed. */
+void profiler_calls_warn(const struct profiler_calls *calls, string_vec *warnings);
 
 void profiler_calls_free(struct profiler_calls *calls);

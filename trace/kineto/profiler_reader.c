@@ -1,45 +1,38 @@
 /* Reads PyTorch profiler (Kineto) traces. */
 #include "base/limits.h"
-#include "trace/activity_builder.h"
-#include "trace/comm_kernels.h"
 #include "trace/json/json.h"
 #include "trace/kineto/chrome_stream.h"
-#include "trace/kineto/launch_owners.h"
 #include "trace/kineto/profiler_args.h"
-#include "trace/kineto/profiler_calls.h"
+#include "trace/kineto/profiler_events.h"
 #include "trace/kineto/profiler_names.h"
 #include "trace/kineto/profiler_ops.h"
-#include "trace/kineto/python_calls.h"
 #include "trace/kineto/time_bounds.h"
 #include "trace/reader.h"
 
 /* All files' overlaps are in memory at once. A file with more is scanned again for merging. */
 #define MAX_OVERLAPS_KEPT 50000
 
+#define EVENTS_BETWEEN_CHECKS 256
+
 struct reading {
     struct rank_summary *summary;
-    struct profiler_calls *calls;
-    struct comm_kernels other_kernels;
+    struct profiler_events kept;
     struct name_classifier classifier;
-    struct python_calls python;
     struct size_cache sizes;
-    int64_t time_base;
     struct time_bounds_finder finder;
-    struct losses losses;
     struct overlap_finder slices;
     bool has_too_many_ranks;
-    struct launch_owners *owners; /* NULL unless launches are known to be lost */
 };
 
 static void take_comm_kernel(struct reading *reading, const struct comm_kernel *row,
                              struct trace_event *event)
 {
     if (row->kind == COMM_OF_NCCL) {
-        profiler_calls_add_kernel(reading->calls, event);
+        profiler_calls_add_kernel(reading->kept.calls, event);
         return;
     }
     profiler_args_read_launch(&reading->sizes, event);
-    comm_kernels_add(&reading->other_kernels,
+    comm_kernels_add(&reading->kept.other_kernels,
                      (struct comm_kernel_run){row, event->name, event->start,
                                               event->start + event->duration, UNKNOWN,
                                               .correlation = event->correlation});
@@ -57,21 +50,11 @@ static void note_owner(struct launch_owners *owners, const struct trace_event *e
         launch_owners_add_span(owners, event);
 }
 
-static void take_replaced_launch(void *context, const struct trace_event *event)
-{
-    struct reading *reading = context;
-    struct trace_event launch = *event;
-    launch.start += event->duration;
-    profiler_calls_add_launch(reading->calls, &launch);
-    activity_builder_add_guessed_launch(reading->summary, event->correlation,
-                                        (struct interval){event->start, launch.start});
-}
-
 static void note_python_call(struct reading *reading, const struct trace_event *event,
                              const struct name_info *info)
 {
     if ((info->is_python || event->role == ROLE_STEP) && !reading->summary->needs.skips_causes)
-        python_calls_add(&reading->python, event);
+        python_calls_add(&reading->kept.python, event);
 }
 
 /* Returns whether the analysis uses it, and can. */
@@ -85,8 +68,8 @@ static bool take_slice(struct reading *reading, struct trace_event *event)
                             : role_is_on_device(info->role)               ? SLICE_OF_DEVICE
                             : info->role == ROLE_STEP                     ? SLICE_OF_STEP
                                                                           : SLICE_OF_HOST;
-    reading->losses.slices[kind].all++;
-    reading->losses.slices[kind].untimed += !is_timed;
+    reading->kept.losses.slices[kind].all++;
+    reading->kept.losses.slices[kind].untimed += !is_timed;
     if (!is_timed)
         return false;
     event->role = info->role;
@@ -94,7 +77,7 @@ static bool take_slice(struct reading *reading, struct trace_event *event)
     if (info->communicates)
         take_comm_kernel(reading, info->communicates, event);
     else if (event->role == ROLE_CALL)
-        profiler_calls_add_host_span(reading->calls, event);
+        profiler_calls_add_host_span(reading->kept.calls, event);
     else if (event->role == ROLE_STEP)
         event->step = text_to_int(text_after(event->name, strlen(STEP_PREFIX)));
     else if (event->role == ROLE_OPERATOR && !reading->summary->needs.skips_causes)
@@ -106,11 +89,11 @@ static bool take_slice(struct reading *reading, struct trace_event *event)
     if (event->role == ROLE_STEP || event->role == ROLE_OPERATOR)
         origin_note_process(&reading->summary->origin, event);
     if (info->launches_kernel)
-        profiler_calls_add_launch(reading->calls, event);
-    if (reading->owners)
-        note_owner(reading->owners, event, info);
+        profiler_calls_add_launch(reading->kept.calls, event);
+    if (reading->kept.keeps_owners)
+        note_owner(&reading->kept.owners, event, info);
     if (info->is_p2p_operator)
-        profiler_calls_add_p2p_operator(reading->calls, event);
+        profiler_calls_add_p2p_operator(reading->kept.calls, event);
     event->track = event_track_key(event);
     note_python_call(reading, event, info);
     return true;
@@ -124,8 +107,9 @@ static void take_event(void *context, struct trace_event *event)
         time_bounds_add(&reading->finder, event->start, is_used ? event->duration : 0);
     if (reading->summary->needs.finds_overlaps)
         overlap_finder_add(&reading->slices, event);
-    reading->summary->event_count++;
     summary_add_event(reading->summary, event);
+    if (++reading->summary->event_count % EVENTS_BETWEEN_CHECKS == 0)
+        shelf_relieve(&reading->kept.shelf);
 }
 
 static void take_property(void *context, struct text key, struct text value)
@@ -133,7 +117,7 @@ static void take_property(void *context, struct text key, struct text value)
     struct reading *reading = context;
     struct rank_summary *summary = reading->summary;
     if (text_is(key, "baseTimeNanoseconds")) {
-        reading->time_base = max64(json_int(value), 0);
+        reading->kept.time_base = max64(json_int(value), 0);
     } else if (text_is(key, "host_name") && value.length > 2 && value.bytes[0] == '"') {
         free(summary->host);
         summary->host = make_printable(xstrndup(value.bytes + 1, value.length - 2));
@@ -143,14 +127,14 @@ static void take_property(void *context, struct text key, struct text value)
         reading->has_too_many_ranks = rank >= MAX_RANKS || world_size > MAX_RANKS;
         summary->rank = rank >= 0 && rank < MAX_RANKS ? (int)rank : -1;
         summary->world_size = world_size > 0 && world_size <= MAX_RANKS ? (int)world_size : 0;
-        profiler_calls_set_groups(reading->calls, json_member(value, "pg_config"));
+        profiler_groups_configure(&reading->kept.groups, json_member(value, "pg_config"));
     }
 }
 
 static const char *find_exceeded_limit(void *context)
 {
     const struct reading *reading = context;
-    const struct names *texts = profiler_calls_texts(reading->calls);
+    const struct names *texts = &reading->kept.groups.texts;
     size_t count = names_count(texts), bytes = texts->bytes.count;
     for (enum category category = 0; category < CATEGORY_COUNT; category++) {
         count += names_count(&reading->classifier.names[category]);
@@ -172,15 +156,12 @@ struct hindsight {
 static bool read_once(struct rank_summary *summary, struct hindsight *hindsight,
                       string_vec *warnings, struct error *error)
 {
-    struct launch_owners owners = {0};
     struct reading reading = {.summary = summary,
-                              .owners = hindsight->has_lost_launches ? &owners : NULL,
-                              .calls = profiler_calls_new(summary),
-                              .other_kernels.summary = summary,
                               .classifier.comm_kernels = &summary->needs.comm_kernels};
+    profiler_events_init(&reading.kept, summary, hindsight->has_lost_launches);
     struct chrome_visitor visitor = {
         take_event,     take_property, &reading, find_exceeded_limit, summary->sources.items->times,
-        &reading.losses};
+        &reading.kept.losses};
     bool read = chrome_stream(summary_path(summary), &visitor, warnings, error);
     struct overlaps *overlaps = &summary->sources.items->overlaps;
     overlaps_free(overlaps);
@@ -191,24 +172,12 @@ static bool read_once(struct rank_summary *summary, struct hindsight *hindsight,
     hindsight->is_new = bounds.is_needed && read && !visitor.times.is_needed;
     if (hindsight->is_new)
         hindsight->bounds = bounds;
-    if (read && !reading.owners && !summary->needs.skips_causes && !summary->needs.is_literal &&
-        activity_builder_lacks_launches(summary))
+    if (read && !profiler_events_survey(&reading.kept, warnings))
         hindsight->is_new = hindsight->has_lost_launches = true;
-    launch_owners_replace_lost(&owners, &(struct event_sink){take_replaced_launch, &reading});
-    launch_owners_free(&owners);
-    if (reading.other_kernels.calls.count)
-        profiler_calls_add_idle_groups(reading.calls);
-    comm_kernels_finish(&reading.other_kernels, warnings);
-    if (read && !hindsight->is_new) {
-        read = profiler_calls_finish(reading.calls, warnings, error);
-        reading.losses.has_gaps |= activity_builder_cut_overruns(summary, warnings);
-        python_calls_make_stacks(&reading.python, &summary->stacks);
-        summary_finish(summary, reading.time_base, warnings);
-        summary->integrity = integrity_of(summary, &reading.losses, warnings);
-    }
-    python_calls_free(&reading.python);
+    if (read && !hindsight->is_new)
+        read = profiler_events_finish(&reading.kept, warnings, error);
     profiler_names_free(&reading.classifier);
-    profiler_calls_free(reading.calls);
+    profiler_events_free(&reading.kept);
     return read;
 }
 

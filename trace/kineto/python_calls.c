@@ -9,7 +9,7 @@
 void python_calls_add(struct python_calls *calls, const struct trace_event *event)
 {
     if (event->role == ROLE_STEP)
-        calls->step_track = event->track;
+        calls->track = event->track;
     else if (event->duration >= SHORTEST_CALL && event->start > 0 &&
              stacks_is_python_call(event->name))
         VEC_PUSH(calls->list,
@@ -45,60 +45,59 @@ static int callers_first(const void *a, const void *b)
                                        : COMPARE(right->end, left->end);
 }
 
-struct walk {
-    struct stacks *stacks;
-    VEC(struct stack_sample) open; /* outermost first; only `end` and `frame` are set */
-    int64_t time;
-};
-
-static void advance(struct walk *walk, int64_t until)
+static void advance(struct python_calls *calls, struct stacks *stacks, int64_t until)
 {
-    for (; walk->open.count; walk->open.count--) {
-        const struct stack_sample *top = &VEC_LAST(walk->open);
+    for (; calls->open.count; calls->open.count--) {
+        const struct stack_sample *top = &VEC_LAST(calls->open);
         int64_t end = min64(top->end, until);
-        if (end > walk->time)
-            VEC_PUSH(walk->stacks->samples,
-                     (struct stack_sample){walk->time, end, top->frame,
+        if (end > calls->time)
+            VEC_PUSH(stacks->samples,
+                     (struct stack_sample){calls->time, end, top->frame,
                                            .flags = STACK_IS_MAIN | STACK_IS_EXACT});
-        walk->time = max64(walk->time, end);
+        calls->time = max64(calls->time, end);
         if (top->end > until)
             break;
     }
-    walk->time = until;
+    calls->time = until;
 }
 
-void python_calls_make_stacks(struct python_calls *calls, struct stacks *stacks)
+static void enter(struct python_calls *calls, struct stacks *stacks, const struct python_call *call)
 {
-    if (calls->list.count == 0)
-        return;
-    VEC_SORT(calls->list, callers_first);
-    /* The thread that starts the profiler is the first to be traced. */
-    uint64_t track = calls->step_track ? calls->step_track : calls->list.items->track;
-    struct frame *functions = xcalloc(names_count(&calls->names), sizeof *functions);
-    for (size_t name = 0; name < names_count(&calls->names); name++)
-        functions[name] = parse_name(stacks, names_get(&calls->names, name));
-    struct walk walk = {.stacks = stacks};
-    struct names keys = {0};
-    VEC_EACH (call, calls->list) {
-        if (call->track != track)
-            continue;
-        advance(&walk, call->start);
-        struct frame frame = functions[call->name];
-        frame.caller = walk.open.count ? VEC_LAST(walk.open).frame : NO_FRAME;
-        int64_t end = walk.open.count ? min64(call->end, VEC_LAST(walk.open).end) : call->end;
-        if (walk.open.count < MAX_STACK_DEPTH)
-            VEC_PUSH(walk.open,
-                     (struct stack_sample){
-                         .end = end, .frame = stacks_find_or_add_frame(stacks, &keys, frame)});
+    advance(calls, stacks, call->start);
+    struct frame frame = calls->functions[call->name];
+    frame.caller = calls->open.count ? VEC_LAST(calls->open).frame : NO_FRAME;
+    int64_t end = calls->open.count ? min64(call->end, VEC_LAST(calls->open).end) : call->end;
+    if (calls->open.count < MAX_STACK_DEPTH)
+        VEC_PUSH(calls->open,
+                 (struct stack_sample){
+                     .end = end,
+                     .frame = stacks_find_or_add_frame(stacks, &calls->frame_keys, frame)});
+}
+
+void python_calls_make_stacks(struct python_calls *calls, const struct stretch *stretch,
+                              struct stacks *stacks)
+{
+    if (!calls->functions) {
+        calls->functions = xcalloc(names_count(&calls->names), sizeof *calls->functions);
+        for (size_t name = 0; name < names_count(&calls->names); name++)
+            calls->functions[name] = parse_name(stacks, names_get(&calls->names, name));
     }
-    advance(&walk, INT64_MAX);
-    names_free(&keys);
-    VEC_FREE(walk.open);
-    free(functions);
+    VEC_SORT(calls->list, callers_first);
+    VEC_EACH (call, calls->list) {
+        /* The thread that starts the profiler is the first to be traced. */
+        calls->track = calls->track ? calls->track : call->track;
+        if (call->track == calls->track && stretch_owns(stretch, call->start))
+            enter(calls, stacks, call);
+    }
+    if (stretch_is_last(stretch))
+        advance(calls, stacks, INT64_MAX);
 }
 
 void python_calls_free(struct python_calls *calls)
 {
     names_free(&calls->names);
+    names_free(&calls->frame_keys);
     VEC_FREE(calls->list);
+    VEC_FREE(calls->open);
+    free(calls->functions);
 }
