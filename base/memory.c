@@ -2,7 +2,7 @@
 
 #include <malloc.h>
 #include <stdarg.h>
-#include <stdio.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -11,12 +11,27 @@
 
 #define HUGE_PAGE (2 << 20)
 
+static const char *_Atomic own_advice = "";
+
+void out_of_memory_advise(const char *advice)
+{
+    own_advice = advice;
+}
+
+/* exit would flush half a result, while other threads still write to it. */
+void out_of_memory(void)
+{
+    static atomic_flag is_leaving = ATOMIC_FLAG_INIT;
+    while (atomic_flag_test_and_set(&is_leaving))
+        pause();
+    fprintf(stderr, "ddptrace: out of memory%s\n", own_advice);
+    quick_exit(1);
+}
+
 static void *or_exit(void *memory)
 {
-    if (!memory) {
-        fputs("ddptrace: out of memory\n", stderr);
-        exit(1);
-    }
+    if (!memory)
+        out_of_memory();
     return memory;
 }
 
@@ -63,12 +78,35 @@ char *xformat(const char *format, ...)
     return or_exit(length < 0 ? NULL : text);
 }
 
-void tune_allocator(void)
+struct memory_stream {
+    char **text;
+    size_t *length, capacity;
+};
+
+static ssize_t append_to_stream(void *cookie, const char *bytes, size_t count)
 {
-#ifdef M_MMAP_THRESHOLD
-    mallopt(M_MMAP_THRESHOLD, 3 << 19);
-    mallopt(M_TRIM_THRESHOLD, 8 << 20);
-#endif
+    struct memory_stream *stream = cookie;
+    *stream->text = grow_array(*stream->text, &stream->capacity, *stream->length + count + 1, 1);
+    memcpy(*stream->text + *stream->length, bytes, count);
+    *stream->length += count;
+    (*stream->text)[*stream->length] = 0;
+    return (ssize_t)count;
+}
+
+static int close_stream(void *cookie)
+{
+    free(cookie);
+    return 0;
+}
+
+FILE *xopen_memstream(char **text, size_t *length)
+{
+    struct memory_stream *stream = xmalloc(sizeof *stream);
+    *stream = (struct memory_stream){text, length, 1};
+    *text = xstrdup("");
+    *length = 0;
+    return or_exit(fopencookie(
+        stream, "w", (cookie_io_functions_t){.write = append_to_stream, .close = close_stream}));
 }
 
 void *grow_array(void *items, size_t *capacity, size_t needed, size_t item_size)

@@ -4,6 +4,7 @@
 
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
@@ -16,8 +17,17 @@ char *xstrndup(const char *bytes, size_t length) __attribute__((returns_nonnull)
 char *xstrdup(const char *string) __attribute__((returns_nonnull));
 char *xformat(const char *format, ...) __attribute__((format(printf, 1, 2), returns_nonnull));
 
-/* Makes malloc keep the buffers that each file needs. Large arrays get their own mappings, which
- * grow without a copy and go back to the system when freed. */
+/* As open_memstream, which loses text in silence when memory is short. */
+FILE *xopen_memstream(char **text, size_t *length) __attribute__((returns_nonnull));
+
+/* Says so, runs the handlers of at_quick_exit, and exits with status 1. */
+_Noreturn void out_of_memory(void);
+/* Borrows what follows "out of memory" in that message. */
+void out_of_memory_advise(const char *advice);
+
+/* For commands that read a job. Makes malloc keep the buffers that each file needs. Large arrays
+ * get their own mappings, which grow without a copy and go back to the system when freed. Also
+ * prepares for a cap on memory; see memory_cap.c. */
 void tune_allocator(void);
 
 /* Returns `items`, moved if need be, with room for `needed` of them. */

@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/memory_cap.h"
 #include "base/numbers.h"
 #include "base/progress.h"
 #include "base/version.h"
@@ -14,8 +15,8 @@
 #define HEARTBEAT (250 * MILLISECOND)
 #define POLL_INTERVAL (100 * MILLISECOND)
 #define RESERVED_FILES 32
-/* For its stack, its malloc arena, and a file's events. */
-#define ADDRESS_SPACE_PER_THREAD (256 << 20)
+/* For its stack, its buffers and a file's events, with as much left for the rest. */
+#define MEMORY_PER_THREAD (64 << 20)
 
 struct header {
     int64_t status, length;
@@ -24,7 +25,7 @@ struct header {
 int scheduler_threads(const struct scheduler *scheduler)
 {
     cpu_set_t cores[8];
-    struct rlimit files, addresses;
+    struct rlimit files;
     int64_t count = scheduler->threads ? scheduler->threads
                     : sched_getaffinity(0, sizeof cores, cores) == 0
                         ? CPU_COUNT_S(sizeof cores, cores)
@@ -32,8 +33,7 @@ int scheduler_threads(const struct scheduler *scheduler)
     /* Each thread has one file open, and may open a second briefly. */
     if (getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur < INT32_MAX)
         count = min64(count, ((int64_t)files.rlim_cur - RESERVED_FILES) / 2);
-    if (getrlimit(RLIMIT_AS, &addresses) == 0)
-        count = min64(count, (int64_t)(addresses.rlim_cur / ADDRESS_SPACE_PER_THREAD));
+    count = min64(count, memory_cap() / MEMORY_PER_THREAD);
     return (int)max64(count, 1);
 }
 

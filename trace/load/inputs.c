@@ -69,6 +69,8 @@ static void search_folder(struct search *search, const char *folder)
 {
     struct dirent **entries;
     int count = scandir(folder, &entries, is_visible, versionsort);
+    if (count < 0 && errno == ENOMEM)
+        out_of_memory();
     if (count < 0) {
         WARN(&search->warnings, "%s: skipped: %s.", folder, strerror(errno));
         return;
