@@ -1,8 +1,9 @@
 #include "base/numbers.h"
 
+#include "base/select.h"
 #include "base/sort.h"
 
-#define MIN_FOR_RADIX 512
+#define MIN_FOR_RADIX 128
 
 int compare_int64(const void *a, const void *b)
 {
@@ -14,16 +15,24 @@ int compare_int(const void *a, const void *b)
     return COMPARE(*(const int *)a, *(const int *)b);
 }
 
-/* Byte by byte, from the lowest to the highest in which any two differ. */
+/* Byte by byte from the lowest, but for those in which all are equal. */
 static void sort_by_radix(int64_t *values, size_t count)
 {
-    int64_t least = INT64_MAX, most = INT64_MIN;
-    for (size_t i = 0; i < count; i++) {
+    int64_t least = *values;
+    bool is_sorted = true;
+    for (size_t i = 1; i < count; i++) {
         least = min64(least, values[i]);
-        most = max64(most, values[i]);
+        is_sorted &= values[i - 1] <= values[i];
     }
+    if (is_sorted)
+        return;
+    uint64_t bits = 0;
+    for (size_t i = 0; i < count; i++)
+        bits |= (uint64_t)values[i] - least;
     int64_t *spare = xmalloc(count * sizeof *spare), *from = values, *to = spare;
-    for (int shift = 0; shift < 64 && ((uint64_t)most - least) >> shift; shift += 8) {
+    for (int shift = 0; shift < 64; shift += 8) {
+        if ((bits >> shift & 0xff) == 0)
+            continue;
         size_t starts[257] = {0};
         for (size_t i = 0; i < count; i++)
             starts[1 + (((uint64_t)from[i] - least) >> shift & 0xff)]++;
@@ -76,5 +85,5 @@ int64_t robust_sigma(int64_t *deviations, size_t count)
     const double sigmas_per_median_deviation = 1.4826;
     for (size_t i = 0; i < count; i++)
         deviations[i] = abs64(deviations[i]);
-    return (int64_t)(sigmas_per_median_deviation * (double)median64(deviations, count));
+    return (int64_t)(sigmas_per_median_deviation * (double)select_median(deviations, count));
 }

@@ -4,7 +4,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* Leaves none before that place greater, and none after it less. */
 int64_t select64(int64_t *values, size_t count, size_t place);
+double select_double(double *values, size_t count, size_t place);
 
 /* 0 if there are none. */
 static inline int64_t select_lower_median(int64_t *values, size_t count)

@@ -69,11 +69,15 @@ ALWAYS_INLINE void sort_inline(void *array, size_t count, size_t size, sort_comp
         return;
     char *items = array;
     byte_vec spare = {0};
-    VEC_RESERVE(spare, size);
+    _Alignas(max_align_t) char small[128]; /* so that most sorts allocate nothing */
+    if (size > sizeof small)
+        VEC_RESERVE(spare, size);
     /* Each run on the stack is over twice as long as the next, so 64 hold any array. */
-    size_t starts[66] = {0}, runs = 0;
+    size_t starts[66], runs = 0;
+    starts[0] = 0;
     while (starts[runs] < count) {
-        size_t end = sort_extend_run(items, starts[runs], count, size, compare, spare.items);
+        size_t end = sort_extend_run(items, starts[runs], count, size, compare,
+                                     size > sizeof small ? spare.items : small);
         for (runs++; runs > 1 && (end == count || starts[runs - 1] - starts[runs - 2] <=
                                                       2 * (end - starts[runs - 1]));
              runs--)

@@ -3,10 +3,13 @@
 #include <math.h>
 
 #include "base/numbers.h"
+#include "base/select.h"
+#include "base/sort.h"
 
 #define SIGMAS_IN_A_MAD 1.4826 /* for normal noise */
 #define MAX_CORRELATION 0.9    /* beyond which a short series cannot be told from a constant */
 #define MAX_FRACTION_TERMS 300
+#define MIN_FOR_KEYS 128
 
 double stats_sum(const double *values, size_t count)
 {
@@ -33,39 +36,42 @@ static void swap(double *a, double *b)
     *b = kept;
 }
 
-/* Quickselect in three parts, so that equal values cost nothing. A scrambled pivot keeps periodic
- * series from being its worst case. */
-double stats_select(double *values, size_t count, size_t place)
+/* Flipping all but the sign of a negative double's bits gives integers in the doubles' order. */
+static int64_t flip_if_negative(int64_t bits)
 {
-    for (size_t low = 0, high = count;;) {
-        double pivot = values[low + hash_number(HASH_SEED, low + high) % (high - low)];
-        size_t less = low, more = high;
-        for (size_t i = low; i < more;) {
-            if (values[i] < pivot)
-                swap(&values[i++], &values[less++]);
-            else if (values[i] > pivot)
-                swap(&values[i], &values[--more]);
-            else
-                i++;
-        }
-        if (place < less)
-            high = less;
-        else if (place >= more)
-            low = more;
-        else
-            return pivot;
+    return bits < 0 ? bits ^ INT64_MAX : bits;
+}
+
+void stats_sort(double *values, size_t count)
+{
+    if (count < MIN_FOR_KEYS) {
+        sort_inline(values, count, sizeof *values, compare_double);
+        return;
     }
+    int64_t *keys = memcpy(xmalloc(count * sizeof *keys), values, count * sizeof *keys);
+    for (size_t i = 0; i < count; i++)
+        keys[i] = flip_if_negative(keys[i]);
+    sort64(keys, count);
+    for (size_t i = 0; i < count; i++)
+        keys[i] = flip_if_negative(keys[i]);
+    memcpy(values, keys, count * sizeof *keys);
+    free(keys);
 }
 
 double stats_lower_median(double *values, size_t count)
 {
-    return count ? stats_select(values, count, (count - 1) / 2) : 0;
+    return count ? select_double(values, count, (count - 1) / 2) : 0;
 }
 
 double stats_median(double *values, size_t count)
 {
     double lower = stats_lower_median(values, count);
-    return count == 0 || count % 2 ? lower : (lower + stats_select(values, count, count / 2)) / 2;
+    if (count == 0 || count % 2)
+        return lower;
+    double upper = values[count - 1];
+    for (size_t i = count / 2; i < count; i++)
+        upper = values[i] < upper ? values[i] : upper;
+    return (lower + upper) / 2;
 }
 
 double stats_robust_sigma(double *values, size_t count)

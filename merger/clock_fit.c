@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "base/select.h"
+
 /* What a clock is assumed to drift where nothing measured it. Quartz is rated to this. */
 #define ASSUMED_DRIFT 50e-6
 /* Two clocks at the opposite ends of that, with as much again for the error of the fit. */
@@ -45,7 +47,7 @@ static int64_t median_residual(struct samples samples, const struct line *line)
 {
     for (size_t i = 0; i < samples.count; i++)
         samples.scratch[i] = samples.items[i].offset - line_at(line, samples.items[i].time);
-    return median64(samples.scratch, samples.count);
+    return select_median(samples.scratch, samples.count);
 }
 
 static struct line line_with_slope(struct samples samples, double slope)
@@ -68,7 +70,7 @@ static double robust_slope(struct samples samples)
             (double)(to->offset - from->offset) / (double)max64(to->time - from->time, 1);
         samples.scratch[i] = llround(scale * fmax(-1, fmin(slope, 1)));
     }
-    return (double)median64(samples.scratch, half) / scale;
+    return (double)select_median(samples.scratch, half) / scale;
 }
 
 static int64_t span_of(struct samples samples)
@@ -180,7 +182,7 @@ static int64_t end_bias(struct samples samples)
 {
     for (size_t i = 0; i < samples.count; i++)
         samples.scratch[i] = shortest_span(&samples.items[i]);
-    double transfer = (double)median64(samples.scratch, samples.count);
+    double transfer = (double)select_median(samples.scratch, samples.count);
     return max64(MIN_BIAS, min64((int64_t)(BIAS_PER_TRANSFER * transfer), MAX_BIAS));
 }
 
@@ -197,7 +199,7 @@ static void level_by_small_messages(struct samples all, struct line *line)
     const int64_t much_smaller = 64;
     for (size_t i = 0; i < all.count; i++)
         all.scratch[i] = max64(all.items[i].bytes, 0);
-    int64_t limit = median64(all.scratch, all.count) / much_smaller;
+    int64_t limit = select_median(all.scratch, all.count) / much_smaller;
     end_sample_vec small = {0};
     for (size_t i = 0; i < all.count; i++)
         if (all.items[i].bytes != UNKNOWN && all.items[i].bytes < limit)

@@ -136,17 +136,25 @@ static bool has_known_members(const struct job *job, const struct communicator *
     return false;
 }
 
+static int by_falling_count(const void *a, const void *b)
+{
+    return COMPARE((*(struct member_calls *const *)b)->calls.count,
+                   (*(struct member_calls *const *)a)->calls.count);
+}
+
 /* Returns how many of the communicators rest on more than the assumption that all ranks are
  * members. */
 static size_t infer_comms(const struct job *job, member_calls_vec *unplaced, comm_vec *comms)
 {
-    for (size_t subgroups = 0;;) {
-        struct member_calls *seed = NULL;
-        VEC_EACH (member, *unplaced)
-            if (member->calls.count > (seed ? seed->calls.count : 0))
-                seed = member;
-        if (!seed)
-            return subgroups;
+    VEC(struct member_calls *) seeds = {0};
+    size_t subgroups = 0;
+    VEC_EACH (member, *unplaced)
+        VEC_PUSH(seeds, member);
+    VEC_SORT(seeds, by_falling_count);
+    VEC_EACH (next, seeds) {
+        struct member_calls *seed = *next;
+        if (seed->calls.count == 0) /* it has joined an earlier one */
+            continue;
         int size = seed->group->size;
         const struct communicator *sibling = sibling_of(comms, seed);
         candidate_member_vec candidates = infer_members_find(job, seed, unplaced, sibling);
@@ -170,6 +178,8 @@ static size_t infer_comms(const struct job *job, member_calls_vec *unplaced, com
         VEC_PUSH(*comms, comm);
         VEC_FREE(candidates);
     }
+    VEC_FREE(seeds);
+    return subgroups;
 }
 
 void comms_find(struct job *job, int64_t clock_slack, comm_vec *comms)

@@ -4,6 +4,9 @@
  * the calls around the seed, and the best are followed through all the calls. */
 #include <math.h>
 
+#include "base/search.h"
+#include "base/select.h"
+#include "base/sort.h"
 #include "merger/pairing.h"
 
 #define SEEDS 8
@@ -30,6 +33,7 @@
 struct anchor {
     const struct call *call;
     size_t index; /* in the member's calls */
+    int64_t end;  /* the call's, where a search finds it sooner */
 };
 typedef VEC(struct anchor) anchor_vec; /* by end */
 
@@ -50,8 +54,8 @@ struct search {
 static int by_end(const void *a, const void *b)
 {
     const struct anchor *left = a, *right = b;
-    return left->call->end != right->call->end ? COMPARE(left->call->end, right->call->end)
-                                               : COMPARE(left->index, right->index);
+    return left->end != right->end ? COMPARE(left->end, right->end)
+                                   : COMPARE(left->index, right->index);
 }
 
 static anchor_vec anchors_of(const struct member_calls *member)
@@ -61,27 +65,34 @@ static anchor_vec anchors_of(const struct member_calls *member)
         for (size_t i = 0; i < member->calls.count; i++) {
             const struct call *call = member->calls.items[i];
             if (any_call || call->flags & CALL_SYNCHRONISES || call->op == OP_UNKNOWN)
-                VEC_PUSH(anchors, (struct anchor){call, i});
+                VEC_PUSH(anchors, (struct anchor){call, i, call->end});
         }
     }
-    VEC_SORT(anchors, by_end);
+    VEC_SORT_INLINE(anchors, by_end);
     return anchors;
 }
 
 static size_t first_ending_at(const anchor_vec *anchors, int64_t time)
 {
-    return VEC_PARTITION(anchor, *anchors, anchor->call->end < time);
+    return VEC_PARTITION(anchor, *anchors, anchor->end < time);
 }
 
-/* The anchor that looks like `call` and ends nearest to `time`, or UNPAIRED. */
-static size_t nearest_alike(const anchor_vec *anchors, const struct call *call, int64_t time,
-                            const bool *taken)
+/* The same, for a time near the anchor at `near`. */
+static size_t first_ending_near(const anchor_vec *anchors, int64_t time, size_t near)
 {
-    size_t above = first_ending_at(anchors, time), below = above;
+    return VEC_PARTITION_NEAR(anchor, *anchors, &near, anchor->end < time);
+}
+
+/* The anchor that looks like `call` and ends nearest to `time`, or UNPAIRED. `near` is a
+ * guess at it. */
+static size_t nearest_alike(const anchor_vec *anchors, const struct call *call, int64_t time,
+                            const bool *taken, size_t near)
+{
+    size_t above = first_ending_near(anchors, time, near), below = above;
     for (int scanned = 0; scanned < SCAN_REACH && (below || above < anchors->count); scanned++) {
-        bool go_up = below == 0 ||
-                     (above < anchors->count && anchors->items[above].call->end - time <
-                                                    time - anchors->items[below - 1].call->end);
+        bool go_up =
+            below == 0 || (above < anchors->count &&
+                           anchors->items[above].end - time < time - anchors->items[below - 1].end);
         size_t at = go_up ? above++ : --below;
         if ((!taken || !taken[at]) && calls_look_alike(call, anchors->items[at].call))
             return at;
@@ -105,11 +116,11 @@ static struct proposal rank_proposal(const struct search *search, size_t seed, i
     struct proposal proposal = {seed, offset, 0, 0};
     int64_t residuals[2 * SEED_REACH + 1], changes[2 * SEED_REACH + 1];
     int64_t seed_end = search->ours.items[seed].call->end;
-    size_t count = 0;
+    size_t count = 0, j = UNPAIRED;
     for (size_t i = seed > SEED_REACH ? seed - SEED_REACH : 0;
          i < search->ours.count && i <= seed + SEED_REACH; i++) {
         const struct call *a = search->ours.items[i].call;
-        size_t j = nearest_alike(&search->theirs, a, a->end + offset, NULL);
+        j = nearest_alike(&search->theirs, a, a->end + offset, NULL, j + (j != UNPAIRED));
         const struct call *b = j == UNPAIRED ? NULL : search->theirs.items[j].call;
         if (!b || calls_overlap(a, b, offset) < -drift_over(seed_end, a->end))
             continue;
@@ -122,7 +133,7 @@ static struct proposal rank_proposal(const struct search *search, size_t seed, i
     if (count < 2)
         return proposal;
     /* Drift inflates the scatter around the middle, and false pairs inflate the changes. */
-    int64_t middle = median64(residuals, count);
+    int64_t middle = select_median(residuals, count);
     for (size_t i = 0; i < count; i++)
         residuals[i] -= middle;
     proposal.jitter =
@@ -137,7 +148,7 @@ static struct proposal rank_proposal(const struct search *search, size_t seed, i
 static void guess_partners(const struct search *search, size_t seed, int64_t guesses[4])
 {
     const struct call *call = search->ours.items[seed].call;
-    guesses[0] = (int64_t)nearest_alike(&search->theirs, call, call->end, NULL);
+    guesses[0] = (int64_t)nearest_alike(&search->theirs, call, call->end, NULL, seed);
     guesses[1] = guesses[2] = (int64_t)seed;
     guesses[3] = (int64_t)(seed + search->theirs.count) - (int64_t)search->ours.count;
     size_t into_step = 0;
@@ -184,13 +195,22 @@ static void propose(const struct search *search, size_t seed, proposal_vec *prop
     VEC_FREE(ranked);
 }
 
+static bool ends_alone(const anchor_vec *anchors, size_t at, int64_t noise)
+{
+    const struct anchor *anchor = &anchors->items[at];
+    return (at == 0 || anchor[-1].end < anchor->end - noise) &&
+           (at + 1 == anchors->count || anchor[1].end > anchor->end + noise);
+}
+
 /* Among calls that end together as far as one can tell, the order of their starts decides. */
 static size_t keep_order(const struct search *search, size_t i, size_t j, int64_t noise)
 {
     const struct anchor *a = &search->ours.items[i], *b = &search->theirs.items[j];
+    if (ends_alone(&search->theirs, j, noise))
+        return j;
     size_t ours_before = 0, candidates[8], count = 0;
-    for (size_t k = first_ending_at(&search->ours, a->call->end - noise);
-         k < search->ours.count && search->ours.items[k].call->end <= a->call->end + noise; k++) {
+    for (size_t k = first_ending_near(&search->ours, a->end - noise, i);
+         k < search->ours.count && search->ours.items[k].end <= a->call->end + noise; k++) {
         const struct anchor *other = &search->ours.items[k];
         if (!calls_look_alike(a->call, other->call) || calls_overlap(a->call, other->call, 0) < 0)
             continue;
@@ -200,9 +220,8 @@ static size_t keep_order(const struct search *search, size_t i, size_t j, int64_
     }
     size_t ours_count = count;
     count = 0;
-    for (size_t k = first_ending_at(&search->theirs, b->call->end - noise);
-         k < search->theirs.count && search->theirs.items[k].call->end <= b->call->end + noise;
-         k++) {
+    for (size_t k = first_ending_near(&search->theirs, b->end - noise, j);
+         k < search->theirs.count && search->theirs.items[k].end <= b->call->end + noise; k++) {
         const struct anchor *other = &search->theirs.items[k];
         if (!calls_look_alike(a->call, other->call) || calls_overlap(b->call, other->call, 0) < 0)
             continue;
@@ -232,7 +251,7 @@ static bool is_same_collective(const struct search *search, size_t i, size_t j, 
         return true;
     /* An end can be late, as on a busy host. Then no other call may fit better, and the two must
      * overlap clearly or end fairly close. */
-    size_t rival = nearest_alike(&search->ours, b, b->end - offset, NULL);
+    size_t rival = nearest_alike(&search->ours, b, b->end - offset, NULL, i);
     bool is_nearest = rival == i || (rival != UNPAIRED &&
                                      calls_overlap(a, search->ours.items[rival].call, 0) > 0);
     return is_nearest && (overlap > noise || distance <= 5 * noise);
@@ -244,10 +263,12 @@ static double follow(struct search *search, const struct proposal *proposal, int
 {
     double score = 0;
     int64_t offset = proposal->offset, last_end = search->ours.items[proposal->seed].call->end;
+    size_t j = UNPAIRED;
     for (size_t i = proposal->seed - (direction < 0); i < search->ours.count; i += direction) {
         const struct anchor *a = &search->ours.items[i];
         int64_t noise = 4 * proposal->jitter + drift_over(last_end, a->call->end);
-        size_t j = nearest_alike(&search->theirs, a->call, a->call->end + offset, search->taken);
+        j = nearest_alike(&search->theirs, a->call, a->end + offset, search->taken,
+                          j + (j != UNPAIRED) * direction);
         if (j == UNPAIRED || !is_same_collective(search, i, j, offset, noise))
             continue;
         j = keep_order(search, i, j, noise);

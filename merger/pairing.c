@@ -1,15 +1,9 @@
 #include "merger/pairing.h"
 
+#include "base/sort.h"
+
 /* How many calls to either side are searched for the partner of a call that is still unpaired. */
 #define NEIGHBOURHOOD 32
-
-bool calls_look_alike(const struct call *a, const struct call *b)
-{
-    if (a->op != b->op)
-        return a->op == OP_UNKNOWN || b->op == OP_UNKNOWN;
-    bool sizes_agree = a->op == OP_ALLREDUCE || a->op == OP_BROADCAST || a->op == OP_REDUCE;
-    return !sizes_agree || a->bytes == b->bytes || a->bytes == UNKNOWN || b->bytes == UNKNOWN;
-}
 
 struct pairing pairing_empty(const struct member_calls *first)
 {
@@ -33,10 +27,11 @@ static int by_sequence(const void *a, const void *b)
 /* False if the numbers cannot serve as keys: mostly absent, or repeated. */
 static bool sort_by_sequence(const struct member_calls *member, numbered_vec *sorted)
 {
+    VEC_RESERVE(*sorted, member->calls.count + 1);
     for (size_t i = 0; i < member->calls.count; i++)
         if (member->calls.items[i]->sequence != UNKNOWN)
             VEC_PUSH(*sorted, (struct numbered){member->calls.items[i]->sequence, i});
-    VEC_SORT(*sorted, by_sequence);
+    VEC_SORT_INLINE(*sorted, by_sequence);
     for (size_t i = 1; i < sorted->count; i++)
         if (sorted->items[i].sequence == sorted->items[i - 1].sequence)
             return false;
@@ -217,7 +212,7 @@ struct pairing pairing_find(const struct member_calls *first, const struct membe
         if (!first->group->on_device)
             pairing_restore_order(first, second, &pairing);
     }
-    if (pairing.count)
+    if (pairing.count && pairing.count < first->calls.count)
         pair_leftovers(&(struct leftovers){first, second, &pairing, .by_sequence = numbered});
     return pairing;
 }

@@ -30,7 +30,13 @@ struct pairing {
 struct pairing pairing_find(const struct member_calls *first, const struct member_calls *second);
 
 /* Whether nothing that both ranks recorded tells the calls apart. */
-bool calls_look_alike(const struct call *a, const struct call *b);
+static inline bool calls_look_alike(const struct call *a, const struct call *b)
+{
+    if (a->op != b->op)
+        return a->op == OP_UNKNOWN || b->op == OP_UNKNOWN;
+    bool sizes_agree = a->op == OP_ALLREDUCE || a->op == OP_BROADCAST || a->op == OP_REDUCE;
+    return !sizes_agree || a->bytes == b->bytes || a->bytes == UNKNOWN || b->bytes == UNKNOWN;
+}
 
 /* The stages of pairing_find. */
 struct pairing pairing_empty(const struct member_calls *first);

@@ -27,6 +27,8 @@ struct silent_rank {
 struct party {
     int_vec members; /* rank indices, rising */
     double waited;
+    struct party *first_alike; /* many groups may have the same members */
+    size_t found_before;       /* `parties_found` at its last search that found nothing */
 };
 typedef VEC(struct party) party_vec;
 
@@ -237,31 +239,55 @@ static int by_falling_wait(const void *a, const void *b)
                                          : COMPARE(left, right);
 }
 
+static double time_in_meetings(const struct search *search, const struct party *party)
+{
+    double waited = 0;
+    meeting_vec meetings = find_meetings(search, party);
+    VEC_EACH (meeting, meetings)
+        VEC_EACH (member, party->members)
+            waited += (double)(meeting->last_arrival -
+                               silence_at(search, *member, meeting->seen_at)->start);
+    VEC_FREE(meetings);
+    return waited;
+}
+
 /* One silence can hold two waits in a row. The second shows only once the first is known, so the
  * party that explains the most goes first. */
 static void explain_silences(struct search *search)
 {
     party_vec parties = list_parties(search->alignment);
     VEC(struct party *) order = {0};
+    struct names memberships = {0};
+    VEC(struct party *) distinct = {0};
     VEC_EACH (party, parties) {
         if (!can_meet(search->alignment, party))
             continue;
-        meeting_vec meetings = find_meetings(search, party);
-        VEC_EACH (meeting, meetings)
-            VEC_EACH (member, party->members)
-                party->waited += (double)(meeting->last_arrival -
-                                          silence_at(search, *member, meeting->seen_at)->start);
+        size_t index =
+            names_intern(&memberships, (struct text){(const char *)party->members.items,
+                                                     party->members.count * sizeof(int)});
+        if (index == distinct.count) {
+            VEC_PUSH(distinct, party);
+            party->waited = time_in_meetings(search, party);
+            party->found_before = SIZE_MAX;
+        }
+        party->first_alike = distinct.items[index];
+        party->waited = party->first_alike->waited;
         VEC_PUSH(order, party);
-        VEC_FREE(meetings);
     }
     VEC_SORT(order, by_falling_wait);
-    VEC_EACH (party, order) {
-        meeting_vec meetings =
-            order.items[0]->waited > 0 ? find_meetings(search, *party) : (meeting_vec){0};
+    VEC_EACH (each, order) {
+        struct party *party = (*each)->first_alike;
+        if (order.items[0]->waited <= 0 || party->found_before == search->parties_found)
+            continue;
+        meeting_vec meetings = find_meetings(search, party);
         if (meetings.count)
-            add_barriers(search, *party, &meetings);
+            add_barriers(search, party, &meetings);
+        else
+            party->found_before = search->parties_found;
         VEC_FREE(meetings);
     }
+    names_free(&memberships);
+    VEC_FREE(distinct);
     VEC_EACH (party, parties)
         VEC_FREE(party->members);
     VEC_FREE(parties);

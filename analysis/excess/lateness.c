@@ -1,5 +1,7 @@
 #include "analysis/excess/lateness.h"
 
+#include "base/select.h"
+
 /* With members missing, a rank counts as late only if the collective ends within this share of
  * its lateness. Otherwise the others may well have been waiting for a rank that we did not see. */
 #define PROMPT_END_SHARE 0.2
@@ -29,7 +31,7 @@ static void enter_collective(struct lateness *by_rank, const struct arrival *arr
     size_t size = collective_size(collective);
     for (size_t m = 0; m < size; m++)
         scratch[m] = collective->calls[m]->start;
-    int64_t typical_time = lower_median64(scratch, size);
+    int64_t typical_time = select_lower_median(scratch, size);
     const struct call *waiting = typical_waiter(arrival, typical_time);
 
     for (size_t m = 0; m < size; m++) {
@@ -78,7 +80,7 @@ static void compare_in_step(const struct step_set *set, const int_vec *group, si
         if (step_set_is_comparable(set, *rank_index, step))
             scratch[count++] =
                 breakdown_own_time(&set->cells[step_set_index(set, *rank_index, step)]);
-    int64_t usual = lower_median64(scratch, count);
+    int64_t usual = select_lower_median(scratch, count);
     VEC_EACH (rank_index, *group) {
         size_t index = step_set_index(set, *rank_index, step);
         cells[index] = count > 1 && step_set_is_comparable(set, *rank_index, step)

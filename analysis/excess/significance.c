@@ -17,7 +17,11 @@ struct search {
     index_vec members;
     double *excess, *sorted; /* by place in `members`, then by slice; the second by size */
     bool *is_blank;          /* like `excess`: it is not known, and has been filled in */
-    double sigma;            /* of one slice's excess, whatever its outliers */
+    double *highest;         /* by slice: the largest excess */
+    /* Every member's largest value, sorted; then every member's second largest, and so on, as far
+     * as they have been needed. */
+    double_vec ranked;
+    double sigma;    /* of one slice's excess, whatever its outliers */
     double spread;   /* the same with what lasts, if there are enough members to show that */
     double *scratch; /* has room for a row or a column */
     bool *is_inside; /* by slice: the window that is being tested */
@@ -43,7 +47,7 @@ static void measure_slice(struct search *search, size_t slice)
     VEC_EACH (member, search->members)
         if (!isnan(table->cells[*member * table->slices + slice]))
             search->scratch[count++] = table->cells[*member * table->slices + slice];
-    sort_array(search->scratch, count, sizeof(double), compare_double);
+    stats_sort(search->scratch, count);
     for (size_t place = 0; place < search->members.count; place++) {
         double own = table->cells[search->members.items[place] * table->slices + slice];
         row_of(search, search->excess, place)[slice] =
@@ -78,6 +82,13 @@ static void measure_excess(struct search *search)
             if (!search->is_blank[place * slices + i] && (row[i] != usual || skipped++))
                 search->sorted[count++] = row[i] - usual;
     }
+    memcpy(search->highest, search->excess, slices * sizeof(double));
+    for (size_t place = 1; place < search->members.count; place++) {
+        const double *row = row_of(search, search->excess, place);
+        for (size_t i = 0; i < slices; i++)
+            search->highest[i] = row[i] > search->highest[i] ? row[i] : search->highest[i];
+    }
+    search->ranked.count = 0;
     search->sigma = fmax(stats_robust_sigma(search->sorted, count), search->table->least_noise);
     size_t cells = search->members.count * slices;
     memcpy(search->sorted, search->excess, cells * sizeof(double));
@@ -86,7 +97,7 @@ static void measure_excess(struct search *search)
                          : 0;
     memcpy(search->sorted, search->excess, cells * sizeof(double));
     for (size_t place = 0; place < search->members.count; place++)
-        sort_array(row_of(search, search->sorted, place), slices, sizeof(double), compare_double);
+        stats_sort(row_of(search, search->sorted, place), slices);
 }
 
 static size_t count_from(const struct search *search, size_t place, double level)
@@ -226,15 +237,30 @@ struct bursts {
     double chance; /* that so few members get so many of them, were they dealt at random */
 };
 
-static struct bursts count_bursts(const struct search *search, size_t place, double size)
+/* How many members have at least `times` values from that level up. */
+static size_t count_members_with(struct search *search, size_t times, double level)
+{
+    size_t members = search->members.count, slices = search->table->slices;
+    for (size_t nth = search->ranked.count / members; nth < times; nth++) {
+        for (size_t place = 0; place < members; place++)
+            VEC_PUSH(search->ranked, row_of(search, search->sorted, place)[slices - 1 - nth]);
+        stats_sort(search->ranked.items + nth * members, members);
+    }
+    double_vec column = {search->ranked.items + (times - 1) * members, .count = members};
+    return members - VEC_PARTITION(value, column, *value < level);
+}
+
+static struct bursts count_bursts(struct search *search, size_t place, double size)
 {
     double level = fmax(size / 2, BURST_SIGMAS * search->sigma);
     size_t own = count_from(search, place, level), all = 0, owners = 0, owned = 0;
-    for (size_t other = 0; own && other < search->members.count; other++) {
-        size_t count = count_from(search, other, level);
+    /* An owner has at least half as many as this member. */
+    size_t least = (own + 1) / 2;
+    for (size_t times = 1, count = own; count && times <= search->table->slices; times++) {
+        count = count_members_with(search, times, level);
         all += count;
-        owners += 2 * count >= own;
-        owned += 2 * count >= own ? count : 0;
+        owners = times == least ? count : owners;
+        owned += times < least ? 0 : times == least ? least * count : count;
     }
     double members = (double)search->members.count;
     bool are_few = own && 2 * owners <= search->members.count;
@@ -260,6 +286,9 @@ static double size_of_repeats(const struct search *search, size_t place)
 
 static bool is_always_last(const struct search *search, size_t place)
 {
+    for (size_t i = 0; i < search->table->slices; i++)
+        if (row_of(search, search->excess, place)[i] < search->highest[i])
+            return false;
     for (size_t other = 0; other < search->members.count; other++)
         for (size_t i = 0; other != place && i < search->table->slices; i++)
             if (row_of(search, search->excess, other)[i] >=
@@ -298,14 +327,13 @@ static struct shift test_lone_pause(const struct search *search, size_t place)
     if (table->numbers && 2 * count_from(search, place, shift.level) > table->slices)
         return (struct shift){0};
     double level = longest / LONE_PAUSE_FACTOR;
-    for (size_t other = 0; other < search->members.count; other++)
-        for (size_t i = 0; count_from(search, other, level) && i < table->slices; i++)
-            if (row_of(search, search->excess, other)[i] >= level && own[i] < level)
-                return (struct shift){0};
+    for (size_t i = 0; i < table->slices; i++)
+        if (search->highest[i] >= level && own[i] < level)
+            return (struct shift){0};
     return shift;
 }
 
-static struct shift test_member(const struct search *search, size_t place)
+static struct shift test_member(struct search *search, size_t place)
 {
     const struct time_table *table = search->table;
     double size = size_of_repeats(search, place), shifted = test_all_slices(search, place);
@@ -338,9 +366,14 @@ static struct search search_make(const struct time_table *table)
                             .excess = xcalloc(cells, sizeof(double)),
                             .sorted = xcalloc(cells, sizeof(double)),
                             .is_blank = xcalloc(cells, sizeof(bool)),
+                            .highest = xcalloc(table->slices, sizeof(double)),
                             .scratch = xcalloc(table->members + table->slices, sizeof(double)),
                             .is_inside = xcalloc(table->slices, sizeof(bool))};
-    for (size_t member = 0; table->slices && member < table->members; member++)
+    /* Most jobs have no collections or loader at all, and then nobody needs a test. */
+    size_t zeroes = 0;
+    while (zeroes < cells && (table->cells[zeroes] == 0 || isnan(table->cells[zeroes])))
+        zeroes++;
+    for (size_t member = 0; zeroes < cells && member < table->members; member++)
         VEC_PUSH(search.members, member);
     return search;
 }
@@ -351,6 +384,8 @@ static void search_free(struct search *search)
     free(search->excess);
     free(search->sorted);
     free(search->is_blank);
+    free(search->highest);
+    VEC_FREE(search->ranked);
     free(search->scratch);
     free(search->is_inside);
 }

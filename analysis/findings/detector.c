@@ -60,6 +60,15 @@ void detector_take_stragglers(const struct detector_input *input, struct finding
     finding->by_rank = detector_means(input->measures, MEASURE_OWN);
 }
 
+evidence_vec detector_evidence_in(const struct step_set *set, unsigned kinds,
+                                  const struct names *names, const profile *own,
+                                  const profile *other)
+{
+    double least = WORTH_SHOWING * (double)set->time / (double)set->table->judged.count;
+    return evidence_of_changes(names, own, other, kinds, kinds == 1U << TOTAL_SYNC ? 0 : least,
+                               MAX_EVIDENCE);
+}
+
 evidence_vec detector_evidence(const struct step_set *set, unsigned kinds, const index_vec *own,
                                const index_vec *other)
 {
@@ -73,9 +82,7 @@ evidence_vec detector_evidence(const struct step_set *set, unsigned kinds, const
     struct names names = {0};
     profile theirs = other ? profile_typical(&names, job, set->table, &ranks, other) : (profile){0};
     profile ours = profile_typical(&names, job, set->table, &ranks, own);
-    double least = WORTH_SHOWING * (double)set->time / (double)set->table->judged.count;
-    evidence_vec evidence = evidence_of_changes(
-        &names, &ours, &theirs, kinds, kinds == 1U << TOTAL_SYNC ? 0 : least, MAX_EVIDENCE);
+    evidence_vec evidence = detector_evidence_in(set, kinds, &names, &ours, &theirs);
     VEC_FREE(ours);
     VEC_FREE(theirs);
     VEC_FREE(ranks);

@@ -64,3 +64,7 @@ void detector_take_stragglers(const struct detector_input *input, struct finding
  * the median rank. With `other` NULL, those with the most time. The caller frees it. */
 evidence_vec detector_evidence(const struct step_set *set, unsigned kinds, const index_vec *own,
                                const index_vec *other);
+/* The same from profiles that the caller has. */
+evidence_vec detector_evidence_in(const struct step_set *set, unsigned kinds,
+                                  const struct names *names, const profile *own,
+                                  const profile *other);

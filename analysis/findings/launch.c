@@ -61,11 +61,12 @@ static void find_evidence(const struct step_set *set, struct finding *finding)
         if (commonest == SIZE_MAX || typical.items[name].count > typical.items[commonest].count)
             commonest = name;
     }
-    finding->evidence = detector_evidence(set, 1U << TOTAL_SYNC, &set->table->judged, NULL);
+    finding->evidence =
+        detector_evidence_in(set, 1U << TOTAL_SYNC, &names, &typical, &(profile){0});
     if (commonest != SIZE_MAX && activity_has_launches(&job->ranks.items->activity))
         VEC_PUSH(finding->evidence, evidence_of(&names, commonest, &typical, &(profile){0}));
-    evidence_vec on_host =
-        detector_evidence(set, 1U << TOTAL_OPERATOR | 1U << TOTAL_SPAN, &set->table->judged, NULL);
+    evidence_vec on_host = detector_evidence_in(set, 1U << TOTAL_OPERATOR | 1U << TOTAL_SPAN,
+                                                &names, &typical, &(profile){0});
     VEC_EACH (item, on_host)
         VEC_PUSH(finding->evidence, *item);
     VEC_FREE(on_host);

@@ -5,6 +5,8 @@
 #include "analysis/excess/time_tables.h"
 #include "analysis/findings/gain.h"
 #include "analysis/steps/thresholds.h"
+#include "base/search.h"
+#include "base/select.h"
 
 /* A communicator with a call that can be compared. */
 struct sibling {
@@ -112,7 +114,8 @@ static void test_siblings(struct search *search)
         if (tables[family].members)
             tables[family] = time_table_of_slices(set, tables[family].members, search->numbers);
     VEC_EACH (arrival, set->arrivals) {
-        int64_t usual = usual_transfer_of(search, arrival->collective);
+        int64_t usual =
+            search->siblings.count ? usual_transfer_of(search, arrival->collective) : UNKNOWN;
         const struct sibling *sibling =
             usual == UNKNOWN ? NULL : sibling_of(search, arrival->collective);
         if (sibling)
@@ -147,7 +150,7 @@ static int64_t usual_end(const struct collective *collective, int64_t *scratch)
     for (size_t m = 0; collective->ends_together && m < collective_size(collective); m++)
         scratch[m] = collective->calls[m]->end;
     return collective->ends_together && !collective->comm->is_channel
-               ? lower_median64(scratch, collective_size(collective))
+               ? select_lower_median(scratch, collective_size(collective))
                : UNKNOWN;
 }
 
@@ -156,23 +159,29 @@ static bool *find_late_leavers(const struct search *search, const bool *is_named
     const struct step_set *set = search->set;
     struct time_table table = time_table_of_slices(set, search->measures->ranks, search->numbers);
     table.looks *= DISTINCT_MEASURES;
+    size_t *hints = xcalloc(table.members, sizeof *hints);
     VEC_EACH (arrival, set->arrivals) {
         const struct collective *collective = arrival->collective;
         int64_t end = usual_end(collective, scratch);
         for (size_t m = 0; end != UNKNOWN && m < collective_size(collective); m++) {
             int rank_index = collective_rank_index(collective, m);
             const struct rank_summary *summary = &set->alignment->job->ranks.items[rank_index];
-            double late = (double)intervals_uncovered(
-                &summary->compute, (struct interval){end, max64(collective->calls[m]->end, end)});
+            int64_t uncertainty = set->alignment->clocks[rank_index].uncertainty;
+            struct interval stay = {end, collective->calls[m]->end};
+            if (stay.end - stay.start <= uncertainty)
+                continue;
+            double late =
+                (double)intervals_uncovered_near(&summary->compute, stay, &hints[rank_index]);
             table.cells[rank_index * table.slices +
                         set->slices.items[arrival - set->arrivals.items]] +=
-                fmax(late - (double)set->alignment->clocks[rank_index].uncertainty, 0);
+                fmax(late - (double)uncertainty, 0);
         }
     }
     struct shift *shifts = significance_test(&table);
     bool *is_late = xcalloc(table.members, sizeof *is_late);
     for (size_t rank_index = 0; rank_index < table.members; rank_index++)
         is_late[rank_index] = shifts[rank_index].kind == SHIFT_REPEATED && !is_named[rank_index];
+    free(hints);
     free(shifts);
     free(table.cells);
     return is_late;
@@ -240,6 +249,9 @@ struct links links_find(const struct measures *measures, const struct traffic *t
         if (sibling->is_slow)
             VEC_PUSH(links.slow, sibling->link);
     VEC_SORT(links.slow, by_falling_loss);
+    VEC_EACH (link, links.slow)
+        if (link->is_slow_group)
+            names_intern(&links.slow_groups, text_of_pointer(&link->comm));
     bool *leaves_late = find_late_leavers(&search, is_named, scratch);
     for (int rank_index = 0; rank_index < (int)measures->ranks; rank_index++)
         if (leaves_late[rank_index])
@@ -258,15 +270,13 @@ struct links links_find(const struct measures *measures, const struct traffic *t
 
 bool links_have_slow_group(const struct links *links, const struct communicator *comm)
 {
-    VEC_EACH (link, links->slow)
-        if (link->comm == comm && link->is_slow_group)
-            return true;
-    return false;
+    return names_find(&links->slow_groups, text_of_pointer(&comm)) != NO_SUCH_NAME;
 }
 
 void links_free(struct links *links)
 {
     VEC_FREE(links->slow);
+    names_free(&links->slow_groups);
     VEC_FREE(links->late_leavers);
     free(links->usual_transfers);
     free(links->excess);

@@ -13,6 +13,7 @@ struct slow_link {
 
 struct links {
     VEC(struct slow_link) slow; /* worst first */
+    struct names slow_groups;   /* the communicators, by address, that have is_slow_group */
     int_vec late_leavers;       /* rank indices: they leave collectives after their peers */
     /* By what_if_collective_index: what the transfers of all those would usually take, and
      * INT64_MAX for the rest. NULL if there is none. */

@@ -6,8 +6,9 @@
 
 /* The moment that all members have arrived at a collective. */
 struct arrival_node {
-    node_id node;   /* 0 until it is added, since a rank's own nodes come first */
-    int rank_index; /* of the last */
+    node_id node;       /* 0 until it is added, since a rank's own nodes come first */
+    int rank_index;     /* of the last */
+    uint32_t next_edge; /* its edges lie in a row, which makes them far faster to follow */
 };
 
 struct graph_builder {

@@ -30,8 +30,8 @@ static int64_t median_transfer(const struct usual_transfers *usual)
     return median;
 }
 
-static struct arrival_node arrival_at(struct graph_builder *builder,
-                                      const struct collective *collective)
+static struct arrival_node *arrival_at(struct graph_builder *builder,
+                                       const struct collective *collective)
 {
     struct arrival_node *arrival =
         &builder->arrivals[what_if_collective_index(builder->alignment, collective)];
@@ -39,9 +39,10 @@ static struct arrival_node arrival_at(struct graph_builder *builder,
         size_t last = collective_last_member(collective);
         *arrival =
             (struct arrival_node){graph_add_node(builder->graph, collective->calls[last]->start, 0),
-                                  collective_rank_index(collective, last)};
+                                  collective_rank_index(collective, last),
+                                  graph_reserve_edges(builder->graph, collective_size(collective))};
     }
-    return *arrival;
+    return arrival;
 }
 
 /* NO_NODE if the call is not matched, or could leave without the others. */
@@ -52,15 +53,16 @@ static node_id awaited_by(struct graph_builder *builder, const struct rank_tasks
         alignment_match_of(builder->alignment, tasks->rank_index, call);
     if (!collective)
         return NO_NODE;
-    struct arrival_node arrival = arrival_at(builder, collective);
+    const struct arrival_node *arrival = arrival_at(builder, collective);
     if (collective->synchronises || call->flags & CALL_RECEIVES)
-        return arrival.node;
+        return arrival->node;
     const struct rank_clock *clocks = builder->alignment->clocks;
     int64_t clock_error =
-        min64(clocks[tasks->rank_index].uncertainty + clocks[arrival.rank_index].uncertainty,
+        min64(clocks[tasks->rank_index].uncertainty + clocks[arrival->rank_index].uncertainty,
               (call->end - call->start) / 2);
-    return call->end + clock_error >= builder->graph->nodes.items[arrival.node].time ? arrival.node
-                                                                                     : NO_NODE;
+    return call->end + clock_error >= builder->graph->nodes.items[arrival->node].time
+               ? arrival->node
+               : NO_NODE;
 }
 
 /* Returns whether all its calls are matched. */
@@ -115,7 +117,8 @@ static void add_call(struct graph_builder *builder, struct rank_tasks *tasks,
             alignment_match_of(builder->alignment, tasks->rank_index, records[i]);
         if (!collective)
             continue;
-        graph_add_edge(graph, start, arrival_at(builder, collective).node, 0);
+        struct arrival_node *all = arrival_at(builder, collective);
+        graph_put_edge(graph, all->next_edge++, start, all->node, 0);
         node_id arrival = awaited_by(builder, tasks, records[i]);
         duration_id wait =
             arrival == NO_NODE ? NO_DURATION : graph_add_edge(graph, arrival, task->end_node, 0);

@@ -5,8 +5,8 @@
 #include "base/select.h"
 #include "base/stats.h"
 
-static int64_t amount_of(const struct cost_table *table, const struct graph *graph,
-                         const struct cost *cost)
+ALWAYS_INLINE int64_t amount_of(const struct cost_table *table, const struct graph *graph,
+                                const struct cost *cost)
 {
     int64_t in_spans = cost->spans ? table->in_spans.items[cost->spans - 1] : 0;
     return cost->kind >= COST_INPUT ? in_spans
@@ -164,7 +164,9 @@ static int64_t level_for(int64_vec *values, int64_t target)
     while (values->count) {
         int64_t level = target / (int64_t)values->count;
         size_t before = values->count;
-        VEC_KEEP(value, *values, *value > level || (target -= *value, false));
+        VEC_EACH (value, *values)
+            target -= *value > level ? 0 : *value;
+        VEC_KEEP(value, *values, *value > level);
         if (values->count == before)
             return level;
     }

@@ -1,5 +1,8 @@
 #include "analysis/replay/graph.h"
 
+/* With many ranks the order jumps about in memory, so a run fetches what it will need. */
+#define LOOK_AHEAD ((size_t)24)
+
 enum state {
     UNSEEN,
     OPEN,
@@ -36,6 +39,8 @@ void graph_order(struct graph *graph)
             } else if (states[edge->from] == OPEN) {
                 *at.link = edge->previous;
             } else {
+                if (edge->previous != NO_EDGE)
+                    __builtin_prefetch(&nodes[graph->edges.items[edge->previous].from]);
                 VEC_PUSH(path, (struct open_node){at.node, &edge->previous});
                 states[edge->from] = OPEN;
                 at = (struct open_node){edge->from, &nodes[edge->from].last_edge};
@@ -59,6 +64,10 @@ void graph_run(struct graph *graph)
     const node_id *order = graph->order.items;
     for (size_t i = 0, count = graph->order.count; i < count; i++) {
         struct node *node = &nodes[order[i]];
+        if (i + 2 * LOOK_AHEAD < count) {
+            __builtin_prefetch(&nodes[order[i + 2 * LOOK_AHEAD]]);
+            __builtin_prefetch(&edges[nodes[order[i + LOOK_AHEAD]].last_edge]);
+        }
         int64_t ready = INT64_MIN;
         for (uint32_t at = node->last_edge; at != NO_EDGE; at = edges[at].previous)
             ready = max64(ready, add_wrapping(nodes[edges[at].from].time,

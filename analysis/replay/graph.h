@@ -67,14 +67,28 @@ static inline node_id graph_add_node(struct graph *graph, int64_t time, int64_t 
     return (node_id)VEC_PUSH(graph->nodes, (struct node){time, packed, NO_EDGE});
 }
 
-/* Returns its delay. */
+/* Returns the first of `count` places for edges, which need not all be used. */
+static inline uint32_t graph_reserve_edges(struct graph *graph, size_t count)
+{
+    VEC_RESERVE(graph->edges, graph->edges.count + count);
+    graph->edges.count += count;
+    return (uint32_t)(graph->edges.count - count);
+}
+
+/* Both return the edge's delay. */
+static inline duration_id graph_put_edge(struct graph *graph, uint32_t place, node_id from,
+                                         node_id to, int64_t delay)
+{
+    uint32_t *last = &graph->nodes.items[to].last_edge;
+    graph->edges.items[place] = (struct edge){from, *last, graph_pack(graph, delay)};
+    *last = place;
+    return 2 * place;
+}
+
 static inline duration_id graph_add_edge(struct graph *graph, node_id from, node_id to,
                                          int64_t delay)
 {
-    uint32_t *last = &graph->nodes.items[to].last_edge;
-    packed_duration packed = graph_pack(graph, delay);
-    *last = (uint32_t)VEC_PUSH(graph->edges, (struct edge){from, *last, packed});
-    return 2 * *last;
+    return graph_put_edge(graph, graph_reserve_edges(graph, 1), from, to, delay);
 }
 
 static inline packed_duration *graph_place_of(const struct graph *graph, duration_id id)

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "base/select.h"
+
 #define FARTHEST_BASELINE 3 /* steps */
 #define WHOLE_STEP SIZE_MAX
 
@@ -45,7 +47,7 @@ static bool are_alike(const struct baseline *a, const struct baseline *b)
 }
 
 /* `place` counts the step's segments, or is WHOLE_STEP. */
-static struct segments part_of(const struct baseline *baseline, size_t place)
+ALWAYS_INLINE struct segments part_of(const struct baseline *baseline, size_t place)
 {
     struct segments all = cost_table_segments(baseline->table, baseline->step);
     return place == WHOLE_STEP ? all : (struct segments){all.first + place, all.first + place + 1};
@@ -72,7 +74,7 @@ static void shorten_part(struct shortening *shortening, size_t place, enum cost_
     int64_t total = total_of(&shortening->own, place, kind);
     for (size_t i = 0; i < shortening->baselines.count; i++)
         shortening->totals[i] = total_of(&shortening->baselines.items[i], place, kind);
-    double usual = ratio * (double)median64(shortening->totals, shortening->baselines.count);
+    double usual = ratio * (double)select_median(shortening->totals, shortening->baselines.count);
     int64_t allowed = (int64_t)fmin(usual + (double)shortening->credit, (double)MAX_DURATION);
     shortening->credit = max64(allowed - total, 0);
     if (total > allowed)
@@ -120,7 +122,7 @@ void like_peers_align_start(struct replay_window *window, const struct like_peer
         if (starts_with_window(window, *peer))
             VEC_PUSH(starts, window->ranks[*peer].span.start);
     if (starts.count && starts_with_window(window, like->rank_index)) {
-        int64_t lateness = tasks->span.start - median64(starts.items, starts.count);
+        int64_t lateness = tasks->span.start - select_median(starts.items, starts.count);
         VEC_PUSH(tasks->cuts, (struct cut){length_of(tasks->origin), max64(lateness, 0)});
     }
     VEC_FREE(starts);

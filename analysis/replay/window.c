@@ -7,6 +7,9 @@
 #define MIN_STEPS_IN_A_WINDOW 8
 /* For all graphs that exist at once, unless one window needs more. */
 #define MEMORY (30 << 20)
+/* A job of many ranks has no small windows, and may use more to build each only once. */
+#define MEMORY_FOR_A_RANK (160 << 10)
+#define MEMORY_FOR_MANY_RANKS (160 << 20)
 /* Short steps and calls take more memory than their tasks suggest. A window of over this many steps
  * that does not fit is cut further, so that several do. */
 #define MANY_STEPS 64
@@ -43,6 +46,12 @@ static size_t longest_window(struct step_size size)
     return longest * size.bytes > MEMORY && small < longest ? small : longest;
 }
 
+static int64_t memory_for(const struct replay_window *window)
+{
+    return max64(min64(MEMORY_FOR_A_RANK * (int64_t)window->rank_count, MEMORY_FOR_MANY_RANKS),
+                 MEMORY);
+}
+
 /* Graphs are kept if all fit, and so is a single one. */
 static void choose_kept(window_vec *windows, struct step_size size)
 {
@@ -50,7 +59,8 @@ static void choose_kept(window_vec *windows, struct step_size size)
     VEC_EACH (window, *windows)
         steps += window->count;
     VEC_EACH (window, *windows)
-        window->is_kept = windows->count == 1 || steps * size.bytes <= MEMORY;
+        window->is_kept =
+            windows->count == 1 || (int64_t)(steps * size.bytes) <= memory_for(window);
 }
 
 window_vec windows_plan(const struct step_set *set)
@@ -218,7 +228,9 @@ void windows_visit(window_vec *windows, void (*use)(void *context, struct replay
     VEC_EACH (window, *windows)
         longest = max64(longest, (int64_t)window->count);
     struct step_size size = step_size_of(set);
-    int64_t fitting = windows->items->is_kept ? threads : MEMORY / (longest * (int64_t)size.bytes);
+    int64_t fitting = windows->items->is_kept
+                          ? threads
+                          : memory_for(windows->items) / (longest * (int64_t)size.bytes);
     int at_once = (int)max64(min64(min64(threads, fitting), (int64_t)windows->count), 1);
     parallel_for(at_once, windows->count, visit_window,
                  &(struct visit){windows, use, context, size, (int)(threads / at_once)});

@@ -1,5 +1,8 @@
 #include "analysis/steps/blame.h"
 
+#include "base/search.h"
+#include "base/sort.h"
+
 /* How many of a rank's latest waits may explain its lateness. */
 #define MAX_EARLIER_WAITS 256
 
@@ -22,6 +25,7 @@ struct blame {
     const struct job *job;
     delay_vec *delays; /* by rank index, like the next */
     charge_vec *charges;
+    size_t *hints; /* into each rank's compute */
     struct names comms;
     int64_vec last_arrivals; /* by index in `comms` */
 };
@@ -75,7 +79,8 @@ static void charge_arrival(struct blame *blame, const struct arrival *arrival)
 
         delay_vec *delays = &blame->delays[rank_index];
         wait.start = delays->count ? max64(wait.start, VEC_LAST(*delays).end) : wait.start;
-        int64_t exposed = intervals_uncovered(&blame->job->ranks.items[rank_index].compute, wait);
+        int64_t exposed = intervals_uncovered_near(&blame->job->ranks.items[rank_index].compute,
+                                                   wait, &blame->hints[rank_index]);
         if (exposed)
             VEC_PUSH(*delays,
                      (struct delay){wait.end, exposed, comm, passed_on * 2 > length ? root : last});
@@ -94,7 +99,7 @@ static int by_wait_start(const void *a, const void *b)
 static void add_up_charges(charge_vec *charges, int64_t *caused)
 {
     int64_t charged_until = INT64_MIN;
-    VEC_SORT(*charges, by_wait_start);
+    VEC_SORT_INLINE(*charges, by_wait_start);
     VEC_EACH (charge, *charges) {
         int64_t from = max64(charge->wait.start, charged_until);
         charged_until = max64(from, charge->wait.end);
@@ -108,7 +113,8 @@ int64_t *blame_waits(const struct job *job, const arrival_vec *arrivals)
 {
     size_t count = job->ranks.count;
     struct blame blame = {job, xcalloc(count, sizeof(delay_vec)),
-                          .charges = xcalloc(count, sizeof(charge_vec))};
+                          .charges = xcalloc(count, sizeof(charge_vec)),
+                          .hints = xcalloc(count, sizeof(size_t))};
     int64_t *caused = xcalloc(count, sizeof *caused);
     VEC_EACH (arrival, *arrivals)
         charge_arrival(&blame, arrival);
@@ -117,6 +123,7 @@ int64_t *blame_waits(const struct job *job, const arrival_vec *arrivals)
         VEC_FREE(blame.charges[rank_index]);
         VEC_FREE(blame.delays[rank_index]);
     }
+    free(blame.hints);
     free(blame.charges);
     free(blame.delays);
     names_free(&blame.comms);

@@ -1,6 +1,24 @@
 #include "analysis/steps/step_set.h"
 
+#include "base/search.h"
+
 #define MIN_STEP_SLICES 3
+
+/* Gives each its judged step for a slice. */
+static void take_judged(struct step_set *set, const arrival_vec *arrivals)
+{
+    const struct step_table *table = set->table;
+    size_t step_hint = 0, judged_hint = 0;
+    VEC_EACH (arrival, *arrivals) {
+        size_t step =
+            step_table_step_near(table, arrival_rank_index(arrival), arrival->time, &step_hint);
+        if (step == NO_STEP || !table->steps.items[step].judged)
+            continue;
+        VEC_PUSH(set->arrivals, *arrival);
+        VEC_PUSH(set->slices,
+                 VEC_PARTITION_NEAR(index, table->judged, &judged_hint, *index < step));
+    }
+}
 
 static void cut_into_slices(struct step_set *set)
 {
@@ -11,11 +29,8 @@ static void cut_into_slices(struct step_set *set)
     set->slice_count = set->slices_are_steps ? judged->count
                                              : (size_t)max64(min64((int64_t)count, 6),
                                                              min64((int64_t)count / 16, 64));
-    for (size_t i = 0; i < count; i++) {
-        size_t step = step_table_step_of(set->table, &set->arrivals.items[i]);
-        VEC_PUSH(set->slices, set->slices_are_steps ? step_table_judged_before(set->table, step)
-                                                    : i * set->slice_count / count);
-    }
+    for (size_t i = 0; !set->slices_are_steps && i < count; i++)
+        set->slices.items[i] = i * set->slice_count / count;
 }
 
 /* The time in a call whose record is lost looks like the rank's own. The loss shows in two ways:
@@ -51,11 +66,7 @@ void step_set_prepare(struct step_set *set, const struct alignment *alignment,
 {
     *set = (struct step_set){.alignment = alignment, .table = table, .cells = cells};
     peers_find(&set->peers, alignment);
-    VEC_EACH (arrival, *arrivals) {
-        size_t step = step_table_step_of(table, arrival);
-        if (step != NO_STEP && table->steps.items[step].judged)
-            VEC_PUSH(set->arrivals, *arrival);
-    }
+    take_judged(set, arrivals);
     cut_into_slices(set);
     find_lost_calls(set);
     int64_vec lengths = {0};

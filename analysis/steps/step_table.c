@@ -1,6 +1,7 @@
 #include "analysis/steps/step_table.h"
 
 #include "analysis/steps/step_stages.h"
+#include "base/search.h"
 
 #define SLIVER 100 /* a step that loses less than one part in so many is still whole */
 
@@ -46,13 +47,14 @@ static void measure_steps(struct step_table *table, const struct job *job,
     }
 }
 
-size_t step_table_step_at(const struct step_table *table, size_t rank_index, int64_t time)
+size_t step_table_step_near(const struct step_table *table, size_t rank_index, int64_t time,
+                            size_t *hint)
 {
     struct {
         const struct step_span *items;
         size_t count;
     } spans = {step_table_span(table, rank_index, 0), table->steps.count};
-    size_t over = VEC_PARTITION(span, spans, span->device.end <= time);
+    size_t over = VEC_PARTITION_NEAR(span, spans, hint, span->device.end <= time);
     return over < spans.count && spans.items[over].device.start <= time ? over : NO_STEP;
 }
 

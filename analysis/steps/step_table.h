@@ -68,7 +68,15 @@ static inline size_t step_table_judged_before(const struct step_table *table, si
 }
 
 #define NO_STEP SIZE_MAX
-size_t step_table_step_at(const struct step_table *table, size_t rank_index, int64_t time);
+/* `hint` is as for VEC_PARTITION_NEAR. */
+size_t step_table_step_near(const struct step_table *table, size_t rank_index, int64_t time,
+                            size_t *hint);
+
+static inline size_t step_table_step_at(const struct step_table *table, size_t rank_index,
+                                        int64_t time)
+{
+    return step_table_step_near(table, rank_index, time, &(size_t){SIZE_MAX});
+}
 
 /* The step in which the last member's call began. */
 static inline size_t step_table_step_of(const struct step_table *table,

@@ -1,5 +1,7 @@
 #include "analysis/steps/waits.h"
 
+#include "base/sort.h"
+
 static int by_time(const void *a, const void *b)
 {
     const struct arrival *left = a, *right = b;
@@ -25,7 +27,7 @@ arrival_vec arrivals_in(const struct alignment *alignment, const struct step_ran
     arrival_vec arrivals = {0};
     add_arrivals(&arrivals, &alignment->matching, steps);
     add_arrivals(&arrivals, &alignment->p2p, steps);
-    VEC_SORT(arrivals, by_time);
+    VEC_SORT_INLINE(arrivals, by_time);
     return arrivals;
 }
 
