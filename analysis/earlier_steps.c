@@ -12,6 +12,8 @@
 /* The usual pace is one that the job kept up for this part of the run. */
 #define USUAL_PART 8
 #define MOST_OF_A_KIND 3
+/* A rank is named if the others waited for this much more of the lost time than it did. */
+#define NEARLY_ALL 0.7
 
 /* Times are microseconds, as in the histories. */
 struct search {
@@ -173,15 +175,18 @@ static struct step_load usual_load(const struct search *search, size_t rank_inde
 static bool blame(const struct search *search, struct earlier_event *event, const double *waited,
                   double lost)
 {
-    size_t waiting = 0;
-    VEC_EACH (summary, search->job->ranks) {
-        double share = waited[summary - search->job->ranks.items] / lost;
-        waiting += share >= EXPLAINING_SHARE;
-        if (share < RULED_OUT_SHARE)
-            VEC_PUSH(event->ranks, summary->rank);
+    size_t count = search->job->ranks.count, waiting = 0;
+    double_vec known = {0};
+    for (size_t i = 0; i < count; i++)
+        if (!isnan(waited[i]))
+            VEC_PUSH(known, waited[i]);
+    double usual = known.count ? stats_select(known.items, known.count, known.count / 2) : NAN;
+    for (size_t i = 0; i < count; i++) {
+        waiting += waited[i] >= EXPLAINING_SHARE * lost;
+        if (usual - waited[i] >= NEARLY_ALL * lost)
+            VEC_PUSH(event->ranks, search->job->ranks.items[i].rank);
     }
-    if (event->ranks.count > waiting)
-        VEC_FREE(event->ranks);
+    VEC_FREE(known);
     return waiting == (size_t)search->job->world_size;
 }
 
@@ -191,15 +196,17 @@ static void explain_slowdown(const struct search *search, struct earlier_event *
     size_t count = search->job->ranks.count;
     double *waited = xcalloc(count, sizeof *waited), rise = pace - search->usual;
     double input = 0, gc = 0;
+    bool knows_usual = true; /* the detail has only the exposed part of the time in calls */
     for (size_t i = 0; i < count; i++) {
         struct step_load usual = usual_load(search, i),
                          then = load_of(search, &search->job->ranks.items[i].history, first, last,
                                         pace);
         waited[i] = then.in_calls - usual.in_calls;
+        knows_usual &= !isnan(usual.input);
         input = fmax(input, then.input - usual.input);
         gc = fmax(gc, then.gc - usual.gc);
     }
-    bool all_waited = blame(search, event, waited, rise);
+    bool all_waited = blame(search, event, waited, rise) && knows_usual;
     event->cause = fmax(input, gc) >= EXPLAINING_SHARE * rise
                        ? input > gc ? EARLIER_INPUT : EARLIER_GC
                    : all_waited ? EARLIER_CALLS
@@ -431,7 +438,7 @@ struct earlier_steps earlier_steps_find(const struct analysis *analysis)
         return (struct earlier_steps){0};
     VEC_EACH (period, reference->periods)
         periods_add(&search.periods, period, search.level);
-    search.first = search.periods.items->position == 0;
+    search.first = !earlier.of_steps || search.periods.items->position == 0;
     while (search.detailed < search.periods.count &&
            (earlier.of_steps
                 ? search.periods.items[search.detailed].position < earlier.first_detailed_step
