@@ -31,6 +31,9 @@ wrapped = [
         (loader._BaseDataLoaderIter, "__next__"),
         (torch.nn.parallel.DistributedDataParallel, "forward"),
         (torch.autograd, "backward"),
+        (torch.nn.Module, "train"),
+        (torch.autograd.profiler.record_function, "__enter__"),
+        (torch.autograd.profiler.record_function, "__exit__"),
     )
 ]
 tables = [optimizers._global_optimizer_pre_hooks, optimizers._global_optimizer_post_hooks]
