@@ -1,0 +1,89 @@
+#include "watch/alerts/alerts.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/output.h"
+#include "watch/alerts/commands.h"
+#include "watch/alerts/metrics.h"
+#include "watch/alerts/server.h"
+
+struct alerts {
+    const struct alert_options *options;
+    struct server *server; /* or NULL */
+    command_vec commands;
+    bool file_has_failed;
+};
+
+struct alerts *alerts_open(const struct alert_options *options, struct error *error)
+{
+    struct output output;
+    if (options->file && !output_open(&output, options->file, error))
+        return NULL;
+    if (options->file)
+        output_discard(&output);
+    struct server *server = options->address ? server_open(options->address, error) : NULL;
+    if (options->address && !server)
+        return NULL;
+    struct alerts *alerts = xmalloc(sizeof *alerts);
+    *alerts = (struct alerts){options, .server = server};
+    return alerts;
+}
+
+static bool write_file(const char *path, struct text metrics, struct error *error)
+{
+    struct output output;
+    if (!output_open(&output, path, error))
+        return false;
+    /* node_exporter runs as a user of its own. A file that exists keeps its mode. */
+    if (output.temporary && access(path, F_OK) != 0)
+        fchmod(fileno(output.stream), 0644);
+    output_write(&output, metrics, error);
+    return output_commit(&output, error);
+}
+
+static void run_command(struct alerts *alerts, const struct watch_state *state,
+                        const struct watch_event *event, string_vec *warnings)
+{
+    const char *kind = event->kind == EVENT_HANG ? "hang" : "finding";
+    cJSON *json = event->json ? cJSON_Duplicate(event->json, true) : cJSON_CreateObject();
+    cJSON_AddStringToObject(json, "event", kind);
+    cJSON_AddItemToObject(json, "run",
+                          state->run ? cJSON_CreateString(state->run) : cJSON_CreateNull());
+    if (!cJSON_HasObjectItem(json, "summary"))
+        cJSON_AddStringToObject(json, "summary", event->text);
+    char *text = cJSON_PrintUnformatted(json);
+    char *line = xformat("%s\n", text ? text : "{}");
+    commands_start(&alerts->commands, alerts->options->command, line, warnings);
+    free(line);
+    cJSON_free(text);
+    cJSON_Delete(json);
+}
+
+void alerts_update(struct alerts *alerts, const struct watch_state *state, string_vec *warnings)
+{
+    const struct alert_options *options = alerts->options;
+    if (options->file || alerts->server) {
+        byte_vec metrics = metrics_format(state, text_in(&options->labels));
+        struct error error;
+        bool has_failed = options->file && !write_file(options->file, text_in(&metrics), &error);
+        if (has_failed && !alerts->file_has_failed)
+            WARN(warnings, "%s.", error.text);
+        alerts->file_has_failed = has_failed;
+        if (alerts->server)
+            server_publish(alerts->server, text_in(&metrics), warnings);
+        VEC_FREE(metrics);
+    }
+    commands_reap(&alerts->commands, warnings);
+    VEC_EACH (event, state->events)
+        if (options->command && (event->kind == EVENT_FINDING || event->kind == EVENT_HANG))
+            run_command(alerts, state, event, warnings);
+}
+
+void alerts_close(struct alerts *alerts, string_vec *warnings)
+{
+    commands_finish(&alerts->commands, warnings);
+    if (alerts->server)
+        server_close(alerts->server);
+    free(alerts);
+}
