@@ -4,6 +4,7 @@
 
 #include "analysis/analysis.h"
 #include "analysis/steps/thresholds.h"
+#include "base/select.h"
 #include "base/stats.h"
 
 /* Days apart, a healthy job's pace differs by several percent. */
@@ -180,7 +181,7 @@ static bool blame(const struct search *search, struct earlier_event *event, cons
     for (size_t i = 0; i < count; i++)
         if (!isnan(waited[i]))
             VEC_PUSH(known, waited[i]);
-    double usual = known.count ? stats_select(known.items, known.count, known.count / 2) : NAN;
+    double usual = known.count ? select_double(known.items, known.count, known.count / 2) : NAN;
     for (size_t i = 0; i < count; i++) {
         waiting += waited[i] >= EXPLAINING_SHARE * lost;
         if (usual - waited[i] >= NEARLY_ALL * lost)
