@@ -131,8 +131,11 @@ bool chunk_unpack(struct chunk_cursor *cursor, const void *chunk)
         return false;
     uLongf raw_size = load_le(chunk, CHUNK_RAW_SIZE, 4);
     VEC_RESERVE(cursor->raw, raw_size);
-    if (uncompress(cursor->raw.items, &raw_size, (const Bytef *)chunk + CHUNK_HEADER_SIZE,
-                   load_le(chunk, CHUNK_PACKED_SIZE, 4)) != Z_OK)
+    int result = uncompress(cursor->raw.items, &raw_size, (const Bytef *)chunk + CHUNK_HEADER_SIZE,
+                            load_le(chunk, CHUNK_PACKED_SIZE, 4));
+    if (result == Z_MEM_ERROR)
+        out_of_memory();
+    if (result != Z_OK)
         return false;
     cursor->raw.count = raw_size;
     cursor->time = chunk_time(chunk);
