@@ -7,13 +7,6 @@
 #define FARTHEST_BASELINE 3 /* steps */
 #define WHOLE_STEP SIZE_MAX
 
-/* A rank in a step. */
-struct baseline {
-    const struct cost_table *table;
-    size_t step;
-};
-typedef VEC(struct baseline) baseline_vec;
-
 /* A rank with no peers is compared with its own steps nearby. */
 static baseline_vec find_own_baselines(const struct replay_window *window, int rank_index,
                                        size_t step)
@@ -53,60 +46,78 @@ ALWAYS_INLINE struct segments part_of(const struct baseline *baseline, size_t pl
     return place == WHOLE_STEP ? all : (struct segments){all.first + place, all.first + place + 1};
 }
 
-static int64_t total_of(const struct baseline *baseline, size_t place, enum cost_kind kind)
+ALWAYS_INLINE int64_t total_of(const struct baseline *baseline, size_t place, enum cost_kind kind)
 {
     return cost_table_total(baseline->table, part_of(baseline, place), kind);
 }
 
-struct shortening {
-    struct cost_editor editor;
-    struct baseline own;
-    baseline_vec baselines;
-    int64_t *totals; /* scratch, by baseline */
+void usual_costs_free(struct usual_costs *usual)
+{
+    VEC_FREE(usual->baselines);
+    VEC_FREE(usual->medians);
+}
+
+/* Takes over the baselines. The medians are kept if they are of the same ones. */
+static void use_baselines(struct usual_costs *usual, baseline_vec baselines, bool by_segment, size_t parts)
+{
+    if (usual->by_segment != by_segment || usual->baselines.count != baselines.count ||
+        memcmp(usual->baselines.items, baselines.items, baselines.count * sizeof *baselines.items) != 0)
+        usual->medians.count = 0;
+    free(usual->baselines.items);
+    usual->baselines = baselines;
+    usual->by_segment = by_segment;
+    VEC_RESERVE(usual->medians, COST_KIND_COUNT * parts);
+    while (usual->medians.count < COST_KIND_COUNT * parts)
+        usual->medians.items[usual->medians.count++] = UNKNOWN;
+}
+
+static int64_t median_of(const baseline_vec *baselines, size_t place, enum cost_kind kind)
+{
+    int64_t totals[PEER_SAMPLE_SIZE];
+    _Static_assert(2 * FARTHEST_BASELINE < PEER_SAMPLE_SIZE, "a rank's own steps fit too");
+    for (size_t i = 0; i < baselines->count; i++)
+        totals[i] = total_of(&baselines->items[i], place, kind);
+    return select_median(totals, baselines->count);
+}
+
+static void shorten_kind(struct cost_editor *editor, const struct baseline *own, struct usual_costs *usual,
+                         enum cost_kind kind, double ratio)
+{
+    size_t parts = usual->medians.count / COST_KIND_COUNT;
     /* How much longer than this rank the peers have taken so far in the step. It carries over,
      * since a rank that waits does early what a late one does later. */
-    int64_t credit;
-};
-
-static void shorten_part(struct shortening *shortening, size_t place, enum cost_kind kind,
-                         double ratio)
-{
-    int64_t total = total_of(&shortening->own, place, kind);
-    for (size_t i = 0; i < shortening->baselines.count; i++)
-        shortening->totals[i] = total_of(&shortening->baselines.items[i], place, kind);
-    double usual = ratio * (double)select_median(shortening->totals, shortening->baselines.count);
-    int64_t allowed = (int64_t)fmin(usual + (double)shortening->credit, (double)MAX_DURATION);
-    shortening->credit = max64(allowed - total, 0);
-    if (total > allowed)
-        cost_editor_limit(&shortening->editor, part_of(&shortening->own, place), kind, allowed);
+    int64_t credit = 0;
+    for (size_t part = 0; part < parts; part++) {
+        size_t place = usual->by_segment ? part : WHOLE_STEP;
+        int64_t total = total_of(own, place, kind), *median = &usual->medians.items[kind * parts + part];
+        if (*median == UNKNOWN)
+            *median = median_of(&usual->baselines, place, kind);
+        int64_t allowed = (int64_t)fmin(ratio * (double)*median + (double)credit, (double)MAX_DURATION);
+        credit = max64(allowed - total, 0);
+        if (total > allowed)
+            cost_editor_limit(editor, part_of(own, place), kind, allowed);
+    }
 }
 
 void like_peers_shorten(struct replay_window *window, const struct like_peers *like, size_t step,
-                        double work_ratio)
+                        double work_ratio, struct usual_costs *usual)
 {
-    const struct cost_table *table = &window->cost_tables[like->rank_index];
-    struct shortening shortening = {
-        {&window->graph, table, .in_every_case = like->in_every_case},
-        {table, step},
-        .baselines = like->peers->count ? find_baselines(window, like->peers, step)
-                                        : find_own_baselines(window, like->rank_index, step)};
-    shortening.totals = xcalloc(shortening.baselines.count, sizeof(int64_t));
+    const struct baseline own = {&window->cost_tables[like->rank_index], step};
+    baseline_vec baselines = like->peers->count ? find_baselines(window, like->peers, step)
+                                        : find_own_baselines(window, like->rank_index, step);
+    if (baselines.count == 0)
+        return;
     bool by_segment = false;
-    VEC_EACH (baseline, shortening.baselines)
-        by_segment |= like->by_segment && are_alike(baseline, &shortening.own);
-    VEC_KEEP(baseline, shortening.baselines, !by_segment || are_alike(baseline, &shortening.own));
-    struct segments all = cost_table_segments(table, step);
-    for (enum cost_kind kind = 0; shortening.baselines.count && kind < COST_KIND_COUNT; kind++) {
-        if (!(like->kinds >> kind & 1) || cost_table_total(table, all, kind) == 0)
-            continue;
-        shortening.credit = 0;
-        for (size_t place = 0; place < (by_segment ? all.end - all.first : 1); place++)
-            shorten_part(&shortening, by_segment ? place : WHOLE_STEP, kind,
-                         kind == COST_WORK ? work_ratio : 1);
-    }
-    cost_editor_free(&shortening.editor);
-    VEC_FREE(shortening.baselines);
-    free(shortening.totals);
+    VEC_EACH (baseline, baselines)
+        by_segment = by_segment || (like->by_segment && are_alike(baseline, &own));
+    VEC_KEEP(baseline, baselines, !by_segment || are_alike(baseline, &own));
+    struct segments all = part_of(&own, WHOLE_STEP);
+    use_baselines(usual, baselines, by_segment, by_segment ? all.end - all.first : 1);
+    struct cost_editor editor = {&window->graph, own.table, .in_every_case = like->in_every_case};
+    for (enum cost_kind kind = 0; kind < COST_KIND_COUNT; kind++)
+        if (like->kinds >> kind & 1 && cost_table_total(own.table, all, kind) != 0)
+            shorten_kind(&editor, &own, usual, kind, kind == COST_WORK ? work_ratio : 1);
+    cost_editor_free(&editor);
 }
 
 static bool starts_with_window(const struct replay_window *window, int rank_index)

@@ -105,9 +105,8 @@ static struct prediction run_case(struct replay_window *window, int64_t slowest_
     size_t first = window->has_warm_up, count = window->count - first;
     double gain = stats_sum(gains + first, count), limit = host_limit(window, slowest_host);
     double kept = window->count > 2 && gain > limit ? limit / gain : 1;
-    size_t place = step_table_judged_before(window->set->table, window->first + first);
     for (size_t i = 0; by_step && i < count; i++)
-        by_step[place + i] = kept * gains[first + i];
+        by_step[window->first_judged + i] = kept * gains[first + i];
     free(gains);
     return (struct prediction){kept * gain, .host_limit = limit};
 }

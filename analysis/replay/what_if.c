@@ -4,10 +4,13 @@
 
 #include "analysis/replay/like_peers.h"
 
+#define STEPS_OF_USUAL_COSTS 64 /* a window of many ranks has no more */
+
 struct editing {
     const struct what_if *what_if;
     const struct named_ranks *named;
     struct replay_window *window;
+    struct usual_costs *usual; /* by step, modulo STEPS_OF_USUAL_COSTS */
 };
 
 /* A window's warm-up step is not judged, and takes the value of the next that is. */
@@ -15,7 +18,7 @@ static double cell_of(const struct editing *editing, const double *cells, int ra
                       size_t step)
 {
     const struct step_table *table = editing->window->set->table;
-    size_t place = step_table_judged_before(table, editing->window->first + step);
+    size_t place = editing->window->first_judged + step - (step && editing->window->has_warm_up);
     return cells ? cells[rank_index * table->judged.count + place] : 1;
 }
 
@@ -29,10 +32,12 @@ static void mend_lost_calls(const struct editing *editing, int rank_index)
             continue;
         int_vec peers = peers_baseline(&set->peers, PEERS_IN_STAGE, rank_index,
                                        editing->named->in_scope[PEERS_IN_STAGE]);
+        struct usual_costs usual = {0};
         like_peers_shorten(window,
                            &(struct like_peers){rank_index, &peers, (1U << COST_INPUT) - 1,
                                                 .by_segment = true, .in_every_case = true},
-                           step, 1);
+                           step, 1, &usual);
+        usual_costs_free(&usual);
         VEC_FREE(peers);
     }
 }
@@ -48,7 +53,7 @@ static void make_like_peers(const struct editing *editing, struct edit edit, uns
     for (size_t step = 0; step < window->count; step++) {
         double ratio = cell_of(editing, editing->what_if->cells, edit.rank_index, step);
         if (!isnan(ratio))
-            like_peers_shorten(window, &like, step, ratio);
+            like_peers_shorten(window, &like, step, ratio, &editing->usual[step % STEPS_OF_USUAL_COSTS]);
     }
     if (like.by_segment && !in_every_case)
         like_peers_align_start(window, &like);
@@ -163,7 +168,8 @@ static void change_rank(const struct editing *editing, int rank_index)
 void what_if_apply(const struct what_if *what_if, const struct named_ranks *named,
                    struct replay_window *window)
 {
-    const struct editing editing = {what_if, named, window};
+    struct usual_costs usual[STEPS_OF_USUAL_COSTS] = {0};
+    const struct editing editing = {what_if, named, window, usual};
     for (int rank_index = 0; rank_index < (int)window->rank_count; rank_index++) {
         if (named_ranks_have(named, rank_index))
             continue;
@@ -176,6 +182,8 @@ void what_if_apply(const struct what_if *what_if, const struct named_ranks *name
     VEC_EACH (edit, what_if->edits)
         make_like_peers(&editing, *edit,
                         ALL_COST_KINDS & ~(edit->keeps_collections ? 1U << COST_GC : 0), false);
+    for (size_t i = 0; i < COUNT_OF(usual); i++)
+        usual_costs_free(&usual[i]);
 }
 
 static bool have_same_cells(const double *a, const double *b, size_t count)

@@ -82,7 +82,7 @@ window_vec windows_plan(const struct step_set *set)
                            steps[first - 1].ranks >= steps[first].ranks;
             VEC_PUSH(windows,
                      (struct replay_window){set, set->alignment->job->ranks.count, first - warm_up,
-                                            count + warm_up, .has_warm_up = warm_up});
+                                            count + warm_up, end - left, .has_warm_up = warm_up});
             first += count;
             left -= count;
         }
@@ -178,7 +178,7 @@ static void free_graph(struct replay_window *window)
     graph_free(&window->graph);
     *window =
         (struct replay_window){window->set,   window->rank_count,  window->first,
-                               window->count, window->has_warm_up, .is_kept = window->is_kept};
+                               window->count, window->first_judged, window->has_warm_up, .is_kept = window->is_kept};
 }
 
 struct visit {

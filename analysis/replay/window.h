@@ -13,6 +13,7 @@ struct step_end {
 struct replay_window {
     const struct step_set *set;
     size_t rank_count, first, count;
+    size_t first_judged; /* the place of its first judged step among all of those */
     bool has_warm_up;
     bool is_kept; /* its graph stays from one visit to the next */
     /* The rest is set while it is in use. */

@@ -1,7 +1,6 @@
 #include "analysis/steps/peers.h"
 
 #define MUCH_TIME 0.05
-#define SAMPLE_SIZE 15
 /* Messages form one burst if less than this share of the usual work lies between them. */
 #define BURST_GAP 0.25
 /* Where no steps are marked, a stage has at least this share of bursts that go one way. */
@@ -249,7 +248,7 @@ int_vec peers_sample(const struct peers *peers, enum peer_scope scope, int rank_
                      const bool *left_out)
 {
     const int_vec *group = peers_group(peers, scope, rank_index);
-    size_t parts = group->count < SAMPLE_SIZE + 1 ? group->count : SAMPLE_SIZE;
+    size_t parts = group->count < PEER_SAMPLE_SIZE + 1 ? group->count : PEER_SAMPLE_SIZE;
     int_vec sample = {0};
     /* The first usable rank from each of several equal parts of the group. */
     for (size_t part = 0; part < parts; part++) {

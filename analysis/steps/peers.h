@@ -33,6 +33,8 @@ static inline const int_vec *peers_group(const struct peers *peers, enum peer_sc
 /* Whether its steps open with a send, as only those of the first stage do. */
 bool peers_sends_first(const struct rank_summary *summary);
 
+#define PEER_SAMPLE_SIZE 15 /* at most */
+
 /* Enough of the rank's peers to give a median. `left_out` is by rank index, or NULL. The rank
  * itself is left out too. The caller frees it. */
 int_vec peers_sample(const struct peers *peers, enum peer_scope scope, int rank_index,
