@@ -58,9 +58,14 @@ void stats_sort(double *values, size_t count)
     free(keys);
 }
 
+double stats_select(double *values, size_t count, size_t place)
+{
+    return select_double(values, count, place);
+}
+
 double stats_lower_median(double *values, size_t count)
 {
-    return count ? select_double(values, count, (count - 1) / 2) : 0;
+    return count ? stats_select(values, count, (count - 1) / 2) : 0;
 }
 
 double stats_median(double *values, size_t count)

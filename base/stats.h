@@ -8,7 +8,9 @@ typedef VEC(double) double_vec;
 double stats_sum(const double *values, size_t count);
 /* 0 when empty. */
 double stats_mean(const double *values, size_t count);
-/* These reorder `values`, which must hold no NaN, and give 0 when it is empty. */
+/* The value that has `place` smaller ones. Reorders `values`, which must hold no NaN. */
+double stats_select(double *values, size_t count, size_t place);
+/* These reorder `values` too, and give 0 when it is empty. */
 double stats_median(double *values, size_t count);
 double stats_lower_median(double *values, size_t count);
 /* The standard deviation that the median absolute deviation implies. Overwrites `values`. */

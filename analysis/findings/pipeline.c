@@ -2,7 +2,6 @@
 #include <math.h>
 
 #include "analysis/findings/detector.h"
-#include "base/select.h"
 
 /* By stage: the mean of its sound ranks, in the steps in which the heavy stage is slow. One more
  * holds the mean of all ranks. The caller frees it. */
@@ -72,7 +71,7 @@ static void even_out(const struct detector_input *input, struct finding *finding
                          ? fmax(work[stages->of_rank[i / measures->steps]] - work[count], 0)
                          : 0;
     finding->gain = gain_by_waits(measures, savings);
-    finding->own = to_time(select_double(work, count, count - 1));
+    finding->own = to_time(stats_select(work, count, count - 1));
     finding->usual = to_time(stats_lower_median(work, count));
     finding->count = (double)count;
     free(work);

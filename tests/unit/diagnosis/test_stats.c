@@ -1,5 +1,4 @@
 /* The statistics, against sorting, SciPy and simulated noise. */
-#include "base/select.h"
 #include "base/stats.h"
 #include "tests/unit/diagnosis/random.h"
 #include "tests/unit/unit.h"
@@ -16,7 +15,7 @@ TEST(select_agrees_with_sorting)
         memcpy(values, sorted, count * sizeof *values);
         qsort(sorted, count, sizeof *sorted, compare_double);
         for (size_t place = 0; place < count; place++)
-            assert_close(select_double(values, count, place), sorted[place], 0);
+            assert_close(stats_select(values, count, place), sorted[place], 0);
         qsort(values, count, sizeof *values, compare_double);
         assert_memory_equal(values, sorted, count * sizeof *values);
     }
