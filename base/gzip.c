@@ -4,25 +4,19 @@
 #include <pthread.h>
 #include <zlib.h>
 
+#include "base/deflate.h"
 #include "base/error.h"
 
-/* On trace JSON, zlib's default of 6 takes twice as long for a file a fifth smaller. */
-#define ZLIB_LEVEL 3
 #define WITH_GZIP_WRAPPER 16
 
 #ifdef HAVE_ISAL
 #include <isa-l/crc.h>
 #include <isa-l/igzip_lib.h>
 
-#define ISAL_LEVEL 2
-#define ISAL_LEVEL_MEMORY ISAL_DEF_LVL2_DEFAULT
-
 /* Loaded, not linked, so that the program also starts on a node that lacks it. */
 static struct {
     __typeof__(isal_inflate_init) *inflate_init;
     __typeof__(isal_inflate) *inflate;
-    __typeof__(isal_deflate_init) *deflate_init;
-    __typeof__(isal_deflate) *deflate;
     __typeof__(crc32_gzip_refl) *crc;
     bool is_loaded;
 } isal;
@@ -33,8 +27,6 @@ static void load_isal(void)
     void *library = choice && !strcmp(choice, "zlib") ? NULL : dlopen("libisal.so.2", RTLD_NOW);
     isal.is_loaded = library && (isal.inflate_init = dlsym(library, "isal_inflate_init")) &&
                      (isal.inflate = dlsym(library, "isal_inflate")) &&
-                     (isal.deflate_init = dlsym(library, "isal_deflate_init")) &&
-                     (isal.deflate = dlsym(library, "isal_deflate")) &&
                      (isal.crc = dlsym(library, "crc32_gzip_refl"));
 }
 
@@ -70,24 +62,7 @@ static enum inflate_status inflate_by_isal(struct inflate_state *state,
     return INFLATE_ENDED;
 }
 
-static bool deflate_by_isal(byte_vec *out, struct text text, struct gzip_sum *sum)
-{
-    struct isal_zstream *stream = xmalloc(sizeof *stream + ISAL_LEVEL_MEMORY);
-    isal.deflate_init(stream);
-    stream->level = ISAL_LEVEL;
-    stream->level_buf = (uint8_t *)(stream + 1);
-    stream->level_buf_size = ISAL_LEVEL_MEMORY;
-    stream->flush = SYNC_FLUSH;
-    stream->next_in = (uint8_t *)text.bytes;
-    stream->avail_in = text.length;
-    stream->next_out = (uint8_t *)out->items + out->count;
-    stream->avail_out = out->capacity - out->count;
-    bool done = isal.deflate(stream) == COMP_OK && stream->avail_in == 0 && stream->avail_out > 0;
-    out->count += done ? stream->total_out : 0;
-    sum->crc = isal.crc(0, (const uint8_t *)text.bytes, text.length);
-    free(stream);
-    return done;
-}
+#define crc_by_isal(text) isal.crc(0, (const uint8_t *)(text).bytes, (text).length)
 #else
 bool gzip_has_isal(void)
 {
@@ -96,7 +71,7 @@ bool gzip_has_isal(void)
 
 #define restart_isal(state) NULL
 #define inflate_by_isal(state, buffers) INFLATE_CORRUPT
-#define deflate_by_isal(out, text, sum) false
+#define crc_by_isal(text) 0
 #endif
 
 struct inflater {
@@ -159,24 +134,12 @@ void gzip_add_header(byte_vec *out)
 
 struct gzip_sum gzip_add_piece(byte_vec *out, struct text text)
 {
-    const int default_memory_level = 8;
-    struct gzip_sum sum = {.length = text.length};
     if (text.length == 0)
-        return sum;
-    VEC_RESERVE(*out, out->count + text.length + text.length / 8 + 1024);
-    if (gzip_has_isal() && deflate_by_isal(out, text, &sum))
-        return sum;
-    z_stream stream = {.next_in = (Bytef *)text.bytes,
-                       .avail_in = text.length,
-                       .next_out = (Bytef *)out->items + out->count,
-                       .avail_out = out->capacity - out->count};
-    check_started(deflateInit2(&stream, ZLIB_LEVEL, Z_DEFLATED, -MAX_WBITS, default_memory_level,
-                               Z_DEFAULT_STRATEGY));
-    deflate(&stream, Z_SYNC_FLUSH);
-    out->count += stream.total_out;
-    deflateEnd(&stream);
-    sum.crc = crc32_z(0, (const Bytef *)text.bytes, text.length);
-    return sum;
+        return (struct gzip_sum){0};
+    deflate_add(out, text);
+    return (struct gzip_sum){text.length, gzip_has_isal()
+                                              ? crc_by_isal(text)
+                                              : crc32_z(0, (const Bytef *)text.bytes, text.length)};
 }
 
 struct gzip_sum gzip_sum_join(struct gzip_sum first, struct gzip_sum second)

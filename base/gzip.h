@@ -1,4 +1,4 @@
-/* Inflate and deflate: by ISA-L where it is installed, and otherwise by zlib. */
+/* Reads and writes gzip. ISA-L inflates and sums where it is installed, and otherwise zlib does. */
 #pragma once
 
 #include "base/text.h"

@@ -30,7 +30,7 @@ static void remove_on_interrupt(const char *path)
     unfinished_file = path;
     if (has_handlers)
         return;
-    has_handlers = atexit(remove_unfinished) == 0;
+    has_handlers = atexit(remove_unfinished) == 0 && at_quick_exit(remove_unfinished) == 0;
     for (size_t i = 0; i < COUNT_OF(interrupts); i++)
         if (signal(interrupts[i], remove_unfinished_and_die) == SIG_IGN)
             signal(interrupts[i], SIG_IGN);

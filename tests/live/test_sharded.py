@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from gpusim import plain_job, simulate, slow
-from harness import DDPTRACE, REPEATABLE_GZIP, ROOT, Case, ddptrace, finish, named, run
+from harness import DDPTRACE, ROOT, Case, ddptrace, finish, named, run
 
 JSON = ["report", "--format", "json"]
 
@@ -44,8 +44,8 @@ class Sharded(Case):
         self.assertEqual((many.stdout, many.stderr), (one.stdout, one.stderr))
         for suffix in ("json.gz", "pftrace"):
             targets = [self.folder / f"{name}.{suffix}" for name in ("one", "many")]
-            ddptrace("merge", "run", "-o", targets[0], cwd=self.folder, env=REPEATABLE_GZIP)
-            run(*launch("merge", "run", "-o", targets[1]), cwd=self.folder, env=REPEATABLE_GZIP)
+            ddptrace("merge", "run", "-o", targets[0], cwd=self.folder)
+            run(*launch("merge", "run", "-o", targets[1]), cwd=self.folder)
             one_bytes, many_bytes = (target.read_bytes() for target in targets)
             same = len(os.path.commonprefix([one_bytes, many_bytes]))
             self.assertTrue(one_bytes == many_bytes, f"the {suffix} files differ from byte {same}")

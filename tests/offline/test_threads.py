@@ -10,7 +10,6 @@ from gpusim import Fault, Job, plain_job, simulate, slow, without_faults
 from harness import (
     BUILD,
     MS,
-    REPEATABLE_GZIP,
     ROOT,
     Case,
     ddptrace,
@@ -26,9 +25,7 @@ class Threads(Case):
         result = ddptrace("report", "--format", "json", *arguments, **options)
         checksum = hashlib.sha1()
         for target in (self.folder / "merged.json.gz", self.folder / "merged.pftrace"):
-            warnings = ddptrace(
-                "merge", "-o", target, *arguments, env=REPEATABLE_GZIP, **options
-            ).stderr
+            warnings = ddptrace("merge", "-o", target, *arguments, **options).stderr
             checksum.update(target.read_bytes())
         return json.loads(result.stdout), warnings, checksum.digest()
 

@@ -25,9 +25,6 @@ TRACES = SHARED / "traces"
 TORCH_PYTHON = os.environ.get("DDPTRACE_TORCH_PYTHON", sys.executable)
 SANITIZED = BUILD.name in ("sanitized", "threads")
 
-# For comparing gzip files. ISA-L now and then packs the same text differently; see docs/scale.md.
-REPEATABLE_GZIP = {"DDPTRACE_GZIP": "zlib"}
-
 US, MS, SECOND = 10**3, 10**6, 10**9
 PATIENCE = int(os.environ.get("DDPTRACE_PATIENCE", 300))  # seconds; only a hang gets there
 
