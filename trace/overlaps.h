@@ -3,33 +3,33 @@
 #pragma once
 
 #include "trace/event.h"
-#include "trace/nesting.h"
 
 struct overlap {
-    uint32_t extra_track; /* as in struct slice */
+    int64_t event;        /* its place among all events of the file, from 0 */
+    uint32_t extra_track; /* from 1, for one that overlaps another in part; or 0 */
     bool comes_early;     /* before a longer one with the same start, which must be written first */
 };
 
 struct overlaps { /* all zeroes is not yet known */
     bool is_known;
-    struct names keys;
-    VEC(struct overlap) list;
+    VEC(struct overlap) list; /* by event */
 };
 
 struct overlap_finder { /* all zeroes is empty */
-    struct names track_keys;
-    VEC(slice_vec) tracks;
-    uint64_t latest_key;
-    slice_vec *latest;
+    int64_t events;
+    struct overlap_search *search;
 };
 
 /* Give it every event of the file, in order. */
 void overlap_finder_add(struct overlap_finder *finder, const struct trace_event *event);
-/* Frees the finder. */
-struct overlaps overlap_finder_finish(struct overlap_finder *finder);
 
-/* Zeroes for an event that fits. A flow goes with the slice that starts when it does. */
-struct overlap overlaps_look_up(const struct overlaps *overlaps, uint64_t track_key,
-                                const struct trace_event *event);
+/* After the last event: gives the overlaps by event, and then false. A flow goes with the slice
+ * that starts when it does. */
+bool overlap_finder_next(struct overlap_finder *finder, struct overlap *overlap);
+
+void overlap_finder_free(struct overlap_finder *finder);
+
+/* Frees the finder. They are left unknown if they are too many to keep for every file at once. */
+struct overlaps overlap_finder_finish(struct overlap_finder *finder);
 
 void overlaps_free(struct overlaps *overlaps);

@@ -29,6 +29,8 @@ struct sorter {
     VEC(entry_vec) groups;
     byte_vec bytes;
     size_t size;
+    size_t group, taken; /* while they are read */
+    struct sorted_record record;
 
     VEC(struct run) runs;   /* oldest first */
     VEC(struct run *) heap; /* of those being merged; the first has the least head */
@@ -67,10 +69,19 @@ ALWAYS_INLINE struct entry entry_of(const int64_t *parts, size_t length, size_t 
     return (struct entry){{parts[0], parts[1], parts[2]}, (uint32_t)length, (uint32_t)place};
 }
 
-ALWAYS_INLINE void run_add(struct run *run, struct entry entry, const char *bytes)
+ALWAYS_INLINE struct sorted_record record_of(const struct entry *entry, size_t group,
+                                             const char *bytes)
 {
+    return (struct sorted_record){
+        {(uint32_t)group, {entry->parts[0], entry->parts[1], entry->parts[2]}},
+        {bytes, entry->length}};
+}
+
+ALWAYS_INLINE void run_add(struct run *run, const struct sorted_record *record)
+{
+    struct entry entry = entry_of(record->key.parts, record->bytes.length, record->key.group);
     bytes_add(&run->spool.tail, (struct text){(const char *)&entry, sizeof entry});
-    bytes_add(&run->spool.tail, (struct text){bytes, entry.length});
+    bytes_add(&run->spool.tail, record->bytes);
     spool_settle(&run->spool);
 }
 
@@ -84,9 +95,7 @@ static bool run_advance(struct run *run)
     }
     const char *start = run->block.items + run->at;
     memcpy(&entry, start, sizeof entry);
-    run->head =
-        (struct sorted_record){{entry.place, {entry.parts[0], entry.parts[1], entry.parts[2]}},
-                               {start + sizeof entry, entry.length}};
+    run->head = record_of(&entry, entry.place, start + sizeof entry);
     run->at += sizeof entry + entry.length;
     return true;
 }
@@ -131,16 +140,33 @@ static const struct sorted_record *advance_merge(struct sorter *sorter)
     return sorter->heap.count ? &sorter->heap.items[0]->head : NULL;
 }
 
-static struct run run_of_entries(struct sorter *sorter, size_t block_size)
+static void sort_entries(struct sorter *sorter)
 {
-    struct run run = {.spool = {sorter->spill, .block_size = block_size}};
-    VEC_EACH (entries, sorter->groups) {
+    VEC_EACH (entries, sorter->groups)
         VEC_SORT_INLINE(*entries, by_parts);
-        VEC_EACH (entry, *entries)
-            run_add(&run, entry_of(entry->parts, entry->length, entries - sorter->groups.items),
-                    sorter->bytes.items + entry->place);
+    sorter->group = sorter->taken = 0;
+}
+
+ALWAYS_INLINE const struct sorted_record *next_entry(struct sorter *sorter)
+{
+    for (; sorter->group < sorter->groups.count; sorter->group++, sorter->taken = 0) {
+        entry_vec *entries = &sorter->groups.items[sorter->group];
+        if (sorter->taken < entries->count) {
+            const struct entry *entry = &entries->items[sorter->taken++];
+            sorter->record = record_of(entry, sorter->group, sorter->bytes.items + entry->place);
+            return &sorter->record;
+        }
         VEC_FREE(*entries);
     }
+    return NULL;
+}
+
+static struct run run_of_entries(struct sorter *sorter)
+{
+    struct run run = {.spool = {sorter->spill, .block_size = sorter->run_size / FAN_IN}};
+    sort_entries(sorter);
+    for (const struct sorted_record *next; (next = next_entry(sorter));)
+        run_add(&run, next);
     sorter->bytes.count = sorter->size = 0;
     return run;
 }
@@ -151,8 +177,7 @@ static struct run run_of_runs(struct sorter *sorter, size_t first)
                       .level = sorter->runs.items[first].level + 1};
     for (const struct sorted_record *next = begin_merge(sorter, first); next;
          next = advance_merge(sorter))
-        run_add(&run, entry_of(next->key.parts, next->bytes.length, next->key.group),
-                next->bytes.bytes);
+        run_add(&run, next);
     drop_runs(sorter, first);
     return run;
 }
@@ -170,7 +195,7 @@ static void spill_run(struct sorter *sorter, struct run run)
 void sorter_add(struct sorter *sorter, const struct sort_key *key, struct text bytes)
 {
     if (sorter->size >= sorter->run_size)
-        spill_run(sorter, run_of_entries(sorter, sorter->run_size / FAN_IN));
+        spill_run(sorter, run_of_entries(sorter));
     while (sorter->groups.count <= key->group)
         VEC_PUSH(sorter->groups, (entry_vec){0});
     entry_vec *entries = &sorter->groups.items[key->group];
@@ -182,10 +207,13 @@ void sorter_add(struct sorter *sorter, const struct sort_key *key, struct text b
 const struct sorted_record *sorter_next(struct sorter *sorter)
 {
     if (sorter->is_reading)
-        return advance_merge(sorter);
+        return sorter->runs.count ? advance_merge(sorter) : next_entry(sorter);
     sorter->is_reading = true;
-    struct run last = run_of_entries(sorter, SIZE_MAX); /* which stays in memory */
-    VEC_PUSH(sorter->runs, last);
+    if (sorter->runs.count == 0) {
+        sort_entries(sorter);
+        return next_entry(sorter);
+    }
+    spill_run(sorter, run_of_entries(sorter));
     VEC_FREE(sorter->bytes);
     return begin_merge(sorter, 0);
 }

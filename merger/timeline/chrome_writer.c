@@ -1,7 +1,5 @@
 #include "merger/timeline/chrome_writer.h"
 
-#include <stdio.h>
-
 #include "merger/timeline/digits.h"
 #include "merger/timeline/flow_table.h"
 #include "merger/timeline/rank_feed.h"
@@ -10,12 +8,15 @@
 #include "trace/load/job.h"
 
 #define RECENT_TRACKS 64
-#define NUMBER_ROOM 64
+#define TRACK_ROOM 64
+/* Holds all of an event but the input's texts, and what is written beyond the end of any of those.
+ */
+#define EVENT_ROOM 384
 
 /* Caches the output's "pid" and "tid" text for a track of the input. */
 struct recent_track {
     uint64_t key;
-    char text[NUMBER_ROOM];
+    char text[TRACK_ROOM];
     size_t length;
 };
 
@@ -25,195 +26,223 @@ struct writer {
     struct track_table tracks;
     struct recent_track recent_tracks[RECENT_TRACKS];
     struct flow_table flows;
-    size_t source;       /* the one being written */
+    size_t event_length; /* of the texts of the one being written */
     struct sorter *held; /* events that are kept back until the others are written, longest first */
+    /* Of the file being written: the next overlap, and the rest of them. */
+    struct overlap overlap;
+    struct overlaps known; /* borrowed */
+    size_t taken;
+    struct overlap_finder finder;
 };
 
-ALWAYS_INLINE void put(struct writer *writer, const char *text)
-{
-    bytes_add(&writer->out.bytes, text_of(text));
-}
+/* How an event's text gets into the output. */
+enum copying {
+    BY_INDEX,  /* it is valid, and the bytes around it are readable */
+    AS_IT_IS,  /* it is valid and compact */
+    BY_REPAIR, /* which may make it longer */
+};
 
-/* Where `length` more bytes can go, and NUMBER_ROOM beyond them. */
+/* The put functions write at a place in the output, and return the end. There must be room for the
+ * text that they are given, and EVENT_ROOM more. */
+
 ALWAYS_INLINE char *room_for(struct writer *writer, size_t length)
 {
-    return VEC_RESERVE(writer->out.bytes, writer->out.bytes.count + length + NUMBER_ROOM) +
-           writer->out.bytes.count;
+    byte_vec *bytes = &writer->out.bytes;
+    return VEC_RESERVE(*bytes, bytes->count + length + EVENT_ROOM) + bytes->count;
 }
 
-ALWAYS_INLINE void put_number(struct writer *writer, const char *prefix, int64_t value)
+ALWAYS_INLINE void end_at(struct writer *writer, const char *end)
 {
-    put(writer, prefix);
-    char *end = write_number(room_for(writer, 0), value);
     writer->out.bytes.count = end - writer->out.bytes.items;
 }
 
-ALWAYS_INLINE void put_time(struct writer *writer, const char *prefix, int64_t time)
+ALWAYS_INLINE char *put(char *at, const char *text)
 {
-    put_number(writer, prefix, time / MICROSECOND);
-    unsigned rest = time % MICROSECOND;
-    const char decimals[] = {'.', '0' + rest / 100, '0' + rest / 10 % 10, '0' + rest % 10};
-    bytes_add(&writer->out.bytes, (struct text){decimals, sizeof decimals});
+    return mempcpy(at, text, strlen(text));
 }
 
-/* With an `index`, the text is known to be valid JSON and is copied as it is. It may be NULL. */
-ALWAYS_INLINE void put_string(struct writer *writer, const char *prefix, struct text contents,
-                              const struct json_index *index)
+/* Leaves room for the rest of the event. */
+static char *put_repaired(struct writer *writer, const char *at, struct text text,
+                          size_t (*write)(byte_vec *, struct text))
+{
+    end_at(writer, at);
+    write(&writer->out.bytes, text);
+    return room_for(writer, writer->event_length);
+}
+
+ALWAYS_INLINE char *put_string(struct writer *writer, char *at, const char *prefix,
+                               struct text contents, enum copying copying)
 {
     if (!contents.bytes)
-        return;
-    put(writer, prefix);
-    if (!index || contents.bytes[-1] != '"') {
-        json_write_string(&writer->out.bytes, contents);
-        return;
-    }
-    char *out = room_for(writer, contents.length);
-    memcpy(out, contents.bytes - 1, 32);
+        return at;
+    at = put(at, prefix);
+    if (copying == AS_IT_IS)
+        return put(mempcpy(put(at, "\""), contents.bytes, contents.length), "\"");
+    if (copying == BY_REPAIR || contents.bytes[-1] != '"')
+        return put_repaired(writer, at, contents, json_write_string);
+    memcpy(at, contents.bytes - 1, 32);
     if (contents.length + 2 > 32)
-        memcpy(out, contents.bytes - 1, contents.length + 2);
-    writer->out.bytes.count += contents.length + 2;
+        memcpy(at, contents.bytes - 1, contents.length + 2);
+    return at + contents.length + 2;
 }
 
-static void put_value(struct writer *writer, struct text value, const struct json_index *index)
+ALWAYS_INLINE char *put_value(struct writer *writer, char *at, const struct trace_event *event,
+                              struct text value, enum copying copying)
 {
-    if (!index) {
-        json_write_value(&writer->out.bytes, value);
-        return;
-    }
-    char *end = json_index_compact(index, value, room_for(writer, value.length));
-    writer->out.bytes.count = end - writer->out.bytes.items;
+    return copying == BY_INDEX   ? json_index_compact(event->index, value, at)
+           : copying == AS_IT_IS ? mempcpy(at, value.bytes, value.length)
+                                 : put_repaired(writer, at, value, json_write_value);
 }
 
-ALWAYS_INLINE void begin_event(struct writer *writer, char phase)
+ALWAYS_INLINE char *put_phase(char *at, char phase)
 {
-    put(writer, ",\n{\"ph\":");
-    if (phase == '\\')
-        json_write_string(&writer->out.bytes, (struct text){&phase, 1});
-    else
-        bytes_add(&writer->out.bytes, (struct text){(const char[]){'"', phase, '"'}, 3});
+    at = put(at, ",\n{\"ph\":\"\\") - (phase != '\\');
+    *at++ = phase;
+    return put(at, "\"");
 }
 
-static void put_track(struct writer *writer, struct track_ids track)
+static char *put_track(char *at, struct track_ids track)
 {
-    put_number(writer, ",\"pid\":", track.process);
-    put_number(writer, ",\"tid\":", track.thread);
+    at = write_number(put(at, ",\"pid\":"), track.process);
+    return write_number(put(at, ",\"tid\":"), track.thread);
 }
 
-static void put_track_of(struct writer *writer, const struct trace_event *event, uint64_t key,
-                         uint32_t extra)
+static void cache_track(struct writer *writer, struct recent_track *recent,
+                        const struct trace_event *event, uint32_t extra)
 {
-    key += extra;
-    struct recent_track *recent = &writer->recent_tracks[key % RECENT_TRACKS];
-    size_t start = writer->out.bytes.count;
-    if (recent->length && recent->key == key) {
-        memcpy(room_for(writer, 0), recent->text, sizeof recent->text);
-        writer->out.bytes.count += recent->length;
-        return;
-    }
     size_t track =
         track_table_extra(&writer->tracks, track_table_thread(&writer->tracks, event), extra);
-    put_track(writer, track_table_ids(&writer->tracks, track));
-    *recent = (struct recent_track){key, .length = writer->out.bytes.count - start};
-    memcpy(recent->text, writer->out.bytes.items + start, recent->length);
+    recent->length =
+        put_track(recent->text, track_table_ids(&writer->tracks, track)) - recent->text;
 }
 
-static int64_t flow_id(struct writer *writer, struct text category, struct text id)
+ALWAYS_INLINE char *put_track_of(struct writer *writer, char *at, const struct trace_event *event,
+                                 uint32_t extra)
 {
-    return id_range_at(&writer->plan.flows, flow_table_number(&writer->flows, category, id));
+    uint64_t key = event_track_key(event) + extra;
+    struct recent_track *recent = &writer->recent_tracks[key % RECENT_TRACKS];
+    if (recent->length == 0 || recent->key != key)
+        cache_track(writer, recent, event, extra);
+    recent->key = key;
+    memcpy(at, recent->text, sizeof recent->text);
+    return at + recent->length;
 }
 
-static void put_extra(struct writer *writer, struct text key, struct text value,
-                      const struct json_index *index)
+static char *put_flow_id(struct writer *writer, char *at, struct text category, struct text id)
 {
-    put_string(writer, ",", key, index);
-    put(writer, ":");
-    if (text_is(key, "bind_id")) {
-        put_number(writer, "", flow_id(writer, key, json_unquote(value)));
-    } else if (text_is(key, "id2") && json_member(value, "global").bytes) {
-        put_number(writer, "{\"global\":", flow_id(writer, key, json_member(value, "global")));
-        put(writer, "}");
-    } else if (text_is(key, "s") && text_is(value, "\"g\"")) {
-        put(writer, "\"p\""); /* what was global to one rank is not to the job */
-    } else {
-        put_value(writer, value, index);
-    }
+    return write_number(
+        at, id_range_at(&writer->plan.flows, flow_table_number(&writer->flows, category, id)));
 }
 
-static void hold_back(struct writer *writer, size_t start, int64_t duration)
+ALWAYS_INLINE char *put_extra(struct writer *writer, char *at, const struct trace_event *event,
+                              size_t index, enum copying copying)
 {
-    struct text text = text_after(text_in(&writer->out.bytes), start);
-    sorter_add(writer->held, &(struct sort_key){0, {-duration}}, text);
-    writer->out.bytes.count = start;
+    struct text key = event->extras[index].key, value = event->extras[index].value;
+    at = put(put_string(writer, at, ",", key, copying), ":");
+    if (text_is(key, "bind_id"))
+        return put_flow_id(writer, at, key, json_unquote(value));
+    if (text_is(key, "id2") && json_member(value, "global").bytes)
+        return put(put_flow_id(writer, put(at, "{\"global\":"), key, json_member(value, "global")),
+                   "}");
+    if (text_is(key, "s") && text_is(value, "\"g\""))
+        return put(at, "\"p\""); /* what was global to one rank is not to the job */
+    return put_value(writer, at, event, value, copying);
+}
+
+/* An extra member may grow by its punctuation and a new id. */
+ALWAYS_INLINE size_t length_of(const struct trace_event *event)
+{
+    size_t length =
+        event->category.length + event->name.length + event->id.length + event->args.length;
+    for (size_t i = 0; i < event->extra_count; i++)
+        length += event->extras[i].key.length + event->extras[i].value.length + 32;
+    return length;
+}
+
+ALWAYS_INLINE void add_event(struct writer *writer, const struct placed_event *placed,
+                             uint32_t extra_track, enum copying copying)
+{
+    const struct trace_event *event = placed->event;
+    writer->event_length = length_of(event);
+    char *at = put_phase(room_for(writer, writer->event_length), event->phase);
+    at = put_string(writer, at, ",\"cat\":", event->category, copying);
+    at = put_string(writer, at, ",\"name\":", event->name, copying);
+    at = put_track_of(writer, at, event, extra_track);
+    at = write_thousandths(put(at, ",\"ts\":"), placed->start);
+    if (event->duration != UNKNOWN || event->phase == 'X')
+        at = write_thousandths(put(at, ",\"dur\":"), placed->end - placed->start);
+    if (event->phase == 'C') /* a counter's id is part of its name */
+        at = put_string(writer, at, ",\"id\":", event->id, copying);
+    else if (placed->arrow)
+        at = write_number(put(at, ",\"id\":"), placed->arrow);
+    else if (event->id.bytes)
+        at = put_flow_id(writer, put(at, ",\"id\":"), event->category, event->id);
+    for (size_t i = 0; i < event->extra_count; i++)
+        at = put_extra(writer, at, event, i, copying);
+    if (event->args.bytes)
+        at = put_value(writer, put(at, ",\"args\":"), event, event->args, copying);
+    end_at(writer, put(at, "}"));
+}
+
+static void next_overlap(struct writer *writer)
+{
+    if (writer->taken < writer->known.list.count)
+        writer->overlap = writer->known.list.items[writer->taken++];
+    else if (!overlap_finder_next(&writer->finder, &writer->overlap))
+        writer->overlap.event = INT64_MAX;
 }
 
 static void write_event(void *context, const struct placed_event *placed)
 {
     struct writer *writer = context;
-    const struct trace_event *event = placed->event;
-    const struct json_index *index = event->index;
+    byte_vec *bytes = &writer->out.bytes;
     if (writer->out.is_cancelled)
         return;
-    uint64_t track_key = event_track_key(event);
-    const source_vec *sources = &writer->plan.sources;
+    while (writer->overlap.event < placed->place)
+        next_overlap(writer);
     struct overlap overlap =
-        writer->source < sources->count
-            ? overlaps_look_up(&sources->items[writer->source].overlaps, track_key, event)
-            : (struct overlap){0};
-    size_t start = writer->out.bytes.count;
-    begin_event(writer, event->phase);
-    put_string(writer, ",\"cat\":", event->category, index);
-    put_string(writer, ",\"name\":", event->name, index);
-    put_track_of(writer, event, track_key, overlap.extra_track);
-    put_time(writer, ",\"ts\":", placed->start);
-    if (event->duration != UNKNOWN || event->phase == 'X')
-        put_time(writer, ",\"dur\":", placed->end - placed->start);
-    if (event->phase == 'C') /* a counter's id is part of its name */
-        put_string(writer, ",\"id\":", event->id, index);
-    else if (placed->arrow)
-        put_number(writer, ",\"id\":", placed->arrow);
-    else if (event->id.bytes)
-        put_number(writer, ",\"id\":", flow_id(writer, event->category, event->id));
-    for (size_t i = 0; i < event->extra_count; i++)
-        put_extra(writer, event->extras[i].key, event->extras[i].value, index);
-    if (event->args.bytes) {
-        put(writer, ",\"args\":");
-        put_value(writer, event->args, index);
+        writer->overlap.event == placed->place ? writer->overlap : (struct overlap){0};
+    size_t start = bytes->count;
+    if (placed->event->index)
+        add_event(writer, placed, overlap.extra_track, BY_INDEX);
+    else
+        add_event(writer, placed, overlap.extra_track,
+                  placed->is_of_overlay ? AS_IT_IS : BY_REPAIR);
+    if (overlap.comes_early) {
+        sorter_add(writer->held, &(struct sort_key){0, {placed->start - placed->end}},
+                   text_after(text_in(bytes), start));
+        bytes->count = start;
     }
-    put(writer, "}");
-    if (overlap.comes_early)
-        hold_back(writer, start, placed->end - placed->start);
     rank_output_settle(&writer->out);
 }
 
-static void begin_metadata(struct writer *writer, const char *name, struct track_ids track)
+static char *begin_metadata(struct writer *writer, const char *name, struct track_ids track)
 {
-    begin_event(writer, 'M');
-    put_string(writer, ",\"name\":", text_of(name), NULL);
-    put_track(writer, track);
-    put(writer, ",\"ts\":0,\"args\":{");
+    char *at = put_string(writer, put_phase(room_for(writer, 0), 'M'), ",\"name\":", text_of(name),
+                          AS_IT_IS);
+    return put(put_track(at, track), ",\"ts\":0,\"args\":{");
 }
 
-static void write_label(struct writer *writer, const char *name, struct track_ids track,
-                        const char *key, const char *value)
+static void write_name(struct writer *writer, const char *kind, struct track_ids track,
+                       const char *name)
 {
-    begin_metadata(writer, name, track);
-    put_string(writer, key, text_of(value), NULL);
-    put(writer, "}}");
+    char *at = put_string(writer, begin_metadata(writer, kind, track), "\"name\":", text_of(name),
+                          BY_REPAIR);
+    end_at(writer, put(at, "}}"));
 }
 
-static void write_sort_index(struct writer *writer, const char *name, struct track_ids track,
+static void write_sort_index(struct writer *writer, const char *kind, struct track_ids track,
                              int64_t index)
 {
-    begin_metadata(writer, name, track);
-    put_number(writer, "\"sort_index\":", index);
-    put(writer, "}}");
+    char *at = write_number(put(begin_metadata(writer, kind, track), "\"sort_index\":"), index);
+    end_at(writer, put(at, "}}"));
 }
 
 static void write_process(struct writer *writer, const struct track_entry *process)
 {
     struct track_ids track = {process->id, process->id};
     char *title = rank_process_title(&writer->plan, process);
-    write_label(writer, "process_name", track, "\"name\":", title);
+    write_name(writer, "process_name", track, title);
     write_sort_index(writer, "process_sort_index", track, process->id);
     free(title);
 }
@@ -230,17 +259,10 @@ static void write_track_names(struct writer *writer)
         if (entry->kind == TRACK_EXTRA)
             track_table_name_extra(&writer->tracks, entry - writer->tracks.entries.items);
         struct track_ids track = {writer->tracks.entries.items[entry->process].id, entry->id};
-        write_label(writer, "thread_name", track, "\"name\":", entry->name);
+        write_name(writer, "thread_name", track, entry->name);
         write_sort_index(writer, "thread_sort_index", track,
                          entry->sort_index >= 0 ? entry->sort_index : entry->id);
     }
-}
-
-static void end_file(void *context)
-{
-    struct writer *writer = context;
-    flow_table_end_file(&writer->flows);
-    writer->source++;
 }
 
 static void add_to_overlap_finder(void *finder, const struct trace_event *event)
@@ -248,19 +270,17 @@ static void add_to_overlap_finder(void *finder, const struct trace_event *event)
     overlap_finder_add(finder, event);
 }
 
-/* Reads the files whose overlapping slices the first pass did not look for. */
-static bool find_overlaps(source_vec *sources, struct error *error)
+/* Reads the file once more, if the first pass has not kept its overlaps. */
+static bool begin_file(void *context, const struct trace_source *source, struct error *error)
 {
-    bool read = true;
-    VEC_EACH (source, *sources) {
-        struct overlap_finder finder = {0};
-        if (!read || source->overlaps.is_known)
-            continue;
-        read = job_stream(source, &(struct event_sink){add_to_overlap_finder, &finder}, error);
-        overlaps_free(&source->overlaps);
-        source->overlaps = overlap_finder_finish(&finder);
-    }
-    return read;
+    struct writer *writer = context;
+    flow_table_clear(&writer->flows);
+    overlap_finder_free(&writer->finder);
+    writer->known = source->overlaps;
+    writer->taken = 0;
+    writer->overlap = (struct overlap){.event = -1};
+    return source->overlaps.is_known ||
+           job_stream(source, &(struct event_sink){add_to_overlap_finder, &writer->finder}, error);
 }
 
 static void write_held(struct writer *writer)
@@ -281,13 +301,14 @@ static void write_rank(const void *overlays, struct pack *request, struct result
     writer.flows.spread = id_range_spread(&writer.plan.flows);
     writer.out.gzip = writer.plan.gzip;
     bool read =
-        find_overlaps(&writer.plan.sources, &error) &&
-        rank_feed(&writer.plan, overlays, &(struct feed_sink){write_event, end_file, &writer},
+        rank_feed(&writer.plan, overlays, &(struct feed_sink){write_event, begin_file, &writer},
                   &writer.tracks, &writer.out.warnings, &error);
     write_held(&writer);
     write_track_names(&writer);
     rank_output_send(&writer.out, read ? NULL : &error);
     sorter_free(writer.held);
+    overlap_finder_free(&writer.finder);
+    flow_table_clear(&writer.flows);
     track_table_free(&writer.tracks);
     rank_plan_free(&writer.plan);
     rank_output_free(&writer.out);

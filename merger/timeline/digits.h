@@ -39,3 +39,15 @@ ALWAYS_INLINE char *write_number(char *out, uint64_t number)
                                             eight_digits(high % nine_digits), 0);
     return write_digits(out, eight_digits(number % nine_digits), 0);
 }
+
+/* With three decimals. It may overwrite as much. */
+ALWAYS_INLINE char *write_thousandths(char *out, uint64_t number)
+{
+    const uint64_t nine_digits = 100000000;
+    uint64_t digits = eight_digits(number % nine_digits);
+    char *end = number < nine_digits
+                    ? write_digits(out, digits, __builtin_ctzll(digits | 1ULL << 32) / 8)
+                    : write_digits(write_number(out, number / nine_digits), digits, 0);
+    uint32_t decimals = htole32((uint32_t)(digits >> 40 << 8) | 0x30303000 | '.');
+    return mempcpy(end - 3, &decimals, sizeof decimals);
+}

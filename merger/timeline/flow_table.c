@@ -26,7 +26,7 @@ int64_t flow_table_number(struct flow_table *table, struct text category, struct
     return table->firsts.items[table->last_page] + max64(number, 0) % FLOW_PAGE;
 }
 
-void flow_table_end_file(struct flow_table *table)
+void flow_table_clear(struct flow_table *table)
 {
     names_free(&table->page_keys);
     VEC_FREE(table->firsts);

@@ -20,5 +20,5 @@ struct flow_table { /* set `spread`; the rest starts as zeroes */
 
 int64_t flow_table_number(struct flow_table *table, struct text category, struct text id);
 
-/* The next file's ids are new ones. This also frees the table. */
-void flow_table_end_file(struct flow_table *table);
+/* The ids that follow are new ones, as another file's are. This also frees the table. */
+void flow_table_clear(struct flow_table *table);

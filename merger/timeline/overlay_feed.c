@@ -22,7 +22,8 @@ static void send_event(struct feed *feed, char phase, const char *name, const ch
     event->extra_count = phase == 'f';
     feed->sink->accept(feed->sink->context,
                        &(struct placed_event){event, max64(time.start - feed->origin, 0),
-                                              max64(time.end - feed->origin, 0), arrow});
+                                              max64(time.end - feed->origin, 0), arrow,
+                                              .is_of_overlay = true});
 }
 
 static size_t take_free_track(struct feed *feed, const struct overlay_call *call)

@@ -132,9 +132,11 @@ static void take_event(void *context, const struct placed_event *placed)
         take_other(writer, placed);
 }
 
-static void end_file(void *context)
+static bool begin_file(void *context, const struct trace_source *source, struct error *error)
 {
-    flow_table_end_file(&((struct writer *)context)->flow_numbers);
+    (void)source, (void)error;
+    flow_table_clear(&((struct writer *)context)->flow_numbers);
+    return true;
 }
 
 /* Kernel names and shapes can be a quarter of a short trace. */
@@ -186,8 +188,9 @@ static void write_rank(const void *overlays, struct pack *request, struct result
     sequence->tracks.range = writer.plan.tracks;
     writer.flow_numbers.spread = id_range_spread(&writer.plan.flows);
     bool read =
-        rank_feed(&writer.plan, overlays, &(struct feed_sink){take_event, end_file, &writer},
+        rank_feed(&writer.plan, overlays, &(struct feed_sink){take_event, begin_file, &writer},
                   &sequence->tracks, &sequence->out.warnings, &error);
+    flow_table_clear(&writer.flow_numbers);
     write_definitions(&writer);
     flows_make_arrows(writer.flow_points, writer.slices, &writer.plan.flows);
     sorter_free(writer.flow_points);

@@ -11,7 +11,7 @@ struct feed {
     const struct feed_sink *sink;
     struct track_table *tracks;
     struct name_classifier classifier;
-    int64_t time_base;
+    int64_t time_base, events;
     size_t untimed;
 };
 
@@ -40,6 +40,7 @@ static void feed_event(void *context, const struct trace_event *event)
 {
     struct feed *feed = context;
     const struct rank_plan *plan = feed->plan;
+    int64_t place = feed->events++;
     if (event->phase == 'M' && track_table_take_metadata(feed->tracks, event))
         return;
     if (plan->detail != SHOW_ALL && detail_of(feed, event) > plan->detail)
@@ -52,7 +53,8 @@ static void feed_event(void *context, const struct trace_event *event)
         if (end < plan->wanted.start || start > plan->wanted.end)
             return;
         /* Stacks are sampled before a rank joins the job, which is where its timeline begins. */
-        bool is_stack = event->start != 0 && text_is(event->category, "python_function");
+        bool is_stack = start < plan->origin && event->start != 0 &&
+                        text_is(event->category, "python_function");
         if (is_stack && end < plan->origin)
             return;
         /* --last cuts into the slices that are open then. */
@@ -60,8 +62,9 @@ static void feed_event(void *context, const struct trace_event *event)
     }
     feed->untimed += start < plan->origin || (event->phase != 'M' && event->start == UNKNOWN);
     int64_t shown = max64(start - plan->origin, 0);
-    feed->sink->accept(feed->sink->context,
-                       &(struct placed_event){event, shown, shown + max64(end - start, 0), 0});
+    feed->sink->accept(
+        feed->sink->context,
+        &(struct placed_event){event, shown, shown + max64(end - start, 0), .place = place});
 }
 
 bool rank_feed(const struct rank_plan *plan, struct overlay *const *overlays,
@@ -72,9 +75,9 @@ bool rank_feed(const struct rank_plan *plan, struct overlay *const *overlays,
     bool read = true;
     VEC_EACH (source, plan->sources) {
         feed.time_base = source->time_base;
-        feed.untimed = 0;
-        read = read && job_stream(source, &(struct event_sink){feed_event, &feed}, error);
-        sink->end_file(sink->context);
+        feed.untimed = feed.events = 0;
+        read = read && sink->begin_file(sink->context, source, error) &&
+               job_stream(source, &(struct event_sink){feed_event, &feed}, error);
         if (feed.untimed)
             WARN(warnings, "%s: put %zu event%s with no usable timestamp at time 0.", source->path,
                  feed.untimed, plural(feed.untimed));

@@ -9,11 +9,14 @@ struct placed_event {
     const struct trace_event *event;
     int64_t start, end; /* from the timeline's origin */
     int64_t arrow;      /* the final id of a flow between ranks, or 0 */
+    int64_t place;      /* among all events of its file, from 0 */
+    bool is_of_overlay; /* then its text is strict, compact JSON */
 };
 
 struct feed_sink {
     void (*accept)(void *context, const struct placed_event *placed);
-    void (*end_file)(void *context);
+    /* Comes before each file's events. */
+    bool (*begin_file)(void *context, const struct trace_source *source, struct error *error);
     void *context;
 };
 

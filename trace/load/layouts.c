@@ -10,8 +10,8 @@ LAYOUT(file_identity, NUMBER(rank), NUMBER(world_size), NUMBER(rank_is_assumed),
 
 LAYOUT(time_bounds, STRUCT(starts, interval), NUMBER(last_end), NUMBER(zero_is_missing),
        NUMBER(is_needed));
-LAYOUT(overlap, NUMBER(extra_track), NUMBER(comes_early));
-LAYOUT(overlaps, NUMBER(is_known), NAMES(keys), STRUCTS(list, overlap));
+LAYOUT(overlap, NUMBER(event), NUMBER(extra_track), NUMBER(comes_early));
+LAYOUT(overlaps, NUMBER(is_known), STRUCTS(list, overlap));
 LAYOUT(trace_source, STRING(path), NUMBER(reader), NUMBER(time_base), NUMBER(size),
        NUMBER(locality), STRUCT(times, time_bounds), STRUCT(overlaps, overlaps),
        STRINGS(earlier_parts), NUMBER(skips_parts), NUMBER(since), LOCAL(stored));
