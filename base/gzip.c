@@ -81,6 +81,8 @@ struct inflater {
 
 static void check_started(int zlib_status)
 {
+    if (zlib_status == Z_MEM_ERROR)
+        out_of_memory();
     if (zlib_status != Z_OK) {
         say("cannot start zlib: %s", zError(zlib_status));
         exit(1);
@@ -107,6 +109,8 @@ enum inflate_status inflater_run(struct inflater *inflater, struct inflate_buffe
     stream->next_out = (Bytef *)buffers->out;
     stream->avail_out = buffers->out_end - buffers->out;
     int status = inflate(stream, Z_NO_FLUSH);
+    if (status == Z_MEM_ERROR)
+        out_of_memory();
     buffers->in = (char *)stream->next_in;
     buffers->out = (char *)stream->next_out;
     if (status != Z_STREAM_END)

@@ -1,5 +1,6 @@
 #include "base/tasks/thread_pool.h"
 
+#include "base/memory_cap.h"
 #include "base/numbers.h"
 #include "base/tasks/spill.h"
 
@@ -119,6 +120,8 @@ struct thread_pool *thread_pool_start(const struct task_kind *kind, const void *
             VEC_PUSH(pool->threads, thread);
     }
     if (status != 0 && pool->threads.count == 0) {
+        if (memory_cap() != NO_MEMORY_CAP)
+            out_of_memory();
         say("cannot start a thread: %s", strerror(status));
         exit(1);
     }

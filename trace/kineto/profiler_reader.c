@@ -9,9 +9,6 @@
 #include "trace/kineto/time_bounds.h"
 #include "trace/reader.h"
 
-/* All files' overlaps are in memory at once. A file with more is scanned again for merging. */
-#define MAX_OVERLAPS_KEPT 50000
-
 #define EVENTS_BETWEEN_CHECKS 256
 
 struct reading {
@@ -166,7 +163,7 @@ static bool read_once(struct rank_summary *summary, struct hindsight *hindsight,
     struct overlaps *overlaps = &summary->sources.items->overlaps;
     overlaps_free(overlaps);
     *overlaps = overlap_finder_finish(&reading.slices);
-    if (!summary->needs.finds_overlaps || overlaps->list.count > MAX_OVERLAPS_KEPT)
+    if (!summary->needs.finds_overlaps)
         overlaps_free(overlaps);
     struct time_bounds bounds = time_bounds_finish(&reading.finder);
     hindsight->is_new = bounds.is_needed && read && !visitor.times.is_needed;
