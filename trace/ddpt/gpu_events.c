@@ -5,7 +5,7 @@
 #include <pthread.h>
 
 #include "base/error.h"
-#include "trace/activity_builder.h"
+#include "trace/ddpt/copies.h"
 #include "trace/ddpt/nccl_stalls.h"
 #include "trace/json/json.h"
 
@@ -34,13 +34,12 @@ static struct kernel_name *name_entry(struct gpu_events *gpu, int64_t id)
     size_t index = names_intern(&gpu->name_ids, (struct text){(const char *)&id, sizeof id});
     if (index == gpu->names.count)
         VEC_PUSH(gpu->names,
-                 (struct kernel_name){xstrdup(""), NULL, comm_kernel_named("", 0, NULL)});
+                 (struct kernel_name){xstrdup(""), NULL, comm_kernel_named("", 0, NULL), 0});
     return &gpu->names.items[index];
 }
 
-static struct text shown_name(struct gpu_events *gpu, int64_t id)
+static struct text shown_name(struct kernel_name *name)
 {
-    struct kernel_name *name = name_entry(gpu, id);
     if (!name->shown) {
         char *plain = demangle(name->given);
         name->shown = json_escape(text_of(plain));
@@ -144,11 +143,13 @@ static void take_kernel(struct gpu_events *gpu, const struct record *record)
     const int64_t *fields = record->fields;
     int64_t duration = fields[KERNEL_DURATION];
     struct trace_event event = rank_events_slice("kernel", record->time, duration);
-    const struct comm_kernel *row = name_entry(gpu, fields[KERNEL_NAME])->row;
+    struct kernel_name *name = name_entry(gpu, fields[KERNEL_NAME]);
+    const struct comm_kernel *row = name->row;
     /* The recorder had the user's list from the config. */
     if (record->kind == RECORD_NCCL_KERNEL && row->kind == COMM_NONE)
         row = comm_kernel_of_user();
-    event.name = shown_name(gpu, fields[KERNEL_NAME]);
+    event.name = shown_name(name);
+    event.name_memo = &name->memo;
     nccl_join_take_kernel(gpu->nccl, record, row, event.name);
     gpu_at(gpu, fields[KERNEL_DEVICE])->kernels++;
     if (duration < 0) {
@@ -242,21 +243,22 @@ static void take_total(struct gpu_events *gpu, const struct record *record)
     const int64_t *fields = record->fields;
     if (!rank_events_wants(gpu->events, record->time, false))
         return;
-    gpu->events->summary->sums_communication |=
-        name_entry(gpu, fields[TOTAL_NAME])->row->kind != COMM_NONE;
+    struct kernel_name *name = name_entry(gpu, fields[TOTAL_NAME]);
+    gpu->events->summary->sums_communication |= name->row->kind != COMM_NONE;
     if (!fields[TOTAL_OF_COPIES])
         count_kernels(gpu, fields[TOTAL_COUNT], fields[TOTAL_DURATION]);
+    struct trace_event event = rank_events_slice("ddptrace.total", record->time, UNKNOWN);
+    event.name = shown_name(name);
     if (!gpu->events->for_timeline) {
-        activity_builder_add_total(gpu->events->summary,
-                                   fields[TOTAL_OF_COPIES] ? TOTAL_COPY : TOTAL_KERNEL,
-                                   shown_name(gpu, fields[TOTAL_NAME]), fields[TOTAL_STEP],
-                                   fields[TOTAL_COUNT], fields[TOTAL_DURATION]);
+        event.name_memo = &name->memo;
+        event.role = fields[TOTAL_OF_COPIES] ? ROLE_DEVICE_COPY : ROLE_KERNEL;
+        event.step = fields[TOTAL_STEP];
+        event.duration = fields[TOTAL_DURATION];
+        held_events_add_total(&gpu->events->held, &event, fields[TOTAL_COUNT]);
         return;
     }
     struct line args = {.length = 0};
-    struct trace_event event = rank_events_slice("ddptrace.total", record->time, UNKNOWN);
     event.phase = 'i';
-    event.name = shown_name(gpu, fields[TOTAL_NAME]);
     event.thread = text_of("kernel totals");
     event.args =
         line_add(&args, "{\"step\":%" PRId64 ",\"count\":%" PRId64 ",\"total_ns\":%" PRId64 "}",
@@ -371,33 +373,49 @@ bool gpu_events_take(struct gpu_events *gpu, const struct record *record)
     return true;
 }
 
-/* Of several, the one that ran the most kernels is the rank's. */
-static void choose_gpu(struct gpu_events *gpu)
+/* Of several, the one that ran the most kernels is the rank's. NULL if none is known. */
+static struct gpu *choose_gpu(const struct gpu_events *gpu)
 {
     struct known_gpu *chosen = NULL;
     VEC_EACH (known, gpu->gpus)
         if (known->gpu.pci_address && (!chosen || known->kernels > chosen->kernels))
             chosen = known;
-    VEC_EACH (known, gpu->gpus) {
-        if (known == chosen)
-            gpu->events->summary->gpu = known->gpu;
-        else
-            gpu_free(&known->gpu);
-    }
-    VEC_FREE(gpu->gpus);
+    return chosen ? &chosen->gpu : NULL;
 }
 
-void gpu_events_end(struct gpu_events *gpu)
+void gpu_events_add_pause(const struct gpu_events *gpu)
 {
     struct rank_summary *summary = gpu->events->summary;
     if (gpu->paused)
-        intervals_add(&summary->unsampled, gpu->paused, summary->final.time + 1);
+        intervals_add(&summary->unsampled, max64(gpu->paused, gpu->events->cut),
+                      summary->final.time + 1);
+}
+
+void gpu_events_give_samples(struct gpu_events *gpu)
+{
+    const struct gpu *chosen = choose_gpu(gpu);
+    if (chosen)
+        gpu->events->summary->gpu.samples = VEC_COPY(chosen->samples);
+    VEC_EACH (known, gpu->gpus)
+        known->gpu.samples.count = 0;
+}
+
+size_t gpu_events_sample_count(const struct gpu_events *gpu)
+{
+    size_t count = 0;
+    VEC_EACH (known, gpu->gpus)
+        count += known->gpu.samples.count;
+    return count;
 }
 
 void gpu_events_finish(struct gpu_events *gpu, string_vec *warnings)
 {
     struct rank_summary *summary = gpu->events->summary;
-    choose_gpu(gpu);
+    const struct gpu *chosen = choose_gpu(gpu);
+    if (chosen)
+        summary->gpu =
+            (struct gpu){chosen->device, xstrdup(chosen->pci_address), xstrdup(chosen->uuid),
+                         xstrdup(chosen->model), VEC_COPY(chosen->samples)};
     if (gpu->was_stalled && gpu->first_unfinished.kind &&
         name_entry(gpu, gpu->first_unfinished.fields[KERNEL_NAME])->row->kind != COMM_OF_NCCL)
         summary->final.stuck_kernel = make_printable(
@@ -412,6 +430,13 @@ void gpu_events_finish(struct gpu_events *gpu, string_vec *warnings)
              "%s: communication kernels were summed up with those that compute, so waits in them "
              "cannot be seen; record again, with any of your own in the config's \"comm_kernels\".",
              summary_path(summary));
+}
+
+void gpu_events_free(struct gpu_events *gpu)
+{
+    VEC_EACH (known, gpu->gpus)
+        gpu_free(&known->gpu);
+    VEC_FREE(gpu->gpus);
     VEC_EACH (name, gpu->names) {
         free(name->given);
         free(name->shown);

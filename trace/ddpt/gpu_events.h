@@ -9,6 +9,7 @@ struct kernel_name {
     char *given;
     char *shown; /* demangled, as the contents of a JSON string; made when first needed */
     const struct comm_kernel *row;
+    uint32_t memo; /* as in struct trace_event */
 };
 
 struct known_gpu {
@@ -36,8 +37,13 @@ struct gpu_events { /* set the first two; the rest starts as zeroes */
 /* False if the record is of no kind that it deals with, or makes no sense. */
 bool gpu_events_take(struct gpu_events *gpu, const struct record *record);
 
-/* Call after the last record. */
-void gpu_events_end(struct gpu_events *gpu);
+/* Adds the pause that CUPTI is in to the summary's `unsampled`. */
+void gpu_events_add_pause(const struct gpu_events *gpu);
 
-/* Frees what it holds. */
+/* Moves the samples of the rank's GPU to the summary, and forgets those of others. */
+void gpu_events_give_samples(struct gpu_events *gpu);
+size_t gpu_events_sample_count(const struct gpu_events *gpu);
+
+/* Completes the summary. More records may follow. */
 void gpu_events_finish(struct gpu_events *gpu, string_vec *warnings);
+void gpu_events_free(struct gpu_events *gpu);

@@ -3,18 +3,9 @@
 #include <inttypes.h>
 
 #include "base/error.h"
-#include "trace/comm_kernels.h"
+#include "trace/ddpt/copies.h"
+#include "trace/ddpt/nccl_cut.h"
 #include "trace/ddpt/nccl_graphs.h"
-#include "trace/ddpt/nccl_open.h"
-
-/* For each group. With no kernel records, every call looks open. */
-#define MAX_OPEN_CALLS 4096
-
-struct op_counts {
-    size_t collectives, untimed, untimed_at_end, flushed, in_graphs;
-    bool has_replays; /* kernels of graphs were seen */
-    struct nccl_routes routes;
-};
 
 static const char *name_at(int64_t index, const char *const *names, size_t count)
 {
@@ -118,150 +109,135 @@ static void emit_op(struct rank_events *events, const struct nccl_op *op, const 
     rank_events_emit(events, &event);
 }
 
-static bool is_unsampled(const struct rank_summary *summary, const struct nccl_op *op)
-{
-    return summary->unsampled.count &&
-           !intervals_uncovered(&summary->unsampled, (struct interval){op->issued, op->issued + 1});
-}
-
 /* `may_be_replay`: an operation without times may be one of a graph's, whose kernels have them. */
 static void add_op(struct rank_events *events, const struct nccl_op *op, const struct call *call,
-                   bool is_open, bool may_be_replay, struct op_counts *counts)
+                   bool is_open, bool may_be_replay, struct nccl_tally *tally)
 {
     struct rank_summary *summary = events->summary;
     bool finished = call->end != UNKNOWN;
     summary->final.gpu_may_wait |= is_open;
     bool in_graph = op->fields[NCCL_OP_FLAGS] & NCCL_OP_IN_GRAPH;
     if (call->op == OP_SEND_RECV && !in_graph)
-        nccl_routes_add(&counts->routes, summary, nccl_open_call(op, call), is_open);
+        nccl_routes_add(&tally->routes, summary, nccl_open_call(op, call), is_open);
     else if (is_open &&
              (call->sequence != UNKNOWN || (call->op == OP_SEND_RECV && op->by_channels)))
         VEC_PUSH(summary->final.open_calls, nccl_open_call(op, call));
     bool lasts = is_open && op->time.progress != PROGRESS_ENQUEUED;
     if (!lasts && !rank_events_wants(events, finished ? call->end : op->enqueued, true))
         return;
-    if (finished || lasts || !(may_be_replay || (in_graph && counts->has_replays)))
+    if (finished || lasts || !(may_be_replay || (in_graph && tally->has_replays)))
         emit_op(events, op, call, is_open);
-    if (!finished && !lasts && (may_be_replay || is_unsampled(summary, op))) {
+    if (!finished && !lasts && (may_be_replay || nccl_is_unsampled(summary, op))) {
         summary->final.earlier_progress = max64(summary->final.earlier_progress, op->enqueued);
     } else if (!finished && call->sequence == UNKNOWN) {
-        counts->in_graphs += in_graph;
+        tally->in_graphs += in_graph;
     } else {
         rank_events_keep_call(events, call);
-        counts->collectives += call->op != OP_SEND_RECV;
-        counts->untimed += !finished;
-        counts->untimed_at_end += is_open && !finished;
-        counts->flushed += op->was_flushed;
+        tally->collectives += call->op != OP_SEND_RECV;
+        tally->untimed += !finished;
+        tally->untimed_at_end += is_open && !finished;
+        tally->flushed += op->was_flushed;
     }
 }
 
-/* By operation: whether it may be unfinished. A communicator runs them in order. */
-static bool *find_open(struct rank_calls *calls, const struct nccl_join *join)
+static const char *why_untimed(const struct nccl_tally *tally)
 {
-    bool *is_open = xcalloc(join->ops.count, sizeof *is_open);
-    size_t *seen = xcalloc(calls->events->summary->groups.count, sizeof *seen);
-    for (size_t i = join->ops.count; i--;) {
-        const struct nccl_op *op = &join->ops.items[i];
-        const struct recorded_group *group = rank_calls_group(calls, op->fields[NCCL_OP_GROUP]);
-        if (group && op->time.progress == PROGRESS_FINISHED && !op->time.is_presumed)
-            seen[group->index] = MAX_OPEN_CALLS;
-        else if (group && !op->failed)
-            is_open[i] = seen[group->index]++ < MAX_OPEN_CALLS;
-    }
-    free(seen);
-    return is_open;
-}
-
-static const char *why_untimed(const struct nccl_join *join, const struct op_counts *counts)
-{
-    if (2 * join->refused_channels > counts->untimed)
+    if (2 * tally->refused > tally->untimed)
         return "channel timing gave them the times of other kernels, as it does after a broadcast "
                "unless NCCL_ALLGATHERV_ENABLE is 0";
-    if (2 * counts->flushed > counts->untimed)
+    if (2 * tally->flushed > tally->untimed)
         return "their kernels were unfinished when CUPTI was flushed by force";
-    if (2 * counts->untimed_at_end > counts->untimed)
+    if (2 * tally->untimed_at_end > tally->untimed)
         return "kernel records stop before the rank does, as when it is killed or another tool "
                "takes CUPTI";
     return "no finished kernel could be tied to them";
 }
 
 static void warn_of_untimed(const struct rank_summary *summary, const struct nccl_join *join,
-                            const struct op_counts *counts, string_vec *warnings)
+                            const struct nccl_tally *tally, string_vec *warnings)
 {
     const char *path = summary_path(summary);
-    bool sees_kernels = join->kernels.count || summary->kernel_count;
-    if (counts->untimed && !sees_kernels && !join->has_channels)
+    bool sees_kernels = join->past.kernel_count || summary->kernel_count;
+    if (tally->untimed && !sees_kernels && !join->has_channels)
         WARN(warnings,
              "%s: %zu NCCL collective%s cannot be timed, as no kernel was recorded; without CUPTI, "
              "\"channel_timing\" in the config times them.",
-             path, counts->untimed, plural(counts->untimed));
-    else if (counts->untimed)
+             path, tally->untimed, plural(tally->untimed));
+    else if (tally->untimed)
         WARN(warnings, "%s: %zu of %zu NCCL collectives have no times, and are left out: %s.", path,
-             counts->untimed, counts->collectives, why_untimed(join, counts));
-    else if (counts->in_graphs && !counts->has_replays && !sees_kernels)
+             tally->untimed, tally->collectives, why_untimed(tally));
+    else if (tally->in_graphs && !tally->has_replays && !sees_kernels)
         WARN(warnings,
              "%s: collectives in CUDA graphs are left out, as no kernel was recorded; without "
              "CUPTI, "
              "\"channel_timing\" in the config times them.",
              path);
-    if (counts->collectives > counts->untimed && summary->kernel_count == 0 &&
-        join->kernels.count == 0)
+    if (tally->collectives > tally->untimed && summary->kernel_count == 0 &&
+        join->past.kernel_count == 0)
         WARN(warnings, "%s: no kernel was recorded, so all waiting counts as exposed.", path);
 }
 
-/* Unexplained kernels of graphs are normal, and get no warning. */
-static void warn_of_unexplained(struct rank_events *events, const struct nccl_join *join,
-                                string_vec *warnings)
+static bool is_left_over(struct rank_events *events, const struct nccl_kernel *kernel)
 {
-    struct kernel_histogram unexplained = {0};
-    VEC_EACH (kernel, join->kernels)
-        if (!kernel->is_explained && kernel->row->kind == COMM_OF_NCCL && !kernel->graph &&
-            kernel->time.progress == PROGRESS_FINISHED &&
-            rank_events_wants(events, kernel->time.end, true))
-            kernel_histogram_add(&unexplained, kernel->name);
-    if (unexplained.total) {
-        char *name = kernel_histogram_mode(&unexplained);
-        WARN(warnings, "%s: %zu NCCL kernel%s to no recorded operation, mostly %s: %s.",
-             summary_path(events->summary), unexplained.total,
-             unexplained.total == 1 ? " belongs" : "s belong", name,
-             events->summary->final.last_loss != UNKNOWN ? "records were lost"
-             : join->ops.count
-                 ? "NCCL did not report their operations, or not with their launch"
-                 : "NCCL did not load the plugin, and its calls did not pass through the hooks");
-        free(name);
-    }
-    kernel_histogram_free(&unexplained);
+    return kernel->is_due && !kernel->is_explained && kernel->time.progress == PROGRESS_FINISHED &&
+           rank_events_wants(events, kernel->time.end, true);
+}
+
+static void warn_of_unexplained(const struct rank_summary *summary, const struct nccl_join *join,
+                                const struct kernel_histogram *unexplained, string_vec *warnings)
+{
+    if (!unexplained->total)
+        return;
+    char *name = kernel_histogram_mode(unexplained);
+    WARN(warnings, "%s: %zu NCCL kernel%s to no recorded operation, mostly %s: %s.",
+         summary_path(summary), unexplained->total,
+         unexplained->total == 1 ? " belongs" : "s belong", name,
+         summary->final.last_loss != UNKNOWN ? "records were lost"
+         : join->past.op_count
+             ? "NCCL did not report their operations, or not with their launch"
+             : "NCCL did not load the plugin, and its calls did not pass through the hooks");
+    free(name);
 }
 
 static void add_other_kernels(struct rank_events *events, const struct nccl_join *join,
-                              string_vec *warnings)
+                              struct comm_kernels *others)
 {
-    struct comm_kernels others = {.summary = events->summary};
+    others->summary = events->summary;
     VEC_EACH (kernel, join->kernels)
-        if (!kernel->is_explained && kernel->time.progress == PROGRESS_FINISHED &&
-            rank_events_wants(events, kernel->time.end, true))
-            comm_kernels_add(&others,
+        if (is_left_over(events, kernel))
+            comm_kernels_add(others,
                              (struct comm_kernel_run){
                                  kernel->row, kernel->name, kernel->time.start, kernel->time.end,
                                  kernel->launched < kernel->time.start ? kernel->launched : UNKNOWN,
                                  kernel->correlation,
                                  kernel->time.end_is_bound ? CALL_END_IS_BOUND : 0});
-    comm_kernels_finish(&others, warnings);
 }
 
-static int64_t longest_unsampled_silence(const struct rank_summary *summary,
-                                         const struct nccl_join *join)
+/* Goes on from the last operation that it looked at, up to `time`. */
+static void measure_unsampled_silence(struct rank_summary *summary, const struct nccl_join *join,
+                                      struct nccl_tally *tally, int64_t time)
 {
-    int64_t longest = 0;
-    for (size_t i = 1; summary->unsampled.count && i < join->ops.count; i++) {
-        struct interval gap = {join->ops.items[i - 1].enqueued, join->ops.items[i].enqueued};
+    struct nccl_op *last = &tally->last_measured;
+    size_t next = last->enqueued ? VEC_PARTITION(op, join->ops,
+                                                 op->fields[NCCL_OP_ID] <= last->fields[NCCL_OP_ID])
+                                 : 0;
+    const struct nccl_op *before = last;
+    for (; next < join->ops.count && join->ops.items[next].enqueued < time; next++) {
+        struct interval gap = {before->enqueued, join->ops.items[next].enqueued};
+        int64_t length = gap.end - gap.start;
         /* Replays of graphs make no calls. */
-        if (gap.end - gap.start > longest && gap.end >= summary->sources.items->since &&
-            !(join->ops.items[i - 1].fields[NCCL_OP_FLAGS] & NCCL_OP_IN_GRAPH) &&
-            intervals_uncovered(&summary->unsampled, gap) < gap.end - gap.start)
-            longest = gap.end - gap.start;
+        if (gap.start && length > summary->unsampled_silence &&
+            gap.end >= summary->sources.items->since &&
+            !(before->fields[NCCL_OP_FLAGS] & NCCL_OP_IN_GRAPH) &&
+            (gap.start < tally->last_unsampled ||
+             intervals_uncovered(&summary->unsampled, gap) < length))
+            summary->unsampled_silence = length;
+        before = &join->ops.items[next];
     }
-    return longest;
+    *last = *before;
+    VEC_EACH (pause, summary->unsampled)
+        if (pause->start < time && pause->end > last->enqueued)
+            tally->last_unsampled = last->enqueued + 1;
 }
 
 /* The id of the rank's NCCL communicator, or UNKNOWN unless it has just one. */
@@ -279,25 +255,38 @@ static int64_t only_communicator(const struct rank_calls *calls)
     return count == 1 ? id : UNKNOWN;
 }
 
+static void note_graph(struct nccl_tally *tally, const struct nccl_op *op, size_t group)
+{
+    if (!(op->fields[NCCL_OP_FLAGS] & NCCL_OP_IN_GRAPH))
+        return;
+    VEC_EACH (known, tally->groups_in_graphs)
+        if (*known == group)
+            return;
+    VEC_PUSH(tally->groups_in_graphs, group);
+}
+
 static void add_to_group(struct rank_calls *calls, const struct nccl_op *op, bool is_open,
-                         struct op_counts *counts)
+                         struct nccl_tally *tally)
 {
     const struct recorded_group *recorded = rank_calls_group(calls, op->fields[NCCL_OP_GROUP]);
     calls->orphans += !recorded;
     calls->failed += op->failed;
+    tally->refused += op->was_refused && op->fields[NCCL_OP_ID];
     if (!recorded)
         return;
+    note_graph(tally, op, recorded->index);
     struct group *group = &calls->events->summary->groups.items[recorded->index];
     struct call call = call_of(op, recorded->index, group->size);
     if (op->fields[NCCL_OP_ID])
         group_note_entry(group, call.sequence, op->enqueued);
     group->miscounted |= op->fields[NCCL_OP_FLAGS] & NCCL_OP_REPEATS;
     /* Before version 5 the plugin is not told what is captured. */
-    bool may_be_replay = counts->has_replays && (recorded->source == 3 || recorded->source == 4);
-    add_op(calls->events, op, &call, is_open, may_be_replay, counts);
+    bool may_be_replay = tally->has_replays && (recorded->source == 3 || recorded->source == 4);
+    add_op(calls->events, op, &call, is_open, may_be_replay, tally);
 }
 
-static void add_replays(struct rank_calls *calls, const struct nccl_join *join)
+static void add_replays(struct rank_calls *calls, const struct nccl_join *join,
+                        struct nccl_tally *tally)
 {
     const struct rank_summary *summary = calls->events->summary;
     open_call_vec replay = {0};
@@ -306,30 +295,105 @@ static void add_replays(struct rank_calls *calls, const struct nccl_join *join)
         if (!group)
             continue;
         struct call call = call_of(op, group->index, summary->groups.items[group->index].size);
+        note_graph(tally, op, group->index);
         VEC_PUSH(replay, nccl_open_call(op, &call));
     }
-    nccl_replays_add(calls, join, &replay);
+    nccl_replays_add(calls, join, &tally->groups_in_graphs, &replay);
     VEC_FREE(replay);
 }
 
-void nccl_calls_add(struct rank_calls *calls, struct nccl_join *join, string_vec *warnings)
+static void add_recorded(struct rank_calls *calls, const struct nccl_join *join,
+                         const bool *is_open, struct nccl_tally *tally)
 {
-    struct op_counts counts = {0};
     VEC_EACH (kernel, join->kernels)
-        counts.has_replays |= kernel->graph && kernel->row->kind == COMM_OF_NCCL;
-    bool *is_open = find_open(calls, join);
+        tally->has_replays |= kernel->graph && kernel->row->kind == COMM_OF_NCCL;
     VEC_EACH (op, join->ops)
-        add_to_group(calls, op, is_open[op - join->ops.items], &counts);
-    free(is_open);
-    warn_of_untimed(calls->events->summary, join, &counts, warnings);
-    calls->events->summary->unsampled_silence =
-        longest_unsampled_silence(calls->events->summary, join);
-    warn_of_unexplained(calls->events, join, warnings);
+        if (op->is_due)
+            add_to_group(calls, op, is_open[op - join->ops.items], tally);
+    /* Unexplained kernels of graphs are normal, and get no warning. */
+    VEC_EACH (kernel, join->kernels)
+        if (kernel->row->kind == COMM_OF_NCCL && !kernel->graph &&
+            is_left_over(calls->events, kernel))
+            kernel_histogram_add(&tally->unexplained, kernel->name);
+}
+
+static void add_inferred(struct rank_calls *calls, struct nccl_join *join, struct nccl_tally *tally)
+{
+    /* The warnings count only what NCCL reported. */
+    size_t collectives = tally->collectives;
     nccl_graphs_infer(join, only_communicator(calls));
     VEC_EACH (op, join->inferred)
-        add_to_group(calls, op, false, &counts);
-    nccl_routes_finish(&counts.routes, calls->events->summary);
+        add_to_group(calls, op, false, tally);
+    tally->collectives = collectives;
+    add_other_kernels(calls->events, join, &tally->others);
+}
+
+void nccl_calls_add_before(struct rank_calls *calls, struct nccl_join *join,
+                           struct nccl_tally *tally, int64_t time)
+{
+    struct rank_summary *summary = calls->events->summary;
+    struct nccl_join resolved = nccl_join_resolve(join, summary);
+    intervals_normalise(&summary->unsampled);
+    bool *is_open = nccl_cut_find_open(calls, &resolved);
+    nccl_cut_choose(calls, &resolved, is_open, time);
+    add_recorded(calls, &resolved, is_open, tally);
+    measure_unsampled_silence(summary, &resolved, tally, time);
+    add_inferred(calls, &resolved, tally);
+    nccl_cut_forget(join, &resolved, summary, time);
+    nccl_join_free(&resolved);
+    free(is_open);
+}
+
+void nccl_calls_add_rest(struct rank_calls *calls, const struct nccl_join *join,
+                         struct nccl_tally *tally, string_vec *warnings)
+{
+    struct rank_summary *summary = calls->events->summary;
+    struct nccl_join resolved = nccl_join_resolve(join, summary);
+    intervals_normalise(&summary->unsampled);
+    bool *is_open = nccl_cut_find_open(calls, &resolved);
+    add_recorded(calls, &resolved, is_open, tally);
+    warn_of_untimed(summary, join, tally, warnings);
+    measure_unsampled_silence(summary, &resolved, tally, INT64_MAX);
+    warn_of_unexplained(summary, join, &tally->unexplained, warnings);
+    add_inferred(calls, &resolved, tally);
+    nccl_routes_finish(&tally->routes, summary);
     if (!join->has_channels) /* which tell of replays as of any other operation */
-        add_replays(calls, join);
-    add_other_kernels(calls->events, join, warnings);
+        add_replays(calls, &resolved, tally);
+    nccl_join_free(&resolved);
+    free(is_open);
+}
+
+void nccl_calls_add_others(struct nccl_tally *tally, string_vec *warnings)
+{
+    struct kernel_histogram *unmatchable = &tally->others.unmatchable, kept = {0};
+    if (!warnings) {
+        kept = *unmatchable;
+        *unmatchable = (struct kernel_histogram){0};
+    }
+    comm_kernels_finish(&tally->others, warnings);
+    *unmatchable = kept;
+}
+
+static struct kernel_histogram copy_histogram(const struct kernel_histogram *histogram)
+{
+    return (struct kernel_histogram){copy_names(&histogram->names), VEC_COPY(histogram->counts),
+                                     histogram->total};
+}
+
+struct nccl_tally nccl_tally_copy(const struct nccl_tally *tally)
+{
+    struct nccl_tally copy = *tally;
+    copy.routes = nccl_routes_copy(&tally->routes);
+    copy.groups_in_graphs = VEC_COPY(tally->groups_in_graphs);
+    copy.unexplained = copy_histogram(&tally->unexplained);
+    copy.others.unmatchable = copy_histogram(&tally->others.unmatchable);
+    return copy;
+}
+
+void nccl_tally_free(struct nccl_tally *tally)
+{
+    nccl_routes_free(&tally->routes);
+    VEC_FREE(tally->groups_in_graphs);
+    kernel_histogram_free(&tally->unexplained);
+    kernel_histogram_free(&tally->others.unmatchable);
 }

@@ -4,6 +4,7 @@
 #define TIMER_DRIFT_DIVISOR 20000
 /* The fitted timer is good to much less than this. */
 #define TIMER_SLACK MILLISECOND
+#define TRACKS 64
 
 void nccl_channels_take(struct nccl_join *join, const struct record *record)
 {
@@ -23,11 +24,25 @@ void nccl_channels_take(struct nccl_join *join, const struct record *record)
         op->channels.end = max64(op->channels.end, gpu_time);
     else
         op->channels.start = min64(op->channels.start, gpu_time);
+    join->progress = max64(join->progress, op->enqueued);
     op->open_channels += record->fields[NCCL_CHANNEL_ENDS] ? -1 : 1;
     if (record->time - gpu_time < op->host_lag) {
         op->host_lag = record->time - gpu_time;
         op->lag_time = record->time;
     }
+}
+
+static size_t track_of(const struct nccl_op *op)
+{
+    return (uint64_t)op->fields[NCCL_OP_GROUP] % TRACKS;
+}
+
+void nccl_channels_keep_timer(struct nccl_past *past, const struct nccl_op *op)
+{
+    if (op->host_lag == INT64_MAX)
+        return;
+    VEC_KEEP(known, past->timers, track_of(known) != track_of(op));
+    VEC_PUSH(past->timers, *op);
 }
 
 static void tighten_lag(struct nccl_op *op, const struct nccl_op **neighbour)
@@ -45,15 +60,13 @@ static void tighten_lag(struct nccl_op *op, const struct nccl_op **neighbour)
 /* The proxy notices late by a varying amount, so the least lag nearby is the clocks' offset. */
 static void fit_gpu_timer(struct nccl_join *join)
 {
-    enum {
-        TRACKS = 64
-    };
     const struct nccl_op *earlier[TRACKS] = {0}, *later[TRACKS] = {0};
+    VEC_EACH (op, join->past.timers)
+        earlier[track_of(op)] = op;
     VEC_EACH (op, join->ops)
-        tighten_lag(op, &earlier[(uint64_t)op->fields[NCCL_OP_GROUP] % TRACKS]);
+        tighten_lag(op, &earlier[track_of(op)]);
     for (size_t i = join->ops.count; i--;)
-        tighten_lag(&join->ops.items[i],
-                    &later[(uint64_t)join->ops.items[i].fields[NCCL_OP_GROUP] % TRACKS]);
+        tighten_lag(&join->ops.items[i], &later[track_of(&join->ops.items[i])]);
 }
 
 static int64_t on_host_clock(const struct nccl_op *op, int64_t gpu_time)
@@ -99,19 +112,20 @@ void nccl_channels_resolve(struct nccl_join *join)
     fit_gpu_timer(join);
     /* A start before the enqueue shows that the GPU has counted work which NCCL's proxy has not.
      * All later times of that communicator are then those of other kernels. */
-    struct names shifted = {0};
+    struct names *shifted = &join->past.shifted;
+    int64_vec *since = &join->past.first_shifted;
     VEC_EACH (op, join->ops) {
         struct text group = {(const char *)&op->fields[NCCL_OP_GROUP], sizeof(int64_t)};
         bool has_start = op->channels.start != INT64_MAX;
-        if (has_start && on_host_clock(op, op->channels.start) < op->earliest - TIMER_SLACK)
-            names_intern(&shifted, group);
+        if (has_start && on_host_clock(op, op->channels.start) < op->earliest - TIMER_SLACK &&
+            names_intern(shifted, group) == since->count)
+            VEC_PUSH(*since, op->fields[NCCL_OP_ID]);
         if (op->time.progress == PROGRESS_FINISHED)
             continue;
-        if (names_count(&shifted) && names_find(&shifted, group) != NO_SUCH_NAME)
-            join->refused_channels++;
-        else
+        op->was_refused = names_count(shifted) && names_find(shifted, group) != NO_SUCH_NAME &&
+                          op->fields[NCCL_OP_ID] >= since->items[names_find(shifted, group)];
+        if (!op->was_refused)
             time_by_channels(op);
     }
-    names_free(&shifted);
     explain_by_channels(join);
 }

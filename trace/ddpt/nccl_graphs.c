@@ -111,17 +111,26 @@ static size_t replay_length(const kernel_vec *kernels, size_t first)
     return end - first;
 }
 
-/* By graph: the kernels of a whole replay. Returns their sum. */
-static size_t count_nodes(const kernel_vec *kernels, index_vec *sizes)
+/* Notes how many kernels a whole replay of each graph has. Returns their sum. */
+static size_t count_nodes(struct nccl_past *past, const kernel_vec *kernels)
 {
-    size_t total = 0;
+    __auto_type graphs = &past->graphs;
     for (size_t at = 0, length; at < kernels->count; at += length) {
-        if (at == 0 || kernels->items[at - 1]->graph != kernels->items[at]->graph)
-            VEC_PUSH(*sizes, 0);
+        int64_t id = kernels->items[at]->graph;
+        size_t place = VEC_PARTITION(graph, *graphs, graph->id < id);
+        if (place == graphs->count || graphs->items[place].id != id) {
+            size_t later = VEC_PUSH(*graphs, (struct replayed_graph){0}) - place;
+            memmove(graphs->items + place + 1, graphs->items + place,
+                    later * sizeof *graphs->items);
+            graphs->items[place] = (struct replayed_graph){id, 0};
+        }
         length = replay_length(kernels, at);
-        total += length > VEC_LAST(*sizes) ? length - VEC_LAST(*sizes) : 0;
-        VEC_LAST(*sizes) = length > VEC_LAST(*sizes) ? length : VEC_LAST(*sizes);
+        if (length > graphs->items[place].kernels)
+            graphs->items[place].kernels = length;
     }
+    size_t total = 0;
+    VEC_EACH (graph, *graphs)
+        total += graph->kernels;
     return total;
 }
 
@@ -164,13 +173,9 @@ static void list_stuck(struct nccl_join *join, const struct node *nodes, int64_t
  * finished no later one. Otherwise UNKNOWN. */
 static int64_t find_stuck_replay(struct nccl_join *join, const kernel_vec *kernels)
 {
-    int64_t last_finished = INT64_MIN;
     const struct nccl_kernel *first = NULL;
-    VEC_EACH (kernel, join->kernels)
-        if (has_finished(kernel))
-            last_finished = max64(last_finished, kernel->correlation);
     VEC_EACH (kernel, *kernels)
-        if (!has_finished(*kernel) && (*kernel)->correlation >= last_finished &&
+        if (!has_finished(*kernel) && (*kernel)->correlation >= join->past.last_finished &&
             (!first || (*kernel)->correlation < first->correlation))
             first = *kernel;
     join->has_unfinished_replay = first;
@@ -186,15 +191,14 @@ static int64_t find_stuck_replay(struct nccl_join *join, const kernel_vec *kerne
 static void explain_by_captures(struct nccl_join *join, const struct captures *captures,
                                 const kernel_vec *kernels)
 {
-    index_vec sizes = {0};
-    bool agree = count_nodes(kernels, &sizes) == captures->nodes.count;
+    bool agree = count_nodes(&join->past, kernels) == captures->nodes.count;
     int64_t stuck = find_stuck_replay(join, kernels);
-    const size_t *size = sizes.items;
+    const struct replayed_graph *graph = join->past.graphs.items;
     for (size_t at = 0, first_node = 0, length; at < kernels->count; at += length) {
-        if (at > 0 && kernels->items[at - 1]->graph != kernels->items[at]->graph)
-            first_node += *size++;
+        for (; graph->id != kernels->items[at]->graph; graph++)
+            first_node += graph->kernels;
         length = replay_length(kernels, at);
-        if (length != *size)
+        if (length != graph->kernels || !kernels->items[at]->is_due)
             continue;
         const struct node *nodes = agree ? captures->nodes.items + first_node : NULL;
         if (nodes)
@@ -202,7 +206,6 @@ static void explain_by_captures(struct nccl_join *join, const struct captures *c
         if (kernels->items[at]->correlation == stuck)
             list_stuck(join, nodes, captures->group, kernels->items + at, length);
     }
-    VEC_FREE(sizes);
 }
 
 static bool is_unexplained(const struct nccl_kernel *kernel)
@@ -221,7 +224,7 @@ void nccl_graphs_infer(struct nccl_join *join, int64_t only_group)
     explain_by_captures(join, &captures, &of_graphs);
     VEC_EACH (kernel, join->kernels) {
         int64_t group = kernel->graph ? captures.group : only_group;
-        if (is_unexplained(kernel) && has_finished(kernel) && group != UNKNOWN &&
+        if (kernel->is_due && is_unexplained(kernel) && has_finished(kernel) && group != UNKNOWN &&
             function_of(kernel) != NCCL_RECV)
             add_op(join, op_by_name(group, function_of(kernel)), kernel, 0);
     }

@@ -2,11 +2,9 @@
 
 #include <string.h>
 
+#include "trace/ddpt/copies.h"
 #include "trace/ddpt/nccl_channels.h"
 #include "trace/ddpt/nccl_stalls.h"
-
-/* More than a host can be ahead of its GPU, so that nothing unfinished is forgotten. */
-#define MIN_OPS_KEPT 65536
 
 static int64_t bounded(int64_t duration)
 {
@@ -20,6 +18,7 @@ static void take_op(struct nccl_join *join, const struct record *record)
                          .channels = {INT64_MAX, INT64_MIN},
                          .host_lag = INT64_MAX};
     memcpy(op.fields, record->fields, sizeof op.fields);
+    join->past.op_count++;
     /* Threads write nearly in order. */
     size_t at = VEC_PUSH(join->ops, op);
     for (; at && join->ops.items[at - 1].fields[NCCL_OP_ID] > op.fields[NCCL_OP_ID]; at--)
@@ -47,6 +46,10 @@ void nccl_join_take_kernel(struct nccl_join *join, const struct record *record,
                  fields[KERNEL_GRAPH], hash_number(fields[KERNEL_DEVICE], fields[KERNEL_STREAM]),
                  .time = {record->time, record->time + max64(duration, 0), .progress = progress},
                  .row = row, .name = name});
+    join->past.kernel_count++;
+    if (duration >= 0)
+        join->progress =
+            max64(join->progress, min64(VEC_LAST(join->kernels).launched, record->time));
 }
 
 void nccl_join_take(struct nccl_join *join, const struct record *record)
@@ -66,17 +69,13 @@ void nccl_join_take(struct nccl_join *join, const struct record *record)
                                     .correlation = UNKNOWN});
 }
 
-void nccl_join_forget(struct nccl_join *join, int64_t time)
+size_t nccl_join_size(const struct nccl_join *join)
 {
-    if (join->ops.count < 2 * MIN_OPS_KEPT)
-        return;
-    int64_t cutoff = join->ops.items[join->ops.count - MIN_OPS_KEPT].enqueued;
-    if (cutoff >= time || cutoff <= join->ops.items[MIN_OPS_KEPT / 2].enqueued)
-        return;
-    VEC_KEEP(op, join->ops, op->enqueued >= cutoff);
-    VEC_KEEP(plan, join->plans, plan->latest >= cutoff);
-    VEC_KEEP(kernel, join->kernels, kernel->time.end >= cutoff);
-    nccl_stalls_forget(join, cutoff);
+    return join->ops.count * sizeof *join->ops.items +
+           join->plans.count * sizeof *join->plans.items +
+           join->kernels.count * sizeof *join->kernels.items +
+           join->unfinished.count * sizeof *join->unfinished.items +
+           join->stalls.count * sizeof *join->stalls.items;
 }
 
 static int by_id(const void *a, const void *b)
@@ -84,7 +83,7 @@ static int by_id(const void *a, const void *b)
     return COMPARE(((const struct nccl_plan *)a)->id, ((const struct nccl_plan *)b)->id);
 }
 
-static struct nccl_plan *plan_of(const struct nccl_join *join, const struct nccl_op *op)
+struct nccl_plan *nccl_join_plan_of(const struct nccl_join *join, const struct nccl_op *op)
 {
     size_t at = VEC_PARTITION(plan, join->plans, plan->id < op->fields[NCCL_OP_PLAN]);
     return at < join->plans.count && join->plans.items[at].id == op->fields[NCCL_OP_PLAN]
@@ -101,7 +100,7 @@ static bool is_first_report(const struct nccl_plan *plan, const struct nccl_op *
 static void count_ops(struct nccl_join *join)
 {
     VEC_EACH (op, join->ops) {
-        struct nccl_plan *plan = plan_of(join, op);
+        struct nccl_plan *plan = nccl_join_plan_of(join, op);
         if (plan && plan->op_count == 0) {
             plan->group = op->fields[NCCL_OP_GROUP];
             plan->first_report = plan->issued = op->enqueued;
@@ -117,6 +116,7 @@ static void count_ops(struct nccl_join *join)
 static void give_kernel(struct nccl_plan *plan, struct nccl_kernel *kernel)
 {
     kernel->is_explained = true;
+    kernel->plan = plan;
     plan->issued = min64(plan->issued, kernel->launched);
     if (plan->correlation == UNKNOWN) {
         plan->correlation = kernel->correlation;
@@ -231,16 +231,42 @@ static void take_from_plan(struct nccl_op *op, const struct nccl_plan *plan)
     op->is_capture = plan->in_graph && is_first_report(plan, op);
 }
 
-void nccl_join_resolve(struct nccl_join *join, struct rank_summary *summary)
+static struct nccl_join copy_of(const struct nccl_join *join)
 {
-    nccl_stalls_recover(join, summary);
-    VEC_SORT(join->plans, by_id);
-    count_ops(join);
-    join_plans(join);
-    VEC_EACH (op, join->ops)
-        take_from_plan(op, plan_of(join, op));
-    nccl_channels_resolve(join);
-    nccl_stalls_mark_unfinished(join);
+    struct nccl_join copy = *join;
+    copy.ops = VEC_COPY(join->ops);
+    copy.plans = VEC_COPY(join->plans);
+    copy.kernels = VEC_COPY(join->kernels);
+    copy.unfinished = VEC_COPY(join->unfinished);
+    copy.stalls = VEC_COPY(join->stalls);
+    copy.past.graphs = VEC_COPY(join->past.graphs);
+    copy.past.timers = VEC_COPY(join->past.timers);
+    copy.past.shifted = copy_names(&join->past.shifted);
+    copy.past.first_shifted = VEC_COPY(join->past.first_shifted);
+    return copy;
+}
+
+struct nccl_join nccl_join_resolve(const struct nccl_join *join, struct rank_summary *summary)
+{
+    struct nccl_join copy = copy_of(join);
+    VEC_EACH (kernel, copy.kernels) {
+        kernel->arrival = (size_t)(kernel - copy.kernels.items);
+        kernel->is_due = true;
+    }
+    nccl_stalls_recover(&copy, summary);
+    VEC_SORT(copy.plans, by_id);
+    count_ops(&copy);
+    join_plans(&copy);
+    VEC_EACH (op, copy.ops) {
+        take_from_plan(op, nccl_join_plan_of(&copy, op));
+        op->is_due = !op->was_told;
+    }
+    nccl_channels_resolve(&copy);
+    nccl_stalls_mark_unfinished(&copy);
+    VEC_EACH (kernel, copy.kernels)
+        if (kernel->time.progress == PROGRESS_FINISHED)
+            copy.past.last_finished = max64(copy.past.last_finished, kernel->correlation);
+    return copy;
 }
 
 void nccl_join_free(struct nccl_join *join)
@@ -252,4 +278,8 @@ void nccl_join_free(struct nccl_join *join)
     VEC_FREE(join->stuck);
     VEC_FREE(join->unfinished);
     VEC_FREE(join->stalls);
+    VEC_FREE(join->past.graphs);
+    VEC_FREE(join->past.timers);
+    VEC_FREE(join->past.first_shifted);
+    names_free(&join->past.shifted);
 }

@@ -24,9 +24,13 @@ struct nccl_op {
     int64_t issued;      /* when the host asked for it, which is before NCCL reports it */
     int64_t earliest;    /* that its kernel can have started */
     bool by_channels, failed;
-    bool is_capture;  /* it is NCCL's first report of a graph's node */
-    bool was_flushed; /* its kernel was unfinished at a forced flush */
-    unsigned fused;   /* how many operations share the kernel */
+    bool is_capture;   /* it is NCCL's first report of a graph's node */
+    bool was_flushed;  /* its kernel was unfinished at a forced flush */
+    bool was_refused;  /* its channels have the times of other kernels */
+    bool is_due;       /* to be made a call now */
+    bool was_told;     /* in an earlier piece; it stays for its plan's sake */
+    bool is_unsampled; /* as was known at an earlier cut */
+    unsigned fused;    /* how many operations share the kernel */
     /* On the GPU's clock, where `host_lag` leads to the host's. */
     struct interval channels;
     int64_t host_lag, lag_time;
@@ -41,6 +45,7 @@ struct nccl_plan {
     int64_t group, correlation; /* the group is UNKNOWN if there are several */
     int64_t first_report, issued;
     bool in_graph;
+    bool stays; /* after a cut */
     struct device_time time;
 };
 
@@ -51,8 +56,11 @@ struct nccl_kernel {
     uint64_t stream;
     struct device_time time;
     const struct comm_kernel *row;
-    struct text name;  /* borrowed */
-    bool is_explained; /* by an operation */
+    struct text name;             /* borrowed */
+    bool is_explained;            /* by an operation */
+    bool is_due;                  /* to be accounted for now */
+    const struct nccl_plan *plan; /* that explains it, if one does */
+    size_t arrival;               /* its index before they are sorted */
 };
 
 struct unfinished_kernel {
@@ -68,6 +76,22 @@ struct gpu_stall {
     int64_t last_launch; /* of a communication kernel that lost its times to the flush */
 };
 
+struct replayed_graph {
+    int64_t id;
+    size_t kernels; /* of a whole replay */
+};
+
+/* What the operations and kernels that have left still tell of later ones. */
+struct nccl_past {
+    size_t op_count, kernel_count;     /* of all so far */
+    int64_t went_on_after;             /* when the last that finished was enqueued; or 0 */
+    int64_t last_finished;             /* the correlation of a kernel; or 0 */
+    VEC(struct replayed_graph) graphs; /* by id */
+    nccl_op_list timers;               /* the last with channel times, of each group */
+    struct names shifted;              /* the groups whose channel times cannot be used */
+    int64_vec first_shifted;           /* by those: from which operation on */
+};
+
 struct nccl_join {    /* all zeroes is empty */
     nccl_op_list ops; /* by id */
     VEC(struct nccl_plan) plans;
@@ -78,7 +102,8 @@ struct nccl_join {    /* all zeroes is empty */
     VEC(struct gpu_stall) stalls;
     bool has_unfinished_replay; /* also if `stuck` could not be listed */
     bool has_channels;
-    size_t refused_channels; /* operations that got the channel times of other kernels */
+    int64_t progress; /* when the last that the GPU is seen to have run was launched; or 0 */
+    struct nccl_past past;
 };
 
 /* Takes a RECORD_NCCL_OP, _PLAN or _CHANNEL, or a RECORD_FORCED_FLUSH. */
@@ -88,9 +113,14 @@ void nccl_join_take(struct nccl_join *join, const struct record *record);
 void nccl_join_take_kernel(struct nccl_join *join, const struct record *record,
                            const struct comm_kernel *row, struct text name);
 
-/* Bounds memory by forgetting what lies long before `time`. */
-void nccl_join_forget(struct nccl_join *join, int64_t time);
+/* The bytes that its lists take. */
+size_t nccl_join_size(const struct nccl_join *join);
 
-/* Fills in the operations' results, and which kernels are explained. */
-void nccl_join_resolve(struct nccl_join *join, struct rank_summary *summary);
+/* A copy with the operations' results filled in, and which kernels are explained. All of it is
+ * due. The caller frees it. */
+struct nccl_join nccl_join_resolve(const struct nccl_join *join, struct rank_summary *summary);
+
+/* Of a resolved join: the operation's plan, or NULL. */
+struct nccl_plan *nccl_join_plan_of(const struct nccl_join *join, const struct nccl_op *op);
+
 void nccl_join_free(struct nccl_join *join);

@@ -1,5 +1,7 @@
 #include "trace/ddpt/nccl_open.h"
 
+#include "trace/ddpt/copies.h"
+
 /* An idle GPU says so each second. */
 #define RECENTLY_IDLE (3 * SECOND)
 
@@ -43,13 +45,23 @@ void nccl_routes_add(struct nccl_routes *routes, struct rank_summary *summary,
         route->last_closed = call;
 }
 
-void nccl_routes_finish(struct nccl_routes *routes, struct rank_summary *summary)
+void nccl_routes_finish(const struct nccl_routes *routes, struct rank_summary *summary)
 {
     VEC_EACH (route, routes->list) {
-        route->last_closed.progress = PROGRESS_FINISHED;
-        if (route->last_closed.flags)
-            VEC_PUSH(summary->final.open_calls, route->last_closed);
+        struct open_call last = route->last_closed;
+        last.progress = PROGRESS_FINISHED;
+        if (last.flags)
+            VEC_PUSH(summary->final.open_calls, last);
     }
+}
+
+struct nccl_routes nccl_routes_copy(const struct nccl_routes *routes)
+{
+    return (struct nccl_routes){copy_names(&routes->keys), VEC_COPY(routes->list)};
+}
+
+void nccl_routes_free(struct nccl_routes *routes)
+{
     names_free(&routes->keys);
     VEC_FREE(routes->list);
 }
@@ -66,23 +78,17 @@ static size_t add_twin(struct rank_summary *summary, size_t index, bool is_seen)
 }
 
 void nccl_replays_add(struct rank_calls *calls, const struct nccl_join *join,
-                      const open_call_vec *replay)
+                      const index_vec *in_graphs, const open_call_vec *replay)
 {
     struct rank_summary *summary = calls->events->summary;
     struct final_state *final = &summary->final;
     size_t *twins = xcalloc(summary->groups.count, sizeof *twins);
     /* Otherwise CUPTI may be holding back a kernel that hangs. */
     bool is_idle = final->time - calls->gpu_idle_at < RECENTLY_IDLE ||
-                   (final->exited_cleanly && join->kernels.count);
+                   (final->exited_cleanly && join->past.kernel_count);
     bool is_seen = join->stuck.count || (is_idle && !join->has_unfinished_replay);
-    const nccl_op_list *const lists[] = {&join->ops, &join->inferred, &join->stuck};
-    for (size_t i = 0; i < COUNT_OF(lists); i++) {
-        VEC_EACH (op, *lists[i]) {
-            const struct recorded_group *group = rank_calls_group(calls, op->fields[NCCL_OP_GROUP]);
-            if (group && op->fields[NCCL_OP_FLAGS] & NCCL_OP_IN_GRAPH && !twins[group->index])
-                twins[group->index] = add_twin(summary, group->index, is_seen);
-        }
-    }
+    VEC_EACH (group, *in_graphs)
+        twins[*group] = add_twin(summary, *group, is_seen);
     VEC_EACH (call, *replay) {
         if (call->op != OP_SEND_RECV) {
             call->group = twins[call->group];

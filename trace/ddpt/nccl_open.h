@@ -19,12 +19,14 @@ void nccl_routes_add(struct nccl_routes *routes, struct rank_summary *summary,
                      struct open_call call, bool is_open);
 
 /* Adds the last of each route that is not open as an open call with PROGRESS_FINISHED. Those tell
- * the peers how far the rank has come, and merger/open_messages takes them out. Frees the routes.
- */
-void nccl_routes_finish(struct nccl_routes *routes, struct rank_summary *summary);
+ * the peers how far the rank has come, and merger/open_messages takes them out. */
+void nccl_routes_finish(const struct nccl_routes *routes, struct rank_summary *summary);
 
-/* Gives each communicator that graphs use a second group, for its replays. Its `last_order` and
+struct nccl_routes nccl_routes_copy(const struct nccl_routes *routes);
+void nccl_routes_free(struct nccl_routes *routes);
+
+/* Gives each communicator in `in_graphs` a second group, for its replays. Its `last_order` and
  * open calls say where in a graph the rank stands, as those of any group do for its collectives.
  * `replay` has the calls of `join->stuck`. */
 void nccl_replays_add(struct rank_calls *calls, const struct nccl_join *join,
-                      const open_call_vec *replay);
+                      const index_vec *in_graphs, const open_call_vec *replay);

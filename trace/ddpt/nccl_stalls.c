@@ -19,19 +19,6 @@ void nccl_stalls_take(struct nccl_join *join, const struct record *record, size_
     }
 }
 
-void nccl_stalls_forget(struct nccl_join *join, int64_t cutoff)
-{
-    size_t index = 0;
-    VEC_KEEP(kernel, join->unfinished, kernel->time >= cutoff);
-    VEC_EACH (kernel, join->unfinished) {
-        if (kernel->index == NOT_COMMUNICATION)
-            continue;
-        while (join->kernels.items[index].time.progress == PROGRESS_FINISHED)
-            index++;
-        kernel->index = index++;
-    }
-}
-
 /* A running kernel's record has its start, and a pending one's the time just after the flush. */
 struct gpu_stall *nccl_stalls_find(const struct nccl_join *join, int64_t time, bool has_started)
 {
@@ -48,6 +35,28 @@ static bool went_on(const struct nccl_join *join, const struct nccl_kernel *kern
             (later->stream == kernel->stream || (kernel->graph && later->graph == kernel->graph)))
             return true;
     return false;
+}
+
+void nccl_stalls_forget(struct nccl_join *join, const size_t *places, int64_t time)
+{
+    bool *stays = xcalloc(join->stalls.count, sizeof *stays);
+    VEC_EACH (stall, join->stalls)
+        stays[stall - join->stalls.items] =
+            stall->flushed >= time || stall == &VEC_LAST(join->stalls);
+    VEC_EACH (kernel, join->unfinished) {
+        const struct gpu_stall *stall = nccl_stalls_find(join, kernel->time, kernel->has_started);
+        if (kernel->index != NOT_COMMUNICATION)
+            kernel->index = places[kernel->index];
+        if (stall && kernel->index != NOT_COMMUNICATION)
+            stays[stall - join->stalls.items] = true;
+    }
+    VEC_KEEP(kernel, join->unfinished, ({
+                 const struct gpu_stall *stall =
+                     nccl_stalls_find(join, kernel->time, kernel->has_started);
+                 stall ? stays[stall - join->stalls.items] : kernel->time >= time;
+             }));
+    VEC_KEEP(stall, join->stalls, stays[stall - join->stalls.items]);
+    free(stays);
 }
 
 static void recover(struct nccl_join *join, const struct gpu_stall *stall,
@@ -92,10 +101,11 @@ void nccl_stalls_recover(struct nccl_join *join, struct rank_summary *summary)
  * operation that was enqueued since. */
 void nccl_stalls_mark_unfinished(struct nccl_join *join)
 {
-    int64_t went_on_after = INT64_MIN;
+    int64_t went_on_after = join->past.went_on_after;
     VEC_EACH (op, join->ops)
         if (op->time.progress == PROGRESS_FINISHED && !op->time.is_presumed)
             went_on_after = max64(went_on_after, op->enqueued);
+    join->past.went_on_after = went_on_after;
     VEC_EACH (op, join->ops) {
         if (op->by_channels || op->time.progress == PROGRESS_FINISHED)
             continue;

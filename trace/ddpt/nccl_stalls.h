@@ -9,8 +9,9 @@
 #define NOT_COMMUNICATION SIZE_MAX
 void nccl_stalls_take(struct nccl_join *join, const struct record *record, size_t index);
 
-/* Call once the kernels from before `cutoff` are gone. */
-void nccl_stalls_forget(struct nccl_join *join, int64_t cutoff);
+/* Forgets the stalls before `time` whose kernels have left. `places` has each kernel's new index,
+ * or NOT_COMMUNICATION. */
+void nccl_stalls_forget(struct nccl_join *join, const size_t *places, int64_t time);
 
 /* Times the communication kernel that each stall was spent in, if it is known to have finished:
  * from the end of the last kernel before it, to at most the start of the next. Call before the

@@ -62,11 +62,16 @@ void nvtx_events_finish(struct nvtx_events *nvtx)
     bool still_open = nvtx->events->detail == DETAIL_FULL;
     if (nvtx->open.count && still_open && VEC_LAST(nvtx->open).start > nvtx->events->detail_since)
         final->range = xstrdup(VEC_LAST(nvtx->open).name);
-    while (nvtx->open.count)
-        close_range(nvtx, nvtx->open.count - 1,
-                    still_open && VEC_LAST(nvtx->open).start > nvtx->events->detail_since
-                        ? final->time
-                        : UNKNOWN,
-                    false);
+    for (size_t i = nvtx->open.count; nvtx->events->for_timeline && i--;) {
+        const struct open_range *range = &nvtx->open.items[i];
+        bool lasts = still_open && range->start > nvtx->events->detail_since;
+        emit_range(nvtx, range, lasts ? final->time : UNKNOWN, false);
+    }
+}
+
+void nvtx_events_free(struct nvtx_events *nvtx)
+{
+    VEC_EACH (range, nvtx->open)
+        free(range->name);
     VEC_FREE(nvtx->open);
 }

@@ -16,5 +16,6 @@ struct nvtx_events { /* set `events`; the rest starts as zeroes */
 /* Takes a RECORD_RANGE. */
 void nvtx_events_take(struct nvtx_events *nvtx, const struct record *record);
 
-/* Call after the last record. Frees what it holds. */
+/* Tells of the ranges that are open, and leaves them so. */
 void nvtx_events_finish(struct nvtx_events *nvtx);
+void nvtx_events_free(struct nvtx_events *nvtx);

@@ -4,8 +4,6 @@
 
 #include "base/error.h"
 
-#define UNDEFINED_GROUP SIZE_MAX
-
 static const char *backend_name(int64_t backend)
 {
     return backend == BACKEND_MPI    ? "mpi"
@@ -14,18 +12,15 @@ static const char *backend_name(int64_t backend)
                                      : "other";
 }
 
-static struct recorded_group *entry_for(struct rank_calls *calls, int64_t id)
+const struct recorded_group *rank_calls_group(const struct rank_calls *calls, int64_t id)
 {
-    size_t index = names_intern(&calls->ids, (struct text){(const char *)&id, sizeof id});
-    if (index == calls->groups.count)
-        VEC_PUSH(calls->groups, (struct recorded_group){.index = UNDEFINED_GROUP});
-    return &calls->groups.items[index];
-}
-
-const struct recorded_group *rank_calls_group(struct rank_calls *calls, int64_t id)
-{
-    const struct recorded_group *group = entry_for(calls, id);
-    return group->index == UNDEFINED_GROUP ? NULL : group;
+    /* Ids mostly count from 0 or 1. */
+    for (uint64_t at = (uint64_t)id - (id > 0); at <= (uint64_t)id && at < calls->groups.count;
+         at++)
+        if (calls->groups.items[at].id == id)
+            return &calls->groups.items[at];
+    size_t index = names_find(&calls->ids, (struct text){(const char *)&id, sizeof id});
+    return index == NO_SUCH_NAME ? NULL : &calls->groups.items[index];
 }
 
 static void name_by_hash(struct rank_calls *calls, struct group *group, const int64_t *fields)
@@ -65,7 +60,10 @@ static void take_group(struct rank_calls *calls, const struct record *record)
                           .own_index = (int)min64(max64(fields[GROUP_OWN_INDEX], 0), MAX_RANKS),
                           .last_order = UNKNOWN,
                           .last_entry = UNKNOWN};
-    group.named = rank_list_parse((struct text){record->text, record->text_length}, &group.members);
+    bool is_world = group.size == calls->events->summary->world_size && !group.on_device &&
+                    rank_events_lists_world(calls->events, record);
+    group.named = is_world ||
+                  rank_list_parse((struct text){record->text, record->text_length}, &group.members);
     if (!group.named)
         VEC_FREE(group.members);
     int_vec order = sort_members(&group.members);
@@ -74,9 +72,10 @@ static void take_group(struct rank_calls *calls, const struct record *record)
     if (!group.name)
         group.name = xformat("%s group %" PRId64, backend_name(fields[GROUP_BACKEND]),
                              fields[group.named ? GROUP_ORDINAL : GROUP_ID]);
-    *entry_for(calls, fields[GROUP_ID]) =
-        (struct recorded_group){VEC_PUSH(calls->events->summary->groups, group), fields[GROUP_ID],
-                                fields[GROUP_BACKEND], fields[GROUP_SOURCE], order};
+    names_intern(&calls->ids, (struct text){(const char *)&fields[GROUP_ID], sizeof *fields});
+    size_t index = VEC_PUSH(calls->events->summary->groups, group);
+    VEC_PUSH(calls->groups, (struct recorded_group){index, fields[GROUP_ID], fields[GROUP_BACKEND],
+                                                    fields[GROUP_SOURCE], order});
 }
 
 /* A gloo call's sequence number has its tag in the low bits. The high bits count the calls that
@@ -181,6 +180,25 @@ bool rank_calls_take(struct rank_calls *calls, const struct record *record)
     return true;
 }
 
+void rank_calls_list_open(const struct rank_calls *calls, int64_vec *times)
+{
+    VEC_EACH (entry, calls->entries)
+        VEC_PUSH(*times, entry->time);
+    VEC_EACH (message, calls->messages.open)
+        if (!message->has_ended)
+            VEC_PUSH(*times, message->call.issued);
+}
+
+int64_t rank_calls_blocked_since(const struct rank_calls *calls)
+{
+    const struct record *last = calls->entries.count ? &VEC_LAST(calls->entries) : NULL;
+    int64_t since = last && last->fields[ENTER_FLAGS] & CALL_BLOCKS_HOST ? last->time : UNKNOWN;
+    VEC_EACH (message, calls->messages.open)
+        if (!message->has_ended)
+            since = max64(since, message->awaited);
+    return since;
+}
+
 void rank_calls_finish(struct rank_calls *calls, string_vec *warnings)
 {
     const struct rank_summary *summary = calls->events->summary;
@@ -201,6 +219,11 @@ void rank_calls_finish(struct rank_calls *calls, string_vec *warnings)
              "%s: the process is several members of one NCCL communicator; only the first is "
              "compared with other ranks.",
              path);
+}
+
+void rank_calls_free(struct rank_calls *calls)
+{
+    rank_messages_free(&calls->messages);
     names_free(&calls->ids);
     names_free(&calls->communicators);
     VEC_EACH (group, calls->groups)

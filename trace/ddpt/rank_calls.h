@@ -19,7 +19,14 @@ struct rank_calls { /* set `events`; the rest starts as zeroes */
 bool rank_calls_take(struct rank_calls *calls, const struct record *record);
 
 /* NULL if the file has not defined it. */
-const struct recorded_group *rank_calls_group(struct rank_calls *calls, int64_t id);
+const struct recorded_group *rank_calls_group(const struct rank_calls *calls, int64_t id);
 
-/* Call after the last record. Frees what it holds. */
+/* Adds when each call was entered that is not yet left. */
+void rank_calls_list_open(const struct rank_calls *calls, int64_vec *times);
+
+/* When the last call that blocks, and is not yet left, began to; or UNKNOWN. */
+int64_t rank_calls_blocked_since(const struct rank_calls *calls);
+
+/* Adds the open calls to the summary. It changes only counts, so a shallow copy will do. */
 void rank_calls_finish(struct rank_calls *calls, string_vec *warnings);
+void rank_calls_free(struct rank_calls *calls);

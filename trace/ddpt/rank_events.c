@@ -50,8 +50,14 @@ void rank_events_emit(struct rank_events *events, const struct trace_event *even
 {
     bool is_progress =
         event->role == ROLE_STEP || event->role == ROLE_KERNEL || event->role == ROLE_DEVICE_BUSY;
-    if (rank_events_wants(events, event->start + max64(event->duration, 0), is_progress))
+    if (!rank_events_wants(events, event->start + max64(event->duration, 0), is_progress))
+        return;
+    if (events->for_timeline)
         events->sink.accept(events->sink.context, event);
+    else if (event->role == ROLE_NONE || event->role == ROLE_STEP)
+        summary_add_event(events->summary, event);
+    else
+        held_events_add(&events->held, event);
 }
 
 void rank_events_keep_call(struct rank_events *events, const struct call *call)
@@ -62,6 +68,14 @@ void rank_events_keep_call(struct rank_events *events, const struct call *call)
         VEC_PUSH(events->summary->calls, *call);
     else if (call->end != UNKNOWN) /* sends and receives are paired by their ends */
         VEC_PUSH(events->summary->p2p, *call);
+}
+
+bool rank_events_lists_world(const struct rank_events *events, const struct record *record)
+{
+    char world[16];
+    snprintf(world, sizeof world, "0-%d", events->summary->world_size - 1);
+    return events->summary->world_size > 2 &&
+           text_equals((struct text){record->text, record->text_length}, text_of(world));
 }
 
 void rank_events_instant(struct rank_events *events, const char *name, int64_t time,
@@ -77,12 +91,14 @@ void rank_events_instant(struct rank_events *events, const char *name, int64_t t
 
 static void emit_step(struct rank_events *events, const struct record *record)
 {
-    struct line name = {.length = 0};
+    struct line name;
+    name.length = 0;
     struct trace_event event =
         rank_events_slice("step", record->time, record->fields[STEP_DURATION]);
     event.role = ROLE_STEP;
     event.step = record->fields[STEP_NUMBER];
-    event.name = line_add(&name, "step %" PRId64, event.step);
+    if (events->for_timeline)
+        event.name = line_add(&name, "step %" PRId64, event.step);
     event.thread = text_of("steps");
     rank_events_emit(events, &event);
 }
@@ -118,13 +134,13 @@ void rank_events_open_pause(struct rank_events *events)
 static void emit_span(struct rank_events *events, const struct record *record)
 {
     int64_t kind = record->fields[SPAN_KIND], value = record->fields[SPAN_VALUE];
-    struct line thread = {.length = 0}, args = {.length = 0};
+    struct line thread, args;
+    thread.length = args.length = 0;
     struct trace_event event =
         rank_events_slice("phase", record->time, record->fields[SPAN_DURATION]);
     const char *name = kind >= SPAN_COMPILE ? rank_events_span_name(events, value) : NULL;
-    char *detail = name && kind != SPAN_NAMED ? xformat("{\"detail\":\"%s\"}", name) : NULL;
     event.name = text_of(name && kind == SPAN_NAMED ? name : kind_names[kind]);
-    event.thread = line_add(&thread, "%" PRId64, record->fields[SPAN_THREAD]);
+    event.name_memo = kind == SPAN_NAMED ? NULL : &events->span_memos[kind];
     event.role = kind == SPAN_INPUT     ? ROLE_INPUT
                  : kind == SPAN_GC      ? ROLE_GC
                  : kind == SPAN_BLOCKED ? ROLE_BLOCKED
@@ -136,6 +152,17 @@ static void emit_span(struct rank_events *events, const struct record *record)
                         ? min64(max64(record->fields[SPAN_OFF_CPU], 0), event.duration)
                         : 0;
     event.log_size = rank_events_log_size(record->fields + SPAN_INPUT_SIZE, 1);
+    if (!events->for_timeline) {
+        /* What lay inside it has left, and would count as its own time. */
+        if (event.role == ROLE_LABEL && event.start < events->cut) {
+            event.duration = max64(event.start + event.duration - events->cut, 0);
+            event.start = events->cut;
+        }
+        rank_events_emit(events, &event);
+        return;
+    }
+    char *detail = name && kind != SPAN_NAMED ? xformat("{\"detail\":\"%s\"}", name) : NULL;
+    event.thread = line_add(&thread, "%" PRId64, record->fields[SPAN_THREAD]);
     if (kind == SPAN_GC)
         event.args = line_add(&args, "{\"generation\":%" PRId64 "}", value);
     else if (kind == SPAN_FORWARD && value)
@@ -182,10 +209,14 @@ static const char *member_list(struct rank_events *events, size_t group)
 {
     while (events->member_lists.count <= group)
         VEC_PUSH(events->member_lists, NULL);
-    const int_vec *members = &events->summary->groups.items[group].members;
+    const struct group *own = &events->summary->groups.items[group];
     char **list = &events->member_lists.items[group];
-    if (!*list)
-        *list = rank_list_format(members->items, members->count);
+    if (*list)
+        return *list;
+    bool is_world = own->named && !own->on_device && !own->members.count &&
+                    own->size == events->summary->world_size;
+    *list = is_world ? xformat("0-%d", own->size - 1)
+                     : rank_list_format(own->members.items, own->members.count);
     return *list;
 }
 
@@ -231,4 +262,5 @@ void rank_events_free(struct rank_events *events)
     string_vec_free(&events->member_lists);
     string_vec_free(&events->span_names);
     names_free(&events->span_ids);
+    held_events_free(&events->held);
 }

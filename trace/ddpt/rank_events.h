@@ -1,7 +1,7 @@
 /* Turns what a rank file records into trace events, on tracks where slices nest. */
 #pragma once
 
-#include "trace/summary.h"
+#include "trace/ddpt/held_events.h"
 
 /* Text of bounded length, built on the stack. Set `length` to 0 first. */
 struct line {
@@ -23,11 +23,14 @@ enum track_family {
 
 struct rank_events { /* set the first five; the rest starts as zeroes */
     struct rank_summary *summary;
-    struct event_sink sink;
-    bool for_timeline; /* so events need names and arguments, and the summary needs no calls */
-    int64_t since;     /* what ends before this is left out */
+    struct event_sink sink; /* of a timeline */
+    bool for_timeline;      /* so events need names and arguments, and the summary needs no calls */
+    int64_t since;          /* what ends before this is left out */
     enum detail detail;
     int64_t detail_since;
+    int64_t cut;                          /* what came before has left in pieces; or 0 */
+    struct held_events held;              /* for the summary */
+    uint32_t span_memos[SPAN_KIND_COUNT]; /* as in struct trace_event */
     int64_vec tracks[TRACK_FAMILY_COUNT]; /* when each becomes free */
     struct line track_name;
     struct names span_ids;
@@ -56,6 +59,9 @@ void rank_events_keep_call(struct rank_events *events, const struct call *call);
 /* The name of a track that is free for the slice, valid until the next call. */
 struct text rank_events_pick_track(struct rank_events *events, enum track_family family,
                                    const struct trace_event *slice);
+
+/* Whether the record's text is the range of all ranks, whose list would take their square. */
+bool rank_events_lists_world(const struct rank_events *events, const struct record *record);
 
 void rank_events_instant(struct rank_events *events, const char *name, int64_t time,
                          struct text args);

@@ -4,6 +4,7 @@
 #include <signal.h>
 
 #include "base/error.h"
+#include "trace/ddpt/copies.h"
 
 #define MOST_OPEN_SETUPS 64
 #define MOST_SIGNAL 127
@@ -65,7 +66,8 @@ static void take_entry(struct rank_life *life, const struct record *record)
     clear_setup(&life->failed);
     if (life->open.count == MOST_OPEN_SETUPS)
         return;
-    read_members(&setup, record, summary->world_size);
+    if (!rank_events_lists_world(life->events, record))
+        read_members(&setup, record, summary->world_size);
     VEC_PUSH(life->open, (struct entered_setup){fields[SETUP_CALL], setup});
 }
 
@@ -208,13 +210,17 @@ void rank_life_finish(struct rank_life *life, string_vec *warnings)
         if (setup->failed_at == UNKNOWN)
             draw_setup(life, setup, final->time, false);
         final->setup = *setup;
-        setup->members = (int_vec){0};
+        final->setup.members = VEC_COPY(setup->members);
     }
     final->never_joined =
         summary->world_size > 1 &&
         (life->is_joining || (life->is_starting && !life->last_step && !summary->groups.count));
     VEC_SORT(final->setups, compare_int64);
     finish_failure(life, warnings);
+}
+
+void rank_life_free(struct rank_life *life)
+{
     VEC_EACH (entered, life->open)
         VEC_FREE(entered->setup.members);
     VEC_FREE(life->open);

@@ -23,5 +23,6 @@ struct rank_life { /* set `events`; the rest starts as zeroes */
 /* Takes the kinds of rank_format_life.h, and RECORD_END. */
 void rank_life_take(struct rank_life *life, const struct record *record);
 
-/* Call after the last record. Frees what it holds. */
+/* Completes the summary's final state. More records may follow. */
 void rank_life_finish(struct rank_life *life, string_vec *warnings);
+void rank_life_free(struct rank_life *life);

@@ -170,24 +170,36 @@ bool rank_messages_exit(struct rank_messages *messages, struct rank_events *even
     return true;
 }
 
-void rank_messages_finish(struct rank_messages *messages, struct rank_events *events,
+/* With nothing else to tell steps by, a gap in a flood would pass for one long step. */
+void rank_messages_add_gaps(const struct rank_messages *messages, struct rank_summary *summary)
+{
+    if (summary->steps.count ||
+        messages->earlier_collectives + summary->calls.count > FEW_COLLECTIVES)
+        return;
+    VEC_EACH (gap, messages->gaps)
+        intervals_add(&summary->untraced, gap->start, gap->end);
+    intervals_normalise(&summary->untraced);
+}
+
+void rank_messages_finish(const struct rank_messages *messages, struct rank_events *events,
                           string_vec *warnings)
 {
-    VEC_EACH (message, messages->open) {
-        if (message->has_ended)
+    VEC_EACH (open, messages->open) {
+        if (open->has_ended)
             continue;
-        message->call.end = max64(events->summary->final.time, message->call.issued);
-        leave_open(events, message, UNKNOWN);
-        emit_slice(events, message, call_name(&message->call), message->call.issued, false);
+        struct open_message message = *open;
+        message.call.end = max64(events->summary->final.time, message.call.issued);
+        leave_open(events, &message, UNKNOWN);
+        emit_slice(events, &message, call_name(&message.call), message.call.issued, false);
     }
     if (messages->failed)
         WARN(warnings, "%s: %zu of its sends and receives failed.", summary_path(events->summary),
              messages->failed);
-    /* With nothing else to tell steps by, a gap in a flood would pass for one long step. */
-    struct rank_summary *summary = events->summary;
-    intervals_normalise(&messages->gaps);
-    if (summary->steps.count == 0 && summary->calls.count <= FEW_COLLECTIVES)
-        intervals_unite(&summary->untraced, &messages->gaps);
+    rank_messages_add_gaps(messages, events->summary);
+}
+
+void rank_messages_free(struct rank_messages *messages)
+{
     VEC_FREE(messages->gaps);
     VEC_FREE(messages->open);
 }

@@ -26,7 +26,8 @@ struct rank_messages {             /* all zeroes is empty */
     size_t ended, failed;
     struct interval last_wait;
     int64_t last_end;
-    interval_set gaps; /* in which some were left out */
+    interval_set gaps;          /* in which some were left out */
+    size_t earlier_collectives; /* that have left the summary in pieces */
 };
 
 void rank_messages_enter(struct rank_messages *messages, const struct rank_summary *summary,
@@ -38,6 +39,10 @@ void rank_messages_wait(struct rank_messages *messages, const struct record *wai
 bool rank_messages_exit(struct rank_messages *messages, struct rank_events *events,
                         const struct record *exit);
 
-/* Call after the last record, while the groups last. Frees what it holds. */
-void rank_messages_finish(struct rank_messages *messages, struct rank_events *events,
+/* Adds `gaps` to the summary's `untraced`, if they matter. */
+void rank_messages_add_gaps(const struct rank_messages *messages, struct rank_summary *summary);
+
+/* Adds those, and the open messages, to the summary. */
+void rank_messages_finish(const struct rank_messages *messages, struct rank_events *events,
                           string_vec *warnings);
+void rank_messages_free(struct rank_messages *messages);

@@ -93,6 +93,10 @@ void stack_records_finish(struct stack_records *records, string_vec *warnings)
              summary_path(summary), records->undefined, plural(records->undefined));
     stacks_finish(&summary->stacks);
     stack_slices_finish(&records->slices, records->events);
+}
+
+void stack_records_free(struct stack_records *records)
+{
     VEC_FREE(records->depths);
     names_free(&records->function_ids);
     names_free(&records->frame_ids);

@@ -16,3 +16,4 @@ struct stack_records { /* set `events`; the rest starts as zeroes */
 /* False for a record of another kind. */
 bool stack_records_take(struct stack_records *records, const struct record *record);
 void stack_records_finish(struct stack_records *records, string_vec *warnings);
+void stack_records_free(struct stack_records *records);
