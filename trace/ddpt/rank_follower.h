@@ -2,6 +2,7 @@
  * file. Followers share nothing, so each may run on its own thread. Times are the rank's own. */
 #pragma once
 
+#include "base/process.h"
 #include "trace/reader.h"
 
 struct rank_follower;
@@ -35,6 +36,9 @@ int64_t rank_follower_time(const struct rank_follower *follower);
 
 /* Whether the recorder has closed the recording. */
 bool rank_follower_has_ended(const struct rank_follower *follower);
+
+/* Asks /proc. */
+enum process_liveness rank_follower_liveness(const struct rank_follower *follower);
 
 /* Fills `summary` as the reader would if the file ended here, with what ends before `since` left
  * out; 0 leaves out nothing. Counts, in it and in the warnings, are of all that has been read.

@@ -73,27 +73,35 @@ static void find_hub(struct rank_scanner *scanner, struct file_identity *file)
     }
 }
 
+bool rank_identity_of_file(const struct record *record, struct file_identity *file)
+{
+    struct rank_identity identity;
+    if (!rank_identity_parse(record, &identity))
+        return false;
+    *file = (struct file_identity){.rank = identity.rank,
+                                   .world_size = identity.world_size,
+                                   .rank_is_assumed = identity.rank_is_assumed,
+                                   .is_starting = identity.is_starting,
+                                   .job_is_unique = identity.job_is_unique,
+                                   .job = xstrdup(identity.job),
+                                   .launcher = xstrdup(identity.launcher),
+                                   .part = record->fields[IDENTITY_PART],
+                                   .created = record->time,
+                                   .start = record->time,
+                                   .end = record->time};
+    rank_identity_free(&identity);
+    return true;
+}
+
 bool rank_identity_read(const char *path, struct file_identity *file, struct error *error)
 {
     struct rank_scanner scanner;
     struct record record;
-    struct rank_identity identity;
     if (!rank_scanner_open(&scanner, path, error))
         return false;
-    bool known = rank_scanner_next(&scanner, &record) && rank_identity_parse(&record, &identity);
+    bool known = rank_scanner_next(&scanner, &record) && rank_identity_of_file(&record, file);
     if (known) {
-        *file = (struct file_identity){.rank = identity.rank,
-                                       .world_size = identity.world_size,
-                                       .rank_is_assumed = identity.rank_is_assumed,
-                                       .is_starting = identity.is_starting,
-                                       .job_is_unique = identity.job_is_unique,
-                                       .job = xstrdup(identity.job),
-                                       .launcher = xstrdup(identity.launcher),
-                                       .part = record.fields[IDENTITY_PART],
-                                       .created = record.time,
-                                       .start = record.time,
-                                       .end = max64(record.time, rank_scanner_last_time(path))};
-        rank_identity_free(&identity);
+        file->end = max64(file->end, rank_scanner_last_time(path));
         find_hub(&scanner, file);
     }
     rank_scanner_close(&scanner);

@@ -19,5 +19,8 @@ struct rank_identity {
 bool rank_identity_parse(const struct record *record, struct rank_identity *identity);
 void rank_identity_free(struct rank_identity *identity);
 
+/* By that record alone, so with no hub and no end. */
+bool rank_identity_of_file(const struct record *record, struct file_identity *file);
+
 /* Reads only the start and the end of the file. */
 bool rank_identity_read(const char *path, struct file_identity *file, struct error *error);
