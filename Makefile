@@ -115,6 +115,11 @@ $(BUILD)/tests/jobs/scanner_check: $(addprefix $(BUILD)/obj/tool/,tests/jobs/sca
 	@mkdir -p $(@D)
 	$(Q) $(CC) $(COMPILE) $(LDFLAGS) $^ -o $@ $(LIBS)
 
+TOOL_PROGRAMS := $(addprefix $(BUILD)/tests/jobs/,stretch_check watch_simulation)
+$(TOOL_PROGRAMS): $(BUILD)/%: $(BUILD)/obj/tool/%.o $(TOOL_OBJECTS)
+	@mkdir -p $(@D)
+	$(Q) $(CC) $(COMPILE) $(LDFLAGS) $^ -o $@ $(LIBS)
+
 # For NEON, under emulation. What needs cJSON is not called, and is dropped.
 ARM_CC ?= aarch64-linux-gnu-gcc
 ARM_PROGRAMS := $(if $(shell command -v $(ARM_CC)),$(BUILD)/tests/jobs/scanner_check-arm)
@@ -128,7 +133,7 @@ $(BUILD)/bench/libcupti-replay.so: bench/kernel_replay.c collector/gpu/cupti_abi
 	@mkdir -p $(@D)
 	$(Q) $(SHARED) $< -o $@ -ldl
 
-offline-programs: all $(UNIT_TESTS) $(BUILD)/tests/jobs/scanner_check $(ARM_PROGRAMS)
+offline-programs: all $(UNIT_TESTS) $(TOOL_PROGRAMS) $(BUILD)/tests/jobs/scanner_check $(ARM_PROGRAMS)
 programs: offline-programs $(BUILD)/tests/jobs/plugin_loop $(MPI_PROGRAMS) $(GPU_PROGRAMS)
 
 # Each of these installs first and builds in a second make, which then sees what was installed.

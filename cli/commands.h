@@ -11,6 +11,7 @@ enum {
 
 /* Each gets the whole command line, with its own name as argv[1]. */
 int command_record(int argc, char **argv);
+int command_watch(int argc, char **argv);
 int command_report(int argc, char **argv);
 int command_compare(int argc, char **argv);
 int command_merge(int argc, char **argv);

@@ -13,6 +13,7 @@ static const char help[] =
     "Say what slows a distributed training job, and what fixing it would gain.\n"
     "\n"
     "  record   run a program and leave one file per rank\n"
+    "  watch    follow a running job, and say when it slows or hangs\n"
     "  report   say what to fix, from rank files or PyTorch profiler traces\n"
     "  compare  show what changed between two runs\n"
     "  merge    write all ranks as one timeline on one clock\n"
@@ -20,6 +21,7 @@ static const char help[] =
     "  doctor   say what would be captured on this machine\n"
     "\n"
     "  mpirun -n 8 ddptrace record -o run -- python train.py\n"
+    "  ddptrace watch run\n"
     "  ddptrace report run\n"
     "  ddptrace merge run -o run.json.gz\n"
     "\n"
@@ -32,7 +34,8 @@ static int dispatch(int argc, char **argv)
         int (*run)(int, char **);
     } commands[] = {{"record", command_record},   {"report", command_report},
                     {"compare", command_compare}, {"merge", command_merge},
-                    {"ops", command_ops},         {"doctor", command_doctor}};
+                    {"watch", command_watch},     {"ops", command_ops},
+                    {"doctor", command_doctor}};
 
     if (argc < 2) {
         fputs(help, stderr);

@@ -8,6 +8,7 @@ _ddptrace_values() { # PROGRAM COMMAND OPTION
         "$1" "$2" --format csv "$3" '' . 2>&1 |
             sed -n 's/.* takes \(.*\) or \([a-z]*\),.*/\1 \2/p' | tr -d ,
         ;;
+    'watch --format') echo text json ;;
     'ops --group-by') echo shape stack ;;
     'ops --sort')
         echo self_cpu cpu_total cpu_avg self_device device_total device_avg cpu_mem self_cpu_mem \

@@ -7,7 +7,7 @@ VERSION := $(shell sed -n 's/.*DDPTRACE_VERSION "\(.*\)"/\1/p' base/version.h)
 TARGET = $(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))
 MANUAL := $(BUILD)/share/man/man1/ddptrace.1
 COMPLETION := share/bash-completion/completions/ddptrace
-DOCUMENTS := README.md configs/README.md $(wildcard docs/*)
+DOCUMENTS := README.md configs/README.md $(wildcard docs/* configs/monitoring/*)
 SHARED_FILES := $(patsubst $(BUILD)/%,%,$(PYTHON_HOOKS) $(PRESETS) $(MANUAL))
 SOURCE_TREE := .ci .clang-format .clang-tidy .gitignore Makefile README.md pyproject.toml analysis \
     base bench cli collector configs docs examples merger mpi packaging report scripts tests trace

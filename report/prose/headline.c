@@ -249,9 +249,7 @@ char *headline_make(const struct analysis *analysis, struct headline_size size)
 {
     char *text = NULL;
     size_t length = 0;
-    FILE *out = open_memstream(&text, &length);
-    if (!out)
-        return xstrdup(verdict_name(analysis->verdict));
+    FILE *out = xopen_memstream(&text, &length);
     describe_job(out, analysis, size);
     fclose(out);
     while (length && text[length - 1] == '\n')

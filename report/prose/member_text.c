@@ -137,9 +137,7 @@ char *member_text_last_activity(const struct hang_member *member)
     const struct rank_summary *summary = member->summary;
     char *text = NULL;
     size_t length = 0;
-    FILE *out = open_memstream(&text, &length);
-    if (!out)
-        return xstrdup("");
+    FILE *out = xopen_memstream(&text, &length);
     describe_phase(out, summary);
     describe_calls(out, member);
     if (summary->final.has_end)

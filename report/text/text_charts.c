@@ -19,7 +19,7 @@ static const struct {
              {PART_WAIT, 'w', "wait", "33"},          {PART_TRANSFER, 't', "transfer", "32"},
              {PART_UNMATCHED, '?', "unmatched", "93"}};
 
-static bool wants_colour(FILE *out)
+bool text_charts_want_colour(FILE *out)
 {
     const char *no_colour = getenv("NO_COLOR"), *terminal = getenv("TERM");
     /* mpirun gives its processes a terminal, wherever its own output goes. */
@@ -85,7 +85,7 @@ void text_charts_print(FILE *out, const struct analysis *analysis, const size_t 
     const struct straggler **named = analysis_stragglers_by_rank(analysis);
     column_vec columns = heatmap_columns(analysis, HEAT_COLUMNS, true);
     int64_t longest = 1, scale = heatmap_full_scale(analysis);
-    bool in_colour = wants_colour(out), has_unmatched = false;
+    bool in_colour = text_charts_want_colour(out), has_unmatched = false;
     VEC_EACH (rank, analysis->ranks) {
         longest = max64(longest, breakdown_length(&rank->usual_step));
         has_unmatched |= rank->usual_step.parts[PART_UNMATCHED] > 0;

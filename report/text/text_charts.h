@@ -8,3 +8,6 @@
 /* Prints a line for each of these ranks. */
 void text_charts_print(FILE *out, const struct analysis *analysis, const size_t *rank_indices,
                        size_t count);
+
+/* On a terminal, unless NO_COLOR is set. */
+bool text_charts_want_colour(FILE *out);

@@ -8,7 +8,7 @@ import pytest
 
 from harness import BUILD, DDPTRACE, ROOT, SANITIZED, Case, ddptrace, run
 
-COMMANDS = ("record", "report", "compare", "merge", "ops", "doctor")
+COMMANDS = ("record", "watch", "report", "compare", "merge", "ops", "doctor")
 # The make that runs the tests must not pass its own settings on.
 OWN_MAKE = dict.fromkeys(("MAKEFLAGS", "MFLAGS", "EXTRA_FLAGS"), "")
 
