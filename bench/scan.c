@@ -12,8 +12,9 @@ struct sums {
     uint64_t slices, name_bytes, starts, durations;
 };
 
-static void add_event(void *context, struct trace_event *event)
+static void add_event(void *context, struct trace_event *event, void *memo)
 {
+    (void)memo;
     struct sums *sums = context;
     sums->slices += event->phase == 'X';
     sums->name_bytes += event->name.length;

@@ -1,7 +1,8 @@
 /* Holds each vectorised scanner to the portable one, on random lists of events, sound and damaged.
  * It needs no library, so that it can be built for another processor.
  *
- *     scanner_check SEED ROUNDS      prints, for each: its name, the events, and those it indexed
+ *     scanner_check SEED ROUNDS      prints, for each: its name, the events, those that it
+ *                                    indexed, and those that it knew by their shape
  */
 #include <stdio.h>
 
@@ -61,8 +62,14 @@ static void add_value(byte_vec *out, int depth, bool in_array);
 
 static void add_object(byte_vec *out, int depth)
 {
+    size_t left = pick(depth ? 5 : pick(50) ? 10 : 40);
     add_token(out, "{");
-    for (size_t left = pick(depth ? 5 : pick(50) ? 10 : 40); left--;) {
+    if (!depth && left && pick(2)) {
+        add(out, "\"ph\":\"X\",\"pid\":12,\"ts\":");
+        add_number(out);
+        add_token(out, ",");
+    }
+    while (left--) {
         if (depth || !pick(6)) {
             add(out, "\"");
             add_run(out, "abdipst ", pick(100) ? pick(6) : pick(150));
@@ -98,6 +105,20 @@ static void add_value(byte_vec *out, int depth, bool in_array)
             add_token(out, left ? "," : "");
         }
         add_token(out, "]");
+    }
+}
+
+/* Now and then one is no digit, or a 0 that a number must not start with. */
+static void repeat_with_other_digits(byte_vec *text, size_t start)
+{
+    size_t length = text->count - start, one_in = 1 + pick(40);
+    for (size_t copies = pick(16); copies--;) {
+        for (size_t i = 0; i < length; i++) {
+            char byte = text->items[start + i];
+            if (byte >= '0' && byte <= '9' && !pick(one_in))
+                byte = pick(50) ? (char)('0' + pick(10)) : "/:.\xb0\xb1"[pick(5)];
+            VEC_PUSH(*text, byte);
+        }
     }
 }
 
@@ -160,17 +181,27 @@ static bool same_event(const struct event_scanner *ours, const struct event_scan
 }
 
 struct score {
-    size_t events, indexed;
+    size_t events, indexed, shaped;
 };
 
-static bool agrees(json_indexer *indexer, struct json_cursor cursor, struct score *score)
+/* A memo must be shared only by events with the same name and track. */
+static bool fits_memo(const struct event_scanner *ours)
 {
-    static struct event_scanner ours, reference;
-    ours.indexer = indexer;
-    ours.resume = NULL;
+    const struct trace_event *event = &ours->event;
+    uint64_t *memo = ours->memo;
+    uint64_t hash = text_hash(event->name, text_hash(event->category, event_track_key(event))) | 1;
+    if (memo && !*memo)
+        *memo = hash;
+    return !memo || *memo == hash;
+}
+
+static bool agrees(struct event_scanner *ours, struct json_cursor cursor, struct score *score)
+{
+    static struct event_scanner reference;
+    ours->resume = NULL;
     while (cursor.at && cursor.at < cursor.end) {
         struct json_cursor start = cursor, expected = cursor;
-        bool more = event_scanner_next(&ours, &cursor);
+        bool more = event_scanner_next(ours, &cursor);
         if (more != event_scanner_next(&reference, &expected) || cursor.status != expected.status ||
             cursor.at != expected.at)
             return false;
@@ -180,21 +211,25 @@ static bool agrees(json_indexer *indexer, struct json_cursor cursor, struct scor
             continue;
         }
         json_next_element(&start);
-        if (!same_event(&ours, &reference) ||
-            !same_output(ours.event.index, (struct text){start.at, cursor.at - start.at}))
+        if (!same_event(ours, &reference) || !fits_memo(ours) ||
+            !same_output(ours->event.index, (struct text){start.at, cursor.at - start.at}))
             return false;
         score->events++;
-        score->indexed += ours.event.index != NULL;
+        score->indexed += ours->event.index != NULL;
+        score->shaped += ours->memo != NULL;
     }
     return true;
 }
 
-static bool check_round(json_indexer *indexer, struct score *score)
+static bool check_round(struct event_scanner *ours, struct score *score)
 {
     byte_vec list = {0}, padded = {0};
     for (size_t left = 1 + pick(pick(10) ? 20 : 300); left--;) {
+        size_t start = list.count;
         add_object(&list, 0);
         add_token(&list, left ? "," : "]");
+        if (left && !pick(4))
+            repeat_with_other_digits(&list, start);
     }
     for (size_t left = pick(2) * list.count / 300; left--;)
         damage(&list);
@@ -206,7 +241,7 @@ static bool check_round(json_indexer *indexer, struct score *score)
     add_run(&padded, "\"{}[]:, 1e", INPUT_MARGIN);
     const char *start = padded.items + INPUT_MARGIN;
     bool agreed =
-        agrees(indexer, (struct json_cursor){start, start + list.count, pick(2), JSON_OK}, score);
+        agrees(ours, (struct json_cursor){start, start + list.count, pick(2), JSON_OK}, score);
     if (!agreed)
         fwrite(list.items, 1, list.count, stderr);
     VEC_FREE(list);
@@ -218,12 +253,14 @@ int main(int argc, char **argv)
 {
     for (const struct json_kernel *kernel = json_kernels(); argc == 3 && kernel->run; kernel++) {
         struct score score = {0};
+        struct event_scanner ours = {.kernel = kernel};
         state = text_to_int(text_of(argv[1]));
         for (int64_t round = text_to_int(text_of(argv[2])); round > 0; round--)
-            if (!check_round(kernel->run, &score))
+            if (!check_round(&ours, &score))
                 return fprintf(stderr, "\n%s differs from the reference on that\n", kernel->name) >
                        0;
-        printf("%s %zu %zu\n", kernel->name, score.events, score.indexed);
+        printf("%s %zu %zu %zu\n", kernel->name, score.events, score.indexed, score.shaped);
+        event_scanner_free(&ours);
     }
     return argc == 3 ? 0 : 2;
 }

@@ -23,9 +23,10 @@ WAYS.append({"DDPTRACE_GZIP": "zlib"})
 class Scanner(Case):
     def check(self, *command):
         rows = [line.split() for line in run(*command).stdout.splitlines()]
-        for _, events, indexed in rows:
+        for _, events, indexed, shaped in rows:
+            self.assertGreater(int(shaped), int(events) / 100)
             self.assertGreater(int(indexed), int(events) / 2)
-        return [name for name, _, _ in rows]
+        return [name for name, *_ in rows]
 
     def outcome(self, path, env=None):
         return [

@@ -88,6 +88,21 @@ static void close_index(struct json_index *index, size_t valid_length)
     }
 }
 
+void json_index_copy(struct json_index *copy, const struct json_index *index, struct text part)
+{
+    uint64_t *const to[] = {copy->marks, copy->braces, copy->ends, copy->keys, copy->spaces};
+    const uint64_t *from[] = {index->marks, index->braces, index->ends, index->keys, index->spaces};
+    size_t place = (size_t)(part.bytes - index->text), shift = place % 64;
+    for (size_t set = 0; set < JSON_INDEX_SETS; set++) {
+        for (size_t word = 0; word <= part.length / 64; word++) {
+            const uint64_t *pair = from[set] + place / 64 + word;
+            to[set][word] = pair[0] >> shift | (shift ? pair[1] << (64 - shift) : 0);
+        }
+    }
+    copy->text = part.bytes;
+    close_index(copy, part.length);
+}
+
 #if defined(__x86_64__)
 #include <immintrin.h>
 
@@ -167,6 +182,8 @@ TARGET ALWAYS_INLINE bool avx2_any(avx2_lanes bits)
     return !_mm256_testz_si256((__m256i)bits, (__m256i)bits);
 }
 
+#include "trace/json/json_shape_kernel.h"
+
 #include "trace/json/json_index_kernel.h"
 
 #define KERNEL(name) sse2_##name
@@ -193,12 +210,16 @@ ALWAYS_INLINE bool sse2_any(sse2_lanes bits)
     return bits[0] | bits[1];
 }
 
+#include "trace/json/json_shape_kernel.h"
+
 #include "trace/json/json_index_kernel.h"
 
 const struct json_kernel *json_kernels(void)
 {
-    static const struct json_kernel all[] = {
-        {"avx512", avx512_index}, {"avx2", avx2_index}, {"sse2", sse2_index}, {"portable", NULL}};
+    static const struct json_kernel all[] = {{"avx512", avx512_index, avx2_probe, avx2_fits},
+                                             {"avx2", avx2_index, avx2_probe, avx2_fits},
+                                             {"sse2", sse2_index, sse2_probe, sse2_fits},
+                                             {.name = "portable"}};
     if (__builtin_cpu_supports("avx512vbmi") && __builtin_cpu_supports("avx512bw"))
         return all;
     return all + 1 + !__builtin_cpu_supports("avx2");
@@ -232,18 +253,21 @@ ALWAYS_INLINE bool neon_any(neon_lanes bits)
     return bits[0] | bits[1];
 }
 
+#include "trace/json/json_shape_kernel.h"
+
 #include "trace/json/json_index_kernel.h"
 
 const struct json_kernel *json_kernels(void)
 {
-    static const struct json_kernel all[] = {{"neon", neon_index}, {"portable", NULL}};
+    static const struct json_kernel all[] = {{"neon", neon_index, neon_probe, neon_fits},
+                                             {.name = "portable"}};
     return all;
 }
 
 #else
 const struct json_kernel *json_kernels(void)
 {
-    static const struct json_kernel all[] = {{"portable", NULL}};
+    static const struct json_kernel all[] = {{.name = "portable"}};
     return all;
 }
 #endif

@@ -7,25 +7,54 @@
 #include "base/text.h"
 
 #define JSON_INDEX_BLOCKS 256
+#define JSON_INDEX_SETS 5
+#define JSON_LONGEST_SHAPE 4096
 
 struct json_index {
     const char *text;
     size_t valid_length; /* how many bytes it has validated */
     /* A bit for each byte outside the strings. All but `spaces` also have the bit at
      * `valid_length`. */
-    uint64_t marks[JSON_INDEX_BLOCKS + 2]; /* colons and braces */
-    uint64_t braces[JSON_INDEX_BLOCKS + 2];
-    uint64_t ends[JSON_INDEX_BLOCKS + 2]; /* just past a key or value that is in no array */
-    uint64_t keys[JSON_INDEX_BLOCKS + 2]; /* their opening quotes */
-    uint64_t spaces[JSON_INDEX_BLOCKS + 2];
+    uint64_t *marks; /* colons and braces */
+    uint64_t *braces;
+    uint64_t *ends; /* just past a key or value that is in no array */
+    uint64_t *keys; /* their opening quotes */
+    uint64_t *spaces;
 };
 
-/* `text` starts with an object's brace. The 128 bytes on either side must be readable. */
+/* Each set takes `words`: one for every whole 64 bytes of the text, and two more. */
+static inline struct json_index json_index_in(uint64_t *store, size_t words)
+{
+    return (struct json_index){.marks = store,
+                               .braces = store + words,
+                               .ends = store + 2 * words,
+                               .keys = store + 3 * words,
+                               .spaces = store + 4 * words};
+}
+
+/* Makes `copy` an index of only that part of what `index` has validated. */
+void json_index_copy(struct json_index *copy, const struct json_index *index, struct text part);
+
+/* For these three, the 128 bytes on either side of the text must be readable. */
+
+/* `text` starts with an object's brace. The index has room for JSON_INDEX_BLOCKS. */
 typedef void json_indexer(struct json_index *index, struct text text);
+
+/* A guess at where the next object's first closing brace is, and a hash of the text up to there
+ * that its digits do not change. */
+struct json_probe {
+    uint32_t hash, length; /* 0 if there is none within reach */
+};
+typedef struct json_probe json_prober(struct text text);
+
+/* Whether 64 or more bytes fit a pattern of json_shapes.h. */
+typedef bool json_fitter(const char *text, const char *pattern, size_t length);
 
 struct json_kernel {
     const char *name;
     json_indexer *run; /* NULL for the reference, which has no index */
+    json_prober *probe;
+    json_fitter *fits;
 };
 
 /* Those that this processor can run, fastest first. The last is the reference. */

@@ -104,11 +104,10 @@ STEP void KERNEL(store)(uint64_t *words, lanes bits)
 }
 
 #define IS(kind) KERNEL(load)(&batch->bits[kind][number])
-#define FOR_EACH_VECTOR                                                                            \
-    _Pragma("GCC unroll 2") for (size_t number = 0; number < BATCH_BLOCKS; number += LANES)
+#define FOR_EACH_VECTOR for (size_t number = 0; number < blocks; number += LANES)
 
 /* Each loop needs the one before, and is kept apart so that its own iterations can overlap. */
-STEP void KERNEL(find_extents)(struct block_batch *batch, lanes *carries)
+STEP void KERNEL(find_extents)(struct block_batch *batch, size_t blocks, lanes *carries)
 {
     FOR_EACH_VECTOR
         KERNEL(store)(&batch->bits[STRING][number], TOGGLED(IS(QUOTE), IN_STRING));
@@ -170,15 +169,19 @@ STEP bool KERNEL(check)(struct json_index *index, size_t first, struct block_bat
 TARGET static void KERNEL(index)(struct json_index *index, struct text text)
 {
     lanes carries[CARRY_COUNT] = {0};
-    struct block_batch batch = {0};
+    struct block_batch batch;
     size_t length = text.length < 64 * JSON_INDEX_BLOCKS ? text.length : 64 * JSON_INDEX_BLOCKS;
     index->text = text.bytes;
     for (size_t first = 0; 64 * first < length; first += BATCH_BLOCKS) {
         bool needs_check = false;
-        for (size_t number = 0; number < BATCH_BLOCKS && 64 * (first + number) < length; number++)
+        size_t blocks = (length + 63) / 64 - first;
+        blocks = blocks < BATCH_BLOCKS ? blocks : BATCH_BLOCKS;
+        for (int kind = QUOTE; kind <= FIRST_OF_KIND; kind++)
+            KERNEL(store)(&batch.bits[kind][(blocks - 1) / LANES * LANES], (lanes){0});
+        for (size_t number = 0; number < blocks; number++)
             KERNEL(classify)(&batch, number, text.bytes + 64 * (first + number));
-        KERNEL(find_extents)(&batch, carries);
-        for (size_t number = 0; number < BATCH_BLOCKS; number += LANES)
+        KERNEL(find_extents)(&batch, blocks, carries);
+        FOR_EACH_VECTOR
             needs_check |= KERNEL(check)(index, first, &batch, number, carries);
         if (needs_check)
             length = first_fault(&batch, text.bytes, 64 * first, length);

@@ -85,14 +85,15 @@ static bool drop_outlying_time(const struct time_bounds *times, struct trace_eve
     return true;
 }
 
-ALWAYS_INLINE void emit_event(struct stream *stream, struct trace_event *event, bool bad_time)
+ALWAYS_INLINE void emit_event(struct stream *stream, struct trace_event *event, void *memo,
+                              bool bad_time)
 {
     const struct chrome_visitor *visitor = stream->visitor;
     if (visitor->times.is_needed)
         bad_time |= drop_outlying_time(&visitor->times, event);
     stream->events++;
     stream->damage.badly_timed += bad_time;
-    visitor->event(visitor->context, event);
+    visitor->event(visitor->context, event, memo);
 }
 
 static void take_end(struct stream *stream, struct trace_event *end)
@@ -102,7 +103,7 @@ static void take_end(struct stream *stream, struct trace_event *end)
     if (bad_time)
         slice->duration = UNKNOWN;
     stream->damage.unpaired += !slice;
-    emit_event(stream, slice ? slice : end, bad_time);
+    emit_event(stream, slice ? slice : end, NULL, bad_time);
 }
 
 ALWAYS_INLINE void take_event(struct stream *stream)
@@ -117,7 +118,7 @@ ALWAYS_INLINE void take_event(struct stream *stream)
     else if (event->phase == 'E' && event->start != UNKNOWN)
         take_end(stream, event);
     else
-        emit_event(stream, event, found->bad_time);
+        emit_event(stream, event, found->memo, found->bad_time);
 }
 
 /* Counts the scanned text as repaired, or else returns false and counts it as unreadable: zeroes
@@ -202,7 +203,7 @@ static bool pass_damage(struct stream *stream)
                        found->event.phase == 'X' && found->event.start != UNKNOWN &&
                        found->event.duration != UNKNOWN && found->event.thread.bytes;
     if (keeps_slice)
-        emit_event(stream, &found->event, false);
+        emit_event(stream, &found->event, NULL, false);
     stream->damage.without_args += keeps_slice;
     stream->damage.unreadable += !keeps_slice;
     stream->place = IN_EVENTS;
@@ -284,7 +285,7 @@ static const char *why_not_json(struct input *input, const char *path)
 bool chrome_stream(const char *path, const struct chrome_visitor *visitor, string_vec *warnings,
                    struct error *error)
 {
-    struct stream stream = {.visitor = visitor, .scanner.indexer = json_kernel()->run};
+    struct stream stream = {.visitor = visitor, .scanner.kernel = json_kernel()};
     struct input *input = &stream.input;
     if (!input_open(input, path, WINDOW, error))
         return false;
@@ -295,7 +296,7 @@ bool chrome_stream(const char *path, const struct chrome_visitor *visitor, strin
     for (struct trace_event *begin;
          !input->is_refused && (begin = slice_pairs_next_unended(&stream.pairs));) {
         stream.damage.unpaired++;
-        emit_event(&stream, begin, false);
+        emit_event(&stream, begin, NULL, false);
     }
     if (visitor->losses)
         stream_damage_sum_up(&stream.damage, input, visitor->losses);
@@ -307,6 +308,7 @@ bool chrome_stream(const char *path, const struct chrome_visitor *visitor, strin
                   input->fault[0] ? input->fault
                   : other_format  ? other_format
                                   : "neither a rank file nor a JSON trace with traceEvents");
+    event_scanner_free(&stream.scanner);
     slice_pairs_free(&stream.pairs);
     input_close(input);
     return is_usable;

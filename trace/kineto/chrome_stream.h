@@ -6,7 +6,8 @@
 #include "trace/integrity.h"
 
 struct chrome_visitor {
-    void (*event)(void *context, struct trace_event *event);
+    /* `memo` is as in event_scanner.h, or NULL. */
+    void (*event)(void *context, struct trace_event *event, void *memo);
     /* Every top-level member other than traceEvents. The value is JSON. */
     void (*property)(void *context, struct text key, struct text value);
     void *context;

@@ -33,6 +33,9 @@ ALWAYS_INLINE void start_event(struct event_scanner *scanner)
     event->log_size = 0;
     event->name_memo = NULL;
     event->index = NULL;
+    scanner->memo = NULL;
+    scanner->start_text = scanner->duration_text = (struct text){0};
+    scanner->time_count = 0;
     event->args_are_flat = false;
     scanner->has_members = scanner->bad_time = scanner->too_many_members = false;
     scanner->name_was_guessed = scanner->args_are_broken = false;
@@ -64,22 +67,48 @@ ALWAYS_INLINE uint64_t others_before(const char *end, size_t count)
     return (~word | word >> 2) & 0x1010101010101010ULL << (64 - 8 * count);
 }
 
-/* json_microseconds, for a value that an index has validated. Nearly all are whole, or have three
- * decimals. */
-ALWAYS_INLINE int64_t validated_microseconds(struct text value)
+/* Nearly all times are whole, or have up to three decimals. */
+struct plain_time {
+    uint16_t point; /* where the whole digits end, from some start */
+    uint8_t digits; /* 0 if it is not of that form */
+    uint8_t decimals;
+};
+
+/* For a value that an index has validated. */
+ALWAYS_INLINE struct plain_time plain_time_of(struct text value)
 {
     const char *end = value.bytes + value.length;
-    bool has_decimals = value.length > 4 && end[-4] == '.';
-    size_t whole = value.length - (has_decimals ? 4 : 0);
+    size_t decimals = value.length > 4 && end[-4] == '.'   ? 3
+                      : value.length > 3 && end[-3] == '.' ? 2
+                                                           : value.length > 2 && end[-2] == '.';
+    size_t whole = value.length - decimals - (decimals > 0);
     const char *point = value.bytes + whole;
-    if (whole > 16 || *value.bytes < '0' || *value.bytes > '8' ||
+    if (whole > 16 || *value.bytes < '0' || *value.bytes > '9' ||
         others_before(point, whole < 8 ? whole : 8) ||
         (whole > 8 && others_before(point - 8, whole - 8)))
-        return json_microseconds(value);
-    int64_t time = whole > 8
-                       ? digits_before(point - 8, whole - 8) * 100000000 + digits_before(point, 8)
-                       : digits_before(point, whole);
-    return time * 1000 + (has_decimals ? digits_before(end, 3) : 0);
+        return (struct plain_time){0};
+    return (struct plain_time){(uint16_t)whole, (uint8_t)whole, (uint8_t)decimals};
+}
+
+/* As json_microseconds. */
+ALWAYS_INLINE int64_t plain_microseconds(const char *start, struct plain_time form)
+{
+    const char *point = start + form.point;
+    uint64_t time = form.digits > 8 ? digits_before(point - 8, form.digits - 8) * 100000000 +
+                                          digits_before(point, 8)
+                                    : digits_before(point, form.digits);
+    time *= 1000;
+    if (form.decimals) {
+        uint64_t fraction = load_word(point + 1) & 0x0f0f0f >> 8 * (3 - form.decimals);
+        time += (fraction & 0xff) * 100 + (fraction >> 8 & 0xff) * 10 + (fraction >> 16);
+    }
+    return time <= INT64_MAX ? (int64_t)time : UNKNOWN;
+}
+
+ALWAYS_INLINE int64_t validated_microseconds(struct text value)
+{
+    struct plain_time form = plain_time_of(value);
+    return form.digits ? plain_microseconds(value.bytes, form) : json_microseconds(value);
 }
 
 ALWAYS_INLINE void add_extra(struct event_scanner *scanner, struct text key, struct text value)
@@ -98,6 +127,7 @@ ALWAYS_INLINE bool set_member(struct event_scanner *scanner, enum member member,
                               int64_t (*microseconds)(struct text))
 {
     struct trace_event *event = &scanner->event;
+    scanner->time_count += member == MEMBER_START || member == MEMBER_DURATION;
     if (member == MEMBER_PHASE && value.length > 2)
         event->phase = value.bytes[1];
     else if (member == MEMBER_NAME)
@@ -109,9 +139,11 @@ ALWAYS_INLINE bool set_member(struct event_scanner *scanner, enum member member,
     else if (member == MEMBER_THREAD)
         event->thread = json_unquote(value);
     else if (member == MEMBER_START)
-        event->start = time_within(scanner, microseconds(value), -MAX_DURATION, MAX_TIME);
+        event->start = time_within(scanner, microseconds(scanner->start_text = value),
+                                   -MAX_DURATION, MAX_TIME);
     else if (member == MEMBER_DURATION)
-        event->duration = time_within(scanner, microseconds(value), 0, MAX_DURATION);
+        event->duration =
+            time_within(scanner, microseconds(scanner->duration_text = value), 0, MAX_DURATION);
     else if (member == MEMBER_ARGS)
         event->args = value;
     else if (member == MEMBER_ID)
@@ -263,33 +295,171 @@ ALWAYS_INLINE const char *scan_by_index(struct event_scanner *scanner, size_t pl
     return text + mark + 1;
 }
 
-static bool rebuild_index(struct event_scanner *scanner, struct json_cursor ahead)
-{
-    if (!json_next_element(&ahead) || *ahead.at != '{')
-        return false;
-    scanner->indexer(&scanner->index, (struct text){ahead.at, ahead.end - ahead.at});
-    return true;
-}
-
 static bool is_whole(const struct event_scanner *scanner, struct json_cursor after)
 {
     after.at = scanner->resume;
     return !ended_too_soon(scanner, &after) && after.status == JSON_OK;
 }
 
+static bool take_by_index(struct event_scanner *scanner, struct json_cursor *cursor, size_t place)
+{
+    scanner->resume = scan_by_index(scanner, place);
+    if (!scanner->resume || (!scanner->event.process.bytes && !is_whole(scanner, *cursor)))
+        return false;
+    cursor->at = scanner->resume;
+    return true;
+}
+
+/* Among known shapes it indexes little more than `guess`, and twice as much each time that it has
+ * to go on. */
+static bool index_and_take(struct event_scanner *scanner, struct json_cursor *cursor, size_t guess)
+{
+    const size_t most = 64 * JSON_INDEX_BLOCKS, after_args = 32;
+    struct json_index *index = &scanner->index;
+    if (cursor->at == scanner->resume &&
+        take_by_index(scanner, cursor, (size_t)(cursor->at - index->text)))
+        return true;
+    struct json_cursor ahead = *cursor;
+    if (!json_next_element(&ahead) || *ahead.at != '{')
+        return false;
+    size_t left = (size_t)min64(ahead.end - ahead.at, most);
+    size_t length = guess ? (size_t)max64(guess + after_args, scanner->reach) : most;
+    for (;; length = most) {
+        length = length < left ? length : left;
+        scanner->reach = 2 * length;
+        scanner->kernel->run(index, (struct text){ahead.at, length});
+        if (take_by_index(scanner, cursor, 0))
+            return true;
+        if (length == left || index->valid_length < length)
+            return false;
+    }
+}
+
+#define MOST_EXTRAS_IN_SHAPE 2
+#define TEXTS(X) X(name) X(category) X(process) X(thread) X(id) X(args)
+
+struct place {
+    uint16_t start, length; /* the start is 0 for what is absent */
+};
+
+struct event_shape {
+    uint64_t memo[EVENT_MEMO_WORDS];
+#define AS_PLACE(text) struct place text;
+    TEXTS(AS_PLACE)
+    struct plain_time start, duration;
+    char phase;
+    bool args_are_flat;
+    uint8_t extra_count;
+    struct place extra_keys[MOST_EXTRAS_IN_SHAPE], extra_values[MOST_EXTRAS_IN_SHAPE];
+};
+
+static struct place place_of(const char *start, struct text text)
+{
+    return (struct place){(uint16_t)(text.bytes ? text.bytes - start : 0), (uint16_t)text.length};
+}
+
+ALWAYS_INLINE struct text text_at(const char *start, struct place place)
+{
+    return (struct text){place.start ? start + place.start : NULL, place.length};
+}
+
+/* False if it is there and not plain. */
+static bool place_time(const char *start, struct text value, struct plain_time *form)
+{
+    if (!value.bytes)
+        return true;
+    *form = plain_time_of(value);
+    form->point += (uint16_t)(value.bytes - start);
+    return form->digits;
+}
+
+/* For an event that the index has validated. */
+static void learn_shape(struct event_scanner *scanner, struct text text, struct json_probe probe)
+{
+    const struct trace_event *event = &scanner->event;
+    struct event_shape shape = {.phase = event->phase,
+                                .args_are_flat = event->args_are_flat,
+                                .extra_count = (uint8_t)event->extra_count};
+    size_t times = (scanner->start_text.bytes != NULL) + (scanner->duration_text.bytes != NULL);
+    if (!json_shapes_wants(scanner->shapes, text, probe) || !event->process.bytes ||
+        event->phase < 'A' || event->extra_count > MOST_EXTRAS_IN_SHAPE ||
+        scanner->time_count > times || !place_time(text.bytes, scanner->start_text, &shape.start) ||
+        !place_time(text.bytes, scanner->duration_text, &shape.duration))
+        return;
+#define SET_PLACE(member) shape.member = place_of(text.bytes, event->member);
+    TEXTS(SET_PLACE)
+    for (size_t i = 0; i < event->extra_count; i++) {
+        shape.extra_keys[i] = place_of(text.bytes, event->extras[i].key);
+        shape.extra_values[i] = place_of(text.bytes, event->extras[i].value);
+    }
+    const struct text fixed[] = {event->name, event->category, event->process, event->thread};
+    memcpy(json_shapes_add(scanner->shapes, text, probe, &scanner->index, fixed, COUNT_OF(fixed))
+               ->notes,
+           &shape, sizeof shape);
+}
+
+ALWAYS_INLINE void take_by_shape(struct event_scanner *scanner, struct json_cursor *cursor,
+                                 struct json_shape *found)
+{
+    struct event_shape *shape = (struct event_shape *)found->notes;
+    struct trace_event *event = &scanner->event;
+    const char *start = cursor->at;
+    start_event(scanner);
+    scanner->has_members = true;
+    scanner->memo = shape->memo;
+    event->phase = shape->phase;
+#define SET_TEXT(member) event->member = text_at(start, shape->member);
+    TEXTS(SET_TEXT)
+    event->index = &found->index;
+    event->args_are_flat = shape->args_are_flat;
+    if (shape->start.digits)
+        event->start = time_within(scanner, plain_microseconds(start, shape->start), 0, MAX_TIME);
+    if (shape->duration.digits)
+        event->duration =
+            time_within(scanner, plain_microseconds(start, shape->duration), 0, MAX_DURATION);
+    event->extra_count = shape->extra_count;
+    for (size_t i = 0; i < MOST_EXTRAS_IN_SHAPE; i++) {
+        event->extras[i].key = text_at(start, shape->extra_keys[i]);
+        event->extras[i].value = text_at(start, shape->extra_values[i]);
+    }
+    cursor->at += found->length;
+    bool is_indexed = start == scanner->resume &&
+                      (size_t)(cursor->at - scanner->index.text) < scanner->index.valid_length;
+    scanner->resume = is_indexed ? cursor->at : NULL;
+    scanner->reach /= 2;
+}
+
+static __attribute__((noinline)) bool
+scan_unknown(struct event_scanner *scanner, struct json_cursor *cursor, struct json_probe probe)
+{
+    const char *start = cursor->at;
+    if (!index_and_take(scanner, cursor, probe.length)) {
+        scanner->resume = NULL;
+        return scan_by_reference(scanner, cursor);
+    }
+    learn_shape(scanner, (struct text){start, (size_t)(cursor->at - start)}, probe);
+    return true;
+}
+
 bool event_scanner_next(struct event_scanner *scanner, struct json_cursor *cursor)
 {
-    for (bool is_fresh = cursor->at != scanner->resume; scanner->indexer; is_fresh = true) {
-        if (is_fresh && !rebuild_index(scanner, *cursor))
-            break;
-        scanner->resume = scan_by_index(scanner, is_fresh ? 0 : cursor->at - scanner->index.text);
-        if (scanner->resume && (scanner->event.process.bytes || is_whole(scanner, *cursor))) {
-            cursor->at = scanner->resume;
-            return true;
-        }
-        if (is_fresh)
-            break;
+    if (!scanner->shapes) {
+        if (!scanner->kernel || !scanner->kernel->run)
+            return scan_by_reference(scanner, cursor);
+        scanner->shapes = json_shapes_new(scanner->kernel, sizeof(struct event_shape));
+        scanner->index = json_index_in(scanner->index_words, JSON_INDEX_BLOCKS + 2);
     }
-    scanner->resume = NULL;
-    return scan_by_reference(scanner, cursor);
+    struct text text = {cursor->at, (size_t)(cursor->end - cursor->at)};
+    struct json_probe probe = scanner->kernel->probe(text);
+    struct json_shape *shape = json_shapes_find(scanner->shapes, text, probe);
+    if (!shape)
+        return scan_unknown(scanner, cursor, probe);
+    take_by_shape(scanner, cursor, shape);
+    return true;
+}
+
+void event_scanner_free(struct event_scanner *scanner)
+{
+    json_shapes_free(scanner->shapes);
+    scanner->shapes = NULL;
 }

@@ -55,8 +55,6 @@ static float log_product(struct text lists)
 
 static float log_size_of(struct size_cache *sizes, struct text lists)
 {
-    if (lists.length == 0)
-        return 0;
     uint64_t hash = text_hash(lists, 0);
     size_t place = hash % SIZE_CACHE_SLOTS;
     if (sizes->hashes[place] != hash) {
@@ -66,24 +64,49 @@ static float log_size_of(struct size_cache *sizes, struct text lists)
     return sizes->log_sizes[place];
 }
 
-void profiler_args_read_launch(struct size_cache *sizes, struct trace_event *event)
+static struct argument_place place_of(const struct trace_event *event, struct text value)
 {
+    return (struct argument_place){value.length ? (uint32_t)(value.bytes - event->args.bytes) : 0,
+                                   (uint32_t)value.length};
+}
+
+static struct text value_at(const struct trace_event *event, struct argument_place place)
+{
+    return (struct text){event->args.bytes + place.start, place.length};
+}
+
+struct argument_places profiler_args_find_of_launch(const struct trace_event *event)
+{
+    struct argument_places places = {0};
+    size_t sizes = 0;
     struct text key, value;
     for (struct member_walk walk = walk_arguments(event); member_walk_next(&walk, &key, &value);) {
         if (text_is(key, "correlation"))
-            event->correlation = min64(max64(json_int(value), -1), INT64_MAX - 1) + 1;
-        else if (text_is(key, "grid") || text_is(key, "block") || text_is(key, "bytes"))
-            event->log_size += log_size_of(sizes, value);
+            places.correlation = place_of(event, value);
+        else if (sizes < COUNT_OF(places.sizes) &&
+                 (text_is(key, "grid") || text_is(key, "block") || text_is(key, "bytes")))
+            places.sizes[sizes++] = place_of(event, value);
     }
+    return places;
 }
 
-float profiler_args_log_size(struct size_cache *sizes, const struct trace_event *event)
+struct argument_places profiler_args_find_of_operator(const struct trace_event *event)
 {
     struct text key, value;
     for (struct member_walk walk = walk_arguments(event); member_walk_next(&walk, &key, &value);)
         if (text_is(key, "Input Dims") || text_is(key, "Input dims"))
-            return log_size_of(sizes, value);
-    return 0;
+            return (struct argument_places){.sizes = {place_of(event, value)}};
+    return (struct argument_places){0};
+}
+
+void profiler_args_read(struct size_cache *sizes, const struct argument_places *places,
+                        struct trace_event *event)
+{
+    if (places->correlation.length)
+        event->correlation =
+            min64(max64(json_int(value_at(event, places->correlation)), -1), INT64_MAX - 1) + 1;
+    for (size_t i = 0; i < COUNT_OF(places->sizes) && places->sizes[i].length; i++)
+        event->log_size += log_size_of(sizes, value_at(event, places->sizes[i]));
 }
 
 static bool has_zero(struct text list)

@@ -28,11 +28,24 @@ struct size_cache {
     float log_sizes[SIZE_CACHE_SLOTS];
 };
 
-/* Sets the correlation and size of a kernel, a copy or a launch call. */
-void profiler_args_read_launch(struct size_cache *sizes, struct trace_event *event);
+struct argument_place {
+    uint32_t start, length; /* within the arguments; the length is 0 if it is absent */
+};
 
-/* The logarithm of the product of an operator's input sizes; 0 if they were not recorded. */
-float profiler_args_log_size(struct size_cache *sizes, const struct trace_event *event);
+/* Of the few arguments that most events are read for. */
+struct argument_places {
+    struct argument_place correlation, sizes[3];
+};
+
+/* For a kernel, a copy or a launch call: its correlation, and its grid or bytes. */
+struct argument_places profiler_args_find_of_launch(const struct trace_event *event);
+
+/* Its input sizes, if they were recorded. */
+struct argument_places profiler_args_find_of_operator(const struct trace_event *event);
+
+/* Sets the event's correlation and size. */
+void profiler_args_read(struct size_cache *sizes, const struct argument_places *places,
+                        struct trace_event *event);
 
 /* Appends the members from a list such as "[0, 2, 4]", which long ones shorten with "...".
  * Leaves `members` empty unless all `size` of them are known. */

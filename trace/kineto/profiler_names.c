@@ -91,15 +91,18 @@ struct name_info *profiler_names_classify(struct name_classifier *classifier,
 {
     enum category category = category_of(event->category);
     size_t index = names_intern(&classifier->names[category], event->name);
-    if (index == classifier->infos[category].count)
-        VEC_PUSH(classifier->infos[category], classify(classifier, category, event->name));
-    return &classifier->infos[category].items[index];
+    if (index == classifier->places[category].count) {
+        VEC_PUSH(classifier->places[category], (uint32_t)classifier->infos.count);
+        VEC_PUSH(classifier->infos, classify(classifier, category, event->name));
+    }
+    return &classifier->infos.items[classifier->places[category].items[index]];
 }
 
 void profiler_names_free(struct name_classifier *classifier)
 {
     for (enum category category = 0; category < CATEGORY_COUNT; category++) {
         names_free(&classifier->names[category]);
-        VEC_FREE(classifier->infos[category]);
+        VEC_FREE(classifier->places[category]);
     }
+    VEC_FREE(classifier->infos);
 }

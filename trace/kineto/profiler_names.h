@@ -29,10 +29,11 @@ enum category {
 struct name_classifier {
     const struct comm_patterns *comm_kernels; /* the user's, or NULL */
     struct names names[CATEGORY_COUNT];
-    VEC(struct name_info) infos[CATEGORY_COUNT];
+    VEC(uint32_t) places[CATEGORY_COUNT]; /* by name: in `infos` */
+    VEC(struct name_info) infos;
 };
 
-/* Valid until the next call. */
+/* One of `infos`; valid until the next call. */
 struct name_info *profiler_names_classify(struct name_classifier *classifier,
                                           const struct trace_event *event);
 void profiler_names_free(struct name_classifier *classifier);

@@ -35,8 +35,9 @@ static void add_memory(struct op_events *events, const struct trace_event *event
                                                     !text_is(event->name, "[memory]")});
 }
 
-static void take_event(void *context, struct trace_event *event)
+static void take_event(void *context, struct trace_event *event, void *memo)
 {
+    (void)memo;
     struct reading *reading = context;
     struct op_events *events = reading->events;
     struct text name = event->name;

@@ -2,6 +2,7 @@
 #include "base/limits.h"
 #include "trace/json/json.h"
 #include "trace/kineto/chrome_stream.h"
+#include "trace/kineto/event_scanner.h"
 #include "trace/kineto/profiler_args.h"
 #include "trace/kineto/profiler_events.h"
 #include "trace/kineto/profiler_names.h"
@@ -28,7 +29,6 @@ static void take_comm_kernel(struct reading *reading, const struct comm_kernel *
         profiler_calls_add_kernel(reading->kept.calls, event);
         return;
     }
-    profiler_args_read_launch(&reading->sizes, event);
     comm_kernels_add(&reading->kept.other_kernels,
                      (struct comm_kernel_run){row, event->name, event->start,
                                               event->start + event->duration, UNKNOWN,
@@ -54,10 +54,38 @@ static void note_python_call(struct reading *reading, const struct trace_event *
         python_calls_add(&reading->kept.python, event);
 }
 
-/* Returns whether the analysis uses it, and can. */
-static bool take_slice(struct reading *reading, struct trace_event *event)
+/* What all slices of one shape have in common. */
+struct __attribute__((may_alias)) slice_memo {
+    uint64_t track;
+    uint32_t name; /* in the classifier's infos */
+    bool is_known;
+    struct argument_places arguments;
+};
+_Static_assert(sizeof(struct slice_memo) <= EVENT_MEMO_WORDS * sizeof(uint64_t), "no room for it");
+
+static struct slice_memo study_slice(struct reading *reading, const struct trace_event *event)
 {
-    struct name_info *info = profiler_names_classify(&reading->classifier, event);
+    const struct name_info *info = profiler_names_classify(&reading->classifier, event);
+    struct slice_memo memo = {event_track_key(event),
+                              (uint32_t)(info - reading->classifier.infos.items), .is_known = true};
+    if (info->role == ROLE_OPERATOR && !reading->summary->needs.skips_causes)
+        memo.arguments = profiler_args_find_of_operator(event);
+    else if (info->role == ROLE_LAUNCH || role_is_on_device(info->role) ||
+             (info->communicates && info->communicates->kind != COMM_OF_NCCL))
+        memo.arguments = profiler_args_find_of_launch(event);
+    return memo;
+}
+
+/* Returns whether the analysis uses it, and can. */
+static bool take_slice(struct reading *reading, struct trace_event *event, struct slice_memo *memo)
+{
+    struct slice_memo own;
+    if (!memo || !memo->is_known) {
+        memo = memo ? memo : &own;
+        *memo = study_slice(reading, event);
+    }
+    struct name_info *info = &reading->classifier.infos.items[memo->name];
+    event->track = memo->track;
     bool is_timed = event->start != UNKNOWN && event->duration != UNKNOWN;
     if (info->role == ROLE_NONE && !info->communicates)
         return false;
@@ -71,16 +99,14 @@ static bool take_slice(struct reading *reading, struct trace_event *event)
         return false;
     event->role = info->role;
     event->name_memo = &info->memo;
+    if (memo->arguments.correlation.length || memo->arguments.sizes->length)
+        profiler_args_read(&reading->sizes, &memo->arguments, event);
     if (info->communicates)
         take_comm_kernel(reading, info->communicates, event);
     else if (event->role == ROLE_CALL)
         profiler_calls_add_host_span(reading->kept.calls, event);
     else if (event->role == ROLE_STEP)
         event->step = text_to_int(text_after(event->name, strlen(STEP_PREFIX)));
-    else if (event->role == ROLE_OPERATOR && !reading->summary->needs.skips_causes)
-        event->log_size = profiler_args_log_size(&reading->sizes, event);
-    else if (event->role == ROLE_LAUNCH || role_is_on_device(event->role))
-        profiler_args_read_launch(&reading->sizes, event);
     if (event->role == ROLE_STEP)
         origin_note_step(&reading->summary->origin, event->step);
     if (event->role == ROLE_STEP || event->role == ROLE_OPERATOR)
@@ -91,15 +117,14 @@ static bool take_slice(struct reading *reading, struct trace_event *event)
         note_owner(&reading->kept.owners, event, info);
     if (info->is_p2p_operator)
         profiler_calls_add_p2p_operator(reading->kept.calls, event);
-    event->track = event_track_key(event);
     note_python_call(reading, event, info);
     return true;
 }
 
-static void take_event(void *context, struct trace_event *event)
+static void take_event(void *context, struct trace_event *event, void *memo)
 {
     struct reading *reading = context;
-    bool is_used = event->phase == 'X' && take_slice(reading, event);
+    bool is_used = event->phase == 'X' && take_slice(reading, event, memo);
     if (event->start != UNKNOWN && event->phase != 'M')
         time_bounds_add(&reading->finder, event->start, is_used ? event->duration : 0);
     if (reading->summary->needs.finds_overlaps)
@@ -156,9 +181,12 @@ static bool read_once(struct rank_summary *summary, struct hindsight *hindsight,
     struct reading reading = {.summary = summary,
                               .classifier.comm_kernels = &summary->needs.comm_kernels};
     profiler_events_init(&reading.kept, summary, hindsight->has_lost_launches);
-    struct chrome_visitor visitor = {
-        take_event,     take_property, &reading, find_exceeded_limit, summary->sources.items->times,
-        &reading.kept.losses};
+    struct chrome_visitor visitor = {take_event,
+                                     take_property,
+                                     &reading,
+                                     find_exceeded_limit,
+                                     summary->sources.items->times,
+                                     &reading.kept.losses};
     bool read = chrome_stream(summary_path(summary), &visitor, warnings, error);
     struct overlaps *overlaps = &summary->sources.items->overlaps;
     overlaps_free(overlaps);
@@ -194,8 +222,9 @@ static bool summarize(const struct trace_source *source, const struct summary_ne
     }
 }
 
-static void forward_event(void *context, struct trace_event *event)
+static void forward_event(void *context, struct trace_event *event, void *memo)
 {
+    (void)memo;
     const struct event_sink *sink = context;
     sink->accept(sink->context, event);
 }
