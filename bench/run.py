@@ -29,7 +29,7 @@ from harness import (
     start,
 )
 from pictures import pictures
-from speed import long_job, many_ranks, reading
+from speed import long_job, many_collectives, many_ranks, most_ranks, process_groups, reading
 from stack_cost import stack_cost
 
 
@@ -133,7 +133,10 @@ PARTS: list[Callable[[Path], None]] = [
     stack_cost,
     reading,
     long_job,
+    many_collectives,
     many_ranks,
+    most_ranks,
+    process_groups,
     pictures,
 ]
 

@@ -1,6 +1,7 @@
 """Time and memory of report and merge, as ratios within one run."""
 
 import gzip
+import json
 import os
 import shutil
 import statistics
@@ -9,10 +10,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from gpusim import Fault, Job, simulate
-from harness import BUILD, DDPTRACE, TRACES, named, report, retime, run
+from harness import BUILD, DDPTRACE, TRACES, named, run
+from large_jobs import (
+    SLOW_RANK,
+    benchmark_job,
+    job_with_groups,
+    recorded_allreduces,
+    tensor_parallel_job,
+)
 
 SCAN = BUILD / "bench/scan"
+FORMATS = (".json", ".json.gz", ".pftrace")
+FEW_OPEN_FILES = ["sh", "-c", 'ulimit -n 256 && exec "$@"', "sh"]
 HTA = """
 import sys
 from hta.trace_analysis import TraceAnalysis
@@ -26,6 +35,7 @@ hta.get_comm_comp_overlap(visualize=False)
 class Cost:
     seconds: float
     megabytes: float
+    output: str
 
 
 def measure(folder: Path, commands: dict[str, list[Any]], rounds: int) -> dict[str, Cost]:
@@ -35,11 +45,15 @@ def measure(folder: Path, commands: dict[str, list[Any]], rounds: int) -> dict[s
         for name, command in commands.items():
             # A child of this process would start with this one's memory on its record.
             begin = time.perf_counter()
-            run("time", "-f", "%M", "-o", folder / "memory", *command)
+            output = run("time", "-f", "%M", "-o", folder / "memory", *command).stdout
             kibibytes = int((folder / "memory").read_text())
-            samples[name].append(Cost(time.perf_counter() - begin, kibibytes * 1024 / 1e6))
+            samples[name].append(Cost(time.perf_counter() - begin, kibibytes * 1024 / 1e6, output))
     return {
-        name: Cost(statistics.median(c.seconds for c in costs), max(c.megabytes for c in costs))
+        name: Cost(
+            statistics.median(c.seconds for c in costs),
+            max(c.megabytes for c in costs),
+            costs[0].output,
+        )
         for name, costs in samples.items()
     }
 
@@ -47,19 +61,34 @@ def measure(folder: Path, commands: dict[str, list[Any]], rounds: int) -> dict[s
 def show(costs: dict[str, Cost], name: str, baseline: str, target: str = "") -> None:
     cost, ratio = costs[name], costs[name].seconds / costs[baseline].seconds
     print(
-        f"{name:34}{cost.seconds:7.2f} s{ratio:7.2f} x{cost.megabytes:7.0f} MB  {target}".rstrip()
+        f"{name:38}{cost.seconds:7.2f} s{ratio:7.2f} x{cost.megabytes:7.0f} MB  {target}".rstrip()
     )
 
 
-def both_commands(job: Path, suffix: str, *before: Any) -> dict[str, list[Any]]:
+def both_commands(folder: Path, job: Path, suffix: str, *before: Any) -> dict[str, list[Any]]:
     return {
         f"report{suffix}": [*before, DDPTRACE, "report", job],
-        f"merge{suffix}": [*before, DDPTRACE, "merge", job, "-o", f"{job}{suffix}.json.gz"],
+        f"merge{suffix}": [
+            *before,
+            DDPTRACE,
+            "merge",
+            job,
+            "-o",
+            folder / f"merged{suffix}.json.gz",
+        ],
     }
 
 
-def benchmark_job(folder: Path, repeat: int = 25) -> Path:
-    return Path(retime(TRACES / "megatron-tp8", folder / f"job{repeat}", {}, f"--repeat={repeat}"))
+def json_report(job: Path, *before: Any) -> list[Any]:
+    return [*before, DDPTRACE, "report", "--format", "json", job]
+
+
+def every_format(folder: Path, job: Path, suffix: str) -> dict[str, list[Any]]:
+    merges = {
+        f"merge to {kind}{suffix}": [DDPTRACE, "merge", job, "-o", folder / f"merged{kind}"]
+        for kind in FORMATS
+    }
+    return {f"report{suffix}": json_report(job)} | merges
 
 
 def reading(folder: Path) -> None:
@@ -76,11 +105,11 @@ def reading(folder: Path) -> None:
     assert run(*ours).stdout == run(*theirs).stdout, "the two scanners read different values"
     commands = {
         yardstick: [SCAN, "inflate", *files],
-        **both_commands(job, ""),
+        **both_commands(folder, job, ""),
         "ops": [DDPTRACE, "ops", job],
         "merge to .pftrace": [DDPTRACE, "merge", job, "-o", folder / "merged.pftrace"],
-        **both_commands(job, ", without ISA-L", "env", "DDPTRACE_GZIP=zlib"),
-        **both_commands(job, ", 2 MPI processes", "mpirun", "-n", 2),
+        **both_commands(folder, job, ", without ISA-L", "env", "DDPTRACE_GZIP=zlib"),
+        **both_commands(folder, job, ", 2 MPI processes", "mpirun", "-n", 2),
         "simdjson On-Demand, plain files": theirs,
         "our scanner, plain files": ours,
         "our scanner, AVX2": ["env", "DDPTRACE_SCANNER=avx2", *ours],
@@ -91,15 +120,17 @@ def reading(folder: Path) -> None:
     hta = [os.environ["DDPTRACE_HTA_PYTHON"], "-c", HTA, job]
     costs |= measure(folder, {"HTA: load, breakdown, overlap": hta}, rounds=1)
     targets = {
-        "report": "target: 0.5 x, 150 MB",
+        "report": "target: 0.5 x, on the way to 0.25 x",
         "ops": "target: twice report's",
-        "merge": "target: 1.5 x, 150 MB",
+        "merge": "target: 1.2 x",
         "our scanner, plain files": "target: under simdjson",
     }
     for name in costs:
         show(costs, name, yardstick, targets.get(name, ""))
     for suffix in ("", ", without ISA-L"):
-        size = os.path.getsize(f"{job}{suffix}.json.gz") / sum(map(os.path.getsize, files))
+        size = os.path.getsize(folder / f"merged{suffix}.json.gz") / sum(
+            map(os.path.getsize, files)
+        )
         print(f"merged file{suffix}: {size:.2f} x the gzipped inputs (target: 1.6 x)")
 
 
@@ -107,35 +138,74 @@ def long_job(folder: Path) -> None:
     """The same with ten times the steps, against the same command on the shorter job."""
     if not TRACES.is_dir():
         return
-    commands = both_commands(benchmark_job(folder), "")
-    commands |= both_commands(benchmark_job(folder, 250), ", 10 x the steps")
-    for job, suffix in (("job25", ""), ("job250", ", 10 x the steps")):
-        commands[f".pftrace{suffix}"] = [
-            DDPTRACE,
-            "merge",
-            folder / job,
-            "-o",
-            folder / "a.pftrace",
-        ]
-    costs = measure(folder, commands, rounds=3)
-    for name in ("report", "merge", ".pftrace"):
+    short = every_format(folder, benchmark_job(folder), "")
+    costs = measure(folder, short, rounds=3)
+    costs |= measure(
+        folder, every_format(folder, benchmark_job(folder, 10), ", 10 x the steps"), rounds=1
+    )
+    for name in short:
         show(costs, name, name)
-        show(costs, f"{name}, 10 x the steps", name, "target: 11 x, 400 MB")
+        show(costs, f"{name}, 10 x the steps", name, "target: 11 x, 100 MB")
+
+
+def many_collectives(folder: Path) -> None:
+    """10 million recorded MPI allreduces on two ranks, against the same command on 1 million."""
+    costs: dict[str, Cost] = {}
+    for millions in (1, 10):
+        job = recorded_allreduces(folder, millions)
+        costs |= measure(folder, every_format(folder, job, f", {millions} million"), rounds=1)
+        matched = json.loads(costs[f"report, {millions} million"].output)["collectives"]["matched"]
+        size = sum(path.stat().st_size for path in job.iterdir()) / 1e6
+        print(f"{matched:,} collectives matched, from {size:.0f} MB of rank files")
+    for name in every_format(folder, job, ""):
+        show(costs, f"{name}, 1 million", f"{name}, 1 million")
+        show(costs, f"{name}, 10 million", f"{name}, 1 million", "linear: 10 x; target: 100 MB")
 
 
 def many_ranks(folder: Path) -> None:
     """Simulated jobs of 20 steps under ulimit -n 256, against the same command on 512 ranks."""
-    limited = ["sh", "-c", 'ulimit -n 256 && exec "$@"', "sh"]
-    commands: dict[str, list[Any]] = {}
+    costs: dict[str, Cost] = {}
     sizes = (512, 1024, 4096)
     for ranks in sizes:
-        faults = [Fault(ranks // 3, "input")]
-        job = Job("tp", ranks, 20, tensor_parallel=8, layers=3, faults=faults, clock_offset_s=0.5)
-        simulate(job).write(folder / str(ranks))
-        assert named(report(folder / str(ranks))) == [ranks // 3]
-        commands |= both_commands(folder / str(ranks), f", {ranks} ranks", *limited)
-    costs = measure(folder, commands, rounds=3)
+        job, suffix = tensor_parallel_job(folder, ranks, 20), f", {ranks} ranks"
+        commands = both_commands(folder, job, suffix, *FEW_OPEN_FILES)
+        commands[f"report{suffix}"] = json_report(job, *FEW_OPEN_FILES)
+        costs |= measure(folder, commands, rounds=3 if ranks == sizes[0] else 1)
+        assert named(json.loads(costs[f"report{suffix}"].output)) == [SLOW_RANK]
     for name in ("report", "merge"):
         for ranks in sizes:
-            linear = f"linear: {ranks // sizes[0]} x"
-            show(costs, f"{name}, {ranks} ranks", f"{name}, {sizes[0]} ranks", linear)
+            target = f"linear: {ranks // sizes[0]} x" + "; target: 400 MB" * (ranks == 4096)
+            show(costs, f"{name}, {ranks} ranks", f"{name}, {sizes[0]} ranks", target)
+
+
+def most_ranks(folder: Path) -> None:
+    """Simulated jobs of 5 steps. Each file lists all ranks, so the input outgrows the ranks."""
+    costs: dict[str, Cost] = {}
+    sizes = {}
+    for ranks in (1024, 4096, 16384):
+        job, name = tensor_parallel_job(folder, ranks, 5), f"report, {ranks} ranks"
+        sizes[name] = ranks, sum(path.stat().st_size for path in job.iterdir())
+        costs |= measure(folder, {name: json_report(job)}, rounds=3 if ranks == 1024 else 1)
+        assert named(json.loads(costs[name].output)) == [SLOW_RANK]
+    spread = f"{name}, 2 MPI processes"
+    costs |= measure(folder, {spread: json_report(job, "mpirun", "-n", 2)}, rounds=1)
+    assert costs[spread].output == costs[name].output, "the report differs under mpirun"
+    first = next(iter(sizes))
+    for name, (ranks, size) in sizes.items():
+        growth = f"{ranks // sizes[first][0]} x the ranks, {size / sizes[first][1]:.1f} x the bytes"
+        show(costs, name, first, growth)
+    show(costs, spread, first, "the same report, byte for byte")
+
+
+def process_groups(folder: Path) -> None:
+    """Two ranks that call each of 10,000 groups in 5 steps, against 1,000 groups."""
+    for kind in ("traces", "recorded"):
+        commands: dict[str, list[Any]] = {}
+        for groups in (1000, 10_000):
+            commands |= both_commands(
+                folder, job_with_groups(folder, groups, kind), f", {kind}, {groups} groups"
+            )
+        costs = measure(folder, commands, rounds=5)
+        for name in (f"report, {kind}", f"merge, {kind}"):
+            show(costs, f"{name}, 1000 groups", f"{name}, 1000 groups")
+            show(costs, f"{name}, 10000 groups", f"{name}, 1000 groups", "linear: 10 x")
