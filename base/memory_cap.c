@@ -6,6 +6,7 @@
 #include <malloc.h>
 #include <pthread.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
@@ -184,6 +185,10 @@ static void reserve_little(int64_t addresses)
     if (addresses == NO_MEMORY_CAP)
         return;
     mallopt(M_ARENA_MAX, (int)min64(1 + addresses / ADDRESSES_PER_ARENA, INT_MAX));
+    void *room = mmap(NULL, STACK_SIZE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (room == MAP_FAILED)
+        out_of_memory();
+    munmap(room, STACK_SIZE);
     if (ulimit_of(RLIMIT_STACK) >= STACK_SIZE)
         grow_own_stack();
 }
