@@ -126,6 +126,10 @@ static bool has_known_members(const struct job *job, const struct communicator *
 {
     VEC_EACH (group, job->ranks.items[comm->members.items->rank_index].groups) {
         size_t same = 0;
+        /* A rank file lists no members for a group of all ranks. */
+        if (group->size == job->world_size && comm->members.count == (size_t)job->world_size &&
+            group->named && !group->on_device && job_provides(job, HAS_EXACT_SEQUENCE))
+            return true;
         while (group->members.count == comm->members.count && same < comm->members.count &&
                group->members.items[same] ==
                    job->ranks.items[comm->members.items[same].rank_index].rank)

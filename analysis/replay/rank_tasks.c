@@ -20,9 +20,15 @@ static struct interval span_of(const struct step_table *table, int rank_index, s
     return whole.start < whole.end ? whole : (struct interval){0, 0};
 }
 
-static struct rank_task new_task(int64_t start, int64_t end, int64_t issued)
+ALWAYS_INLINE struct rank_task *add_task(rank_task_vec *list, int64_t start, int64_t end,
+                                         int64_t issued)
 {
-    return (struct rank_task){start, end, issued, .issue_node = NO_NODE, .end_node = NO_NODE};
+    struct rank_task *task = memset(VEC_ADD(*list), 0, sizeof *task);
+    task->start = start;
+    task->end = end;
+    task->issued = issued;
+    task->issue_node = task->end_node = NO_NODE;
+    return task;
 }
 
 static int by_times(const void *a, const void *b)
@@ -58,9 +64,8 @@ static void gather_calls(struct rank_tasks *tasks)
         const struct call *call = *record;
         if (!tasks->calls.count || VEC_LAST(tasks->calls).start != call->start ||
             VEC_LAST(tasks->calls).end != call->end) {
-            VEC_PUSH(tasks->calls,
-                     new_task(call->start, call->end,
-                              summary_knows_issue(summary, call) ? call->issued : UNKNOWN));
+            add_task(&tasks->calls, call->start, call->end,
+                     summary_knows_issue(summary, call) ? call->issued : UNKNOWN);
             VEC_LAST(tasks->calls).first_call = (uint32_t)(record - tasks->records.items);
         }
         VEC_LAST(tasks->calls).call_count++;
@@ -73,8 +78,7 @@ ALWAYS_INLINE void add_work(struct rank_tasks *tasks, struct work work)
         max64(work.start, tasks->work.count ? VEC_LAST(tasks->work).end : tasks->span.start);
     if (work.end < work.start)
         return;
-    *VEC_ADD(tasks->work) = new_task(work.start, work.end, work.issued);
-    VEC_LAST(tasks->work).is_copy = work.is_copy;
+    add_task(&tasks->work, work.start, work.end, work.issued)->is_copy = work.is_copy;
 }
 
 static void gather_kernels(struct rank_tasks *tasks)
@@ -82,7 +86,7 @@ static void gather_kernels(struct rank_tasks *tasks)
     const struct activity *activity = &tasks->summary->activity;
     size_t at = VEC_PARTITION(work, activity->work, work->start < tasks->span.start), issued = 0;
     size_t end = VEC_PARTITION(work, activity->work, work->start < tasks->span.end);
-    VEC_RESERVE(tasks->work, end > at ? end - at + 1 : 1);
+    VEC_RESERVE(tasks->work, end > at ? end - at : 1);
     for (; at < end; at++)
         add_work(tasks, activity->work.items[at]);
     VEC_EACH (task, tasks->work)
@@ -94,7 +98,9 @@ static void gather_compute(struct rank_tasks *tasks)
 {
     const interval_set *compute = &tasks->summary->compute;
     size_t at = VEC_PARTITION(busy, *compute, busy->end <= tasks->span.start);
-    for (; at < compute->count && compute->items[at].start < tasks->span.end; at++)
+    size_t end = VEC_PARTITION(busy, *compute, busy->start < tasks->span.end);
+    VEC_RESERVE(tasks->work, end > at ? end - at : 1);
+    for (; at < end; at++)
         add_work(tasks,
                  (struct work){compute->items[at].start,
                                min64(compute->items[at].end, tasks->span.end), .issued = UNKNOWN});
@@ -119,6 +125,7 @@ static void split_work(struct rank_tasks *tasks, const struct step_table *table)
     VEC_SORT_INLINE(cuts, by_time); /* two runs that are in order */
     rank_task_vec whole = tasks->work;
     tasks->work = (rank_task_vec){0};
+    VEC_RESERVE(tasks->work, whole.count + cuts.count + 1);
     size_t next = 0;
     VEC_EACH (task, whole) {
         for (; next < cuts.count && cuts.items[next] < task->end; next++)
@@ -194,15 +201,21 @@ static int by_order(const void *a, const void *b)
                                          : COMPARE(left->call_count, right->call_count);
 }
 
+/* Far faster than hash_number. The multiplier is 2^64 over the golden ratio. */
+static uint64_t mix(uint64_t hash, uint64_t number)
+{
+    hash = (hash ^ number) * UINT64_C(0x9e3779b97f4a7c15);
+    return hash ^ hash >> 32;
+}
+
 /* A call that has lost its launch may lack a size, which its partners know. */
 static uint64_t add_to_signature(uint64_t signature, const struct rank_tasks *tasks,
                                  const struct alignment *alignment, const struct call *call)
 {
     const struct collective *match = alignment_match_of(alignment, tasks->rank_index, call);
     int64_t bytes = call->bytes == UNKNOWN && match ? match->bytes : call->bytes;
-    signature = hash_number(hash_number(signature, call->op),
-                            tasks->summary->groups.items[call->group].size);
-    return hash_number(signature, call->op == OP_ALLREDUCE ? bytes : 0);
+    signature = mix(mix(signature, call->op), tasks->summary->groups.items[call->group].size);
+    return mix(signature, call->op == OP_ALLREDUCE ? bytes : 0);
 }
 
 static void set_segments(struct rank_tasks *tasks, const struct step_set *set)

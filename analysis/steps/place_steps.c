@@ -1,6 +1,7 @@
 /* Finds when each rank worked on each step: by marks, by inference, or as one step in all. */
 #include "analysis/steps/marks.h"
 #include "analysis/steps/step_stages.h"
+#include "base/search.h"
 #include "merger/infer_steps.h"
 
 static void allocate_spans(struct step_table *table, const struct job *job, enum step_source source)
@@ -10,10 +11,10 @@ static void allocate_spans(struct step_table *table, const struct job *job, enum
 }
 
 /* When the host asked for the last call that had started by then. */
-static int64_t host_time_at(const struct rank_summary *summary, int64_t time)
+static int64_t host_time_at(const struct rank_summary *summary, int64_t time, size_t *hint)
 {
     const call_vec *calls = summary->calls.count ? &summary->calls : &summary->p2p;
-    size_t begun = VEC_PARTITION(call, *calls, call->start < time);
+    size_t begun = VEC_PARTITION_NEAR(call, *calls, hint, call->start < time);
     if (begun && !summary_knows_issue(summary, &calls->items[begun - 1]) &&
         activity_has_launches(&summary->activity))
         return UNKNOWN;
@@ -21,9 +22,11 @@ static int64_t host_time_at(const struct rank_summary *summary, int64_t time)
 }
 
 /* Empty if it is not known. */
-static struct interval host_time_during(const struct rank_summary *summary, struct interval time)
+static struct interval host_time_during(const struct rank_summary *summary, struct interval time,
+                                        size_t *hint)
 {
-    struct interval host = {host_time_at(summary, time.start), host_time_at(summary, time.end)};
+    struct interval host = {.start = host_time_at(summary, time.start, hint)};
+    host.end = host_time_at(summary, time.end, hint);
     return host.start == UNKNOWN || host.end == UNKNOWN ? (struct interval){0} : host;
 }
 
@@ -39,13 +42,13 @@ static struct interval span_of_calls(const struct rank_summary *summary)
 
 /* For a rank with no marks of its own: the same stretch of time, if it was traced throughout. */
 static struct step_span span_during(const struct rank_summary *summary, struct interval traced,
-                                    struct interval time)
+                                    struct interval time, size_t *hint)
 {
     int64_t margin = (time.end - time.start) / 10;
     if (traced.start > time.start + margin || traced.end < time.end - margin ||
         intervals_uncovered(&summary->untraced, time) < time.end - time.start)
         return (struct step_span){0};
-    return (struct step_span){time, host_time_during(summary, time)};
+    return (struct step_span){time, host_time_during(summary, time, hint)};
 }
 
 static void place_marks(struct step_table *table, const struct alignment *alignment)
@@ -54,7 +57,7 @@ static void place_marks(struct step_table *table, const struct alignment *alignm
     mark_vec *marks = marks_find(alignment);
     int64_vec keys = {0};
     VEC_RESERVE(keys, 1);
-    size_t marked_rank = 0;
+    size_t marked_rank = 0, hint = 0;
     for (size_t rank_index = job->ranks.count; rank_index--;) {
         marked_rank = marks[rank_index].count ? rank_index : marked_rank;
         VEC_EACH (mark, marks[rank_index])
@@ -66,12 +69,13 @@ static void place_marks(struct step_table *table, const struct alignment *alignm
     allocate_spans(table, job, STEPS_MARKED);
     for (size_t rank_index = 0; rank_index < job->ranks.count; rank_index++)
         VEC_EACH (mark, marks[rank_index])
-            spans_of(table, rank_index)[VEC_PARTITION(key, keys, *key < mark->key)] = mark->span;
+            spans_of(table, rank_index)[VEC_PARTITION_NEAR(key, keys, &hint, *key < mark->key)] =
+                mark->span;
     for (size_t rank_index = 0; rank_index < job->ranks.count; rank_index++) {
         const struct rank_summary *summary = &job->ranks.items[rank_index];
         for (size_t i = 0; marks[rank_index].count == 0 && i < keys.count; i++)
-            spans_of(table, rank_index)[i] =
-                span_during(summary, summary->window, spans_of(table, marked_rank)[i].device);
+            spans_of(table, rank_index)[i] = span_during(
+                summary, summary->window, spans_of(table, marked_rank)[i].device, &hint);
         VEC_FREE(marks[rank_index]);
     }
     free(marks);
@@ -90,9 +94,10 @@ static bool infer_steps(struct step_table *table, const struct alignment *alignm
     for (size_t rank_index = 0; rank_index < job->ranks.count; rank_index++) {
         const struct rank_summary *summary = &job->ranks.items[rank_index];
         struct interval traced = span_of_calls(summary);
+        size_t hint = 0;
         for (size_t i = 1; i < ends.count; i++)
-            spans_of(table, rank_index)[i - 1] =
-                span_during(summary, traced, (struct interval){ends.items[i - 1], ends.items[i]});
+            spans_of(table, rank_index)[i - 1] = span_during(
+                summary, traced, (struct interval){ends.items[i - 1], ends.items[i]}, &hint);
     }
     VEC_FREE(ends);
     return true;
@@ -142,7 +147,7 @@ static void make_single_step(struct step_table *table, const struct alignment *a
     span = arrivals->count ? latest_sample(job, span) : span;
     for (size_t rank_index = 0; rank_index < job->ranks.count; rank_index++) {
         const struct rank_summary *summary = &job->ranks.items[rank_index];
-        struct interval host = host_time_during(summary, span);
+        struct interval host = host_time_during(summary, span, &(size_t){0});
         host = host.end > host.start ? host : span;
         table->spans[rank_index] = arrivals->count
                                        ? (struct step_span){span, host}

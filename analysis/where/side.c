@@ -1,5 +1,7 @@
 #include "analysis/where/side.h"
 
+#include "base/search.h"
+
 interval_set side_in_calls(const struct rank_summary *summary)
 {
     interval_set in_calls = {0};
@@ -11,6 +13,20 @@ interval_set side_in_calls(const struct rank_summary *summary)
     return in_calls;
 }
 
+static interval_set without(const interval_set *spans, const interval_set *set)
+{
+    interval_set rest = {0};
+    size_t hint = 0;
+    VEC_EACH (span, *spans) {
+        int64_t from = span->start;
+        for (size_t i = VEC_PARTITION_NEAR(each, *set, &hint, each->end <= span->start);
+             i < set->count && set->items[i].start < span->end; from = set->items[i++].end)
+            intervals_add(&rest, from, set->items[i].start);
+        intervals_add(&rest, from, span->end);
+    }
+    return rest;
+}
+
 interval_set side_host_waits(const struct rank_summary *summary)
 {
     interval_set waits = {0};
@@ -19,18 +35,9 @@ interval_set side_host_waits(const struct rank_summary *summary)
         return waits;
     }
     interval_set in_calls = side_in_calls(summary);
-    VEC_EACH (span, in_calls)
-        intervals_add_gaps(&waits, &summary->compute, *span);
+    waits = without(&in_calls, &summary->compute);
     VEC_FREE(in_calls);
     return waits;
-}
-
-static interval_set without(const interval_set *spans, const interval_set *set)
-{
-    interval_set rest = {0};
-    VEC_EACH (span, *spans)
-        intervals_add_gaps(&rest, set, *span);
-    return rest;
 }
 
 void side_rank_leave_out(struct side_rank *rank, const interval_set *set)
