@@ -1,7 +1,5 @@
 #include "merger/timeline/overlay_feed.h"
 
-#include <stdio.h>
-
 #include "merger/timeline/digits.h"
 
 struct feed {
@@ -71,10 +69,10 @@ static void feed_call(struct feed *feed, const struct overlay_call *call)
 
 static void feed_sample(struct feed *feed, const struct overlay_sample *sample)
 {
-    char args[48];
-    snprintf(args, sizeof args, "{\"ms\":%.3f}", (double)sample->lateness / MILLISECOND);
+    char args[48], *end = stpcpy(args, "{\"ms\":");
+    end = stpcpy(write_thousandths(end, (sample->lateness + MICROSECOND / 2) / MICROSECOND), "}");
     feed->event.thread = text_of("collectives");
-    feed->event.args = text_of(args);
+    feed->event.args = (struct text){args, end - args};
     send_event(feed, 'C', "lateness", "ddptrace.lateness",
                (struct interval){sample->time, sample->time}, 0);
     feed->event.args = (struct text){0};

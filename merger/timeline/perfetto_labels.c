@@ -29,10 +29,30 @@ static size_t id_of(struct names *texts, struct text contents)
     return (is_full ? names_find(texts, contents) : names_intern(texts, contents)) + 1;
 }
 
+/* Most keys and categories are short, and compare as two words. */
+ALWAYS_INLINE size_t recent_id_of(struct labels *labels, enum label_kind kind, struct text contents)
+{
+    if (contents.length < 4 || contents.length > 16)
+        return id_of(&labels->texts[kind], contents);
+    uint64_t first = 0, last = 0;
+    if (contents.length >= 8) {
+        first = load_word(contents.bytes);
+        last = load_word(contents.bytes + contents.length - 8);
+    } else {
+        memcpy(&first, contents.bytes, 4);
+        memcpy(&last, contents.bytes + contents.length - 4, 4);
+    }
+    struct recent_label *recent = &labels->recent[kind][hash_mix(first, last) % RECENT_LABELS];
+    if (recent->first != first || recent->last != last || recent->length != contents.length)
+        *recent = (struct recent_label){first, last, (uint32_t)contents.length,
+                                        (uint32_t)id_of(&labels->texts[kind], contents)};
+    return recent->id;
+}
+
 ALWAYS_INLINE void add_label(struct labels *labels, byte_vec *out, enum label_kind kind,
                              struct text contents)
 {
-    size_t id = id_of(&labels->texts[kind], contents);
+    size_t id = recent_id_of(labels, kind, contents);
     if (id)
         proto_int(out, fields[kind].by_id, id);
     else

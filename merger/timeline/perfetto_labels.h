@@ -12,8 +12,17 @@ enum label_kind {
     LABEL_KIND_COUNT
 };
 
+#define RECENT_LABELS 256
+
+/* A short text, whole: its first and last eight bytes. */
+struct recent_label {
+    uint64_t first, last;
+    uint32_t length, id;
+};
+
 struct labels { /* all zeroes is empty */
     struct names texts[LABEL_KIND_COUNT];
+    struct recent_label recent[LABEL_KIND_COUNT][RECENT_LABELS];
 };
 
 /* Appends those fields of a TrackEvent. */
