@@ -21,6 +21,7 @@ static uint32_t name_of(struct held_events *held, const struct trace_event *even
 
 void held_events_add(struct held_events *held, const struct trace_event *event)
 {
+    held->has_kernels |= event->role == ROLE_KERNEL || event->role == ROLE_DEVICE_BUSY;
     *VEC_ADD(held->list) =
         (struct held_event){event->start,
                             event->duration,
@@ -33,7 +34,9 @@ void held_events_add(struct held_events *held, const struct trace_event *event)
 
 void held_events_add_total(struct held_events *held, const struct trace_event *event, int64_t count)
 {
+    bool had_kernels = held->has_kernels;
     held_events_add(held, event);
+    held->has_kernels = had_kernels;
     struct held_event *total = &VEC_LAST(held->list);
     total->track = (uint64_t)min64(max64(count, 0), INT32_MAX);
     total->value = event->step;
@@ -192,6 +195,8 @@ void held_events_give_before(struct held_events *held, struct rank_summary *summ
     struct names keys = {0};
     index_vec places = {0};
     int64_t last_step = summary->steps.count ? VEC_LAST(summary->steps).number : NO_STEP;
+    /* What precedes the first launch goes with it, as that tells the summary to leave it out. */
+    bool awaits_launch = !held->first_launch && launches.count && launches.items->time >= time;
     size_t kept = 0;
     VEC_EACH (item, held->list) {
         struct held_event event = *item;
@@ -202,7 +207,7 @@ void held_events_give_before(struct held_events *held, struct rank_summary *summ
             stays = !is_given && !add_to_like(held, &keys, &places, &event, kept);
         } else if (role_is_on_device(event.role)) {
             const struct launch *launch = launch_of(&launches, &event);
-            is_given = (launch ? launch->time : event.start) < time;
+            is_given = (launch ? launch->time : event.start) < time && !awaits_launch;
             stays = !is_given;
         } else if (is_given && is_span_of_host(&event) && event.start + event.duration > time) {
             struct held_event first = event;
@@ -220,7 +225,7 @@ void held_events_give_before(struct held_events *held, struct rank_summary *summ
             held->list.items[kept++] = event;
     }
     held->list.count = kept;
-    if (!held->first_launch && launches.count && launches.items->time < time)
+    if (!held->first_launch && launches.count && !awaits_launch)
         held->first_launch = launches.items->correlation;
     VEC_FREE(launches);
     VEC_FREE(places);

@@ -17,6 +17,7 @@ struct held_event {
 struct held_events { /* all zeroes is empty */
     VEC(struct held_event) list;
     struct names names;
+    bool has_kernels;     /* or has had */
     int64_t first_launch; /* the correlation of the first that was given; or 0 */
 };
 

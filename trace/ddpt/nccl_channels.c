@@ -24,7 +24,7 @@ void nccl_channels_take(struct nccl_join *join, const struct record *record)
         op->channels.end = max64(op->channels.end, gpu_time);
     else
         op->channels.start = min64(op->channels.start, gpu_time);
-    join->progress = max64(join->progress, op->enqueued);
+    join->channel_progress = max64(join->channel_progress, op->enqueued);
     op->open_channels += record->fields[NCCL_CHANNEL_ENDS] ? -1 : 1;
     if (record->time - gpu_time < op->host_lag) {
         op->host_lag = record->time - gpu_time;

@@ -102,7 +102,8 @@ struct nccl_join {    /* all zeroes is empty */
     VEC(struct gpu_stall) stalls;
     bool has_unfinished_replay; /* also if `stuck` could not be listed */
     bool has_channels;
-    int64_t progress; /* when the last that the GPU is seen to have run was launched; or 0 */
+    /* When the last was launched that a kernel, or a channel, shows the GPU to have run; or 0. */
+    int64_t progress, channel_progress;
     struct nccl_past past;
 };
 

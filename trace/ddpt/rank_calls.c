@@ -149,6 +149,7 @@ static void close_call(struct rank_calls *calls, const struct record *entry, int
 
 static void take_exit(struct rank_calls *calls, const struct record *exit)
 {
+    calls->last_exit = exit->time;
     if (rank_messages_exit(&calls->messages, calls->events, exit))
         return;
     for (size_t i = calls->entries.count; i--;) {
@@ -196,7 +197,8 @@ int64_t rank_calls_blocked_since(const struct rank_calls *calls)
     VEC_EACH (message, calls->messages.open)
         if (!message->has_ended)
             since = max64(since, message->awaited);
-    return since;
+    /* Otherwise its exit was lost, or it is another thread's. */
+    return since >= calls->last_exit ? since : UNKNOWN;
 }
 
 void rank_calls_finish(struct rank_calls *calls, string_vec *warnings)

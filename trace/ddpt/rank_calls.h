@@ -11,6 +11,7 @@ struct rank_calls { /* set `events`; the rest starts as zeroes */
     VEC(struct record) entries;        /* of calls that are not yet left, oldest first */
     struct rank_messages messages;
     int64_t gpu_idle_at; /* the last RECORD_GPU_IDLE */
+    int64_t last_exit;
     size_t orphans, failed;
     bool has_several_members; /* of one communicator */
 };

@@ -33,6 +33,7 @@ struct rank_follower {
     struct summary_needs needs;
     struct part_state state;
     bool has_identity, has_grown, is_growing;
+    bool lost_track; /* so the next part is read as if it were the first */
     struct file_identity identity;
     struct recent_summary summary; /* once it has an identity */
 };
@@ -121,7 +122,8 @@ static bool take_identity(struct rank_follower *follower, const struct record *r
     struct file_identity identity;
     if (!rank_identity_of_file(record, &identity))
         return false;
-    if (follower->has_identity && is_same_recording(&follower->identity, &identity)) {
+    if (follower->has_identity && !follower->lost_track &&
+        is_same_recording(&follower->identity, &identity)) {
         follower->identity.part = identity.part;
         file_identity_free(&identity);
     } else {
@@ -129,7 +131,9 @@ static bool take_identity(struct rank_follower *follower, const struct record *r
         follower->identity = identity;
         follower->has_identity = true;
         recent_summary_begin(&follower->summary, follower->path, &follower->needs);
-        follower->summary.own.items->sources.items->skips_parts = follower->recent;
+        follower->summary.own.items->sources.items->skips_parts =
+            follower->recent || follower->lost_track;
+        follower->lost_track = false;
     }
     follower->summary.reading.warnings = warnings;
     return rank_reading_take_part(&follower->summary.reading, record, follower->path);
@@ -336,11 +340,10 @@ static enum follow_result read_parts(struct rank_follower *follower, bool catche
         int64_t later = find_later_part(follower);
         if (later < 0)
             return FOLLOW_GONE;
-        /* Its end may not have been read. */
-        if (follower->has_identity) {
+        /* A call whose exit was in it would seem to hang. */
+        follower->lost_track = follower->has_identity;
+        if (follower->lost_track)
             WARN(warnings, "%s: deleted before it was read to its end.", follower->path);
-            rank_reading_lose(&follower->summary.reading, 0);
-        }
         go_to_part(follower, later);
     }
 }

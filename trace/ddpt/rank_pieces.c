@@ -40,8 +40,15 @@ static int64_t find_horizon(const struct rank_reading *reading, bool is_crowded)
     int64_t now = reading->summary->final.time;
     if (!has_device(reading))
         return now;
+    /* Kernels that compute and those that communicate may come in buffers of their own. */
+    bool computes = reading->summary->kernel_count || reading->gpu.last_correlation;
+    bool communicates = reading->nccl.past.op_count || reading->nccl.past.kernel_count;
     int64_t progress =
-        max64(reading->nccl.progress, held_events_device_progress(&reading->events.held));
+        computes || !communicates ? held_events_device_progress(&reading->events.held) : now;
+    if (communicates)
+        progress = min64(progress,
+                         computes ? reading->nccl.progress
+                                  : max64(reading->nccl.progress, reading->nccl.channel_progress));
     int64_t patience = is_crowded ? CROWDED_DEVICE_PATIENCE : DEVICE_PATIENCE;
     /* What CUPTI had, it gave when it was turned off. */
     progress =
@@ -103,30 +110,36 @@ static int64_t choose_cut(struct rank_reading *reading, bool is_crowded)
         add_calls(&places, &summary->calls);
         add_calls(&places, &summary->p2p);
         cut = choose_place(reading, &places, horizon);
-        if (cut <= reading->events.cut && (is_crowded || has_device(reading)))
+        if (cut <= reading->events.cut && has_device(reading))
+            cut = held_events_crossing(&reading->events.held, horizon);
+        if (cut <= reading->events.cut && is_crowded)
             cut = horizon;
     }
     VEC_FREE(places);
     return cut;
 }
 
-/* A stall is recorded when it ends. One that the cut goes through must not pass for compute. */
-static void add_open_stall(struct rank_reading *reading, int64_t cut)
+static void add_stall(struct rank_reading *reading, int64_t start, int64_t end)
 {
-    const struct rank_summary *summary = reading->summary;
-    int phase = summary->final.phase;
-    bool stalls = phase == SPAN_INPUT || phase == SPAN_BLOCKED || span_is_pause(phase);
-    int64_t since = max64(rank_calls_blocked_since(&reading->calls),
-                          stalls ? summary->final.phase_start : UNKNOWN);
-    /* A rank that has gone on since was not held up by it. */
-    if (since == UNKNOWN || since >= cut || since < reading->life.last_step ||
-        (!stalls && summary->calls.count && VEC_LAST(summary->calls).start > since))
-        return;
-    since = max64(since, reading->events.cut);
-    struct trace_event stall = rank_events_slice("phase", since, cut - since);
+    start = max64(start, reading->events.cut);
+    struct trace_event stall = rank_events_slice("phase", start, end - start);
     stall.role = ROLE_BLOCKED;
     stall.track = UINT64_MAX;
-    rank_events_emit(&reading->events, &stall);
+    if (start < end && !reading->events.for_timeline)
+        rank_events_emit(&reading->events, &stall);
+}
+
+/* A stall is recorded when it ends. One that the cut goes through must not pass for compute. */
+static void add_open_stalls(struct rank_reading *reading, int64_t cut)
+{
+    const struct final_state *final = &reading->summary->final;
+    int64_t blocked = rank_calls_blocked_since(&reading->calls);
+    if (blocked != UNKNOWN && blocked > reading->life.last_step)
+        add_stall(reading, blocked, cut);
+    /* A heartbeat tells its start to a millisecond. */
+    if ((final->phase == SPAN_INPUT || span_is_pause(final->phase)) &&
+        final->phase_start > reading->life.last_step)
+        add_stall(reading, final->phase_start + MILLISECOND, min64(cut, reading->last_heartbeat));
 }
 
 void rank_pieces_recall_steps(const struct rank_reading *reading)
@@ -145,7 +158,9 @@ void rank_pieces_sum_up(const struct rank_reading *reading, int64_t end, string_
 {
     struct rank_summary *summary = reading->events.summary;
     /* With no kernels, a rank counts as computing unless it is seen stalled. */
-    if (summary->activity.granularity != GRANULARITY_KERNELS || !reading->events.cut)
+    if (reading->events.held.has_kernels)
+        summary->activity.granularity = GRANULARITY_KERNELS;
+    else
         intervals_add(&summary->host_compute, max64(summary->window.start, reading->events.cut),
                       end);
     summary_finish(summary, 0, warnings);
@@ -209,7 +224,7 @@ static void cut_at(struct rank_reading *reading, int64_t cut, struct rank_summar
     rank_pieces_recall_steps(reading);
     gpu_events_add_pause(&reading->gpu);
     nccl_calls_add_before(&reading->calls, &reading->nccl, &reading->tally, cut);
-    add_open_stall(reading, cut);
+    add_open_stalls(reading, cut);
     rank_messages_add_gaps(messages, summary);
     messages->gaps.count = 0;
     set_aside(summary, later, cut);

@@ -71,6 +71,7 @@ static void take_heartbeat(struct rank_reading *reading, const struct record *re
     bool in_phase = fields[HEARTBEAT_PHASE] > 0 && fields[HEARTBEAT_PHASE] <= SPAN_KIND_COUNT;
     final->phase = in_phase ? (int)fields[HEARTBEAT_PHASE] - 1 : -1;
     final->phase_start = in_phase ? record->time - age * MILLISECOND : UNKNOWN;
+    reading->last_heartbeat = record->time;
     reading->open_span_name = fields[HEARTBEAT_SPAN_NAME];
     int64_t work_age = min64(fields[HEARTBEAT_WORK_AGE], MAX_DURATION / MILLISECOND);
     if (work_age > 0 && rank_events_wants(&reading->events, record->time, false))

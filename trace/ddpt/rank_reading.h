@@ -31,7 +31,7 @@ struct rank_reading { /* it must not move */
     struct piece_state pieces;
     struct names notes;
     char *process; /* its unique id, or NULL */
-    int64_t next_part, wall_offset, open_span_name, last_host_reading;
+    int64_t next_part, wall_offset, open_span_name, last_host_reading, last_heartbeat;
     int64_t lost[LOSS_REASON_COUNT];
     size_t unknown_records;
 };
