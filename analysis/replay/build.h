@@ -8,7 +8,7 @@
 struct arrival_node {
     node_id node;       /* 0 until it is added, since a rank's own nodes come first */
     int rank_index;     /* of the last */
-    uint32_t next_edge; /* its edges lie in a row, which makes them far faster to follow */
+    uint32_t next_edge; /* of those reserved for its members */
 };
 
 struct graph_builder {

@@ -9,15 +9,23 @@ enum state {
     DONE
 };
 
-/* A node of the depth-first search, and the link to the next edge that it will follow. */
+/* A node of the depth-first search, and the next edge that it will follow. */
 struct open_node {
     node_id node;
-    uint32_t *link;
+    uint32_t edge;
 };
+
+static bool has_whole_edge(const struct graph *graph, node_id node)
+{
+    uint32_t at = graph->nodes.items[node].last_edge;
+    while (at != NO_EDGE && graph->edges.items[at].from == CUT_EDGE)
+        at = graph->edges.items[at].is_first ? NO_EDGE : at - 1;
+    return at != NO_EDGE;
+}
 
 void graph_order(struct graph *graph)
 {
-    struct node *nodes = graph->nodes.items;
+    const struct node *nodes = graph->nodes.items;
     uint8_t *states = xcalloc(graph->nodes.count, 1);
     VEC(struct open_node) path = {0};
     VEC_RESERVE(graph->order, graph->nodes.count);
@@ -25,25 +33,27 @@ void graph_order(struct graph *graph)
         if (states[root] == DONE)
             continue;
         states[root] = OPEN;
-        for (struct open_node at = {root, &nodes[root].last_edge};;) {
-            struct edge *edge = *at.link == NO_EDGE ? NULL : &graph->edges.items[*at.link];
-            if (!edge) {
+        for (struct open_node at = {root, nodes[root].last_edge};;) {
+            if (at.edge == NO_EDGE) {
                 states[at.node] = DONE;
-                if (nodes[at.node].last_edge != NO_EDGE)
+                if (has_whole_edge(graph, at.node))
                     graph->order.items[graph->order.count++] = at.node;
                 if (path.count == 0)
                     break;
                 at = path.items[--path.count];
-            } else if (states[edge->from] == DONE) {
-                at.link = &edge->previous;
-            } else if (states[edge->from] == OPEN) {
-                *at.link = edge->previous;
-            } else {
-                if (edge->previous != NO_EDGE)
-                    __builtin_prefetch(&nodes[graph->edges.items[edge->previous].from]);
-                VEC_PUSH(path, (struct open_node){at.node, &edge->previous});
-                states[edge->from] = OPEN;
-                at = (struct open_node){edge->from, &nodes[edge->from].last_edge};
+                continue;
+            }
+            struct edge *edge = &graph->edges.items[at.edge];
+            node_id from = edge->from;
+            at.edge = edge->is_first ? NO_EDGE : at.edge - 1;
+            if (states[from] == OPEN) {
+                edge->from = CUT_EDGE;
+            } else if (states[from] == UNSEEN) {
+                if (!edge->is_first)
+                    __builtin_prefetch(&nodes[edge[-1].from]);
+                VEC_PUSH(path, at);
+                states[from] = OPEN;
+                at = (struct open_node){from, nodes[from].last_edge};
             }
         }
     }
@@ -69,9 +79,12 @@ void graph_run(struct graph *graph)
             __builtin_prefetch(&edges[nodes[order[i + LOOK_AHEAD]].last_edge]);
         }
         int64_t ready = INT64_MIN;
-        for (uint32_t at = node->last_edge; at != NO_EDGE; at = edges[at].previous)
-            ready = max64(ready, add_wrapping(nodes[edges[at].from].time,
-                                              graph_unpack(graph, edges[at].delay)));
+        for (const struct edge *edge = &edges[node->last_edge];; edge--) {
+            if (edge->from != CUT_EDGE)
+                ready = max64(ready, add_wrapping(nodes[edge->from].time, graph_unpack(graph, edge->delay)));
+            if (edge->is_first)
+                break;
+        }
         node->time = add_wrapping(ready, graph_unpack(graph, node->length));
     }
 }

@@ -7,6 +7,7 @@
 typedef uint32_t node_id;
 #define NO_NODE UINT32_MAX
 #define NO_EDGE UINT32_MAX
+#define CUT_EDGE INT32_MAX
 
 /* Names a node's length or an edge's delay. */
 typedef uint32_t duration_id;
@@ -24,8 +25,8 @@ struct node {
 };
 
 struct edge {
-    node_id from;
-    uint32_t previous; /* to the same node */
+    node_id from : 31;     /* or CUT_EDGE */
+    unsigned is_first : 1; /* the edges to a node lie in a row */
     packed_duration delay;
 };
 
@@ -75,12 +76,12 @@ static inline uint32_t graph_reserve_edges(struct graph *graph, size_t count)
     return (uint32_t)(graph->edges.count - count);
 }
 
-/* Both return the edge's delay. */
+/* Both return the edge's delay. It must come right after the last edge to that node. */
 static inline duration_id graph_put_edge(struct graph *graph, uint32_t place, node_id from,
                                          node_id to, int64_t delay)
 {
     uint32_t *last = &graph->nodes.items[to].last_edge;
-    graph->edges.items[place] = (struct edge){from, *last, graph_pack(graph, delay)};
+    graph->edges.items[place] = (struct edge){from, *last == NO_EDGE, graph_pack(graph, delay)};
     *last = place;
     return 2 * place;
 }

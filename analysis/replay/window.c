@@ -1,5 +1,7 @@
 #include "analysis/replay/window.h"
 
+#include <malloc.h>
+
 #include "analysis/replay/build.h"
 #include "base/tasks/parallel.h"
 
@@ -231,6 +233,9 @@ void windows_visit(window_vec *windows, void (*use)(void *context, struct replay
     int64_t fitting = windows->items->is_kept
                           ? threads
                           : memory_for(windows->items) / (longest * (int64_t)size.bytes);
+    /* A large graph gets mappings of its own, and cannot use what earlier work has freed. */
+    if (!windows->items->ranks && longest * (int64_t)size.bytes > MEMORY)
+        malloc_trim(0);
     int at_once = (int)max64(min64(min64(threads, fitting), (int64_t)windows->count), 1);
     parallel_for(at_once, windows->count, visit_window,
                  &(struct visit){windows, use, context, size, (int)(threads / at_once)});

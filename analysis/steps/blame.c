@@ -116,6 +116,12 @@ int64_t *blame_waits(const struct job *job, const arrival_vec *arrivals)
                           .charges = xcalloc(count, sizeof(charge_vec)),
                           .hints = xcalloc(count, sizeof(size_t))};
     int64_t *caused = xcalloc(count, sizeof *caused);
+    size_t *most = arrivals_count_by_rank(arrivals, count);
+    for (size_t rank_index = 0; rank_index < count; rank_index++) {
+        VEC_RESERVE(blame.charges[rank_index], most[rank_index]);
+        VEC_RESERVE(blame.delays[rank_index], most[rank_index]);
+    }
+    free(most);
     VEC_EACH (arrival, *arrivals)
         charge_arrival(&blame, arrival);
     for (size_t rank_index = 0; rank_index < count; rank_index++) {

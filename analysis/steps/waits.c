@@ -59,9 +59,26 @@ int64_t arrival_transfer(const struct arrival *arrival)
     return transfer;
 }
 
+size_t *arrivals_count_by_rank(const arrival_vec *arrivals, size_t rank_count)
+{
+    size_t *counts = xcalloc(rank_count, sizeof *counts);
+    VEC_EACH (arrival, *arrivals)
+        for (size_t member = 0; member < collective_size(arrival->collective); member++)
+            counts[collective_rank_index(arrival->collective, member)]++;
+    return counts;
+}
+
 struct rank_waits *waits_by_rank(const arrival_vec *arrivals, size_t rank_count)
 {
     struct rank_waits *waits = xcalloc(rank_count, sizeof *waits);
+    /* Thousands of arrays that grow by turns would leave the heap full of holes. */
+    size_t *counts = arrivals_count_by_rank(arrivals, rank_count);
+    for (size_t rank_index = 0; rank_index < rank_count; rank_index++) {
+        waits[rank_index].takes_part = counts[rank_index];
+        VEC_RESERVE(waits[rank_index].wait, counts[rank_index]);
+        VEC_RESERVE(waits[rank_index].transfer, counts[rank_index]);
+    }
+    free(counts);
     VEC_EACH (arrival, *arrivals) {
         const struct collective *collective = arrival->collective;
         for (size_t member = 0; member < collective_size(collective); member++) {
@@ -70,7 +87,6 @@ struct rank_waits *waits_by_rank(const arrival_vec *arrivals, size_t rank_count)
             struct interval transfer = transfer_of(collective->calls[member], arrival->time);
             intervals_add(&own->wait, wait.start, wait.end);
             intervals_add(&own->transfer, transfer.start, transfer.end);
-            own->takes_part = true;
         }
     }
     for (size_t rank_index = 0; rank_index < rank_count; rank_index++) {

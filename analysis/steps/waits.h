@@ -40,6 +40,9 @@ static inline struct interval transfer_of(const struct call *call, int64_t last_
 int64_t arrival_skew(const struct arrival *arrival);
 int64_t arrival_transfer(const struct arrival *arrival);
 
+/* By rank index: how many of them it is a member of. The caller frees it. */
+size_t *arrivals_count_by_rank(const arrival_vec *arrivals, size_t rank_count);
+
 struct rank_waits {
     interval_set wait, transfer;
     bool takes_part;
