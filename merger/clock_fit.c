@@ -54,7 +54,8 @@ static struct line line_with_slope(struct samples samples, double slope)
 {
     struct line line = {.pivot = samples.items[samples.count / 2].time, .slope = slope};
     line.offset = median_residual(samples, &line);
-    median_residual(samples, &line);
+    for (size_t i = 0; i < samples.count; i++)
+        samples.scratch[i] -= line.offset;
     line.sigma = robust_sigma(samples.scratch, samples.count);
     return line;
 }

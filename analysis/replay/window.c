@@ -134,36 +134,49 @@ static void make_rank_tasks(void *context, size_t index)
                     window->count);
 }
 
-static void add_rank(struct replay_window *window, struct graph_builder *builder, int rank_index)
+static void finish_rank(void *context, size_t index)
 {
+    const struct rank_batch *rank_batch = context;
+    struct replay_window *window = rank_batch->window;
+    size_t rank_index = rank_batch->first_rank_index + index;
     struct rank_tasks *tasks = &window->ranks[rank_index];
-    build_calls(builder, tasks);
-    build_host(&window->graph, tasks);
-    build_device(&window->graph, tasks);
     window->cost_tables[rank_index] = cost_table_make(&window->graph, tasks);
     for (size_t i = 0; i < window->count; i++)
         window->ends[rank_index * window->count + i] =
             end_of_step(tasks, step_table_span(window->set->table, rank_index, window->first + i));
     rank_tasks_trim(tasks);
-    if (tasks->host_is_throttled)
-        window_discount_host_waits(window, rank_index);
+}
+
+/* Only one thread can add to the graph. */
+static void add_ranks(struct rank_batch batch, size_t count, struct graph_builder *builder,
+                      int threads)
+{
+    struct replay_window *window = batch.window;
+    struct rank_tasks *first = &window->ranks[batch.first_rank_index];
+    parallel_for(threads, count, make_rank_tasks, &batch);
+    for (struct rank_tasks *tasks = first; tasks < first + count; tasks++) {
+        build_calls(builder, tasks);
+        build_host(&window->graph, tasks);
+        build_device(&window->graph, tasks);
+    }
+    parallel_for(threads, count, finish_rank, &batch);
+    for (struct rank_tasks *tasks = first; tasks < first + count; tasks++)
+        if (tasks->host_is_throttled)
+            window_discount_host_waits(window, tasks->rank_index);
     window->graph.changes.count = 0;
 }
 
 static void build_graph(struct replay_window *window, struct step_size size, int threads)
 {
-    size_t batch =
-        threads > 1 ? 1 + TASKS_AT_ONCE * window->rank_count / (size.tasks * window->count) : 1;
+    size_t ranks = window->rank_count;
+    size_t at_once = threads > 1 ? 1 + TASKS_AT_ONCE * ranks / (size.tasks * window->count) : 1;
     struct graph_builder builder = graph_builder_make(window->set->alignment, &window->graph);
-    window->ranks = xcalloc(window->rank_count, sizeof *window->ranks);
-    window->cost_tables = xcalloc(window->rank_count, sizeof *window->cost_tables);
-    window->ends = xmalloc(window->rank_count * window->count * sizeof *window->ends);
-    for (size_t rank_index = 0; rank_index < window->rank_count; rank_index++) {
-        if (rank_index % batch == 0)
-            parallel_for(threads, min64((int64_t)(window->rank_count - rank_index), (int64_t)batch),
-                         make_rank_tasks, &(struct rank_batch){window, rank_index});
-        add_rank(window, &builder, (int)rank_index);
-    }
+    window->ranks = xcalloc(ranks, sizeof *window->ranks);
+    window->cost_tables = xcalloc(ranks, sizeof *window->cost_tables);
+    window->ends = xmalloc(ranks * window->count * sizeof *window->ends);
+    for (size_t first = 0; first < ranks; first += at_once)
+        add_ranks((struct rank_batch){window, first},
+                  at_once < ranks - first ? at_once : ranks - first, &builder, threads);
     graph_builder_free(&builder);
     graph_order(&window->graph);
 }
@@ -178,9 +191,13 @@ static void free_graph(struct replay_window *window)
     free(window->ranks);
     free(window->ends);
     graph_free(&window->graph);
-    *window =
-        (struct replay_window){window->set,   window->rank_count,  window->first,
-                               window->count, window->first_judged, window->has_warm_up, .is_kept = window->is_kept};
+    *window = (struct replay_window){window->set,
+                                     window->rank_count,
+                                     window->first,
+                                     window->count,
+                                     window->first_judged,
+                                     window->has_warm_up,
+                                     .is_kept = window->is_kept};
 }
 
 struct visit {
