@@ -31,6 +31,7 @@ from harness import (
 from pictures import pictures
 from speed import long_job, many_collectives, many_ranks, most_ranks, process_groups, reading
 from stack_cost import stack_cost
+from watch import watch_day, watch_latency, watch_many_ranks
 
 
 def record(folder: Path) -> list[Any]:
@@ -137,6 +138,9 @@ PARTS: list[Callable[[Path], None]] = [
     many_ranks,
     most_ranks,
     process_groups,
+    watch_latency,
+    watch_day,
+    watch_many_ranks,
     pictures,
 ]
 

@@ -14,7 +14,7 @@ REPEATS = int(os.environ.get("REPEATS", 2))
 
 
 def latencies(folder: Path, way: str, delay: int) -> tuple[list[float], list[float]]:
-    """A hang clears the findings, so each round starts afresh."""
+    """Seconds until a slow rank is named, and beyond --hang-after until a hang is."""
     folder.mkdir()
     watcher = Watcher(f"--hang-after={HANG_AFTER}", folder / "run")
     record = [DDPTRACE, "record", "-o", folder / "run", "--"]
@@ -22,8 +22,8 @@ def latencies(folder: Path, way: str, delay: int) -> tuple[list[float], list[flo
     slow, hung = [], []
     try:
         for _ in range(REPEATS):
-            watcher.next(status_is("running"))
-            time.sleep(3 + random.random())
+            watcher.next(lambda line: status_is("running")(line) and not named(line))
+            time.sleep(2 + random.random())
             (folder / "slow").touch()
             begun = time.monotonic()
             slow.append(watcher.next(lambda line: named(line) == [1])["seen"] - begun)
@@ -39,7 +39,8 @@ def latencies(folder: Path, way: str, delay: int) -> tuple[list[float], list[flo
         finish(job)
         assert watcher.exit_status() == 0
     finally:
-        kill_group(job) if job.poll() is None else None
+        if job.poll() is None:
+            kill_group(job)
         watcher.process.kill()
     return slow, hung
 

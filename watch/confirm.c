@@ -71,6 +71,7 @@ static void note_sighting(struct lead *lead, int topic, int points, enum scale s
         max64(lead->points[scale] + (points ? points : -POINTS_LOST), 0), POINTS_TO_CONFIRM);
     if (scale == SCALE_SHORT)
         lead->is_plain = points >= MOST_POINTS;
+    lead->was_plain = lead->is_plain || (lead->was_plain && lead->holds[SCALE_SHORT]);
     if (lead->points[scale] < POINTS_TO_CONFIRM)
         return;
     lead->confirmations += !holds(lead);
@@ -86,7 +87,7 @@ static void note_absence(struct lead *lead, enum scale scale)
         return;
     lead->holds[scale] = false;
     /* Short windows cannot miss a rank that is still that slow. */
-    if (scale == SCALE_SHORT && lead->is_plain && lead->topic == FINDING_SLOW_RANK) {
+    if (scale == SCALE_SHORT && lead->was_plain && lead->topic == FINDING_SLOW_RANK) {
         lead->holds[SCALE_LONG] = false;
         lead->points[SCALE_LONG] = 0;
     }
@@ -167,9 +168,9 @@ static void describe(struct watch_finding *told, const struct analysis *analysis
     json_finding_fill(told->json, analysis, &view);
     size_t length;
     FILE *out = xopen_memstream(&told->text, &length);
-        finding_text_write_gain(out, analysis, &view);
-        finding_text_write_body(out, analysis, &view, STRAGGLERS_IN_FULL);
-        fclose(out);
+    finding_text_write_gain(out, analysis, &view);
+    finding_text_write_body(out, analysis, &view, STRAGGLERS_IN_FULL);
+    fclose(out);
     if (finding->stragglers.count)
         VEC_FREE(view.sites);
     VEC_FREE(view.stragglers);

@@ -16,6 +16,7 @@ struct lead {
     int points[SCALE_COUNT], misses[SCALE_COUNT];
     bool holds[SCALE_COUNT]; /* it is confirmed at that scale */
     bool is_plain;           /* the last short window that showed it gave it the most points */
+    bool was_plain;          /* one has, since it was last cleared */
     bool is_seen;            /* in the window at hand */
     int confirmations;
 };

@@ -7,6 +7,18 @@
 /* As in a report: a job that is silent for less is between two steps. */
 #define LONG_SILENCE (5 * SECOND)
 
+/* Of those from `first` on, the ones that say only that the file has not ended. */
+static void drop_warnings_of_running(string_vec *warnings, size_t first)
+{
+    for (size_t i = warnings->count; i-- > first;) {
+        char **warning = &warnings->items[i];
+        if (strstr(*warning, ": no end record") || strstr(*warning, "with no exit recorded")) {
+            free(*warning);
+            *warning = warnings->items[--warnings->count];
+        }
+    }
+}
+
 void look_add(struct look *look, struct recording *member, int64_t since)
 {
     struct rank_summary *summary = VEC_ADD(look->job.ranks);
@@ -17,13 +29,8 @@ void look_add(struct look *look, struct recording *member, int64_t since)
     look->size += series_size(summary);
     VEC_PUSH(look->members, member);
 
-    string_vec *warnings = &look->job.warnings;
-    for (size_t i = warnings->count; summary->final.is_running && i-- > known;) {
-        if (strstr(warnings->items[i], ": no end record")) {
-            free(warnings->items[i]);
-            warnings->items[i] = warnings->items[--warnings->count];
-        }
-    }
+    if (summary->final.is_running)
+        drop_warnings_of_running(&look->job.warnings, known);
 }
 
 static bool align(struct look *look, const struct folder *folder)

@@ -45,6 +45,8 @@ struct watch_finding {
     size_t first_window; /* the number of the one that confirmed it */
 };
 
+typedef VEC(struct watch_finding) watch_finding_vec;
+
 #define WATCH_EVENTS(X)                                                                            \
     X(EVENT_RUN, "run") /* the first, or a restart; the totals start again */                      \
     X(EVENT_STATUS, "status")                                                                      \
@@ -91,16 +93,16 @@ struct watch_state {
     int64_t step;      /* the number of the last that was judged; UNKNOWN without marks */
     int64_t step_time; /* the median of the newest steps */
     int64_t data_age;  /* since any file last grew */
-    VEC(struct watch_rank) ranks;       /* by rank, for the whole world */
-    VEC(struct watch_finding) findings; /* largest gain first */
-    VEC(struct watch_event) events;     /* what changed in this refresh */
+    VEC(struct watch_rank) ranks;   /* by rank, for the whole world */
+    watch_finding_vec findings;     /* largest gain first */
+    VEC(struct watch_event) events; /* what changed in this refresh */
 
     struct watch_trouble trouble;
     trend_point_vec history; /* of the newest windows */
-    size_t unconfirmed;        /* how many findings wait for more steps */
-    int64_t skipped;           /* of the run's time, which was not judged to save the processor */
-    cJSON *report;             /* of the newest window, with what is not confirmed; or NULL */
-    char *doubt;               /* why the steps are inconclusive; or NULL */
+    size_t unconfirmed;      /* how many findings wait for more steps */
+    int64_t skipped;         /* of the run's time, which was not judged to save the processor */
+    cJSON *report;           /* of the newest window, with what is not confirmed; or NULL */
+    char *doubt;             /* why the steps are inconclusive; or NULL */
 };
 
 /* Adds an event with the first line of `text`, which it takes over, and a copy of `json`. */

@@ -7,13 +7,16 @@
 
 /* What came before a rank stood still ties its clock to the others', and shows its usual waits. */
 #define CONTEXT (3 * SECOND)
+#define CONTEXT_STEPS 3
 /* A rank is seen to work by how its stack has moved. */
 #define STACK_MEMORY (60 * SECOND)
 #define STACK_GROUPS 6
 
-int64_t trouble_horizon(const struct recording *member, int64_t hang_after)
+int64_t trouble_horizon(const struct watch_state *state, const struct recording *member,
+                        int64_t hang_after)
 {
-    return max64(member->progress - CONTEXT, recording_time(member) - hang_after - STACK_MEMORY);
+    int64_t still = max64(member->progress, recording_time(member) - hang_after - STACK_MEMORY);
+    return still - max64(CONTEXT, CONTEXT_STEPS * min64(max64(state->step_time, 0), MAX_DURATION));
 }
 
 static bool stands_still(const struct recording *member, int64_t patience)
@@ -68,7 +71,7 @@ void trouble_examine(struct watch_state *state, const struct folder *folder, int
 {
     struct look look = {0};
     VEC_EACH (member, folder->members)
-        look_add(&look, *member, trouble_horizon(*member, hang_after));
+        look_add(&look, *member, trouble_horizon(state, *member, hang_after));
     struct watch_trouble trouble = {0}, *old = &state->trouble;
     if (look_at_end(&look, folder, hang_after, state->step_time))
         trouble = describe(&look.analysis);

@@ -12,6 +12,7 @@ bool trouble_is_possible(const struct watch_state *state, const struct folder *f
 void trouble_examine(struct watch_state *state, const struct folder *folder, int64_t hang_after);
 
 /* The earliest time on the rank's clock that a later look may want. */
-int64_t trouble_horizon(const struct recording *member, int64_t hang_after);
+int64_t trouble_horizon(const struct watch_state *state, const struct recording *member,
+                        int64_t hang_after);
 
 void trouble_free(struct watch_trouble *trouble);

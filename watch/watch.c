@@ -20,6 +20,13 @@
 #define HURRIED_INTERVAL (200 * MILLISECOND)
 #define MAX_WARNINGS 1000
 
+static void swap_findings(struct watch *watch)
+{
+    watch_finding_vec shown = watch->state.findings;
+    watch->state.findings = watch->hidden;
+    watch->hidden = shown;
+}
+
 static void forget_run(struct watch *watch)
 {
     struct watch_state *state = &watch->state;
@@ -189,7 +196,8 @@ static void forget_records(const struct watch *watch)
     VEC_EACH (member, watch->folder.members)
         rank_follower_forget(
             (*member)->follower,
-            min64((*member)->long_cut, trouble_horizon(*member, watch->options.hang_after)));
+            min64((*member)->long_cut,
+                  trouble_horizon(&watch->state, *member, watch->options.hang_after)));
 }
 
 static int by_falling_share(const void *a, const void *b)
@@ -221,7 +229,7 @@ static void conclude(struct watch *watch, bool have_ended)
     state->is_hung = hang == HANG_FOUND;
     /* As in a report, a hang replaces the findings. */
     if (state->is_hung)
-        confirm_forget(&watch->windows.confirmer, state);
+        swap_findings(watch);
     VEC_SORT(state->findings, by_falling_share);
     bool has_straggler = mark_ranks(state), is_silent = false;
     VEC_EACH (rank, state->ranks)
@@ -250,6 +258,8 @@ void watch_refresh(struct watch *watch, int64_t now)
     bool is_first = !folder->was_polled;
     watch->started = is_first ? now : watch->started;
     state_forget_events(state);
+    if (state->is_hung)
+        swap_findings(watch);
     bool may_differ = folder_poll(folder, now, &warnings);
     if (may_differ)
         tell_why_it_ended(watch, now);
@@ -302,6 +312,8 @@ bool watch_is_done(const struct watch *watch, int64_t now)
 
 void watch_free(struct watch *watch)
 {
+    if (watch->state.is_hung)
+        swap_findings(watch);
     forget_run(watch);
     free(watch->state.run);
     state_forget_events(&watch->state);

@@ -17,6 +17,7 @@ struct watch {
     struct watch_state state;
 
     struct step_windows windows;
+    watch_finding_vec hidden;                /* the findings, while a hang replaces them */
     int64_t started, steps_due, trouble_due; /* on the caller's clock */
     int64_t hang_due; /* when the wait at hand becomes a hang; 0 without one */
     int64_t crashed_at;

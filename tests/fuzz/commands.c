@@ -5,6 +5,7 @@
 
 #include "base/input.h"
 #include "cli/commands.h"
+#include "trace/format/rank_codec.h"
 #include "trace/json/json.h"
 
 #define MAX_FILES 4
@@ -30,6 +31,29 @@ struct text take_part(struct text *rest, const char *separator)
     struct text part = {rest->bytes, end ? (size_t)(end - rest->bytes) : rest->length};
     *rest = text_after(*rest, part.length + (end ? strlen(separator) : 0));
     return part;
+}
+
+void make_rank_file(struct text part, byte_vec *file)
+{
+    octet_vec packed = {0};
+    if (text_starts(part, RANK_FILE_MAGIC)) {
+        bytes_add(file, part);
+        return;
+    }
+    rank_header_append(&packed);
+    while (part.length) {
+        struct text records = take_part(&part, "\n##\n");
+        struct chunk_builder chunk = {0};
+        if (records.length <= sizeof chunk.time)
+            continue;
+        memcpy(&chunk.time, records.bytes, sizeof chunk.time);
+        bytes_append(&chunk.raw, records.bytes + sizeof chunk.time,
+                     records.length - sizeof chunk.time);
+        chunk_pack(&chunk, 0, &packed);
+        VEC_FREE(chunk.raw);
+    }
+    bytes_add(file, (struct text){(const char *)packed.items, packed.count});
+    VEC_FREE(packed);
 }
 
 static void write_file(const char *path, struct text part,

@@ -8,6 +8,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 /* Returns the bytes up to the next separator, and moves past the separator. */
 struct text take_part(struct text *rest, const char *separator);
 
+/* A fuzzer cannot guess a checksum. Unless the part is a whole file, it is unpacked chunks, each
+ * after its time, with "\n##\n" between them. */
+void make_rank_file(struct text part, byte_vec *file);
+
 enum command_set {
     ALL_COMMANDS,
     TABLE_COMMANDS

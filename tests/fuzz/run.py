@@ -20,7 +20,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "support"))
 
 import gpusim  # noqa: E402
 from harness import BUILD, ROOT, SECOND  # noqa: E402
-from rank_files import RankFile  # noqa: E402
+from rank_files import STEP, RankFile, chunk  # noqa: E402
 from stack_files import profiled_job, sampled_job, write_all  # noqa: E402
 
 SHORT_RUNS = 2000
@@ -102,6 +102,23 @@ def rank_file_seeds(scratch):
     yield NEXT_FILE.join(files_in(ROOT / "tests/data/format-1"))
 
 
+def watch_seeds(scratch):
+    """A rank turns slow, and then hangs. The chunks are small, so that the files grow by steps."""
+    files = []
+    for rank in range(2):
+        file = RankFile(rank, 2)
+        for step in range(80):
+            file.call(step, step / 10 + (0.09 if rank and step > 20 else 0.05), step / 10 + 0.099)
+            file.add(STEP, step / 10, SECOND // 10, step)
+        if rank == 0:
+            file.call(80, 8.05)
+        file.stand(8, 20, ("train.py", "main", 7))
+        chunks = (chunk(file.records[at : at + 3]) for at in range(0, len(file.records), 3))
+        files.append(unpacked(bytes(12) + b"".join(chunks)))
+    yield NEXT_FILE.join(files)
+    yield from rank_file_seeds(scratch)
+
+
 def table_seeds(scratch):
     yield TABLE
     yield b"".join(b"Rank %d\n 5%%|# | 1/9 [00:01<00:09, 1it/s]" % n + TABLE for n in (0, 1))
@@ -122,6 +139,7 @@ def probe_seeds(scratch):
 SEEDS = {
     "trace": trace_seeds,
     "rank_file": rank_file_seeds,
+    "watch": watch_seeds,
     "table": table_seeds,
     "probe": probe_seeds,
 }
