@@ -2,7 +2,8 @@
 
 #include "trace/device_work.h"
 
-#define RECENT_TRACKS 16
+#define RECENT_TRACKS 64
+#define NO_TOTAL TOTAL_KIND_COUNT
 
 struct step_total {
     int64_t step;
@@ -31,22 +32,27 @@ static struct activity_builder *builder_of(struct rank_summary *summary)
     return summary->builder;
 }
 
-static uint32_t track_index(struct activity_builder *builder, uint64_t track)
+static uint32_t intern_track(struct activity_builder *builder, uint64_t track)
 {
-    __auto_type recent = &builder->recent_tracks[track % RECENT_TRACKS];
-    if (recent->key == track && recent->index_plus_1)
-        return recent->index_plus_1 - 1;
     size_t index =
         names_intern(&builder->tracks, (struct text){(const char *)&track, sizeof track});
     if (index == builder->device.track_work.count)
         VEC_PUSH(builder->device.track_work, 0);
-    recent->key = track;
-    recent->index_plus_1 = (uint32_t)index + 1;
     return (uint32_t)index;
 }
 
-static uint32_t name_of(struct activity *activity, enum total_kind kind,
-                        const struct trace_event *event)
+ALWAYS_INLINE uint32_t track_index(struct activity_builder *builder, uint64_t track)
+{
+    __auto_type recent = &builder->recent_tracks[track % RECENT_TRACKS];
+    if (recent->key != track || !recent->index_plus_1) {
+        recent->key = track;
+        recent->index_plus_1 = intern_track(builder, track) + 1;
+    }
+    return recent->index_plus_1 - 1;
+}
+
+ALWAYS_INLINE uint32_t name_of(struct activity *activity, enum total_kind kind,
+                               const struct trace_event *event)
 {
     if (!event->name_memo)
         return activity_intern(activity, kind, event->name);
@@ -100,44 +106,67 @@ static void add_launch(struct rank_summary *summary, const struct trace_event *e
         interval_include(&launches->span, event->start);
 }
 
-static bool waits_for_whole_device(const struct trace_event *event)
+ALWAYS_INLINE void add_span(struct rank_summary *summary, const struct trace_event *event,
+                            enum total_kind kind)
 {
-    return event->role == ROLE_DEVICE_WAIT &&
-           (text_has(event->name, "DeviceSynchronize") || text_has(event->name, "CtxSynchronize"));
-}
-
-static void add_host_event(struct rank_summary *summary, const struct trace_event *event)
-{
-    struct activity *activity = &summary->activity;
-    enum event_role role = event->role;
-    enum granularity granularity = role == ROLE_OPERATOR ? GRANULARITY_OPERATORS
-                                   : role == ROLE_PHASE  ? GRANULARITY_PHASES
-                                                         : GRANULARITY_CALLS;
-    enum total_kind kind = granularity != GRANULARITY_CALLS ? TOTAL_OPERATOR
-                           : role == ROLE_INPUT             ? TOTAL_INPUT
-                           : role == ROLE_GC                ? TOTAL_GC
-                           : role == ROLE_DEVICE_WAIT       ? TOTAL_SYNC
-                                                            : TOTAL_SPAN;
-    interval_set *set = role == ROLE_INPUT         ? &activity->input
-                        : role == ROLE_GC          ? &activity->garbage_collection
-                        : role == ROLE_DEVICE_WAIT ? &activity->device_waits
-                                                   : NULL;
-    bool waits = role == ROLE_BLOCKED || role == ROLE_CALL;
-    activity->granularity =
-        granularity > activity->granularity ? granularity : activity->granularity;
-    summary->builder->has_operators |= role == ROLE_OPERATOR;
-    if (set)
-        intervals_add(set, event->start, event->start + event->duration);
-    if (waits_for_whole_device(event))
-        intervals_add(&summary->builder->device.syncs, event->start,
-                      event->start + event->duration);
     if (summary->needs.skips_causes)
         return;
-    struct kept_event *entry = add_entry(summary->builder, &summary->builder->host.list, event);
-    entry->name = waits ? WAITING : name_of(activity, kind, event);
-    entry->off_cpu = event->off_cpu;
-    if (role == ROLE_PAUSE || role == ROLE_LABEL)
-        host_spans_note_role(&summary->builder->host, entry->name, role);
+    struct host_spans *host = &summary->builder->host;
+    struct host_span *span = host_spans_add(host);
+    span->start = event->start;
+    span->end = event->start + event->duration;
+    span->track = track_index(summary->builder, event->track);
+    span->name = kind == NO_TOTAL ? WAITING : name_of(&summary->activity, kind, event);
+    span->log_size = event->log_size;
+    span->off_cpu_plus_1 = event->off_cpu ? (uint32_t)VEC_PUSH(host->off_cpu, event->off_cpu) + 1 : 0;
+    if (event->role == ROLE_PAUSE || event->role == ROLE_LABEL)
+        host_spans_note_role(host, span->name, event->role);
+}
+
+static void refine(struct activity *activity, enum granularity granularity)
+{
+    if (granularity > activity->granularity)
+        activity->granularity = granularity;
+}
+
+static void add_to_set(interval_set *set, const struct trace_event *event)
+{
+    intervals_add(set, event->start, event->start + event->duration);
+}
+
+/* Notes what else it says of the rank, and returns the kind of its total. */
+ALWAYS_INLINE enum total_kind note_host_event(struct rank_summary *summary,
+                                              const struct trace_event *event)
+{
+    struct activity *activity = &summary->activity;
+    if (event->role == ROLE_OPERATOR) {
+        summary->builder->has_operators = true;
+        refine(activity, GRANULARITY_OPERATORS);
+        return TOTAL_OPERATOR;
+    }
+    if (event->role == ROLE_SPAN)
+        return TOTAL_SPAN;
+    switch (event->role) {
+    case ROLE_PHASE:
+        refine(activity, GRANULARITY_PHASES);
+        return TOTAL_OPERATOR;
+    case ROLE_INPUT:
+        add_to_set(&activity->input, event);
+        return TOTAL_INPUT;
+    case ROLE_GC:
+        add_to_set(&activity->garbage_collection, event);
+        return TOTAL_GC;
+    case ROLE_DEVICE_WAIT:
+        add_to_set(&activity->device_waits, event);
+        if (text_has(event->name, "DeviceSynchronize") || text_has(event->name, "CtxSynchronize"))
+            add_to_set(&summary->builder->device.syncs, event);
+        return TOTAL_SYNC;
+    case ROLE_BLOCKED:
+    case ROLE_CALL:
+        return NO_TOTAL;
+    default:
+        return TOTAL_SPAN;
+    }
 }
 
 void activity_builder_add(struct rank_summary *summary, const struct trace_event *event)
@@ -151,7 +180,7 @@ void activity_builder_add(struct rank_summary *summary, const struct trace_event
         add_device_event(summary, event,
                          add_entry(builder, &builder->device.launches.device, event));
     else if (event->role != ROLE_LAUNCH)
-        add_host_event(summary, event);
+        add_span(summary, event, note_host_event(summary, event));
     else if (event->correlation)
         add_launch(summary, event);
 }
@@ -268,7 +297,7 @@ void activity_builder_sum(struct rank_summary *summary, const struct stretch *st
     struct name_totals *totals = &builder->totals;
     name_totals_begin(totals, summary, stretch, builder->has_steps || summary->steps.count);
     device_work_sum(&builder->device, summary, stretch, &builder->host, totals);
-    host_spans_sum(&builder->host, stretch, &summary->activity, totals);
+    host_spans_sum(&builder->host, names_count(&builder->tracks), stretch, &summary->activity, totals);
     add_step_totals(summary);
     name_totals_end(totals, &summary->activity, stretch);
 }

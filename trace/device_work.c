@@ -116,7 +116,8 @@ static void shift_host(struct device_work *work, struct rank_summary *summary,
     shift_set(by, &summary->activity.input);
     shift_set(by, &summary->activity.garbage_collection);
     shift_set(by, &summary->activity.device_waits);
-    shift_events(by, &host->list);
+    VEC_EACH (span, host->list)
+        shift_span(by, &span->start, &span->end);
     shift_events(by, &work->launches.calls);
 }
 
@@ -218,8 +219,8 @@ void device_work_sum(struct device_work *work, struct rank_summary *summary,
         /* A copy of pageable memory holds its caller until it is done. */
         if (launch && entry->end <= launch->end && copies) {
             intervals_add(&activity->device_waits, launch->start, launch->end);
-            VEC_PUSH(host->list, *launch);
-            VEC_LAST(host->list).off_cpu = 0;
+            *host_spans_add(host) = (struct host_span){launch->start, launch->end, launch->track,
+                                                       launch->name, .log_size = launch->log_size};
         }
         if (totals && stretch_owns(stretch, entry->start))
             add_to_totals(&work->launches, entry, totals);

@@ -23,6 +23,7 @@ struct open_span {
 struct summing {
     struct activity *activity;
     struct name_totals *totals;
+    const int64_t *off_cpu;
     const unsigned *traits; /* by name + 1, which wraps to 0 for WAITING */
 };
 
@@ -72,7 +73,7 @@ ALWAYS_INLINE void close_until(const struct summing *summing, span_stack *stack,
 }
 
 /* Named after the outermost operator, which is the one that the user's code called. */
-static void add_synchronisation(const struct summing *summing, const struct kept_event *call,
+static void add_synchronisation(const struct summing *summing, const struct host_span *call,
                                 const span_stack *around)
 {
     struct activity *activity = summing->activity;
@@ -93,7 +94,7 @@ static void add_synchronisation(const struct summing *summing, const struct kept
 
 /* A label takes time only from another label. What lies inside it takes time from it, and from
  * what the labels lie in. */
-ALWAYS_INLINE void take_from_outer(span_stack *stack, const struct kept_event *span,
+ALWAYS_INLINE void take_from_outer(span_stack *stack, const struct host_span *span,
                                    unsigned traits)
 {
     bool is_label = traits & IS_LABEL;
@@ -118,7 +119,7 @@ ALWAYS_INLINE bool absorbs(unsigned outer, unsigned inner)
 }
 
 ALWAYS_INLINE void take_span(const struct summing *summing, span_stack *stack,
-                             const struct kept_event *span)
+                             const struct host_span *span)
 {
     close_until(summing, stack, span->start);
     unsigned traits = summing->traits[(uint32_t)(span->name + 1)];
@@ -128,36 +129,63 @@ ALWAYS_INLINE void take_span(const struct summing *summing, span_stack *stack,
     if (absorbs(outer, traits))
         return;
     take_from_outer(stack, span, traits);
-    *VEC_ADD(*stack) = (struct open_span){span->start,   span->end,  span->end - span->start,
-                                          span->off_cpu, span->name, span->log_size,
-                                          traits};
+    struct open_span *open = VEC_ADD(*stack);
+    open->start = span->start;
+    open->end = span->end;
+    open->self = span->end - span->start;
+    open->off_cpu = span->off_cpu_plus_1 ? summing->off_cpu[span->off_cpu_plus_1 - 1] : 0;
+    open->name = span->name;
+    open->log_size = span->log_size;
+    open->traits = traits;
 }
 
 static inline int outermost_first(const void *a, const void *b)
 {
-    const struct kept_event *left = a, *right = b;
-    return left->track != right->track   ? COMPARE(left->track, right->track)
-           : left->start != right->start ? COMPARE(left->start, right->start)
-           : left->end != right->end     ? COMPARE(right->end, left->end)
-                                         : COMPARE(left->name, right->name);
+    const struct host_span *left = *(const struct host_span *const *)a,
+                           *right = *(const struct host_span *const *)b;
+    return left->start != right->start ? (left->start < right->start ? -1 : 1)
+           : left->end != right->end   ? COMPARE(right->end, left->end)
+                                       : COMPARE(left->name, right->name);
 }
 
-void host_spans_sum(struct host_spans *spans, const struct stretch *stretch,
+/* Returns the stretch's own spans by track, and sets where each track's end. */
+static const struct host_span **part_by_track(const struct host_spans *spans,
+                                              const struct stretch *stretch, size_t *ends)
+{
+    const struct interval own = stretch->own;
+    size_t count = 0;
+    VEC_EACH (span, spans->list)
+        ends[span->track] += span->start >= own.start && span->start < own.end;
+    for (size_t track = 0; track < spans->open.count; track++) {
+        count += ends[track];
+        ends[track] = count - ends[track];
+    }
+    const struct host_span **parted = xmalloc(count * sizeof(struct host_span *));
+    VEC_EACH (span, spans->list)
+        if (span->start >= own.start && span->start < own.end)
+            parted[ends[span->track]++] = span;
+    return parted;
+}
+
+void host_spans_sum(struct host_spans *spans, size_t tracks, const struct stretch *stretch,
                     struct activity *activity, struct name_totals *totals)
 {
     unsigned *traits = list_traits(spans, activity);
-    const struct summing summing = {activity, totals, traits};
-    VEC_SORT_INLINE(spans->list, outermost_first);
-    while (spans->list.count && spans->open.count <= VEC_LAST(spans->list).track)
+    const struct summing summing = {activity, totals, spans->off_cpu.items, traits};
+    while (spans->open.count < tracks)
         VEC_PUSH(spans->open, (span_stack){0});
-    size_t next = 0;
-    for (uint32_t track = 0; track < spans->open.count; track++) {
-        span_stack *stack = &spans->open.items[track];
-        for (; next < spans->list.count && spans->list.items[next].track == track; next++)
-            if (stretch_owns(stretch, spans->list.items[next].start))
-                take_span(&summing, stack, &spans->list.items[next]);
-        close_until(&summing, stack, stretch->own.end);
+    size_t *ends = xcalloc(tracks, sizeof *ends), next = 0;
+    const struct host_span **parted = part_by_track(spans, stretch, ends);
+    for (size_t track = 0; track < tracks; track++) {
+        span_stack stack = spans->open.items[track];
+        sort_inline(parted + next, ends[track] - next, sizeof(struct host_span *), outermost_first);
+        for (; next < ends[track]; next++)
+            take_span(&summing, &stack, parted[next]);
+        close_until(&summing, &stack, stretch->own.end);
+        spans->open.items[track] = stack;
     }
+    free(parted);
+    free(ends);
     free(traits);
 }
 
@@ -168,4 +196,5 @@ void host_spans_free(struct host_spans *spans)
     VEC_FREE(spans->open);
     VEC_FREE(spans->roles);
     VEC_FREE(spans->list);
+    VEC_FREE(spans->off_cpu);
 }

@@ -1,5 +1,7 @@
 #include "trace/launch_queue.h"
 
+#include "base/search.h"
+
 #define LONGEST_FREE_LAUNCH (20 * MICROSECOND)
 #define LONG_KERNEL (300 * MICROSECOND)
 #define SAME_MOMENT (100 * MICROSECOND)
@@ -7,16 +9,21 @@
 struct depth_finder {
     const struct activity *activity;
     int64_vec issues; /* of its work, made to rise */
+    size_t issue_hint, end_hint;
+    bool ends_rise; /* or else a search would depend on its hint */
 };
 
-static size_t queued_at(const struct depth_finder *finder, int64_t time)
+static size_t queued_at(struct depth_finder *finder, int64_t time)
 {
-    size_t issued = VEC_PARTITION(issue, finder->issues, *issue <= time);
-    size_t done = VEC_PARTITION(work, finder->activity->work, work->end <= time);
+    const struct activity *activity = finder->activity;
+    size_t issued = VEC_PARTITION_NEAR(issue, finder->issues, &finder->issue_hint, *issue <= time);
+    size_t done = finder->ends_rise
+                      ? VEC_PARTITION_NEAR(work, activity->work, &finder->end_hint, work->end <= time)
+                      : VEC_PARTITION(work, activity->work, work->end <= time);
     return issued > done ? issued - done : 0;
 }
 
-static void note_depths(struct launch_queue *queue, const struct depth_finder *finder,
+static void note_depths(struct launch_queue *queue, struct depth_finder *finder,
                         const struct stretch *stretch, const interval_set *spans)
 {
     VEC_EACH (span, *spans) {
@@ -49,7 +56,7 @@ static int64_t usual_length(const struct launch_queue *queue)
 }
 
 /* A full queue shows as a long launch call while over half of the greatest depth is queued. */
-static void find_waits(const struct launch_queue *queue, const struct depth_finder *finder,
+static void find_waits(const struct launch_queue *queue, struct depth_finder *finder,
                        const interval_set *launches, const interval_set *lead_ups,
                        interval_set *waits)
 {
@@ -92,10 +99,12 @@ void launch_queue_analyze(struct launch_queue *queue, struct rank_summary *summa
                           const interval_set *lead_ups)
 {
     struct activity *activity = &summary->activity;
-    struct depth_finder finder = {.activity = activity};
+    struct depth_finder finder = {activity, .ends_rise = true};
     int64_t issued = INT64_MIN;
-    VEC_EACH (work, activity->work)
+    VEC_EACH (work, activity->work) {
         VEC_PUSH(finder.issues, issued = max64(work->issued, issued));
+        finder.ends_rise &= work == activity->work.items || work[-1].end <= work->end;
+    }
     if (stretch->learns) {
         note_depths(queue, &finder, stretch, launches);
         note_depths(queue, &finder, stretch, lead_ups);

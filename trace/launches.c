@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "base/search.h"
 #include "base/sort.h"
 
 /* Queued kernels follow each other more closely than this. */
@@ -20,12 +21,19 @@ void launches_sort(struct launches *launches)
     VEC_SORT_INLINE(launches->calls, by_correlation);
 }
 
-const struct kept_event *launches_find(const struct launches *launches, int64_t correlation)
+ALWAYS_INLINE const struct kept_event *find_near(const struct launches *launches,
+                                                 int64_t correlation, size_t *hint)
 {
-    size_t at = VEC_PARTITION(call, launches->calls, call->correlation < correlation);
+    size_t at = VEC_PARTITION_NEAR(call, launches->calls, hint, call->correlation < correlation);
     return at < launches->calls.count && launches->calls.items[at].correlation == correlation
                ? &launches->calls.items[at]
                : NULL;
+}
+
+const struct kept_event *launches_find(const struct launches *launches, int64_t correlation)
+{
+    size_t middle = launches->calls.count / 2;
+    return find_near(launches, correlation, &middle);
 }
 
 void launches_count_lost(struct launches *launches, const struct stretch *stretch)
@@ -36,11 +44,11 @@ void launches_count_lost(struct launches *launches, const struct stretch *stretc
     int64_t first = launches->all_calls && launches->all_calls >= launches->all_device / 2
                         ? launches->first_correlation
                         : 0;
-    for (size_t i = 0; i < launches->device.count; i += 1 + launches->all_device / samples) {
+    for (size_t i = 0, hint = 0; i < launches->device.count; i += 1 + launches->all_device / samples) {
         const struct kept_event *entry = &launches->device.items[i];
         if (!stretch_owns(stretch, entry->start))
             continue;
-        launches->lost += entry->correlation > first && !launches_find(launches, entry->correlation);
+        launches->lost += entry->correlation > first && !find_near(launches, entry->correlation, &hint);
         launches->sampled++;
     }
 }
@@ -61,8 +69,9 @@ void launches_add_guess(struct launches *launches, int64_t correlation, int64_t 
 void launches_tie(struct launches *launches, const struct rank_summary *summary)
 {
     launches_sort(launches);
+    size_t hint = 0;
     VEC_EACH (entry, launches->device) {
-        const struct kept_event *launch = launches_find(launches, entry->correlation);
+        const struct kept_event *launch = find_near(launches, entry->correlation, &hint);
         entry->launch_plus_1 = launch ? (uint32_t)(launch - launches->calls.items) + 1 : 0;
     }
     launches->call_ends.count = 0;

@@ -12,10 +12,7 @@
 
 struct kept_event {
     int64_t start, end;
-    union {
-        int64_t correlation; /* on the device */
-        int64_t off_cpu;     /* on the host */
-    };
+    int64_t correlation;
     uint32_t track, name;
     float log_size;         /* 0 if unknown */
     uint32_t launch_plus_1; /* on the device; set by launches_tie */

@@ -91,7 +91,7 @@ struct json_shape *json_shapes_add(struct json_shapes *shapes, struct text text,
         sizeof(struct json_shape) + shapes->note_size + (text.length + 15) / 16 * 16;
     struct json_shape *shape =
         allocate(shapes, before_index + JSON_INDEX_SETS * words * sizeof(uint64_t));
-    uint32_t *bucket = &shapes->buckets[probe.hash >> (32 - JSON_SHAPE_BUCKET_BITS)];
+    uint32_t *bucket = json_shapes_bucket(shapes, probe);
     *shape = (struct json_shape){probe.hash, *bucket, (uint32_t)text.length, (uint32_t)lead,
                                  json_index_in((uint64_t *)((char *)shape + before_index), words)};
     *bucket = (uint32_t)((char *)shape - shapes->arena);

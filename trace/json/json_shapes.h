@@ -30,11 +30,23 @@ struct json_shapes {
 struct json_shapes *json_shapes_new(const struct json_kernel *kernel, size_t note_size);
 void json_shapes_free(struct json_shapes *shapes);
 
+ALWAYS_INLINE uint32_t *json_shapes_bucket(struct json_shapes *shapes, struct json_probe probe)
+{
+    return &shapes->buckets[probe.hash >> (32 - JSON_SHAPE_BUCKET_BITS)];
+}
+
+ALWAYS_INLINE void json_shapes_prefetch(struct json_shapes *shapes, struct json_probe probe)
+{
+    const char *shape = shapes->arena + *json_shapes_bucket(shapes, probe);
+    _Pragma("GCC unroll 6") for (size_t line = 0; line < 6; line++)
+        __builtin_prefetch(shape + 64 * line);
+}
+
 /* The shape that `text` starts with, or NULL. Its index then describes that text. */
 ALWAYS_INLINE struct json_shape *json_shapes_find(struct json_shapes *shapes, struct text text,
                                                   struct json_probe probe)
 {
-    uint32_t offset = shapes->buckets[probe.hash >> (32 - JSON_SHAPE_BUCKET_BITS)];
+    uint32_t offset = *json_shapes_bucket(shapes, probe);
     for (int tries = 0; offset && tries < JSON_MOST_ALIKE; tries++) {
         struct json_shape *shape = (struct json_shape *)(shapes->arena + offset);
         if (shape->hash == probe.hash && shape->length <= text.length &&

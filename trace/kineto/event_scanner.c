@@ -450,10 +450,16 @@ bool event_scanner_next(struct event_scanner *scanner, struct json_cursor *curso
         scanner->index = json_index_in(scanner->index_words, JSON_INDEX_BLOCKS + 2);
     }
     struct text text = {cursor->at, (size_t)(cursor->end - cursor->at)};
-    struct json_probe probe = scanner->kernel->probe(text);
+    struct json_probe probe =
+        text.bytes == scanner->probed ? scanner->probe : scanner->kernel->probe(text);
     struct json_shape *shape = json_shapes_find(scanner->shapes, text, probe);
     if (!shape)
         return scan_unknown(scanner, cursor, probe);
+    /* The next event's shape is fetched while this one is used. */
+    text = text_after(text, shape->length);
+    scanner->probed = text.bytes;
+    scanner->probe = scanner->kernel->probe(text);
+    json_shapes_prefetch(scanner->shapes, scanner->probe);
     take_by_shape(scanner, cursor, shape);
     return true;
 }

@@ -5,7 +5,7 @@
 
 #include "trace/arguments.h"
 
-static int64_t element_size(struct text type)
+static int64_t size_of_type(struct text type)
 {
     /* The first match counts, so longer names come before their parts. */
     static const struct {
@@ -23,6 +23,34 @@ static int64_t element_size(struct text type)
         if (strstr(folded, types[i].part))
             return types[i].size;
     return UNKNOWN;
+}
+
+static int64_t op_of_name(struct text name)
+{
+    return op_from_name(name);
+}
+
+/* `seed` tells one kind of meaning from another. */
+static int64_t look_up(struct word_cache *words, struct text word, uint64_t seed,
+                       int64_t (*meaning)(struct text))
+{
+    uint64_t hash = text_hash(word, seed);
+    size_t place = hash % WORD_CACHE_SLOTS;
+    if (words->hashes[place] != (hash | 1)) {
+        words->hashes[place] = hash | 1;
+        words->meanings[place] = meaning(word);
+    }
+    return words->meanings[place];
+}
+
+enum collective_op profiler_args_op(struct word_cache *words, struct text name)
+{
+    return (enum collective_op)look_up(words, name, 0, op_of_name);
+}
+
+static int64_t element_size(struct word_cache *words, struct text type)
+{
+    return look_up(words, type, HASH_SEED, size_of_type);
 }
 
 static int64_t product(int64_t a, int64_t b)
@@ -198,7 +226,7 @@ static int64_t peer_in_name(struct text name)
                                                         : UNKNOWN;
 }
 
-struct comm_args profiler_args_of_call(const struct trace_event *event)
+struct comm_args profiler_args_of_call(struct word_cache *words, const struct trace_event *event)
 {
     struct comm_args args = {.sequence = UNKNOWN,
                              .correlation = UNKNOWN,
@@ -212,10 +240,10 @@ struct comm_args profiler_args_of_call(const struct trace_event *event)
     for (struct member_walk walk = walk_arguments(event); member_walk_next(&walk, &key, &value);)
         take_argument(&args, &raw, key, value);
 
-    args.op = op_from_name(raw.collective);
+    args.op = profiler_args_op(words, raw.collective);
     args.direction = direction_of(raw.collective);
     args.is_wait = text_is(raw.collective, "wait");
-    args.bytes = product(raw.elements, element_size(raw.type));
+    args.bytes = product(raw.elements, element_size(words, raw.type));
     if (text_is(event->name, "record_param_comms")) {
         take_comms_inputs(&args, raw.inputs);
     } else if (text_starts(event->name, "c10d::")) {
@@ -223,12 +251,12 @@ struct comm_args profiler_args_of_call(const struct trace_event *event)
         args.peer_index = json_int(json_element(raw.inputs, 2));
     } else if (text_starts(event->name, "nccl:") || text_starts(event->name, "gloo:")) {
         struct text operation = text_after(event->name, strlen("nccl:"));
-        args.op = op_from_name(operation);
+        args.op = profiler_args_op(words, operation);
         args.direction = direction_of(operation);
         args.peer_index = peer_in_name(operation);
         args.is_batch = text_is(operation, "coalesced");
         args.bytes = product(element_count(json_element(raw.dims, 0)),
-                             element_size(json_element(raw.input_types, 0)));
+                             element_size(words, json_element(raw.input_types, 0)));
     }
     return args;
 }

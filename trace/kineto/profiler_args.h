@@ -17,8 +17,19 @@ struct comm_args {
     struct text group_name, group_ranks; /* borrowed from the event */
 };
 
+#define WORD_CACHE_SLOTS 64
+
+/* The names of operations and types repeat. All zeroes is empty. */
+struct word_cache {
+    uint64_t hashes[WORD_CACHE_SLOTS];
+    int64_t meanings[WORD_CACHE_SLOTS];
+};
+
+/* As op_from_name. */
+enum collective_op profiler_args_op(struct word_cache *words, struct text name);
+
 /* For a collective's kernel, its record_param_comms, or its nccl:* or gloo:* span. */
-struct comm_args profiler_args_of_call(const struct trace_event *event);
+struct comm_args profiler_args_of_call(struct word_cache *words, const struct trace_event *event);
 
 #define SIZE_CACHE_SLOTS 1024
 

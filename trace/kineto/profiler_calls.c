@@ -33,6 +33,7 @@ struct profiler_calls {
     comm_event_vec kernels, nccl_spans, comms_spans, gloo_spans, p2p_operators;
     VEC(struct launch) launches;
     const struct stretch *stretch;
+    struct word_cache words;
 
     /* Of the whole file. */
     size_t all_kernels, all_nccl_spans;
@@ -69,7 +70,7 @@ static struct comm_event comm_event_of(struct profiler_calls *calls,
     struct comm_event comm_event = {.track = keep_text(calls, event->thread),
                                     .start = event->start,
                                     .end = event->start + event->duration,
-                                    .args = profiler_args_of_call(event)};
+                                    .args = profiler_args_of_call(&calls->words, event)};
     comm_event.group_name = keep_text(calls, comm_event.args.group_name);
     comm_event.group_ranks = keep_text(calls, comm_event.args.group_ranks);
     return comm_event;
@@ -78,7 +79,7 @@ static struct comm_event comm_event_of(struct profiler_calls *calls,
 void profiler_calls_add_kernel(struct profiler_calls *calls, const struct trace_event *event)
 {
     VEC_PUSH(calls->kernels, comm_event_of(calls, event));
-    VEC_LAST(calls->kernels).op_by_name = op_from_name(event->name);
+    VEC_LAST(calls->kernels).op_by_name = profiler_args_op(&calls->words, event->name);
     calls->all_kernels++;
 }
 
