@@ -118,7 +118,8 @@ ALWAYS_INLINE void add_span(struct rank_summary *summary, const struct trace_eve
     span->track = track_index(summary->builder, event->track);
     span->name = kind == NO_TOTAL ? WAITING : name_of(&summary->activity, kind, event);
     span->log_size = event->log_size;
-    span->off_cpu_plus_1 = event->off_cpu ? (uint32_t)VEC_PUSH(host->off_cpu, event->off_cpu) + 1 : 0;
+    span->off_cpu_plus_1 =
+        event->off_cpu ? (uint32_t)VEC_PUSH(host->off_cpu, event->off_cpu) + 1 : 0;
     if (event->role == ROLE_PAUSE || event->role == ROLE_LABEL)
         host_spans_note_role(host, span->name, event->role);
 }
@@ -297,7 +298,8 @@ void activity_builder_sum(struct rank_summary *summary, const struct stretch *st
     struct name_totals *totals = &builder->totals;
     name_totals_begin(totals, summary, stretch, builder->has_steps || summary->steps.count);
     device_work_sum(&builder->device, summary, stretch, &builder->host, totals);
-    host_spans_sum(&builder->host, names_count(&builder->tracks), stretch, &summary->activity, totals);
+    host_spans_sum(&builder->host, names_count(&builder->tracks), stretch, &summary->activity,
+                   totals);
     add_step_totals(summary);
     name_totals_end(totals, &summary->activity, stretch);
 }

@@ -44,7 +44,8 @@ static unsigned *list_traits(const struct host_spans *spans, const struct activi
     for (uint32_t name = 0; name < count; name++) {
         enum event_role role = name < spans->roles.count ? spans->roles.items[name] : ROLE_NONE;
         traits[name + 1] = 1U << activity_kind(activity, name) |
-                           (role == ROLE_PAUSE ? IS_PAUSE : 0) | (role == ROLE_LABEL ? IS_LABEL : 0);
+                           (role == ROLE_PAUSE ? IS_PAUSE : 0) |
+                           (role == ROLE_LABEL ? IS_LABEL : 0);
     }
     return traits;
 }
@@ -94,8 +95,7 @@ static void add_synchronisation(const struct summing *summing, const struct host
 
 /* A label takes time only from another label. What lies inside it takes time from it, and from
  * what the labels lie in. */
-ALWAYS_INLINE void take_from_outer(span_stack *stack, const struct host_span *span,
-                                   unsigned traits)
+ALWAYS_INLINE void take_from_outer(span_stack *stack, const struct host_span *span, unsigned traits)
 {
     bool is_label = traits & IS_LABEL;
     for (size_t i = stack->count; i--;) {

@@ -17,9 +17,9 @@ static size_t queued_at(struct depth_finder *finder, int64_t time)
 {
     const struct activity *activity = finder->activity;
     size_t issued = VEC_PARTITION_NEAR(issue, finder->issues, &finder->issue_hint, *issue <= time);
-    size_t done = finder->ends_rise
-                      ? VEC_PARTITION_NEAR(work, activity->work, &finder->end_hint, work->end <= time)
-                      : VEC_PARTITION(work, activity->work, work->end <= time);
+    size_t done = finder->ends_rise ? VEC_PARTITION_NEAR(work, activity->work, &finder->end_hint,
+                                                         work->end <= time)
+                                    : VEC_PARTITION(work, activity->work, work->end <= time);
     return issued > done ? issued - done : 0;
 }
 

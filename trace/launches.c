@@ -44,11 +44,13 @@ void launches_count_lost(struct launches *launches, const struct stretch *stretc
     int64_t first = launches->all_calls && launches->all_calls >= launches->all_device / 2
                         ? launches->first_correlation
                         : 0;
-    for (size_t i = 0, hint = 0; i < launches->device.count; i += 1 + launches->all_device / samples) {
+    for (size_t i = 0, hint = 0; i < launches->device.count;
+         i += 1 + launches->all_device / samples) {
         const struct kept_event *entry = &launches->device.items[i];
         if (!stretch_owns(stretch, entry->start))
             continue;
-        launches->lost += entry->correlation > first && !find_near(launches, entry->correlation, &hint);
+        launches->lost +=
+            entry->correlation > first && !find_near(launches, entry->correlation, &hint);
         launches->sampled++;
     }
 }

@@ -18,7 +18,9 @@ class RealJobs(Case):
         watcher = Watcher("--hang-after=2", self.out, begin=self.background)
         watcher.next(status_is("no_job"))
         self.out.mkdir()
-        loop = 'while sleep 0.5; do for host; do rsync -r --inplace --delete "$host" "$0"; done; done'
+        loop = (
+            'while sleep 0.5; do for host; do rsync -r --inplace --delete "$host" "$0"; done; done'
+        )
         self.background("sh", "-c", loop, self.out, *hosts)
         launcher = self.background("mpirun", "-n", 1, *first, ":", "-n", 1, *second)
         watcher.next(status_is("running"))
@@ -44,7 +46,9 @@ class RealJobs(Case):
 
         (self.folder / "slow").touch()
         line = watcher.next(lambda line: named(line) and line["findings"][0]["where"])
-        self.assertEqual((named(line), line["findings"][0]["where"]["function"]), ([1], "slow_read"))
+        self.assertEqual(
+            (named(line), line["findings"][0]["where"]["function"]), ([1], "slow_read")
+        )
         (self.folder / "stuck").touch()
         hang = watcher.next(status_is("hung"))["hang"]
         self.assertEqual(hang["stacks"][0]["where"]["function"], "stuck_read")

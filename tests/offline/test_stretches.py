@@ -17,7 +17,9 @@ def slices(events, *categories):
 
 def as_pytorch_orders_them(events):
     """All operators, a thread at a time, and only then the CUDA calls and the kernels."""
-    events.sort(key=lambda event: (event.get("cat") in ("cuda_runtime", *DEVICE), str(event["tid"])))
+    events.sort(
+        key=lambda event: (event.get("cat") in ("cuda_runtime", *DEVICE), str(event["tid"]))
+    )
 
 
 def gpu_clock(offset_us, drift=0):

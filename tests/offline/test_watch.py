@@ -18,7 +18,9 @@ ALARMS = ("finding", "hang", "crash")
 
 
 def rows_of(screen):
-    return re.sub(r"\033\[[0-9;?]*[A-Za-z]", "", screen).rstrip("\r\n").replace("\r", "").split("\n")
+    return (
+        re.sub(r"\033\[[0-9;?]*[A-Za-z]", "", screen).rstrip("\r\n").replace("\r", "").split("\n")
+    )
 
 
 class Findings(Case):
@@ -34,7 +36,9 @@ class Findings(Case):
     def test_steps_of_any_length(self):
         for step, steps in ((0.001, 4000), (2, 60), (60, 60)):
             seconds = step * steps
-            result = simulated(step=step, seconds=2 * seconds, slow_rank=1, slow_from=seconds, hang_after=60)
+            result = simulated(
+                step=step, seconds=2 * seconds, slow_rank=1, slow_from=seconds, hang_after=60
+            )
             [(raised, text)] = result.of(*ALARMS)
             self.assertIn("Rank 1", text)
             self.assertLess(seconds, raised)
@@ -81,7 +85,9 @@ class Findings(Case):
 class LateFiles(Case):
     def test_lag_and_half_written_chunks_are_no_fault(self):
         for marks in (0, 1):
-            lines = simulated(late_rank=1, late_by=8, hang_after=2, seconds=60, marks=marks, json=1).lines
+            lines = simulated(
+                late_rank=1, late_by=8, hang_after=2, seconds=60, marks=marks, json=1
+            ).lines
             for line in lines:
                 self.assertEqual((line["findings"], line["hang"], line["warnings"]), ([], None, []))
                 self.assertFalse(line["collectives"] and line["collectives"]["unmatched"])
@@ -105,7 +111,6 @@ class Hangs(Case):
         self.assertIn(second, (30, 31, 32))
         self.assertIn("The job runs", result.of("status")[-2][1])
 
-
     def test_a_finding_outlasts_a_hang(self):
         lines = simulated(slow_rank=2, slow_from=0, stuck_rank=1, stuck_for=10, json=1).lines
         states = "".join(line["verdict"][0] + str(len(line["findings"])) for line in lines)
@@ -117,7 +122,9 @@ class Hangs(Case):
 class Screen(Case):
     def test_it_fits_any_size(self):
         for columns, rows in ((1, 1), (12, 3), (40, 10), (80, 24), (200, 60)):
-            result = simulated(ranks=20, slow_rank=9, slow_from=0, seconds=5, columns=columns, rows=rows)
+            result = simulated(
+                ranks=20, slow_rank=9, slow_from=0, seconds=5, columns=columns, rows=rows
+            )
             lines = rows_of(result.screen)
             self.assertLessEqual(len(lines), rows)
             self.assertLessEqual(max(map(len, lines)), columns)
@@ -125,7 +132,9 @@ class Screen(Case):
     def test_one_of_a_thousand_ranks_stands_out(self):
         result = simulated(ranks=1000, slow_rank=777, slow_from=0, seconds=3, columns=80, calls=1)
         self.assertIn("Rank 777 (node97) holds up the job", result.screen)
-        [row] = [row for row in rows_of(result.screen) if re.fullmatch(r" *\d+ [.:+* ]*S[.:+* ]*", row)]
+        [row] = [
+            row for row in rows_of(result.screen) if re.fullmatch(r" *\d+ [.:+* ]*S[.:+* ]*", row)
+        ]
         first, *blocks = row.split()
         width = int((re.findall(r"worst of (\d+)", result.screen) or ["1"])[0])
         self.assertEqual(int(first) + "".join(blocks).index("S") * width, 777 - 777 % width)
@@ -175,7 +184,12 @@ class Command(Case):
         (self.out / "junk.ddpt").write_text("not a rank file at all")
         said = ddptrace("watch", "--once", self.out, status=1).stderr
         self.assertRegex(said, r"(?s)junk\.ddpt.*holds no rank file")
-        for words in ([], ["--format=csv", self.out], ["--interval=0", self.out], [self.out / "junk.ddpt"]):
+        for words in (
+            [],
+            ["--format=csv", self.out],
+            ["--interval=0", self.out],
+            [self.out / "junk.ddpt"],
+        ):
             ddptrace("watch", *words, status=2)
 
     def test_a_terminal_is_resized_and_restored_and_text_stays_text(self):
@@ -198,7 +212,9 @@ class Command(Case):
                 shown += os.read(ours, 1 << 16)
 
         env = {"TERM": "xterm", "NO_COLOR": "1"}
-        process = self.background(DDPTRACE, "watch", "--interval=1h", self.out, stdout=theirs, env=env)
+        process = self.background(
+            DDPTRACE, "watch", "--interval=1h", self.out, stdout=theirs, env=env
+        )
         read_until(b"\033[J")
         self.assertIn(b"train.py:7 evil?[31m?", shown)
         fcntl.ioctl(ours, termios.TIOCSWINSZ, struct.pack("4H", 40, 30, 0, 0))

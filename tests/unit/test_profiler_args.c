@@ -3,7 +3,8 @@
 
 static struct comm_args facts(const char *name, const char *args)
 {
-    return profiler_args_of_call(&(struct word_cache){0},
+    return profiler_args_of_call(
+        &(struct word_cache){0},
         &(struct trace_event){.name = text_of(name), .args = text_of(args)});
 }
 

@@ -47,8 +47,13 @@ struct json_probe {
 };
 typedef struct json_probe json_prober(struct text text);
 
-/* Whether 64 or more bytes fit a pattern of json_shapes.h. */
-typedef bool json_fitter(const char *text, const char *pattern, size_t length);
+/* What each of 64 bytes may be. Its offset takes the least value that fits to -128. */
+struct json_ranges {
+    signed char offsets[64], limits[64];
+};
+
+/* Whether the text fits the pattern, which is as long, rounded up. */
+typedef bool json_fitter(const char *text, const struct json_ranges *pattern, size_t length);
 
 struct json_kernel {
     const char *name;

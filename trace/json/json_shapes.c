@@ -2,19 +2,19 @@
 
 #include "base/numbers.h"
 
-#define ARENA_SIZE (1 << 20)
+#define ARENA_SIZE (1400 << 10)
 #define FIRST_OFFSET 64
 
 /* An object that is found earns 1, and so does one that is not. */
 #define PRICE_OF_SHAPE 16
 #define MOST_CREDIT (2048 * PRICE_OF_SHAPE)
 
-struct json_shapes *json_shapes_new(const struct json_kernel *kernel, size_t note_size)
+struct json_shapes *json_shapes_new(const struct json_kernel *kernel)
 {
     struct json_shapes *shapes = xcalloc(1, sizeof *shapes);
     shapes->kernel = kernel;
-    shapes->note_size = note_size;
-    shapes->arena = xmalloc(ARENA_SIZE);
+    shapes->memory = xmalloc(ARENA_SIZE + 64);
+    shapes->arena = shapes->memory + -(uintptr_t)shapes->memory % 64;
     shapes->used = FIRST_OFFSET;
     shapes->credit = MOST_CREDIT;
     return shapes;
@@ -23,7 +23,7 @@ struct json_shapes *json_shapes_new(const struct json_kernel *kernel, size_t not
 void json_shapes_free(struct json_shapes *shapes)
 {
     if (shapes)
-        free(shapes->arena);
+        free(shapes->memory);
     free(shapes);
 }
 
@@ -35,18 +35,19 @@ bool json_shapes_wants(struct json_shapes *shapes, struct text text, struct json
     *seen |= bit;
     shapes->credit = min64(shapes->credit + 1, MOST_CREDIT);
     return was_seen && shapes->credit >= PRICE_OF_SHAPE && probe.length &&
-           probe.length <= text.length && text.length >= 64 && text.length <= JSON_LONGEST_SHAPE;
+           probe.length <= text.length && text.length <= JSON_LONGEST_SHAPE;
 }
 
 static struct json_shape *allocate(struct json_shapes *shapes, size_t size)
 {
+    size = (size + 63) / 64 * 64;
     if (shapes->used + size > ARENA_SIZE) {
         memset(shapes->buckets, 0, sizeof shapes->buckets);
         memset(shapes->seen, 0, sizeof shapes->seen);
         shapes->used = FIRST_OFFSET;
     }
     shapes->used += size;
-    return memset(shapes->arena + shapes->used - size, 0, size);
+    return (struct json_shape *)(shapes->arena + shapes->used - size);
 }
 
 typedef signed char bytes16 __attribute__((vector_size(16)));
@@ -63,16 +64,33 @@ static bytes16 are_digits(bytes16 bytes)
     return (bytes >= '0') & (bytes <= '9');
 }
 
-/* A number of several digits does not start with 0. It writes a multiple of 16 bytes. */
-static void make_pattern(char *pattern, struct text text)
+/* Which of the 16 bytes from `at` on lie in `part`. */
+static bytes16 lie_in(const char *at, struct text part)
 {
-    for (size_t i = 0; i < text.length; i += sizeof(bytes16)) {
+    const bytes16 places = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    if (!part.length || part.bytes >= at + 16 || part.bytes + part.length <= at)
+        return (bytes16){0};
+    return (places >= (signed char)max64(part.bytes - at, 0)) &
+           (places < (signed char)min64(part.bytes + part.length - at, 16));
+}
+
+/* A number of several digits does not start with 0. Past the end, anything fits. */
+static void make_pattern(struct json_ranges *pattern, struct text text, const struct text *fixed,
+                         size_t fixed_count)
+{
+    for (size_t i = 0; i < (text.length + 63) / 64 * 64; i += sizeof(bytes16)) {
         const char *at = text.bytes + i;
-        bytes16 before = bytes_at(at - 1), bytes = bytes_at(at), digits = are_digits(bytes);
+        bytes16 before = bytes_at(at - 1), bytes = bytes_at(at), vary = are_digits(bytes);
+        for (size_t part = 0; part < fixed_count; part++)
+            vary &= ~lie_in(at, fixed[part]);
         bytes16 leads =
             (bytes != '0') & ~are_digits(before) & (before != '.') & are_digits(bytes_at(at + 1));
-        bytes = (bytes & ~digits) | (digits & ((signed char)(0x80 | '0') | (leads & 1)));
-        memcpy(pattern + i, &bytes, sizeof bytes);
+        bytes16 inside = lie_in(at, text), first_digit = '0' - leads;
+        bytes16 least = ((bytes & ~vary) | (first_digit & vary)) & inside;
+        bytes16 offsets = -least ^ INT8_MIN;
+        bytes16 limits = ((('9' - first_digit) & vary) | ~inside) ^ INT8_MIN;
+        memcpy(pattern[i / 64].offsets + i % 64, &offsets, sizeof offsets);
+        memcpy(pattern[i / 64].limits + i % 64, &limits, sizeof limits);
     }
 }
 
@@ -88,19 +106,16 @@ struct json_shape *json_shapes_add(struct json_shapes *shapes, struct text text,
     const char *object = memchr(text.bytes, '{', text.length);
     size_t lead = (size_t)(object - text.bytes), words = words_for(text.length - lead);
     size_t before_index =
-        sizeof(struct json_shape) + shapes->note_size + (text.length + 15) / 16 * 16;
+        sizeof(struct json_shape) + (text.length + 63) / 64 * sizeof(struct json_ranges);
     struct json_shape *shape =
         allocate(shapes, before_index + JSON_INDEX_SETS * words * sizeof(uint64_t));
     uint32_t *bucket = json_shapes_bucket(shapes, probe);
-    *shape = (struct json_shape){probe.hash, *bucket, (uint32_t)text.length, (uint32_t)lead,
-                                 json_index_in((uint64_t *)((char *)shape + before_index), words)};
+    *shape = (struct json_shape){
+        probe.hash, *bucket, (uint32_t)text.length, (uint32_t)lead,
+        .index = json_index_in((uint64_t *)((char *)shape + before_index), words)};
     *bucket = (uint32_t)((char *)shape - shapes->arena);
     json_index_copy(&shape->index, index, (struct text){object, text.length - lead});
-    char *pattern = shape->notes + shapes->note_size;
-    make_pattern(pattern, text);
-    for (size_t i = 0; i < fixed_count; i++)
-        if (fixed[i].length)
-            memcpy(pattern + (fixed[i].bytes - text.bytes), fixed[i].bytes, fixed[i].length);
+    make_pattern(shape->pattern, text, fixed, fixed_count);
     shapes->credit -= PRICE_OF_SHAPE;
     return shape;
 }

@@ -5,29 +5,27 @@
 #include "trace/json/json_index.h"
 
 #define JSON_SHAPE_BUCKET_BITS 12
+#define JSON_SHAPE_NOTES 120
 #define JSON_MOST_ALIKE 8 /* the shapes that are tried for one object */
 
-/* The user's notes follow it, and then its pattern: the text, in which a byte with its top bit set
- * stands for any digit from that one up. */
 struct json_shape {
     uint32_t hash, next;   /* the offset of the next in its bucket, or 0 */
     uint32_t length, lead; /* of the pattern, and of its part before the object */
     struct json_index index;
-    char notes[];
+    char notes[JSON_SHAPE_NOTES]; /* the user's */
+    _Alignas(64) struct json_ranges pattern[];
 };
 
 struct json_shapes {
     const struct json_kernel *kernel;
-    size_t note_size;
-    char *arena;
+    char *memory, *arena; /* the second is aligned */
     size_t used;
     int64_t credit; /* what it may still spend on shapes that turn out useless */
     uint32_t buckets[1 << JSON_SHAPE_BUCKET_BITS];
     uint8_t seen[1 << 13]; /* a bit for each hash */
 };
 
-/* `note_size` is a multiple of 8. */
-struct json_shapes *json_shapes_new(const struct json_kernel *kernel, size_t note_size);
+struct json_shapes *json_shapes_new(const struct json_kernel *kernel);
 void json_shapes_free(struct json_shapes *shapes);
 
 ALWAYS_INLINE uint32_t *json_shapes_bucket(struct json_shapes *shapes, struct json_probe probe)
@@ -38,7 +36,7 @@ ALWAYS_INLINE uint32_t *json_shapes_bucket(struct json_shapes *shapes, struct js
 ALWAYS_INLINE void json_shapes_prefetch(struct json_shapes *shapes, struct json_probe probe)
 {
     const char *shape = shapes->arena + *json_shapes_bucket(shapes, probe);
-    _Pragma("GCC unroll 6") for (size_t line = 0; line < 6; line++)
+    _Pragma("GCC unroll 7") for (size_t line = 0; line < 7; line++)
         __builtin_prefetch(shape + 64 * line);
 }
 
@@ -50,7 +48,7 @@ ALWAYS_INLINE struct json_shape *json_shapes_find(struct json_shapes *shapes, st
     for (int tries = 0; offset && tries < JSON_MOST_ALIKE; tries++) {
         struct json_shape *shape = (struct json_shape *)(shapes->arena + offset);
         if (shape->hash == probe.hash && shape->length <= text.length &&
-            shapes->kernel->fits(text.bytes, shape->notes + shapes->note_size, shape->length)) {
+            shapes->kernel->fits(text.bytes, shape->pattern, shape->length)) {
             shape->index.text = text.bytes + shape->lead;
             shapes->credit++;
             return shape;

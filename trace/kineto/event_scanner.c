@@ -342,7 +342,7 @@ struct place {
     uint16_t start, length; /* the start is 0 for what is absent */
 };
 
-struct event_shape {
+struct __attribute__((may_alias)) event_shape {
     uint64_t memo[EVENT_MEMO_WORDS];
 #define AS_PLACE(text) struct place text;
     TEXTS(AS_PLACE)
@@ -352,6 +352,8 @@ struct event_shape {
     uint8_t extra_count;
     struct place extra_keys[MOST_EXTRAS_IN_SHAPE], extra_values[MOST_EXTRAS_IN_SHAPE];
 };
+
+_Static_assert(sizeof(struct event_shape) <= JSON_SHAPE_NOTES, "no room for it");
 
 static struct place place_of(const char *start, struct text text)
 {
@@ -418,7 +420,7 @@ ALWAYS_INLINE void take_by_shape(struct event_scanner *scanner, struct json_curs
         event->duration =
             time_within(scanner, plain_microseconds(start, shape->duration), 0, MAX_DURATION);
     event->extra_count = shape->extra_count;
-    for (size_t i = 0; i < MOST_EXTRAS_IN_SHAPE; i++) {
+    for (size_t i = 0; i < shape->extra_count; i++) {
         event->extras[i].key = text_at(start, shape->extra_keys[i]);
         event->extras[i].value = text_at(start, shape->extra_values[i]);
     }
@@ -446,7 +448,7 @@ bool event_scanner_next(struct event_scanner *scanner, struct json_cursor *curso
     if (!scanner->shapes) {
         if (!scanner->kernel || !scanner->kernel->run)
             return scan_by_reference(scanner, cursor);
-        scanner->shapes = json_shapes_new(scanner->kernel, sizeof(struct event_shape));
+        scanner->shapes = json_shapes_new(scanner->kernel);
         scanner->index = json_index_in(scanner->index_words, JSON_INDEX_BLOCKS + 2);
     }
     struct text text = {cursor->at, (size_t)(cursor->end - cursor->at)};

@@ -17,7 +17,7 @@ struct event_scanner {                /* starts as zeroes */
     uint64_t index_words[JSON_INDEX_SETS * (JSON_INDEX_BLOCKS + 2)];
     const char *resume; /* where the index goes on; set it to NULL when the bytes move */
     size_t reach;       /* how much to index next */
-    const char *probed;  /* where `probe` was made */
+    const char *probed; /* where `probe` was made */
     struct json_probe probe;
     struct text start_text, duration_text;
     size_t time_count; /* of those two, as a member may come twice */
