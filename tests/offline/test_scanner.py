@@ -97,7 +97,7 @@ class Scanner(Case):
             for way in (None, WAYS[-1]):
                 self.assertTrue(self.outcome(path, way) == expected)
 
-    def test_both_libraries_write_one_member(self):
+    def test_gzip_is_one_member_and_the_same_with_either_library(self):
         simulate(plain_job(steps=240)).write(self.out)
         text, packed = ddptrace("merge", self.out, "-o", "-").stdout.encode(), []
         for way in (None, WAYS[-1]):
@@ -106,5 +106,4 @@ class Scanner(Case):
             inflater = zlib.decompressobj(wbits=31)
             self.assertTrue(inflater.decompress(packed[-1]) == text)
             self.assertEqual((inflater.eof, inflater.unused_data), (True, b""))
-        if (BUILD / "obj/with-isal").exists():
-            self.assertNotEqual(*packed)
+        self.assertTrue(packed[0] == packed[1])

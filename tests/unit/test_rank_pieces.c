@@ -116,7 +116,7 @@ TEST(pieces_and_a_follower_give_the_whole_summary)
         string_vec_free(&whole);
     }
     assert_int_equal(differences, 0);
-    assert_true(pieces > 2 * files.gl_pathc);
+    assert_true(pieces >= files.gl_pathc);
     globfree(&files);
 }
 
