@@ -6,12 +6,14 @@
 #include "base/tasks/parallel.h"
 
 #define TASKS_IN_A_WINDOW 200000
-#define MIN_STEPS_IN_A_WINDOW 8
+#define USUAL_STEPS 8
 /* For all graphs that exist at once, unless one window needs more. */
-#define MEMORY (30 << 20)
+#define MEMORY (24 << 20)
 /* A job of many ranks has no small windows, and may use more to build each only once. */
 #define MEMORY_FOR_A_RANK (160 << 10)
-#define MEMORY_FOR_MANY_RANKS (160 << 20)
+#define MEMORY_FOR_MANY_RANKS (96 << 20)
+/* With thousands of ranks a window is cut to fit in that, but to no fewer steps than this. */
+#define FEW_STEPS 6
 /* Short steps and calls take more memory than their tasks suggest. A window of over this many steps
  * that does not fit is cut further, so that several do. */
 #define MANY_STEPS 64
@@ -43,9 +45,11 @@ static struct step_size step_size_of(const struct step_set *set)
 
 static size_t longest_window(struct step_size size)
 {
-    size_t longest = MIN_STEPS_IN_A_WINDOW + TASKS_IN_A_WINDOW / size.tasks;
+    size_t longest = USUAL_STEPS + TASKS_IN_A_WINDOW / size.tasks;
     size_t small = max64(MANY_STEPS, (int64_t)(MEMORY / SMALL_WINDOWS_AT_ONCE / size.bytes));
-    return longest * size.bytes > MEMORY && small < longest ? small : longest;
+    if (longest * size.bytes > MEMORY && small < longest)
+        longest = small;
+    return min64((int64_t)longest, max64(FEW_STEPS, (int64_t)(MEMORY_FOR_MANY_RANKS / size.bytes)));
 }
 
 static int64_t memory_for(const struct replay_window *window)
