@@ -79,6 +79,7 @@ struct record_config config_defaults(void)
                                   .max_file_mb = 1024,
                                   .probe_interval_s = 10,
                                   .rendezvous_timeout_s = 15,
+                                  .drop_oldest = true,
                                   .probe_clocks = true,
                                   .set_environment = true,
                                   .cupti = true,

@@ -7,25 +7,47 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/sendfile.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/numbers.h"
+#include "base/output.h"
 
 #define FULL_CHUNK (128 << 10)
 #define CLOSING_ROOM 256 /* bytes that the last chunk needs at most */
 #define RESERVE_AHEAD (64 << 10)
 #define MAX_PENDING_DEFINITIONS (8 << 20)
-#define PARTS 8 /* so that seven eighths of the limit always hold data */
+#define PARTS 8 /* so that deleting one leaves most of the limit in use */
+/* Each part repeats the history, the groups and the set-up calls, which get this much each. */
+#define HEAD_SHARE 64
+#define LARGEST_SHARE (4 << 20)
+#define RETRY_INTERVAL (3 * SECOND)
 
 static int create(const char *path)
 {
-    return open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    const int flags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
+    int file = open(path, flags, 0666);
+    if (file >= 0 || (errno != ENOENT && errno != ESTALE))
+        return file;
+    char *folder = xstrndup(path, (size_t)(basename(path) - path));
+    make_folder(folder);
+    free(folder);
+    return open(path, flags, 0666);
+}
+
+/* Readers pass over such a name. */
+static char *hidden_name(const char *path)
+{
+    const char *name = basename(path);
+    return xformat("%.*s.%s", (int)(name - path), path, name);
 }
 
 bool rank_writer_open(struct rank_writer *writer, const char *stem, struct disk_limit limit,
                       const struct record *identity)
 {
     *writer = (struct rank_writer){.file = -1, .limit = limit, .identity = *identity};
+    writer->kept.share = writer->carried.share = writer->history.share =
+        (size_t)min64(limit.bytes / HEAD_SHARE, LARGEST_SHARE);
     for (int attempt = 1; writer->file < 0 && (attempt == 1 || errno == EEXIST); attempt++) {
         free(writer->path);
         writer->path = attempt == 1 ? xformat("%s%s", stem, RANK_FILE_SUFFIX)
@@ -85,15 +107,18 @@ static bool make_room(struct rank_writer *writer, off_t size)
     return size <= writer->limit.bytes;
 }
 
+static void append_alone(const struct record *record, octet_vec *out)
+{
+    struct chunk_builder chunk = {0};
+    chunk_add(&chunk, record);
+    chunk_pack(&chunk, CHUNK_HOLDS_DEFINITIONS | CHUNK_POINTS_BACK, out);
+    VEC_FREE(chunk.raw);
+}
+
 static void append_head(const struct rank_writer *writer, octet_vec *out)
 {
-    struct chunk_builder *chunk = xcalloc(1, sizeof *chunk);
     rank_header_append(out);
-    chunk_add(chunk, &writer->identity);
-    chunk_pack(chunk, CHUNK_HOLDS_DEFINITIONS, out);
-    bytes_append(out, writer->old_definitions.items, writer->old_definitions.count);
-    VEC_FREE(chunk->raw);
-    free(chunk);
+    append_alone(&writer->identity, out);
 }
 
 /* Writes the head of `to`, and after it the chunks of `from`. */
@@ -141,8 +166,7 @@ bool rank_writer_relabel(struct rank_writer *writer, const char *stem, const cha
     struct rank_writer fresh;
     /* Under the same name it is replaced at a stroke, so that a reader never sees two. */
     bool stays = strcmp(stem, writer->stem) == 0;
-    const char *name = basename(stem);
-    char *hidden = xformat("%.*s.%s", (int)(name - stem), stem, name);
+    char *hidden = hidden_name(stem);
     bool moved = rank_writer_open(&fresh, stays ? hidden : stem, writer->limit, &record) &&
                  copy_chunks(&fresh, writer) && (!stays || rename(fresh.path, writer->path) == 0);
     free(hidden);
@@ -157,6 +181,8 @@ bool rank_writer_relabel(struct rank_writer *writer, const char *stem, const cha
         writer->file = fresh.file;
         writer->identity = fresh.identity;
         writer->size = fresh.size;
+        if (writer->last_definitions)
+            writer->last_definitions += fresh.head_size - writer->head_size;
         writer->head_size = fresh.head_size;
         writer->reserved = 0;
     }
@@ -173,7 +199,13 @@ static bool write_chunk(struct rank_writer *writer, const struct chunk_builder *
     if (writer->size == 0)
         append_head(writer, packed);
     size_t head_size = packed->count;
-    chunk_pack(chunk, holds_definitions ? CHUNK_HOLDS_DEFINITIONS : 0, packed);
+    off_t start = writer->size + (off_t)head_size;
+    uint32_t back = (uint32_t)min64(writer->last_definitions ? start - writer->last_definitions : 0,
+                                    UINT32_MAX >> CHUNK_BACK_SHIFT);
+    chunk_pack(chunk,
+               (holds_definitions ? CHUNK_HOLDS_DEFINITIONS : 0) | CHUNK_POINTS_BACK |
+                   back << CHUNK_BACK_SHIFT,
+               packed);
     off_t end = writer->size + (off_t)packed->count;
     *reason = make_room(writer, end + room_left) ? LOSS_WRITE_FAILED : LOSS_SIZE_LIMIT;
     if (*reason == LOSS_SIZE_LIMIT)
@@ -186,9 +218,8 @@ static bool write_chunk(struct rank_writer *writer, const struct chunk_builder *
     }
     writer->head_size += (off_t)head_size;
     writer->size = end;
-    if (holds_definitions && writer->limit.drops_oldest)
-        bytes_append(&writer->old_definitions, packed->items + head_size,
-                     packed->count - head_size);
+    if (holds_definitions)
+        writer->last_definitions = start;
     return true;
 }
 
@@ -200,25 +231,85 @@ static void close_part(struct rank_writer *writer)
         writer->write_errno = errno;
 }
 
-static void start_part_if_due(struct rank_writer *writer)
+/* All that a reader needs of the parts before. */
+static void append_later_head(struct rank_writer *writer, int64_t now, octet_vec *out)
 {
-    if (!writer->limit.drops_oldest ||
-        writer->size - writer->head_size < writer->limit.bytes / PARTS)
-        return;
-    int64_t *number = &writer->identity.fields[IDENTITY_PART];
-    char *path = xformat("%s.part%" PRId64 "%s", writer->stem, *number + 1, RANK_FILE_SUFFIX);
-    int file = create(path);
+    struct chunk_builder definitions = {0}, carried = {0};
+    append_head(writer, out);
+    kept_definitions_start_part(&writer->kept, &definitions);
+    struct record state =
+        carried_state_pack(&writer->carried, now, &writer->kept, &definitions, &carried);
+    /* The hub's own file has only one, by which its run is known. */
+    if (writer->carried.probe.kind)
+        chunk_add(&definitions, &writer->carried.probe);
+    if (definitions.record_count)
+        chunk_pack(&definitions, CHUNK_HOLDS_DEFINITIONS | CHUNK_POINTS_BACK, out);
+    append_alone(&state, out);
+    step_history_pack(&writer->history, out);
+    VEC_FREE(definitions.raw);
+    VEC_FREE(carried.raw);
+}
+
+/* The file gets its name only with its whole head, and the one before it stays until then. So
+ * whenever we are killed, the newest part has the history. Returns the file, or -1. */
+static int create_part(const char *path, const octet_vec *head)
+{
+    char *hidden = hidden_name(path);
+    int file = create(hidden);
+    errno = file < 0 ? errno : ENOSPC; /* what a short write means */
+    if (file >= 0 && (write(file, head->items, head->count) != (ssize_t)head->count ||
+                      rename(hidden, path) != 0)) {
+        int cause = errno;
+        close(file);
+        unlink(hidden);
+        errno = cause;
+        file = -1;
+    }
+    free(hidden);
+    return file;
+}
+
+static bool is_gone(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) != 0 && (errno == ENOENT || errno == ESTALE || errno == ENOTDIR);
+}
+
+bool rank_writer_is_deleted(const struct rank_writer *writer)
+{
+    return is_gone(writer->path);
+}
+
+/* The builder of events must be empty, since their definitions are in the old part. */
+static void start_part(struct rank_writer *writer, int64_t now)
+{
+    int64_t number = ++writer->identity.fields[IDENTITY_PART];
+    char *path = xformat("%s.part%" PRId64 "%s", writer->stem, number, RANK_FILE_SUFFIX);
+    octet_vec head = {0};
+    append_later_head(writer, now, &head);
+    off_t size = (off_t)head.count;
+    make_room(writer, writer->size + size);
+    int file = create_part(path, &head);
+    VEC_FREE(head);
     if (file < 0) {
         writer->write_errno = errno;
+        writer->identity.fields[IDENTITY_PART]--;
+        writer->kept.part++; /* the old part lacks what was marked as in the new one */
+        writer->next_part_attempt = now + RETRY_INTERVAL;
         free(path);
         return;
     }
-    close_part(writer);
-    VEC_PUSH(writer->full_parts, (struct part){writer->path, writer->size});
+    if (is_gone(writer->path)) {
+        close(writer->file);
+        free(writer->path);
+    } else {
+        close_part(writer);
+        VEC_PUSH(writer->full_parts, (struct part){writer->path, writer->size});
+    }
     writer->path = path;
     writer->file = file;
-    writer->size = writer->reserved = writer->head_size = 0;
-    ++*number;
+    writer->size = writer->head_size = size;
+    writer->reserved = writer->last_definitions = 0;
 }
 
 /* Definitions are kept until they can be written, since later events need them. */
@@ -226,17 +317,18 @@ static void flush(struct rank_writer *writer, int64_t now, const struct record *
 {
     enum loss_reason reason = LOSS_WRITE_FAILED;
     struct chunk_builder *events = &writer->events;
-    if (!last && events->record_count)
-        start_part_if_due(writer);
     if (writer->definitions.record_count &&
         write_chunk(writer, &writer->definitions, CLOSING_ROOM, &reason))
         chunk_clear(&writer->definitions);
 
     int64_t own_records = (int64_t)events->record_count;
     for (int i = 0; i < LOSS_REASON_COUNT; i++)
-        if (writer->unreported[i])
-            chunk_add(events, &(struct record){RECORD_LOSS, now, LOSS_FIELDS,
-                                               .fields = {writer->unreported[i], i}});
+        if (writer->unreported[i]) {
+            struct record loss = {RECORD_LOSS, now, LOSS_FIELDS,
+                                  .fields = {writer->unreported[i], i}};
+            carried_state_take(&writer->carried, &loss);
+            chunk_add(events, &loss);
+        }
     if (last)
         chunk_add(events, last);
     if (events->record_count && write_chunk(writer, events, last ? 0 : CLOSING_ROOM, &reason))
@@ -249,18 +341,33 @@ static void flush(struct rank_writer *writer, int64_t now, const struct record *
 void rank_writer_flush(struct rank_writer *writer, int64_t now)
 {
     flush(writer, now, NULL);
+    if (writer->limit.drops_oldest && now >= writer->next_part_attempt &&
+        writer->size - writer->head_size >= writer->limit.bytes / PARTS)
+        start_part(writer, now);
+}
+
+void rank_writer_start_part(struct rank_writer *writer, int64_t now)
+{
+    flush(writer, now, NULL);
+    start_part(writer, now);
 }
 
 void rank_writer_add(struct rank_writer *writer, const struct record *record)
 {
-    struct chunk_builder *chunk =
-        record_is_definition(record->kind) ? &writer->definitions : &writer->events;
+    bool is_definition = record_is_definition(record->kind);
+    struct chunk_builder *chunk = is_definition ? &writer->definitions : &writer->events;
     size_t before = chunk->raw.count;
     if (before > MAX_PENDING_DEFINITIONS) {
         rank_writer_lose(writer, LOSS_WRITE_FAILED, 1);
         return;
     }
-    chunk_add(chunk, record);
+    if (is_definition) {
+        kept_definitions_add(&writer->kept, record, chunk);
+    } else {
+        kept_definitions_use(&writer->kept, record, &writer->definitions);
+        step_history_take(&writer->history, record, carried_state_take(&writer->carried, record));
+        chunk_add(chunk, record);
+    }
     if (before < FULL_CHUNK && chunk->raw.count >= FULL_CHUNK)
         rank_writer_flush(writer, record->time);
 }
@@ -270,7 +377,9 @@ static void free_buffers(struct rank_writer *writer)
     VEC_EACH (part, writer->full_parts)
         free(part->path);
     VEC_FREE(writer->full_parts);
-    VEC_FREE(writer->old_definitions);
+    kept_definitions_free(&writer->kept);
+    carried_state_free(&writer->carried);
+    step_history_free(&writer->history);
     VEC_FREE(writer->definitions.raw);
     VEC_FREE(writer->events.raw);
     VEC_FREE(writer->packed);
@@ -287,7 +396,7 @@ void rank_writer_discard(struct rank_writer *writer)
 
 void rank_writer_close(struct rank_writer *writer, const struct record *last)
 {
-    rank_writer_flush(writer, last->time);
+    flush(writer, last->time, NULL);
     rank_writer_lose(writer, LOSS_WRITE_FAILED, (int64_t)writer->definitions.record_count);
     chunk_clear(&writer->definitions);
     flush(writer, last->time, last);

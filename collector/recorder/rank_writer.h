@@ -3,7 +3,9 @@
 
 #include <sys/types.h>
 
-#include "trace/format/rank_codec.h"
+#include "collector/recorder/carried_state.h"
+#include "collector/recorder/kept_definitions.h"
+#include "collector/recorder/step_history.h"
 
 struct disk_limit {
     int64_t bytes;
@@ -19,6 +21,7 @@ struct rank_writer {
     char *path; /* of the part being written */
     int file;
     off_t size, reserved;
+    off_t last_definitions; /* where their last chunk after the head starts; or 0 */
     struct disk_limit limit;
     struct chunk_builder definitions, events;
     octet_vec packed;
@@ -28,13 +31,18 @@ struct rank_writer {
 
     /* What each part starts with. */
     struct record identity;
-    octet_vec old_definitions; /* whole chunks */
+    struct kept_definitions kept;
+    struct carried_state carried;
+    struct step_history history;
+
     char *stem;
     off_t head_size;
+    int64_t next_part_attempt;   /* after one that failed */
     VEC(struct part) full_parts; /* oldest first */
 };
 
-/* Creates "<stem>.ddpt", or "<stem>-2.ddpt" and so on if that exists. Sets errno on failure. */
+/* Creates "<stem>.ddpt", or "<stem>-2.ddpt" and so on if that exists, and the folder if that is
+ * gone. Sets errno on failure. */
 bool rank_writer_open(struct rank_writer *writer, const char *stem, struct disk_limit limit,
                       const struct record *identity);
 
@@ -44,6 +52,12 @@ bool rank_writer_relabel(struct rank_writer *writer, const char *stem, const cha
 void rank_writer_add(struct rank_writer *writer, const struct record *record);
 void rank_writer_lose(struct rank_writer *writer, enum loss_reason reason, int64_t count);
 void rank_writer_flush(struct rank_writer *writer, int64_t now);
+
+/* Whether the part being written has lost its name. */
+bool rank_writer_is_deleted(const struct rank_writer *writer);
+
+/* Goes on in a new file, which opens by itself. If that cannot be written, in the old one. */
+void rank_writer_start_part(struct rank_writer *writer, int64_t now);
 
 /* Writes `last`, and the count of losses, into room that was kept for them. Keeps `path`, which
  * the caller frees, and the counts. */

@@ -17,6 +17,8 @@
 #define HEARTBEAT_INTERVAL SECOND
 /* While batches and passes are all that a rank does, as in an evaluation at light detail. */
 #define WORK_INTERVAL (200 * MILLISECOND)
+/* Each look at a path is a request to a file server that thousands of ranks may share. */
+#define LOOK_INTERVAL (2 * SECOND)
 #define BUSY_PAUSE_MS 1
 #define CALM_PAUSE_MS 25
 #define LONGEST_PAUSE_MS 200
@@ -365,20 +367,26 @@ static void watch_for_death(struct recording *recording, int64_t now)
         recording->died = now;
 }
 
-static void write_probe(struct recording *recording)
+static void write_anew_if_deleted(struct recording *recording, int64_t now)
 {
-    rank_writer_add(&recording->writer, &recording->last_probe);
-    recording->last_probe_part = recording->writer.identity.fields[IDENTITY_PART];
+    recording->last_look_at_file = now;
+    if (!rank_writer_is_deleted(&recording->writer))
+        return;
+    if (!recording->was_deleted) {
+        char *sentence = xformat("%s was deleted while the job ran. The recording goes on in a new "
+                                 "file, with a summary of what was lost.",
+                                 recording->writer.path);
+        recording_add_note(recording, sentence);
+        free(sentence);
+    }
+    recording->was_deleted = true;
+    rank_writer_start_part(&recording->writer, now);
 }
 
 int recording_advance(struct recording *recording)
 {
     uint64_t words = drain(recording, false);
     follow_window(recording);
-    /* The hub's own file has only one, which must outlive the part that it is in. */
-    if (recording->last_probe.kind &&
-        recording->last_probe_part != recording->writer.identity.fields[IDENTITY_PART])
-        write_probe(recording);
     /* The ring is silent then, though the rank is not stuck. */
     bool is_muted = recording->reader.ring && (recording->reader.ring->file_is_full ||
                                                VEC_LAST(recording->history).detail == DETAIL_OFF);
@@ -401,18 +409,19 @@ int recording_advance(struct recording *recording)
         rank_writer_flush(&recording->writer, now);
         recording->last_flush = now;
     }
+    if (now - recording->last_look_at_file >= LOOK_INTERVAL)
+        write_anew_if_deleted(recording, now);
     return pause_after(recording, words);
 }
 
 void recording_add_sample(struct recording *recording, const struct clock_sample *sample)
 {
     int64_t ahead_of_launcher = recording->from_launcher - recording->launcher_epoch;
-    recording->last_probe =
-        (struct record){RECORD_PROBE, sample->time + recording->from_launcher, PROBE_FIELDS,
-                        .fields = {[PROBE_OFFSET] = sample->offset + ahead_of_launcher,
-                                   [PROBE_ERROR] = sample->error + recording->clock_error,
-                                   [PROBE_HUB] = sample->hub}};
-    write_probe(recording);
+    struct record probe = {RECORD_PROBE, sample->time + recording->from_launcher, PROBE_FIELDS,
+                           .fields = {[PROBE_OFFSET] = sample->offset + ahead_of_launcher,
+                                      [PROBE_ERROR] = sample->error + recording->clock_error,
+                                      [PROBE_HUB] = sample->hub}};
+    rank_writer_add(&recording->writer, &probe);
 }
 
 void recording_add_note(struct recording *recording, const char *sentence)
@@ -521,6 +530,7 @@ static void free_recording(struct recording *recording)
 void recording_close(struct recording *recording, const int *wait_status)
 {
     struct rank_writer *writer = &recording->writer;
+    write_anew_if_deleted(recording, file_time_now(recording));
     drain(recording, !is_attached(recording));
     collect_from_watches(recording);
     device_log_close(&recording->device_log);

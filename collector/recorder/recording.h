@@ -43,13 +43,11 @@ struct recording {
     int64_t to_file_time;  /* add to the process's monotonic time */
     int64_t from_launcher; /* add to the launcher's monotonic time */
     int64_t launcher_epoch, clock_error;
-    int64_t last_flush, last_heartbeat;
+    int64_t last_flush, last_heartbeat, last_look_at_file;
     int64_t told_work, work_told_at; /* the ring's `last_work` in the last heartbeat, and when */
     int64_t died;                    /* or 0 */
-    struct record last_probe;        /* of kind 0 if there was none */
-    int64_t last_probe_part;
     size_t collectives;
-    bool is_assumed, was_ever_on;
+    bool is_assumed, was_ever_on, was_deleted;
 
     const struct window *window;
     bool window_was_open;

@@ -7,7 +7,7 @@
 #include "collector/stacks/target.h"
 
 #define MOST_FRAMES 400000
-#define FILE_BYTES_A_FRAME 256 /* with drop_oldest, each eighth of the limit repeats the table */
+#define FILE_BYTES_A_FRAME 256 /* with drop_oldest, each eighth of the limit may need them all */
 #define MOST_WORKERS 1024
 #define LONGEST_WORKER_PERIOD (10 * SECOND)
 #define STOP_PATIENCE SECOND

@@ -49,7 +49,8 @@ class CuptiUse(GpuCase):
     @pytest.mark.sanitized
     def test_it_is_off_once_the_file_is_full(self):
         options = ("steps=3000", "kernels=500", "kernel_us=0")
-        result = self.train(*options, ranks=1, config={"max_file_mb": 1}, env=COUNTING)
+        config = {"max_file_mb": 1, "drop_oldest": False}
+        result = self.train(*options, ranks=1, config=config, env=COUNTING)
         self.assert_warns(result, "max_file_mb")
         self.assertLess(self.traced()[0], 3000 * 500 * 0.9)
 

@@ -66,6 +66,9 @@ static void take_group(struct rank_calls *calls, const struct record *record)
                   rank_list_parse((struct text){record->text, record->text_length}, &group.members);
     if (!group.named)
         VEC_FREE(group.members);
+    if (fields[GROUP_LAST_ENTRY] > 0)
+        group_note_entry(&group, known_or_unknown(fields[GROUP_LAST_ORDER]),
+                         min64(fields[GROUP_LAST_ENTRY], MAX_TIME));
     int_vec order = sort_members(&group.members);
     if (fields[GROUP_HASH])
         name_by_hash(calls, &group, fields);
@@ -78,14 +81,9 @@ static void take_group(struct rank_calls *calls, const struct record *record)
                                                     fields[GROUP_SOURCE], order});
 }
 
-/* A gloo call's sequence number has its tag in the low bits. The high bits count the calls that
- * were made with that tag. */
 static int64_t order_of(const struct recorded_group *group, int64_t sequence)
 {
-    if (sequence < 0)
-        return UNKNOWN;
-    return group->backend == BACKEND_GLOO ? (sequence & UINT32_MAX) << 31 | sequence >> 32
-                                          : sequence;
+    return known_or_unknown(call_order(group->backend, sequence));
 }
 
 static void take_entry(struct rank_calls *calls, const struct record *entry)

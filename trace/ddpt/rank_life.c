@@ -29,12 +29,14 @@ static void forget_exception(struct failure *failure)
     failure->time = UNKNOWN;
 }
 
-static int64_t next_id(struct rank_life *life, const int64_t *key)
+static int64_t next_id(struct rank_life *life, const int64_t *fields)
 {
+    const int64_t *key = &fields[SETUP_KEY];
     size_t index = names_intern(&life->keys, as_key(key));
     if (index == life->key_counts.count)
         VEC_PUSH(life->key_counts, 0);
     int64_t count = life->key_counts.items[index]++;
+    count = fields[SETUP_ORDINAL] > 0 ? fields[SETUP_ORDINAL] - 1 : count;
     return (int64_t)hash_bytes(HASH_SEED + (uint64_t)*key, &count, sizeof count);
 }
 
@@ -58,7 +60,7 @@ static void take_entry(struct rank_life *life, const struct record *record)
         return;
     bool joins = fields[SETUP_KIND] == SETUP_JOIN;
     struct open_setup setup = {
-        joins ? SETUP_JOIN : SETUP_GROUP, record->time, UNKNOWN, next_id(life, &fields[SETUP_KEY]),
+        joins ? SETUP_JOIN : SETUP_GROUP, record->time, UNKNOWN, next_id(life, fields),
         .size = joins ? summary->world_size
                       : (int)min64(max64(fields[SETUP_SIZE], 0), summary->world_size)};
     VEC_PUSH(summary->final.setups, setup.id);

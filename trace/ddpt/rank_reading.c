@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
+#include "trace/ddpt/earlier_parts.h"
 #include "trace/ddpt/rank_identity.h"
 #include "trace/ddpt/rank_pieces.h"
 
@@ -120,11 +121,16 @@ static bool take_loss(struct rank_reading *reading, const struct record *record)
 static bool take_record(struct rank_reading *reading, const struct record *record)
 {
     switch (record->kind) {
+    case RECORD_CARRIED:
+        return earlier_parts_take_carried(reading, record, take_record);
+    case RECORD_HISTORY:
+        return earlier_parts_take_history(reading, record);
     case RECORD_NOTE:
         take_note(reading, record);
         return true;
     case RECORD_STEP:
         reading->life.last_step = record->time;
+        reading->summary->history.last_step = record->fields[STEP_NUMBER];
         return rank_events_span(&reading->events, record);
     case RECORD_SPAN:
         return rank_events_span(&reading->events, record);

@@ -34,6 +34,7 @@ struct rank_reading { /* it must not move */
     int64_t next_part, wall_offset, open_span_name, last_host_reading, last_heartbeat;
     int64_t lost[LOSS_REASON_COUNT];
     size_t unknown_records;
+    size_t later_heads; /* of parts, by their RECORD_CARRIED */
 };
 
 /* The summary has its source and needs. With a `timeline`, events go there and not to the summary.
