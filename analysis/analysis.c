@@ -285,6 +285,7 @@ void analysis_run(struct analysis *analysis, const struct alignment *alignment,
     examine_end(analysis, job, hang_after);
     describe_usual_gpu(analysis);
     blame_throttling(analysis);
+    analysis->earlier = earlier_steps_find(analysis);
     warn_of_gaps(analysis, steps, &job->warnings);
     warn_of_kernels(alignment);
     count_unmatched_p2p(analysis, alignment, steps);
@@ -343,4 +344,5 @@ void analysis_free(struct analysis *analysis)
     free(analysis->lateness);
     hang_free(&analysis->hang);
     crash_free(&analysis->crash);
+    earlier_steps_free(&analysis->earlier);
 }

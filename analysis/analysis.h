@@ -1,6 +1,7 @@
 /* The result that every view of a report shows. Times are nanoseconds, or UNKNOWN. */
 #pragma once
 
+#include "analysis/earlier_steps.h"
 #include "analysis/excess/judged.h"
 #include "analysis/findings/finding.h"
 #include "analysis/gpu_health.h"
@@ -83,6 +84,7 @@ struct analysis {
     int64_t gain;             /* with them fixed; 0 if no rank is at fault; or UNKNOWN */
     struct hang hang;
     struct crash crash;
+    struct earlier_steps earlier;
     struct gpu_health usual_gpu; /* the median of the ranks that are not named */
 };
 

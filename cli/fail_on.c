@@ -75,6 +75,8 @@ bool fail_on_applies(const struct fail_on *fail_on, const struct analysis *analy
                    (fail_on->crash && analysis->crash.first);
     VEC_EACH (finding, analysis->findings.list)
         applies |= fail_on->findings >> finding->kind & 1;
+    applies |=
+        fail_on->findings >> FINDING_SLOWDOWN & 1 && earlier_steps_lasting(&analysis->earlier);
     const char *doubt = applies ? NULL : doubt_of(fail_on, analysis);
     if (doubt)
         say("%s--fail-on cannot clear this job: %s.%s",

@@ -12,10 +12,10 @@
 
 EMBED(page_html, FILE_OF_PAGE("page.html"));
 EMBED(page_style, FILE_OF_PAGE("page.css"));
-EMBED(page_script,
-      FILE_OF_PAGE("common.js") FILE_OF_PAGE("pictures.js") FILE_OF_PAGE("flame.js")
-          FILE_OF_PAGE("findings.js") FILE_OF_PAGE("overview.js") FILE_OF_PAGE("step.js")
-              FILE_OF_PAGE("tables.js") FILE_OF_PAGE("hang.js") FILE_OF_PAGE("main.js"));
+EMBED(page_script, FILE_OF_PAGE("common.js") FILE_OF_PAGE("pictures.js") FILE_OF_PAGE("flame.js")
+                       FILE_OF_PAGE("findings.js") FILE_OF_PAGE("overview.js")
+                           FILE_OF_PAGE("step.js") FILE_OF_PAGE("tables.js") FILE_OF_PAGE("hang.js")
+                               FILE_OF_PAGE("history.js") FILE_OF_PAGE("main.js"));
 
 /* Returns what follows the placeholder. */
 static const char *print_up_to(FILE *out, const char *page, const char *placeholder)

@@ -4,6 +4,7 @@
 #include "report/json/json_diagnosis.h"
 #include "report/json/json_fields.h"
 #include "report/json/json_hang.h"
+#include "report/json/json_history.h"
 
 static void add_gpu(cJSON *rank, const struct gpu *gpu, const struct gpu_health *health)
 {
@@ -151,6 +152,7 @@ cJSON *json_report_tree(const struct analysis *analysis)
     json_diagnosis_add(root, analysis);
     add_stalls(root, analysis);
     json_hang_add(root, analysis);
+    json_history_add(root, &analysis->earlier);
 
     cJSON *ranks = cJSON_AddArrayToObject(root, "ranks");
     VEC_EACH (rank, analysis->ranks)

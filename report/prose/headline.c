@@ -5,6 +5,7 @@
 #include "analysis/steps/thresholds.h"
 #include "report/common/format.h"
 #include "report/prose/crash_text.h"
+#include "report/prose/earlier_text.h"
 #include "report/prose/finding_text.h"
 #include "report/prose/hang_text.h"
 #include "report/prose/straggler_text.h"
@@ -219,8 +220,10 @@ static void describe_verdict(FILE *out, const struct analysis *analysis, struct 
 
 static void describe_steps(FILE *out, const struct analysis *analysis, struct headline_size size)
 {
+    earlier_text_write_lead(out, &analysis->earlier);
     describe_verdict(out, analysis, size);
     describe_long_steps(out, analysis);
+    earlier_text_write(out, &analysis->earlier);
 }
 
 /* A crash or a wait comes first, so that a verdict on earlier steps does not read as if all were

@@ -7,6 +7,7 @@
 #include "report/common/heatmap.h"
 #include "report/prose/headline.h"
 #include "report/text/text_charts.h"
+#include "report/text/text_history.h"
 
 #define MAX_HOST_COLUMNS 16
 #define MAX_TRAFFIC_ROWS 8
@@ -261,6 +262,7 @@ static void print_tables(FILE *out, const struct analysis *analysis, bool in_ful
         print_traffic(out, analysis, rows.traffic);
     if (analysis->worst.count)
         print_worst(out, analysis, rows.worst);
+    text_history_print(out, &analysis->earlier);
     free(worst_first);
     free(rows.named);
     VEC_FREE(rows.rank_indices);

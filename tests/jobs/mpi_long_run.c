@@ -1,6 +1,6 @@
-/* mpi_long_run STEPS FIRST_SLOW LAST_SLOW STALL_STEP [hang]
+/* mpi_long_run STEPS FIRST_SLOW LAST_SLOW LATE_MS STALL_STEP [hang]
  *
- * Marked steps of 20 allreduces. Rank 1 is 1 ms late in the slow steps, and rank 0 stops for 1.5 s
+ * Marked steps of 20 allreduces. Rank 1 is late in the slow steps, and rank 0 stops for 1.5 s
  * in the stall's. With "hang", rank 1 then stays away from the next allreduce. */
 #include <dlfcn.h>
 #include <mpi.h>
@@ -23,11 +23,12 @@ int main(int argc, char **argv)
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     long steps = strtol(argv[1], NULL, 10), first_slow = strtol(argv[2], NULL, 10),
-         last_slow = strtol(argv[3], NULL, 10), stall = strtol(argv[4], NULL, 10);
+         last_slow = strtol(argv[3], NULL, 10), late_ms = strtol(argv[4], NULL, 10),
+         stall = strtol(argv[5], NULL, 10);
     int64_t start = monotonic_ns();
     for (long step = 0; step < steps; step++) {
         if (rank == 1 && step >= first_slow && step <= last_slow)
-            usleep(1000);
+            usleep((useconds_t)late_ms * 1000);
         if (rank == 0 && step == stall)
             usleep(1500000);
         for (int call = 0; call < 20; call++)
@@ -36,7 +37,7 @@ int main(int argc, char **argv)
         mark_step(start, end);
         start = end;
     }
-    if (argc > 5 && rank == 1) {
+    if (argc > 6 && rank == 1) {
         puts("hanging");
         fflush(stdout);
         pause();

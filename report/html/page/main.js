@@ -10,8 +10,9 @@ function showHeadline() {
   byId('order').hidden = count < 2;
   // "balanced" says only that the ranks are alike, and would read as if nothing were wrong.
   const countsFindings = count && report.verdict !== 'inconclusive';
-  byId('verdict').textContent = countsFindings ? plural(count, 'finding') : trouble ?? report.verdict;
-  byId('verdict').className = countsFindings ? 'found' : trouble ?? report.verdict;
+  const hasSlowed = !trouble && report.history?.events[0]?.lasts;
+  byId('verdict').textContent = countsFindings ? plural(count, 'finding') : hasSlowed ? 'slowed down' : trouble ?? report.verdict;
+  byId('verdict').className = countsFindings || hasSlowed ? 'found' : trouble ?? report.verdict;
   byId('summary').classList.toggle('caveats', count > 0 && lines.length > 0);
   byId('summary').append(...lines.map(line => element('p', {}, line)));
   byId('scope').textContent = [
@@ -53,6 +54,7 @@ function main() {
   showHeadline();
   showStacks();
   showFindings();
+  showHistory();
   showTables();
   byId('overview').hidden = byId('step').hidden = !chosen;
   byId('communication').hidden = report.traffic.length === 0;

@@ -1,0 +1,131 @@
+"""A recording that outlives its size limit, or its folder."""
+
+import json
+import os
+import shutil
+import signal
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from gpu_rig import GpuCase
+from harness import BUILD, Case, ddptrace, kill_group, report, wait_until
+
+JOB = BUILD / "tests/jobs/mpi_long_run"
+LIMITED = {"max_file_mb": 1, "buffer_kb": 131072}
+POLITE = {"OMPI_MCA_mpi_yield_when_idle": 1}
+
+
+def look(folder):
+    """The report on a running job; empty while it has no files."""
+    done = ddptrace("report", "--format=json", "--hang-after=2", folder, status=None)
+    return json.loads(done.stdout or "{}")
+
+
+def delete_and_await(folder, ranks):
+    """Leaves each rank with one new part, which has only what the recorder carried over."""
+    old = {path.name for path in folder.glob("*.ddpt")}
+    folder.rename(folder.with_suffix(".gone"))
+    shutil.rmtree(folder.with_suffix(".gone"))
+    wait_until(lambda: len(list(folder.glob("[!.]*.ddpt"))) == ranks)
+    assert not old & {path.name for path in folder.glob("*.ddpt")}
+
+
+def children_of(pid):
+    return [int(p) for p in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
+
+class Weeks(Case):
+    @pytest.mark.sanitized
+    def test_every_step_is_counted_and_a_hang_is_caught_after_the_limit(self):
+        steps = 25_000
+        command = self.record(JOB, steps, 4000, 5499, 1, 9000, "hang", config=LIMITED)
+        job = self.background("mpirun", "-n", 2, *command, env=POLITE)
+        self.assertEqual(job.stdout.readline(), "hanging\n")
+        wait_until(lambda: look(self.out).get("hang"))
+        for rank in range(2):
+            sizes = [path.stat().st_size for path in self.out.glob(f"*rank{rank}.*")]
+            self.assertTrue(2**19 < sum(sizes) <= 2**20, sizes)
+        result = look(self.out)
+        self.assertEqual(result["hang"]["culprit_ranks"], [1])
+        history = result["history"]
+        self.assertTrue(9000 < history["detail"]["first_step"] < steps - 2000, history["detail"])
+        self.assertEqual(history["detail"]["last_step"], steps - 1)
+        (stall,) = [e for e in history["events"] if e["step_ns"] > 1.4e9]
+        self.assertEqual((stall["kind"], stall["first_step"], stall["ranks"]), ("stall", 9000, [0]))
+        slow = [e for e in history["events"] if e["first_step"] < 4750 < e["last_step"]]
+        self.assertIn([1], [event["ranks"] for event in slow], history["events"])
+
+        delete_and_await(self.out, 2)
+        wait_until(lambda: look(self.out)["hang"]["stacks"])
+        recorded = [p for launcher in children_of(job.pid) for p in children_of(launcher)]
+        for pid in recorded:
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGSTOP)
+        for pid in recorded:
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        self.assertEqual(job.communicate()[1].count("was deleted while the job ran"), 2)
+        result = report(self.out)
+        hang = result["hang"]
+        self.assertEqual((hang["sequence"], hang["culprit_ranks"]), (20 * steps, [1]))
+        self.assertEqual((hang["entered_ranks"], hang["absent_ranks"]), ([0], [1]))
+        self.assert_warns(result, "was deleted while the job ran")
+        counted = 0
+        for period in result["history"]["periods"]:
+            self.assertEqual(period["first_step"], counted)
+            counted += period["count"]
+        self.assertEqual(counted, steps)
+
+    @pytest.mark.parallel
+    def test_a_folder_that_goes_before_the_rank_joins_is_made_again(self):
+        script = f"rm -r {self.out}; exec {JOB} 10 1 0 0 -1"
+        self.mpirun(1, "sh", "-c", script, env=POLITE)
+        self.assertEqual(report(self.out)["ranks"][0]["steps"], 10)
+
+    @pytest.mark.parallel
+    def test_without_drop_oldest_the_file_still_stops(self):
+        config = LIMITED | {"drop_oldest": False}
+        self.mpirun(1, JOB, 40_000, 1, 0, 0, -1, config=config)
+        (path,) = self.out.glob("*.ddpt")
+        self.assertLessEqual(path.stat().st_size, 2**20)
+        result = report(self.out)
+        self.assertIsNone(result["history"])
+        self.assert_warns(result, "were lost", "max_file_mb")
+
+
+@pytest.mark.parallel
+class WeeksOnGpus(GpuCase):
+    def assert_hang_outlives_its_records(self, expected, *options, ranks=3):
+        def shown():
+            hang = look(self.out).get("hang") or {}
+            states = [rank["state"] for rank in hang.get("ranks", [])]
+            return hang.get("op"), hang.get("culprit_ranks"), states
+
+        options = ("fault=absent", "faulty=1", "fault_step=6", "steps=12", *options)
+        processes = self.launch(*options, ranks=ranks, config={"stall_flush_s": 1})
+        wait_until(lambda: shown() == expected, describe=shown)
+        before = look(self.out)["hang"]
+        delete_and_await(self.out, ranks)
+        wait_until(lambda: shown() == expected, describe=shown)
+        after = look(self.out)["hang"]
+        for process in processes:
+            kill_group(process)
+        for key in ("group", "sequence", "bytes"):
+            self.assertEqual(after[key], before[key])
+        return after
+
+    def test_a_hang_in_a_collective(self):
+        expected = ("allreduce", [1], ["inside", "absent", "inside"])
+        hang = self.assert_hang_outlives_its_records(expected, "range=waiting for data")
+        self.assertIn('NVTX range "waiting for data"', hang["ranks"][1]["last"])
+
+    def test_a_hang_in_a_graph(self):
+        expected = ("allreduce", [1], ["inside", "absent", "inside"])
+        hang = self.assert_hang_outlives_its_records(expected, "graph_from=2")
+        self.assertIsNotNone(hang["bytes"])  # which only the capture tells
+
+    def test_a_hang_in_a_receive(self):
+        expected = ("send_recv", [1], ["inside", "absent"])
+        self.assert_hang_outlives_its_records(expected, "pipeline=1", ranks=2)
