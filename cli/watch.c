@@ -10,6 +10,7 @@
 
 #include "cli/commands.h"
 #include "cli/input_options.h"
+#include "watch/alerts/alerts.h"
 #include "watch/views/lines.h"
 #include "watch/views/terminal.h"
 
@@ -27,6 +28,10 @@ static const char help[] =
     "  --last TIME          how much to read of what is already recorded (default: 1m)\n"
     "  --linger TIME        how long to wait for a restart once the job has ended\n"
     "                       (default: 15s after a failure, and otherwise 2s)\n"
+    "  --prometheus FILE    keep the metrics in FILE, for node_exporter's textfile collector\n"
+    "  --listen HOST:PORT   serve them at /metrics; with no HOST, on loopback\n"
+    "  --label NAME=VALUE   a label for every metric; may be repeated\n"
+    "  --on-finding COMMAND  run it for each new finding or hang, with its JSON on standard input\n"
     COMM_KERNEL_HELP
     "\n"
     "Example: ddptrace watch run\n";
@@ -37,12 +42,17 @@ enum {
     OPTION_HANG_AFTER,
     OPTION_FORMAT,
     OPTION_ONCE,
-    OPTION_LINGER
+    OPTION_LINGER,
+    OPTION_PROMETHEUS,
+    OPTION_LISTEN,
+    OPTION_LABEL,
+    OPTION_ON_FINDING
 };
 
 struct request {
     struct input_choice input;
     struct watch_options options;
+    struct alert_options alerts;
     int64_t interval;
     bool as_json;
 };
@@ -53,6 +63,7 @@ struct session {
     struct screen screen;
     bool has_screen;
     int signals;
+    struct alerts *alerts;
 };
 
 /* False if the output has gone. */
@@ -139,6 +150,7 @@ static int follow(struct session *session)
     struct watch *watch = &session->watch;
     for (int64_t now = monotonic_ns(), due = now;; now = monotonic_ns()) {
         watch_refresh(watch, now);
+        alerts_update(session->alerts, &watch->state);
         bool is_last = watch->options.is_once || watch_is_done(watch, now);
         if ((now >= due || watch->state.events.count || is_last) && !show(session))
             return status_after_failed_write();
@@ -154,11 +166,17 @@ static int watch_folder(const struct request *request, const char *folder)
     if (stat(folder, &status) == 0 && !S_ISDIR(status.st_mode))
         return usage_error("watch", "%s is no folder", folder);
     tune_allocator();
- bool is_once = request->options.is_once;
+    bool is_once = request->options.is_once;
     struct session session = {
         request,
         {request->options, .folder = {folder, request->input.job.needs, request->input.job.last}},
         .has_screen = !request->as_json && !is_once && terminal_is_usable()};
+    struct error error;
+    session.alerts = alerts_open(&request->alerts, &error);
+    if (!session.alerts) {
+        say("%s", error.text);
+        return STATUS_FAILED;
+    }
     session.signals = catch_signals(session.has_screen);
     if (session.has_screen) {
         setvbuf(stdout, NULL, _IOFBF, 0);
@@ -167,7 +185,8 @@ static int watch_folder(const struct request *request, const char *folder)
     int result = follow(&session);
     terminal_leave();
     VEC_EACH (event, session.watch.state.events)
-        if (is_once && event->kind == EVENT_WARNING && (!request->as_json || !session.watch.state.run))
+        if (is_once && event->kind == EVENT_WARNING &&
+            (!request->as_json || !session.watch.state.run))
             say("warning: %s", event->text);
     if (is_once && !session.watch.state.run) {
         say("%s holds no rank file that can be read", folder);
@@ -175,6 +194,7 @@ static int watch_folder(const struct request *request, const char *folder)
     } else if (session.has_screen || (is_once && !request->as_json)) {
         show_last(&session.watch.state);
     }
+    alerts_close(session.alerts);
     string_vec_free(&session.screen.events);
     watch_free(&session.watch);
     return result;
@@ -182,7 +202,22 @@ static int watch_folder(const struct request *request, const char *folder)
 
 static bool take_option(struct request *request, int option)
 {
+    struct error error;
     switch (option) {
+    case OPTION_PROMETHEUS:
+        request->alerts.file = optarg;
+        return true;
+    case OPTION_LISTEN:
+        request->alerts.address = optarg;
+        return true;
+    case OPTION_ON_FINDING:
+        request->alerts.command = optarg;
+        return true;
+    case OPTION_LABEL:
+        if (metrics_add_label(&request->alerts.labels, optarg, &error))
+            return true;
+        usage_error("watch", "%s", error.text);
+        return false;
     case OPTION_INTERVAL:
         return parse_duration("watch", "--interval", optarg, &request->interval);
     case OPTION_HANG_AFTER:
@@ -213,6 +248,10 @@ int command_watch(int argc, char **argv)
         {"format", required_argument, NULL, OPTION_FORMAT},
         {"once", no_argument, NULL, OPTION_ONCE},
         {"linger", required_argument, NULL, OPTION_LINGER},
+        {"prometheus", required_argument, NULL, OPTION_PROMETHEUS},
+        {"listen", required_argument, NULL, OPTION_LISTEN},
+        {"label", required_argument, NULL, OPTION_LABEL},
+        {"on-finding", required_argument, NULL, OPTION_ON_FINDING},
         LAST_ROW,
         COMM_KERNEL_ROW,
         {"help", no_argument, NULL, 'h'},

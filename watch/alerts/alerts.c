@@ -5,7 +5,6 @@
 
 #include "base/output.h"
 #include "watch/alerts/commands.h"
-#include "watch/alerts/metrics.h"
 #include "watch/alerts/server.h"
 
 struct alerts {
@@ -60,29 +59,41 @@ static void run_command(struct alerts *alerts, const struct watch_state *state,
     cJSON_Delete(json);
 }
 
-void alerts_update(struct alerts *alerts, const struct watch_state *state, string_vec *warnings)
+static void publish(struct alerts *alerts, const struct watch_state *state, string_vec *warnings)
 {
     const struct alert_options *options = alerts->options;
-    if (options->file || alerts->server) {
-        byte_vec metrics = metrics_format(state, text_in(&options->labels));
-        struct error error;
-        bool has_failed = options->file && !write_file(options->file, text_in(&metrics), &error);
-        if (has_failed && !alerts->file_has_failed)
-            WARN(warnings, "%s.", error.text);
-        alerts->file_has_failed = has_failed;
-        if (alerts->server)
-            server_publish(alerts->server, text_in(&metrics), warnings);
-        VEC_FREE(metrics);
-    }
-    commands_reap(&alerts->commands, warnings);
-    VEC_EACH (event, state->events)
-        if (options->command && (event->kind == EVENT_FINDING || event->kind == EVENT_HANG))
-            run_command(alerts, state, event, warnings);
+    byte_vec metrics = metrics_format(state, &options->labels);
+    struct error error;
+    bool has_failed = options->file && !write_file(options->file, text_in(&metrics), &error);
+    if (has_failed && !alerts->file_has_failed)
+        WARN(warnings, "%s.", error.text);
+    alerts->file_has_failed = has_failed;
+    if (alerts->server)
+        server_publish(alerts->server, text_in(&metrics), warnings);
+    VEC_FREE(metrics);
 }
 
-void alerts_close(struct alerts *alerts, string_vec *warnings)
+void alerts_update(struct alerts *alerts, struct watch_state *state)
 {
-    commands_finish(&alerts->commands, warnings);
+    string_vec warnings = {0};
+    if (alerts->options->file || alerts->server)
+        publish(alerts, state, &warnings);
+    commands_reap(&alerts->commands, &warnings);
+    VEC_EACH (event, state->events)
+        if (alerts->options->command && (event->kind == EVENT_FINDING || event->kind == EVENT_HANG))
+            run_command(alerts, state, event, &warnings);
+    VEC_EACH (warning, warnings)
+        state_tell(state, EVENT_WARNING, *warning, NULL);
+    VEC_FREE(warnings);
+}
+
+void alerts_close(struct alerts *alerts)
+{
+    string_vec warnings = {0};
+    commands_finish(&alerts->commands, &warnings);
+    VEC_EACH (warning, warnings)
+        say("warning: %s", *warning);
+    string_vec_free(&warnings);
     if (alerts->server)
         server_close(alerts->server);
     free(alerts);

@@ -21,7 +21,7 @@ static void add_label(byte_vec *labels, struct text name, const char *value)
     free(shown);
 }
 
-bool metrics_add_label(byte_vec *labels, const char *pair, struct error *error)
+bool metrics_add_label(struct metric_labels *labels, const char *pair, struct error *error)
 {
     static const char *const own[] = {"rank", "host", "kind", "status", "verdict", "run"};
     struct text name = {pair, strspn(pair, NAME_CHARACTERS)};
@@ -29,15 +29,21 @@ bool metrics_add_label(byte_vec *labels, const char *pair, struct error *error)
         text_starts(name, "__"))
         return FAIL(error, "--label takes NAME=VALUE, such as training=llama, not \"%s\"", pair);
     char *later = xformat(",%.*s=\"", (int)name.length, pair);
-    bool is_taken = text_starts(text_in(labels), later + 1) || text_has(text_in(labels), later);
+    bool is_taken =
+        text_starts(text_of(labels->list), later + 1) || text_has(text_of(labels->list), later);
     free(later);
     for (size_t i = 0; i < COUNT_OF(own); i++)
         is_taken |= text_is(name, own[i]);
     if (is_taken)
         return FAIL(error, "--label: the metrics have a label \"%.*s\" already", (int)name.length,
                     pair);
-    add_label(labels, name, pair + name.length + 1);
-    return true;
+    byte_vec added = {0};
+    add_label(&added, name, pair + name.length + 1);
+    bool fits = strlen(labels->list) + added.count < sizeof labels->list;
+    if (fits)
+        strncat(labels->list, added.items, added.count);
+    VEC_FREE(added);
+    return fits || FAIL(error, "--label: the labels together are over 1,000 bytes long");
 }
 
 struct page {
@@ -112,7 +118,7 @@ static void add_job(struct page *page, const struct watch_state *state)
     begin(page, "verdict", "1 for the verdict on the recent steps.");
     add_choice(page, "verdict", verdicts, COUNT_OF(verdicts), state->verdict);
     add_single(page, "hung", "Whether the job hangs.", state->is_hung, 1);
-    add_single(page, "step_seconds", "The mean of the newest steps.", state->step_time, SECOND);
+    add_single(page, "step_seconds", "The median of the newest steps.", state->step_time, SECOND);
     add_single(page, "step", "The number of the last step that was judged.", state->step, 1);
     add_single(page, "data_age_seconds", "The time since a rank file last grew.", state->data_age,
                SECOND);
@@ -181,9 +187,9 @@ static void add_ranks(struct page *page, const struct watch_state *state)
         add_of_rank(page, state, rank, rank->is_culprit ? 1 : UNKNOWN, 1);
 }
 
-byte_vec metrics_format(const struct watch_state *state, struct text labels)
+byte_vec metrics_format(const struct watch_state *state, const struct metric_labels *labels)
 {
-    struct page page = {.common = labels};
+    struct page page = {.common = text_of(labels->list)};
     add_job(&page, state);
     add_findings(&page, state);
     add_ranks(&page, state);

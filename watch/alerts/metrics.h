@@ -3,7 +3,12 @@
 
 #include "watch/state.h"
 
-/* Adds NAME=VALUE to the labels that every series gets. */
-bool metrics_add_label(byte_vec *labels, const char *pair, struct error *error);
+/* Those that every series gets, with a comma after each. */
+struct metric_labels {
+    char list[1024];
+};
 
-byte_vec metrics_format(const struct watch_state *state, struct text labels);
+/* `pair` is NAME=VALUE. */
+bool metrics_add_label(struct metric_labels *labels, const char *pair, struct error *error);
+
+byte_vec metrics_format(const struct watch_state *state, const struct metric_labels *labels);
