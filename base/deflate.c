@@ -1,10 +1,11 @@
 #include "base/deflate.h"
 
+#include "base/cpu.h"
 #include "base/huffman.h"
 #include "base/numbers.h"
 
 #ifdef __SSE2__
-#include <emmintrin.h>
+#include <immintrin.h>
 #endif
 
 /* RFC 1951 fixes these. */
@@ -70,13 +71,31 @@ ALWAYS_INLINE void copy_gap(uint16_t *tokens, const uint8_t *bytes)
 }
 #endif
 
-ALWAYS_INLINE uint64_t equal_in_stride(const uint8_t *at, size_t distance)
+/* A bit for each of the STRIDE bytes. */
+typedef uint64_t comparer(const uint8_t *at, size_t distance);
+
+ALWAYS_INLINE uint64_t compare_by_16(const uint8_t *at, size_t distance)
 {
     uint64_t equal = 0;
     _Pragma("GCC unroll 4") for (size_t i = 0; i < STRIDE; i += 16) equal |=
         equal_bytes(at + i, at + i - distance) << i;
     return equal;
 }
+
+#ifdef __x86_64__
+WITH_AVX2 ALWAYS_INLINE uint64_t compare_by_32(const uint8_t *at, size_t distance)
+{
+    uint64_t equal = 0;
+    _Pragma("GCC unroll 2") for (size_t i = 0; i < STRIDE; i += 32) equal |=
+        (uint64_t)(uint32_t)_mm256_movemask_epi8(
+            _mm256_cmpeq_epi8(_mm256_loadu_si256((const void *)(at + i)),
+                              _mm256_loadu_si256((const void *)(at + i - distance))))
+        << i;
+    return equal;
+}
+#else
+#define compare_by_32 compare_by_16
+#endif
 
 /* The bits from which six in a row are set. A shorter match saves too little. */
 ALWAYS_INLINE uint64_t starts_of_runs(uint64_t equal)
@@ -96,7 +115,8 @@ ALWAYS_INLINE size_t look_back(struct encoder *encoder, const uint8_t *start, co
 
 /* Fills a block with the tokens from `at` on, and returns where they end. Most matches break off at
  * a few digits and go on after them, so that is tried before the table is. */
-static const uint8_t *find_tokens(struct encoder *encoder, struct text text, const uint8_t *at)
+ALWAYS_INLINE const uint8_t *find_tokens(struct encoder *encoder, struct text text,
+                                         const uint8_t *at, comparer *equal_in_stride)
 {
     const uint8_t *start = (const uint8_t *)text.bytes, *end = start + text.length;
     const uint8_t *limit = end - STRIDE;
@@ -177,13 +197,13 @@ ALWAYS_INLINE size_t symbol_of(const struct encoder *encoder, uint32_t token,
 }
 
 /* A sample is enough, since each symbol gets a code in any case. */
-static void choose_codes(struct huffman_code *codes, const struct encoder *encoder)
+ALWAYS_INLINE void choose_codes(struct huffman_code *codes, const struct encoder *encoder)
 {
-    const size_t sampled = 64, count = encoder->token_count, period = sampled * (1 + count / 4096);
+    const size_t sampled = 64, count = encoder->token_count, period = sampled * (1 + count / 2048);
     uint32_t counts[SYMBOLS + DISTANCE_CODES] = {0};
     for (size_t first = 0; first < count; first += period)
         for (size_t i = first; i < first + sampled && i < count; i++)
-            counts[symbol_of(encoder, encoder->tokens[i], &(struct huffman_code){0})] += 4;
+            counts[symbol_of(encoder, encoder->tokens[i], &(struct huffman_code){0})] += 8;
     huffman_make(codes, counts, SYMBOLS);
     huffman_make(codes + SYMBOLS, counts + SYMBOLS, DISTANCE_CODES);
 }
@@ -210,7 +230,7 @@ ALWAYS_INLINE void put_code(struct bit_writer *writer, struct huffman_code code)
 }
 
 /* The writer is passed by value so that it stays in registers. */
-static struct bit_writer put_tokens(struct bit_writer writer, const struct encoder *encoder)
+ALWAYS_INLINE struct bit_writer put_tokens(struct bit_writer writer, const struct encoder *encoder)
 {
     const struct huffman_code *codes = encoder->of_token;
     const uint16_t *token = encoder->tokens, *end = token + encoder->token_count;
@@ -233,7 +253,7 @@ static struct bit_writer put_tokens(struct bit_writer writer, const struct encod
     return writer;
 }
 
-static void put_block(struct bit_writer *writer, struct encoder *encoder)
+ALWAYS_INLINE void begin_block(struct bit_writer *writer, struct encoder *encoder)
 {
     struct huffman_code codes[SYMBOLS + DISTANCE_CODES], extra;
     choose_codes(codes, encoder);
@@ -243,7 +263,6 @@ static void put_block(struct bit_writer *writer, struct encoder *encoder)
         encoder->of_token[token] = (struct huffman_code){code.bits | extra.bits << code.length,
                                                          code.length + extra.length};
     }
-    *writer = put_tokens(*writer, encoder);
 }
 
 /* Where the tokens of a block and its header can go. */
@@ -253,20 +272,35 @@ static char *room_for(byte_vec *out, size_t tokens)
            out->count;
 }
 
+/* Returns the bits that are left over. */
+ALWAYS_INLINE struct bit_writer put_blocks(byte_vec *out, struct text text, comparer *compare)
+{
+    struct bit_writer writer = {0};
+    struct encoder *encoder = xmalloc(sizeof *encoder);
+    const uint8_t *at = (const uint8_t *)text.bytes, *end = at + text.length;
+    memset(encoder->seen, 0, sizeof encoder->seen);
+    while (at < end) {
+        at = find_tokens(encoder, text, at, compare);
+        writer.at = room_for(out, encoder->token_count);
+        begin_block(&writer, encoder);
+        writer = put_tokens(writer, encoder);
+        out->count = writer.at - out->items;
+    }
+    free(encoder);
+    return writer;
+}
+
+WITH_AVX2 static struct bit_writer put_blocks_by_avx2(byte_vec *out, struct text text)
+{
+    return put_blocks(out, text, compare_by_32);
+}
+
 void deflate_add(byte_vec *out, struct text text)
 {
     struct bit_writer writer = {0};
     if (text.length >= SHORTEST_DEFLATED) {
-        struct encoder *encoder = xmalloc(sizeof *encoder);
-        const uint8_t *at = (const uint8_t *)text.bytes, *end = at + text.length;
-        memset(encoder->seen, 0, sizeof encoder->seen);
-        while (at < end) {
-            at = find_tokens(encoder, text, at);
-            writer.at = room_for(out, encoder->token_count);
-            put_block(&writer, encoder);
-            out->count = writer.at - out->items;
-        }
-        free(encoder);
+        writer =
+            cpu_has_avx2() ? put_blocks_by_avx2(out, text) : put_blocks(out, text, compare_by_16);
         text.length = 0;
     }
     /* A stored block, even an empty one, ends on a whole byte. */

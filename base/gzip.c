@@ -4,10 +4,16 @@
 #include <pthread.h>
 #include <zlib.h>
 
+#include "base/crc.h"
 #include "base/deflate.h"
 #include "base/error.h"
 
 #define WITH_GZIP_WRAPPER 16
+
+static uint32_t crc_by_zlib(uint32_t crc, struct text text)
+{
+    return (uint32_t)crc32_z(crc, (const Bytef *)text.bytes, text.length);
+}
 
 #ifdef HAVE_ISAL
 #include <isa-l/crc.h>
@@ -37,45 +43,105 @@ bool gzip_has_isal(void)
     return isal.is_loaded;
 }
 
-static struct inflate_state *restart_isal(struct inflate_state *state)
+static uint32_t crc_by_library(uint32_t crc, struct text text)
 {
-    state = state ? state : xmalloc(sizeof *state);
-    isal.inflate_init(state);
-    state->crc_flag = ISAL_GZIP;
-    return state;
+    return gzip_has_isal() ? isal.crc(crc, (const uint8_t *)text.bytes, text.length)
+                           : crc_by_zlib(crc, text);
 }
 
-static enum inflate_status inflate_by_isal(struct inflate_state *state,
+/* A member with the usual header is inflated as bare blocks, since our checksum is the faster. */
+struct isal_member {
+    struct inflate_state state;
+    bool has_begun;
+    uint32_t crc;
+    uint8_t trailer[8];
+    size_t trailer_length;
+};
+
+static struct isal_member *isal_member_new(void)
+{
+    return xcalloc(1, sizeof(struct isal_member));
+}
+
+/* 0 unless it is all there, and has at most a name. */
+static size_t usual_header_length(struct text text)
+{
+    const size_t fixed = 10;
+    const char has_name = 8;
+    if (text.length <= fixed || !text_starts(text, "\x1f\x8b\x08") || text.bytes[3] & ~has_name)
+        return 0;
+    const char *end =
+        text.bytes[3] ? memchr(text.bytes + fixed, 0, text.length - fixed) : text.bytes + fixed - 1;
+    return end ? (size_t)(end + 1 - text.bytes) : 0;
+}
+
+static void begin_member(struct isal_member *member, struct inflate_buffers *buffers)
+{
+    size_t header = usual_header_length((struct text){buffers->in, buffers->in_end - buffers->in});
+    isal.inflate_init(&member->state);
+    member->state.crc_flag = header ? ISAL_DEFLATE : ISAL_GZIP;
+    member->has_begun = true;
+    member->crc = member->trailer_length = 0;
+    buffers->in += header;
+}
+
+/* ISA-L has read ahead into it. */
+static enum inflate_status check_trailer(struct isal_member *member,
+                                         struct inflate_buffers *buffers)
+{
+    struct inflate_state *state = &member->state;
+    for (; state->read_in_length >= 8; state->read_in_length -= 8) {
+        member->trailer[member->trailer_length++] =
+            (uint8_t)(state->read_in >> state->read_in_length % 8);
+        state->read_in >>= 8;
+    }
+    while (member->trailer_length < sizeof member->trailer && buffers->in < buffers->in_end)
+        member->trailer[member->trailer_length++] = *buffers->in++;
+    if (member->trailer_length < sizeof member->trailer)
+        return INFLATE_GOING;
+    return load_word(member->trailer) == (member->crc | (uint64_t)state->total_out << 32)
+               ? INFLATE_ENDED
+               : INFLATE_CORRUPT;
+}
+
+static enum inflate_status inflate_by_isal(struct isal_member *member,
                                            struct inflate_buffers *buffers)
 {
-    state->next_in = (uint8_t *)buffers->in;
-    state->avail_in = buffers->in_end - buffers->in;
-    state->next_out = (uint8_t *)buffers->out;
-    state->avail_out = buffers->out_end - buffers->out;
-    if (isal.inflate(state) != ISAL_DECOMP_OK)
-        return INFLATE_CORRUPT;
-    buffers->in = (char *)state->next_in;
-    buffers->out = (char *)state->next_out;
-    if (state->block_state != ISAL_BLOCK_FINISH)
-        return INFLATE_GOING;
-    restart_isal(state);
-    return INFLATE_ENDED;
+    struct inflate_state *state = &member->state;
+    if (!member->has_begun)
+        begin_member(member, buffers);
+    if (state->block_state != ISAL_BLOCK_FINISH) {
+        state->next_in = (uint8_t *)buffers->in;
+        state->avail_in = buffers->in_end - buffers->in;
+        state->next_out = (uint8_t *)buffers->out;
+        state->avail_out = buffers->out_end - buffers->out;
+        if (isal.inflate(state) != ISAL_DECOMP_OK)
+            return INFLATE_CORRUPT;
+        struct text inflated = {buffers->out, (char *)state->next_out - buffers->out};
+        if (state->crc_flag == ISAL_DEFLATE)
+            member->crc = crc_by_folding(member->crc, inflated, crc_by_library);
+        buffers->in = (char *)state->next_in;
+        buffers->out = (char *)state->next_out;
+    }
+    enum inflate_status status = state->block_state != ISAL_BLOCK_FINISH ? INFLATE_GOING
+                                 : state->crc_flag == ISAL_DEFLATE ? check_trailer(member, buffers)
+                                                                   : INFLATE_ENDED;
+    member->has_begun = status != INFLATE_ENDED;
+    return status;
 }
-
-#define crc_by_isal(text) isal.crc(0, (const uint8_t *)(text).bytes, (text).length)
 #else
 bool gzip_has_isal(void)
 {
     return false;
 }
 
-#define restart_isal(state) NULL
-#define inflate_by_isal(state, buffers) INFLATE_CORRUPT
-#define crc_by_isal(text) 0
+#define crc_by_library crc_by_zlib
+#define isal_member_new() NULL
+#define inflate_by_isal(member, buffers) INFLATE_CORRUPT
 #endif
 
 struct inflater {
-    struct inflate_state *isal; /* NULL for zlib */
+    struct isal_member *isal; /* NULL for zlib */
     z_stream zlib;
 };
 
@@ -93,7 +159,7 @@ struct inflater *inflater_new(bool uses_isal)
 {
     struct inflater *inflater = xcalloc(1, sizeof *inflater);
     if (uses_isal)
-        inflater->isal = restart_isal(NULL);
+        inflater->isal = isal_member_new();
     else
         check_started(inflateInit2(&inflater->zlib, MAX_WBITS + WITH_GZIP_WRAPPER));
     return inflater;
@@ -141,9 +207,7 @@ struct gzip_sum gzip_add_piece(byte_vec *out, struct text text)
     if (text.length == 0)
         return (struct gzip_sum){0};
     deflate_add(out, text);
-    return (struct gzip_sum){text.length, gzip_has_isal()
-                                              ? crc_by_isal(text)
-                                              : crc32_z(0, (const Bytef *)text.bytes, text.length)};
+    return (struct gzip_sum){text.length, crc_by_folding(0, text, crc_by_library)};
 }
 
 struct gzip_sum gzip_sum_join(struct gzip_sum first, struct gzip_sum second)

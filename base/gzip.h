@@ -1,4 +1,4 @@
-/* Reads and writes gzip. ISA-L inflates and sums where it is installed, and otherwise zlib does. */
+/* Reads and writes gzip. ISA-L inflates where it is installed, and otherwise zlib does. */
 #pragma once
 
 #include "base/text.h"
