@@ -6,6 +6,7 @@
 #include "analysis/excess/lateness.h"
 #include "analysis/steps/blame.h"
 #include "analysis/verdict.h"
+#include "trace/load/lost_starts.h"
 
 #define WORST_COUNT 5
 #define LONG_SILENCE (5 * SECOND)
@@ -30,7 +31,7 @@ static void describe_clock(struct rank_result *rank, const struct rank_clock *cl
 }
 
 static void describe_own_time(struct rank_result *rank, const struct alignment *alignment,
-                              size_t rank_index, const struct step_range *range)
+                              size_t rank_index, const struct step_range *range, int64_t whole_from)
 {
     const struct rank_summary *summary = rank->summary;
     interval_set in_calls = {0}, in_steps = {0};
@@ -38,7 +39,8 @@ static void describe_own_time(struct rank_result *rank, const struct alignment *
         if (!step_range_has(range, call->step))
             continue;
         rank->call_count++;
-        rank->unmatched += !alignment_match_of(alignment, rank_index, call);
+        rank->unmatched +=
+            call->start >= whole_from && !alignment_match_of(alignment, rank_index, call);
         intervals_add(&in_calls, call->start, call->end);
     }
     VEC_EACH (step, summary->steps) {
@@ -80,11 +82,12 @@ static void keep_if_among_worst(struct analysis *analysis, const struct arrival 
 
 /* A call in a group of one has nothing to match, so it needs no warning. */
 static int64_t count_single_member_calls(const struct rank_summary *summary,
-                                         const struct step_range *range)
+                                         const struct step_range *range, int64_t whole_from)
 {
     int64_t count = 0;
     VEC_EACH (call, summary->calls)
-        count += summary->groups.items[call->group].size == 1 && step_range_has(range, call->step);
+        count += summary->groups.items[call->group].size == 1 &&
+                 step_range_has(range, call->step) && call->start >= whole_from;
     return count;
 }
 
@@ -92,9 +95,9 @@ static void warn_of_gaps(const struct analysis *analysis, const struct step_rang
                          string_vec *warnings)
 {
     const struct rank_result *fewest = NULL, *most = NULL;
-    int64_t unmatched = 0;
+    int64_t unmatched = 0, whole_from = lost_starts_end(analysis->job);
     VEC_EACH (rank, analysis->ranks) {
-        unmatched += rank->unmatched - count_single_member_calls(rank->summary, range);
+        unmatched += rank->unmatched - count_single_member_calls(rank->summary, range, whole_from);
         if (rank->summary->calls.count + rank->summary->p2p.count == 0 &&
             analysis->job->world_size > 1)
             WARN(warnings, "%s: rank %d has no collective%s.", summary_path(rank->summary),
@@ -139,9 +142,11 @@ static void count_unmatched_p2p(struct analysis *analysis, const struct alignmen
                                 const struct step_range *range)
 {
     const struct rank_summary *example = NULL;
+    int64_t whole_from = lost_starts_end(alignment->job);
     VEC_EACH (summary, alignment->job->ranks) {
         VEC_EACH (call, summary->p2p) {
             if (!step_range_has(range, call->step) || call->peer == summary->rank ||
+                call->start < whole_from ||
                 alignment_match_of(alignment, summary - alignment->job->ranks.items, call))
                 continue;
             analysis->unmatched_p2p++;
@@ -272,10 +277,11 @@ void analysis_run(struct analysis *analysis, const struct alignment *alignment,
 {
     struct job *job = alignment->job;
     *analysis = (struct analysis){job, alignment, *steps, .start = alignment->window.start};
+    int64_t whole_from = lost_starts_end(job);
     for (size_t rank_index = 0; rank_index < job->ranks.count; rank_index++) {
         struct rank_result rank = {.summary = &job->ranks.items[rank_index]};
         describe_clock(&rank, &alignment->clocks[rank_index], alignment->window);
-        describe_own_time(&rank, alignment, rank_index, steps);
+        describe_own_time(&rank, alignment, rank_index, steps, whole_from);
         rank.gpu = gpu_health_of(rank.summary, steps);
         analysis->unmatched += rank.unmatched;
         VEC_PUSH(analysis->ranks, rank);

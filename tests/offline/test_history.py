@@ -1,5 +1,6 @@
 """What `report` makes of the summary of steps whose records are gone."""
 
+import re
 import unittest
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from browser import CHROMIUM, Browser
 from harness import MS, SECOND, Case, ddptrace, report
 from old_steps import FIRST_DETAILED, STEPS_EACH, write_long_job
+from rank_files import STEP, RankFile
 
 
 def late_in(periods, ranks=range(4), by=40_000):
@@ -82,6 +84,34 @@ class History(Case):
         self.events(late=late_in(range(30, 100)), present=0.14)
         self.assertIsNone(report(self.out, "--last", "2s")["history"])
         self.assertIsNone(report(self.out, "--steps", f"{FIRST_DETAILED + 5}:")["history"])
+
+    def test_every_command_says_once_what_is_summary_only(self):
+        self.events()
+        for words in (
+            ["merge", "-o", self.folder / "all.pftrace"],
+            ["merge", "-o", self.folder / "old.json", "--steps", "5:10"],
+            ["report", "--format", "csv"],
+            ["report", "--last", "1h"],
+        ):
+            (told,) = re.findall("oldest.*", ddptrace(*words, self.out, status=None).stderr)
+            self.assertIn("ranks 0-3", told)
+            self.assertIn(f"Of the steps before {FIRST_DETAILED}, only a summary is left", told)
+
+    def test_what_only_some_ranks_have_kept_is_not_unmatched(self):
+        for rank, first in enumerate([460, 0, 0]):
+            file = RankFile(rank, 3)
+            if first:  # a later part, from a release that wrote no summary
+                file.records[0] = (*file.records[0][:2], (9,), file.records[0][3])
+            for step in range(first, 500):
+                file.call(step, step / 10 + 0.09, step / 10 + 0.099)
+                file.add(STEP, step / 10, 100 * MS, step)
+            file.end(50, signal=0)
+            file.write(self.out)
+        result = report(self.out)
+        self.assertEqual(result["collectives"], {"matched": 40, "unmatched": 0})
+        self.assertEqual(result["verdict"], "balanced")
+        (warning,) = result["warnings"]
+        self.assertRegex(warning, "oldest parts are gone for rank 0,.* nothing is left")
 
     def test_any_number_in_a_period_is_survived(self):
         for field in range(14):

@@ -44,7 +44,10 @@ bool earlier_parts_take_history(struct rank_reading *reading, const struct recor
 {
     const struct rank_summary *summary = reading->summary;
     struct history *history = &reading->summary->history;
-    if (reading->events.for_timeline || summary->sources.items->since > 0)
+    /* With --last, only where it ends is of use. */
+    bool is_wanted = summary->sources.items->since <= 0;
+    if (reading->events.for_timeline ||
+        (!is_wanted && (summary->sources.items->skips_parts || !is_in_first_head(reading))))
         return true;
     /* Each part has the whole history, so the newest holds. */
     if (!record->fields[HISTORY_GOES_ON])
@@ -52,11 +55,11 @@ bool earlier_parts_take_history(struct rank_reading *reading, const struct recor
     history->of_steps = record->fields[HISTORY_OF_STEPS];
     period_vec periods = {0};
     bool is_whole = periods_decode(record, MOST_IN_RECORD, &periods);
-    VEC_EACH (period, periods) {
+    for (size_t i = 0; is_wanted && i < periods.count; i++) {
         if (history->periods.count == most_periods(summary))
             history->level =
                 periods_coarsen(&history->periods, history->level, most_periods(summary) - 1);
-        periods_add(&history->periods, period, history->level);
+        periods_add(&history->periods, &periods.items[i], history->level);
     }
     if (periods.count && is_in_first_head(reading)) {
         const struct period *last = &VEC_LAST(periods);

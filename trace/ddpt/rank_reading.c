@@ -184,10 +184,6 @@ static void note_part(struct rank_reading *reading, const char *path, int64_t pa
     if (part > reading->next_part && reading->next_part > 0) {
         WARN(reading->warnings, "%s: the part of the recording before this one is missing.", path);
         summary->final.last_loss = summary->final.time;
-    } else if (part > reading->next_part && !summary->sources.items->skips_parts) {
-        WARN(reading->warnings,
-             "%s: the recording's %" PRId64 " oldest part%s gone, as \"drop_oldest\" deletes them.",
-             path, part, part == 1 ? " is" : "s are");
     }
     reading->next_part = min64(part, INT32_MAX) + 1;
 }

@@ -1,5 +1,6 @@
 #include "trace/load/job.h"
 
+#include "trace/load/lost_starts.h"
 #include "trace/load/nccl_members.h"
 #include "trace/load/p2p_groups.h"
 #include "trace/load/rank_names.h"
@@ -140,6 +141,8 @@ bool job_load(struct job *job, struct scheduler *scheduler, const struct job_req
     struct run *chosen = job_find_run(scheduler, request, &runs, &job->warnings, error);
     job->is_one_of_several_runs = runs.count > 1;
     bool loaded = chosen && load_run(job, chosen, request->needs, error);
+    if (loaded)
+        lost_starts_warn(job);
     runs_free(&runs);
     return loaded;
 }
