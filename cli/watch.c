@@ -172,7 +172,7 @@ static int watch_folder(const struct request *request, const char *folder)
         {request->options, .folder = {folder, request->input.job.needs, request->input.job.last}},
         .has_screen = !request->as_json && !is_once && terminal_is_usable()};
     struct error error;
-    session.alerts = alerts_open(&request->alerts, &error);
+    session.alerts = alerts_open(&request->alerts, session.has_screen, &error);
     if (!session.alerts) {
         say("%s", error.text);
         return STATUS_FAILED;

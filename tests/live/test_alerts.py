@@ -2,6 +2,7 @@
 
 import json
 import os
+import pty
 import re
 import signal
 import socket
@@ -9,6 +10,7 @@ import unittest
 import urllib.parse
 import urllib.request
 import zlib
+from contextlib import suppress
 
 import pytest
 
@@ -118,13 +120,13 @@ class Alerts(Case):
         (culprit,) = self.query("ddptrace_hang_culprit")
         self.assertEqual(culprit["metric"]["rank"], "1")
         watch.terminate()
-        finish(watch)
+        self.assertIn("noise\n", finish(watch).stderr)
         events = [json.loads(line) for line in told.read_text().splitlines()]
         (late,) = [event for event in events if event.get("kind") == "slow_rank"]
         (hang,) = [event for event in events if event["event"] == "hang"]
         self.assertEqual((late["ranks"], hang["culprit_ranks"]), ([1], [1]))
         lines = (self.folder / "lines").read_text().splitlines()
-        self.assertIn("failed with status 7: noise", str([json.loads(line) for line in lines]))
+        self.assertIn("failed with status 7.", str([json.loads(line) for line in lines]))
 
     def lines(self):
         file = (self.folder / "lines").open("w")
@@ -174,6 +176,35 @@ class Alerts(Case):
         self.assertEqual(file.stat().st_mode & 0o777, 0o644)
         self.assertEqual(json.loads(told.read_text())["ranks"][1]["host"], host)
         self.assertEqual({path.name for path in self.folder.iterdir()}, {"run", "job.prom", "told"})
+
+    @pytest.mark.parallel
+    def test_a_commands_output_does_not_spoil_the_screen(self):
+        write_hung_job(self.out, "h")
+        ours, theirs = pty.openpty()
+        self.addCleanup(os.close, ours)
+        command = f"echo noise; echo noise >&2; touch {self.folder}/ran"
+        streams = {"stdout": theirs, "stderr": theirs, "env": {"TERM": "xterm"}}
+        ddptrace("watch", "--on-finding", command, self.out, **streams)
+        os.close(theirs)
+        shown = b""
+        with suppress(OSError):  # which is how a terminal ends
+            while piece := os.read(ours, 1 << 16):
+                shown += piece
+        self.assertIn(b"allreduce", shown)
+        self.assertNotIn(b"noise", shown)
+        self.assertTrue((self.folder / "ran").exists())
+
+    @pytest.mark.parallel
+    def test_a_reader_never_sees_half_a_file(self):
+        file = self.folder / "job.prom"
+        self.background(DDPTRACE, "watch", "--prometheus", file, "--interval=0.001", self.out)
+        wait_until(file.exists)
+        versions = set()
+        while len(versions) < 50:
+            text = file.read_text()
+            self.assertTrue(text.endswith("# TYPE ddptrace_hang_culprit gauge\n"), text)
+            self.assertEqual(list(self.folder.glob("*.prom")), [file])
+            versions.add(text)
 
     @pytest.mark.parallel
     def test_addresses(self):

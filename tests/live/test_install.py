@@ -34,6 +34,8 @@ class Install(Case):
         self.assertIn("Rank 1 ", run(program, "report", out).stdout[:20])
         run("mpirun", "-n", 2, program, "merge", out, "-o", out / "merged.json")
         self.assertIn("mpi:allreduce", (out / "merged.json").read_text())
+        for name in ("grafana-dashboard.json", "prometheus-rules.yml"):
+            self.assertTrue((prefix / "share/doc/ddptrace/configs/monitoring" / name).is_file())
         hooked = "import sitecustomize; print(sitecustomize.__file__)"
         self.assertIn(
             str(prefix), run(program, "record", "-o", out, "--", "python3", "-c", hooked).stdout

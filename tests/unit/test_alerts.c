@@ -143,20 +143,20 @@ TEST(silent_clients_and_a_slow_one_hold_nobody_up)
 
 static string_vec run_to_end(const char *command, const char *input)
 {
-    command_vec running = {0};
+    struct commands commands = {.drops_output = true};
     string_vec warnings = {0};
-    commands_start(&running, command, input, &warnings);
-    while (commands_reap(&running, &warnings), running.count)
+    commands_start(&commands, command, input, &warnings);
+    while (commands_reap(&commands, &warnings), commands.running.count)
         usleep(1000);
-    commands_finish(&running, &warnings);
+    commands_finish(&commands, &warnings);
     return warnings;
 }
 
-TEST(a_command_that_fails_is_told_of_by_its_last_line)
+TEST(a_command_that_fails_is_told_of)
 {
-    string_vec warnings = run_to_end("echo first; cat >&2; exit 3", "\033[2J $(exit 4)\n");
+    string_vec warnings = run_to_end("read -r status; exit $status", "3\n");
     assert_int_equal(warnings.count, 1);
-    assert_contains(warnings.items[0], "failed with status 3: ?[2J $(exit 4)");
+    assert_contains(warnings.items[0], "failed with status 3. To see its output");
     string_vec_free(&warnings);
 }
 
@@ -179,18 +179,18 @@ TEST(a_command_need_not_read_and_has_its_signals_back)
 
 TEST(commands_that_never_end_keep_no_new_one_from_running)
 {
-    command_vec running = {0};
+    struct commands commands = {.drops_output = true};
     string_vec warnings = {0};
     for (int i = 0; i < 33; i++)
-        commands_start(&running, "exec sleep 600", "", &warnings);
-    assert_int_equal(running.count, 33);
-    while (commands_reap(&running, &warnings), running.count == 33)
+        commands_start(&commands, "exec sleep 600", "", &warnings);
+    assert_int_equal(commands.running.count, 33);
+    while (commands_reap(&commands, &warnings), commands.running.count == 33)
         usleep(1000);
-    assert_int_equal(running.count, 32);
+    assert_int_equal(commands.running.count, 32);
     assert_contains(warnings.items[0], "the oldest is killed");
-    VEC_EACH (child, running)
-        kill(child->pid, SIGKILL);
-    commands_finish(&running, &warnings);
+    VEC_EACH (child, commands.running)
+        kill(*child, SIGKILL);
+    commands_finish(&commands, &warnings);
     string_vec_free(&warnings);
 }
 
@@ -198,6 +198,6 @@ RUN_TESTS(cmocka_unit_test(names_are_escaped_and_what_is_unknown_has_no_sample),
           cmocka_unit_test(a_label_goes_on_every_series_unless_it_would_spoil_them),
           cmocka_unit_test(only_the_metrics_are_served),
           cmocka_unit_test(silent_clients_and_a_slow_one_hold_nobody_up),
-          cmocka_unit_test(a_command_that_fails_is_told_of_by_its_last_line),
+          cmocka_unit_test(a_command_that_fails_is_told_of),
           cmocka_unit_test(a_command_need_not_read_and_has_its_signals_back),
           cmocka_unit_test(commands_that_never_end_keep_no_new_one_from_running))

@@ -10,13 +10,18 @@
 struct alerts {
     const struct alert_options *options;
     struct server *server; /* or NULL */
-    command_vec commands;
+    struct commands commands;
     bool file_has_failed;
 };
 
-struct alerts *alerts_open(const struct alert_options *options, struct error *error)
+struct alerts *alerts_open(const struct alert_options *options, bool has_screen,
+                           struct error *error)
 {
     struct output output;
+    if (options->file && !options->file[0]) {
+        error_set(error, "--prometheus takes the name of a file");
+        return NULL;
+    }
     if (options->file && !output_open(&output, options->file, error))
         return NULL;
     if (options->file)
@@ -25,7 +30,8 @@ struct alerts *alerts_open(const struct alert_options *options, struct error *er
     if (options->address && !server)
         return NULL;
     struct alerts *alerts = xmalloc(sizeof *alerts);
-    *alerts = (struct alerts){options, .server = server};
+    *alerts = (struct alerts){options, server,
+                              .commands.drops_output = has_screen && isatty(STDERR_FILENO)};
     return alerts;
 }
 

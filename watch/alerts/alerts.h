@@ -9,10 +9,10 @@ struct alert_options { /* each may be NULL or empty */
 };
 
 /* NULL if the file cannot be written, or the address not be used. The options must last. */
-struct alerts *alerts_open(const struct alert_options *options, struct error *error);
+struct alerts *alerts_open(const struct alert_options *options, bool has_screen,
+                           struct error *error);
 
-/* Call after each refresh. It waits for no client and no command, and adds warnings to the events.
- */
+/* Call after each refresh. It waits for no client or command, and adds warnings to the events. */
 void alerts_update(struct alerts *alerts, struct watch_state *state);
 
 /* Gives the commands a few seconds to end. Those that take longer run on. */
