@@ -11,6 +11,7 @@
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
+#include "base/cgroups.h"
 #include "base/numbers.h"
 #include "base/text.h"
 
@@ -45,32 +46,19 @@ static int64_t read_limit(const char *folder, const char *name)
     return end == text || bytes < 0 || bytes > NO_MEMORY_CAP / 2 ? NO_MEMORY_CAP : bytes;
 }
 
-/* In a container the lower folders may be missing, and the mount itself has the limit. */
-static void search_upwards(struct cgroup_cap *cap, const char *mount, const char *path, bool is_v1)
-{
-    char *folder = xformat("%s%s%s", mount, is_v1 ? "/memory" : "", path);
-    const char *top = folder + strlen(folder) - strlen(path);
-    for (char *end = folder + strlen(folder); end && end >= top; end = strrchr(folder, '/')) {
-        *end = 0;
-        int64_t bytes = read_limit(folder, is_v1 ? "/memory.limit_in_bytes" : "/memory.max");
-        if (bytes < cap->bytes) {
-            free(cap->folder);
-            *cap = (struct cgroup_cap){bytes, xstrdup(folder), is_v1};
-        }
-    }
-    free(folder);
-}
-
 struct cgroup_cap cgroup_cap_find(const char *list, const char *mount)
 {
     struct cgroup_cap cap = {.bytes = NO_MEMORY_CAP};
-    char text[4096], *rest = read_small_file(list, "", text, sizeof text);
-    for (char *line; (line = strsep(&rest, "\n"));) {
-        strsep(&line, ":");
-        const char *controllers = strsep(&line, ":");
-        if (line && (!*controllers || strstr(controllers, "memory")))
-            search_upwards(&cap, mount, line, *controllers);
+    cgroup_vec cgroups = cgroups_find(list, mount, "memory");
+    VEC_EACH (cgroup, cgroups) {
+        int64_t bytes =
+            read_limit(cgroup->folder, cgroup->is_v1 ? "/memory.limit_in_bytes" : "/memory.max");
+        if (bytes < cap.bytes) {
+            free(cap.folder);
+            cap = (struct cgroup_cap){bytes, xstrdup(cgroup->folder), cgroup->is_v1};
+        }
     }
+    cgroups_free(&cgroups);
     return cap;
 }
 

@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/cgroups.h"
 #include "base/process.h"
 #include "base/text.h"
 
@@ -34,37 +35,20 @@ static int64_t read_oom_kills(const char *path)
     return count;
 }
 
-/* The nearest file, going up: a cgroup may leave memory to its parent, and a container may see
- * its own as the root. */
-static char *find_counter(const char *mount, char *cgroup, const char *name)
-{
-    for (char *end = cgroup + strcspn(cgroup, "\n"); end; end = strrchr(cgroup, '/')) {
-        *end = 0;
-        char *path = xformat("%s%s/%s", mount, cgroup, name);
-        if (read_oom_kills(path) >= 0)
-            return path;
-        free(path);
-    }
-    return NULL;
-}
-
+/* The nearest file, going up, as a cgroup may leave memory to its parent. */
 static char *find_oom_path(const char *root, pid_t pid)
 {
-    char *list = xformat("%s/proc/%d/cgroup", root, pid), *found = NULL;
-    FILE *file = fopen(list, "re");
-    for (char line[4096]; file && !found && fgets(line, sizeof line, file);) {
-        char *rest = line;
-        strsep(&rest, ":");
-        const char *controllers = strsep(&rest, ":");
-        if (!rest || (*controllers && strcmp(controllers, "memory") != 0))
-            continue;
-        char *mount = xformat("%s/sys/fs/cgroup/%s", root, controllers);
-        found = find_counter(mount, rest, *controllers ? "memory.oom_control" : "memory.events");
-        free(mount);
+    cgroup_vec cgroups = cgroups_of(root, pid, "memory");
+    char *found = NULL;
+    VEC_EACH (cgroup, cgroups) {
+        char *path =
+            xformat("%s/memory.%s", cgroup->folder, cgroup->is_v1 ? "oom_control" : "events");
+        if (!found && read_oom_kills(path) >= 0)
+            found = path;
+        else
+            free(path);
     }
-    if (file)
-        fclose(file);
-    free(list);
+    cgroups_free(&cgroups);
     return found;
 }
 

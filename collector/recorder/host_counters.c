@@ -4,6 +4,7 @@
 #include <glob.h>
 #include <unistd.h>
 
+#include "base/cgroups.h"
 #include "base/numbers.h"
 #include "base/text.h"
 
@@ -47,31 +48,18 @@ static int64_t number_after(const char *text, const char *key)
 }
 
 /* The quota may be on any cgroup above the rank's own, as on a pod's or a Slurm job's. */
-static void add_cgroups(struct host_counters *counters, const char *mount, char *path)
+static void find_cgroups(struct host_counters *counters)
 {
-    for (char *end = path + strlen(path); end; end = strrchr(path, '/')) {
-        *end = 0;
-        char *stat = xformat("%s/sys/fs/cgroup%s%s/cpu.stat", counters->root, mount, path);
+    cgroup_vec cgroups = cgroups_of(counters->root, counters->pid, "cpu");
+    string_vec_cut(&counters->cpu_stats, 0);
+    VEC_EACH (cgroup, cgroups) {
+        char *stat = xformat("%s/cpu.stat", cgroup->folder);
         if (access(stat, R_OK) == 0)
             VEC_PUSH(counters->cpu_stats, stat);
         else
             free(stat);
     }
-}
-
-static void find_cgroups(struct host_counters *counters)
-{
-    struct small_file file;
-    char *rest = file.text;
-    read_small(counters->cgroup, &file);
-    string_vec_cut(&counters->cpu_stats, 0);
-    for (char *line; (line = strsep(&rest, "\n"));) {
-        strsep(&line, ":");
-        char *controllers = line ? strsep(&line, ":") : NULL;
-        for (char *name; line && (name = strsep(&controllers, ","));)
-            if (!*name || strcmp(name, "cpu") == 0)
-                add_cgroups(counters, *name ? "/cpu" : "", line);
-    }
+    cgroups_free(&cgroups);
 }
 
 static void find_ports(struct host_counters *counters, const char *root)
@@ -94,7 +82,7 @@ void host_counters_open(struct host_counters *counters, const char *root, pid_t 
                                        xformat("%s/proc/%d/task/%d/stat", root, pid, pid),
                                        xformat("%s/proc/%d/io", root, pid),
                                        xformat("%s/proc/%d/net/snmp", root, pid),
-                                       .cgroup = xformat("%s/proc/%d/cgroup", root, pid)};
+                                       .pid = pid};
     find_ports(counters, root);
 }
 
@@ -180,7 +168,6 @@ void host_counters_close(struct host_counters *counters)
     free(counters->stat);
     free(counters->io);
     free(counters->snmp);
-    free(counters->cgroup);
     string_vec_free(&counters->cpu_stats);
     string_vec_free(&counters->link_errors);
 }

@@ -9,7 +9,8 @@
 
 struct host_counters {
     const char *root;
-    char *schedstat, *stat, *io, *snmp, *cgroup;
+    char *schedstat, *stat, *io, *snmp;
+    pid_t pid;
     string_vec cpu_stats; /* of its cgroup and those above it */
     string_vec link_errors;
     int64_t last_read, last_rare_read;
