@@ -20,6 +20,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "support"))
 
 import gpusim  # noqa: E402
 from harness import BUILD, ROOT, SECOND  # noqa: E402
+from old_steps import write_long_job  # noqa: E402
 from rank_files import STEP, RankFile, chunk  # noqa: E402
 from stack_files import profiled_job, sampled_job, write_all  # noqa: E402
 
@@ -96,6 +97,7 @@ def rank_file_seeds(scratch):
     for folder in (
         scratch / "hung",
         write_all(sampled_job(steps=6), scratch / "sampled"),
+        write_long_job(scratch / "long", ranks=2, stall=(50_000, 1, 60, False)),
         *sorted(recorded),
     ):
         yield NEXT_FILE.join(map(unpacked, files_in(folder)))
