@@ -4,6 +4,7 @@
 
 #include "base/process.h"
 #include "base/text.h"
+#include "collector/recorder/recording_end.h"
 #include "collector/recorder/slot.h"
 
 #define SAMPLES_KEPT 8 /* for ranks that start later */

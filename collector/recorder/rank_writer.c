@@ -275,13 +275,8 @@ static bool is_gone(const char *path)
     return stat(path, &status) != 0 && (errno == ENOENT || errno == ESTALE || errno == ENOTDIR);
 }
 
-bool rank_writer_is_deleted(const struct rank_writer *writer)
-{
-    return is_gone(writer->path);
-}
-
 /* The builder of events must be empty, since their definitions are in the old part. */
-static void start_part(struct rank_writer *writer, int64_t now)
+static bool start_part(struct rank_writer *writer, int64_t now)
 {
     int64_t number = ++writer->identity.fields[IDENTITY_PART];
     char *path = xformat("%s.part%" PRId64 "%s", writer->stem, number, RANK_FILE_SUFFIX);
@@ -297,11 +292,12 @@ static void start_part(struct rank_writer *writer, int64_t now)
         writer->kept.part++; /* the old part lacks what was marked as in the new one */
         writer->next_part_attempt = now + RETRY_INTERVAL;
         free(path);
-        return;
+        return false;
     }
     if (is_gone(writer->path)) {
         close(writer->file);
-        free(writer->path);
+        free(writer->deleted_path);
+        writer->deleted_path = writer->path;
     } else {
         close_part(writer);
         VEC_PUSH(writer->full_parts, (struct part){writer->path, writer->size});
@@ -310,6 +306,7 @@ static void start_part(struct rank_writer *writer, int64_t now)
     writer->file = file;
     writer->size = writer->head_size = size;
     writer->reserved = writer->last_definitions = 0;
+    return true;
 }
 
 /* Definitions are kept until they can be written, since later events need them. */
@@ -346,10 +343,15 @@ void rank_writer_flush(struct rank_writer *writer, int64_t now)
         start_part(writer, now);
 }
 
-void rank_writer_start_part(struct rank_writer *writer, int64_t now)
+bool rank_writer_start_part(struct rank_writer *writer, int64_t now)
 {
     flush(writer, now, NULL);
-    start_part(writer, now);
+    return start_part(writer, now);
+}
+
+bool rank_writer_replace_deleted(struct rank_writer *writer, int64_t now)
+{
+    return !is_gone(writer->path) || rank_writer_start_part(writer, now);
 }
 
 void rank_writer_add(struct rank_writer *writer, const struct record *record)
@@ -377,6 +379,7 @@ static void free_buffers(struct rank_writer *writer)
     VEC_EACH (part, writer->full_parts)
         free(part->path);
     VEC_FREE(writer->full_parts);
+    free(writer->deleted_path);
     kept_definitions_free(&writer->kept);
     carried_state_free(&writer->carried);
     step_history_free(&writer->history);

@@ -27,7 +27,8 @@ struct rank_writer {
     octet_vec packed;
     int64_t unreported[LOSS_REASON_COUNT]; /* lost, and not yet said so in the file */
     int64_t lost[LOSS_REASON_COUNT];
-    int write_errno; /* of the last failure */
+    int write_errno;    /* of the last failure */
+    char *deleted_path; /* of a part that was gone when the next began; until the owner takes it */
 
     /* What each part starts with. */
     struct record identity;
@@ -53,11 +54,11 @@ void rank_writer_add(struct rank_writer *writer, const struct record *record);
 void rank_writer_lose(struct rank_writer *writer, enum loss_reason reason, int64_t count);
 void rank_writer_flush(struct rank_writer *writer, int64_t now);
 
-/* Whether the part being written has lost its name. */
-bool rank_writer_is_deleted(const struct rank_writer *writer);
-
 /* Goes on in a new file, which opens by itself. If that cannot be written, in the old one. */
-void rank_writer_start_part(struct rank_writer *writer, int64_t now);
+bool rank_writer_start_part(struct rank_writer *writer, int64_t now);
+
+/* Does so if the part being written has lost its name. False if it is still without one. */
+bool rank_writer_replace_deleted(struct rank_writer *writer, int64_t now);
 
 /* Writes `last`, and the count of losses, into room that was kept for them. Keeps `path`, which
  * the caller frees, and the counts. */

@@ -4,19 +4,17 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/shm.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/process.h"
 #include "collector/channel.h"
+#include "collector/recorder/heartbeat.h"
 #include "collector/recorder/identity.h"
+#include "collector/recorder/recording_end.h"
 #include "trace/format/rank_format_life.h"
 
 /* So that a SIGKILL to everything costs less than a second. */
 #define FLUSH_INTERVAL (400 * MILLISECOND)
 #define HEARTBEAT_INTERVAL SECOND
-/* While batches and passes are all that a rank does, as in an evaluation at light detail. */
-#define WORK_INTERVAL (200 * MILLISECOND)
 /* Each look at a path is a request to a file server that thousands of ranks may share. */
 #define LOOK_INTERVAL (2 * SECOND)
 #define BUSY_PAUSE_MS 1
@@ -25,12 +23,6 @@
 /* More than a training loop writes. A bare loop of MPI calls can write ten times as much. */
 #define TRAINING_BYTES_PER_MS 20000
 #define MAX_GPUS 32
-#define SLOWEST_DEATH (30 * SECOND)
-
-static int64_t file_time_now(const struct recording *recording)
-{
-    return monotonic_ns() + recording->from_launcher;
-}
 
 /* System V memory, because it is no file: it needs no descriptor in the job, no file-size limit
  * applies to it, and the kernel counts who has it attached. */
@@ -93,7 +85,7 @@ static bool create_file(struct recording *recording, const struct recording_setu
     bool created = rank_writer_open(
         &recording->writer, stem,
         (struct disk_limit){setup->config->max_file_mb << 20, setup->config->drop_oldest},
-        &(struct record){RECORD_IDENTITY, file_time_now(recording), .text = identity,
+        &(struct record){RECORD_IDENTITY, recording_now(recording), .text = identity,
                          .text_length = strlen(identity)});
     if (!created)
         say("rank %d is not recorded: cannot create %s: %s", setup->rank, recording->writer.path,
@@ -124,7 +116,7 @@ static void follow_window(struct recording *recording)
     recording->window_was_open = recording->window->is_open;
     if (recording->reader.ring)
         recording->reader.ring->window_opened = recording->window_was_open;
-    note_detail(recording, file_time_now(recording), history->count ? VEC_LAST(*history).step : 0);
+    note_detail(recording, recording_now(recording), history->count ? VEC_LAST(*history).step : 0);
 }
 
 struct recording *recording_open(const struct recording_setup *setup)
@@ -279,7 +271,7 @@ bool recording_confirm(struct recording *recording, const struct recording_setup
         /* The file so far has the launcher's clock, and its probes are of that job's hub. */
         if (!has_launchers_date(setup) || recording->key.number != setup->key.number)
             return false;
-        identity->fields[IDENTITY_JOINED] = file_time_now(recording) - identity->time;
+        identity->fields[IDENTITY_JOINED] = recording_now(recording) - identity->time;
     }
     if (!relabel(recording, &setup->key, setup->rank, identity_describe(setup)))
         return false;
@@ -293,52 +285,6 @@ void recording_assume_rank(struct recording *recording, struct job_key key)
     recording->is_starting = false;
     relabel(recording, &recording->key, recording->rank,
             identity_assume_rank(&recording->writer.identity, &recording->key));
-}
-
-/* The end of a batch or pass that no heartbeat has told of, or 0. */
-static int64_t untold_work(const struct recording *recording)
-{
-    int64_t work = recording->reader.ring ? recording->reader.ring->last_work : 0;
-    return work > 0 && work != recording->told_work ? work : 0;
-}
-
-/* With what the rank is doing, which is all that there is to know of one that is stuck. */
-static void write_heartbeat(struct recording *recording, int64_t now)
-{
-    struct record beat = {
-        RECORD_HEARTBEAT, now, HEARTBEAT_FIELDS,
-        .fields = {[HEARTBEAT_WALL_OFFSET] = wall_clock_epoch() - recording->launcher_epoch,
-                   [HEARTBEAT_STATE] = process_state(recording->pid)}};
-    const struct ring *ring = recording->reader.ring;
-    int64_t latest = 0;
-    bool is_paused = false;
-    /* The innermost, but a pause says more than what runs inside it. */
-    for (int kind = 0; ring && kind < SPAN_KIND_COUNT; kind++) {
-        int64_t start = ring->open_spans[kind];
-        if (start > 0 && (span_is_pause(kind) == is_paused ? start > latest : !is_paused)) {
-            latest = start;
-            is_paused = span_is_pause(kind);
-            beat.fields[HEARTBEAT_PHASE] = kind + 1;
-            beat.fields[HEARTBEAT_PHASE_AGE] =
-                (now - recording->to_file_time - start) / MILLISECOND;
-            beat.fields[HEARTBEAT_SPAN_NAME] = kind == SPAN_NAMED ? ring->open_span_name : 0;
-        }
-    }
-    int64_t work = untold_work(recording);
-    if (work) {
-        beat.fields[HEARTBEAT_WORK_AGE] =
-            max64(now - recording->to_file_time - work, 0) / MILLISECOND + 1;
-        recording->told_work = work;
-        recording->work_told_at = now;
-    }
-    rank_writer_add(&recording->writer, &beat);
-}
-
-static bool is_attached(const struct recording *recording)
-{
-    struct shmid_ds status;
-    return recording->reader.ring && shmctl(recording->memory_id, IPC_STAT, &status) == 0 &&
-           status.shm_nattch > 1;
 }
 
 /* On a host whose cores are all in use, each time that the recorder wakes costs the job. */
@@ -356,31 +302,30 @@ static int pause_after(const struct recording *recording, uint64_t drained_words
     return (int)min64(max64(until_half_full, CALM_PAUSE_MS), LONGEST_PAUSE_MS);
 }
 
-/* A killed process can take seconds to release its memory and GPU. That is not part of a hang. */
-static void watch_for_death(struct recording *recording, int64_t now)
-{
-    char state = process_state(recording->pid);
-    end_watch_update(&recording->end, state);
-    if (state && state != 'Z' && !recording->end.has_ended)
-        recording->died = 0;
-    else if (!recording->died && (state || !is_attached(recording)))
-        recording->died = now;
-}
-
+/* A script may delete it again and again, so the file gets one note only. */
 static void write_anew_if_deleted(struct recording *recording, int64_t now)
 {
+    struct rank_writer *writer = &recording->writer;
+    bool lacked_file = recording->lacks_file;
     recording->last_look_at_file = now;
-    if (!rank_writer_is_deleted(&recording->writer))
+    recording->lacks_file = !rank_writer_replace_deleted(writer, now);
+    if (recording->lacks_file && !lacked_file)
+        say("rank %d: %s was deleted or moved, and no new file can be made yet: %s",
+            recording->rank, writer->path, strerror(writer->write_errno));
+    if (!writer->deleted_path)
         return;
-    if (!recording->was_deleted) {
-        char *sentence = xformat("%s was deleted while the job ran. The recording goes on in a new "
-                                 "file, with a summary of what was lost.",
-                                 recording->writer.path);
+    char *sentence =
+        xformat("%s was deleted or moved while the job ran. The recording goes on in a "
+                "new file, with a summary of the earlier steps.",
+                writer->deleted_path);
+    if (recording->was_deleted)
+        say("rank %d: %s", recording->rank, sentence);
+    else
         recording_add_note(recording, sentence);
-        free(sentence);
-    }
     recording->was_deleted = true;
-    rank_writer_start_part(&recording->writer, now);
+    free(sentence);
+    free(writer->deleted_path);
+    writer->deleted_path = NULL;
 }
 
 int recording_advance(struct recording *recording)
@@ -392,18 +337,17 @@ int recording_advance(struct recording *recording)
                                                VEC_LAST(recording->history).detail == DETAIL_OFF);
     recording->last_progress = words || is_muted ? monotonic_ns() : recording->last_progress;
     collect_from_watches(recording);
-    int64_t now = file_time_now(recording);
+    int64_t now = recording_now(recording);
     if (words <= recording->reader.capacity / 64)
-        watch_for_death(recording, now);
+        recording_watch_for_death(recording, now);
     if (now - recording->last_heartbeat >= HEARTBEAT_INTERVAL) {
-        write_heartbeat(recording, now);
+        heartbeat_write(recording, now);
         recording->last_heartbeat = now;
         if (!recording->died)
             end_watch_count_oom_kills(&recording->end);
         device_log_write_totals(&recording->device_log);
-    } else if (untold_work(recording) && now - recording->work_told_at >= WORK_INTERVAL &&
-               monotonic_ns() - recording->last_progress >= WORK_INTERVAL) {
-        write_heartbeat(recording, now);
+    } else if (heartbeat_has_news(recording, now)) {
+        heartbeat_write(recording, now);
     }
     if (now - recording->last_flush >= FLUSH_INTERVAL) {
         rank_writer_flush(&recording->writer, now);
@@ -428,69 +372,8 @@ void recording_add_note(struct recording *recording, const char *sentence)
 {
     say("rank %d: %s", recording->rank, sentence);
     rank_writer_add(&recording->writer,
-                    &(struct record){RECORD_NOTE, file_time_now(recording), .text = sentence,
+                    &(struct record){RECORD_NOTE, recording_now(recording), .text = sentence,
                                      .text_length = strlen(sentence)});
-}
-
-bool recording_process_is_gone(const struct recording *recording)
-{
-    if (!recording->reader.ring)
-        return recording->end.has_ended;
-    return recording->joined && (!is_attached(recording) || recording->reader.ring->abandoned);
-}
-
-int64_t recording_dead_for(const struct recording *recording)
-{
-    return recording->died ? file_time_now(recording) - recording->died : 0;
-}
-
-/* A process lets go of its memory before it has a status. */
-bool recording_is_over(const struct recording *recording)
-{
-    return recording_process_is_gone(recording) &&
-           (recording->end.has_ended || process_is_alive(recording->pid) ||
-            recording_dead_for(recording) > SLOWEST_DEATH);
-}
-
-static const int *known_status(const struct recording *recording, const int *wait_status)
-{
-    return wait_status                 ? wait_status
-           : recording->end.has_status ? &recording->end.wait_status
-                                       : NULL;
-}
-
-bool recording_has_failed(const struct recording *recording)
-{
-    const int *status = known_status(recording, NULL);
-    return status ? *status != 0 : recording->has_exception;
-}
-
-bool recording_was_killed(const struct recording *recording, const int *wait_status)
-{
-    wait_status = known_status(recording, wait_status);
-    return wait_status && WIFSIGNALED(*wait_status);
-}
-
-static struct record end_record(const struct recording *recording, const int *wait_status)
-{
-    const struct ring *ring = recording->reader.ring;
-    int exit_status = ring ? ring->exit_status : -1;
-    int64_t now = file_time_now(recording);
-    /* A process whose first thread has ended looks dead too, and may live on. */
-    struct record end = {RECORD_END, now - recording->died < SLOWEST_DEATH ? recording->died : now,
-                         END_FIELDS, .fields = {END_VANISHED}};
-    if (wait_status && WIFSIGNALED(*wait_status)) {
-        end.fields[END_HOW] = END_SIGNALLED;
-        end.fields[END_CODE] = WTERMSIG(*wait_status);
-        end.fields[END_OUT_OF_MEMORY] =
-            WTERMSIG(*wait_status) == SIGKILL && end_watch_saw_oom_kill(&recording->end);
-    } else if (wait_status || exit_status >= 0) {
-        end.fields[END_HOW] = END_EXITED;
-        end.fields[END_CODE] = wait_status ? WEXITSTATUS(*wait_status) : exit_status;
-    } else if (ring ? is_attached(recording) : !recording->died) {
-        end.fields[END_HOW] = END_LEFT;
-    }
-    return end;
 }
 
 static void explain_gaps(struct recording *recording, bool failed)
@@ -530,12 +413,12 @@ static void free_recording(struct recording *recording)
 void recording_close(struct recording *recording, const int *wait_status)
 {
     struct rank_writer *writer = &recording->writer;
-    write_anew_if_deleted(recording, file_time_now(recording));
-    drain(recording, !is_attached(recording));
+    write_anew_if_deleted(recording, recording_now(recording));
+    drain(recording, !recording_is_attached(recording));
     collect_from_watches(recording);
     device_log_close(&recording->device_log);
-    write_heartbeat(recording, file_time_now(recording));
-    struct record end = end_record(recording, known_status(recording, wait_status));
+    heartbeat_write(recording, recording_now(recording));
+    struct record end = recording_end_record(recording, wait_status);
     explain_gaps(recording, end.fields[END_CODE] != 0);
     rank_writer_close(writer, &end);
     for (int reason = 0; reason < LOSS_REASON_COUNT; reason++)

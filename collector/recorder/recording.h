@@ -1,6 +1,7 @@
 /* One rank being recorded: its ring, and the file that the ring drains into. */
 #pragma once
 
+#include "base/numbers.h"
 #include "collector/clock/clock_sync.h"
 #include "collector/recorder/device_log.h"
 #include "collector/recorder/end_watch.h"
@@ -47,7 +48,8 @@ struct recording {
     int64_t told_work, work_told_at; /* the ring's `last_work` in the last heartbeat, and when */
     int64_t died;                    /* or 0 */
     size_t collectives;
-    bool is_assumed, was_ever_on, was_deleted;
+    bool is_assumed, was_ever_on;
+    bool was_deleted, lacks_file; /* its file: at any time; and with no new one yet */
 
     const struct window *window;
     bool window_was_open;
@@ -58,6 +60,11 @@ struct recording {
     struct sampler *sampler; /* or NULL */
     int64_t last_progress;   /* when the ring last held anything, by the launcher's clock */
 };
+
+static inline int64_t recording_now(const struct recording *recording)
+{
+    return monotonic_ns() + recording->from_launcher;
+}
 
 /* Creates the file. Says why, if it returns NULL. */
 struct recording *recording_open(const struct recording_setup *setup);
@@ -83,17 +90,7 @@ void recording_add_sample(struct recording *recording, const struct clock_sample
 /* Also says the sentence on standard error. */
 void recording_add_note(struct recording *recording, const char *sentence);
 
-/* Whether the process has ended, replaced itself, or moved on to another ring. */
-bool recording_process_is_gone(const struct recording *recording);
-
-/* Whether it is gone, and nothing more will be learnt of how. */
-bool recording_is_over(const struct recording *recording);
-
-bool recording_has_failed(const struct recording *recording);
-int64_t recording_dead_for(const struct recording *recording);
-
-/* In these `wait_status` is NULL unless the supervisor has told it. */
-bool recording_was_killed(const struct recording *recording, const int *wait_status);
+/* `wait_status` is NULL unless the supervisor has told it. */
 void recording_close(struct recording *recording, const int *wait_status);
 
 /* Deletes the file. This and recording_close free the recording. */

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from gpu_rig import GpuCase
-from harness import BUILD, Case, ddptrace, kill_group, report, wait_until
+from harness import BUILD, DDPTRACE, SECOND, Case, ddptrace, finish, kill_group, report, wait_until
 
 JOB = BUILD / "tests/jobs/mpi_long_run"
 LIMITED = {"max_file_mb": 1, "buffer_kb": 131072}
@@ -37,13 +37,25 @@ def children_of(pid):
 
 
 class Weeks(Case):
+    def watch(self, name):
+        (self.folder / name).touch()
+        options = ["--hang-after=4", "--linger=0.1", f"--on-finding=cat >>{self.folder / name}"]
+        return self.background(DDPTRACE, "watch", *options, self.out)
+
+    def hangs_told(self, name):
+        lines = (self.folder / name).read_text().split("\n")[:-1]
+        return [e["culprit_ranks"] for e in map(json.loads, lines) if e["event"] == "hang"]
+
     @pytest.mark.sanitized
     def test_every_step_is_counted_and_a_hang_is_caught_after_the_limit(self):
         steps = 25_000
-        command = self.record(JOB, steps, 4000, 5499, 1, 9000, "hang", config=LIMITED)
+        command = self.record(JOB, steps, 4096, 4351, 12, 9000, "hang", config=LIMITED)
+        watches = [self.watch("early")]
         job = self.background("mpirun", "-n", 2, *command, env=POLITE)
         self.assertEqual(job.stdout.readline(), "hanging\n")
         wait_until(lambda: look(self.out).get("hang"))
+        watches.append(self.watch("late"))
+        wait_until(lambda: self.hangs_told("early") and self.hangs_told("late"))
         for rank in range(2):
             sizes = [path.stat().st_size for path in self.out.glob(f"*rank{rank}.*")]
             self.assertTrue(2**19 < sum(sizes) <= 2**20, sizes)
@@ -54,7 +66,7 @@ class Weeks(Case):
         self.assertEqual(history["detail"]["last_step"], steps - 1)
         (stall,) = [e for e in history["events"] if e["step_ns"] > 1.4e9]
         self.assertEqual((stall["kind"], stall["first_step"], stall["ranks"]), ("stall", 9000, [0]))
-        slow = [e for e in history["events"] if e["first_step"] < 4750 < e["last_step"]]
+        slow = [e for e in history["events"] if e["first_step"] < 4200 < e["last_step"]]
         self.assertIn([1], [event["ranks"] for event in slow], history["events"])
 
         delete_and_await(self.out, 2)
@@ -66,12 +78,15 @@ class Weeks(Case):
         for pid in recorded:
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
-        self.assertEqual(job.communicate()[1].count("was deleted while the job ran"), 2)
+        self.assertEqual(job.communicate()[1].count("was deleted or moved"), 2)
+        for watch, name in zip(watches, ("early", "late")):
+            finish(watch)
+            self.assertEqual(self.hangs_told(name), [[1]], name)
         result = report(self.out)
         hang = result["hang"]
         self.assertEqual((hang["sequence"], hang["culprit_ranks"]), (20 * steps, [1]))
         self.assertEqual((hang["entered_ranks"], hang["absent_ranks"]), ([0], [1]))
-        self.assert_warns(result, "was deleted while the job ran")
+        self.assert_warns(result, "was deleted or moved")
         counted = 0
         for period in result["history"]["periods"]:
             self.assertEqual(period["first_step"], counted)
@@ -83,6 +98,26 @@ class Weeks(Case):
         script = f"rm -r {self.out}; exec {JOB} 10 1 0 0 -1"
         self.mpirun(1, "sh", "-c", script, env=POLITE)
         self.assertEqual(report(self.out)["ranks"][0]["steps"], 10)
+
+    @pytest.mark.parallel
+    def test_each_deletion_is_told_and_so_is_a_folder_that_cannot_be_made(self):
+        link, target = self.out, self.folder / "disk"
+        target.mkdir()
+        link.symlink_to(target)
+        command = self.record(BUILD / "tests/jobs/mpi_loop", "allreduce", 10**6, 0, 20)
+        job = self.background("mpirun", "-n", 1, *command)
+        wait_until(lambda: look(self.out).get("ranks", [{}])[0].get("collectives"))
+        target.rename(self.folder / "first")
+        self.assertIn("no new file can be made yet", job.stderr.readline())
+        link.unlink()
+        self.assertIn("goes on in a new file", job.stderr.readline())
+        self.out.rename(self.folder / "second")
+        self.assertIn("goes on in a new file", job.stderr.readline())
+        job.terminate()
+        finish(job, status=None)
+        result = report(self.out)
+        self.assert_warns(result, "was deleted or moved")
+        self.assertGreater(result["history"]["duration_ns"], 3 * SECOND)
 
     @pytest.mark.parallel
     def test_without_drop_oldest_the_file_still_stops(self):

@@ -220,6 +220,22 @@ TEST(an_open_call_and_a_capture_outlive_any_number_of_parts)
     end();
 }
 
+TEST(a_deletion_that_the_next_part_finds_first_is_still_told)
+{
+    begin();
+    char *first = xstrdup(writer.path);
+    assert_int_equal(unlink(first) + rmdir(folder), 0);
+    while (writer.identity.fields[IDENTITY_PART] == 0) {
+        now += (int64_t)(hash_number(HASH_SEED, (uint64_t)calls) % SECOND) + 1;
+        call(1, now, 1);
+    }
+    assert_true(rank_writer_replace_deleted(&writer, now));
+    assert_int_equal(writer.identity.fields[IDENTITY_PART], 1);
+    assert_string_equal(writer.deleted_path, first);
+    free(first);
+    end();
+}
+
 TEST(a_part_has_the_frames_that_it_uses_and_no_others)
 {
     begin();
@@ -284,5 +300,6 @@ RUN_TESTS(cmocka_unit_test(every_step_is_counted_in_flat_memory_and_the_longest_
           cmocka_unit_test(without_steps_the_calls_are_counted),
           cmocka_unit_test(late_kernels_count_once_in_their_steps_and_unsampled_steps_are_unknown),
           cmocka_unit_test(an_open_call_and_a_capture_outlive_any_number_of_parts),
+          cmocka_unit_test(a_deletion_that_the_next_part_finds_first_is_still_told),
           cmocka_unit_test(a_part_has_the_frames_that_it_uses_and_no_others),
           cmocka_unit_test(groups_that_are_made_for_ever_take_neither_the_disk_nor_the_memory))
