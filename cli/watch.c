@@ -37,6 +37,8 @@ static const char help[] =
     "Example: ddptrace watch run\n";
 // clang-format on
 
+#define MOST_WARNINGS 100
+
 enum {
     OPTION_INTERVAL = OPTION_OWN,
     OPTION_HANG_AFTER,
@@ -64,7 +66,23 @@ struct session {
     bool has_screen;
     int signals;
     struct alerts *alerts;
+    string_vec warnings; /* of this run, for the end */
 };
+
+/* The screen loses them, and --once has no lines of events. */
+static void keep_warnings(struct session *session)
+{
+    const struct request *request = session->request;
+    const struct watch_state *state = &session->watch.state;
+    bool keeps =
+        session->has_screen || (request->options.is_once && !(request->as_json && state->run));
+    VEC_EACH (event, state->events) {
+        if (event->kind == EVENT_RUN)
+            string_vec_free(&session->warnings);
+        else if (event->kind == EVENT_WARNING && keeps && session->warnings.count < MOST_WARNINGS)
+            VEC_PUSH(session->warnings, xstrdup(event->text));
+    }
+}
 
 /* False if the output has gone. */
 static bool show(struct session *session)
@@ -151,6 +169,7 @@ static int follow(struct session *session)
     for (int64_t now = monotonic_ns(), due = now;; now = monotonic_ns()) {
         watch_refresh(watch, now);
         alerts_update(session->alerts, &watch->state);
+        keep_warnings(session);
         bool is_last = watch->options.is_once || watch_is_done(watch, now);
         if ((now >= due || watch->state.events.count || is_last) && !show(session))
             return status_after_failed_write();
@@ -167,10 +186,10 @@ static int watch_folder(const struct request *request, const char *folder)
         return usage_error("watch", "%s is no folder", folder);
     tune_allocator();
     bool is_once = request->options.is_once;
-    struct session session = {
-        request,
-        {request->options, .folder = {folder, request->input.job.needs, request->input.job.last}},
-        .has_screen = !request->as_json && !is_once && terminal_is_usable()};
+    struct session session = {request,
+                              {request->options, .folder = {folder, request->input.job.needs,
+                                                            .recent = request->input.job.last}},
+                              .has_screen = !request->as_json && !is_once && terminal_is_usable()};
     struct error error;
     session.alerts = alerts_open(&request->alerts, session.has_screen, &error);
     if (!session.alerts) {
@@ -184,17 +203,20 @@ static int watch_folder(const struct request *request, const char *folder)
     }
     int result = follow(&session);
     terminal_leave();
-    VEC_EACH (event, session.watch.state.events)
-        if (is_once && event->kind == EVENT_WARNING &&
-            (!request->as_json || !session.watch.state.run))
-            say("warning: %s", event->text);
+    VEC_EACH (warning, session.warnings)
+        say("warning: %s", *warning);
     if (is_once && !session.watch.state.run) {
         say("%s holds no rank file that can be read", folder);
         result = STATUS_FAILED;
     } else if (session.has_screen || (is_once && !request->as_json)) {
         show_last(&session.watch.state);
     }
+    if (!is_once && request->options.linger == UNKNOWN && watch_came_late(&session.watch)) {
+        fflush(stdout);
+        say("that run had ended before watch began; to wait for the next, give --linger 1h");
+    }
     alerts_close(session.alerts);
+    string_vec_free(&session.warnings);
     string_vec_free(&session.screen.events);
     watch_free(&session.watch);
     return result;

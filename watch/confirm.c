@@ -63,8 +63,12 @@ static struct lead *lead_for(struct confirmer *confirmer, int topic, int rank)
 
 static void note_sighting(struct lead *lead, int topic, int points, enum scale scale)
 {
-    if (!holds(lead) || scale == SCALE_LONG)
+    if (scale == SCALE_LONG)
+        lead->other_kinds = topic == lead->topic ? 0 : lead->other_kinds + 1;
+    if (!holds(lead) || lead->other_kinds >= WINDOWS_TO_CHANGE_KIND) {
         lead->topic = topic;
+        lead->other_kinds = 0;
+    }
     lead->is_seen = true;
     lead->misses[scale] = 0;
     lead->points[scale] = (int)min64(

@@ -18,6 +18,7 @@ struct lead {
     bool is_plain;           /* the last short window that showed it gave it the most points */
     bool was_plain;          /* one has, since it was last cleared */
     bool is_seen;            /* in the window at hand */
+    int other_kinds;         /* long windows in a row that showed the rank late in the other way */
     int confirmations;
 };
 

@@ -44,6 +44,8 @@ char *state_describe_status(const struct watch_state *state)
         return xstrdup("The job has made too few steps to judge.");
     case WATCH_SILENT:
         return describe_silence(state);
+    case WATCH_WAITING:
+        return xstrndup(state->trouble.text, strcspn(state->trouble.text, "\n"));
     case WATCH_HUNG:
         return xstrdup("The job hangs.");
     case WATCH_ENDED:
@@ -86,7 +88,9 @@ static char *add_lines(char *lines, const char *more)
 char *state_describe(const struct watch_state *state)
 {
     bool is_judged = state->status == WATCH_RUNNING || state->status == WATCH_ENDED;
-    char *lines = is_judged || state->is_hung ? NULL : state_describe_status(state);
+    char *lines = is_judged || state->is_hung || state->status == WATCH_WAITING
+                      ? NULL
+                      : state_describe_status(state);
     lines = add_lines(lines, state->trouble.text);
     VEC_EACH (finding, state->findings)
         lines = add_lines(lines, finding->text);

@@ -10,7 +10,8 @@
     X(WATCH_NO_JOB, "no_job")     /* the folder holds no rank file yet */                          \
     X(WATCH_STARTING, "starting") /* too few steps to judge */                                     \
     X(WATCH_RUNNING, "running")                                                                    \
-    X(WATCH_SILENT, "silent") /* some files have stopped growing, with no word of why */           \
+    X(WATCH_SILENT, "silent")   /* some files have stopped growing, with no word of why */         \
+    X(WATCH_WAITING, "waiting") /* for longer than a hang takes, but it is not shown to be one */  \
     X(WATCH_HUNG, "hung")                                                                          \
     X(WATCH_ENDED, "ended")
 
@@ -20,7 +21,8 @@ enum watch_status {
 
 struct watch_rank {
     char *host; /* NULL if it has no file yet, or that does not say */
-    bool has_file, has_ended, is_silent;
+    bool has_file, has_ended;
+    bool is_late, is_silent;   /* its file has not grown for a moment, or for long */
     bool is_straggler;         /* by a confirmed finding */
     bool is_culprit;           /* of the hang */
     int64_t wait, caused_wait; /* totals of this run, which only rise */
@@ -79,6 +81,7 @@ struct watch_trouble {
 /* The usual step of one window, or of several. */
 struct trend_point {
     double step_time;
+    double quick_time;        /* the lower quartile */
     double parts[PART_COUNT]; /* of the mean rank's step; zeroes if they are not known */
     int64_t step, wall_time;  /* of its first step; each may be UNKNOWN */
     size_t window;            /* the number of its last */
@@ -91,7 +94,7 @@ struct watch_state {
     char *run;         /* NULL with WATCH_NO_JOB */
     bool is_hung;      /* also once a hung job has been killed */
     int64_t step;      /* the number of the last that was judged; UNKNOWN without marks */
-    int64_t step_time; /* the median of the newest steps */
+    int64_t step_time; /* the usual length of the newest steps */
     int64_t data_age;  /* since any file last grew */
     VEC(struct watch_rank) ranks;   /* by rank, for the whole world */
     watch_finding_vec findings;     /* largest gain first */

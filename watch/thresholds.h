@@ -7,8 +7,10 @@
 
 /* Enough for the test of evidence to allow for noise that lasts. */
 #define WINDOW_STEPS 12
-/* While a large finding waits to be confirmed, or steps have become far longer. */
+/* While a large finding waits to be confirmed, or steps have become longer. */
 #define HURRIED_STEPS 5
+/* Steps that have become so many times longer are beyond any noise, and MIN_REPEATS of them do. */
+#define CRAWL_FACTOR 3
 /* Faster steps resemble their neighbours too much. */
 #define SHORTEST_WINDOW (500 * MILLISECOND)
 /* Stands in for steps where none can be inferred. */
@@ -34,6 +36,9 @@
 #define LONG_MISSES 5
 /* Each time that it comes back, those double, at most so often. */
 #define MOST_DOUBLINGS 3
+/* A slow rank becomes a stall, or the reverse, after so many long windows that say so. The one in
+ * which it turns slow, or recovers, takes it for a stall. */
+#define WINDOWS_TO_CHANGE_KIND 3
 /* The verdict changes after so many windows that agree. */
 #define VERDICT_WINDOWS 3
 

@@ -15,6 +15,7 @@
 static void add_share(struct trend_point *sum, const struct trend_point *point, double share)
 {
     sum->step_time += share * (point->step_time - sum->step_time);
+    sum->quick_time += share * (point->quick_time - sum->quick_time);
     for (int part = 0; part < PART_COUNT; part++)
         sum->parts[part] += share * (point->parts[part] - sum->parts[part]);
     sum->window = point->window;
@@ -58,7 +59,7 @@ static struct trend_level level_of(const struct trend_point *points, size_t coun
         level.most = fmax(level.most, times[i]);
     }
     level.usual.window = points[count / 2].window;
- level.usual.step_time = stats_median(times, count);
+    level.usual.step_time = stats_median(times, count);
     level.sigma = stats_robust_sigma(times, count);
     return level;
 }
@@ -125,7 +126,8 @@ static cJSON *slowdown_json(const struct trend_point *onset, const struct trend_
 }
 
 static struct watch_finding slowdown_of(const struct trend_point *onset,
-                                        const struct trend_level *before, const struct trend_level *now)
+                                        const struct trend_level *before,
+                                        const struct trend_level *now)
 {
     double gain = now->usual.step_time - before->usual.step_time;
     struct watch_finding told = {
@@ -156,10 +158,17 @@ static void look_for_slowdown(struct trend *trend, struct watch_state *state,
 {
     struct trend_level before = level_of(trend->past.items, trend->past.count / 2);
     double usual = before.usual.step_time, gain = now->usual.step_time - usual;
-    if (now->least <= usual + fmax(SLOWDOWN_SHARE * usual, BURST_SIGMAS * before.sigma) ||
-        is_explained(state, &before, gain))
+    if (now->least <= usual + fmax(SLOWDOWN_SHARE * usual, BURST_SIGMAS * before.sigma))
+        return;
+    /* Where every few steps are long, windows of another length get another share of those. */
+    if (now->usual.quick_time <= (1 + SLOWDOWN_SHARE / 2) * before.usual.quick_time)
         return;
     const struct trend_point *first = &VEC_LAST(state->history);
+    /* A finding shrinks in the very window in which it ends, and the level only later. */
+    if (is_explained(state, &before, gain))
+        trend->explained = first->window;
+    if (first->window < trend->explained + SLOWDOWN_WINDOWS)
+        return;
     while (first > state->history.items && first[-1].step_time > usual + gain / 2)
         first--;
     trend->onset = *first;
@@ -177,10 +186,11 @@ static void follow_slowdown(const struct trend *trend, struct watch_state *state
     bool stays = gain >= SLOWDOWN_SHARE / 2 * usual && !is_explained(state, &trend->before, gain) &&
                  trend->past.items->window < trend->onset.window;
     if (!stays)
-        state_tell(state, EVENT_CLEARED,
-                   xformat("No longer told: slowdown, of the job. A step takes %s, against %s before.",
-                           format_time(now->usual.step_time).text, format_time(usual).text),
-                   told->json);
+        state_tell(
+            state, EVENT_CLEARED,
+            xformat("No longer told: slowdown, of the job. A step takes %s, against %s before.",
+                    format_time(now->usual.step_time).text, format_time(usual).text),
+            told->json);
     watch_finding_free(told);
     *told = stays ? slowdown_of(&trend->onset, &trend->before, now)
                   : state->findings.items[--state->findings.count];

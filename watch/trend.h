@@ -14,6 +14,7 @@ struct trend {              /* all zeroes to start with */
     struct trend_point sum; /* of the windows since */
     size_t summed;
     int doublings;
+    size_t explained; /* the last window in which findings explained the slower steps */
     /* Of the slowdown that is told. */
     struct trend_point onset;
     struct trend_level before;

@@ -67,16 +67,34 @@ static struct watch_trouble describe(const struct analysis *analysis)
     return trouble;
 }
 
+/* Whether some file has missed a heartbeat, though not for long enough to be silent. */
+static bool has_late_file(const struct watch_state *state)
+{
+    VEC_EACH (rank, state->ranks)
+        if (rank->is_late && !rank->is_silent)
+            return true;
+    return false;
+}
+
 void trouble_examine(struct watch_state *state, const struct folder *folder, int64_t hang_after)
 {
     struct look look = {0};
     VEC_EACH (member, folder->members)
         look_add(&look, *member, trouble_horizon(state, *member, hang_after));
     struct watch_trouble trouble = {0}, *old = &state->trouble;
-    if (look_at_end(&look, folder, hang_after, state->step_time))
+    if (look_at_end(&look, folder, hang_after, state->step_time)) {
+        /* A silent rank is not taken for a crash, but nor is it known to run. */
+        VEC_EACH (summary, look.job.ranks)
+            summary->final.is_running &= !state->ranks.items[summary->rank].is_silent;
         trouble = describe(&look.analysis);
+    }
     look_free(&look);
-    /* A culprit's file may have come late. */
+    /* A culprit is named only while its file is up to date, which a copy is only now and then. */
+    if (old->status == HANG_FOUND && old->culprits.count && trouble.status == HANG_FOUND &&
+        !trouble.culprits.count && has_late_file(state)) {
+        trouble_free(&trouble);
+        return;
+    }
     bool is_news =
         old->status != HANG_FOUND || (old->culprits.count == 0 && trouble.culprits.count);
     if (trouble.status == HANG_FOUND && is_news)

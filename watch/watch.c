@@ -11,6 +11,8 @@
 /* A launcher restarts a failed job within seconds. */
 #define LINGER_AFTER_FAILURE (15 * SECOND)
 #define LINGER_AFTER_SUCCESS (2 * SECOND)
+/* A job that was started together with us makes its first file by then. */
+#define LINGER_AFTER_OLD_RUN (3 * SECOND)
 /* As in a report: with one look, a file that is older is of a job that has ended. */
 #define RECENT_WRITE (30 * SECOND)
 /* Two heartbeats. Also how long the ranks that a crash takes down need to say so. */
@@ -122,6 +124,7 @@ static bool take_members(struct watch *watch, int64_t now)
             rank->host = host_of(member);
         rank->has_file = true;
         rank->has_ended = recording_is_over(member);
+        rank->is_late = !rank->has_ended && now - member->grew_at >= SETTLING_TIME;
         rank->is_silent = !rank->has_ended && now - member->grew_at >= SILENT_AFTER;
         have_ended &= rank->has_ended;
         state->data_age = min64(state->data_age, now - member->grew_at);
@@ -221,6 +224,17 @@ static bool mark_ranks(struct watch_state *state)
     return has_straggler;
 }
 
+/* As for a long checkpoint, or where the files cannot tell. */
+static bool waits_long(const struct watch *watch)
+{
+    const struct watch_trouble *trouble = &watch->state.trouble;
+    int64_t beyond = trouble->waited - watch->options.hang_after;
+    if (trouble->status == HANG_UNPROVEN)
+        return beyond >= 0;
+    return (trouble->status == HANG_WORKING || trouble->status == HANG_NOT_YET) &&
+           beyond >= HURRY_TIME;
+}
+
 static void conclude(struct watch *watch, bool have_ended)
 {
     struct watch_state *state = &watch->state;
@@ -236,12 +250,12 @@ static void conclude(struct watch *watch, bool have_ended)
         is_silent |= rank->is_silent;
     state->status = have_ended                                          ? WATCH_ENDED
                     : state->is_hung                                    ? WATCH_HUNG
+                    : waits_long(watch) && !is_silent                   ? WATCH_WAITING
                     : is_silent                                         ? WATCH_SILENT
                     : watch->windows.has_judged || state->history.count ? WATCH_RUNNING
                                                                         : WATCH_STARTING;
     bool is_in_doubt =
-        is_silent || hang == HANG_AFTER_CRASH ||
-        (hang == HANG_UNPROVEN && state->trouble.waited >= watch->options.hang_after);
+        is_silent || hang == HANG_AFTER_CRASH || (hang == HANG_UNPROVEN && waits_long(watch));
     state->verdict = state->is_hung  ? VERDICT_HANG
                      : has_straggler ? VERDICT_STRAGGLER
                      : is_in_doubt   ? VERDICT_INCONCLUSIVE
@@ -296,18 +310,26 @@ int64_t watch_next_refresh(const struct watch *watch, int64_t now, int64_t usual
     return min64(usual, max64(watch->hang_due, now + HURRIED_INTERVAL));
 }
 
+bool watch_came_late(const struct watch *watch)
+{
+    VEC_EACH (member, watch->folder.members)
+        if ((*member)->grew_at > watch->started)
+            return false;
+    return watch->state.status == WATCH_ENDED;
+}
+
 bool watch_is_done(const struct watch *watch, int64_t now)
 {
     const struct watch_state *state = &watch->state;
     if (state->status != WATCH_ENDED)
         return false;
-    /* What had ended before we came is not about to restart, unless the user says so. */
-    if (watch->options.linger != UNKNOWN)
-        return min64(state->data_age, now - watch->started) >= watch->options.linger;
     bool has_failed = state->is_hung || state->trouble.has_crashed ||
                       watch->folder.members.count < state->ranks.count;
-    return state->data_age >= now - watch->started ||
-           state->data_age >= (has_failed ? LINGER_AFTER_FAILURE : LINGER_AFTER_SUCCESS);
+    int64_t linger = watch->options.linger != UNKNOWN ? watch->options.linger
+                     : watch_came_late(watch)         ? LINGER_AFTER_OLD_RUN
+                     : has_failed                     ? LINGER_AFTER_FAILURE
+                                                      : LINGER_AFTER_SUCCESS;
+    return min64(state->data_age, now - watch->started) >= linger;
 }
 
 void watch_free(struct watch *watch)

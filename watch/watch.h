@@ -31,6 +31,9 @@ void watch_refresh(struct watch *watch, int64_t now);
 /* The time of the next refresh, which is sooner than `usual` when a hang is about to be told. */
 int64_t watch_next_refresh(const struct watch *watch, int64_t now, int64_t usual);
 
+/* Whether the run had ended before the first refresh. */
+bool watch_came_late(const struct watch *watch);
+
 /* Whether the run has ended, and no other has followed. */
 bool watch_is_done(const struct watch *watch, int64_t now);
 

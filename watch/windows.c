@@ -64,13 +64,32 @@ static size_t wanted_steps(const struct step_windows *windows)
     return confirm_is_urgent(&windows->confirmer) ? HURRIED_STEPS : WINDOW_STEPS;
 }
 
-/* By the fastest of the last windows, so that a job that turns slow is not judged any later. */
-static int64_t wanted_span(const struct step_windows *windows, const struct watch_state *state)
+/* By the fastest of the last windows, so that a job that turns slow is not judged any later. It is
+ * 0 before the first. */
+static double recent_step(const struct watch_state *state)
 {
     double step = state->history.count ? INFINITY : 0;
     for (size_t i = state->history.count, back = 0; i-- && back++ < MIN_REPEATS;)
         step = fmin(step, state->history.items[i].step_time);
-    return max64(SHORTEST_WINDOW, to_time(step * ((double)wanted_steps(windows) + 1)));
+    return step;
+}
+
+static int64_t wanted_span(const struct step_windows *windows, const struct watch_state *state)
+{
+    return max64(SHORTEST_WINDOW,
+                 to_time(recent_step(state) * ((double)wanted_steps(windows) + 1)));
+}
+
+/* Whether its last steps are all far longer than they were. */
+static bool crawls(const struct watch_state *state, const struct step_table *table,
+                   const struct extent *extent)
+{
+    if (!state->history.count || extent->end - extent->first < MIN_REPEATS)
+        return false;
+    for (size_t i = extent->end - MIN_REPEATS; i < extent->end; i++)
+        if ((double)table->steps.items[i].length < CRAWL_FACTOR * recent_step(state))
+            return false;
+    return true;
 }
 
 static int64_t longest_step(const struct watch_state *state)
@@ -91,7 +110,7 @@ static bool is_ripe(const struct step_windows *windows, const struct watch_state
         return false;
     if (analysis->table.source == STEPS_NONE)
         return steps && analysis->judged.collectives >= WINDOW_COLLECTIVES;
-    return steps >= HURRIED_STEPS;
+    return steps >= HURRIED_STEPS || crawls(state, &analysis->table, extent);
 }
 
 /* What a job records while it makes no steps must not pile up. */
@@ -103,8 +122,18 @@ static bool is_barren(const struct watch_state *state, const struct look *look, 
     return idle > longest_step(state) || span > 2 * HURRIED_STEPS * longest_step(state);
 }
 
+/* The mean of the middle half. A median would jump about where every other step is long. */
+static double usual_length(const double_vec *sorted)
+{
+    double sum = 0, count = (double)sorted->count;
+    for (size_t i = 0; i < sorted->count; i++)
+        sum += sorted->items[i] *
+               fmax(fmin((double)i + 1, count * 3 / 4) - fmax((double)i, count / 4), 0);
+    return sum / (count / 2);
+}
+
 static struct trend_point point_of(const struct step_windows *windows, const struct look *look,
-                                     const struct extent *extent)
+                                   const struct extent *extent)
 {
     const struct analysis *analysis = &look->analysis;
     const struct step_table *table = &analysis->table;
@@ -112,9 +141,10 @@ static struct trend_point point_of(const struct step_windows *windows, const str
     for (size_t i = extent->first; i < extent->end; i++)
         if (is_whole(&table->steps.items[i]))
             VEC_PUSH(lengths, (double)table->steps.items[i].length);
+    stats_sort(lengths.items, lengths.count);
     const struct step_span *first = step_table_span(table, 0, extent->first);
     struct trend_point point = {
-        stats_median(lengths.items, lengths.count),
+        usual_length(&lengths), lengths.items[lengths.count / 4],
         .step = table->source == STEPS_MARKED ? table->steps.items[extent->first].number : UNKNOWN,
         .wall_time = alignment_wall_time(&look->alignment, first->device.start),
         .window = windows->confirmer.windows};
@@ -199,6 +229,13 @@ static void admit_members(const struct folder *folder, int64_t now)
     }
 }
 
+static void start_long_window(struct step_windows *windows, const struct folder *folder)
+{
+    VEC_EACH (member, folder->members)
+        (*member)->long_cut = (*member)->cut;
+    windows->in_long = windows->long_size = 0;
+}
+
 static void judge_long_window(struct step_windows *windows, struct watch_state *state,
                               const struct folder *folder, int64_t now)
 {
@@ -214,9 +251,7 @@ static void judge_long_window(struct step_windows *windows, struct watch_state *
         cJSON_Delete(report);
     }
     look_free(&look);
-    VEC_EACH (member, folder->members)
-        (*member)->long_cut = (*member)->cut;
-    windows->in_long = windows->long_size = 0;
+    start_long_window(windows, folder);
 }
 
 static void take_window(struct step_windows *windows, struct watch_state *state,
@@ -235,6 +270,15 @@ static void take_window(struct step_windows *windows, struct watch_state *state,
     }
     windows->long_size += look->size;
     windows->retry_span = 0;
+}
+
+/* A long window that reached back before it would show only a part of its size. */
+static bool has_new_finding(const struct watch_state *state)
+{
+    VEC_EACH (event, state->events)
+        if (event->kind == EVENT_FINDING)
+            return true;
+    return false;
 }
 
 bool step_windows_advance(struct step_windows *windows, struct watch_state *state,
@@ -263,13 +307,15 @@ bool step_windows_advance(struct step_windows *windows, struct watch_state *stat
     if (is_job && is_ripe(windows, state, &look, &extent)) {
         take_window(windows, state, &look, &extent);
     } else if (is_barren(state, &look, span)) {
- move_cuts(folder, span / 2, now);
+        move_cuts(folder, span / 2, now);
     } else {
         windows->retry_span = span + span / 5;
     }
     if (is_job && !windows->has_judged)
         take_report(state, &look.analysis);
     look_free(&look);
+    if (has_new_finding(state))
+        start_long_window(windows, folder);
     judge_long_window(windows, state, folder, now);
     return true;
 }

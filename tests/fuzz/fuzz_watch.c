@@ -80,7 +80,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     bool is_late = mishap == MISHAP_LATE_WATCHER;
     struct watch watch = {{2 * SECOND, UNKNOWN, .is_unhurried = true},
                           .folder = {FOLDER, .recent = is_late ? SECOND : 60 * SECOND}};
-    struct screen screen = {1 + data[size - 1], 1 + data[size - 2] % 64};
+    struct screen screen = {1 + data[size - 1], 1 + data[size - 2] % 64, .in_unicode = true};
     mkdir(FOLDER, 0777);
     for (size_t refresh = is_late ? REFRESHES / 2 : 1; refresh <= REFRESHES; refresh++) {
         write_files(files, count, refresh, mishap);

@@ -5,6 +5,7 @@ torch_watched.py FOLDER DELAY_MS
 With "crash" in the folder, rank 1 deletes that and raises an exception.
 """
 
+import os
 import sys
 import time
 from pathlib import Path
@@ -34,7 +35,10 @@ def misbehave():
 
 
 def main():
-    dist.init_process_group("gloo")
+    # torchrun's own store keeps the addresses from before a restart, which the next may trip over.
+    store = f"file://{FOLDER}/store{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}"
+    place = {"rank": int(os.environ["RANK"]), "world_size": int(os.environ["WORLD_SIZE"])}
+    dist.init_process_group("gloo", store, **place)
     model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(8, 8))
     optimizer = torch.optim.SGD(model.parameters(), 0.01)
     stops = torch.zeros(1)

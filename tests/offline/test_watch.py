@@ -33,6 +33,21 @@ class Findings(Case):
             [(cleared, _)] = result.of("cleared")
             self.assertIn(cleared, range(33, 45))
 
+    def test_it_is_told_once_whatever_its_size_and_wherever_it_starts(self):
+        for seed, by in enumerate((0.2, 1, 2, 2, 4, 4, 10)):
+            start = 10 + 1.13 * seed
+            fault = {"slow_rank": 1, "slow_by": by, "slow_from": start, "slow_until": 55}
+            [(raised, text)] = simulated(seed=seed, marks=seed % 2, seconds=70, **fault).of(*ALARMS)
+            self.assertIn("Rank 1 (node0) holds up", text)
+            self.assertLess(raised - start, max(5, 0.05 * 12 * by))
+
+    def test_long_steps_by_turns_are_no_slowdown(self):
+        for every in (2, 3):
+            result = simulated(
+                slow_rank=1, slow_by=3, slow_every=every, seed=4, marks=0, seconds=200
+            )
+            self.assertEqual([text[:6] for _, text in result.of(*ALARMS, "cleared")], ["Rank 1"])
+
     def test_steps_of_any_length(self):
         for step, steps in ((0.001, 4000), (2, 60), (60, 60)):
             seconds = step * steps
@@ -111,6 +126,26 @@ class Hangs(Case):
         self.assertIn(second, (30, 31, 32))
         self.assertIn("The job runs", result.of("status")[-2][1])
 
+    def test_a_culprit_stays_named_between_two_copies_of_its_file(self):
+        lines = simulated(
+            stuck_rank=1, late_rank=1, late_by=5, hang_after=2, seconds=40, json=1
+        ).lines
+        culprits = "".join(str(line["hang"]["culprit_ranks"]) for line in lines if line["hang"])
+        self.assertRegex(culprits, r"^(\[\])*(\[1\]){20,}$")
+
+    def test_a_host_that_dies_is_pointed_at(self):
+        last = simulated(stuck_rank=1, stuck_from=1, late_rank=1, late_by=1000, json=1).lines[-2]
+        self.assertEqual((last["verdict"], last["hang"]["unknown_ranks"]), ("hang", [1]))
+        self.assertNotIn("still runs", last["summary"])
+
+    def test_a_standstill_that_is_no_proven_hang_is_told_too(self):
+        result = simulated(ranks=1, stuck_rank=0, stuck_for=20, seconds=40)
+        self.assertEqual(result.of(*ALARMS), [])
+        _, (second, text), (_, after), _ = result.of("status")
+        self.assertIn(second, (15, 16, 17))
+        self.assertIn("no collective or step", text)
+        self.assertIn("The job runs", after)
+
     def test_a_finding_outlasts_a_hang(self):
         lines = simulated(slow_rank=2, slow_from=0, stuck_rank=1, stuck_for=10, json=1).lines
         states = "".join(line["verdict"][0] + str(len(line["findings"])) for line in lines)
@@ -155,7 +190,9 @@ class Command(Case):
     def test_it_reads_the_newest_run_and_exits_as_that_has_ended(self):
         self.recorded(slow_rank=1, seed=1)
         self.recorded(slow_rank=2, seed=2)
-        lines = ddptrace("watch", self.out).stdout.splitlines()
+        done = ddptrace("watch", self.out)
+        self.assertIn("had ended before watch began", done.stderr)
+        lines = done.stdout.splitlines()
         self.assertEqual([line.split()[1] for line in lines], ["run:", "finding:", "status:"])
         self.assertIn("Rank 2", lines[1])
 

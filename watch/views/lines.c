@@ -27,8 +27,9 @@ static cJSON *empty_report(const struct watch_state *state)
     static const char *const lists[] = {"missing_ranks",     "heavy_stage_ranks", "ranks",
                                         "worst_collectives", "traffic",           "slow_groups",
                                         "warnings"};
-    static const char *const unknown[] = {"collectives",     "sends", "what_if", "steps", "stall",
-                                          "unsampled_steps", "hang",  "waiting", "crash"};
+    static const char *const unknown[] = {"collectives", "sends",           "what_if", "steps",
+                                          "stall",       "unsampled_steps", "hang",    "waiting",
+                                          "crash",       "history"};
     cJSON *root = json_root_new();
     add_string(root, "run", state->run);
     add_int(root, "world_size", state->run ? (int64_t)state->ranks.count : UNKNOWN);

@@ -153,9 +153,10 @@ static void draw_text(struct pen *pen, const char *text, const char *colour)
 /* From least to most urgent. A cell of several ranks shows the most urgent. */
 static const struct mark {
     char letter;
-    const char *colour;
-} marks[] = {{'e', FAINT},  {'-', FAINT},  {'.', FAINT}, {':', NULL}, {'+', YELLOW},
-             {'*', YELLOW}, {'?', YELLOW}, {'S', RED},   {'H', RED}};
+    const char *colour, *meaning;
+} marks[] = {{'e', FAINT, "ended"},    {'-', FAINT, "not compared"}, {'.', FAINT, "on time"},
+             {':', NULL, "5% late"},   {'+', YELLOW, "10% late"},    {'*', YELLOW, "20% late"},
+             {'?', YELLOW, "no data"}, {'S', RED, "straggler"},      {'H', RED, "hangs the job"}};
 
 static size_t mark_of(const struct watch_rank *rank)
 {
@@ -186,13 +187,26 @@ static struct map map_for(size_t ranks, int columns, int most_rows)
     return map;
 }
 
+/* Of the marks that are shown, as many as fit, from the most urgent on. */
+static void draw_legend(struct pen *pen, const bool is_shown[COUNT_OF(marks)], size_t ranks_in_cell)
+{
+    if (ranks_in_cell > 1)
+        put(pen, FAINT, "worst of %zu ranks:  ", ranks_in_cell);
+    for (size_t i = COUNT_OF(marks); i--;)
+        if (is_shown[i] && pen->column + 2 + (int)strlen(marks[i].meaning) <= pen->screen->columns)
+            put(pen, FAINT, "%c %s  ", marks[i].letter, marks[i].meaning);
+    end_row(pen);
+}
+
 static void draw_map(struct pen *pen, const struct watch_state *state, struct map map)
 {
+    bool is_shown[COUNT_OF(marks)] = {0};
     for (size_t first = 0, cell = 0; first < state->ranks.count; first += map.ranks_in_cell) {
         size_t worst = 0;
         for (size_t rank = first; rank < first + map.ranks_in_cell && rank < state->ranks.count;
              rank++)
             worst = (size_t)max64((int64_t)worst, (int64_t)mark_of(&state->ranks.items[rank]));
+        is_shown[worst] = true;
         if (cell == 0)
             put(pen, FAINT, "%*zu", map.label, first);
         put(pen, marks[worst].colour, "%s%c", cell % 8 ? "" : " ", marks[worst].letter);
@@ -200,22 +214,29 @@ static void draw_map(struct pen *pen, const struct watch_state *state, struct ma
         if (cell == 0 || first + map.ranks_in_cell >= state->ranks.count)
             end_row(pen);
     }
-    if (map.ranks_in_cell > 1)
-        put(pen, FAINT, "worst of %zu; ", map.ranks_in_cell);
-    put(pen, FAINT, "late by :5%% +10%% *20%%  S straggler  H hang  ? no data  e ended");
-    end_row(pen);
+    draw_legend(pen, is_shown, map.ranks_in_cell);
 }
 
+static int rows_of(const struct screen *screen, const char *text)
+{
+    struct pen counter = {NULL, screen, .end_row = INT32_MAX};
+    draw_text(&counter, text, NULL);
+    return counter.row;
+}
+
+/* The newest that fit. */
 static void draw_events(struct pen *pen, const string_vec *events)
 {
-    size_t shown = (size_t)min64((int64_t)events->count, pen->end_row - pen->row - 1);
-    if (pen->row + 1 >= pen->end_row || shown == 0)
-        return;
-    end_row(pen);
-    for (size_t i = events->count - shown; i < events->count; i++) {
-        put_text(pen, FAINT, text_of(events->items[i]));
-        end_row(pen);
+    size_t first = events->count;
+    for (int left = pen->end_row - pen->row - 1; first; first--) {
+        left -= rows_of(pen->screen, events->items[first - 1]);
+        if (left < 0)
+            break;
     }
+    if (first < events->count)
+        end_row(pen);
+    for (size_t i = first; i < events->count; i++)
+        draw_text(pen, events->items[i], FAINT);
 }
 
 void screen_take_events(struct screen *screen, const struct watch_state *state)
@@ -236,11 +257,9 @@ void screen_take_events(struct screen *screen, const struct watch_state *state)
 void screen_draw(FILE *out, const struct screen *screen, const struct watch_state *state)
 {
     char *text = state_describe(state);
-    struct pen counter = {NULL, screen, .end_row = INT32_MAX},
-               pen = {out, screen, .end_row = screen->rows};
-    draw_text(&counter, text, NULL);
+    struct pen pen = {out, screen, .end_row = screen->rows};
     int left = screen->rows - 2,
-        least_text = (int)min64(counter.row, max64(MIN_TEXT_ROWS, left * 3 / 5));
+        least_text = (int)min64(rows_of(screen, text), max64(MIN_TEXT_ROWS, left * 3 / 5));
     int spare = left - least_text;
     int chart = !state->history.count || spare < 1 ? 0 : spare >= CHART_ROWS + 6 ? CHART_ROWS : 1;
     int map_rows = (int)min64(spare - chart - 2, MAX_MAP_ROWS);
