@@ -54,6 +54,7 @@ struct trace_event {
     enum event_role role;
     struct text name, category;  /* contents of JSON strings, escapes as they are */
     struct text process, thread; /* together they name a track within the file */
+    uint64_t track_key;          /* of those two, if the reader has it at hand; or 0 */
     struct text id;              /* of a flow or an asynchronous slice */
     struct text args;            /* a JSON value */
     int64_t start, duration;     /* nanoseconds from the file's time base, or UNKNOWN */
@@ -79,7 +80,8 @@ struct trace_event {
 /* Equal within a thread or stream of one file. */
 static inline uint64_t event_track_key(const struct trace_event *event)
 {
-    return text_hash(event->thread, text_hash(event->process, 0));
+    return event->track_key ? event->track_key
+                            : text_hash(event->thread, text_hash(event->process, 0));
 }
 
 struct event_sink {

@@ -171,7 +171,8 @@ static bool same_event(const struct event_scanner *ours, const struct event_scan
                 same_place(a->name, b->name) && same_place(a->category, b->category) &&
                 same_place(a->process, b->process) && same_place(a->thread, b->thread) &&
                 same_place(a->id, b->id) && same_place(a->args, b->args) &&
-                a->extra_count == b->extra_count && ours->bad_time == reference->bad_time &&
+                event_track_key(a) == event_track_key(b) && a->extra_count == b->extra_count &&
+                ours->bad_time == reference->bad_time &&
                 ours->has_members == reference->has_members &&
                 ours->too_many_members == reference->too_many_members;
     for (size_t i = 0; same && i < a->extra_count; i++)

@@ -82,9 +82,34 @@ TEST(members_are_found_at_their_own_level)
     assert_null(json_element(object, 0).bytes);
 }
 
+/* A word at the start keeps a list from being passed over 16 bytes at a time. */
+TEST(a_fault_is_seen_anywhere_in_a_long_list_of_numbers)
+{
+    static const char list[] = "0, 1, 20,300, 4000, 50000, 600000,0,7, 80, 900, 1000, 1100, 0, 12]";
+    size_t strict = 0;
+    for (size_t place = 1; place < strlen(list); place++) {
+        for (const char *byte = "0, ]\"x.-\xff"; *byte; byte++) {
+            char *fast = xformat("[%s", list), *slow = xformat("[null,%s", list);
+            fast[strlen("[") + place] = slow[strlen("[null,") + place] = *byte;
+            struct json_cursor ours = json_cursor_of(text_of(fast)),
+                               theirs = json_cursor_of(text_of(slow));
+            json_value(&ours);
+            json_value(&theirs);
+            assert_int_equal(ours.status, theirs.status);
+            assert_int_equal(ours.end - ours.at, theirs.end - theirs.at);
+            assert_int_equal(json_is_strict(text_of(fast)), json_is_strict(text_of(slow)));
+            strict += json_is_strict(text_of(fast));
+            free(fast);
+            free(slow);
+        }
+    }
+    assert_in_range(strict, 20, 200);
+}
+
 RUN_TESTS(cmocka_unit_test(microseconds_become_exact_nanoseconds),
           cmocka_unit_test(valid_values_are_only_compacted),
           cmocka_unit_test(what_pytorch_gets_wrong_is_repaired),
           cmocka_unit_test(every_prefix_of_a_value_asks_for_more),
+          cmocka_unit_test(a_fault_is_seen_anywhere_in_a_long_list_of_numbers),
           cmocka_unit_test(deep_nesting_is_refused),
           cmocka_unit_test(members_are_found_at_their_own_level))

@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "base/numbers.h"
+#include "trace/json/bytes16.h"
 
 static bool is_space(char c)
 {
@@ -131,17 +132,22 @@ bool json_next_key(struct json_cursor *cursor, struct text *key)
     return json_enter(cursor, ':');
 }
 
-/* Passes over "1, 2, 3," at the start of an array. A large job's file lists all its ranks. */
-static void skip_plain_numbers(struct json_cursor *cursor)
+/* Passes over most of "1, 2, 3," just after a bracket, since a large job's file lists all its
+ * ranks. Returns the place of a comma before which all is strict JSON, or else `start`. */
+static const char *skip_plain_numbers(const char *start, const char *end)
 {
-    for (const char *at = cursor->at;; at += *at == ' ') {
-        const char *digits = at;
-        while (at < cursor->end && is_digit(*at))
-            at++;
-        if (at == digits || cursor->end - at < 2 || *at != ',')
-            return;
-        cursor->at = at++;
+    const char *at = start;
+    for (; end - at > (ptrdiff_t)sizeof(bytes16); at += sizeof(bytes16)) {
+        bytes16 before = bytes_at(at - 1), bytes = bytes_at(at), in_number = are_digits(before);
+        bytes16 leading_zeroes = (bytes == '0') & ~in_number & are_digits(bytes_at(at + 1));
+        bytes16 plain = (are_digits(bytes) & ~leading_zeroes) | ((bytes == ',') & in_number) |
+                        ((bytes == ' ') & (before == ','));
+        if (!are_all_set(plain))
+            break;
     }
+    while (at > start && *--at != ',')
+        continue;
+    return at;
 }
 
 static void skip_value(struct json_cursor *cursor, int depth)
@@ -155,7 +161,7 @@ static void skip_value(struct json_cursor *cursor, int depth)
     } else if (first == '{' || first == '[') {
         cursor->at++;
         if (first == '[' && depth < JSON_MAX_DEPTH)
-            skip_plain_numbers(cursor);
+            cursor->at = skip_plain_numbers(cursor->at, cursor->end);
         while (first == '{' ? json_next_key(cursor, &key) : json_next_element(cursor))
             skip_value(cursor, depth + 1);
     } else if (first) {
@@ -330,7 +336,9 @@ bool json_is_strict(struct text items)
             return false;
         after_comma = *at == ',';
         after_value = !parts && !opens;
-        if (!(at = closes || parts || opens ? at + 1 : strict_end(at, end)))
+        if (*at == '[')
+            at = skip_plain_numbers(at + 1, end);
+        else if (!(at = closes || parts || opens ? at + 1 : strict_end(at, end)))
             return false;
     }
     return true;

@@ -1,6 +1,7 @@
 #include "trace/json/json_shapes.h"
 
 #include "base/numbers.h"
+#include "trace/json/bytes16.h"
 
 #define ARENA_SIZE (1400 << 10)
 #define FIRST_OFFSET 64
@@ -48,20 +49,6 @@ static struct json_shape *allocate(struct json_shapes *shapes, size_t size)
     }
     shapes->used += size;
     return (struct json_shape *)(shapes->arena + shapes->used - size);
-}
-
-typedef signed char bytes16 __attribute__((vector_size(16)));
-
-static bytes16 bytes_at(const char *at)
-{
-    bytes16 bytes;
-    memcpy(&bytes, at, sizeof bytes);
-    return bytes;
-}
-
-static bytes16 are_digits(bytes16 bytes)
-{
-    return (bytes >= '0') & (bytes <= '9');
 }
 
 /* Which of the 16 bytes from `at` on lie in `part`. */

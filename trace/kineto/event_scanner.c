@@ -29,7 +29,7 @@ ALWAYS_INLINE void start_event(struct event_scanner *scanner)
     event->id = event->args = (struct text){0};
     event->start = event->duration = UNKNOWN;
     event->step = event->correlation = event->off_cpu = 0;
-    event->track = event->extra_count = 0;
+    event->track_key = event->track = event->extra_count = 0;
     event->log_size = 0;
     event->name_memo = NULL;
     event->index = NULL;
@@ -343,7 +343,7 @@ struct place {
 };
 
 struct __attribute__((may_alias)) event_shape {
-    uint64_t memo[EVENT_MEMO_WORDS];
+    uint64_t memo[EVENT_MEMO_WORDS], track_key;
 #define AS_PLACE(text) struct place text;
     TEXTS(AS_PLACE)
     struct plain_time start, duration;
@@ -388,6 +388,7 @@ static void learn_shape(struct event_scanner *scanner, struct text text, struct 
         scanner->time_count > times || !place_time(text.bytes, scanner->start_text, &shape.start) ||
         !place_time(text.bytes, scanner->duration_text, &shape.duration))
         return;
+    shape.track_key = event_track_key(event);
 #define SET_PLACE(member) shape.member = place_of(text.bytes, event->member);
     TEXTS(SET_PLACE)
     for (size_t i = 0; i < event->extra_count; i++) {
@@ -410,6 +411,7 @@ ALWAYS_INLINE void take_by_shape(struct event_scanner *scanner, struct json_curs
     scanner->has_members = true;
     scanner->memo = shape->memo;
     event->phase = shape->phase;
+    event->track_key = shape->track_key;
 #define SET_TEXT(member) event->member = text_at(start, shape->member);
     TEXTS(SET_TEXT)
     event->index = &found->index;

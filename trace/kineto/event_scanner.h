@@ -8,7 +8,7 @@
 
 /* For the event's user, to keep what is the same for all events that differ only in digits outside
  * their phase, name, category, process and thread. It holds zeroes at first. */
-#define EVENT_MEMO_WORDS 6
+#define EVENT_MEMO_WORDS 5
 
 struct event_scanner {                /* starts as zeroes */
     const struct json_kernel *kernel; /* NULL to use the reference alone */

@@ -56,7 +56,6 @@ static void note_python_call(struct reading *reading, const struct trace_event *
 
 /* What all slices of one shape have in common. */
 struct __attribute__((may_alias)) slice_memo {
-    uint64_t track;
     uint32_t name; /* in the classifier's infos */
     bool is_known;
     struct argument_places arguments;
@@ -66,8 +65,7 @@ _Static_assert(sizeof(struct slice_memo) <= EVENT_MEMO_WORDS * sizeof(uint64_t),
 static struct slice_memo study_slice(struct reading *reading, const struct trace_event *event)
 {
     const struct name_info *info = profiler_names_classify(&reading->classifier, event);
-    struct slice_memo memo = {event_track_key(event),
-                              (uint32_t)(info - reading->classifier.infos.items), .is_known = true};
+    struct slice_memo memo = {(uint32_t)(info - reading->classifier.infos.items), .is_known = true};
     if (info->role == ROLE_OPERATOR && !reading->summary->needs.skips_causes)
         memo.arguments = profiler_args_find_of_operator(event);
     else if (info->role == ROLE_LAUNCH || role_is_on_device(info->role) ||
@@ -85,7 +83,7 @@ static bool take_slice(struct reading *reading, struct trace_event *event, struc
         *memo = study_slice(reading, event);
     }
     struct name_info *info = &reading->classifier.infos.items[memo->name];
-    event->track = memo->track;
+    event->track = event_track_key(event);
     bool is_timed = event->start != UNKNOWN && event->duration != UNKNOWN;
     if (info->role == ROLE_NONE && !info->communicates)
         return false;
