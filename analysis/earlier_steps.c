@@ -134,17 +134,28 @@ struct step_load {
     double in_calls, input, gc;
 };
 
-/* Over the periods from `first` to `last`; or if `first` is SIZE_MAX, over those that are not slow.
- */
+/* The periods from `first` to `last`, without a worse time among them that is told apart. */
+struct stretch {
+    size_t first, last;
+    size_t worse_first, worse_count;
+};
+
+static bool stretch_has(const struct stretch *stretch, size_t index)
+{
+    return index >= stretch->first && index <= stretch->last &&
+           (index < stretch->worse_first || index >= stretch->worse_first + stretch->worse_count);
+}
+
+/* With no stretch, over the periods that are not slow. */
 static struct step_load load_of(const struct search *search, const struct history *history,
-                                size_t first, size_t last, double pace)
+                                const struct stretch *stretch, double pace)
 {
     double length = 0, timed = 0;
     struct step_load load = {0};
     VEC_EACH (period, history->periods) {
         size_t at = is_comparable(search, history) ? index_of(search, period) : SIZE_MAX;
         if (at == SIZE_MAX || at < search->first ||
-            (first == SIZE_MAX ? is_slow(search, at) : at < first || at > last))
+            (stretch ? !stretch_has(stretch, at) : is_slow(search, at)))
             continue;
         struct period rest = without_longest(*period);
         double kept = period->length ? (double)rest.length / (double)period->length : 0;
@@ -163,7 +174,7 @@ static struct step_load load_of(const struct search *search, const struct histor
 static struct step_load usual_load(const struct search *search, size_t rank_index)
 {
     const struct history *history = &search->job->ranks.items[rank_index].history;
-    struct step_load load = load_of(search, history, SIZE_MAX, SIZE_MAX, search->usual);
+    struct step_load load = load_of(search, history, NULL, search->usual);
     const struct breakdown *step = &search->present[rank_index].usual_step;
     int64_t in_calls = step->parts[PART_WAIT] + step->parts[PART_TRANSFER];
     if (isnan(load.input))
@@ -191,8 +202,8 @@ static bool blame(const struct search *search, struct earlier_event *event, cons
     return waiting == (size_t)search->job->world_size;
 }
 
-static void explain_slowdown(const struct search *search, struct earlier_event *event, size_t first,
-                             size_t last, double pace)
+static void explain_slowdown(const struct search *search, struct earlier_event *event,
+                             const struct stretch *stretch, double pace)
 {
     size_t count = search->job->ranks.count;
     double *waited = xcalloc(count, sizeof *waited), rise = pace - search->usual;
@@ -200,8 +211,8 @@ static void explain_slowdown(const struct search *search, struct earlier_event *
     bool knows_usual = true; /* the detail has only the exposed part of the time in calls */
     for (size_t i = 0; i < count; i++) {
         struct step_load usual = usual_load(search, i),
-                         then = load_of(search, &search->job->ranks.items[i].history, first, last,
-                                        pace);
+                         then =
+                             load_of(search, &search->job->ranks.items[i].history, stretch, pace);
         waited[i] = then.in_calls - usual.in_calls;
         knows_usual &= !isnan(usual.input);
         input = fmax(input, then.input - usual.input);
@@ -220,20 +231,25 @@ static int64_t step_or_unknown(const struct search *search, int64_t position)
     return search->earlier->of_steps ? position : UNKNOWN;
 }
 
-static void consider_slowdown(struct search *search, size_t first, size_t last)
+/* Returns whether it is an event. */
+static bool consider_slowdown(struct search *search, struct stretch stretch)
 {
+    size_t first = stretch.first, last = stretch.last, periods = 0;
     const struct period *from = &search->periods.items[first], *to = &search->periods.items[last];
     double steps = 0, time = 0;
     for (size_t i = first; i <= last; i++) {
+        if (!stretch_has(&stretch, i))
+            continue;
+        periods++;
         steps += (double)search->periods.items[i].count;
         time += (double)search->periods.items[i].count * search->paces[i];
     }
     double pace = time / steps, lost = time - steps * search->usual;
     /* The usual pace is the lowest of many, and so lies some two deviations below the mean. */
-    double chance = search->noise * (2 + BURST_SIGMAS / sqrt((double)(last - first + 1)));
+    double chance = search->noise * (2 + BURST_SIGMAS / sqrt((double)periods));
     if (steps < FEWEST_SLOW_STEPS || in_ns(lost) < SHORTEST_STALL ||
         pace < search->usual * (1 + fmax(LEAST_SLOWDOWN, chance)))
-        return;
+        return false;
     double now = present_pace(search);
     struct earlier_event event = {
         EARLIER_SLOWDOWN, .first_step = step_or_unknown(search, from->position),
@@ -243,12 +259,14 @@ static void consider_slowdown(struct search *search, size_t first, size_t last)
         /* The last period may hold only a few steps. */
         .lasts = last + 2 >= search->periods.count &&
                  (now == 0 || now > search->usual * (1 + LEAST_SLOWDOWN))};
-    explain_slowdown(search, &event, first, last, pace);
+    explain_slowdown(search, &event, &stretch, pace);
     VEC_PUSH(search->earlier->events, event);
+    return true;
 }
 
-/* A long, mild slowdown must not hide a far worse time within it. */
-static void consider_worst_part(struct search *search, size_t first, size_t last)
+/* A long, mild slowdown must not hide a far worse time within it, nor take on its cause. Returns
+ * what is left of it. */
+static struct stretch consider_worst_part(struct search *search, size_t first, size_t last)
 {
     size_t from = first, to = last;
     double best = 0, inside = 0, all = 0;
@@ -266,9 +284,12 @@ static void consider_worst_part(struct search *search, size_t first, size_t last
         all = start == first ? excess : all;
     }
     size_t length = to - from + 1, rest = last - first + 1 - length;
-    if (rest >= MIN_REPEATS && from < search->detailed &&
-        inside / (double)length > LONE_PAUSE_FACTOR * (all - inside) / (double)rest)
-        consider_slowdown(search, from, to);
+    if (rest < MIN_REPEATS || from >= search->detailed ||
+        inside / (double)length <= LONE_PAUSE_FACTOR * (all - inside) / (double)rest ||
+        !consider_slowdown(search, (struct stretch){from, .last = to}))
+        return (struct stretch){first, .last = last};
+    return (struct stretch){from == first ? to + 1 : first, to == last ? from - 1 : last, from,
+                            length};
 }
 
 /* One that began within the detail is left to the detectors. */
@@ -280,8 +301,7 @@ static void find_slowdowns(struct search *search)
         size_t last = first;
         while (is_slow(search, last + 1) || is_slow(search, last + 2))
             last++;
-        consider_slowdown(search, first, last);
-        consider_worst_part(search, first, last);
+        consider_slowdown(search, consider_worst_part(search, first, last));
         first = last;
     }
 }

@@ -66,7 +66,8 @@ class History(Case):
         mild, bad = late_in(range(20, 100), by=15_000), late_in(range(50, 55), [1], by=300_000)
         events = self.events(late=lambda *at: mild(*at) + bad(*at), present=0.115)
         self.assertEqual([e["first_step"] // STEPS_EACH for e in events], [20, 50])
-        self.assertEqual(events[1]["ranks"], [1])
+        self.assertEqual([e["ranks"] for e in events], [[], [1]])
+        self.assertEqual([e["step_ns"] // MS for e in events], [115, 415])
 
     def test_a_stall_is_no_slowdown(self):
         for in_checkpoint, cause in ((False, None), (True, "pause")):
