@@ -215,7 +215,8 @@ static int watch_folder(const struct request *request, const char *folder)
         fflush(stdout);
         say("that run had ended before watch began; to wait for the next, give --linger 1h");
     }
-    alerts_close(session.alerts);
+    if (!alerts_close(session.alerts))
+        result = STATUS_FAILED;
     string_vec_free(&session.warnings);
     string_vec_free(&session.screen.events);
     watch_free(&session.watch);

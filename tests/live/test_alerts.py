@@ -227,6 +227,8 @@ class Alerts(Case):
     def test_a_file_that_cannot_be_written_is_told_of(self):
         file = self.folder / "metrics/job.prom"
         self.assertIn(str(file), ddptrace("watch", "--prometheus", file, self.out, status=1).stderr)
+        write_hung_job(self.folder / "old", "h")
+        ddptrace("watch", "--once", "--prometheus", "/dev/full", self.folder / "old", status=1)
         file.parent.mkdir()
         options = ["--prometheus", file, "--interval=0.05"]
         watch = self.background(DDPTRACE, "watch", *options, self.out)

@@ -71,6 +71,9 @@ class Weeks(Case):
 
         delete_and_await(self.out, 2)
         wait_until(lambda: look(self.out)["hang"]["stacks"])
+        options = ["--once", "--last=1s", "--hang-after=2", "--format=json"]
+        glance = json.loads(ddptrace("watch", *options, self.out).stdout)
+        self.assertEqual(glance["hang"]["culprit_ranks"], [1])
         recorded = [p for launcher in children_of(job.pid) for p in children_of(launcher)]
         for pid in recorded:
             with suppress(ProcessLookupError):

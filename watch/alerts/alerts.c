@@ -93,7 +93,7 @@ void alerts_update(struct alerts *alerts, struct watch_state *state)
     VEC_FREE(warnings);
 }
 
-void alerts_close(struct alerts *alerts)
+bool alerts_close(struct alerts *alerts)
 {
     string_vec warnings = {0};
     commands_finish(&alerts->commands, &warnings);
@@ -102,5 +102,7 @@ void alerts_close(struct alerts *alerts)
     string_vec_free(&warnings);
     if (alerts->server)
         server_close(alerts->server);
+    bool is_written = !alerts->file_has_failed;
     free(alerts);
+    return is_written;
 }

@@ -15,5 +15,6 @@ struct alerts *alerts_open(const struct alert_options *options, bool has_screen,
 /* Call after each refresh. It waits for no client or command, and adds warnings to the events. */
 void alerts_update(struct alerts *alerts, struct watch_state *state);
 
-/* Gives the commands a few seconds to end. Those that take longer run on. */
-void alerts_close(struct alerts *alerts);
+/* Gives the commands a few seconds to end. Those that take longer run on. False if the file of
+ * metrics lacks the last refresh. */
+bool alerts_close(struct alerts *alerts);
