@@ -12,7 +12,8 @@ static void drop_warnings_of_running(string_vec *warnings, size_t first)
 {
     for (size_t i = warnings->count; i-- > first;) {
         char **warning = &warnings->items[i];
-        if (strstr(*warning, ": no end record") || strstr(*warning, "with no exit recorded")) {
+        if (strstr(*warning, ": no end record") || strstr(*warning, "with no exit recorded") ||
+            strstr(*warning, "kernel records stop before")) {
             free(*warning);
             *warning = warnings->items[--warnings->count];
         }

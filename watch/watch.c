@@ -20,6 +20,8 @@
 /* The files show a wait to be a hang up to a heartbeat and a flush after it has become one. */
 #define HURRY_TIME (3 * SECOND)
 #define HURRIED_INTERVAL (200 * MILLISECOND)
+/* By then CUPTI has delivered, and a lost record has left the window. */
+#define DOUBT_TIME (30 * SECOND)
 #define MAX_WARNINGS 1000
 
 static void swap_findings(struct watch *watch)
@@ -46,11 +48,12 @@ static void forget_run(struct watch *watch)
     watch->hang_due = watch->crashed_at = 0;
 }
 
-static void start_run(struct watch *watch)
+static void start_run(struct watch *watch, int64_t now)
 {
     struct watch_state *state = &watch->state, old = *state;
     const struct folder *folder = &watch->folder;
     forget_run(watch);
+    watch->sure_at = now;
     *state = (struct watch_state){folder->run ? WATCH_STARTING : WATCH_NO_JOB,
                                   .run = folder->run ? xstrdup(folder->run) : NULL,
                                   .step = UNKNOWN,
@@ -189,9 +192,30 @@ static void judge_steps(struct watch *watch, int64_t now)
     /* A window that was cheap pays for a later one that is not. */
     watch->steps_due = max64(watch->steps_due, now - WINDOWS_IN_LONG * watch->windows.span) + worth;
     watch->windows.is_too_dense = watch->steps_due > now + watch->windows.span;
-    if (watch->state.skipped)
+}
+
+/* What the steps leave unknown. One window's warnings matter only if they keep it from a verdict.
+ */
+static void tell_gaps(struct watch *watch, int64_t now)
+{
+    const struct watch_state *state = &watch->state;
+    string_vec losses = {0};
+    VEC_EACH (member, watch->folder.members)
+        rank_follower_warn_of_losses((*member)->follower, &losses);
+    VEC_EACH (loss, losses)
+        tell_warning(watch, *loss);
+    string_vec_free(&losses);
+    if (state->skipped)
         tell_warning(watch, "The steps come too fast to judge them all, so some are skipped. The "
                             "totals of waits leave those out.");
+    watch->sure_at = watch->windows.is_in_doubt ? watch->sure_at : now;
+    bool doubt_lasts = now - watch->sure_at >= DOUBT_TIME;
+    if (doubt_lasts && state->doubt && state->verdict == VERDICT_INCONCLUSIVE)
+        tell_warning(watch, state->doubt);
+    const cJSON *warning, *warnings = doubt_lasts || watch->options.is_once
+                                          ? cJSON_GetObjectItem(state->report, "warnings")
+                                          : NULL;
+    cJSON_ArrayForEach(warning, warnings) tell_warning(watch, warning->valuestring);
 }
 
 static void forget_records(const struct watch *watch)
@@ -270,7 +294,8 @@ void watch_refresh(struct watch *watch, int64_t now)
     struct folder *folder = &watch->folder;
     string_vec warnings = {0};
     bool is_first = !folder->was_polled;
-    watch->started = is_first ? now : watch->started;
+    if (is_first)
+        watch->started = now;
     state_forget_events(state);
     if (state->is_hung)
         swap_findings(watch);
@@ -278,7 +303,7 @@ void watch_refresh(struct watch *watch, int64_t now)
     if (may_differ)
         tell_why_it_ended(watch, now);
     if ((may_differ && folder_choose_run(folder, &warnings)) || is_first)
-        start_run(watch);
+        start_run(watch, now);
     if (folder->list_errno && (folder->list_errno != ENOENT || state->run))
         WARN(&warnings, "%s: %s.", folder->path, strerror(folder->list_errno));
     VEC_EACH (warning, warnings)
@@ -295,6 +320,7 @@ void watch_refresh(struct watch *watch, int64_t now)
     if (!have_ended || !watch->has_finished)
         examine_trouble(watch, now, have_ended);
     watch->has_finished = have_ended;
+    tell_gaps(watch, now);
     forget_records(watch);
     conclude(watch, have_ended);
 }

@@ -156,8 +156,22 @@ static struct trend_point point_of(const struct step_windows *windows, const str
     return point;
 }
 
-static void take_report(struct watch_state *state, const struct analysis *analysis)
+/* A job that is still starting leaves everything open, and that is no news. */
+static bool has_got_going(const struct job *job)
 {
+    VEC_EACH (summary, job->ranks)
+        if (summary->steps.count >= WINDOW_STEPS ||
+            summary->calls.count + summary->p2p.count >= (size_t)WINDOW_STEPS * WINDOW_COLLECTIVES)
+            return true;
+    return false;
+}
+
+static void take_report(struct step_windows *windows, struct watch_state *state,
+                        const struct analysis *analysis)
+{
+    windows->is_in_doubt =
+        (analysis->verdict == VERDICT_INCONCLUSIVE || analysis->job->missing_ranks.count) &&
+        (windows->has_judged || has_got_going(analysis->job));
     cJSON_Delete(state->report);
     state->report = json_report_tree(analysis);
     if (analysis->verdict != VERDICT_INCONCLUSIVE)
@@ -172,11 +186,11 @@ static void take_report(struct watch_state *state, const struct analysis *analys
 static void judge(struct step_windows *windows, struct watch_state *state, const struct look *look,
                   bool is_only_look)
 {
-    take_report(state, &look->analysis);
+    windows->has_judged = true;
+    take_report(windows, state, &look->analysis);
     confirm_window(&windows->confirmer, state, &look->analysis, state->report, SCALE_SHORT,
                    is_only_look);
     rank_figures_take_lateness(state, look);
-    windows->has_judged = true;
 }
 
 static void take_steps(struct step_windows *windows, struct watch_state *state,
@@ -216,16 +230,30 @@ static void move_cuts(const struct folder *folder, int64_t by, int64_t now)
             (*member)->long_cut = (*member)->cut += by;
 }
 
+/* How much of what is to be judged some follower has had to drop. */
+static int64_t dropped_span(const struct folder *folder, int64_t now)
+{
+    int64_t span = 0;
+    VEC_EACH (member, folder->members)
+        if (takes_part(*member, now))
+            span = max64(span, rank_follower_start((*member)->follower) - (*member)->cut);
+    return span;
+}
+
+static int64_t first_cut(const struct folder *folder, const struct recording *member)
+{
+    return max64(recording_time(member) - folder->recent, member->identity.created);
+}
+
 /* A rank that is new, or was left out, starts where it stands. */
 static void admit_members(const struct folder *folder, int64_t now)
 {
     VEC_EACH (each, folder->members) {
         struct recording *member = *each;
-        int64_t time = recording_time(member);
         if (!member->cut)
-            member->cut = member->long_cut = max64(time - folder->recent, member->identity.created);
+            member->cut = member->long_cut = first_cut(folder, member);
         else if (!recording_is_over(member) && !takes_part(member, now))
-            member->cut = member->long_cut = time;
+            member->cut = member->long_cut = recording_time(member);
     }
 }
 
@@ -289,11 +317,13 @@ bool step_windows_advance(struct step_windows *windows, struct watch_state *stat
     int64_t wanted = max64(wanted_span(windows, state), windows->retry_span);
     if (span < wanted)
         return false;
-    if (windows->is_too_dense && span > 2 * wanted) {
-        move_cuts(folder, span - 2 * wanted, now);
-        state->skipped += span - 2 * wanted;
+    int64_t excess = max64(min64(dropped_span(folder, now), span),
+                           windows->is_too_dense ? span - 2 * wanted : 0);
+    if (excess) {
+        move_cuts(folder, excess, now);
+        state->skipped = min64(state->skipped + excess, MAX_TIME);
         windows->in_long = windows->long_size = 0;
-        span = 2 * wanted;
+        span -= excess;
     }
     windows->span = span;
     struct look look = {0};
@@ -312,7 +342,7 @@ bool step_windows_advance(struct step_windows *windows, struct watch_state *stat
         windows->retry_span = span + span / 5;
     }
     if (is_job && !windows->has_judged)
-        take_report(state, &look.analysis);
+        take_report(windows, state, &look.analysis);
     look_free(&look);
     if (has_new_finding(state))
         start_long_window(windows, folder);
@@ -326,11 +356,16 @@ void step_windows_finish(struct step_windows *windows, struct watch_state *state
     /* What had no time to be confirmed is judged as a whole, so that it does not pass for fine. */
     bool is_only_look = windows->confirmer.windows < POINTS_TO_CONFIRM;
     struct look look = {0};
-    VEC_EACH (member, folder->members)
-        look_add(&look, *member,
-                 !(*member)->cut ? recording_time(*member) - folder->recent
-                 : is_only_look  ? (*member)->long_cut
-                                 : (*member)->cut);
+    int64_t dropped = 0;
+    VEC_EACH (each, folder->members) {
+        struct recording *member = *each;
+        int64_t since = !member->cut   ? first_cut(folder, member)
+                        : is_only_look ? member->long_cut
+                                       : member->cut;
+        dropped = max64(dropped, rank_follower_start(member->follower) - max64(since, member->cut));
+        look_add(&look, member, since);
+    }
+    state->skipped = min64(state->skipped + dropped, MAX_TIME);
     if (look_at_steps(&look, folder)) {
         struct extent extent = extent_of(&look);
         if (is_only_look) {

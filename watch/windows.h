@@ -2,8 +2,8 @@
 #pragma once
 
 #include "watch/confirm.h"
-#include "watch/trend.h"
 #include "watch/look.h"
+#include "watch/trend.h"
 
 struct step_windows { /* all zeroes to start with */
     struct confirmer confirmer;
@@ -11,6 +11,7 @@ struct step_windows { /* all zeroes to start with */
     int64_t retry_span; /* the last try had too few steps; the next waits for this much time */
     size_t in_long, long_size; /* judged windows since the last long one, and their bytes */
     bool has_marks, has_judged;
+    bool is_in_doubt;  /* the newest steps were enough, and yet inconclusive, or lack a rank */
     bool is_too_dense; /* judging all its steps would take more than CPU_SHARE */
     int64_t span;      /* of the last window */
 };

@@ -45,7 +45,9 @@
     X(stuck_from, 10)                                                                              \
     X(stuck_for, 1e6)                                                                              \
     X(hang_after, 5)                                                                               \
-    X(late_rank, -1) /* its file is brought up to date only now and then, and in mid-chunk */      \
+    X(late_rank, -1)   /* its file is brought up to date only now and then, and in mid-chunk */    \
+    X(absent_rank, -1) /* it has no file */                                                        \
+    X(lossy_rank, -1)  /* it loses a record each second */                                         \
     X(late_by, 5)                                                                                  \
     X(json, 0)    /* prints watch's JSON lines, and no events */                                   \
     X(columns, 0) /* draws the last screen too */                                                  \
@@ -114,8 +116,8 @@ static int64_t in_ns(double seconds)
 
 #define ADD(rank, known, kind, time, ...)                                                          \
     VEC_PUSH((rank)->records,                                                                      \
-             (struct timed_record){known, kind, COUNT_OF(((int64_t[]){__VA_ARGS__})), time,        \
-                                   {__VA_ARGS__}})
+             (struct timed_record){                                                                \
+                 known, kind, COUNT_OF(((int64_t[]){__VA_ARGS__})), time, {__VA_ARGS__}})
 
 static double own_time(int index, double shared_pause)
 {
@@ -153,8 +155,8 @@ static void make_step(void)
         for (int64_t call = 0; call < calls; call++) {
             int64_t start = call ? last + call * transfer : starts[i], id = call_number + call;
             int64_t left = last + (call + 1) * transfer;
-            ADD(&ranks[i], start, RECORD_ENTER, start, id + 1, 0, id, OP_ALLREDUCE, 4096 << call, -1,
-                CALL_SYNCHRONISES | CALL_BLOCKS_HOST, 1);
+            ADD(&ranks[i], start, RECORD_ENTER, start, id + 1, 0, id, OP_ALLREDUCE, 4096 << call,
+                -1, CALL_SYNCHRONISES | CALL_BLOCKS_HOST, 1);
             ADD(&ranks[i], left, RECORD_EXIT, left, id + 1, 0);
         }
         if (set.marks)
@@ -178,8 +180,12 @@ static void open_rank(int index, const char *folder, struct chunk_builder *chunk
     char *members = xformat("0-%d", rank_count - 1);
     chunk_add(chunk, &(struct record){RECORD_IDENTITY, rank->clock, .text = identity,
                                       .text_length = strlen(identity)});
-    chunk_add(chunk, &(struct record){RECORD_GROUP, rank->clock, GROUP_FIELDS,
-                                      {0, BACKEND_MPI, rank_count}, members, strlen(members)});
+    chunk_add(chunk, &(struct record){RECORD_GROUP,
+                                      rank->clock,
+                                      GROUP_FIELDS,
+                                      {0, BACKEND_MPI, rank_count},
+                                      members,
+                                      strlen(members)});
     rank_header_append(&rank->unwritten);
     chunk_pack(chunk, CHUNK_HOLDS_DEFINITIONS, &rank->unwritten);
     chunk_clear(chunk);
@@ -191,12 +197,16 @@ static void pack_records(struct rank *rank, int64_t until, bool ends, struct chu
 {
     for (; rank->beat <= until; rank->beat += SECOND) {
         ADD(rank, rank->beat, RECORD_HEARTBEAT, rank->beat, 0);
-        ADD(rank, rank->beat, RECORD_PROBE, rank->beat, rank->clock - ranks->clock, 5 * MICROSECOND, 1);
+        if (rank - ranks == set.lossy_rank)
+            ADD(rank, rank->beat, RECORD_LOSS, rank->beat, 1, LOSS_WRITE_FAILED);
+        ADD(rank, rank->beat, RECORD_PROBE, rank->beat, rank->clock - ranks->clock, 5 * MICROSECOND,
+            1);
     }
     if (ends)
         ADD(rank, until, RECORD_END, until, END_EXITED, 0);
     VEC_EACH (timed, rank->records) {
-        struct record record = {timed->kind, timed->time + rank->clock, .field_count = timed->field_count};
+        struct record record = {timed->kind, timed->time + rank->clock,
+                                .field_count = timed->field_count};
         memcpy(record.fields, timed->fields, sizeof timed->fields);
         if (timed->known <= until)
             chunk_add(chunk, &record);
@@ -210,7 +220,7 @@ static void pack_records(struct rank *rank, int64_t until, bool ends, struct chu
 static void write_out(struct rank *rank, size_t held_back)
 {
     octet_vec *bytes = &rank->unwritten;
-    if (bytes->count <= held_back)
+    if (bytes->count <= held_back || rank - ranks == set.absent_rank)
         return;
     size_t count = bytes->count - held_back;
     int file = open(rank->path, O_WRONLY | O_CREAT | O_APPEND, 0666);
@@ -229,7 +239,8 @@ static void record_until(int64_t now, bool ends, struct chunk_builder *chunk)
     for (struct rank *rank = ranks; rank < ranks + rank_count; rank++) {
         bool is_late = rank - ranks == set.late_rank && !ends;
         int64_t flushed = now - (now + rank->flush_phase) % FLUSH_INTERVAL;
-        pack_records(rank, ends ? max64(now, min64(job_time, now + 60 * SECOND)) : flushed, ends, chunk);
+        pack_records(rank, ends ? max64(now, min64(job_time, now + 60 * SECOND)) : flushed, ends,
+                     chunk);
         if (!is_late || now / SECOND % (int64_t)set.late_by == 1)
             write_out(rank, is_late ? 7 : 0);
     }
@@ -259,9 +270,10 @@ static void print_totals(const struct watch *watch, int64_t processor_time)
     }
     struct rusage usage;
     getrusage(RUSAGE_SELF, &usage);
-    printf("{\"windows\":%zu,\"true_wait\":%" PRId64 ",\"wait\":%" PRId64 ",\"caused_wait\":%" PRId64
-           ",\"cpu_ns\":%" PRId64 ",\"peak_kb\":%ld}\n",
-           watch->windows.confirmer.windows, true_wait, wait, caused, processor_time, usage.ru_maxrss);
+    printf("{\"windows\":%zu,\"true_wait\":%" PRId64 ",\"wait\":%" PRId64
+           ",\"caused_wait\":%" PRId64 ",\"cpu_ns\":%" PRId64 ",\"peak_kb\":%ld}\n",
+           watch->windows.confirmer.windows, true_wait, wait, caused, processor_time,
+           usage.ru_maxrss);
 }
 
 int main(int argc, char **argv)
@@ -272,7 +284,8 @@ int main(int argc, char **argv)
     if (!is_understood)
         return 2;
     tune_allocator();
-    memcpy(random_state, &(uint64_t){hash_number(HASH_SEED, (uint64_t)set.seed)}, sizeof random_state);
+    memcpy(random_state, &(uint64_t){hash_number(HASH_SEED, (uint64_t)set.seed)},
+           sizeof random_state);
     rank_count = (int)set.ranks;
     ranks = xcalloc(rank_count, sizeof *ranks);
     static struct chunk_builder chunk;
@@ -296,7 +309,8 @@ int main(int argc, char **argv)
             lines_write_json(stdout, &watch.state);
         VEC_EACH (event, watch.state.events)
             if (!set.json)
-                printf("%" PRId64 " %s %s\n", now / SECOND, watch_event_name(event->kind), event->text);
+                printf("%" PRId64 " %s %s\n", now / SECOND, watch_event_name(event->kind),
+                       event->text);
         if (set.columns && now == end) {
             screen_draw(stdout, &screen, &watch.state);
             puts("\f");

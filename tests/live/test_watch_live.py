@@ -106,3 +106,16 @@ class RealJobs(Case):
         self.assertIn("rank 1", watcher.events("crash")[0])
         self.stop(launcher)
         self.assertEqual(watcher.next(status_is("ended"))["crash"], None)
+
+
+class OnGpus(GpuCase):
+    def test_a_slow_gpu_and_a_hang_at_light_detail(self):
+        slow = ("kernel_us=2000", "slow=1", "gpu_ms=60")
+        fault = ("fault=absent", "faulty=2", "fault_step=110", "steps=120")
+        self.launch(
+            *slow, *fault, config={"detail": "light", "sample_steps": 8, "sample_every": 20}
+        )
+        watcher = Watcher("--hang-after=3", self.out, begin=self.background)
+        stragglers = watcher.next(named)["stragglers"]
+        self.assertEqual([(each["rank"], each["cause"]) for each in stragglers], [(1, "compute")])
+        self.assertEqual(watcher.next(status_is("hung"))["hang"]["culprit_ranks"], [2])

@@ -118,6 +118,26 @@ class LateFiles(Case):
         self.assertIn("Rank 2", result.of(*ALARMS)[0][1])
 
 
+class Gaps(Case):
+    def test_lost_records_are_told_once(self):
+        [(_, text)] = simulated(lossy_rank=2, seconds=10).of("warning")
+        self.assertRegex(text, r"rank2\.ddpt: .* records were lost because")
+
+    def test_what_keeps_the_job_from_being_judged_is_told_if_it_lasts(self):
+        result = simulated(absent_rank=2, slow_rank=2, slow_from=0, seconds=60)
+        self.assertEqual(result.of(*ALARMS), [])
+        (second, doubt), *reasons = result.of("warning")
+        self.assertTrue(second >= 30 and doubt.startswith("Inconclusive"), result.events)
+        self.assertIn("No usable file for rank 2", reasons[0][1])
+        self.assertEqual(simulated(step=20, seconds=200, hang_after=60).of("warning"), [])
+
+    def test_of_too_many_calls_the_newest_are_judged(self):
+        result = simulated(step=1e-4, calls=8, slow_rank=2, slow_from=0, seconds=2)
+        self.assertEqual([text[:6] for _, text in result.of(*ALARMS)], ["Rank 2"])
+        [(_, warning)] = result.of("warning")
+        self.assertIn("some are skipped", warning)
+
+
 class Hangs(Case):
     def test_a_hang_is_told_once_and_ends_when_the_job_goes_on(self):
         result = simulated(stuck_rank=1, stuck_from=10, stuck_for=200, seconds=220, hang_after=20)

@@ -133,6 +133,7 @@ static bool take_identity(struct rank_follower *follower, const struct record *r
         recent_summary_begin(&follower->summary, follower->path, &follower->needs);
         follower->summary.own.items->sources.items->skips_parts =
             follower->recent || follower->lost_track;
+        follower->summary.is_bounded = follower->recent;
         follower->lost_track = false;
     }
     follower->summary.reading.warnings = warnings;
@@ -375,6 +376,16 @@ const char *rank_follower_path(const struct rank_follower *follower)
 int64_t rank_follower_time(const struct rank_follower *follower)
 {
     return follower->summary.own.items->final.time;
+}
+
+int64_t rank_follower_start(const struct rank_follower *follower)
+{
+    return follower->summary.start;
+}
+
+void rank_follower_warn_of_losses(const struct rank_follower *follower, string_vec *warnings)
+{
+    rank_reading_warn_of_losses(&follower->summary.reading, warnings);
 }
 
 bool rank_follower_has_ended(const struct rank_follower *follower)

@@ -34,6 +34,13 @@ const char *rank_follower_path(const struct rank_follower *follower);
 /* Of the last record. */
 int64_t rank_follower_time(const struct rank_follower *follower);
 
+/* Unless it reads all, it keeps only the last tens of thousands of calls. This is the time before
+ * which it has dropped any; or 0. */
+int64_t rank_follower_start(const struct rank_follower *follower);
+
+/* Of the records that the recorder has lost so far. Each snapshot tells of them too. */
+void rank_follower_warn_of_losses(const struct rank_follower *follower, string_vec *warnings);
+
 /* Whether the recorder has closed the recording. */
 bool rank_follower_has_ended(const struct rank_follower *follower);
 

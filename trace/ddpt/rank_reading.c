@@ -224,8 +224,8 @@ static bool still_runs(const struct rank_reading *reading, enum process_liveness
            (stat(path, &status) == 0 && status.st_mtime * SECOND > recently);
 }
 
-static void warn_of_losses(const struct rank_reading *reading, enum process_liveness liveness,
-                           string_vec *warnings)
+static void warn_of_open_end(const struct rank_reading *reading, enum process_liveness liveness,
+                             string_vec *warnings)
 {
     const char *path = summary_path(reading->summary);
     if (!reading->summary->ending)
@@ -235,6 +235,11 @@ static void warn_of_losses(const struct rank_reading *reading, enum process_live
                  ? "the rank was killed together with its launcher, or its file was cut"
                  : "the rank still runs, was killed together with its launcher, or its file was "
                    "cut");
+}
+
+void rank_reading_warn_of_losses(const struct rank_reading *reading, string_vec *warnings)
+{
+    const char *path = summary_path(reading->summary);
     for (int reason = 0; reason < LOSS_REASON_COUNT; reason++)
         if (reading->lost[reason])
             WARN(warnings, "%s: %" PRId64 " records were lost because %s.", path,
@@ -290,7 +295,8 @@ void rank_reading_finish(struct rank_reading *reading, struct rank_summary *summ
     struct rank_summary *own = reading->summary;
     reading->summary = reading->events.summary = summary;
     summary->final.is_running = still_runs(reading, liveness, path);
-    warn_of_losses(reading, liveness, warnings);
+    warn_of_open_end(reading, liveness, warnings);
+    rank_reading_warn_of_losses(reading, warnings);
     finish(reading, warnings);
     reading->summary = reading->events.summary = own;
 }

@@ -52,6 +52,9 @@ void rank_reading_take(struct rank_reading *reading, const struct record *record
 /* Notes that records are missing before the one of that time. */
 void rank_reading_lose(struct rank_reading *reading, int64_t time);
 
+/* Of the records that were lost or not understood so far. Finishing tells of them too. */
+void rank_reading_warn_of_losses(const struct rank_reading *reading, string_vec *warnings);
+
 /* Completes `summary` as if the file at `path` ended here. That is either the reading's own, which
  * ends it, or a copy of it. */
 void rank_reading_finish(struct rank_reading *reading, struct rank_summary *summary,

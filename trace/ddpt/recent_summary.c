@@ -5,6 +5,11 @@
 /* Each snapshot sums up anew what has not gone into a piece. */
 #define PIECE_SIZE (8 << 10)
 #define PROBES_KEPT 16
+/* Looking at a call takes some 400 bytes. Where they come every few microseconds, only so many
+ * stay: of the job, but at least so many of each rank, and so many steps. */
+#define CALLS_OF_JOB (1 << 17)
+#define LEAST_CALLS (1 << 14)
+#define LEAST_STEPS 256
 
 /* The last end before `since` of what shows that the rank was not stuck; or UNKNOWN. */
 static int64_t progress_before(const struct rank_summary *piece, bool has_kernels, int64_t since)
@@ -21,6 +26,29 @@ static int64_t progress_before(const struct rank_summary *piece, bool has_kernel
     return last;
 }
 
+static size_t calls_in(const struct rank_summary *piece)
+{
+    return piece->calls.count + piece->p2p.count;
+}
+
+static void forget_piece(struct recent_summary *recent, struct kept_piece *piece)
+{
+    struct final_state *final = &recent->own.items->final;
+    final->earlier_progress = max64(final->earlier_progress, piece->progress);
+    recent->calls -= calls_in(piece->series);
+    recent->steps -= piece->series->steps.count;
+    series_free(piece->series);
+    free(piece->series);
+}
+
+static bool can_spare_oldest(const struct recent_summary *recent)
+{
+    const struct rank_summary *oldest = recent->pieces.items->series;
+    size_t wanted = (size_t)max64(CALLS_OF_JOB / recent->own.items->world_size, LEAST_CALLS);
+    return recent->calls - calls_in(oldest) >= wanted &&
+           (!recent->steps || recent->steps - oldest->steps.count >= LEAST_STEPS);
+}
+
 static void keep_piece(void *context, const struct rank_summary *summary,
                        struct rank_summary *piece)
 {
@@ -29,6 +57,14 @@ static void keep_piece(void *context, const struct rank_summary *summary,
                               progress_before(piece, summary->kernel_count, INT64_MAX)};
     series_move(kept.series, piece);
     VEC_PUSH(recent->pieces, kept);
+    recent->calls += calls_in(kept.series);
+    recent->steps += kept.series->steps.count;
+    while (recent->is_bounded && can_spare_oldest(recent)) {
+        struct kept_piece *oldest = recent->pieces.items;
+        recent->start = max64(recent->start, oldest->end);
+        forget_piece(recent, oldest);
+        memmove(oldest, oldest + 1, --recent->pieces.count * sizeof *oldest);
+    }
 }
 
 void recent_summary_begin(struct recent_summary *recent, const char *path,
@@ -112,7 +148,7 @@ void recent_summary_make(struct recent_summary *recent, int64_t since, const cha
                          string_vec *warnings)
 {
     struct rank_summary kept = {0};
-    since = max64(since, recent->reading.events.since);
+    since = max64(max64(since, recent->start), recent->reading.events.since);
     *summary = copy_summary(recent->own.items, path, since);
     rank_reading_finish(&recent->reading, summary, path, liveness, warnings);
     VEC_EACH (piece, recent->pieces) {
@@ -133,21 +169,12 @@ void recent_summary_make(struct recent_summary *recent, int64_t since, const cha
     narrow_window(summary, since);
 }
 
-static void free_piece(struct kept_piece *piece)
-{
-    series_free(piece->series);
-    free(piece->series);
-}
-
 void recent_summary_forget(struct recent_summary *recent, int64_t time)
 {
     struct rank_summary *own = recent->own.items;
-    VEC_EACH (piece, recent->pieces) {
-        if (piece->end >= time)
-            continue;
-        own->final.earlier_progress = max64(own->final.earlier_progress, piece->progress);
-        free_piece(piece);
-    }
+    VEC_EACH (piece, recent->pieces)
+        if (piece->end < time)
+            forget_piece(recent, piece);
     VEC_KEEP(piece, recent->pieces, piece->end >= time);
     VEC_KEEP(probe, own->probes,
              probe->time >= time || &VEC_LAST(own->probes) - probe < PROBES_KEPT);
@@ -160,7 +187,7 @@ void recent_summary_forget(struct recent_summary *recent, int64_t time)
 void recent_summary_free(struct recent_summary *recent)
 {
     VEC_EACH (piece, recent->pieces)
-        free_piece(piece);
+        forget_piece(recent, piece);
     VEC_FREE(recent->pieces);
     rank_reading_free(&recent->reading);
     summaries_free(&recent->own);

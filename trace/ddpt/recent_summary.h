@@ -14,6 +14,9 @@ struct recent_summary { /* it must not move */
     summary_vec own; /* one */
     struct piece_sink sink;
     VEC(struct kept_piece) pieces;
+    bool is_bounded;     /* the oldest pieces go when there are very many calls */
+    size_t calls, steps; /* in the pieces */
+    int64_t start;       /* what ends before this has gone for that reason */
 };
 
 void recent_summary_begin(struct recent_summary *recent, const char *path,
