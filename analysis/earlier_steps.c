@@ -459,7 +459,7 @@ struct earlier_steps earlier_steps_find(const struct analysis *analysis)
         return (struct earlier_steps){0};
     VEC_EACH (period, reference->periods)
         periods_add(&search.periods, period, search.level);
-    search.first = !earlier.of_steps || search.periods.items->position == 0;
+    search.first = !earlier.of_steps || reference->periods.items->position == 0;
     while (search.detailed < search.periods.count &&
            (earlier.of_steps
                 ? search.periods.items[search.detailed].position < earlier.first_detailed_step

@@ -27,7 +27,7 @@ struct kept_definitions { /* set the first; the rest starts as zeroes */
 };
 
 /* Keeps it, and adds it to `out`. */
-void kept_definitions_add(struct kept_definitions *kept, const struct record *record,
+void kept_definitions_add(struct kept_definitions *kept, const struct record *given,
                           struct chunk_builder *out);
 
 /* Adds to `out` what the event refers to, unless this part has it. */

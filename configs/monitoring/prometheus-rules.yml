@@ -14,6 +14,15 @@ groups:
           summary: The training job hangs.
           description: ddptrace_hang_culprit has the ranks, and `ddptrace report` their stacks.
 
+      - alert: DdptraceWaiting
+        expr: ddptrace_status{status="waiting"} == 1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: The training job makes no progress, though no hang is proven.
+          description: Run `ddptrace report --last 10m` on the job's folder to see who waits for whom.
+
       - alert: DdptraceStraggler
         expr: >
           ddptrace_straggler == 1

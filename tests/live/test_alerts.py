@@ -146,6 +146,7 @@ class Alerts(Case):
             "ddptrace_ranks_silent": "1x90",
             "ddptrace_last_update_timestamp_seconds": "0x90",
             'ddptrace_status{status="running"}': "1x75 0x14",
+            'ddptrace_status{status="waiting"}': "1x75 0x14",
             'ddptrace_status{status="ended"}': "0x75 1x14",
         }
         count = 'count(ALERTS{alertstate="firing"}) or vector(0)'

@@ -118,7 +118,8 @@ static void add_job(struct page *page, const struct watch_state *state)
     begin(page, "verdict", "1 for the verdict on the recent steps.");
     add_choice(page, "verdict", verdicts, COUNT_OF(verdicts), state->verdict);
     add_single(page, "hung", "Whether the job hangs.", state->is_hung, 1);
-    add_single(page, "step_seconds", "The median of the newest steps.", state->step_time, SECOND);
+    add_single(page, "step_seconds", "The usual time of the newest steps.", state->step_time,
+               SECOND);
     add_single(page, "step", "The number of the last step that was judged.", state->step, 1);
     add_single(page, "data_age_seconds", "The time since a rank file last grew.", state->data_age,
                SECOND);
