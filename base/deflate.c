@@ -19,7 +19,7 @@
 #define STRIDE 64 /* bytes that are compared at once */
 #define MAX_GAP 8 /* literals, after which a match may go on at the same distance */
 #define HASH_BITS 13
-#define BLOCK_TOKENS 49152
+#define BLOCK_TOKENS 122880   /* so that a token fits in 16 bits */
 #define SHORTEST_DEFLATED 256 /* less is stored, as a block's codes take 170 bytes */
 
 /* A token is a literal, or LENGTH_BASE plus a match's length, or DISTANCE_BASE plus an index into

@@ -34,6 +34,7 @@ hta.get_comm_comp_overlap(visualize=False)
 @dataclass
 class Cost:
     seconds: float
+    busy_seconds: float  # of all its threads on a processor
     megabytes: float
     output: str
 
@@ -45,12 +46,14 @@ def measure(folder: Path, commands: dict[str, list[Any]], rounds: int) -> dict[s
         for name, command in commands.items():
             # A child of this process would start with this one's memory on its record.
             begin = time.perf_counter()
-            output = run("time", "-f", "%M", "-o", folder / "memory", *command).stdout
-            kibibytes = int((folder / "memory").read_text())
-            samples[name].append(Cost(time.perf_counter() - begin, kibibytes * 1024 / 1e6, output))
+            output = run("time", "-f", "%U %S %M", "-o", folder / "usage", *command).stdout
+            seconds = time.perf_counter() - begin
+            user, system, kibibytes = map(float, (folder / "usage").read_text().split())
+            samples[name].append(Cost(seconds, user + system, kibibytes * 1024 / 1e6, output))
     return {
         name: Cost(
             statistics.median(c.seconds for c in costs),
+            statistics.median(c.busy_seconds for c in costs),
             max(c.megabytes for c in costs),
             costs[0].output,
         )
@@ -60,9 +63,8 @@ def measure(folder: Path, commands: dict[str, list[Any]], rounds: int) -> dict[s
 
 def show(costs: dict[str, Cost], name: str, baseline: str, target: str = "") -> None:
     cost, ratio = costs[name], costs[name].seconds / costs[baseline].seconds
-    print(
-        f"{name:38}{cost.seconds:7.2f} s{ratio:7.2f} x{cost.megabytes:7.0f} MB  {target}".rstrip()
-    )
+    times = f"{cost.seconds:7.2f} s{ratio:7.2f} x{cost.busy_seconds:7.2f} s of CPU"
+    print(f"{name:38}{times}{cost.megabytes:7.0f} MB  {target}".rstrip())
 
 
 def both_commands(folder: Path, job: Path, suffix: str, *before: Any) -> dict[str, list[Any]]:

@@ -23,40 +23,46 @@ static bool has_whole_edge(const struct graph *graph, node_id node)
     return at != NO_EDGE;
 }
 
-void graph_order(struct graph *graph)
+typedef VEC(struct open_node) node_path;
+
+/* Adds the root to the order, after all that leads to it. */
+static void order_from(struct graph *graph, node_id root, uint8_t *states, node_path *path)
 {
     const struct node *nodes = graph->nodes.items;
-    uint8_t *states = xcalloc(graph->nodes.count, 1);
-    VEC(struct open_node) path = {0};
-    VEC_RESERVE(graph->order, graph->nodes.count);
-    for (node_id root = 0; root < graph->nodes.count; root++) {
-        if (states[root] == DONE)
+    states[root] = OPEN;
+    for (struct open_node at = {root, nodes[root].last_edge};;) {
+        if (at.edge == NO_EDGE) {
+            states[at.node] = DONE;
+            if (has_whole_edge(graph, at.node))
+                graph->order.items[graph->order.count++] = at.node;
+            if (path->count == 0)
+                return;
+            at = path->items[--path->count];
             continue;
-        states[root] = OPEN;
-        for (struct open_node at = {root, nodes[root].last_edge};;) {
-            if (at.edge == NO_EDGE) {
-                states[at.node] = DONE;
-                if (has_whole_edge(graph, at.node))
-                    graph->order.items[graph->order.count++] = at.node;
-                if (path.count == 0)
-                    break;
-                at = path.items[--path.count];
-                continue;
-            }
-            struct edge *edge = &graph->edges.items[at.edge];
-            node_id from = edge->from;
-            at.edge = edge->is_first ? NO_EDGE : at.edge - 1;
-            if (states[from] == OPEN) {
-                edge->from = CUT_EDGE;
-            } else if (states[from] == UNSEEN) {
-                if (!edge->is_first)
-                    __builtin_prefetch(&nodes[edge[-1].from]);
-                VEC_PUSH(path, at);
-                states[from] = OPEN;
-                at = (struct open_node){from, nodes[from].last_edge};
-            }
+        }
+        struct edge *edge = &graph->edges.items[at.edge];
+        node_id from = edge->from;
+        at.edge = edge->is_first ? NO_EDGE : at.edge - 1;
+        if (states[from] == OPEN) {
+            edge->from = CUT_EDGE;
+        } else if (states[from] == UNSEEN) {
+            if (!edge->is_first)
+                __builtin_prefetch(&nodes[edge[-1].from]);
+            VEC_PUSH(*path, at);
+            states[from] = OPEN;
+            at = (struct open_node){from, nodes[from].last_edge};
         }
     }
+}
+
+void graph_order(struct graph *graph)
+{
+    uint8_t *states = xcalloc(graph->nodes.count, 1);
+    node_path path = {0};
+    VEC_RESERVE(graph->order, graph->nodes.count);
+    for (node_id root = 0; root < graph->nodes.count; root++)
+        if (states[root] != DONE)
+            order_from(graph, root, states, &path);
     VEC_FREE(path);
     free(states);
 }
@@ -81,7 +87,8 @@ void graph_run(struct graph *graph)
         int64_t ready = INT64_MIN;
         for (const struct edge *edge = &edges[node->last_edge];; edge--) {
             if (edge->from != CUT_EDGE)
-                ready = max64(ready, add_wrapping(nodes[edge->from].time, graph_unpack(graph, edge->delay)));
+                ready = max64(
+                    ready, add_wrapping(nodes[edge->from].time, graph_unpack(graph, edge->delay)));
             if (edge->is_first)
                 break;
         }

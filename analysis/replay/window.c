@@ -5,7 +5,8 @@
 #include "analysis/replay/build.h"
 #include "base/tasks/parallel.h"
 
-#define TASKS_IN_A_WINDOW 200000
+/* Windows are replayed side by side, and each on one thread. */
+#define TASKS_IN_A_WINDOW 80000
 #define USUAL_STEPS 8
 /* For all graphs that exist at once, unless one window needs more. */
 #define MEMORY (24 << 20)

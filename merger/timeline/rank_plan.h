@@ -51,7 +51,7 @@ struct rank_output {
 
 /* Each piece is deflated on its own. Smaller ones compress worse, and larger ones fall out of the
  * cache. */
-#define PIECE_SIZE (512 << 10)
+#define PIECE_SIZE (1 << 20)
 
 /* Sends and empties the warnings and the bytes. `failure` may be NULL. */
 void rank_output_send(struct rank_output *output, struct error *failure);
