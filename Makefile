@@ -109,7 +109,8 @@ $(BUILD)/tests/jobs/plugin_loop: tests/jobs/plugin_loop.c tests/gpu/nccl_events.
 	@mkdir -p $(@D)
 	$(Q) $(CC) $(COMPILE) $(LDFLAGS) $< -o $@ -ldl
 
-SCANNER_SOURCES := trace/kineto/event_scanner.c $(wildcard trace/json/*.c) base/text.c base/memory.c
+SCANNER_SOURCES := trace/kineto/event_scanner.c $(wildcard trace/json/*.c) \
+    base/cpu.c base/text.c base/memory.c
 $(BUILD)/tests/jobs/scanner_check: $(addprefix $(BUILD)/obj/tool/,tests/jobs/scanner_check.o \
     $(SCANNER_SOURCES:.c=.o))
 	@mkdir -p $(@D)

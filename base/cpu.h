@@ -6,15 +6,9 @@
 #ifdef __x86_64__
 #define WITH_AVX2 __attribute__((target("avx2,bmi,bmi2,lzcnt")))
 
-static inline bool cpu_has_avx2(void)
-{
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2");
-}
+/* False too if DDPTRACE_SCANNER is "sse2" or "portable", so that one machine can test both. */
+extern bool cpu_has_avx2;
 #else
 #define WITH_AVX2
-
-static inline bool cpu_has_avx2(void)
-{
-    return false;
-}
+#define cpu_has_avx2 false
 #endif

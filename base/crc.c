@@ -31,7 +31,7 @@ uint32_t crc_by_folding(uint32_t crc, struct text text, crc_function *plain)
     if (rounds < 2)
         return plain(crc, text);
     word sums[2 * ROUND] = {{htole64((uint32_t)~crc)}};
-    if (cpu_has_avx2())
+    if (cpu_has_avx2)
         fold_by_avx2(sums, text.bytes, rounds - 1);
     else
         fold(sums, text.bytes, rounds - 1);

@@ -300,7 +300,7 @@ void deflate_add(byte_vec *out, struct text text)
     struct bit_writer writer = {0};
     if (text.length >= SHORTEST_DEFLATED) {
         writer =
-            cpu_has_avx2() ? put_blocks_by_avx2(out, text) : put_blocks(out, text, compare_by_16);
+            cpu_has_avx2 ? put_blocks_by_avx2(out, text) : put_blocks(out, text, compare_by_16);
         text.length = 0;
     }
     /* A stored block, even an empty one, ends on a whole byte. */

@@ -97,13 +97,13 @@ class Scanner(Case):
             for way in (None, WAYS[-1]):
                 self.assertTrue(self.outcome(path, way) == expected)
 
-    def test_gzip_is_one_member_and_the_same_with_either_library(self):
+    def test_gzip_is_one_member_and_the_same_in_all_ways(self):
         simulate(plain_job(steps=240)).write(self.out)
         text, packed = ddptrace("merge", self.out, "-o", "-").stdout.encode(), []
-        for way in (None, WAYS[-1]):
+        for way in (None, *WAYS):
             ddptrace("merge", self.out, "-o", self.folder / "a.json.gz", env=way)
             packed.append((self.folder / "a.json.gz").read_bytes())
             inflater = zlib.decompressobj(wbits=31)
             self.assertTrue(inflater.decompress(packed[-1]) == text)
             self.assertEqual((inflater.eof, inflater.unused_data), (True, b""))
-        self.assertTrue(packed[0] == packed[1])
+        self.assertEqual(len(set(packed)), 1)

@@ -1,5 +1,7 @@
 #include "trace/json/json_index.h"
 
+#include "base/cpu.h"
+
 #define BATCH_BLOCKS 32
 
 enum kind {
@@ -297,8 +299,8 @@ __attribute__((constructor)) static void list_kept_places(void)
 }
 
 /* Twice as fast, as it has no branch that depends on the spaces. */
-__attribute__((target("ssse3"))) static char *compact_by_shuffles(const struct json_index *index,
-                                                                  struct text value, char *out)
+WITH_AVX2 static char *compact_by_shuffles(const struct json_index *index, struct text value,
+                                           char *out)
 {
     const size_t stride = 56;
     const char *text = index->text;
@@ -322,7 +324,7 @@ __attribute__((target("ssse3"))) static char *compact_by_shuffles(const struct j
 char *json_index_compact(const struct json_index *index, struct text value, char *out)
 {
 #ifdef __x86_64__
-    if (__builtin_cpu_supports("ssse3"))
+    if (cpu_has_avx2)
         return compact_by_shuffles(index, value, out);
 #endif
     const size_t stride = 56;
