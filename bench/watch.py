@@ -82,7 +82,8 @@ def watch_day(_: Path) -> None:
 def watch_many_ranks(folder: Path) -> None:
     """1,024 ranks at a step a second, with 4 collectives each. Target: half a core; flat memory."""
     settings = {"ranks": 1024, "step": 1, "calls": 4, "slow_rank": 777, "hang_after": 60}
-    for seconds in (120, 1200):
+    # Even the shorter run has a long window, which takes the most memory.
+    for seconds in (200, 2000):
         result = simulated(seconds=seconds, **settings)
         assert "Rank 777" in result.of("finding")[0][1]
         print(
@@ -90,13 +91,14 @@ def watch_many_ranks(folder: Path) -> None:
             f"{result.totals['peak_kb'] * 1024 / 1e6:.0f} MB with the simulator"
         )
     words = [f"{name}={value}" for name, value in settings.items()]
-    job = start(SIMULATION, folder, *words, "seconds=40", "watched=0")
+    job = start(SIMULATION, folder, *words, "seconds=120", "watched=0")
     wait_until(lambda: any(folder.glob("*.ddpt")))
-    said = run("time", "-f", "%e %U %S %M", DDPTRACE, "watch", folder)
+    metrics = f"--prometheus={folder / 'watch.prom'}"
+    said = run("time", "-f", "%e %U %S %M", DDPTRACE, "watch", "--format=json", metrics, folder)
     finish(job)
-    assert "Rank 777" in said.stdout and "skipped" not in said.stderr
+    assert "Rank 777" in said.stdout and "are skipped" not in said.stdout
     wall, user, system, kibibytes = map(float, said.stderr.split()[-4:])
     print(
-        f"the command, for {wall:.0f} real s: {(user + system) / wall:.3f} of a core, "
-        f"{kibibytes * 1024 / 1e6:.0f} MB"
+        f"the command, with JSON and metrics, for {wall:.0f} real s: "
+        f"{(user + system) / wall:.3f} of a core, {kibibytes * 1024 / 1e6:.0f} MB"
     )

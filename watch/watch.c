@@ -45,7 +45,7 @@ static void forget_run(struct watch *watch)
     names_free(&watch->warnings);
     watch->warnings = (struct names){0};
     watch->has_finished = watch->has_told_crash = false;
-    watch->hang_due = watch->crashed_at = 0;
+    watch->hang_due = watch->hung_at = watch->crashed_at = 0;
 }
 
 static void start_run(struct watch *watch, int64_t now)
@@ -248,38 +248,44 @@ static bool mark_ranks(struct watch_state *state)
     return has_straggler;
 }
 
-/* As for a long checkpoint, or where the files cannot tell. */
-static bool waits_long(const struct watch *watch)
+/* As for a long checkpoint, or where the files cannot tell; but not while they show one by one that
+ * a hang is over. */
+static bool waits_long(const struct watch *watch, int64_t now)
 {
     const struct watch_trouble *trouble = &watch->state.trouble;
     int64_t beyond = trouble->waited - watch->options.hang_after;
+    if (watch->hung_at && now - watch->hung_at < HURRY_TIME)
+        return false;
     if (trouble->status == HANG_UNPROVEN)
         return beyond >= 0;
     return (trouble->status == HANG_WORKING || trouble->status == HANG_NOT_YET) &&
            beyond >= HURRY_TIME;
 }
 
-static void conclude(struct watch *watch, bool have_ended)
+static void conclude(struct watch *watch, int64_t now, bool have_ended)
 {
     struct watch_state *state = &watch->state;
     enum hang_status hang = state->trouble.status;
     enum watch_status before = state->status;
     state->is_hung = hang == HANG_FOUND;
     /* As in a report, a hang replaces the findings. */
-    if (state->is_hung)
+    if (state->is_hung) {
         swap_findings(watch);
+        watch->hung_at = now;
+    }
     VEC_SORT(state->findings, by_falling_share);
     bool has_straggler = mark_ranks(state), is_silent = false;
     VEC_EACH (rank, state->ranks)
         is_silent |= rank->is_silent;
-    state->status = have_ended                                          ? WATCH_ENDED
-                    : state->is_hung                                    ? WATCH_HUNG
-                    : waits_long(watch) && !is_silent                   ? WATCH_WAITING
-                    : is_silent                                         ? WATCH_SILENT
-                    : watch->windows.has_judged || state->history.count ? WATCH_RUNNING
-                                                                        : WATCH_STARTING;
+    bool has_steps = watch->windows.has_judged || state->history.count;
+    state->status = have_ended               ? WATCH_ENDED
+                    : state->is_hung         ? WATCH_HUNG
+                    : is_silent              ? WATCH_SILENT
+                    : waits_long(watch, now) ? WATCH_WAITING
+                    : has_steps              ? WATCH_RUNNING
+                                             : WATCH_STARTING;
     bool is_in_doubt =
-        is_silent || hang == HANG_AFTER_CRASH || (hang == HANG_UNPROVEN && waits_long(watch));
+        is_silent || hang == HANG_AFTER_CRASH || (hang == HANG_UNPROVEN && waits_long(watch, now));
     state->verdict = state->is_hung  ? VERDICT_HANG
                      : has_straggler ? VERDICT_STRAGGLER
                      : is_in_doubt   ? VERDICT_INCONCLUSIVE
@@ -322,7 +328,7 @@ void watch_refresh(struct watch *watch, int64_t now)
     watch->has_finished = have_ended;
     tell_gaps(watch, now);
     forget_records(watch);
-    conclude(watch, have_ended);
+    conclude(watch, now, have_ended);
 }
 
 int64_t watch_next_refresh(const struct watch *watch, int64_t now, int64_t usual)

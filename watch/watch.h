@@ -19,8 +19,9 @@ struct watch {
     struct step_windows windows;
     watch_finding_vec hidden;                /* the findings, while a hang replaces them */
     int64_t started, steps_due, trouble_due; /* on the caller's clock */
-    int64_t hang_due;            /* when the wait at hand becomes a hang; 0 without one */
-    int64_t crashed_at, sure_at; /* since when it has shown a crash; when it last had no doubt */
+    int64_t hang_due;         /* when the wait at hand becomes a hang; 0 without one */
+    int64_t crashed_at;       /* when it first showed the crash; or 0 */
+    int64_t hung_at, sure_at; /* when it last hung, or 0; and last left no doubt */
     bool has_finished, has_told_crash;
     struct names warnings; /* that have been told, without their figures */
 };

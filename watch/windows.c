@@ -325,7 +325,7 @@ bool step_windows_advance(struct step_windows *windows, struct watch_state *stat
         windows->in_long = windows->long_size = 0;
         span -= excess;
     }
-    windows->span = span;
+    windows->span = min64(span, MAX_DURATION);
     struct look look = {0};
     VEC_EACH (member, folder->members)
         if (takes_part(*member, now))

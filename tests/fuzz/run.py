@@ -25,7 +25,7 @@ from rank_files import STEP, RankFile, chunk  # noqa: E402
 from stack_files import profiled_job, sampled_job, write_all  # noqa: E402
 
 SHORT_RUNS = 2000
-COMMANDS = 11
+COMMANDS, MISHAPS = 11, 7  # what the first byte chooses from
 NEXT_FILE, NEXT_CHUNK = b"\n@@\n", b"\n##\n"
 
 ODD_TRACE = b"""{"baseTimeNanoseconds": 1700000000000000000, "host_name": "n", "traceEvents": [
@@ -153,7 +153,8 @@ def fuzz(target, seconds):
         corpus = (BUILD if seconds else scratch) / f"corpus-{target}"
         corpus.mkdir(exist_ok=True)
         for number, seed in enumerate(SEEDS[target](scratch)):
-            for command in [b""] if target == "probe" else [b"%c" % n for n in range(COMMANDS)]:
+            choices = range(MISHAPS if target == "watch" else COMMANDS)
+            for command in [b""] if target == "probe" else [b"%c" % n for n in choices]:
                 (corpus / f"seed-{number}-{command.hex()}").write_bytes(command + seed)
         length = [f"-max_total_time={seconds}"] if seconds else [f"-runs={SHORT_RUNS}", "-seed=1"]
         flags = [

@@ -9,9 +9,16 @@ from gpu_rig import GpuCase
 from harness import BUILD, TORCH_PYTHON, Case, finish, free_port, named, wait_until
 from watching import JOB_COMMANDS, Watcher, status_is
 
+POLITE = {"OMPI_MCA_mpi_yield_when_idle": 1}
+
 
 def is_named(rank):
     return lambda line: rank in named(line)
+
+
+def hangs_of(watcher):
+    """Starting up can take longer than these tests' --hang-after, too."""
+    return [text for text in watcher.events("hang") if "allreduce" in text]
 
 
 class RealJobs(Case):
@@ -39,13 +46,13 @@ class RealJobs(Case):
         self.background(
             "sh", "-c", f"while sleep 0.5; do for host; do {copy}; done; done", self.out, *hosts
         )
-        launcher = self.background("mpirun", "-n", 1, *first, ":", "-n", 1, *second)
+        launcher = self.background("mpirun", "-n", 1, *first, ":", "-n", 1, *second, env=POLITE)
         watcher.next(status_is("running"))
         self.slow_down_and_hang(watcher)
         self.stop(launcher)
         self.assertEqual(watcher.exit_status(), 0)
         self.assertEqual(
-            (len(watcher.events("hang")), watcher.events("warning")), (1, []), watcher.events()
+            (len(hangs_of(watcher)), watcher.events("warning")), (1, []), watcher.events()
         )
 
     @pytest.mark.sanitized
@@ -68,7 +75,7 @@ class RealJobs(Case):
             self.assertEqual(watcher.next(bool)["hang"]["culprit_ranks"], [1])
         self.stop(launcher)
         self.assertEqual(watcher.exit_status(), 0)
-        self.assertEqual([len(watcher.events(kind)) for kind in ("run", "hang")], [1, 1])
+        self.assertEqual((len(watcher.events("run")), len(hangs_of(watcher))), (1, 1))
         self.assertIn("deleted", "".join(watcher.events("warning")))
         self.assertEqual(named(watcher.lines[-1]), [1])
 
@@ -77,8 +84,8 @@ class RealJobs(Case):
         watcher.next(status_is("no_job"))
         job = [BUILD / "tests/jobs/mpi_long_run", 25_000, 1, 0, 0, -1, "hang"]
         command = self.record(*job, config={"max_file_mb": 1, "buffer_kb": 131072})
-        self.background("mpirun", "-n", 2, *command, env={"OMPI_MCA_mpi_yield_when_idle": 1})
-        hang = watcher.next(status_is("hung"))["hang"]
+        self.background("mpirun", "-n", 2, *command, env=POLITE)
+        hang = watcher.next(lambda line: line["hang"] and line["hang"]["op"] == "allreduce")["hang"]
         self.assertEqual((hang["sequence"], hang["culprit_ranks"]), (20 * 25_000, [1]))
         self.assertEqual(list(self.out.glob("*rank0.ddpt")), [])
         self.assertEqual(len(watcher.events("run")), 1)
