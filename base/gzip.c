@@ -99,9 +99,9 @@ static enum inflate_status check_trailer(struct isal_member *member,
         member->trailer[member->trailer_length++] = *buffers->in++;
     if (member->trailer_length < sizeof member->trailer)
         return INFLATE_GOING;
-    return load_word(member->trailer) == (member->crc | (uint64_t)state->total_out << 32)
-               ? INFLATE_ENDED
-               : INFLATE_CORRUPT;
+    uint64_t sums = member->crc | (uint64_t)state->total_out << 32;
+    return buffers->is_known_sound || load_word(member->trailer) == sums ? INFLATE_ENDED
+                                                                         : INFLATE_CORRUPT;
 }
 
 static enum inflate_status inflate_by_isal(struct isal_member *member,
@@ -118,7 +118,7 @@ static enum inflate_status inflate_by_isal(struct isal_member *member,
         if (isal.inflate(state) != ISAL_DECOMP_OK)
             return INFLATE_CORRUPT;
         struct text inflated = {buffers->out, (char *)state->next_out - buffers->out};
-        if (state->crc_flag == ISAL_DEFLATE)
+        if (state->crc_flag == ISAL_DEFLATE && !buffers->is_known_sound)
             member->crc = crc_by_folding(member->crc, inflated, crc_by_library);
         buffers->in = (char *)state->next_in;
         buffers->out = (char *)state->next_out;

@@ -10,6 +10,7 @@ struct inflater;
 
 struct inflate_buffers {
     char *in, *in_end, *out, *out_end;
+    bool is_known_sound; /* so checksums may be skipped */
 };
 
 enum inflate_status {

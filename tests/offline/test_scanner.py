@@ -72,12 +72,13 @@ class Scanner(Case):
     def test_damaged_gzip(self):
         text, path = self.one_rank()
         packed = gzip.compress(text)
-        middle = len(packed) * 2 // 3
+        middle, first = len(packed) * 2 // 3, gzip.compress(text[: len(text) // 2])
         for data, complaint in (
             (packed[:middle], "cut short"),
             (packed[:-3], "cut short"),
             (packed[:middle] + b"\xff" * 64 + packed[middle:], "corrupt"),
             (packed[:-8] + b"\0" * 8, "corrupt"),
+            (first[:-8] + b"\0" * 8 + gzip.compress(text[len(text) // 2 :]), "corrupt"),
             (packed + b"junk", "followed by something else"),
         ):
             path.write_bytes(data)

@@ -20,7 +20,7 @@ static enum inflate_status inflate_member(struct inflater *inflater, const byte_
 {
     char *out = xmalloc(expected.length + 1);
     struct inflate_buffers buffers = {member->items, member->items + member->count - held, out,
-                                      out + expected.length + 1};
+                                      .out_end = out + expected.length + 1};
     enum inflate_status status = inflater_run(inflater, &buffers);
     buffers.in_end += held;
     if (held && status == INFLATE_GOING)

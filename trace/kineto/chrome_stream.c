@@ -289,6 +289,7 @@ bool chrome_stream(const char *path, const struct chrome_visitor *visitor, strin
     struct input *input = &stream.input;
     if (!input_open(input, path, WINDOW, error))
         return false;
+    input->buffers.is_known_sound = visitor->is_known_sound;
     const char *other_format = why_not_json(input, path);
     if (!other_format)
         read_document(&stream);

@@ -15,6 +15,7 @@ struct chrome_visitor {
     const char *(*exceeded_limit)(void *context);
     struct time_bounds times;
     struct losses *losses; /* if set, its gaps are filled in */
+    bool is_known_sound;   /* an earlier reading found no wrong checksum */
 };
 
 /* Whether a file that starts so is a Chrome trace, and not one that `ddptrace merge` wrote. */

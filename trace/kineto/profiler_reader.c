@@ -184,8 +184,9 @@ static bool read_once(struct rank_summary *summary, struct hindsight *hindsight,
                                      &reading,
                                      find_exceeded_limit,
                                      summary->sources.items->times,
-                                     &reading.kept.losses};
+                                     .losses = &reading.kept.losses};
     bool read = chrome_stream(summary_path(summary), &visitor, warnings, error);
+    summary->sources.items->is_known_sound = !reading.kept.losses.fails_checksum;
     struct overlaps *overlaps = &summary->sources.items->overlaps;
     overlaps_free(overlaps);
     *overlaps = overlap_finder_finish(&reading.slices);
@@ -236,7 +237,8 @@ static bool stream(const struct trace_source *source, const struct event_sink *s
                    struct error *error)
 {
     struct chrome_visitor visitor = {forward_event, ignore_property, (void *)sink,
-                                     .times = source->times};
+                                     .times = source->times,
+                                     .is_known_sound = source->is_known_sound};
     string_vec repeated_warnings = {0};
     bool read = chrome_stream(source->path, &visitor, &repeated_warnings, error);
     string_vec_free(&repeated_warnings);
