@@ -129,11 +129,8 @@ def reading(folder: Path) -> None:
     }
     for name in costs:
         show(costs, name, yardstick, targets.get(name, ""))
-    for suffix in ("", ", without ISA-L"):
-        size = os.path.getsize(folder / f"merged{suffix}.json.gz") / sum(
-            map(os.path.getsize, files)
-        )
-        print(f"merged file{suffix}: {size:.2f} x the gzipped inputs (target: 1.6 x)")
+    size = os.path.getsize(folder / "merged.json.gz") / sum(map(os.path.getsize, files))
+    print(f"merged file: {size:.2f} x the gzipped inputs (target: 1.6 x)")
 
 
 def long_job(folder: Path) -> None:

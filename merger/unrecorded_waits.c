@@ -265,7 +265,7 @@ static void explain_silences(struct search *search)
         size_t index =
             names_intern(&memberships, (struct text){(const char *)party->members.items,
                                                      party->members.count * sizeof(int)});
-        if (index == distinct.count) {
+        if (index >= distinct.count) {
             VEC_PUSH(distinct, party);
             party->waited = time_in_meetings(search, party);
             party->found_before = SIZE_MAX;

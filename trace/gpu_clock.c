@@ -120,7 +120,8 @@ static double median_slope(const struct lag *lags, size_t count)
 
 /* A kernel that finds the device idle starts a fixed latency after its launch. False unless the
  * shortest such lags lie on one line throughout the file. */
-static bool fit_prompt_starts(const struct gpu_clock_evidence *evidence, struct interval span, struct gpu_clock *line)
+static bool fit_prompt_starts(const struct gpu_clock_evidence *evidence, struct interval span,
+                              struct gpu_clock *line)
 {
     struct lag lags[SLICES];
     size_t count = 0;
@@ -137,8 +138,8 @@ static bool fit_prompt_starts(const struct gpu_clock_evidence *evidence, struct 
         *line = sloped;
         near = near_sloped;
     }
-    int64_t lowest = min64(gpu_clock_offset_at(line, span.start),
-                           gpu_clock_offset_at(line, span.end));
+    int64_t lowest =
+        min64(gpu_clock_offset_at(line, span.start), gpu_clock_offset_at(line, span.end));
     /* A far shorter lag shows that these kernels were waiting for something after all. */
     return near >= MIN_SLICES && 2 * near > count &&
            (lowest <= 0 || evidence->shortest > lowest / 2 - AGREEMENT);

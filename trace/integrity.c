@@ -16,7 +16,8 @@ static int64_t contradiction_of_steps(const struct time_check *check, size_t fir
         /* A restart repeats a number; a step that is out of place does not. */
         bool is_misplaced = step->number < before->number;
         for (const struct step *earlier = before;
-             is_misplaced && earlier >= check->steps.items && before - earlier < STEPS_LOOKED_BACK; earlier--)
+             is_misplaced && earlier >= check->steps.items && before - earlier < STEPS_LOOKED_BACK;
+             earlier--)
             is_misplaced = earlier->number != step->number && step->number > 0;
         most = is_misplaced ? max64(most, step->end - before->start) : most;
     }
@@ -68,9 +69,10 @@ void time_check_add(struct time_check *check, const struct rank_summary *summary
         check->step_time = min64(check->step_time + (step->end - step->start), MAX_TIME);
     }
     check->compute_time += intervals_length(&summary->compute);
-    check->contradiction = max64(max64(check->contradiction, contradiction_of_steps(check, earlier)),
-                                 max64(contradiction_of_kernels(check, &summary->activity),
-                                       contradiction_of_waits(check, &summary->activity)));
+    check->contradiction =
+        max64(max64(check->contradiction, contradiction_of_steps(check, earlier)),
+              max64(contradiction_of_kernels(check, &summary->activity),
+                    contradiction_of_waits(check, &summary->activity)));
 }
 
 static enum integrity integrity_by_losses(const struct losses *losses)

@@ -16,9 +16,9 @@ struct shelved_list {
 
 #define SHELF_OFFSET(vec, field) offsetof(__typeof__(*(vec).items), field)
 #define SHELF_ADD_AT(shelf, vec, kind, start, end, key_offset)                                     \
-    shelf_add(shelf, (struct shelved_list){&(vec), kind, sizeof *(vec).items,                      \
-                                           SHELF_OFFSET(vec, start), SHELF_OFFSET(vec, end),       \
-                                           key_offset})
+    shelf_add(shelf,                                                                               \
+              (struct shelved_list){&(vec), kind, sizeof *(vec).items, SHELF_OFFSET(vec, start),   \
+                                    SHELF_OFFSET(vec, end), key_offset})
 #define SHELF_ADD(shelf, vec, kind, start, end) SHELF_ADD_AT(shelf, vec, kind, start, end, NO_KEY)
 #define SHELF_ADD_KEYED(shelf, vec, kind, start, end, key)                                         \
     SHELF_ADD_AT(shelf, vec, kind, start, end, SHELF_OFFSET(vec, key))

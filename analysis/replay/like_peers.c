@@ -58,10 +58,12 @@ void usual_costs_free(struct usual_costs *usual)
 }
 
 /* Takes over the baselines. The medians are kept if they are of the same ones. */
-static void use_baselines(struct usual_costs *usual, baseline_vec baselines, bool by_segment, size_t parts)
+static void use_baselines(struct usual_costs *usual, baseline_vec baselines, bool by_segment,
+                          size_t parts)
 {
     if (usual->by_segment != by_segment || usual->baselines.count != baselines.count ||
-        memcmp(usual->baselines.items, baselines.items, baselines.count * sizeof *baselines.items) != 0)
+        memcmp(usual->baselines.items, baselines.items,
+               baselines.count * sizeof *baselines.items) != 0)
         usual->medians.count = 0;
     free(usual->baselines.items);
     usual->baselines = baselines;
@@ -80,8 +82,8 @@ static int64_t median_of(const baseline_vec *baselines, size_t place, enum cost_
     return select_median(totals, baselines->count);
 }
 
-static void shorten_kind(struct cost_editor *editor, const struct baseline *own, struct usual_costs *usual,
-                         enum cost_kind kind, double ratio)
+static void shorten_kind(struct cost_editor *editor, const struct baseline *own,
+                         struct usual_costs *usual, enum cost_kind kind, double ratio)
 {
     size_t parts = usual->medians.count / COST_KIND_COUNT;
     /* How much longer than this rank the peers have taken so far in the step. It carries over,
@@ -89,10 +91,12 @@ static void shorten_kind(struct cost_editor *editor, const struct baseline *own,
     int64_t credit = 0;
     for (size_t part = 0; part < parts; part++) {
         size_t place = usual->by_segment ? part : WHOLE_STEP;
-        int64_t total = total_of(own, place, kind), *median = &usual->medians.items[kind * parts + part];
+        int64_t total = total_of(own, place, kind),
+                *median = &usual->medians.items[kind * parts + part];
         if (*median == UNKNOWN)
             *median = median_of(&usual->baselines, place, kind);
-        int64_t allowed = (int64_t)fmin(ratio * (double)*median + (double)credit, (double)MAX_DURATION);
+        int64_t allowed =
+            (int64_t)fmin(ratio * (double)*median + (double)credit, (double)MAX_DURATION);
         credit = max64(allowed - total, 0);
         if (total > allowed)
             cost_editor_limit(editor, part_of(own, place), kind, allowed);
@@ -103,8 +107,9 @@ void like_peers_shorten(struct replay_window *window, const struct like_peers *l
                         double work_ratio, struct usual_costs *usual)
 {
     const struct baseline own = {&window->cost_tables[like->rank_index], step};
-    baseline_vec baselines = like->peers->count ? find_baselines(window, like->peers, step)
-                                        : find_own_baselines(window, like->rank_index, step);
+    baseline_vec baselines = like->peers->count
+                                 ? find_baselines(window, like->peers, step)
+                                 : find_own_baselines(window, like->rank_index, step);
     if (baselines.count == 0)
         return;
     bool by_segment = false;

@@ -53,7 +53,8 @@ static void make_like_peers(const struct editing *editing, struct edit edit, uns
     for (size_t step = 0; step < window->count; step++) {
         double ratio = cell_of(editing, editing->what_if->cells, edit.rank_index, step);
         if (!isnan(ratio))
-            like_peers_shorten(window, &like, step, ratio, &editing->usual[step % STEPS_OF_USUAL_COSTS]);
+            like_peers_shorten(window, &like, step, ratio,
+                               &editing->usual[step % STEPS_OF_USUAL_COSTS]);
     }
     if (like.by_segment && !in_every_case)
         like_peers_align_start(window, &like);

@@ -17,8 +17,9 @@ void profiler_events_init(struct profiler_events *events, struct rank_summary *s
         .other_kernels.summary = summary,
         .keeps_owners = keeps_owners,
         .check = TIME_CHECK_EMPTY,
-        .shelf = shelf_make(summary->needs.pieces ? (size_t)min64(window, MAX_WHOLE_SIZE) : SIZE_MAX,
-                            (size_t)min64(window, MAX_STRETCH_SIZE))};
+        .shelf =
+            shelf_make(summary->needs.pieces ? (size_t)min64(window, MAX_WHOLE_SIZE) : SIZE_MAX,
+                       (size_t)min64(window, MAX_STRETCH_SIZE))};
     events->calls = profiler_calls_new(&events->groups);
     struct shelf *shelf = &events->shelf;
     summary_shelve(summary, shelf);

@@ -48,7 +48,8 @@ void profiler_groups_configure(struct profiler_groups *groups, struct text confi
         struct pg_config_entry entry = read_entry(&cursor, &backends);
         for (enum library library = 0; library < LIBRARY_COUNT; library++)
             if (text_has(backends, library_names[library]))
-                groups->only_with[library] = having[library]++ ? (struct pg_config_entry){0} : entry;
+                groups->only_with[library] =
+                    having[library]++ ? (struct pg_config_entry){0} : entry;
         size_t index = names_intern(&groups->configured_names, entry.name);
         if (index == groups->configured.count)
             VEC_PUSH(groups->configured, entry);

@@ -68,10 +68,9 @@ static void enter(struct python_calls *calls, struct stacks *stacks, const struc
     frame.caller = calls->open.count ? VEC_LAST(calls->open).frame : NO_FRAME;
     int64_t end = calls->open.count ? min64(call->end, VEC_LAST(calls->open).end) : call->end;
     if (calls->open.count < MAX_STACK_DEPTH)
-        VEC_PUSH(calls->open,
-                 (struct stack_sample){
-                     .end = end,
-                     .frame = stacks_find_or_add_frame(stacks, &calls->frame_keys, frame)});
+        VEC_PUSH(calls->open, (struct stack_sample){.end = end,
+                                                    .frame = stacks_find_or_add_frame(
+                                                        stacks, &calls->frame_keys, frame)});
 }
 
 void python_calls_make_stacks(struct python_calls *calls, const struct stretch *stretch,
