@@ -452,6 +452,7 @@ bool event_scanner_next(struct event_scanner *scanner, struct json_cursor *curso
             return scan_by_reference(scanner, cursor);
         scanner->shapes = json_shapes_new(scanner->kernel);
         scanner->index = json_index_in(scanner->index_words, JSON_INDEX_BLOCKS + 2);
+        scanner->index.text = cursor->at;
     }
     struct text text = {cursor->at, (size_t)(cursor->end - cursor->at)};
     struct json_probe probe =
