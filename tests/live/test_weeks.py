@@ -39,7 +39,8 @@ def children_of(pid):
 class Weeks(Case):
     def watch(self, name):
         (self.folder / name).touch()
-        options = ["--hang-after=4", "--linger=0.1", f"--on-finding=cat >>{self.folder / name}"]
+        options = ["--hang-after=4", "--last=1s", "--linger=0.1"]
+        options += ["--on-finding", f"cat >>{self.folder / name}"]
         return self.background(DDPTRACE, "watch", *options, self.out)
 
     def hangs_told(self, name):
@@ -53,9 +54,9 @@ class Weeks(Case):
         watches = [self.watch("early")]
         job = self.background("mpirun", "-n", 2, *command, env=POLITE)
         self.assertEqual(job.stdout.readline(), "hanging\n")
-        wait_until(lambda: look(self.out).get("hang"))
+        wait_until(lambda: self.hangs_told("early"))
         watches.append(self.watch("late"))
-        wait_until(lambda: self.hangs_told("early") and self.hangs_told("late"))
+        wait_until(lambda: self.hangs_told("late"))
         for rank in range(2):
             sizes = [path.stat().st_size for path in self.out.glob(f"*rank{rank}.*")]
             self.assertTrue(2**19 < sum(sizes) <= 2**20, sizes)
