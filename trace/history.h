@@ -6,8 +6,8 @@
 
 /* Times are microseconds on the rank's own clock. All zeroes if the recording has one part. */
 struct history {
-    bool of_steps; /* or else of the times between calls */
-    int level;     /* of period_key */
+    bool of_steps;      /* or else of the times between calls */
+    int level;          /* of period_key */
     period_vec periods; /* up to the newest part, so the last ones have records too */
     /* Where its records begin, if it lacks its start: the time, and the first whole step. */
     int64_t detail_start, first_detailed_step;

@@ -80,20 +80,19 @@ static bool are_possible(const int64_t *fields)
 
 static struct period period_of(const int64_t *fields, int64_t last_end)
 {
-    struct period period = {
-        .position = fields[PERIOD_POSITION],
-        .count = max64(fields[PERIOD_COUNT], 1),
-        .start = last_end + fields[PERIOD_GAP],
-        .length = fields[PERIOD_LENGTH],
-        .in_calls = fields[PERIOD_IN_CALLS],
-        .input = fields[PERIOD_INPUT],
-        .gc = fields[PERIOD_GC],
-        .paused = fields[PERIOD_PAUSED],
-        .untimed = fields[PERIOD_UNTIMED],
-        .longest = fields[PERIOD_LONGEST],
-        .longest_position = fields[PERIOD_POSITION] + fields[PERIOD_LONGEST_AT],
-        .longest_in_calls = fields[PERIOD_LONGEST_IN_CALLS],
-        .longest_paused = fields[PERIOD_LONGEST_PAUSED]};
+    struct period period = {.position = fields[PERIOD_POSITION],
+                            .count = max64(fields[PERIOD_COUNT], 1),
+                            .start = last_end + fields[PERIOD_GAP],
+                            .length = fields[PERIOD_LENGTH],
+                            .in_calls = fields[PERIOD_IN_CALLS],
+                            .input = fields[PERIOD_INPUT],
+                            .gc = fields[PERIOD_GC],
+                            .paused = fields[PERIOD_PAUSED],
+                            .untimed = fields[PERIOD_UNTIMED],
+                            .longest = fields[PERIOD_LONGEST],
+                            .longest_position = fields[PERIOD_POSITION] + fields[PERIOD_LONGEST_AT],
+                            .longest_in_calls = fields[PERIOD_LONGEST_IN_CALLS],
+                            .longest_paused = fields[PERIOD_LONGEST_PAUSED]};
     period.end = period.start + period.length + fields[PERIOD_BETWEEN];
     if (!fields[PERIOD_COUNT]) {
         period.longest = period.length;

@@ -52,7 +52,7 @@ enum record_kind {
     RECORD_EXCEPTION = 19, /* see rank_format_life.h */
     RECORD_CARRIED = 20,   /* see rank_format_parts.h */
     RECORD_HISTORY = 21,
-    RECORD_WAIT = 24,      /* see rank_format_p2p.h */
+    RECORD_WAIT = 24, /* see rank_format_p2p.h */
     /* The fields of these are in rank_format_gpu.h. */
     RECORD_NCCL_OP = 32,
     RECORD_NCCL_PLAN = 33,
