@@ -176,7 +176,10 @@ static void find_members(struct folder *folder, const struct run *run, string_ve
             member->follower = rank_follower_open(member->path, &folder->needs, folder->recent);
             rank_follower_poll(member->follower, warnings);
         }
-        if (rank_follower_identity(member->follower))
+        /* While it was set aside, its file may have gone, or have been replaced. */
+        const struct file_identity *identity = rank_follower_identity(member->follower);
+        if (identity && identity->rank == member->identity.rank &&
+            identity->world_size == run->world_size)
             VEC_PUSH(folder->members, member);
     }
     VEC_SORT(folder->members, by_rank);
@@ -188,7 +191,7 @@ bool folder_choose_run(struct folder *folder, string_vec *warnings)
     drop_lost(folder);
     sort_into_runs(folder, &runs);
     folder->members.count = 0;
-    if (runs.count)
+    if (runs.count && folder->recordings.count)
         find_members(folder, &VEC_LAST(runs), warnings);
     bool goes_on = false;
     VEC_EACH (member, folder->members)

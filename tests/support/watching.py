@@ -12,7 +12,7 @@ from harness import BUILD, DDPTRACE, JOBS, TORCH_PYTHON, run, start, wait_until
 
 Line = dict[str, Any]
 SIMULATION = BUILD / "tests/jobs/watch_simulation"
-JOB_COMMANDS = {
+JOB_COMMANDS: dict[str, list[object]] = {
     "mpi": [BUILD / "tests/jobs/mpi_watched"],
     "gloo": [TORCH_PYTHON, JOBS / "torch_watched.py"],
 }

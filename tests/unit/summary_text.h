@@ -48,7 +48,7 @@ static void print_totals(string_vec *lines, const struct rank_summary *summary)
             "total %zu %d %.*s", VEC_PARTITION(step, summary->steps, step->start <= total->time),
             activity_kind(&summary->activity, total->name), (int)name.length, name.bytes);
         size_t index = names_intern(&keys, (struct text){key, strlen(key) + 1});
-        if (index == sums.count)
+        if (index >= sums.count)
             VEC_PUSH(sums, (struct name_total){0});
         sums.items[index].duration += total->duration;
         sums.items[index].count += total->count;

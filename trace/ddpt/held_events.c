@@ -177,7 +177,7 @@ static bool add_to_like(struct held_events *held, struct names *keys, index_vec 
 {
     const int64_t key[] = {total->value, total->name, total->role};
     size_t index = names_intern(keys, (struct text){(const char *)key, sizeof key});
-    if (index == places->count) {
+    if (index >= places->count) {
         VEC_PUSH(*places, place);
         return false;
     }

@@ -131,6 +131,16 @@ void rank_events_open_pause(struct rank_events *events)
     rank_events_emit(events, &event);
 }
 
+static enum event_role role_of_span(int64_t kind)
+{
+    return kind == SPAN_INPUT     ? ROLE_INPUT
+           : kind == SPAN_GC      ? ROLE_GC
+           : kind == SPAN_BLOCKED ? ROLE_BLOCKED
+           : kind == SPAN_NAMED   ? ROLE_LABEL
+           : span_is_pause(kind)  ? ROLE_PAUSE
+                                  : ROLE_PHASE;
+}
+
 static void emit_span(struct rank_events *events, const struct record *record)
 {
     int64_t kind = record->fields[SPAN_KIND], value = record->fields[SPAN_VALUE];
@@ -141,12 +151,7 @@ static void emit_span(struct rank_events *events, const struct record *record)
     const char *name = kind >= SPAN_COMPILE ? rank_events_span_name(events, value) : NULL;
     event.name = text_of(name && kind == SPAN_NAMED ? name : kind_names[kind]);
     event.name_memo = kind == SPAN_NAMED ? NULL : &events->span_memos[kind];
-    event.role = kind == SPAN_INPUT     ? ROLE_INPUT
-                 : kind == SPAN_GC      ? ROLE_GC
-                 : kind == SPAN_BLOCKED ? ROLE_BLOCKED
-                 : kind == SPAN_NAMED   ? ROLE_LABEL
-                 : span_is_pause(kind)  ? ROLE_PAUSE
-                                        : ROLE_PHASE;
+    event.role = role_of_span(kind);
     event.track = record->fields[SPAN_THREAD];
     event.off_cpu = event.role == ROLE_PHASE
                         ? min64(max64(record->fields[SPAN_OFF_CPU], 0), event.duration)
