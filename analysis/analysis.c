@@ -1,194 +1,17 @@
 #include "analysis/analysis.h"
 
-#include <inttypes.h>
 #include <math.h>
 
 #include "analysis/excess/lateness.h"
-#include "analysis/steps/blame.h"
+#include "analysis/totals.h"
 #include "analysis/verdict.h"
-#include "trace/load/lost_starts.h"
 
-#define WORST_COUNT 5
 #define LONG_SILENCE (5 * SECOND)
 
 const char *verdict_name(enum verdict verdict)
 {
     static const char *const names[] = {VERDICTS(AS_NAME)};
     return names[verdict];
-}
-
-static void describe_clock(struct rank_result *rank, const struct rank_clock *clock,
-                           struct interval window)
-{
-    int64_t middle = window.start + (window.end - window.start) / 2;
-    bool tied = clock->source != CLOCK_NONE;
-    bool drift_known =
-        clock->map.count > 1 || clock->source == CLOCK_REFERENCE || clock->source == CLOCK_SHARED;
-    rank->clock_source = clock->source;
-    rank->clock_offset = tied ? clock_to_local(&clock->map, middle) - middle : UNKNOWN;
-    rank->clock_uncertainty = tied ? clock->uncertainty : UNKNOWN;
-    rank->clock_drift_ppm = tied && drift_known ? 1e6 * clock_drift(&clock->map) : NAN;
-}
-
-static void describe_own_time(struct rank_result *rank, const struct alignment *alignment,
-                              size_t rank_index, const struct step_range *range, int64_t whole_from)
-{
-    const struct rank_summary *summary = rank->summary;
-    interval_set in_calls = {0}, in_steps = {0};
-    VEC_EACH (call, summary->calls) {
-        if (!step_range_has(range, call->step))
-            continue;
-        rank->call_count++;
-        rank->unmatched +=
-            call->start >= whole_from && !alignment_match_of(alignment, rank_index, call);
-        intervals_add(&in_calls, call->start, call->end);
-    }
-    VEC_EACH (step, summary->steps) {
-        if (step_range_has(range, step->number)) {
-            rank->step_count++;
-            intervals_add(&in_steps, step->start, step->end);
-        }
-    }
-    intervals_normalise(&in_calls);
-    int64_t steps_length = intervals_length(&in_steps);
-    rank->time_in_calls = intervals_length(&in_calls);
-    rank->step_time = rank->step_count ? steps_length / rank->step_count : UNKNOWN;
-    rank->compute = range->given
-                        ? steps_length - intervals_uncovered_sum(&summary->compute, &in_steps)
-                        : intervals_length(&summary->compute);
-    VEC_FREE(in_calls);
-    VEC_FREE(in_steps);
-}
-
-static int by_falling_skew(const void *a, const void *b)
-{
-    const struct worst_collective *left = a, *right = b;
-    return left->skew != right->skew ? COMPARE(right->skew, left->skew)
-                                     : COMPARE(left->time, right->time);
-}
-
-static void keep_if_among_worst(struct analysis *analysis, const struct arrival *arrival)
-{
-    struct worst_collective entry = {
-        .collective = arrival->collective,
-        .last_rank = analysis->job->ranks.items[arrival_rank_index(arrival)].rank,
-        .time = arrival->time - analysis->start,
-        .skew = arrival_skew(arrival),
-        .transfer = arrival_transfer(arrival)};
-    VEC_PUSH(analysis->worst, entry);
-    VEC_SORT(analysis->worst, by_falling_skew);
-    analysis->worst.count -= analysis->worst.count > WORST_COUNT;
-}
-
-/* A call in a group of one has nothing to match, so it needs no warning. */
-static int64_t count_single_member_calls(const struct rank_summary *summary,
-                                         const struct step_range *range, int64_t whole_from)
-{
-    int64_t count = 0;
-    VEC_EACH (call, summary->calls)
-        count += summary->groups.items[call->group].size == 1 &&
-                 step_range_has(range, call->step) && call->start >= whole_from;
-    return count;
-}
-
-static void warn_of_gaps(const struct analysis *analysis, const struct step_range *range,
-                         string_vec *warnings)
-{
-    const struct rank_result *fewest = NULL, *most = NULL;
-    int64_t unmatched = 0, whole_from = lost_starts_end(analysis->job);
-    VEC_EACH (rank, analysis->ranks) {
-        unmatched += rank->unmatched - count_single_member_calls(rank->summary, range, whole_from);
-        if (rank->summary->calls.count + rank->summary->p2p.count == 0 &&
-            analysis->job->world_size > 1)
-            WARN(warnings, "%s: rank %d has no collective%s.", summary_path(rank->summary),
-                 rank->summary->rank, analysis->job->last ? " in the time that --last chose" : "");
-        else if (!fewest || rank->call_count < fewest->call_count)
-            fewest = rank;
-        most = !most || rank->call_count >= most->call_count ? rank : most;
-    }
-    if (unmatched && fewest && analysis->ranks.count > 1)
-        WARN(warnings,
-             "%s: left out %" PRId64 " collective record%s of the job that some member lacks; "
-             "rank %d, here, has %" PRId64 " collectives and rank %d has %" PRId64 ".",
-             summary_path(fewest->summary), unmatched, plural(unmatched), fewest->summary->rank,
-             fewest->call_count, most->summary->rank, most->call_count);
-}
-
-static void warn_of_kernels(const struct alignment *alignment)
-{
-    const struct communicator *example = NULL;
-    size_t count = 0, all = 0;
-    VEC_EACH (comm, alignment->matching.comms) {
-        VEC_EACH (member, comm->members) {
-            size_t before = count;
-            for (size_t i = 0; comm_is_by_kernels_alone(comm) && i < member->calls.count;
-                 i++, all++)
-                count += comm->guessed ||
-                         !alignment_match_of(alignment, member->rank_index, member->calls.items[i]);
-            example = !example && count > before ? comm : example;
-        }
-    }
-    if (example && alignment->job->ranks.count > 1)
-        WARN(&alignment->job->warnings,
-             "%s: %zu of the job's %zu communication kernels that only their names describe, among "
-             "them %s, %s.",
-             summary_path(&alignment->job->ranks.items[example->members.items->rank_index]), count,
-             all, example->name,
-             example->guessed ? "line up among ranks that form no known process group"
-                              : "do not line up across ranks, so waits in them are not counted");
-}
-
-static void count_unmatched_p2p(struct analysis *analysis, const struct alignment *alignment,
-                                const struct step_range *range)
-{
-    const struct rank_summary *example = NULL;
-    int64_t whole_from = lost_starts_end(alignment->job);
-    VEC_EACH (summary, alignment->job->ranks) {
-        VEC_EACH (call, summary->p2p) {
-            if (!step_range_has(range, call->step) || call->peer == summary->rank ||
-                call->start < whole_from ||
-                alignment_match_of(alignment, summary - alignment->job->ranks.items, call))
-                continue;
-            analysis->unmatched_p2p++;
-            example = example ? example : summary;
-        }
-    }
-    if (example && analysis->ranks.count > 1)
-        WARN(&alignment->job->warnings,
-             "%s: %zu of the job's sends and receives found no partner, so waits in them are not "
-             "counted.",
-             summary_path(example), analysis->unmatched_p2p);
-}
-
-static void total_waits(struct analysis *analysis)
-{
-    arrival_vec arrivals = arrivals_in(analysis->alignment, &analysis->steps);
-    VEC_EACH (arrival, arrivals)
-        analysis->matched_p2p += arrival->collective->op == OP_SEND_RECV;
-    analysis->matched = arrivals.count - analysis->matched_p2p;
-    arrivals_drop_start_up(&arrivals, analysis->alignment);
-    traffic_measure(&analysis->traffic, &arrivals);
-    struct rank_waits *waits = waits_by_rank(&arrivals, analysis->ranks.count);
-    int64_t *caused = blame_waits(analysis->job, &arrivals);
-    VEC_EACH (arrival, arrivals) {
-        analysis->ranks.items[arrival_rank_index(arrival)].last_arrivals++;
-        if (arrival->collective->op != OP_SEND_RECV)
-            keep_if_among_worst(analysis, arrival);
-    }
-    for (size_t rank_index = 0; rank_index < analysis->ranks.count; rank_index++) {
-        struct rank_result *rank = &analysis->ranks.items[rank_index];
-        rank->wait = intervals_length(&waits[rank_index].wait);
-        rank->exposed_wait =
-            intervals_uncovered_sum(&rank->summary->compute, &waits[rank_index].wait);
-        rank->transfer = intervals_length(&waits[rank_index].transfer);
-        rank->caused_wait = caused[rank_index];
-        if (!waits[rank_index].takes_part)
-            rank->wait = rank->exposed_wait = rank->transfer = rank->caused_wait =
-                rank->last_arrivals = UNKNOWN;
-    }
-    free(caused);
-    waits_free(waits, analysis->ranks.count);
-    VEC_FREE(arrivals);
 }
 
 static struct judged measure_judged(const struct analysis *analysis, const struct step_set *set)
@@ -201,28 +24,41 @@ static struct judged measure_judged(const struct analysis *analysis, const struc
     return judged;
 }
 
-static void diagnose(struct analysis *analysis, const struct alignment *alignment,
-                     const struct step_range *steps, bool with_verdict)
+void analysis_start(struct analysis *analysis, const struct alignment *alignment,
+                    const struct step_range *steps)
 {
+    *analysis =
+        (struct analysis){alignment->job, alignment, *steps, .start = alignment->window.start};
+    VEC_EACH (summary, alignment->job->ranks)
+        VEC_PUSH(analysis->ranks, (struct rank_result){.summary = summary});
+}
+
+void analysis_measure_steps(struct analysis *analysis, struct step_set *set)
+{
+    const struct alignment *alignment = analysis->alignment;
     arrival_vec arrivals = arrivals_in(alignment, &(struct step_range){0});
     struct rank_waits *waits = waits_by_rank(&arrivals, analysis->ranks.count);
-    if (with_verdict)
-        total_waits(analysis);
-    step_table_make(&analysis->table, alignment, &arrivals, waits, steps);
+    step_table_make(&analysis->table, alignment, &arrivals, waits, &analysis->steps);
     analysis->cells = breakdown_make(alignment, &analysis->table, waits);
     waits_free(waits, analysis->ranks.count);
 
-    struct step_set set;
-    step_set_prepare(&set, alignment, &analysis->table, analysis->cells, &arrivals);
+    step_set_prepare(set, alignment, &analysis->table, analysis->cells, &arrivals);
     VEC_EACH (rank, analysis->ranks)
-        rank->usual_step = step_set_mean_step(&set, rank - analysis->ranks.items);
-    analysis->lateness = lateness_by_step(&set);
+        rank->usual_step = step_set_mean_step(set, rank - analysis->ranks.items);
+    VEC_EACH (step, analysis->table.steps)
+        analysis->steps_with_calls += step->chosen && step->arrivals;
+    analysis->lateness = lateness_by_step(set);
     VEC_FREE(arrivals);
-    if (with_verdict) {
-        analysis->judged = measure_judged(analysis, &set);
-        verdict_decide(analysis, &set);
-    }
-    step_set_free(&set);
+}
+
+void analysis_diagnose(struct analysis *analysis, struct step_set *set,
+                       const struct suspects *suspects)
+{
+    totals_measure(analysis);
+    unmatched_count(analysis);
+    analysis_measure_steps(analysis, set);
+    analysis->judged = measure_judged(analysis, set);
+    verdict_decide(analysis, set, suspects);
 }
 
 static void describe_usual_gpu(struct analysis *analysis)
@@ -272,37 +108,32 @@ static void examine_end(struct analysis *analysis, struct job *job, int64_t hang
         doubt_verdict(analysis, REASON_SILENCE);
 }
 
-void analysis_run(struct analysis *analysis, const struct alignment *alignment,
-                  const struct step_range *steps, int64_t hang_after)
+void analysis_conclude(struct analysis *analysis, int64_t hang_after)
 {
-    struct job *job = alignment->job;
-    *analysis = (struct analysis){job, alignment, *steps, .start = alignment->window.start};
-    int64_t whole_from = lost_starts_end(job);
-    for (size_t rank_index = 0; rank_index < job->ranks.count; rank_index++) {
-        struct rank_result rank = {.summary = &job->ranks.items[rank_index]};
-        describe_clock(&rank, &alignment->clocks[rank_index], alignment->window);
-        describe_own_time(&rank, alignment, rank_index, steps, whole_from);
-        rank.gpu = gpu_health_of(rank.summary, steps);
-        analysis->unmatched += rank.unmatched;
-        VEC_PUSH(analysis->ranks, rank);
-    }
-
-    diagnose(analysis, alignment, steps, true);
-    examine_end(analysis, job, hang_after);
+    examine_end(analysis, analysis->alignment->job, hang_after);
     describe_usual_gpu(analysis);
     blame_throttling(analysis);
     analysis->earlier = earlier_steps_find(analysis);
-    warn_of_gaps(analysis, steps, &job->warnings);
-    warn_of_kernels(alignment);
-    count_unmatched_p2p(analysis, alignment, steps);
+    unmatched_warn(analysis);
 }
 
-void analysis_of_steps(struct analysis *analysis, const struct alignment *alignment)
+void analysis_run(struct analysis *analysis, const struct alignment *alignment,
+                  const struct step_range *steps, int64_t hang_after)
 {
-    *analysis = (struct analysis){alignment->job, alignment, .start = alignment->window.start};
-    VEC_EACH (summary, alignment->job->ranks)
-        VEC_PUSH(analysis->ranks, (struct rank_result){.summary = summary});
-    diagnose(analysis, alignment, &analysis->steps, false);
+    struct step_set set;
+    analysis_start(analysis, alignment, steps);
+    analysis_diagnose(analysis, &set, NULL);
+    step_set_free(&set);
+    analysis_conclude(analysis, hang_after);
+}
+
+void analysis_of_steps(struct analysis *analysis, const struct alignment *alignment,
+                       const struct step_range *steps)
+{
+    struct step_set set;
+    analysis_start(analysis, alignment, steps);
+    analysis_measure_steps(analysis, &set);
+    step_set_free(&set);
 }
 
 int64_t analysis_what_if_step(const struct analysis *analysis)
@@ -350,5 +181,6 @@ void analysis_free(struct analysis *analysis)
     free(analysis->lateness);
     hang_free(&analysis->hang);
     crash_free(&analysis->crash);
+    copies_free(&analysis->copies);
     earlier_steps_free(&analysis->earlier);
 }

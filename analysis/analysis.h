@@ -1,12 +1,14 @@
 /* The result that every view of a report shows. Times are nanoseconds, or UNKNOWN. */
 #pragma once
 
+#include "analysis/copies.h"
 #include "analysis/earlier_steps.h"
 #include "analysis/excess/judged.h"
 #include "analysis/findings/finding.h"
 #include "analysis/gpu_health.h"
 #include "analysis/hang/hang.h"
 #include "analysis/unjudged_steps.h"
+#include "analysis/unmatched.h"
 
 #define VERDICTS(X)                                                                                \
     X(VERDICT_INCONCLUSIVE, "inconclusive")                                                        \
@@ -44,7 +46,9 @@ struct rank_result {
     int64_t wait, exposed_wait, transfer, caused_wait, last_arrivals;
     /* Over all its own calls, so known even without peers. */
     int64_t call_count, unmatched, time_in_calls, compute, step_count, step_time;
-    struct breakdown usual_step; /* the mean of the judged steps; zeroes if it has none */
+    int64_t calls_alone, time_in_steps; /* the first are in groups of one */
+    bool has_calls;                     /* or sends or receives, in any step */
+    struct breakdown usual_step;        /* the mean of the judged steps; zeroes if it has none */
 
     int64_t clock_offset, clock_uncertainty;
     double clock_drift_ppm; /* NAN when the data does not show it */
@@ -65,7 +69,8 @@ struct analysis {
     const struct alignment *alignment;
     struct step_range steps;
     int64_t start; /* of the job's window */
-    size_t matched, unmatched, matched_p2p, unmatched_p2p;
+    size_t matched, unmatched, matched_p2p, steps_with_calls;
+    struct unmatched_calls others_unmatched;
     VEC(struct rank_result) ranks; /* by rank index */
     VEC(struct worst_collective) worst;
     struct step_table table;
@@ -86,6 +91,11 @@ struct analysis {
     struct crash crash;
     struct earlier_steps earlier;
     struct gpu_health usual_gpu; /* the median of the ranks that are not named */
+
+    /* Of a long run, whose events are not at hand: see detail.h. Otherwise NULL and empty. */
+    struct windows *windows;
+    struct copies copies;
+    size_t steps_in_entry;
 };
 
 #define DEFAULT_HANG_AFTER (60 * SECOND)
@@ -95,8 +105,18 @@ void analysis_run(struct analysis *analysis, const struct alignment *alignment,
                   const struct step_range *steps, int64_t hang_after);
 /* Fills in only the step table, the cells, the mean steps and the lateness. These need nothing that
  * summary_needs.skips_causes leaves out. */
-void analysis_of_steps(struct analysis *analysis, const struct alignment *alignment);
+void analysis_of_steps(struct analysis *analysis, const struct alignment *alignment,
+                       const struct step_range *steps);
 void analysis_free(struct analysis *analysis);
+
+/* The stages of those two, for long runs. The second or the third fills in `set`, which the caller
+ * frees. The last looks at how the run ends, and warns. */
+void analysis_start(struct analysis *analysis, const struct alignment *alignment,
+                    const struct step_range *steps);
+void analysis_measure_steps(struct analysis *analysis, struct step_set *set);
+void analysis_diagnose(struct analysis *analysis, struct step_set *set,
+                       const struct suspects *suspects);
+void analysis_conclude(struct analysis *analysis, int64_t hang_after);
 
 /* The mean step without the stragglers, or UNKNOWN. */
 int64_t analysis_what_if_step(const struct analysis *analysis);
@@ -108,6 +128,18 @@ double analysis_throughput_gain(const struct analysis *analysis);
 static inline int64_t analysis_judged_step(const struct analysis *analysis, size_t slice)
 {
     return analysis->table.steps.items[analysis->table.judged.items[slice]].number;
+}
+
+/* The last, where it stands for several. */
+static inline int64_t analysis_last_judged_step(const struct analysis *analysis, size_t slice)
+{
+    return job_step_last(&analysis->table.steps.items[analysis->table.judged.items[slice]]);
+}
+
+/* How many judged steps share an entry of the table. */
+static inline size_t analysis_resolution(const struct analysis *analysis)
+{
+    return analysis->steps_in_entry ? analysis->steps_in_entry : 1;
 }
 
 /* A time over the judged steps, for one of them; UNKNOWN without steps. */

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "analysis/detail.h"
+
 #define MAX_EVIDENCE 5
 #define WORTH_SHOWING 0.005 /* of a step */
 
@@ -101,18 +103,10 @@ static int by_traffic_change(const void *a, const void *b)
                                          : COMPARE(left->op, right->op);
 }
 
-static double steps_with_calls(const struct analysis *analysis)
-{
-    double count = 0;
-    VEC_EACH (step, analysis->table.steps)
-        count += step->chosen && step->arrivals;
-    return fmax(count, 1);
-}
-
 static void add_traffic(struct comparison *comparison, struct names *keys, enum side side)
 {
     const struct analysis *run = comparison->runs[side];
-    double steps = steps_with_calls(run);
+    double steps = fmax((double)run->steps_with_calls, 1);
     int64_t *groups = xcalloc(names_count(keys) + run->traffic.rows.count, sizeof *groups);
     VEC_EACH (row, run->traffic.rows) {
         const int64_t key[] = {row->op, row->bytes, (int64_t)row->comm->members.count};
@@ -133,18 +127,28 @@ static void add_traffic(struct comparison *comparison, struct names *keys, enum 
     free(groups);
 }
 
-static profile profile_in(struct names *names, const struct analysis *run, size_t rank_index)
-{
-    return profile_of(names, &run->job->ranks.items[rank_index], &run->table, rank_index,
-                      &run->table.judged);
-}
+struct run_profiles {
+    profile typical, of_first_rank;
+};
 
-static profile typical_profile(struct names *names, const struct analysis *run)
+static struct run_profiles profiles_of(struct names *names, const struct comparison *comparison,
+                                       enum side side)
 {
+    const struct analysis *run = comparison->runs[side];
     int_vec ranks = job_rank_indices(run->job);
-    profile typical = profile_typical(names, run->job, &run->table, &ranks, &run->table.judged);
+    index_vec steps = detail_choose(run, &run->table.judged, 1);
+    detail_load(run, &steps);
+    struct run_profiles profiles = {
+        .typical = profile_typical(names, run->job, &run->table, &ranks, &steps)};
+    if (comparison->ranks.count) {
+        size_t rank_index = comparison->ranks.items->rank_indices[side];
+        profiles.of_first_rank =
+            profile_of(names, &run->job->ranks.items[rank_index], &run->table, rank_index, &steps);
+    }
+    detail_unload(run);
+    VEC_FREE(steps);
     VEC_FREE(ranks);
-    return typical;
+    return profiles;
 }
 
 /* Frees the profiles. A host's waits for its device only mirror the other changes. */
@@ -160,16 +164,13 @@ static evidence_vec find_changes(const struct names *names, profile before, prof
 
 static void compare_profiles(struct comparison *comparison)
 {
-    const struct analysis *before = comparison->runs[BEFORE], *after = comparison->runs[AFTER];
-    double least = WORTH_SHOWING * (double)before->judged.step_time;
+    double least = WORTH_SHOWING * (double)comparison->runs[BEFORE]->judged.step_time;
     struct names names = {0};
-    profile earlier = typical_profile(&names, before), later = typical_profile(&names, after);
-    comparison->on_typical_rank = find_changes(&names, earlier, later, least);
-    if (comparison->ranks.count) {
-        earlier = profile_in(&names, before, comparison->ranks.items->rank_indices[BEFORE]);
-        later = profile_in(&names, after, comparison->ranks.items->rank_indices[AFTER]);
-        comparison->on_first_rank = find_changes(&names, earlier, later, least);
-    }
+    struct run_profiles before = profiles_of(&names, comparison, BEFORE);
+    struct run_profiles after = profiles_of(&names, comparison, AFTER);
+    comparison->on_typical_rank = find_changes(&names, before.typical, after.typical, least);
+    comparison->on_first_rank =
+        find_changes(&names, before.of_first_rank, after.of_first_rank, least);
     names_free(&names);
 }
 

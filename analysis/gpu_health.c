@@ -1,5 +1,7 @@
 #include "analysis/gpu_health.h"
 
+#include <math.h>
+
 #include "trace/format/rank_format_gpu.h"
 
 #define AS_REASON(bit, name) {bit, name},
@@ -39,7 +41,8 @@ static struct interval time_of_interest(const struct rank_summary *summary,
     return time.start <= time.end || steps->given ? time : (struct interval){INT64_MIN, INT64_MAX};
 }
 
-struct gpu_health gpu_health_of(const struct rank_summary *summary, const struct step_range *steps)
+struct gpu_health gpu_health_of(const struct rank_summary *summary, const struct step_range *steps,
+                                const struct alignment *alignment)
 {
     struct gpu_health health = {0};
     struct interval time =
@@ -47,7 +50,8 @@ struct gpu_health gpu_health_of(const struct rank_summary *summary, const struct
     int64_vec clocks = {0}, temperatures = {0};
     double with_reasons = 0;
     VEC_EACH (sample, summary->gpu.samples) {
-        if (sample->time < time.start || sample->time > time.end)
+        if (sample->time < time.start || sample->time > time.end ||
+            !alignment_owns(alignment, sample->time))
             continue;
         health.samples++;
         VEC_PUSH(clocks, min64(sample->sm_mhz, INT32_MAX));
@@ -62,6 +66,27 @@ struct gpu_health gpu_health_of(const struct rank_summary *summary, const struct
     for (int i = 0; health.knows_throttling && i < THROTTLE_REASON_COUNT; i++)
         health.throttled[i] /= with_reasons;
     return health;
+}
+
+static int64_t mix(int64_t mean, int64_t more, double share)
+{
+    return mean == UNKNOWN || more == UNKNOWN ? max64(mean, more)
+                                              : mean + llround(share * (double)(more - mean));
+}
+
+void gpu_health_add(struct gpu_health *sum, const struct gpu_health *more)
+{
+    if (sum->samples == 0 || more->samples == 0) {
+        *sum = sum->samples ? *sum : *more;
+        return;
+    }
+    sum->samples += more->samples;
+    double share = (double)more->samples / (double)sum->samples;
+    sum->sm_mhz = mix(sum->sm_mhz, more->sm_mhz, share);
+    sum->celsius = mix(sum->celsius, more->celsius, share);
+    sum->knows_throttling |= more->knows_throttling;
+    for (int i = 0; i < THROTTLE_REASON_COUNT; i++)
+        sum->throttled[i] += share * (more->throttled[i] - sum->throttled[i]);
 }
 
 struct gpu_health gpu_health_median(const struct gpu_health *all, size_t count)

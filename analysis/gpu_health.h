@@ -13,7 +13,11 @@ struct gpu_health {
 };
 
 /* Uses the readings from the first to the last collective of those steps. */
-struct gpu_health gpu_health_of(const struct rank_summary *summary, const struct step_range *steps);
+struct gpu_health gpu_health_of(const struct rank_summary *summary, const struct step_range *steps,
+                                const struct alignment *alignment);
+
+/* Adds a later window's. The medians become means of the windows' medians. */
+void gpu_health_add(struct gpu_health *sum, const struct gpu_health *more);
 
 /* Of those that have samples. */
 struct gpu_health gpu_health_median(const struct gpu_health *all, size_t count);

@@ -129,9 +129,10 @@ void overlays_start(struct overlays *overlays, size_t rank_count)
     }
 }
 
-void overlays_add(struct overlays *overlays, const struct analysis *analysis, struct interval own,
+void overlays_add(struct overlays *overlays, const struct analysis *analysis,
                   const struct interval *spans)
 {
+    struct interval own = alignment_own_time(analysis->alignment);
     arrival_vec arrivals = arrivals_in(analysis->alignment, &(struct step_range){0});
     waiter_vec waiters = {0};
     for (size_t rank_index = 0; rank_index < overlays->count; rank_index++)
@@ -203,7 +204,8 @@ static void add_once(int_vec *ranks, int rank, size_t most)
         VEC_PUSH(*ranks, rank);
 }
 
-int_vec overlays_ranks_around(const struct analysis *analysis, size_t step, size_t rank_index)
+int_vec overlays_ranks_around(const struct analysis *analysis, const straggler_vec *stragglers,
+                              size_t step, size_t rank_index)
 {
     const struct rank_summary *summaries = analysis->job->ranks.items;
     arrival_vec arrivals = arrivals_in(analysis->alignment, &analysis->steps);
@@ -222,7 +224,7 @@ int_vec overlays_ranks_around(const struct analysis *analysis, size_t step, size
     }
     VEC_SORT(waiters, longest_first);
     VEC_PUSH(ranks, summaries[rank_index].rank);
-    VEC_EACH (straggler, analysis->stragglers)
+    VEC_EACH (straggler, *stragglers)
         add_once(&ranks, straggler->summary->rank, MAX_STRAGGLERS_SHOWN);
     size_t most = ranks.count + PEERS_SHOWN;
     VEC_EACH (waiter, waiters)

@@ -15,9 +15,9 @@ struct overlays {
 
 void overlays_start(struct overlays *overlays, size_t rank_count);
 
-/* Adds the collectives and steps of the time `own`, which must follow that of the last call. Each
- * rank gets those within its entry of `spans`. */
-void overlays_add(struct overlays *overlays, const struct analysis *analysis, struct interval own,
+/* Adds the collectives and steps of the next window. Each rank gets those within its entry of
+ * `spans`. */
+void overlays_add(struct overlays *overlays, const struct analysis *analysis,
                   const struct interval *spans);
 
 /* Call after the last of those. */
@@ -32,7 +32,8 @@ bool overlays_worst_cell(const struct analysis *analysis, size_t *step, size_t *
 
 /* That rank, the worst stragglers, and the ranks that waited longest for it in that step; sorted.
  */
-int_vec overlays_ranks_around(const struct analysis *analysis, size_t step, size_t rank_index);
+int_vec overlays_ranks_around(const struct analysis *analysis, const straggler_vec *stragglers,
+                              size_t step, size_t rank_index);
 
 /* From the earliest start of step `first` to the latest end of step `last`. */
 struct interval overlays_time_of(const struct analysis *analysis, size_t first, size_t last);

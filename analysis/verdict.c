@@ -7,7 +7,6 @@
 #define SOME_HIDDEN_SHARE 0.01 /* of the judged time */
 
 #define MIN_COLLECTIVES 3
-#define MAX_UNMATCHED_SHARE 0.1 /* beyond which a late rank may be hidden */
 
 /* The share that is unmatched, of the calls made while all ranks were traced. */
 static double share_unmatched_together(const struct alignment *alignment)
@@ -23,7 +22,7 @@ static double share_unmatched_together(const struct alignment *alignment)
         VEC_EACH (member, comm->members)
             VEC_EACH (call, member->calls)
                 if (comm->members.count > 1 && (*call)->start >= shared.start &&
-                    (*call)->end <= shared.end) {
+                    (*call)->end <= shared.end && alignment_owns(alignment, (*call)->start)) {
                     calls++;
                     unmatched += !alignment_match_of(alignment, member->rank_index, *call);
                 }
@@ -231,9 +230,19 @@ static enum verdict verdict_of(const struct analysis *analysis)
     return analysis->judged.transfer_share >= TRANSFER_SHARE ? VERDICT_TRANSFER : VERDICT_BALANCED;
 }
 
-/* Lost records look like idle time, and so like a slow host or loader. */
-static void withdraw_for_damage(struct analysis *analysis)
+static bool is_in_doubt(enum inconclusive_reason reason)
 {
+    return reason != REASON_NONE && reason != REASON_UNJUDGED_STEPS;
+}
+
+static void withdraw_for_reason(struct analysis *analysis, enum inconclusive_reason reason)
+{
+    /* A reason not to name a slow rank also holds for one that stalled. */
+    if (is_in_doubt(reason)) {
+        analysis->stall = (struct stall){0};
+        withdraw(analysis, reason == REASON_CLOCKS ? NEEDS_SOME_PEERS : NEEDS_ALL_PEERS);
+    }
+    /* Lost records look like idle time, and so like a slow host or loader. */
     if (worst_integrity(analysis->job) == FILE_UNUSABLE && analysis->stragglers.count == 0)
         withdraw(analysis, NEEDS_OWN_TIMES);
 }
@@ -248,13 +257,15 @@ static struct stall stall_of_findings(const struct analysis *analysis, const str
     return (struct stall){0};
 }
 
-void verdict_decide(struct analysis *analysis, const struct step_set *set)
+void verdict_decide(struct analysis *analysis, const struct step_set *set,
+                    const struct suspects *suspects)
 {
     enum inconclusive_reason reason = reason_against_comparing(set);
     findings_detect(&analysis->findings, set, &analysis->traffic,
                     reason != REASON_NONE                ? NEEDS_OWN_TIMES
                     : analysis->job->missing_ranks.count ? NEEDS_SOME_PEERS
-                                                         : NEEDS_ALL_PEERS);
+                                                         : NEEDS_ALL_PEERS,
+                    suspects);
     analysis->stragglers = analysis->findings.stragglers.named;
     analysis->gain = analysis->findings.stragglers.gain;
     analysis->stall = stall_find(set);
@@ -268,15 +279,21 @@ void verdict_decide(struct analysis *analysis, const struct step_set *set)
             reason = REASON_CLOCKS;
         analysis->gain = reason == REASON_NONE ? 0 : UNKNOWN;
     }
-    /* A reason not to name a slow rank also holds for one that stalled. */
-    bool is_in_doubt = reason != REASON_NONE && reason != REASON_UNJUDGED_STEPS;
-    if (is_in_doubt) {
-        analysis->stall = (struct stall){0};
-        withdraw(analysis, reason == REASON_CLOCKS ? NEEDS_SOME_PEERS : NEEDS_ALL_PEERS);
-    }
-    withdraw_for_damage(analysis);
-    if (!is_in_doubt && !analysis->stall.arrival.collective)
+    withdraw_for_reason(analysis, reason);
+    if (!is_in_doubt(reason) && !analysis->stall.arrival.collective)
         analysis->stall = stall_of_findings(analysis, set);
+    analysis->reason = reason;
+    analysis->verdict = reason == REASON_NONE ? verdict_of(analysis) : VERDICT_INCONCLUSIVE;
+}
+
+void verdict_set(struct analysis *analysis, enum inconclusive_reason reason)
+{
+    analysis->stragglers = analysis->findings.stragglers.named;
+    reason = analysis->stragglers.count ? REASON_NONE : reason;
+    analysis->gain = analysis->stragglers.count ? analysis->findings.stragglers.gain
+                     : reason == REASON_NONE    ? 0
+                                                : UNKNOWN;
+    withdraw_for_reason(analysis, reason);
     analysis->reason = reason;
     analysis->verdict = reason == REASON_NONE ? verdict_of(analysis) : VERDICT_INCONCLUSIVE;
 }

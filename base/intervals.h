@@ -9,6 +9,7 @@ struct interval {
     int64_t start, end;
 };
 
+#define ALL_TIME ((struct interval){INT64_MIN, INT64_MAX})
 /* For the next two to start from. */
 #define NO_INTERVAL ((struct interval){INT64_MAX, INT64_MIN})
 

@@ -1,7 +1,6 @@
 #include "cli/aligned_job.h"
 
 #include "cli/commands.h"
-#include "merger/step_choice.h"
 #include "merger/timeline/chrome_writer.h"
 #include "merger/timeline/perfetto_writer.h"
 #include "trace/load/summarize.h"
@@ -21,23 +20,18 @@ static bool check_output(const struct job *job, const char *output, struct error
 
 static int run_as_leader(struct scheduler *scheduler, const struct input_choice *choice,
                          const struct job_request *request,
-                         bool (*use)(const struct alignment *, void *, struct error *),
-                         void *context)
+                         bool (*use)(struct windows *, void *, struct error *), void *context)
 {
     struct job job;
     struct error error;
     bool done =
         job_load(&job, scheduler, request, &error) && check_output(&job, choice->output, &error);
     if (done) {
-        struct alignment alignment;
-        alignment_make(&alignment, &job);
-        if (!request->needs.is_literal)
-            alignment_add_unrecorded_waits(&alignment);
-        if (job.last)
-            alignment_keep_last(&alignment);
-        done = step_choice_apply(&alignment, &choice->steps, &error) &&
-               use(&alignment, context, &error);
-        alignment_free(&alignment);
+        struct windows windows;
+        windows_make(&windows, &job, request->needs.is_literal);
+        done = windows_choose_steps(&windows, &choice->steps, &error) &&
+               use(&windows, context, &error);
+        windows_free(&windows);
     }
     VEC_EACH (warning, job.warnings)
         say("warning: %s", *warning);
@@ -48,7 +42,7 @@ static int run_as_leader(struct scheduler *scheduler, const struct input_choice 
 }
 
 int with_aligned_job(const char *command, const struct input_choice *choice,
-                     bool (*use)(const struct alignment *, void *, struct error *), void *context)
+                     bool (*use)(struct windows *, void *, struct error *), void *context)
 {
     static const struct task_kind *const tasks[] = {&inputs_task, &identify_task, &summarize_task,
                                                     &chrome_task, &perfetto_task, NULL};

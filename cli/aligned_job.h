@@ -2,8 +2,9 @@
 #pragma once
 
 #include "cli/input_options.h"
+#include "merger/windows.h"
 
 /* Loads and aligns the job, hands it to `use`, prints the warnings, and returns the exit status.
  * In a sharded run only the first process calls `use`. */
 int with_aligned_job(const char *command, const struct input_choice *choice,
-                     bool (*use)(const struct alignment *, void *, struct error *), void *context);
+                     bool (*use)(struct windows *, void *, struct error *), void *context);

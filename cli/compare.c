@@ -1,4 +1,5 @@
 /* ddptrace compare: analyses two runs and writes what changed. */
+#include "analysis/windows/run_analysis.h"
 #include "base/output.h"
 #include "cli/aligned_job.h"
 #include "cli/commands.h"
@@ -43,7 +44,7 @@ struct request {
     int status;
 };
 
-static bool write_comparison(const struct alignment *alignment, void *context, struct error *error)
+static bool write_comparison(struct windows *windows, void *context, struct error *error)
 {
     const struct request *request = context;
     struct output output;
@@ -51,7 +52,7 @@ static bool write_comparison(const struct alignment *alignment, void *context, s
         return false;
     struct analysis after;
     struct comparison comparison;
-    analysis_run(&after, alignment, &request->inputs[AFTER].steps, DEFAULT_HANG_AFTER);
+    run_analysis_make(&after, windows, DEFAULT_HANG_AFTER);
     comparison_make(&comparison, request->before, &after);
     request->view->write_comparison(output.stream, &comparison);
     comparison_free(&comparison);
@@ -59,12 +60,12 @@ static bool write_comparison(const struct alignment *alignment, void *context, s
     return output_commit(&output, error);
 }
 
-static bool analyse_before(const struct alignment *alignment, void *context, struct error *error)
+static bool analyse_before(struct windows *windows, void *context, struct error *error)
 {
     struct request *request = context;
     struct analysis before;
     (void)error;
-    analysis_run(&before, alignment, &request->inputs[BEFORE].steps, DEFAULT_HANG_AFTER);
+    run_analysis_make(&before, windows, DEFAULT_HANG_AFTER);
     request->before = &before;
     request->status =
         with_aligned_job("compare", &request->inputs[AFTER], write_comparison, request);

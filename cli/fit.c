@@ -42,6 +42,14 @@ static char *ranks_option(const int_vec *ranks)
     return words.items;
 }
 
+static double count_steps(const struct step_table *table, size_t first, size_t end)
+{
+    double count = 0;
+    for (size_t entry = first; entry < end; entry++)
+        count += 1 + (double)table->steps.items[entry].more;
+    return count;
+}
+
 /* A --steps option for that share of the requested steps, centred on the worst. Empty if all steps
  * fit, and NULL if not even one does. */
 static char *steps_option(const struct analysis *analysis, const struct step_range *asked,
@@ -53,13 +61,20 @@ static char *steps_option(const struct analysis *analysis, const struct step_ran
     size_t count = (size_t)(fmin(share, 1) * (double)(end - first)), worst = first, rank_index;
     if (share >= 1 && !asked->given)
         return xstrdup("");
-    if (count == 0 || table->source == STEPS_NONE)
+    int64_t steps = (int64_t)(fmin(share, 1) * count_steps(table, first, end));
+    if (steps == 0 || table->source == STEPS_NONE)
         return NULL;
     overlays_worst_cell(analysis, &worst, &rank_index);
+    /* In a long run, even one entry of the table can be too much. */
+    if (count == 0) {
+        const struct job_step *entry = &table->steps.items[worst];
+        int64_t from = max64(job_step_worst(entry) - steps / 2, entry->number);
+        return xformat(" --steps %" PRId64 ":%" PRId64, from, from + steps - 1);
+    }
     size_t start =
         min64(max64((int64_t)worst - (int64_t)count / 2, (int64_t)first), (int64_t)(end - count));
     return xformat(" --steps %" PRId64 ":%" PRId64, table->steps.items[start].number,
-                   table->steps.items[start + count - 1].number);
+                   job_step_last(&table->steps.items[start + count - 1]));
 }
 
 char *fit_advice(const struct timeline *timeline, const struct analysis *analysis, int64_t size,
@@ -73,7 +88,8 @@ char *fit_advice(const struct timeline *timeline, const struct analysis *analysi
     char *ranks = steps ? ranks_option(&selection->ranks) : xstrdup("");
     char *inputs = command_line_inputs(analysis->job);
     /* One step of a few ranks can be too much as well. */
-    double steps_of_ranks = (double)analysis->table.steps.count * (double)analysis->ranks.count;
+    double steps_of_ranks = count_steps(&analysis->table, 0, analysis->table.steps.count) *
+                            (double)analysis->ranks.count;
     bool needs_less =
         !steps && share * steps_of_ranks < fmin(MAX_RANKS_AROUND, (double)analysis->ranks.count);
     char *advice = xformat("A timeline of about %.0f MB is too large for a browser. This one fits: "

@@ -2,7 +2,9 @@
 #include <inttypes.h>
 #include <strings.h>
 
+#include "analysis/detail.h"
 #include "analysis/overlays.h"
+#include "analysis/windows/run_analysis.h"
 #include "cli/aligned_job.h"
 #include "cli/commands.h"
 #include "cli/fit.h"
@@ -74,56 +76,117 @@ static bool check_ranks(struct job *job, const int_vec *ranks, struct error *err
     return usable;
 }
 
-static void choose_steps(struct timeline_selection *selection, const struct analysis *analysis)
-{
-    const struct step_table *table = &analysis->table;
-    const struct step_range *asked = &selection->asked_steps;
-    size_t first = VEC_PARTITION(step, table->steps, step->number < asked->first);
-    size_t end = VEC_PARTITION(step, table->steps, step->number <= asked->last);
-    if (asked->given && table->source == STEPS_INFERRED && first < end)
-        selection->window = overlays_time_of(analysis, first, end - 1);
-    else
-        selection->steps = *asked;
-}
+/* What is written, as the windows of the run are gone through. */
+struct merging {
+    struct timeline_selection *selection;
+    const struct analysis *analysis;
+    size_t worst_entry, worst_rank_index;
+    struct interval *step_times, inferred_time;
+    struct interval *spans;
+    struct overlays overlays;
+};
 
-static bool choose_worst(struct timeline_selection *selection, const struct analysis *analysis,
-                         struct error *error)
+static void take_worst(const struct analysis *part, void *context)
 {
-    size_t step, rank_index;
-    if (!overlays_worst_cell(analysis, &step, &rank_index))
-        return FAIL(error, "--worst: no rank of %s and its peers can be compared with another",
-                    summary_path(analysis->job->ranks.items));
-    int64_t number = analysis->table.steps.items[step].number;
+    struct merging *merging = context;
+    struct timeline_selection *selection = merging->selection;
+    size_t rank_index = merging->worst_rank_index;
+    size_t step = detail_step_of(part, merging->analysis, merging->worst_entry);
+    if (step == NO_STEP)
+        return;
+    int64_t number = part->table.steps.items[step].number;
     selection->asked_steps = (struct step_range){number, number, number != UNKNOWN};
     if (selection->ranks.count == 0)
-        selection->ranks = overlays_ranks_around(analysis, step, rank_index);
+        selection->ranks =
+            overlays_ranks_around(part, &merging->analysis->stragglers, step, rank_index);
     char *ranks = rank_list_format(selection->ranks.items, selection->ranks.count),
          where[32] = "the whole run";
     if (number != UNKNOWN)
         snprintf(where, sizeof where, "step %" PRId64, number);
-    say("rank %d is latest in %s, by %s; writing ranks %s",
-        analysis->job->ranks.items[rank_index].rank, where,
-        format_duration(analysis->lateness[rank_index * analysis->table.steps.count + step]).text,
+    say("rank %d is latest in %s, by %s; writing ranks %s", part->job->ranks.items[rank_index].rank,
+        where, format_duration(part->lateness[rank_index * part->table.steps.count + step]).text,
         ranks);
     free(ranks);
+}
+
+static bool choose_worst(struct merging *merging, struct windows *windows, struct error *error)
+{
+    const struct analysis *analysis = merging->analysis;
+    if (!overlays_worst_cell(analysis, &merging->worst_entry, &merging->worst_rank_index))
+        return FAIL(error, "--worst: no rank of %s and its peers can be compared with another",
+                    summary_path(analysis->job->ranks.items));
+    detail_visit(analysis, &(index_vec){&merging->worst_entry, .count = 1}, take_worst, merging);
+    return !analysis->windows ||
+           windows_choose_steps(windows, &merging->selection->asked_steps, error);
+}
+
+static void find_steps(const struct analysis *part, void *context)
+{
+    struct merging *merging = context;
+    const struct step_table *table = &part->table;
+    const struct step_range *asked = &merging->selection->asked_steps;
+    size_t first = VEC_PARTITION(step, table->steps, step->number < asked->first);
+    size_t end = VEC_PARTITION(step, table->steps, step->number <= asked->last);
+    if (table->source == STEPS_INFERRED && first < end)
+        merging->inferred_time =
+            interval_hull(merging->inferred_time, overlays_time_of(part, first, end - 1));
+    timeline_find_steps(merging->step_times, part->job, asked);
+}
+
+static void choose_spans(struct merging *merging, struct job *job)
+{
+    struct timeline_selection *selection = merging->selection;
+    merging->step_times = xcalloc(job->ranks.count, sizeof *merging->step_times);
+    for (size_t rank_index = 0; rank_index < job->ranks.count; rank_index++)
+        merging->step_times[rank_index] = NO_INTERVAL;
+    if (selection->asked_steps.given)
+        detail_visit(merging->analysis, NULL, find_steps, merging);
+    bool are_inferred = merging->inferred_time.start <= merging->inferred_time.end;
+    selection->window = are_inferred ? merging->inferred_time : ALL_TIME;
+    merging->spans = timeline_spans(
+        job, selection, selection->asked_steps.given && !are_inferred ? merging->step_times : NULL);
+    free(merging->step_times);
+}
+
+static void add_overlays(const struct analysis *part, void *context)
+{
+    struct merging *merging = context;
+    overlays_add(&merging->overlays, part, merging->spans);
+}
+
+/* Fills in the analysis, the spans and the overlays. */
+static bool prepare(struct merging *merging, struct analysis *analysis, struct windows *windows,
+                    bool wants_worst, struct error *error)
+{
+    /* What is shown is then known beforehand, and one pass will do. */
+    if (!wants_worst && !windows->steps.given) {
+        choose_spans(merging, windows->job);
+        run_analysis_of_steps(analysis, windows, add_overlays, merging);
+        return true;
+    }
+    if (wants_worst)
+        run_analysis_make(analysis, windows, DEFAULT_HANG_AFTER);
+    else
+        run_analysis_of_steps(analysis, windows, NULL, NULL);
+    if (wants_worst && !choose_worst(merging, windows, error))
+        return false;
+    choose_spans(merging, windows->job);
+    detail_visit(analysis, NULL, add_overlays, merging);
     return true;
 }
 
-static bool write_selection(struct request *request, const struct analysis *analysis,
+static bool write_selection(const struct request *request, struct merging *merging,
                             struct error *error)
 {
     const char *path = request->input.output;
+    const struct analysis *analysis = merging->analysis;
     struct job *job = analysis->alignment->job;
     struct output output;
     if (!output_open(&output, path, error))
         return false;
-    struct interval *spans = timeline_spans(job, &request->selection);
-    struct overlays overlays;
-    overlays_start(&overlays, job->ranks.count);
-    overlays_add(&overlays, analysis, (struct interval){INT64_MIN, INT64_MAX}, spans);
-    overlays_finish(&overlays);
-    struct timeline timeline = {format_of(path), &request->selection, spans, overlays.ranks,
-                                .arrows = overlays.arrows};
+    overlays_finish(&merging->overlays);
+    struct timeline timeline = {format_of(path), merging->selection, merging->spans,
+                                merging->overlays.ranks, .arrows = merging->overlays.arrows};
     /* If the file is sure to be too large, warn before writing it. */
     int64_t estimate = fit_estimate(&timeline, job);
     bool has_warned = estimate / 2 > request->size_limit;
@@ -138,25 +201,21 @@ static bool write_selection(struct request *request, const struct analysis *anal
     if (written && !has_warned && timeline.size > request->size_limit)
         warnings_take(&job->warnings,
                       fit_advice(&timeline, analysis, timeline.size, request->size_limit));
-    overlays_free(&overlays);
-    free(spans);
     return written;
 }
 
-static bool write_timeline(const struct alignment *alignment, void *context, struct error *error)
+static bool write_timeline(struct windows *windows, void *context, struct error *error)
 {
     struct request *request = context;
-    struct timeline_selection *selection = &request->selection;
-    if (!check_ranks(alignment->job, &selection->ranks, error))
+    if (!check_ranks(windows->job, &request->selection.ranks, error))
         return false;
     struct analysis analysis;
-    if (request->wants_worst)
-        analysis_run(&analysis, alignment, &selection->asked_steps, DEFAULT_HANG_AFTER);
-    else
-        analysis_of_steps(&analysis, alignment);
-    bool written = !request->wants_worst || choose_worst(selection, &analysis, error);
-    choose_steps(selection, &analysis);
-    written = written && write_selection(request, &analysis, error);
+    struct merging merging = {&request->selection, &analysis, .inferred_time = NO_INTERVAL};
+    overlays_start(&merging.overlays, windows->job->ranks.count);
+    bool written = prepare(&merging, &analysis, windows, request->wants_worst, error) &&
+                   write_selection(request, &merging, error);
+    overlays_free(&merging.overlays);
+    free(merging.spans);
     analysis_free(&analysis);
     return written;
 }
@@ -229,8 +288,7 @@ static int merge(int argc, char **argv, struct request *request)
 
 int command_merge(int argc, char **argv)
 {
-    struct request request = {.selection = {.window = {INT64_MIN, INT64_MAX}, .detail = SHOW_ALL},
-                              .size_limit = DEFAULT_SIZE_LIMIT};
+    struct request request = {.selection = {.detail = SHOW_ALL}, .size_limit = DEFAULT_SIZE_LIMIT};
     int status = merge(argc, argv, &request);
     VEC_FREE(request.selection.ranks);
     return status;

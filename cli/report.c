@@ -1,5 +1,6 @@
 /* ddptrace report: analyses one job and writes a view of the result. */
 #include "analysis/hang/restatements.h"
+#include "analysis/windows/run_analysis.h"
 #include "base/output.h"
 #include "cli/aligned_job.h"
 #include "cli/commands.h"
@@ -59,18 +60,18 @@ struct request {
     int status; /* for a report that was written */
 };
 
-static bool write_report(const struct alignment *alignment, void *context, struct error *error)
+static bool write_report(struct windows *windows, void *context, struct error *error)
 {
     struct request *request = context;
     struct output output;
     if (!output_open(&output, request->input.output, error))
         return false;
     struct analysis analysis;
-    analysis_run(&analysis, alignment, &request->input.steps, request->hang_after);
+    run_analysis_make(&analysis, windows, request->hang_after);
     /* Scripts that read JSON have always had these warnings beside a hang. */
     if (analysis.crash.first ||
         (hang_is_news(&analysis.hang) && strcmp(request->view->format, "json") != 0))
-        restatements_drop(alignment->job);
+        restatements_drop(windows->job);
     request->view->write_report(output.stream, &analysis, &request->view_options);
     if (request->fails_on_straggler && analysis.verdict == VERDICT_STRAGGLER)
         request->status = STATUS_STRAGGLER;

@@ -201,41 +201,91 @@ static void index_matches(struct alignment *alignment)
     index_matching(alignment, &alignment->p2p);
 }
 
+/* A member with no call in a window is not seen there, but its peers' calls lack it all the same.
+ */
+static void drop_ragged(struct alignment *alignment)
+{
+    struct matching *matching = &alignment->matching;
+    VEC_EACH (collective, matching->collectives) {
+        if (collective->comm->incomplete && !collective->comm->inferred &&
+            alignment->job->missing_ranks.count == 0) {
+            free(collective->calls);
+            collective->calls = NULL;
+        }
+    }
+    VEC_KEEP(collective, matching->collectives, collective->calls);
+}
+
 static void finish_matches(struct alignment *alignment)
 {
     struct job *job = alignment->job;
     tighten_ends(alignment, &alignment->matching);
     check_inferred_comms(alignment);
-    warn_of_clock_jumps(alignment);
+    if (alignment->part)
+        drop_ragged(alignment);
+    else
+        warn_of_clock_jumps(alignment);
     keep_plausible(alignment);
     p2p_find(&alignment->p2p, job, alignment->clocks);
     tighten_ends(alignment, &alignment->p2p);
     index_matches(alignment);
-    alignment->start_up_end = start_up_find_end(alignment);
+    alignment->start_up_end =
+        alignment_has_start(alignment) ? start_up_find_end(alignment) : UNKNOWN;
 }
 
-void alignment_make(struct alignment *alignment, struct job *job)
+static void move_to_common_clock(struct alignment *alignment)
 {
-    *alignment = (struct alignment){.job = job,
-                                    .matched = xcalloc(job->ranks.count, sizeof(void *)),
-                                    .window = {INT64_MAX, INT64_MIN}};
-    p2p_settle_open(job);
-    matching_find(&alignment->matching, job, UNKNOWN);
-    p2p_find(&alignment->p2p, job, NULL);
-    alignment->clocks = clocks_fit(job, &alignment->matching, &alignment->p2p);
-    matching_free(&alignment->p2p);
+    struct job *job = alignment->job;
+    alignment->window = NO_INTERVAL;
     for (size_t rank_index = 0; rank_index < job->ranks.count; rank_index++) {
         struct rank_summary *summary = &job->ranks.items[rank_index];
         summary_move_times(summary, to_common, &alignment->clocks[rank_index].map);
         if (job_provides(job, HAS_OPEN_CALLS))
             move_final_state(summary, &alignment->clocks[rank_index].map);
-        if (alignment->clocks[rank_index].reference == 0) {
-            alignment->window.start = min64(alignment->window.start, summary->window.start);
-            alignment->window.end = max64(alignment->window.end, summary->window.end);
-        }
+        if (alignment->clocks[rank_index].reference == 0)
+            alignment->window = interval_hull(alignment->window, summary->window);
     }
+}
+
+void alignment_make(struct alignment *alignment, struct job *job)
+{
+    *alignment = (struct alignment){job, .matched = xcalloc(job->ranks.count, sizeof(void *))};
+    p2p_settle_open(job);
+    matching_find(&alignment->matching, job, UNKNOWN);
+    p2p_find(&alignment->p2p, job, NULL);
+    alignment->clocks = clocks_fit(job, &alignment->matching, &alignment->p2p);
+    matching_free(&alignment->p2p);
+    move_to_common_clock(alignment);
     match_kernels_again(alignment);
     finish_matches(alignment);
+}
+
+void alignment_of_clocks(struct alignment *alignment, struct job *job, struct rank_clock *clocks)
+{
+    *alignment = (struct alignment){
+        job, .clocks = clocks, xcalloc(job->ranks.count, sizeof(void *)), .start_up_end = UNKNOWN};
+    move_to_common_clock(alignment);
+    warn_of_clock_jumps(alignment);
+}
+
+void alignment_of_window(struct alignment *alignment, const struct alignment *run,
+                         const struct window *window)
+{
+    *alignment = (struct alignment){run->job, .clocks = run->clocks,
+                                    xcalloc(run->job->ranks.count, sizeof(void *)), run->window,
+                                    .part = window};
+    match_on_common_clock(alignment);
+    finish_matches(alignment);
+}
+
+void alignment_move_series(const struct alignment *alignment, size_t rank_index,
+                           struct rank_summary *summary)
+{
+    const clock_map *map = &alignment->clocks[rank_index].map;
+    struct interval window = summary->window;
+    if (map->count > 1 || (map->count && map->items->offset))
+        summary_move_times(summary, to_common, map);
+    summary->window = window;
 }
 
 void alignment_add_unrecorded_waits(struct alignment *alignment)
@@ -260,7 +310,8 @@ void alignment_free(struct alignment *alignment)
     for (size_t rank_index = 0; rank_index < alignment->job->ranks.count; rank_index++)
         free(alignment->matched[rank_index]);
     free(alignment->matched);
-    clocks_free(alignment->clocks, alignment->job->ranks.count);
+    if (!alignment->part)
+        clocks_free(alignment->clocks, alignment->job->ranks.count);
     matching_free(&alignment->matching);
     matching_free(&alignment->p2p);
 }

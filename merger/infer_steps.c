@@ -3,11 +3,8 @@
 #include <math.h>
 
 #define MIN_REPEATS 3
-#define SAMPLE 6144  /* calls that decide the period */
-#define RARE 8       /* times fewer than the commonest call */
-#define REFERENCES 3 /* ranks with the most calls, which have lost the fewest */
+#define RARE 8 /* times fewer than the commonest call */
 #define MAX_MISMATCH 0.25
-#define MIN_IN_MARKS 3
 /* Ranks start at different times, which the first few collectives absorb. */
 #define SET_UP_COLLECTIVES 4
 #define MIN_COLLECTIVES_FOR_SET_UP 12
@@ -148,7 +145,7 @@ static size_t shortest_period(const struct token *tokens, size_t count, size_t u
  * so the shorter of those two periods is taken. */
 static size_t find_period(const token_vec *tokens)
 {
-    size_t count = tokens->count < SAMPLE ? tokens->count : SAMPLE;
+    size_t count = tokens->count < PERIOD_SAMPLE ? tokens->count : PERIOD_SAMPLE;
     if (count <= MIN_REPEATS)
         return 0;
     const struct token *sample = tokens->items + (tokens->count - count) / 2;
@@ -225,7 +222,7 @@ static size_t place_of_step_start(const token_vec *tokens, const index_vec *cuts
             continue;
         gaps.count = 0;
         VEC_EACH (cut, *cuts)
-            if (*cut + place > 0 && *cut + place < tokens->count && gaps.count < SAMPLE)
+            if (*cut + place > 0 && *cut + place < tokens->count && gaps.count < PERIOD_SAMPLE)
                 VEC_PUSH(gaps, in_cycle == 1 ? tokens->items[*cut + place].gaps[0]
                                              : gap_in_group(tokens, *cut + place, period));
         int64_t gap = median64(gaps.items, gaps.count);
@@ -240,14 +237,27 @@ static size_t place_of_step_start(const token_vec *tokens, const index_vec *cuts
     return best;
 }
 
-static int64_vec find_ends(const struct rank_summary *summary, int64_t since)
+/* The place in a cycle of the token after the one that ends at that time. */
+static size_t place_after(const token_vec *tokens, const index_vec *cuts, size_t period,
+                          int64_t time)
+{
+    size_t first = VEC_PARTITION(token, *tokens, token->end < time) + 1;
+    size_t begun = VEC_PARTITION(cut, *cuts, *cut <= first);
+    return (first + period - cuts->items[begun ? begun - 1 : 0] % period) % period;
+}
+
+/* A `period` of 0 is yet to be found. A step ends at `anchor`, unless that is UNKNOWN. */
+static int64_vec find_ends(const struct rank_summary *summary, int64_t since, size_t period,
+                           int64_t anchor)
 {
     int64_vec ends = {0};
     token_vec tokens = tokens_of(summary, since);
-    size_t period = find_period(&tokens);
+    period = period ? period : find_period(&tokens);
     index_vec cuts = period ? cut_into_cycles(&tokens, period) : (index_vec){0};
     if (cuts.count) {
-        size_t place = place_of_step_start(&tokens, &cuts, period, summary->groups.count);
+        size_t place = anchor == UNKNOWN
+                           ? place_of_step_start(&tokens, &cuts, period, summary->groups.count)
+                           : place_after(&tokens, &cuts, period, anchor);
         size_t beyond = VEC_LAST(cuts) + period;
         VEC_PUSH(cuts, beyond);
         VEC_EACH (cut, cuts) {
@@ -277,6 +287,8 @@ bool infer_steps_is_needed(const struct alignment *alignment)
 {
     const struct matching *const matchings[] = {&alignment->matching, &alignment->p2p};
     size_t all = 0, in_steps = 0, marks = 0;
+    if (alignment->part)
+        return !alignment->part->has_marks;
     for (size_t i = 0; i < COUNT_OF(matchings); i++) {
         all += matchings[i]->collectives.count;
         VEC_EACH (collective, matchings[i]->collectives)
@@ -284,8 +296,7 @@ bool infer_steps_is_needed(const struct alignment *alignment)
     }
     VEC_EACH (summary, alignment->job->ranks)
         marks += summary->steps.count;
-    return alignment->marks_are_inferred || !marks ||
-           (in_steps < MIN_IN_MARKS && all >= MIN_IN_MARKS);
+    return alignment->marks_are_inferred || !infer_steps_trusts_marks(marks, in_steps, all);
 }
 
 int64_t infer_set_up_end(const struct alignment *alignment)
@@ -306,18 +317,43 @@ int64_t infer_set_up_end(const struct alignment *alignment)
     return end;
 }
 
+size_t infer_period(const struct rank_summary *summary)
+{
+    token_vec tokens = tokens_of(summary, UNKNOWN);
+    size_t period = find_period(&tokens);
+    VEC_FREE(tokens);
+    return period;
+}
+
+void infer_steps_of_window(struct window *window, const struct alignment *alignment,
+                           const struct rank_summary *summary, size_t period)
+{
+    int64_t anchor = window->anchor.start;
+    int64_vec *ends = &window->step_ends;
+    *ends = find_ends(summary, anchor == UNKNOWN ? infer_set_up_end(alignment) : UNKNOWN, period,
+                      anchor);
+    int64_t first = window->anchor.number - (int64_t)VEC_PARTITION(end, *ends, *end < anchor);
+    VEC_KEEP(end, *ends, first + (end - ends->items) >= 1);
+    window->first_step = max64(first, 1);
+}
+
 int64_vec infer_step_ends(const struct alignment *alignment)
 {
+    int64_vec ends = {0};
+    if (alignment->part) {
+        VEC_EACH (end, alignment->part->step_ends)
+            VEC_PUSH(ends, *end);
+        return ends;
+    }
     int64_t since = infer_set_up_end(alignment);
     VEC(const struct rank_summary *) by_calls = {0};
     VEC_EACH (summary, alignment->job->ranks)
         if (alignment->clocks[summary - alignment->job->ranks.items].reference == 0)
             VEC_PUSH(by_calls, summary);
     VEC_SORT(by_calls, by_falling_calls);
-    int64_vec ends = {0};
-    for (size_t i = 0; i < REFERENCES && i < by_calls.count; i++) {
-        int64_vec other = find_ends(by_calls.items[i], since);
-        bool is_finer = other.count * 2 > ends.count * 3;
+    for (size_t i = 0; i < REFERENCE_RANKS && i < by_calls.count; i++) {
+        int64_vec other = find_ends(by_calls.items[i], since, 0, UNKNOWN);
+        bool is_finer = infer_steps_are_finer(other.count, ends.count);
         free(is_finer ? ends.items : other.items);
         ends = is_finer ? other : ends;
     }

@@ -23,23 +23,6 @@ uint32_t activity_intern(struct activity *activity, enum total_kind kind, struct
     return (uint32_t)names_intern(&activity->names, (struct text){key, 1 + length});
 }
 
-void activity_append(struct activity *activity, const struct activity *later)
-{
-    activity->granularity =
-        later->granularity > activity->granularity ? later->granularity : activity->granularity;
-    VEC_EACH (work, later->work)
-        VEC_PUSH(activity->work, *work);
-    VEC_EACH (total, later->totals) {
-        VEC_PUSH(activity->totals, *total);
-        VEC_LAST(activity->totals).name =
-            (uint32_t)names_intern(&activity->names, names_get(&later->names, total->name));
-    }
-    intervals_unite(&activity->copies, &later->copies);
-    intervals_unite(&activity->input, &later->input);
-    intervals_unite(&activity->garbage_collection, &later->garbage_collection);
-    intervals_unite(&activity->device_waits, &later->device_waits);
-}
-
 void activity_free(struct activity *activity)
 {
     free(activity->work.items);

@@ -70,7 +70,6 @@ static inline enum total_kind activity_kind(const struct activity *activity, uin
 struct text activity_name(const struct activity *activity, uint32_t name);
 uint32_t activity_intern(struct activity *activity, enum total_kind kind, struct text name);
 
-void activity_append(struct activity *activity, const struct activity *later);
 void activity_free(struct activity *activity);
 
 const char *total_kind_name(enum total_kind kind);

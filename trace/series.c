@@ -1,66 +1,18 @@
 #include "trace/series.h"
 
-#include "trace/summary.h"
+#include "trace/series_table.h"
 
 #define DEFAULT_WINDOW_SIZE (16 << 20)
 #define MAX_PIECE_SIZE (1 << 20)
 
-/* Each with the fields that hold an item's start and end, and the one by which they are sorted. */
-#define TIMED_SERIES(X)                                                                            \
-    X(steps, start, end, start)                                                                    \
-    X(activity.work, start, end, start)                                                            \
-    X(activity.totals, time, time, time)                                                           \
-    X(stacks.samples, start, end, end)                                                             \
-    X(gpu.samples, time, time, time)                                                               \
-    X(host_readings, time, time, time)
-#define CALL_SERIES(X) X(calls, start, end, start) X(p2p, start, end, start)
-#define INTERVAL_SERIES(X)                                                                         \
-    X(compute, start, end, start)                                                                  \
-    X(activity.copies, start, end, start)                                                          \
-    X(activity.input, start, end, start)                                                           \
-    X(activity.garbage_collection, start, end, start)                                              \
-    X(activity.device_waits, start, end, start)                                                    \
-    X(unexplained, start, end, start)                                                              \
-    X(untraced, start, end, start)                                                                 \
-    X(unsampled, start, end, start)
-#define ALL_SERIES(X) CALL_SERIES(X) TIMED_SERIES(X) INTERVAL_SERIES(X)
-
-struct series {
-    size_t offset, item_size; /* of the VEC in a summary */
-    size_t start, end;        /* offsets in an item */
-};
-
 #define ITEM_OF(list) __typeof__(*((struct rank_summary *)0)->list.items)
-#define AS_SERIES(list, start, end, key)                                                           \
+#define AS_SERIES(kind, list, start, end, issued, key)                                             \
     {offsetof(struct rank_summary, list), sizeof(ITEM_OF(list)), offsetof(ITEM_OF(list), start),   \
-     offsetof(ITEM_OF(list), end)},
-static const struct series all_series[] = {ALL_SERIES(AS_SERIES)};
+     offsetof(ITEM_OF(list), end), offsetof(ITEM_OF(list), issued)},
+const struct series all_series[] = {ALL_SERIES(AS_SERIES)};
 
-#define EACH_SERIES(series)                                                                        \
-    for (const struct series *series = all_series; series < all_series + COUNT_OF(all_series);     \
-         series++)
-
-/* Any VEC. Its count is of items, not bytes. */
-struct __attribute__((may_alias)) list {
-    char *items;
-    size_t count, capacity;
-};
-
-static struct list *list_of(const struct rank_summary *summary, const struct series *series)
-{
-    return (struct list *)((char *)summary + series->offset);
-}
-
-static struct interval span_of(const struct series *series, const char *item)
-{
-    struct interval span;
-    memcpy(&span.start, item + series->start, sizeof span.start);
-    memcpy(&span.end, item + series->end, sizeof span.end);
-    span.end = max64(span.end, span.start);
-    return span;
-}
-
-static void append(struct list *list, const struct series *series, const char *items, size_t count)
+static void append(struct series_list *list, const struct series *series, const char *items,
+                   size_t count)
 {
     if (count == 0)
         return;
@@ -85,7 +37,7 @@ size_t series_size(const struct rank_summary *summary)
 {
     size_t size = 0;
     EACH_SERIES (series)
-        size += list_of(summary, series)->count * series->item_size;
+        size += series_list_of(summary, series)->count * series->item_size;
     return size;
 }
 
@@ -98,7 +50,8 @@ void series_send(struct rank_summary *summary, struct rank_summary *piece)
 void series_move(struct rank_summary *summary, struct rank_summary *piece)
 {
     EACH_SERIES (series) {
-        struct list *to = list_of(summary, series), *from = list_of(piece, series);
+        struct series_list *to = series_list_of(summary, series),
+                           *from = series_list_of(piece, series);
         if (to->count) {
             append(to, series, from->items, from->count);
             free(from->items);
@@ -106,7 +59,7 @@ void series_move(struct rank_summary *summary, struct rank_summary *piece)
             free(to->items);
             *to = *from;
         }
-        *from = (struct list){0};
+        *from = (struct series_list){0};
     }
 }
 
@@ -114,12 +67,12 @@ void series_copy(struct rank_summary *summary, const struct rank_summary *piece,
                  struct interval span)
 {
     EACH_SERIES (series) {
-        const struct list *from = list_of(piece, series);
+        const struct series_list *from = series_list_of(piece, series);
         for (size_t i = 0; i < from->count; i++) {
             const char *item = from->items + i * series->item_size;
-            struct interval own = span_of(series, item);
+            struct interval own = series_item_span(series, item);
             if (own.end >= span.start && own.start <= span.end)
-                append(list_of(summary, series), series, item, 1);
+                append(series_list_of(summary, series), series, item, 1);
         }
     }
 }
@@ -135,33 +88,77 @@ COMPARE_AT(by_second_field, 1)
 
 void series_sort(struct rank_summary *summary)
 {
-#define SORT_CALLS(list, start, end, key) calls_sort(&summary->list);
-#define SORT_TIMED(list, start, end, key)                                                          \
+#define SORT_CALLS(kind, list, start, end, issued, key) calls_sort(&summary->list);
+#define SORT_TIMED(kind, list, start, end, issued, key)                                            \
     _Static_assert(offsetof(ITEM_OF(list), key) <= sizeof(int64_t), "no comparison for it");       \
     VEC_SORT(summary->list, offsetof(ITEM_OF(list), key) ? by_second_field : by_first_field);
-#define NORMALISE(list, start, end, key) intervals_normalise(&summary->list);
+#define NORMALISE(kind, list, start, end, issued, key) intervals_normalise(&summary->list);
     CALL_SERIES(SORT_CALLS)
     TIMED_SERIES(SORT_TIMED)
     INTERVAL_SERIES(NORMALISE)
 }
 
-struct interval series_span(const struct rank_summary *summary)
+static struct interval hull_of(const struct rank_summary *summary,
+                               struct interval (*time_of)(const struct series *, const char *))
 {
     struct interval all = {INT64_MAX, INT64_MIN};
     EACH_SERIES (series) {
-        const struct list *list = list_of(summary, series);
-        for (size_t i = 0; i < list->count; i++) {
-            struct interval own = span_of(series, list->items + i * series->item_size);
-            all = (struct interval){min64(all.start, own.start), max64(all.end, own.end)};
-        }
+        const struct series_list *list = series_list_of(summary, series);
+        for (size_t i = 0; i < list->count; i++)
+            all = interval_hull(all, time_of(series, list->items + i * series->item_size));
     }
     return all;
 }
 
-void series_free(struct rank_summary *summary)
+struct interval series_span(const struct rank_summary *summary)
+{
+    return hull_of(summary, series_item_span);
+}
+
+struct interval series_reach(const struct rank_summary *summary)
+{
+    return hull_of(summary, series_item_reach);
+}
+
+void series_drop_until(struct rank_summary *summary, int64_t time)
 {
     EACH_SERIES (series) {
-        free(list_of(summary, series)->items);
-        *list_of(summary, series) = (struct list){0};
+        struct series_list *list = series_list_of(summary, series);
+        size_t size = series->item_size, kept = 0;
+        for (size_t i = 0; i < list->count; i++)
+            if (series_item_reach(series, list->items + i * size).start > time)
+                memmove(list->items + kept++ * size, list->items + i * size, size);
+        list->count = kept;
     }
+}
+
+void series_renumber(struct rank_summary *piece, const struct series_ids *ids)
+{
+    VEC_EACH (call, piece->calls)
+        call->group = ids->groups.count ? (unsigned)ids->groups.items[call->group] : call->group;
+    VEC_EACH (call, piece->p2p)
+        call->group = ids->groups.count ? (unsigned)ids->groups.items[call->group] : call->group;
+    VEC_EACH (total, piece->activity.totals)
+        total->name = ids->names.count ? (uint32_t)ids->names.items[total->name] : total->name;
+    VEC_EACH (sample, piece->stacks.samples)
+        sample->frame += ids->frames_before;
+}
+
+void series_ids_free(struct series_ids *ids)
+{
+    VEC_FREE(ids->groups);
+    VEC_FREE(ids->names);
+}
+
+void series_forget(struct rank_summary *summary)
+{
+    EACH_SERIES (series)
+        *series_list_of(summary, series) = (struct series_list){0};
+}
+
+void series_free(struct rank_summary *summary)
+{
+    EACH_SERIES (series)
+        free(series_list_of(summary, series)->items);
+    series_forget(summary);
 }

@@ -42,4 +42,22 @@ void series_sort(struct rank_summary *summary);
 /* From the first start to the last end; INT64_MAX to INT64_MIN if they are empty. */
 struct interval series_span(const struct rank_summary *summary);
 
+/* The same, from the first that was issued. */
+struct interval series_reach(const struct rank_summary *summary);
+
+/* Removes the items that were issued, or began, by then. */
+void series_drop_until(struct rank_summary *summary, int64_t time);
+
+/* Where the groups, names and frames of a rank's later file are in the rank's summary. All zeroes
+ * leaves them as they are. */
+struct series_ids {
+    index_vec groups, names;
+    uint32_t frames_before;
+};
+
+void series_renumber(struct rank_summary *piece, const struct series_ids *ids);
+void series_ids_free(struct series_ids *ids);
+
+/* Empties them, in a shallow copy of the summary that owns them. */
+void series_forget(struct rank_summary *summary);
 void series_free(struct rank_summary *summary);

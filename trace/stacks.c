@@ -54,17 +54,13 @@ void stacks_finish(struct stacks *stacks)
     VEC_SORT(stacks->samples, by_end);
 }
 
-void stacks_append(struct stacks *stacks, const struct stacks *later)
+void stacks_append_frames(struct stacks *stacks, const struct stacks *later)
 {
     uint32_t before = (uint32_t)stacks->frames.count;
     for (uint32_t frame = 1; frame <= later->frames.count; frame++) {
         uint32_t caller = stacks_frame(later, frame)->caller;
         stacks_add_frame(stacks, caller ? caller + before : NO_FRAME,
                          stacks_location(later, frame));
-    }
-    VEC_EACH (sample, later->samples) {
-        VEC_PUSH(stacks->samples, *sample);
-        VEC_LAST(stacks->samples).frame += before;
     }
 }
 

@@ -65,5 +65,5 @@ static inline bool stacks_is_python_call(struct text name)
 
 /* Puts the samples in order. */
 void stacks_finish(struct stacks *stacks);
-void stacks_append(struct stacks *stacks, const struct stacks *later);
+void stacks_append_frames(struct stacks *stacks, const struct stacks *later);
 void stacks_free(struct stacks *stacks);

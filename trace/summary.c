@@ -161,40 +161,32 @@ void summary_move_times(struct rank_summary *summary,
     move_pair(time_map, &summary->window.start, &summary->window.end);
 }
 
-static void append_calls(call_vec *calls, const call_vec *later, const size_t *new_group)
+struct series_ids summary_append(struct rank_summary *summary, struct rank_summary *later)
 {
-    VEC_EACH (call, *later) {
-        call->group = new_group[call->group];
-        VEC_PUSH(*calls, *call);
-    }
-    VEC_SORT(*calls, by_call_start);
-}
-
-void summary_append(struct rank_summary *summary, struct rank_summary *later)
-{
-    size_t *new_group = xcalloc(later->groups.count, sizeof *new_group);
+    struct series_ids ids = {.frames_before = (uint32_t)summary->stacks.frames.count};
     struct group_index index = {0};
-    for (size_t i = 0; i < later->groups.count; i++)
-        new_group[i] = group_index_add(&index, summary, later->groups.items[i]);
+    VEC_EACH (group, later->groups)
+        VEC_PUSH(ids.groups, group_index_add(&index, summary, *group));
     group_index_free(&index);
     later->groups.count = 0;
-    append_calls(&summary->calls, &later->calls, new_group);
-    append_calls(&summary->p2p, &later->p2p, new_group);
-    free(new_group);
-    VEC_EACH (step, later->steps)
-        VEC_PUSH(summary->steps, *step);
+    for (size_t name = 0; name < names_count(&later->activity.names); name++)
+        VEC_PUSH(ids.names,
+                 names_intern(&summary->activity.names, names_get(&later->activity.names, name)));
+    stacks_append_frames(&summary->stacks, &later->stacks);
+    series_renumber(later, &ids);
+    series_move(summary, later);
+    series_sort(summary);
     VEC_EACH (source, later->sources)
         VEC_PUSH(summary->sources, *source);
     later->sources.count = 0;
-    intervals_unite(&summary->compute, &later->compute);
-    intervals_unite(&summary->unexplained, &later->unexplained);
-    activity_append(&summary->activity, &later->activity);
-    stacks_append(&summary->stacks, &later->stacks);
+    if (later->activity.granularity > summary->activity.granularity)
+        summary->activity.granularity = later->activity.granularity;
     summary->event_count += later->event_count;
     intervals_add(&summary->untraced, summary->window.end, later->window.start);
     summary->window.end = later->window.end;
     summary->integrity = integrity_worse(summary->integrity, later->integrity);
     summary_free(later);
+    return ids;
 }
 
 void trace_source_free(struct trace_source *source)

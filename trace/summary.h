@@ -165,8 +165,9 @@ void summary_finish(struct rank_summary *summary, int64_t time_base, string_vec 
 void summary_move_times(struct rank_summary *summary,
                         int64_t (*move)(const void *context, int64_t time), const void *context);
 
-/* Moves a later window of the same rank into `summary`, and frees `later`. */
-void summary_append(struct rank_summary *summary, struct rank_summary *later);
+/* Moves a later window of the same rank into `summary`, and frees `later`. Returns what
+ * pieces of that need to follow. */
+struct series_ids summary_append(struct rank_summary *summary, struct rank_summary *later);
 
 /* With no launch in the trace, a kernel's start stands in for its issue. */
 static inline bool summary_knows_issue(const struct rank_summary *summary, const struct call *call)

@@ -18,6 +18,7 @@ struct tested {
     struct shift lone;
     struct timing by_slices; /* if those are no steps */
     bool is_in_majority;
+    bool is_repeated, is_lone; /* among suspects only: the candidates that came of it */
 };
 
 struct search {
@@ -329,22 +330,78 @@ static candidate_vec describe_all(const struct search *search)
     return candidates;
 }
 
+static void test_all(struct search *search)
+{
+    const struct peers *peers = &search->set->peers;
+    VEC_EACH (stage, peers->groups[PEERS_IN_STAGE].members)
+        if (stage->count > 1)
+            test_stage(search, stage);
+    VEC_EACH (group, peers->groups[PEERS_IN_JOB].members)
+        if (peers->is_pipeline)
+            test_across_stages(search, group);
+}
+
+static void follow_suspects(struct search *search, const struct suspects *suspects)
+{
+    for (int rank_index = 0; rank_index < (int)search->measures->ranks; rank_index++) {
+        struct tested *own = &search->tested[rank_index];
+        const struct tested *overall = &suspects->tested[rank_index];
+        struct shift lone = own->lone;
+        if (!overall->is_repeated && !overall->is_lone) {
+            *own = (struct tested){0};
+        } else if (overall->is_repeated && search->numbers && !is_repeated(search, rank_index)) {
+            *own = *overall;
+            own->lone = lone;
+        }
+    }
+}
+
 candidate_vec candidates_find(const struct measures *measures)
 {
     const struct step_set *set = measures->set;
     struct search search = {measures, set, lateness_measure(set), time_table_step_numbers(set),
                             xcalloc(measures->ranks, sizeof(struct tested))};
-    VEC_EACH (stage, set->peers.groups[PEERS_IN_STAGE].members)
-        if (stage->count > 1)
-            test_stage(&search, stage);
-    VEC_EACH (group, set->peers.groups[PEERS_IN_JOB].members)
-        if (set->peers.is_pipeline)
-            test_across_stages(&search, group);
+    test_all(&search);
+    if (measures->suspects)
+        follow_suspects(&search, measures->suspects);
     candidate_vec candidates = describe_all(&search);
     lateness_free(search.lateness);
     free(search.numbers);
     free(search.tested);
     return candidates;
+}
+
+candidate_vec candidates_find_suspects(const struct measures *measures, const int64_t *late,
+                                       struct suspects *suspects)
+{
+    const struct step_set *set = measures->set;
+    struct search search = {measures, set, xcalloc(measures->ranks, sizeof(struct lateness)),
+                            time_table_step_numbers(set),
+                            xcalloc(measures->ranks, sizeof(struct tested))};
+    for (size_t rank_index = 0; rank_index < measures->ranks; rank_index++)
+        search.lateness[rank_index].total = late[rank_index];
+    test_all(&search);
+    candidate_vec candidates = describe_all(&search);
+    VEC_EACH (candidate, candidates) {
+        struct tested *tested = &search.tested[candidate->rank_index];
+        *(candidate->is_lone ? &tested->is_lone : &tested->is_repeated) = true;
+    }
+    lateness_free(search.lateness);
+    free(search.numbers);
+    suspects->tested = search.tested;
+    return candidates;
+}
+
+void suspects_clear(struct suspects *suspects, const struct candidate *candidate)
+{
+    struct tested *tested = &suspects->tested[candidate->rank_index];
+    *(candidate->is_lone ? &tested->is_lone : &tested->is_repeated) = false;
+}
+
+void suspects_free(struct suspects *suspects)
+{
+    free(suspects->tested);
+    suspects->tested = NULL;
 }
 
 bool *candidates_in_scope(const candidate_vec *candidates, const struct step_set *set,

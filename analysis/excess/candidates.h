@@ -28,6 +28,19 @@ typedef VEC(struct candidate) candidate_vec;
 
 candidate_vec candidates_find(const struct measures *measures);
 
+/* What the tests say over all the steps of a long run. Given to one of its windows, it rules out
+ * the ranks that are late there by chance, and brings in those that so few steps cannot show. */
+struct suspects {
+    struct tested *tested; /* by rank index */
+};
+
+/* As candidates_find, for that. `late` is by rank index: the total of lateness_measure. */
+candidate_vec candidates_find_suspects(const struct measures *measures, const int64_t *late,
+                                       struct suspects *suspects);
+/* Takes back that the rank is late repeatedly, or else that it has lone pauses. */
+void suspects_clear(struct suspects *suspects, const struct candidate *candidate);
+void suspects_free(struct suspects *suspects);
+
 /* By rank index: the candidates that are no baseline in that scope. The caller frees it. */
 bool *candidates_in_scope(const candidate_vec *candidates, const struct step_set *set,
                           enum peer_scope scope);

@@ -2,11 +2,15 @@
 
 #include <math.h>
 
+static const enum measure host_measures[HOST_MEASURE_COUNT] = {MEASURE_INPUT, MEASURE_GC,
+                                                               MEASURE_HOST, MEASURE_LAUNCHING};
+
 struct measures measures_make(const struct step_set *set, const int64_t *host_times)
 {
     size_t steps = set->table->judged.count;
     return (struct measures){set, host_times, set->alignment->job->ranks.count, steps,
-                             fmax((double)set->usual_time / fmax((double)steps, 1), 1)};
+                             .step_length =
+                                 fmax((double)set->usual_time / fmax((double)steps, 1), 1)};
 }
 
 static double time_in(const interval_set *spans, const struct step_span *span)
@@ -55,6 +59,9 @@ double measure_at(const struct measures *measures, enum measure measure, int ran
     const struct step_span *span = step_table_span(set->table, rank_index, in_table);
     if (!step_set_is_comparable(set, rank_index, in_table))
         return NAN;
+    for (size_t i = 0; measures->host_cells && i < HOST_MEASURE_COUNT; i++)
+        if (measure == host_measures[i])
+            return measures->host_cells[index].times[i];
     switch (measure) {
     case MEASURE_WORK:
         return (double)parts[PART_COMPUTE] + (double)parts[PART_COPIES];
@@ -88,6 +95,14 @@ double measure_at(const struct measures *measures, enum measure measure, int ran
         return (double)parts[PART_INPUT];
     }
     return NAN;
+}
+
+struct host_cell measure_host_cell(const struct measures *measures, int rank_index, size_t step)
+{
+    struct host_cell cell;
+    for (size_t i = 0; i < HOST_MEASURE_COUNT; i++)
+        cell.times[i] = measure_at(measures, host_measures[i], rank_index, step);
+    return cell;
 }
 
 double measure_mean(const struct measures *measures, enum measure measure, int rank_index)

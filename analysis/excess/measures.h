@@ -24,11 +24,21 @@ enum measure {
 /* Work, the spans, and the rest of the host's time. The others are sums of these. */
 #define DISTINCT_MEASURES 3
 
+/* The measures that a breakdown does not give. */
+#define HOST_MEASURE_COUNT 4
+
+struct host_cell {
+    double times[HOST_MEASURE_COUNT];
+};
+
 struct measures {
     const struct step_set *set;
     const int64_t *host_times; /* laid out like the set's cells; UNKNOWN in places */
     size_t ranks, steps;       /* the second counts the judged ones, as `step` does below */
     double step_length;        /* the median */
+    /* For all the steps of a long run, whose events are not at hand: laid out like the cells. */
+    const struct host_cell *host_cells;
+    const struct suspects *suspects; /* for one of its windows; see candidates.h. Or NULL */
 };
 
 struct measures measures_make(const struct step_set *set, const int64_t *host_times);
@@ -36,6 +46,8 @@ struct measures measures_make(const struct step_set *set, const int64_t *host_ti
 /* NAN if the rank lacks the step, or a record in it. */
 double measure_at(const struct measures *measures, enum measure measure, int rank_index,
                   size_t step);
+
+struct host_cell measure_host_cell(const struct measures *measures, int rank_index, size_t step);
 
 /* Over the steps in which it is known; 0 if there is none. */
 double measure_mean(const struct measures *measures, enum measure measure, int rank_index);

@@ -12,16 +12,6 @@ const char *pattern_name(enum pattern pattern)
     return names[pattern];
 }
 
-static int64_t greatest_divisor(int64_t a, int64_t b)
-{
-    while (b) {
-        int64_t rest = a % b;
-        a = b;
-        b = rest;
-    }
-    return a;
-}
-
 struct timing timing_densest_stretch(const double *excess, size_t slices, double level)
 {
     struct timing best = {0}, current = {0};
@@ -49,12 +39,11 @@ static bool stands_apart(const double *excess, size_t slices, const struct timin
     return outside * length * FAR_LESS <= inside * ((double)slices - length);
 }
 
-static bool recurs(const struct timing *timing, size_t slices, const int64_t *numbers)
+bool timing_recurs(const struct timing *timing, size_t slices, int64_t span)
 {
-    double span = (double)(numbers[slices - 1] - numbers[0]) + 1;
     return timing->every > 1 && timing->count >= MIN_REPEATS &&
            (double)timing->count < NEARLY_ALWAYS * (double)slices &&
-           (double)timing->count >= NEARLY_ALWAYS * floor(span / (double)timing->every);
+           (double)timing->count >= NEARLY_ALWAYS * floor((double)span / (double)timing->every);
 }
 
 struct timing timing_of(const double *excess, size_t slices, const int64_t *numbers, double level)
@@ -73,7 +62,7 @@ struct timing timing_of(const double *excess, size_t slices, const int64_t *numb
     bool is_stretch = numbers && dense.count >= MIN_REPEATS &&
                       (double)dense.count >= NEARLY_ALWAYS * (double)timing.count &&
                       (double)dense.count >= NEARLY_ALWAYS * (double)(dense.last - dense.first + 1);
-    if (numbers && recurs(&timing, slices, numbers)) {
+    if (numbers && timing_recurs(&timing, slices, numbers[slices - 1] - numbers[0] + 1)) {
         timing.pattern = PATTERN_EVERY;
     } else if (is_stretch && (dense.first > 1 || dense.last + 2 < slices) &&
                stands_apart(excess, slices, &dense)) {

@@ -43,6 +43,10 @@ typedef bool detector(const struct detector_input *input, struct finding *findin
 REPLAYED_DETECTORS(AS_DETECTOR_DECLARATION)
 LATER_DETECTORS(AS_DETECTOR_DECLARATION)
 
+/* Sets the cause and the evidence of a slowdown, or of a stall of all ranks, from the steps that
+ * have a gain and those that have none. */
+void slow_steps_explain(const struct measures *measures, struct finding *finding);
+
 /* By rank index: the mean of each. The caller frees it. */
 double *detector_means(const struct measures *measures, enum measure measure);
 

@@ -31,7 +31,7 @@ static void free_what_ifs(struct finding *finding)
     what_if_free(&finding->cautious);
 }
 
-static void finding_free(struct finding *finding)
+void finding_free(struct finding *finding)
 {
     VEC_FREE(finding->ranks);
     free_what_ifs(finding);
@@ -52,11 +52,17 @@ static void close_up(finding_vec *list)
     VEC_KEEP(finding, *list, finding->gain.by_step);
 }
 
+struct finding finding_empty(enum finding_kind kind, enum finding_needs needs)
+{
+    return (struct finding){
+        kind,        .needs = needs, .own = UNKNOWN, .usual = UNKNOWN, .doubted_gain = UNKNOWN,
+        .count = NAN};
+}
+
 static bool run_detector(const struct detector_row *row, const struct detector_input *input,
                          finding_vec *list)
 {
-    struct finding finding = {row->kind,        .needs = row->needs,     .own = UNKNOWN,
-                              .usual = UNKNOWN, .doubted_gain = UNKNOWN, .count = NAN};
+    struct finding finding = finding_empty(row->kind, row->needs);
     if (!row->detect(input, &finding))
         return false;
     VEC_SORT(finding.ranks, compare_int);
@@ -148,10 +154,11 @@ static void replay_fixes(const struct sizing *sizing)
     VEC_FREE(questions);
 }
 
-static void drop_minor(finding_vec *list, const struct detector_input *input)
+void findings_drop_minor(finding_vec *list, const struct measures *measures)
 {
+    double least = measures->set->alignment->part ? MIN_GAIN_IN_WINDOW : MIN_GAIN;
     VEC_EACH (finding, *list)
-        if (!gain_reaches(input->measures, &finding->gain, MIN_GAIN))
+        if (!gain_reaches(measures, &finding->gain, least))
             finding_free(finding);
     close_up(list);
 }
@@ -163,7 +170,7 @@ static void fold_in_bubble(finding_vec *list)
                    *bubble = (struct finding *)findings_first(list, FINDING_PIPELINE_BUBBLE);
     if (!stage || !bubble || (double)stage->own < (1 + UNEVEN_STAGES) * (double)stage->usual)
         return;
-    stage->bubble = bubble->gain.value;
+    stage->bubble += bubble->gain.value;
     finding_free(bubble);
     close_up(list);
 }
@@ -189,6 +196,15 @@ static int by_falling_gain(const void *a, const void *b)
                    ((const struct finding *)a)->gain.value);
 }
 
+void findings_settle(finding_vec *list, const struct measures *measures)
+{
+    findings_drop_minor(list, measures);
+    fold_in_bubble(list);
+    VEC_EACH (finding, *list)
+        find_onset(finding, measures);
+    VEC_SORT(*list, by_falling_gain);
+}
+
 static void run_detectors(finding_vec *list, struct sizing *sizing, enum finding_needs available)
 {
     const struct detector_input *input = sizing->input;
@@ -198,17 +214,14 @@ static void run_detectors(finding_vec *list, struct sizing *sizing, enum finding
             sizing->is_checked[list->count - 1] = row->is_checked;
     }
     replay_fixes(sizing);
-    drop_minor(list, input);
+    findings_drop_minor(list, input->measures);
     for (size_t i = 0; i < COUNT_OF(later_detectors); i++)
         run_detector(&later_detectors[i], input, list);
-    drop_minor(list, input);
-    fold_in_bubble(list);
+    findings_settle(list, input->measures);
     VEC_EACH (finding, *list) {
-        find_onset(finding, input->measures);
         locate_finding(finding, input->measures, input->named);
         free_what_ifs(finding);
     }
-    VEC_SORT(*list, by_falling_gain);
 }
 
 static bool check_replay(const struct step_set *set, double error)
@@ -222,7 +235,8 @@ static bool check_replay(const struct step_set *set, double error)
 }
 
 void findings_detect(struct findings *findings, const struct step_set *set,
-                     const struct traffic *traffic, enum finding_needs available)
+                     const struct traffic *traffic, enum finding_needs available,
+                     const struct suspects *suspects)
 {
     *findings = (struct findings){.stragglers.gain = UNKNOWN};
     if (set->table->judged.count == 0)
@@ -230,8 +244,10 @@ void findings_detect(struct findings *findings, const struct step_set *set,
     struct replay replay;
     replay_init(&replay, set);
     double error = 0;
-    int64_t *host_times = replay_as_measured(&replay, &error);
-    struct measures measures = measures_make(set, host_times);
+    findings->host_times = replay_as_measured(&replay, &error);
+    findings->hosts_may_wait = replay.hosts_may_wait;
+    struct measures measures = measures_make(set, findings->host_times);
+    measures.suspects = suspects;
     bool trusts_replay = check_replay(set, error);
     if (available >= NEEDS_SOME_PEERS)
         findings->stragglers = stragglers_find(&measures, &replay, trusts_replay);
@@ -242,7 +258,6 @@ void findings_detect(struct findings *findings, const struct step_set *set,
     run_detectors(&findings->list,
                   &(struct sizing){&input, &replay, .trusts_replay = trusts_replay}, available);
     named_ranks_free(&named);
-    free(host_times);
     replay_free(&replay);
 }
 
@@ -275,4 +290,5 @@ void findings_free(struct findings *findings)
     findings_withdraw(findings, NEEDS_OWN_TIMES);
     VEC_FREE(findings->list);
     links_free(&findings->links);
+    free(findings->host_times);
 }

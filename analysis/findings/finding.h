@@ -76,11 +76,23 @@ struct findings {
     finding_vec list; /* largest gain first */
     struct stragglers stragglers;
     struct links links;
+    /* From replay_as_measured. */
+    int64_t *host_times;
+    bool hosts_may_wait;
 };
 
-/* `available` is what the files and their matching can support. Adds to the job's warnings. */
+/* `available` is what the files and their matching can support. `suspects` is as in struct
+ * measures. Adds to the job's warnings. */
 void findings_detect(struct findings *findings, const struct step_set *set,
-                     const struct traffic *traffic, enum finding_needs available);
+                     const struct traffic *traffic, enum finding_needs available,
+                     const struct suspects *suspects);
+
+/* For the findings of a long run, which are put together from its windows'. */
+struct finding finding_empty(enum finding_kind kind, enum finding_needs needs);
+void finding_free(struct finding *finding);
+void findings_drop_minor(finding_vec *list, const struct measures *measures);
+/* Drops minor ones too, dates the rest, and puts the largest gain first. */
+void findings_settle(finding_vec *list, const struct measures *measures);
 
 /* What the gain is a share of: the judged time, with the pauses that those steps lack. */
 static inline int64_t finding_whole_time(const struct finding *finding, int64_t judged_time)

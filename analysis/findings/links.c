@@ -129,10 +129,7 @@ static void test_siblings(struct search *search)
         tables[sibling->family].looks = (double)search->siblings.count * DISTINCT_MEASURES;
         if (!shifts[sibling->family])
             shifts[sibling->family] = significance_test(&tables[sibling->family]);
-        link->is_slow_group =
-            link->usual_transfer > 0 &&
-            (double)link->transfer > SLOW_GROUP_FACTOR * (double)link->usual_transfer &&
-            (double)(link->transfer - link->usual_transfer) > SLOW_GROUP_SHARE * (double)set->time;
+        link->is_slow_group = link->usual_transfer > 0 && links_is_slow_group(link, set->time);
         sibling->is_slow =
             link->is_slow_group || shifts[sibling->family][sibling->member].kind == SHIFT_REPEATED;
     }
@@ -235,6 +232,14 @@ static int by_falling_loss(const void *a, const void *b)
     return order ? order : traffic_compare_comms(left->comm, right->comm);
 }
 
+void links_index(struct links *links)
+{
+    VEC_SORT(links->slow, by_falling_loss);
+    VEC_EACH (link, links->slow)
+        if (link->is_slow_group)
+            names_intern(&links->slow_groups, text_of_pointer(&link->comm));
+}
+
 struct links links_find(const struct measures *measures, const struct traffic *traffic,
                         const bool *is_named)
 {
@@ -248,10 +253,7 @@ struct links links_find(const struct measures *measures, const struct traffic *t
     VEC_EACH (sibling, search.siblings)
         if (sibling->is_slow)
             VEC_PUSH(links.slow, sibling->link);
-    VEC_SORT(links.slow, by_falling_loss);
-    VEC_EACH (link, links.slow)
-        if (link->is_slow_group)
-            names_intern(&links.slow_groups, text_of_pointer(&link->comm));
+    links_index(&links);
     bool *leaves_late = find_late_leavers(&search, is_named, scratch);
     for (int rank_index = 0; rank_index < (int)measures->ranks; rank_index++)
         if (leaves_late[rank_index])
@@ -266,6 +268,12 @@ struct links links_find(const struct measures *measures, const struct traffic *t
     names_free(&search.comms);
     VEC_FREE(search.siblings);
     return links;
+}
+
+bool links_is_slow_group(const struct slow_link *link, int64_t judged_time)
+{
+    return (double)link->transfer > SLOW_GROUP_FACTOR * (double)link->usual_transfer &&
+           (double)(link->transfer - link->usual_transfer) > SLOW_GROUP_SHARE * (double)judged_time;
 }
 
 bool links_have_slow_group(const struct links *links, const struct communicator *comm)

@@ -26,4 +26,8 @@ struct links links_find(const struct measures *measures, const struct traffic *t
                         const bool *is_named);
 void links_free(struct links *links);
 
+/* Puts `slow` in order, and fills in `slow_groups`. */
+void links_index(struct links *links);
+/* By SLOW_GROUP_FACTOR and SLOW_GROUP_SHARE of that time. */
+bool links_is_slow_group(const struct slow_link *link, int64_t judged_time);
 bool links_have_slow_group(const struct links *links, const struct communicator *comm);

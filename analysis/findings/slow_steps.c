@@ -55,13 +55,12 @@ static enum cause what_grew(const struct measures *measures, const double *gains
     return cause == CAUSE_COMPUTE && sees_only_calls ? CAUSE_UNKNOWN : cause;
 }
 
-/* Takes over `gains`, which is positive in the slow steps. */
-static void describe(const struct measures *measures, struct finding *finding, double *gains)
+void slow_steps_explain(const struct measures *measures, struct finding *finding)
 {
+    const double *gains = finding->gain.by_step;
     index_vec steps[2] = {0};
     for (size_t step = 0; step < measures->steps; step++)
         VEC_PUSH(steps[gains[step] > 0], measures->set->table->judged.items[step]);
-    finding->count = (double)steps[1].count;
     finding->cause = what_grew(measures, gains);
     unsigned kinds = finding->cause == CAUSE_COMPUTE ? WORK_KINDS | 1U << TOTAL_OFF_CPU
                      : finding->cause == CAUSE_HOST  ? HOST_KINDS
@@ -83,12 +82,23 @@ static void describe(const struct measures *measures, struct finding *finding, d
                          : growth > 1 && size >= sqrt(growth) ? CAUSE_WORKLOAD
                                                               : CAUSE_COMPUTE;
     }
+    if (finding->kind == FINDING_STALL)
+        finding->cause = cause_of_pause(finding->cause, &finding->evidence);
+    VEC_FREE(steps[0]);
+    VEC_FREE(steps[1]);
+}
+
+/* Takes over `gains`, which is positive in the slow steps. */
+static void describe(const struct measures *measures, struct finding *finding, double *gains)
+{
+    finding->count = 0;
+    for (size_t step = 0; step < measures->steps; step++)
+        finding->count += gains[step] > 0;
     finding->by_rank = xcalloc(measures->ranks, sizeof(double));
     for (int rank_index = 0; rank_index < (int)measures->ranks; rank_index++)
         finding->by_rank[rank_index] = growth_of(measures, MEASURE_OWN, rank_index, gains);
     finding->gain = gain_of_steps(measures, GAIN_BY_STEPS, gains);
-    VEC_FREE(steps[0]);
-    VEC_FREE(steps[1]);
+    slow_steps_explain(measures, finding);
 }
 
 /* What is a share of the work, as a bubble is, grows with the step and explains nothing. */
@@ -216,7 +226,6 @@ bool job_stall_detect(const struct detector_input *input, struct finding *findin
         return false;
     }
     describe(measures, finding, gains);
-    finding->cause = cause_of_pause(finding->cause, &finding->evidence);
     finding->own = to_time(measures->step_length + lost / finding->count);
     finding->usual = to_time(measures->step_length);
     return true;

@@ -160,19 +160,18 @@ static void estimate_gains(struct stragglers *stragglers, const struct measures 
 }
 
 static bool is_worth_naming(const struct stragglers *stragglers, const struct straggler *straggler,
-                            const struct replay *replay)
+                            const struct step_set *set, bool hosts_may_wait)
 {
-    const struct step_set *set = replay->set;
     const struct candidate *candidate = &straggler->candidate;
     /* What the job would take with that rank as its only fault. */
     int64_t alone =
         min64(set->usual_time, set->time - max64(stragglers->gain - straggler->gain, 0));
     bool is_on_gpu = straggler->summary->activity.granularity == GRANULARITY_KERNELS;
-    bool is_sure = is_on_gpu &&
-                   (candidate->is_explained || (candidate->is_on_host && !replay->hosts_may_wait));
+    bool is_sure =
+        is_on_gpu && (candidate->is_explained || (candidate->is_on_host && !hosts_may_wait));
     double least =
-        candidate->may_be_behind || (!is_sure && (candidate->is_hidden ||
-                                                  (candidate->by_host && replay->hosts_may_wait)))
+        candidate->may_be_behind ||
+                (!is_sure && (candidate->is_hidden || (candidate->by_host && hosts_may_wait)))
             ? MIN_GAIN_OF_WAITING_RANK
         : candidate->is_hidden || candidate->scope == PEERS_IN_JOB ? MIN_CLEAR_GAIN
                                                                    : MIN_GAIN;
@@ -189,22 +188,22 @@ static bool is_worth_naming(const struct stragglers *stragglers, const struct st
     return (double)straggler->gain >= fmax(least * (double)alone, 1);
 }
 
-static void straggler_free(struct straggler *straggler)
+void straggler_free(struct straggler *straggler)
 {
     evidence_free(&straggler->diagnosis.evidence);
     VEC_FREE(straggler->candidate.steps);
 }
 
-/* Returns whether any was dropped, which changes what the others gain. */
-static bool drop_minor(struct stragglers *stragglers, const struct replay *replay)
+bool stragglers_drop_minor(struct stragglers *stragglers, const struct step_set *set,
+                           bool hosts_may_wait)
 {
     size_t count = stragglers->named.count;
     bool any_is_seen = false;
     VEC_EACH (straggler, stragglers->named)
-        any_is_seen |=
-            !straggler->candidate.is_hidden && is_worth_naming(stragglers, straggler, replay);
+        any_is_seen |= !straggler->candidate.is_hidden &&
+                       is_worth_naming(stragglers, straggler, set, hosts_may_wait);
     VEC_EACH (straggler, stragglers->named)
-        if (!any_is_seen || !is_worth_naming(stragglers, straggler, replay))
+        if (!any_is_seen || !is_worth_naming(stragglers, straggler, set, hosts_may_wait))
             straggler_free(straggler);
     VEC_KEEP(straggler, stragglers->named, straggler->candidate.steps.count);
     return stragglers->named.count < count;
@@ -376,7 +375,6 @@ static struct stragglers diagnose_candidates(const struct measures *measures)
         sort_out(&stragglers, measures, *straggler, mean_collection);
     VEC_FREE(all);
     VEC_FREE(candidates);
-    VEC_SORT(stragglers.others, by_falling_excess);
     return stragglers;
 }
 
@@ -386,7 +384,9 @@ struct stragglers stragglers_find(const struct measures *measures, struct replay
     struct stragglers stragglers = diagnose_candidates(measures);
     for (int round = 0; stragglers.named.count; round++) {
         estimate_gains(&stragglers, measures, replay, trusts_replay);
-        if (round == MAX_ROUNDS || !drop_minor(&stragglers, replay))
+        /* Whether a long run's suspects are worth naming is decided over all its windows. */
+        if (round == MAX_ROUNDS || measures->suspects ||
+            !stragglers_drop_minor(&stragglers, measures->set, replay->hosts_may_wait))
             break;
     }
     struct named_ranks named = stragglers_by_rank(&stragglers, measures->ranks);
@@ -396,10 +396,18 @@ struct stragglers stragglers_find(const struct measures *measures, struct replay
         straggler->gain = can_predict ? straggler->gain : UNKNOWN;
     }
     stragglers.gain = can_predict && stragglers.named.count ? stragglers.gain : UNKNOWN;
-    VEC_SORT(stragglers.named, by_falling_cost);
-    find_slow_hosts(&stragglers.named, measures->set->alignment->job, named.in_scope[PEERS_IN_JOB]);
     named_ranks_free(&named);
+    stragglers_order(&stragglers, measures->set->alignment->job);
     return stragglers;
+}
+
+void stragglers_order(struct stragglers *stragglers, const struct job *job)
+{
+    struct named_ranks named = stragglers_by_rank(stragglers, job->ranks.count);
+    VEC_SORT(stragglers->named, by_falling_cost);
+    VEC_SORT(stragglers->others, by_falling_excess);
+    find_slow_hosts(&stragglers->named, job, named.in_scope[PEERS_IN_JOB]);
+    named_ranks_free(&named);
 }
 
 void stragglers_free(struct stragglers *stragglers)

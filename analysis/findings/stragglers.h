@@ -37,6 +37,13 @@ struct stragglers {
 struct stragglers stragglers_find(const struct measures *measures, struct replay *replay,
                                   bool trusts_replay);
 void stragglers_free(struct stragglers *stragglers);
+void straggler_free(struct straggler *straggler);
+
+/* The last stages of that. The first returns whether any was dropped, which changes what the others
+ * gain. The second puts the worst first, and notes where a whole host is slow. */
+bool stragglers_drop_minor(struct stragglers *stragglers, const struct step_set *set,
+                           bool hosts_may_wait);
+void stragglers_order(struct stragglers *stragglers, const struct job *job);
 
 /* The named ones, and those that paused. Free it with named_ranks_free. */
 struct named_ranks stragglers_by_rank(const struct stragglers *stragglers, size_t rank_count);

@@ -25,7 +25,7 @@ bool replay_is_possible(const struct step_set *set)
 
 void replay_init(struct replay *replay, const struct step_set *set)
 {
-    *replay = (struct replay){set, replay_is_possible(set), .windows = windows_plan(set)};
+    *replay = (struct replay){set, replay_is_possible(set), .windows = replay_windows_plan(set)};
 }
 
 static void forget(struct known_answer *known)
@@ -40,7 +40,7 @@ void replay_free(struct replay *replay)
 {
     forget(&replay->unchanged);
     forget(&replay->last_by_edit);
-    windows_free(&replay->windows);
+    replay_windows_free(&replay->windows);
 }
 
 /* A stage with no file breaks the chain from one stage to the next. */
@@ -191,7 +191,7 @@ static void answer(struct replay *replay, struct questions *questions)
     VEC_EACH (question, questions->list)
         question->prediction->by_step = xcalloc(replay->set->table->judged.count, sizeof(double));
     if (each)
-        windows_visit(&replay->windows, run_window, questions);
+        replay_windows_visit(&replay->windows, run_window, questions);
     sum_windows(replay, questions->parts, each);
     for (size_t i = 0; i < questions->list.count; i++) {
         struct prediction *prediction = questions->list.items[i].prediction;
@@ -313,7 +313,7 @@ int64_t *replay_as_measured(struct replay *replay, double *error)
                                  false};
     for (size_t i = 0; i < count; i++)
         result.host_times[i] = UNKNOWN;
-    windows_visit(&replay->windows, run_as_measured, &result);
+    replay_windows_visit(&replay->windows, run_as_measured, &result);
     *error = stats_sum(result.errors, replay->windows.count);
     replay->hosts_may_wait = result.hosts_may_wait;
     sum_windows(replay, result.parts, 1);

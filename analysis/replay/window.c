@@ -70,7 +70,7 @@ static void choose_kept(window_vec *windows, struct step_size size)
             windows->count == 1 || (int64_t)(steps * size.bytes) <= memory_for(window);
 }
 
-window_vec windows_plan(const struct step_set *set)
+window_vec replay_windows_plan(const struct step_set *set)
 {
     const index_vec *judged = &set->table->judged;
     const struct job_step *steps = set->table->steps.items;
@@ -242,8 +242,8 @@ void window_undo(struct replay_window *window)
     }
 }
 
-void windows_visit(window_vec *windows, void (*use)(void *context, struct replay_window *window),
-                   void *context)
+void replay_windows_visit(window_vec *windows,
+                          void (*use)(void *context, struct replay_window *window), void *context)
 {
     if (windows->count == 0)
         return;
@@ -263,7 +263,7 @@ void windows_visit(window_vec *windows, void (*use)(void *context, struct replay
                  &(struct visit){windows, use, context, size, (int)(threads / at_once)});
 }
 
-void windows_free(window_vec *windows)
+void replay_windows_free(window_vec *windows)
 {
     VEC_EACH (window, *windows)
         free_graph(window);

@@ -26,12 +26,12 @@ struct replay_window {
 typedef VEC(struct replay_window) window_vec;
 
 /* Divides the judged steps into windows. */
-window_vec windows_plan(const struct step_set *set);
+window_vec replay_windows_plan(const struct step_set *set);
 
 /* Calls `use` for each window with its graph built, on several threads. `use` must undo its edits.
  */
-void windows_visit(window_vec *windows, void (*use)(void *context, struct replay_window *window),
-                   void *context);
+void replay_windows_visit(window_vec *windows,
+                          void (*use)(void *context, struct replay_window *window), void *context);
 
 /* Makes the rank's edit, which graph_undo takes back. */
 void window_edit_rank(struct replay_window *window, int rank_index);
@@ -39,7 +39,7 @@ void window_edit_rank(struct replay_window *window, int rank_index);
 /* Takes back all changes, and forgets the edits. */
 void window_undo(struct replay_window *window);
 
-void windows_free(window_vec *windows);
+void replay_windows_free(window_vec *windows);
 
 /* If the host only just keeps pace with its device, assumes that it waited, unrecorded, for as long
  * as the device did. */

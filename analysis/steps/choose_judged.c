@@ -34,17 +34,17 @@ static void drop_first(struct step_table *table)
     table->warm_up++;
 }
 
-static void drop_edges(struct step_table *table)
+static void drop_edges(struct step_table *table, const struct alignment *alignment)
 {
     index_vec *judged = &table->judged;
     const struct job_step *steps = table->steps.items;
-    while (table->source == STEPS_MARKED &&
+    while (table->source == STEPS_MARKED && alignment_has_start(alignment) &&
            judged->count + table->warm_up >= MIN_STEPS_FOR_WARM_UP &&
            steps[judged->items[0]].number < WARM_UP_STEPS && table->warm_up < WARM_UP_STEPS)
         drop_first(table);
-    if (!table->warm_up && stands_out(table, 0, true))
+    if (!table->warm_up && alignment_has_start(alignment) && stands_out(table, 0, true))
         drop_first(table);
-    judged->count -= stands_out(table, judged->count - 1, false);
+    judged->count -= alignment_has_end(alignment) && stands_out(table, judged->count - 1, false);
 }
 
 /* Drops a step that is far longer on one rank, if no rank waits for it in the step before or after.
@@ -82,8 +82,10 @@ static void drop_long_on_one_rank(struct step_table *table, struct job *job)
 
 /* A clock that is stepped on all ranks at once looks like a pause of the whole job, in one step or
  * across two. Either would dwarf all else. */
-static void drop_job_pause(struct step_table *table, struct job *job, const arrival_vec *arrivals)
+static void drop_job_pause(struct step_table *table, const struct alignment *alignment,
+                           const arrival_vec *arrivals)
 {
+    struct job *job = alignment->job;
     const struct job_step *steps = table->steps.items;
     int64_vec lengths = {0};
     double time = 0, waited = 0;
@@ -91,6 +93,8 @@ static void drop_job_pause(struct step_table *table, struct job *job, const arri
         VEC_PUSH(lengths, steps[*index].length);
         time += (double)steps[*index].length;
     }
+    if (alignment->part)
+        time = (double)alignment->window.end - (double)alignment->window.start;
     int64_t usual = lower_median64(lengths.items, lengths.count), longest = 0;
     size_t first = NO_STEP, last = 0;
     VEC_FREE(lengths);
@@ -138,9 +142,11 @@ static void drop_partial(struct step_table *table)
     }
 }
 
-void steps_choose_judged(struct step_table *table, struct job *job, const arrival_vec *arrivals,
-                         const struct step_range *range)
+void steps_choose_judged(struct step_table *table, const struct alignment *alignment,
+                         const arrival_vec *arrivals, const struct step_range *range)
 {
+    struct job *job = alignment->job;
+    bool has_matches = alignment->part ? alignment->part->has_matches : arrivals->count > 0;
     size_t most_ranks = 1, complete_steps = 0;
     VEC_EACH (arrival, *arrivals) {
         size_t index = step_table_step_of(table, arrival);
@@ -148,8 +154,8 @@ void steps_choose_judged(struct step_table *table, struct job *job, const arriva
             table->steps.items[index].arrivals++;
     }
     VEC_EACH (step, table->steps) {
-        step->chosen = step_range_has(range, step->number);
-        step->judged = step->chosen && step->ranks && (step->arrivals || !arrivals->count) &&
+        step->chosen = step->is_own && step_range_has(range, step->number);
+        step->judged = step->chosen && step->ranks && (step->arrivals || !has_matches) &&
                        is_sampled(table, step);
         table->unsampled += step->chosen && step->is_unsampled && table->source == STEPS_MARKED;
     }
@@ -164,12 +170,12 @@ void steps_choose_judged(struct step_table *table, struct job *job, const arriva
         step->judged = false;
     }
     if (!range->given && table->judged.count)
-        drop_edges(table);
+        drop_edges(table, alignment);
     if (arrivals->count && table->judged.count)
         drop_long_on_one_rank(table, job);
     if (!job_provides(job, HAS_MONOTONIC_CLOCK) && !range->given && arrivals->count &&
         table->judged.count)
-        drop_job_pause(table, job, arrivals);
+        drop_job_pause(table, alignment, arrivals);
     VEC_EACH (index, table->judged)
         table->steps.items[*index].judged = true;
 }

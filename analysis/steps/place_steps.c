@@ -86,10 +86,11 @@ static bool infer_steps(struct step_table *table, const struct alignment *alignm
 {
     const struct job *job = alignment->job;
     int64_vec ends = infer_step_ends(alignment);
-    if (ends.count == 0)
+    if (ends.count == 0 && !(alignment->part && alignment->part->has_period))
         return false;
     for (size_t i = 1; i < ends.count; i++)
-        VEC_PUSH(table->steps, (struct job_step){.number = (int64_t)i});
+        VEC_PUSH(table->steps,
+                 (struct job_step){.number = infer_first_step(alignment) + (int64_t)i - 1});
     allocate_spans(table, job, STEPS_INFERRED);
     for (size_t rank_index = 0; rank_index < job->ranks.count; rank_index++) {
         const struct rank_summary *summary = &job->ranks.items[rank_index];
@@ -136,6 +137,8 @@ static void make_single_step(struct step_table *table, const struct alignment *a
         span.start = min64(span.start, arrival->time - arrival_skew(arrival));
         span.end = max64(span.end, arrival->time + max64(arrival_transfer(arrival), 1));
     }
+    struct interval own = alignment_own_time(alignment);
+    span = (struct interval){max64(span.start, own.start), min64(span.end, own.end)};
     VEC_PUSH(table->steps, (struct job_step){.number = UNKNOWN});
     allocate_spans(table, job, STEPS_NONE);
     for (size_t rank_index = 0; rank_index < job->ranks.count; rank_index++) {
@@ -149,9 +152,10 @@ static void make_single_step(struct step_table *table, const struct alignment *a
         const struct rank_summary *summary = &job->ranks.items[rank_index];
         struct interval host = host_time_during(summary, span, &(size_t){0});
         host = host.end > host.start ? host : span;
-        table->spans[rank_index] = arrivals->count
-                                       ? (struct step_span){span, host}
-                                       : (struct step_span){summary->window, summary->window};
+        struct interval all = {max64(summary->window.start, own.start),
+                               min64(summary->window.end, own.end)};
+        table->spans[rank_index] =
+            arrivals->count ? (struct step_span){span, host} : (struct step_span){all, all};
     }
 }
 

@@ -113,6 +113,16 @@ double evidence_size_ratio(const struct evidence *evidence)
     return known ? exp(fmin(evidence->own.log_size - evidence->other.log_size, 64)) : NAN;
 }
 
+void evidence_scale(evidence_vec *evidence, double factor)
+{
+    VEC_EACH (item, *evidence) {
+        item->own.time *= factor;
+        item->own.count *= factor;
+        item->other.time *= factor;
+        item->other.count *= factor;
+    }
+}
+
 void evidence_free(evidence_vec *evidence)
 {
     VEC_EACH (line, *evidence)

@@ -50,4 +50,6 @@ evidence_vec evidence_of_changes(const struct names *names, const profile *own,
 /* The ratio of its grid or input sizes, own to other; NAN if either is unknown. */
 double evidence_size_ratio(const struct evidence *evidence);
 
+/* For a step that is so many times as long. */
+void evidence_scale(evidence_vec *evidence, double factor);
 void evidence_free(evidence_vec *evidence);

@@ -72,6 +72,21 @@ static void find_unsampled(struct step_table *table, const struct job *job)
     }
 }
 
+static void find_own(struct step_table *table, const struct alignment *alignment)
+{
+    VEC_EACH (step, table->steps) {
+        int64_t start = INT64_MAX;
+        for (size_t rank_index = 0; alignment->part && rank_index < alignment->job->ranks.count;
+             rank_index++) {
+            const struct step_span *span =
+                step_table_span(table, rank_index, step - table->steps.items);
+            if (span->host.end > span->host.start || step_span_is_present(span))
+                start = min64(start, step_span_start(span, table->source));
+        }
+        step->is_own = table->source == STEPS_NONE || alignment_owns(alignment, start);
+    }
+}
+
 static bool starts_before(struct interval span, int64_t time)
 {
     return span.end > span.start && span.start + (span.end - span.start) / SLIVER < time;
@@ -151,6 +166,7 @@ void step_table_make(struct step_table *table, const struct alignment *alignment
     struct job *job = alignment->job;
     *table = (struct step_table){0};
     steps_place(table, alignment, arrivals, waits, range->given);
+    find_own(table, alignment);
     if (job->last)
         clip_to_last(table, job);
     find_unsampled(table, job);
@@ -159,7 +175,7 @@ void step_table_make(struct step_table *table, const struct alignment *alignment
         find_start_up(table, alignment, arrivals, range);
         measure_steps(table, job, waits, arrivals->count > 0);
     }
-    steps_choose_judged(table, job, arrivals, range);
+    steps_choose_judged(table, alignment, arrivals, range);
 }
 
 void step_table_free(struct step_table *table)

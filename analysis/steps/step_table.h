@@ -23,12 +23,27 @@ struct job_step {
     int64_t shortest, longest; /* of the ranks' spans */
     size_t longest_rank_index;
     bool follows; /* it starts where the one before ends, and that is a usual one */
-    bool chosen;  /* by --steps */
+    bool is_own;  /* it belongs to this window of the run */
+    bool chosen;  /* and to --steps */
     bool is_cut;  /* --last left out a part of it */
     bool is_start_up;
     bool is_unsampled; /* some rank's kernels were not recorded */
     bool judged;       /* chosen, neither of those two, and no outlier */
+    /* An entry for a long run can stand for several steps from `number` on. Its figures are then
+     * means of the judged ones, and its spans those of the one in which some rank is latest. */
+    size_t more;
+    int64_t last_number, worst_number;
 };
+
+static inline int64_t job_step_last(const struct job_step *step)
+{
+    return step->more ? step->last_number : step->number;
+}
+
+static inline int64_t job_step_worst(const struct job_step *step)
+{
+    return step->more ? step->worst_number : step->number;
+}
 
 /* One rank in one step. A GPU runs behind its host, so each has its own times. */
 struct step_span {
@@ -38,6 +53,13 @@ struct step_span {
 static inline bool step_span_is_present(const struct step_span *span)
 {
     return span->device.end > span->device.start;
+}
+
+/* A step belongs to the window in which the first rank starts it. */
+static inline int64_t step_span_start(const struct step_span *span, enum step_source source)
+{
+    return source == STEPS_MARKED && span->host.end > span->host.start ? span->host.start
+                                                                       : span->device.start;
 }
 
 struct step_table {

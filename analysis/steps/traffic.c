@@ -3,6 +3,9 @@
 #include <math.h>
 
 #define UNSEEN_PARTS 10 /* a tenth of a transfer may be missed */
+/* The calls that a long run keeps for its rows: of all together, but at least so many of each. */
+#define ALL_SAMPLES 65536
+#define MIN_SAMPLE 256
 
 /* As nccl-tests defines them. */
 static void set_bandwidths(struct traffic_row *row, bool is_timed)
@@ -23,13 +26,14 @@ static void set_bandwidths(struct traffic_row *row, bool is_timed)
                                                                         : 1);
 }
 
-/* Frees the values. */
-static struct spread spread_of(int64_vec *values)
+/* Sorts the values. `largest` is of those that they may be a sample of. */
+static struct spread spread_of(int64_vec *values, int64_t largest)
 {
+    if (values->count == 0)
+        VEC_PUSH(*values, largest);
     struct spread spread = {.median = median64(values->items, values->count)};
     spread.p95 = values->items[(values->count * 95 + 99) / 100 - 1];
-    spread.max = VEC_LAST(*values);
-    VEC_FREE(*values);
+    spread.max = max64(VEC_LAST(*values), largest);
     return spread;
 }
 
@@ -43,47 +47,66 @@ static bool is_partly_unseen(const struct arrival *arrival)
            call->start - call->issued >= (call->end - call->start) / UNSEEN_PARTS;
 }
 
-static void gather_rows(struct traffic *traffic, const arrival_vec *arrivals)
+static struct traffic_row *row_of(struct traffic *traffic, const struct communicator *comm,
+                                  enum collective_op op, int64_t bytes)
 {
-    struct samples {
-        int64_vec skews, transfers;
-        size_t shared, unseen;
-    };
-    VEC(struct samples) samples = {0};
-    struct names keys = {0};
-    VEC_EACH (arrival, *arrivals) {
-        const struct collective *collective = arrival->collective;
-        /* Doubtful routes share a row, as none of them is shown. */
-        bool is_doubtful = collective->comm->guess & CALL_PEER_IS_DOUBTFUL;
-        const int64_t key[] = {is_doubtful ? 0 : (intptr_t)collective->comm, collective->op,
-                               collective->bytes};
-        size_t index = names_intern(&keys, (struct text){(const char *)key, sizeof key});
-        if (index >= samples.count) {
-            index = VEC_PUSH(samples, (struct samples){0});
-            VEC_PUSH(traffic->rows, (struct traffic_row){collective->comm, collective->op,
-                                                         .bytes = collective->bytes});
-        }
-        bool is_unseen = is_partly_unseen(arrival), is_shared = is_doubtful || is_unseen;
-        for (size_t member = 0; member < collective_size(collective); member++)
-            is_shared |= collective->calls[member]->flags & CALL_SHARES_KERNEL;
-        samples.items[index].shared += is_shared;
-        samples.items[index].unseen += is_unseen;
-        VEC_PUSH(samples.items[index].skews, arrival_skew(arrival));
-        VEC_PUSH(samples.items[index].transfers, arrival_transfer(arrival));
+    /* Doubtful routes share a row, as none of them is shown. */
+    const int64_t key[] = {comm->guess & CALL_PEER_IS_DOUBTFUL ? 0 : (intptr_t)comm, op, bytes};
+    size_t index = names_intern(&traffic->keys, (struct text){(const char *)key, sizeof key});
+    if (index >= traffic->rows.count)
+        index = VEC_PUSH(traffic->rows, (struct traffic_row){comm, op, .bytes = bytes});
+    return &traffic->rows.items[index];
+}
+
+static void add_arrival(struct traffic *traffic, const struct arrival *arrival)
+{
+    const struct collective *collective = arrival->collective;
+    struct traffic_row *row = row_of(traffic, collective->comm, collective->op, collective->bytes);
+    bool is_unseen = is_partly_unseen(arrival);
+    bool is_shared = is_unseen || collective->comm->guess & CALL_PEER_IS_DOUBTFUL;
+    for (size_t member = 0; member < collective_size(collective); member++)
+        is_shared |= collective->calls[member]->flags & CALL_SHARES_KERNEL;
+    row->count++;
+    row->shared += is_shared;
+    row->unseen += is_unseen;
+    VEC_PUSH(row->skews, arrival_skew(arrival));
+    VEC_PUSH(row->transfers, arrival_transfer(arrival));
+}
+
+/* Every so many of sorted values keep their quantiles, if it is left to chance which comes first.
+ */
+static void add_thinned(int64_vec *sample, const int64_vec *sorted, int thinning, size_t seed)
+{
+    size_t stride = (size_t)1 << thinning;
+    for (size_t i = (hash_number(HASH_SEED, seed) >> 16) % stride; i < sorted->count; i += stride)
+        VEC_PUSH(*sample, sorted->items[i]);
+}
+
+static void halve(int64_vec *sample, size_t seed)
+{
+    int64_vec half = {0};
+    sort64(sample->items, sample->count);
+    add_thinned(&half, sample, 1, seed);
+    VEC_FREE(*sample);
+    *sample = half;
+}
+
+void traffic_add_row(struct traffic *traffic, const struct traffic_row *row,
+                     const struct communicator *comm)
+{
+    struct traffic_row *sum = row_of(traffic, comm, row->op, row->bytes);
+    sum->count += row->count;
+    sum->shared += row->shared;
+    sum->unseen += row->unseen;
+    sum->skew.max = max64(sum->skew.max, row->skew.max);
+    sum->transfer.max = max64(sum->transfer.max, row->transfer.max);
+    add_thinned(&sum->skews, &row->skews, sum->thinning, sum->count);
+    add_thinned(&sum->transfers, &row->transfers, sum->thinning, sum->count);
+    for (; sum->skews.count > MIN_SAMPLE && sum->skews.count > ALL_SAMPLES / traffic->rows.count;
+         sum->thinning++) {
+        halve(&sum->skews, sum->count + sum->thinning);
+        halve(&sum->transfers, sum->count + sum->thinning);
     }
-    VEC_EACH (sample, samples) {
-        struct traffic_row *row = &traffic->rows.items[sample - samples.items];
-        row->count = sample->skews.count;
-        /* A few such calls do not move the median. */
-        row->tells_no_link = 4 * sample->shared > row->count;
-        /* Those cross no link, and take as long as the scheduler makes them. */
-        row->tells_no_link |= row->comm->is_local;
-        row->skew = spread_of(&sample->skews);
-        row->transfer = spread_of(&sample->transfers);
-        set_bandwidths(row, 4 * sample->unseen <= row->count);
-    }
-    VEC_FREE(samples);
-    names_free(&keys);
 }
 
 int traffic_compare_calls(const struct traffic_row *left, const struct traffic_row *right)
@@ -116,14 +139,35 @@ static int by_falling_time(const void *a, const void *b)
     return order ? order : traffic_compare_comms(left->comm, right->comm);
 }
 
+void traffic_finish(struct traffic *traffic)
+{
+    names_free(&traffic->keys);
+    VEC_EACH (row, traffic->rows) {
+        /* A few such calls do not move the median. */
+        row->tells_no_link = 4 * row->shared > row->count;
+        /* Those cross no link, and take as long as the scheduler makes them. */
+        row->tells_no_link |= row->comm->is_local;
+        row->skew = spread_of(&row->skews, row->skew.max);
+        row->transfer = spread_of(&row->transfers, row->transfer.max);
+        set_bandwidths(row, 4 * row->unseen <= row->count);
+    }
+    VEC_SORT(traffic->rows, by_falling_time);
+}
+
 void traffic_measure(struct traffic *traffic, const arrival_vec *arrivals)
 {
     *traffic = (struct traffic){0};
-    gather_rows(traffic, arrivals);
-    VEC_SORT(traffic->rows, by_falling_time);
+    VEC_EACH (arrival, *arrivals)
+        add_arrival(traffic, arrival);
+    traffic_finish(traffic);
 }
 
 void traffic_free(struct traffic *traffic)
 {
+    VEC_EACH (row, traffic->rows) {
+        VEC_FREE(row->skews);
+        VEC_FREE(row->transfers);
+    }
     VEC_FREE(traffic->rows);
+    names_free(&traffic->keys);
 }

@@ -273,6 +273,21 @@ struct where where_find(const struct time_side sides[BOTH_SIDES], enum threads t
     return where;
 }
 
+static void scale_tally(struct tally *tally, double factor)
+{
+    for (enum side_index side = 0; side < BOTH_SIDES; side++)
+        tally->time[side] *= factor;
+    tally->in_other_threads *= factor;
+}
+
+void where_scale(struct where *where, double factor)
+{
+    scale_tally(&where->tally, factor);
+    scale_tally(&where->tree.all, factor);
+    VEC_EACH (tally, where->tree.self)
+        scale_tally(tally, factor);
+}
+
 void where_free(struct where *where)
 {
     call_tree_free(&where->tree);

@@ -32,4 +32,6 @@ struct where {
 /* `excess` is what the own side is known to take longer by, or 0. Free it with where_free. */
 struct where where_find(const struct time_side sides[BOTH_SIDES], enum threads threads,
                         double excess);
+/* For a step that is so many times as long. */
+void where_scale(struct where *where, double factor);
 void where_free(struct where *where);

@@ -52,14 +52,19 @@ int64_t spill_put(struct spill *spill, struct text bytes)
                : -1;
 }
 
-byte_vec spill_take(struct spill *spill, int64_t offset, size_t length)
+void spill_read(const struct spill *spill, int64_t offset, size_t length, char *bytes)
 {
-    byte_vec bytes = {xmalloc(length), length, length};
     errno = EIO;
-    if (pread(spill->descriptor, bytes.items, length, offset) != (ssize_t)length) {
+    if (pread(spill->descriptor, bytes, length, offset) != (ssize_t)length) {
         say("cannot read back a temporary file in %s: %s", folder(), strerror(errno));
         exit(1);
     }
+}
+
+byte_vec spill_take(struct spill *spill, int64_t offset, size_t length)
+{
+    byte_vec bytes = {xmalloc(length), length, length};
+    spill_read(spill, offset, length, bytes.items);
     if (fallocate(spill->descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset,
                   space_for(length)) == 0) {
         pthread_mutex_lock(&spill->lock);

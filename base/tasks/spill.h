@@ -19,7 +19,10 @@ struct spill { /* starts as SPILL_UNUSED */
  * left alone. */
 int64_t spill_put(struct spill *spill, struct text bytes);
 
-/* Gives the space back too. Exits if the disk fails. */
+/* Reads any part of what was put. Exits if the disk fails. */
+void spill_read(const struct spill *spill, int64_t offset, size_t length, char *bytes);
+
+/* Reads all of what was put there, and gives the space back. */
 byte_vec spill_take(struct spill *spill, int64_t offset, size_t length);
 
 void spill_close(struct spill *spill);

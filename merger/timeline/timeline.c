@@ -19,31 +19,27 @@ struct writing {
     size_t last_task; /* that had any event; SIZE_MAX before the first */
 };
 
-/* The chosen steps, up to the end of their last collective: a GPU runs behind its host. */
-static struct interval wanted_time(const struct rank_summary *summary,
-                                   const struct step_range *range)
+/* A GPU runs behind its host. */
+void timeline_find_steps(struct interval *times, const struct job *job,
+                         const struct step_range *range)
 {
-    if (!range->given)
-        return (struct interval){INT64_MIN, INT64_MAX};
-    struct interval wanted = {INT64_MAX, INT64_MIN};
-    VEC_EACH (step, summary->steps)
-        if (step_range_has(range, step->number))
-            wanted = (struct interval){min64(wanted.start, step->start + 1),
-                                       max64(wanted.end, step->end - 1)};
-    VEC_EACH (call, summary->calls)
-        if (step_range_has(range, call->step))
-            wanted.end = max64(wanted.end, call->end);
-    return wanted;
+    VEC_EACH (summary, job->ranks) {
+        struct interval *time = &times[summary - job->ranks.items];
+        VEC_EACH (step, summary->steps)
+            if (step_range_has(range, step->number))
+                *time = interval_hull(*time, (struct interval){step->start + 1, step->end - 1});
+        VEC_EACH (call, summary->calls)
+            if (step_range_has(range, call->step))
+                time->end = max64(time->end, call->end);
+    }
 }
 
 /* A rank that lacks the chosen steps, or numbers them differently, follows the others. */
-static struct interval wanted_time_or_peers(struct job *job, const struct rank_summary *summary,
-                                            const struct step_range *range, struct interval peers)
+static struct interval own_time_or_peers(struct job *job, const struct rank_summary *summary,
+                                         struct interval own, struct interval peers)
 {
-    struct interval own = wanted_time(summary, range);
-    if (!range->given ||
-        (own.start <= own.end && min64(own.end, peers.end) - max64(own.start, peers.start) >=
-                                     min64(own.end - own.start, peers.end - peers.start) / 2))
+    if (own.start <= own.end && min64(own.end, peers.end) - max64(own.start, peers.start) >=
+                                    min64(own.end - own.start, peers.end - peers.start) / 2)
         return own;
     WARN(&job->warnings,
          "%s: rank %d has no such steps at the time that its peers do, so their time was taken.",
@@ -57,19 +53,19 @@ bool timeline_has_rank(const struct timeline_selection *selection, int rank)
            bsearch(&rank, selection->ranks.items, selection->ranks.count, sizeof rank, compare_int);
 }
 
-struct interval *timeline_spans(struct job *job, const struct timeline_selection *selection)
+struct interval *timeline_spans(struct job *job, const struct timeline_selection *selection,
+                                const struct interval *step_times)
 {
     struct interval *spans = xcalloc(job->ranks.count, sizeof *spans);
     /* The time of the lowest rank that has the chosen steps. */
     struct interval peers = {INT64_MAX, INT64_MIN};
-    VEC_EACH (summary, job->ranks)
-        if (peers.start > peers.end)
-            peers = wanted_time(summary, &selection->steps);
+    for (size_t rank_index = 0; step_times && rank_index < job->ranks.count; rank_index++)
+        peers = peers.start > peers.end ? step_times[rank_index] : peers;
     VEC_EACH (summary, job->ranks) {
         struct interval *span = &spans[summary - job->ranks.items];
-        *span = timeline_has_rank(selection, summary->rank)
-                    ? wanted_time_or_peers(job, summary, &selection->steps, peers)
-                    : (struct interval){INT64_MAX, INT64_MIN};
+        *span = !timeline_has_rank(selection, summary->rank) ? NO_INTERVAL
+                : step_times ? own_time_or_peers(job, summary, step_times[span - spans], peers)
+                             : ALL_TIME;
         span->start = max64(span->start, max64(selection->window.start,
                                                job->last ? summary->window.start : INT64_MIN));
         span->end = min64(span->end, selection->window.end);

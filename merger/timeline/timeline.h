@@ -13,17 +13,22 @@ enum timeline_format {
 
 struct timeline_selection {
     struct step_range asked_steps;
-    struct step_range steps; /* the same, if the steps have marks */
-    struct interval window;  /* for steps that have no marks; otherwise all time */
-    int_vec ranks;           /* sorted; empty selects all */
+    struct interval window; /* for steps that have no marks; otherwise all time */
+    int_vec ranks;          /* sorted; empty selects all */
     enum timeline_detail detail;
 };
 
 bool timeline_has_rank(const struct timeline_selection *selection, int rank);
 
-/* The time that is shown of each rank, by rank index. It may add to the job's warnings. The caller
- * frees it. */
-struct interval *timeline_spans(struct job *job, const struct timeline_selection *selection);
+/* Widens each rank's time to those of the marked steps that its summary holds, up to the end of
+ * their last collective. */
+void timeline_find_steps(struct interval *times, const struct job *job,
+                         const struct step_range *range);
+
+/* The time that is shown of each rank, by rank index. `step_times` is from the above, or NULL for
+ * all steps. It may add to the job's warnings. The caller frees it. */
+struct interval *timeline_spans(struct job *job, const struct timeline_selection *selection,
+                                const struct interval *step_times);
 
 struct timeline {
     enum timeline_format format;

@@ -1,5 +1,6 @@
 #include "report/csv/csv_report.h"
 
+#include "analysis/detail.h"
 #include "report/common/format.h"
 #include "report/csv/csv_cells.h"
 
@@ -53,38 +54,74 @@ void csv_report_write_ranks(FILE *out, const struct analysis *analysis,
     free(named);
 }
 
-static bool is_late_in(const struct straggler *straggler, size_t step)
+struct step_writer {
+    FILE *out;
+    const struct analysis *analysis;
+    const struct straggler **named;
+    size_t entry, steps_of_entry; /* how far it has come in the table of a long run */
+};
+
+static bool is_late_in(const struct straggler *straggler, size_t entry)
 {
-    size_t at = straggler ? VEC_PARTITION(late, straggler->candidate.steps, *late < step) : 0;
+    size_t at = straggler ? VEC_PARTITION(late, straggler->candidate.steps, *late < entry) : 0;
     return straggler && at < straggler->candidate.steps.count &&
-           straggler->candidate.steps.items[at] == step;
+           straggler->candidate.steps.items[at] == entry;
+}
+
+static void write_step(const struct step_writer *writer, const struct analysis *part, size_t index,
+                       size_t entry)
+{
+    const struct analysis *analysis = writer->analysis;
+    const struct job_step *step = &part->table.steps.items[index];
+    FILE *out = writer->out;
+    for (size_t rank_index = 0; rank_index < analysis->ranks.count; rank_index++) {
+        const struct step_span *span = step_table_span(&part->table, rank_index, index);
+        const struct straggler *straggler = writer->named[rank_index];
+        size_t cell = rank_index * part->table.steps.count + index;
+        if (!step_span_is_present(span))
+            continue;
+        bool is_tied = analysis->ranks.items[rank_index].clock_source != CLOCK_NONE;
+        fprintf(out, "%d", analysis->job->ranks.items[rank_index].rank);
+        put_int(out, step->number);
+        put_int(out, step->judged);
+        put_int(out, is_late_in(straggler, entry) &&
+                         (part == analysis || !analysis->table.steps.items[entry].more ||
+                          (step->judged && part->lateness[cell] >= straggler->candidate.level)));
+        put_int(out, is_tied ? span->device.start - analysis->start : UNKNOWN);
+        put_breakdown(out, &part->cells[cell]);
+    }
+}
+
+static void write_steps(const struct analysis *part, void *context)
+{
+    struct step_writer *writer = context;
+    const struct step_table *table = &writer->analysis->table;
+    for (size_t index = 0; index < part->table.steps.count; index++) {
+        if (!part->table.steps.items[index].chosen)
+            continue;
+        if (writer->steps_of_entry > table->steps.items[writer->entry].more &&
+            writer->entry + 1 < table->steps.count) {
+            writer->entry++;
+            writer->steps_of_entry = 0;
+        }
+        writer->steps_of_entry++;
+        write_step(writer, part, index, part == writer->analysis ? index : writer->entry);
+    }
 }
 
 void csv_report_write_steps(FILE *out, const struct analysis *analysis,
                             const struct view_options *options)
 {
     (void)options;
-    const struct step_table *table = &analysis->table;
-    const struct straggler **named = analysis_stragglers_by_rank(analysis);
+    struct step_writer writer = {out, analysis, .named = analysis_stragglers_by_rank(analysis)};
     fputs("rank,step,judged,late,start_ns", out);
     put_breakdown_headers(out, "");
-    for (size_t index = 0; index < table->steps.count; index++) {
-        const struct job_step *step = &table->steps.items[index];
-        for (size_t rank_index = 0; step->chosen && rank_index < analysis->ranks.count;
-             rank_index++) {
-            const struct step_span *span = step_table_span(table, rank_index, index);
-            if (!step_span_is_present(span))
-                continue;
-            bool is_tied = analysis->ranks.items[rank_index].clock_source != CLOCK_NONE;
-            fprintf(out, "%d", analysis->job->ranks.items[rank_index].rank);
-            put_int(out, step->number);
-            put_int(out, step->judged);
-            put_int(out, is_late_in(named[rank_index], index));
-            put_int(out, is_tied ? span->device.start - analysis->start : UNKNOWN);
-            put_breakdown(out, &analysis->cells[rank_index * table->steps.count + index]);
-        }
-    }
-    free(named);
+    /* A run with no steps has one line for each rank, however many windows it has. */
+    if (analysis->table.source == STEPS_NONE)
+        write_steps(analysis, &writer);
+    else
+        detail_visit(analysis, NULL, write_steps, &writer);
+    free(writer.named);
 }
 
 static void put_spread(FILE *out, struct spread spread)

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "analysis/detail.h"
 #include "analysis/overlays.h"
 #include "report/common/command_line.h"
 #include "report/common/heatmap.h"
@@ -24,6 +25,9 @@ struct chart {
     struct interval *spans; /* by column, of its worst step */
     bool *is_fine;          /* by rank index and column */
     size_t coarse;
+    cJSON **late;     /* by column: its list of arrivals */
+    byte_vec *strips; /* by rank index: those of the columns that have been drawn */
+    size_t drawn;
 };
 
 static int by_falling_time(const void *a, const void *b)
@@ -31,20 +35,26 @@ static int by_falling_time(const void *a, const void *b)
     return COMPARE(((const struct arrival *)b)->time, ((const struct arrival *)a)->time);
 }
 
+/* The columns of one window, with the step of each there. */
+struct shown {
+    const struct analysis *part;
+    size_t first;
+    index_vec steps;
+};
+
 /* By column: the arrivals that others waited longest for, each with that wait in its `time`. A wait
  * counts only as far as the rank was late itself, and did not just pass on a delay. */
-static arrival_vec *find_marks(const struct chart *chart, const arrival_vec *arrivals)
+static arrival_vec *find_marks(const struct shown *shown, const arrival_vec *arrivals)
 {
-    arrival_vec *marks = xcalloc(chart->columns.count, sizeof *marks);
+    const struct analysis *part = shown->part;
+    arrival_vec *marks = xcalloc(shown->steps.count, sizeof *marks);
     VEC_EACH (arrival, *arrivals) {
-        size_t step = step_table_step_of(&chart->analysis->table, arrival);
-        size_t at = VEC_PARTITION(column, chart->columns, column->worst < step);
-        if (at == chart->columns.count || chart->columns.items[at].worst != step)
+        size_t step = step_table_step_of(&part->table, arrival);
+        size_t at = VEC_PARTITION(each, shown->steps, *each < step);
+        if (at == shown->steps.count || shown->steps.items[at] != step)
             continue;
         int64_t skew = arrival_skew(arrival);
-        int64_t own =
-            chart->analysis
-                ->lateness[arrival_rank_index(arrival) * chart->analysis->table.steps.count + step];
+        int64_t own = part->lateness[arrival_rank_index(arrival) * part->table.steps.count + step];
         if (own != UNKNOWN && own < skew / 8)
             continue;
         VEC_PUSH(marks[at], (struct arrival){arrival->collective, arrival->member,
@@ -55,8 +65,7 @@ static arrival_vec *find_marks(const struct chart *chart, const arrival_vec *arr
     return marks;
 }
 
-static void add_column(cJSON *list, const struct chart *chart, size_t index,
-                       const arrival_vec *marks)
+static void add_column(cJSON *list, const struct chart *chart, size_t index)
 {
     const struct analysis *analysis = chart->analysis;
     const struct column *column = &chart->columns.items[index];
@@ -67,14 +76,19 @@ static void add_column(cJSON *list, const struct chart *chart, size_t index,
         longest = max64(longest, steps[step].length);
     cJSON *entry = add_entry(list);
     add_int(entry, "first", steps[column->first].number);
-    add_int(entry, "last", steps[column->last].number);
-    add_int(entry, "step", steps[column->worst].number);
+    add_int(entry, "last", job_step_last(&steps[column->last]));
+    add_int(entry, "step", job_step_worst(&steps[column->worst]));
     cJSON_AddBoolToObject(entry, "judged", steps[column->worst].judged);
     add_int(entry, "step_ns", longest);
     add_int(entry, "span_ns", span.end - span.start);
-    cJSON *late = cJSON_AddArrayToObject(entry, "arrivals");
+    chart->late[index] = cJSON_AddArrayToObject(entry, "arrivals");
+}
+
+static void add_marks(const struct chart *chart, size_t index, const arrival_vec *marks)
+{
+    const struct analysis *analysis = chart->analysis;
     VEC_EACH (mark, *marks) {
-        cJSON *arrival = add_entry(late);
+        cJSON *arrival = add_entry(chart->late[index]);
         add_int(arrival, "rank", analysis->job->ranks.items[arrival_rank_index(mark)].rank);
         const struct call *const *calls = mark->collective->calls;
         size_t first = 0;
@@ -82,7 +96,7 @@ static void add_column(cJSON *list, const struct chart *chart, size_t index,
             first = calls[member]->start < calls[first]->start ? member : first;
         add_int(arrival, "first_rank",
                 analysis->job->ranks.items[collective_rank_index(mark->collective, first)].rank);
-        add_int(arrival, "at_ns", calls[mark->member]->start - span.start);
+        add_int(arrival, "at_ns", calls[mark->member]->start - chart->spans[index].start);
         add_int(arrival, "skew_ns", calls[mark->member]->start - calls[first]->start);
         add_string(arrival, "op", op_name(mark->collective->op));
         add_int(arrival, "bytes", mark->collective->bytes);
@@ -143,32 +157,80 @@ static void add_lateness(byte_vec *out, int64_t lateness)
     bytes_add(out, text_of(text));
 }
 
-static void add_rank_rows(cJSON *lateness, cJSON *strips, const struct chart *chart,
-                          size_t rank_index, const struct rank_waits *waits)
+/* With no layers, the strip is blank. */
+static void draw_strip(struct chart *chart, size_t rank_index, size_t column,
+                       const struct layers *layers)
 {
-    const struct analysis *analysis = chart->analysis;
-    struct layers layers = layers_make(analysis->ranks.items[rank_index].summary, waits);
-    byte_vec numbers = {0}, text = {0};
-    enum shade shades[FINE_STRIP_PARTS];
+    enum shade shades[FINE_STRIP_PARTS] = {SHADE_NONE};
+    size_t count = chart->is_fine[rank_index * chart->columns.count + column] ? FINE_STRIP_PARTS
+                                                                              : chart->coarse;
+    size_t entry = chart->columns.items[column].worst;
+    if (layers)
+        layers_shade(layers, step_table_span(&chart->analysis->table, rank_index, entry)->device,
+                     chart->spans[column], shades, count);
+    bytes_add(&chart->strips[rank_index], text_of(column ? " " : ""));
+    add_strip(&chart->strips[rank_index], shades, count);
+}
+
+static void skip_columns(struct chart *chart, size_t until)
+{
+    for (; chart->drawn < until; chart->drawn++)
+        for (size_t rank_index = 0; rank_index < chart->analysis->ranks.count; rank_index++)
+            draw_strip(chart, rank_index, chart->drawn, NULL);
+}
+
+static void draw_columns(const struct analysis *part, void *context)
+{
+    struct chart *chart = context;
+    struct shown shown = {.part = part};
+    for (size_t column = chart->drawn; column < chart->columns.count; column++) {
+        size_t step = detail_step_of(part, chart->analysis, chart->columns.items[column].worst);
+        if (step == NO_STEP && shown.steps.count)
+            break;
+        shown.first = shown.steps.count ? shown.first : column;
+        if (step != NO_STEP)
+            VEC_PUSH(shown.steps, step);
+    }
+    if (shown.steps.count == 0)
+        return;
+    skip_columns(chart, shown.first);
+    size_t rank_count = part->ranks.count;
+    arrival_vec arrivals = arrivals_in(part->alignment, &(struct step_range){0});
+    arrival_vec *marks = find_marks(&shown, &arrivals);
+    for (size_t i = 0; i < shown.steps.count; i++) {
+        add_marks(chart, shown.first + i, &marks[i]);
+        VEC_FREE(marks[i]);
+    }
+    struct rank_waits *waits = waits_by_rank(&arrivals, rank_count);
+    for (size_t rank_index = 0; rank_index < rank_count; rank_index++) {
+        struct layers layers =
+            layers_make(part->ranks.items[rank_index].summary, &waits[rank_index]);
+        for (size_t i = 0; i < shown.steps.count; i++)
+            draw_strip(chart, rank_index, shown.first + i, &layers);
+        layers_free(&layers);
+    }
+    chart->drawn += shown.steps.count;
+    waits_free(waits, rank_count);
+    free(marks);
+    VEC_FREE(arrivals);
+    VEC_FREE(shown.steps);
+}
+
+static void add_rank_rows(cJSON *lateness, cJSON *strips, const struct chart *chart,
+                          size_t rank_index)
+{
+    byte_vec numbers = {0}, *text = &chart->strips[rank_index];
     VEC_PUSH(numbers, '[');
-    for (size_t i = 0; i < chart->columns.count; i++) {
-        const struct column *column = &chart->columns.items[i];
-        size_t count = chart->is_fine[rank_index * chart->columns.count + i] ? FINE_STRIP_PARTS
-                                                                             : chart->coarse;
-        bytes_add(&numbers, text_of(i ? "," : ""));
-        bytes_add(&text, text_of(i ? " " : ""));
-        add_lateness(&numbers, heatmap_lateness(analysis, rank_index, column));
-        layers_shade(&layers, step_table_span(&analysis->table, rank_index, column->worst)->device,
-                     chart->spans[i], shades, count);
-        add_strip(&text, shades, count);
+    VEC_EACH (column, chart->columns) {
+        bytes_add(&numbers, text_of(column > chart->columns.items ? "," : ""));
+        add_lateness(&numbers, heatmap_lateness(chart->analysis, rank_index, column));
     }
     bytes_add(&numbers, (struct text){"]", 2});
-    VEC_PUSH(text, 0);
+    VEC_PUSH(*text, 0);
     cJSON_AddItemToArray(lateness, cJSON_CreateRaw(numbers.items));
-    cJSON_AddItemToArray(strips, cJSON_CreateString(text.items));
+    cJSON_AddItemToArray(strips, cJSON_CreateString(text->items));
     VEC_FREE(numbers);
-    VEC_FREE(text);
-    layers_free(&layers);
+    VEC_FREE(*text);
 }
 
 void chart_data_add(cJSON *root, const struct analysis *analysis)
@@ -182,30 +244,31 @@ void chart_data_add(cJSON *root, const struct analysis *analysis)
     chart.is_fine = xcalloc(rank_count * columns, sizeof(bool));
     chart.coarse =
         max64(min64(MAX_PARTS / max64(rank_count * (int64_t)columns, 1), FINE_STRIP_PARTS), 1);
-    arrival_vec arrivals = arrivals_in(analysis->alignment, &(struct step_range){0});
-    arrival_vec *marks = find_marks(&chart, &arrivals);
+    chart.late = xcalloc(columns, sizeof(cJSON *));
+    chart.strips = xcalloc(rank_count, sizeof *chart.strips);
     cJSON *list = cJSON_AddArrayToObject(root, "columns");
+    index_vec entries = {0};
     for (size_t i = 0; i < columns; i++) {
-        struct interval span =
-            overlays_time_of(analysis, chart.columns.items[i].worst, chart.columns.items[i].worst);
+        VEC_PUSH(entries, chart.columns.items[i].worst);
+        struct interval span = overlays_time_of(analysis, VEC_LAST(entries), VEC_LAST(entries));
         chart.spans[i] = span.start < span.end ? span : (struct interval){0, 1};
         choose_fine(&chart, i);
-        add_column(list, &chart, i, &marks[i]);
-        VEC_FREE(marks[i]);
+        add_column(list, &chart, i);
     }
-    struct rank_waits *waits = waits_by_rank(&arrivals, rank_count);
+    detail_visit(analysis, &entries, draw_columns, &chart);
+    skip_columns(&chart, columns);
     cJSON *lateness = cJSON_AddArrayToObject(root, "lateness_ns"),
           *strips = cJSON_AddArrayToObject(root, "strips");
     for (int64_t rank_index = 0; rank_index < rank_count; rank_index++)
-        add_rank_rows(lateness, strips, &chart, rank_index, &waits[rank_index]);
+        add_rank_rows(lateness, strips, &chart, rank_index);
     char *inputs = command_line_inputs(analysis->job);
     add_string(root, "inputs", inputs);
     add_int(root, "full_scale_ns", heatmap_full_scale(analysis));
     free(inputs);
-    waits_free(waits, rank_count);
-    free(marks);
+    free(chart.late);
+    free(chart.strips);
     free(chart.spans);
     free(chart.is_fine);
     VEC_FREE(chart.columns);
-    VEC_FREE(arrivals);
+    VEC_FREE(entries);
 }

@@ -61,7 +61,7 @@ static void add_bar(cJSON *bars, const struct analysis *analysis, const struct f
     const double *gains = finding->gain.by_step;
     cJSON *bar = add_entry(bars);
     add_int(bar, "first", analysis_judged_step(analysis, first));
-    add_int(bar, "last", analysis_judged_step(analysis, end - 1));
+    add_int(bar, "last", analysis_last_judged_step(analysis, end - 1));
     if (finding->kind == FINDING_STALL) {
         for (size_t step = first; step < end; step++)
             first = gains[step] > gains[first] ? step : first;
@@ -80,7 +80,8 @@ static void add_bar(cJSON *bars, const struct analysis *analysis, const struct f
 
 static void add_steps(cJSON *entry, const struct analysis *analysis, const struct finding *finding)
 {
-    size_t steps = analysis->judged.steps, each = (steps + MAX_BARS - 1) / MAX_BARS;
+    size_t steps = analysis->judged.steps ? analysis->table.judged.count : 0,
+           each = (steps + MAX_BARS - 1) / MAX_BARS;
     cJSON *bars = cJSON_AddArrayToObject(entry, "by_step");
     for (size_t first = 0, end = 0; first < steps; first = end) {
         /* No bar mixes steps from before and after the onset. */
@@ -88,7 +89,7 @@ static void add_steps(cJSON *entry, const struct analysis *analysis, const struc
         end = first + each < limit ? first + each : limit;
         add_bar(bars, analysis, finding, first, end);
     }
-    add_int(entry, "steps_in_bar", (int64_t)each);
+    add_int(entry, "steps_in_bar", (int64_t)(each * analysis_resolution(analysis)));
 }
 
 static void add_finding(cJSON *list, const struct analysis *analysis, const struct finding *finding)

@@ -1,5 +1,6 @@
 #include "report/json/json_diagnosis.h"
 
+#include "merger/windows.h"
 #include "report/json/json_fields.h"
 #include "report/json/json_findings.h"
 #include "report/prose/finding_advice.h"
@@ -10,11 +11,12 @@ static void add_late_steps(cJSON *when, const struct step_table *table, const in
 {
     cJSON *runs = cJSON_AddArrayToObject(when, "steps");
     for (size_t first = 0, last = 0; first < steps->count; first = ++last) {
-        const struct job_step *step = &table->steps.items[steps->items[first]];
-        while (last + 1 < steps->count && table->steps.items[steps->items[last + 1]].number ==
-                                              step->number + (int64_t)(last + 1 - first))
+        const struct job_step *all = table->steps.items;
+        while (last + 1 < steps->count &&
+               all[steps->items[last + 1]].number == job_step_last(&all[steps->items[last]]) + 1)
             last++;
-        const double run[] = {(double)step->number, (double)step->number + (double)(last - first)};
+        const double run[] = {(double)all[steps->items[first]].number,
+                              (double)job_step_last(&all[steps->items[last]])};
         cJSON_AddItemToArray(runs, cJSON_CreateDoubleArray(run, 2));
     }
 }
@@ -30,7 +32,7 @@ static void add_when(cJSON *entry, const struct analysis *analysis,
     cJSON *when = cJSON_AddObjectToObject(entry, "when");
     add_string(when, "pattern", pattern_name(timing->pattern));
     add_int(when, "first_step", analysis_judged_step(analysis, timing->first));
-    add_int(when, "last_step", analysis_judged_step(analysis, timing->last));
+    add_int(when, "last_step", analysis_last_judged_step(analysis, timing->last));
     add_int(when, "every", timing->pattern == PATTERN_EVERY ? timing->every : UNKNOWN);
     add_int(when, "late_steps", (int64_t)timing->count);
     add_late_steps(when, &analysis->table, &straggler->candidate.steps);
@@ -89,5 +91,7 @@ void json_diagnosis_add(cJSON *root, const struct analysis *analysis)
     add_string(steps, "source", step_source_name(analysis->table.source));
     add_int(steps, "judged", (int64_t)analysis->judged.steps);
     add_int(steps, "warm_up", (int64_t)analysis->judged.warm_up_steps);
+    add_int(steps, "windows", analysis->windows ? (int64_t)windows_count(analysis->windows) : 1);
+    add_int(steps, "resolution", (int64_t)analysis_resolution(analysis));
     add_heavy_stage_ranks(root, &analysis->findings.stragglers);
 }

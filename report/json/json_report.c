@@ -148,7 +148,7 @@ cJSON *json_report_tree(const struct analysis *analysis)
     add_int(root, "world_size", job->world_size);
     add_ranks(root, "missing_ranks", &job->missing_ranks);
     add_matches(root, "collectives", analysis->matched, analysis->unmatched);
-    add_matches(root, "sends", analysis->matched_p2p, analysis->unmatched_p2p);
+    add_matches(root, "sends", analysis->matched_p2p, analysis->others_unmatched.p2p);
     json_diagnosis_add(root, analysis);
     add_stalls(root, analysis);
     json_hang_add(root, analysis);

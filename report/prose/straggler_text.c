@@ -70,7 +70,7 @@ static char *describe_timing(const struct analysis *analysis, const struct timin
         return xformat("in %zu of %zu %s", timing->count, judged->slices,
                        judged->slices_are_steps ? "steps" : "parts of the run");
     int64_t first = analysis_judged_step(analysis, timing->first);
-    int64_t last = analysis_judged_step(analysis, timing->last);
+    int64_t last = analysis_last_judged_step(analysis, timing->last);
     switch (timing->pattern) {
     case PATTERN_FROM:
         return xformat("from step %" PRId64 " on", first);

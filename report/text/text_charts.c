@@ -75,7 +75,7 @@ static void print_headers(FILE *out, const struct analysis *analysis, const colu
     if (analysis->judged.steps)
         fprintf(out, ", steps %" PRId64 " to %" PRId64,
                 analysis->table.steps.items[columns->items->first].number,
-                analysis->table.steps.items[VEC_LAST(*columns).last].number);
+                job_step_last(&analysis->table.steps.items[VEC_LAST(*columns).last]));
     fputc('\n', out);
 }
 

@@ -44,9 +44,9 @@ def score(seed, folder):
     return outcome
 
 
-def write_scenario(kind, seed, corpus):
+def write_scenario(kind, seed, corpus, is_long=False):
     """Writes the traces to KIND-SEED/ and the truth to KIND-SEED.json, and returns the truth."""
-    drawn, folder = scenario(kind, seed), Path(corpus) / f"{kind}-{seed}"
+    drawn, folder = scenario(kind, seed, is_long), Path(corpus) / f"{kind}-{seed}"
     job = drawn.run.job
     drawn.run.write(folder)
     stages = f" in {job.stages} stages" if job.stages > 1 else ""

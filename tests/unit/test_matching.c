@@ -17,7 +17,7 @@ static void clear(void)
 }
 
 /* What one rank records of a series of allreduces that end about 10 ms apart. */
-struct series {
+struct timed_calls {
     unsigned seed; /* of the true end times; equal for the members of one group */
     unsigned group;
     int64_t offset;  /* of the rank's clock */
@@ -28,7 +28,7 @@ struct series {
 
 /* The host's issue time is not used in matching, so it carries which collective a call really is.
  */
-static void add_series(int rank, struct series series)
+static void add_series(int rank, struct timed_calls series)
 {
     unsigned noise = (unsigned)rank + 100;
     for (int i = 0; i < CALLS; i++) {
@@ -80,9 +80,9 @@ TEST(sizes_must_agree_only_where_the_operation_demands_it)
 TEST(a_collective_needs_a_call_from_every_member)
 {
     job = call_job_make(3, 3, RECORDED);
-    add_series(0, (struct series){1, .lost = NONE, .is_numbered = true});
-    add_series(1, (struct series){1, .lost = 20, .is_numbered = true});
-    add_series(2, (struct series){1, .first = 5, .lost = NONE, .is_numbered = true});
+    add_series(0, (struct timed_calls){1, .lost = NONE, .is_numbered = true});
+    add_series(1, (struct timed_calls){1, .lost = 20, .is_numbered = true});
+    add_series(2, (struct timed_calls){1, .first = 5, .lost = NONE, .is_numbered = true});
     assert_int_equal(count_right_matches(), CALLS - 6);
     const struct call *calls = job.ranks.items->calls.items;
     assert_null(alignment_match_of(&alignment, 0, &calls[20]));
@@ -95,8 +95,8 @@ TEST(calls_with_no_numbers_are_paired_by_time)
 {
     const int64_t offset = 3 * SECOND + 7 * MILLISECOND;
     job = call_job_make(2, 2, PROFILED);
-    add_series(0, (struct series){1, .lost = 30});
-    add_series(1, (struct series){1, .offset = offset, .first = 9, .lost = 41});
+    add_series(0, (struct timed_calls){1, .lost = 30});
+    add_series(1, (struct timed_calls){1, .offset = offset, .first = 9, .lost = 41});
     assert_int_equal(count_right_matches(), CALLS - 11);
     assert_int_equal(alignment.clocks[1].source, CLOCK_COLLECTIVES);
     assert_near(fitted_offset(1), offset, 4 * MICROSECOND);
@@ -107,8 +107,8 @@ TEST(calls_with_no_numbers_are_paired_by_time)
 TEST(a_profilers_numbers_are_dropped_if_the_times_contradict_them)
 {
     job = call_job_make(2, 2, PROFILED);
-    add_series(0, (struct series){1, .lost = NONE, .is_numbered = true});
-    add_series(1, (struct series){1, .lost = NONE, .is_numbered = true, .number_shift = 1});
+    add_series(0, (struct timed_calls){1, .lost = NONE, .is_numbered = true});
+    add_series(1, (struct timed_calls){1, .lost = NONE, .is_numbered = true, .number_shift = 1});
     assert_int_equal(count_right_matches(), CALLS);
     clear();
 }
@@ -116,8 +116,8 @@ TEST(a_profilers_numbers_are_dropped_if_the_times_contradict_them)
 TEST(the_recorders_numbers_are_believed)
 {
     job = call_job_make(2, 2, RECORDED);
-    add_series(0, (struct series){1, .lost = NONE, .is_numbered = true});
-    add_series(1, (struct series){2, .lost = NONE, .is_numbered = true});
+    add_series(0, (struct timed_calls){1, .lost = NONE, .is_numbered = true});
+    add_series(1, (struct timed_calls){2, .lost = NONE, .is_numbered = true});
     struct matching matching;
     matching_find(&matching, &job, UNKNOWN);
     assert_int_equal(matching.collectives.count, CALLS);
@@ -131,7 +131,7 @@ TEST(a_broadcast_is_paired_by_order_though_its_root_runs_ahead)
 {
     job = call_job_make(2, 2, PROFILED);
     for (int rank = 0; rank < 2; rank++) {
-        add_series(rank, (struct series){1, .lost = NONE});
+        add_series(rank, (struct timed_calls){1, .lost = NONE});
         int64_t start = job.ranks.items[rank].calls.items[10].end + (1 + rank) * MILLISECOND;
         for (int i = 0; i < 2; i++, start += MILLISECOND)
             call_job_add(&job, rank, OP_BROADCAST, start, start + MICROSECOND)->issued = CALLS + i;
@@ -146,8 +146,8 @@ TEST(unlisted_members_are_inferred_from_their_ends)
     job = call_job_make(4, 4, PROFILED);
     for (int rank = 0; rank < 4; rank++)
         add_series(rank,
-                   (struct series){1 + rank % 2, call_job_add_group(&job, rank, "tp", 2, NULL),
-                                   .lost = NONE});
+                   (struct timed_calls){1 + rank % 2, call_job_add_group(&job, rank, "tp", 2, NULL),
+                                        .lost = NONE});
     assert_int_equal(count_right_matches(), 2 * CALLS);
     assert_int_equal(alignment.matching.comms.count, 2);
     VEC_EACH (comm, alignment.matching.comms) {
@@ -168,8 +168,8 @@ TEST(ranks_that_share_no_group_are_tied_through_one_that_does)
     for (int first = 0; first < 2; first++) {
         for (int rank = first; rank < first + 2; rank++) {
             unsigned group = call_job_add_group(&job, rank, "pair", 2, (int[]){first, first + 1});
-            add_series(rank, (struct series){1 + first, group, offsets[rank], .lost = NONE,
-                                             .is_numbered = true});
+            add_series(rank, (struct timed_calls){1 + first, group, offsets[rank], .lost = NONE,
+                                                  .is_numbered = true});
             calls_sort(&job.ranks.items[rank].calls);
         }
     }
@@ -184,7 +184,7 @@ TEST(a_collective_that_ends_before_a_member_enters_is_left_out)
 {
     job = call_job_make(2, 2, RECORDED);
     for (int rank = 0; rank < 2; rank++)
-        add_series(rank, (struct series){1, .lost = NONE, .is_numbered = true});
+        add_series(rank, (struct timed_calls){1, .lost = NONE, .is_numbered = true});
     struct call *late = &job.ranks.items[1].calls.items[30];
     late->start += 2 * MILLISECOND;
     late->end += 2 * MILLISECOND;
@@ -255,8 +255,8 @@ TEST(the_time_of_day_comes_from_the_lowest_rank_whose_times_are_dates)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         job = call_job_make(2, 2, PROFILED);
         for (int rank = 0; rank < 2; rank++)
-            add_series(rank, (struct series){1, .offset = cases[i].offsets[rank], .lost = NONE,
-                                             .is_numbered = true});
+            add_series(rank, (struct timed_calls){1, .offset = cases[i].offsets[rank], .lost = NONE,
+                                                  .is_numbered = true});
         alignment_make(&alignment, &job);
         int64_t time = alignment_wall_time(&alignment, cases[i].offsets[0] + SECOND);
         if (cases[i].expected == UNKNOWN)

@@ -223,9 +223,9 @@ static struct check check_random_jobs(bool with_edits)
         unsigned seed = job,
                  ranks = with_edits ? pick(&seed, 1, (1 << sim->job.world_size) - 2) : 0;
         check.what_if = like_peers(ranks);
-        window_vec windows = windows_plan(&sim->set);
-        windows_visit(&windows, check_laws, &check);
-        windows_free(&windows);
+        window_vec windows = replay_windows_plan(&sim->set);
+        replay_windows_visit(&windows, check_laws, &check);
+        replay_windows_free(&windows);
         VEC_FREE(check.what_if.edits);
         step_job_free(sim);
     }

@@ -1,5 +1,6 @@
 #include "trace/load/job.h"
 
+#include "base/tasks/parallel.h"
 #include "trace/load/lost_starts.h"
 #include "trace/load/nccl_members.h"
 #include "trace/load/p2p_groups.h"
@@ -59,6 +60,16 @@ static bool check_one_job(struct job *job, struct error *error)
     return is_one;
 }
 
+static void join_window(struct job *job, struct rank_summary *summary, struct rank_summary *later)
+{
+    size_t stored = later->sources.items->stored;
+    struct series_ids ids = summary_append(summary, later);
+    if (job->store && stored)
+        series_store_set_ids(job->store, stored, ids);
+    else
+        series_ids_free(&ids);
+}
+
 static void join_windows(struct job *job)
 {
     size_t kept = 0;
@@ -66,7 +77,7 @@ static void join_windows(struct job *job)
         job->world_size =
             (int)max64(job->world_size, max64(summary->world_size, summary->rank + 1));
         if (kept && job->ranks.items[kept - 1].rank == summary->rank)
-            summary_append(&job->ranks.items[kept - 1], summary);
+            join_window(job, &job->ranks.items[kept - 1], summary);
         else
             job->ranks.items[kept++] = *summary;
     }
@@ -86,6 +97,14 @@ static void list_missing_ranks(struct job *job)
     free(list);
 }
 
+/* What only all files together tell of a rank's calls. */
+static void complete_calls(struct job *job, size_t rank_index)
+{
+    if (job->nccl_members)
+        nccl_members_correct(job->nccl_members, rank_index, &job->ranks.items[rank_index]);
+    p2p_groups_resolve(&job->ranks.items[rank_index]);
+}
+
 bool job_assemble(struct job *job, struct error *error)
 {
     if (job->ranks.count == 0)
@@ -99,12 +118,33 @@ bool job_assemble(struct job *job, struct error *error)
     join_windows(job);
     list_missing_ranks(job);
     if (job_provides(job, HAS_COMM_INDICES))
-        nccl_members_resolve(job);
+        job->nccl_members = nccl_members_resolve(job);
     VEC_EACH (summary, job->ranks) {
         summary->provides = job->provides;
-        p2p_groups_resolve(summary);
+        if (job->store)
+            series_store_take(job->store, summary);
+        complete_calls(job, summary - job->ranks.items);
     }
     return true;
+}
+
+void job_load_series(struct job *job, size_t rank_index, const struct series_query *query)
+{
+    struct rank_summary *summary = &job->ranks.items[rank_index];
+    series_store_load(job->store, summary, query, summary);
+    complete_calls(job, rank_index);
+}
+
+static void load_all_of_rank(void *job, size_t rank_index)
+{
+    job_load_series(job, rank_index, &(struct series_query){EVERY_SERIES, .span = ALL_TIME});
+}
+
+void job_load_all_series(struct job *job)
+{
+    parallel_for(job->threads, job->ranks.count, load_all_of_rank, job);
+    series_store_free(job->store);
+    job->store = NULL;
 }
 
 static bool load_run(struct job *job, struct run *run, struct summary_needs needs,
@@ -176,6 +216,8 @@ int_vec job_rank_indices(const struct job *job)
 void job_free(struct job *job)
 {
     summaries_free(&job->ranks);
+    series_store_free(job->store);
+    nccl_members_free(job->nccl_members);
     VEC_FREE(job->missing_ranks);
     string_vec_free(&job->warnings);
     free(job->run_option);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "trace/load/runs.h"
+#include "trace/load/series_store.h"
 #include "trace/reader.h"
 
 struct job_request {
@@ -24,6 +25,9 @@ struct job {
     summary_vec ranks; /* by rank; a "rank index" is an index into this */
     int_vec missing_ranks;
     string_vec warnings;
+    /* Of a long run, whose summaries hold only what job_load_series last put there; or NULL. */
+    struct series_store *store;
+    struct nccl_members *nccl_members; /* or NULL */
 };
 
 /* Whether the input has all of these capabilities. */
@@ -42,6 +46,13 @@ bool job_load(struct job *job, struct scheduler *scheduler, const struct job_req
 
 /* Makes one job of the summaries in `ranks`, given `provides`. job_load ends with this. */
 bool job_assemble(struct job *job, struct error *error);
+
+/* Puts a part of a rank's stored series into its summary, which must hold none. Their times are on
+ * its own clock. Several threads may do so for different ranks. */
+void job_load_series(struct job *job, size_t rank_index, const struct series_query *query);
+
+/* Puts all series into the summaries, and closes the store. */
+void job_load_all_series(struct job *job);
 
 /* The index of a rank in `ranks`, or -1 if it has no file. */
 int job_rank_index(const struct job *job, int rank);

@@ -9,12 +9,15 @@ struct communicator {
     bool miscounted;
 };
 
-struct comm_table {
+struct nccl_members {
     struct names names;
     VEC(struct communicator) communicators; /* by name */
+    /* By rank index and group: what the size of a reduce-scatter or all-to-all is still to be
+     * multiplied by. */
+    VEC(int *) shares;
 };
 
-static struct communicator *communicator_of(struct comm_table *table, const struct group *group)
+static struct communicator *communicator_of(struct nccl_members *table, const struct group *group)
 {
     if (!group->on_device || !group->named)
         return NULL;
@@ -45,28 +48,13 @@ static int64_t times_shares(int64_t bytes, int shares)
                : total;
 }
 
-/* `shares` is by group: what the size of a reduce-scatter or all-to-all is still to be multiplied
- * by. */
-static void correct_calls(struct rank_summary *summary, const int *shares)
-{
-    VEC_EACH (call, summary->calls) {
-        if (op_counts_shares(call->op))
-            call->bytes = times_shares(call->bytes, shares[call->group]);
-        if (summary->groups.items[call->group].miscounted)
-            call->sequence = UNKNOWN;
-    }
-    VEC_EACH (call, summary->final.open_calls)
-        if (op_counts_shares(call->op))
-            call->bytes = times_shares(call->bytes, shares[call->group]);
-    VEC_KEEP(call, summary->final.open_calls, !summary->groups.items[call->group].miscounted);
-}
-
 /* NCCL gives a peer as its place in the communicator. */
-static int rank_at(struct comm_table *table, const struct group *group, int index)
+static int rank_at(const struct nccl_members *table, const struct group *group, int index)
 {
-    const struct communicator *communicator = communicator_of(table, group);
-    if (!communicator || index < 0)
+    if (!group->named || index < 0)
         return -1;
+    const struct communicator *communicator =
+        &table->communicators.items[names_find(&table->names, text_of(group->name))];
     const int_vec *indices = &communicator->indices;
     if ((size_t)index < indices->count && indices->items[index] == index)
         return communicator->ranks.items[index];
@@ -76,7 +64,8 @@ static int rank_at(struct comm_table *table, const struct group *group, int inde
     return -1;
 }
 
-static void complete_groups(struct job *job, struct comm_table *table, struct rank_summary *summary)
+static void complete_groups(struct job *job, struct nccl_members *table,
+                            struct rank_summary *summary)
 {
     int *shares = xcalloc(summary->groups.count, sizeof *shares);
     VEC_EACH (group, summary->groups) {
@@ -97,22 +86,22 @@ static void complete_groups(struct job *job, struct comm_table *table, struct ra
                  "collectives are matched by time, and a hang in it is not detected.",
                  summary_path(summary), group->name);
     }
-    correct_calls(summary, shares);
-    VEC_EACH (call, summary->p2p)
-        if (summary->groups.items[call->group].on_device)
-            call->peer = rank_at(table, &summary->groups.items[call->group], call->peer);
-    VEC_EACH (call, summary->final.open_calls)
+    VEC_EACH (call, summary->final.open_calls) {
+        if (op_counts_shares(call->op))
+            call->bytes = times_shares(call->bytes, shares[call->group]);
         if (call->op == OP_SEND_RECV && summary->groups.items[call->group].on_device)
             call->peer = rank_at(table, &summary->groups.items[call->group], call->peer);
-    free(shares);
+    }
+    VEC_KEEP(call, summary->final.open_calls, !summary->groups.items[call->group].miscounted);
+    VEC_PUSH(table->shares, shares);
 }
 
-void nccl_members_resolve(struct job *job)
+struct nccl_members *nccl_members_resolve(struct job *job)
 {
-    struct comm_table table = {0};
+    struct nccl_members *table = xcalloc(1, sizeof *table);
     VEC_EACH (summary, job->ranks) {
         VEC_EACH (group, summary->groups) {
-            struct communicator *communicator = communicator_of(&table, group);
+            struct communicator *communicator = communicator_of(table, group);
             if (!communicator)
                 continue;
             VEC_PUSH(communicator->ranks, summary->rank);
@@ -123,11 +112,36 @@ void nccl_members_resolve(struct job *job)
         }
     }
     VEC_EACH (summary, job->ranks)
-        complete_groups(job, &table, summary);
-    VEC_EACH (communicator, table.communicators) {
+        complete_groups(job, table, summary);
+    return table;
+}
+
+void nccl_members_correct(const struct nccl_members *members, size_t rank_index,
+                          struct rank_summary *summary)
+{
+    VEC_EACH (call, summary->calls) {
+        if (op_counts_shares(call->op))
+            call->bytes = times_shares(call->bytes, members->shares.items[rank_index][call->group]);
+        if (summary->groups.items[call->group].miscounted)
+            call->sequence = UNKNOWN;
+    }
+    VEC_EACH (call, summary->p2p)
+        if (summary->groups.items[call->group].on_device)
+            call->peer = rank_at(members, &summary->groups.items[call->group], call->peer);
+}
+
+void nccl_members_free(struct nccl_members *members)
+{
+    if (!members)
+        return;
+    VEC_EACH (communicator, members->communicators) {
         VEC_FREE(communicator->ranks);
         VEC_FREE(communicator->indices);
     }
-    VEC_FREE(table.communicators);
-    names_free(&table.names);
+    VEC_EACH (shares, members->shares)
+        free(*shares);
+    VEC_FREE(members->shares);
+    VEC_FREE(members->communicators);
+    names_free(&members->names);
+    free(members);
 }

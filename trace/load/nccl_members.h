@@ -4,4 +4,10 @@
 #include "trace/load/job.h"
 
 /* Fills in the members and sizes that the files give together, and adds to the warnings. */
-void nccl_members_resolve(struct job *job);
+struct nccl_members *nccl_members_resolve(struct job *job);
+
+/* Corrects the sizes and peers of the calls that a rank's summary holds. Each needs that once. */
+void nccl_members_correct(const struct nccl_members *members, size_t rank_index,
+                          struct rank_summary *summary);
+
+void nccl_members_free(struct nccl_members *members);

@@ -1,8 +1,10 @@
 #include "trace/load/summarize.h"
 
+#include "base/tasks/parallel.h"
 #include "trace/load/file_kind.h"
 #include "trace/load/layouts.h"
 #include "trace/load/readers.h"
+#include "trace/series_blocks.h"
 #include "trace/text/table_text.h"
 
 struct summarize_request {
@@ -18,10 +20,21 @@ struct summarize_reply {
 };
 LAYOUT(summarize_reply, STRUCTS(ranks, rank_summary), STRINGS(warnings));
 
-static void hold_piece(void *held, const struct rank_summary *summary, struct rank_summary *piece)
+/* A message holds a piece of the file's series, or else the reply, which is the last. */
+enum message_kind {
+    MESSAGE_PIECE,
+    MESSAGE_REPLY
+};
+
+static void send_piece(void *results, const struct rank_summary *summary,
+                       struct rank_summary *piece)
 {
+    byte_vec message = {0};
     (void)summary;
-    series_move(held, piece);
+    pack_count(&(struct pack){.out = &message}, &(size_t){MESSAGE_PIECE});
+    series_blocks_encode(&message, piece);
+    series_free(piece);
+    result_queue_send(results, &message);
 }
 
 static void read_file(struct summarize_request *request, struct summarize_reply *reply)
@@ -32,16 +45,8 @@ static void read_file(struct summarize_request *request, struct summarize_reply 
     size_t events = 0;
     if (request->last && reader->keep_recent)
         reader->keep_recent(&request->source, request->last);
-    struct rank_summary held = {0};
-    request->needs.pieces = &(struct piece_sink){hold_piece, &held};
     bool read = reader->summarize(&request->source, &request->needs, &reply->ranks,
                                   &reply->warnings, &error);
-    if (series_size(&held) && reply->ranks.count) {
-        series_move(&held, reply->ranks.items);
-        series_move(reply->ranks.items, &held);
-        series_sort(reply->ranks.items);
-    }
-    series_free(&held);
     VEC_EACH (summary, reply->ranks)
         events += summary->event_count;
     if (read && (events || FAIL(&error, "%s: the trace holds no events", path)))
@@ -60,7 +65,9 @@ static void summarize_file(const void *context, struct pack *packed, struct resu
     byte_vec message = {0};
     (void)context;
     PACK(packed, summarize_request, &request);
+    request.needs.pieces = &(struct piece_sink){send_piece, results};
     read_file(&request, &reply);
+    pack_count(&(struct pack){.out = &message}, &(size_t){MESSAGE_REPLY});
     PACK(&(struct pack){.out = &message}, summarize_reply, &reply);
     trace_source_free(&request.source);
     summaries_free(&reply.ranks);
@@ -68,16 +75,58 @@ static void summarize_file(const void *context, struct pack *packed, struct resu
     result_queue_send(results, &message);
 }
 
-const struct task_kind summarize_task = {"summarize", .run = summarize_file};
+const struct task_kind summarize_task = {"summarize", .run = summarize_file, .streams = true};
 
-static bool receive_reply(void *receiver, size_t index, struct pack *message, struct error *error)
+struct receiver {
+    struct job *job;
+    size_t stored;    /* the pieces of the file that is arriving; or 0 */
+    size_t size_held; /* of the series in the job's summaries */
+    size_t steps;     /* of all files */
+    bool is_long;
+};
+
+/* Few steps are analysed together however large they are, so storing them would gain nothing. */
+static void note_length(struct receiver *receiver, const struct rank_summary *summary)
 {
-    struct job *job = receiver;
+    const struct series_store *store = receiver->job->store;
+    size_t steps = series_store_count(store, summary, SERIES_STEPS);
+    /* A rank's steps may be spread over many files. */
+    receiver->steps += steps;
+    receiver->is_long |=
+        steps >= LONG_RUN_STEPS ||
+        receiver->steps / (size_t)max64(summary->world_size, 1) >= LONG_RUN_STEPS ||
+        series_store_count(store, summary, SERIES_CALLS) >= LONG_RUN_CALLS ||
+        series_store_count(store, summary, SERIES_P2P) >= LONG_RUN_CALLS;
+}
+
+static void take_summary(struct receiver *receiver, struct rank_summary *summary)
+{
+    struct job *job = receiver->job;
+    summary->sources.items->stored = receiver->stored;
+    receiver->stored = 0;
+    note_length(receiver, summary);
+    if (receiver->is_long && receiver->size_held + series_size(summary) > series_window_size())
+        series_store_take(job->store, summary);
+    receiver->size_held += series_size(summary);
+    VEC_PUSH(job->ranks, *summary);
+}
+
+static bool receive_message(void *context, size_t index, struct pack *message, struct error *error)
+{
+    struct receiver *receiver = context;
+    struct job *job = receiver->job;
     struct summarize_reply reply = {0};
+    size_t kind = 0;
     (void)index, (void)error;
+    pack_count(message, &kind);
+    if (kind == MESSAGE_PIECE) {
+        series_store_add(job->store, &receiver->stored, message->in);
+        return true;
+    }
     PACK(message, summarize_reply, &reply);
     VEC_EACH (summary, reply.ranks)
-        VEC_PUSH(job->ranks, *summary);
+        take_summary(receiver, summary);
+    receiver->stored = 0;
     VEC_EACH (warning, reply.warnings)
         VEC_PUSH(job->warnings, *warning);
     VEC_FREE(reply.ranks);
@@ -85,14 +134,44 @@ static bool receive_reply(void *receiver, size_t index, struct pack *message, st
     return true;
 }
 
+static void join_pieces(void *context, size_t index)
+{
+    struct job *job = context;
+    struct rank_summary *summary = &job->ranks.items[index], pieces = {0};
+    if (!summary->sources.items->stored)
+        return;
+    series_store_load(job->store, summary, &(struct series_query){EVERY_SERIES, .span = ALL_TIME},
+                      &pieces);
+    series_move(&pieces, summary);
+    series_move(summary, &pieces);
+    series_sort(summary);
+}
+
+/* The series of a run that is analysed whole go back into its summaries. */
+static void settle_store(const struct receiver *receiver)
+{
+    struct job *job = receiver->job;
+    if (receiver->is_long &&
+        receiver->size_held + series_store_size(job->store) > series_window_size())
+        return;
+    parallel_for(job->threads, job->ranks.count, join_pieces, job);
+    series_store_free(job->store);
+    job->store = NULL;
+}
+
 bool summarize_run(struct job *job, struct run *run, struct summary_needs needs,
                    struct error *error)
 {
-    struct task_batch batch = {&summarize_task, .verb = "Reading", .receive = receive_reply, job};
+    struct receiver receiver = {.job = job};
+    struct task_batch batch = {&summarize_task, .verb = "Reading", .receive = receive_message,
+                               &receiver};
     VEC_EACH (source, run->sources) {
         struct summarize_request request = {*source, job->last, needs};
         struct pack pack = task_batch_add(&batch, source->locality, source->size);
         PACK(&pack, summarize_request, &request);
     }
-    return scheduler_run(job->scheduler, &batch, error);
+    job->store = series_store_new();
+    bool is_read = scheduler_run(job->scheduler, &batch, error);
+    settle_store(&receiver);
+    return is_read;
 }

@@ -27,6 +27,8 @@ from .troubles import TROUBLES
 
 KINDS = (*TROUBLES, "healthy")
 RANK_WEIGHTS = {2: 12, 3: 3, 4: 24, 6: 5, 8: 26, 12: 4, 16: 15, 24: 2, 32: 6, 64: 2, 128: 1}
+FEW_RANKS = {2: 12, 3: 3, 4: 24, 8: 6}
+LONG_STEPS = 60, 160
 MIN_LEAD = 1.3
 MIN_COST = 0.1
 MIN_DEVIATIONS = 4
@@ -44,25 +46,26 @@ class Scenario:
     rivals: dict  # kind: its true gain in ns
 
 
-def scenario(kind, seed):
+def scenario(kind, seed, is_long=False):
     rng = random.Random(f"{kind} {seed}")
     noise = random_noise(rng)
     if kind == "healthy":
-        return Scenario(kind, "", simulate(background(rng, kind, noise)), [], None, {})
+        return Scenario(kind, "", simulate(background(rng, kind, noise, is_long)), [], None, {})
     give, forms = TROUBLES[kind]
     form = forms[seed % len(forms)]
     for _ in range(MAX_DRAWS):
-        trouble = give(rng, background(rng, kind, noise), form)
+        trouble = give(rng, background(rng, kind, noise, is_long), form)
         fair = trouble and if_fair(kind, f"{form} {trouble.detail}".strip(), trouble)
         if fair:
             return fair
     raise RuntimeError(f"no fair job of kind {kind} for seed {seed}")
 
 
-def background(rng, kind, noise):
+def background(rng, kind, noise, is_long):
     layouts = {"pipeline": 1} if kind.startswith("pipeline") else LAYOUT_WEIGHTS
-    job = healthy_job(rng, rng.getrandbits(32), RANK_WEIGHTS, layouts)
-    steps = rng.randint(12, 40 if job.ranks <= 8 else 24 if job.ranks <= 32 else 14)
+    job = healthy_job(rng, rng.getrandbits(32), FEW_RANKS if is_long else RANK_WEIGHTS, layouts)
+    most = 40 if job.ranks <= 8 else 24 if job.ranks <= 32 else 14
+    steps = rng.randint(*LONG_STEPS) if is_long else rng.randint(12, most)
     # With few microbatches, the bubble outweighs most troubles.
     microbatches = rng.randint(4, 16 if job.ranks <= 16 else 8)
     return replace(job, noise=noise, steps=steps, microbatches=microbatches)
