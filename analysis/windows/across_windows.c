@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "analysis/detail.h"
+#include "analysis/excess/change_point.h"
 #include "analysis/findings/detector.h"
 #include "analysis/findings/locate.h"
 
@@ -104,18 +105,50 @@ static bool detect(detector *detect_kind, struct finding *finding, const struct 
     return false;
 }
 
+/* Hosts that got slower are a slowdown, but each later window takes their time for the usual one.
+ * Cuts the launches' gain to what it was before, and returns what it replaced; or zeroes. */
+static struct gain cut_launches(struct finding *launch, const struct measures *measures)
+{
+    struct change_point change =
+        launch ? change_point_find(launch->gain.by_step, measures->steps, measures->step_length)
+               : (struct change_point){0};
+    if (change.first == 0)
+        return (struct gain){0};
+    struct gain whole = launch->gain;
+    double *gains = xcalloc(measures->steps, sizeof *gains);
+    for (size_t row = 0; row < measures->steps; row++)
+        gains[row] =
+            row < change.first ? whole.by_step[row] : fmin(whole.by_step[row], change.before);
+    launch->gain = gain_of_steps(measures, whole.basis, gains);
+    launch->gain.high = min64(launch->gain.high + launch->unmodelled, measures->set->time - 1);
+    return whole;
+}
+
+static void detect_slowdown(finding_vec *list, const struct run_rows *rows)
+{
+    struct finding slowdown = finding_empty(FINDING_SLOWDOWN, NEEDS_OWN_TIMES), *launch = NULL;
+    VEC_EACH (finding, *list)
+        launch = finding->kind == FINDING_LAUNCH ? finding : launch;
+    struct gain uncut = cut_launches(launch, &rows->measures);
+    bool is_found = detect(slowdown_detect, &slowdown, rows);
+    if (launch && uncut.by_step) {
+        free(is_found ? uncut.by_step : launch->gain.by_step);
+        launch->gain = is_found ? launch->gain : uncut;
+    }
+    if (!is_found)
+        return;
+    explain(&slowdown, rows);
+    VEC_PUSH(*list, slowdown);
+    findings_drop_minor(list, &rows->measures);
+}
+
 void across_windows_detect(const struct run_rows *rows)
 {
     finding_vec *list = &rows->run->findings.list;
-    struct finding of_windows, slowdown = finding_empty(FINDING_SLOWDOWN, NEEDS_OWN_TIMES),
-                               of_rows = finding_empty(FINDING_STALL, NEEDS_OWN_TIMES);
+    struct finding of_windows, of_rows = finding_empty(FINDING_STALL, NEEDS_OWN_TIMES);
     bool has_stall = take_job_stall(list, &of_windows);
     findings_drop_minor(list, &rows->measures);
-    if (detect(slowdown_detect, &slowdown, rows)) {
-        explain(&slowdown, rows);
-        VEC_PUSH(*list, slowdown);
-        findings_drop_minor(list, &rows->measures);
-    }
+    detect_slowdown(list, rows);
     bool rows_have_stall = detect(job_stall_detect, &of_rows, rows);
     if (has_stall && rows_have_stall) {
         join_stalls(&of_windows, &of_rows, rows);

@@ -158,14 +158,14 @@ static void set_gain(struct finding *finding, const struct gains *gains, double 
     gain->value = run_rows_in_rows(rows, gains->value);
     finding->bubble = run_rows_in_rows(rows, gains->bubble);
     finding->cautious_gain = run_rows_in_rows(rows, gains->cautious);
+    finding->unmodelled = run_rows_in_rows(rows, gains->unmodelled);
     int64_t doubted = run_rows_in_rows(rows, gains->doubted);
     finding->doubted_gain = basis == GAIN_BY_WAITS && 2 * doubted < gain->value ? doubted : UNKNOWN;
     int64_t least =
         finding->cautious_gain ? min64(finding->cautious_gain, gain->value) : gain->value;
     gain->low = max64(min64(least - below, doubted), 0);
-    gain->high = max64(
-        min64(gain->value + above + run_rows_in_rows(rows, gains->unmodelled), rows->set.time - 1),
-        gain->value);
+    gain->high =
+        max64(min64(gain->value + above + finding->unmodelled, rows->set.time - 1), gain->value);
     /* Those steps are no rows. */
     if (finding->unsampled_steps) {
         gain->low = run_rows_in_rows(rows, gains->low);
