@@ -92,14 +92,14 @@ static void note_arrival(struct analysis *analysis, const struct arrival *arriva
 static void total_waits(struct analysis *analysis)
 {
     arrival_vec arrivals = arrivals_in(analysis->alignment, &analysis->steps);
-    arrivals_keep_own(&arrivals, analysis->alignment);
     VEC_EACH (arrival, arrivals)
-        analysis->matched_p2p += arrival->collective->op == OP_SEND_RECV;
-    analysis->matched = arrivals.count - analysis->matched_p2p;
+        *(arrival->collective->op == OP_SEND_RECV ? &analysis->matched_p2p : &analysis->matched) +=
+            alignment_owns(analysis->alignment, arrival->time);
     arrivals_drop_start_up(&arrivals, analysis->alignment);
+    int64_t *caused = blame_waits(analysis->alignment, &arrivals);
+    VEC_KEEP(arrival, arrivals, alignment_owns(analysis->alignment, arrival->time));
     traffic_measure(&analysis->traffic, &arrivals);
     struct rank_waits *waits = waits_by_rank(&arrivals, analysis->ranks.count);
-    int64_t *caused = blame_waits(analysis->job, &arrivals);
     VEC_EACH (arrival, arrivals) {
         analysis->ranks.items[arrival_rank_index(arrival)].last_arrivals++;
         if (arrival->collective->op != OP_SEND_RECV)

@@ -1,5 +1,6 @@
 """Prints how often the diagnosis is right. `make bench-accuracy ONLY=NAME` runs one part."""
 
+import json
 import os
 import random
 import shutil
@@ -17,7 +18,7 @@ from parts import run_parts
 from against_hta import against_hta
 from gpusim import KINDS as SCENARIO_KINDS
 from gpusim import random_job, simulate
-from harness import MS, named, report
+from harness import MS, ddptrace, named, report
 from known_answers import cases, pipelines, shared_jobs
 from places import places
 from real_findings import real_findings
@@ -32,6 +33,7 @@ JOBS_OF_A_KIND = int(os.environ.get("JOBS", 100))
 FIRST_SCENARIO = int(os.environ.get("SEED", 900_000))  # develop on seeds under 100,000
 HEALTHY_MULTIPLE = 5  # a rate of 1 in 100 takes more jobs to measure
 REPEATS = 5
+WINDOW_KB = {"whole": 10**6, "in windows": 300}
 
 
 def score_and_tidy(seed: int, folder: Path) -> Any:
@@ -91,6 +93,28 @@ def findings(folder: Path) -> None:
     ]
     with Pool(len(os.sched_getaffinity(0))) as pool:
         print_grades(pool.starmap(grade_and_tidy, work, chunksize=1))
+
+
+def grade_both_ways(kind: str, seed: int, folder: Path) -> list[Any]:
+    truth = write_scenario(kind, seed, folder, is_long=True)
+    arguments = ("report", "--format=json", folder / truth["name"])
+    grades = [
+        Grade(truth, json.loads(ddptrace(*arguments, env={"DDPTRACE_WINDOW_KB": size}).stdout))
+        for size in WINDOW_KB.values()
+    ]
+    shutil.rmtree(folder / truth["name"])
+    return grades
+
+
+def long_findings(folder: Path) -> None:
+    """The same with 60 to 160 steps and a tenth of the jobs, whole and in the smallest windows."""
+    seeds = range(FIRST_SCENARIO, FIRST_SCENARIO + max(JOBS_OF_A_KIND // 10, 1))
+    with Pool(len(os.sched_getaffinity(0))) as pool:
+        work = [(kind, seed, folder) for kind in SCENARIO_KINDS for seed in seeds]
+        both = pool.starmap(grade_both_ways, work, chunksize=1)
+    for title, grades in zip(WINDOW_KB, zip(*both)):
+        print(title)
+        print_grades(grades)
 
 
 def outcomes_of_damage(seed: int, folder: Path) -> list[tuple[str, str]]:
@@ -160,6 +184,7 @@ if __name__ == "__main__":
     run_parts(
         [
             findings,
+            long_findings,
             simulated,
             damaged,
             real_runs,

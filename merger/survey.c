@@ -147,12 +147,23 @@ static void choose_series(struct survey *survey, struct job *job)
     VEC_FREE(ranks);
 }
 
+/* A stretch can be in many pieces, which loading joins. */
+static size_t count_unsampled(const struct job *job, size_t rank_index)
+{
+    struct rank_summary loaded = {0};
+    series_store_load(job->store, &job->ranks.items[rank_index],
+                      &(struct series_query){1U << SERIES_UNSAMPLED, .span = ALL_TIME}, &loaded);
+    size_t count = loaded.unsampled.count;
+    series_free(&loaded);
+    return count;
+}
+
 static void size_windows(struct survey *survey, const struct job *job)
 {
     double items = (double)survey->items, step = (double)(survey->has_marks ? 1 : survey->period);
     double least = step > 0 ? step * LONG_RUN_STEPS / WINDOWS_IN_SHORTEST_RUN
                             : (double)LONG_RUN_CALLS / WINDOWS_IN_SHORTEST_RUN;
-    double cycles = (double)count_of(job, survey->rank_index, SERIES_UNSAMPLED);
+    double cycles = (double)count_unsampled(job, survey->rank_index);
     least = cycles > 0 && SAMPLING_CYCLES * items / cycles > least
                 ? SAMPLING_CYCLES * items / cycles
                 : least;

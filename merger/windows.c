@@ -8,6 +8,8 @@
 
 /* A hang is compared with the job's earlier waits that are at least this long. */
 #define LONG_WAIT SECOND
+/* CUDA lets a host run ahead by about 1,000 launches on a stream, each of which may be a step. */
+#define LAUNCH_QUEUE 2048
 
 /* Times in the run. */
 
@@ -42,38 +44,68 @@ static int64_t item_at(const struct windows *windows, int64_t time)
     return low;
 }
 
-/* A GPU runs behind its host. This is all the time of what is under way at that moment. */
-static struct interval under_way_at(const struct windows *windows, int64_t time)
+struct under_way {
+    struct interval on_host; /* calls */
+    struct interval queued;  /* steps, and work for a GPU */
+};
+
+static void include(struct interval *all, const clock_map *map, enum series_kind kind,
+                    const void *item)
 {
-    const struct job *job = windows->job;
-    struct interval all = {time, time};
-    for (size_t rank_index = 0;
-         time != INT64_MIN && time != INT64_MAX && rank_index < job->ranks.count; rank_index++) {
-        const clock_map *map = &windows->run.clocks[rank_index].map;
-        struct rank_summary found = {0};
-        series_store_load(job->store, &job->ranks.items[rank_index],
-                          &(struct series_query){SERIES_OF_CALLS | 1U << SERIES_WORK,
-                                                 .span = local_span(windows, rank_index,
-                                                                    (struct interval){time, time})},
-                          &found);
-        struct interval reach = series_reach(&found);
-        if (reach.start <= reach.end)
-            all = interval_hull(all, (struct interval){clock_to_common(map, reach.start),
-                                                       clock_to_common(map, reach.end)});
-        series_free(&found);
-    }
-    return all;
+    struct interval reach = series_item_reach(&all_series[kind], item);
+    *all = interval_hull(*all, (struct interval){clock_to_common(map, reach.start),
+                                                 clock_to_common(map, reach.end)});
 }
 
-/* One call can last as long as the run, so what is under way extends a margin only so far. */
+static void add_under_way(struct under_way *all, const struct windows *windows, size_t rank_index,
+                          struct series_query query)
+{
+    const struct rank_summary *summary = &windows->job->ranks.items[rank_index];
+    const clock_map *map = &windows->run.clocks[rank_index].map;
+    struct rank_summary found = {0};
+    query.span = local_span(windows, rank_index, query.span);
+    series_store_load(windows->job->store, summary, &query, &found);
+    VEC_EACH (step, found.steps)
+        include(&all->queued, map, SERIES_STEPS, step);
+    VEC_EACH (work, found.activity.work)
+        include(&all->queued, map, SERIES_WORK, work);
+    const call_vec *const lists[] = {&found.calls, &found.p2p};
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        VEC_EACH (call, *lists[i])
+            include(summary->groups.items[call->group].on_device ? &all->queued : &all->on_host,
+                    map, SERIES_CALLS, call);
+    series_free(&found);
+}
+
+/* Widens a time near that item to all of those series that has been issued by then and is not over.
+ * A call can last as long as the run, so there are limits. */
+static struct interval reach_of(const struct windows *windows, unsigned kinds, int64_t time,
+                                int64_t item)
+{
+    struct interval moment = {time, time};
+    struct under_way all = {moment, moment};
+    if (time == INT64_MIN || time == INT64_MAX)
+        return moment;
+    for (size_t rank_index = 0; rank_index < windows->job->ranks.count; rank_index++)
+        add_under_way(&all, windows, rank_index, (struct series_query){kinds, .span = moment});
+    int64_t on_host = (int64_t)windows->survey.least_in_window, queued = on_host + LAUNCH_QUEUE;
+    return (struct interval){min64(max64(all.on_host.start, time_of(windows, item - on_host)),
+                                   max64(all.queued.start, time_of(windows, item - queued))),
+                             max64(min64(all.on_host.end, time_of(windows, item + on_host)),
+                                   min64(all.queued.end, time_of(windows, item + queued)))};
+}
+
+/* A step that some rank has begun is needed whole, up to where its GPU is done with it. */
 static struct interval with_margins(const struct windows *windows, int64_t first, int64_t end)
 {
-    int64_t margin = (int64_t)windows->survey.in_margin;
-    int64_t most = margin + (int64_t)windows->survey.least_in_window;
-    return (struct interval){max64(under_way_at(windows, time_of(windows, first - margin)).start,
-                                   time_of(windows, first - most)),
-                             min64(under_way_at(windows, time_of(windows, end + margin)).end,
-                                   time_of(windows, end + most))};
+    const unsigned issued = SERIES_OF_CALLS | 1U << SERIES_WORK;
+    first -= (int64_t)windows->survey.in_margin;
+    end += (int64_t)windows->survey.in_margin;
+    int64_t until = time_of(windows, end);
+    if (windows->survey.has_marks)
+        until = reach_of(windows, 1U << SERIES_STEPS, until, end).end;
+    return (struct interval){reach_of(windows, issued, time_of(windows, first), first).start,
+                             reach_of(windows, issued, until, end).end};
 }
 
 /* What lies outside `span` is left out by --steps or --last, so the outer windows own all of it. */

@@ -98,26 +98,15 @@ void series_sort(struct rank_summary *summary)
     INTERVAL_SERIES(NORMALISE)
 }
 
-static struct interval hull_of(const struct rank_summary *summary,
-                               struct interval (*time_of)(const struct series *, const char *))
+struct interval series_span(const struct rank_summary *summary)
 {
-    struct interval all = {INT64_MAX, INT64_MIN};
+    struct interval all = NO_INTERVAL;
     EACH_SERIES (series) {
         const struct series_list *list = series_list_of(summary, series);
         for (size_t i = 0; i < list->count; i++)
-            all = interval_hull(all, time_of(series, list->items + i * series->item_size));
+            all = interval_hull(all, series_item_span(series, list->items + i * series->item_size));
     }
     return all;
-}
-
-struct interval series_span(const struct rank_summary *summary)
-{
-    return hull_of(summary, series_item_span);
-}
-
-struct interval series_reach(const struct rank_summary *summary)
-{
-    return hull_of(summary, series_item_reach);
 }
 
 void series_drop_until(struct rank_summary *summary, int64_t time)

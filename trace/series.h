@@ -42,9 +42,6 @@ void series_sort(struct rank_summary *summary);
 /* From the first start to the last end; INT64_MAX to INT64_MIN if they are empty. */
 struct interval series_span(const struct rank_summary *summary);
 
-/* The same, from the first that was issued. */
-struct interval series_reach(const struct rank_summary *summary);
-
 /* Removes the items that were issued, or began, by then. */
 void series_drop_until(struct rank_summary *summary, int64_t time);
 

@@ -27,7 +27,7 @@ void rank_figures_add_waits(struct watch_state *state, const struct look *look, 
     arrival_vec arrivals = arrivals_in(&look->alignment, &(struct step_range){0});
     VEC_KEEP(arrival, arrivals, arrival->time <= until && is_new(look, arrival));
     struct rank_waits *waits = waits_by_rank(&arrivals, count);
-    int64_t *caused = blame_waits(&look->job, &arrivals);
+    int64_t *caused = blame_waits(&look->alignment, &arrivals);
     for (size_t rank_index = 0; rank_index < count; rank_index++) {
         struct watch_rank *rank = rank_at(state, look, rank_index);
         struct recording *member = look->members.items[rank_index];

@@ -22,7 +22,7 @@ struct charge {
 typedef VEC(struct charge) charge_vec;
 
 struct blame {
-    const struct job *job;
+    const struct alignment *alignment;
     delay_vec *delays; /* by rank index, like the next */
     charge_vec *charges;
     size_t *hints; /* into each rank's compute */
@@ -75,12 +75,14 @@ static void charge_arrival(struct blame *blame, const struct arrival *arrival)
             passed_on =
                 inherited - waited_elsewhere(&blame->delays[rank_index], comm, *previous, &ignored);
         passed_on = min64(max64(passed_on, 0), length);
-        VEC_PUSH(blame->charges[rank_index], (struct charge){wait, last, root, passed_on});
+        if (alignment_owns(blame->alignment, arrival->time))
+            VEC_PUSH(blame->charges[rank_index], (struct charge){wait, last, root, passed_on});
 
         delay_vec *delays = &blame->delays[rank_index];
         wait.start = delays->count ? max64(wait.start, VEC_LAST(*delays).end) : wait.start;
-        int64_t exposed = intervals_uncovered_near(&blame->job->ranks.items[rank_index].compute,
-                                                   wait, &blame->hints[rank_index]);
+        int64_t exposed =
+            intervals_uncovered_near(&blame->alignment->job->ranks.items[rank_index].compute, wait,
+                                     &blame->hints[rank_index]);
         if (exposed)
             VEC_PUSH(*delays,
                      (struct delay){wait.end, exposed, comm, passed_on * 2 > length ? root : last});
@@ -109,10 +111,10 @@ static void add_up_charges(charge_vec *charges, int64_t *caused)
     }
 }
 
-int64_t *blame_waits(const struct job *job, const arrival_vec *arrivals)
+int64_t *blame_waits(const struct alignment *alignment, const arrival_vec *arrivals)
 {
-    size_t count = job->ranks.count;
-    struct blame blame = {job, xcalloc(count, sizeof(delay_vec)),
+    size_t count = alignment->job->ranks.count;
+    struct blame blame = {alignment, xcalloc(count, sizeof(delay_vec)),
                           .charges = xcalloc(count, sizeof(charge_vec)),
                           .hints = xcalloc(count, sizeof(size_t))};
     int64_t *caused = xcalloc(count, sizeof *caused);

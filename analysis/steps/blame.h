@@ -3,6 +3,6 @@
 
 #include "analysis/steps/waits.h"
 
-/* By rank index: the wait time that each caused. The sum equals that of all ranks' waits. The
- * caller frees it. */
-int64_t *blame_waits(const struct job *job, const arrival_vec *arrivals);
+/* By rank index: the wait time that each caused. The sum equals that of all ranks' waits. Those in
+ * a window's margin only explain later ones. The caller frees it. */
+int64_t *blame_waits(const struct alignment *alignment, const arrival_vec *arrivals);

@@ -31,11 +31,6 @@ arrival_vec arrivals_in(const struct alignment *alignment, const struct step_ran
     return arrivals;
 }
 
-void arrivals_keep_own(arrival_vec *arrivals, const struct alignment *alignment)
-{
-    VEC_KEEP(arrival, *arrivals, alignment_owns(alignment, arrival->time));
-}
-
 void arrivals_drop_start_up(arrival_vec *arrivals, const struct alignment *alignment)
 {
     if (!job_provides(alignment->job, HAS_JOB_START))

@@ -14,9 +14,6 @@ typedef VEC(struct arrival) arrival_vec;
 /* One for each that is matched in those steps, in order of time. The caller frees it. */
 arrival_vec arrivals_in(const struct alignment *alignment, const struct step_range *steps);
 
-/* Leaves out those of a window's margins. */
-void arrivals_keep_own(arrival_vec *arrivals, const struct alignment *alignment);
-
 /* Leaves out those at which ranks waited for profilers to open. A recording's start-up is the job's
  * own, and stays. */
 void arrivals_drop_start_up(arrival_vec *arrivals, const struct alignment *alignment);

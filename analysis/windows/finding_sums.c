@@ -36,6 +36,13 @@ static bool counts_events(const struct finding *finding)
     return finding->kind == FINDING_STALL || finding->kind == FINDING_GC;
 }
 
+/* Whether the windows without that finding have next to none of its `own` time. */
+static bool is_time_lost(const struct finding *finding)
+{
+    return !counts_events(finding) && finding->kind != FINDING_IMBALANCE &&
+           finding->kind != FINDING_PIPELINE_STAGE;
+}
+
 static void add_gains(struct gains *sum, const struct gains *more)
 {
     sum->value += more->value;
@@ -191,15 +198,12 @@ static struct finding take_example(struct finding_sum *sum, const struct run_row
 {
     struct finding finding = sum->example;
     sum->example = (struct finding){0};
-    double weight = fmax(sum->weight, 1);
-    /* These times are an excess, of which the other windows have next to none. */
-    if (finding.kind == FINDING_JITTER || finding.kind == FINDING_SLOW_LINK)
-        weight = (double)rows->table->judged;
-    if (rows->table->source == STEPS_NONE && !counts_events(&finding))
-        weight = 1;
+    bool is_sum = rows->table->source == STEPS_NONE && !counts_events(&finding);
+    double usual_weight = is_sum ? 1 : fmax(sum->weight, 1);
+    double weight = is_sum || !is_time_lost(&finding) ? usual_weight : (double)rows->table->judged;
     double scale = run_rows_scale(rows, sum->example_time);
     finding.own = finding.own == UNKNOWN ? UNKNOWN : to_time(sum->own / weight);
-    finding.usual = finding.usual == UNKNOWN ? UNKNOWN : to_time(sum->usual / weight);
+    finding.usual = finding.usual == UNKNOWN ? UNKNOWN : to_time(sum->usual / usual_weight);
     finding.count = counts_events(&finding) ? sum->count : finding.count;
     finding.unsampled_steps = finding.unsampled_steps ? rows->table->unsampled : 0;
     finding.onset = 0;

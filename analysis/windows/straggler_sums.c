@@ -4,6 +4,9 @@
 
 #include "analysis/steps/thresholds.h"
 
+/* Of the excess that the run shows. The gain falls short by as much as the windows miss. */
+#define MIN_COVER 0.9
+
 static size_t slot_of(int rank_index, bool pauses)
 {
     return 2 * (size_t)rank_index + pauses;
@@ -122,7 +125,7 @@ bool straggler_sums_cover(const struct straggler_sums *sums, const struct candid
     const struct straggler_sum *steady = sum_of(sums, candidate->rank_index, false),
                                *pauses = sum_of(sums, candidate->rank_index, true);
     return (steady ? steady->excess : 0) + (pauses ? pauses->excess : 0) >=
-           NEARLY_ALWAYS * (double)candidate->excess;
+           MIN_COVER * (double)candidate->excess;
 }
 
 /* Where rows hold several steps, or there was no test, only the windows know the late ones. */
@@ -219,7 +222,9 @@ static void add_rank(struct stragglers *stragglers, struct straggler_sum *const 
     for (size_t i = 0; i < 2; i++)
         own[i] = both[i] && candidates ? candidate_for(candidates, &both[i]->example) : NULL;
     bool are_one = both[0] && both[1] && candidates && own[0] == own[1];
-    size_t larger = are_one && both[1]->excess > both[0]->excess;
+    /* Pauses are now and then, however some windows see them. */
+    size_t larger = are_one && both[1]->excess > both[0]->excess &&
+                    2 * (both[0]->count + both[1]->count) < (double)rows->run->judged.slices;
     for (size_t i = 0; i < 2; i++) {
         if (!both[i] || (candidates && !own[i]) || (are_one && i != larger))
             continue;

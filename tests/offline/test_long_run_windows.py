@@ -4,9 +4,13 @@ import json
 import random
 
 from gpusim import Fault, Job, simulate
+from gpusim.faults import scaled
+from gpusim.programs import KERNEL
 from harness import MS, SECOND, Case, column, ddptrace, named
 from rank_files import BROADCAST, STEP, RankFile
 from sweeps import for_each
+from trace_faults import KINDS as DAMAGES
+from trace_faults import damage_file
 
 IN_WINDOWS, WHOLE = {"DDPTRACE_WINDOW_KB": 64}, {"DDPTRACE_WINDOW_KB": 10**6}
 TOTALS = ("wait_ns", "transfer_ns", "caused_wait_ns", "last_arrivals", "collectives", "compute_ns")
@@ -312,16 +316,54 @@ class ProfilerTraces(LongRun):
             self.assertEqual(result[key], self.whole[key])
         self.assertEqual(result["steps"]["judged"], self.whole["steps"]["judged"])
 
-    def test_a_slowdown_is_explained_by_steps_from_both_sides(self):
-        faults = [Fault(rank, "input", steps=range(35, 70)) for rank in range(4)]
-        simulate(Job(steps=70, layers=3, faults=faults)).write(self.out)
+    @for_each({"kernels": ["gpu_ns"], "hosts": ["gap_ns", "host_ns", "launch_ns"]})
+    def test_a_slowdown_is_explained_by_steps_from_both_sides(self, times):
+        def edit(ops, rank, step):
+            return [scaled(op, 4, times) if step >= 35 and op.kind == KERNEL else op for op in ops]
+
+        simulate(Job(steps=70, layers=3, edit=edit)).write(self.out)
         result = self.both()
         first = self.whole["findings"][0]
-        ours = self.same_first_finding(result, first["kind"], [])
+        ours = self.same_first_finding(result, "slowdown", [])
         self.assertEqual(ours["onset"]["step"], first["onset"]["step"])
         self.assertEqual(
             [e["name"] for e in ours["evidence"]], [e["name"] for e in first["evidence"]]
         )
+
+    def test_a_rank_in_many_files(self):
+        simulate(self.JOBS["ddp"]).write(self.out)
+        for path in list(self.out.iterdir()):
+            trace = json.loads(path.read_text())
+            events = trace["traceEvents"]
+            starts = sorted(
+                e["ts"]
+                for e in events
+                if e["name"].startswith("ProfilerStep") and e["cat"] == "user_annotation"
+            )
+            for part in range(0, 60, 10):
+                span = starts[part], starts[part + 8]
+                own = [e for e in events if e["ph"] == "M" or span[0] <= e["ts"] < span[1]]
+                # So that each file numbers its names differently.
+                random.Random(part).shuffle(own)
+                path.with_suffix(f".{part}.json").write_text(
+                    json.dumps(trace | {"traceEvents": own})
+                )
+            path.unlink()
+        result = self.both()
+        self.assertGreater(result["steps"]["windows"], 2)
+        self.assertEqual(result["collectives"], self.whole["collectives"])
+        ours, theirs = (report["stragglers"][0]["evidence"][0] for report in (result, self.whole))
+        self.assertEqual(ours["name"], theirs["name"])
+
+    @for_each(DAMAGES)
+    def test_damage_blames_no_other_rank(self, kind):
+        simulate(Job(steps=44, layers=1, ranks=3, faults=[Fault(2, "input")])).write(self.out)
+        damage_file(min(self.out.iterdir()), kind, random.Random(1))
+        result = json.loads(self.output(IN_WINDOWS, "report", "--format=json"))
+        self.assertIn(
+            (result["verdict"], named(result)), [("straggler", [2]), ("inconclusive", [])]
+        )
+        self.output(IN_WINDOWS, "report", "--format=html")
 
     def test_compare(self):
         before = self.out / "before"
