@@ -97,7 +97,8 @@ static void keep_plausible(struct alignment *alignment)
             /* Kernels known only by name need not wait for each other. The analysis says so. */
             if (!comm_is_by_kernels_alone(collective->comm)) {
                 mark_members_damaged(alignment->job, collective);
-                dropped++;
+                dropped += alignment_owns(
+                    alignment, collective->calls[collective_last_member(collective)]->start);
             }
             free(collective->calls);
             continue;

@@ -8,7 +8,7 @@ from gpusim.faults import scaled
 from gpusim.programs import KERNEL
 from harness import MS, SECOND, Case, column, ddptrace, named
 from rank_files import BROADCAST, STEP, RankFile
-from sweeps import for_each
+from sweeps import for_each, in_batches
 from trace_faults import KINDS as DAMAGES
 from trace_faults import damage_file
 
@@ -248,6 +248,42 @@ class Findings(LongRun):
             self.finish(file, end)
         (warning,) = (text for text in self.both()["warnings"] if "reconciled" in text)
         self.assertRegex(warning, "Left out 1 collective .* the others have 7 more like it")
+
+
+class OddRecords(LongRun):
+    COMMANDS = (
+        ["report", "--format=html"],
+        ["report", "--format=csv", "--table=steps", "--last=3s"],
+        ["report", "--steps=20:50"],
+        ["merge", "-o", "-", "--worst"],
+    )
+
+    @for_each(in_batches(range(12), 6))
+    def test_no_time_or_number_breaks_a_command(self, seeds):
+        for seed in seeds:
+            rng = random.Random(seed)
+            files, end = record(rng.choice([80, 200]), lambda rank, step: 0.03 * rank, ranks=3)
+            for file in files:
+                file.end(end, signal=rng.choice([0, 15]))
+                for _ in range(rng.choice([0, 1, 8])):
+                    self.spoil(rng, file.records)
+                file.write(self.out)
+            for command in self.COMMANDS:
+                done = ddptrace(*command, self.out, env={"DDPTRACE_WINDOW_KB": 8}, status=None)
+                self.assertIn(done.returncode, (0, 1), (seed, command, done.stderr))
+                self.assertNotIn("runtime error", done.stderr, (seed, command))
+
+    def spoil(self, rng, records):
+        at = rng.randrange(2, len(records))
+        kind, time, fields, text = records[at]
+        change = rng.choice([1, -1]) * rng.choice([1, 10**8, 10**10, 10**15, 10**18])
+        if rng.random() < 0.2:
+            del records[at : at + rng.choice([1, 30, 300])]
+        elif rng.random() < 0.5:
+            records[at] = kind, time + change, fields, text
+        else:
+            place = rng.randrange(len(fields))
+            records[at] = kind, time, [*fields[:place], change, *fields[place + 1 :]], text
 
 
 class TheEnd(LongRun):
