@@ -10,7 +10,7 @@ from harness import DDPTRACE, SECOND, finish, kill_group, named, run, start, wai
 from watching import JOB_COMMANDS, SIMULATION, Watcher, simulated, status_is
 
 HANG_AFTER = 3
-REPEATS = int(os.environ.get("REPEATS", 2))
+REPEATS = 3  # a finding that keeps coming back takes twice as long to clear each time
 
 
 def latencies(folder: Path, way: str, delay: int) -> tuple[list[float], list[float]]:

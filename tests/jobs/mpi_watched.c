@@ -1,7 +1,7 @@
 /* mpi_watched FOLDER DELAY_MS
  *
- * Makes an allreduce every 50 ms, and obeys files in the folder. While "slow" exists, rank 1 is late
- * by DELAY_MS. While "stuck" does, it stands still. With "stop", the job ends. */
+ * Makes an allreduce every 50 ms, and obeys files in the folder. While "slow" exists, rank 1 is
+ * late by DELAY_MS. While "stuck" does, it stands still. With "stop", the job ends. */
 #include <mpi.h>
 #include <stdbool.h>
 #include <stdio.h>

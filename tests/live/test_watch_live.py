@@ -42,7 +42,7 @@ class RealJobs(Case):
         watcher = Watcher("--hang-after=2", self.out, begin=self.background)
         watcher.next(status_is("no_job"))
         self.out.mkdir()
-        copy = 'rsync -r --inplace --delete "$host" "$0"'
+        copy = 'rsync -rt --inplace --delete "$host" "$0"'
         self.background(
             "sh", "-c", f"while sleep 0.5; do for host; do {copy}; done; done", self.out, *hosts
         )
