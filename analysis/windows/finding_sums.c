@@ -333,7 +333,7 @@ static void pass_on_turns(struct finding_sums *sums, const struct straggler_sums
         }
         add_gains(&to->gains, &from->gains);
         to->means = means_of(from, rows, to->means);
-        to->own += blank.kind == FINDING_JITTER ? from->gains.value : 0;
+        to->own += is_time_lost(&blank) ? from->gains.value : 0;
         from->is_passed_on = true;
     }
 }
