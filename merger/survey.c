@@ -73,7 +73,7 @@ static struct rank_clock *fit_clocks(struct survey *survey, struct job *job)
     size_t most =
         (size_t)max64((int64_t)series_window_size() / 2,
                       (int64_t)(job->ranks.count * 8 * CALLS_IN_A_ROW * sizeof(struct call)));
-    struct sampling sampling = {job, (int64_t)(size / most) + 1};
+    struct sampling sampling = {job, (int64_t)(size / (most + 1)) + 1};
     parallel_for(job->threads, job->ranks.count, load_sample, &sampling);
     struct matching matchings[2];
     matching_find(&matchings[0], job, UNKNOWN);

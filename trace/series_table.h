@@ -42,9 +42,8 @@ struct series {
 
 extern const struct series all_series[SERIES_KIND_COUNT];
 
-#define EACH_SERIES(series)                                                                        \
-    for (const struct series *series = all_series; series < all_series + SERIES_KIND_COUNT;        \
-         series++)
+#define EACH_SERIES(each)                                                                          \
+    for (__auto_type(each) = &all_series[0]; (each) < all_series + SERIES_KIND_COUNT; (each)++)
 
 /* Any VEC. Its count is of items, not bytes. */
 struct __attribute__((may_alias)) series_list {
