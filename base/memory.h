@@ -2,6 +2,7 @@
  * These exit when memory runs out, so code inside the user's job must not use them. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -29,6 +30,9 @@ void out_of_memory_advise(const char *advice);
  * get their own mappings, which grow without a copy and go back to the system when freed. Also
  * prepares for a cap on memory; see memory_cap.c. */
 void tune_allocator(void);
+/* Reusing large arrays too saves a twentieth of the time, for a third more memory. Not under a
+ * tight cap. */
+void allocator_keep_large_buffers(bool keeps);
 
 /* Returns `items`, moved if need be, with room for `needed` of them. */
 void *grow_array(void *items, size_t *capacity, size_t needed, size_t item_size)

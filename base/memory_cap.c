@@ -16,6 +16,7 @@
 #include "base/text.h"
 
 #define ADVICE_SIZE 256
+#define ROOMY_CAP (INT64_C(4) << 30)
 #define STACK_SIZE (1 << 20)
 /* An arena takes 64 MB of addresses, and twice that while it is made. */
 #define ADDRESSES_PER_ARENA (INT64_C(2) << 30)
@@ -181,10 +182,16 @@ static void reserve_little(int64_t addresses)
         grow_own_stack();
 }
 
+void allocator_keep_large_buffers(bool keeps)
+{
+    keeps &= memory_cap() >= ROOMY_CAP;
+    mallopt(M_MMAP_THRESHOLD, keeps ? 32 << 20 : 3 << 19);
+    mallopt(M_TRIM_THRESHOLD, keeps ? 64 << 20 : 8 << 20);
+}
+
 static void tune_once(void)
 {
-    mallopt(M_MMAP_THRESHOLD, 3 << 19);
-    mallopt(M_TRIM_THRESHOLD, 8 << 20);
+    allocator_keep_large_buffers(false);
     /* Its parser would take a failed allocation for bad input. */
     cJSON_InitHooks(&(cJSON_Hooks){xmalloc, free});
     int64_t addresses = ulimit_of(RLIMIT_AS), data = ulimit_of(RLIMIT_DATA);

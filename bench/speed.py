@@ -44,6 +44,10 @@ def measure(folder: Path, commands: dict[str, list[Any]], rounds: int) -> dict[s
     samples: dict[str, list[Cost]] = {name: [] for name in commands}
     for _ in range(rounds):
         for name, command in commands.items():
+            # Replacing the last round's output would add the time to delete it.
+            for path in folder.glob("merged*"):
+                if path in command:
+                    path.unlink()
             # A child of this process would start with this one's memory on its record.
             begin = time.perf_counter()
             output = run("time", "-f", "%U %S %M", "-o", folder / "usage", *command).stdout

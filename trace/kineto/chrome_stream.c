@@ -4,7 +4,7 @@
 #include "trace/kineto/slice_pairs.h"
 #include "trace/kineto/stream_damage.h"
 
-#define WINDOW (256 << 10)
+#define WINDOW (512 << 10)
 #define USUAL_ARGS_BYTES 4096
 #define TAR_MAGIC_OFFSET 257
 

@@ -82,7 +82,7 @@ struct receiver {
     size_t stored;    /* the pieces of the file that is arriving; or 0 */
     size_t size_held; /* of the series in the job's summaries */
     size_t steps;     /* of all files */
-    bool is_long;
+    bool is_long, is_large;
 };
 
 /* Few steps are analysed together however large they are, so storing them would gain nothing. */
@@ -99,6 +99,15 @@ static void note_length(struct receiver *receiver, const struct rank_summary *su
         series_store_count(store, summary, SERIES_P2P) >= LONG_RUN_CALLS;
 }
 
+static void note_size(struct receiver *receiver)
+{
+    if (receiver->is_large ||
+        receiver->size_held + series_store_size(receiver->job->store) <= series_window_size())
+        return;
+    receiver->is_large = true;
+    allocator_keep_large_buffers(false);
+}
+
 static void take_summary(struct receiver *receiver, struct rank_summary *summary)
 {
     struct job *job = receiver->job;
@@ -109,6 +118,7 @@ static void take_summary(struct receiver *receiver, struct rank_summary *summary
         series_store_take(job->store, summary);
     receiver->size_held += series_size(summary);
     VEC_PUSH(job->ranks, *summary);
+    note_size(receiver);
 }
 
 static bool receive_message(void *context, size_t index, struct pack *message, struct error *error)
@@ -121,6 +131,7 @@ static bool receive_message(void *context, size_t index, struct pack *message, s
     pack_count(message, &kind);
     if (kind == MESSAGE_PIECE) {
         series_store_add(job->store, &receiver->stored, message->in);
+        note_size(receiver);
         return true;
     }
     PACK(message, summarize_reply, &reply);
@@ -151,8 +162,7 @@ static void join_pieces(void *context, size_t index)
 static void settle_store(const struct receiver *receiver)
 {
     struct job *job = receiver->job;
-    if (receiver->is_long &&
-        receiver->size_held + series_store_size(job->store) > series_window_size())
+    if (receiver->is_long && receiver->is_large)
         return;
     parallel_for(job->threads, job->ranks.count, join_pieces, job);
     series_store_free(job->store);
@@ -171,6 +181,7 @@ bool summarize_run(struct job *job, struct run *run, struct summary_needs needs,
         PACK(&pack, summarize_request, &request);
     }
     job->store = series_store_new();
+    allocator_keep_large_buffers(true);
     bool is_read = scheduler_run(job->scheduler, &batch, error);
     settle_store(&receiver);
     return is_read;
