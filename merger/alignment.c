@@ -1,5 +1,6 @@
 #include "merger/alignment.h"
 
+#include "base/tasks/parallel.h"
 #include "merger/keep_last.h"
 #include "merger/p2p.h"
 #include "merger/start_up.h"
@@ -234,18 +235,24 @@ static void finish_matches(struct alignment *alignment)
         alignment_has_start(alignment) ? start_up_find_end(alignment) : UNKNOWN;
 }
 
+static void move_rank(void *context, size_t rank_index)
+{
+    const struct alignment *alignment = context;
+    struct rank_summary *summary = &alignment->job->ranks.items[rank_index];
+    summary_move_times(summary, to_common, &alignment->clocks[rank_index].map);
+    if (job_provides(alignment->job, HAS_OPEN_CALLS))
+        move_final_state(summary, &alignment->clocks[rank_index].map);
+}
+
 static void move_to_common_clock(struct alignment *alignment)
 {
     struct job *job = alignment->job;
+    parallel_for(job->threads, job->ranks.count, move_rank, alignment);
     alignment->window = NO_INTERVAL;
-    for (size_t rank_index = 0; rank_index < job->ranks.count; rank_index++) {
-        struct rank_summary *summary = &job->ranks.items[rank_index];
-        summary_move_times(summary, to_common, &alignment->clocks[rank_index].map);
-        if (job_provides(job, HAS_OPEN_CALLS))
-            move_final_state(summary, &alignment->clocks[rank_index].map);
+    for (size_t rank_index = 0; rank_index < job->ranks.count; rank_index++)
         if (alignment->clocks[rank_index].reference == 0)
-            alignment->window = interval_hull(alignment->window, summary->window);
-    }
+            alignment->window =
+                interval_hull(alignment->window, job->ranks.items[rank_index].window);
 }
 
 void alignment_make(struct alignment *alignment, struct job *job)
