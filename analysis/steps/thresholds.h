@@ -39,6 +39,8 @@
 #define MIN_GAIN 0.02
 /* A long run's gain is the sum of its windows', some of which lie below the mean. */
 #define MIN_GAIN_IN_WINDOW (MIN_GAIN / 4)
+/* A rank or link that the windows blame this many times less than the worst is not listed. */
+#define MINOR_PART 4
 /* For a rank that is not seen to be late among its own peers: one that a worse rank hides, or a
  * stage, since the first loads data and the last computes the loss. */
 #define MIN_CLEAR_GAIN 0.035

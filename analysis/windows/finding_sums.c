@@ -7,7 +7,6 @@
 #include "analysis/windows/across_windows.h"
 
 #define NO_STRAGGLER SIZE_MAX
-#define MINOR_PART 4 /* what is this many times less than the most is left out of a list */
 
 /* Over the judged time. */
 struct gains {
@@ -121,19 +120,7 @@ static void add_finding(struct finding_sums *sums, struct finding *finding,
     VEC_FREE(sum->example.stragglers);
 }
 
-static void add_link(struct finding_sums *sums, struct slow_link link)
-{
-    size_t index =
-        names_intern(&sums->link_keys, (struct text){(const char *)&link.comm, sizeof link.comm});
-    if (index >= sums->links.count)
-        index = VEC_PUSH(sums->links, (struct slow_link){.comm = link.comm});
-    struct slow_link *sum = &sums->links.items[index];
-    sum->transfer = add_clamped(sum->transfer, link.transfer, MAX_TIME);
-    sum->usual_transfer = add_clamped(sum->usual_transfer, link.usual_transfer, MAX_TIME);
-    sum->is_slow_group |= link.is_slow_group;
-}
-
-void finding_sums_add(struct finding_sums *sums, struct analysis *window, struct analysis *run,
+void finding_sums_add(struct finding_sums *sums, struct analysis *window,
                       const struct straggler_sums *stragglers, const struct run_table *table)
 {
     VEC_EACH (finding, window->findings.list) {
@@ -143,11 +130,6 @@ void finding_sums_add(struct finding_sums *sums, struct analysis *window, struct
         /* Whether the job stays slower shows only over all its steps. */
         if (finding->kind != FINDING_SLOWDOWN)
             add_finding(sums, finding, window, straggler, table);
-    }
-    VEC_EACH (link, window->findings.links.slow) {
-        struct slow_link copy = *link;
-        copy.comm = copies_of_comm(&run->copies, link->comm);
-        add_link(sums, copy);
     }
 }
 
@@ -338,25 +320,6 @@ static void pass_on_turns(struct finding_sums *sums, const struct straggler_sums
     }
 }
 
-static void finish_links(struct finding_sums *sums, const struct run_rows *rows)
-{
-    struct findings *findings = &rows->run->findings;
-    const struct finding *finding = findings_first(&findings->list, FINDING_SLOW_LINK);
-    double most = 0, all = 0;
-    VEC_EACH (link, sums->links) {
-        link->is_slow_group &= links_is_slow_group(link, rows->run->judged.time);
-        most = fmax(most, (double)(link->transfer - link->usual_transfer));
-        all += (double)(link->transfer - link->usual_transfer);
-    }
-    /* Otherwise the finding is of ranks that leave late. */
-    bool make_finding = finding && MINOR_PART * all >= (double)finding->gain.value;
-    VEC_EACH (link, sums->links)
-        if (link->is_slow_group ||
-            (make_finding && MINOR_PART * (double)(link->transfer - link->usual_transfer) >= most))
-            VEC_PUSH(findings->links.slow, *link);
-    links_index(&findings->links);
-}
-
 /* From the rows' measure to the run's. */
 static void scale_gains(struct finding *finding, const struct run_rows *rows)
 {
@@ -393,7 +356,6 @@ void finding_sums_finish(struct finding_sums *sums, struct straggler_sums *strag
     if (findings->stragglers.gain != UNKNOWN)
         findings->stragglers.gain =
             min64(max64(findings->stragglers.gain, of_named), rows->run->judged.time - 1);
-    finish_links(sums, rows);
 }
 
 void finding_sums_free(struct finding_sums *sums)
@@ -405,7 +367,5 @@ void finding_sums_free(struct finding_sums *sums)
         free(sum->gain_by_rank);
     }
     VEC_FREE(sums->list);
-    VEC_FREE(sums->links);
     names_free(&sums->keys);
-    names_free(&sums->link_keys);
 }

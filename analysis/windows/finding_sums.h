@@ -7,15 +7,13 @@
 struct finding_sums { /* all zeroes is empty */
     struct names keys;
     VEC(struct finding_sum) list; /* by key */
-    struct names link_keys;
-    VEC(struct slow_link) links; /* by key */
 };
 
 /* Takes over parts of the window's findings. Call after straggler_sums_add. */
-void finding_sums_add(struct finding_sums *sums, struct analysis *window, struct analysis *run,
+void finding_sums_add(struct finding_sums *sums, struct analysis *window,
                       const struct straggler_sums *stragglers, const struct run_table *table);
 
-/* Fills in the list and the links of the run's findings, which have their stragglers. */
+/* Fills in the list of the run's findings, which have their stragglers. */
 void finding_sums_finish(struct finding_sums *sums, struct straggler_sums *stragglers,
                          const struct run_rows *rows);
 

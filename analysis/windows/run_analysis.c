@@ -6,6 +6,7 @@
 #include "analysis/steps/thresholds.h"
 #include "analysis/totals.h"
 #include "analysis/windows/finding_sums.h"
+#include "analysis/windows/link_sums.h"
 #include "analysis/windows/run_verdict.h"
 
 /* One pass over the windows. */
@@ -15,6 +16,7 @@ struct pass {
     struct run_table table;
     struct straggler_sums stragglers;
     struct finding_sums findings;
+    struct link_sums links;
     struct verdict_sums verdict;
     struct rank_steps {
         struct breakdown sum;
@@ -67,7 +69,8 @@ static void add_window(struct pass *pass, size_t index)
     unmatched_add(run, &window.others_unmatched);
     run_verdict_add(&pass->verdict, run, &window);
     straggler_sums_add(&pass->stragglers, &window, &pass->table);
-    finding_sums_add(&pass->findings, &window, run, &pass->stragglers, &pass->table);
+    finding_sums_add(&pass->findings, &window, &pass->stragglers, &pass->table);
+    link_sums_add(&pass->links, run, &window);
     run_table_add(&pass->table, &window, &set, &measures);
     add_steps(pass, &set);
     step_set_free(&set);
@@ -160,10 +163,13 @@ static bool make_pass(struct analysis *run, struct windows *windows, const struc
     bool is_done = find_stragglers(&pass, &rows, found);
     if (is_done && run->table.judged.count)
         finding_sums_finish(&pass.findings, &pass.stragglers, &rows);
-    if (is_done)
+    if (is_done) {
+        link_sums_finish(&pass.links, run);
         run_verdict_decide(&pass.verdict, run, &pass.table);
-    else
+    } else {
         analysis_free(run);
+    }
+    link_sums_free(&pass.links);
     step_set_free(&rows.set);
     row_details_free(&rows.details);
     straggler_sums_free(&pass.stragglers);

@@ -366,6 +366,20 @@ class ProfilerTraces(LongRun):
             [e["name"] for e in ours["evidence"]], [e["name"] for e in first["evidence"]]
         )
 
+    def test_a_slow_group(self):
+        job = Job(
+            "tp",
+            ranks=8,
+            steps=44,
+            layers=2,
+            tensor_parallel=2,
+            link=lambda members, _: 8 if list(members) == [4, 5] else 1,
+        )
+        simulate(job).write(self.out)
+        result = self.both()
+        self.same_first_finding(result, "slow_link", [4, 5])
+        self.assertEqual([group["ranks"] for group in result["slow_groups"]], [[4, 5]])
+
     def test_a_rank_in_many_files(self):
         simulate(self.JOBS["ddp"]).write(self.out)
         for path in list(self.out.iterdir()):
