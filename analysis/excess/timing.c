@@ -39,11 +39,13 @@ static bool stands_apart(const double *excess, size_t slices, const struct timin
     return outside * length * FAR_LESS <= inside * ((double)slices - length);
 }
 
-bool timing_recurs(const struct timing *timing, size_t slices, int64_t span)
+bool timing_recurs(const struct timing *timing, size_t slices, int64_t first_number,
+                   int64_t last_number)
 {
+    double span = (double)(last_number - first_number) + 1;
     return timing->every > 1 && timing->count >= MIN_REPEATS &&
            (double)timing->count < NEARLY_ALWAYS * (double)slices &&
-           (double)timing->count >= NEARLY_ALWAYS * floor((double)span / (double)timing->every);
+           (double)timing->count >= NEARLY_ALWAYS * floor(span / (double)timing->every);
 }
 
 struct timing timing_of(const double *excess, size_t slices, const int64_t *numbers, double level)
@@ -62,7 +64,7 @@ struct timing timing_of(const double *excess, size_t slices, const int64_t *numb
     bool is_stretch = numbers && dense.count >= MIN_REPEATS &&
                       (double)dense.count >= NEARLY_ALWAYS * (double)timing.count &&
                       (double)dense.count >= NEARLY_ALWAYS * (double)(dense.last - dense.first + 1);
-    if (numbers && timing_recurs(&timing, slices, numbers[slices - 1] - numbers[0] + 1)) {
+    if (numbers && timing_recurs(&timing, slices, numbers[0], numbers[slices - 1])) {
         timing.pattern = PATTERN_EVERY;
     } else if (is_stretch && (dense.first > 1 || dense.last + 2 < slices) &&
                stands_apart(excess, slices, &dense)) {

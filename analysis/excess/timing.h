@@ -31,8 +31,9 @@ struct timing timing_of(const double *excess, size_t slices, const int64_t *numb
 /* The stretch in which late slices outnumber the others the most. Its pattern is not set. */
 struct timing timing_densest_stretch(const double *excess, size_t slices, double level);
 
-/* Whether its count and `every` make it PATTERN_EVERY, in slices whose numbers span so many. */
-bool timing_recurs(const struct timing *timing, size_t slices, int64_t span);
+/* Whether its count and `every` make it PATTERN_EVERY, in so many slices with those numbers. */
+bool timing_recurs(const struct timing *timing, size_t slices, int64_t first_number,
+                   int64_t last_number);
 
 static inline int64_t greatest_divisor(int64_t a, int64_t b)
 {

@@ -154,8 +154,8 @@ static void take_timing(struct candidate *candidate, struct straggler_sum *sum,
     timing->every = sum->every;
     candidate->level = sum->example.candidate.level;
     if (rows->run->judged.slices_are_steps &&
-        timing_recurs(timing, (size_t)slices,
-                      job_step_last(&VEC_LAST(table->steps)) - table->steps.items->number + 1))
+        timing_recurs(timing, (size_t)slices, table->steps.items->number,
+                      job_step_last(&VEC_LAST(table->steps))))
         timing->pattern = PATTERN_EVERY;
     else if (timing->pattern == PATTERN_SCATTERED || timing->pattern == PATTERN_THROUGHOUT)
         timing->pattern =

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -349,9 +350,20 @@ bool rank_writer_start_part(struct rank_writer *writer, int64_t now)
     return start_part(writer, now);
 }
 
+/* A file that was only moved is still the best place for the rest. NFS keeps an open one that is
+ * deleted under another name. */
+static bool was_moved(int file)
+{
+    struct stat status;
+    char link[32], path[PATH_MAX] = "";
+    snprintf(link, sizeof link, "/proc/self/fd/%d", file);
+    return fstat(file, &status) == 0 && status.st_nlink > 0 &&
+           readlink(link, path, sizeof path - 1) > 0 && !strstr(path, "/.nfs");
+}
+
 bool rank_writer_replace_deleted(struct rank_writer *writer, int64_t now)
 {
-    return !is_gone(writer->path) || rank_writer_start_part(writer, now);
+    return !is_gone(writer->path) || was_moved(writer->file) || rank_writer_start_part(writer, now);
 }
 
 void rank_writer_add(struct rank_writer *writer, const struct record *record)

@@ -104,6 +104,18 @@ class Weeks(Case):
         self.assertEqual(report(self.out)["ranks"][0]["steps"], 10)
 
     @pytest.mark.parallel
+    def test_a_folder_that_is_moved_keeps_the_whole_recording(self):
+        moved = self.folder / "moved"
+        command = self.record(BUILD / "tests/jobs/mpi_loop", "allreduce", 250, 0, 20)
+        job = self.background("mpirun", "-n", 1, *command)
+        wait_until(lambda: look(self.out).get("ranks", [{}])[0].get("collectives"))
+        self.out.rename(moved)
+        finish(job)
+        (rank,) = report(moved)["ranks"]
+        self.assertEqual((rank["collectives"], rank["ended"]), (250, "exit status 0"))
+        self.assertFalse(self.out.exists())
+
+    @pytest.mark.parallel
     def test_each_deletion_is_told_and_so_is_a_folder_that_cannot_be_made(self):
         link, target = self.out, self.folder / "disk"
         target.mkdir()
@@ -111,11 +123,11 @@ class Weeks(Case):
         command = self.record(BUILD / "tests/jobs/mpi_loop", "allreduce", 10**6, 0, 20)
         job = self.background("mpirun", "-n", 1, *command)
         wait_until(lambda: look(self.out).get("ranks", [{}])[0].get("collectives"))
-        target.rename(self.folder / "first")
+        shutil.rmtree(target)
         self.assertIn("no new file can be made yet", job.stderr.readline())
         link.unlink()
         self.assertIn("goes on in a new file", job.stderr.readline())
-        self.out.rename(self.folder / "second")
+        shutil.rmtree(self.out)
         self.assertIn("goes on in a new file", job.stderr.readline())
         job.terminate()
         finish(job, status=None)
