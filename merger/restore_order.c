@@ -32,8 +32,8 @@ static bool keeps_the_offset(const struct run *run, const size_t *partner)
 {
     const struct call *const *ours = run->first->calls.items;
     const struct call *const *theirs = run->second->calls.items;
-    int64_t spacing =
-        (ours[run->end - 1]->start - ours[run->begin]->start) / (int64_t)(run->end - run->begin);
+    int64_t spacing = (ours[run->end - 1]->start - ours[run->begin]->start) /
+                      max64((int64_t)(run->end - run->begin), 1);
     int64_t balance = 0;
     for (size_t i = run->begin; i < run->end; i++) {
         size_t j = i + (size_t)run->shift;

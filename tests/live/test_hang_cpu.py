@@ -70,7 +70,8 @@ class HangCpu(Case):
     def test_gloo_rank_stuck_in_its_data_loader(self):
         launcher = self.start(2, TORCH_PYTHON, JOBS / "torch_jobs.py", "stuck_in_loader")
         self.assertEqual(launcher.stdout.readline(), "stuck\n")
-        wait_until(lambda: "data loader" in ddptrace("report", "--hang-after=2", self.out).stdout)
+        # A finding on the steps before may speak of the loader too, before anything hangs.
+        wait_until(lambda: "in the data loader" in str(report(self.out, "--hang-after=2")["hang"]))
         self.cancel(launcher)
         hang = self.ended_hang()
         self.assertEqual((hang["op"], hang["absent_ranks"]), ("allreduce", [1]))
