@@ -14,13 +14,13 @@
 
 struct trace_source {
     char *path;
-    int reader;        /* its row in trace/load/readers.c */
-    int64_t time_base; /* add to an event's start to get the rank's clock */
+    int reader;          /* its row in trace/load/readers.c */
+    bool is_known_sound; /* the first pass found no wrong checksum */
+    int64_t time_base;   /* add to an event's start to get the rank's clock */
     int64_t size;
     size_t locality;          /* under mpirun, who can read it; see scheduler.h */
     struct time_bounds times; /* of a profiler trace */
     struct overlaps overlaps;
-    bool is_known_sound; /* the first pass found no wrong checksum */
     /* Only for readers that have `identify` or `keep_recent`. */
     string_vec earlier_parts; /* of the same recording, oldest first */
     bool skips_parts;         /* there are older ones, which are not wanted */

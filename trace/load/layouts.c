@@ -12,10 +12,9 @@ LAYOUT(time_bounds, STRUCT(starts, interval), NUMBER(last_end), NUMBER(zero_is_m
        NUMBER(is_needed));
 LAYOUT(overlap, NUMBER(event), NUMBER(extra_track), NUMBER(comes_early));
 LAYOUT(overlaps, NUMBER(is_known), STRUCTS(list, overlap));
-LAYOUT(trace_source, STRING(path), NUMBER(reader), NUMBER(time_base), NUMBER(size),
-       NUMBER(locality), STRUCT(times, time_bounds), STRUCT(overlaps, overlaps),
-       NUMBER(is_known_sound), STRINGS(earlier_parts), NUMBER(skips_parts), NUMBER(since),
-       LOCAL(stored));
+LAYOUT(trace_source, STRING(path), NUMBER(reader), NUMBER(is_known_sound), NUMBER(time_base),
+       NUMBER(size), NUMBER(locality), STRUCT(times, time_bounds), STRUCT(overlaps, overlaps),
+       STRINGS(earlier_parts), NUMBER(skips_parts), NUMBER(since), LOCAL(stored));
 
 void trace_source_pack(struct pack *pack, struct trace_source *source)
 {
