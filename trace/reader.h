@@ -23,6 +23,11 @@ enum capability {
     HAS_TIMELINE_EVENT_COUNT = 1 << 6,
     /* NCCL communicators list no members, only the rank's `own_index`. Peers are indices too. */
     HAS_COMM_INDICES = 1 << 7,
+    /* A file was written once, when something went wrong or on request. It says where a rank stood
+     * in its calls, but not what else the rank did, and its `final.time` may be a lower bound. */
+    IS_SNAPSHOT = 1 << 8,
+    /* Calls have no times by which ranks could be compared. */
+    LACKS_CALL_TIMES = 1 << 9,
 };
 
 /* Which rank of which run a file holds, and when. It is used to sort files into runs. */
@@ -62,12 +67,17 @@ struct reader {
      * a failure. */
     bool (*summarize)(const struct trace_source *source, const struct summary_needs *needs,
                       summary_vec *ranks, string_vec *warnings, struct error *error);
-    /* The second pass, for timelines: sends the events of a summary's source to the sink. */
-    bool (*stream)(const struct trace_source *source, const struct event_sink *sink,
-                   struct error *error);
 
     /* The rest may be NULL. */
 
+    /* The second pass, for timelines: sends the events of a summary's source to the sink.
+     * Default: the format has no timeline. */
+    bool (*stream)(const struct trace_source *source, const struct event_sink *sink,
+                   struct error *error);
+    /* Puts in what only all files of a run together tell. It gets their summaries in the order of
+     * the files, and may join, add and remove some, and change what the run `provides`. */
+    bool (*combine)(summary_vec *ranks, unsigned *provides, string_vec *warnings,
+                    struct error *error);
     /* Whether to give it this file, even if only to say what is wrong. Default: `recognizes`. */
     bool (*claims)(const char *path, struct text head);
     /* Whether a job itself wrote a recognized file. No output may replace such a one.

@@ -21,6 +21,7 @@ struct trace_source {
     size_t locality;          /* under mpirun, who can read it; see scheduler.h */
     struct time_bounds times; /* of a profiler trace */
     struct overlaps overlaps;
+    int64_t process; /* which part of a file that holds several ranks; its reader's own number */
     /* Only for readers that have `identify` or `keep_recent`. */
     string_vec earlier_parts; /* of the same recording, oldest first */
     bool skips_parts;         /* there are older ones, which are not wanted */

@@ -5,6 +5,7 @@ kept in the build folder for the next time.
 """
 
 import gzip
+import importlib
 import json
 import os
 import re
@@ -144,6 +145,9 @@ SEEDS = {
     "watch": watch_seeds,
     "table": table_seeds,
     "probe": probe_seeds,
+} | {
+    path.stem.removeprefix("seeds_"): importlib.import_module(path.stem).seeds
+    for path in sorted(Path(__file__).parent.glob("seeds_*.py"))
 }
 
 

@@ -152,8 +152,12 @@ static bool load_run(struct job *job, struct run *run, struct summary_needs need
 {
     job->run_option = xstrdup(run->name);
     job->run = run_is_identified(run) ? job->run_option : NULL;
-    job->provides = reader_at(run->reader)->provides;
-    return summarize_run(job, run, needs, error) && job_assemble(job, error);
+    const struct reader *reader = reader_at(run->reader);
+    job->provides = reader->provides;
+    return summarize_run(job, run, needs, error) &&
+           (!reader->combine || job->ranks.count == 0 ||
+            reader->combine(&job->ranks, &job->provides, &job->warnings, error)) &&
+           job_assemble(job, error);
 }
 
 struct run *job_find_run(struct scheduler *scheduler, const struct job_request *request,
@@ -202,7 +206,10 @@ int job_rank_index(const struct job *job, int rank)
 bool job_stream(const struct trace_source *source, const struct event_sink *sink,
                 struct error *error)
 {
-    return reader_at(source->reader)->stream(source, sink, error);
+    const struct reader *reader = reader_at(source->reader);
+    return reader->stream ? reader->stream(source, sink, error)
+                          : FAIL(error, "%s: a %s has no timeline; 'ddptrace report' reads it",
+                                 source->path, reader->description);
 }
 
 int_vec job_rank_indices(const struct job *job)

@@ -14,7 +14,7 @@ LAYOUT(overlap, NUMBER(event), NUMBER(extra_track), NUMBER(comes_early));
 LAYOUT(overlaps, NUMBER(is_known), STRUCTS(list, overlap));
 LAYOUT(trace_source, STRING(path), NUMBER(reader), NUMBER(is_known_sound), NUMBER(time_base),
        NUMBER(size), NUMBER(locality), STRUCT(times, time_bounds), STRUCT(overlaps, overlaps),
-       STRINGS(earlier_parts), NUMBER(skips_parts), NUMBER(since), LOCAL(stored));
+       NUMBER(process), STRINGS(earlier_parts), NUMBER(skips_parts), NUMBER(since), LOCAL(stored));
 
 void trace_source_pack(struct pack *pack, struct trace_source *source)
 {

@@ -6,6 +6,10 @@
  * all that are left, so a new row goes above it. */
 #define READERS(X)                                                                                 \
     X(rank_file_reader) /* trace/ddpt/rank_reader.c */                                             \
+    X(nsight_reader)    /* trace/nsight/nsight_reader.c */                                         \
+    X(flight_reader)    /* trace/flight/flight_reader.c */                                         \
+    X(inspector_reader) /* trace/inspector/inspector_reader.c */                                   \
+    X(watchdog_reader)  /* trace/watchdog/watchdog_reader.c */                                     \
     X(profiler_reader)  /* trace/kineto/profiler_reader.c */
 
 #define DECLARE(name) extern const struct reader name;
