@@ -15,20 +15,11 @@ from harness import (
     ddptrace,
     needs_shared,
 )
-from op_tables import find, ops, values
-
-RULE = "-" * 20 + "  " + "-" * 12
+from op_tables import find, ops, printed, values
 
 
 def footers(table):
     return values(table, "self_cpu_total_ns", "self_device_total_ns")
-
-
-def printed(**milliseconds):
-    """The lines of a small table, with a row for each name."""
-    head = "Name  Self CPU %  Self CPU  CPU total %  CPU total  CPU time avg  # of Calls"
-    rows = [f"{name}  1.00%  {ms}ms  1.00%  {ms}ms  {ms}ms  1" for name, ms in milliseconds.items()]
-    return [RULE, head, RULE, *rows, RULE, "Self CPU time total: 9.000s"]
 
 
 class FromEvents(Case):

@@ -2,13 +2,12 @@
 
 #include <ctype.h>
 
-#include "base/input.h"
 #include "base/limits.h"
+#include "trace/text/log_lines.h"
 #include "trace/text/log_prefix.h"
 #include "trace/text/rank_word.h"
 #include "trace/text/table_cells.h"
 
-#define LONGEST_LINE (64 << 10)
 #define SHORTEST_RULE 10
 #define MAX_BAD_LINES 20 /* in a row, before a table counts as cut off */
 
@@ -41,31 +40,6 @@ struct reading {
     int_vec hints;       /* by table: the rank that the lines above it suggest, or -1 */
 };
 
-/* Leaves a line without escape sequences, and with one kind of space. False at the end. A carriage
- * return ends one too, as after a progress bar, but only line feeds are counted. */
-static bool next_line(struct input *input, byte_vec *line, size_t *line_feeds)
-{
-    bool in_escape = false, any = false;
-    line->count = 0;
-    for (; input_need(input, 1) && *input->at != '\n' && *input->at != '\r';
-         input->at++, any = true) {
-        unsigned char byte = *input->at;
-        bool is_hard_space = byte == 0xa0 && line->count && VEC_LAST(*line) == (char)0xc2;
-        line->count -= is_hard_space;
-        if (in_escape || byte == '\033')
-            in_escape = !isalpha(byte);
-        else if (line->count < LONGEST_LINE)
-            VEC_PUSH(*line, is_hard_space || byte < ' ' ? ' ' : (char)byte);
-    }
-    if (text_starts(text_in(line), "\xef\xbb\xbf"))
-        memset(line->items, ' ', 3);
-    bool has_newline = input->at < input->end;
-    *line_feeds += has_newline && *input->at == '\n';
-    input->at += has_newline;
-    VEC_RESERVE(*line, 1);
-    return any || has_newline;
-}
-
 static bool is_rule(struct text line)
 {
     size_t length = 0;
@@ -77,20 +51,18 @@ static bool is_rule(struct text line)
 }
 
 /* False if it stopped at the limit on table lines, and so may lack labels. */
-static bool find_ambiguous_labels(struct input *input, struct ambiguous_labels *labels)
+static bool find_ambiguous_labels(struct log_lines *lines, struct ambiguous_labels *labels)
 {
-    byte_vec bytes = {0};
     struct table_layout layout;
-    size_t line_feeds = 0, table_lines = 0;
-    while (table_lines <= MAX_TABLE_LINES && next_line(input, &bytes, &line_feeds)) {
-        struct text rest = text_in(&bytes);
+    size_t table_lines = 0;
+    for (struct text line; table_lines <= MAX_TABLE_LINES && log_lines_next(lines, &line);) {
+        struct text rest = line;
         log_prefix_take(&(struct ambiguous_labels){0}, &rest);
         bool is_header = table_header_read(rest, &layout) != HEADER_NONE;
         if (is_header || is_rule(rest))
-            ambiguous_labels_note(labels, text_in(&bytes), is_header);
+            ambiguous_labels_note(labels, line, is_header);
         table_lines += is_header || (table_lines && table_line_seems_a_row(rest));
     }
-    VEC_FREE(bytes);
     return table_lines <= MAX_TABLE_LINES;
 }
 
@@ -271,58 +243,51 @@ bool table_text_read(const char *path, op_table_vec *tables, string_vec *warning
                      struct error *error)
 {
     struct reading reading = {path, tables, .warnings = warnings, .recent_ranks = {-1, -1}};
-    struct input input;
-    byte_vec bytes = {0};
+    struct log_lines lines;
     size_t earlier_warnings = warnings->count;
-    if (!input_open(&input, path, LONGEST_LINE, error))
+    if (!log_lines_open(&lines, path, error))
         return false;
-    bool is_within_limit = find_ambiguous_labels(&input, &reading.labels);
-    input_close(&input);
-    if (!input_open(&input, path, LONGEST_LINE, error)) {
+    bool is_within_limit = find_ambiguous_labels(&lines, &reading.labels);
+    log_lines_close(&lines, path, warnings, error);
+    string_vec_cut(warnings, earlier_warnings);
+    if (!log_lines_open(&lines, path, error)) {
         ambiguous_labels_free(&reading.labels);
         return false;
     }
-    for (size_t line_feeds = 0, before = 0; next_line(&input, &bytes, &line_feeds);
-         before = line_feeds) {
-        struct text line = text_in(&bytes);
+    for (struct text line; log_lines_next(&lines, &line);) {
         struct log_prefix prefix = log_prefix_take(&reading.labels, &line);
         struct log_prefix key = prefix.rank < 0 ? prefix : (struct log_prefix){.rank = prefix.rank};
         size_t index =
             names_intern(&reading.prefixes, (struct text){(const char *)&key, sizeof key});
         if (index == reading.streams.count)
             VEC_PUSH(reading.streams, (struct log_stream){.prefix = prefix});
-        reading.line_number = before + 1;
+        reading.line_number = lines.number;
         take_line(&reading, &reading.streams.items[index], line);
         if (text_trimmed(line).length || rank_of(prefix) >= 0) {
             reading.recent_ranks[1] = reading.recent_ranks[0];
             reading.recent_ranks[0] = rank_of(prefix);
         }
         if (reading.streams.count > MAX_RANKS)
-            input_refuse(&input, "its lines have over 1,048,576 different labels");
+            input_refuse(&lines.input, "its lines have over 1,048,576 different labels");
         if (!is_within_limit || reading.kept_lines > MAX_TABLE_LINES ||
             reading.kept_bytes > MAX_NAME_BYTES)
-            input_refuse(&input, "its tables have over a million lines, or over 128 MiB");
+            input_refuse(&lines.input, "its tables have over a million lines, or over 128 MiB");
     }
     VEC_EACH (stream, reading.streams) {
         end_early(&reading, stream);
         free(stream->last_line);
     }
     take_hints(&reading);
-    if (input.is_refused) {
-        error_set(error, "%s: %s", path, input.fault);
+    bool read = log_lines_close(&lines, path, warnings, error);
+    if (!read) {
         op_tables_free(tables);
         string_vec_cut(warnings, earlier_warnings);
-    } else if (input.fault[0] || input.broken_members) {
-        WARN(warnings, "%s: part of it was not read: %s.", path,
-             input.fault[0] ? input.fault : "the gzip data is corrupt");
     }
-    input_close(&input);
     VEC_FREE(reading.streams);
     VEC_FREE(reading.hints);
     names_free(&reading.prefixes);
     ambiguous_labels_free(&reading.labels);
-    VEC_FREE(bytes);
-    return !input.is_refused;
+    return read;
 }
 
 bool table_text_is_found_in(const char *path)
