@@ -172,6 +172,8 @@ static void take_argument(struct comm_args *args, struct raw_args *raw, struct t
         args->group_name = json_unquote(value);
     else if (text_is(key, "Process Group Ranks"))
         args->group_ranks = json_unquote(value);
+    else if (text_is(key, "Calls"))
+        args->parts = value;
     else if (text_is(key, "In split size") || text_is(key, "Out split size"))
         args->has_empty_part |= has_zero(value);
     else if (text_is(key, "Collective name"))

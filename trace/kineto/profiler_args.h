@@ -15,6 +15,7 @@ struct comm_args {
     unsigned direction;       /* CALL_SENDS, CALL_RECEIVES or 0 */
     int64_t peer, peer_index; /* of a send or receive: its rank, and its place in the group */
     struct text group_name, group_ranks; /* borrowed from the event */
+    struct text parts; /* of a kernel that runs several calls: a list of their arguments */
 };
 
 #define WORD_CACHE_SLOTS 64

@@ -1,6 +1,7 @@
 #include "trace/kineto/profiler_calls.h"
 
 #include "trace/activity_builder.h"
+#include "trace/json/json.h"
 #include "trace/kineto/profiler_args.h"
 
 struct launch {
@@ -30,7 +31,7 @@ struct stream {
 struct profiler_calls {
     struct rank_summary *summary;
     struct profiler_groups *groups;
-    comm_event_vec kernels, nccl_spans, comms_spans, gloo_spans, p2p_operators;
+    comm_event_vec kernels, nccl_spans, comms_spans, gloo_spans, mpi_spans, p2p_operators;
     VEC(struct launch) launches;
     const struct stretch *stretch;
     struct word_cache words;
@@ -54,7 +55,7 @@ void profiler_calls_shelve(struct profiler_calls *calls, struct shelf *shelf)
     SHELF_ADD_KEYED(shelf, calls->kernels, LIST_OF_KERNELS, start, end, args.correlation);
     SHELF_ADD(shelf, calls->launches, LIST_OF_CONTEXT, time, time);
     comm_event_vec *const spans[] = {&calls->nccl_spans, &calls->comms_spans, &calls->gloo_spans,
-                                     &calls->p2p_operators};
+                                     &calls->mpi_spans, &calls->p2p_operators};
     for (size_t i = 0; i < COUNT_OF(spans); i++)
         SHELF_ADD(shelf, *spans[i], LIST_OF_CONTEXT, start, end);
 }
@@ -78,8 +79,21 @@ static struct comm_event comm_event_of(struct profiler_calls *calls,
 
 void profiler_calls_add_kernel(struct profiler_calls *calls, const struct trace_event *event)
 {
-    VEC_PUSH(calls->kernels, comm_event_of(calls, event));
-    VEC_LAST(calls->kernels).op_by_name = profiler_args_op(&calls->words, event->name);
+    struct comm_event kernel = comm_event_of(calls, event);
+    struct json_cursor parts = json_cursor_of(kernel.args.parts);
+    kernel.op_by_name = profiler_args_op(&calls->words, event->name);
+    if (!json_enter(&parts, '['))
+        VEC_PUSH(calls->kernels, kernel);
+    while (json_next_element(&parts)) {
+        struct comm_event part =
+            comm_event_of(calls, &(struct trace_event){.thread = event->thread,
+                                                       .args = json_value(&parts),
+                                                       .start = event->start,
+                                                       .duration = event->duration});
+        part.args.correlation = kernel.args.correlation;
+        part.op_by_name = kernel.op_by_name;
+        VEC_PUSH(calls->kernels, part);
+    }
     calls->all_kernels++;
 }
 
@@ -94,6 +108,7 @@ void profiler_calls_add_host_span(struct profiler_calls *calls, const struct tra
 {
     comm_event_vec *spans = text_starts(event->name, "nccl:")   ? &calls->nccl_spans
                             : text_starts(event->name, "gloo:") ? &calls->gloo_spans
+                            : text_starts(event->name, "MPI_")  ? &calls->mpi_spans
                                                                 : &calls->comms_spans;
     struct comm_event comm_event = comm_event_of(calls, event);
     if (comm_event.args.is_wait)
@@ -398,6 +413,8 @@ void profiler_calls_finish(struct profiler_calls *calls, const struct stretch *s
     add_described_kernels(calls);
     add_undescribed_kernels(calls);
     add_gloo_calls(calls);
+    VEC_EACH (span, calls->mpi_spans)
+        add_call(calls, span, LIBRARY_MPI);
 }
 
 void profiler_calls_warn(const struct profiler_calls *calls, string_vec *warnings)
@@ -417,6 +434,7 @@ void profiler_calls_free(struct profiler_calls *calls)
     free(calls->nccl_spans.items);
     free(calls->comms_spans.items);
     free(calls->gloo_spans.items);
+    free(calls->mpi_spans.items);
     free(calls->p2p_operators.items);
     free(calls->launches.items);
     free(calls);

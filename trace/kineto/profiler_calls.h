@@ -14,7 +14,7 @@ void profiler_calls_shelve(struct profiler_calls *calls, struct shelf *shelf);
 void profiler_calls_add_kernel(struct profiler_calls *calls, const struct trace_event *event);
 void profiler_calls_add_launch(struct profiler_calls *calls, const struct trace_event *event);
 
-/* Takes nccl:*, gloo:* and record_param_comms. */
+/* Takes nccl:*, gloo:*, MPI_* and record_param_comms. */
 void profiler_calls_add_host_span(struct profiler_calls *calls, const struct trace_event *event);
 
 /* Takes c10d::send and c10d::recv_. */

@@ -4,7 +4,8 @@
 #include "trace/json/json.h"
 #include "trace/kineto/profiler_args.h"
 
-static const char *const library_names[] = {[LIBRARY_NCCL] = "nccl", [LIBRARY_GLOO] = "gloo"};
+static const char *const library_names[] = {
+    [LIBRARY_NCCL] = "nccl", [LIBRARY_GLOO] = "gloo", [LIBRARY_MPI] = "mpi"};
 
 size_t profiler_groups_keep_text(struct profiler_groups *groups, struct text text)
 {

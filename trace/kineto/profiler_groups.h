@@ -8,6 +8,7 @@
 enum library {
     LIBRARY_NCCL,
     LIBRARY_GLOO,
+    LIBRARY_MPI,
     LIBRARY_COUNT
 };
 

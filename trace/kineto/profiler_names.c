@@ -33,7 +33,10 @@ static enum category category_of(struct text category)
         return CATEGORY_KERNEL;
     if (is_either(category, "gpu_memcpy", "Memcpy") || is_either(category, "gpu_memset", "Memset"))
         return CATEGORY_COPY;
-    return text_is(category, "python_function")       ? CATEGORY_PYTHON
+    if (text_is(category, "cuda_graph") || text_is(category, "mpi_wait"))
+        return CATEGORY_UNMATCHED;
+    return text_is(category, "mpi_call")              ? CATEGORY_MPI
+           : text_is(category, "python_function")     ? CATEGORY_PYTHON
            : text_is(category, "gpu_user_annotation") ? CATEGORY_GPU_ANNOTATION
                                                       : CATEGORY_OTHER;
 }
@@ -62,6 +65,7 @@ static struct name_info classify_kernel(struct text name, const struct comm_patt
 static struct name_info classify(const struct name_classifier *classifier, enum category category,
                                  struct text name)
 {
+    static const struct comm_kernel unmatched = {.kind = COMM_ONE_SIDED};
     switch (category) {
     case CATEGORY_KERNEL:
         return classify_kernel(name, classifier->comm_kernels);
@@ -79,6 +83,10 @@ static struct name_info classify(const struct name_classifier *classifier, enum 
     case CATEGORY_PYTHON:
         return (struct name_info){is_garbage_collection(name) ? ROLE_GC : ROLE_SPAN,
                                   .is_python = true};
+    case CATEGORY_MPI:
+        return (struct name_info){.role = ROLE_CALL};
+    case CATEGORY_UNMATCHED:
+        return (struct name_info){.communicates = &unmatched};
     case CATEGORY_OTHER:
         return (struct name_info){.role = is_garbage_collection(name) ? ROLE_GC : ROLE_NONE};
     default:

@@ -21,6 +21,9 @@ enum category {
     CATEGORY_HOST,
     CATEGORY_PYTHON,
     CATEGORY_GPU_ANNOTATION,
+    /* The next two are those of other tools' events. */
+    CATEGORY_MPI,       /* a call that blocks, with the arguments of a collective's kernel */
+    CATEGORY_UNMATCHED, /* it may wait for other ranks, but nothing tells for which */
     CATEGORY_OTHER,
     CATEGORY_COUNT
 };

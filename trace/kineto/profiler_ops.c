@@ -2,7 +2,6 @@
 
 #include "base/limits.h"
 #include "trace/arguments.h"
-#include "trace/kineto/chrome_stream.h"
 #include "trace/kineto/profiler_names.h"
 #include "trace/kineto/time_bounds.h"
 #include "trace/overruns.h"
@@ -94,21 +93,22 @@ static const char *find_exceeded_limit(void *context)
 }
 
 /* A file with outlying times is read again, without them. */
-static bool read_within(struct op_events *events, const char *path, struct time_bounds times,
-                        string_vec *warnings, struct error *error)
+static bool read_within(const struct event_producer *producer, struct op_events *events,
+                        const char *path, struct time_bounds times, string_vec *warnings,
+                        struct error *error)
 {
     struct reading reading = {.events = events};
     struct chrome_visitor visitor = {take_event, take_property, &reading, find_exceeded_limit,
                                      .times = times};
     size_t earlier_warnings = warnings->count;
-    bool read = chrome_stream(path, &visitor, warnings, error);
+    bool read = producer->run(producer->context, path, &visitor, warnings, error);
     struct time_bounds found = time_bounds_finish(&reading.finder);
     if (!read || times.is_needed || !found.is_needed)
         return read;
     string_vec_cut(warnings, earlier_warnings);
     op_events_free(events);
     *events = (struct op_events){events->grouping, .rank = -1};
-    return read_within(events, path, found, warnings, error);
+    return read_within(producer, events, path, found, warnings, error);
 }
 
 static void cut_overruns(op_event_vec *device, const char *path, string_vec *warnings)
@@ -125,10 +125,10 @@ static void cut_overruns(op_event_vec *device, const char *path, string_vec *war
     overruns_cut(&overruns, path, warnings);
 }
 
-bool profiler_ops_read(const struct trace_source *source, struct op_events *events,
-                       string_vec *warnings, struct error *error)
+bool profiler_ops_read(const struct event_producer *producer, const struct trace_source *source,
+                       struct op_events *events, string_vec *warnings, struct error *error)
 {
-    if (!read_within(events, source->path, (struct time_bounds){0}, warnings, error))
+    if (!read_within(producer, events, source->path, (struct time_bounds){0}, warnings, error))
         return false;
     cut_overruns(&events->device, source->path, warnings);
     return true;

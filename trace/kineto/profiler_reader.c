@@ -1,7 +1,8 @@
 /* Reads PyTorch profiler (Kineto) traces. */
+#include "trace/kineto/profiler_reader.h"
+
 #include "base/limits.h"
 #include "trace/json/json.h"
-#include "trace/kineto/chrome_stream.h"
 #include "trace/kineto/event_scanner.h"
 #include "trace/kineto/profiler_args.h"
 #include "trace/kineto/profiler_events.h"
@@ -173,8 +174,8 @@ struct hindsight {
 };
 
 /* Leaves the summary unfinished if it learns something new. */
-static bool read_once(struct rank_summary *summary, struct hindsight *hindsight,
-                      string_vec *warnings, struct error *error)
+static bool read_once(const struct event_producer *producer, struct rank_summary *summary,
+                      struct hindsight *hindsight, string_vec *warnings, struct error *error)
 {
     struct reading reading = {.summary = summary,
                               .classifier.comm_kernels = &summary->needs.comm_kernels};
@@ -185,7 +186,7 @@ static bool read_once(struct rank_summary *summary, struct hindsight *hindsight,
                                      find_exceeded_limit,
                                      summary->sources.items->times,
                                      .losses = &reading.kept.losses};
-    bool read = chrome_stream(summary_path(summary), &visitor, warnings, error);
+    bool read = producer->run(producer->context, summary_path(summary), &visitor, warnings, error);
     summary->sources.items->is_known_sound = !reading.kept.losses.fails_checksum;
     struct overlaps *overlaps = &summary->sources.items->overlaps;
     overlaps_free(overlaps);
@@ -205,15 +206,16 @@ static bool read_once(struct rank_summary *summary, struct hindsight *hindsight,
     return read;
 }
 
-static bool summarize(const struct trace_source *source, const struct summary_needs *needs,
-                      summary_vec *ranks, string_vec *warnings, struct error *error)
+bool profiler_summarize(const struct event_producer *producer, const struct trace_source *source,
+                        const struct summary_needs *needs, summary_vec *ranks, string_vec *warnings,
+                        struct error *error)
 {
     struct hindsight hindsight = {.bounds = source->times};
     size_t earlier_warnings = warnings->count;
     for (;;) {
         struct rank_summary *summary = summary_begin(ranks, source, needs);
         summary->sources.items->times = hindsight.bounds;
-        bool read = read_once(summary, &hindsight, warnings, error);
+        bool read = read_once(producer, summary, &hindsight, warnings, error);
         if (!hindsight.is_new)
             return read;
         string_vec_cut(warnings, earlier_warnings);
@@ -233,16 +235,43 @@ static void ignore_property(void *context, struct text key, struct text value)
     (void)context, (void)key, (void)value;
 }
 
-static bool stream(const struct trace_source *source, const struct event_sink *sink,
-                   struct error *error)
+bool profiler_stream(const struct event_producer *producer, const struct trace_source *source,
+                     const struct event_sink *sink, struct error *error)
 {
     struct chrome_visitor visitor = {forward_event, ignore_property, (void *)sink,
                                      .times = source->times,
                                      .is_known_sound = source->is_known_sound};
     string_vec repeated_warnings = {0};
-    bool read = chrome_stream(source->path, &visitor, &repeated_warnings, error);
+    bool read = producer->run(producer->context, source->path, &visitor, &repeated_warnings, error);
     string_vec_free(&repeated_warnings);
     return read;
+}
+
+static bool read_file(const void *context, const char *path, const struct chrome_visitor *visitor,
+                      string_vec *warnings, struct error *error)
+{
+    (void)context;
+    return chrome_stream(path, visitor, warnings, error);
+}
+
+const struct event_producer chrome_file_producer = {.run = read_file};
+
+static bool summarize(const struct trace_source *source, const struct summary_needs *needs,
+                      summary_vec *ranks, string_vec *warnings, struct error *error)
+{
+    return profiler_summarize(&chrome_file_producer, source, needs, ranks, warnings, error);
+}
+
+static bool stream(const struct trace_source *source, const struct event_sink *sink,
+                   struct error *error)
+{
+    return profiler_stream(&chrome_file_producer, source, sink, error);
+}
+
+static bool read_ops(const struct trace_source *source, struct op_events *events,
+                     string_vec *warnings, struct error *error)
+{
+    return profiler_ops_read(&chrome_file_producer, source, events, warnings, error);
 }
 
 static bool is_from_pytorch(struct text head)
@@ -260,5 +289,5 @@ const struct reader profiler_reader = {
     .summarize = summarize,
     .stream = stream,
     .is_original = is_from_pytorch,
-    .read_ops = profiler_ops_read,
+    .read_ops = read_ops,
 };
