@@ -227,6 +227,11 @@ void input_jump(struct input *input, int64_t offset)
     input->buffers.in = input->buffers.in_end;
 }
 
+bool input_is_plain_file(const struct input *input)
+{
+    return !input->inflater;
+}
+
 void input_close(struct input *input)
 {
     close(input->descriptor);

@@ -46,6 +46,9 @@ void input_refuse(struct input *input, const char *reason);
 /* Seeks to that offset. Does nothing in a gzip file. */
 void input_jump(struct input *input, int64_t offset);
 
+/* Whether the path is that of a file on disk with these very bytes, which a library could open. */
+bool input_is_plain_file(const struct input *input);
+
 void input_close(struct input *input);
 
 /* From disk, by all threads so far. */

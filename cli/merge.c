@@ -272,6 +272,7 @@ static int merge(int argc, char **argv, struct request *request)
             return STATUS_USAGE;
     }
     input->job.inputs.names = operands(argc, argv);
+    input->job.wants_timeline = true;
     input->job.needs.is_literal = true;
     input->job.needs.skips_causes = !request->wants_worst;
     input->job.needs.finds_overlaps =

@@ -156,8 +156,9 @@ static void sort_into_runs(const struct folder *folder, run_vec *runs)
             continue;
         copy.job = xstrdup(copy.job);
         copy.launcher = xstrdup(copy.launcher);
-        VEC_PUSH(files, (struct identified_file){(*recording)->path, .reader = folder_reader(),
-                                                 .identity = copy});
+        VEC_PUSH(files, (struct identified_file){
+                            (*recording)->path, .kind = {folder_reader(), .match = FILE_RECOGNIZED},
+                            .identity = copy});
     }
     runs_find(&files, runs);
 }

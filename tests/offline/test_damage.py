@@ -144,8 +144,7 @@ class AsOtherToolsLeaveThem(Damaged):
             ddptrace("merge", self.out, "-o", self.out / "merged.json.gz")
         self.assertRegex(
             self.same_as_clean(),
-            r"config.json: neither.*\n.*merged.json.gz: this is the output of ddptrace merge.*\n"
-            r".*old.tar.gz: this is a tar archive.*\n.*train.log.gz: neither.*$",
+            r"with no trace: .*config.json.*\n.*merged.json.gz: this is the output of ddptrace merge",
         )
         ddptrace("merge", self.out, "-o", self.folder / "a.pftrace")
         self.assertIn("Perfetto", ddptrace("report", self.folder / "a.pftrace", status=1).stderr)

@@ -102,13 +102,6 @@ static bool recognizes(struct text head)
     return text_starts(head, RANK_FILE_MAGIC);
 }
 
-/* By name too, so that a file whose start is lost gets this reader's error. */
-static bool claims(const char *path, struct text head)
-{
-    return string_ends(path, RANK_FILE_SUFFIX) ||
-           (head.length >= RANK_FILE_HEADER_SIZE && recognizes(head));
-}
-
 const struct reader rank_file_reader = {
     .name = "ddpt",
     .description = "rank file (*" RANK_FILE_SUFFIX ")",
@@ -119,7 +112,6 @@ const struct reader rank_file_reader = {
     .recognizes = recognizes,
     .summarize = summarize,
     .stream = stream,
-    .claims = claims,
     .identify = rank_identity_read,
     .keep_recent = keep_recent,
 };

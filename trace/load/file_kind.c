@@ -1,7 +1,15 @@
 #include "trace/load/file_kind.h"
 
 #include "base/input.h"
+#include "base/numbers.h"
+#include "trace/load/file_names.h"
 #include "trace/load/readers.h"
+#include "trace/text/table_text.h"
+
+#define HASHED_BYTES 128
+#define SEARCH_WINDOW (64 << 10)
+#define EVENTS_KEY "\"traceEvents\""
+#define EVENTS_KEY_WITHIN (4 << 20)
 
 struct head {
     char bytes[INPUT_HEAD_SIZE];
@@ -20,31 +28,80 @@ static struct text read_head(const char *path, struct head *head)
     return text;
 }
 
-int file_choose_reader(const char *path)
-{
-    /* Spares opening each of thousands of rank files, perhaps on a network file system. */
-    if (reader_at(0)->claims && reader_at(0)->claims(path, text_of("")))
-        return 0;
-    struct head buffer;
-    struct text head = read_head(path, &buffer);
-    int row = 0;
-    for (; row + 1 < reader_count(); row++) {
-        const struct reader *reader = reader_at(row);
-        if (reader->claims ? reader->claims(path, head) : reader->recognizes(head))
-            break;
-    }
-    return row;
-}
-
 const struct reader *file_reader_by_suffix(const char *path)
 {
     for (int row = 0; row < reader_count(); row++) {
         const struct reader *reader = reader_at(row);
         for (size_t i = 0; i < COUNT_OF(reader->suffixes) && reader->suffixes[i]; i++)
-            if (string_ends(path, reader->suffixes[i]))
+            if (file_name_ends(path, reader->suffixes[i]))
                 return reader;
     }
     return NULL;
+}
+
+/* Whether the last reader may have events to read in it, or damage to tell of. */
+static bool may_be_trace(const char *path, struct text head)
+{
+    size_t at = text_starts(head, "\xef\xbb\xbf") ? 3 : 0;
+    while (at < head.length && head.bytes[at] && strchr(" \t\r\n", head.bytes[at]))
+        at++;
+    if (at == head.length || (head.bytes[at] != '{' && head.bytes[at] != '['))
+        return file_name_ends(path, ".json");
+    struct input input;
+    struct error ignored;
+    if (!input_open(&input, path, SEARCH_WINDOW, &ignored))
+        return true;
+    bool has_key = false;
+    for (size_t seen = 0; !has_key && seen < EVENTS_KEY_WITHIN && input_refill(&input);
+         seen += SEARCH_WINDOW) {
+        struct text text = {input.at, input.end - input.at};
+        has_key = text_has(text, EVENTS_KEY) || text_has(text, "\"schemaVersion\"");
+        input.at = input.end - min64((int64_t)text.length, sizeof EVENTS_KEY + 2);
+    }
+    has_key |= input.fault[0] != 0;
+    input_close(&input);
+    return has_key;
+}
+
+static enum file_match match_unclaimed(const char *path, struct text head, bool is_named,
+                                       bool wants_tables)
+{
+    bool is_log = file_name_is_of_log(path);
+    if (wants_tables && !is_named && text_starts(head, OPS_HEADING))
+        return FILE_IGNORED;
+    if (wants_tables && ((is_named && is_log) || table_text_is_found_in(path)))
+        return FILE_RECOGNIZED;
+    if (is_named)
+        return FILE_DOUBTFUL;
+    if (is_log)
+        return wants_tables && head.length ? FILE_UNRELATED : FILE_IGNORED;
+    return may_be_trace(path, head) ? FILE_DOUBTFUL : FILE_UNRELATED;
+}
+
+struct file_kind file_kind_of(const char *path, bool is_named, bool wants_tables)
+{
+    /* Spares opening each of thousands of rank files, perhaps on a network file system. */
+    if (file_reader_by_suffix(path) == reader_at(0))
+        return (struct file_kind){0, .match = FILE_RECOGNIZED};
+    struct head buffer;
+    struct text head = read_head(path, &buffer);
+    struct text start = {head.bytes, min64((int64_t)head.length, HASHED_BYTES)};
+    uint64_t hash = head.length ? text_hash(start, 0) | 1 : 0;
+    /* The heads are asked first, as `claims` may read the whole file. */
+    for (int match = FILE_RECOGNIZED; match >= FILE_CLAIMED; match--) {
+        for (int row = 0; row < reader_count(); row++) {
+            const struct reader *reader = reader_at(row);
+            bool is_recognized = reader->recognizes(head);
+            if (is_recognized != (match == FILE_RECOGNIZED) ||
+                (wants_tables && !reader_has_tables(reader) &&
+                 (!is_recognized || table_text_is_found_in(path))))
+                continue;
+            if (reader->claims ? reader->claims(path, head) : is_recognized)
+                return (struct file_kind){row, match, hash};
+        }
+    }
+    return (struct file_kind){reader_count() - 1,
+                              match_unclaimed(path, head, is_named, wants_tables), hash};
 }
 
 static const struct reader *reader_by_content(struct text head)

@@ -5,13 +5,28 @@
 
 #define OPS_HEADING "ddptrace ops: "
 
-/* The row of the first reader that claims it, or else the last row. */
-int file_choose_reader(const char *path);
+/* How sure it is that a file is for its reader. */
+enum file_match {
+    FILE_IGNORED,   /* a log with nothing to read in it, which needs no mention */
+    FILE_UNRELATED, /* no input, though its name suggests one */
+    FILE_DOUBTFUL,  /* the last reader's, as no other wants it; perhaps a damaged trace */
+    FILE_CLAIMED,
+    FILE_RECOGNIZED,
+};
+
+struct file_kind {
+    int reader; /* its row */
+    enum file_match match;
+    uint64_t start_hash; /* equal for a file and its copies, packed or cut short; or 0 */
+};
+
+/* Asks each reader's `claims` at most once. A file that the user named is at least doubtful. */
+struct file_kind file_kind_of(const char *path, bool is_named, bool wants_tables);
 
 /* The first reader that lists the path's suffix, or NULL. */
 const struct reader *file_reader_by_suffix(const char *path);
 
-/* Whether any reader recognizes it, plain or gzip. None recognizes a merged trace. */
+/* Whether any reader recognizes it, plain or packed. None recognizes a merged trace. */
 bool file_seems_a_trace(const char *path);
 
 /* Whether it also shows that a job wrote it, through the collector or PyTorch. */

@@ -1,22 +1,30 @@
 #include "trace/load/identify.h"
 
-#include "trace/load/file_kind.h"
 #include "trace/load/layouts.h"
 #include "trace/load/readers.h"
 
-LAYOUT(identified_file, LOCAL(path), LOCAL(size), LOCAL(locality), NUMBER(reader),
+LAYOUT(file_kind, NUMBER(reader), NUMBER(match), NUMBER(start_hash));
+LAYOUT(identified_file, LOCAL(path), LOCAL(size), LOCAL(locality), STRUCT(kind, file_kind),
        STRUCT(identity, file_identity), LOCAL(earlier_parts), LOCAL(is_helper));
 
-static void identify_file(const void *context, struct pack *request, struct result_queue *results)
+struct identify_request {
+    char *path;
+    bool is_named, wants_tables;
+};
+LAYOUT(identify_request, STRING(path), NUMBER(is_named), NUMBER(wants_tables));
+
+static void identify_file(const void *context, struct pack *packed, struct result_queue *results)
 {
-    char *path = NULL;
+    struct identify_request request = {0};
     struct error error;
     byte_vec message = {0};
     struct pack reply = {.out = &message};
     (void)context;
-    pack_string(request, &path);
-    struct identified_file file = {.reader = file_choose_reader(path)};
-    const struct reader *reader = reader_at(file.reader);
+    PACK(packed, identify_request, &request);
+    char *path = request.path;
+    struct identified_file file = {.kind =
+                                       file_kind_of(path, request.is_named, request.wants_tables)};
+    const struct reader *reader = reader_at(file.kind.reader);
     if (pack_outcome(&reply, !reader->identify || reader->identify(path, &file.identity, &error),
                      &error))
         PACK(&reply, identified_file, &file);
@@ -31,32 +39,48 @@ struct receiver {
     const input_file_vec *files;
     identified_file_vec *identified;
     string_vec *warnings;
+    string_vec unrelated; /* borrowed */
+    bool has_logs, has_failures;
 };
 
 static bool receive_file(void *context, size_t index, struct pack *message, struct error *error)
 {
-    const struct receiver *receiver = context;
+    struct receiver *receiver = context;
     const struct input_file *input = &receiver->files->items[index];
     struct identified_file file = {input->path, input->size, .locality = input->locality};
     if (!pack_outcome(message, false, error)) {
         WARN(receiver->warnings, "%s.", error->text);
+        receiver->has_failures = true;
         return true;
     }
     PACK(message, identified_file, &file);
-    VEC_PUSH(*receiver->identified, file);
+    receiver->has_logs |= file.kind.match == FILE_IGNORED;
+    if (file.kind.match == FILE_UNRELATED)
+        VEC_PUSH(receiver->unrelated, input->path);
+    else if (file.kind.match != FILE_IGNORED)
+        VEC_PUSH(*receiver->identified, file);
     return true;
 }
 
-bool identify_files(struct scheduler *scheduler, const input_file_vec *files,
-                    identified_file_vec *identified, string_vec *warnings, struct error *error)
+bool identify_files(struct scheduler *scheduler, const struct input_request *request,
+                    const input_file_vec *files, identified_file_vec *identified,
+                    string_vec *warnings, struct error *error)
 {
-    struct receiver receiver = {files, identified, warnings};
+    struct receiver receiver = {files, identified, .warnings = warnings};
     struct task_batch batch = {&identify_task, .receive = receive_file, &receiver};
     VEC_EACH (file, *files) {
-        struct pack request = task_batch_add(&batch, file->locality, 0);
-        pack_string(&request, &file->path);
+        struct identify_request own = {file->path, file->is_named, request->wants_tables};
+        struct pack pack = task_batch_add(&batch, file->locality, 0);
+        PACK(&pack, identify_request, &own);
     }
-    return scheduler_run(scheduler, &batch, error);
+    bool found = scheduler_run(scheduler, &batch, error);
+    warn_of_left_out(warnings, &receiver.unrelated,
+                     request->wants_tables ? "with no trace or table" : "with no trace");
+    VEC_FREE(receiver.unrelated);
+    if (found && identified->count == 0)
+        return receiver.has_failures ? FAIL(error, NO_USABLE_FILE)
+                                     : inputs_fail_as_empty(request, receiver.has_logs, error);
+    return found;
 }
 
 void identified_files_free(identified_file_vec *files)

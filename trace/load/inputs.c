@@ -6,6 +6,7 @@
 
 #include "base/numbers.h"
 #include "trace/load/file_kind.h"
+#include "trace/load/file_names.h"
 #include "trace/load/rank_names.h"
 #include "trace/load/readers.h"
 #include "trace/text/table_text.h"
@@ -14,27 +15,28 @@ struct found_file {
     char *path;
     int64_t size, changed;
     uint64_t inode;
+    bool is_named;
 };
-LAYOUT(found_file, STRING(path), NUMBER(size), NUMBER(changed), NUMBER(inode));
+LAYOUT(found_file, STRING(path), NUMBER(size), NUMBER(changed), NUMBER(inode), NUMBER(is_named));
 
 /* What one process finds. */
 struct search {
     char *purpose;
-    bool wants_logs, has_logs;
     VEC(struct found_file) files;
     string_vec warnings;
     string_vec inputs, errors; /* in pairs; NULL if the input was found */
     struct names visited;
 };
-LAYOUT(search, STRING(purpose), LOCAL(wants_logs), NUMBER(has_logs), STRUCTS(files, found_file),
-       STRINGS(warnings), STRINGS(inputs), STRINGS(errors), LOCAL(visited));
+LAYOUT(search, STRING(purpose), STRUCTS(files, found_file), STRINGS(warnings), STRINGS(inputs),
+       STRINGS(errors), LOCAL(visited));
 
-static void add_file(struct search *search, const char *path, const struct stat *status)
+static void add_file(struct search *search, const char *path, const struct stat *status,
+                     bool is_named)
 {
     VEC_PUSH(search->files,
              (struct found_file){xstrdup(path), status->st_size,
                                  status->st_mtim.tv_sec * SECOND + status->st_mtim.tv_nsec,
-                                 status->st_ino});
+                                 status->st_ino, is_named});
 }
 
 static bool is_first_visit(struct search *search, const struct stat *status)
@@ -44,19 +46,9 @@ static bool is_first_visit(struct search *search, const struct stat *status)
     return names_intern(&search->visited, (struct text){(const char *)key, sizeof key}) == known;
 }
 
-static bool may_be_log(const char *name)
+static bool is_wanted(const char *path)
 {
-    static const char *const endings[] = {".txt", ".log", ".out", ".err", "stdout", "stderr"};
-    for (size_t i = 0; i < COUNT_OF(endings); i++)
-        if (string_ends(name, endings[i]))
-            return true;
-    return false;
-}
-
-static bool is_wanted(const struct search *search, const char *path)
-{
-    return file_reader_by_suffix(path) ||
-           (search->wants_logs && may_be_log(path) && !file_is_ops_result(path)) ||
+    return file_reader_by_suffix(path) || file_name_is_of_log(path) ||
            (!string_ends(path, ".part") && file_seems_a_trace(path));
 }
 
@@ -84,11 +76,9 @@ static void search_folder(struct search *search, const char *folder)
                 WARN(&search->warnings, "%s: skipped: %s.", path, strerror(errno));
         } else if (S_ISDIR(status.st_mode) && is_first_visit(search, &status)) {
             search_folder(search, path);
-        } else if (S_ISREG(status.st_mode) && is_wanted(search, path) &&
-                   is_first_visit(search, &status)) {
-            add_file(search, path, &status);
+        } else if (S_ISREG(status.st_mode) && is_wanted(path) && is_first_visit(search, &status)) {
+            add_file(search, path, &status, false);
         }
-        search->has_logs |= may_be_log(path);
         free(path);
         free(entries[i]);
     }
@@ -110,7 +100,7 @@ static bool add_input(struct search *search, const char *input, struct error *er
     if (S_ISDIR(status.st_mode))
         search_folder(search, input);
     else
-        add_file(search, input, &status);
+        add_file(search, input, &status, true);
     return true;
 }
 
@@ -129,7 +119,7 @@ static void search_free(struct search *search)
 static void search_inputs(const void *context, struct pack *request, struct result_queue *results)
 {
     const struct input_request *own = context;
-    struct search search = {xstrdup(own->purpose), .wants_logs = own->wants_logs};
+    struct search search = {.purpose = xstrdup(own->purpose)};
     byte_vec message = {0};
     (void)request;
     VEC_EACH (input, own->names) {
@@ -155,7 +145,7 @@ struct combined_search {
     VEC(uint64_t) inodes; /* by file */
     const char *purpose;
     int differing_process; /* a process with another purpose, or 0 */
-    bool disks_differ, has_logs;
+    bool disks_differ;
 };
 
 /* Two nodes can each have a trace.json of their own. A rank file's path is unique, but it may grow
@@ -171,7 +161,8 @@ static void combine_file(struct combined_search *combined, const struct found_fi
                                       2 * sizeof(int64_t)});
     size_t index = names_intern(&combined->file_keys, text_in(&key));
     if (index == combined->files->count) {
-        VEC_PUSH(*combined->files, (struct input_file){xstrdup(file->path), .size = file->size});
+        VEC_PUSH(*combined->files, (struct input_file){xstrdup(file->path), .size = file->size,
+                                                       .is_named = file->is_named});
         VEC_PUSH(combined->seen_by, (int_vec){0});
         VEC_PUSH(combined->inodes, file->inode);
         combined->disks_differ |= process > 0;
@@ -196,7 +187,6 @@ static bool combine_search(void *receiver, size_t process, struct pack *message,
     PACK(message, search, &search);
     if (strcmp(search.purpose, combined->purpose) != 0)
         combined->differing_process = (int)process;
-    combined->has_logs |= search.has_logs;
     VEC_EACH (file, search.files)
         combine_file(combined, file, (int)process);
     VEC_EACH (warning, search.warnings)
@@ -237,13 +227,18 @@ static bool check_not_sibling(const struct input_request *request, bool is_trace
 {
     const char *output = request->output;
     bool is_protected = file_is_from_a_job(output) ||
-                        (request->wants_logs && may_be_log(output) && !file_is_ops_result(output) &&
-                         table_text_is_found_in(output));
+                        (request->wants_tables && file_name_is_of_log(output) &&
+                         !file_is_ops_result(output) && table_text_is_found_in(output));
+    bool has_sibling = false;
     VEC_EACH (name, request->names)
-        is_protected |= is_trace && differ_only_in_numbers(output, *name);
+        has_sibling |= differ_only_in_numbers(output, *name);
+    is_protected |= has_sibling && file_kind_of(output, false, false).match >= FILE_CLAIMED;
     return !is_protected ||
            FAIL(error, "%s holds a job's own %s; choose another name for the output, or remove it",
-                output, is_trace ? "trace" : "tables");
+                output,
+                is_trace                ? "trace"
+                : request->wants_tables ? "tables"
+                                        : "log");
 }
 
 /* Fails if the output would replace an input, even one that is unusable or of another run. An
@@ -263,8 +258,7 @@ static bool check_output(const struct input_request *request, const input_file_v
     return ok && check_not_sibling(request, is_trace, error);
 }
 
-static bool fail_for_no_files(const struct input_request *request, bool has_logs,
-                              struct error *error)
+bool inputs_fail_as_empty(const struct input_request *request, bool has_logs, struct error *error)
 {
     byte_vec formats = {0};
     for (int row = 0; row < reader_count(); row++) {
@@ -273,9 +267,9 @@ static bool fail_for_no_files(const struct input_request *request, bool has_logs
     }
     error_set(error, "%s: no %.*s in it%s", request->names.items[0], (int)formats.count,
               formats.items,
-              request->wants_logs ? ", nor a log (*.txt, *.log, *.out)"
-              : has_logs          ? "; " TABLES_HAVE_NO_TIMES
-                                  : "");
+              request->wants_tables ? ", nor a log (*.txt, *.log, *.out) with a table"
+              : has_logs            ? "; " TABLES_HAVE_NO_TIMES
+                                    : "");
     VEC_FREE(formats);
     return false;
 }
@@ -308,9 +302,24 @@ bool inputs_expand(struct scheduler *scheduler, const struct input_request *requ
     names_free(&combined.file_keys);
     names_free(&combined.warned);
     names_free(&combined.inputs);
-    if (found && files->count == 0)
-        return fail_for_no_files(request, combined.has_logs, error);
     return found && check_output(request, files, error);
+}
+
+void warn_of_left_out(string_vec *warnings, const string_vec *files, const char *why)
+{
+    const size_t most_named = 5;
+    byte_vec list = {0};
+    for (size_t i = 0; i < files->count && i < most_named; i++) {
+        bytes_add(&list, text_of(i ? ", " : ""));
+        bytes_add(&list, text_of(files->items[i]));
+    }
+    char more[48] = "";
+    if (files->count > most_named)
+        snprintf(more, sizeof more, " and %zu more", files->count - most_named);
+    if (list.items)
+        WARN(warnings, "Left out %zu file%s %s: %.*s%s.", files->count, plural(files->count), why,
+             (int)list.count, list.items, more);
+    VEC_FREE(list);
 }
 
 void input_files_free(input_file_vec *files)

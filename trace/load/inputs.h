@@ -6,17 +6,20 @@
 #define TABLES_HAVE_NO_TIMES                                                                       \
     "operator tables hold no timestamps, so they cannot show who waits; 'ddptrace ops' reads them"
 
+#define NO_USABLE_FILE "none of the input files can be used"
+
 struct input_file {
     char *path;
     int64_t size;
     size_t locality; /* the processes that see it */
+    bool is_named;   /* by the user, and not just found */
 };
 typedef VEC(struct input_file) input_file_vec;
 
 struct input_request {
     string_vec names;    /* borrowed */
     const char *purpose; /* the command, output and run; all processes must agree on it */
-    bool wants_logs;     /* in folders too */
+    bool wants_tables;   /* for `ops`, which finds them in logs too */
     const char *output;  /* which must not replace an input; may be NULL */
 };
 
@@ -27,6 +30,12 @@ extern const struct task_kind inputs_task;
  * reached twice is listed once. */
 bool inputs_expand(struct scheduler *scheduler, const struct input_request *request,
                    input_file_vec *files, string_vec *warnings, struct error *error);
+
+/* Says what was looked for. Always false. */
+bool inputs_fail_as_empty(const struct input_request *request, bool has_logs, struct error *error);
+
+/* One warning, if there are any files: "Left out 9 files WHY: a, b, c, d, e and 4 more." */
+void warn_of_left_out(string_vec *warnings, const string_vec *files, const char *why);
 
 void input_files_free(input_file_vec *files);
 

@@ -8,23 +8,6 @@
 #include "trace/load/readers.h"
 #include "trace/load/summarize.h"
 
-static struct run *choose_run(const run_vec *runs, const char *wanted, string_vec *warnings,
-                              struct error *error)
-{
-    struct run *chosen = wanted ? NULL : &VEC_LAST(*runs);
-    VEC_EACH (run, *runs)
-        if (wanted && strcmp(run->name, wanted) == 0)
-            chosen = run;
-    char *others = runs_describe(runs, chosen);
-    if (!chosen)
-        error_set(error, "no run is named %s; the input holds %s", wanted, others);
-    else if (!wanted && runs->count > 1)
-        WARN(warnings, "Read the newest run, %s. Choose another with --run: %s.", chosen->name,
-             others);
-    free(others);
-    return chosen;
-}
-
 static int by_rank_and_start(const void *a, const void *b)
 {
     const struct rank_summary *left = a, *right = b;
@@ -108,7 +91,7 @@ static void complete_calls(struct job *job, size_t rank_index)
 bool job_assemble(struct job *job, struct error *error)
 {
     if (job->ranks.count == 0)
-        return FAIL(error, "none of the input files can be used");
+        return FAIL(error, NO_USABLE_FILE);
     if (!rank_names_assign(job, error))
         return false;
     VEC_SORT(job->ranks, by_rank_and_start);
@@ -147,47 +130,59 @@ void job_load_all_series(struct job *job)
     job->store = NULL;
 }
 
-static bool load_run(struct job *job, struct run *run, struct summary_needs needs,
-                     struct error *error)
+struct loading {
+    struct job *job;
+    struct summary_needs needs;
+};
+
+static void forget_summaries(void *context)
 {
-    job->run_option = xstrdup(run->name);
-    job->run = run_is_identified(run) ? job->run_option : NULL;
-    const struct reader *reader = reader_at(run->reader);
-    job->provides = reader->provides;
-    return summarize_run(job, run, needs, error) &&
-           (!reader->combine || job->ranks.count == 0 ||
-            reader->combine(&job->ranks, &job->provides, &job->warnings, error)) &&
-           job_assemble(job, error);
+    struct job *job = ((struct loading *)context)->job;
+    summaries_free(&job->ranks);
+    series_store_free(job->store);
+    job->store = NULL;
+}
+
+static bool read_summaries(void *context, struct run *run, run_part_vec *parts, struct error *error)
+{
+    const struct loading *loading = context;
+    struct job *job = loading->job;
+    if (!summarize_run(job, run, loading->needs, error))
+        return false;
+    VEC_EACH (summary, job->ranks)
+        VEC_PUSH(*parts, (struct run_part){{summary_path(summary), summary->rank,
+                                            summary->world_size, summary->window, summary->origin},
+                                           summary->event_count});
+    return true;
 }
 
 struct run *job_find_run(struct scheduler *scheduler, const struct job_request *request,
                          run_vec *runs, string_vec *warnings, struct error *error)
 {
-    input_file_vec files = {0};
-    identified_file_vec identified = {0};
-    bool found = inputs_expand(scheduler, &request->inputs, &files, warnings, error) &&
-                 identify_files(scheduler, &files, &identified, warnings, error);
-    if (found) {
-        runs_find(&identified, runs);
-        found = runs->count || FAIL(error, "none of the input files can be used");
-    }
-    identified_files_free(&identified);
-    input_files_free(&files);
-    return found ? choose_run(runs, request->run, warnings, error) : NULL;
+    struct run_choice choice = {&request->inputs, .wanted = request->run};
+    return run_choice_first(&choice, scheduler, runs, warnings, error);
 }
 
 bool job_load(struct job *job, struct scheduler *scheduler, const struct job_request *request,
               struct error *error)
 {
-    run_vec runs = {0};
     *job = (struct job){scheduler, scheduler_threads(scheduler), request->inputs.names,
                         .last = request->last};
-    struct run *chosen = job_find_run(scheduler, request, &runs, &job->warnings, error);
-    job->is_one_of_several_runs = runs.count > 1;
-    bool loaded = chosen && load_run(job, chosen, request->needs, error);
+    struct run_choice choice = {
+        &request->inputs, request->run,     request->wants_timeline,
+        read_summaries,   forget_summaries, .context = &(struct loading){job, request->needs}};
+    if (!run_choice_read(&choice, scheduler, &job->warnings, error))
+        return false;
+    const struct reader *reader = choice.reader;
+    job->is_one_of_several_runs = choice.has_others;
+    job->run_option = choice.name;
+    job->run = reader->identify ? job->run_option : NULL;
+    job->provides = reader->provides;
+    bool loaded = (!reader->combine || job->ranks.count == 0 ||
+                   reader->combine(&job->ranks, &job->provides, &job->warnings, error)) &&
+                  job_assemble(job, error);
     if (loaded)
         lost_starts_warn(job);
-    runs_free(&runs);
     return loaded;
 }
 

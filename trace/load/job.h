@@ -1,7 +1,7 @@
 /* One run of a job: a summary for each rank that has a usable file. */
 #pragma once
 
-#include "trace/load/runs.h"
+#include "trace/load/run_choice.h"
 #include "trace/load/series_store.h"
 #include "trace/reader.h"
 
@@ -10,6 +10,7 @@ struct job_request {
     const char *run; /* NULL for the newest */
     int64_t last;    /* 0 for everything */
     struct summary_needs needs;
+    bool wants_timeline;
 };
 
 struct job {

@@ -89,7 +89,8 @@ static bool belongs(const struct open_run *run, const struct identified_file *fi
 /* Takes over the file's earlier parts. */
 static void add_source(struct run *run, const struct identified_file *file)
 {
-    VEC_PUSH(run->sources, (struct trace_source){xstrdup(file->path), file->reader,
+    run->match = max64(run->match, file->kind.match);
+    VEC_PUSH(run->sources, (struct trace_source){xstrdup(file->path), file->kind.reader,
                                                  .size = file->size, .locality = file->locality,
                                                  .earlier_parts = file->earlier_parts});
 }
@@ -109,7 +110,7 @@ static void group_into_runs(const struct identified_file *files, size_t count, r
             VEC_PUSH(*runs,
                      (struct run){.name = repeat > 1 ? xformat("%s.%d", identity->job, repeat)
                                                      : xstrdup(identity->job),
-                                  .reader = file->reader,
+                                  .reader = file->kind.reader,
                                   .started = file->identity.start,
                                   .world_size = identity->world_size,
                                   .is_helper = true});
@@ -123,11 +124,14 @@ static void group_into_runs(const struct identified_file *files, size_t count, r
     free(open.has_rank);
 }
 
-static int by_started(const void *a, const void *b)
+static int by_preference(const void *a, const void *b)
 {
     const struct run *left = a, *right = b;
-    return left->is_helper != right->is_helper ? COMPARE(right->is_helper, left->is_helper)
-                                               : COMPARE(left->started, right->started);
+    int order = COMPARE(right->is_helper, left->is_helper);
+    order = order ? order : COMPARE(left->match, right->match);
+    order =
+        order ? order : COMPARE(reader_preference(left->reader), reader_preference(right->reader));
+    return order ? order : COMPARE(left->started, right->started);
 }
 
 static void mark_helpers(struct identified_file *files, size_t count)
@@ -156,7 +160,7 @@ static void mark_helpers(struct identified_file *files, size_t count)
 /* The files are all of one reader, and there is at least one. */
 static void add_runs(identified_file_vec *files, run_vec *runs)
 {
-    int row = files->items->reader;
+    int row = files->items->kind.reader;
     if (!reader_at(row)->identify) {
         VEC_PUSH(*runs, (struct run){xstrdup(reader_at(row)->name), row, .started = UNKNOWN});
         VEC_EACH (file, *files)
@@ -171,18 +175,17 @@ static void add_runs(identified_file_vec *files, run_vec *runs)
 
 void runs_find(identified_file_vec *files, run_vec *runs)
 {
-    /* Backwards, so that of runs with no known start, that of the earliest row is the newest. */
-    for (int row = reader_count(); row--;) {
+    for (int row = 0; row < reader_count(); row++) {
         identified_file_vec own = {0};
         VEC_EACH (file, *files)
-            if (file->reader == row)
+            if (file->kind.reader == row)
                 VEC_PUSH(own, *file);
         if (own.count)
             add_runs(&own, runs);
         identified_files_free(&own);
     }
     VEC_FREE(*files);
-    VEC_SORT(*runs, by_started);
+    VEC_SORT(*runs, by_preference);
 }
 
 bool run_is_identified(const struct run *run)
@@ -193,7 +196,7 @@ bool run_is_identified(const struct run *run)
 static char *describe_run(const struct run *run)
 {
     if (!run_is_identified(run))
-        return xformat("%s (%zu other file%s, such as %s)", run->name, run->sources.count,
+        return xformat("%s (%zu file%s, such as %s)", run->name, run->sources.count,
                        plural(run->sources.count), run->sources.items[0].path);
     char date[32];
     struct tm parts;
@@ -206,7 +209,7 @@ char *runs_describe(const run_vec *runs, const struct run *left_out)
 {
     char *list = xstrdup("");
     for (size_t i = runs->count; i--;) {
-        if (&runs->items[i] == left_out)
+        if (&runs->items[i] == left_out || runs->items[i].is_unusable)
             continue;
         char *item = describe_run(&runs->items[i]);
         char *longer = xformat("%s%s%s", list, list[0] ? ", " : "", item);

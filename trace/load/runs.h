@@ -10,12 +10,14 @@ struct run {
     source_vec sources;
     int64_t started; /* UNKNOWN unless it is identified */
     int world_size;
+    enum file_match match; /* the best of its files' */
+    bool is_unusable;      /* so it is neither read nor listed */
     bool is_helper; /* its processes only helped a real run, and shared that one's launchers */
 };
 typedef VEC(struct run) run_vec;
 
-/* Sorts the runs so that the one to read by default comes last: helpers first, then by start.
- * A reader with no `identify` gets one run, whose start is unknown. Frees the files. */
+/* Sorts the runs so that the one to read by default comes last: by the readers' preference, then by
+ * start. A reader with no `identify` gets one run, whose start is unknown. Frees the files. */
 void runs_find(identified_file_vec *files, run_vec *runs);
 
 /* Whether its own files name it. If not, it has the name of its reader. */

@@ -1,0 +1,141 @@
+#include "trace/load/run_choice.h"
+
+#include "trace/load/readers.h"
+
+static bool find_runs(const struct input_request *request, struct scheduler *scheduler,
+                      run_vec *runs, string_vec *warnings, struct error *error)
+{
+    input_file_vec files = {0};
+    identified_file_vec identified = {0};
+    bool found = inputs_expand(scheduler, request, &files, warnings, error) &&
+                 identify_files(scheduler, request, &files, &identified, warnings, error);
+    if (found)
+        runs_find(&identified, runs);
+    identified_files_free(&identified);
+    input_files_free(&files);
+    return found;
+}
+
+static bool can_serve(const struct run_choice *choice, const struct run *run)
+{
+    const struct reader *reader = reader_at(run->reader);
+    return choice->inputs->wants_tables ? reader_has_tables(reader)
+                                        : !choice->wants_timeline || reader->stream;
+}
+
+/* The best of those that are left, or NULL. Doubtful files do not keep a user from being told that
+ * the real ones are for another command. */
+static struct run *next_run(const struct run_choice *choice, const run_vec *runs)
+{
+    struct run *best = NULL;
+    VEC_EACH (run, *runs) {
+        if (run->is_unusable || (choice->wanted && strcmp(run->name, choice->wanted) != 0))
+            continue;
+        if (!best || best->match == FILE_DOUBTFUL || can_serve(choice, run) ||
+            !can_serve(choice, best))
+            best = run;
+    }
+    return best;
+}
+
+static bool fail_to_serve(const struct run_choice *choice, const struct run *run,
+                          struct error *error)
+{
+    return FAIL(error, "%s: a %s has no %s; 'ddptrace report' reads it", run->sources.items->path,
+                reader_at(run->reader)->description,
+                choice->inputs->wants_tables ? "operator table" : "timeline");
+}
+
+/* The warnings go in at `place`, before those of the run's own files. */
+static void tell_of_others(struct run_choice *choice, run_vec *runs, const struct run *chosen,
+                           string_vec *warnings, size_t place)
+{
+    string_vec told = {0}, doubtful = {0};
+    bool has_older = false;
+    VEC_EACH (run, *runs) {
+        if (run == chosen || run->is_unusable)
+            continue;
+        run->is_unusable = run->match == FILE_DOUBTFUL;
+        for (size_t i = 0; run->is_unusable && i < run->sources.count; i++)
+            VEC_PUSH(doubtful, run->sources.items[i].path);
+        choice->has_others |= !run->is_unusable;
+        has_older |= run->reader == chosen->reader;
+    }
+    warn_of_left_out(&told, &doubtful, "of no known kind");
+    if (choice->has_others && !choice->wanted) {
+        char *others = runs_describe(runs, chosen);
+        WARN(&told, "Read the %s, %s. Choose another with --run: %s.",
+             has_older ? "newest run" : "run that tells most", chosen->name, others);
+        free(others);
+    }
+    VEC_EACH (sentence, told) {
+        VEC_PUSH(*warnings, NULL);
+        memmove(warnings->items + place + 1, warnings->items + place,
+                (warnings->count - 1 - place) * sizeof(char *));
+        warnings->items[place++] = *sentence;
+    }
+    VEC_FREE(told);
+    VEC_FREE(doubtful);
+}
+
+static struct run *first_run(const struct run_choice *choice, const run_vec *runs,
+                             struct error *error)
+{
+    struct run *run = next_run(choice, runs);
+    if (!run) {
+        char *all = runs_describe(runs, NULL);
+        error_set(error, "no run is named %s; the input holds %s", choice->wanted, all);
+        free(all);
+    }
+    return run;
+}
+
+static bool read_best(struct run_choice *choice, run_vec *runs, string_vec *warnings,
+                      struct error *error)
+{
+    struct run *run = first_run(choice, runs, error);
+    if (!run)
+        return false;
+    for (;;) {
+        run_part_vec parts = {0};
+        size_t place = warnings->count;
+        bool is_read = can_serve(choice, run) ? choice->read(choice->context, run, &parts, error)
+                                              : fail_to_serve(choice, run, error);
+        run->is_unusable = parts.count == 0;
+        VEC_FREE(parts);
+        if (!is_read)
+            return false;
+        struct run *next = run->is_unusable ? next_run(choice, runs) : NULL;
+        /* An older run of the same kind is no answer to a question about the newest. */
+        if (!next || next->reader == run->reader) {
+            tell_of_others(choice, runs, run, warnings, place);
+            choice->name = xstrdup(run->name);
+            choice->reader = reader_at(run->reader);
+            return true;
+        }
+        choice->forget(choice->context);
+        run = next;
+    }
+}
+
+bool run_choice_read(struct run_choice *choice, struct scheduler *scheduler, string_vec *warnings,
+                     struct error *error)
+{
+    run_vec runs = {0};
+    bool is_read = find_runs(choice->inputs, scheduler, &runs, warnings, error) &&
+                   read_best(choice, &runs, warnings, error);
+    runs_free(&runs);
+    return is_read;
+}
+
+struct run *run_choice_first(struct run_choice *choice, struct scheduler *scheduler, run_vec *runs,
+                             string_vec *warnings, struct error *error)
+{
+    struct run *run = find_runs(choice->inputs, scheduler, runs, warnings, error)
+                          ? first_run(choice, runs, error)
+                          : NULL;
+    if (!run || (!can_serve(choice, run) && !fail_to_serve(choice, run, error)))
+        return NULL;
+    tell_of_others(choice, runs, run, warnings, warnings->count);
+    return run;
+}
