@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "base/numbers.h"
 #include "trace/text/table_cells.h"
 
 #define PREFIX_REACH 80
@@ -23,18 +24,29 @@ static bool take_number(struct text *line, const char *opening, const char *clos
     return true;
 }
 
+/* "[3]<stdout>:", "[1,3]<stdout>:", "[job@1,3]<stdout>:" or "[1,mpirank:3,algo-1]<stdout>:". */
+static bool take_mpi_label(struct text *line, int *task)
+{
+    const char *closing = memchr(line->bytes, ']', min64((int64_t)line->length, PREFIX_REACH));
+    struct text rest = text_after(*line, closing ? closing - line->bytes : 0);
+    if (!closing || (!text_starts(rest, "]<stdout>:") && !text_starts(rest, "]<stderr>:")))
+        return false;
+    const char *comma = memchr(line->bytes, ',', closing - line->bytes);
+    struct text inner = text_after(*line, comma ? comma - line->bytes : 0);
+    if (!take_number(&inner, comma ? "," : "[", "]", task) &&
+        !take_number(&inner, ",mpirank:", "", task))
+        return false;
+    *line = text_after(rest, strlen("]<stdout>:"));
+    return true;
+}
+
 static bool take_known_label(struct text *line, struct log_prefix *prefix)
 {
     static const char *const roles[] = {"[default", "[trainer", "[worker"};
-    static const char *const streams[] = {"]<stdout>:", "]<stderr>:"};
     for (size_t i = 0; i < COUNT_OF(roles); i++)
         if (take_number(line, roles[i], "]:", &prefix->local))
             return true;
-    for (size_t i = 0; i < COUNT_OF(streams); i++)
-        if (take_number(line, ",", streams[i], &prefix->task) ||
-            take_number(line, "[", streams[i], &prefix->task))
-            return true;
-    return take_number(line, "[rank", "]:", &prefix->rank);
+    return take_mpi_label(line, &prefix->task) || take_number(line, "[rank", "]:", &prefix->rank);
 }
 
 /* Also takes off all that stands before them. */
@@ -42,11 +54,32 @@ static void take_known_labels(struct text *line, struct log_prefix *prefix)
 {
     for (size_t at = 0; at < line->length && at < PREFIX_REACH;) {
         struct text rest = text_after(*line, at++);
-        if ((rest.bytes[0] == '[' || rest.bytes[0] == ',') && take_known_label(&rest, prefix)) {
+        if (rest.bytes[0] == '[' && take_known_label(&rest, prefix)) {
             *line = rest;
             at = 0;
         }
     }
+}
+
+struct text log_prefix_read(struct text labels, struct log_prefix *prefix)
+{
+    struct text before = labels;
+    for (size_t at = 0; at < labels.length; at++) {
+        struct text rest = text_after(labels, at);
+        if (rest.bytes[0] == '[' && take_known_label(&rest, prefix) && at < before.length)
+            before.length = at;
+    }
+    return before;
+}
+
+int log_prefix_task(struct text labels)
+{
+    int task = -1;
+    struct text word = take_word(&labels);
+    if (!take_number(&word, "", ":", &task) && take_number(&word, "[", "]", &task) && word.length &&
+        word.bytes[0] != ':' && word.bytes[0] != '[')
+        return -1;
+    return task;
 }
 
 /* The start of a line that may be such a label, or nothing. A time of day is none. */
@@ -96,8 +129,7 @@ static void take_ambiguous_label(const struct ambiguous_labels *labels, struct t
         prefix->name = (int)index;
 }
 
-/* As in " 50%|##  | 5/10 [00:01<00:01, 4.9it/s, loss=2]". */
-static bool take_progress_bar(struct text *line)
+bool take_progress_bar(struct text *line)
 {
     if (!text_has(*line, "it/s") && !text_has(*line, "%|"))
         return false;

@@ -25,6 +25,15 @@ void ambiguous_labels_free(struct ambiguous_labels *labels);
 /* Takes the labels off the line, and also a progress bar that had not ended its line. */
 struct log_prefix log_prefix_take(const struct ambiguous_labels *labels, struct text *line);
 
+/* Reads the labels in a text that is all prefix. Returns what stands before the first. */
+struct text log_prefix_read(struct text labels, struct log_prefix *prefix);
+
+/* The number of srun's "3:" or MPICH's "[3]", if the text starts with one; or -1. */
+int log_prefix_task(struct text labels);
+
+/* As in " 50%|##  | 5/10 [00:01<00:01, 4.9it/s, loss=2]". */
+bool take_progress_bar(struct text *line);
+
 static inline struct text log_prefix_name(const struct ambiguous_labels *labels,
                                           struct log_prefix prefix)
 {

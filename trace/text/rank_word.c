@@ -12,13 +12,14 @@ static bool follows_word(const char *start, const char *at, const char *word)
 }
 
 /* A local or group rank counts only if there is no plain one, and LoRA's is no process at all. */
-static int rank_in_part(const char *start, const char *end)
+static int rank_in_part(const char *start, const char *end, bool may_be_qualified)
 {
     static const char *const qualifiers[] = {"local", "node", "group", "tp", "pp", "dp", "mp"};
     int plain = -1, qualified = -1;
     for (const char *word = start; (word = strcasestr(word, "rank")) && word < end; word++) {
         const char *at = word + strlen("rank");
-        at += *at && strchr("-_ =.", *at);
+        at += *at && strchr("-_ =.:", *at);
+        at += *at == ' ' && strchr(":=", at[-1]);
         long number = isdigit((unsigned char)*at) ? strtol(at, NULL, 10) : MAX_RANKS;
         bool is_qualified = false;
         for (size_t i = 0; i < COUNT_OF(qualifiers); i++)
@@ -26,20 +27,25 @@ static int rank_in_part(const char *start, const char *end)
         if (number < MAX_RANKS && !follows_word(start, word, "lora"))
             *(is_qualified ? &qualified : &plain) = (int)number;
     }
-    return plain >= 0 ? plain : qualified;
+    return plain >= 0 || !may_be_qualified ? plain : qualified;
 }
 
 int rank_in_title(const char *title)
 {
-    return rank_in_part(title, title + strlen(title));
+    return rank_in_part(title, title + strlen(title), true);
+}
+
+int plain_rank_in(const char *text)
+{
+    return rank_in_part(text, text + strlen(text), false);
 }
 
 int rank_in_name(const char *path)
 {
     const char *slash = strrchr(path, '/'), *end = path + strlen(path);
-    int rank = rank_in_part(slash ? slash : path, end);
+    int rank = rank_in_part(slash ? slash : path, end, true);
     if (rank >= 0 || !slash)
         return rank;
     const char *folder = memrchr(path, '/', slash - path);
-    return rank_in_part(folder ? folder : path, slash);
+    return rank_in_part(folder ? folder : path, slash, true);
 }

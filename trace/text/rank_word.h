@@ -4,3 +4,5 @@
 /* The number after the last "rank" in a file's name or, failing that, in its folder's. Or -1. */
 int rank_in_name(const char *path);
 int rank_in_title(const char *title);
+/* Neither a local rank, nor one within a group. */
+int plain_rank_in(const char *text);

@@ -5,7 +5,7 @@
 #include <strings.h>
 
 #define LONGEST_NUMBER 30
-#define MAX_WORDS_BEFORE 16
+#define MAX_FALSE_STARTS 8 /* times that "Name" occurs in a prefix */
 #define MIN_COLUMNS 3
 
 struct text text_trimmed(struct text text)
@@ -143,18 +143,24 @@ static bool take_column(struct text *line, struct table_layout *layout)
 
 enum header_status table_header_read(struct text line, struct table_layout *layout)
 {
-    struct table_layout found = {0};
+    static const char first[] = "Name ";
+    struct text rest = line;
     if (!text_has(line, "CPU"))
         return HEADER_NONE;
-    while (!text_is(take_word(&line), "Name"))
-        if (++found.words_before > MAX_WORDS_BEFORE)
-            return HEADER_NONE;
-    while (take_column(&line, &found))
-        continue;
-    if (found.count < MIN_COLUMNS)
-        return HEADER_NONE;
-    *layout = found;
-    return text_trimmed(line).length ? HEADER_UNKNOWN : HEADER_FOUND;
+    for (int tries = 0; tries <= MAX_FALSE_STARTS; tries++) {
+        const char *name = memmem(rest.bytes, rest.length, first, strlen(first));
+        if (!name)
+            break;
+        struct table_layout found = {.prefix_length = name - line.bytes};
+        rest = text_after(line, found.prefix_length + strlen(first));
+        while (take_column(&rest, &found))
+            continue;
+        if (found.count >= MIN_COLUMNS) {
+            *layout = found;
+            return text_trimmed(rest).length ? HEADER_UNKNOWN : HEADER_FOUND;
+        }
+    }
+    return HEADER_NONE;
 }
 
 static bool take_cells(struct text *line, const struct table_layout *layout, int64_t *values)

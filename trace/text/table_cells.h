@@ -14,7 +14,7 @@ enum cell_kind {
 };
 
 struct table_layout {
-    size_t words_before; /* on each line: a line number, or a log's time stamp */
+    size_t prefix_length; /* of what stands before the header's first title */
     size_t count;
     struct table_column {
         enum cell_kind kind;
@@ -31,7 +31,7 @@ enum header_status {
 
 enum header_status table_header_read(struct text line, struct table_layout *layout);
 
-/* Takes the line without the words before. */
+/* Takes the line without its prefix. */
 bool table_row_read(struct text line, const struct table_layout *layout, struct op_row *row);
 
 /* Of any layout: it has a share and a time, twice in a row. */

@@ -4,10 +4,13 @@
 
 #include "base/limits.h"
 #include "trace/text/log_lines.h"
-#include "trace/text/log_prefix.h"
 #include "trace/text/rank_word.h"
 #include "trace/text/table_cells.h"
+#include "trace/text/table_prefixes.h"
 
+#define FOOTER_WORDS " time total:"
+#define TOO_LARGE "its tables have over a million lines, or over 128 MiB"
+#define TOO_MANY_LABELS "its lines have over a million different labels"
 #define SHORTEST_RULE 10
 #define MAX_BAD_LINES 20 /* in a row, before a table counts as cut off */
 
@@ -17,23 +20,32 @@ enum place {
     IN_FOOTER,
 };
 
-/* The state of reading the lines that have one prefix. */
-struct log_stream {
+/* Who wrote a line. */
+struct writer {
     struct log_prefix prefix;
+    const struct table_label *label; /* or NULL */
+};
+
+/* The state of reading the lines of one writer. */
+struct log_stream {
+    struct writer writer;
     enum place place;
     struct table_layout layout;
     size_t table, bad_lines;
     bool has_table;
     bool has_headerless_rows; /* rows with no header, which have had their warning */
     char *last_line;          /* which titles a table that follows */
+    size_t last_line_number;
 };
 
 struct reading {
     const char *path;
     op_table_vec *tables;
     string_vec *warnings;
-    struct ambiguous_labels labels;
-    struct names prefixes;
+    struct table_prefixes prefixes;
+    struct names writers;
+    byte_vec labelled_line;
+    struct text header_prefix; /* of the line that is being read */
     VEC(struct log_stream) streams;
     size_t line_number, kept_lines, kept_bytes;
     int recent_ranks[2]; /* in the labels of the last line and of the one before it, or -1 */
@@ -50,32 +62,95 @@ static bool is_rule(struct text line)
             text_has(line, "---------- ---"));
 }
 
-/* False if it stopped at the limit on table lines, and so may lack labels. */
-static bool find_ambiguous_labels(struct log_lines *lines, struct ambiguous_labels *labels)
+/* What a JSON record says of its writer becomes a prefix like any other. */
+static bool next_line(struct reading *reading, struct log_lines *lines, struct text *line)
 {
+    if (!log_lines_next(lines, line))
+        return false;
+    struct text name = lines->writer.name;
+    if (!name.length && lines->writer.rank < 0)
+        return true;
+    char rank[32] = " ";
+    if (lines->writer.rank >= 0)
+        snprintf(rank, sizeof rank, " [rank%d]:", lines->writer.rank);
+    reading->labelled_line.count = 0;
+    name.length = min64((int64_t)name.length, LONGEST_PREFIX / 2);
+    bytes_add(&reading->labelled_line, name);
+    bytes_add(&reading->labelled_line, text_of(rank));
+    bytes_add(&reading->labelled_line, *line);
+    *line = text_in(&reading->labelled_line);
+    return true;
+}
+
+/* The first pass. False if the log has no line of a table, or too many. */
+static bool learn_prefixes(struct reading *reading, struct log_lines *lines)
+{
+    struct table_prefixes *prefixes = &reading->prefixes;
     struct table_layout layout;
     size_t table_lines = 0;
-    for (struct text line; table_lines <= MAX_TABLE_LINES && log_lines_next(lines, &line);) {
-        struct text rest = line;
-        log_prefix_take(&(struct ambiguous_labels){0}, &rest);
-        bool is_header = table_header_read(rest, &layout) != HEADER_NONE;
-        if (is_header || is_rule(rest))
-            ambiguous_labels_note(labels, line, is_header);
-        table_lines += is_header || (table_lines && table_line_seems_a_row(rest));
+    bool has_rows = false;
+    for (struct text line; next_line(reading, lines, &line);) {
+        if (table_header_read(line, &layout) != HEADER_NONE) {
+            line.length = layout.prefix_length;
+            take_progress_bar(&line);
+            table_prefixes_note(prefixes, LINE_HEADER, line);
+            table_lines++;
+        } else if (memchr(line.bytes, '%', line.length) && table_line_seems_a_row(line)) {
+            has_rows = true;
+            table_lines += table_lines > 0;
+            if (prefixes->noted.count)
+                table_prefixes_note(prefixes, LINE_ROW, line);
+        } else if (prefixes->noted.count && (is_rule(line) || text_has(line, FOOTER_WORDS))) {
+            table_prefixes_note(prefixes, is_rule(line) ? LINE_RULE : LINE_FOOTER, line);
+        }
+        if (table_lines > MAX_TABLE_LINES || prefixes->noted.count > MAX_NAME_BYTES) {
+            input_refuse(&lines->input, TOO_LARGE);
+            return false;
+        }
     }
-    return table_lines <= MAX_TABLE_LINES;
+    if (!table_prefixes_learn(prefixes)) {
+        input_refuse(&lines->input, TOO_MANY_LABELS);
+        return false;
+    }
+    return table_lines || has_rows;
+}
+
+/* Leaves the line without its prefix, and without a progress bar that had not ended its line. */
+static struct writer take_writer(const struct reading *reading, struct text *line)
+{
+    struct writer writer = {.prefix = NO_PREFIX};
+    struct text start = *line, rest = start;
+    if (take_progress_bar(&start)) {
+        rest = start;
+        writer.label = table_prefixes_take(&reading->prefixes, &rest);
+    }
+    if (!writer.label) {
+        rest = start = *line;
+        writer.label = table_prefixes_take(&reading->prefixes, &rest);
+    }
+    *line = rest;
+    writer.prefix = log_prefix_take(&(struct ambiguous_labels){0}, line);
+    if (writer.label) {
+        log_prefix_read((struct text){start.bytes, rest.bytes - start.bytes}, &writer.prefix);
+        writer.prefix.rank = writer.prefix.rank < 0 ? writer.label->rank : writer.prefix.rank;
+        writer.prefix.task = writer.prefix.task < 0 ? writer.label->task : writer.prefix.task;
+    }
+    return writer;
+}
+
+static struct log_stream *stream_of(struct reading *reading, struct writer writer)
+{
+    const intptr_t key[] = {writer.prefix.rank, writer.prefix.local, writer.prefix.task,
+                            (intptr_t)writer.label};
+    size_t index = names_intern(&reading->writers, (struct text){(const char *)key, sizeof key});
+    if (index == reading->streams.count)
+        VEC_PUSH(reading->streams, (struct log_stream){.writer = writer});
+    return &reading->streams.items[index];
 }
 
 static int rank_of(struct log_prefix prefix)
 {
     return prefix.rank >= 0 || prefix.local >= 0 ? prefix.rank : prefix.task;
-}
-
-static struct text without_words(struct text line, size_t count)
-{
-    while (count--)
-        take_word(&line);
-    return text_trimmed(line);
 }
 
 static void end_early(struct reading *reading, struct log_stream *stream)
@@ -86,19 +161,33 @@ static void end_early(struct reading *reading, struct log_stream *stream)
     stream->place = OUTSIDE;
 }
 
+/* A title's prefix may differ from its table's, as by the number of the line that logged it. */
+static struct text title_of(const struct reading *reading, const struct log_stream *stream)
+{
+    const struct log_stream *plain = reading->streams.items;
+    const struct table_label *label = stream->writer.label;
+    struct text title = text_of(plain->last_line ? plain->last_line : "");
+    if (!label || label->name[0] || rank_of(stream->writer.prefix) >= 0 ||
+        plain->last_line_number < stream->last_line_number ||
+        !table_prefix_take_alike(reading->header_prefix, &title))
+        title = text_of(stream->last_line ? stream->last_line : "");
+    return text_trimmed(title);
+}
+
 static void begin_table(struct reading *reading, struct log_stream *stream)
 {
-    struct text title = without_words(text_of(stream->last_line ? stream->last_line : ""),
-                                      stream->layout.words_before);
-    struct log_prefix prefix = stream->prefix;
-    struct text name = log_prefix_name(&reading->labels, prefix);
+    const struct table_label *label = stream->writer.label;
+    struct log_prefix prefix = stream->writer.prefix;
+    struct text title = title_of(reading, stream), name = text_of(label ? label->name : "");
     struct op_table table = {.path = xstrdup(reading->path),
                              rank_of(prefix),
                              true,
                              UNKNOWN,
                              UNKNOWN,
                              .local_rank = prefix.local,
-                             .node = prefix.task >= 0 ? prefix.task : prefix.name};
+                             .node = prefix.task >= 0 ? prefix.task
+                                     : label          ? label->node
+                                                      : -1};
     if (name.length || title.length)
         table.title = make_printable(xformat("%.*s%s%.*s", (int)name.length, name.bytes,
                                              name.length && title.length ? " " : "",
@@ -112,11 +201,12 @@ static void begin_table(struct reading *reading, struct log_stream *stream)
     stream->bad_lines = 0;
     free(stream->last_line);
     stream->last_line = NULL;
+    stream->last_line_number = reading->line_number;
 }
 
 static bool take_footer(struct op_table *table, struct text line)
 {
-    static const char ending[] = " time total:";
+    static const char ending[] = FOOTER_WORDS;
     const char *found =
         line.length ? memmem(line.bytes, line.length, ending, strlen(ending)) : NULL;
     int64_t *total =
@@ -176,14 +266,14 @@ static void note_headerless_row(struct reading *reading, struct log_stream *stre
     }
     stream->has_table &= !is_row; /* a footer that follows is theirs */
     stream->has_headerless_rows =
-        (stream->has_headerless_rows || is_row) && !text_has(line, " time total:");
+        (stream->has_headerless_rows || is_row) && !text_has(line, FOOTER_WORDS);
 }
 
 static void take_line(struct reading *reading, struct log_stream *stream, struct text line)
 {
     struct table_layout layout;
     enum header_status header = table_header_read(line, &layout);
-    struct text cells = without_words(line, stream->layout.words_before);
+    struct text cells = text_trimmed(line);
     if (header != HEADER_NONE || stream->place == IN_ROWS) {
         reading->kept_lines++;
         reading->kept_bytes += line.length;
@@ -198,6 +288,9 @@ static void take_line(struct reading *reading, struct log_stream *stream, struct
         stream->layout = layout;
         stream->has_table = false;
         stream->has_headerless_rows = header == HEADER_UNKNOWN;
+        if (text_trimmed((struct text){line.bytes, layout.prefix_length}).length > LONGEST_PREFIX)
+            WARN(reading->warnings, "%s:%zu: a prefix of over %d bytes stays in the rows' names.",
+                 reading->path, reading->line_number, LONGEST_PREFIX);
         if (header == HEADER_FOUND)
             begin_table(reading, stream);
         else
@@ -208,7 +301,7 @@ static void take_line(struct reading *reading, struct log_stream *stream, struct
             take_row(reading, stream, cells);
     } else if (stream->has_table && take_footer(&reading->tables->items[stream->table], cells)) {
         return;
-    } else if (!is_rule(line) && (stream->place == IN_FOOTER ? cells : text_trimmed(line)).length) {
+    } else if (!is_rule(line) && cells.length) {
         stream->place = OUTSIDE;
         note_headerless_row(reading, stream, line);
         bool has_letters = false;
@@ -217,6 +310,7 @@ static void take_line(struct reading *reading, struct log_stream *stream, struct
         if (has_letters) {
             free(stream->last_line);
             stream->last_line = xstrndup(line.bytes, line.length);
+            stream->last_line_number = reading->line_number;
         }
     }
 }
@@ -239,6 +333,41 @@ static void take_hints(struct reading *reading)
     VEC_FREE(ranks);
 }
 
+/* The second pass. The first stream is that of lines with no label. */
+static void read_tables(struct reading *reading, struct log_lines *lines)
+{
+    struct writer writer = {.prefix = NO_PREFIX};
+    stream_of(reading, writer);
+    for (struct text line; next_line(reading, lines, &line);) {
+        struct text whole = line;
+        struct writer own = take_writer(reading, &line);
+        const struct log_stream *plain = reading->streams.items;
+        /* A bare counter looks like the name of a row, in a table that has no prefix. */
+        if (own.label && own.label->is_blank && plain->place == IN_ROWS &&
+            stream_of(reading, own)->place != IN_ROWS && table_line_seems_a_row(whole))
+            own = (struct writer){.prefix = NO_PREFIX}, line = whole;
+        if (!lines->continues || own.label || own.prefix.rank >= 0 || own.prefix.local >= 0 ||
+            own.prefix.task >= 0)
+            writer = own;
+        reading->line_number = lines->number;
+        reading->header_prefix = (struct text){whole.bytes, whole.length - line.length};
+        take_line(reading, stream_of(reading, writer), line);
+        if (text_trimmed(line).length || rank_of(writer.prefix) >= 0) {
+            reading->recent_ranks[1] = reading->recent_ranks[0];
+            reading->recent_ranks[0] = rank_of(writer.prefix);
+        }
+        if (reading->streams.count > MAX_RANKS)
+            input_refuse(&lines->input, TOO_MANY_LABELS);
+        if (reading->kept_lines > MAX_TABLE_LINES || reading->kept_bytes > MAX_NAME_BYTES)
+            input_refuse(&lines->input, TOO_LARGE);
+    }
+    VEC_EACH (stream, reading->streams) {
+        end_early(reading, stream);
+        free(stream->last_line);
+    }
+    take_hints(reading);
+}
+
 bool table_text_read(const char *path, op_table_vec *tables, string_vec *warnings,
                      struct error *error)
 {
@@ -247,46 +376,22 @@ bool table_text_read(const char *path, op_table_vec *tables, string_vec *warning
     size_t earlier_warnings = warnings->count;
     if (!log_lines_open(&lines, path, error))
         return false;
-    bool is_within_limit = find_ambiguous_labels(&lines, &reading.labels);
-    log_lines_close(&lines, path, warnings, error);
-    string_vec_cut(warnings, earlier_warnings);
-    if (!log_lines_open(&lines, path, error)) {
-        ambiguous_labels_free(&reading.labels);
-        return false;
-    }
-    for (struct text line; log_lines_next(&lines, &line);) {
-        struct log_prefix prefix = log_prefix_take(&reading.labels, &line);
-        struct log_prefix key = prefix.rank < 0 ? prefix : (struct log_prefix){.rank = prefix.rank};
-        size_t index =
-            names_intern(&reading.prefixes, (struct text){(const char *)&key, sizeof key});
-        if (index == reading.streams.count)
-            VEC_PUSH(reading.streams, (struct log_stream){.prefix = prefix});
-        reading.line_number = lines.number;
-        take_line(&reading, &reading.streams.items[index], line);
-        if (text_trimmed(line).length || rank_of(prefix) >= 0) {
-            reading.recent_ranks[1] = reading.recent_ranks[0];
-            reading.recent_ranks[0] = rank_of(prefix);
-        }
-        if (reading.streams.count > MAX_RANKS)
-            input_refuse(&lines.input, "its lines have over 1,048,576 different labels");
-        if (!is_within_limit || reading.kept_lines > MAX_TABLE_LINES ||
-            reading.kept_bytes > MAX_NAME_BYTES)
-            input_refuse(&lines.input, "its tables have over a million lines, or over 128 MiB");
-    }
-    VEC_EACH (stream, reading.streams) {
-        end_early(&reading, stream);
-        free(stream->last_line);
-    }
-    take_hints(&reading);
+    bool has_tables = learn_prefixes(&reading, &lines);
     bool read = log_lines_close(&lines, path, warnings, error);
+    if (has_tables && (read = log_lines_open(&lines, path, error))) {
+        string_vec_cut(warnings, earlier_warnings);
+        read_tables(&reading, &lines);
+        read = log_lines_close(&lines, path, warnings, error);
+    }
     if (!read) {
         op_tables_free(tables);
         string_vec_cut(warnings, earlier_warnings);
     }
     VEC_FREE(reading.streams);
     VEC_FREE(reading.hints);
-    names_free(&reading.prefixes);
-    ambiguous_labels_free(&reading.labels);
+    VEC_FREE(reading.labelled_line);
+    names_free(&reading.writers);
+    table_prefixes_free(&reading.prefixes);
     return read;
 }
 
