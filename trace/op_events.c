@@ -23,6 +23,9 @@ enum op_kind op_kind_of(const struct trace_event *event)
                  {"Kernel", KIND_DEVICE},
                  {"Memcpy", KIND_DEVICE},
                  {"Memset", KIND_DEVICE},
+                 {"cuda_graph", KIND_DEVICE},
+                 {"mpi_call", KIND_RUNTIME},
+                 {"mpi_wait", KIND_RUNTIME},
                  {"", KIND_OPERATOR}};
 #pragma GCC unroll 32
     for (size_t i = 0; i < COUNT_OF(kinds); i++)

@@ -4,6 +4,8 @@
 #include "trace/load/file_kind.h"
 #include "trace/load/layouts.h"
 #include "trace/load/read_ops.h"
+#include "trace/load/readers.h"
+#include "trace/load/summarize.h"
 #include "trace/text/table_text.h"
 
 static void rebuild(op_table_vec *tables, struct op_events *events, const char *path,
@@ -44,34 +46,56 @@ static void read_text(op_table_vec *tables, const char *path, const struct op_re
              path);
 }
 
-static void tabulate_file(const void *context, struct pack *order, struct result_queue *results)
+struct table_order {
+    struct trace_source source;
+    int rank, world_size; /* the rank is -1 if the file itself has to tell */
+    uint64_t process;     /* as in struct origin */
+};
+LAYOUT(table_order, LOCAL(source), NUMBER(rank), NUMBER(world_size), NUMBER(process));
+
+static void table_order_pack(struct pack *pack, struct table_order *order)
+{
+    trace_source_pack(pack, &order->source);
+    PACK(pack, table_order, order);
+}
+
+static void tabulate_file(const void *context, struct pack *packed, struct result_queue *results)
 {
     const struct op_request *request = context;
     struct op_events events = {.grouping = request->grouping};
-    struct trace_source source = {0};
+    struct table_order order = {0};
+    struct trace_source *source = &order.source;
     op_table_vec tables = {0};
     string_vec warnings = {0};
     struct error error;
     byte_vec message = {0};
-    trace_source_pack(order, &source);
-    if (op_events_read(&events, &source, &warnings, &error))
-        rebuild(&tables, &events, source.path, request, &warnings);
-    else if (file_seems_a_trace(source.path))
+    table_order_pack(packed, &order);
+    bool is_read = op_events_read(&events, source, &warnings, &error);
+    if (order.rank >= 0) {
+        events.rank = order.rank;
+        events.world_size = order.world_size;
+        events.origin.process = order.process;
+    }
+    if (is_read)
+        rebuild(&tables, &events, source->path, request, &warnings);
+    else if (file_seems_a_trace(source->path))
         WARN(&warnings, "%s.", error.text);
     else
-        read_text(&tables, source.path, request, &warnings, &error);
+        read_text(&tables, source->path, request, &warnings, &error);
     op_tables_pack(&(struct pack){.out = &message}, &tables);
     pack_warnings(&(struct pack){.out = &message}, &warnings);
     result_queue_send(results, &message);
     op_events_free(&events);
     op_tables_free(&tables);
     string_vec_free(&warnings);
-    trace_source_free(&source);
+    trace_source_free(source);
 }
 
 struct collection {
     op_table_vec *tables;
     string_vec *warnings;
+    struct scheduler *scheduler;
+    const struct op_request *request;
 };
 
 static bool take_tables(void *receiver, size_t index, struct pack *message, struct error *error)
@@ -87,23 +111,66 @@ static bool take_tables(void *receiver, size_t index, struct pack *message, stru
     return true;
 }
 
+static void add_order(struct task_batch *batch, struct table_order order)
+{
+    struct pack packed = task_batch_add(batch, order.source.locality, order.source.size);
+    table_order_pack(&packed, &order);
+}
+
+/* Where only all files together tell which ranks they hold, the first pass finds those. */
+static bool order_by_rank(struct task_batch *batch, const struct collection *collection,
+                          struct run *run, struct error *error)
+{
+    struct job job = {collection->scheduler, .threads = scheduler_threads(collection->scheduler)};
+    bool read = summarize_run(&job, run, (struct summary_needs){true, .is_literal = true}, error) &&
+                (job.ranks.count == 0 ||
+                 reader_at(run->reader)->combine(&job.ranks, &job.provides, &job.warnings, error));
+    VEC_EACH (summary, job.ranks)
+        add_order(batch, (struct table_order){*summary->sources.items, summary->rank,
+                                              summary->world_size, summary->origin.process});
+    VEC_EACH (warning, job.warnings)
+        WARN(collection->warnings, "%s", *warning);
+    job_free(&job);
+    return read;
+}
+
+static bool read_tables(void *context, struct run *run, run_part_vec *parts, struct error *error)
+{
+    static const struct task_kind task = {"tables", .run = tabulate_file};
+    struct collection *collection = context;
+    struct task_batch batch = {&task, collection->request, "Reading", .receive = take_tables,
+                               collection};
+    const struct reader *reader = reader_at(run->reader);
+    bool read = true;
+    if (reader->combine && reader->read_ops)
+        read = order_by_rank(&batch, collection, run, error);
+    else
+        VEC_EACH (source, run->sources)
+            add_order(&batch, (struct table_order){*source, .rank = -1});
+    read = read && scheduler_run(collection->scheduler, &batch, error);
+    task_batch_free(&batch);
+    VEC_EACH (table, *collection->tables)
+        VEC_PUSH(*parts, (struct run_part){{table->path, table->rank, table->world_size,
+                                            table->is_from_text ? NO_INTERVAL : table->window,
+                                            table->origin},
+                                           table->rows.count});
+    return read;
+}
+
+static void forget_tables(void *context)
+{
+    op_tables_free(((struct collection *)context)->tables);
+}
+
 bool op_tables_load(op_table_vec *tables, struct scheduler *scheduler,
                     const struct job_request *inputs, const struct op_request *request,
                     string_vec *warnings, struct error *error)
 {
-    static const struct task_kind task = {"tables", .run = tabulate_file};
-    struct task_batch batch = {&task, request, "Reading", .receive = take_tables,
-                               &(struct collection){tables, warnings}};
-    run_vec runs = {0};
-    const struct run *run = job_find_run(scheduler, inputs, &runs, warnings, error);
-    for (size_t i = 0; run && i < run->sources.count; i++) {
-        struct trace_source *source = &run->sources.items[i];
-        struct pack order = task_batch_add(&batch, source->locality, source->size);
-        trace_source_pack(&order, source);
-    }
-    bool loaded = run && scheduler_run(scheduler, &batch, error) &&
+    struct run_choice choice = {&inputs->inputs, inputs->run, .read = read_tables, forget_tables,
+                                &(struct collection){tables, warnings, scheduler, request}};
+    bool loaded = run_choice_read(&choice, scheduler, warnings, error) &&
                   (tables->count || FAIL(error, "none of the input files gives a table"));
     op_ranks_assign(tables, warnings);
-    runs_free(&runs);
+    free(choice.name);
     return loaded;
 }

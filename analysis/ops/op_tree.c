@@ -33,15 +33,17 @@ static uint32_t look_up(const reference_vec *index, int64_t id)
                                                           : NO_EVENT;
 }
 
-/* Some releases wrote the correlation in place of the operator's id. */
+/* Some releases wrote the correlation in place of the operator's id, and other tools have no
+ * such id. */
 static bool are_ids_usable(const op_event_vec *device)
 {
-    size_t work = 0, alike = 0;
+    size_t work = 0, alike = 0, absent = 0;
     VEC_EACH (event, *device) {
         work += event->kind == KIND_DEVICE;
         alike += event->kind == KIND_DEVICE && event->external_id == event->correlation;
+        absent += event->kind == KIND_DEVICE && event->external_id == UNKNOWN;
     }
-    return alike < work || work < 3;
+    return work == 0 || (absent < work && (alike < work || work < 3));
 }
 
 /* Old traces number the runtime's threads differently. */
