@@ -106,6 +106,8 @@ static void examine_end(struct analysis *analysis, struct job *job, int64_t hang
         doubt_verdict(analysis, REASON_CRASH);
     else if (analysis->hang.status == HANG_UNPROVEN && hang_could_hide(job))
         doubt_verdict(analysis, REASON_SILENCE);
+    else if (analysis->hang.status == HANG_NOT_YET && job_provides(job, IS_SNAPSHOT))
+        doubt_verdict(analysis, REASON_OPEN_CALL);
 }
 
 void analysis_conclude(struct analysis *analysis, int64_t hang_after)

@@ -38,6 +38,8 @@ enum inconclusive_reason {
     REASON_UNMATCHED_TIME,
     REASON_SILENCE,
     REASON_CRASH,
+    REASON_NO_CALL_TIMES,
+    REASON_OPEN_CALL,
 };
 
 struct rank_result {

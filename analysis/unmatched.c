@@ -77,6 +77,9 @@ void unmatched_warn(const struct analysis *analysis)
     struct job *job = analysis->alignment->job;
     const struct unmatched_calls *unmatched = &analysis->others_unmatched;
     const struct communicator *example = unmatched->of_kernels;
+    /* Rings begin at different calls, and a hang's report says who lacks the last ones. */
+    if (job_provides(job, IS_SNAPSHOT))
+        return;
     warn_of_collectives(analysis, &job->warnings);
     if (example && job->ranks.count > 1)
         WARN(&job->warnings,

@@ -156,6 +156,8 @@ static bool hides_waits(const struct step_set *set, enum hidden_waits least)
 static enum inconclusive_reason reason_against_comparing(const struct step_set *set)
 {
     const struct alignment *alignment = set->alignment;
+    if (job_provides(alignment->job, LACKS_CALL_TIMES))
+        return REASON_NO_CALL_TIMES;
     if (alignment->job->ranks.count == 1)
         return REASON_SINGLE_RANK;
     if (set->arrivals.count < MIN_COLLECTIVES)

@@ -314,6 +314,8 @@ static void warn_of_uncertain_clocks(struct fitting *fitting)
         int64_t ambiguity = max64(fitting->matching->ambiguity[rank_index], about_reference);
         if (clock->reference != 0) {
             clock->source = CLOCK_NONE;
+            if (job_provides(job, LACKS_CALL_TIMES))
+                continue;
             const struct rank_summary *first = job->ranks.items;
             bool are_apart = summary->window.start > first->window.end ||
                              summary->window.end < first->window.start;

@@ -124,7 +124,9 @@ static void drop_queued(struct rank_summary *summary)
 
 static void settle_rank(struct settling *settling, struct rank_summary *summary)
 {
-    drop_queued(summary);
+    /* A snapshot does not tell which of a group's messages share a communicator. */
+    if (!job_provides(settling->job, IS_SNAPSHOT))
+        drop_queued(summary);
     bool waits_for_others = false;
     size_t kept = 0;
     VEC_EACH (call, summary->final.open_calls) {

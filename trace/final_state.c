@@ -4,17 +4,17 @@
 
 LAYOUT(open_call, NUMBER(group), NUMBER(sequence), NUMBER(bytes), NUMBER(order), NUMBER(entered),
        NUMBER(failed_at), NUMBER(root), NUMBER(op), NUMBER(progress), NUMBER(by_channels),
-       NUMBER(blocks), NUMBER(flags), NUMBER(peer), NUMBER(tag), NUMBER(in_graph));
+       NUMBER(blocks), NUMBER(flags), NUMBER(peer), NUMBER(tag), NUMBER(in_graph), NUMBER(frame));
 LAYOUT(open_setup, NUMBER(kind), NUMBER(entered), NUMBER(failed_at), NUMBER(id), NUMBER(size),
        NUMBERS(members));
 LAYOUT(failure, NUMBER(time), NUMBER(signal), NUMBER(exit_status), NUMBER(is_out_of_memory),
        STRING(exception), STRING(message), NUMBER(traceback));
 LAYOUT(final_state, NUMBER(time), NUMBER(has_end), NUMBER(exited_cleanly), NUMBER(is_running),
        NUMBER(lacks_start), NUMBER(last_loss), NUMBER(last_pause), NUMBER(earlier_progress),
-       NUMBER(gpu_may_wait), NUMBER(phase), NUMBER(phase_start), NUMBER(process_state),
-       STRING(range), STRING(stuck_kernel), STRUCTS(open_calls, open_call), NUMBERS(work_ends),
-       NUMBER(pid), NUMBER(started), NUMBER(never_joined), NUMBERS(setups),
-       STRUCT(setup, open_setup), STRUCT(failure, failure));
+       NUMBER(was_moving), NUMBER(timeout), NUMBER(gpu_may_wait), NUMBER(phase),
+       NUMBER(phase_start), NUMBER(process_state), STRING(range), STRING(stuck_kernel),
+       STRUCTS(open_calls, open_call), NUMBERS(work_ends), NUMBER(pid), NUMBER(started),
+       NUMBER(never_joined), NUMBERS(setups), STRUCT(setup, open_setup), STRUCT(failure, failure));
 
 struct final_state final_state_empty(void)
 {

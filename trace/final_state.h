@@ -26,11 +26,12 @@ struct open_call {
     bool by_channels; /* NCCL's channels tell its progress, not CUPTI */
     bool blocks;      /* a thread of the rank is inside it */
     /* Of OP_SEND_RECV. */
-    unsigned
-        flags;     /* CALL_SENDS or CALL_RECEIVES; with CALL_NAMES_PEER, `peer` and `tag` are set */
-    int peer;      /* a rank of the job; -1 for any, or if it is not known */
-    int64_t tag;   /* -1 for any */
-    bool in_graph; /* a replay of a CUDA graph runs it */
+    unsigned flags; /* CALL_SENDS or CALL_RECEIVES; with CALL_NAMES_PEER, `peer` and `tag` are set.
+  In a snapshot, any call has CALL_NONBLOCKING if a later one has finished. */
+    int peer;       /* a rank of the job; -1 for any, or if it is not known */
+    int64_t tag;    /* -1 for any */
+    bool in_graph;  /* a replay of a CUDA graph runs it */
+    uint32_t frame; /* in a snapshot: the stack that made it, or NO_FRAME */
 };
 
 /* A call that brings ranks together, and that has not returned or has failed. */
@@ -62,6 +63,8 @@ struct final_state {
     int64_t last_loss;        /* of records */
     int64_t last_pause;       /* when recording was last off */
     int64_t earlier_progress; /* the last end of anything left out, by --last or by sampling */
+    bool was_moving;          /* a snapshot shows that calls were still finishing at `time` */
+    int64_t timeout;          /* a snapshot's longest limit on a call; 0 if unknown */
     bool gpu_may_wait;        /* in an operation of NCCL's that was not seen to finish */
 
     int phase; /* the enum span_kind that it is inside, or -1 */

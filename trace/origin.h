@@ -9,6 +9,7 @@ struct origin {       /* all zeroes is unknown */
     uint64_t process; /* a hash of its id */
     bool has_steps;
     int64_t first_step, last_step;
+    int64_t first_id, last_id; /* of some operators; a process never counts them anew */
 };
 
 /* Give it the host's operators and steps. */

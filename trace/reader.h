@@ -28,6 +28,8 @@ enum capability {
     IS_SNAPSHOT = 1 << 8,
     /* Calls have no times by which ranks could be compared. */
     LACKS_CALL_TIMES = 1 << 9,
+    /* Only calls were seen. `compute` is the time between them, though work may run beside them. */
+    LACKS_COMPUTE = 1 << 10,
 };
 
 /* Which rank of which run a file holds, and when. It is used to sort files into runs. */

@@ -110,6 +110,21 @@ void calls_sort(call_vec *calls)
     VEC_SORT(*calls, by_call_start);
 }
 
+void summary_infer_compute(struct rank_summary *summary)
+{
+    interval_set busy = {0};
+    const call_vec *const lists[] = {&summary->calls, &summary->p2p};
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        VEC_EACH (call, *lists[i])
+            if (call->end != UNKNOWN)
+                intervals_add(&busy, call->start, call->end);
+    intervals_normalise(&busy);
+    if (busy.count)
+        intervals_add_gaps(&summary->compute, &busy,
+                           (struct interval){busy.items->start, VEC_LAST(busy).end});
+    VEC_FREE(busy);
+}
+
 struct time_map {
     int64_t (*move)(const void *context, int64_t time);
     const void *context;

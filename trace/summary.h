@@ -47,6 +47,9 @@ struct group {
     int own_index;                  /* in an NCCL communicator */
     bool miscounted;                /* the members may number its calls differently */
     int64_t last_order, last_entry; /* as in struct open_call; UNKNOWN before the first call */
+    /* Flight Recorder dumps only, until they are combined. */
+    int64_t last_enqueued; /* PyTorch's own count, or UNKNOWN */
+    bool has_messages;     /* so that count may be of sends and receives */
 };
 
 static inline void group_note_entry(struct group *group, int64_t order, int64_t time)
@@ -159,6 +162,9 @@ void summary_add_event(struct rank_summary *summary, const struct trace_event *e
 /* Returns the index of an equal group, or else of this one. Takes over its name and members. */
 size_t summary_add_group(struct rank_summary *summary, struct group group);
 
+/* For LACKS_COMPUTE: takes the time between the first call and the last that is in none. */
+void summary_infer_compute(struct rank_summary *summary);
+
 /* Call once, after the last event. */
 void summary_finish(struct rank_summary *summary, int64_t time_base, string_vec *warnings);
 
@@ -191,6 +197,13 @@ void summary_free(struct rank_summary *summary);
 void summaries_free(summary_vec *ranks);
 
 const char *op_name(enum collective_op op);
+
+/* Whether PyTorch must be given tensors of the same size on every member. */
+static inline bool op_has_one_size(enum collective_op op)
+{
+    return op == OP_ALLREDUCE || op == OP_ALLGATHER || op == OP_REDUCE_SCATTER ||
+           op == OP_BROADCAST || op == OP_REDUCE;
+}
 
 /* From "all_reduce", "_allgather_base", "ncclDevKernel_AllReduce_Sum" and the like. */
 enum collective_op op_from_name(struct text name);

@@ -90,7 +90,8 @@ bool slow_link_detect(const struct detector_input *input, struct finding *findin
 bool exposed_transfer_detect(const struct detector_input *input, struct finding *finding)
 {
     const struct measures *measures = input->measures;
-    if (!detector_may_matter(measures, detector_largest(measures, MEASURE_TRANSFER)))
+    if (job_provides(input->set->alignment->job, LACKS_COMPUTE) ||
+        !detector_may_matter(measures, detector_largest(measures, MEASURE_TRANSFER)))
         return false;
     finding->fix =
         (struct what_if){CHANGE_NO_TRANSFER, .usual_transfers = input->links->usual_transfers};

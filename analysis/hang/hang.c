@@ -1,5 +1,7 @@
 #include "analysis/hang/hang.h"
 
+#include "analysis/hang/snapshot.h"
+
 /* In a job that has ended, a shorter wait is no hang. */
 #define MIN_HANG_DURATION SECOND
 /* Nor is a longer one, if the awaited rank worked for most of it, and then stood still for less
@@ -70,7 +72,7 @@ static struct interval span_of(const struct stuck_call *call)
 static bool is_usual_wait(const struct stuck_call *stuck)
 {
     const struct hang_member *waiter = stuck_call_waiter(stuck);
-    if (!waiter || !waiter->call || waiter->failed_at != UNKNOWN)
+    if (!waiter || !waiter->call || waiter->failed_at != UNKNOWN || stuck->waited == UNKNOWN)
         return false;
     int similar_waits = 0;
     VEC_EACH (call,
@@ -242,7 +244,7 @@ static enum hang_status judge_after_crash(const struct hang *hang, const struct 
                                           const struct hang_request *request)
 {
     const struct stuck_call *root = hang_root(hang);
-    int64_t until = min64(hang->span.end, root->entered + root->waited);
+    int64_t until = min64(hang->span.end, root->entered + max64(root->waited, 0));
     if (hang->still_runs)
         return root->waited >= request->hang_after ? HANG_FOUND : HANG_NOT_YET;
     return until - crash->time >= request->hang_after ? HANG_FOUND : HANG_AFTER_CRASH;
@@ -258,13 +260,15 @@ struct hang hang_find(struct job *job, const struct hang_request *request, struc
     struct stuck_search search = {job, .still_runs = hang.still_runs,
                                   hang.still_runs ? min64(request->hang_after, MIN_HANG_DURATION)
                                                   : MIN_HANG_DURATION};
+    bool is_snapshot = job_provides(job, IS_SNAPSHOT);
+    search.shows_starts = is_snapshot && snapshot_shows_starts(job);
     stuck_collectives_find(&search);
     stuck_messages_find(&search);
     stuck_setups_find(&search);
     bool has_crashed = crash->first && (search.found.count == 0 || !crash_may_follow_hang(crash));
     if (search.found.count == 0 && has_crashed)
         find_fatal_mismatch(&search);
-    else if (search.found.count == 0 && !request->steps.given)
+    else if (search.found.count == 0 && !request->steps.given && !is_snapshot)
         find_silence(&search, min64(request->long_silence, request->hang_after));
     hang.calls = search.found;
     if (hang.calls.count == 0)
@@ -277,13 +281,15 @@ struct hang hang_find(struct job *job, const struct hang_request *request, struc
     hang.span = span_of(hang_root(&hang));
     hang.status = is_silent     ? judge_silence(&hang, job, request)
                   : has_crashed ? judge_after_crash(&hang, crash, request)
+                  : is_snapshot ? snapshot_judge(&hang, job)
                                 : judge_call(&hang, job, request);
     excuse(&hang, job, request);
     if (!has_crashed &&
         (hang.status == HANG_FOUND || (hang.status == HANG_NOT_YET && hang.still_runs)))
         crash_free(crash);
     if (hang.status != HANG_NONE)
-        hang.stacks = stack_groups_find(job, hang.span, hang.still_runs, &hang.blame.culprits);
+        hang.stacks = stack_groups_find(job, hang_root(&hang), hang.span, hang.still_runs,
+                                        &hang.blame.culprits);
     return hang;
 }
 

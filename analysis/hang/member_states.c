@@ -155,7 +155,8 @@ void member_states_find(struct stuck_call *stuck, const struct job *job,
         VEC_PUSH(stuck->members, call ? member_inside(entry->summary, call)
                                       : member_without_open_call(job, entry, order, peers_until));
     }
-    find_queued(stuck);
+    if (!job_provides(job, IS_SNAPSHOT))
+        find_queued(stuck);
     stuck_call_mark_too_late(stuck);
 }
 
@@ -178,11 +179,12 @@ static bool are_alike(const struct stuck_call *stuck, const struct hang_member *
                       const struct hang_member *b)
 {
     struct call left = {.op = a->op, .bytes = a->bytes}, right = {.op = b->op, .bytes = b->bytes};
-    /* No NCCL collective takes different sizes on different ranks. */
+    /* No NCCL collective takes different sizes on different ranks. A snapshot has PyTorch's. */
+    bool sizes_agree =
+        rank_is_snapshot(a->summary) ? op_has_one_size(a->op) : stuck->group->on_device;
     bool sizes_differ = a->bytes != b->bytes && a->bytes != UNKNOWN && b->bytes != UNKNOWN;
     bool roots_differ = a->root != b->root && a->root >= 0 && b->root >= 0;
-    return calls_look_alike(&left, &right) && !roots_differ &&
-           !(stuck->group->on_device && sizes_differ);
+    return calls_look_alike(&left, &right) && !roots_differ && !(sizes_agree && sizes_differ);
 }
 
 struct signature {

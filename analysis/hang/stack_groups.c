@@ -77,6 +77,24 @@ static struct stack_group place_of(const struct rank_summary *summary, struct in
     return place;
 }
 
+static struct stack_group place_in_snapshot(const struct rank_summary *summary,
+                                            const struct stuck_call *root)
+{
+    size_t at = VEC_PARTITION(member, root->members, member->rank < summary->rank);
+    const struct hang_member *member = at < root->members.count ? &root->members.items[at] : NULL;
+    const struct open_call *call =
+        member && member->summary == summary && member_is_waiting(member) ? member->call : NULL;
+    VEC_EACH (open, summary->final.open_calls)
+        if (!call && open->progress != PROGRESS_FINISHED && !(open->flags & CALL_NONBLOCKING))
+            call = open;
+    return (struct stack_group){.example = summary,
+                                .is_past = !call,
+                                .frame = call ? call->frame
+                                         : summary->stacks.samples.count
+                                             ? VEC_LAST(summary->stacks.samples).frame
+                                             : NO_FRAME};
+}
+
 /* Libraries that spin while they wait are somewhere else at each look. */
 static uint32_t library_entry(const struct stacks *stacks, uint32_t stack)
 {
@@ -91,7 +109,7 @@ static uint64_t key_of(const struct stack_group *place)
 {
     const struct stacks *stacks = &place->example->stacks;
     uint32_t innermost = place->is_native ? library_entry(stacks, place->frame) : place->frame;
-    uint64_t key = 0;
+    uint64_t key = place->is_past;
     for (uint32_t frame = innermost; frame; frame = stacks_frame(stacks, frame)->caller) {
         struct location at = stacks_location(stacks, frame);
         bool line_varies =
@@ -142,16 +160,18 @@ static int by_interest(const void *a, const void *b)
                : COMPARE(left->ranks.count, right->ranks.count);
 }
 
-stack_group_vec stack_groups_find(const struct job *job, struct interval span, bool still_runs,
-                                  const int_vec *culprits)
+stack_group_vec stack_groups_find(const struct job *job, const struct stuck_call *root,
+                                  struct interval span, bool still_runs, const int_vec *culprits)
 {
     stack_group_vec groups = {0};
     struct names keys = {0};
     VEC_EACH (summary, job->ranks) {
-        if (summary->stacks.samples.count == 0)
+        bool is_snapshot = rank_is_snapshot(summary);
+        if (summary->stacks.samples.count == 0 && !is_snapshot)
             continue;
         struct interval shown = span_to_show(summary, span, still_runs);
-        struct stack_group place = place_of(summary, shown);
+        struct stack_group place =
+            is_snapshot ? place_in_snapshot(summary, root) : place_of(summary, shown);
         if (!place.frame)
             continue;
         place.has_culprits = culprits->count && bsearch(&summary->rank, culprits->items,

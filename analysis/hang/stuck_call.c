@@ -22,7 +22,7 @@ struct stuck_call stuck_call_empty(enum stuck_kind kind)
 
 void stuck_search_offer(struct stuck_search *search, struct stuck_call *call)
 {
-    if (call->waited > search->least_wait)
+    if (call->waited > search->least_wait || call->waited == UNKNOWN)
         VEC_PUSH(search->found, *call);
     else
         VEC_FREE(call->members);
@@ -49,6 +49,8 @@ const struct hang_member *stuck_call_waiter(const struct stuck_call *call)
  * request. */
 static int64_t wait_of(const struct hang_member *member, bool still_runs)
 {
+    if (rank_is_snapshot(member->summary))
+        return member->failed_at == UNKNOWN ? UNKNOWN : member->failed_at - member->entered;
     struct interval open = {member->entered, member->failed_at != UNKNOWN
                                                  ? member->failed_at
                                                  : member->summary->final.time};
@@ -62,7 +64,9 @@ void stuck_call_measure(struct stuck_call *call, bool still_runs)
 {
     int64_t last_entry = 0, last_time = 0;
     call->entered = INT64_MAX;
-    call->waited = 0;
+    const struct hang_member *waiter = stuck_call_waiter(call);
+    bool is_snapshot = waiter && rank_is_snapshot(waiter->summary);
+    call->waited = is_snapshot ? UNKNOWN : 0;
     VEC_EACH (member, call->members) {
         if (!member_is_waiting(member))
             continue;
@@ -71,13 +75,14 @@ void stuck_call_measure(struct stuck_call *call, bool still_runs)
         last_entry = max64(last_entry, member->entered);
         last_time = max64(last_time, member->summary->final.time);
     }
-    if (stuck_call_count(call, member_is_absent) == 0)
+    if (!is_snapshot && stuck_call_count(call, member_is_absent) == 0)
         call->waited = min64(call->waited, last_time - last_entry);
 }
 
-bool rank_file_stops(const struct final_state *final, int64_t peers_until)
+bool rank_file_stops(const struct rank_summary *summary, int64_t peers_until)
 {
-    return !final->has_end && final->failure.time == UNKNOWN &&
+    const struct final_state *final = &summary->final;
+    return !rank_is_snapshot(summary) && !final->has_end && final->failure.time == UNKNOWN &&
            final->time < peers_until - FILE_END_SLACK;
 }
 
@@ -99,8 +104,8 @@ struct hang_member member_outside(const struct job *job, int rank, int64_t last_
     int64_t unrecorded_until = max64(final->last_loss, final->last_pause);
     member.state = unrecorded_until != UNKNOWN && unrecorded_until >= last_entry
                        ? MEMBER_RECORDS_LOST
-                   : rank_file_stops(final, peers_until) ? MEMBER_FILE_STOPS
-                                                         : MEMBER_ABSENT;
+                   : rank_file_stops(member.summary, peers_until) ? MEMBER_FILE_STOPS
+                                                                  : MEMBER_ABSENT;
     return member;
 }
 

@@ -67,6 +67,7 @@ struct stuck_search {
     bool still_runs;
     int64_t least_wait; /* a call is stuck once ranks have waited longer */
     stuck_call_vec found;
+    bool shows_starts; /* of a snapshot; see snapshot.h */
 };
 
 /* Each adds to `found`. Of a group's collectives, only the first that is stuck. */
@@ -83,7 +84,7 @@ void stuck_search_offer(struct stuck_search *search, struct stuck_call *call);
 
 struct stuck_call stuck_call_empty(enum stuck_kind kind);
 
-/* Sets `entered` and `waited` from the members. */
+/* Sets `entered` and `waited` from the members. A snapshot may leave `waited` UNKNOWN. */
 void stuck_call_measure(struct stuck_call *call, bool still_runs);
 
 size_t stuck_call_count(const struct stuck_call *call, bool (*belongs)(const struct hang_member *));
@@ -102,13 +103,18 @@ struct hang_member member_inside(const struct rank_summary *summary, const struc
 bool rank_got_over(const struct rank_summary *summary, int64_t failed_at);
 
 /* Whether its file ends well before that time, with no word of why. */
-bool rank_file_stops(const struct final_state *final, int64_t peers_until);
+bool rank_file_stops(const struct rank_summary *summary, int64_t peers_until);
 
 /* A member that entered after a peer had timed out counts as absent. */
 void stuck_call_mark_too_late(struct stuck_call *call);
 
 const char *stuck_kind_name(enum stuck_kind kind);
 const char *member_state_name(enum member_state state);
+
+static inline bool rank_is_snapshot(const struct rank_summary *summary)
+{
+    return summary->provides & IS_SNAPSHOT;
+}
 
 static inline bool member_is_absent(const struct hang_member *member)
 {

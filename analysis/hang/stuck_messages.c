@@ -1,5 +1,5 @@
 /* Finds the sends and receives that ranks are stuck in. */
-#include "analysis/hang/stuck_call.h"
+#include "analysis/hang/snapshot.h"
 #include "base/names.h"
 
 #define ANY (-1)
@@ -129,7 +129,9 @@ static void offer(struct stuck_search *search, struct stuck_call *stuck)
     VEC_SORT(stuck->members, by_rank);
     stuck_call_mark_too_late(stuck);
     /* What was only enqueued on both sides may have finished unseen. */
-    if (stuck_call_count(stuck, member_is_inside) || stuck_call_count(stuck, member_is_absent))
+    if (job_provides(search->job, IS_SNAPSHOT) ? snapshot_is_blocked(search, stuck)
+                                               : stuck_call_count(stuck, member_is_inside) ||
+                                                     stuck_call_count(stuck, member_is_absent))
         stuck_call_measure(stuck, search->still_runs);
     stuck_search_offer(search, stuck);
 }
@@ -163,7 +165,8 @@ static void examine(struct messages *messages, const struct hang_member *waiter)
     offer(messages->search, &stuck);
 }
 
-/* A send that shares a wait with a receive may have been buffered, so receives come first. */
+/* A send that shares a wait with a receive may have been buffered, so receives come first. A
+ * snapshot gives each its own state. */
 static void examine_rank(struct messages *messages, const struct rank_summary *summary)
 {
     size_t before = messages->search->found.count;
@@ -177,7 +180,7 @@ static void examine_rank(struct messages *messages, const struct rank_summary *s
             struct hang_member waiter = member_inside(summary, call);
             if (!member_is_waiting(&waiter) || waiter.only_posted)
                 continue;
-            receives |= is_receive(call);
+            receives |= is_receive(call) && !rank_is_snapshot(summary);
             examine(messages, &waiter);
         }
     }

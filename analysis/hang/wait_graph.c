@@ -49,11 +49,11 @@ static enum suspicion suspicion_of(const struct wait_graph *graph, const struct 
                                    int64_t peers_until)
 {
     const struct final_state *final = &member->summary->final;
-    return graph->nodes[member->rank].is_halted  ? SUSPECT_HALTED
-           : rank_file_stops(final, peers_until) ? SUSPECT_FILE_STOPS
-           : final->stuck_kernel                 ? SUSPECT_KERNEL
-           : member->only_posted                 ? SUSPECT_ONLY_POSTED
-                                                 : SUSPECT_NOT;
+    return graph->nodes[member->rank].is_halted            ? SUSPECT_HALTED
+           : rank_file_stops(member->summary, peers_until) ? SUSPECT_FILE_STOPS
+           : final->stuck_kernel                           ? SUSPECT_KERNEL
+           : member->only_posted                           ? SUSPECT_ONLY_POSTED
+                                                           : SUSPECT_NOT;
 }
 
 static void add_need(struct wait_graph *graph, size_t index, const struct hang_member *member,
@@ -78,6 +78,29 @@ static void mark_minority(struct wait_graph *graph, const struct stuck_call *cal
     }
 }
 
+/* Whether some members finished it, and nothing explains why the others did not. */
+static bool leaves_behind(const struct stuck_call *call)
+{
+    return call->kind == STUCK_COLLECTIVE && stuck_call_count(call, member_has_finished) &&
+           stuck_call_count(call, member_is_absent) == 0 && !call->unidentified &&
+           stuck_call_count(call, member_is_mismatched) == 0 &&
+           stuck_call_count(call, member_is_unknown) == 0;
+}
+
+/* A snapshot also has the calls that such a rank's host made after its GPU had stopped. Where most
+ * members were left behind, any one of them may have stopped the rest. */
+static void halt_left_behind(struct wait_graph *graph, const struct stuck_call *call)
+{
+    if (!leaves_behind(call))
+        return;
+    bool are_most =
+        stuck_call_count(call, member_is_waiting) > stuck_call_count(call, member_has_finished);
+    VEC_EACH (member, call->members) {
+        graph->nodes[member->rank].is_halted |= member_is_waiting(member);
+        graph->nodes[member->rank].is_unknown |= member_is_waiting(member) && are_most;
+    }
+}
+
 static void add_call(struct wait_graph *graph, size_t index)
 {
     const struct stuck_call *call = &graph->calls->items[index];
@@ -93,9 +116,7 @@ static void add_call(struct wait_graph *graph, size_t index)
     bool is_explained = lacks_someone || is_mismatched;
     /* What all members have in common explains nothing, nor does a lesser reason beside absence. */
     bool has_suspects = most > least && (most == SUSPECT_HALTED || !is_explained);
-    bool was_left_behind = !is_explained && !has_suspects && call->kind == STUCK_COLLECTIVE &&
-                           stuck_call_count(call, member_has_finished) &&
-                           stuck_call_count(call, member_is_unknown) == 0 && !call->unidentified;
+    bool was_left_behind = !has_suspects && leaves_behind(call);
     VEC_EACH (member, call->members) {
         if (member_is_absent(member) ||
             (member_is_unknown(member) && (call->needs_any || !is_explained))) {
@@ -238,6 +259,15 @@ static int distance_of(const struct wait_graph *graph, size_t index)
                                       : 5;
 }
 
+/* Of calls that are equally near. A snapshot's times tell only when the hosts made them. */
+static bool tells_more(const struct job *job, const struct stuck_call *a,
+                       const struct stuck_call *b)
+{
+    if (job_provides(job, IS_SNAPSHOT) && a->kind != b->kind)
+        return a->kind == STUCK_COLLECTIVE;
+    return a->entered < b->entered;
+}
+
 /* Breadth first, so that a simple cycle comes out in its order. */
 static void list_cycle(struct wait_graph *graph, struct blame *blame)
 {
@@ -270,6 +300,8 @@ struct blame wait_graph_blame(const struct job *job, const stuck_call_vec *calls
         graph.nodes[summary->rank].is_halted = rank_is_stopped(summary);
     VEC_EACH (rank, *crashed)
         graph.nodes[*rank].is_halted = true;
+    for (size_t index = 0; job_provides(job, IS_SNAPSHOT) && index < calls->count; index++)
+        halt_left_behind(&graph, &calls->items[index]);
     for (size_t index = 0; index < calls->count; index++)
         add_call(&graph, index);
     find_ends(&graph);
@@ -278,8 +310,8 @@ struct blame wait_graph_blame(const struct job *job, const stuck_call_vec *calls
     int least = distance_of(&graph, 0);
     for (size_t index = 1; index < calls->count; index++) {
         int distance = distance_of(&graph, index);
-        if (distance < least ||
-            (distance == least && calls->items[index].entered < calls->items[blame.root].entered)) {
+        if (distance < least || (distance == least && tells_more(job, &calls->items[index],
+                                                                 &calls->items[blame.root]))) {
             blame.root = index;
             least = distance;
         }

@@ -27,7 +27,7 @@ char *command_line_inputs(const struct job *job)
     bytes_add(&line, text_of(job->last ? last : ""));
     VEC_EACH (input, job->inputs) {
         bytes_add(&line, text_of(input == job->inputs.items ? "" : " "));
-        bytes_add(&line, text_of((*input)[0] == '-' ? "./" : ""));
+        bytes_add(&line, text_of((*input)[0] == '-' && (*input)[1] ? "./" : ""));
         add_word(&line, *input);
     }
     VEC_PUSH(line, 0);

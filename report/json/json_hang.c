@@ -45,6 +45,7 @@ static void add_stack_groups(cJSON *object, const stack_group_vec *groups)
         add_process(entry, group->example);
         cJSON_AddBoolToObject(entry, "native", group->is_native);
         cJSON_AddBoolToObject(entry, "moves", group->moves);
+        cJSON_AddBoolToObject(entry, "past", group->is_past);
         cJSON *threads = cJSON_AddArrayToObject(entry, "other_threads");
         VEC_EACH (other, group->others) {
             cJSON *thread = add_entry(threads);

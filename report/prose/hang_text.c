@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "report/prose/member_text.h"
+#include "report/prose/snapshot_text.h"
 #include "report/prose/stack_text.h"
 
 #define MAX_LINES_SHOWN 8
@@ -12,6 +13,12 @@ static void put_size(FILE *out, int64_t bytes)
 {
     if (bytes != UNKNOWN)
         fprintf(out, " (%s)", format_bytes(bytes).text);
+}
+
+static void put_length(FILE *out, const struct stuck_call *call)
+{
+    if (call->waited != UNKNOWN)
+        fprintf(out, " %s", format_duration(call->waited).text);
 }
 
 static void put_call(FILE *out, const struct stuck_call *call)
@@ -41,11 +48,9 @@ void hang_text_write_wait(FILE *out, const struct stuck_call *call, bool still_r
     bool is_one = is_route || stuck_call_count(call, member_is_waiting) == 1;
     MEMBER_TEXT_WHERE(out, "R", call, member,
                       is_route ? member == stuck_call_waiter(call) : member_is_waiting(member));
-    fprintf(out, "%s waited %s in ",
-            !still_runs ? ""
-            : is_one    ? " has"
-                        : " have",
-            format_duration(call->waited).text);
+    fputs(!still_runs ? " waited" : is_one ? " has waited" : " have waited", out);
+    put_length(out, call);
+    fputs(" in ", out);
     put_call(out, call);
     if (call->kind != STUCK_MESSAGE)
         MEMBER_TEXT_WHERE(out, ", for r", call, member, member_is_absent(member));
@@ -194,12 +199,23 @@ static void describe_member(FILE *out, const struct hang_member *member)
     free(last);
 }
 
-static void describe_members(FILE *out, const struct hang *hang)
+static void describe_members(FILE *out, const struct job *job, const struct hang *hang)
 {
     size_t shown = 0;
     VEC_EACH (member, hang_root(hang)->members)
         if (stands_out(hang, member) && shown++ < MAX_MEMBERS_SHOWN)
             describe_member(out, member);
+    /* A snapshot may have no stacks to tell of the culprits that hold up other calls. */
+    VEC_EACH (rank, hang->blame.culprits) {
+        const struct stuck_call *root = hang_root(hang);
+        size_t at = VEC_PARTITION(member, root->members, member->rank < *rank);
+        if (job_provides(job, IS_SNAPSHOT) && hang->blame.cause == HANG_CAUSE_HOLDS_UP &&
+            (at == root->members.count || root->members.items[at].rank != *rank) &&
+            shown++ < MAX_MEMBERS_SHOWN) {
+            struct hang_member member = member_outside(job, *rank, 0, 0);
+            describe_member(out, &member);
+        }
+    }
 }
 
 static void put_cause(FILE *out, const struct blame *blame)
@@ -233,7 +249,7 @@ static void describe_work(FILE *out, const struct job *job, const struct hang *h
     hang_text_write_wait(out, hang_root(hang), hang->still_runs);
 }
 
-static void describe_call(FILE *out, const struct hang *hang)
+static void describe_call(FILE *out, const struct job *job, const struct hang *hang)
 {
     const struct stuck_call *root = hang_root(hang);
     bool cannot_end = hang->blame.cause >= HANG_CAUSE_DEADLOCK;
@@ -255,12 +271,13 @@ static void describe_call(FILE *out, const struct hang *hang)
         put_call(out, root);
         fputs(" did not complete.\n", out);
         MEMBER_TEXT_WHERE(out, "R", root, member, member_is_waiting(member));
-        fprintf(out, " entered it and waited %s%s.\n", format_duration(root->waited).text,
-                stuck_call_waiter(root)->failed_at != UNKNOWN ? ", until it failed" : "");
+        fputs(" entered it and waited", out);
+        put_length(out, root);
+        fputs(stuck_call_waiter(root)->failed_at != UNKNOWN ? ", until it failed.\n" : ".\n", out);
         describe_states(out, hang);
     }
     describe_other_calls(out, hang);
-    describe_members(out, hang);
+    describe_members(out, job, hang);
     if (hang->outlasted_timeout)
         fputs("It was still working when the others gave up; a longer timeout may do.\n", out);
     if (hang->blame.culprits.count == 0 && root->needs_any &&
@@ -320,7 +337,9 @@ void hang_text_write(FILE *out, const struct job *job, const struct hang *hang, 
     else if (hang->status == HANG_WORKING)
         describe_work(out, job, hang);
     else
-        describe_call(out, hang);
+        describe_call(out, job, hang);
     warn_of_uploads(out, job, hang);
     stack_text_groups(out, &hang->stacks, hang->still_runs, stack_groups);
+    if (job_provides(job, IS_SNAPSHOT))
+        snapshot_text_advise_on_hang(out, job, hang);
 }

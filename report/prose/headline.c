@@ -8,6 +8,7 @@
 #include "report/prose/earlier_text.h"
 #include "report/prose/finding_text.h"
 #include "report/prose/hang_text.h"
+#include "report/prose/snapshot_text.h"
 #include "report/prose/straggler_text.h"
 
 #define MOST_OF_THE_WAIT 0.75
@@ -40,9 +41,14 @@ static void describe_inconclusive(FILE *out, const struct analysis *analysis)
         [REASON_UNMATCHED_TIME] = "much time goes to calls whose partners' records are missing",
         [REASON_SILENCE] = "the job may be stuck in GPU communication whose end was not recorded",
         [REASON_CRASH] = "the job crashed",
+        [REASON_NO_CALL_TIMES] =
+            "no call is stuck, and these files have no times to tell who is slow",
+        [REASON_OPEN_CALL] = "a call was still open",
     };
     fprintf(out, "Inconclusive: %s.\n", reasons[analysis->reason]);
     describe_missing(out, analysis->job, "; look there first.");
+    if (analysis->reason == REASON_NO_CALL_TIMES)
+        snapshot_text_advise_on_times(out, analysis->job);
     if (analysis->reason != REASON_SINGLE_RANK && analysis->reason != REASON_UNJUDGED_STEPS &&
         analysis->job->warnings.count && analysis->job->missing_ranks.count == 0)
         fputs("The warnings say more.\n", out);
@@ -215,7 +221,12 @@ static void describe_verdict(FILE *out, const struct analysis *analysis, struct 
     describe_unnamed_cause(out, analysis);
     describe_minor_straggler(out, analysis);
     describe_hidden_link(out, analysis);
-    describe_unseen_time(out, analysis);
+    if (!job_provides(analysis->job, LACKS_COMPUTE))
+        describe_unseen_time(out, analysis);
+    else if (analysis->stragglers.count == 0)
+        fputs("These files show only communication. What slows all ranks alike, such as a data "
+              "loader, is not seen; 'ddptrace record' sees it.\n",
+              out);
 }
 
 static void describe_steps(FILE *out, const struct analysis *analysis, struct headline_size size)

@@ -104,7 +104,8 @@ static void describe_calls(FILE *out, const struct hang_member *member)
             (call->op != OP_SEND_RECV || !member_inside(summary, call).only_posted))
             elsewhere = call;
     VEC_EACH (call, summary->calls)
-        if (call->end != UNKNOWN && (!last || call->end >= last->end))
+        if (rank_is_snapshot(summary) ||
+            (call->end != UNKNOWN && (!last || call->end >= last->end)))
             last = call;
     if (member->entered != UNKNOWN && member->state == MEMBER_ABSENT)
         fputs(" It came only after others had given up.", out);
@@ -121,8 +122,12 @@ static void describe_calls(FILE *out, const struct hang_member *member)
         fputs(" It last finished ", out);
         member_text_collective(out, last->op, last->sequence, &summary->groups.items[last->group],
                                summary->world_size);
-        fprintf(out, ", %s %s.", format_duration(max64(summary->final.time - last->end, 0)).text,
-                summary->final.is_running ? "ago" : "before its end");
+        if (rank_is_snapshot(summary))
+            fputc('.', out);
+        else
+            fprintf(out, ", %s %s.",
+                    format_duration(max64(summary->final.time - last->end, 0)).text,
+                    summary->final.is_running ? "ago" : "before its end");
     } else if (summary->final.earlier_progress != UNKNOWN) {
         fprintf(
             out, " It finished nothing in its last %s.",
@@ -142,8 +147,13 @@ char *member_text_last_activity(const struct hang_member *member)
     describe_calls(out, member);
     if (summary->final.has_end)
         fprintf(out, " It ended: %s.", summary->ending);
-    else
+    else if (!rank_is_snapshot(summary))
         fputs(summary->final.is_running ? " It still runs." : " Its file has no end.", out);
+    else if (summary->final.open_calls.count == 0)
+        fputs(" It had no call open, so it was stuck or busy in other code.", out);
+    else
+        fprintf(out, " It had %zu call%s open.", summary->final.open_calls.count,
+                plural(summary->final.open_calls.count));
     fclose(out);
     memmove(text, text + 1, length);
     return make_printable(text);

@@ -68,7 +68,7 @@ static void put_difference(FILE *out, const struct stack_group *group,
     for (size_t i = 0; user && i < groups->count && i < MAX_GROUPS_COMPARED; i++) {
         const struct stack_group *other = &groups->items[i];
         const struct stacks *others = &other->example->stacks;
-        if (other == group ||
+        if (other == group || other->is_past != group->is_past ||
             !is_same_place(stacks, user, others, code_owner_user_frame(others, other->frame)))
             continue;
         bool differs_beneath = !is_same_place(stacks, group->frame, others, other->frame);
@@ -86,7 +86,7 @@ static void describe_group(FILE *out, const struct stack_group *group,
     const struct stacks *stacks = &group->example->stacks;
     member_text_ranks(out, "  R", &group->ranks);
     member_text_process(out, group->example, group->ranks.count > 1);
-    fputs(group->moves ? ": around " : ": ", out);
+    fputs(group->moves ? ": around " : group->is_past ? ": somewhere after " : ": ", out);
     stack_text_place(out, stacks, group->frame);
     if (!in_full)
         put_difference(out, group, groups);

@@ -55,9 +55,10 @@ static void describe_scope(FILE *out, const struct analysis *analysis)
     const struct judged *judged = &analysis->judged;
     if (job->run)
         fprintf(out, "Run %s: ", job->run);
-    fprintf(out, "%zu of %d rank%s, %zu collective%s matched, %zu record%s unmatched",
-            job->ranks.count, job->world_size, plural(job->world_size), analysis->matched,
-            plural(analysis->matched), analysis->unmatched, plural(analysis->unmatched));
+    fprintf(out, "%zu of %d rank%s", job->ranks.count, job->world_size, plural(job->world_size));
+    if (!job_provides(job, LACKS_CALL_TIMES))
+        fprintf(out, ", %zu collective%s matched, %zu record%s unmatched", analysis->matched,
+                plural(analysis->matched), analysis->unmatched, plural(analysis->unmatched));
     if (analysis->matched_p2p)
         fprintf(out, ", %zu send%s paired", analysis->matched_p2p, plural(analysis->matched_p2p));
     if (judged->steps)
@@ -282,7 +283,12 @@ void text_report_write(FILE *out, const struct analysis *analysis,
     fputc('\n', out);
     print_scope(out, analysis);
     /* The tables would push the reason for a hang or crash off the screen. */
-    if (!in_full && (analysis->crash.first || analysis->verdict == VERDICT_HANG))
+    if (job_provides(analysis->job, LACKS_CALL_TIMES))
+        fputs(!in_full && (analysis->hang.stacks.count || analysis->crash.frame)
+                  ? "--all adds whole stacks.\n"
+                  : "",
+              out);
+    else if (!in_full && (analysis->crash.first || analysis->verdict == VERDICT_HANG))
         fputs("--all adds whole stacks, and the findings and tables of the time before.\n", out);
     else
         print_tables(out, analysis, in_full, is_cut);

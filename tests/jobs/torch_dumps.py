@@ -28,7 +28,7 @@ def take_dump(suffix):
     if BACKEND == "gloo":
         return getattr(c10d, "_dump_fr_trace" + suffix)()
     if hasattr(c10d, "ProcessGroupNCCL2"):
-        return getattr(c10d, "_dump_fr_trace" + suffix)(backend="nccl")
+        return getattr(c10d, "_dump_fr_trace" + suffix)(backend="nccl2")
     return getattr(c10d, "_dump_nccl_trace" + suffix)()
 
 

@@ -4,26 +4,7 @@
 #include <math.h>
 
 #include "trace/arguments.h"
-
-static int64_t size_of_type(struct text type)
-{
-    /* The first match counts, so longer names come before their parts. */
-    static const struct {
-        const char *part;
-        int size;
-    } types[] = {
-        {"complexdouble", 16}, {"complexfloat", 8}, {"complexhalf", 4}, {"float8", 1},
-        {"float16", 2},        {"half", 2},         {"short", 2},       {"double", 8},
-        {"long", 8},           {"float", 4},        {"int", 4},         {"char", 1},
-        {"byte", 1},           {"bool", 1},
-    };
-    char folded[64];
-    text_fold_name(type, folded, sizeof folded);
-    for (size_t i = 0; folded[0] && i < COUNT_OF(types); i++)
-        if (strstr(folded, types[i].part))
-            return types[i].size;
-    return UNKNOWN;
-}
+#include "trace/element_types.h"
 
 static int64_t op_of_name(struct text name)
 {
@@ -50,7 +31,7 @@ enum collective_op profiler_args_op(struct word_cache *words, struct text name)
 
 static int64_t element_size(struct word_cache *words, struct text type)
 {
-    return look_up(words, type, HASH_SEED, size_of_type);
+    return look_up(words, type, HASH_SEED, element_type_size);
 }
 
 static int64_t product(int64_t a, int64_t b)

@@ -1,7 +1,8 @@
 #include "trace/load/layouts.h"
 
 LAYOUT(interval, NUMBER(start), NUMBER(end));
-LAYOUT(origin, NUMBER(process), NUMBER(has_steps), NUMBER(first_step), NUMBER(last_step));
+LAYOUT(origin, NUMBER(process), NUMBER(has_steps), NUMBER(first_step), NUMBER(last_step),
+       NUMBER(first_id), NUMBER(last_id));
 LAYOUT(file_identity, NUMBER(rank), NUMBER(world_size), NUMBER(rank_is_assumed),
        NUMBER(is_starting), NUMBER(job_is_unique), STRING(job), STRING(launcher), NUMBER(part),
        NUMBER(created), NUMBER(hub), NUMBER(start), NUMBER(end));
@@ -25,7 +26,7 @@ void trace_source_pack(struct pack *pack, struct trace_source *source)
 
 LAYOUT(group, STRING(name), NUMBERS(members), NUMBER(size), NUMBER(named), NUMBER(on_device),
        NUMBER(is_from_kernel_names), NUMBER(own_index), NUMBER(miscounted), NUMBER(last_order),
-       NUMBER(last_entry));
+       NUMBER(last_entry), NUMBER(last_enqueued), NUMBER(has_messages));
 LAYOUT(call, NUMBER(start), NUMBER(end), NUMBER(issued), NUMBER(bytes), NUMBER(sequence),
        NUMBER(step), NUMBER(group), UNION(root), NUMBER(op), NUMBER(flags), NUMBER(tag));
 LAYOUT(step, NUMBER(number), NUMBER(start), NUMBER(end));

@@ -8,7 +8,9 @@ void lost_starts_warn(struct job *job)
     int64_t first_step = 0;
     bool has_summary = true;
     VEC_EACH (summary, job->ranks) {
-        if (!summary->final.lacks_start || summary->sources.items->skips_parts)
+        /* A snapshot never has more than the last calls. */
+        if (!summary->final.lacks_start || summary->sources.items->skips_parts ||
+            job_provides(job, IS_SNAPSHOT))
             continue;
         VEC_PUSH(ranks, summary->rank);
         first_step = max64(first_step, summary->history.first_detailed_step);

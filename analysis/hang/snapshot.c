@@ -1,0 +1,92 @@
+#include "analysis/hang/snapshot.h"
+
+bool snapshot_shows_starts(const struct job *job)
+{
+    VEC_EACH (summary, job->ranks)
+        VEC_EACH (call, summary->final.open_calls)
+            if (call->progress == PROGRESS_STARTED && summary->groups.items[call->group].on_device)
+                return true;
+    return false;
+}
+
+/* A call that later ones have overtaken runs beside them, and keeps nothing in line. */
+static bool is_in_line(const struct stuck_search *search, const struct hang_member *member)
+{
+    const struct rank_summary *summary = member->summary;
+    if (!summary->groups.items[member->call->group].on_device)
+        return false;
+    if (search->shows_starts)
+        return member->call->progress != PROGRESS_STARTED;
+    for (const struct open_call *call = summary->final.open_calls.items; call < member->call;
+         call++)
+        if (call->progress != PROGRESS_FINISHED && !(call->flags & CALL_NONBLOCKING) &&
+            summary->groups.items[call->group].on_device)
+            return true;
+    return false;
+}
+
+bool snapshot_is_blocked(const struct stuck_search *search, struct stuck_call *call)
+{
+    size_t running = 0;
+    VEC_EACH (member, call->members)
+        running += member_is_waiting(member) && !is_in_line(search, member);
+    /* Streams run side by side, so without starts any call may be the one that a rank waits in. */
+    if (stuck_call_count(call, member_is_mismatched) ||
+        (!search->shows_starts && stuck_call_count(call, member_is_absent)))
+        return stuck_call_count(call, member_is_waiting) > 0;
+    VEC_EACH (member, call->members)
+        if (running && member_is_waiting(member) && is_in_line(search, member))
+            member->state = MEMBER_QUEUED;
+    return running > 0;
+}
+
+static bool has_failed(const struct hang_member *member)
+{
+    return member_is_waiting(member) && member->failed_at != UNKNOWN;
+}
+
+static bool was_moving(const struct hang_member *member)
+{
+    return member_is_waiting(member) && member->summary->final.was_moving;
+}
+
+/* Not a request that the rank has gone past. */
+static bool stopped_there(const struct hang_member *member)
+{
+    return member_is_waiting(member) && !(member->call->flags & CALL_NONBLOCKING);
+}
+
+/* A rank that is only behind the others may merely have dumped first. */
+static bool stops_ranks(const struct stuck_call *call)
+{
+    return stuck_call_count(call, stopped_there) && (stuck_call_count(call, member_is_absent) ||
+                                                     !stuck_call_count(call, member_has_finished));
+}
+
+enum hang_status snapshot_judge(struct hang *hang, struct job *job)
+{
+    const struct stuck_call *moving = NULL;
+    bool shows_hang = false;
+    VEC_EACH (call, hang->calls) {
+        if (stuck_call_count(call, has_failed) || stuck_call_count(call, member_is_mismatched))
+            return HANG_FOUND;
+        shows_hang |= stops_ranks(call);
+        moving = !moving && stuck_call_count(call, was_moving) ? call : moving;
+    }
+    if (moving) {
+        WARN(&job->warnings,
+             "%s: the job was still finishing calls while it was dumped, so its open calls are no "
+             "hang.",
+             summary_path(stuck_call_waiter(moving)->summary));
+        return HANG_NONE;
+    }
+    if (shows_hang)
+        return HANG_FOUND;
+    struct blame *blame = &hang->blame;
+    VEC_EACH (rank, blame->culprits)
+        VEC_PUSH(blame->leads, *rank);
+    VEC_SORT(blame->leads, compare_int);
+    blame->culprits.count = blame->cycle.count = 0;
+    blame->cause = HANG_CAUSE_UNKNOWN;
+    return HANG_NOT_YET;
+}
