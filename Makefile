@@ -24,8 +24,7 @@ DOWNLOADS ?= $(BUILD)
 OWN_CPPFLAGS := -D_GNU_SOURCE -I. $(patsubst -I%,-isystem %,$(shell \
     pkg-config --cflags libcjson 2>/dev/null || echo -I/usr/include/cjson))
 OWN_CFLAGS := -std=gnu17 -Wall -Wextra -Wshadow -Wstrict-prototypes -pthread
-LIBS := $(shell pkg-config --libs libcjson 2>/dev/null || echo -lcjson) -larchive -lsqlite3 -lz \
-    -lm -ldl
+LIBS := $(shell pkg-config --libs libcjson 2>/dev/null || echo -lcjson) -lsqlite3 -lz -lm -ldl
 ISAL := $(shell $(CC) $(CPPFLAGS) -E -include isa-l/igzip_lib.h - </dev/null >/dev/null 2>&1 \
     && echo with || echo without)
 OWN_CPPFLAGS += $(if $(filter with,$(ISAL)),-DHAVE_ISAL)

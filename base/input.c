@@ -4,10 +4,13 @@
 #include <fcntl.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/limits.h"
 #include "base/numbers.h"
+#include "base/packing.h"
+#include "base/stored_files.h"
 
 #define GZIP_MAGIC "\x1f\x8b"
 #define DEFLATED_MEMBER GZIP_MAGIC "\x08"
@@ -24,7 +27,7 @@ int64_t input_bytes_read(void)
 static void note_fault(struct input *input, const char *fault)
 {
     if (!input->fault[0])
-        snprintf(input->fault, sizeof input->fault, "%s", fault);
+        snprintf(input->fault, sizeof input->fault, "%.127s", fault);
 }
 
 void input_refuse(struct input *input, const char *reason)
@@ -38,12 +41,16 @@ static size_t read_file(struct input *input, char *bytes, size_t count)
 {
     size_t total = 0;
     while (total < count && !input->fault[0]) {
-        ssize_t got = read(input->descriptor, bytes + total, count - total);
+        ssize_t got =
+            input->stored
+                ? stored_file_read(input->stored, bytes + total, count - total, input->position)
+                : pread(input->descriptor, bytes + total, count - total, input->position);
         if (got == 0)
             break;
         if (got < 0 && errno != EINTR)
             note_fault(input, strerror(errno));
         total += got > 0 ? got : 0;
+        input->position += got > 0 ? got : 0;
     }
     bytes_read += (int64_t)total;
     input->taken += total;
@@ -77,13 +84,19 @@ static void make_window(struct input *input, size_t capacity)
 
 bool input_open(struct input *input, const char *path, size_t window, struct error *error)
 {
-    *input = (struct input){.descriptor = open(path, O_RDONLY | O_CLOEXEC),
+    const struct stored_file *stored = stored_files_find(path);
+    *input = (struct input){.is_corrupt = stored && stored->is_corrupt,
+                            .descriptor = stored ? -1 : open(path, O_RDONLY | O_CLOEXEC),
+                            .stored = stored,
                             .raw_capacity = HEADER_ROOM + window / 4};
-    if (input->descriptor < 0)
+    if (!stored && input->descriptor < 0)
         return FAIL(error, "%s: %s", path, strerror(errno));
     input->buffers.in = input->buffers.in_end = input->raw = xmalloc(input->raw_capacity);
-    if (text_starts(raw_bytes(input, HEADER_ROOM), GZIP_MAGIC))
+    struct text head = raw_bytes(input, HEADER_ROOM);
+    if (text_starts(head, GZIP_MAGIC))
         input->inflater = inflater_new(input->uses_isal = gzip_has_isal());
+    else if (packing_is_known(head))
+        input->unpacker = unpacker_new(head);
     make_window(input, window);
     return true;
 }
@@ -124,8 +137,7 @@ static const char *inflate_into(struct input *input, char *bytes, size_t count)
  * The bytes that were already returned are inflated again, into `scratch`. */
 static bool start_over_with_zlib(struct input *input, char *scratch, size_t size)
 {
-    if (lseek(input->descriptor, 0, SEEK_SET) != 0)
-        return false;
+    input->position = 0;
     inflater_free(input->inflater);
     input->inflater = inflater_new(input->uses_isal = false);
     input->between_members = false;
@@ -171,11 +183,26 @@ static size_t read_inflated(struct input *input, char *bytes, size_t count)
     } else if (fault) {
         note_fault(input, fault);
     }
-    input->inflated += input->buffers.out - bytes;
-    if (input->inflated > FREE_INFLATION + MAX_INFLATION * input->taken)
-        input_refuse(input,
-                     "it inflates over 400-fold, as no real trace does; unpack it if it is one");
     return input->buffers.out - bytes;
+}
+
+static struct text take_raw_bytes(void *context)
+{
+    struct input *input = context;
+    struct text raw = raw_bytes(input, 1);
+    input->buffers.in = input->buffers.in_end;
+    return raw;
+}
+
+static size_t read_unpacked(struct input *input, char *bytes, size_t count)
+{
+    struct error error;
+    enum unpack_status status = unpacker_read(
+        input->unpacker, (struct packed_source){take_raw_bytes, input}, bytes, &count, &error);
+    if (status != UNPACK_FINE)
+        note_fault(input, error.text);
+    input->is_corrupt |= status == UNPACK_CORRUPT;
+    return count;
 }
 
 static size_t read_plain(struct input *input, char *bytes, size_t count)
@@ -197,8 +224,14 @@ bool input_refill(struct input *input)
     if (kept * 2 > input->capacity && input->capacity < MAX_VALUE_BYTES)
         make_window(input, 2 * input->capacity);
     char *window = memmove(input->buffer + INPUT_MARGIN, input->at, kept);
-    size_t added = (input->inflater ? read_inflated : read_plain)(input, window + kept,
-                                                                  input->capacity - kept);
+    size_t added = (input->inflater   ? read_inflated
+                    : input->unpacker ? read_unpacked
+                                      : read_plain)(input, window + kept, input->capacity - kept);
+    input->inflated += added;
+    if (input->inflated > FREE_INFLATION + MAX_INFLATION * input->taken)
+        input_refuse(input, INFLATES_TOO_FAR);
+    if (added == 0 && input->stored && input->stored->fault)
+        note_fault(input, input->stored->fault);
     input->at = window;
     input->end = memset(window + kept + added, 0, INPUT_MARGIN);
     input->exhausted = added == 0;
@@ -219,22 +252,41 @@ struct text input_head(struct input *input)
     return (struct text){input->at, min64(input->end - input->at, INPUT_HEAD_SIZE)};
 }
 
+bool input_is_packed(struct text head)
+{
+    return text_starts(head, GZIP_MAGIC) || packing_is_known(head);
+}
+
+int64_t input_size(const struct input *input)
+{
+    struct stat status;
+    if (input->inflater || input->unpacker)
+        return -1;
+    if (input->stored)
+        return input->stored->fault ? -1 : input->stored->size;
+    return fstat(input->descriptor, &status) == 0 ? status.st_size : -1;
+}
+
 void input_jump(struct input *input, int64_t offset)
 {
-    if (input->inflater || lseek(input->descriptor, offset, SEEK_SET) < 0)
+    if (input->inflater || input->unpacker)
         return;
+    input->position = offset;
+    input->exhausted = false;
     input->at = input->end;
     input->buffers.in = input->buffers.in_end;
 }
 
 bool input_is_plain_file(const struct input *input)
 {
-    return !input->inflater;
+    return !input->stored && !input->inflater && !input->unpacker;
 }
 
 void input_close(struct input *input)
 {
-    close(input->descriptor);
+    if (!input->stored)
+        close(input->descriptor);
+    unpacker_free(input->unpacker);
     inflater_free(input->inflater);
     free(input->raw);
     free(input->buffer);

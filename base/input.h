@@ -1,4 +1,5 @@
-/* A sliding window over a file, inflated on the way if the file is gzip. */
+/* A sliding window over a file, which is unpacked on the way if it is gzip, zstd, xz or bzip2.
+ * The path may also be that of a stored file: a member of an archive, or a pipe. */
 #pragma once
 
 #include "base/error.h"
@@ -16,15 +17,18 @@ struct input {
     size_t broken_members; /* corrupt gzip members that were skipped; a zero byte marks each */
     uint64_t taken;        /* from the file, so far */
 
-    int descriptor;
+    int descriptor;                   /* -1 for a stored file */
+    const struct stored_file *stored; /* or NULL */
+    int64_t position;
     char *buffer; /* the window, between its margins */
     size_t capacity;
     char *raw; /* as read from the file */
     size_t raw_capacity;
     struct inflate_buffers buffers;
-    struct inflater *inflater; /* NULL for a plain file */
+    struct inflater *inflater; /* NULL unless it is gzip */
+    struct unpacker *unpacker; /* NULL unless it has another packing */
     bool uses_isal, between_members;
-    uint64_t inflated;
+    uint64_t inflated; /* what it has given so far, packed or not */
 };
 
 /* `window` is the size of the first read. */
@@ -43,7 +47,13 @@ struct text input_head(struct input *input);
 /* Ends the reading for that reason, at the next refill. */
 void input_refuse(struct input *input, const char *reason);
 
-/* Seeks to that offset. Does nothing in a gzip file. */
+/* Whether a file that starts so would be unpacked. */
+bool input_is_packed(struct text head);
+
+/* Of a file in which input_jump works; otherwise -1. */
+int64_t input_size(const struct input *input);
+
+/* Seeks to that offset. Does nothing in a packed file. */
 void input_jump(struct input *input, int64_t offset);
 
 /* Whether the path is that of a file on disk with these very bytes, which a library could open. */

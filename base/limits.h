@@ -11,6 +11,7 @@
 #define MAX_GROUPS 10000
 #define MAX_GROUP_MEMBERS (16 << 20) /* of all groups together */
 #define MAX_TABLE_LINES 1000000
+#define MAX_ARCHIVE_DEPTH 3 /* archives in archives, with the outermost */
 
 /* These bound what a small file can cost, whatever it unpacks to. Each FREE_ amount is always
  * allowed. Real events differ at least in their times, which no compression removes. */
@@ -21,6 +22,7 @@
 #define FREE_RECORDS 2000000
 #define MAX_RECORDS_PER_BYTE 32
 
+#define INFLATES_TOO_FAR "it inflates over 400-fold, as no real trace does; unpack it if it is one"
 #define TOO_MANY_NAMES "it has over a million distinct names, or over 128 MiB of them"
 
 static inline bool names_are_too_many(size_t count, size_t bytes)

@@ -3,7 +3,9 @@
 #include "cli/commands.h"
 #include "merger/timeline/chrome_writer.h"
 #include "merger/timeline/perfetto_writer.h"
+#include "trace/load/copies.h"
 #include "trace/load/summarize.h"
+#include "trace/load/unpack.h"
 
 static bool check_output(const struct job *job, const char *output, struct error *error)
 {
@@ -44,8 +46,9 @@ static int run_as_leader(struct scheduler *scheduler, const struct input_choice 
 int with_aligned_job(const char *command, const struct input_choice *choice,
                      bool (*use)(struct windows *, void *, struct error *), void *context)
 {
-    static const struct task_kind *const tasks[] = {&inputs_task, &identify_task, &summarize_task,
-                                                    &chrome_task, &perfetto_task, NULL};
+    static const struct task_kind *const tasks[] = {
+        &inputs_task,    &unpack_task, &identify_task, &copies_task,
+        &summarize_task, &chrome_task, &perfetto_task, NULL};
     tune_allocator();
     struct link link;
     struct error error;
@@ -69,5 +72,6 @@ int with_aligned_job(const char *command, const struct input_choice *choice,
     if (scheduler.link)
         sharding_expect_end();
     scheduler_end(&scheduler, status);
+    unpack_forget();
     return status;
 }

@@ -1,23 +1,62 @@
 #include "trace/origin.h"
 
+#include "trace/json/json.h"
+
+/* For traces without ids. One job that starts a profiler again is taken to do so within this. */
+#define LONGEST_PAUSE (600 * SECOND)
+
+void origin_note_id(struct origin *origin, const struct trace_event *event)
+{
+    int64_t id = json_int(json_member(event->args, "External id"));
+    if (id <= 0)
+        return;
+    origin->first_id = origin->first_id ? min64(origin->first_id, id) : id;
+    origin->last_id = max64(origin->last_id, id);
+}
+
+static bool has_new_pid(const struct origin *first, const struct origin *second)
+{
+    return first->process && second->process && first->process != second->process;
+}
+
+/* Two windows may share a step, but not all of their steps. */
+static bool steps_go_on(const struct origin *first, const struct origin *second)
+{
+    return first->has_steps && second->has_steps && second->first_step >= first->last_step &&
+           second->first_step > first->first_step;
+}
+
+bool origin_is_rerun(const struct file_origin *earlier, const struct file_origin *later)
+{
+    const struct origin *first = &earlier->origin, *second = &later->origin;
+    if (steps_go_on(first, second))
+        return false;
+    if (has_new_pid(first, second))
+        return true;
+    /* A container gives each run the same pids. */
+    if (first->last_id && second->first_id)
+        return second->first_id <= first->last_id;
+    return first->has_steps && second->has_steps &&
+           (double)later->window.start - (double)earlier->window.end > LONGEST_PAUSE;
+}
+
 /* A new profiler counts its steps anew, and a job that is resumed has new processes. Each alone is
  * no proof of another run. */
 static bool check_windows(const struct file_origin *earlier, const struct file_origin *later,
                           bool *has_warned, string_vec *warnings, struct error *error)
 {
     const struct origin *first = &earlier->origin, *second = &later->origin;
-    bool is_new_process = first->process && second->process && first->process != second->process,
-         have_steps = first->has_steps && second->has_steps,
-         steps_go_on = have_steps && second->first_step >= first->last_step;
+    bool is_new_process = has_new_pid(first, second),
+         have_steps = first->has_steps && second->has_steps, goes_on = steps_go_on(first, second);
     if (later->window.start < earlier->window.end)
         return FAIL(error, "%s and %s both hold rank %d at the same time; give only one",
                     earlier->path, later->path, later->rank);
-    if (is_new_process && !steps_go_on)
+    if (is_new_process && !goes_on)
         return FAIL(error,
                     "%s and %s are from different runs: rank %d is another process in each; give "
                     "the files of one run",
                     earlier->path, later->path, later->rank);
-    if (!*has_warned && (is_new_process || (have_steps && !steps_go_on))) {
+    if (!*has_warned && (is_new_process || (have_steps && !goes_on))) {
         WARN(warnings, "%s and %s are read as windows of one run, though %s.", earlier->path,
              later->path,
              is_new_process ? "another process wrote the second" : "their step numbers repeat");

@@ -12,11 +12,16 @@ struct origin {       /* all zeroes is unknown */
     int64_t first_id, last_id; /* of some operators; a process never counts them anew */
 };
 
+/* Notes its "External id". */
+void origin_note_id(struct origin *origin, const struct trace_event *event);
+
 /* Give it the host's operators and steps. */
 static inline void origin_note_process(struct origin *origin, const struct trace_event *event)
 {
-    if (!origin->process)
-        origin->process = text_hash(event->process, 0) | 1;
+    if (origin->process)
+        return;
+    origin->process = text_hash(event->process, 0) | 1;
+    origin_note_id(origin, event);
 }
 
 static inline void origin_note_step(struct origin *origin, int64_t number)
@@ -36,6 +41,9 @@ struct file_origin {
     struct origin origin;
 };
 typedef VEC(struct file_origin) file_origin_vec;
+
+/* Of two files of one rank, whether the job was started again between them. */
+bool origin_is_rerun(const struct file_origin *earlier, const struct file_origin *later);
 
 /* The files are sorted by rank and start. Fails, naming two files, unless all can be of one run. */
 bool origin_check_one_job(const file_origin_vec *files, string_vec *warnings, struct error *error);

@@ -30,6 +30,10 @@ enum capability {
     LACKS_CALL_TIMES = 1 << 9,
     /* Only calls were seen. `compute` is the time between them, though work may run beside them. */
     LACKS_COMPUTE = 1 << 10,
+    /* A rank is heard of only once something has failed, so its silence proves nothing. */
+    HAS_FAILURES_ONLY = 1 << 12,
+    /* The job may have more ranks than its `world_size`. */
+    LACKS_WORLD_SIZE = 1 << 13,
 };
 
 /* Which rank of which run a file holds, and when. It is used to sort files into runs. */
@@ -58,11 +62,14 @@ struct reader {
     const char *description; /* for messages: "rank file (*.ddpt)" */
     unsigned provides;       /* enum capability */
 
-    /* Files in folders are read if they have one of these suffixes, or are recognized. */
+    /* Files in folders are read if they have one of these suffixes, in lower case and before that
+     * of a packing, or are recognized, or are logs or empty and are claimed. */
     const char *suffixes[4];
     /* A path with such a suffix means the same file on every node, though it may still grow. */
     bool has_unique_paths;
-    /* `head` is the first 4 KiB of a file, after any gunzip. */
+    /* Its `combine` needs no calls or other series, so those of a long run may stay on disk. */
+    bool combine_ignores_series;
+    /* `head` is the first 4 KiB of a file, after any unpacking. */
     bool (*recognizes)(struct text head);
 
     /* Adds a summary for each rank in the file, by summary_begin. The caller frees them, also after
@@ -80,7 +87,8 @@ struct reader {
      * the files, and may join, add and remove some, and change what the run `provides`. */
     bool (*combine)(summary_vec *ranks, unsigned *provides, string_vec *warnings,
                     struct error *error);
-    /* Whether to give it this file, even if only to say what is wrong. Default: `recognizes`. */
+    /* Whether to give it this file, even if only to say what is wrong. It is asked once, and for a
+     * file that it does not recognize only if no other reader does. Default: `recognizes`. */
     bool (*claims)(const char *path, struct text head);
     /* Whether a job itself wrote a recognized file. No output may replace such a one.
      * Default: true. */

@@ -160,7 +160,7 @@ static void sort_into_runs(const struct folder *folder, run_vec *runs)
                             (*recording)->path, .kind = {folder_reader(), .match = FILE_RECOGNIZED},
                             .identity = copy});
     }
-    runs_find(&files, runs);
+    runs_find(&files, runs, NULL);
 }
 
 static int by_rank(const void *a, const void *b)

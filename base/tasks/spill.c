@@ -61,16 +61,21 @@ void spill_read(const struct spill *spill, int64_t offset, size_t length, char *
     }
 }
 
-byte_vec spill_take(struct spill *spill, int64_t offset, size_t length)
+void spill_drop(struct spill *spill, int64_t offset, size_t length)
 {
-    byte_vec bytes = {xmalloc(length), length, length};
-    spill_read(spill, offset, length, bytes.items);
     if (fallocate(spill->descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset,
                   space_for(length)) == 0) {
         pthread_mutex_lock(&spill->lock);
         spill->free_space += space_for(length);
         pthread_mutex_unlock(&spill->lock);
     }
+}
+
+byte_vec spill_take(struct spill *spill, int64_t offset, size_t length)
+{
+    byte_vec bytes = {xmalloc(length), length, length};
+    spill_read(spill, offset, length, bytes.items);
+    spill_drop(spill, offset, length);
     return bytes;
 }
 

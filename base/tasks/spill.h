@@ -22,6 +22,9 @@ int64_t spill_put(struct spill *spill, struct text bytes);
 /* Reads any part of what was put. Exits if the disk fails. */
 void spill_read(const struct spill *spill, int64_t offset, size_t length, char *bytes);
 
+/* Gives back the space of all that was put there. */
+void spill_drop(struct spill *spill, int64_t offset, size_t length);
+
 /* Reads all of what was put there, and gives the space back. */
 byte_vec spill_take(struct spill *spill, int64_t offset, size_t length);
 

@@ -144,7 +144,8 @@ class AsOtherToolsLeaveThem(Damaged):
             ddptrace("merge", self.out, "-o", self.out / "merged.json.gz")
         self.assertRegex(
             self.same_as_clean(),
-            r"with no trace: .*config.json.*\n.*merged.json.gz: this is the output of ddptrace merge",
+            r"no trace: .*config.json.\n.*old.tar.gz/.*трасса.JSON .a copy of.*\n"
+            r".*merged.json.gz: this is the output of ddptrace merge",
         )
         ddptrace("merge", self.out, "-o", self.folder / "a.pftrace")
         self.assertIn("Perfetto", ddptrace("report", self.folder / "a.pftrace", status=1).stderr)
@@ -186,14 +187,14 @@ class AsOtherToolsLeaveThem(Damaged):
                     event["name"] = f"ProfilerStep#{int(event['name'][13:]) + step_shift}"
             (self.out / "later.json").write_text(json.dumps(trace))
 
-        write_later(1, 0)
-        self.assertRegex(
-            ddptrace("report", self.out, status=1).stderr,
-            "rank2.json and .*later.json are from different runs",
-        )
-        for shifts, reason in (((0, 0), "step numbers repeat"), ((1, 100), "another process")):
-            write_later(*shifts)
-            self.assert_warns(report(self.out), "later.json", "windows of one run", reason)
+        for process_shift in (0, 1):
+            write_later(process_shift, 0)
+            result = report(self.out)
+            self.assertEqual(column(result, "rank"), [2])
+            self.assert_warns(result, "newest run, profiler.2", "--run: profiler.1 (4 ranks")
+            self.assertEqual(named(report(self.out, "--run", "profiler.1")), [2])
+        write_later(1, 100)
+        self.assert_warns(report(self.out), "later.json", "windows of one run", "another process")
 
     def test_a_stranger_with_no_rank_is_left_out(self):
         (self.out / "other.json").write_text(json.dumps(self.trace["traceEvents"][:5]))

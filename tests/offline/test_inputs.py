@@ -106,8 +106,7 @@ class Inputs(Case):
 
     def test_a_copy_under_another_name_is_named(self):
         (self.out / "copy.json").write_bytes((self.out / "rank1.json").read_bytes())
-        error = ddptrace("report", self.out, status=1).stderr
-        self.assertRegex(error, "copy.json.*at the same time")
+        self.assert_warns(report(self.out), "rank1.json", "copy.json", "a copy of")
 
     def test_a_trace_taken_without_cuda_says_what_to_switch_on(self):
         path = self.out / "rank1.json"

@@ -1,7 +1,6 @@
 #include "trace/ddpt/rank_scanner.h"
 
 #include <inttypes.h>
-#include <sys/stat.h>
 
 #include "base/limits.h"
 #include "trace/event.h"
@@ -28,7 +27,9 @@ bool rank_scanner_open(struct rank_scanner *scanner, const char *path, struct er
     input_close(&scanner->input);
     if (version < 0)
         return FAIL(error, "%s: %s", path,
-                    is_empty ? "the file is empty" : "not a rank file, or its start is lost");
+                    scanner->input.fault[0] ? scanner->input.fault
+                    : is_empty              ? "the file is empty"
+                                            : "not a rank file, or its start is lost");
     return FAIL(error, "%s: rank file format %" PRId64 " needs a newer ddptrace; this one reads %d",
                 path, version, RANK_FILE_VERSION);
 }
@@ -81,14 +82,14 @@ void rank_scanner_close(struct rank_scanner *scanner)
 
 int64_t rank_scanner_last_time(const char *path)
 {
-    const off_t tail_size = 512 << 10; /* more than two of the recorder's largest chunks */
+    const int64_t tail_size = 512 << 10; /* more than two of the recorder's largest chunks */
     struct rank_scanner scanner;
     struct error ignored;
-    struct stat status;
-    if (stat(path, &status) != 0 || !rank_scanner_open(&scanner, path, &ignored))
+    if (!rank_scanner_open(&scanner, path, &ignored))
         return UNKNOWN;
-    if (status.st_size > tail_size + WINDOW)
-        input_jump(&scanner.input, status.st_size - tail_size);
+    int64_t size = input_size(&scanner.input);
+    if (size > tail_size + WINDOW)
+        input_jump(&scanner.input, size - tail_size);
     int64_t last = UNKNOWN;
     while (next_chunk(&scanner))
         if (scanner.chunk.time >= 0 && scanner.chunk.time <= MAX_TIME)

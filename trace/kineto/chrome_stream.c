@@ -3,10 +3,10 @@
 #include "base/limits.h"
 #include "trace/kineto/slice_pairs.h"
 #include "trace/kineto/stream_damage.h"
+#include "trace/kineto/time_bounds.h"
 
 #define WINDOW (512 << 10)
 #define USUAL_ARGS_BYTES 4096
-#define TAR_MAGIC_OFFSET 257
 
 #define MERGED_PROPERTY "ddptrace"
 #define IS_MERGED "this is the output of ddptrace merge, not a rank's own file"
@@ -70,27 +70,12 @@ static void scan_event(struct stream *stream, struct json_cursor *cursor)
     stream->more = event_scanner_next(&stream->scanner, cursor);
 }
 
-/* Makes a time outside the bounds UNKNOWN. Returns whether there was one. */
-static bool drop_outlying_time(const struct time_bounds *times, struct trace_event *event)
-{
-    if (event->phase == 'M' || event->start == UNKNOWN)
-        return false;
-    if (event->start < times->starts.start || event->start > times->starts.end ||
-        (event->start == 0 && times->zero_is_missing))
-        event->start = event->duration = UNKNOWN;
-    else if (event->duration > 0 && event->start + event->duration > times->last_end)
-        event->duration = UNKNOWN;
-    else
-        return false;
-    return true;
-}
-
 ALWAYS_INLINE void emit_event(struct stream *stream, struct trace_event *event, void *memo,
                               bool bad_time)
 {
     const struct chrome_visitor *visitor = stream->visitor;
     if (visitor->times.is_needed)
-        bad_time |= drop_outlying_time(&visitor->times, event);
+        bad_time |= time_bounds_enforce(&visitor->times, event);
     stream->events++;
     stream->damage.badly_timed += bad_time;
     visitor->event(visitor->context, event, memo);
@@ -265,15 +250,11 @@ static const char *why_not_json(struct input *input, const char *path)
     struct text head = input_head(input);
     if (head.length == 0)
         return "the file is empty";
-    if (head.length > TAR_MAGIC_OFFSET &&
-        text_starts(text_after(head, TAR_MAGIC_OFFSET), "ustar") &&
-        head.bytes[TAR_MAGIC_OFFSET - 1] == 0)
-        return "this is a tar archive; unpack it first";
-    if (text_starts(head, "PK\3\4") || text_starts(head, "\x28\xb5\x2f\xfd") ||
-        text_starts(head, "\xfd"
-                          "7zXZ") ||
-        text_starts(head, "BZh"))
-        return "this is packed with zip, zstd, xz or bzip2; only gzip is read";
+    if (input_is_packed(head))
+        return "it is packed twice; unpack it once";
+    if (text_starts(head, "7z\xbc\xaf") || text_starts(head, "Rar!\x1a") ||
+        text_starts(head, "\x04\x22\x4d\x18"))
+        return "this is packed with 7z, RAR or LZ4; unpack it first";
     if (text_starts(head, "\xff\xfe") || text_starts(head, "\xfe\xff"))
         return "this is UTF-16; save it as UTF-8";
     if (string_ends(path, ".pftrace") && head.bytes[0] == '\n' && !chrome_stream_recognizes(head))

@@ -57,6 +57,8 @@ static void take_event(void *context, struct trace_event *event, void *memo)
     if (kind <= KIND_LABEL)
         origin_note_process(&events->origin, event);
     if (text_starts(name, STEP_PREFIX)) {
+        if (kind == KIND_LABEL)
+            origin_note_id(&events->origin, event);
         if (kind != KIND_DEVICE_LABEL)
             VEC_PUSH(events->steps,
                      (struct step){text_to_int(text_after(name, strlen(STEP_PREFIX))), event->start,

@@ -106,8 +106,10 @@ static bool take_slice(struct reading *reading, struct trace_event *event, struc
         profiler_calls_add_host_span(reading->kept.calls, event);
     else if (event->role == ROLE_STEP)
         event->step = text_to_int(text_after(event->name, strlen(STEP_PREFIX)));
-    if (event->role == ROLE_STEP)
+    if (event->role == ROLE_STEP) {
         origin_note_step(&reading->summary->origin, event->step);
+        origin_note_id(&reading->summary->origin, event);
+    }
     if (event->role == ROLE_STEP || event->role == ROLE_OPERATOR)
         origin_note_process(&reading->summary->origin, event);
     if (info->launches_kernel)

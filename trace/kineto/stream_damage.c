@@ -62,11 +62,10 @@ bool stream_damage_skip(struct stream_damage *damage, struct input *input, size_
 void stream_damage_sum_up(const struct stream_damage *damage, const struct input *input,
                           struct losses *losses)
 {
-    uint64_t bytes = input->inflater ? input->inflated : input->taken;
     losses->has_gaps = damage->breaks_off || damage->lacks_bracket || damage->unreadable ||
                        damage->without_args || input->fault[0] || input->broken_members;
     losses->fails_checksum = input->is_corrupt;
-    losses->unreadable_share = (double)damage->unreadable_bytes / (double)(bytes + 1);
+    losses->unreadable_share = (double)damage->unreadable_bytes / (double)(input->inflated + 1);
 }
 
 static void warn_of_events(const struct stream_damage *damage, const char *path,

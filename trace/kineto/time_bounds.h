@@ -43,3 +43,18 @@ static inline void time_bounds_add(struct time_bounds_finder *finder, int64_t st
 
 /* The bounds have `is_needed` set if some event lies outside them. Frees the finder. */
 struct time_bounds time_bounds_finish(struct time_bounds_finder *finder);
+
+/* Makes a time outside the bounds UNKNOWN. Returns whether there was one. */
+static inline bool time_bounds_enforce(const struct time_bounds *times, struct trace_event *event)
+{
+    if (event->phase == 'M' || event->start == UNKNOWN)
+        return false;
+    if (event->start < times->starts.start || event->start > times->starts.end ||
+        (event->start == 0 && times->zero_is_missing))
+        event->start = event->duration = UNKNOWN;
+    else if (event->duration > 0 && event->start + event->duration > times->last_end)
+        event->duration = UNKNOWN;
+    else
+        return false;
+    return true;
+}

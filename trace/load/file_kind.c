@@ -75,6 +75,8 @@ static enum file_match match_unclaimed(const char *path, struct text head, bool 
         return FILE_DOUBTFUL;
     if (is_log)
         return wants_tables && head.length ? FILE_UNRELATED : FILE_IGNORED;
+    if (!file_reader_by_suffix(path))
+        return FILE_IGNORED;
     return may_be_trace(path, head) ? FILE_DOUBTFUL : FILE_UNRELATED;
 }
 
@@ -110,6 +112,24 @@ static const struct reader *reader_by_content(struct text head)
         if (reader_at(row)->recognizes(head))
             return reader_at(row);
     return NULL;
+}
+
+bool file_name_is_wanted(const char *path)
+{
+    return file_reader_by_suffix(path) || file_name_is_of_log(path);
+}
+
+bool file_is_wanted(const char *path)
+{
+    struct head buffer;
+    return file_name_is_wanted(path) ||
+           (!string_ends(path, ".part") && file_head_is_wanted(read_head(path, &buffer)));
+}
+
+/* A reader may claim an empty file by its name, to say that a rank's is lost. */
+bool file_head_is_wanted(struct text head)
+{
+    return head.length == 0 || reader_by_content(head);
 }
 
 bool file_seems_a_trace(const char *path)

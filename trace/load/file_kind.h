@@ -7,7 +7,7 @@
 
 /* How sure it is that a file is for its reader. */
 enum file_match {
-    FILE_IGNORED,   /* a log with nothing to read in it, which needs no mention */
+    FILE_IGNORED,   /* such as a log with nothing to read in it; it needs no mention */
     FILE_UNRELATED, /* no input, though its name suggests one */
     FILE_DOUBTFUL,  /* the last reader's, as no other wants it; perhaps a damaged trace */
     FILE_CLAIMED,
@@ -25,6 +25,11 @@ struct file_kind file_kind_of(const char *path, bool is_named, bool wants_tables
 
 /* The first reader that lists the path's suffix, or NULL. */
 const struct reader *file_reader_by_suffix(const char *path);
+
+/* Whether the search of a folder takes it, by its name, by its first bytes, or by either. */
+bool file_name_is_wanted(const char *path);
+bool file_head_is_wanted(struct text head);
+bool file_is_wanted(const char *path);
 
 /* Whether any reader recognizes it, plain or packed. None recognizes a merged trace. */
 bool file_seems_a_trace(const char *path);

@@ -86,8 +86,8 @@ static bool has_word(const char *name, const char *word)
 
 bool file_name_is_of_log(const char *path)
 {
-    static const char *const suffixes[] = {".txt",   ".log",    ".out",   ".err", "stdout",
-                                           "stderr", ".output", ".error", NULL};
+    static const char *const suffixes[] = {".txt",   ".log",    ".out",   ".err",   "stdout",
+                                           "stderr", ".output", ".error", ".ipynb", NULL};
     static const char *const words[] = {"log", "logs", "stdout", "stderr", "workerlog", "output"};
     char *name = file_plain_name(path);
     size_t whole = strlen(name), length = whole;

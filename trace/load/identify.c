@@ -1,5 +1,6 @@
 #include "trace/load/identify.h"
 
+#include "trace/load/file_names.h"
 #include "trace/load/layouts.h"
 #include "trace/load/readers.h"
 
@@ -54,7 +55,7 @@ static bool receive_file(void *context, size_t index, struct pack *message, stru
         return true;
     }
     PACK(message, identified_file, &file);
-    receiver->has_logs |= file.kind.match == FILE_IGNORED;
+    receiver->has_logs |= file.kind.match == FILE_IGNORED && file_name_is_of_log(input->path);
     if (file.kind.match == FILE_UNRELATED)
         VEC_PUSH(receiver->unrelated, input->path);
     else if (file.kind.match != FILE_IGNORED)

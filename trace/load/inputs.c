@@ -3,21 +3,25 @@
 #include <dirent.h>
 #include <errno.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/numbers.h"
+#include "trace/load/archive.h"
 #include "trace/load/file_kind.h"
 #include "trace/load/file_names.h"
 #include "trace/load/rank_names.h"
 #include "trace/load/readers.h"
+#include "trace/load/unpack.h"
 #include "trace/text/table_text.h"
 
 struct found_file {
     char *path;
     int64_t size, changed;
     uint64_t inode;
-    bool is_named;
+    bool is_named, is_archive, is_pipe;
 };
-LAYOUT(found_file, STRING(path), NUMBER(size), NUMBER(changed), NUMBER(inode), NUMBER(is_named));
+LAYOUT(found_file, STRING(path), NUMBER(size), NUMBER(changed), NUMBER(inode), NUMBER(is_named),
+       NUMBER(is_archive), NUMBER(is_pipe));
 
 /* What one process finds. */
 struct search {
@@ -33,10 +37,18 @@ LAYOUT(search, STRING(purpose), STRUCTS(files, found_file), STRINGS(warnings), S
 static void add_file(struct search *search, const char *path, const struct stat *status,
                      bool is_named)
 {
+    bool is_archive =
+        file_name_is_of_archive(path) ||
+        (is_named && file_reader_by_suffix(path) != reader_at(0) && archive_is_found_in(path));
     VEC_PUSH(search->files,
              (struct found_file){xstrdup(path), status->st_size,
                                  status->st_mtim.tv_sec * SECOND + status->st_mtim.tv_nsec,
-                                 status->st_ino, is_named});
+                                 status->st_ino, is_named, .is_archive = is_archive});
+}
+
+static void add_pipe(struct search *search, const char *path)
+{
+    VEC_PUSH(search->files, (struct found_file){xstrdup(path), .is_named = true, .is_pipe = true});
 }
 
 static bool is_first_visit(struct search *search, const struct stat *status)
@@ -44,12 +56,6 @@ static bool is_first_visit(struct search *search, const struct stat *status)
     const uint64_t key[] = {status->st_dev, status->st_ino};
     size_t known = names_count(&search->visited);
     return names_intern(&search->visited, (struct text){(const char *)key, sizeof key}) == known;
-}
-
-static bool is_wanted(const char *path)
-{
-    return file_reader_by_suffix(path) || file_name_is_of_log(path) ||
-           (!string_ends(path, ".part") && file_seems_a_trace(path));
 }
 
 static int is_visible(const struct dirent *entry)
@@ -76,7 +82,9 @@ static void search_folder(struct search *search, const char *folder)
                 WARN(&search->warnings, "%s: skipped: %s.", path, strerror(errno));
         } else if (S_ISDIR(status.st_mode) && is_first_visit(search, &status)) {
             search_folder(search, path);
-        } else if (S_ISREG(status.st_mode) && is_wanted(path) && is_first_visit(search, &status)) {
+        } else if (S_ISREG(status.st_mode) &&
+                   (file_name_is_of_archive(path) || file_is_wanted(path)) &&
+                   is_first_visit(search, &status)) {
             add_file(search, path, &status, false);
         }
         free(path);
@@ -88,17 +96,25 @@ static void search_folder(struct search *search, const char *folder)
 static bool add_input(struct search *search, const char *input, struct error *error)
 {
     struct stat status;
+    if (strcmp(input, "-") == 0) {
+        if (isatty(STDIN_FILENO))
+            return FAIL(error, STANDARD_INPUT " is a terminal; send a file into it, or name one");
+        add_pipe(search, STANDARD_INPUT);
+        return true;
+    }
     if (stat(input, &status) != 0)
-        return FAIL(error, "%s: %s", input, strerror(errno));
-    if (!S_ISDIR(status.st_mode) && !S_ISREG(status.st_mode))
-        return FAIL(error,
-                    "%s: not a file or folder; inputs are read more than once, so a pipe "
-                    "will not do",
-                    input);
+        return FAIL(error, "%s: %s%s", input, strerror(errno),
+                    text_starts(text_of(input), "/dev/fd/")
+                        ? "; mpirun and sudo do not pass on such a pipe, so give - or a named pipe"
+                        : "");
+    if (!S_ISDIR(status.st_mode) && !S_ISREG(status.st_mode) && !S_ISFIFO(status.st_mode))
+        return FAIL(error, "%s: not a file, folder or pipe", input);
     if (!is_first_visit(search, &status))
         return true;
     if (S_ISDIR(status.st_mode))
         search_folder(search, input);
+    else if (S_ISFIFO(status.st_mode))
+        add_pipe(search, input);
     else
         add_file(search, input, &status, true);
     return true;
@@ -161,8 +177,9 @@ static void combine_file(struct combined_search *combined, const struct found_fi
                                       2 * sizeof(int64_t)});
     size_t index = names_intern(&combined->file_keys, text_in(&key));
     if (index == combined->files->count) {
-        VEC_PUSH(*combined->files, (struct input_file){xstrdup(file->path), .size = file->size,
-                                                       .is_named = file->is_named});
+        VEC_PUSH(*combined->files,
+                 (struct input_file){xstrdup(file->path), .size = file->size,
+                                     .is_named = file->is_named, file->is_archive, file->is_pipe});
         VEC_PUSH(combined->seen_by, (int_vec){0});
         VEC_PUSH(combined->inodes, file->inode);
         combined->disks_differ |= process > 0;
@@ -254,7 +271,8 @@ static bool check_output(const struct input_request *request, const input_file_v
     VEC_EACH (name, request->names)
         ok = ok && inputs_check_not_output(output, *name, error);
     VEC_EACH (file, *files)
-        ok = ok && (!is_trace || inputs_check_not_output(output, file->path, error));
+        ok = ok && ((!is_trace && !file->is_archive) ||
+                    inputs_check_not_output(output, file->path, error));
     return ok && check_not_sibling(request, is_trace, error);
 }
 
@@ -265,8 +283,9 @@ bool inputs_fail_as_empty(const struct input_request *request, bool has_logs, st
         bytes_add(&formats, text_of(row == 0 ? "" : row + 1 < reader_count() ? ", " : " or "));
         bytes_add(&formats, text_of(reader_at(row)->description));
     }
-    error_set(error, "%s: no %.*s in it%s", request->names.items[0], (int)formats.count,
-              formats.items,
+    error_set(error, "%s: no %.*s in it%s",
+              strcmp(request->names.items[0], "-") ? request->names.items[0] : STANDARD_INPUT,
+              (int)formats.count, formats.items,
               request->wants_tables ? ", nor a log (*.txt, *.log, *.out) with a table"
               : has_logs            ? "; " TABLES_HAVE_NO_TIMES
                                     : "");
@@ -290,8 +309,10 @@ bool inputs_expand(struct scheduler *scheduler, const struct input_request *requ
     VEC_EACH (problem, combined.errors)
         found = found && (!*problem || FAIL(error, "%s", *problem));
     VEC_EACH (processes, combined.seen_by) {
-        files->items[processes - combined.seen_by.items].locality =
-            scheduler_locality(scheduler, processes);
+        struct input_file *file = &files->items[processes - combined.seen_by.items];
+        if (file->is_archive || file->is_pipe)
+            processes->count = 1;
+        file->locality = scheduler_locality(scheduler, processes);
         VEC_FREE(*processes);
     }
     if (combined.disks_differ)

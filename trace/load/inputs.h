@@ -13,6 +13,7 @@ struct input_file {
     int64_t size;
     size_t locality; /* the processes that see it */
     bool is_named;   /* by the user, and not just found */
+    bool is_archive, is_pipe;
 };
 typedef VEC(struct input_file) input_file_vec;
 
@@ -27,7 +28,7 @@ struct input_request {
 extern const struct task_kind inputs_task;
 
 /* Folders are searched to any depth, in name order, by every process on its own disks. A file
- * reached twice is listed once. */
+ * reached twice is listed once. An archive or a pipe is given to the first process that sees it. */
 bool inputs_expand(struct scheduler *scheduler, const struct input_request *request,
                    input_file_vec *files, string_vec *warnings, struct error *error);
 

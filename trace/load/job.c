@@ -72,7 +72,7 @@ static void list_missing_ranks(struct job *job)
     for (int rank = 0; rank < job->world_size; rank++)
         if (job_rank_index(job, rank) < 0)
             VEC_PUSH(job->missing_ranks, rank);
-    if (job->missing_ranks.count == 0)
+    if (job->missing_ranks.count == 0 || job_provides(job, HAS_FAILURES_ONLY))
         return;
     char *list = rank_list_format(job->missing_ranks.items, job->missing_ranks.count);
     WARN(&job->warnings, "No usable file for rank%s %s, of %d.", plural(job->missing_ranks.count),
@@ -147,20 +147,17 @@ static bool read_summaries(void *context, struct run *run, run_part_vec *parts, 
 {
     const struct loading *loading = context;
     struct job *job = loading->job;
-    if (!summarize_run(job, run, loading->needs, error))
+    const struct reader *reader = reader_at(run->reader);
+    job->provides = reader->provides;
+    if (!summarize_run(job, run, loading->needs, error) ||
+        (reader->combine && job->ranks.count &&
+         !reader->combine(&job->ranks, &job->provides, &job->warnings, error)))
         return false;
     VEC_EACH (summary, job->ranks)
         VEC_PUSH(*parts, (struct run_part){{summary_path(summary), summary->rank,
                                             summary->world_size, summary->window, summary->origin},
                                            summary->event_count});
     return true;
-}
-
-struct run *job_find_run(struct scheduler *scheduler, const struct job_request *request,
-                         run_vec *runs, string_vec *warnings, struct error *error)
-{
-    struct run_choice choice = {&request->inputs, .wanted = request->run};
-    return run_choice_first(&choice, scheduler, runs, warnings, error);
 }
 
 bool job_load(struct job *job, struct scheduler *scheduler, const struct job_request *request,
@@ -173,14 +170,10 @@ bool job_load(struct job *job, struct scheduler *scheduler, const struct job_req
         read_summaries,   forget_summaries, .context = &(struct loading){job, request->needs}};
     if (!run_choice_read(&choice, scheduler, &job->warnings, error))
         return false;
-    const struct reader *reader = choice.reader;
     job->is_one_of_several_runs = choice.has_others;
     job->run_option = choice.name;
-    job->run = reader->identify ? job->run_option : NULL;
-    job->provides = reader->provides;
-    bool loaded = (!reader->combine || job->ranks.count == 0 ||
-                   reader->combine(&job->ranks, &job->provides, &job->warnings, error)) &&
-                  job_assemble(job, error);
+    job->run = choice.reader->identify ? job->run_option : NULL;
+    bool loaded = job_assemble(job, error);
     if (loaded)
         lost_starts_warn(job);
     return loaded;

@@ -37,10 +37,6 @@ static inline bool job_provides(const struct job *job, unsigned capabilities)
     return (job->provides & capabilities) == capabilities;
 }
 
-/* The run that was asked for, among `runs`, which the caller frees; or NULL. */
-struct run *job_find_run(struct scheduler *scheduler, const struct job_request *request,
-                         run_vec *runs, string_vec *warnings, struct error *error);
-
 /* Free the job even after a failure: its warnings may explain it. */
 bool job_load(struct job *job, struct scheduler *scheduler, const struct job_request *request,
               struct error *error);

@@ -1,16 +1,22 @@
 #include "trace/load/run_choice.h"
 
+#include "trace/load/copies.h"
 #include "trace/load/readers.h"
+#include "trace/load/unpack.h"
 
 static bool find_runs(const struct input_request *request, struct scheduler *scheduler,
                       run_vec *runs, string_vec *warnings, struct error *error)
 {
     input_file_vec files = {0};
     identified_file_vec identified = {0};
+    string_vec copies = {0};
     bool found = inputs_expand(scheduler, request, &files, warnings, error) &&
-                 identify_files(scheduler, request, &files, &identified, warnings, error);
+                 unpack_inputs(scheduler, request, &files, warnings, error) &&
+                 identify_files(scheduler, request, &files, &identified, warnings, error) &&
+                 copies_drop_by_content(scheduler, &identified, &copies, error);
     if (found)
-        runs_find(&identified, runs);
+        runs_find(&identified, runs, &copies);
+    copies_warn(&copies, warnings);
     identified_files_free(&identified);
     input_files_free(&files);
     return found;
@@ -23,13 +29,27 @@ static bool can_serve(const struct run_choice *choice, const struct run *run)
                                         : !choice->wants_timeline || reader->stream;
 }
 
+/* Traces that name no run are sorted into runs only once they have been read. */
+static bool may_hold_reruns(const struct run *run)
+{
+    const struct reader *reader = reader_at(run->reader);
+    return reader->stream && !reader->identify && !run->is_separated;
+}
+
+static bool is_asked_for(const struct run_choice *choice, const struct run *run)
+{
+    const char *wanted = choice->wanted, *kind = reader_at(run->reader)->name;
+    return !wanted || strcmp(run->name, wanted) == 0 || strcmp(kind, wanted) == 0 ||
+           (may_hold_reruns(run) && text_starts(text_of(wanted), kind));
+}
+
 /* The best of those that are left, or NULL. Doubtful files do not keep a user from being told that
  * the real ones are for another command. */
 static struct run *next_run(const struct run_choice *choice, const run_vec *runs)
 {
     struct run *best = NULL;
     VEC_EACH (run, *runs) {
-        if (run->is_unusable || (choice->wanted && strcmp(run->name, choice->wanted) != 0))
+        if (run->is_unusable || !is_asked_for(choice, run))
             continue;
         if (!best || best->match == FILE_DOUBTFUL || can_serve(choice, run) ||
             !can_serve(choice, best))
@@ -62,7 +82,8 @@ static void tell_of_others(struct run_choice *choice, run_vec *runs, const struc
         has_older |= run->reader == chosen->reader;
     }
     warn_of_left_out(&told, &doubtful, "of no known kind");
-    if (choice->has_others && !choice->wanted) {
+    if (choice->has_others &&
+        (!choice->wanted || (has_older && strcmp(choice->wanted, chosen->name) != 0))) {
         char *others = runs_describe(runs, chosen);
         WARN(&told, "Read the %s, %s. Choose another with --run: %s.",
              has_older ? "newest run" : "run that tells most", chosen->name, others);
@@ -90,22 +111,38 @@ static struct run *first_run(const struct run_choice *choice, const run_vec *run
     return run;
 }
 
+/* Returns whether what was read must be read again, with fewer files. */
+static bool separate_reruns(run_vec *runs, struct run *run, const run_part_vec *parts,
+                            string_vec *warnings, size_t place)
+{
+    string_vec copies = {0};
+    if (!may_hold_reruns(run))
+        return false;
+    run->is_separated = true;
+    if (!reruns_separate(runs, run - runs->items, parts, &copies))
+        return false;
+    string_vec_cut(warnings, place);
+    copies_warn(&copies, warnings);
+    return true;
+}
+
 static bool read_best(struct run_choice *choice, run_vec *runs, string_vec *warnings,
                       struct error *error)
 {
-    struct run *run = first_run(choice, runs, error);
-    if (!run)
-        return false;
-    for (;;) {
+    for (struct run *run; (run = first_run(choice, runs, error)); choice->forget(choice->context)) {
         run_part_vec parts = {0};
         size_t place = warnings->count;
         bool is_read = can_serve(choice, run) ? choice->read(choice->context, run, &parts, error)
                                               : fail_to_serve(choice, run, error);
-        run->is_unusable = parts.count == 0;
+        bool is_split = is_read && separate_reruns(runs, run, &parts, warnings, place);
+        bool is_unusable = parts.count == 0;
         VEC_FREE(parts);
         if (!is_read)
             return false;
-        struct run *next = run->is_unusable ? next_run(choice, runs) : NULL;
+        if (is_split || !is_asked_for(choice, run))
+            continue;
+        run->is_unusable = is_unusable;
+        const struct run *next = is_unusable ? next_run(choice, runs) : NULL;
         /* An older run of the same kind is no answer to a question about the newest. */
         if (!next || next->reader == run->reader) {
             tell_of_others(choice, runs, run, warnings, place);
@@ -113,9 +150,8 @@ static bool read_best(struct run_choice *choice, run_vec *runs, string_vec *warn
             choice->reader = reader_at(run->reader);
             return true;
         }
-        choice->forget(choice->context);
-        run = next;
     }
+    return false;
 }
 
 bool run_choice_read(struct run_choice *choice, struct scheduler *scheduler, string_vec *warnings,
@@ -126,16 +162,4 @@ bool run_choice_read(struct run_choice *choice, struct scheduler *scheduler, str
                    read_best(choice, &runs, warnings, error);
     runs_free(&runs);
     return is_read;
-}
-
-struct run *run_choice_first(struct run_choice *choice, struct scheduler *scheduler, run_vec *runs,
-                             string_vec *warnings, struct error *error)
-{
-    struct run *run = find_runs(choice->inputs, scheduler, runs, warnings, error)
-                          ? first_run(choice, runs, error)
-                          : NULL;
-    if (!run || (!can_serve(choice, run) && !fail_to_serve(choice, run, error)))
-        return NULL;
-    tell_of_others(choice, runs, run, warnings, warnings->count);
-    return run;
 }

@@ -1,14 +1,7 @@
 /* Finds the runs in the inputs, and has the right one read. */
 #pragma once
 
-#include "trace/load/runs.h"
-
-/* What a file, once read, says of one rank. */
-struct run_part {
-    struct file_origin file;
-    size_t amount; /* such as its events; the fuller of two copies has more */
-};
-typedef VEC(struct run_part) run_part_vec;
+#include "trace/load/reruns.h"
 
 struct run_choice {
     const struct input_request *inputs;
@@ -30,7 +23,3 @@ struct run_choice {
  * none either. `read` must add its warnings to the same list. */
 bool run_choice_read(struct run_choice *choice, struct scheduler *scheduler, string_vec *warnings,
                      struct error *error);
-
-/* The run that would be read first, among `runs`, which the caller frees; or NULL. */
-struct run *run_choice_first(struct run_choice *choice, struct scheduler *scheduler, run_vec *runs,
-                             string_vec *warnings, struct error *error);

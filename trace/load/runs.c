@@ -2,6 +2,7 @@
 
 #include <time.h>
 
+#include "trace/load/copies.h"
 #include "trace/load/readers.h"
 
 /* Unmeasured clocks of one cluster are taken to agree this well. */
@@ -158,7 +159,7 @@ static void mark_helpers(struct identified_file *files, size_t count)
 }
 
 /* The files are all of one reader, and there is at least one. */
-static void add_runs(identified_file_vec *files, run_vec *runs)
+static void add_runs(identified_file_vec *files, run_vec *runs, string_vec *copies)
 {
     int row = files->items->kind.reader;
     if (!reader_at(row)->identify) {
@@ -167,13 +168,14 @@ static void add_runs(identified_file_vec *files, run_vec *runs)
             add_source(&VEC_LAST(*runs), file);
         return;
     }
+    copies_drop_by_identity(files, copies);
     join_parts(files);
     mark_helpers(files->items, files->count);
     VEC_SORT(*files, by_job_and_start);
     group_into_runs(files->items, files->count, runs);
 }
 
-void runs_find(identified_file_vec *files, run_vec *runs)
+void runs_find(identified_file_vec *files, run_vec *runs, string_vec *copies)
 {
     for (int row = 0; row < reader_count(); row++) {
         identified_file_vec own = {0};
@@ -181,43 +183,40 @@ void runs_find(identified_file_vec *files, run_vec *runs)
             if (file->kind.reader == row)
                 VEC_PUSH(own, *file);
         if (own.count)
-            add_runs(&own, runs);
+            add_runs(&own, runs, copies);
         identified_files_free(&own);
     }
     VEC_FREE(*files);
     VEC_SORT(*runs, by_preference);
 }
 
-bool run_is_identified(const struct run *run)
-{
-    return reader_at(run->reader)->identify != NULL;
-}
-
 static char *describe_run(const struct run *run)
 {
-    if (!run_is_identified(run))
+    if (run->started == UNKNOWN)
         return xformat("%s (%zu file%s, such as %s)", run->name, run->sources.count,
                        plural(run->sources.count), run->sources.items[0].path);
     char date[32];
     struct tm parts;
     time_t seconds = run->started / SECOND;
     strftime(date, sizeof date, "%F %T UTC", gmtime_r(&seconds, &parts));
-    return xformat("%s (%d rank%s, %s)", run->name, run->world_size, plural(run->world_size), date);
+    size_t count = run->world_size ? (size_t)run->world_size : run->sources.count;
+    return xformat("%s (%zu %s%s, %s)", run->name, count, run->world_size ? "rank" : "file",
+                   plural(count), date);
 }
 
 char *runs_describe(const run_vec *runs, const struct run *left_out)
 {
-    char *list = xstrdup("");
+    byte_vec list = {0};
     for (size_t i = runs->count; i--;) {
         if (&runs->items[i] == left_out || runs->items[i].is_unusable)
             continue;
         char *item = describe_run(&runs->items[i]);
-        char *longer = xformat("%s%s%s", list, list[0] ? ", " : "", item);
+        bytes_add(&list, text_of(list.count ? ", " : ""));
+        bytes_add(&list, text_of(item));
         free(item);
-        free(list);
-        list = longer;
     }
-    return list;
+    VEC_PUSH(list, 0);
+    return list.items;
 }
 
 void runs_free(run_vec *runs)

@@ -30,8 +30,8 @@ static void send_piece(void *results, const struct rank_summary *summary,
                        struct rank_summary *piece)
 {
     byte_vec message = {0};
-    (void)summary;
     pack_count(&(struct pack){.out = &message}, &(size_t){MESSAGE_PIECE});
+    pack_count(&(struct pack){.out = &message}, &(size_t){(size_t)summary->sources.items->process});
     series_blocks_encode(&message, piece);
     series_free(piece);
     result_queue_send(results, &message);
@@ -79,16 +79,35 @@ const struct task_kind summarize_task = {"summarize", .run = summarize_file, .st
 
 struct receiver {
     struct job *job;
-    size_t stored;    /* the pieces of the file that is arriving; or 0 */
-    size_t size_held; /* of the series in the job's summaries */
-    size_t steps;     /* of all files */
+    struct names processes; /* of the file that is arriving */
+    index_vec stored;       /* their pieces; or 0 */
+    size_t size_held;       /* of the series in the job's summaries */
+    size_t steps;           /* of all files */
     bool is_long, is_large;
 };
+
+static size_t *stored_of(struct receiver *receiver, size_t process)
+{
+    size_t index =
+        names_intern(&receiver->processes, (struct text){(const char *)&process, sizeof process});
+    if (index == receiver->stored.count)
+        VEC_PUSH(receiver->stored, 0);
+    return &receiver->stored.items[index];
+}
+
+static void forget_processes(struct receiver *receiver)
+{
+    names_free(&receiver->processes);
+    VEC_FREE(receiver->stored);
+}
 
 /* Few steps are analysed together however large they are, so storing them would gain nothing. */
 static void note_length(struct receiver *receiver, const struct rank_summary *summary)
 {
     const struct series_store *store = receiver->job->store;
+    const struct reader *reader = reader_at(summary->sources.items->reader);
+    if (reader->combine && !reader->combine_ignores_series)
+        return;
     size_t steps = series_store_count(store, summary, SERIES_STEPS);
     /* A rank's steps may be spread over many files. */
     receiver->steps += steps;
@@ -111,8 +130,9 @@ static void note_size(struct receiver *receiver)
 static void take_summary(struct receiver *receiver, struct rank_summary *summary)
 {
     struct job *job = receiver->job;
-    summary->sources.items->stored = receiver->stored;
-    receiver->stored = 0;
+    size_t *stored = stored_of(receiver, (size_t)summary->sources.items->process);
+    summary->sources.items->stored = *stored;
+    *stored = 0;
     note_length(receiver, summary);
     if (receiver->is_long && receiver->size_held + series_size(summary) > series_window_size())
         series_store_take(job->store, summary);
@@ -130,14 +150,16 @@ static bool receive_message(void *context, size_t index, struct pack *message, s
     (void)index, (void)error;
     pack_count(message, &kind);
     if (kind == MESSAGE_PIECE) {
-        series_store_add(job->store, &receiver->stored, message->in);
+        size_t process = 0;
+        pack_count(message, &process);
+        series_store_add(job->store, stored_of(receiver, process), message->in);
         note_size(receiver);
         return true;
     }
     PACK(message, summarize_reply, &reply);
     VEC_EACH (summary, reply.ranks)
         take_summary(receiver, summary);
-    receiver->stored = 0;
+    forget_processes(receiver);
     VEC_EACH (warning, reply.warnings)
         VEC_PUSH(job->warnings, *warning);
     VEC_FREE(reply.ranks);
@@ -184,5 +206,6 @@ bool summarize_run(struct job *job, struct run *run, struct summary_needs needs,
     allocator_keep_large_buffers(true);
     bool is_read = scheduler_run(job->scheduler, &batch, error);
     settle_store(&receiver);
+    forget_processes(&receiver);
     return is_read;
 }
