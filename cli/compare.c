@@ -9,7 +9,7 @@
 static const char help[] =
     "Usage: ddptrace compare [OPTION...] BEFORE AFTER\n"
     "Show which findings came and went between two runs, and what else changed.\n"
-    "Each run is a folder or a file, recorded or profiled.\n"
+    "Each run is a file, a folder, an archive or -, as for report.\n"
     "\n"
     "  --format %-11s (default: %s)\n"
     OUTPUT_HELP

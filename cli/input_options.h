@@ -31,10 +31,12 @@ enum {
 #define JOB_ROWS RUN_ROW, LAST_ROW, COMM_KERNEL_ROW, THREADS_ROW, MPI_ROW, NO_MPI_ROW
 
 /* Their lines in the help. */
+#define CONTAINERS_HELP                                                                            \
+    "They may be compressed, or in folders or tar or zip archives; - is standard input.\n"
 #define OUTPUT_HELP                                                                                \
     "  -o, --output FILE    write there; without --format, its suffix chooses the format\n"
 #define STEPS_HELP "  --steps FIRST:LAST   only these steps, both included\n"
-#define RUN_HELP "  --run NAME           that run of the folder, not the newest\n"
+#define RUN_HELP "  --run NAME           that run or kind of file, of those that a warning lists\n"
 #define LAST_HELP "  --last TIME          only the end of the run, such as 10m\n"
 #define THREADS_HELP                                                                               \
     "  --threads N          read N files at once (default: one for each core that may be used)\n"

@@ -14,7 +14,7 @@ static const char help[] =
     "\n"
     "  record   run a program and leave one file per rank\n"
     "  watch    follow a running job, and say when it slows or hangs\n"
-    "  report   say what to fix, from rank files or PyTorch profiler traces\n"
+    "  report   say what to fix, from rank files, traces, Flight Recorder dumps or logs\n"
     "  compare  show what changed between two runs\n"
     "  merge    write all ranks as one timeline on one clock\n"
     "  ops      show PyTorch's operator table for every rank, from traces or logs\n"

@@ -11,7 +11,9 @@
 static const char help[] =
     "Usage: ddptrace report [OPTION...] INPUT...\n"
     "Say what slows the job and what to try, with the largest gain first.\n"
-    "INPUT is rank files, PyTorch profiler traces, or folders.\n"
+    "INPUT is rank files, PyTorch profiler traces, Nsight Systems exports, Flight Recorder dumps,\n"
+    "NCCL Inspector logs, or job logs with NCCL watchdog lines.\n"
+    CONTAINERS_HELP
     "\n"
     "  --format FORMAT      %s\n"
     "  --all                as text, every rank and row and not only the worst\n"

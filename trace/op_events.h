@@ -46,6 +46,7 @@ struct op_events {
     struct op_grouping grouping;
     int rank, world_size;
     struct origin origin;
+    int64_t time_base; /* from 0 to MAX_TIME; add it to compare the times of two files */
     struct names texts;
     op_event_vec host, device;
     VEC(struct memory_record) memory;

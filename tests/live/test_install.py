@@ -32,6 +32,8 @@ class Install(Case):
         job = [BUILD / "tests/jobs/mpi_loop", "allreduce", 40, 1, 20]
         run("mpirun", "-n", 2, program, "record", "--config", "light", "-o", out, "--", *job)
         self.assertIn("Rank 1 ", run(program, "report", out).stdout[:20])
+        archive = shutil.make_archive(str(out), "zip", out)
+        self.assertIn("Rank 1 ", run(program, "report", archive).stdout[:20])
         run("mpirun", "-n", 2, program, "merge", out, "-o", out / "merged.json")
         self.assertIn("mpi:allreduce", (out / "merged.json").read_text())
         for name in ("grafana-dashboard.json", "prometheus-rules.yml"):
@@ -63,7 +65,8 @@ class Install(Case):
         if shutil.which("dpkg-shlibdeps"):
             make(sources, "deb")
             (package,) = sources.glob("build/*.deb")
-            self.assertRegex(run("dpkg-deb", "-f", package, "Depends").stdout, "libcjson1.*zlib1g")
+            depends = run("dpkg-deb", "-f", package, "Depends").stdout
+            self.assertRegex(depends, "libcjson1.*libsqlite3-0.*zlib1g.*libarchive13")
             run("dpkg-deb", "-x", package, self.folder / "package")
             prefixes.append(self.folder / "package/usr")
 

@@ -60,6 +60,19 @@ class Sharded(Case):
             self.assertEqual((named(result), result["missing_ranks"]), ([4], [1]))
             self.assert_warns(result, "rank1.json")
 
+    def test_archives_copies_and_standard_input(self):
+        def launch(*words):
+            return ["mpirun", "-n", 3, DDPTRACE, *words]
+
+        archive = Path(shutil.make_archive(self.folder / "all", "xztar", self.out))
+        shutil.copy(archive, self.out)
+        (self.out / "rank4.json").unlink()
+        result = self.assert_like_one_process(launch)
+        self.assertEqual(named(result), [4])
+        self.assert_warns(result, "all.tar.xz/rank0.json (a copy of")
+        with archive.open("rb") as data:
+            self.assertEqual(named(json.loads(run(*launch(*JSON, "-"), stdin=data).stdout)), [4])
+
     def test_each_process_reads_its_own_disk(self):
         self.spread([], *([f"rank{rank}.json" for rank in range(at, 6, 2)] for at in (1, 0)))
         self.assertEqual(named(self.assert_like_one_process(self.on_nodes)), [4])

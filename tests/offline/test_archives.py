@@ -2,49 +2,20 @@
 
 import bz2
 import gzip
-import io
 import json
 import lzma
 import os
 import random
 import resource
-import struct
 import tarfile
 import zipfile
 
+from archives import tar, zip_of, zstd
 from gpusim import plain_job, simulate, slow
 from harness import DDPTRACE, ROOT, Case, column, ddptrace, named, report, run
 from rank_files import RankFile
 
-
-def zstd(data):
-    """One frame of blocks that are stored as they are (RFC 8878)."""
-    pieces = [data[at : at + 50_000] for at in range(0, len(data), 50_000)]
-    blocks = (
-        struct.pack("<I", len(piece) << 3 | (piece is pieces[-1]))[:3] + piece for piece in pieces
-    )
-    return b"\x28\xb5\x2f\xfd\0\x38" + b"".join(blocks)
-
-
 PACKINGS = {"gz": gzip.compress, "xz": lzma.compress, "bz2": bz2.compress, "zst": zstd}
-
-
-def tar(files):
-    out = io.BytesIO()
-    with tarfile.open(fileobj=out, mode="w") as archive:
-        for name, data in files.items():
-            member = tarfile.TarInfo(name)
-            member.size = len(data)
-            archive.addfile(member, io.BytesIO(data))
-    return out.getvalue()
-
-
-def zip_of(files, method=zipfile.ZIP_DEFLATED):
-    out = io.BytesIO()
-    with zipfile.ZipFile(out, "w", method) as archive:
-        for name, data in files.items():
-            archive.writestr(name, data)
-    return out.getvalue()
 
 
 def contents(folder):

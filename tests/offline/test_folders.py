@@ -121,6 +121,7 @@ class Traces(Folder):
             (self.out / f"checkpoint-{number}/trainer_state.json").write_text('{"step": 1}')
         (warning,) = self.assert_as_clean()
         self.assertIn("30 files", warning)
+        self.assertEqual(len(self.assert_as_clean(*self.out.rglob("*.json"))), 1)
         self.assertEqual(ddptrace("ops", self.out).stderr.count("\n"), 1)
 
     def test_the_newest_of_several_runs_is_read(self):

@@ -2,6 +2,7 @@
 
 import os
 import resource
+import shutil
 
 import pytest
 
@@ -81,6 +82,18 @@ class Caps(Case):
         whole = ddptrace("report", self.out).stdout
         result = ddptrace("report", self.out, "--threads=16", **capped("ulimit -v", 200 * MIB))
         self.assertEqual(result.stdout, whole)
+
+    def test_only_an_archive_needs_room_for_libarchive(self):
+        self.assertNotIn("libarchive", run("ldd", DDPTRACE).stdout)
+        self.write_recording(steps=10)
+        path, whole = shutil.make_archive(self.out, "tar", self.out), ddptrace("report", self.out)
+        size = lowest_that_starts("ulimit -v")
+        while (result := ddptrace("report", path, status=None, **capped("ulimit -v", size))).stderr:
+            self.assertEqual((result.returncode, result.stdout), (1, ""))
+            self.assertRegex(result.stderr, "out of memory|run.tar: unpack it first, as libarchive")
+            size += size // 16
+            self.assertLess(size, 200 * MIB)
+        self.assertEqual(result.stdout, whole.stdout)
 
     def in_stand_in_cgroup(self, used):
         """Shows the command a cgroup of 256 MiB, in a mount namespace of its own."""

@@ -255,6 +255,8 @@ static const char *why_not_json(struct input *input, const char *path)
     if (text_starts(head, "7z\xbc\xaf") || text_starts(head, "Rar!\x1a") ||
         text_starts(head, "\x04\x22\x4d\x18"))
         return "this is packed with 7z, RAR or LZ4; unpack it first";
+    if (text_starts(head, "SQLite format 3"))
+        return "it is an SQLite database, but no export of Nsight Systems";
     if (text_starts(head, "\xff\xfe") || text_starts(head, "\xfe\xff"))
         return "this is UTF-16; save it as UTF-8";
     if (string_ends(path, ".pftrace") && head.bytes[0] == '\n' && !chrome_stream_recognizes(head))

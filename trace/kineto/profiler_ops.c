@@ -80,6 +80,8 @@ static void take_event(void *context, struct trace_event *event, void *memo)
 static void take_property(void *context, struct text key, struct text value)
 {
     struct op_events *events = ((struct reading *)context)->events;
+    if (text_is(key, "baseTimeNanoseconds"))
+        events->time_base = min64(max64(json_int(value), 0), MAX_TIME);
     if (!text_is(key, "distributedInfo"))
         return;
     int64_t rank = json_int(json_member(value, "rank")),

@@ -70,7 +70,10 @@ bool identify_files(struct scheduler *scheduler, const struct input_request *req
     struct receiver receiver = {files, identified, .warnings = warnings};
     struct task_batch batch = {&identify_task, .receive = receive_file, &receiver};
     VEC_EACH (file, *files) {
-        struct identify_request own = {file->path, file->is_named, request->wants_tables};
+        /* A wildcard names every JSON file that a search would find. */
+        bool is_named =
+            file->is_named && (request->names.count == 1 || !file_name_ends(file->path, ".json"));
+        struct identify_request own = {file->path, is_named, request->wants_tables};
         struct pack pack = task_batch_add(&batch, file->locality, 0);
         PACK(&pack, identify_request, &own);
     }
