@@ -48,6 +48,11 @@ class RankFiles(Folder):
         (warning,) = self.assert_as_clean()
         self.assertRegex(warning, "^Left out 9 files with no trace: .*state0.json.* and 4 more.$")
 
+    def test_a_log_that_cannot_be_unpacked_is_named(self):
+        (self.out / "job.log.gz").write_bytes(gzip.compress(b"loss 1\n")[:12])
+        (warning,) = self.assert_as_clean()
+        self.assertRegex(warning, "damaged.*job.log.gz")
+
     def test_they_are_preferred_to_traces(self):
         simulate(plain_job(delay=slow(2))).write(self.out / "traces")
         (warning,) = self.assert_as_clean()

@@ -12,7 +12,8 @@
 #define EVENTS_KEY_WITHIN (4 << 20)
 
 struct head {
-    char bytes[INPUT_HEAD_SIZE];
+    char bytes[INPUT_HEAD_SIZE + INPUT_MARGIN]; /* scanners look past the end */
+    bool has_fault;
 };
 
 /* Empty if the file cannot be read. The result is kept in `head`. */
@@ -20,10 +21,12 @@ static struct text read_head(const char *path, struct head *head)
 {
     struct input input;
     struct error ignored;
+    *head = (struct head){.has_fault = true};
     if (!input_open(&input, path, INPUT_HEAD_SIZE, &ignored))
-        return text_of("");
+        return (struct text){head->bytes, 0};
     struct text text = input_head(&input);
     text.bytes = memcpy(head->bytes, text.bytes, text.length);
+    head->has_fault = input.fault[0];
     input_close(&input);
     return text;
 }
@@ -102,6 +105,8 @@ struct file_kind file_kind_of(const char *path, bool is_named, bool wants_tables
                 return (struct file_kind){row, match, hash};
         }
     }
+    /* It might have been claimed, had it been readable. */
+    is_named |= buffer.has_fault && file_name_is_wanted(path);
     return (struct file_kind){reader_count() - 1,
                               match_unclaimed(path, head, is_named, wants_tables), hash};
 }

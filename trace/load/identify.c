@@ -41,7 +41,8 @@ struct receiver {
     identified_file_vec *identified;
     string_vec *warnings;
     string_vec unrelated; /* borrowed */
-    bool has_logs, has_failures;
+    bool has_logs;
+    bool has_failures; /* also in the search or the unpacking, so files may have been there */
 };
 
 static bool receive_file(void *context, size_t index, struct pack *message, struct error *error)
@@ -67,7 +68,8 @@ bool identify_files(struct scheduler *scheduler, const struct input_request *req
                     const input_file_vec *files, identified_file_vec *identified,
                     string_vec *warnings, struct error *error)
 {
-    struct receiver receiver = {files, identified, .warnings = warnings};
+    struct receiver receiver = {files, identified, .warnings = warnings,
+                                .has_failures = warnings->count > 0};
     struct task_batch batch = {&identify_task, .receive = receive_file, &receiver};
     VEC_EACH (file, *files) {
         /* A wildcard names every JSON file that a search would find. */

@@ -81,7 +81,7 @@ static void tell_of_others(struct run_choice *choice, run_vec *runs, const struc
         choice->has_others |= !run->is_unusable;
         has_older |= run->reader == chosen->reader;
     }
-    warn_of_left_out(&told, &doubtful, "of no known kind");
+    warn_of_left_out(&told, &doubtful, "as damaged or of no known kind");
     if (choice->has_others &&
         (!choice->wanted || (has_older && strcmp(choice->wanted, chosen->name) != 0))) {
         char *others = runs_describe(runs, chosen);

@@ -171,6 +171,8 @@ static void take_member(struct unpacking *unpacking, struct archive_walk *walk, 
     block->count = 0;
     bool is_intact = archive_walk_read(walk, block, INPUT_HEAD_SIZE, &damage);
     unpacking->cost += block->count;
+    VEC_RESERVE(*block, block->count + INPUT_MARGIN); /* scanners look past the end */
+    memset(block->items + block->count, 0, INPUT_MARGIN);
     if (!file_name_is_wanted(path) && !file_name_is_of_archive(path) &&
         !input_is_packed(text_in(block)) && !file_head_is_wanted(text_in(block)))
         return;
