@@ -53,6 +53,11 @@ class RankFiles(Folder):
         (warning,) = self.assert_as_clean()
         self.assertRegex(warning, "damaged.*job.log.gz")
 
+    def test_a_log_with_no_failure_is_no_all_clear(self):
+        (self.folder / "job.o12").write_text("loss 1\n")
+        error = ddptrace("report", self.folder / "job.o12", status=1).stderr
+        self.assertIn("job.o12: no line of the log tells of a timeout", error)
+
     def test_they_are_preferred_to_traces(self):
         simulate(plain_job(delay=slow(2))).write(self.out / "traces")
         (warning,) = self.assert_as_clean()

@@ -291,7 +291,7 @@ bool chrome_stream(const char *path, const struct chrome_visitor *visitor, strin
         error_set(error, "%s: %s", path,
                   input->fault[0] ? input->fault
                   : other_format  ? other_format
-                                  : "neither a rank file nor a JSON trace with traceEvents");
+                                  : NO_TRACE_AT_ALL);
     event_scanner_free(&stream.scanner);
     slice_pairs_free(&stream.pairs);
     input_close(input);

@@ -5,6 +5,8 @@
 #include "trace/event.h"
 #include "trace/integrity.h"
 
+#define NO_TRACE_AT_ALL "neither a rank file nor a JSON trace with traceEvents"
+
 struct chrome_visitor {
     /* `memo` is as in event_scanner.h, or NULL. */
     void (*event)(void *context, struct trace_event *event, void *memo);

@@ -41,8 +41,7 @@ struct receiver {
     identified_file_vec *identified;
     string_vec *warnings;
     string_vec unrelated; /* borrowed */
-    bool has_logs;
-    bool has_failures; /* also in the search or the unpacking, so files may have been there */
+    bool has_failures;    /* also in the search or the unpacking, so files may have been there */
 };
 
 static bool receive_file(void *context, size_t index, struct pack *message, struct error *error)
@@ -56,12 +55,31 @@ static bool receive_file(void *context, size_t index, struct pack *message, stru
         return true;
     }
     PACK(message, identified_file, &file);
-    receiver->has_logs |= file.kind.match == FILE_IGNORED && file_name_is_of_log(input->path);
     if (file.kind.match == FILE_UNRELATED)
         VEC_PUSH(receiver->unrelated, input->path);
-    else if (file.kind.match != FILE_IGNORED)
+    else
         VEC_PUSH(*receiver->identified, file);
     return true;
+}
+
+/* Beside logs that tell of failures, the others are those of silent ranks, and may have the job's
+ * size. Returns whether a log is left out. */
+static bool settle_plain_logs(identified_file_vec *files, bool wants_tables)
+{
+    int row = -1;
+    bool is_one_left_out = false;
+    VEC_EACH (file, *files)
+        if (!wants_tables && reader_at(file->kind.reader)->provides & HAS_FAILURES_ONLY)
+            row = file->kind.reader;
+    VEC_EACH (file, *files) {
+        if (file->kind.match >= FILE_CLAIMED || !file_name_is_of_log(file->path))
+            continue;
+        if (row >= 0)
+            file->kind = (struct file_kind){row, .match = FILE_CLAIMED};
+        is_one_left_out |= file->kind.match == FILE_IGNORED;
+    }
+    VEC_KEEP(file, *files, file->kind.match != FILE_IGNORED);
+    return is_one_left_out;
 }
 
 bool identify_files(struct scheduler *scheduler, const struct input_request *request,
@@ -80,12 +98,13 @@ bool identify_files(struct scheduler *scheduler, const struct input_request *req
         PACK(&pack, identify_request, &own);
     }
     bool found = scheduler_run(scheduler, &batch, error);
+    bool has_logs = settle_plain_logs(identified, request->wants_tables);
     warn_of_left_out(warnings, &receiver.unrelated,
                      request->wants_tables ? "with no trace or table" : "with no trace");
     VEC_FREE(receiver.unrelated);
     if (found && identified->count == 0)
         return receiver.has_failures ? FAIL(error, NO_USABLE_FILE)
-                                     : inputs_fail_as_empty(request, receiver.has_logs, error);
+                                     : inputs_fail_as_empty(request, has_logs, error);
     return found;
 }
 

@@ -287,8 +287,8 @@ bool inputs_fail_as_empty(const struct input_request *request, bool has_logs, st
               strcmp(request->names.items[0], "-") ? request->names.items[0] : STANDARD_INPUT,
               (int)formats.count, formats.items,
               request->wants_tables ? ", nor a log (*.txt, *.log, *.out) with a table"
-              : has_logs            ? "; " TABLES_HAVE_NO_TIMES
-                                    : "");
+              : has_logs ? ". Its logs tell of no timeout or failed rank, and " TABLES_HAVE_NO_TIMES
+                         : "");
     VEC_FREE(formats);
     return false;
 }

@@ -6,6 +6,11 @@
 #define TABLES_HAVE_NO_TIMES                                                                       \
     "operator tables hold no timestamps, so they cannot show who waits; 'ddptrace ops' reads them"
 
+#define LOG_TELLS_OF_NO_FAILURE                                                                    \
+    "no line of the log tells of a timeout or a failed rank, which does not show that the job "    \
+    "was "                                                                                         \
+    "well; 'ddptrace record' shows why a job is slow or stuck"
+
 #define NO_USABLE_FILE "none of the input files can be used"
 
 struct input_file {

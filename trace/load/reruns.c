@@ -54,8 +54,9 @@ static window_vec list_windows(const struct run *run, const run_part_vec *parts)
         struct window window = {part->file, part->amount,
                                 names_find(&paths, text_of(part->file.path))};
         window.file.rank = part->file.rank < 0 ? rank_in_name(part->file.path) : part->file.rank;
-        if (names_count(&paths) == run->sources.count && window.file.rank >= 0 &&
-            window.file.window.start <= window.file.window.end)
+        /* A reader may have read another file in place of a source. */
+        if (names_count(&paths) == run->sources.count && window.source != NO_SUCH_NAME &&
+            window.file.rank >= 0 && window.file.window.start <= window.file.window.end)
             VEC_PUSH(windows, window);
         world_size = (int)max64(world_size, part->file.world_size);
     }

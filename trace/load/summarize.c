@@ -1,7 +1,9 @@
 #include "trace/load/summarize.h"
 
 #include "base/tasks/parallel.h"
+#include "trace/kineto/chrome_stream.h"
 #include "trace/load/file_kind.h"
+#include "trace/load/file_names.h"
 #include "trace/load/layouts.h"
 #include "trace/load/readers.h"
 #include "trace/series_blocks.h"
@@ -52,8 +54,11 @@ static void read_file(struct summarize_request *request, struct summarize_reply 
     if (read && (events || FAIL(&error, "%s: the trace holds no events", path)))
         return;
     summaries_free(&reply->ranks);
-    if (!file_seems_a_trace(path) && table_text_is_found_in(path))
+    bool is_unclaimed = request->source.reader + 1 == reader_count() && !file_seems_a_trace(path);
+    if (is_unclaimed && table_text_is_found_in(path))
         WARN(&reply->warnings, "%s: " TABLES_HAVE_NO_TIMES ".", path);
+    else if (is_unclaimed && file_name_is_of_log(path) && string_ends(error.text, NO_TRACE_AT_ALL))
+        WARN(&reply->warnings, "%s: " LOG_TELLS_OF_NO_FAILURE ".", path);
     else
         WARN(&reply->warnings, "%s.", error.text);
 }
