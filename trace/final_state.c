@@ -4,11 +4,12 @@
 
 LAYOUT(open_call, NUMBER(group), NUMBER(sequence), NUMBER(bytes), NUMBER(order), NUMBER(entered),
        NUMBER(failed_at), NUMBER(root), NUMBER(op), NUMBER(progress), NUMBER(by_channels),
-       NUMBER(blocks), NUMBER(flags), NUMBER(peer), NUMBER(tag), NUMBER(in_graph), NUMBER(frame));
+       NUMBER(blocks), NUMBER(flags), NUMBER(peer), NUMBER(tag), NUMBER(in_graph), NUMBER(frame),
+       NUMBER(elements));
 LAYOUT(open_setup, NUMBER(kind), NUMBER(entered), NUMBER(failed_at), NUMBER(id), NUMBER(size),
        NUMBERS(members));
 LAYOUT(failure, NUMBER(time), NUMBER(signal), NUMBER(exit_status), NUMBER(is_out_of_memory),
-       STRING(exception), STRING(message), NUMBER(traceback));
+       STRING(exception), STRING(message), NUMBER(traceback), NUMBER(is_of_transport));
 LAYOUT(final_state, NUMBER(time), NUMBER(has_end), NUMBER(exited_cleanly), NUMBER(is_running),
        NUMBER(lacks_start), NUMBER(last_loss), NUMBER(last_pause), NUMBER(earlier_progress),
        NUMBER(was_moving), NUMBER(timeout), NUMBER(gpu_may_wait), NUMBER(phase),

@@ -32,6 +32,7 @@ struct open_call {
     int64_t tag;    /* -1 for any */
     bool in_graph;  /* a replay of a CUDA graph runs it */
     uint32_t frame; /* in a snapshot: the stack that made it, or NO_FRAME */
+    int64_t elements; /* where a log gives their count in place of `bytes`; or 0 */
 };
 
 /* A call that brings ranks together, and that has not returned or has failed. */
@@ -53,6 +54,7 @@ struct failure {
     bool is_out_of_memory;   /* the kernel's out-of-memory killer ended it */
     char *exception, *message; /* printable; NULL if there was no uncaught exception */
     uint32_t traceback;        /* a stack in the summary's `stacks`, or NO_FRAME */
+    bool is_of_transport;      /* its reader knows that the exception came from communication */
 };
 
 /* Times are UNKNOWN where there was no such thing. */

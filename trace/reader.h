@@ -34,6 +34,8 @@ enum capability {
     HAS_FAILURES_ONLY = 1 << 12,
     /* The job may have more ranks than its `world_size`. */
     LACKS_WORLD_SIZE = 1 << 13,
+    /* Ranks are only numbers within groups, and several processes may have the same. */
+    LACKS_JOB_RANKS = 1 << 14,
 };
 
 /* Which rank of which run a file holds, and when. It is used to sort files into runs. */

@@ -223,6 +223,7 @@ void summary_free(struct rank_summary *summary)
 {
     gpu_free(&summary->gpu);
     final_state_free(&summary->final);
+    VEC_FREE(summary->uncombined);
     free(summary->history.periods.items);
     stacks_free(&summary->stacks);
     free(summary->host_readings.items);

@@ -142,6 +142,8 @@ struct rank_summary {
     struct final_state final;
     struct history history;
 
+    byte_vec uncombined; /* what only its reader's `combine` can interpret */
+
     struct summary_needs needs; /* set before reading */
 
     /* Only while the file is read: summary_finish consumes these. */

@@ -112,7 +112,7 @@ static enum fate fate_of(const struct rank_summary *summary, int64_t all_arrived
         return FATE_KILLED;
     /* A download fails in the same words, so they must come from the job's own transport. */
     bool is_of_transport =
-        has_failed_call(summary) ||
+        has_failed_call(summary) || failure->is_of_transport ||
         HAS_ANY(failure->exception, "DistNetworkError", "DistStoreError", "DistBackendError") ||
         HAS_ANY(failure->message, "gloo/transport", "NCCL communicator was abort");
     if (is_of_transport && HAS_ANY(failure->message, "connection closed", "connection reset",
@@ -200,7 +200,10 @@ static bool was_singled_out(const struct failures *failures, size_t killed)
 {
     const struct failure *failure = failure_at(failures, killed);
     int signal = signal_of(failure);
-    size_t with_it = 0, outliving = 0;
+    /* A log would have told of their end too. */
+    size_t with_it = 0, outliving = job_provides(failures->job, HAS_FAILURES_ONLY)
+                                        ? failures->job->missing_ranks.count
+                                        : 0;
     VEC_EACH (summary, failures->job->ranks) {
         const struct final_state *final = &summary->final;
         bool has_failed = final->failure.time != UNKNOWN;
@@ -288,6 +291,20 @@ static bool stops_with(const struct crash *crash, const struct final_state *fina
     return !final->is_running && !final->exited_cleanly && final->time > crash->time - unwritten;
 }
 
+/* A log says nothing of a rank that goes on, nor of one whose host has died. */
+static void sort_silent(struct crash *crash, const struct job *job)
+{
+    crash->suspects.count = 0;
+    VEC_KEEP(rank, crash->followers, job->ranks.items[job_rank_index(job, *rank)].final.has_end);
+    for (int rank = 0; crash->is_of_transport && rank < job->world_size; rank++) {
+        int rank_index = job_rank_index(job, rank);
+        const struct final_state *final =
+            rank_index < 0 ? NULL : &job->ranks.items[rank_index].final;
+        if (!final || (!final->failure.exception && !final->open_calls.count))
+            VEC_PUSH(crash->suspects, rank);
+    }
+}
+
 static void sort_others(struct crash *crash, const struct failures *failures, size_t first)
 {
     for (size_t i = 0; i < failures->job->ranks.count; i++) {
@@ -325,6 +342,8 @@ struct crash crash_find(const struct job *job, const struct rank_clock *clocks)
         describe_first(&crash, &failures, first);
     if (crash.first)
         sort_others(&crash, &failures, (size_t)(crash.first - job->ranks.items));
+    if (crash.first && job_provides(job, HAS_FAILURES_ONLY))
+        sort_silent(&crash, job);
     free(failures.fates);
     return crash;
 }

@@ -1,5 +1,6 @@
 #include "analysis/hang/hang.h"
 
+#include "analysis/hang/log_hang.h"
 #include "analysis/hang/snapshot.h"
 
 /* In a job that has ended, a shorter wait is no hang. */
@@ -56,16 +57,6 @@ static void find_fatal_mismatch(struct stuck_search *search)
         if (stuck_call_count(call, member_is_mismatched) == 0)
             VEC_FREE(call->members);
     VEC_KEEP(call, search->found, call->members.count);
-}
-
-/* From the first entry until the first member gave up, or else until the files end. */
-static struct interval span_of(const struct stuck_call *call)
-{
-    struct interval span = {call->entered, INT64_MAX};
-    VEC_EACH (member, call->members)
-        if (member_is_waiting(member) && member->failed_at != UNKNOWN)
-            span.end = min64(span.end, member->failed_at);
-    return span;
 }
 
 /* A job with a slow rank waits like this in every step, and was merely cancelled in one. */
@@ -250,11 +241,10 @@ static enum hang_status judge_after_crash(const struct hang *hang, const struct 
     return until - crash->time >= request->hang_after ? HANG_FOUND : HANG_AFTER_CRASH;
 }
 
-struct hang hang_find(struct job *job, const struct hang_request *request, struct crash *crash)
+static struct hang find_by_waits(struct job *job, const struct hang_request *request,
+                                 struct crash *crash)
 {
     struct hang hang = {0};
-    if (!job_provides(job, HAS_OPEN_CALLS))
-        return hang;
     VEC_EACH (summary, job->ranks)
         hang.still_runs |= summary->final.is_running;
     struct stuck_search search = {job, .still_runs = hang.still_runs,
@@ -278,7 +268,7 @@ struct hang hang_find(struct job *job, const struct hang_request *request, struc
     if (!is_silent)
         hang.blame =
             wait_graph_blame(job, &hang.calls, has_crashed ? &crash->alike : &(int_vec){0});
-    hang.span = span_of(hang_root(&hang));
+    hang.span = stuck_call_span(hang_root(&hang));
     hang.status = is_silent     ? judge_silence(&hang, job, request)
                   : has_crashed ? judge_after_crash(&hang, crash, request)
                   : is_snapshot ? snapshot_judge(&hang, job)
@@ -287,6 +277,15 @@ struct hang hang_find(struct job *job, const struct hang_request *request, struc
     if (!has_crashed &&
         (hang.status == HANG_FOUND || (hang.status == HANG_NOT_YET && hang.still_runs)))
         crash_free(crash);
+    return hang;
+}
+
+struct hang hang_find(struct job *job, const struct hang_request *request, struct crash *crash)
+{
+    if (!job_provides(job, HAS_OPEN_CALLS))
+        return (struct hang){0};
+    struct hang hang = job_provides(job, HAS_FAILURES_ONLY) ? log_hang_find(job, request, crash)
+                                                            : find_by_waits(job, request, crash);
     if (hang.status != HANG_NONE)
         hang.stacks = stack_groups_find(job, hang_root(&hang), hang.span, hang.still_runs,
                                         &hang.blame.culprits);

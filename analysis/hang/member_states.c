@@ -183,6 +183,8 @@ static bool are_alike(const struct stuck_call *stuck, const struct hang_member *
     bool sizes_agree =
         rank_is_snapshot(a->summary) ? op_has_one_size(a->op) : stuck->group->on_device;
     bool sizes_differ = a->bytes != b->bytes && a->bytes != UNKNOWN && b->bytes != UNKNOWN;
+    sizes_differ |=
+        member_elements(a) && member_elements(b) && member_elements(a) != member_elements(b);
     bool roots_differ = a->root != b->root && a->root >= 0 && b->root >= 0;
     return calls_look_alike(&left, &right) && !roots_differ && !(sizes_agree && sizes_differ);
 }

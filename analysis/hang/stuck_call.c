@@ -28,6 +28,15 @@ void stuck_search_offer(struct stuck_search *search, struct stuck_call *call)
         VEC_FREE(call->members);
 }
 
+struct interval stuck_call_span(const struct stuck_call *call)
+{
+    struct interval span = {call->entered, INT64_MAX};
+    VEC_EACH (member, call->members)
+        if (member_is_waiting(member) && member->failed_at != UNKNOWN)
+            span.end = min64(span.end, member->failed_at);
+    return span;
+}
+
 size_t stuck_call_count(const struct stuck_call *call, bool (*belongs)(const struct hang_member *))
 {
     size_t count = 0;

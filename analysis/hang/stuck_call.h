@@ -24,7 +24,8 @@ enum stuck_kind {
     X(MEMBER_FINISHED, "finished")                                                                 \
     X(MEMBER_NO_FILE, "no file")                                                                   \
     X(MEMBER_FILE_STOPS, "file stops")                                                             \
-    X(MEMBER_RECORDS_LOST, "records lost")
+    X(MEMBER_RECORDS_LOST, "records lost")                                                         \
+    X(MEMBER_SILENT, "silent") /* a log does not say where it stood */
 
 enum member_state {
     MEMBER_STATES(AS_ENUMERATOR)
@@ -87,6 +88,9 @@ struct stuck_call stuck_call_empty(enum stuck_kind kind);
 /* Sets `entered` and `waited` from the members. A snapshot may leave `waited` UNKNOWN. */
 void stuck_call_measure(struct stuck_call *call, bool still_runs);
 
+/* From the first entry until the first member gave up, or else until INT64_MAX. */
+struct interval stuck_call_span(const struct stuck_call *call);
+
 size_t stuck_call_count(const struct stuck_call *call, bool (*belongs)(const struct hang_member *));
 
 /* The lowest rank that is blocked in it, or else that waits at all; or NULL. */
@@ -114,6 +118,12 @@ const char *member_state_name(enum member_state state);
 static inline bool rank_is_snapshot(const struct rank_summary *summary)
 {
     return summary->provides & IS_SNAPSHOT;
+}
+
+/* 0 if unknown. */
+static inline int64_t member_elements(const struct hang_member *member)
+{
+    return member->call ? member->call->elements : 0;
 }
 
 static inline bool member_is_absent(const struct hang_member *member)

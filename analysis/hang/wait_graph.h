@@ -14,12 +14,25 @@ enum hang_cause {
     HANG_CAUSES(AS_ENUMERATOR)
 };
 
+/* What singles out the leads of a log. */
+enum lead_reason {
+    LEAD_SILENT,
+    LEAD_ENTERED_ALONE,
+    LEAD_MISMATCHED,
+    /* When all ranks wait, these are tried in order. */
+    LEAD_FINISHED,
+    LEAD_BEHIND,
+    LEAD_LATE,
+    LEAD_ENQUEUED_LESS,
+};
+
 struct blame {
     size_t root; /* the stuck call that is nearest to the cause, and of those the earliest */
     enum hang_cause cause;
     int_vec culprits; /* ascending, as are the leads */
     int_vec leads;    /* ranks that may be the cause, though the input cannot tell */
     index_vec cycle;  /* the stuck calls of the deadlock, in the order in which they wait */
+    enum lead_reason lead_reason;
 };
 
 /* Needs at least one call. The `crashed` ranks, ascending, wait for nobody wherever they stand.

@@ -78,9 +78,14 @@ static void describe_others(FILE *out, const struct job *job, const struct crash
             out);
     if (member_text_ranks(out, "R", &crash->followers))
         fputs(" went down after it.\n", out);
-    if (member_text_ranks(out, "Nothing more was recorded of r", &crash->suspects))
-        fputs(", as when a host dies; look there.\n", out);
-    if (member_text_ranks(out, "There is no file for r", &job->missing_ranks))
+    bool is_log = job_provides(job, HAS_FAILURES_ONLY);
+    if (member_text_ranks(out,
+                          is_log ? "The log has no error of r" : "Nothing more was recorded of r",
+                          &crash->suspects))
+        fputs(is_log ? ", as when one is killed or its host dies; look there first.\n"
+                     : ", as when a host dies; look there.\n",
+              out);
+    if (!is_log && member_text_ranks(out, "There is no file for r", &job->missing_ranks))
         fputs(", which may have failed earlier; look there.\n", out);
     else if (crash->cause == CRASH_EXCEPTION && crash->is_of_transport)
         fputs(

@@ -15,13 +15,20 @@ static void put_size(FILE *out, int64_t bytes)
         fprintf(out, " (%s)", format_bytes(bytes).text);
 }
 
+static void put_elements(FILE *out, const struct hang_member *member)
+{
+    int64_t count = member_elements(member);
+    if (count)
+        fprintf(out, " (%" PRId64 " element%s)", count, plural((size_t)count));
+}
+
 static void put_length(FILE *out, const struct stuck_call *call)
 {
     if (call->waited != UNKNOWN)
         fprintf(out, " %s", format_duration(call->waited).text);
 }
 
-static void put_call(FILE *out, const struct stuck_call *call)
+void hang_text_put_call(FILE *out, const struct stuck_call *call)
 {
     const struct hang_member *waiter = stuck_call_waiter(call);
     if (call->kind == STUCK_JOIN) {
@@ -37,6 +44,8 @@ static void put_call(FILE *out, const struct stuck_call *call)
                                waiter->summary->world_size);
     }
     put_size(out, call->bytes);
+    if (stuck_call_count(call, member_is_mismatched) == 0)
+        put_elements(out, waiter);
     if (waiter->call && waiter->call->in_graph)
         fputs(" in a replay of a CUDA graph", out);
 }
@@ -44,14 +53,14 @@ static void put_call(FILE *out, const struct stuck_call *call)
 void hang_text_write_wait(FILE *out, const struct stuck_call *call, bool still_runs)
 {
     /* A message is told from one end, which names the other. */
-    bool is_route = call->kind == STUCK_MESSAGE && !call->needs_any;
+    bool is_route = call->kind == STUCK_MESSAGE && !call->needs_any && !call->group->miscounted;
     bool is_one = is_route || stuck_call_count(call, member_is_waiting) == 1;
     MEMBER_TEXT_WHERE(out, "R", call, member,
                       is_route ? member == stuck_call_waiter(call) : member_is_waiting(member));
     fputs(!still_runs ? " waited" : is_one ? " has waited" : " have waited", out);
     put_length(out, call);
     fputs(" in ", out);
-    put_call(out, call);
+    hang_text_put_call(out, call);
     if (call->kind != STUCK_MESSAGE)
         MEMBER_TEXT_WHERE(out, ", for r", call, member, member_is_absent(member));
     fputs(".\n", out);
@@ -68,6 +77,7 @@ void hang_text_write_mismatch(FILE *out, const struct stuck_call *call)
                           member->signature == example->signature);
         fprintf(out, "%s with %s", signature == 1 ? " entered" : "", op_name(example->op));
         put_size(out, example->bytes);
+        put_elements(out, example);
         if (example->root >= 0)
             fprintf(out, " and root %" PRId64, example->root);
     }
@@ -268,7 +278,7 @@ static void describe_call(FILE *out, const struct job *job, const struct hang *h
         describe_states(out, hang);
     } else {
         fputs(": ", out);
-        put_call(out, root);
+        hang_text_put_call(out, root);
         fputs(" did not complete.\n", out);
         MEMBER_TEXT_WHERE(out, "R", root, member, member_is_waiting(member));
         fputs(" entered it and waited", out);

@@ -14,3 +14,6 @@ void hang_text_write_wait(FILE *out, const struct stuck_call *call, bool still_r
 
 /* What the members of a mismatched collective entered it with. */
 void hang_text_write_mismatch(FILE *out, const struct stuck_call *call);
+
+/* "allreduce 8 of gloo group 0 (80 B)" */
+void hang_text_put_call(FILE *out, const struct stuck_call *call);

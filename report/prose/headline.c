@@ -8,6 +8,7 @@
 #include "report/prose/earlier_text.h"
 #include "report/prose/finding_text.h"
 #include "report/prose/hang_text.h"
+#include "report/prose/log_text.h"
 #include "report/prose/snapshot_text.h"
 #include "report/prose/straggler_text.h"
 
@@ -244,6 +245,8 @@ static void describe_job(FILE *out, const struct analysis *analysis, struct head
     const struct hang *hang = &analysis->hang;
     if (analysis->crash.first) {
         crash_text_write(out, analysis->job, &analysis->crash, hang, size.stack_groups == SIZE_MAX);
+    } else if (job_provides(analysis->job, HAS_FAILURES_ONLY)) {
+        log_text_write(out, analysis->job, hang, size.stack_groups);
     } else if (hang_is_news(hang)) {
         hang_text_write(out, analysis->job, hang, size.stack_groups);
     } else {

@@ -31,7 +31,7 @@ void member_text_process(FILE *out, const struct rank_summary *summary, bool is_
 void member_text_collective(FILE *out, enum collective_op op, int64_t sequence,
                             const struct group *group, int world_size)
 {
-    fputs(op_name(op), out);
+    fputs(op != OP_UNKNOWN ? op_name(op) : sequence != UNKNOWN ? "call" : "a call", out);
     if (sequence != UNKNOWN)
         fprintf(out, " %" PRId64, sequence);
     fprintf(out, " of %s", group->name);
@@ -137,12 +137,31 @@ static void describe_calls(FILE *out, const struct hang_member *member)
         fprintf(out, " Its last whole step was %" PRId64 ".", VEC_LAST(summary->steps).number);
 }
 
-char *member_text_last_activity(const struct hang_member *member)
+static void describe_by_log(FILE *out, const struct rank_summary *summary)
+{
+    const struct group *group = summary->groups.items;
+    const struct open_call *call = summary->final.open_calls.items;
+    if (call) {
+        fputs(call->failed_at != UNKNOWN ? " It timed out in " : " It was in ", out);
+        if (call->op == OP_SEND_RECV)
+            member_text_message(out, call);
+        else
+            member_text_collective(out, call->op, call->sequence, &group[call->group],
+                                   summary->world_size);
+        fputc('.', out);
+    } else if (group && group->last_order > 0) {
+        fprintf(out, " It was alive, and had finished its %" PRId64 " call%s of %s.",
+                group->last_order, plural((size_t)group->last_order), group->name);
+    } else {
+        fputs(group ? " It had made no call in the group." : " It reported no wait.", out);
+    }
+    if (summary->final.has_end)
+        fprintf(out, " It ended: %s.", summary->ending);
+}
+
+static void describe_by_file(FILE *out, const struct hang_member *member)
 {
     const struct rank_summary *summary = member->summary;
-    char *text = NULL;
-    size_t length = 0;
-    FILE *out = xopen_memstream(&text, &length);
     describe_phase(out, summary);
     describe_calls(out, member);
     if (summary->final.has_end)
@@ -154,6 +173,18 @@ char *member_text_last_activity(const struct hang_member *member)
     else
         fprintf(out, " It had %zu call%s open.", summary->final.open_calls.count,
                 plural(summary->final.open_calls.count));
+}
+
+char *member_text_last_activity(const struct hang_member *member)
+{
+    const struct rank_summary *summary = member->summary;
+    char *text = NULL;
+    size_t length = 0;
+    FILE *out = xopen_memstream(&text, &length);
+    if (summary->provides & HAS_FAILURES_ONLY)
+        describe_by_log(out, summary);
+    else
+        describe_by_file(out, member);
     fclose(out);
     memmove(text, text + 1, length);
     return make_printable(text);

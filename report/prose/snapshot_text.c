@@ -27,6 +27,14 @@ void snapshot_text_advise_on_hang(FILE *out, const struct job *job, const struct
         fputs("The host went on making calls that its GPU never finished: look for a CUDA error or "
               "an Xid in that rank's log, and in dmesg.\n",
               out);
+    bool lacks_dump = false;
+    VEC_EACH (rank, blame->leads)
+        lacks_dump |= job_rank_index(job, *rank) < 0;
+    if (lacks_dump)
+        fputs("A rank writes no dump if it has died, or in the newest PyTorch if it is not itself "
+              "in a "
+              "call. Its log may tell which; 'ddptrace report' reads that too.\n",
+              out);
     if (hang->span.end == INT64_MAX && blame->cause != HANG_CAUSE_MISMATCH)
         fputs("A dump does not say when it was taken. PyTorch takes one at a timeout; one of a "
               "running job may show a usual wait.\n",

@@ -1,4 +1,4 @@
-/* What a Flight Recorder dump or a log cannot tell, and what to set so that the next one can. */
+/* What a Flight Recorder dump cannot tell, and what to set so that the next one can. */
 #pragma once
 
 #include "analysis/hang/hang.h"

@@ -55,7 +55,10 @@ static void describe_scope(FILE *out, const struct analysis *analysis)
     const struct judged *judged = &analysis->judged;
     if (job->run)
         fprintf(out, "Run %s: ", job->run);
-    fprintf(out, "%zu of %d rank%s", job->ranks.count, job->world_size, plural(job->world_size));
+    fprintf(out, "%s%zu of %s%d rank%s",
+            job_provides(job, HAS_FAILURES_ONLY) ? "The log tells of " : "", job->ranks.count,
+            job_provides(job, LACKS_WORLD_SIZE) ? "at least " : "", job->world_size,
+            plural(job->world_size));
     if (!job_provides(job, LACKS_CALL_TIMES))
         fprintf(out, ", %zu collective%s matched, %zu record%s unmatched", analysis->matched,
                 plural(analysis->matched), analysis->unmatched, plural(analysis->unmatched));

@@ -49,7 +49,7 @@ class Rank:
                 self.groups += [group] if rank in members else []
 
     def ones(self, count=1024):
-        return torch.ones(count).to(self.device)
+        return torch.ones(count, device=self.device)
 
     def dump(self, pickle):
         (FOLDER / f"json/trace_{self.rank}.json").write_bytes(take_dump("_json"))
