@@ -122,12 +122,12 @@ static void add_member(byte_vec *object, const char *key, struct text value)
 
 static const char *category_of_range(const struct range_name *parts)
 {
-    /* gloo's work outlasts the call that pushes its range, so those times mean nothing. */
-    if (text_starts(parts->name, "gloo:") || text_starts(parts->name, STEP_PREFIX))
+    /* gloo's messages outlast the call that pushes their range, so those times mean nothing. */
+    if (text_starts(parts->name, "gloo:send") || text_starts(parts->name, "gloo:recv") || text_starts(parts->name, STEP_PREFIX))
         return "nvtx";
     bool is_operator = parts->sequence.length || text_starts(parts->name, "aten::") ||
                        text_starts(parts->name, "c10d::") ||
-                       text_starts(parts->name, "autograd::") ||
+                       text_has(parts->name, "autograd::") ||
                        text_is(parts->name, "record_param_comms");
     return is_operator ? "cpu_op" : "user_annotation";
 }
@@ -138,6 +138,7 @@ static void take_range(struct conversion *conversion, const struct row *row, str
     struct range_name parts = range_name_split(text);
     int64_t step =
         process->steps > 1 && !process->has_unordered_steps ? range_name_step(parts.name) : UNKNOWN;
+    nccl_calls_add_range(&conversion->nccl, row, parts.name);
     add_member(&conversion->args, "Sequence number", parts.sequence);
     add_member(&conversion->args, "Record function id", parts.id);
     add_member(&conversion->args, "Input Dims", parts.sizes);

@@ -6,11 +6,13 @@
 #include "trace/format/rank_format_gpu.h"
 #include "trace/json/json.h"
 
+#define MAX_ANNOUNCEMENT_AGE (10 * MILLISECOND)
+
 enum function {
     OPERATION,
     GROUP_START,
     GROUP_END,
-    COUNT_RANKS
+    BEFORE_ALL_TO_ALL /* PyTorch opens its own range, or asks for the number of ranks */
 };
 
 struct nccl_call {
@@ -36,7 +38,7 @@ struct nccl_batch {
     int64_t start, end;
     uint32_t thread;
     size_t first, count;
-    bool follows_count, has_kernel;
+    bool is_announced, has_kernel;
     struct batch_sum sum; /* once it has a kernel */
 };
 
@@ -89,7 +91,7 @@ void nccl_calls_add(struct nccl_calls *calls, const struct row *row, struct text
     struct nccl_call call = {row->start, row->end, .thread = row->track};
     call.function = text_is(name, "ncclGroupStart")  ? GROUP_START
                     : text_is(name, "ncclGroupEnd")  ? GROUP_END
-                    : text_is(name, "ncclCommCount") ? COUNT_RANKS
+                    : text_is(name, "ncclCommCount") ? BEFORE_ALL_TO_ALL
                                                      : OPERATION;
     call.op = text_is(name, "ncclBcast") ? OP_BROADCAST : op_from_name(name);
     if (row->end == UNKNOWN || (call.function == OPERATION && call.op == OP_UNKNOWN))
@@ -104,6 +106,13 @@ void nccl_calls_add(struct nccl_calls *calls, const struct row *row, struct text
                      : text_is(name, "ncclRecv") ? CALL_RECEIVES
                                                  : 0;
     VEC_PUSH(calls->calls, call);
+}
+
+void nccl_calls_add_range(struct nccl_calls *calls, const struct row *row, struct text name)
+{
+    if (text_is(name, "nccl:all_to_all") && row->start != UNKNOWN)
+        VEC_PUSH(calls->calls, (struct nccl_call){row->start, row->start, .thread = row->track,
+                                                  .function = BEFORE_ALL_TO_ALL});
 }
 
 static int by_thread_and_start(const void *a, const void *b)
@@ -151,8 +160,8 @@ static void find_batches(struct nccl_calls *calls)
         if (depth == 0)
             batch = (struct nccl_batch){.thread = call->thread,
                                         kept,
-                                        .follows_count =
-                                            is_same_thread && last.function == COUNT_RANKS};
+                                        .is_announced =
+                                            is_same_thread && last.function == BEFORE_ALL_TO_ALL && call->start - last.end < MAX_ANNOUNCEMENT_AGE};
         last = *call;
         depth += last.function == GROUP_START;
         depth -= last.function == GROUP_END && depth;
@@ -260,8 +269,8 @@ void nccl_calls_describe(struct nccl_calls *calls, const struct row *kernel, byt
     bool has_all =
         !batch->has_kernel && !sum.is_mixed && (batch->count == 1 || !calls->has_several_devices);
     batch->has_kernel = true;
-    /* PyTorch asks for the number of ranks, and then sends to and receives from each. */
-    if (batch->follows_count && sum.sends && sum.receives && !sum.is_mixed) {
+    /* PyTorch makes an all-to-all of a send to and a receive from each member. */
+    if (batch->is_announced && sum.sends && sum.receives && !sum.is_mixed) {
         sum.whole.op = OP_ALLTOALL;
         sum.whole.direction = 0;
         if (sum.whole.bytes != UNKNOWN)

@@ -26,6 +26,8 @@ struct short_text nccl_communicator_name(uint64_t id);
 
 void nccl_calls_add(struct nccl_calls *calls, const struct row *row, struct text name,
                     struct text payload);
+/* Takes any other range, of which few matter. */
+void nccl_calls_add_range(struct nccl_calls *calls, const struct row *row, struct text name);
 void nccl_calls_add_launch(struct nccl_calls *calls, const struct row *row);
 
 /* Appends the arguments that a profiler trace would give the kernel, each after a comma. A peer is

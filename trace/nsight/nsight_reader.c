@@ -62,6 +62,18 @@ static bool summarize_rank(const struct nsight_export *export, const struct rank
     return true;
 }
 
+/* The last `count` are of one file, and so have one clock, as an exact probe would show. */
+static void share_clock(summary_vec *ranks, size_t count)
+{
+    for (size_t i = ranks->count - count; i < ranks->count; i++) {
+        struct rank_summary *summary = &ranks->items[i];
+        const char *path = summary_path(summary);
+        int64_t hub = (int64_t)(hash_bytes(HASH_SEED, path, strlen(path)) >> 1 | 1);
+        if (summary->window.start <= summary->window.end)
+            VEC_PUSH(summary->probes, (struct probe){summary->window.start, .hub = hub});
+    }
+}
+
 /* The ranks of one file often have the same to say of it. */
 static void add_distinct(string_vec *warnings, string_vec *more)
 {
@@ -90,6 +102,8 @@ static bool summarize_export(const struct trace_source *source, const struct sum
     whole.pieces = found.count > 1 ? NULL : needs->pieces;
     VEC_EACH (claim, found)
         read = read && summarize_rank(export, claim, *source, &whole, ranks, &own, error);
+    if (read && found.count > 1)
+        share_clock(ranks, found.count);
     add_distinct(warnings, &own);
     VEC_FREE(found);
     export_free(export);

@@ -4,10 +4,13 @@
 #include "trace/text/rank_word.h"
 
 #define GUESSES_SHOWN 3
+/* The clocks of a cluster's hosts are taken to agree this well. */
+#define CLOCK_TOLERANCE (60 * SECOND)
 
 struct member {
     struct rank_summary *summary;
     size_t host;    /* in the order in which the files name them */
+    size_t period;  /* equal for those that may have run together, on any host */
     size_t capture; /* equal for those that ran together on a host */
     int64_t place;  /* among those */
 };
@@ -41,6 +44,13 @@ static bool are_copies(const struct member *a, const struct member *b)
            a->summary->window.start == b->summary->window.start;
 }
 
+static bool may_be_together(const struct member *a, const struct member *b)
+{
+    struct interval first = a->summary->window, second = b->summary->window;
+    return max64(first.start, second.start) - (a->host == b->host ? 0 : CLOCK_TOLERANCE) <
+           min64(first.end, second.end);
+}
+
 /* Two processes may be one rank in turn, in two runs, but not at once. */
 static bool claims_conflict(const summary_vec *ranks)
 {
@@ -50,8 +60,7 @@ static bool claims_conflict(const summary_vec *ranks)
     for (size_t i = 1; i < members.count; i++) {
         const struct member *member = &members.items[i];
         const struct rank_summary *own = member->summary, *before = member[-1].summary;
-        if (before->rank < 0 || own->window.start >= before->window.end ||
-            before->window.start >= own->window.end)
+        if (before->rank < 0 || !may_be_together(member - 1, member))
             continue;
         conflict |= own->rank == before->rank && !are_copies(member - 1, member);
         conflict |= own->world_size && before->world_size &&
@@ -87,10 +96,28 @@ static void take_from_names(summary_vec *ranks, string_vec *warnings)
     VEC_FREE(named);
 }
 
+static int by_start(const void *a, const void *b)
+{
+    return COMPARE(((const struct member *)a)->summary->window.start,
+                   ((const struct member *)b)->summary->window.start);
+}
+
+static void find_periods(member_vec *members)
+{
+    VEC_SORT(*members, by_start);
+    int64_t end = INT64_MIN;
+    size_t period = 0;
+    VEC_EACH (member, *members) {
+        member->period = period += member->summary->window.start - CLOCK_TOLERANCE > end;
+        end = max64(end, member->summary->window.end);
+    }
+}
+
 static int by_host_and_start(const void *a, const void *b)
 {
     const struct member *left = a, *right = b;
-    return left->host != right->host
+    return left->period != right->period ? COMPARE(left->period, right->period)
+           : left->host != right->host
                ? COMPARE(left->host, right->host)
                : COMPARE(left->summary->window.start, right->summary->window.start);
 }
@@ -104,17 +131,19 @@ static int by_capture_and_device(const void *a, const void *b)
                : COMPARE(left->summary, right->summary);
 }
 
-/* Times can be compared only on a host. There, each window or run counts from the same place. */
+/* Hosts follow each other. Each window or run on a host counts from the same place. */
 static void place_by_device(member_vec *members)
 {
+    find_periods(members);
     VEC_SORT(*members, by_host_and_start);
     int64_t end = INT64_MIN, first = 0, next = 0;
     for (size_t i = 0, capture = 0; i < members->count; i++) {
         struct member *member = &members->items[i];
         const struct rank_summary *summary = member->summary;
-        bool is_new = i && (member->host != member[-1].host ||
-                            (summary->host && summary->window.start >= end &&
-                             strcmp(summary_path(summary), summary_path(member[-1].summary)) != 0));
+        bool is_new =
+            i && (member->host != member[-1].host || member->period != member[-1].period ||
+                  (summary->host && summary->window.start >= end &&
+                   strcmp(summary_path(summary), summary_path(member[-1].summary)) != 0));
         member->capture = capture += is_new;
         end = is_new ? summary->window.end : max64(end, summary->window.end);
     }
@@ -122,6 +151,8 @@ static void place_by_device(member_vec *members)
     struct names processes = {0};
     VEC_EACH (member, *members) {
         if (member > members->items && member->capture != member[-1].capture) {
+            if (member->period != member[-1].period)
+                first = next = 0;
             first = member->host == member[-1].host ? first : next;
             names_free(&processes);
         }
