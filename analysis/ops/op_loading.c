@@ -49,9 +49,11 @@ static void read_text(op_table_vec *tables, const char *path, const struct op_re
 struct table_order {
     struct trace_source source;
     int rank, world_size; /* the rank is -1 if the file itself has to tell */
-    uint64_t process;     /* as in struct origin */
+    uint64_t process;     /* these three as in struct origin */
+    int64_t first_id, last_id;
 };
-LAYOUT(table_order, LOCAL(source), NUMBER(rank), NUMBER(world_size), NUMBER(process));
+LAYOUT(table_order, LOCAL(source), NUMBER(rank), NUMBER(world_size), NUMBER(process),
+       NUMBER(first_id), NUMBER(last_id));
 
 static void table_order_pack(struct pack *pack, struct table_order *order)
 {
@@ -74,7 +76,7 @@ static void tabulate_file(const void *context, struct pack *packed, struct resul
     if (order.rank >= 0) {
         events.rank = order.rank;
         events.world_size = order.world_size;
-        events.origin.process = order.process;
+        events.origin = (struct origin){order.process, .first_id = order.first_id, order.last_id};
     }
     if (is_read)
         rebuild(&tables, &events, source->path, request, &warnings);
@@ -127,7 +129,8 @@ static bool order_by_rank(struct task_batch *batch, const struct collection *col
                  reader_at(run->reader)->combine(&job.ranks, &job.provides, &job.warnings, error));
     VEC_EACH (summary, job.ranks)
         add_order(batch, (struct table_order){*summary->sources.items, summary->rank,
-                                              summary->world_size, summary->origin.process});
+                                              summary->world_size, summary->origin.process,
+                                              summary->origin.first_id, summary->origin.last_id});
     VEC_EACH (warning, job.warnings)
         WARN(collection->warnings, "%s", *warning);
     job_free(&job);

@@ -35,6 +35,12 @@ static void add_work(struct table_scan *scan, sqlite3_stmt *query, struct row ro
     row.correlation = database_integer(query, 3);
     row.device = (int)min64(count_at(query, 4), MAX_DEVICES - 1);
     row.track = count_at(query, 5);
+    if (row.correlation > 0) {
+        process->first_correlation = process->first_correlation
+                                         ? min64(process->first_correlation, row.correlation)
+                                         : row.correlation;
+        process->last_correlation = max64(process->last_correlation, row.correlation);
+    }
     size_t place = 0;
     while (place < process->devices.count && process->devices.items[place].device != row.device)
         place++;

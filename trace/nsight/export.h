@@ -65,6 +65,7 @@ struct process {
     VEC(struct membership) communicators; /* NCCL's */
     bool calls_nccl, has_payloads, calls_mpi, has_whole_graphs;
     int64_t last_time;
+    int64_t first_correlation, last_correlation; /* of its work on GPUs; 0 if none has one */
 
     /* Ranges named like "step 7" are steps if their numbers and times only rise. */
     int64_t last_step, last_step_end;

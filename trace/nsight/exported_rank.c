@@ -43,21 +43,6 @@ static void select_track(struct conversion *conversion, const struct row *row)
                row->track);
 }
 
-/* Makes a time outside the bounds UNKNOWN. Returns whether there was one. */
-static bool time_bounds_drop_outlier(const struct time_bounds *times, struct trace_event *event)
-{
-    if (event->phase == 'M' || event->start == UNKNOWN)
-        return false;
-    if (event->start < times->starts.start || event->start > times->starts.end ||
-        (event->start == 0 && times->zero_is_missing))
-        event->start = event->duration = UNKNOWN;
-    else if (event->duration > 0 && event->start + event->duration > times->last_end)
-        event->duration = UNKNOWN;
-    else
-        return false;
-    return true;
-}
-
 /* Takes the arguments that have been put together. */
 static void emit(struct conversion *conversion, struct trace_event event)
 {
@@ -66,7 +51,7 @@ static void emit(struct conversion *conversion, struct trace_event event)
     event.thread = text_in(&conversion->thread);
     event.args = conversion->args.count ? text_in(&conversion->args) : (struct text){0};
     if (visitor->times.is_needed)
-        time_bounds_drop_outlier(&visitor->times, &event);
+        time_bounds_enforce(&visitor->times, &event);
     conversion->untimed += event.phase == 'X' && event.duration == UNKNOWN;
     visitor->event(visitor->context, &event, NULL);
     conversion->args.count = 0;
@@ -123,11 +108,11 @@ static void add_member(byte_vec *object, const char *key, struct text value)
 static const char *category_of_range(const struct range_name *parts)
 {
     /* gloo's messages outlast the call that pushes their range, so those times mean nothing. */
-    if (text_starts(parts->name, "gloo:send") || text_starts(parts->name, "gloo:recv") || text_starts(parts->name, STEP_PREFIX))
+    if (text_starts(parts->name, "gloo:send") || text_starts(parts->name, "gloo:recv") ||
+        text_starts(parts->name, STEP_PREFIX))
         return "nvtx";
     bool is_operator = parts->sequence.length || text_starts(parts->name, "aten::") ||
-                       text_starts(parts->name, "c10d::") ||
-                       text_has(parts->name, "autograd::") ||
+                       text_starts(parts->name, "c10d::") || text_has(parts->name, "autograd::") ||
                        text_is(parts->name, "record_param_comms");
     return is_operator ? "cpu_op" : "user_annotation";
 }

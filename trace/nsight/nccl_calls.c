@@ -161,7 +161,8 @@ static void find_batches(struct nccl_calls *calls)
             batch = (struct nccl_batch){.thread = call->thread,
                                         kept,
                                         .is_announced =
-                                            is_same_thread && last.function == BEFORE_ALL_TO_ALL && call->start - last.end < MAX_ANNOUNCEMENT_AGE};
+                                            is_same_thread && last.function == BEFORE_ALL_TO_ALL &&
+                                            call->start - last.end < MAX_ANNOUNCEMENT_AGE};
         last = *call;
         depth += last.function == GROUP_START;
         depth -= last.function == GROUP_END && depth;

@@ -52,6 +52,8 @@ static bool summarize_rank(const struct nsight_export *export, const struct rank
     summary->host = export->host ? xstrdup(export->host) : NULL;
     summary->gpu.device = claim->part.device;
     summary->origin.process = hash_mix(claim->part.pid, claim->part.device) | 1;
+    summary->origin.first_id = rank.process->first_correlation;
+    summary->origin.last_id = rank.process->last_correlation;
     note_own_indices(summary, rank.process, claim->part.is_one_device);
     if (rank.process->has_whole_graphs)
         WARN(
@@ -98,10 +100,8 @@ static bool summarize_export(const struct trace_source *source, const struct sum
     bool read = found.count ||
                 FAIL(error, "%s: the export holds no work of a GPU; profile with --trace=cuda,nvtx",
                      source->path);
-    struct summary_needs whole = *needs;
-    whole.pieces = found.count > 1 ? NULL : needs->pieces;
     VEC_EACH (claim, found)
-        read = read && summarize_rank(export, claim, *source, &whole, ranks, &own, error);
+        read = read && summarize_rank(export, claim, *source, needs, ranks, &own, error);
     if (read && found.count > 1)
         share_clock(ranks, found.count);
     add_distinct(warnings, &own);
@@ -251,6 +251,7 @@ const struct reader nsight_reader = {
     .summarize = summarize,
     .stream = stream,
     .combine = combine,
+    .combine_ignores_series = true,
     .claims = claims,
     .read_ops = read_ops,
 };

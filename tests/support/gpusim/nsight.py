@@ -1,4 +1,4 @@
-"""Writes a run as Nsight Systems would export it, with PyTorch's emit_nvtx and NCCL's own ranges."""
+"""Writes a run as Nsight Systems would export it, with PyTorch's and NCCL's NVTX ranges."""
 
 import json
 import sqlite3
@@ -12,6 +12,7 @@ from . import kineto
 from .programs import ELEMENT_BYTES
 
 WORK = "start, end, deviceId, streamId, correlationId, globalPid"
+SHAPE = "gridX, gridY, gridZ, blockX, blockY, blockZ"
 TABLES = {
     "StringIds": "id INTEGER PRIMARY KEY, value",
     "TARGET_INFO_SESSION_START_TIME": "utcEpochNs",
@@ -27,7 +28,7 @@ TABLES = {
     "NVTX_EVENTS": "start, end, eventType, text, globalTid, textId, domainId, jsonText, binaryData",
     "NVTX_PAYLOAD_SCHEMA_ENTRIES": "domainId, schemaId, idx, type, name, offset",
     "CUPTI_ACTIVITY_KIND_RUNTIME": "start, end, globalTid, correlationId, nameId",
-    "CUPTI_ACTIVITY_KIND_KERNEL": f"{WORK}, demangledName, gridX, gridY, gridZ, blockX, blockY, blockZ",
+    "CUPTI_ACTIVITY_KIND_KERNEL": f"{WORK}, demangledName, {SHAPE}",
     "CUPTI_ACTIVITY_KIND_MEMCPY": f"{WORK}, bytes, copyKind, srcKind, dstKind",
     "CUPTI_ACTIVITY_KIND_GRAPH_TRACE": f"{WORK}, graphId",
 }
