@@ -136,8 +136,9 @@ static void describe_source(struct op_table *table, const struct op_events *even
     table->window = (struct interval){INT64_MAX, INT64_MIN};
     const op_event_vec *list = events->host.count ? &events->host : &events->device;
     VEC_EACH (event, *list)
-        table->window = (struct interval){min64(table->window.start, event->start),
-                                          max64(table->window.end, event->start + 1)};
+        table->window =
+            (struct interval){min64(table->window.start, event->start + events->time_base),
+                              max64(table->window.end, event->start + events->time_base + 1)};
     VEC_EACH (step, events->steps) {
         origin_note_step(&table->origin, step->number);
         table->steps += step_range_has(steps, step->number);

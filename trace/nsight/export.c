@@ -9,6 +9,7 @@ struct nsight_export *export_new(void)
 {
     struct nsight_export *export = xcalloc(1, sizeof *export);
     export->rank = -1;
+    export->max_held = (size_t)min64(MAX_HELD_SIZE, (int64_t)series_window_size());
     export->spill = SPILL_UNUSED;
     return export;
 }
@@ -42,9 +43,10 @@ static void store_rows(struct nsight_export *export)
         if (process->rows.count == 0)
             continue;
         int64_t offset = spill_put(&export->spill, text_in(&process->rows));
-        export->is_disk_full = offset < 0;
-        if (export->is_disk_full)
+        if (offset < 0) {
+            export->max_held = SIZE_MAX;
             return;
+        }
         VEC_PUSH(process->blocks, (struct row_block){offset, process->rows.count});
         VEC_FREE(process->rows);
     }
@@ -61,8 +63,7 @@ void export_add_row(struct nsight_export *export, struct process *process, struc
     bytes_add(&process->rows, payload);
     process->last_time = max64(process->last_time, max64(row.start, row.end));
     export->size_held += sizeof row + name.length + payload.length;
-    if (!export->is_disk_full &&
-        (export->size_held > MAX_HELD_SIZE || export->size_held > series_window_size()))
+    if (export->size_held > export->max_held)
         store_rows(export);
 }
 

@@ -84,8 +84,7 @@ struct nsight_export {
     struct names process_ids;
     VEC(struct process) processes;
     struct spill spill;
-    size_t size_held;
-    bool is_disk_full;
+    size_t size_held, max_held; /* of the rows that are in memory */
 };
 
 struct nsight_export *export_new(void);

@@ -98,9 +98,9 @@ static bool share_largest_communicator(const struct nsight_export *export,
                                        const rank_claim_vec *claims)
 {
     struct membership first =
-        largest_communicator(export_rank_at(export, claims->items->part).process);
+        largest_communicator(&export->processes.items[claims->items->part.index]);
     VEC_EACH (claim, *claims) {
-        struct membership own = largest_communicator(export_rank_at(export, claim->part).process);
+        struct membership own = largest_communicator(&export->processes.items[claim->part.index]);
         if (claim->part.is_one_device || own.id != first.id || own.size != first.size)
             return false;
     }
@@ -126,7 +126,7 @@ rank_claim_vec export_ranks_find(const struct nsight_export *export, const char 
     VEC_SORT(claims, by_device_and_pid);
     bool asks_nccl = claims.count && share_largest_communicator(export, &claims);
     VEC_EACH (claim, claims) {
-        const struct process *process = export_rank_at(export, claim->part).process;
+        const struct process *process = &export->processes.items[claim->part.index];
         struct membership largest = largest_communicator(process);
         bool is_launched_alone = claims.count == 1 && export->rank >= 0;
         if (process->rank >= 0 && !claim->part.is_one_device)

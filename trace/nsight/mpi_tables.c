@@ -116,7 +116,7 @@ static void read_calls(struct table_scan *scan, const struct communicators *know
         size_t index = names_find(&known->handles, (struct text){(const char *)key, sizeof key});
         char payload[256] = "";
         bool blocks = blocks_on_known_peers(name) && key[1] != UNKNOWN;
-        if (blocks && index != NO_SUCH_NAME && known->list.items[index].size)
+        if (blocks && index < known->list.count && known->list.items[index].size)
             describe(payload, sizeof payload, query, name, &known->list.items[index]);
         if (blocks || text_starts(name, "MPI_Wait") || text_starts(name, "MPI_Sendrecv"))
             row.kind = ROW_MPI_CALL;

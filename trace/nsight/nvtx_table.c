@@ -105,7 +105,7 @@ static void decode_binary(struct nvtx_scan *nvtx, struct text binary)
     const uint64_t key[] = {load_word(binary.bytes), load_word(binary.bytes + 8)};
     size_t index = names_find(&nvtx->schema_ids, (struct text){(const char *)key, sizeof key});
     struct text data = text_after(binary, BINARY_HEADER);
-    for (size_t i = 0; index != NO_SUCH_NAME && i < nvtx->schemas.items[index].count; i++) {
+    for (size_t i = 0; index < nvtx->schemas.count && i < nvtx->schemas.items[index].count; i++) {
         const struct payload_field *field = &nvtx->schemas.items[index].fields[i];
         char bytes[8] = {0}, value[24];
         if (!field->size || field->offset + field->size > data.length)

@@ -4,31 +4,38 @@
 
 #include "base/numbers.h"
 
-/* Cuts the name before that field, and returns the run of those characters that follows it. */
-static struct text take_field(struct text text, struct text *name, const char *field,
-                              const char *characters)
+static bool is_in_list(char c)
 {
-    const char *at = memmem(text.bytes, text.length, field, strlen(field));
-    if (!at)
-        return (struct text){0};
-    name->length = (size_t)min64((int64_t)name->length, at - text.bytes);
-    struct text rest = text_after(text, (size_t)(at - text.bytes) + strlen(field));
+    return c == '[' || c == ']' || c == ',' || c == ' ';
+}
+
+/* If `rest` starts with that field, takes its number or its lists of numbers. */
+static bool take_field(struct text rest, const char *field, struct text *value)
+{
+    if (!text_starts(rest, field))
+        return false;
+    rest = text_after(rest, strlen(field));
     size_t length = 0;
-    while (length < rest.length && strchr(characters, rest.bytes[length]))
+    while (length < rest.length &&
+           (isdigit((unsigned char)rest.bytes[length]) || is_in_list(rest.bytes[length])))
         length++;
-    while (length && strchr(", ", rest.bytes[length - 1]))
+    while (length && (rest.bytes[length - 1] == ',' || rest.bytes[length - 1] == ' '))
         length--;
-    return (struct text){rest.bytes, length};
+    *value = (struct text){rest.bytes, length};
+    return true;
 }
 
 struct range_name range_name_split(struct text text)
 {
     struct range_name parts = {.name = text};
-    if (!text_has(text, " = "))
-        return parts;
-    parts.sequence = take_field(text, &parts.name, ", seq = ", "0123456789");
-    parts.id = take_field(text, &parts.name, ", op_id = ", "0123456789");
-    parts.sizes = take_field(text, &parts.name, ", sizes = ", "0123456789[], ");
+    const char *end = text.bytes + text.length;
+    for (const char *at = text.bytes; (at = memchr(at, ',', (size_t)(end - at))); at++) {
+        struct text rest = {at, (size_t)(end - at)};
+        if (take_field(rest, ", seq = ", &parts.sequence) ||
+            take_field(rest, ", op_id = ", &parts.id) ||
+            take_field(rest, ", sizes = ", &parts.sizes))
+            parts.name.length = (size_t)min64((int64_t)parts.name.length, at - text.bytes);
+    }
     return parts;
 }
 

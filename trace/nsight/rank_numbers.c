@@ -235,7 +235,7 @@ static void index_communicators(const summary_vec *ranks)
         const struct rank_summary *summary = members.items[i].summary;
         VEC_EACH (group, summary->groups) {
             size_t index = names_intern(&names, text_of(group->name));
-            if (index == communicators.count)
+            if (index >= communicators.count)
                 VEC_PUSH(communicators, (struct communicator){-1, -1});
             struct communicator *communicator = &communicators.items[index];
             communicator->last_index += communicator->last_rank != summary->rank;
