@@ -206,6 +206,7 @@ class Ranks(Case):
         result = self.save(job=mpi_job())
         self.assertEqual((named(result), result["warnings"]), ([1], []))
         self.assertEqual((result["collectives"]["matched"], result["sends"]["matched"]), (12, 12))
+        self.assertIn("between collectives is 9.0 ms", ddptrace("report", self.out).stdout)
 
     def test_helpers_are_no_ranks(self):
         export = loops([10, 11], late=11)
@@ -224,6 +225,11 @@ class Ranks(Case):
         self.assertEqual(
             (named(result), result["collectives"]), ([1], {"matched": 12, "unmatched": 0})
         )
+
+    def test_a_long_run_keeps_each_ranks_pieces_apart(self):
+        expected = answer(self.save(job=loops([1, 2, 3], late=3, steps=2500)))
+        small = ddptrace("report", "--format", "json", self.out, env={"DDPTRACE_WINDOW_KB": 64})
+        self.assertEqual((answer(json.loads(small.stdout)), expected[0][0][0]), (expected, 2))
 
     def test_windows_of_the_same_processes_are_one_run(self):
         result = self.save(
@@ -364,6 +370,11 @@ class Files(Case):
                         path,
                     ],
                 )
+
+    def test_a_packed_report_must_be_unpacked_first(self):
+        path = self.folder / "a.nsys-rep.gz"
+        path.write_bytes(gzip.compress(b"NVIDIA Tegra Profiler Report 1.\n"))
+        self.assertRegex(self.refusal(path), r"Unpack and export it.*/a.sqlite \S+/a.nsys-rep\n")
 
     def test_a_report_beside_its_export_is_no_error(self):
         warnings = report(self.path)["warnings"]

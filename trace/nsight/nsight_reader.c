@@ -37,6 +37,21 @@ static void note_own_indices(struct rank_summary *summary, const struct process 
     VEC_FREE(indices);
 }
 
+/* All that shows of an MPI rank with no GPU is its calls. It computes between them. */
+static void fill_compute(struct rank_summary *summary)
+{
+    interval_set calls = {0};
+    VEC_EACH (call, summary->calls)
+        intervals_add(&calls, call->start, call->end);
+    VEC_EACH (call, summary->p2p)
+        intervals_add(&calls, call->start, call->end);
+    VEC_EACH (wait, summary->unexplained)
+        intervals_add(&calls, wait->start, wait->end);
+    intervals_normalise(&calls);
+    intervals_add_gaps(&summary->compute, &calls, summary->window);
+    VEC_FREE(calls);
+}
+
 static bool summarize_rank(const struct nsight_export *export, const struct rank_claim *claim,
                            struct trace_source source, const struct summary_needs *needs,
                            summary_vec *ranks, string_vec *warnings, struct error *error)
@@ -44,7 +59,10 @@ static bool summarize_rank(const struct nsight_export *export, const struct rank
     struct exported_rank rank = export_rank_at(export, claim->part);
     struct event_producer producer = exported_rank_producer(&rank);
     source.process = claim->part.number;
-    if (!profiler_summarize(&producer, &source, needs, ranks, warnings, error))
+    bool has_gpu = rank.process->devices.count > 0;
+    struct summary_needs own_needs = *needs;
+    own_needs.pieces = has_gpu ? needs->pieces : NULL;
+    if (!profiler_summarize(&producer, &source, &own_needs, ranks, warnings, error))
         return false;
     struct rank_summary *summary = &VEC_LAST(*ranks);
     summary->rank = claim->rank;
@@ -54,6 +72,8 @@ static bool summarize_rank(const struct nsight_export *export, const struct rank
     summary->origin.process = hash_mix(claim->part.pid, claim->part.device) | 1;
     summary->origin.first_id = rank.process->first_correlation;
     summary->origin.last_id = rank.process->last_correlation;
+    if (!has_gpu && summary->activity.granularity == GRANULARITY_CALLS)
+        fill_compute(summary);
     note_own_indices(summary, rank.process, claim->part.is_one_device);
     if (rank.process->has_whole_graphs)
         WARN(

@@ -1,5 +1,7 @@
 #include "trace/nsight/report_files.h"
 
+#include <unistd.h>
+
 #include "base/shell.h"
 
 /* Of the suffix in the base name, which packing may have added to; or the path's end. */
@@ -31,18 +33,25 @@ static void add_path(byte_vec *line, const char *path)
 char *report_files_advice(const string_vec *paths)
 {
     const char *path = paths->items[0];
-    char *export = report_file_export_path(path);
+    /* nsys cannot read a packed file, nor a member of an archive. */
+    const char *suffix = find_suffix(path), *packing = *suffix ? strchr(suffix + 1, '.') : NULL;
+    bool is_member = access(path, F_OK) != 0;
+    const char *start = is_member ? basename(path) : path;
+    char *unpacked = xstrndup(start, packing ? (size_t)(packing - start) : strlen(start));
+    char *export = report_file_export_path(unpacked);
     byte_vec command = {0};
     bytes_add(&command, text_of(EXPORT_COMMAND " --output"));
     add_path(&command, export);
-    add_path(&command, path);
+    add_path(&command, unpacked);
     char *others =
         paths->count > 1 ? xformat(", and likewise the other %zu", paths->count - 1) : xstrdup("");
-    char *advice = xformat("%s: only Nsight Systems can read its own reports. Export it%s (without "
+    char *advice = xformat("%s: only Nsight Systems can read its own reports. %s it%s (without "
                            "--include-json if your nsys is too old to know that): %.*s",
-                           path, others, (int)command.count, command.items);
+                           path, packing || is_member ? "Unpack and export" : "Export", others,
+                           (int)command.count, command.items);
     free(others);
     free(export);
+    free(unpacked);
     VEC_FREE(command);
     return advice;
 }
