@@ -11,7 +11,9 @@ static const char help[] =
     "Usage: ddptrace ops [OPTION...] INPUT...\n"
     "       ddptrace ops [OPTION...] --diff BEFORE AFTER\n"
     "Show PyTorch's operator table for every rank, and where the ranks differ.\n"
-    "INPUT is profiler traces, rank files, logs with such tables in them, or folders.\n"
+    "INPUT is profiler traces, rank files, Nsight Systems exports, NCCL Inspector logs, or\n"
+    "logs and notebooks with such tables in them.\n"
+    CONTAINERS_HELP
     "\n"
     "  --format FORMAT      %s\n"
     "  --table TABLE        for %s: %s\n"

@@ -212,11 +212,11 @@ class AcrossRanks(Case):
 
     def test_a_copy_of_a_file(self):
         (self.out / "copy.json").write_text(json.dumps(self.trace))
-        self.assert_not_compared("copy.json", "rank1.json", "same time")
+        self.assert_warns(self.still_finds_rank_2(), "copy.json (a copy of", "rank1.json")
 
     def test_a_file_of_another_run(self):
         self.write_later_window(5, 0)
-        self.assert_not_compared("rank1.json", "later.json", "different runs")
+        self.assert_warns(ops(self.out), "newest run, profiler.2", "--run: profiler.1")
 
     def test_a_file_of_a_larger_job(self):
         self.trace["distributedInfo"]["world_size"] = 64

@@ -6,7 +6,6 @@
 #include "trace/text/table_cells.h"
 
 #define PREFIX_REACH 80
-#define MAX_AMBIGUOUS_LABELS 200000
 
 /* If the line goes on with `opening`, digits and `closing`, takes those off and sets the number. */
 static bool take_number(struct text *line, const char *opening, const char *closing, int *number)
@@ -82,53 +81,6 @@ int log_prefix_task(struct text labels)
     return task;
 }
 
-/* The start of a line that may be such a label, or nothing. A time of day is none. */
-static struct text ambiguous_label_of(struct text line)
-{
-    struct text start = text_trimmed(line), rest = start, word = take_word(&rest);
-    size_t reach = start.length < PREFIX_REACH ? start.length : PREFIX_REACH;
-    int number;
-    rest = start;
-    if (take_number(&rest, "", ":", &number) || take_number(&rest, "[", "]:", &number) ||
-        take_number(&rest, "[", "] ", &number))
-        return (struct text){start.bytes, start.length - rest.length};
-    const char *closing = text_starts(start, "(") ? memchr(start.bytes, ')', reach) : NULL;
-    if (closing)
-        return (struct text){start.bytes, closing + 1 - start.bytes};
-    bool is_name = word.length > 1 && word.length <= reach && word.bytes[word.length - 1] == ':' &&
-                   isalpha((unsigned char)word.bytes[word.bytes[0] == '[']);
-    return (struct text){start.bytes, is_name ? word.length : 0};
-}
-
-void ambiguous_labels_note(struct ambiguous_labels *labels, struct text line, bool is_header)
-{
-    struct names *seen = is_header ? &labels->of_headers : &labels->of_rules;
-    struct text label = ambiguous_label_of(line), rest = label;
-    struct log_prefix ignored = NO_PREFIX;
-    take_known_labels(&rest, &ignored);
-    if (label.length && rest.length == label.length && names_count(seen) < MAX_AMBIGUOUS_LABELS)
-        names_intern(seen, label);
-}
-
-void ambiguous_labels_free(struct ambiguous_labels *labels)
-{
-    names_free(&labels->of_rules);
-    names_free(&labels->of_headers);
-}
-
-static void take_ambiguous_label(const struct ambiguous_labels *labels, struct text *line,
-                                 struct log_prefix *prefix)
-{
-    struct text label = ambiguous_label_of(*line), digits = label;
-    size_t index = label.length ? names_find(&labels->of_headers, label) : NO_SUCH_NAME;
-    if (index == NO_SUCH_NAME || names_find(&labels->of_rules, label) == NO_SUCH_NAME)
-        return;
-    *line = text_after(*line, label.bytes + label.length - line->bytes);
-    if (!take_number(&digits, "", ":", &prefix->task) &&
-        !take_number(&digits, "[", "]", &prefix->task))
-        prefix->name = (int)index;
-}
-
 bool take_progress_bar(struct text *line)
 {
     if (!text_has(*line, "it/s") && !text_has(*line, "%|"))
@@ -142,12 +94,10 @@ bool take_progress_bar(struct text *line)
     return at;
 }
 
-struct log_prefix log_prefix_take(const struct ambiguous_labels *labels, struct text *line)
+struct log_prefix log_labels_take(struct text *line)
 {
     struct log_prefix prefix = NO_PREFIX;
-    for (int pass = 0; pass == 0 || (pass == 1 && take_progress_bar(line)); pass++) {
-        take_ambiguous_label(labels, line, &prefix);
+    for (int pass = 0; pass == 0 || (pass == 1 && take_progress_bar(line)); pass++)
         take_known_labels(line, &prefix);
-    }
     return prefix;
 }

@@ -129,7 +129,7 @@ static struct writer take_writer(const struct reading *reading, struct text *lin
         writer.label = table_prefixes_take(&reading->prefixes, &rest);
     }
     *line = rest;
-    writer.prefix = log_prefix_take(&(struct ambiguous_labels){0}, line);
+    writer.prefix = log_labels_take(line);
     if (writer.label) {
         log_prefix_read((struct text){start.bytes, rest.bytes - start.bytes}, &writer.prefix);
         writer.prefix.rank = writer.prefix.rank < 0 ? writer.label->rank : writer.prefix.rank;
