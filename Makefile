@@ -185,10 +185,10 @@ bench: nvidia-libraries $(PY_SPY)
 	@python=$$(PYTHON=$(PYTHON) scripts/python-with-torch $(BUILD)) && \
 	    $(BENCH_ENVIRONMENT) $(PYTHON) -B bench/run.py $(ONLY)
 
-bench-accuracy: $(call for_part,real_findings,nvidia-libraries)
+bench-accuracy: $(call for_part,real_findings real_dumps,nvidia-libraries)
 	@scripts/need build isal mpi python
 	@$(MAKE) --no-print-directory all $(call for_part,against_hta,$(HTA_IF_USED)) \
-	    $(call for_part,pipelines,$(PYARROW_IF_USED)) $(call for_part,real_findings,gpu-programs) \
+	    $(call for_part,pipelines,$(PYARROW_IF_USED)) $(call for_part,real_findings real_dumps,gpu-programs) \
 	    $(call for_part,real_hangs,$(BUILD)/tests/jobs/mpi_deadlock)
 	@python=$$(PYTHON=$(PYTHON) scripts/python-with-torch $(BUILD)) && \
 	    $(BENCH_ENVIRONMENT) DDPTRACE_PYARROW_PYTHON=$(PYARROW)/bin/python \

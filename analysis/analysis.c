@@ -104,10 +104,10 @@ static void examine_end(struct analysis *analysis, struct job *job, int64_t hang
         verdict_set_hang(analysis);
     else if (analysis->hang.status == HANG_AFTER_CRASH)
         doubt_verdict(analysis, REASON_CRASH);
+    else if (analysis->hang.status == HANG_UNPROVEN && job_provides(job, IS_SNAPSHOT))
+        doubt_verdict(analysis, REASON_OPEN_CALL);
     else if (analysis->hang.status == HANG_UNPROVEN && hang_could_hide(job))
         doubt_verdict(analysis, REASON_SILENCE);
-    else if (analysis->hang.status == HANG_NOT_YET && job_provides(job, IS_SNAPSHOT))
-        doubt_verdict(analysis, REASON_OPEN_CALL);
 }
 
 void analysis_conclude(struct analysis *analysis, int64_t hang_after)

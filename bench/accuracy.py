@@ -16,6 +16,7 @@ from parts import run_parts
 
 # isort: split
 from against_hta import against_hta
+from dumps import real_dumps, simulated_dumps
 from gpusim import KINDS as SCENARIO_KINDS
 from gpusim import random_job, simulate
 from harness import MS, ddptrace, named, report
@@ -190,6 +191,8 @@ if __name__ == "__main__":
             real_runs,
             real_findings,
             real_hangs,
+            real_dumps,
+            simulated_dumps,
             places,
             shared_jobs,
             pipelines,

@@ -12,6 +12,7 @@ from parts import run_parts
 # isort: split
 import hosts
 from cost import LOOP, callbacks, kernels_on_disk, overhead, step_time
+from dumps import many_dumps
 from gpusim import random_plain_job, simulate
 from harness import (
     DDPTRACE,
@@ -138,6 +139,7 @@ PARTS: list[Callable[[Path], None]] = [
     many_ranks,
     most_ranks,
     process_groups,
+    many_dumps,
     watch_latency,
     watch_day,
     watch_many_ranks,

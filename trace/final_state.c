@@ -12,7 +12,7 @@ LAYOUT(failure, NUMBER(time), NUMBER(signal), NUMBER(exit_status), NUMBER(is_out
        STRING(exception), STRING(message), NUMBER(traceback), NUMBER(is_of_transport));
 LAYOUT(final_state, NUMBER(time), NUMBER(has_end), NUMBER(exited_cleanly), NUMBER(is_running),
        NUMBER(lacks_start), NUMBER(last_loss), NUMBER(last_pause), NUMBER(earlier_progress),
-       NUMBER(was_moving), NUMBER(timeout), NUMBER(gpu_may_wait), NUMBER(phase),
+       NUMBER(was_moving), NUMBER(states_lag), NUMBER(timeout), NUMBER(gpu_may_wait), NUMBER(phase),
        NUMBER(phase_start), NUMBER(process_state), STRING(range), STRING(stuck_kernel),
        STRUCTS(open_calls, open_call), NUMBERS(work_ends), NUMBER(pid), NUMBER(started),
        NUMBER(never_joined), NUMBERS(setups), STRUCT(setup, open_setup), STRUCT(failure, failure));

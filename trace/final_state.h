@@ -66,6 +66,7 @@ struct final_state {
     int64_t last_pause;       /* when recording was last off */
     int64_t earlier_progress; /* the last end of anything left out, by --last or by sampling */
     bool was_moving;          /* a snapshot shows that calls were still finishing at `time` */
+    bool states_lag;          /* a snapshot may show as open what had just finished */
     int64_t timeout;          /* a snapshot's longest limit on a call; 0 if unknown */
     bool gpu_may_wait;        /* in an operation of NCCL's that was not seen to finish */
 

@@ -56,11 +56,19 @@ static bool stopped_there(const struct hang_member *member)
     return member_is_waiting(member) && !(member->call->flags & CALL_NONBLOCKING);
 }
 
-/* A rank that is only behind the others may merely have dumped first. */
+/* A rank that is only behind the others may merely have dumped first. Where states lag, only a call
+ * whose partner is known not to have been made is surely open. */
 static bool stops_ranks(const struct stuck_call *call)
 {
-    return stuck_call_count(call, stopped_there) && (stuck_call_count(call, member_is_absent) ||
-                                                     !stuck_call_count(call, member_has_finished));
+    const struct hang_member *waiter = stuck_call_waiter(call);
+    bool lacks_someone = stuck_call_count(call, member_is_absent);
+    if (stuck_call_count(call, stopped_there) == 0)
+        return false;
+    if (waiter->summary->final.states_lag)
+        return (lacks_someone || (stuck_call_count(call, member_is_unknown) &&
+                                  !stuck_call_count(call, member_has_finished))) &&
+               waiter->call->sequence != UNKNOWN;
+    return lacks_someone || !stuck_call_count(call, member_has_finished);
 }
 
 enum hang_status snapshot_judge(struct hang *hang, struct job *job)
@@ -86,7 +94,9 @@ enum hang_status snapshot_judge(struct hang *hang, struct job *job)
     VEC_EACH (rank, blame->culprits)
         VEC_PUSH(blame->leads, *rank);
     VEC_SORT(blame->leads, compare_int);
+    if (stuck_call_waiter(hang_root(hang))->summary->final.states_lag)
+        blame->leads.count = 0;
     blame->culprits.count = blame->cycle.count = 0;
     blame->cause = HANG_CAUSE_UNKNOWN;
-    return HANG_NOT_YET;
+    return HANG_UNPROVEN;
 }

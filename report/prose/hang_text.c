@@ -259,6 +259,22 @@ static void describe_work(FILE *out, const struct job *job, const struct hang *h
     hang_text_write_wait(out, hang_root(hang), hang->still_runs);
 }
 
+/* As a healthy job's last call looks. */
+static bool may_have_finished(const struct hang *hang)
+{
+    const struct hang_member *waiter = stuck_call_waiter(hang_root(hang));
+    return hang->status == HANG_UNPROVEN && waiter && waiter->summary->final.states_lag;
+}
+
+static void describe_last_call(FILE *out, const struct hang *hang)
+{
+    fputs("Still open in the dumps: ", out);
+    put_call(out, hang_root(hang));
+    fputs(". This backend marks a call as finished late, so a healthy job's last call looks like "
+          "this. If the log shows that it timed out, suspect the network or a device.\n",
+          out);
+}
+
 static void describe_call(FILE *out, const struct job *job, const struct hang *hang)
 {
     const struct stuck_call *root = hang_root(hang);
@@ -342,6 +358,10 @@ static void warn_of_uploads(FILE *out, const struct job *job, const struct hang 
 
 void hang_text_write(FILE *out, const struct job *job, const struct hang *hang, size_t stack_groups)
 {
+    if (may_have_finished(hang)) {
+        describe_last_call(out, hang);
+        return;
+    }
     if (hang_root(hang)->kind == STUCK_OUTSIDE)
         describe_silence(out, job, hang);
     else if (hang->status == HANG_WORKING)

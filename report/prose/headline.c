@@ -42,8 +42,7 @@ static void describe_inconclusive(FILE *out, const struct analysis *analysis)
         [REASON_UNMATCHED_TIME] = "much time goes to calls whose partners' records are missing",
         [REASON_SILENCE] = "the job may be stuck in GPU communication whose end was not recorded",
         [REASON_CRASH] = "the job crashed",
-        [REASON_NO_CALL_TIMES] =
-            "no call is stuck, and these files have no times to tell who is slow",
+        [REASON_NO_CALL_TIMES] = "these files prove no hang, and have no times to tell who is slow",
         [REASON_OPEN_CALL] = "a call was still open",
     };
     fprintf(out, "Inconclusive: %s.\n", reasons[analysis->reason]);

@@ -75,6 +75,12 @@ class Rank:
             dist.recv(self.ones(256), self.rank - 1)
         if self.rank < RANKS - 1:
             dist.send(self.ones(256), self.rank + 1)
+        around = [
+            dist.P2POp(dist.isend, self.ones(64), (self.rank + 1) % RANKS),
+            dist.P2POp(dist.irecv, self.ones(64), (self.rank - 1) % RANKS),
+        ]
+        for request in dist.batch_isend_irecv(around):
+            request.wait()
 
     def absent(self):
         if self.rank == 2:
@@ -120,7 +126,6 @@ class Rank:
         except Exception:
             self.dump(pickle=BACKEND == "gloo")
             raise
-        time.sleep(1.2)  # NCCL's watchdog marks calls as completed when it next looks
         self.dump(pickle=True)
         dist.destroy_process_group()
 

@@ -32,8 +32,8 @@ static void add_members(shared_group_vec *groups, struct names *names, struct ra
         char *key =
             xformat("%s/%d", group->name, group->members.count ? group->members.items[0] : 0);
         size_t index = names_intern(names, text_of(key));
-        if (index == groups->count)
-            VEC_PUSH(*groups, (struct shared_group){0});
+        if (index >= groups->count)
+            index = VEC_PUSH(*groups, (struct shared_group){0});
         VEC_PUSH(groups->items[index].members, *member);
         free(key);
     }

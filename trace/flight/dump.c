@@ -253,6 +253,7 @@ static bool read_entry(struct parsing *parsing, struct value dict)
     struct dump_group *group = &dump->groups.items[entry.group];
     parsing->local_ids.items[entry.group] = value_int(fields[PG_ID]);
     group->is_on_host |= text_starts(title, "gloo:") || text_starts(title, "mpi:");
+    dump->states_lag |= !text_starts(title, "nccl:") && !text_starts(title, "xccl:");
     group->has_messages |= entry.direction || entry.p2p_sequence > 0;
     if (names.count != 2 && fields[PG_ID].number && group->members.count == 0) {
         entry.sequence = UNKNOWN;

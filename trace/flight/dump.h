@@ -41,8 +41,9 @@ struct dump {
     VEC(struct dump_group) groups;
     VEC(struct entry) entries; /* oldest first */
     size_t unreadable;         /* entries */
-    bool is_whole;             /* it has every call since the start */
-    bool is_miscounted;        /* some collectives' numbers cannot be compared across ranks */
+    bool states_lag; /* its backend tells of an end; ProcessGroupNCCL asks the GPU for the dump */
+    bool is_whole;   /* it has every call since the start */
+    bool is_miscounted; /* some collectives' numbers cannot be compared across ranks */
 };
 
 /* Borrows from the bytes. The error has the cause, but not the file. Free the dump even then. */

@@ -189,6 +189,7 @@ void dump_summarize(struct dump *dump, struct rank_summary *summary)
         add_last_stack(&summarizing);
     summary->event_count = 1 + dump->entries.count; /* the status is one */
     summary->final.was_moving = dump->entries.count && was_moving(dump);
+    summary->final.states_lag = dump->states_lag;
     summary->final.lacks_start = !dump->is_whole;
     summary->final.time = dump->entries.count ? summary->window.end : UNKNOWN;
     if (dump->entries.count == 0)

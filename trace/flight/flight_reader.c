@@ -9,6 +9,7 @@
 
 #define WINDOW (1 << 16)
 #define MAX_DUMP_BYTES (512 << 20)
+#define FIRST_MARK_END 48
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 static struct text without_mark(struct text text)
@@ -30,8 +31,10 @@ static bool recognizes(struct text head)
     static const char *const keys[] = {"version",        "entries",      "pg_config",
                                        "pg_status",      "nccl_version", "comm_lib_version",
                                        "nccl_comm_state"};
+    /* One that is cut before the first mark lacks the dot that ends a pickle. */
     if (!has_any(head, marks))
-        return false;
+        return values_is_pickle(head) && head.length < FIRST_MARK_END &&
+               head.bytes[head.length - 1] != '.';
     if (values_is_pickle(head))
         return true;
     struct json_cursor cursor = json_cursor_of(without_mark(head));
@@ -45,13 +48,13 @@ static bool recognizes(struct text head)
     return false;
 }
 
-/* A rank that is killed as it dumps leaves too little to recognize, but for its name. */
+/* A rank that is killed as it dumps may leave nothing but the name. */
 static bool claims(const char *path, struct text head)
 {
     const char *name = basename(path);
-    return recognizes(head) || (name[0] && isdigit((unsigned char)name[strlen(name) - 1]) &&
-                                (strstr(name, "trace_rank_") || strstr(name, "_dump_")) &&
-                                (head.length < 2 || values_is_pickle(head)));
+    return recognizes(head) ||
+           (name[0] && isdigit((unsigned char)name[strlen(name) - 1]) &&
+            (strstr(name, "trace_rank_") || strstr(name, "_dump_")) && head.length == 0);
 }
 
 /* A pickle's parts refer to each other, so a dump is held whole. */

@@ -163,9 +163,10 @@ static void remember(struct unpickler *unpickler, uint64_t index)
 
 static void recall(struct unpickler *unpickler, uint64_t index)
 {
-    unpickler->is_damaged |= index >= unpickler->memo.count;
-    if (!unpickler->is_damaged)
+    if (unpickler->memo.items && index < unpickler->memo.count)
         push(unpickler, unpickler->memo.items[index]);
+    else
+        unpickler->is_damaged = true;
 }
 
 static void run(struct unpickler *unpickler, unsigned opcode)

@@ -236,12 +236,37 @@ static void reopen_beside_stuck(const struct shared_group *group)
                 reopen(*call, member->group);
 }
 
+/* Where states lag, a rank whose last call a peer has finished is done with it too; or else it is
+ * about to be missed in the next. */
+static void close_beside_finished(const struct shared_group *group)
+{
+    const struct group *first = group->members.items->group;
+    if (group->members.count != (size_t)first->size)
+        return;
+    int64_t entered = entered_by_all(group);
+    const struct dump_member *fullest = shared_group_fullest(group);
+    VEC_EACH (member, group->members) {
+        if (!member->summary->final.states_lag ||
+            !dump_member_call(fullest, member->group->last_order))
+            continue;
+        VEC_EACH (call, member->open_calls) {
+            const struct call *done = dump_member_call(fullest, (*call)->order);
+            if (done && (first->on_device || done->end != UNKNOWN) &&
+                done->flags & CALL_SYNCHRONISES && done->sequence <= entered &&
+                (*call)->failed_at == UNKNOWN &&
+                !differ(done, &(struct call){.op = (*call)->op, .bytes = (*call)->bytes}))
+                (*call)->progress = PROGRESS_FINISHED;
+        }
+    }
+}
+
 void dumps_reconcile(const shared_group_vec *groups, string_vec *warnings)
 {
     bool went_on = false;
     VEC_EACH (group, *groups) {
         find_last_orders(group);
         went_on |= check_finished(group);
+        close_beside_finished(group);
         check_history(group, warnings);
         reopen_beside_stuck(group);
     }

@@ -34,6 +34,8 @@ static bool has_lost_closer(const struct dump_group *group, bool has_batches,
     if (next)
         return next->id != last->id + 1 && (is_idle || has_batches);
     /* A launch that blocks the host is recorded, but not yet enqueued. */
+    if (last->p2p_sequence <= 0)
+        return is_idle && group->last_enqueued >= last->sequence;
     return is_idle && group->last_enqueued != last->sequence &&
            group->last_enqueued + 1 != last->p2p_sequence;
 }
