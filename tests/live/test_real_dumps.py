@@ -1,5 +1,6 @@
-"""The dumps that real PyTorch leaves, on gloo and on the rig's NCCL."""
+"""The dumps and the logs that real PyTorch leaves, on gloo and on the rig's NCCL."""
 
+import real_logs
 from gpu_rig import GpuCase, cuda_of_torch
 from harness import Case, named, report
 from real_dumps import CULPRIT, run_job
@@ -8,11 +9,8 @@ from real_dumps import CULPRIT, run_job
 class Scenarios:
     def reports(self, scenario):
         output = run_job(self.backend, scenario, self.out)
-        self.check_log(scenario, output.log)
+        real_logs.check(self, self.backend, scenario, output.log)
         return report(output.pickle), output
-
-    def check_log(self, scenario, log):
-        pass
 
     def assert_healthy(self, scenario):
         result, output = self.reports(scenario)
@@ -55,6 +53,9 @@ class Scenarios:
 
     def test_a_wrong_size(self):
         self.assert_blames("wrong_size", "mismatch")
+
+    def test_a_rank_that_raises(self):
+        self.assert_blames("exception", "awaited")
 
     def test_a_slow_rank(self):
         self.assertEqual(named(self.assert_healthy("slow")), [CULPRIT])

@@ -37,8 +37,6 @@ void dumps_place_calls(const shared_group_vec *groups);
 /* The member's finished collective of that number, or NULL. */
 static inline struct call *dump_member_call(const struct dump_member *member, int64_t sequence)
 {
-    if (!member->calls.items)
-        return NULL;
     size_t at = VEC_PARTITION(call, member->calls, (*call)->sequence < sequence);
     return at < member->calls.count && member->calls.items[at]->sequence == sequence
                ? member->calls.items[at]

@@ -32,7 +32,7 @@ static void place_group(const struct shared_group *group)
     int64_t last_end = 0;
     const struct dump_member *fullest = shared_group_fullest(group);
     VEC_EACH (call, fullest->calls)
-        if (is_timed(*call))
+        if ((*call)->end != UNKNOWN)
             VEC_PUSH(sequences, (*call)->sequence);
     sequences.count = sequences.count ? sort_distinct64(sequences.items, sequences.count) : 0;
     VEC_EACH (sequence, sequences) {

@@ -61,8 +61,8 @@ LAYOUT(rank_summary, NUMBER(rank), NUMBER(world_size), STRING(host), STRING(affi
        STRUCTS(unsampled, interval), NUMBER(unsampled_silence), NUMBER(kernel_count),
        NUMBER(kernel_time), NUMBER(sums_communication), STRUCT(gpu, gpu),
        STRUCTS(host_readings, host_reading), STRUCT(final, final_state), STRUCT(history, history),
-       NUMBERS(uncombined), LOCAL(needs), LOCAL(host_compute), LOCAL(host_stalls), LOCAL(phases),
-       LOCAL(builder), LOCAL(zero_time_count));
+       NUMBERS(uncombined), STRUCT(needs, summary_needs), LOCAL(host_compute), LOCAL(host_stalls),
+       LOCAL(phases), LOCAL(builder), LOCAL(zero_time_count));
 
 /* Operator tables. */
 
