@@ -211,6 +211,16 @@ class Traps(LogCase):
         job = Job().times_out(range(5)).is_asked_to_dump([5, 6, 7], 6)
         self.assert_blames(job.times_out([5], 90, name=4, members=[5, 7]), leads=[6, 7])
 
+    def test_a_rank_that_asked_for_the_dump_was_waiting(self):
+        job = Job().times_out(OTHERS).is_asked_to_dump([2], 6)
+        self.assert_blames(job.text().replace("from  rank 0", "from this local rank"))
+
+    def test_a_rank_whose_program_ended(self):
+        job = Job()
+        job.say(2, job.heading(2, 1) + "destroy_process_group() was not called before program exit")
+        result = self.assert_blames(job.times_out(OTHERS), leads=[2])
+        self.assertIn("its program exited before", result["summary"])
+
     def test_an_exception_that_was_caught(self):
         for label in ("none", "srun"):
             job = Job().raises(2, caught=True).say(2, "skipping a sample").times_out(OTHERS)
@@ -282,6 +292,8 @@ class Crashes(LogCase):
             job = Job().raises(0, LOST_PEER, "all_reduce").say(None, words, "world_size=4")
             crash = self.read(job)["crash"]
             self.assertEqual((crash["rank"], crash["signal"], crash["host"]), (2, 9, "n3"))
+        job = Job().raises(0, LOST_PEER).say(None, "x3001.example.org: rank 2 died from signal 11")
+        self.assertEqual(self.read(job)["crash"]["rank"], 2)
         job = Job().raises(0, LOST_PEER).say(None, "  Process name: [[7,1],2]", "  Exit code:    3")
         self.assertEqual(self.read(job)["crash"]["exit_status"], 3)
 

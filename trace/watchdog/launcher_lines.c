@@ -164,6 +164,17 @@ static void take_mpirun_status(struct log_scan *scan, const struct captures *fou
     add_exit(scan, exit);
 }
 
+/* HPE's mpiexec. */
+static void take_pals_exit(struct log_scan *scan, const struct captures *found)
+{
+    struct log_fact fact = log_scan_begin(scan, FACT_EXIT);
+    int status = rank_or_none(found->numbers[1]);
+    fact.task = rank_or_none(found->numbers[0]);
+    set_status(&fact, text_has(scan->line, "died from") ? -status : status);
+    if (fact.signal || fact.exit_status)
+        log_scan_add(scan, fact);
+}
+
 static void take_note(struct log_scan *scan, const struct captures *unused)
 {
     (void)unused;
@@ -198,5 +209,7 @@ const struct phrase launcher_phrases[] = {
     {"signal # (", take_mpirun_signal},
     {"Process name: [", take_mpirun_name},
     {"Exit code: #", take_mpirun_status},
+    {"rank # died from signal #", take_pals_exit},
+    {"rank # exited with code #", take_pals_exit},
     {0},
 };

@@ -7,9 +7,10 @@ LAYOUT(log_fact, NUMBER(kind), NUMBER(file), NUMBER(line), NUMBER(time), NUMBER(
        NUMBER(is_floating), NUMBER(is_repeat), NUMBER(rank), NUMBER(rank_is_assumed), NUMBER(task),
        NUMBER(local), NUMBER(index), NUMBER(size), NUMBER(group), NUMBER(description),
        NUMBER(group_is_shared), NUMBER(op), NUMBER(direction), NUMBER(is_batch), NUMBER(sequence),
-       NUMBER(waited), NUMBER(elements), NUMBER(enqueued), NUMBER(completed), NUMBER(type),
-       NUMBER(message), NUMBER(frame), NUMBER(role), NUMBER(is_fatal), NUMBER(host), NUMBER(pid),
-       NUMBER(signal), NUMBER(exit_status), NUMBER(is_out_of_memory), NUMBER(is_first));
+       NUMBER(waited), NUMBER(elements), NUMBER(enqueued), NUMBER(completed), NUMBER(is_own_signal),
+       NUMBER(type), NUMBER(message), NUMBER(frame), NUMBER(role), NUMBER(is_fatal), NUMBER(host),
+       NUMBER(pid), NUMBER(signal), NUMBER(exit_status), NUMBER(is_out_of_memory),
+       NUMBER(is_first));
 LAYOUT(log_file, STRUCTS(facts, log_fact), STRUCT(stacks, stacks), STRUCT(times, interval));
 
 struct log_fact log_fact_empty(void)

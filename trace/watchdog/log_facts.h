@@ -16,6 +16,7 @@ enum fact_kind {
     FACT_WORKER_FAILED, /* a launcher of several ranks says so of one, and ends the others */
     FACT_EXIT,          /* of `rank`, or else of `task` */
     FACT_STACK,         /* of the call that the writer has just reported */
+    FACT_LEFT,          /* the writer's program has come to its end */
     FACT_CLOSED,        /* a launcher of several ranks ended the process `pid` */
     FACT_RESTART,       /* such a launcher starts its ranks again */
     FACT_SIZE, /* the job has `size` ranks; also where the rank `index` runs, if that is set */
@@ -54,6 +55,7 @@ struct log_fact {
     int64_t sequence, waited;
     int64_t elements; /* only where all members must have as many */
     int64_t enqueued, completed;
+    bool is_own_signal; /* the dump was asked for by a failure of the writer's own */
 
     uint32_t type, message, frame;
     enum exception_role role;

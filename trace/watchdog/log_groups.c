@@ -5,8 +5,8 @@
 /* Calls of these kinds are counted apart. */
 enum call_kind {
     CALLS_COLLECTIVE,
-    CALLS_MESSAGE,   /* sends, receives, and batches that may be such */
-    CALLS_IN_PYTHON, /* known only by a traceback, so of any group */
+    CALLS_MESSAGE, /* sends, receives, and batches that may be such */
+    CALLS_UNNAMED, /* known only by a traceback or the like, so of any group */
 };
 
 struct log_group {
@@ -31,7 +31,7 @@ static struct log_group *group_of(struct grouping *grouping, const struct log_ca
 {
     const struct log_fact *facts = &call->facts, *named = call->of_group;
     enum call_kind kind = facts->direction || facts->is_batch ? CALLS_MESSAGE
-                          : facts->kind == FACT_EXCEPTION     ? CALLS_IN_PYTHON
+                          : facts->kind == FACT_EXCEPTION     ? CALLS_UNNAMED
                                                               : CALLS_COLLECTIVE;
     uint64_t name = named ? text_hash(fact_text(grouping->log, named, named->group), 0) : 0;
     size_t index = KEY_INDEX(&grouping->keys, (int64_t)name, kind);
@@ -83,8 +83,8 @@ static char *name_of(const struct grouping *grouping, const struct log_group *gr
 {
     const struct log_fact *named = group->named;
     if (!named)
-        return xstrdup(group->kind == CALLS_IN_PYTHON ? "a group that the log does not name"
-                                                      : "an unnamed NCCL group");
+        return xstrdup(group->kind == CALLS_UNNAMED ? "a group that the log does not name"
+                                                    : "an unnamed NCCL group");
     struct text name = fact_text(grouping->log, named, named->group);
     struct text description = fact_text(grouping->log, named, named->description);
     return description.length ? xformat("NCCL group %.*s (%.*s)", (int)name.length, name.bytes,
@@ -116,7 +116,7 @@ static void add_call(struct grouping *grouping, struct rank_summary *summary,
     size_t index = summary_add_group(
         summary,
         (struct group){name_of(grouping, shared), .size = size_of(grouping, shared), .named = true,
-                       .on_device = shared->kind != CALLS_IN_PYTHON, .own_index = facts->index,
+                       .on_device = shared->kind != CALLS_UNNAMED, .own_index = facts->index,
                        .miscounted = shared->kind == CALLS_MESSAGE || is_several(grouping, shared),
                        .last_order = UNKNOWN, .last_entry = UNKNOWN});
     struct group *group = &summary->groups.items[index];
@@ -128,7 +128,7 @@ static void add_call(struct grouping *grouping, struct rank_summary *summary,
                      facts->time);
     if (is_count && facts->enqueued == facts->completed)
         return;
-    bool hides_op = shared->kind == CALLS_IN_PYTHON && shared->ops_differ;
+    bool hides_op = shared->kind == CALLS_UNNAMED && shared->ops_differ;
     VEC_PUSH(summary->final.open_calls,
              (struct open_call){
                  index, sequence, UNKNOWN, order, fact_start(facts),

@@ -13,7 +13,7 @@ struct gathering {
 static int least_world_size(const struct log_fact *fact)
 {
     int64_t size = max64(max64(fact->rank, fact->index) + 1, fact->size);
-    size = max64(size, fact_is_timeout(fact) || fact->kind == FACT_STATUS ||
+    size = max64(size, fact_is_timeout(fact) || fact->is_own_signal || fact->kind == FACT_STATUS ||
                                fact->kind == FACT_STUCK_WATCHDOG
                            ? 2
                            : 0);
@@ -122,6 +122,8 @@ static void add_fact(struct gathering *gathering, const struct log_fact *fact, b
         add_call(log, rank, fact, true);
     } else if (fact->kind == FACT_STACK && call) {
         call->of_stack = fact;
+    } else if (fact->kind == FACT_LEFT) {
+        rank->left_early = is_early && gathering->has_timeouts;
     } else if (fact->kind == FACT_EXCEPTION) {
         add_exception(log, rank, fact, is_early);
     } else if (fact->kind == FACT_EXIT && (!rank->exit || fact->is_out_of_memory)) {
@@ -150,7 +152,7 @@ static void add_facts(struct gathering *gathering)
         if (fact->kind == FACT_SIZE && fact->host && fact->index >= 0 &&
             fact->size == gathering->ranks.world_size)
             rank_of(gathering, fact, fact->index)->place = fact;
-        else if (fact->rank >= 0 && fact->kind <= FACT_STACK)
+        else if (fact->rank >= 0 && fact->kind <= FACT_LEFT)
             add_fact(gathering, fact, is_early);
         file_has_waited[fact->file] |= shows_wait(fact);
         has_waited |= shows_wait(fact);
@@ -201,6 +203,23 @@ static void add_reports(struct gathering *gathering)
     names_free(&covered);
 }
 
+/* A rank that asked for the dump itself has timed out, even if that line is missing. */
+static void add_implied_timeout(struct log_rank *rank)
+{
+    const struct log_fact *signal = NULL;
+    VEC_EACH (call, rank->calls) {
+        if (call->has_timed_out || rank->exception)
+            return;
+        signal = call->facts.is_own_signal ? &call->facts : signal;
+    }
+    if (!signal)
+        return;
+    struct log_call implied = {log_fact_empty(), .has_timed_out = true};
+    implied.facts.kind = FACT_EXCEPTION;
+    implied.facts.time = signal->time;
+    VEC_PUSH(rank->calls, implied);
+}
+
 static int by_rank(const void *a, const void *b)
 {
     return COMPARE(((const struct log_rank *)a)->rank, ((const struct log_rank *)b)->rank);
@@ -214,8 +233,9 @@ struct log_ranks log_ranks_gather(const struct job_log *log)
     add_facts(&gathering);
     add_reports(&gathering);
     free(gathering.places);
-    /* What a rank still had open when it failed by itself is no wait. */
     VEC_EACH (rank, gathering.ranks.list) {
+        add_implied_timeout(rank);
+        /* What a rank still had open when it failed by itself is no wait. */
         if (rank->exception_is_early && rank->exception->role == EXCEPTION_OWN)
             rank->calls.count = 0;
         VEC_EACH (call, rank->calls)

@@ -17,6 +17,7 @@ struct log_rank {
     const struct log_fact *exception, *exit, *place; /* each may be NULL */
     /* Otherwise they came after a timeout, and may be its effects. */
     bool exception_is_early, exit_is_early;
+    bool left_early; /* its program ended before any timeout */
 };
 
 struct log_ranks {

@@ -83,10 +83,11 @@ static void make_summary(struct making *making, const struct log_rank *rank, sum
                        : rank->place                ? rank->place->pid
                                                     : 0,
                        0);
-    final->has_end = exception || exit;
-    summary->ending = exception ? describe_exception(log, exception)
-                      : exit    ? describe_exit(exit)
-                                : NULL;
+    final->has_end = exception || exit || rank->left_early;
+    summary->ending = exception          ? describe_exception(log, exception)
+                      : exit             ? describe_exit(exit)
+                      : rank->left_early ? xstrdup("its program exited before the others timed out")
+                                         : NULL;
     if (rank->exception_is_early && exception->role == EXCEPTION_EFFECT) {
         final->failure = (struct failure){exception->time, .signal = SIGTERM};
     } else if (rank->exception_is_early) {

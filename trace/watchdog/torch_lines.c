@@ -46,7 +46,8 @@ static void take_group(struct log_scan *scan, const struct captures *found)
     struct log_fact *heading = &scan->heading;
     struct text inside = found->words[0];
     struct captures part;
-    bool has_guid = pattern_take(&inside, "ID # PG GUID ", &part);
+    bool has_guid =
+        pattern_take(&inside, "ID # PG GUID ", &part) || pattern_take(&inside, "GUID ", &part);
     size_t length = 0;
     while (length < inside.length && !strchr(" (", inside.bytes[length]))
         length++;
@@ -145,6 +146,7 @@ static void take_dump_signal(struct log_scan *scan, const struct captures *unuse
     struct captures found;
     if (fact.index < 0)
         return;
+    fact.is_own_signal = pattern_find(&scan->rest, "from this local rank", &found);
     if (!pattern_find(&scan->rest, "Last enqueued NCCL work: #, last completed NCCL work: #.",
                       &found)) {
         log_scan_note_cut(scan);
@@ -153,6 +155,12 @@ static void take_dump_signal(struct log_scan *scan, const struct captures *unuse
     fact.enqueued = found.numbers[0] == -1 ? 0 : found.numbers[0];
     fact.completed = found.numbers[1] == -1 ? 0 : found.numbers[1];
     log_scan_add(scan, fact);
+}
+
+static void take_program_end(struct log_scan *scan, const struct captures *unused)
+{
+    (void)unused;
+    log_scan_add(scan, log_scan_begin(scan, FACT_LEFT));
 }
 
 static void take_stuck_watchdog(struct log_scan *scan, const struct captures *unused)
@@ -332,6 +340,8 @@ const struct phrase torch_phrases[] = {
     {"raised the following async exception: ", take_transport_error},
     {"Aborting process on rank # due to error - ", take_transport_error},
     {"what(): ", take_what},
+    {"process group has NOT been destroyed", take_program_end},
+    {"was not called before program exit", take_program_end},
 
     {"] joined but didn't finish collective ?# (", take_joined},
     {"] finished collective ?#, but didn't join", take_finished},
