@@ -200,6 +200,14 @@ class Traps(LogCase):
             result = self.assert_blames(self.subgroups(1), label=label)
             self.assertIn("numbers within several groups", result["summary"])
 
+    def test_a_rank_that_times_out_in_two_groups_at_one_number(self):
+        job = Job().times_out([0, 1, 2, 3], name=1, members=[0, 1, 2, 3])
+        job.times_out([3, 7], op="BROADCAST", name=2, members=[3, 7], at=TIMEOUT + 1)
+        stale = job.text().replace("[Rank 0] Watchdog caught", "[Rank 3] Watchdog caught")
+        for text in (job.text(), stale):
+            hang = self.assert_blames(text, leads=[4, 5, 6])["hang"]
+            self.assertEqual((hang["op"], hang["entered_ranks"]), ("allreduce", [0, 1, 2, 3]))
+
     def test_a_subgroup_narrows_the_leads(self):
         job = Job().say(0, "world_size=16").times_out([1, 5, 13], name=4, members=[1, 5, 9, 13])
         self.assert_blames(job, leads=[9])
@@ -241,7 +249,8 @@ class Traps(LogCase):
         result = self.assert_blames(job)
         self.assertIn("Inconclusive", result["summary"])
         self.assert_warns(result, "DUE TO TIME LIMIT")
-        ddptrace("report", self.write("[rank0]: step 1\n[rank1]: step 1\n"), status=1)
+        done = ddptrace("report", self.write("[rank0]: step 1\n[rank1]: step 1\n"), status=1)
+        self.assertIn("does not show that the job was well", done.stderr)
 
 
 class Crashes(LogCase):
@@ -369,6 +378,15 @@ class Forms(LogCase):
             folder = job.write_by_rank(self.folder / str(number))
             self.assertEqual(report(folder)["summary"], clean)
             self.assertEqual(report(*folder.iterdir())["summary"], clean)
+
+    def test_logs_with_no_failure_still_show_their_ranks(self):
+        folder = Job().times_out([0, 1, 2]).write_by_rank(self.folder / "ranks")
+        (folder / "rank3.log").write_text("loading\n")
+        self.assertEqual(blame(report(folder)), ([], [3], None))
+        self.write(Job().times_out(WORLD).text(), "both/slurm-7.err")
+        self.write("world_size=5\n", "both/slurm-7.out")
+        self.write("world_size=9\n", "both/slurm-6.out")
+        self.assertEqual(blame(report(self.folder / "both")), ([], [4], None))
 
     def test_lines_of_ranks_in_any_order(self):
         for seed, label in enumerate(("srun", "mpirun", "none")):

@@ -55,7 +55,8 @@ static bool is_same_call(const struct job_log *log, const struct log_call *call,
     const struct log_fact *known = &call->facts, *named = call->of_group;
     if (known->kind == FACT_PROGRESS || fact->kind == FACT_PROGRESS)
         return false;
-    return known->sequence == fact->sequence && known->index == fact->index &&
+    return known->sequence == fact->sequence &&
+           (known->waited == fact->waited || known->waited == UNKNOWN || fact->waited == UNKNOWN) &&
            (!named || !fact->group ||
             text_equals(fact_text(log, named, named->group), fact_text(log, fact, fact->group)));
 }
@@ -64,9 +65,12 @@ static void add_call(const struct job_log *log, struct log_rank *rank, const str
                      bool has_timed_out)
 {
     struct log_call *call = NULL;
+    size_t matches = 0;
     VEC_EACH (known, rank->calls)
-        call = is_same_call(log, known, fact) ? known : call;
-    if (!call && rank->calls.count == MAX_CALLS)
+        if (is_same_call(log, known, fact))
+            call = known, matches++;
+    /* Two groups may be at the same number. A later line may tell their calls apart. */
+    if (matches > 1 || (!call && rank->calls.count == MAX_CALLS))
         return;
     if (!call)
         *(call = VEC_ADD(rank->calls)) = (struct log_call){.facts = *fact};
@@ -75,6 +79,7 @@ static void add_call(const struct job_log *log, struct log_rank *rank, const str
         call->facts = *fact;
     call->facts.enqueued = enqueued;
     call->of_group = fact->group && !call->of_group ? fact : call->of_group;
+    call->facts.index = call->of_group ? call->of_group->index : call->facts.index;
     call->of_stack = fact->frame ? fact : call->of_stack;
     call->has_timed_out |= has_timed_out;
 }

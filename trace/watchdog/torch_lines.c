@@ -34,9 +34,12 @@ static void take_stamp(struct log_scan *scan, const struct captures *unused)
     }
 }
 
+/* A timeout's own number is that in the first group that failed in its process, as PyTorch makes
+ * this prefix once. So one that came with a group's name counts for more. */
 static void take_index(struct log_scan *scan, const struct captures *found)
 {
-    scan->heading.index = rank_or_none(found->numbers[0]);
+    if (!scan->heading.group)
+        scan->heading.index = rank_or_none(found->numbers[0]);
 }
 
 /* "[PG ID 2 PG GUID 7(mesh_dp) Rank 1]", "[PG 7 (mesh_dp) Rank 1]" or "[PG 2 Rank 1]". Before
@@ -65,7 +68,7 @@ static void take_group(struct log_scan *scan, const struct captures *found)
 /* The backend that follows ProcessGroupNCCL. */
 static void take_new_group(struct log_scan *scan, const struct captures *found)
 {
-    take_index(scan, found);
+    scan->heading.index = rank_or_none(found->numbers[0]);
     scan->heading.group = log_scan_name(scan, found->words[0]);
     scan->heading.group_is_shared = true;
 }
