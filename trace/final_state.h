@@ -54,7 +54,7 @@ struct failure {
     bool is_out_of_memory;   /* the kernel's out-of-memory killer ended it */
     char *exception, *message; /* printable; NULL if there was no uncaught exception */
     uint32_t traceback;        /* a stack in the summary's `stacks`, or NO_FRAME */
-    bool is_of_transport;      /* its reader knows that the exception came from communication */
+    bool is_of_transport;      /* its reader takes it for a failure of communication */
 };
 
 /* Times are UNKNOWN where there was no such thing. */

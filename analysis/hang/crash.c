@@ -300,7 +300,8 @@ static void sort_silent(struct crash *crash, const struct job *job)
         int rank_index = job_rank_index(job, rank);
         const struct final_state *final =
             rank_index < 0 ? NULL : &job->ranks.items[rank_index].final;
-        if (!final || (!final->failure.exception && !final->open_calls.count))
+        if (!final || (!final->failure.exception && !final->failure.is_of_transport &&
+                       !final->open_calls.count))
             VEC_PUSH(crash->suspects, rank);
     }
 }

@@ -115,6 +115,11 @@ void crash_text_write(FILE *out, const struct job *job, const struct crash *cras
         fprintf(out, "Its last whole step was %" PRId64 ".\n", VEC_LAST(first->steps).number);
     if (crash->cause == CRASH_SIGNAL && first->final.failure.signal == SIGKILL)
         fputs("If nobody killed it, check its host's log for the out-of-memory killer.\n", out);
+    if (job_provides(job, HAS_FAILURES_ONLY) &&
+        (crash->cause == CRASH_EXIT || (crash->cause == CRASH_SIGNAL && crash->is_of_transport)))
+        fputs("The log has none of its own last words. A rank that times out or loses a peer ends "
+              "so too, so it may be only a victim: add its output, and the other nodes' logs.\n",
+              out);
     describe_others(out, job, crash);
     if (hang->status != HANG_NONE)
         hang_text_write_wait(out, hang_root(hang), hang->still_runs);

@@ -269,7 +269,7 @@ static bool may_have_finished(const struct hang *hang)
 static void describe_last_call(FILE *out, const struct hang *hang)
 {
     fputs("Still open in the dumps: ", out);
-    put_call(out, hang_root(hang));
+    hang_text_put_call(out, hang_root(hang));
     fputs(". This backend marks a call as finished late, so a healthy job's last call looks like "
           "this. If the log shows that it timed out, suspect the network or a device.\n",
           out);

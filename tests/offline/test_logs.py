@@ -184,6 +184,11 @@ class Traps(LogCase):
             job = Job(release).times_out(OTHERS).torchrun_ends(1, -6, WORLD, also={3: -6, 2: -15})
             self.assert_blames(job, leads=[2])
 
+    def test_an_abort_with_no_words_may_be_a_victims(self):
+        result = self.read(Job().torchrun_ends(1, -6, WORLD))
+        self.assertIn("may be only a victim", result["summary"])
+        self.assertEqual(result["crash"]["suspect_ranks"], [0, 2, 3])
+
     def subgroups(self, release):
         """Rank 5 is stuck, in two groups. The others of those hold up all the rest."""
         job = Job(release)
@@ -344,6 +349,10 @@ class Attempts(LogCase):
             job.times_out(OTHERS, at=3 * TIMEOUT)
             self.assert_blames(job, leads=[2], label="srun")
 
+    def test_an_exit_that_is_told_twice_is_one_attempt(self):
+        job = Job().times_out(OTHERS).srun_says("0-1,3", "Aborted").srun_says("0-1,3", "Aborted")
+        self.assertEqual(self.assert_blames(job, leads=[2])["warnings"], [])
+
     def test_several_jobs_in_a_folder(self):
         new_year = datetime(2026, 1, 1)
         for names, release in ((["b.log", "a.log"], 6), (["slurm-99.out", "slurm-100.out"], 3)):
@@ -402,6 +411,7 @@ class Forms(LogCase):
         clean = self.read(text)["summary"]
         for name, form in {
             "crlf.log": text.replace("\n", "\r\n"),
+            "cr.log": text.replace("\n", "\r"),
             "utf16.txt": text.encode("utf-16"),
             "job.log.gz": gzip.compress(text.encode()),
             "docker.log": "".join(json.dumps({"log": f"{line}\n"}) + "\n" for line in lines),

@@ -103,7 +103,8 @@ void attempts_order(struct job_log *log, string_vec *warnings)
 struct splitter {
     const struct job_log *log;
     size_t start, earlier_start, attempts; /* as indices of facts */
-    size_t searched;                       /* no attempt is sought to start before this */
+    size_t last_by_rank;
+    size_t searched; /* no attempt is sought to start before this */
     const struct log_fact *last_failure, *restart, *end;
     struct names summed_up; /* the processes that are in a launcher's last words */
     struct names keys;
@@ -157,6 +158,16 @@ static bool times_out_again(const struct splitter *splitter, size_t index,
            (earlier->sequence != later->sequence || earlier->waited != later->waited);
 }
 
+/* Slurm may tell of one exit in two ways, and a log may have each line twice. */
+static bool exits_again(const struct splitter *splitter, size_t index, const struct log_fact *later)
+{
+    const struct log_fact *earlier = &splitter->log->facts.items[index];
+    if (earlier->pid != UNKNOWN && later->pid != UNKNOWN)
+        return earlier->pid != later->pid;
+    return earlier->file == later->file && splitter->last_by_rank > index &&
+           !later->is_out_of_memory;
+}
+
 /* Notes the fact under that key, and returns the one of this attempt that had it, or SIZE_MAX. */
 static size_t swap_last(struct splitter *splitter, size_t key, size_t index)
 {
@@ -184,11 +195,8 @@ static size_t find_conflict(struct splitter *splitter, size_t index)
     earlier = swap_last(splitter, KEY_INDEX(&splitter->keys, 1, fact->rank, fact->kind), index);
     if (earlier == SIZE_MAX)
         return SIZE_MAX;
-    bool conflicts =
-        fact->kind == FACT_TIMEOUT
-            ? times_out_again(splitter, earlier, fact)
-            : facts[earlier].pid != fact->pid || (fact->pid == UNKNOWN && !fact->is_out_of_memory &&
-                                                  facts[earlier].file == fact->file);
+    bool conflicts = fact->kind == FACT_TIMEOUT ? times_out_again(splitter, earlier, fact)
+                                                : exits_again(splitter, earlier, fact);
     return conflicts ? earlier : SIZE_MAX;
 }
 
@@ -221,6 +229,8 @@ static void examine(struct splitter *splitter, size_t index)
         splitter->end = fact;
     if (fact->kind == FACT_EXIT || fact->kind == FACT_WORKER_FAILED)
         splitter->last_exit_in_file.items[fact->file] = index + 1;
+    if (is_by_rank(fact))
+        splitter->last_by_rank = index;
     if (fact_is_failure(fact))
         splitter->last_failure = fact;
 }

@@ -5,6 +5,9 @@
 #include "base/numbers.h"
 #include "trace/summary.h"
 
+/* A larger number is taken for damage, as a report lists each rank that is silent. */
+#define MAX_LOG_RANKS (1 << 18)
+
 /* Those up to FACT_EXIT tell of a failure. */
 enum fact_kind {
     FACT_TIMEOUT,        /* a call of the writer's ran out of time */

@@ -9,6 +9,9 @@ enum call_kind {
     CALLS_UNNAMED, /* known only by a traceback or the like, so of any group */
 };
 
+/* Each such group lists all ranks, and no real job has as many. */
+#define MAX_WHOLE_GROUPS 8
+
 struct log_group {
     const struct log_fact *named; /* or NULL */
     enum call_kind kind;
@@ -17,6 +20,7 @@ struct log_group {
     bool ops_differ;
     bool has_other_numbers; /* some member's number in it is not its rank */
     bool has_number_twice;
+    bool is_excess; /* it has all ranks, but MAX_WHOLE_GROUPS came before it */
 };
 
 struct grouping {
@@ -69,7 +73,7 @@ static int size_of(const struct grouping *grouping, const struct log_group *grou
 {
     const struct log_fact *named = group->named;
     int size = (int)max64(group->size, group->highest_index + 1), least = (int)max64(size, 2);
-    if (is_several(grouping, group) || group->kind == CALLS_MESSAGE)
+    if (is_several(grouping, group) || group->kind == CALLS_MESSAGE || group->is_excess)
         return 0;
     if (group->has_other_numbers)
         return least < grouping->world_size ? least : 0;
@@ -146,6 +150,10 @@ void log_groups_fill(const struct job_log *log, const struct log_ranks *ranks,
     VEC_EACH (rank, ranks->list)
         VEC_EACH (call, rank->calls)
             survey_call(&grouping, rank->rank, call);
+    size_t whole = 0;
+    VEC_EACH (group, grouping.groups)
+        group->is_excess =
+            size_of(&grouping, group) == ranks->world_size && ++whole > MAX_WHOLE_GROUPS;
     /* A rank's timeout says more of a group than its counts do. */
     for (int timeouts = 2; timeouts--;)
         VEC_EACH (rank, ranks->list)

@@ -20,7 +20,7 @@ static int least_world_size(const struct log_fact *fact)
     /* Members ascend, so those after this one have higher ranks. */
     if (fact->rank >= 0 && fact->index >= 0)
         size = max64(size, fact->rank + fact->size - fact->index);
-    return (int)min64(size, MAX_RANKS);
+    return (int)min64(size, MAX_LOG_RANKS);
 }
 
 static void find_world_size(const struct job_log *log, struct log_ranks *ranks)
@@ -36,7 +36,7 @@ static void find_world_size(const struct job_log *log, struct log_ranks *ranks)
             KEY_INDEX(&processes, fact->pid);
     }
     ranks->world_size =
-        (int)max64(ranks->world_size, min64((int64_t)names_count(&processes), MAX_RANKS));
+        (int)max64(ranks->world_size, min64((int64_t)names_count(&processes), MAX_LOG_RANKS));
     ranks->world_size_is_known = stated == ranks->world_size;
     names_free(&processes);
 }

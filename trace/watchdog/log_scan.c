@@ -65,7 +65,7 @@ static void find_labels(struct log_scan *scan)
     int task = take_bare_task(&rest);
     struct log_prefix prefix = log_prefix_take(&(struct ambiguous_labels){0}, &rest);
     task = prefix.task >= 0 ? prefix.task : task;
-    task = task >= 0 ? task : scan->lines.writer.rank;
+    task = rank_or_none(task >= 0 ? task : scan->lines.writer.rank);
     if (!scan->lines.continues || task >= 0)
         scan->labels.task = task >= 0 ? task : scan->task_of_file;
     if (!scan->lines.continues || prefix.local >= 0)
@@ -140,8 +140,8 @@ void log_scan_add_each(struct log_scan *scan, struct text list, struct log_fact 
     if (scan->listed > MAX_LISTED_RANKS)
         input_refuse(&scan->lines.input, "its launcher's lines list over four million ranks");
     for (size_t i = 0; is_list && scan->listed <= MAX_LISTED_RANKS && i < ranks.count; i++) {
-        *field = ranks.items[i];
-        log_scan_add(scan, *fact);
+        if ((*field = rank_or_none(ranks.items[i])) >= 0)
+            log_scan_add(scan, *fact);
     }
     VEC_FREE(ranks);
     VEC_FREE(packed);
@@ -233,6 +233,7 @@ static void scan_line(struct log_scan *scan, struct text line)
         uint8_t number = index_of_phrases.first[slot_of(line.bytes + at)];
         at = number ? try_phrases(scan, at, number) : at + 1;
     }
+    scan->line_is_open = scan->lines.of_file.is_in_line && !scan->lines.of_file.after_return;
     /* What follows a progress bar's carriage return is by the same writer. */
     if (scan->lines.of_file.is_in_line)
         find_labels(scan);
@@ -245,7 +246,7 @@ static void scan_line(struct log_scan *scan, struct text line)
 static void warn_of_damage(const struct log_scan *scan, const char *path, string_vec *warnings)
 {
     const struct log_lines *lines = &scan->lines;
-    bool ends_early = lines->of_file.is_in_line && !lines->has_records && !lines->is_notebook;
+    bool ends_early = scan->line_is_open && !lines->has_records && !lines->is_notebook;
     if (scan->cut_lines)
         WARN(warnings, "%s:%zu: a message about a failure is cut or garbled (%zu in all).", path,
              scan->first_cut_line, scan->cut_lines);
@@ -266,7 +267,7 @@ static bool scan_lines(struct log_scan *scan, const char *path, bool stops_at_fa
     stacks_intern(&file->stacks, text_of(""));
     if (!log_lines_open(&scan->lines, path, error))
         return false;
-    scan->task_of_file = rank_in_name(path);
+    scan->task_of_file = rank_or_none(rank_in_name(path));
     scan->labels = log_fact_empty();
     scan->highest_rank = scan->largest_size = -1;
     log_scan_note_rank(scan, scan->task_of_file);

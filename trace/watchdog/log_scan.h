@@ -41,7 +41,7 @@ struct log_scan {
     size_t untimed; /* the first fact that still waits for a line with a time */
     size_t dropped, listed, cut_lines, first_cut_line;
     int highest_rank, largest_size; /* since the last failure */
-    bool has_failure;
+    bool has_failure, line_is_open;
 };
 
 struct phrase {
@@ -77,7 +77,7 @@ void log_scan_close_block(struct log_scan *scan, struct open_block *block);
 
 static inline int rank_or_none(int64_t number)
 {
-    return number >= 0 && number < MAX_RANKS ? (int)number : -1;
+    return number >= 0 && number < MAX_LOG_RANKS ? (int)number : -1;
 }
 
 static inline int64_t from_milliseconds(int64_t count)

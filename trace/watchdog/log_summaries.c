@@ -64,6 +64,8 @@ static void set_exit(struct making *making, const struct log_fact *exit, struct 
     failure->signal = was_closed ? SIGTERM : exit->signal;
     failure->exit_status = was_closed ? 0 : exit->exit_status;
     failure->is_out_of_memory = exit->is_out_of_memory;
+    /* The watchdog aborts whichever rank times out, and its lines may have gone elsewhere. */
+    failure->is_of_transport |= failure->signal == SIGABRT && !failure->exception;
 }
 
 static void make_summary(struct making *making, const struct log_rank *rank, summary_vec *summaries)

@@ -102,7 +102,8 @@ static void take_timeout(struct log_scan *scan, const struct captures *unused)
     fact.op = op_from_name(name);
     if (fact.op == OP_SEND_RECV)
         fact.direction = text_is(name, "SEND") ? CALL_SENDS : CALL_RECEIVES;
-    if (pattern_take(&scan->rest, " NumelIn=#, NumelOut=#,", &more) && !fact.is_batch)
+    if (pattern_take(&scan->rest, " NumelIn=#, NumelOut=#,", &more) && !fact.is_batch &&
+        !text_has(name, "SPARSE"))
         set_sizes(&fact, more.numbers[0], more.numbers[1]);
     if (pattern_take(&scan->rest, " Timeout(ms)=#) ran for # milli", &more))
         fact.waited = from_milliseconds(more.numbers[1]);

@@ -158,7 +158,8 @@ static void end_traceback(struct log_scan *scan, struct open_block *block, struc
 {
     struct log_fact fact = block->fact;
     struct text call = distributed_call(scan, block);
-    fact.role = role_of(type, message, call.length);
+    fact.role =
+        role_of(type, message, call.length && HAS_ANY(type, "RuntimeError", "TimeoutError"));
     fact.op = op_from_name(call);
     if (fact.op == OP_SEND_RECV)
         fact.direction = text_has(call, "recv") ? CALL_RECEIVES : CALL_SENDS;
