@@ -39,7 +39,7 @@ void copies_warn(string_vec *copies, string_vec *warnings)
 
 struct comparison {
     int order;      /* as of words in a dictionary; of equals, a damaged one comes first */
-    bool is_prefix; /* the first is the start of the second, or equal to it */
+    bool is_prefix; /* one is the start of the other, or they are equal */
 };
 
 static struct comparison compare_inputs(struct input *left, struct input *right)
@@ -47,7 +47,7 @@ static struct comparison compare_inputs(struct input *left, struct input *right)
     for (;;) {
         bool has_left = input_need(left, 1), has_right = input_need(right, 1);
         if (has_left != has_right)
-            return (struct comparison){has_left ? 1 : -1, !has_left};
+            return (struct comparison){has_left ? 1 : -1, true};
         if (!has_left)
             return (struct comparison){COMPARE(right->fault[0] != 0, left->fault[0] != 0), true};
         size_t count = min64(left->end - left->at, right->end - right->at);
@@ -107,10 +107,18 @@ static void find_copies(const void *context, struct pack *request, struct result
     byte_vec message = {0};
     (void)context;
     PACK(request, candidates, &group);
-    VEC_SORT(group.list, by_content);
-    for (size_t i = 0; i + 1 < group.list.count; i++)
-        group.list.items[i].is_copy =
-            compare_files(group.list.items[i].path, group.list.items[i + 1].path).is_prefix;
+    /* A pair, which is usual, is sorted by the one comparison that it needs anyway. */
+    if (group.list.count > 2)
+        VEC_SORT(group.list, by_content);
+    for (size_t i = 0; i + 1 < group.list.count; i++) {
+        struct candidate *pair = group.list.items + i, first = pair[0];
+        struct comparison found = compare_files(pair[0].path, pair[1].path);
+        if (found.order > 0) {
+            pair[0] = pair[1];
+            pair[1] = first;
+        }
+        pair[0].is_copy = found.is_prefix;
+    }
     PACK(&(struct pack){.out = &message}, candidates, &group);
     candidates_free(&group);
     result_queue_send(results, &message);
