@@ -58,6 +58,13 @@ class RankFiles(Folder):
         error = ddptrace("report", self.folder / "job.o12", status=1).stderr
         self.assertIn("job.o12: no line of the log tells of a timeout", error)
 
+    def test_a_large_text_is_not_searched(self):
+        with (self.out / "corpus.txt").open("w") as corpus:
+            corpus.write("words " * 999)
+            corpus.truncate(1 << 30)
+        (warning,) = self.assert_as_clean()
+        self.assertIn("corpus.txt", warning)
+
     def test_they_are_preferred_to_traces(self):
         simulate(plain_job(delay=slow(2))).write(self.out / "traces")
         (warning,) = self.assert_as_clean()

@@ -263,7 +263,7 @@ bool copies_drop_by_content(struct scheduler *scheduler, identified_file_vec *fi
         const char *original = receiver.originals[file - files->items];
         if (original) {
             copies_add(copies, file->path, original);
-            file_identity_free(&file->identity);
+            identified_file_free(file);
         }
     }
     VEC_KEEP(file, *files, !receiver.originals[file - files->items]);
@@ -306,7 +306,7 @@ void copies_drop_by_identity(identified_file_vec *files, string_vec *copies)
     VEC_EACH (file, *files) {
         if (kept && by_identity(&files->items[kept - 1], file) == 0) {
             copies_add(copies, file->path, files->items[kept - 1].path);
-            file_identity_free(&file->identity);
+            identified_file_free(file);
         } else {
             files->items[kept++] = *file;
         }

@@ -6,6 +6,7 @@
 #include "trace/load/readers.h"
 #include "trace/text/table_text.h"
 
+#define LARGEST_SEARCHED_DATA (64 << 20)
 #define HASHED_BYTES 128
 #define SEARCH_WINDOW (64 << 10)
 #define EVENTS_KEY "\"traceEvents\""
@@ -13,6 +14,7 @@
 
 struct head {
     char bytes[INPUT_HEAD_SIZE + INPUT_MARGIN]; /* scanners look past the end */
+    int64_t size;                               /* of the file, if it is not packed; or -1 */
     bool has_fault;
 };
 
@@ -26,6 +28,7 @@ static struct text read_head(const char *path, struct head *head)
         return (struct text){head->bytes, 0};
     struct text text = input_head(&input);
     text.bytes = memcpy(head->bytes, text.bytes, text.length);
+    head->size = input_size(&input);
     head->has_fault = input.fault[0];
     input_close(&input);
     return text;
@@ -83,6 +86,13 @@ static enum file_match match_unclaimed(const char *path, struct text head, bool 
     return may_be_trace(path, head) ? FILE_DOUBTFUL : FILE_UNRELATED;
 }
 
+/* Text or JSON that only lies in a folder, and is too large to be searched for a log's lines. */
+static bool may_be_data_set(const char *path, const struct head *head)
+{
+    return head->size > LARGEST_SEARCHED_DATA &&
+           (file_name_ends(path, ".txt") || file_name_ends(path, ".json"));
+}
+
 struct file_kind file_kind_of(const char *path, bool is_named, bool wants_tables)
 {
     /* Spares opening each of thousands of rank files, perhaps on a network file system. */
@@ -94,6 +104,10 @@ struct file_kind file_kind_of(const char *path, bool is_named, bool wants_tables
     uint64_t hash = head.length ? text_hash(start, 0) | 1 : 0;
     /* The heads are asked first, as `claims` may read the whole file. */
     for (int match = FILE_RECOGNIZED; match >= FILE_CLAIMED; match--) {
+        if (match == FILE_CLAIMED && !is_named && !wants_tables && may_be_data_set(path, &buffer))
+            return (struct file_kind){reader_count() - 1,
+                                      may_be_trace(path, head) ? FILE_DOUBTFUL : FILE_UNRELATED,
+                                      hash};
         for (int row = 0; row < reader_count(); row++) {
             const struct reader *reader = reader_at(row);
             bool is_recognized = reader->recognizes(head);

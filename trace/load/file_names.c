@@ -102,6 +102,11 @@ bool file_name_is_of_log(const char *path)
     return is_log;
 }
 
+bool file_name_is_surely_of_log(const char *path)
+{
+    return file_name_is_of_log(path) && !file_name_ends(path, ".txt");
+}
+
 bool file_name_is_of_archive(const char *path)
 {
     static const char *const suffixes[] = {".zip", ".tar",  ".tgz",  ".txz",

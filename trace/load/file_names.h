@@ -13,5 +13,8 @@ bool file_name_ends(const char *path, const char *suffix);
 /* Such as train.log, slurm-12.out, job.o12, output.log.1 and stderr. */
 bool file_name_is_of_log(const char *path);
 
+/* Without .txt, which text corpora have too. */
+bool file_name_is_surely_of_log(const char *path);
+
 /* Such as run.zip and run.tar.xz. A PyTorch checkpoint is a zip file, but has no such name. */
 bool file_name_is_of_archive(const char *path);

@@ -108,9 +108,14 @@ bool identify_files(struct scheduler *scheduler, const struct input_request *req
     return found;
 }
 
+void identified_file_free(struct identified_file *file)
+{
+    file_identity_free(&file->identity);
+}
+
 void identified_files_free(identified_file_vec *files)
 {
     VEC_EACH (file, *files)
-        file_identity_free(&file->identity);
+        identified_file_free(file);
     VEC_FREE(*files);
 }

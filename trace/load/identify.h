@@ -24,4 +24,5 @@ bool identify_files(struct scheduler *scheduler, const struct input_request *req
                     const input_file_vec *files, identified_file_vec *identified,
                     string_vec *warnings, struct error *error);
 
+void identified_file_free(struct identified_file *file);
 void identified_files_free(identified_file_vec *files);

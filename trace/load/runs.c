@@ -40,7 +40,7 @@ static void join_parts(identified_file_vec *files)
                 file->identity.start = earlier->identity.start;
                 file->identity.end += earlier->identity.start - earlier->identity.created;
             }
-            file_identity_free(&earlier->identity);
+            identified_file_free(earlier);
             kept--;
         }
         files->items[kept++] = *file;

@@ -129,7 +129,7 @@ static bool is_litter(const char *name)
 /* Whether the search of an archive is worth going on with, for the sake of more like it. */
 static bool is_fruit(const char *path)
 {
-    return file_seems_a_trace(path) || (file_name_is_of_log(path) && !file_name_ends(path, ".txt"));
+    return file_seems_a_trace(path) || file_name_is_surely_of_log(path);
 }
 
 /* Stores the rest of the member whose start is in the block. False if it is of no use. */
