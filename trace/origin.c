@@ -4,6 +4,8 @@
 
 /* For traces without ids. One job that starts a profiler again is taken to do so within this. */
 #define LONGEST_PAUSE (600 * SECOND)
+/* For traces without steps. A distributed job takes longer to end and start again. */
+#define SHORTEST_RESTART (10 * SECOND)
 
 void origin_note_id(struct origin *origin, const struct trace_event *event)
 {
@@ -34,10 +36,11 @@ bool origin_is_rerun(const struct file_origin *earlier, const struct file_origin
     if (has_new_pid(first, second))
         return true;
     /* A container gives each run the same pids. */
+    double pause = (double)later->window.start - (double)earlier->window.end;
+    bool steps_repeat = first->has_steps && second->has_steps;
     if (first->last_id && second->first_id)
-        return second->first_id <= first->last_id;
-    return first->has_steps && second->has_steps &&
-           (double)later->window.start - (double)earlier->window.end > LONGEST_PAUSE;
+        return second->first_id <= first->last_id && (steps_repeat || pause > SHORTEST_RESTART);
+    return steps_repeat && pause > LONGEST_PAUSE;
 }
 
 /* A new profiler counts its steps anew, and a job that is resumed has new processes. Each alone is

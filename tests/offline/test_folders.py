@@ -158,6 +158,11 @@ class Traces(Folder):
         self.assertRegex(error, "no run is named profiler.5; .*profiler.4")
         self.assertEqual(self.merge(self.out), self.merge(*self.paths))
 
+    def test_ops_reads_the_newest_run_too(self):
+        tables = ddptrace("ops", self.out).stdout
+        self.write_rerun(-1)
+        self.assertEqual(ddptrace("ops", self.out).stdout, tables)
+
     def test_damage_in_an_older_run_is_not_told(self):
         self.write_rerun(-1)
         path = self.out / "day-1_rank0.json"
