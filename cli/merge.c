@@ -13,7 +13,7 @@
 static const char help[] =
     "Usage: ddptrace merge -o FILE [OPTION...] INPUT...\n"
     "Write all ranks as one timeline on one clock, for https://ui.perfetto.dev.\n"
-    "INPUT is rank files, PyTorch profiler traces, or Nsight Systems exports.\n"
+    "INPUT is rank files, PyTorch profiler traces, Nsight Systems exports, or NCCL Inspector logs.\n"
     CONTAINERS_HELP
     "\n"
     "  -o, --output FILE    ending in .pftrace (the smallest), .json or .json.gz; - is standard "
