@@ -176,6 +176,23 @@ static void suspect_odd_ones(struct hang *hang)
     }
 }
 
+static bool is_missing(const struct hang_member *member)
+{
+    return !member_has_entered(member);
+}
+
+/* The few that a call of the whole job lacks, as they wait in another. */
+static void suspect_elsewhere(struct hang *hang, const struct job *job)
+{
+    VEC_EACH (call, hang->calls) {
+        if (hang->blame.leads.count || !is_of_whole_job(job, call) ||
+            2 * stuck_call_count(call, is_missing) >= call->members.count)
+            continue;
+        list_members(&hang->blame.leads, call, is_missing);
+        hang->blame.lead_reason = LEAD_ELSEWHERE;
+    }
+}
+
 static void blame_crashed(struct hang *hang, const struct crash *crash)
 {
     VEC_EACH (rank, crash->alike)
@@ -204,6 +221,8 @@ static void blame_ranks(struct hang *hang, const struct job *job, const struct c
         suspect_idle(blame, job, &hang->calls, &idle);
     else if (idle.count == 0 && !root->group->miscounted)
         suspect_odd_ones(hang);
+    if (idle.count == 0)
+        suspect_elsewhere(hang, job);
     VEC_FREE(idle);
 }
 

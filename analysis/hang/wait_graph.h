@@ -24,6 +24,7 @@ enum lead_reason {
     LEAD_BEHIND,
     LEAD_LATE,
     LEAD_ENQUEUED_LESS,
+    LEAD_ELSEWHERE,
 };
 
 struct blame {

@@ -45,13 +45,13 @@ static void describe_leads(FILE *out, const struct job *job, const struct hang *
 {
     static const char *const reasons[] = {
         [LEAD_SILENT] = "reported no timeout: stuck elsewhere, dead, or ended before it could",
-        [LEAD_ENTERED_ALONE] = "made a call that most ranks did not, as under \"if rank == 0\"; or "
-                               "else all those were stuck before it",
+        [LEAD_ENTERED_ALONE] = "made a call that most ranks did not, unless all those were stuck",
         [LEAD_MISMATCHED] = "called something else than most that the log shows",
         [LEAD_FINISHED] = "got through a call that most ranks did not",
         [LEAD_BEHIND] = "did not get through a call that most ranks finished",
         [LEAD_LATE] = "came only after others had given up",
         [LEAD_ENQUEUED_LESS] = "had enqueued fewer calls than most",
+        [LEAD_ELSEWHERE] = "waited in another call than most ranks",
     };
     const struct blame *blame = &hang->blame;
     if (member_text_ranks(out, blame->culprits.count ? "Look also at r" : "Look first at r",

@@ -91,6 +91,11 @@ class Hangs(LogCase):
             self.assert_blames(job, leads=[2])
         self.assert_blames(Job().times_out(OTHERS).times_out([2], at=2 * TIMEOUT + 30), leads=[2])
 
+    def test_a_rank_that_waits_in_another_call(self):
+        self.assert_blames(Job().times_out(OTHERS).times_out([2], 3, "RECV"), leads=[2])
+        job = Job().times_out(range(6)).times_out([6, 7], name=4, members=[6, 7])
+        self.assertEqual(self.assert_blames(job, leads=[6, 7])["hang"]["group"], "NCCL group 4")
+
     def test_mismatches(self):
         for release in RELEASES:
             for odd in ({"op": "BROADCAST"}, {"sizes": (512, 512)}):
@@ -226,7 +231,7 @@ class Traps(LogCase):
 
     def test_a_rank_that_asked_for_the_dump_was_waiting(self):
         job = Job().times_out(OTHERS).is_asked_to_dump([2], 6)
-        self.assert_blames(job.text().replace("from  rank 0", "from this local rank"))
+        self.assert_blames(job.text().replace("from  rank 0", "from this local rank"), leads=[2])
 
     def test_a_rank_whose_program_ended(self):
         job = Job()
@@ -437,6 +442,8 @@ class Forms(LogCase):
             self.assertEqual(result["hang"]["culprit_ranks"], [])
             self.assert_warns(result, "job.log", "cut")
         self.assert_warns(self.read(text[:-12] + "\n"), "job.log", "cut")
+        done = ddptrace("report", self.write(text[: text.index("OpType")]), status=1)
+        self.assertIn("job.log:1: a message about a failure is cut", done.stderr)
 
     def test_a_log_beside_nothing_else_in_a_folder_with_other_files(self):
         self.write(Job().times_out(OTHERS).text(), "slurm-7.out")

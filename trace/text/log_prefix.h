@@ -15,11 +15,6 @@ struct log_prefix {
 /* Takes the labels off the line, and also a progress bar that had not ended its line. */
 struct log_prefix log_labels_take(struct text *line);
 
-struct ambiguous_labels {
-    int none;
-};
-#define log_prefix_take(none, line) ((void)(none), log_labels_take(line))
-
 /* Reads the labels in a text that is all prefix. Returns what stands before the first. */
 struct text log_prefix_read(struct text labels, struct log_prefix *prefix);
 

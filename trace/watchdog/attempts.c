@@ -109,7 +109,7 @@ struct splitter {
     struct names summed_up; /* the processes that are in a launcher's last words */
     struct names keys;
     index_vec last_of_key;
-    index_vec last_exit_in_file; /* plus 1 */
+    size_t *last_exit_in_file; /* plus 1 */
 };
 
 static bool is_by_rank(const struct log_fact *fact)
@@ -153,7 +153,7 @@ static bool times_out_again(const struct splitter *splitter, size_t index,
     if (earlier->has_own_time && later->has_own_time)
         return fact_start(later) > earlier->time;
     if (earlier->file == later->file)
-        return splitter->last_exit_in_file.items[later->file] > index;
+        return splitter->last_exit_in_file[later->file] > index;
     return !later->rank_is_assumed &&
            (earlier->sequence != later->sequence || earlier->waited != later->waited);
 }
@@ -228,7 +228,7 @@ static void examine(struct splitter *splitter, size_t index)
     if (fact->kind == FACT_EXIT && fact->is_first)
         splitter->end = fact;
     if (fact->kind == FACT_EXIT || fact->kind == FACT_WORKER_FAILED)
-        splitter->last_exit_in_file.items[fact->file] = index + 1;
+        splitter->last_exit_in_file[fact->file] = index + 1;
     if (is_by_rank(fact))
         splitter->last_by_rank = index;
     if (fact_is_failure(fact))
@@ -244,9 +244,8 @@ static const struct log_fact *first_failure(const struct job_log *log, size_t fr
 
 void attempts_keep_last(struct job_log *log, string_vec *warnings)
 {
-    struct splitter splitter = {log, .attempts = 1};
-    for (size_t i = 0; i < log->files.count; i++)
-        VEC_PUSH(splitter.last_exit_in_file, 0);
+    struct splitter splitter = {log, .attempts = 1,
+                                .last_exit_in_file = xcalloc(log->files.count, sizeof(size_t))};
     VEC_EACH (fact, log->facts)
         if (fact->kind == FACT_EXIT)
             KEY_INDEX(&splitter.summed_up, fact->pid);
@@ -271,5 +270,5 @@ void attempts_keep_last(struct job_log *log, string_vec *warnings)
     names_free(&splitter.summed_up);
     names_free(&splitter.keys);
     VEC_FREE(splitter.last_of_key);
-    VEC_FREE(splitter.last_exit_in_file);
+    free(splitter.last_exit_in_file);
 }

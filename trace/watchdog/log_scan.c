@@ -63,7 +63,7 @@ static void find_labels(struct log_scan *scan)
         return;
     struct text rest = scan->line;
     int task = take_bare_task(&rest);
-    struct log_prefix prefix = log_prefix_take(&(struct ambiguous_labels){0}, &rest);
+    struct log_prefix prefix = log_labels_take(&rest);
     task = prefix.task >= 0 ? prefix.task : task;
     task = rank_or_none(task >= 0 ? task : scan->lines.writer.rank);
     if (!scan->lines.continues || task >= 0)
@@ -302,5 +302,5 @@ bool log_scan_finds_failure(const char *path)
     scan_lines(&scan, path, true, &warnings, &(struct error){0});
     string_vec_free(&warnings);
     log_file_free(&file);
-    return scan.has_failure;
+    return scan.has_failure || scan.cut_lines;
 }

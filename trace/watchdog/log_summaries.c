@@ -90,9 +90,10 @@ static void make_summary(struct making *making, const struct log_rank *rank, sum
                       : exit             ? describe_exit(exit)
                       : rank->left_early ? xstrdup("its program exited before the others timed out")
                                          : NULL;
-    if (rank->exception_is_early && exception->role == EXCEPTION_EFFECT) {
+    bool has_raised = exception && rank->exception_is_early;
+    if (has_raised && exception->role == EXCEPTION_EFFECT) {
         final->failure = (struct failure){exception->time, .signal = SIGTERM};
-    } else if (rank->exception_is_early) {
+    } else if (has_raised) {
         final->failure = (struct failure){
             exception->time + (exception - log->facts.items), /* in the order of the lines */
             .exception = copy_of(log, exception, exception->type),
@@ -100,7 +101,7 @@ static void make_summary(struct making *making, const struct log_rank *rank, sum
             .traceback = log_stack_copy(log, exception, summary),
             .is_of_transport = exception->role == EXCEPTION_TRANSPORT};
     }
-    if (exit && !final->failure.signal && (rank->exit_is_early || rank->exception_is_early))
+    if (exit && !final->failure.signal && (rank->exit_is_early || has_raised))
         set_exit(making, exit, &final->failure);
 }
 
