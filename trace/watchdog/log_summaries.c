@@ -12,7 +12,7 @@ struct making {
     const struct job_log *log;
     const struct log_fact *first_exit;
     struct names closed; /* processes that a launcher ended */
-    struct interval window;
+    int64_t end;         /* of the log, which shows no stretch of the job */
 };
 
 static char *copy_of(const struct job_log *log, const struct log_fact *fact, uint32_t name)
@@ -78,8 +78,8 @@ static void make_summary(struct making *making, const struct log_rank *rank, sum
     struct final_state *final = &summary->final;
     summary->rank = rank->rank;
     summary->event_count = 1;
-    summary->window = making->window;
-    final->time = making->window.end;
+    summary->window = (struct interval){making->end, making->end};
+    final->time = making->end;
     summary->host = place ? copy_of(log, place, place->host) : NULL;
     final->pid = max64(exit && exit->pid != UNKNOWN ? exit->pid
                        : rank->place                ? rank->place->pid
@@ -164,15 +164,13 @@ static void warn_of_the_rest(const struct job_log *log, string_vec *warnings)
 void log_summaries_make(const struct job_log *log, const struct log_ranks *ranks,
                         summary_vec *summaries, string_vec *warnings)
 {
-    struct making making = {log, .window = {INT64_MAX, INT64_MIN}};
+    struct making making = {.log = log};
     VEC_EACH (fact, log->facts) {
         if (fact->kind == FACT_CLOSED)
             KEY_INDEX(&making.closed, fact->pid);
         if (fact->kind == FACT_EXIT && !making.first_exit)
             making.first_exit = fact;
-        making.window.start = min64(making.window.start, fact_start(fact));
-        making.window.end =
-            max64(making.window.end, fact->time + AFTER_EXCEPTION + AFTER_FIRST_EXIT);
+        making.end = max64(making.end, fact->time + AFTER_EXCEPTION + AFTER_FIRST_EXIT);
     }
     VEC_EACH (rank, ranks->list) {
         make_summary(&making, rank, summaries);
