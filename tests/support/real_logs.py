@@ -18,4 +18,4 @@ def check(case, backend, scenario, log):
     elif scenario in ("absent", "wrapped", "subgroups"):
         case.assertEqual(hang["culprit_ranks"] + hang["suspect_ranks"], [CULPRIT], backend)
     else:  # Only some releases log what was called. gloo may abort whichever rank notices.
-        case.assertIn(crash.get("cause"), (None, "lost_peer"), result["summary"])
+        case.assertTrue(not crash or "gloo/transport" in crash["message"], result["summary"])
