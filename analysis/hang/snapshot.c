@@ -56,19 +56,24 @@ static bool stopped_there(const struct hang_member *member)
     return member_is_waiting(member) && !(member->call->flags & CALL_NONBLOCKING);
 }
 
+static bool never_made_it(const struct hang_member *member)
+{
+    return member->state == MEMBER_ABSENT;
+}
+
 /* A rank that is only behind the others may merely have dumped first. Where states lag, only a call
  * whose partner is known not to have been made is surely open. */
 static bool stops_ranks(const struct stuck_call *call)
 {
     const struct hang_member *waiter = stuck_call_waiter(call);
-    bool lacks_someone = stuck_call_count(call, member_is_absent);
+    bool has_finished = stuck_call_count(call, member_has_finished);
     if (stuck_call_count(call, stopped_there) == 0)
         return false;
     if (waiter->summary->final.states_lag)
-        return (lacks_someone || (stuck_call_count(call, member_is_unknown) &&
-                                  !stuck_call_count(call, member_has_finished))) &&
-               waiter->call->sequence != UNKNOWN;
-    return lacks_someone || !stuck_call_count(call, member_has_finished);
+        return waiter->call->sequence != UNKNOWN &&
+               (stuck_call_count(call, never_made_it) ||
+                (stuck_call_count(call, member_is_unknown) && !has_finished));
+    return stuck_call_count(call, member_is_absent) || !has_finished;
 }
 
 enum hang_status snapshot_judge(struct hang *hang, struct job *job)

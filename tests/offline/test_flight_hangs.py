@@ -309,6 +309,17 @@ class Sends(FlightCase):
                     dump["entries"] = [entry for entry in dump["entries"] if not entry["retired"]]
                 self.assert_no_hang(dumps)
 
+    def test_however_late_a_healthy_jobs_calls_are_marked(self):
+        for seed in range(20):
+            chance, job = random.Random(seed), Job(chain()).run()
+            for program in job.programs:
+                for call in program[-chance.randrange(1, 9) :]:
+                    if call != SYNC:
+                        call.is_done = False
+            result = self.judge(job.dumps(backend="nccl2", ring=chance.choice([10, 2000])))
+            self.assertIn(blame(result), (None, ([], [])), seed)
+            self.assertIsNone(result["hang"], seed)
+
     def test_a_rank_that_never_sends_is_named(self):
         job = Job(chain(), frozen={1: 13}).run()
         self.assert_blames(job.dumps(), [1])
