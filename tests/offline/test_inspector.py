@@ -59,6 +59,9 @@ class Inspector(Case):
             self.assertEqual(
                 (result["verdict"], named(result)), ("straggler" if slow else "balanced", slow)
             )
+        result = report(REAL / "2.30-untraced.log.gz")
+        self.assertEqual(result["verdict"], "inconclusive")
+        self.assert_warns(result, "VERBOSE=1")
 
     def test_bandwidth_is_that_of_the_last_member_to_arrive(self):
         path = REAL / "2.28-hot-gpu.log.gz"
@@ -82,7 +85,7 @@ class Inspector(Case):
             *((layout, traced) for layout in LAYOUTS),
             ("ddp", {"ring": 1}),
             ("ddp", {"interval_us": 200_000}),
-            ("tp", {}),
+            ("fsdp", {}),
         ):
             for slow in (None, 1):
                 result = report(self.write(layout, slow, **options))

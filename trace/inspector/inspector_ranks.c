@@ -90,7 +90,7 @@ static void drop_copies(summary_vec *ranks, string_vec *warnings)
             char key[96];
             snprintf(key, sizeof key, "%s %d", group->name, group->own_index);
             size_t place = names_intern(&places, text_of(key));
-            if (place == holders.count)
+            if (place >= holders.count)
                 VEC_PUSH(holders, i);
             size_t holder = holders.items[place];
             if (holder == i || is_copy[holder])
@@ -131,7 +131,7 @@ static const char *find_world(const summary_vec *ranks, int *largest)
     VEC_EACH (summary, *ranks) {
         VEC_EACH (group, summary->groups) {
             size_t comm = names_intern(&comms, text_of(group->name));
-            if (comm == members.count)
+            if (comm >= members.count)
                 VEC_PUSH(members, 0);
             members.items[comm] += group->size == *largest;
             if (!world && members.items[comm] == ranks->count)

@@ -78,7 +78,7 @@ static void spread(struct inspector_record *records, size_t count, int64_t span)
     int64_t pause = max64(span - busy - records->duration, 0) / (int64_t)count;
     for (size_t i = count; i--;) {
         records[i].end = end;
-        records[i].flags |= CALL_END_IS_BOUND | (count > 1 ? CALL_ROUGH : 0);
+        records[i].flags |= CALL_END_IS_BOUND;
         /* Sends and receives can run side by side. */
         int64_t taken = pause + (records[i].op == OP_SEND_RECV ? 0 : records[i].duration);
         end = max64(end - taken, records->dumped - MAX_DURATION);
@@ -110,6 +110,10 @@ bool inspector_place_records(struct inspector_rank *rank)
         else
             end = first + 1;
     }
+    for (size_t i = 1; i < rank->records.count; i++)
+        if (records[i].flags & CALL_END_IS_BOUND &&
+            records[i].dumped - records[i - 1].dumped <= SAME_DUMP)
+            records[i].flags |= CALL_ROUGH, records[i - 1].flags |= CALL_ROUGH;
     VEC_EACH (record, rank->records)
         if (record->issued == UNKNOWN || record->issued > inspector_start(record))
             record->issued = inspector_start(record);

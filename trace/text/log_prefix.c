@@ -51,9 +51,13 @@ static bool take_known_label(struct text *line, struct log_prefix *prefix)
 /* Also takes off all that stands before them. */
 static void take_known_labels(struct text *line, struct log_prefix *prefix)
 {
-    for (size_t at = 0; at < line->length && at < PREFIX_REACH;) {
-        struct text rest = text_after(*line, at++);
-        if (rest.bytes[0] == '[' && take_known_label(&rest, prefix)) {
+    for (size_t at = 0, reach; at < (reach = min64((int64_t)line->length, PREFIX_REACH));) {
+        const char *bracket = memchr(line->bytes + at, '[', reach - at);
+        if (!bracket)
+            return;
+        struct text rest = text_after(*line, bracket - line->bytes);
+        at = bracket + 1 - line->bytes;
+        if (take_known_label(&rest, prefix)) {
             *line = rest;
             at = 0;
         }
@@ -83,7 +87,8 @@ int log_prefix_task(struct text labels)
 
 bool take_progress_bar(struct text *line)
 {
-    if (!text_has(*line, "it/s") && !text_has(*line, "%|"))
+    if (!line->length || !memchr(line->bytes, '[', line->length) ||
+        (!text_has(*line, "it/s") && !text_has(*line, "%|")))
         return false;
     const char *end = line->bytes + line->length, *at = memchr(line->bytes, '[', line->length);
     while (at && !(end - at > 3 && isdigit((unsigned char)at[1]) && memchr(at + 2, ':', 2)))

@@ -47,7 +47,7 @@ static void add_unescaped(byte_vec *out, struct text contents)
          contents.length > 1 && (slash = memchr(contents.bytes, '\\', contents.length - 1));) {
         bytes_add(out, (struct text){contents.bytes, slash - contents.bytes});
         contents = text_after(contents, slash - contents.bytes);
-        const char *letter = memchr(letters, slash[1], strlen(letters));
+        const char *letter = memchr(letters, slash[1], sizeof letters - 1);
         long code = code_unit_at(contents);
         contents = text_after(contents, code < 0 ? 2 : 6);
         long low = code >> 10 == 0xd800 >> 10 ? code_unit_at(contents) : -1;

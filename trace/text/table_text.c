@@ -62,6 +62,12 @@ static bool is_rule(struct text line)
             text_has(line, "---------- ---"));
 }
 
+/* The first test spares most lines of a long log the second. */
+static bool seems_a_row(struct text line)
+{
+    return memchr(line.bytes, '%', line.length) && table_line_seems_a_row(line);
+}
+
 /* What a JSON record says of its writer becomes a prefix like any other. */
 static bool next_line(struct reading *reading, struct log_lines *lines, struct text *line)
 {
@@ -95,7 +101,7 @@ static bool learn_prefixes(struct reading *reading, struct log_lines *lines)
             take_progress_bar(&line);
             table_prefixes_note(prefixes, LINE_HEADER, line);
             table_lines++;
-        } else if (memchr(line.bytes, '%', line.length) && table_line_seems_a_row(line)) {
+        } else if (seems_a_row(line)) {
             has_rows = true;
             table_lines += table_lines > 0;
             if (prefixes->noted.count)
@@ -258,7 +264,7 @@ static void take_row(struct reading *reading, struct log_stream *stream, struct 
 static void note_headerless_row(struct reading *reading, struct log_stream *stream,
                                 struct text line)
 {
-    bool is_row = table_line_seems_a_row(line);
+    bool is_row = seems_a_row(line);
     if (is_row && !stream->has_headerless_rows) {
         WARN(reading->warnings, "%s:%zu: skipped the rows from here on, as they have no header.",
              reading->path, reading->line_number);
@@ -305,7 +311,7 @@ static void take_line(struct reading *reading, struct log_stream *stream, struct
         stream->place = OUTSIDE;
         note_headerless_row(reading, stream, line);
         bool has_letters = false;
-        for (size_t i = 0; i < line.length; i++)
+        for (size_t i = 0; i < line.length && !has_letters; i++)
             has_letters |= isalpha((unsigned char)line.bytes[i]) || line.bytes[i] & 0x80;
         if (has_letters) {
             free(stream->last_line);
