@@ -4,6 +4,9 @@ import gzip
 import json
 import shutil
 
+import flight_dumps
+import job_logs
+from archives import zip_of
 from gpusim import plain_job, simulate, slow
 from harness import ROOT, Case, column, ddptrace, named, report
 
@@ -174,3 +177,58 @@ class Traces(Folder):
         result = report(self.out)
         self.assertEqual(column(result, "events"), [2 * n for n in column(self.clean, "events")])
         self.assert_warns(result, "windows of one run", "step numbers repeat")
+
+
+class OtherKinds(Folder):
+    def write_dumps(self):
+        job = flight_dumps.Job(flight_dumps.data_parallel(4), frozen={2: 10})
+        flight_dumps.write(job.run().dumps(), self.out, name="_dump_{}")
+
+    def write_log(self, name):
+        """Its watchdog lines are far from its start."""
+        text = job_logs.Job().times_out((0, 1, 3)).text(job_logs.LABELS["none"])
+        self.out.mkdir(exist_ok=True)
+        (self.out / name).write_text("loss 1\n" * 9999 + text)
+        return self.out / name
+
+    def test_a_log_is_found_under_its_usual_names(self):
+        path = self.write_log("job.log")
+        expected = report(path)["hang"]
+        for name in ("slurm-1.out", "job.o123", "output.log.1", "JOB.ERR", "stderr", "workerlog.0"):
+            path = path.rename(self.out / name)
+            self.assertEqual(report(self.out)["hang"], expected, name)
+
+    def test_copies_of_a_log(self):
+        data = self.write_log("slurm-12.out").read_bytes()
+        self.clean = report(self.out)
+        (self.out / "slurm-12 (1).out.gz").write_bytes(gzip.compress(data))
+        (self.out / "copy.txt").write_bytes(data[:-9])
+        (self.out / "logs.zip").write_bytes(zip_of({"slurm-12.out": data}))
+        (warning,) = self.assert_as_clean()
+        self.assertEqual(warning.count(f"(a copy of {self.out}/slurm-12.out)"), 3)
+
+    def test_copies_of_dumps(self):
+        self.write_dumps()
+        self.clean = report(self.out)
+        files = {path.name: path.read_bytes() for path in self.out.iterdir()}
+        (self.out / "dumps.zip").write_bytes(zip_of(files))
+        (self.out / "_dump_3 (1)").write_bytes(files["_dump_3"])
+        (warning,) = self.assert_as_clean()
+        self.assertIn("5 files", warning)
+
+    def test_each_kind_gives_way_to_one_that_tells_more(self):
+        self.write_log("job.log")
+        (self.out / "a.nsys-rep").write_text("NVIDIA")
+        result = report(self.out)
+        self.assertEqual(result["hang"]["suspect_ranks"], [2])
+        self.assert_warns(result, "a.nsys-rep", "nsys export")
+        self.write_dumps()
+        result = report(self.out)
+        self.assertEqual(result["hang"]["culprit_ranks"], [2])
+        self.assert_warns(result, "tells most, flight", "log (1 file")
+        (self.out / "a.nsys-rep").unlink()
+        error = ddptrace("merge", self.out, "-o", self.folder / "a.json", status=1).stderr
+        self.assertIn("dump has no timeline", error)
+        simulate(plain_job(delay=slow(1))).write(self.out / "traces")
+        self.assertEqual(named(report(self.out)), [1])
+        self.assertEqual(report(self.out, "--run", "flight")["hang"], result["hang"])

@@ -126,30 +126,41 @@ static bool separate_reruns(run_vec *runs, struct run *run, const run_part_vec *
     return true;
 }
 
-static bool read_best(struct run_choice *choice, run_vec *runs, string_vec *warnings,
-                      struct error *error)
+/* Whether there is one to try in place of a run that proved unusable. An older run of the same kind
+ * is no answer to a question about the newest. */
+static bool has_substitute(const struct run_choice *choice, const run_vec *runs,
+                           const struct run *run)
+{
+    const struct run *next = next_run(choice, runs);
+    return next && next->reader != run->reader && can_serve(choice, next);
+}
+
+static bool read_best(struct run_choice *choice, const struct scheduler *scheduler, run_vec *runs,
+                      string_vec *warnings, struct error *error)
 {
     for (struct run *run; (run = first_run(choice, runs, error)); choice->forget(choice->context)) {
+        if (!can_serve(choice, run))
+            return fail_to_serve(choice, run, error);
         run_part_vec parts = {0};
         size_t place = warnings->count;
-        bool is_read = can_serve(choice, run) ? choice->read(choice->context, run, &parts, error)
-                                              : fail_to_serve(choice, run, error);
+        bool is_read = choice->read(choice->context, run, &parts, error);
         bool is_split = is_read && separate_reruns(runs, run, &parts, warnings, place);
-        bool is_unusable = parts.count == 0;
+        bool is_unusable = !is_read || parts.count == 0;
         VEC_FREE(parts);
-        if (!is_read)
-            return false;
-        if (is_split || !is_asked_for(choice, run))
+        if (is_split || (is_read && !is_asked_for(choice, run)))
             continue;
         run->is_unusable = is_unusable;
-        const struct run *next = is_unusable ? next_run(choice, runs) : NULL;
-        /* An older run of the same kind is no answer to a question about the newest. */
-        if (!next || next->reader == run->reader) {
-            tell_of_others(choice, runs, run, warnings, place);
-            choice->name = xstrdup(run->name);
-            choice->reader = reader_at(run->reader);
-            return true;
+        if (is_unusable && !scheduler->has_open_tasks && has_substitute(choice, runs, run)) {
+            if (!is_read)
+                WARN(warnings, "%s", error->text);
+            continue;
         }
+        if (!is_read)
+            return false;
+        tell_of_others(choice, runs, run, warnings, place);
+        choice->name = xstrdup(run->name);
+        choice->reader = reader_at(run->reader);
+        return true;
     }
     return false;
 }
@@ -159,7 +170,7 @@ bool run_choice_read(struct run_choice *choice, struct scheduler *scheduler, str
 {
     run_vec runs = {0};
     bool is_read = find_runs(choice->inputs, scheduler, &runs, warnings, error) &&
-                   read_best(choice, &runs, warnings, error);
+                   read_best(choice, scheduler, &runs, warnings, error);
     runs_free(&runs);
     return is_read;
 }

@@ -19,7 +19,7 @@ struct run_choice {
     bool has_others;
 };
 
-/* A kind of file of which none is usable gives way to the next. It is no failure if the last has
- * none either. `read` must add its warnings to the same list. */
+/* A kind of file that cannot be read gives way to the next. It is no failure if the last merely
+ * has no usable file. `read` must add its warnings to the same list. */
 bool run_choice_read(struct run_choice *choice, struct scheduler *scheduler, string_vec *warnings,
                      struct error *error);
