@@ -4,7 +4,7 @@
 
 /* For traces without ids. One job that starts a profiler again is taken to do so within this. */
 #define LONGEST_PAUSE (600 * SECOND)
-/* For traces without steps. A distributed job takes longer to end and start again. */
+/* For traces without steps, where one id is all the proof. A job takes longer to start again. */
 #define SHORTEST_RESTART (10 * SECOND)
 
 void origin_note_id(struct origin *origin, const struct trace_event *event)
@@ -38,8 +38,9 @@ bool origin_is_rerun(const struct file_origin *earlier, const struct file_origin
     /* A container gives each run the same pids. */
     double pause = (double)later->window.start - (double)earlier->window.end;
     bool steps_repeat = first->has_steps && second->has_steps;
+    bool has_one_id = !steps_repeat && first->first_id == first->last_id;
     if (first->last_id && second->first_id)
-        return second->first_id <= first->last_id && (steps_repeat || pause > SHORTEST_RESTART);
+        return second->first_id <= first->last_id && (!has_one_id || pause > SHORTEST_RESTART);
     return steps_repeat && pause > LONGEST_PAUSE;
 }
 
