@@ -51,7 +51,7 @@ class Forms(Case):
         self.assertEqual(culprits(self.out), [2])
 
     def test_a_name_with_no_rank_is_left_out(self):
-        write(stuck(), self.out)
+        self.out = write(stuck(), self.folder / "run0")
         (self.out / "nccl_trace_rank_0").rename(self.out / "mine.pkl")
         result = report(self.out)
         self.assertEqual(result["hang"]["culprit_ranks"], [2])

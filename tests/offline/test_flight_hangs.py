@@ -115,6 +115,20 @@ class Absence(FlightCase):
             dumps[1] = old
             self.assert_warns(self.assert_blames(dumps, [2]), "rank_1", "earlier run")
 
+    def test_an_old_dump_of_active_calls_does_not_stand_in_for_the_culprit(self):
+        dumps = absent(only_active=True)
+        dumps[2] = Job(data_parallel(), frozen={0: 10}).run().dump(2, only_active=True)
+        dumps[2]["entries"][0]["time_created_ns"] -= 3600 * SECOND
+        result = self.judge(dumps)
+        self.assertEqual(blame(result), ([], [2]))
+        self.assert_warns(result, "rank_2", "earlier run")
+
+    def test_the_other_ranks_of_a_larger_run_are_left_out(self):
+        larger = Job(data_parallel(6, steps=1)).run().dumps()
+        result = self.assert_blames(absent() + larger[4:], [2])
+        self.assertEqual(len(result["ranks"]), 4)
+        self.assert_warns(result, "rank_5", "other groups")
+
     def test_a_status_that_counts_sends_blames_no_victim(self):
         programs = [[], []]
         for _ in range(5):

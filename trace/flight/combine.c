@@ -156,6 +156,8 @@ bool dumps_combine(summary_vec *ranks, unsigned *provides, string_vec *warnings,
     if (!dumps_assign_ranks(ranks, warnings, error))
         return false;
     drop_stale(ranks, warnings);
+    if (ranks->count == 0)
+        return FAIL(error, "the dumps contradict each other's times");
     warn_of_gaps(ranks, warnings);
     int world_size = 0;
     int64_t last = 0;

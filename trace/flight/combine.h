@@ -43,6 +43,9 @@ static inline struct call *dump_member_call(const struct dump_member *member, in
                : NULL;
 }
 
+/* Its last call that cannot have ended without all members; or NULL. */
+const struct call *dump_member_last_joint_call(const struct dump_member *member);
+
 /* The member with most finished collectives. */
 static inline const struct dump_member *shared_group_fullest(const struct shared_group *group)
 {

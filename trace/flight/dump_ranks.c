@@ -19,10 +19,26 @@ static bool may_be_rank(const char *path, size_t start)
     return true;
 }
 
-/* Guess 0 is the number after "rank", and the others are the path's numbers from its end. */
-static int guess_rank(const char *path, int guess)
+/* The length of the folders that all paths begin with, whose numbers tell no ranks apart. */
+static size_t shared_folders(const summary_vec *ranks)
 {
-    for (size_t end = strlen(path), start; guess && end; end = start ? start - 1 : 0) {
+    const char *first = summary_path(ranks->items);
+    size_t length = strlen(first);
+    VEC_EACH (summary, *ranks) {
+        size_t same = 0;
+        while (same < length && summary_path(summary)[same] == first[same])
+            same++;
+        length = same;
+    }
+    while (length && first[length - 1] != '/')
+        length--;
+    return length;
+}
+
+/* Guess 0 is the number after "rank", and the others are the path's numbers from its end. */
+static int guess_rank(const char *path, size_t shared, int guess)
+{
+    for (size_t end = strlen(path), start; guess && end > shared; end = start ? start - 1 : 0) {
         for (start = end; start && isdigit((unsigned char)path[start - 1]);)
             start--;
         if (start < end && may_be_rank(path, start) && --guess == 0) {
@@ -47,11 +63,11 @@ static bool can_be(const struct rank_summary *summary, int rank)
 
 /* How many distinct ranks the guess gives. Dumps with no members allow any number, so a process id
  * must not pass for a rank. */
-static size_t score(const summary_vec *ranks, int guess)
+static size_t score(const summary_vec *ranks, size_t shared, int guess)
 {
     int64_vec found = {0};
     VEC_EACH (summary, *ranks) {
-        int rank = guess_rank(summary_path(summary), guess);
+        int rank = guess_rank(summary_path(summary), shared, guess);
         if (can_be(summary, rank) &&
             (guess == 0 || summary->world_size || (size_t)rank < 64 * ranks->count))
             VEC_PUSH(found, rank);
@@ -120,14 +136,14 @@ static void keep_one_of_each(summary_vec *ranks, string_vec *warnings)
 bool dumps_assign_ranks(summary_vec *ranks, string_vec *warnings, struct error *error)
 {
     int best = 0;
-    size_t most = 0;
+    size_t most = 0, shared = shared_folders(ranks);
     for (int guess = 0; guess <= MAX_NUMBERS && most < ranks->count; guess++) {
-        size_t count = score(ranks, guess);
+        size_t count = score(ranks, shared, guess);
         best = count > most ? guess : best;
         most = count > most ? count : most;
     }
     VEC_EACH (summary, *ranks) {
-        int rank = guess_rank(summary_path(summary), best);
+        int rank = guess_rank(summary_path(summary), shared, best);
         summary->rank = can_be(summary, rank) ? rank : only_member(summary);
     }
     if (ranks->count == 1 && ranks->items->rank < 0 && can_be(ranks->items, 0)) {

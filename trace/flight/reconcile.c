@@ -4,52 +4,13 @@
 
 #include "trace/flight/combine.h"
 
-/* PyTorch's default for NCCL. */
-#define USUAL_TIMEOUT (600 * SECOND)
-/* More than NTP leaves between hosts. */
-#define CLOCK_TOLERANCE (60 * SECOND)
-
-/* The members of one call make it within a timeout of each other. */
-static int64_t longest_wait(const struct rank_summary *summary)
-{
-    return (summary->final.timeout ? summary->final.timeout : USUAL_TIMEOUT) + CLOCK_TOLERANCE;
-}
-
-/* When it made its last call that cannot have ended without all members; or NULL. */
-static const struct call *last_joint_call(const struct dump_member *member)
+const struct call *dump_member_last_joint_call(const struct dump_member *member)
 {
     for (size_t i = member->calls.count; i--;)
         if (member->calls.items[i]->flags & CALL_SYNCHRONISES &&
             member->calls.items[i]->op != OP_ALLTOALL)
             return member->calls.items[i];
     return NULL;
-}
-
-/* A rank that writes no dump leaves the file of an earlier run in place. All of that is older than
- * a call which its peers finished, and which it would have had to join. */
-void dumps_mark_stale(const shared_group_vec *groups, string_vec *warnings)
-{
-    VEC_EACH (group, *groups) {
-        int64_t joint = UNKNOWN;
-        VEC_EACH (member, group->members) {
-            const struct call *call = last_joint_call(member);
-            VEC_EACH (open, member->open_calls)
-                call = call && (*open)->order == call->sequence && (*open)->failed_at != UNKNOWN
-                           ? NULL
-                           : call;
-            joint = call ? max64(joint, call->issued - longest_wait(member->summary)) : joint;
-        }
-        VEC_EACH (member, group->members) {
-            struct rank_summary *summary = member->summary;
-            if (summary->rank < 0 || summary->final.time == UNKNOWN || summary->final.time >= joint)
-                continue;
-            WARN(warnings,
-                 "%s: left out, as it ends over %s before its peers' last call, and so is of an "
-                 "earlier run or moment.",
-                 summary_path(summary), format_duration(joint - summary->final.time).text);
-            summary->rank = -1;
-        }
-    }
 }
 
 /* What the entries of a group's members show. */
@@ -141,7 +102,7 @@ static bool check_finished(const struct shared_group *group)
     int64_t entered = entered_by_all(group);
     bool went_on = false;
     VEC_EACH (member, group->members) {
-        const struct call *last = last_joint_call(member);
+        const struct call *last = dump_member_last_joint_call(member);
         bool is_ahead = last && last->sequence > entered;
         int64_t first_doubt = INT64_MAX;
         VEC_EACH (call, member->open_calls)
