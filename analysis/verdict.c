@@ -72,11 +72,27 @@ static bool is_unusable(const struct rank_summary *summary, double unmatched_sha
            (summary->integrity != FILE_INTACT && unmatched_share > NEGLIGIBLE_SHARE);
 }
 
+/* Whether the named ranks are all the ranks of one host. */
+static bool names_one_host(const struct analysis *analysis)
+{
+    const char *host = analysis->stragglers.items->summary->host;
+    size_t named = 0, all = 0;
+    VEC_EACH (straggler, analysis->stragglers)
+        named += host && straggler->summary->host && strcmp(straggler->summary->host, host) == 0;
+    VEC_EACH (summary, analysis->job->ranks)
+        all += host && summary->host && strcmp(summary->host, host) == 0;
+    return named == analysis->stragglers.count && named == all;
+}
+
 /* Lost records look like a fault of that rank, and in a pipeline like one of the next stage. Ranks
  * with intact files can still be named, but the job cannot be called healthy. */
 static bool damage_may_mislead(const struct analysis *analysis, const struct step_set *set)
 {
     const struct job *job = analysis->job;
+    /* Of several late ranks, some may only have waited for another in an unseen receive. */
+    if (job_provides(job, MAY_LACK_MESSAGES) && analysis->stragglers.count > 1 &&
+        !names_one_host(analysis))
+        return true;
     if (worst_integrity(job) == FILE_INTACT)
         return false;
     double unmatched_share = worst_unmatched_share(set, analysis->stragglers.count > 0);

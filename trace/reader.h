@@ -30,6 +30,8 @@ enum capability {
     LACKS_CALL_TIMES = 1 << 9,
     /* Only calls were seen. `compute` is the time between them, though work may run beside them. */
     LACKS_COMPUTE = 1 << 10,
+    /* It has no sends or receives, though the job may have made some. */
+    MAY_LACK_MESSAGES = 1 << 11,
     /* A rank is heard of only once something has failed, so its silence proves nothing. */
     HAS_FAILURES_ONLY = 1 << 12,
     /* The job may have more ranks than its `world_size`. */

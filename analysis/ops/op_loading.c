@@ -156,7 +156,7 @@ static bool read_tables(void *context, struct run *run, run_part_vec *parts, str
         VEC_PUSH(*parts, (struct run_part){{table->path, table->rank, table->world_size,
                                             table->is_from_text ? NO_INTERVAL : table->window,
                                             table->origin},
-                                           table->rows.count});
+                                           .amount = table->rows.count});
     return read;
 }
 

@@ -279,10 +279,12 @@ static void describe_call(FILE *out, const struct job *job, const struct hang *h
 {
     const struct stuck_call *root = hang_root(hang);
     bool cannot_end = hang->blame.cause >= HANG_CAUSE_DEADLOCK;
-    fputs(hang->status == HANG_FOUND ? hang->still_runs ? "The job hangs" : "The job hung"
-          : !hang->still_runs        ? "The job may have been stuck"
-          : cannot_end               ? "The job is stuck"
-                                     : "The job may be stuck",
+    bool may_be_usual = root->waited == UNKNOWN && !cannot_end && hang->status == HANG_FOUND;
+    fputs(may_be_usual                 ? "When it was dumped, the job was waiting"
+          : hang->status == HANG_FOUND ? hang->still_runs ? "The job hangs" : "The job hung"
+          : !hang->still_runs          ? "The job may have been stuck"
+          : cannot_end                 ? "The job is stuck"
+                                       : "The job may be stuck",
           out);
     put_cause(out, &hang->blame);
     if (hang->blame.cycle.count) {
@@ -296,6 +298,10 @@ static void describe_call(FILE *out, const struct job *job, const struct hang *h
         fputs(": ", out);
         hang_text_put_call(out, root);
         fputs(" did not complete.\n", out);
+        if (may_be_usual)
+            fputs("That is a hang if the dumps are from a timeout, as PyTorch's own are. In a "
+                  "running job it may be a usual wait.\n",
+                  out);
         MEMBER_TEXT_WHERE(out, "R", root, member, member_is_waiting(member));
         fputs(" entered it and waited", out);
         put_length(out, root);

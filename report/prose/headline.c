@@ -32,7 +32,7 @@ static void describe_inconclusive(FILE *out, const struct analysis *analysis)
         [REASON_FEW_COLLECTIVES] = "too few collectives could be matched across the ranks",
         [REASON_MISSING_MEMBERS] = "the ranks seen here may be waiting for ranks that are not",
         [REASON_CLOCKS] = "the ranks' clocks are too uncertain to tell who is late",
-        [REASON_DAMAGE] = "too much of a file is lost or has impossible times",
+        [REASON_DAMAGE] = "the files lack too much, or have impossible times",
         [REASON_GROUPS] = "the traces do not say which ranks form each process group",
         [REASON_UNTIMED] = "NCCL's collectives could not be tied to their times on the GPU",
         [REASON_PIPELINE] = "much time goes to sends and receives, whose partners are not known",
@@ -252,6 +252,9 @@ static void describe_job(FILE *out, const struct analysis *analysis, struct head
         describe_steps(out, analysis, size);
         if (hang->status != HANG_NONE)
             hang_text_write(out, analysis->job, hang, size.stack_groups);
+        else if (job_provides(analysis->job, IS_SNAPSHOT) &&
+                 !job_provides(analysis->job, HAS_FAILURES_ONLY))
+            snapshot_text_note_blind_spots(out, analysis->job);
         return;
     }
     bool is_over = analysis->crash.first || analysis->verdict == VERDICT_HANG;

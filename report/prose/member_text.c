@@ -119,7 +119,9 @@ static void describe_calls(FILE *out, const struct hang_member *member)
         fputs(".", out);
     }
     if (last) {
-        fputs(" It last finished ", out);
+        fputs(rank_is_snapshot(summary) ? " Its last finished collective was "
+                                        : " It last finished ",
+              out);
         member_text_collective(out, last->op, last->sequence, &summary->groups.items[last->group],
                                summary->world_size);
         if (rank_is_snapshot(summary))

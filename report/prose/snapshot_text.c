@@ -20,8 +20,8 @@ static bool has_open_call(const struct job *job, int rank)
 void snapshot_text_advise_on_hang(FILE *out, const struct job *job, const struct hang *hang)
 {
     const struct blame *blame = &hang->blame;
-    bool has_stopped_gpu = blame->cause == HANG_CAUSE_HOLDS_UP &&
-                           hang_root(hang)->group->on_device &&
+    const struct stuck_call *root = hang_root(hang);
+    bool has_stopped_gpu = blame->cause == HANG_CAUSE_HOLDS_UP && root->group->on_device &&
                            has_open_call(job, blame->culprits.items[0]);
     if (has_stopped_gpu)
         fputs("The host went on making calls that its GPU never finished: look for a CUDA error or "
@@ -32,12 +32,11 @@ void snapshot_text_advise_on_hang(FILE *out, const struct job *job, const struct
         lacks_dump |= job_rank_index(job, *rank) < 0;
     if (lacks_dump)
         fputs("A rank writes no dump if it has died, or in the newest PyTorch if it is not itself "
-              "in a "
-              "call. Its log may tell which; 'ddptrace report' reads that too.\n",
+              "in a call. Its log may tell which; 'ddptrace report' reads that too.\n",
               out);
-    if (hang->span.end == INT64_MAX && blame->cause != HANG_CAUSE_MISMATCH)
-        fputs("A dump does not say when it was taken. PyTorch takes one at a timeout; one of a "
-              "running job may show a usual wait.\n",
+    if (blame->cause == HANG_CAUSE_HOLDS_UP && root->kind == STUCK_COLLECTIVE &&
+        stuck_call_count(root, member_is_absent) > stuck_call_count(root, member_has_entered))
+        fputs("Most members did not make this call. Is it under a condition that only some meet?\n",
               out);
     if (blame->culprits.count == 0 && blame->leads.count == 0 && has_gpu(job) &&
         blame->cause != HANG_CAUSE_MISMATCH && !snapshot_shows_starts(job))
@@ -49,4 +48,12 @@ void snapshot_text_advise_on_times(FILE *out, const struct job *job)
 {
     fprintf(out, "For times, %srun the job under 'ddptrace record'.\n",
             has_gpu(job) ? "set TORCH_NCCL_ENABLE_TIMING=1, or " : "");
+}
+
+void snapshot_text_note_blind_spots(FILE *out, const struct job *job)
+{
+    fprintf(out,
+            "No call is stuck in the dumps. They do not show a wait in the store, in making a "
+            "group%s or in another backend.\n",
+            has_gpu(job) ? "" : ", in older gloo's sends and receives,");
 }

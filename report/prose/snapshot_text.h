@@ -5,3 +5,5 @@
 
 void snapshot_text_advise_on_hang(FILE *out, const struct job *job, const struct hang *hang);
 void snapshot_text_advise_on_times(FILE *out, const struct job *job);
+/* For dumps in which no call is stuck. */
+void snapshot_text_note_blind_spots(FILE *out, const struct job *job);

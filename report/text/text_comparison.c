@@ -111,6 +111,11 @@ static void print_headline(FILE *out, const struct comparison *comparison)
 {
     const struct analysis *before = comparison->runs[BEFORE], *after = comparison->runs[AFTER];
     double change = 100 * comparison_speed_change(comparison);
+    for (enum side side = BEFORE; side <= AFTER; side++)
+        if (comparison->runs[side]->verdict == VERDICT_HANG || comparison->runs[side]->crash.first)
+            fprintf(out, "The %s run %s; 'ddptrace report' says why.\n",
+                    side == BEFORE ? "first" : "second",
+                    comparison->runs[side]->crash.first ? "crashed" : "hung");
     if (comparison->by_step)
         fprintf(out, "A step took %s and now takes %s: %.1f%% %s steps a second.\n",
                 format_duration(before->judged.step_time).text,

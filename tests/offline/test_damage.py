@@ -278,9 +278,7 @@ class Salvage(Damaged):
         for event in [e for e in trace["traceEvents"] if e.get("cat") == "kernel"][::4]:
             event["ts"] = 0
         self.path.write_text(json.dumps(trace))
-        self.assertIn(
-            "Inconclusive: too much of a file is lost", ddptrace("report", self.out).stdout
-        )
+        self.assertIn("Inconclusive: the files lack too much", ddptrace("report", self.out).stdout)
 
     def test_a_long_last_step_of_one_rank_hides_no_straggler(self):
         path = self.out / "rank0.json"

@@ -5,7 +5,9 @@ import json
 import os
 import pickle
 import random
+import tarfile
 
+import job_logs
 from flight_dumps import MS, Job, as_json, as_pickle, data_parallel, write
 from harness import SECOND, Case, ddptrace, named, report
 
@@ -108,6 +110,26 @@ class Forms(Case):
         write(dumps, self.out)
         self.assertNotIn("\x1b", ddptrace("report", "--all", self.out).stdout)
         self.assertNotIn("<script>alert", ddptrace("report", "--format", "html", self.out).stdout)
+
+    def test_a_log_beside_the_dumps_is_read_if_it_shows_a_crash(self):
+        log = write(stuck(), self.out) / "slurm-1.out"
+        log.write_text(job_logs.Job().times_out((0, 1, 3)).text())
+        result = report(self.out)
+        self.assertEqual((result["hang"]["culprit_ranks"], result["crash"]), ([2], None))
+        self.assert_warns(result, "--run: log")
+        log.write_text(job_logs.Job().raises(2).times_out((0, 1, 3)).text())
+        result = report(self.out)
+        self.assertEqual((result["crash"]["rank"], result["crash"]["exception"]), (2, "ValueError"))
+        self.assert_warns(result, "--run: flight")
+        self.assertEqual(culprits("--run", "flight", self.out), [2])
+
+    def test_a_tar_that_starts_with_a_log(self):
+        (write(stuck(), self.out) / "a.log").write_text(job_logs.Job().times_out((0, 1, 3)).text())
+        archive = self.folder / "both.tgz"
+        with tarfile.open(archive, "w:gz", format=tarfile.USTAR_FORMAT) as tar:
+            for path in sorted(self.out.iterdir()):
+                tar.add(path, path.name)
+        self.assertEqual(culprits(archive), [2])
 
     def test_merge_and_ops_say_what_reads_dumps(self):
         write(stuck(), self.out)

@@ -63,6 +63,14 @@ class Inspector(Case):
         self.assertEqual(result["verdict"], "inconclusive")
         self.assert_warns(result, "VERBOSE=1")
 
+    def test_without_sends_several_late_ranks_are_named_only_as_a_host(self):
+        for slow, expected in (((2, 3), [2, 3]), ((1, 2), [])):
+            faults = [gpusim.Fault(rank, "compute", 0.3) for rank in slow]
+            job = gpusim.Job(ranks=8, faults=faults, steps=16, layers=3, ranks_per_host=2)
+            result = report(inspector.write(gpusim.simulate(job), self.folder / f"run{slow[0]}"))
+            self.assertEqual(sorted(named(result)), expected)
+            self.assertEqual(result["verdict"], "straggler" if expected else "inconclusive")
+
     def test_bandwidth_is_that_of_the_last_member_to_arrive(self):
         path = REAL / "2.28-hot-gpu.log.gz"
         records = [json.loads(line) for line in gzip.open(path)]

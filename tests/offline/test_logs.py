@@ -45,6 +45,21 @@ class Hangs(LogCase):
                 self.assertEqual((hang["entered_ranks"], hang["unknown_ranks"]), ([0, 1, 3], [2]))
                 self.assertEqual(hang["waited_ns"] // SECOND, TIMEOUT)
 
+    def test_a_silent_last_rank_is_known_by_its_label(self):
+        for label in ("srun", "mpirun", "mpich"):
+            job = Job().say(3, "step 10 loss 1.2").times_out((0, 1, 2))
+            self.assert_blames(job, leads=[3], label=label)
+
+    def test_a_local_label_gives_the_rank_of_a_traceback(self):
+        job = Job(2).raises(5, "torch.cuda.OutOfMemoryError: no room").times_out((4, 6, 7))
+        result = report(self.write(job.text(lambda rank: f"[default{rank - 4}]:")))
+        self.assertEqual(blame(result), ([5], [], 5))
+
+    def test_a_hole_in_a_log_is_told(self):
+        text = Job().say(2, "step 9 " * 20, "step 10").times_out(OTHERS).text()
+        result = self.read(text.replace("step 10", "\0" * 50))
+        self.assert_warns(result, "job.log:2", "zero bytes")
+
     def test_it_says_what_to_set_and_where_the_ranks_stood(self):
         result = self.read(Job().times_out(OTHERS))
         for words in ("a lead, not a verdict", "TORCH_NCCL_DUMP_ON_TIMEOUT=1", "ddptrace record"):

@@ -212,7 +212,9 @@ static void close_beside_finished(const struct shared_group *group)
             continue;
         VEC_EACH (call, member->open_calls) {
             const struct call *done = dump_member_call(fullest, (*call)->order);
-            if (done && (first->on_device || done->end != UNKNOWN) &&
+            if (done &&
+                (first->on_device || done->end != UNKNOWN ||
+                 fullest->group->last_order > done->sequence) &&
                 done->flags & CALL_SYNCHRONISES && done->sequence <= entered &&
                 (*call)->failed_at == UNKNOWN &&
                 !differ(done, &(struct call){.op = (*call)->op, .bytes = (*call)->bytes}))

@@ -101,10 +101,13 @@ static bool combine(summary_vec *ranks, unsigned *provides, string_vec *warnings
                     summary_path(ranks->items));
     summary_vec run = inspector_find_newest_run(ranks, warnings);
     inspector_check_coverage(&run, warnings);
-    *provides |= HAS_JOB_START;
-    VEC_EACH (summary, run)
+    *provides |= HAS_JOB_START | MAY_LACK_MESSAGES;
+    VEC_EACH (summary, run) {
         if (!begins_with_job(summary))
             *provides &= ~(unsigned)HAS_JOB_START;
+        if (summary->p2p.count)
+            *provides &= ~(unsigned)MAY_LACK_MESSAGES;
+    }
     inspector_join_calls(&run);
     inspector_infer_compute(&run);
     return true;

@@ -1,5 +1,7 @@
 #include "trace/load/job.h"
 
+#include <signal.h>
+
 #include "base/tasks/parallel.h"
 #include "trace/load/lost_starts.h"
 #include "trace/load/nccl_members.h"
@@ -143,6 +145,13 @@ static void forget_summaries(void *context)
     job->store = NULL;
 }
 
+static bool has_crashed(const struct failure *failure)
+{
+    return failure->time != UNKNOWN && !failure->is_of_transport &&
+           (failure->exception || failure->is_out_of_memory || failure->signal == SIGSEGV ||
+            failure->signal == SIGBUS);
+}
+
 static bool read_summaries(void *context, struct run *run, run_part_vec *parts, struct error *error)
 {
     const struct loading *loading = context;
@@ -156,7 +165,8 @@ static bool read_summaries(void *context, struct run *run, run_part_vec *parts, 
     VEC_EACH (summary, job->ranks)
         VEC_PUSH(*parts, (struct run_part){{summary_path(summary), summary->rank,
                                             summary->world_size, summary->window, summary->origin},
-                                           summary->event_count});
+                                           summary->event_count,
+                                           has_crashed(&summary->final.failure)});
     return true;
 }
 

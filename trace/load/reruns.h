@@ -7,6 +7,7 @@
 struct run_part {
     struct file_origin file; /* with NO_INTERVAL as its window if it has no times */
     size_t amount;           /* such as its events; the fuller of two copies has more */
+    bool has_crashed;        /* by itself, and not for want of a peer */
 };
 typedef VEC(struct run_part) run_part_vec;
 

@@ -135,6 +135,41 @@ static bool has_substitute(const struct run_choice *choice, const run_vec *runs,
     return next && next->reader != run->reader && can_serve(choice, next);
 }
 
+static void settle_on(struct run_choice *choice, run_vec *runs, const struct run *run,
+                      string_vec *warnings, size_t place)
+{
+    tell_of_others(choice, runs, run, warnings, place);
+    choice->name = xstrdup(run->name);
+    choice->reader = reader_at(run->reader);
+}
+
+/* A rank that has crashed is only absent in the dumps, and the log beside them says why. Returns
+ * whether that is so, and the log has been read. */
+static bool read_crash_beside_dumps(struct run_choice *choice, run_vec *runs, string_vec *warnings)
+{
+    const struct run *best = next_run(choice, runs);
+    struct run *log = NULL;
+    VEC_EACH (run, *runs)
+        log = reader_at(run->reader)->provides & HAS_FAILURES_ONLY ? run : log;
+    if (choice->wanted || !log || best == log || !can_serve(choice, log) ||
+        !(reader_at(best->reader)->provides & IS_SNAPSHOT))
+        return false;
+    run_part_vec parts = {0};
+    size_t place = warnings->count;
+    bool has_crash = false,
+         is_read = choice->read(choice->context, log, &parts, &(struct error){0});
+    VEC_EACH (part, parts)
+        has_crash |= is_read && part->has_crashed;
+    VEC_FREE(parts);
+    if (has_crash) {
+        settle_on(choice, runs, log, warnings, place);
+    } else {
+        choice->forget(choice->context);
+        string_vec_cut(warnings, place);
+    }
+    return has_crash;
+}
+
 static bool read_best(struct run_choice *choice, const struct scheduler *scheduler, run_vec *runs,
                       string_vec *warnings, struct error *error)
 {
@@ -157,9 +192,7 @@ static bool read_best(struct run_choice *choice, const struct scheduler *schedul
         }
         if (!is_read)
             return false;
-        tell_of_others(choice, runs, run, warnings, place);
-        choice->name = xstrdup(run->name);
-        choice->reader = reader_at(run->reader);
+        settle_on(choice, runs, run, warnings, place);
         return true;
     }
     return false;
@@ -170,7 +203,8 @@ bool run_choice_read(struct run_choice *choice, struct scheduler *scheduler, str
 {
     run_vec runs = {0};
     bool is_read = find_runs(choice->inputs, scheduler, &runs, warnings, error) &&
-                   read_best(choice, scheduler, &runs, warnings, error);
+                   (read_crash_beside_dumps(choice, &runs, warnings) ||
+                    read_best(choice, scheduler, &runs, warnings, error));
     runs_free(&runs);
     return is_read;
 }

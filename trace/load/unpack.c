@@ -312,7 +312,7 @@ static void unpack_file(const void *context, struct pack *packed, struct result_
     const char *path = request.path;
     if (request.is_pipe && !store_pipe(path, &unpacking.block, &error))
         WARN(&reply->warnings, "%s.", error.text);
-    else if (request.is_pipe ? archive_is_found_in(path) : !file_seems_a_trace(path))
+    else if (archive_is_found_in(path) || (!request.is_pipe && !file_seems_a_trace(path)))
         unpack_archive(&unpacking, path);
     else
         VEC_PUSH(

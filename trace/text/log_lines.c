@@ -7,6 +7,8 @@
 #define WINDOW (256 << 10)
 #define LONGEST_RECORD (16 << 20) /* one may hold a whole table */
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
+/* As a crash, or nodes that append to one file over NFS, leave in place of text. */
+#define HOLE "\0\0\0\0\0\0\0"
 #define HARD_SPACE "\xc2\xa0"
 
 static size_t length_to_break(struct text text)
@@ -201,6 +203,9 @@ bool log_lines_next(struct log_lines *lines, struct text *line)
             inner->rest = text_in(&lines->unwrapped);
         } else {
             lines->continues = lines->of_file.continues;
+            if (!lines->first_hole && line->length &&
+                memmem(line->bytes, line->length, HOLE, sizeof HOLE))
+                lines->first_hole = lines->number;
             *line = cleaned(*line, &lines->cleaned);
             return true;
         }
@@ -237,6 +242,9 @@ bool log_lines_close(struct log_lines *lines, const char *path, string_vec *warn
     if (!is_refused && lines->bad_records)
         WARN(warnings, "%s:%zu: a JSON record is cut or damaged (%zu in all).", path,
              lines->first_bad_record, lines->bad_records);
+    if (!is_refused && lines->first_hole)
+        WARN(warnings, "%s:%zu: zero bytes stand in place of some text, which is lost.", path,
+             lines->first_hole);
     input_close(input);
     free_buffers(lines);
     return !is_refused;

@@ -31,6 +31,7 @@ struct log_lines {
     struct line_splitter of_file, of_record;
     byte_vec decoded, unwrapped, cleaned;
     size_t bad_records, first_bad_record;
+    size_t first_hole; /* the number of its line, or 0 */
 };
 
 bool log_lines_open(struct log_lines *lines, const char *path, struct error *error);

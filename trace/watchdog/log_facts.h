@@ -23,7 +23,7 @@ enum fact_kind {
     FACT_CLOSED,        /* a launcher of several ranks ended the process `pid` */
     FACT_RESTART,       /* such a launcher starts its ranks again */
     FACT_SIZE, /* the job has `size` ranks; also where the rank `index` runs, if that is set */
-    FACT_RANK, /* the job has such a rank */
+    FACT_RANK, /* the job has such a rank, or else such a task */
     FACT_NOTE, /* `message` tells how the whole job ended */
 };
 

@@ -12,6 +12,8 @@
 #define MAX_LISTED_RANKS (4 * MAX_RANKS)
 #define MAX_WRITERS 200000
 #define LONGEST_NAME 400
+/* A label far above all before it is rather a process id, a year or a step. */
+#define MAX_TASK_LEAP 256
 
 #define SLOT_BITS 13
 #define MAX_PHRASES 128
@@ -222,6 +224,22 @@ static size_t try_phrases(struct log_scan *scan, size_t at, uint8_t number)
     return at + 1;
 }
 
+/* A rank that prints only its losses is one of the job all the same. */
+static void note_task(struct log_scan *scan)
+{
+    char first = scan->line.length ? scan->line.bytes[0] : 0;
+    if (first != '[' && first != ' ' && !isdigit((unsigned char)first))
+        return;
+    find_labels(scan);
+    int task = scan->labels.task;
+    if (task <= scan->highest_task || task > scan->highest_task + MAX_TASK_LEAP)
+        return;
+    struct log_fact fact = log_fact_empty();
+    fact.kind = FACT_RANK;
+    fact.task = scan->highest_task = task;
+    log_scan_add(scan, fact);
+}
+
 static void scan_line(struct log_scan *scan, struct text line)
 {
     scan->line = scan->body = line;
@@ -239,6 +257,7 @@ static void scan_line(struct log_scan *scan, struct text line)
         find_labels(scan);
     if (scan->open_blocks && !scan->has_opened_block)
         log_scan_continue_block(scan);
+    note_task(scan);
     if (scan->stamp.end != UNKNOWN)
         pass_time_back(scan);
 }

@@ -41,6 +41,7 @@ struct log_scan {
     size_t untimed; /* the first fact that still waits for a line with a time */
     size_t dropped, listed, cut_lines, first_cut_line;
     int highest_rank, largest_size; /* since the last failure */
+    int highest_task;
     bool has_failure, line_is_open;
 };
 

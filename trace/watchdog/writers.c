@@ -2,6 +2,8 @@
 
 #include <signal.h>
 
+#include "trace/watchdog/log_scan.h"
+
 /* A table from some numbers to a fact. */
 struct fact_table {
     struct names keys;
@@ -114,14 +116,46 @@ static void find_fatal_exceptions(struct job_log *log)
              fact->kind != FACT_EXCEPTION || fact->is_fatal || fact->role >= EXCEPTION_TRANSPORT);
 }
 
+/* Where a node's other lines tell its first rank, a local label gives the rank. A rank that speaks
+ * later did not die of that exception, which must then be another node's. */
+static void find_ranks_by_local(struct job_log *log)
+{
+    struct fact_table nodes = {0}, mixed = {0}, speakers = {0};
+    VEC_EACH (fact, log->facts) {
+        if (fact->rank >= 0 && fact_is_timeout(fact))
+            *SLOT(speakers, fact->rank) = fact;
+        if (fact->rank < 0 || fact->local < 0)
+            continue;
+        struct log_fact **first = SLOT(nodes, fact->file, fact->task);
+        if (*first && (*first)->rank - (*first)->local != fact->rank - fact->local)
+            *SLOT(mixed, fact->file, fact->task) = fact;
+        *first = fact;
+    }
+    VEC_EACH (fact, log->facts) {
+        if (fact->kind != FACT_EXCEPTION || fact->rank >= 0 || fact->local < 0 ||
+            *SLOT(mixed, fact->file, fact->task))
+            continue;
+        const struct log_fact *peer = *SLOT(nodes, fact->file, fact->task);
+        int rank = peer ? rank_or_none(peer->rank - peer->local + fact->local) : -1;
+        fact->rank = *SLOT(speakers, rank) ? -1 : rank;
+    }
+    fact_table_free(&nodes);
+    fact_table_free(&mixed);
+    fact_table_free(&speakers);
+}
+
 void writers_find(struct job_log *log)
 {
     bool tasks_are_ranks = tasks_may_be_ranks(log) && labels_repeat(log);
-    bool shows_subgroups = false;
+    bool shows_subgroups = false, has_labels = false;
     drop_repeats(log);
-    VEC_EACH (fact, log->facts)
-        shows_subgroups |= fact->rank >= 0 && fact->index >= 0 && fact->rank != fact->index;
     VEC_EACH (fact, log->facts) {
+        shows_subgroups |= fact->rank >= 0 && fact->index >= 0 && fact->rank != fact->index;
+        has_labels |= is_by_rank(fact) && fact->task > 0;
+    }
+    VEC_EACH (fact, log->facts) {
+        if (fact->kind == FACT_RANK && fact->rank < 0 && tasks_are_ranks && has_labels)
+            fact->rank = fact->task;
         if (fact->rank >= 0 || !(is_by_rank(fact) || fact->kind == FACT_EXIT))
             continue;
         if (tasks_are_ranks && fact->task >= 0) {
@@ -131,6 +165,7 @@ void writers_find(struct job_log *log)
             fact->rank_is_assumed = !is_in_default_group(log, fact);
         }
     }
+    find_ranks_by_local(log);
     find_fatal_exceptions(log);
 }
 
