@@ -59,6 +59,10 @@ static void describe_own_time(struct rank_result *rank, const struct alignment *
     rank->compute =
         range->given ? rank->time_in_steps - intervals_uncovered_sum(&summary->compute, &in_steps)
                      : own_length(&summary->compute, alignment);
+    if (job_provides(alignment->job, LACKS_CALL_TIMES)) {
+        rank->compute = rank->time_in_calls = UNKNOWN;
+        rank->unmatched = 0; /* nothing is matched, for want of times and not of partners */
+    }
     VEC_FREE(in_calls);
     VEC_FREE(in_steps);
 }

@@ -165,6 +165,8 @@ void step_table_make(struct step_table *table, const struct alignment *alignment
 {
     struct job *job = alignment->job;
     *table = (struct step_table){0};
+    if (job_provides(job, LACKS_CALL_TIMES))
+        return;
     steps_place(table, alignment, arrivals, waits, range->given);
     find_own(table, alignment);
     if (job->last)

@@ -174,7 +174,10 @@ class Times(Case):
 
     def test_without_times_the_job_is_not_called_fine(self):
         write(Job(data_parallel()).run().dumps(), self.out)
-        self.assertEqual(report(self.out)["verdict"], "inconclusive")
+        result = report(self.out)
+        self.assertEqual(result["verdict"], "inconclusive")
+        for key in ("compute_ns", "collective_ns", "wait_ns", "breakdown"):
+            self.assertIsNone(result["ranks"][0][key], key)
         self.assertIn("TORCH_NCCL_ENABLE_TIMING=1", ddptrace("report", self.out).stdout)
 
 

@@ -5,6 +5,7 @@ import unittest
 
 import pytest
 
+import flight_dumps
 from browser import CHROMIUM, Browser
 from gpusim import Fault, Job, plain_job, scenario, simulate
 from harness import DDPTRACE, MS, ROOT, TRACES, Case, ddptrace, needs_shared, report, run
@@ -226,6 +227,14 @@ class Page(Case):
             self.assertEqual(self.each(".finding"), [])
             self.assertEqual(self.each("h1, #summary p"), result["summary"].splitlines())
             self.assertEqual(self.browser.text("#verdict"), verdict)
+
+    def test_dumps_without_times_have_stacks_and_no_charts(self):
+        job = flight_dumps.Job(flight_dumps.data_parallel(), frozen={2: 10}).run()
+        self.show(flight_dumps.write(job.dumps(), self.out))
+        shown = self.browser.evaluate("document.body.innerText")
+        self.assertIn("train.py:10", shown)
+        for title in ("Who is late", "Clocks", "straggler"):
+            self.assertNotIn(title, shown)
 
     def test_one_rank_has_pictures_with_steps_and_without(self):
         for steps, axis, gain in (

@@ -57,6 +57,8 @@ function main() {
   showHistory();
   showTables();
   byId('overview').hidden = byId('step').hidden = !chosen;
+  for (const id of ['ranks', 'clocks'])
+    byId(id).parentElement.hidden = ranks.every(rank => rank.compute_ns === null);
   byId('communication').hidden = report.traffic.length === 0;
   if (chosen) {
     setUpOverview(chosen, (slot, column) => {
