@@ -26,7 +26,8 @@ def our_answer(dumps: Path) -> str:
 
 def their_answer(dumps: Path, prefix: str) -> str:
     """All the ranks that it calls missing or a culprit."""
-    done = run(Path(TORCH_PYTHON).with_name("torchfrtrace"), dumps, "-p", prefix, status=None)
+    program = Path(TORCH_PYTHON).with_name("torchfrtrace")
+    done = run(program, dumps, "-p", prefix, "--allow-incomplete-ranks", status=None)
     if done.returncode:
         return f"fails: {done.stderr.splitlines()[-1][:60]}"
     lists = re.findall(r"missing ranks: \{(.*)\}|Culprit rank (\d+)", done.stdout + done.stderr)
