@@ -25,6 +25,7 @@ class Forms(Case):
         for number, encode in enumerate(
             (
                 *(lambda dump, n=n: pickle.dumps(dump, protocol=n) for n in (3, 4, 5)),
+                lambda dump: json.dumps(json.loads(json.dumps(dump), parse_int=float)).encode(),
                 lambda dump: gzip.compress(as_pickle(dump)),
                 lambda dump: json.dumps(dump, indent=2).replace("\n", "\r\n").encode("utf-8-sig"),
             )

@@ -1,5 +1,7 @@
 #include "trace/flight/values.h"
 
+#include <math.h>
+
 #include "trace/json/json.h"
 
 struct value values_add_container(struct values *values, enum value_type type)
@@ -35,6 +37,9 @@ static struct value scalar_value(struct values *values, struct text text)
     if (text.length && text.length < sizeof digits)
         memcpy(digits, text.bytes, text.length);
     double real = strtod(digits, &end);
+    /* As a tool that knows only one kind of number writes them. */
+    if (end > digits && fabs(real) < 0x1p63 && real == trunc(real))
+        return (struct value){VALUE_INT, .number = (int64_t)real};
     return end > digits ? (struct value){VALUE_REAL, .real = real} : (struct value){0};
 }
 
