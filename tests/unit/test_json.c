@@ -106,7 +106,13 @@ TEST(a_fault_is_seen_anywhere_in_a_long_list_of_numbers)
     assert_in_range(strict, 20, 200);
 }
 
-RUN_TESTS(cmocka_unit_test(microseconds_become_exact_nanoseconds),
+TEST(an_empty_text_ends_where_it_starts)
+{
+    assert_null(json_member((struct text){"{\"a\": 1}", 0}, "a").bytes);
+}
+
+RUN_TESTS(cmocka_unit_test(an_empty_text_ends_where_it_starts),
+          cmocka_unit_test(microseconds_become_exact_nanoseconds),
           cmocka_unit_test(valid_values_are_only_compacted),
           cmocka_unit_test(what_pytorch_gets_wrong_is_repaired),
           cmocka_unit_test(every_prefix_of_a_value_asks_for_more),

@@ -20,8 +20,8 @@ struct json_cursor {
 
 static inline struct json_cursor json_cursor_of(struct text value)
 {
-    return (struct json_cursor){value.bytes, value.length ? value.bytes + value.length : NULL, true,
-                                JSON_OK};
+    const char *end = value.length ? value.bytes + value.length : value.bytes;
+    return (struct json_cursor){value.bytes, end, true, JSON_OK};
 }
 
 /* The next byte that is not white space, or 0 with the status set. */
