@@ -165,8 +165,10 @@ void step_table_make(struct step_table *table, const struct alignment *alignment
 {
     struct job *job = alignment->job;
     *table = (struct step_table){0};
-    if (job_provides(job, LACKS_CALL_TIMES))
+    if (job_provides(job, LACKS_CALL_TIMES)) {
+        table->spans = xcalloc(0, sizeof *table->spans);
         return;
+    }
     steps_place(table, alignment, arrivals, waits, range->given);
     find_own(table, alignment);
     if (job->last)
