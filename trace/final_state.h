@@ -33,6 +33,7 @@ struct open_call {
     bool in_graph;  /* a replay of a CUDA graph runs it */
     uint32_t frame; /* in a snapshot: the stack that made it, or NO_FRAME */
     int64_t elements; /* where a log gives their count in place of `bytes`; or 0 */
+    bool is_recent;   /* in a snapshot: it is known to have been open for only a usual wait */
 };
 
 /* A call that brings ranks together, and that has not returned or has failed. */

@@ -22,6 +22,7 @@ struct hang {
     enum hang_status status;
     bool still_runs;
     bool outlasted_timeout; /* the others gave up on a rank that was still working */
+    bool is_usual_wait;     /* a snapshot was taken too soon to show more */
     stuck_call_vec calls;
     struct blame blame;
     struct interval span; /* of the root; it ends at INT64_MAX unless a member gave up */

@@ -61,6 +61,12 @@ static bool never_made_it(const struct hang_member *member)
     return member->state == MEMBER_ABSENT;
 }
 
+/* A rank that left no dump may have died just then. */
+static bool rules_out_usual_wait(const struct hang_member *member)
+{
+    return member_is_unknown(member) || (stopped_there(member) && !member->call->is_recent);
+}
+
 /* A rank that is only behind the others may merely have dumped first. Where states lag, only a call
  * whose partner is known not to have been made is surely open. */
 static bool stops_ranks(const struct stuck_call *call)
@@ -79,11 +85,14 @@ static bool stops_ranks(const struct stuck_call *call)
 enum hang_status snapshot_judge(struct hang *hang, struct job *job)
 {
     const struct stuck_call *moving = NULL;
-    bool shows_hang = false;
+    bool shows_stop = false, shows_hang = false;
     VEC_EACH (call, hang->calls) {
         if (stuck_call_count(call, has_failed) || stuck_call_count(call, member_is_mismatched))
             return HANG_FOUND;
-        shows_hang |= stops_ranks(call);
+        if (stops_ranks(call)) {
+            shows_stop = true;
+            shows_hang |= stuck_call_count(call, rules_out_usual_wait) > 0;
+        }
         moving = !moving && stuck_call_count(call, was_moving) ? call : moving;
     }
     if (moving) {
@@ -99,7 +108,8 @@ enum hang_status snapshot_judge(struct hang *hang, struct job *job)
     VEC_EACH (rank, blame->culprits)
         VEC_PUSH(blame->leads, *rank);
     VEC_SORT(blame->leads, compare_int);
-    if (stuck_call_waiter(hang_root(hang))->summary->final.states_lag)
+    hang->is_usual_wait = shows_stop;
+    if (hang->is_usual_wait || stuck_call_waiter(hang_root(hang))->summary->final.states_lag)
         blame->leads.count = 0;
     blame->culprits.count = blame->cycle.count = 0;
     blame->cause = HANG_CAUSE_UNKNOWN;

@@ -259,20 +259,28 @@ static void describe_work(FILE *out, const struct job *job, const struct hang *h
     hang_text_write_wait(out, hang_root(hang), hang->still_runs);
 }
 
-/* As a healthy job's last call looks. */
-static bool may_have_finished(const struct hang *hang)
+/* As the last call of a healthy job looks, while it runs or just after. */
+static bool may_be_healthy(const struct hang *hang)
 {
     const struct hang_member *waiter = stuck_call_waiter(hang_root(hang));
-    return hang->status == HANG_UNPROVEN && waiter && waiter->summary->final.states_lag;
+    return hang->is_usual_wait ||
+           (hang->status == HANG_UNPROVEN && waiter && waiter->summary->final.states_lag);
 }
 
 static void describe_last_call(FILE *out, const struct hang *hang)
 {
     fputs("Still open in the dumps: ", out);
     hang_text_put_call(out, hang_root(hang));
-    fputs(". This backend marks a call as finished late, so a healthy job's last call looks like "
-          "this. If the log shows that it timed out, suspect the network or a device.\n",
-          out);
+    if (!hang->is_usual_wait) {
+        fputs(". This backend marks a call as finished late, so a healthy job's last call looks "
+              "like this. If the log shows that it timed out, suspect the network or a device.\n",
+              out);
+        return;
+    }
+    fputs(". By the files' times it had waited no longer than is usual in this job.", out);
+    if (MEMBER_TEXT_WHERE(out, " R", hang_root(hang), member, member_is_absent(member)))
+        fputs(" had not reached it yet.", out);
+    fputs(" If the job is stuck, dump it again.\n", out);
 }
 
 static void describe_call(FILE *out, const struct job *job, const struct hang *hang)
@@ -364,7 +372,7 @@ static void warn_of_uploads(FILE *out, const struct job *job, const struct hang 
 
 void hang_text_write(FILE *out, const struct job *job, const struct hang *hang, size_t stack_groups)
 {
-    if (may_have_finished(hang)) {
+    if (may_be_healthy(hang)) {
         describe_last_call(out, hang);
         return;
     }

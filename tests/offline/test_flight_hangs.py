@@ -1,5 +1,6 @@
 """Who is blamed for a hang, by Flight Recorder dumps."""
 
+import os
 import random
 import shutil
 import unittest
@@ -8,6 +9,7 @@ import pytest
 
 from flight_dumps import (
     MS,
+    START,
     SYNC,
     TIMEOUT_MS,
     Call,
@@ -48,6 +50,17 @@ class FlightCase(Case):
         result = self.judge(dumps)
         self.assertEqual((blame(result), result["stragglers"]), (None, []))
         return result
+
+
+def paced(frozen=None, **options):
+    """A call every 200 ms. Rank 2 has not made the 31st."""
+    job = Job(data_parallel(steps=32), frozen={2: 60} if frozen is None else frozen)
+    dumps = job.run().dumps(**options)
+    for entry in (entry for dump in dumps for entry in dump["entries"]):
+        entry["time_created_ns"] = START + entry["record_id"] * 200 * MS + MS
+        if entry["retired"]:
+            entry["time_discovered_completed_ns"] = entry["time_created_ns"] + 100 * MS
+    return dumps
 
 
 def absent(**options):
@@ -250,6 +263,47 @@ class Outcomes(FlightCase):
         dumps = absent()
         dumps[0]["entries"][-2]["retired"] = False
         self.assert_warns(self.assert_no_hang(dumps), "still finishing calls")
+
+    def written_after(self, dumps, delay):
+        """The report if each file's time is that long after its last call."""
+        self.judge(dumps)
+        for rank, dump in enumerate(dumps):
+            if dump:
+                time = dump["entries"][-1]["time_created_ns"] + delay
+                os.utime(self.out / f"nccl_trace_rank_{rank}", ns=(time, time))
+        return report(self.out)
+
+    def test_files_written_within_a_usual_wait_blame_nobody(self):
+        for backend in ("nccl", "gloo"):
+            result = self.written_after(paced(backend=backend), 300 * MS)
+            self.assertEqual((result["verdict"], blame(result)), ("inconclusive", ([], [])))
+            self.assertIn("Rank 2 had not reached it yet. If the job is stuck, dump", self.text())
+
+    def test_files_written_later_or_by_a_clock_that_is_behind_show_a_hang(self):
+        for delay in (450 * MS, TIMEOUT_MS * MS, -50 * MS):
+            result = self.written_after(paced(), delay)
+            self.assertEqual((result["verdict"], blame(result)), ("hang", ([2], [])))
+
+    def test_a_slow_start_or_one_pause_is_not_usual(self):
+        dumps = paced()
+        for dump in dumps:
+            for pause in (1, 2, 3, 25):
+                for entry in dump["entries"][:pause]:
+                    entry["time_created_ns"] -= 20 * SECOND
+        self.assertEqual(blame(self.written_after(dumps, SECOND)), ([2], []))
+
+    def test_a_prompt_dump_hides_no_mismatch_and_no_lost_rank(self):
+        dumps = paced()
+        dumps[2] = None
+        result = self.written_after(dumps, MS)
+        self.assertEqual((result["verdict"], blame(result)), ("hang", ([], [2])))
+        dumps = paced(frozen={})
+        for rank, dump in enumerate(dumps):
+            dump["entries"][-1].update(
+                state="scheduled", retired=False, input_sizes=[[512 if rank == 2 else 1024]]
+            )
+        result = self.written_after(dumps, MS)
+        self.assertEqual((result["verdict"], blame(result)), ("hang", ([2], [])))
 
     def test_a_rank_that_is_only_behind_is_no_culprit(self):
         job = Job(data_parallel()).run()

@@ -8,6 +8,8 @@
 #define MAX_OPEN_STACKS 256
 /* A host is never this far ahead of a GPU that works. */
 #define LONGEST_QUEUE (30 * SECOND)
+/* Fewer do not show what is usual. */
+#define LEAST_GAPS 8
 
 struct summarizing {
     struct dump *dump;
@@ -16,6 +18,7 @@ struct summarizing {
     int64_vec messages; /* by route: how many there were so far */
     int64_t *to_come;   /* by group: finished collectives that are not yet added */
     size_t open_stacks;
+    int64_t recent_since; /* a call made later had waited no longer than is usual */
 };
 
 static void add_group(struct rank_summary *summary, const struct dump_group *from)
@@ -100,6 +103,8 @@ static void add_open_call(struct summarizing *summarizing, const struct entry *e
                            : NO_FRAME};
     if (entry->timed_out || (progress == PROGRESS_ENQUEUED && entry_outlasted_timeout(entry)))
         open.failed_at = entry->created + entry->timeout;
+    open.is_recent =
+        entry_is_open(entry) && !entry->is_retired && entry->created > summarizing->recent_since;
     if (entry->is_overtaken && entry_is_open(entry))
         open.flags |= CALL_NONBLOCKING;
     VEC_PUSH(summarizing->summary->final.open_calls, open);
@@ -155,6 +160,23 @@ static bool was_moving(const struct dump *dump)
     return false;
 }
 
+/* A usual wait is up to twice the longest gap between calls that recurs. The older half of the ring
+ * is left out, since a job starts slowly. */
+static int64_t find_recent_since(const struct dump *dump, int64_t written_by)
+{
+    size_t count = dump->entries.count;
+    /* An earlier time is that of a file server whose clock is behind. */
+    if (count < 2 * LEAST_GAPS || written_by < VEC_LAST(dump->entries).created)
+        return INT64_MAX;
+    int64_t longest = 0, second = 0;
+    for (size_t i = count / 2; i < count; i++) {
+        int64_t gap = dump->entries.items[i].created - dump->entries.items[i - 1].created;
+        second = max64(second, min64(longest, gap));
+        longest = max64(longest, gap);
+    }
+    return written_by - 2 * min64(second, LONGEST_QUEUE);
+}
+
 static void add_last_stack(struct summarizing *summarizing)
 {
     struct dump *dump = summarizing->dump;
@@ -166,10 +188,11 @@ static void add_last_stack(struct summarizing *summarizing)
                                                         .flags = STACK_IS_MAIN});
 }
 
-void dump_summarize(struct dump *dump, struct rank_summary *summary)
+void dump_summarize(struct dump *dump, int64_t written_by, struct rank_summary *summary)
 {
     struct summarizing summarizing = {dump, summary,
-                                      .to_come = xcalloc(dump->groups.count, sizeof(int64_t))};
+                                      .to_come = xcalloc(dump->groups.count, sizeof(int64_t)),
+                                      .recent_since = find_recent_since(dump, written_by)};
     VEC_EACH (group, dump->groups)
         add_group(summary, group);
     VEC_EACH (entry, dump->entries)

@@ -1,5 +1,6 @@
 /* Reads the dumps of PyTorch's Flight Recorder, as pickles or as JSON. */
 #include <ctype.h>
+#include <sys/stat.h>
 
 #include "base/input.h"
 #include "trace/flight/combine.h"
@@ -10,6 +11,7 @@
 #define WINDOW (1 << 16)
 #define MAX_DUMP_BYTES (512 << 20)
 #define FIRST_MARK_END 48
+#define LONGEST_TICK (10 * MILLISECOND) /* of the clock that Linux stamps files with */
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 static struct text without_mark(struct text text)
@@ -78,6 +80,18 @@ static bool read_whole(const char *path, byte_vec *bytes, struct error *error)
     return is_read;
 }
 
+/* A dump does not say when it was taken, but its file is no older. */
+static int64_t written_by(const char *path)
+{
+    struct stat status;
+    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) || status.st_mtim.tv_sec <= 0 ||
+        status.st_mtim.tv_sec > INT64_MAX / SECOND - 2)
+        return UNKNOWN;
+    /* Some file systems keep only seconds. */
+    return status.st_mtim.tv_sec * SECOND +
+           (status.st_mtim.tv_nsec ? status.st_mtim.tv_nsec + LONGEST_TICK : SECOND);
+}
+
 static bool summarize(const struct trace_source *source, const struct summary_needs *needs,
                       summary_vec *ranks, string_vec *warnings, struct error *error)
 {
@@ -96,10 +110,9 @@ static bool summarize(const struct trace_source *source, const struct summary_ne
     if (is_read) {
         dump_settle_entries(&dump);
         struct rank_summary *summary = summary_begin(ranks, source, needs);
-        dump_summarize(&dump, summary);
+        dump_summarize(&dump, written_by(path), summary);
         summary->integrity = dump.is_miscounted ? FILE_DAMAGED : FILE_INTACT;
     }
-    (void)warnings;
     dump_free(&dump);
     VEC_FREE(bytes);
     return is_read;
