@@ -38,6 +38,8 @@ def pytest_collection_modifyitems(items):
         item.add_marker(item.path.relative_to(TESTS).parts[0])
         if hasattr(getattr(item, "module", None), "SANITIZED"):
             item.add_marker("differs_by_build")
+        if item.path.name == "test_ring.c":  # support/tsan.supp hides the ring in live jobs
+            item.add_marker("threads")
     # So that no worker waits for its turn while there is a test that it could run.
     items.sort(key=runs_alone)
 

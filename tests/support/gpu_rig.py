@@ -21,7 +21,10 @@ INTERFACES = {
 RELEASES = ("newest",) if SANITIZED else ("newest", "2.28", "2.26")
 HOOKS_ALONE = {"nccl_plugin": False}
 # NCCL is not built for ThreadSanitizer, which therefore misses how it synchronises.
-RIG_ENVIRONMENT = {"TSAN_OPTIONS": "ignore_noninstrumented_modules=1:report_thread_leaks=0"}
+RIG_ENVIRONMENT = {
+    "TSAN_OPTIONS": "ignore_noninstrumented_modules=1:report_thread_leaks=0"
+    f":suppressions='{ROOT}/tests/support/tsan.supp'"
+}
 
 needs_toolkit = unittest.skipUnless(NVIDIA, "no CUDA toolkit, or not x86-64")
 
