@@ -34,6 +34,14 @@ static inline bool text_has(struct text text, const char *part)
     return text.length && memmem(text.bytes, text.length, part, strlen(part));
 }
 
+/* The parts end with NULL. */
+static inline bool text_has_any(struct text text, const char *const *parts)
+{
+    while (*parts && !text_has(text, *parts))
+        parts++;
+    return *parts;
+}
+
 static inline struct text text_after(struct text text, size_t skipped)
 {
     return (struct text){text.bytes + skipped, text.length - skipped};

@@ -5,6 +5,9 @@
 #include "base/error.h"
 #include "trace/event.h"
 
+/* Unmeasured clocks of one cluster are taken to agree this well. NTP does far better. */
+#define CLOCK_TOLERANCE (60 * SECOND)
+
 struct origin {       /* all zeroes is unknown */
     uint64_t process; /* a hash of its id */
     bool has_steps;

@@ -105,12 +105,14 @@ enum hang_status snapshot_judge(struct hang *hang, struct job *job)
     if (shows_hang)
         return HANG_FOUND;
     struct blame *blame = &hang->blame;
-    VEC_EACH (rank, blame->culprits)
-        VEC_PUSH(blame->leads, *rank);
-    VEC_SORT(blame->leads, compare_int);
     hang->is_usual_wait = shows_stop;
-    if (hang->is_usual_wait || stuck_call_waiter(hang_root(hang))->summary->final.states_lag)
+    if (hang->is_usual_wait || stuck_call_waiter(hang_root(hang))->summary->final.states_lag) {
         blame->leads.count = 0;
+    } else {
+        VEC_EACH (rank, blame->culprits)
+            VEC_PUSH(blame->leads, *rank);
+        VEC_SORT(blame->leads, compare_int);
+    }
     blame->culprits.count = blame->cycle.count = 0;
     blame->cause = HANG_CAUSE_UNKNOWN;
     return HANG_UNPROVEN;

@@ -252,8 +252,7 @@ static void describe_job(FILE *out, const struct analysis *analysis, struct head
         describe_steps(out, analysis, size);
         if (hang->status != HANG_NONE)
             hang_text_write(out, analysis->job, hang, size.stack_groups);
-        else if (job_provides(analysis->job, IS_SNAPSHOT) &&
-                 !job_provides(analysis->job, HAS_FAILURES_ONLY))
+        else if (job_provides(analysis->job, IS_SNAPSHOT))
             snapshot_text_note_blind_spots(out, analysis->job);
         return;
     }

@@ -107,8 +107,7 @@ void log_text_write(FILE *out, const struct job *job, const struct hang *hang, s
 {
     if (hang->status == HANG_NONE) {
         fputs("Inconclusive: the job failed or was ended, but the log shows no call that timed out "
-              "and "
-              "no rank that failed first. If it is one node's, add those of the others.\n",
+              "and no rank that failed first. If it is one node's, add those of the others.\n",
               out);
         advise(out);
         return;

@@ -19,13 +19,6 @@ static struct text without_mark(struct text text)
     return text_after(text, text_starts(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
 }
 
-static bool has_any(struct text head, const char *const *parts)
-{
-    while (*parts && !text_has(head, *parts))
-        parts++;
-    return *parts;
-}
-
 static bool recognizes(struct text head)
 {
     static const char *const marks[] = {"pg_config",    "pg_status",        "seq_id",
@@ -34,7 +27,7 @@ static bool recognizes(struct text head)
                                        "pg_status",      "nccl_version", "comm_lib_version",
                                        "nccl_comm_state"};
     /* One that is cut before the first mark lacks the dot that ends a pickle. */
-    if (!has_any(head, marks))
+    if (!text_has_any(head, marks))
         return values_is_pickle(head) && head.length < FIRST_MARK_END &&
                head.bytes[head.length - 1] != '.';
     if (values_is_pickle(head))

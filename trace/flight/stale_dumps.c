@@ -3,8 +3,6 @@
 
 /* PyTorch's default for NCCL. */
 #define USUAL_TIMEOUT (600 * SECOND)
-/* More than NTP leaves between hosts. */
-#define CLOCK_TOLERANCE (60 * SECOND)
 
 /* The members of one call make it within a timeout of each other. */
 static int64_t longest_wait(const struct rank_summary *summary)

@@ -4,9 +4,8 @@
 
 #define MIN_GAPS 3          /* fewer are an overflow or two, and no part of each step */
 #define MAX_BLIND_SHARE 0.1 /* of a rank's calls, or of its time */
-#define MIN_BULK_SHARE                                                                             \
-    0.001 /* of a rank's bytes, in a communicator that takes part in training                      \
-           */
+/* Of a rank's bytes, in a communicator that takes part in training. */
+#define MIN_BULK_SHARE 0.001
 #define MIN_BULK_CALLS 3
 #define DEFAULT_LEAST_SIZE 8192
 

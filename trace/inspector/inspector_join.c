@@ -139,8 +139,8 @@ static void move_the_rest(struct joining *joining, struct rank_summary *summary)
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         calls_sort(lists[i]);
         VEC_EACH (call, *lists[i])
-            summary->window = (struct interval){min64(summary->window.start, call->issued),
-                                                max64(summary->window.end, call->end)};
+            summary->window =
+                interval_hull(summary->window, (struct interval){call->issued, call->end});
     }
 }
 

@@ -8,8 +8,7 @@
 
 #define LOG_TELLS_OF_NO_FAILURE                                                                    \
     "no line of the log tells of a timeout or a failed rank, which does not show that the job "    \
-    "was "                                                                                         \
-    "well; 'ddptrace record' shows why a job is slow or stuck"
+    "was well; 'ddptrace record' shows why a job is slow or stuck"
 
 #define NO_USABLE_FILE "none of the input files can be used"
 

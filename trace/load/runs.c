@@ -5,9 +5,6 @@
 #include "trace/load/copies.h"
 #include "trace/load/readers.h"
 
-/* Unmeasured clocks of one cluster are taken to agree this well. */
-#define CLOCK_TOLERANCE (60 * SECOND)
-
 static int by_recording(const struct identified_file *left, const struct identified_file *right)
 {
     int order = strcmp(left->identity.launcher, right->identity.launcher);

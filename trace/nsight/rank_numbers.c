@@ -4,8 +4,6 @@
 #include "trace/text/rank_word.h"
 
 #define GUESSES_SHOWN 3
-/* The clocks of a cluster's hosts are taken to agree this well. */
-#define CLOCK_TOLERANCE (60 * SECOND)
 
 struct member {
     struct rank_summary *summary;

@@ -121,6 +121,12 @@ static inline struct text fact_text(const struct job_log *log, const struct log_
     return names_get(&log->files.items[fact->file].stacks.names, name);
 }
 
+/* PyTorch gives that name to the default group. The fact may be NULL. */
+static inline bool fact_is_of_group_0(const struct job_log *log, const struct log_fact *fact)
+{
+    return fact && text_is(fact_text(log, fact, fact->group), "0");
+}
+
 static inline const char *fact_path(const struct job_log *log, const struct log_fact *fact)
 {
     return log->sources.items[fact->file]->path;

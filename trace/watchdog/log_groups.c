@@ -77,7 +77,7 @@ static int size_of(const struct grouping *grouping, const struct log_group *grou
         return 0;
     if (group->has_other_numbers)
         return least < grouping->world_size ? least : 0;
-    bool is_default = named && text_is(fact_text(grouping->log, named, named->group), "0");
+    bool is_default = fact_is_of_group_0(grouping->log, named);
     if (is_default || (group->size < size && (!named || size > grouping->world_size / 2)))
         return grouping->world_size;
     return least;

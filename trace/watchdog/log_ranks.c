@@ -30,7 +30,7 @@ static void find_world_size(const struct job_log *log, struct log_ranks *ranks)
     VEC_EACH (fact, log->facts) {
         ranks->world_size = (int)max64(ranks->world_size, least_world_size(fact));
         if (fact->kind == FACT_SIZE || (fact->kind == FACT_TIMEOUT && fact->rank == fact->index &&
-                                        text_is(fact_text(log, fact, fact->group), "0")))
+                                        fact_is_of_group_0(log, fact)))
             stated = (int)max64(stated, fact->size);
         if (fact->kind != FACT_SIZE && fact->pid != UNKNOWN)
             KEY_INDEX(&processes, fact->pid);
@@ -177,10 +177,9 @@ static void add_reports(struct gathering *gathering)
         VEC_EACH (call, rank->calls) {
             if (!call->has_timed_out)
                 continue;
-            const struct log_fact *named = call->of_group;
             example = !example || call->facts.sequence < example->facts.sequence ? call : example;
             is_one_group &= call->facts.index < 0 || call->facts.index == rank->rank;
-            is_default = named && text_is(fact_text(log, named, named->group), "0") &&
+            is_default = fact_is_of_group_0(log, call->of_group) &&
                          (is_default || names_count(&covered) == 0);
             KEY_INDEX(&covered, rank->rank);
         }

@@ -153,8 +153,7 @@ static void warn_of_the_rest(const struct job_log *log, string_vec *warnings)
     if (stuck.count)
         WARN(warnings,
              "PyTorch's watchdog itself got stuck on rank%s %s, as it does in a CUDA call that "
-             "never "
-             "returns, or behind Python's lock.",
+             "never returns, or behind Python's lock.",
              plural(stuck.count), list);
     free(list);
     VEC_FREE(stuck);

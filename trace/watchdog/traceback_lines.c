@@ -6,13 +6,7 @@
 /* With no labels, other ranks' lines may come between a traceback's. */
 #define MAX_STRAY_LINES 8
 
-static bool has_any(struct text text, const char *const *parts)
-{
-    while (*parts && !text_has(text, *parts))
-        parts++;
-    return *parts;
-}
-#define HAS_ANY(text, ...) has_any(text, (const char *const[]){__VA_ARGS__, NULL})
+#define HAS_ANY(text, ...) text_has_any(text, (const char *const[]){__VA_ARGS__, NULL})
 
 static void set_kind(struct log_scan *scan, struct open_block *block, int kind)
 {

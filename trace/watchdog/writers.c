@@ -75,7 +75,7 @@ static bool labels_repeat(const struct job_log *log)
 static bool is_in_default_group(const struct job_log *log, const struct log_fact *fact)
 {
     return text_is(fact_text(log, fact, fact->description), "default_pg") ||
-           text_is(fact_text(log, fact, fact->group), "0");
+           fact_is_of_group_0(log, fact);
 }
 
 /* A repeat with no rank adds nothing to the line that it repeats. */
