@@ -11,7 +11,7 @@ struct location stacks_location(const struct stacks *stacks, uint32_t frame)
 
 uint32_t stacks_intern(struct stacks *stacks, struct text name)
 {
-    char *printable = make_printable(xstrndup(name.length ? name.bytes : "", name.length));
+    char *printable = make_printable(xstrndup(name.bytes, name.length));
     size_t index = names_intern(&stacks->names, text_of(printable));
     free(printable);
     return (uint32_t)index;

@@ -123,6 +123,9 @@ static void pack_names(struct pack *pack, struct names *names)
     if (!pack->out) {
         names->slots = (size_t *)slots.items;
         names->slot_count = slots.count;
+        /* An empty name points somewhere too, or it would read as an absent one. */
+        if (names_count(names))
+            VEC_RESERVE(names->bytes, 1);
     }
 }
 

@@ -200,6 +200,21 @@ TEST(what_is_absent_stays_absent_and_what_is_local_stays_behind)
     VEC_FREE(message);
 }
 
+TEST(a_name_that_is_empty_and_alone_does_not_become_absent)
+{
+    struct rank_summary sent, received = {0};
+    byte_vec message = {0};
+    summary_init(&sent);
+    names_intern(&sent.stacks.names, text_of(""));
+    PACK(&(struct pack){.out = &message}, rank_summary, &sent);
+    PACK(&(struct pack){.in = text_in(&message)}, rank_summary, &received);
+    assert_non_null(names_get(&received.stacks.names, 0).bytes);
+    assert_int_equal(names_find(&received.stacks.names, text_of("")), 0);
+    summary_free(&sent);
+    summary_free(&received);
+    VEC_FREE(message);
+}
+
 TEST(a_failure_sends_only_its_text_and_warnings_are_appended)
 {
     struct error sent, received;
@@ -334,6 +349,7 @@ RUN_TESTS(cmocka_unit_test(a_full_summary_comes_back), cmocka_unit_test(a_full_s
           cmocka_unit_test(a_full_rank_plan_comes_back),
           cmocka_unit_test(a_full_operator_table_comes_back),
           cmocka_unit_test(what_is_absent_stays_absent_and_what_is_local_stays_behind),
+          cmocka_unit_test(a_name_that_is_empty_and_alone_does_not_become_absent),
           cmocka_unit_test(a_failure_sends_only_its_text_and_warnings_are_appended),
           cmocka_unit_test(the_hash_tells_sizes_offsets_kinds_and_names),
           cmocka_unit_test(the_same_build_is_served), cmocka_unit_test(another_layout_is_refused),

@@ -18,7 +18,7 @@ struct making {
 static char *copy_of(const struct job_log *log, const struct log_fact *fact, uint32_t name)
 {
     struct text text = fact_text(log, fact, name);
-    return xstrndup(text.length ? text.bytes : "", text.length);
+    return xstrndup(text.bytes, text.length);
 }
 
 uint32_t log_stack_copy(const struct job_log *log, const struct log_fact *fact,
