@@ -97,9 +97,10 @@ $(PRESETS): $(BUILD)/share/ddptrace/%: %
 	@mkdir -p $(@D)
 	$(Q) cp $< $@
 
+# With -rdynamic, the sampler finds a test's own symbols.
 $(UNIT_TESTS): $(BUILD)/tests/%: $(BUILD)/obj/tool/tests/unit/%.o $(TOOL_OBJECTS)
 	@mkdir -p $(@D)
-	$(Q) $(CC) $(COMPILE) $(LDFLAGS) $^ -o $@ $(LIBS) -lcmocka
+	$(Q) $(CC) $(COMPILE) $(LDFLAGS) -rdynamic $^ -o $@ $(LIBS) -lcmocka
 
 $(MPI_PROGRAMS): $(BUILD)/%: %.c
 	@mkdir -p $(@D)

@@ -29,10 +29,12 @@ enum python_presence python_runtime_find(struct python_runtime *runtime, pid_t p
     address_vec modules = {0};
     enum python_presence presence = PYTHON_ABSENT;
     modules_find(pid, "python", &modules);
+    /* This is asked first, as the loader may be mapping Python right now. It is a function, as a
+     * program may have copies of a library's variables before the library is loaded. */
+    bool is_loaded = modules_symbol(pid, &modules, "Py_GetVersion");
     *runtime = (struct python_runtime){pid, modules_symbol(pid, &modules, "_PyRuntime"),
                                        .code_type = modules_symbol(pid, &modules, "PyCode_Type")};
-    /* A program may have copies of a library's variables before the library is loaded. */
-    if (runtime->code_type && modules_symbol(pid, &modules, "Py_GetVersion"))
+    if (is_loaded && runtime->code_type)
         presence = find_layout(runtime, minor_version(pid, &modules)) && runtime->address
                        ? PYTHON_FOUND
                        : PYTHON_UNKNOWN;

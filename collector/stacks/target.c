@@ -7,7 +7,7 @@
 #include "collector/stacks/process_tree.h"
 
 #define LONGEST_LOOK_INTERVAL (5 * SECOND)
-/* Under Yama, a new process takes a moment to allow the reading. */
+/* A new process takes a moment to load all of Python and, under Yama, to allow the reading. */
 #define PATIENCE SECOND
 #define SEARCH_INTERVAL (200 * MILLISECOND)
 #define INTERVAL_A_FILE (20 * MILLISECOND)
@@ -44,6 +44,11 @@ static bool is_alive(const struct target *target)
                              : process_state(target->pid);
 }
 
+static bool has_long_been(const struct target *target, enum target_state state, int64_t now)
+{
+    return target->state == state && now - target->since >= PATIENCE;
+}
+
 static enum target_state look(struct target *target, struct pass *pass)
 {
     struct python_runtime runtime;
@@ -52,7 +57,7 @@ static enum target_state look(struct target *target, struct pass *pass)
     if (!image_mark_take(target->pid, &target->image)) {
         if (!remote_is_forbidden(errno) || !python_seems_present(target->pid))
             return TARGET_NO_PYTHON;
-        if (target->state == TARGET_FORBIDDEN_PYTHON && pass->now - target->since >= PATIENCE)
+        if (has_long_been(target, TARGET_FORBIDDEN_PYTHON, pass->now))
             stack_log_note(&pass->log, NOTE_FORBIDDEN,
                            xformat("Python stacks are not recorded: the recorder may not read the "
                                    "memory of %s. `ddptrace doctor` says how to allow it.",
@@ -67,7 +72,7 @@ static enum target_state look(struct target *target, struct pass *pass)
         return TARGET_PYTHON;
     }
     /* Some helper that the job runs is no reason for a warning. */
-    if (!target->flags)
+    if (!target->flags && has_long_been(target, TARGET_UNKNOWN_PYTHON, pass->now))
         note_unknown_version(runtime.layout.minor, &pass->log);
     return TARGET_UNKNOWN_PYTHON;
 }
@@ -81,8 +86,7 @@ void target_follow(struct target *target, struct pass *pass)
         target->state = TARGET_NO_PYTHON;
         target->since = target->next_look = now;
     }
-    if ((target->state != TARGET_NO_PYTHON && target->state != TARGET_FORBIDDEN_PYTHON) ||
-        now < target->next_look)
+    if (target->state == TARGET_PYTHON || target->state == TARGET_GONE || now < target->next_look)
         return;
     enum target_state state = look(target, pass);
     target->since = state == target->state ? target->since : now;

@@ -187,12 +187,16 @@ class PythonStacks(PythonCase):
     def test_threads_forks_execs_and_exits_harm_neither_side(self):
         self.play("churn", stack_hz=1000)
 
-        def has_seen_enough():
-            samples = self.stacks().samples
-            workers = {s.thread for s in samples if s.flags & WORKER}
-            return len(workers) > 12 and len({s.thread for s in samples} - workers) > 40
+        def seen():
+            stacks = self.stacks()
+            workers = {s.thread for s in stacks.samples if s.flags & WORKER}
+            return len(workers), len({s.thread for s in stacks.samples} - workers), stacks.notes
 
-        wait_until(lambda: has_seen_enough() or self.job.poll() is not None)
+        def has_seen_enough():
+            workers, threads, notes = seen()
+            return notes or workers > 12 and threads > 40
+
+        wait_until(lambda: has_seen_enough() or self.job.poll() is not None, seen)
         stacks = self.end()
         self.assertEqual(stacks.notes, [])
         self.assertEqual({sample.functions[-1] for sample in stacks.inside("churn")}, {"<module>"})

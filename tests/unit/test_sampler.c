@@ -2,10 +2,12 @@
 #include "collector/stacks/python_lines.h"
 #include "collector/stacks/remote.h"
 #include "collector/stacks/stack_log.h"
+#include "collector/stacks/target.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/numbers.h"
 #include "tests/unit/unit.h"
 
 static void count_kinds(void *context, struct record *record)
@@ -111,7 +113,39 @@ TEST(a_snapshot_holds_its_moment_and_fails_on_a_bad_address)
     VEC_FREE(route);
 }
 
+/* This program exports these, and so passes for a Python. */
+char runtime[4096] __asm__("_PyRuntime"), PyCode_Type[8], Py_GetVersion[8];
+uint64_t Py_Version;
+
+/* Returns how many notes it has made. */
+static int follow_at(struct target *target, struct pass *pass, int64_t now)
+{
+    int kinds[RECORD_KIND_LIMIT] = {0};
+    pass->now = now;
+    target_follow(target, pass);
+    stack_log_collect(&pass->log, count_kinds, kinds);
+    return kinds[RECORD_NOTE];
+}
+
+TEST(a_python_is_called_unknown_only_if_it_stays_so_and_is_looked_at_again)
+{
+    static struct pass pass;
+    stack_log_init(&pass.log, 16);
+    struct target *target = target_new(getpid(), NULL, 0);
+    assert_int_equal(follow_at(target, &pass, 0) + follow_at(target, &pass, MILLISECOND), 0);
+    assert_int_equal(target->state, TARGET_UNKNOWN_PYTHON);
+    assert_int_equal(follow_at(target, &pass, 2 * SECOND), 1);
+    assert_int_equal(follow_at(target, &pass, 10 * SECOND), 0);
+    Py_Version = 0x030b07f0;
+    assert_int_equal(follow_at(target, &pass, 20 * SECOND), 0);
+    assert_int_equal(target->state, TARGET_PYTHON);
+    assert_int_equal(target->threads.runtime.layout.minor, 11);
+    target_free(target, &pass);
+    stack_log_free(&pass.log);
+}
+
 RUN_TESTS(
+    cmocka_unit_test(a_python_is_called_unknown_only_if_it_stays_so_and_is_looked_at_again),
     cmocka_unit_test(a_filling_table_keeps_room_for_what_recurs_and_then_for_what_stands_still),
     cmocka_unit_test(samples_that_nobody_collects_are_bounded_and_their_loss_is_noted),
     cmocka_unit_test(any_bytes_will_do_as_a_line_table),
