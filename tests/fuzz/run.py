@@ -1,10 +1,10 @@
 """Runs the fuzz targets from seeds that it makes: run.py SECONDS [TARGET...].
 
-With 0 seconds, each makes a fixed number of runs from a fixed seed. Otherwise what they find is
-kept in the build folder for the next time.
+With 0 seconds, each replays a fixed set of mutations: libFuzzer's own search takes another path on
+each run, even with -seed. Otherwise it searches, and what it finds is kept in the build folder for
+the next time.
 """
 
-import gzip
 import importlib
 import json
 import os
@@ -15,12 +15,15 @@ import sys
 import tempfile
 import zlib
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "support"))
 
 import gpusim  # noqa: E402
+from archives import gzipped  # noqa: E402
 from harness import BUILD, ROOT, SECOND  # noqa: E402
+from mutations import mutations  # noqa: E402
 from old_steps import write_long_job  # noqa: E402
 from rank_files import STEP, RankFile, chunk  # noqa: E402
 from stack_files import profiled_job, sampled_job, write_all  # noqa: E402
@@ -66,7 +69,7 @@ def files_in(folder):
 
 def trace_seeds(scratch):
     yield ODD_TRACE
-    yield gzip.compress(ODD_TRACE[:200]) + gzip.compress(ODD_TRACE[200:])
+    yield gzipped(ODD_TRACE[:200]) + gzipped(ODD_TRACE[200:])
     yield NEXT_FILE.join(files_in(profiled_job(scratch / "with_stack")))
     for era in ("new", "sized", "old"):
         job = gpusim.plain_job(2, 4, layers=1, buckets=1, delay=gpusim.slow(1), era=era)
@@ -156,11 +159,13 @@ def fuzz(target, seconds):
         scratch = Path(name)
         corpus = (BUILD if seconds else scratch) / f"corpus-{target}"
         corpus.mkdir(exist_ok=True)
-        for number, seed in enumerate(SEEDS[target](scratch)):
-            choices = range(MISHAPS if target == "watch" else COMMANDS)
-            for command in [b""] if target == "probe" else [b"%c" % n for n in choices]:
-                (corpus / f"seed-{number}-{command.hex()}").write_bytes(command + seed)
-        length = [f"-max_total_time={seconds}"] if seconds else [f"-runs={SHORT_RUNS}", "-seed=1"]
+        choices = range(MISHAPS if target == "watch" else COMMANDS)
+        commands = [b""] if target == "probe" else [b"%c" % n for n in choices]
+        inputs = [(command, seed) for seed in SEEDS[target](scratch) for command in commands]
+        changed = mutations(inputs, 0 if seconds else SHORT_RUNS - len(inputs))
+        for number, (command, data) in enumerate(chain(inputs, changed)):
+            (corpus / f"seed-{number}").write_bytes(command + data)
+        length = f"-max_total_time={seconds}" if seconds else "-runs=0"
         flags = [
             "-close_fd_mask=3",
             "-timeout=60",
@@ -169,7 +174,7 @@ def fuzz(target, seconds):
             f"-artifact_prefix={BUILD}/{target}-",
         ]
         result = subprocess.run(
-            [BUILD / f"fuzz_{target}", corpus, *length, *flags],
+            [BUILD / f"fuzz_{target}", corpus, length, *flags],
             cwd=scratch,
             env=os.environ | {"UBSAN_OPTIONS": "print_stacktrace=1"},
             stderr=subprocess.PIPE,

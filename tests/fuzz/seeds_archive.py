@@ -1,12 +1,11 @@
 """Seeds for fuzz_archive: archives with copies, a rerun and more archives in them."""
 
 import bz2
-import gzip
 import json
 import lzma
 import zipfile
 
-from archives import tar, zip_of, zstd
+from archives import gzipped, tar, zip_of, zstd
 
 
 def trace(rank, start):
@@ -19,13 +18,13 @@ def trace(rank, start):
 def seeds(scratch):
     files = {
         "a/rank0.json": trace(0, 5),
-        "a/rank0 (1).json.gz": gzip.compress(trace(0, 5)),
+        "a/rank0 (1).json.gz": gzipped(trace(0, 5)),
         "a/rank1.json.zst": zstd(trace(1, 5)),
         "b/rank0.json": trace(0, 99),
         "__MACOSX/._rank0.json": b"\0",
     }
     yield zip_of(files)
     yield tar({"inner.zip": zip_of(files, zipfile.ZIP_STORED), "job.o1": b"text\n"})
-    for pack in (gzip.compress, lzma.compress, bz2.compress, zstd):
+    for pack in (gzipped, lzma.compress, bz2.compress, zstd):
         yield pack(tar(files))
     yield zstd(trace(0, 5))

@@ -15,3 +15,4 @@ def seeds(scratch):
     hang.say(0, "[2, 3] finished collective #6, but didn't join collective #7")
     hang.say(3, "[rank3]:[TC][rank=3][name=0] Operation timed out after 9000 ms")
     yield f"{crash.text()}\n@@\n{hang.text()}".encode()
+    yield Job(1).times_out([0]).text().splitlines(True)[0].encode()  # it names nothing

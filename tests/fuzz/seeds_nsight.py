@@ -1,10 +1,10 @@
 """Exports as files, and as the SQL that makes them."""
 
-import gzip
 import sqlite3
 from contextlib import closing
 
 import gpusim
+from archives import gzipped
 from gpusim import nsight
 from nsight_cases import mpi_job, odd_export
 
@@ -18,7 +18,7 @@ def as_sql(path):
 
 def seeds(scratch):
     odd = odd_export().save(scratch / "odd.sqlite")
-    yield from (odd.read_bytes(), gzip.compress(odd.read_bytes()), as_sql(odd))
+    yield from (odd.read_bytes(), gzipped(odd.read_bytes()), as_sql(odd))
     yield as_sql(mpi_job(ranks=2, steps=4).save(scratch / "mpi.sqlite"))
     small = {"layers": 2, "buckets": 1, "microbatches": 2}
     for layout, payloads in (("ddp", "json"), ("pipeline", "blobs")):

@@ -1,9 +1,14 @@
-"""Makes archives and packed files in memory."""
+"""Makes archives and packed files in memory, with no date: each run makes the same bytes."""
 
+import gzip
 import io
 import struct
 import tarfile
 import zipfile
+
+
+def gzipped(data):
+    return gzip.compress(data, mtime=0)
 
 
 def zstd(data):
@@ -27,7 +32,7 @@ def tar(files):
 
 def zip_of(files, method=zipfile.ZIP_DEFLATED):
     out = io.BytesIO()
-    with zipfile.ZipFile(out, "w", method) as archive:
+    with zipfile.ZipFile(out, "w") as archive:
         for name, data in files.items():
-            archive.writestr(name, data)
+            archive.writestr(zipfile.ZipInfo(name), data, method)
     return out.getvalue()
