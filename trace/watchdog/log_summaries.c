@@ -10,7 +10,7 @@
 
 struct making {
     const struct job_log *log;
-    const struct log_fact *first_exit;
+    size_t first_exit_line;
     struct names closed; /* processes that a launcher ended */
     int64_t end;         /* of the log, which shows no stretch of the job */
 };
@@ -58,7 +58,7 @@ static void set_exit(struct making *making, const struct log_fact *exit, struct 
     /* torchrun lists together all that it found dead, and srun tells of each as it ends. */
     bool is_later =
         was_closed || (exit->signal == SIGTERM && exit->local >= 0 && !exit->is_first) ||
-        (exit->local < 0 && !exit->is_out_of_memory && exit->line != making->first_exit->line);
+        (exit->local < 0 && !exit->is_out_of_memory && exit->line != making->first_exit_line);
     if (failure->time == UNKNOWN)
         failure->time = exit->time + AFTER_EXCEPTION + (is_later ? AFTER_FIRST_EXIT : 0);
     failure->signal = was_closed ? SIGTERM : exit->signal;
@@ -167,8 +167,8 @@ void log_summaries_make(const struct job_log *log, const struct log_ranks *ranks
     VEC_EACH (fact, log->facts) {
         if (fact->kind == FACT_CLOSED)
             KEY_INDEX(&making.closed, fact->pid);
-        if (fact->kind == FACT_EXIT && !making.first_exit)
-            making.first_exit = fact;
+        if (fact->kind == FACT_EXIT && !making.first_exit_line)
+            making.first_exit_line = fact->line;
         making.end = max64(making.end, fact->time + AFTER_EXCEPTION + AFTER_FIRST_EXIT);
     }
     VEC_EACH (rank, ranks->list) {
