@@ -48,7 +48,8 @@ static void drop_edges(struct step_table *table, const struct alignment *alignme
 }
 
 /* Drops a step that is far longer on one rank, if no rank waits for it in the step before or after.
- * It comes from a stepped clock or from work at the window's edge, and would dwarf all else. */
+ * It comes from a stepped clock or from work at the window's edge, and would dwarf all else. A step
+ * that is long on every rank is a real one. */
 static void drop_long_on_one_rank(struct step_table *table, struct job *job)
 {
     int64_vec lengths = {0};
@@ -59,7 +60,7 @@ static void drop_long_on_one_rank(struct step_table *table, struct job *job)
     VEC_EACH (index, table->judged) {
         const struct job_step *step = &table->steps.items[*index];
         int64_t excess = step->longest - step->shortest;
-        bool is_kept = excess / ONE_RANK_EXCESS <= usual ||
+        bool is_kept = excess / ONE_RANK_EXCESS <= usual || excess <= step->shortest ||
                        table->judged.count - dropped < MIN_STEPS ||
                        (*index > 0 && step[-1].longest > excess / 2) ||
                        (*index + 1 < table->steps.count && step[1].longest > excess / 2);

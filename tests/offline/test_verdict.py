@@ -7,7 +7,8 @@ import shutil
 import pytest
 
 from gpusim import plain_job, random_plain_job, simulate, slow
-from harness import MS, US, Case, column, ddptrace, named, report
+from harness import MS, SECOND, US, Case, column, ddptrace, named, report
+from rank_files import STEP, RankFile
 from sweeps import for_each, in_batches
 
 CLOCKS = {1: (15 * MS, 40), 2: (-12_000 * MS, -50), 3: (60 * MS, 0)}
@@ -168,3 +169,29 @@ class Verdict(Case):
             job.clocks[1] = (steps[5][0] - steps[0][0], 10)
             with self.subTest(seed=seed):
                 self.check_against_the_truth(job, [0, 1], [])
+
+
+class LastStep(Case):
+    def judge(self, stall, tail):
+        """Rank 2 is `stall` late for the last allreduce, and rank 0 goes on for `tail` after it."""
+        for rank in range(3):
+            file = RankFile(rank, 3)
+            file.train(9)
+            file.call(9, 0.99 + stall * (rank == 2), 0.999 + stall)
+            length = 0.1 + stall + tail * (rank == 0)
+            file.add(STEP, 0.9, round(length * SECOND), 9)
+            file.end(0.9 + length, signal=0)
+            file.write(self.out)
+        return report(self.out)
+
+    def test_a_stall_in_it_counts_though_a_rank_ends_late(self):
+        for tail in (0, 0.7, 2):
+            with self.subTest(tail):
+                result = self.judge(3, tail)
+                self.assertEqual(result["steps"]["judged"], 8)
+                self.assertEqual((result["stall"]["rank"], result["stall"]["step"]), (2, 9))
+
+    def test_one_that_is_long_on_one_rank_alone_is_not_judged(self):
+        result = self.judge(0, 2)
+        self.assertEqual((result["steps"]["judged"], result["stall"]), (7, None))
+        self.assert_warns(result, "step 9", "nobody waits for it")
