@@ -10,7 +10,7 @@ COMPLETION := share/bash-completion/completions/ddptrace
 DOCUMENTS := README.md configs/README.md $(wildcard docs/* configs/monitoring/*)
 SHARED_FILES := $(patsubst $(BUILD)/%,%,$(PYTHON_HOOKS) $(PRESETS) $(MANUAL))
 SOURCE_TREE := .ci .clang-format .clang-tidy .gitignore Makefile README.md pyproject.toml analysis \
-    base bench cli collector configs docs examples merger mpi packaging report scripts tests trace \
+    base bench cli collector configs docs examples merger mpi packaging python report scripts tests trace \
     watch
 
 .PHONY: install uninstall dist deb

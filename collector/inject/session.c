@@ -21,7 +21,7 @@ struct ring *_Atomic session_ring;
 static pthread_mutex_t join_lock = PTHREAD_MUTEX_INITIALIZER;
 static char channel_name[sizeof(struct sockaddr_un)];
 static _Atomic int rank = -1, world_size = -1;
-static _Atomic int64_t joins;
+static _Atomic int64_t joins, join_time;
 static _Atomic bool may_join_as_launched = true;
 static _Atomic int seen_libraries;
 static bool rank_is_assumed;
@@ -154,6 +154,7 @@ static void move_to(struct ring *ring)
     if (joins++ == 0)
         on_exit(note_exit_status, NULL);
     joined_pid = getpid();
+    join_time = monotonic_ns();
     struct ring *old = atomic_exchange(&session_ring, ring);
     if (old)
         old->abandoned = true; /* stays mapped: other threads may still be writing */
@@ -198,6 +199,11 @@ int session_rank(void)
 int session_world_size(void)
 {
     return world_size;
+}
+
+int64_t session_start_time(void)
+{
+    return join_time;
 }
 
 int64_t session_number(void)

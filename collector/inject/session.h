@@ -31,6 +31,9 @@ void session_write(const struct record *record);
 int session_rank(void);
 int session_world_size(void);
 
+/* When this process joined. */
+int64_t session_start_time(void);
+
 /* Counts the joins of this process and its ancestors. What was defined in an earlier session
  * means nothing in this one. */
 int64_t session_number(void);

@@ -28,6 +28,7 @@ OWN_MODULES = (
     "_ddptrace_crashes",
     "_ddptrace_groups",
     "_ddptrace_phases",
+    "_ddptrace_marks",
     "_ddptrace_torch",
 )
 
@@ -79,7 +80,7 @@ class Watcher:
     def record_last_exception(self) -> None:
         """For a script that fails without PyTorch, whose hooks would have seen it sooner."""
         try:
-            if hasattr(sys, "last_value") and "_ddptrace_crashes" not in sys.modules:
+            if hasattr(sys, "last_value") and "_ddptrace_torch" not in sys.modules:
                 self.load("_ddptrace_crashes").record(sys.last_value)
         except Exception:
             pass  # The exit status still tells of the failure.
@@ -95,3 +96,8 @@ def watch_for_torch(folder: str) -> None:
     watcher = Watcher(folder)
     sys.meta_path.insert(0, watcher)
     atexit.register(watcher.record_last_exception)
+
+
+def load_marks() -> ModuleType:
+    """For the ddptrace package, which may be of another release: keep this name."""
+    return Watcher(__file__.rpartition("/")[0]).load("_ddptrace_marks")

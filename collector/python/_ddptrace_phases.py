@@ -36,7 +36,7 @@ def name_id(name: str) -> int:
     if fresh:
         name_ids[name] = fresh
     else:
-        note("record_function spans have too many names, so those with new ones are left out.")
+        note("named spans have too many names, so those with new ones are left out.")
     return fresh
 
 

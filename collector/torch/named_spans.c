@@ -6,6 +6,7 @@
 #include "collector/torch/phases.h"
 
 #define DEEPEST 16
+#define MOST_EARLY_SPANS 64
 
 static struct {
     char *text;
@@ -18,6 +19,13 @@ static THREAD_LOCAL struct {
     int id;
 } stack[DEEPEST];
 static THREAD_LOCAL int depth;
+
+/* A script's first ddptrace.step() may be what shows it to be a rank, and these came before. */
+static struct {
+    int64_t start, end;
+    int id;
+} early_spans[MOST_EARLY_SPANS];
+static int early_count;
 
 int named_spans_define(const char *name)
 {
@@ -60,8 +68,7 @@ void named_span_begin(int id)
     /* The oldest may be one that never ends. */
     if (depth == DEEPEST) {
         remove_at(0);
-        definitions_warn("record_function spans nest deeper than %d, so outer ones are left out.",
-                         DEEPEST);
+        definitions_warn("named spans nest deeper than %d, so outer ones are left out.", DEEPEST);
     }
     named_spans_announce(id);
     stack[depth].id = id;
@@ -76,8 +83,23 @@ void named_span_end(int id)
         place--;
     if (place < 0)
         return;
+    int64_t now = monotonic_ns();
     named_spans_announce(id);
-    emit_span(SPAN_NAMED, stack[place].start, monotonic_ns(), id);
+    emit_span(SPAN_NAMED, stack[place].start, now, id);
+    if (!session_ring && early_count < MOST_EARLY_SPANS && phase_thread_trains()) {
+        early_spans[early_count].start = stack[place].start;
+        early_spans[early_count].end = now;
+        early_spans[early_count++].id = id;
+    }
     remove_at(place);
     show_innermost();
+}
+
+void named_spans_emit_early(void)
+{
+    for (int i = 0; i < early_count; i++) {
+        named_spans_announce(early_spans[i].id);
+        emit_span(SPAN_NAMED, early_spans[i].start, early_spans[i].end, early_spans[i].id);
+    }
+    early_count = 0;
 }

@@ -14,3 +14,6 @@ void named_spans_announce(int id);
 /* Spans of one thread need not end in order. */
 void named_span_begin(int id);
 void named_span_end(int id);
+
+/* Records the first spans that ended before the process joined. */
+void named_spans_emit_early(void);

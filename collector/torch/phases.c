@@ -10,7 +10,7 @@
 static int64_t starts[SPAN_KIND_COUNT]; /* 0 while not open */
 static int64_t step_start, last_end, input_size;
 static THREAD_LOCAL int64_t cpu_starts[SPAN_KIND_COUNT], last_cpu_end;
-static bool saw_forward;
+static bool saw_forward, has_ended_step, script_ends_steps;
 static int64_t training_thread; /* 0 until an optimizer has run */
 
 /* The loader runs before the process is known to be a rank. */
@@ -135,6 +135,26 @@ void phase_mark_step(int64_t start, int64_t end)
 
 void phase_end_step(void)
 {
+    if (script_ends_steps)
+        return;
     phase_mark_step(step_start, last_end);
     step_start = last_end;
+    has_ended_step = true;
+}
+
+void phase_end_script_step(int64_t earliest)
+{
+    if (session_ring)
+        earliest = max64(earliest, session_start_time());
+    else if (session_join_as_launched())
+        named_spans_emit_early();
+    last_cpu_end = cpu_time();
+    last_end = monotonic_ns();
+    training_thread = training_thread ? training_thread : session_thread_id();
+    /* Before the first call, an optimizer may already have ended this same step. */
+    if (script_ends_steps || !has_ended_step)
+        phase_mark_step(step_start ? step_start : earliest, last_end);
+    note_work(SPAN_OPTIMIZER);
+    step_start = last_end;
+    script_ends_steps = true;
 }

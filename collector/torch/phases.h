@@ -23,5 +23,8 @@ void phase_set_input_size(int64_t size);
 /* Records a step, and switches CUPTI if the next one needs that. Any thread may call it. */
 void phase_mark_step(int64_t start, int64_t end);
 
-/* Ends a step with the phase that ended last. */
+/* Ends a step with the phase that ended last, unless the script ends its steps itself. */
 void phase_end_step(void);
+
+/* Ends a step now, for ddptrace.step(). A first step with no phase starts at `earliest`. */
+void phase_end_script_step(int64_t earliest);

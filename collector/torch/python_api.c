@@ -158,6 +158,13 @@ static void *end_step(void *self, void *nothing)
     return python.PyLong_FromLong(0);
 }
 
+static void *end_script_step(void *self, void *earliest)
+{
+    (void)self;
+    phase_end_script_step(python.PyLong_AsLong(earliest));
+    return python.PyLong_FromLong(0);
+}
+
 /* For gc.callbacks. It must not be Python code: a signal handler that came due during the
  * collection would run inside it, where the interpreter discards SystemExit and Ctrl-C. */
 static void *on_gc(void *self, void *arguments)
@@ -233,6 +240,7 @@ EXPORT void *ddptrace_builtin(const char *name)
                                       {"begin_named", begin_named, TAKES_ONE, NULL},
                                       {"end_named", end_named, TAKES_ONE, NULL},
                                       {"end_step", end_step, TAKES_NOTHING, NULL},
+                                      {"end_script_step", end_script_step, TAKES_ONE, NULL},
                                       {"on_gc", on_gc, TAKES_TUPLE, NULL},
                                       {"set_input_size", set_input_size, TAKES_ONE, NULL},
                                       {"call_watched", call_watched, TAKES_TUPLE, NULL}};
