@@ -25,7 +25,7 @@ OWN_CPPFLAGS := -D_GNU_SOURCE -I. $(patsubst -I%,-isystem %,$(shell \
     pkg-config --cflags libcjson 2>/dev/null || echo -I/usr/include/cjson))
 OWN_CFLAGS := -std=gnu17 -Wall -Wextra -Wshadow -Wstrict-prototypes -pthread
 LIBS := $(shell pkg-config --libs libcjson 2>/dev/null || echo -lcjson) -lsqlite3 -lz -lm -ldl
-ISAL := $(shell $(CC) $(CPPFLAGS) -E -include isa-l/igzip_lib.h - </dev/null >/dev/null 2>&1 \
+ISAL := $(shell $(CC) $(CPPFLAGS) -E -include isa-l/igzip_lib.h -x c /dev/null >/dev/null 2>&1 \
     && echo with || echo without)
 OWN_CPPFLAGS += $(if $(filter with,$(ISAL)),-DHAVE_ISAL)
 COMPILE = $(OWN_CPPFLAGS) $(CPPFLAGS) $(OWN_CFLAGS) $(CFLAGS) $(EXTRA_FLAGS)
@@ -140,14 +140,17 @@ programs: offline-programs $(BUILD)/tests/jobs/plugin_loop $(MPI_PROGRAMS) $(GPU
 
 # Each of these installs first and builds in a second make, which then sees what was installed.
 demo:
-	@scripts/need build isal mpi
-	@$(MAKE) --no-print-directory all $(BUILD)/examples/mpi_train
-	@scripts/demo $(BUILD) demo $(BUILD)/examples/mpi_train 100 2 20
+	@scripts/need build isal mpi mpi4py
+	@$(MAKE) --no-print-directory all
+	@python=$$(PYTHON=$(PYTHON) scripts/python-with-mpi4py) && \
+	    echo 'Rank 0 uploads metrics in every step, and the others wait for it.' && \
+	    PYTHONPATH=python scripts/demo $(BUILD) demo "$$python" -B examples/train.py
 
 demo-torch:
 	@scripts/need build isal mpi python
 	@$(MAKE) --no-print-directory all
 	@python=$$(PYTHON=$(PYTHON) scripts/python-with-torch $(BUILD)) && \
+	    echo 'Rank 2 has a slow data loader.' && \
 	    scripts/demo $(BUILD) demo-torch "$$python" examples/torch_train.py --slow-rank 2
 
 HTA := $(BUILD)/hta

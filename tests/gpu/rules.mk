@@ -65,6 +65,7 @@ demo-nccl:
 	@$(MAKE) --no-print-directory all rig
 	@python=$$(PYTHON=$(PYTHON) scripts/python-with-torch $(BUILD)) && \
 	    echo 'The GPU is simulated. PyTorch, NCCL and ddptrace are real; the times are not.' && \
+	    echo 'The GPU of rank 2 is hot, and throttled.' && \
 	    RIG_HOT_GPU=2 tests/gpu/rig/run $(BUILD) torch \
 	    scripts/demo $(BUILD) demo-nccl "$$python" examples/nccl_train.py
 
