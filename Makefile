@@ -1,5 +1,6 @@
 # make            builds; installs nothing
 # make install    into PREFIX (/usr/local), under DESTDIR; also uninstall, dist and deb
+# make wheel      wheels for x86-64 and aarch64, in build/dist; installs what is missing
 # make demo       records, merges and reports a small MPI job; installs what is missing
 # make demo-torch the same with PyTorch DDP
 # make demo-nccl  the same on real NCCL, with a simulated GPU
@@ -21,8 +22,8 @@ MPICC ?= mpicc
 PYTHON ?= python3
 DOWNLOADS ?= $(BUILD)
 
-OWN_CPPFLAGS := -D_GNU_SOURCE -I. $(patsubst -I%,-isystem %,$(shell \
-    pkg-config --cflags libcjson 2>/dev/null || echo -I/usr/include/cjson))
+CJSON_FLAGS := $(shell pkg-config --cflags libcjson 2>/dev/null || echo -I/usr/include/cjson)
+OWN_CPPFLAGS := -D_GNU_SOURCE -I. $(patsubst -I%,-isystem %,$(CJSON_FLAGS))
 OWN_CFLAGS := -std=gnu17 -Wall -Wextra -Wshadow -Wstrict-prototypes -pthread
 LIBS := $(shell pkg-config --libs libcjson 2>/dev/null || echo -lcjson) -lsqlite3 -lz -lm -ldl
 ISAL := $(shell $(CC) $(CPPFLAGS) -E -include isa-l/igzip_lib.h -x c /dev/null >/dev/null 2>&1 \
@@ -41,6 +42,9 @@ CLI_OBJECTS := $(CLI_SOURCES:%.c=$(BUILD)/obj/tool/%.o)
 GUEST_OBJECTS := $(GUEST_SOURCES:%.c=$(BUILD)/obj/guest/%.o)
 PYTHON_HOOKS := $(patsubst collector/%,$(BUILD)/share/ddptrace/%,$(wildcard collector/python/*.py))
 PRESETS := $(addprefix $(BUILD)/share/ddptrace/,$(wildcard configs/*.json))
+# Installed too, to be built with a cluster's own MPI.
+LINK_SOURCES := mpi/shard/link.c base/tasks/link.h base/numbers.h
+LINK_COPIES := $(addprefix $(BUILD)/share/ddptrace/src/,$(LINK_SOURCES))
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/test_*.c \
     tests/unit/*/test_*.c))
 MPI_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c tests/jobs/mpi_*.c))
@@ -50,11 +54,11 @@ MPI_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/*.c tests/jobs/mpi
 
 HAS_MPI := $(shell $(MPICC) -E -include mpi.h -x c /dev/null >/dev/null 2>&1 && echo yes)
 
-all: $(BUILD)/bin/ddptrace $(BUILD)/lib/libddptrace.so $(PYTHON_HOOKS) $(PRESETS) \
+all: $(BUILD)/bin/ddptrace $(BUILD)/lib/libddptrace.so $(PYTHON_HOOKS) $(PRESETS) $(LINK_COPIES) \
     $(if $(HAS_MPI),$(BUILD)/lib/libddptrace-shard.so)
 	@$(if $(HAS_TOOLKIT),:,echo '$(NO_TOOLKIT)')
 
-include tests/gpu/rules.mk tests/rules.mk tests/fuzz/rules.mk packaging/rules.mk
+include tests/gpu/rules.mk tests/rules.mk tests/fuzz/rules.mk packaging/rules.mk packaging/wheel/rules.mk
 
 $(BUILD)/obj/ready:
 	@CC='$(CC) $(COMPILE)' scripts/need --check build
@@ -85,7 +89,7 @@ $(BUILD)/lib/libddptrace.so: $(GUEST_OBJECTS) collector/inject/exports.map
 	$(Q) $(CC) $(COMPILE) $(LDFLAGS) -shared $(GUEST_OBJECTS) -o $@ -ldl \
 	    -Wl,-soname,$(@F),-z,nodelete,-z,now,--version-script=collector/inject/exports.map
 
-$(BUILD)/lib/libddptrace-shard.so: mpi/shard/link.c base/tasks/link.h base/numbers.h
+$(BUILD)/lib/libddptrace-shard.so: $(LINK_SOURCES)
 	@mkdir -p $(@D)
 	$(Q) $(MPICC) $(COMPILE) $(LDFLAGS) -fPIC -shared $< -o $@
 
@@ -94,6 +98,10 @@ $(BUILD)/share/ddptrace/%: collector/%
 	$(Q) cp $< $@
 
 $(PRESETS): $(BUILD)/share/ddptrace/%: %
+	@mkdir -p $(@D)
+	$(Q) cp $< $@
+
+$(LINK_COPIES): $(BUILD)/share/ddptrace/src/%: %
 	@mkdir -p $(@D)
 	$(Q) cp $< $@
 

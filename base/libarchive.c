@@ -9,10 +9,15 @@ static struct error failure;
 
 static void load(void)
 {
+#ifdef LINK_LIBARCHIVE
+#define TAKE(name) libarchive.name = archive_##name;
+    LIBARCHIVE_FUNCTIONS(TAKE)
+#else
     void *library = dlopen("libarchive.so.13", RTLD_NOW);
 #define FIND(name) &&(libarchive.name = dlsym(library, "archive_" #name))
     if (!(library LIBARCHIVE_FUNCTIONS(FIND)))
         error_set(&failure, "unpack it first, as libarchive cannot be loaded (%s)", dlerror());
+#endif
 }
 
 struct archive *libarchive_new_reader(struct error *error)

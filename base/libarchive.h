@@ -1,5 +1,6 @@
 /* libarchive, loaded when first needed. Linked, it would bring libxml2, ICU and libstdc++ into
- * every recorder, and the program would not start on a node that lacks them. */
+ * every recorder, and the program would not start on a node that lacks them. A wheel links
+ * only the parts that are used, with LINK_LIBARCHIVE. */
 #pragma once
 
 #include <archive.h>

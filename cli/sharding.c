@@ -71,6 +71,17 @@ void sharding_expect_end(void)
     alarm((unsigned)(sharding_timeout() / SECOND));
 }
 
+static bool advise_building(const char *problem, struct error *error)
+{
+    char *command = installation_link_command();
+    error_set(error,
+              "cannot share the work; give --no-mpi to one process, or build the link with the "
+              "launcher's MPI: %s (%s)",
+              command, problem);
+    free(command);
+    return false;
+}
+
 bool sharding_join(const char *command, enum sharding choice, struct link *link,
                    struct error *error)
 {
@@ -79,20 +90,16 @@ bool sharding_join(const char *command, enum sharding choice, struct link *link,
     if (processes == 1 || choice == SHARD_NEVER ||
         (choice == SHARD_IF_LAUNCHED && !launcher_started(command)))
         return true;
-    char *path = installation_path("lib/" LINK_LIBRARY);
+    char *path = installation_path(LIBRARY_FOLDER "/" LINK_LIBRARY);
     /* Open MPI's own plugins look for its symbols. */
     void *library = dlopen(path, RTLD_NOW | RTLD_GLOBAL);
     link_opener *open_link = library ? (link_opener *)dlsym(library, LINK_OPENER) : NULL;
     free(path);
     if (!open_link)
-        return FAIL(error,
-                    "cannot share the work: %s; run make where mpicc is found, or run one process",
-                    dlerror());
+        return advise_building(dlerror(), error);
     sharding_expect_end();
     bool opened = open_link(link);
     alarm(0);
     return (opened && link->size == processes) ||
-           FAIL(error,
-                "cannot share the work: ddptrace was built with another MPI than the launcher's; "
-                "run make again with MPICC set to the launcher's compiler");
+           advise_building("it was built with another MPI", error);
 }

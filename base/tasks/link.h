@@ -18,6 +18,5 @@ struct link {
     void (*abort)(int status); /* ends all processes */
 };
 
-#define LINK_LIBRARY "libddptrace-shard.so"
 #define LINK_OPENER "ddptrace_link_open"
 typedef bool link_opener(struct link *link);

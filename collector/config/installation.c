@@ -3,10 +3,12 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/shell.h"
 #include "base/text.h"
 #include "collector/channel.h"
 #include "collector/config/placement.h"
 
+#define LINK_SOURCES "share/ddptrace/src"
 #define PLUGIN_VARIABLE "NCCL_PROFILER_PLUGIN"
 #define USUAL_FOLDERS                                                                              \
     "/usr/lib/x86_64-linux-gnu:/usr/lib/aarch64-linux-gnu:/usr/lib64:/usr/lib:/usr/local/lib"
@@ -19,6 +21,22 @@ char *installation_path(const char *relative)
     char *path = xformat("%s/%s", prefix ? prefix : "", relative);
     free(prefix);
     return path;
+}
+
+char *installation_link_command(void)
+{
+    static const char *const words[][2] = {{"mpicc -std=gnu11 -O2 -fPIC -shared -I ", LINK_SOURCES},
+                                           {" ", LINK_SOURCES "/mpi/shard/link.c"},
+                                           {" -o ", LIBRARY_FOLDER "/" LINK_LIBRARY}};
+    byte_vec line = {0};
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
+        char *path = installation_path(words[i][1]);
+        bytes_add(&line, text_of(words[i][0]));
+        shell_add_word(&line, path);
+        free(path);
+    }
+    VEC_PUSH(line, 0);
+    return line.items;
 }
 
 const char *foreign_setting(const char *variable)

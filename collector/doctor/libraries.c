@@ -293,16 +293,30 @@ static bool ask_mpi(FILE *out, const char *unused)
     return REFUSE(out, "no library of Open MPI or the MPICH family is found");
 }
 
+static void check_link(struct doctor *doctor)
+{
+    char *library = installation_path(LIBRARY_FOLDER "/" LINK_LIBRARY);
+    char *command = installation_link_command();
+    if (access(library, R_OK) != 0)
+        doctor_add(doctor, "sharing", GRADE_NONE,
+                   "Only report and merge under mpirun need this. MPI jobs are recorded without.",
+                   "build it with: %s", command);
+    free(command);
+    free(library);
+}
+
 static void check_mpi(struct doctor *doctor)
 {
     struct answer answer;
     struct error error;
-    if (run_isolated(ask_mpi, NULL, LIBRARY_TIMEOUT_S, &answer, &error))
+    if (run_isolated(ask_mpi, NULL, LIBRARY_TIMEOUT_S, &answer, &error)) {
         doctor_add(doctor, "MPI", GRADE_OK, NULL, "%s", answer.text);
-    else
+        check_link(doctor);
+    } else {
         doctor_add(doctor, "MPI", GRADE_NONE,
                    "Only a job that calls MPI needs one. srun and torchrun serve as launchers too.",
                    "%s", error.text);
+    }
 }
 
 void doctor_check_libraries(struct doctor *doctor)

@@ -38,14 +38,14 @@ void doctor_free(struct doctor *doctor)
 
 void doctor_check_installation(struct doctor *doctor)
 {
-    char *library = installation_path("lib/" LIBRARY_NAME);
+    char *library = installation_path(LIBRARY_FOLDER "/" LIBRARY_NAME);
     char *hooks = installation_path("share/ddptrace/python/sitecustomize.py");
     const char *missing = access(library, R_OK) ? library : access(hooks, R_OK) ? hooks : NULL;
     int memory = shmget(IPC_PRIVATE, doctor->config->buffer_kb * 1024, 0600);
     if (missing)
         doctor_add(doctor, "ddptrace", GRADE_BROKEN,
-                   "Keep lib/ and share/ beside the bin/ that holds ddptrace.", "%s is missing",
-                   missing);
+                   "Keep " LIBRARY_FOLDER "/ and share/ beside the bin/ that holds ddptrace.",
+                   "%s is missing", missing);
     else if (memory < 0)
         doctor_add(doctor, "ddptrace", GRADE_BROKEN,
                    "Allow System V shared memory, or lower buffer_kb.", "no shared memory: %s",

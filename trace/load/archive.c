@@ -104,6 +104,7 @@ static locale_t utf8;
 static void load_utf8(void)
 {
     utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", 0);
+    utf8 = utf8 ? utf8 : newlocale(LC_CTYPE_MASK, "en_US.UTF-8", 0); /* as on CentOS 7 */
 }
 
 /* libarchive gives names in the thread's encoding, and none that it cannot give so. */

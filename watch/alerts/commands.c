@@ -44,8 +44,10 @@ static int spawn(pid_t *child, const char *command, int input, bool drops_output
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setsigmask(&attributes, &none);
     posix_spawnattr_setsigdefault(&attributes, &all);
-    posix_spawnattr_setflags(&attributes,
-                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+    const short signals = POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF;
+    /* glibc knows the first only from 2.26 on. */
+    if (posix_spawnattr_setflags(&attributes, signals | POSIX_SPAWN_SETSID) != 0)
+        posix_spawnattr_setflags(&attributes, signals | POSIX_SPAWN_SETPGROUP);
     char *arguments[] = {"sh", "-c", (char *)command, NULL};
     int cause = posix_spawn(child, "/bin/sh", &actions, &attributes, arguments, environ);
     posix_spawnattr_destroy(&attributes);
