@@ -8,9 +8,9 @@ wait. Sleeps stand in for the GPU and the server, so that four ranks fit on a sm
 
 import argparse
 import random
-import threading
 import time
 from array import array
+from concurrent.futures import ThreadPoolExecutor
 
 from mpi4py import MPI
 
@@ -35,13 +35,14 @@ def main() -> None:
     parser.add_argument("--upload-in-background", action="store_true", help="the fix")
     args = parser.parse_args()
 
+    background = ThreadPoolExecutor()
     slope = 0.0
     for _ in range(args.steps):
         gradient = gradient_of(slope)
         if world.rank == 0:
             with ddptrace.phase("logging"):
                 if args.upload_in_background:
-                    threading.Thread(target=upload_metrics).start()
+                    background.submit(upload_metrics)
                 else:
                     upload_metrics()
         world.Allreduce(MPI.IN_PLACE, gradient)
