@@ -224,13 +224,21 @@ static void tell_new(struct watch_state *state, const struct watch_finding *told
     const cJSON *where = cJSON_GetObjectItem(told->json, "where");
     const char *cause = cJSON_GetStringValue(cJSON_GetObjectItem(told->json, "cause"));
     int title = (int)strcspn(told->text, "\n");
+    if (!has_place(told)) {
+        state_tell(state, EVENT_FINDING, xformat("%.*s Cause: %s.", title, told->text, cause),
+                   told->json);
+        return;
+    }
+    /* A line of the model has no cause, as its work may be larger or only slower. */
+    char *lead = strcmp(cause, cause_name(CAUSE_UNKNOWN)) ? xformat("Cause: %s, at", cause)
+                                                          : xstrdup("The time goes to");
     state_tell(state, EVENT_FINDING,
-               has_place(told) ? xformat("%.*s Cause: %s, at %s:%s %s.", title, told->text, cause,
-                                         basename(cJSON_GetObjectItem(where, "file")->valuestring),
-                                         cJSON_GetObjectItem(where, "line")->valuestring,
-                                         cJSON_GetObjectItem(where, "function")->valuestring)
-                               : xformat("%.*s Cause: %s.", title, told->text, cause),
+               xformat("%.*s %s %s:%s %s.", title, told->text, lead,
+                       basename(cJSON_GetObjectItem(where, "file")->valuestring),
+                       cJSON_GetObjectItem(where, "line")->valuestring,
+                       cJSON_GetObjectItem(where, "function")->valuestring),
                told->json);
+    free(lead);
 }
 
 /* Takes over `told`. Short windows have few stack samples, so they never take away a line of code.

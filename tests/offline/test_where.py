@@ -1,5 +1,6 @@
 """The line of code and the host's load, from files to every view."""
 
+import json
 import unittest
 from collections import Counter
 
@@ -12,7 +13,9 @@ from stack_files import (
     FRAME,
     FUNCTION,
     LOOP,
+    SAVING,
     STACK,
+    TORCH,
     profiled_job,
     sampled_job,
     write_all,
@@ -44,6 +47,17 @@ class Samples(Case):
             r"train.py:212 save_checkpoint, in torch.save: (299.9|300.0) ms on rank 0 only. "
             r"Ruled out: busy cores, paging, disk waits. Save in the background",
         )
+
+    def test_watch_tells_a_line_and_its_cause_only_if_that_is_known(self):
+        in_model = [*LOOP, ("/job/model.py", 7, "attend"), (TORCH + "nn/functional.py", 3, "mm")]
+        for frames, ending in (
+            (SAVING, "). Cause: checkpoint, at train.py:212 save_checkpoint."),
+            (in_model, "). The time goes to model.py:7 attend."),
+        ):
+            folder = write_all(sampled_job(frames), self.folder / frames[1][2])
+            line = json.loads(ddptrace("watch", "--once", "--format", "json", folder).stdout)
+            (told,) = [each for each in line["watch"]["events"] if each["kind"] == "finding"]
+            self.assertTrue(told["text"].endswith(ending), told)
 
     def test_a_busy_machine_is_blamed_on_no_line(self):
         (finding,) = report(write_all(sampled_job(COMPUTING, 0.75), self.out))["findings"]
