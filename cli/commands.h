@@ -1,6 +1,8 @@
 /* The subcommands and their exit statuses. */
 #pragma once
 
+#include <stdio.h>
+
 enum {
     STATUS_DONE = 0,
     STATUS_FAILED = 1,
@@ -17,5 +19,15 @@ int command_compare(int argc, char **argv);
 int command_merge(int argc, char **argv);
 int command_ops(int argc, char **argv);
 int command_doctor(int argc, char **argv);
+
+/* The text of --help. Completion and the man page are made from it, so keep to its form: an
+ * option's entry starts with two spaces and a dash, and lists the values that it takes as a|b|c. */
+void help_of_record(FILE *out);
+void help_of_watch(FILE *out);
+void help_of_report(FILE *out);
+void help_of_compare(FILE *out);
+void help_of_merge(FILE *out);
+void help_of_ops(FILE *out);
+void help_of_doctor(FILE *out);
 
 #define DEFAULT_FOLDER "ddptrace-run"

@@ -11,7 +11,7 @@ static const char help[] =
     "Show which findings came and went between two runs, and what else changed.\n"
     "Each run is a file, a folder, an archive or -, as for report.\n"
     "\n"
-    "  --format %-11s (default: %s)\n"
+    "  --format FORMAT      %s\n"
     OUTPUT_HELP
     "  --steps FIRST:LAST   only these steps of both, both included\n"
     "  --last TIME          only the end of each run, such as 10m\n"
@@ -23,11 +23,9 @@ static const char help[] =
     "Example: ddptrace compare monday tuesday\n";
 // clang-format on
 
-static int print_help(void)
+void help_of_compare(FILE *out)
 {
-    printf(help, view_names_formats(comparison_views, LIST_IN_SYNOPSIS).text,
-           comparison_views->format);
-    return ferror(stdout) ? STATUS_FAILED : STATUS_DONE;
+    fprintf(out, help, view_names_formats(comparison_views, LIST_IN_HELP).text);
 }
 
 enum {
@@ -106,7 +104,7 @@ int command_compare(int argc, char **argv)
     const char *after_run = NULL;
     for (int option; (option = next_option(argc, argv, ":o:h", options)) != -1;) {
         if (option == 'h')
-            return print_help();
+            return print_help(help_of_compare);
         if (!take_option(&request, option, &after_run))
             return STATUS_USAGE;
     }

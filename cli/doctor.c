@@ -13,10 +13,15 @@ static const char help[] =
     "Under mpirun or srun each host answers, with its clock's offset from rank 0's.\n"
     "\n"
     "  -o, --output DIR   the folder that the job would be recorded to (default: ddptrace-run)\n"
-    "  --config FILE      the preset that it would use\n"
+    "  --config FILE      the settings that it would use: a JSON file, or full|light|window\n"
     "  --python PROGRAM   the job's Python (default: python3)\n"
     "\n"
     "Example: mpirun -n 8 ddptrace doctor -o /shared/run\n";
+
+void help_of_doctor(FILE *out)
+{
+    fputs(help, out);
+}
 
 enum {
     OPTION_CONFIG = OPTION_OWN,
@@ -77,7 +82,7 @@ int command_doctor(int argc, char **argv)
     struct error error;
     for (int option; (option = next_option(argc, argv, ":o:h", options)) != -1;) {
         if (option == 'h')
-            return fputs(help, stdout) < 0;
+            return print_help(help_of_doctor);
         if (option == '?')
             return STATUS_USAGE;
         if (!optarg[0])

@@ -4,6 +4,7 @@
 
 #include "base/version.h"
 #include "cli/commands.h"
+#include "cli/completion.h"
 #include "cli/options.h"
 #include "cli/spelling.h"
 #include "collector/stacks/unwinder.h"
@@ -27,16 +28,30 @@ static const char help[] =
     "\n"
     "'ddptrace COMMAND --help' lists a command's options; --version gives the version.\n";
 
+static const struct {
+    const char *name;
+    int (*run)(int, char **);
+    void (*write_help)(FILE *);
+} commands[] = {
+    {"record", command_record, help_of_record},    {"report", command_report, help_of_report},
+    {"compare", command_compare, help_of_compare}, {"merge", command_merge, help_of_merge},
+    {"watch", command_watch, help_of_watch},       {"ops", command_ops, help_of_ops},
+    {"doctor", command_doctor, help_of_doctor},
+};
+
+static int complete(string_vec words)
+{
+    if (words.count == 1)
+        completion_of_command(help, words.items[0]);
+    for (size_t i = 0; words.count > 1 && i < COUNT_OF(commands); i++)
+        if (!strcmp(words.items[0], commands[i].name))
+            completion_of_argument(commands[i].write_help, words.items[words.count - 2],
+                                   VEC_LAST(words));
+    return STATUS_DONE;
+}
+
 static int dispatch(int argc, char **argv)
 {
-    static const struct {
-        const char *name;
-        int (*run)(int, char **);
-    } commands[] = {{"record", command_record},   {"report", command_report},
-                    {"compare", command_compare}, {"merge", command_merge},
-                    {"watch", command_watch},     {"ops", command_ops},
-                    {"doctor", command_doctor}};
-
     if (argc < 2) {
         fputs(help, stderr);
         return STATUS_USAGE;
@@ -49,6 +64,8 @@ static int dispatch(int argc, char **argv)
         return fputs(help, stdout) < 0;
     if (!strcmp(argv[1], "--version"))
         return puts("ddptrace " DDPTRACE_VERSION) < 0;
+    if (!strcmp(argv[1], COMPLETION_COMMAND))
+        return complete((string_vec){argv + 2, .count = argc - 2});
     if (argc == 3 && !strcmp(argv[1], UNWINDER_COMMAND))
         return unwinder_run((pid_t)text_to_int(text_of(argv[2])));
     for (size_t i = 0; i < COUNT_OF(commands); i++)

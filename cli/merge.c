@@ -21,7 +21,7 @@ static const char help[] =
     STEPS_HELP
     "  --ranks LIST         only these ranks, such as 0,4-7; all still serve to align the clocks\n"
     "  --worst              only the worst step, with the culprit and a few peers\n"
-    "  --detail LEVEL       collectives, gpu, or all (the default)\n"
+    "  --detail LEVEL       collectives|gpu|all (default: all)\n"
     "  --size-limit MB      above this, print a command for a smaller file (default: 500)\n"
     LAST_HELP
     RUN_HELP
@@ -31,6 +31,11 @@ static const char help[] =
     "\n"
     "Example: ddptrace merge run -o run.pftrace\n";
 // clang-format on
+
+void help_of_merge(FILE *out)
+{
+    fputs(help, out);
+}
 
 enum {
     OPTION_RANKS = OPTION_OWN,
@@ -268,7 +273,7 @@ static int merge(int argc, char **argv, struct request *request)
     struct input_choice *input = &request->input;
     for (int option; (option = next_option(argc, argv, ":o:h", options)) != -1;) {
         if (option == 'h')
-            return fputs(help, stdout) < 0;
+            return print_help(help_of_merge);
         if (!take_option(request, option))
             return STATUS_USAGE;
     }

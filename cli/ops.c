@@ -19,9 +19,9 @@ static const char help[] =
     "  --table TABLE        for %s: %s\n"
     OUTPUT_HELP
     "  --diff               show what changed between two runs or two tables\n"
-    "  --group-by WHAT      shape, stack, or stack:DEPTH (default: 5); may be given twice\n"
-    "  --sort COLUMN        self_cpu, cpu_total, cpu_avg, self_device, device_total, device_avg,\n"
-    "                       [self_]cpu_mem, [self_]device_mem, calls, name, or none\n"
+    "  --group-by WHAT      shape|stack, or stack:DEPTH (default: 5); may be given twice\n"
+    "  --sort COLUMN        self_cpu|cpu_total|cpu_avg|self_device|device_total|device_avg|\n"
+    "                       cpu_mem|self_cpu_mem|device_mem|self_device_mem|calls|name|none\n"
     "  --limit N            at most N rows of each table\n"
     STEPS_HELP
     "  --ranks LIST         only these ranks, such as 0,4-7\n"
@@ -31,12 +31,11 @@ static const char help[] =
     "Example: ddptrace ops traces --group-by shape --sort self_device --limit 20\n";
 // clang-format on
 
-static int print_help(void)
+void help_of_ops(FILE *out)
 {
-    printf(help, view_names_formats(ops_views, LIST_IN_HELP).text,
-           view_names_formats_with_tables(ops_views).text,
-           view_names_tables(ops_views, LIST_IN_HELP).text);
-    return ferror(stdout) ? STATUS_FAILED : STATUS_DONE;
+    fprintf(out, help, view_names_formats(ops_views, LIST_IN_HELP).text,
+            view_names_formats_with_tables(ops_views).text,
+            view_names_tables(ops_views, LIST_IN_HELP).text);
 }
 
 #define DEFAULT_STACK_DEPTH 5
@@ -212,7 +211,7 @@ static int ops(int argc, char **argv, struct request *request)
     };
     for (int option; (option = next_option(argc, argv, ":o:h", options)) != -1;) {
         if (option == 'h')
-            return print_help();
+            return print_help(help_of_ops);
         if (!take_option(request, option))
             return STATUS_USAGE;
     }

@@ -53,6 +53,12 @@ int next_option(int argc, char **argv, const char *letters, const struct option 
     return option == ':' ? '?' : option;
 }
 
+int print_help(void (*write_help)(FILE *))
+{
+    write_help(stdout);
+    return ferror(stdout) ? STATUS_FAILED : STATUS_DONE;
+}
+
 string_vec operands(int argc, char **argv)
 {
     return (string_vec){argv + optind + 1, .count = argc - optind - 1};

@@ -16,6 +16,9 @@ int usage_error(const char *command, const char *format, ...) __attribute__((for
  * After the last option, the operands start at argv[optind + 1]. */
 int next_option(int argc, char **argv, const char *letters, const struct option *options);
 
+/* Writes a help to standard output, and returns the exit status. */
+int print_help(void (*write_help)(FILE *));
+
 /* The arguments that follow the options. They are borrowed from argv. */
 string_vec operands(int argc, char **argv);
 

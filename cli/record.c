@@ -11,11 +11,16 @@ static const char help[] =
     "Start it under mpirun, srun or torchrun, around torchrun, or alone.\n"
     "\n"
     "  -o, --output DIR     where the files go (default: ddptrace-run); best shared by all hosts\n"
-    "  --config FILE        a JSON file of settings, or a preset: full, light or window\n"
+    "  --config FILE        a JSON file of settings, or a preset: full|light|window\n"
     "  --master-addr HOST   MASTER_ADDR for PyTorch: where rank 0 runs\n"
     "  --master-port PORT   MASTER_PORT for PyTorch\n"
     "\n"
     "Example: mpirun -n 8 ddptrace record -o run -- python train.py\n";
+
+void help_of_record(FILE *out)
+{
+    fputs(help, out);
+}
 
 enum {
     OPTION_CONFIG = OPTION_OWN,
@@ -37,7 +42,7 @@ int command_record(int argc, char **argv)
     struct error error;
     for (int option; (option = next_option(argc, argv, "+:o:h", options)) != -1;) {
         if (option == 'h')
-            return fputs(help, stdout) < 0;
+            return print_help(help_of_record);
         if (option == '?')
             return STATUS_USAGE;
         if (!optarg[0])

@@ -24,8 +24,10 @@ static const char help[] =
     RUN_HELP
     "  --hang-after TIME    how long a job that still runs must wait to count as hung "
     "(default: 60s)\n"
-    "  --fail-on LIST       exit with status 4 on any of finding, hang, crash and inconclusive,\n"
-    "                       or on a kind of finding; such as hang,crash\n"
+    "  --fail-on LIST       exit with status 4 on any in a list such as hang,crash:\n"
+    "                       finding|hang|crash|inconclusive, or a kind of finding:\n"
+    "                       slow_rank|stall|imbalance|gc|pipeline_stage|pipeline_bubble|\n"
+    "                       input|launch|exposed_transfer|slow_link|slowdown|jitter\n"
     "  --fail-on-straggler  exit with status 3 if a rank is named\n"
     COMM_KERNEL_HELP
     THREADS_HELP
@@ -34,12 +36,11 @@ static const char help[] =
     "Example: ddptrace report run -o run.html\n";
 // clang-format on
 
-static int print_help(void)
+void help_of_report(FILE *out)
 {
-    printf(help, view_names_formats(report_views, LIST_IN_HELP).text,
-           view_names_formats_with_tables(report_views).text,
-           view_names_tables(report_views, LIST_IN_HELP).text);
-    return ferror(stdout) ? STATUS_FAILED : STATUS_DONE;
+    fprintf(out, help, view_names_formats(report_views, LIST_IN_HELP).text,
+            view_names_formats_with_tables(report_views).text,
+            view_names_tables(report_views, LIST_IN_HELP).text);
 }
 
 enum {
@@ -121,7 +122,7 @@ int command_report(int argc, char **argv)
     struct request request = {.hang_after = DEFAULT_HANG_AFTER};
     for (int option; (option = next_option(argc, argv, ":o:h", options)) != -1;) {
         if (option == 'h')
-            return print_help();
+            return print_help(help_of_report);
         if (!take_option(&request, option))
             return STATUS_USAGE;
     }

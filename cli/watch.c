@@ -23,7 +23,7 @@ static const char help[] =
     "\n"
     "  --interval TIME      between refreshes (default: 1s)\n"
     "  --hang-after TIME    how long the job must wait to count as hung (default: 60s)\n"
-    "  --format FORMAT      text, or json for a line at each refresh (default: text)\n"
+    "  --format FORMAT      text|json (default: text); json gives a line at each refresh\n"
     "  --once               judge the recent steps once, as report would, and exit\n"
     "  --last TIME          how much to read of what is already recorded (default: 1m)\n"
     "  --linger TIME        how long to wait for a restart once the job has ended\n"
@@ -36,6 +36,11 @@ static const char help[] =
     "\n"
     "Example: ddptrace watch run\n";
 // clang-format on
+
+void help_of_watch(FILE *out)
+{
+    fputs(help, out);
+}
 
 #define MOST_WARNINGS 100
 
@@ -285,7 +290,7 @@ int command_watch(int argc, char **argv)
                               .interval = SECOND};
     for (int option; (option = next_option(argc, argv, ":h", options)) != -1;) {
         if (option == 'h')
-            return fputs(help, stdout) < 0;
+            return print_help(help_of_watch);
         if (!take_option(&request, option))
             return STATUS_USAGE;
     }

@@ -6,9 +6,11 @@ VERSION := $(shell sed -n 's/.*DDPTRACE_VERSION "\(.*\)"/\1/p' base/version.h)
 # Not every shell expands the tilde in PREFIX=~/x.
 TARGET = $(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))
 MANUAL := $(BUILD)/share/man/man1/ddptrace.1
-COMPLETION := share/bash-completion/completions/ddptrace
+BASH_COMPLETION := share/bash-completion/completions/ddptrace
+ZSH_COMPLETION := share/zsh/$(if $(filter /usr,$(PREFIX)),vendor-completions,site-functions)/_ddptrace
+FISH_COMPLETION := share/fish/vendor_completions.d/ddptrace.fish
 DOCUMENTS := README.md configs/README.md $(wildcard docs/* configs/monitoring/*)
-SHARED_FILES := $(patsubst $(BUILD)/%,%,$(PYTHON_HOOKS) $(PRESETS) $(MANUAL))
+SHARED_FILES := $(patsubst $(BUILD)/%,%,$(PYTHON_HOOKS) $(PRESETS) $(LINK_COPIES) $(MANUAL))
 SOURCE_TREE := .ci .clang-format .clang-tidy .gitignore Makefile README.md pyproject.toml analysis \
     base bench cli collector configs docs examples merger mpi packaging python report scripts tests trace \
     watch
@@ -25,13 +27,16 @@ install: all $(MANUAL)
 	@install -D -m 644 -t "$(TARGET)/lib" $(BUILD)/lib/*.so
 	@set -e; for file in $(SHARED_FILES); do install -D -m 644 $(BUILD)/$$file "$(TARGET)/$$file"; done
 	@set -e; for file in $(DOCUMENTS); do install -D -m 644 $$file "$(TARGET)/share/doc/ddptrace/$$file"; done
-	@install -D -m 644 packaging/completion.bash "$(TARGET)/$(COMPLETION)"
+	@install -D -m 644 packaging/completion.bash "$(TARGET)/$(BASH_COMPLETION)"
+	@install -D -m 644 packaging/completion.zsh "$(TARGET)/$(ZSH_COMPLETION)"
+	@install -D -m 644 packaging/completion.fish "$(TARGET)/$(FISH_COMPLETION)"
 	@echo "Installed $(TARGET)/bin/ddptrace"
 	@$(if $(HAS_MPI),:,echo 'No mpicc was found, so report and merge cannot share work under mpirun.')
 
 uninstall:
 	@cd "$(TARGET)" && rm -f bin/ddptrace lib/libddptrace.so lib/libddptrace-shard.so \
-	    share/man/man1/ddptrace.1 $(COMPLETION) && rm -rf share/ddptrace share/doc/ddptrace
+	    share/man/man1/ddptrace.1 $(BASH_COMPLETION) $(ZSH_COMPLETION) $(FISH_COMPLETION) \
+	    && rm -rf share/ddptrace share/doc/ddptrace
 	@echo "Removed ddptrace from $(TARGET)"
 
 dist:

@@ -16,11 +16,20 @@ static const char *separator_before(size_t index, size_t count, enum list_style 
 {
     if (index == 0)
         return "";
-    if (style == LIST_IN_SYNOPSIS)
+    if (style == LIST_IN_HELP)
         return "|";
-    if (index + 1 < count)
-        return ", ";
-    return style == LIST_IN_HELP && index == 1 ? ", or " : " or ";
+    return index + 1 < count ? ", " : " or ";
+}
+
+static const char *name_of(const struct view *view, enum selection selection)
+{
+    return selection == TABLES ? view->table : view->format;
+}
+
+static void append(struct name_list *list, const char *before, const char *word, const char *after)
+{
+    size_t used = strlen(list->text);
+    snprintf(list->text + used, sizeof list->text - used, "%s%s%s", before, word, after);
 }
 
 static struct name_list list_names(const struct view *views, enum selection selection,
@@ -30,17 +39,21 @@ static struct name_list list_names(const struct view *views, enum selection sele
     size_t count = 0, index = 0;
     for (const struct view *view = views; view->format; view++)
         count += is_listed(views, view, selection);
+    const char *first = NULL;
     for (const struct view *view = views; view->format; view++) {
         if (!is_listed(views, view, selection))
             continue;
-        const char *hint = style == LIST_IN_HELP && selection == TABLES ? view->table_hint : NULL;
-        size_t used = strlen(list.text);
-        snprintf(list.text + used, sizeof list.text - used, "%s%s%s%s%s",
-                 separator_before(index, count, style),
-                 selection == TABLES ? view->table : view->format,
-                 style == LIST_IN_HELP && index == 0 ? " (the default)" : "", hint ? " " : "",
-                 hint ? hint : "");
-        index++;
+        first = first ? first : name_of(view, selection);
+        append(&list, separator_before(index++, count, style), name_of(view, selection), "");
+    }
+    if (style != LIST_IN_HELP || !first)
+        return list;
+    append(&list, " (default: ", first, ")");
+    for (const struct view *view = views; selection == TABLES && view->format; view++) {
+        if (view->table_hint) {
+            append(&list, "; ", view->table, " ");
+            append(&list, "", view->table_hint, "");
+        }
     }
     return list;
 }

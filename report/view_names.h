@@ -5,8 +5,7 @@
 
 enum list_style {
     LIST_IN_MESSAGE, /* "a, b or c" */
-    LIST_IN_HELP,    /* "a (the default), b or c", with the hints */
-    LIST_IN_SYNOPSIS /* "a|b|c" */
+    LIST_IN_HELP     /* "a|b|c (default: a)", and then the hints */
 };
 
 /* Returned by value, so that it fits in a printf call. */

@@ -16,7 +16,7 @@ struct view {
         void (*write_comparison)(FILE *, const struct comparison *);
         void (*write_ops)(FILE *, const struct ops_result *);
     };
-    const char *table_hint; /* follows the table's name in the help; may be NULL */
+    const char *table_hint; /* says in the help what the table is for; may be NULL */
 };
 
 /* Each list ends with a row of zeroes. Its first row is the default format. The rows of one format

@@ -144,11 +144,10 @@ TEST(the_lists_in_help_and_messages_follow_the_rows)
                                  {.format = "c"},
                                  {0}};
     assert_string_equal(view_names_formats(views, LIST_IN_MESSAGE).text, "a, b or c");
-    assert_string_equal(view_names_formats(views, LIST_IN_HELP).text, "a (the default), b or c");
-    assert_string_equal(view_names_formats(views, LIST_IN_SYNOPSIS).text, "a|b|c");
+    assert_string_equal(view_names_formats(views, LIST_IN_HELP).text, "a|b|c (default: a)");
     assert_string_equal(view_names_tables(views, LIST_IN_MESSAGE).text, "x or y");
     assert_string_equal(view_names_tables(views, LIST_IN_HELP).text,
-                        "x (the default), or y for more");
+                        "x|y (default: x); y for more");
     assert_string_equal(view_names_formats_with_tables(views).text, "b");
 }
 
