@@ -66,13 +66,24 @@ static bool reached_command(struct signal_relay *relay, int signal_number, pid_t
     return false;
 }
 
+/* As a container's first process we also inherit its orphans, which nobody else can reap. */
+static bool has_news(struct signal_relay *relay, pid_t command, int *status)
+{
+    pid_t child, wanted = getpid() == 1 ? -1 : command;
+    while ((child = waitpid(wanted, status, WNOHANG | WUNTRACED | WCONTINUED)) > 0 &&
+           child != command)
+        if (child == relay->recorder && !WIFSTOPPED(*status) && !WIFCONTINUED(*status))
+            relay->recorder_status = *status;
+    return child != 0;
+}
+
 bool signal_relay_run(struct signal_relay *relay, pid_t command, int *wait_status)
 {
     relay->command_start = relay->command_start ? relay->command_start : monotonic_ns();
     bool command_stopped = false, stop_requested = false;
     for (;;) {
         int status = 0;
-        if (waitpid(command, &status, WNOHANG | WUNTRACED | WCONTINUED) != 0) {
+        if (has_news(relay, command, &status)) {
             if (!WIFSTOPPED(status) && !WIFCONTINUED(status)) {
                 *wait_status = status;
                 return true;

@@ -13,6 +13,8 @@
 #include <sys/types.h>
 
 struct signal_relay {
+    pid_t recorder;      /* the caller sets it */
+    int recorder_status; /* if it was reaped with the orphans */
     sigset_t relayed, original_mask;
     struct sigaction original_child_action;
     int own_signal; /* which is not relayed; or 0 */

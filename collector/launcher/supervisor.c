@@ -57,7 +57,7 @@ static void become_recorder(const struct launch *launch, const struct placement 
 
 /* Returns the link to the recorder, or -1. */
 static int start_recorder(const struct launch *launch, const struct placement *placement,
-                          struct signal_relay *relay, pid_t *recorder)
+                          struct signal_relay *relay)
 {
     int pair[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) != 0)
@@ -68,8 +68,8 @@ static int start_recorder(const struct launch *launch, const struct placement *p
         close(pair[i]);
         pair[i] = moved;
     }
-    *recorder = fork();
-    if (*recorder == 0) {
+    relay->recorder = fork();
+    if (relay->recorder == 0) {
         close(pair[0]);
         become_recorder(launch, placement, relay, pair[1]);
     }
@@ -124,14 +124,17 @@ static pid_t start_command(char **command, const struct signal_relay *relay)
     return failure ? -1 : pid;
 }
 
-static void stop_recorder(int link, pid_t recorder, const struct launch *launch)
+static void stop_recorder(int link, const struct signal_relay *relay, const struct launch *launch)
 {
-    int status = 0;
+    pid_t recorder = relay->recorder;
+    int status = relay->recorder_status;
     char ignored[sizeof(struct recorder_ready)];
     while (await_recorder(link, RECORDER_TIMEOUT_S)) {
         if (recv(link, ignored, sizeof ignored, 0) > 0)
             continue;
-        if (recorder > 0 && waitpid(recorder, &status, 0) == recorder && status != 0)
+        if (recorder > 0)
+            waitpid(recorder, &status, 0);
+        if (status != 0)
             say("the recorder failed, so the files in %s may end early", launch->folder);
         return;
     }
@@ -143,9 +146,8 @@ int launch_run(const struct launch *launch)
 {
     struct placement placement = placement_find(environ);
     struct signal_relay relay;
-    pid_t recorder = -1;
     signal_relay_init(&relay, launch->config.window_signal);
-    int link = start_recorder(launch, &placement, &relay, &recorder);
+    int link = start_recorder(launch, &placement, &relay);
 
     /* Until there is a command to relay them to, signals act on us. */
     sigprocmask(SIG_SETMASK, &relay.original_mask, NULL);
@@ -168,7 +170,7 @@ int launch_run(const struct launch *launch)
     }
     news.ended = true;
     send(link, &news, sizeof news, MSG_NOSIGNAL);
-    stop_recorder(link, recorder, launch);
+    stop_recorder(link, &relay, launch);
 
     if (!WIFSIGNALED(news.wait_status))
         return WEXITSTATUS(news.wait_status);
