@@ -211,6 +211,10 @@ static struct slot *slot_as_told(struct rank_table *table, pid_t pid,
             mark_launcher(table, *other);
     if (outer && is_at(outer, placement))
         return outer;
+    /* A daemon starts the ranks for srun, so they do not descend from it. */
+    struct slot *first = table->slots.count ? table->slots.items[0] : NULL;
+    if (!outer && first && first->placement.world_size == 1 && placement->world_size > 1)
+        mark_launcher(table, first);
     if (outer && outer->recording && outer->recording->pid == pid) {
         vacate(table, outer);
         slot_use_up(outer);
@@ -452,6 +456,15 @@ int rank_table_advance(struct rank_table *table)
     }
     advance_slots(table);
     return (int)pause;
+}
+
+bool rank_table_has_other_ranks(const struct rank_table *table)
+{
+    VEC_EACH (recording, table->recordings)
+        if ((*recording)->pid != table->command->pid && (*recording)->reader.ring &&
+            !(*recording)->is_assumed && !recording_is_over(*recording))
+            return true;
+    return false;
 }
 
 static void leave_explanation(struct rank_table *table)

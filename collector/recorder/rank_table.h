@@ -44,5 +44,8 @@ void rank_table_take(struct rank_table *table, pid_t pid, struct record *record)
 /* Returns the milliseconds until it is due again. */
 int rank_table_advance(struct rank_table *table);
 
+/* Whether a process other than the command is a rank, and has not ended. */
+bool rank_table_has_other_ranks(const struct rank_table *table);
+
 /* Closes all files. With `explains`, leaves one that says why, if there would be none. */
 void rank_table_finish(struct rank_table *table, bool explains);

@@ -15,6 +15,8 @@
 
 #define IDLE_PAUSE_MS 1000
 #define HUB_LINGER (2 * SECOND)
+#define LAST_RANKS_PATIENCE (5 * SECOND)
+#define LAST_RANKS_PAUSE_MS 20
 #define LONGEST_DELAY SECOND
 #define MAX_CLIENTS 256
 
@@ -184,6 +186,17 @@ static void record(struct recorder *recorder)
     }
 }
 
+/* Lightning's rank 0 starts the other ranks, and may end a moment before them. */
+static void await_last_ranks(struct recorder *recorder)
+{
+    int64_t deadline = monotonic_ns() + LAST_RANKS_PATIENCE;
+    while (recorder->command.wait_status == 0 && rank_table_has_other_ranks(&recorder->table) &&
+           monotonic_ns() < deadline) {
+        serve_clients(recorder);
+        poll(NULL, 0, (int)min64(rank_table_advance(&recorder->table), LAST_RANKS_PAUSE_MS));
+    }
+}
+
 static void finish(struct recorder *recorder)
 {
     const struct placement *placement = recorder->placement;
@@ -224,5 +237,6 @@ void recorder_run(const struct launch *launch, const struct placement *placement
     recorder.window = (struct window){&launch->config, .launched = monotonic_ns()};
     window_advance(&recorder.window, recorder.window.launched);
     record(&recorder);
+    await_last_ranks(&recorder);
     finish(&recorder);
 }
