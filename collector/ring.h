@@ -36,6 +36,8 @@ struct ring {
     _Atomic bool abandoned;     /* the process went on in another ring */
     _Atomic bool window_opened; /* by the recorder, at a time or a signal */
     _Atomic bool file_is_full;
+    _Atomic bool has_finished;       /* its work, so how the process ends is no longer the rank's */
+    _Atomic int64_t training_thread; /* the kernel's id, or 0 */
     /* Spans are written when they end. These tell of one that never does: its start, or 0. */
     _Alignas(64) _Atomic int64_t open_spans[SPAN_KIND_COUNT];
     _Atomic int64_t open_span_name; /* of the SPAN_NAMED */

@@ -228,6 +228,8 @@ static void collect_from_watches(struct recording *recording)
     struct record counters;
     VEC_EACH (watch, recording->gpus)
         gpu_watch_collect(*watch, take_from_watch, recording);
+    if (recording->sampler && recording->reader.ring)
+        sampler_follow_thread(recording->sampler, recording->reader.ring->training_thread);
     if (recording->sampler)
         sampler_collect(recording->sampler, recording->last_progress, take_from_watch, recording);
     if (host_counters_read(&recording->counters, monotonic_ns(), &counters))

@@ -74,7 +74,9 @@ struct record recording_end_record(const struct recording *recording, const int 
     /* A process whose first thread has ended looks dead too, and may live on. */
     struct record end = {RECORD_END, now - recording->died < SLOWEST_DEATH ? recording->died : now,
                          END_FIELDS, .fields = {END_VANISHED}};
-    if (wait_status && WIFSIGNALED(*wait_status)) {
+    if (ring && ring->has_finished) {
+        end.fields[END_HOW] = END_EXITED;
+    } else if (wait_status && WIFSIGNALED(*wait_status)) {
         end.fields[END_HOW] = END_SIGNALLED;
         end.fields[END_CODE] = WTERMSIG(*wait_status);
         end.fields[END_OUT_OF_MEMORY] =

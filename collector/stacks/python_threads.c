@@ -48,7 +48,7 @@ static int64_t tid_of(const struct python_threads *threads, uint64_t pthread, ui
 static void write_held_back(const struct python_threads *threads, struct python_thread *thread,
                             struct stack_log *log)
 {
-    unsigned flags = threads->flags | (thread->trail.state == threads->main ? STACK_IS_MAIN : 0);
+    unsigned flags = threads->flags | (thread->trail.state == threads->lead ? STACK_IS_MAIN : 0);
     if (thread->seen > thread->written)
         stack_log_sample(log, thread->frame, thread->tid, flags, thread->written, thread->seen);
     thread->written = thread->seen;
@@ -229,18 +229,36 @@ static struct python_thread *find_holder(struct python_threads *threads, uint64_
     return find_thread(threads, state);
 }
 
+/* Under Ray Train, for one, the first thread only waits while another trains. */
+static struct python_thread *choose_lead(struct python_threads *threads, struct stack_log *log)
+{
+    struct python_thread *old = find_thread(threads, threads->lead), *lead = NULL;
+    int64_t tid = threads->training_tid == threads->own_pid ? 0 : threads->training_tid;
+    for (size_t i = 0; tid && !lead && i < threads->list.count; i++)
+        if (threads->list.items[i].tid == tid)
+            lead = &threads->list.items[i];
+    lead = lead ? lead : find_thread(threads, threads->main);
+    if (lead && lead != old) {
+        if (old)
+            write_held_back(threads, old, log);
+        write_held_back(threads, lead, log);
+        threads->lead = lead->trail.state;
+    }
+    return lead;
+}
+
 bool python_threads_sample(struct python_threads *threads, struct pass *pass, int64_t start)
 {
     if (threads->passes_to_listing-- == 0)
         update_list(threads, pass);
-    struct python_thread *main = find_thread(threads, threads->main);
+    struct python_thread *main = choose_lead(threads, &pass->log);
     if (!main)
         return false;
     uint64_t holder = gil_holder(threads);
-    sample(threads, main, pass, STACK_IS_MAIN | (holder == threads->main ? STACK_HOLDS_GIL : 0),
+    sample(threads, main, pass, STACK_IS_MAIN | (holder == threads->lead ? STACK_HOLDS_GIL : 0),
            start);
     bool is_in_python = main->trail.frames.count;
-    struct python_thread *other = holder && holder != threads->main
+    struct python_thread *other = holder && holder != threads->lead
                                       ? find_holder(threads, holder, main->trail.interpreter)
                                       : NULL;
     if (other)

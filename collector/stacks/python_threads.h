@@ -28,8 +28,10 @@ struct python_threads {
     struct code_cache codes;
     thread_vec list; /* by the address of their states */
     address_vec route;
-    uint64_t main, gil; /* the main thread's state, and the GIL */
-    uint64_t oldest;    /* the state that ended the last listing */
+    uint64_t main, gil;   /* the main thread's state, and the GIL */
+    uint64_t oldest;      /* the state that ended the last listing */
+    int64_t training_tid; /* set by the caller; 0 if unknown */
+    uint64_t lead;        /* the state whose samples are STACK_IS_MAIN: that thread's, or `main` */
     bool pthreads_tell_tid;
     size_t passes_to_listing, turn;
     int64_t main_reads, main_failures;

@@ -28,7 +28,7 @@ struct sampler {
     pthread_t thread;
     pthread_cond_t wake;
     bool must_stop; /* under `lock` */
-    _Atomic int64_t last_progress;
+    _Atomic int64_t last_progress, training_thread;
     /* The rest is the thread's. */
     int64_t due;
     struct pass pass;
@@ -151,6 +151,7 @@ static void take_pass(struct sampler *sampler)
     rank->sampled = pass->now;
     target_follow(rank, pass);
     if (rank->state == TARGET_PYTHON) {
+        rank->threads.training_tid = sampler->training_thread;
         if (python_threads_sample(&rank->threads, pass, start))
             sampler->last_in_python = pass->now;
         sample_other_threads(sampler, start);
@@ -229,6 +230,11 @@ struct sampler *sampler_start(pid_t pid, const struct record_config *config)
     VEC_PUSH(samplers, sampler);
     pthread_mutex_unlock(&lock);
     return sampler;
+}
+
+void sampler_follow_thread(struct sampler *sampler, int64_t tid)
+{
+    sampler->training_thread = tid;
 }
 
 void sampler_collect(struct sampler *sampler, int64_t last_progress,

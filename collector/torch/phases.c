@@ -37,6 +37,15 @@ static int64_t off_cpu(int64_t length, int64_t cpu_start, int64_t cpu_end)
     return cpu_start && cpu_end ? max64(length - (cpu_end - cpu_start), 0) : 0;
 }
 
+/* Tells the sampler whose stack is the rank's. An optimizer or a loader may run on any thread. */
+static void note_training_thread(bool only_if_first)
+{
+    struct ring *ring = session_ring;
+    int64_t known = ring ? ring->training_thread : 0;
+    if (ring && known != session_thread_id() && (!known || (!only_if_first && known != getpid())))
+        ring->training_thread = session_thread_id();
+}
+
 bool phase_begin(enum span_kind kind)
 {
     /* An optimizer that raised an exception never ended. */
@@ -49,6 +58,8 @@ bool phase_begin(enum span_kind kind)
         emit_early_inputs();
     if (kind == SPAN_OPTIMIZER)
         training_thread = session_thread_id();
+    if (kind == SPAN_FORWARD || kind == SPAN_BACKWARD)
+        note_training_thread(kind == SPAN_FORWARD);
     starts[kind] = emit_span_start(kind);
     cpu_starts[kind] = kind == SPAN_INPUT ? 0 : cpu_time();
     step_start = step_start ? step_start : starts[kind];
@@ -151,6 +162,7 @@ void phase_end_script_step(int64_t earliest)
     last_cpu_end = cpu_time();
     last_end = monotonic_ns();
     training_thread = training_thread ? training_thread : session_thread_id();
+    note_training_thread(true);
     /* Before the first call, an optimizer may already have ended this same step. */
     if (script_ends_steps || !has_ended_step)
         phase_mark_step(step_start ? step_start : earliest, last_end);

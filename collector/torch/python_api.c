@@ -49,6 +49,13 @@ EXPORT void ddptrace_exception(const char *text, int length)
     life_exception(text, (size_t)length);
 }
 
+EXPORT void ddptrace_set_finished(int has_finished)
+{
+    struct ring *ring = session_ring;
+    if (ring)
+        ring->has_finished = has_finished;
+}
+
 EXPORT void ddptrace_group_begin(void)
 {
     gloo_groups_begin();
