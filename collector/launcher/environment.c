@@ -24,14 +24,26 @@ static bool is_launcher(const char *program)
     return text_starts(name, "mpirun") || text_starts(name, "mpiexec") || text_is(name, "srun");
 }
 
+/* Lets the Python hook take the ranks back from a script that starts its own. */
+static void mark_as_made_up(void)
+{
+    static const char *const names[] = {"RANK", "WORLD_SIZE", "LOCAL_RANK"};
+    char list[sizeof "RANK WORLD_SIZE LOCAL_RANK "];
+    int used = 0;
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (!environment_get(environ, names[i]))
+            used += snprintf(list + used, sizeof list - used, "%s ", names[i]);
+    if (used)
+        setenv("DDPTRACE_ALONE", list, true);
+}
+
 void environment_add_ranks(const struct launch *launch, const struct placement *placement,
                            const struct master *master)
 {
     if (is_launcher(launch->command[0]))
         return;
-    /* Lets the Python hook take the ranks back from a script that starts its own. */
-    if (placement->world_size == 1 && !environment_get(environ, "RANK"))
-        setenv("DDPTRACE_ALONE", "1", true);
+    if (placement->world_size == 1)
+        mark_as_made_up();
     set_number("RANK", placement->rank, false);
     set_number("WORLD_SIZE", placement->world_size, false);
     set_number("LOCAL_RANK", placement->local_rank, false);
@@ -80,7 +92,8 @@ static void add_gpu_sources(const struct record_config *config, const char *libr
 
 void environment_add_collector(const struct record_config *config, const char *channel)
 {
-    char *folder = installation_path("lib"), *library = xformat("%s/" LIBRARY_NAME, folder);
+    char *folder = installation_path(LIBRARY_FOLDER),
+         *library = xformat("%s/" LIBRARY_NAME, folder);
     char *python = installation_path("share/ddptrace/python");
     if (access(library, R_OK) != 0 || strchr(library, ':')) {
         say("cannot preload %s: it is missing, or has a colon in its path", library);

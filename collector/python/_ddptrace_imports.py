@@ -18,8 +18,11 @@ WATCHED = (
     "torch.distributed.checkpoint.state_dict_saver",
     "torch.distributed.fsdp",
     "torch.profiler._cuspy.observers.profiler",
+    "accelerate.state",
     "lightning.fabric",
     "lightning_fabric",
+    "ray.air._internal.util",
+    "ray.train.v2._internal.execution.worker_group.thread_runner",
     "safetensors.torch",
 )
 # Each needs only those before it.
@@ -29,6 +32,8 @@ OWN_MODULES = (
     "_ddptrace_groups",
     "_ddptrace_phases",
     "_ddptrace_marks",
+    "_ddptrace_alone",
+    "_ddptrace_ray",
     "_ddptrace_torch",
 )
 

@@ -11,10 +11,12 @@ import os
 import sys
 from typing import Any
 
+import _ddptrace_alone as alone
 import _ddptrace_crashes as crashes
 import _ddptrace_groups as groups
 import _ddptrace_native as shared
 import _ddptrace_phases as phases
+import _ddptrace_ray as ray
 from _ddptrace_native import Function, native, note
 
 # enum span_kind in trace/format/rank_format.h
@@ -60,11 +62,17 @@ installed: set[str] = set()
 
 
 def parameters_id(optimizer: Any) -> int:
-    """Stays the same when the job makes a new optimizer for the same model."""
+    """Stays the same when the job makes a new optimizer for the same model.
+
+    ZeRO steps one optimizer once for each part of the model, with the other groups empty.
+    """
     try:
-        return id(optimizer.param_groups[0]["params"][0])
+        for group in optimizer.param_groups:
+            for parameter in group["params"]:
+                return id(parameter)
     except (AttributeError, LookupError, TypeError):
-        return id(optimizer)
+        pass
+    return id(optimizer)
 
 
 def count_elements(value: Any, depth: int = 3) -> int:
@@ -152,27 +160,26 @@ def leave_cupti(_: object) -> None:
     native.ddptrace_leave_cupti()
 
 
-def withdraw_made_up_ranks(_: object = None) -> None:
-    """With no launcher the job was told that it is rank 0 of 1. One that starts ranks is not."""
-    if os.environ.pop("DDPTRACE_ALONE", None):
-        for name, value in (("RANK", "0"), ("LOCAL_RANK", "0"), ("WORLD_SIZE", "1")):
-            if os.environ.get(name) == value:
-                del os.environ[name]
+def withdraw_ranks_before(owner: Any, name: str) -> None:
+    if alone.MARK not in os.environ:
+        return
+    function = getattr(owner, name)
+
+    @functools.wraps(function)
+    def without_ranks(*args: Any, **kwargs: Any) -> Any:
+        alone.withdraw()
+        return function(*args, **kwargs)
+
+    setattr(owner, name, without_ranks)
 
 
 def hook_process_start(torch: Any) -> None:
-    if "DDPTRACE_ALONE" not in os.environ:
-        return
-    process = sys.modules["multiprocessing.process"].BaseProcess
-    start = process.start
+    withdraw_ranks_before(sys.modules["multiprocessing.process"].BaseProcess, "start")
 
-    @functools.wraps(start)
-    def start_without_ranks(self: object) -> Any:
-        if not (torch.distributed.is_available() and torch.distributed.is_initialized()):
-            withdraw_made_up_ranks()
-        return start(self)
 
-    process.start = start_without_ranks
+def hook_accelerate(state: Any) -> None:
+    """Not on import, as scripts that need the ranks get Accelerate with Transformers."""
+    withdraw_ranks_before(state.PartialState, "__init__")
 
 
 def hide_from_compiler(eval_frame: Any) -> None:
@@ -207,8 +214,11 @@ HOOKS: tuple[tuple[str, str, Function], ...] = (
     ("new processes", "torch", hook_process_start),
     ("torch.profiler", "torch", hook_profiler),
     ("torch.profiler's own CUPTI client", "torch.profiler._cuspy.observers.profiler", leave_cupti),
-    ("Lightning", "lightning.fabric", withdraw_made_up_ranks),
-    ("Lightning Fabric", "lightning_fabric", withdraw_made_up_ranks),
+    ("Lightning", "lightning.fabric", alone.withdraw),
+    ("Lightning Fabric", "lightning_fabric", alone.withdraw),
+    ("Accelerate", "accelerate.state", hook_accelerate),
+    ("Ray Train", "ray.train.v2._internal.execution.worker_group.thread_runner", ray.hook_runner),
+    ("Ray Train V1", "ray.air._internal.util", ray.hook_old_runner),
     ("FSDP", "torch.distributed.fsdp", hook_sharded_forward),
     ("torch.compile", "torch._dynamo.eval_frame", hide_from_compiler),
 )

@@ -12,6 +12,10 @@ try:
         import _ddptrace_imports
 
         _ddptrace_imports.watch_for_torch(_folder)
+        if "DDPTRACE_ALONE" in os.environ:
+            import _ddptrace_alone
+
+            _ddptrace_alone.review()
 except Exception:
     pass  # The recorder reports PyTorch without hooks; the job must not notice.
 
