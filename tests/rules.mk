@@ -73,6 +73,8 @@ test-sanitized: test-setup
 test-threads: test-setup
 	@$(MAKE) --no-print-directory run-tests $(TSAN_BUILD) MARKED='threads $(AND_MARKED)'
 
+include tests/launchers/rules.mk
+
 lint-setup: nvidia-libraries
 	@scripts/need build isal mpi python test lint
 	@$(MAKE) --no-print-directory -s $(DOWNLOADS)/lint/complete
