@@ -6,6 +6,7 @@
 # make demo-nccl  the same on real NCCL, with a simulated GPU
 # make test-fast  the tests that need no PyTorch, MPI, CUDA or browser; installs what is missing
 # make test       every test, or those that ONLY=WORD names; installs what is missing
+# make test-wheel installs the wheels, and from a git URL, and tests both; installs what is missing
 # make gpu-kit    a folder that tests the collector on a host with only a driver and PyTorch
 # make test-gpu   runs that on this host's GPU; installs nothing
 # make fuzz       the fuzzers, briefly or for FUZZ_SECONDS each; installs what is missing
@@ -190,7 +191,7 @@ PYARROW_IF_USED := $(if $(wildcard ../shared/pipelines),$(PYARROW)/complete)
 # $(call for_part,NAME,FILES) is FILES, unless ONLY leaves out that part.
 for_part = $(if $(filter $(1),$(or $(ONLY),$(1))),$(2))
 
-bench: nvidia-libraries $(PY_SPY)
+bench: nvidia-libraries $(PY_SPY) $(call for_part,wheel_speed,wheel)
 	@scripts/need build isal mpi python browser test bench
 	@$(MAKE) --no-print-directory programs $(HTA_IF_USED) \
 	    $(addprefix $(BUILD)/bench/,libcupti-replay.so scan simdjson_scan)

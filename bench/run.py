@@ -33,6 +33,7 @@ from pictures import pictures
 from speed import long_job, many_collectives, many_ranks, most_ranks, process_groups, reading
 from stack_cost import stack_cost
 from watch import watch_day, watch_latency, watch_many_ranks
+from wheel_speed import wheel_speed
 
 
 def record(folder: Path) -> list[Any]:
@@ -144,6 +145,7 @@ PARTS: list[Callable[[Path], None]] = [
     watch_day,
     watch_many_ranks,
     pictures,
+    wheel_speed,
 ]
 
 if __name__ == "__main__":

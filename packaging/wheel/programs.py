@@ -56,7 +56,9 @@ def portable_settings(libraries: Libraries) -> list[str]:
         f"CJSON_FLAGS=-I{libraries.include}/cjson",
         f"CPPFLAGS=-isystem {libraries.include} -isystem {libraries.include}/{libraries.lib.name} "
         f"-include packaging/wheel/old_glibc.h -DLINK_LIBARCHIVE {folder_flag()}",
-        "CFLAGS=-O2 -g0 -fPIC -fomit-frame-pointer -ffunction-sections -fdata-sections",
+        # With no fused multiply-add, both architectures give the same figures.
+        "CFLAGS=-O2 -g0 -fPIC -fomit-frame-pointer -ffp-contract=off "
+        "-ffunction-sections -fdata-sections",
         "LDFLAGS=-s -Wl,--gc-sections",
         f"LIBS={shlex.join(map(str, linked))} -lm -ldl",
     ]

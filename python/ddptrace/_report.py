@@ -49,8 +49,8 @@ class Report(dict[str, Any]):
             names = ", ".join([*CSV_TABLES, *(key for key in self if is_table(self[key]))])
             raise ValueError(f"no table is named {name!r}; there are {names}")
         flat = [flatten(row) for row in self[name]]
-        # From objects, since a float would round a time in nanoseconds.
-        return pandas.DataFrame(flat, dtype=object).convert_dtypes()
+        keys = dict.fromkeys(key for row in flat for key in row)
+        return pandas.DataFrame({key: column([row.get(key) for row in flat]) for key in keys})
 
     def html(self) -> str:
         """The HTML report, as one self-contained page. Reads the input again."""
@@ -67,6 +67,15 @@ class Report(dict[str, Any]):
 
 def is_table(rows: object) -> bool:
     return isinstance(rows, list) and all(isinstance(row, dict) for row in rows)
+
+
+def column(values: list[Any]) -> Any:
+    """pandas would by itself make floats of integers beside a None, and round long times."""
+    import pandas
+
+    if any(isinstance(value, list) for value in values):
+        return pandas.Series(values, dtype=object)
+    return pandas.array(values)
 
 
 def flatten(row: dict[str, Any], prefix: str = "") -> dict[str, Any]:
