@@ -77,23 +77,37 @@ static void find_ports(struct host_counters *counters, const char *root)
 
 void host_counters_open(struct host_counters *counters, const char *root, pid_t pid)
 {
-    *counters = (struct host_counters){root,
-                                       xformat("%s/proc/%d/task/%d/schedstat", root, pid, pid),
-                                       xformat("%s/proc/%d/task/%d/stat", root, pid, pid),
-                                       xformat("%s/proc/%d/io", root, pid),
-                                       xformat("%s/proc/%d/net/snmp", root, pid),
-                                       .pid = pid};
+    *counters =
+        (struct host_counters){root, xformat("%s/proc/%d/io", root, pid),
+                               xformat("%s/proc/%d/net/snmp", root, pid), pid, .last_thread = pid};
     find_ports(counters, root);
 }
 
-static void read_scheduler(struct host_counters *counters)
+static bool read_of_thread(const struct host_counters *counters, pid_t thread, const char *name,
+                           struct small_file *file)
+{
+    char *path = xformat("%s/proc/%d/task/%d/%s", counters->root, counters->pid, thread, name);
+    bool is_read = read_small(path, file);
+    free(path);
+    return is_read;
+}
+
+static void set_of_thread(struct host_counters *counters, pid_t thread, int field, int64_t count)
+{
+    if (thread != counters->last_thread && count >= 0)
+        counters->offsets[field] = max64(counters->values[field], 0) - count;
+    counters->values[field] = count < 0 ? -1 : count + counters->offsets[field];
+}
+
+static void read_scheduler(struct host_counters *counters, pid_t thread)
 {
     struct small_file file;
-    read_small(counters->schedstat, &file);
+    read_of_thread(counters, thread, "schedstat", &file);
     /* A kernel that keeps no such figures gives zeroes. */
     int64_t running = number_at(file.text), delay = number_at(skip_words(file.text, 1));
-    counters->values[HOST_RUNNING] = running > 0 ? running / MICROSECOND : -1;
-    counters->values[HOST_RUN_DELAY] = running > 0 && delay >= 0 ? delay / MICROSECOND : -1;
+    set_of_thread(counters, thread, HOST_RUNNING, running > 0 ? running / MICROSECOND : -1);
+    set_of_thread(counters, thread, HOST_RUN_DELAY,
+                  running > 0 && delay >= 0 ? delay / MICROSECOND : -1);
 
     counters->values[HOST_THROTTLED] = -1;
     VEC_EACH (path, counters->cpu_stats) {
@@ -141,21 +155,29 @@ static void read_network(struct host_counters *counters)
 bool host_counters_read(struct host_counters *counters, int64_t now, struct record *record)
 {
     struct small_file stat;
-    if (now - counters->last_read < READ_INTERVAL || !read_small(counters->stat, &stat))
+    if (now - counters->last_read < READ_INTERVAL)
         return false;
+    pid_t thread = counters->training_thread;
+    if (!thread || !read_of_thread(counters, thread, "stat", &stat)) {
+        thread = counters->pid;
+        if (!read_of_thread(counters, thread, "stat", &stat))
+            return false;
+    }
     const char *name_end = strrchr(stat.text, ')');
     const char *state = skip_words(name_end ? name_end : "", 1);
     /* The kernel's own count of I/O delays is off by default, and leaves out file servers. */
     if (*state == 'D' && counters->last_read)
         counters->values[HOST_IO_WAIT] += (now - counters->last_read) / MICROSECOND;
-    counters->values[HOST_MAJOR_FAULTS] = number_at(skip_words(state, MAJOR_FAULTS_AFTER_STATE));
+    set_of_thread(counters, thread, HOST_MAJOR_FAULTS,
+                  number_at(skip_words(state, MAJOR_FAULTS_AFTER_STATE)));
     counters->last_read = now;
     if (now - counters->last_rare_read >= RARE_INTERVAL) {
         find_cgroups(counters); /* a wrapper may move the rank after it has started */
         read_network(counters);
         counters->last_rare_read = now;
     }
-    read_scheduler(counters);
+    read_scheduler(counters, thread);
+    counters->last_thread = thread;
     read_io(counters);
     *record = (struct record){RECORD_HOST, now, .field_count = HOST_FIELDS};
     memcpy(record->fields, counters->values, sizeof counters->values);
@@ -164,8 +186,6 @@ bool host_counters_read(struct host_counters *counters, int64_t now, struct reco
 
 void host_counters_close(struct host_counters *counters)
 {
-    free(counters->schedstat);
-    free(counters->stat);
     free(counters->io);
     free(counters->snmp);
     string_vec_free(&counters->cpu_stats);

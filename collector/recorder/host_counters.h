@@ -9,9 +9,12 @@
 
 struct host_counters {
     const char *root;
-    char *schedstat, *stat, *io, *snmp;
+    char *io, *snmp;
     pid_t pid;
-    string_vec cpu_stats; /* of its cgroup and those above it */
+    pid_t training_thread; /* the caller may set it; it stands for the main thread while it lives */
+    pid_t last_thread;
+    int64_t offsets[HOST_FIELDS]; /* so that the counts go on when the thread changes */
+    string_vec cpu_stats;         /* of its cgroup and those above it */
     string_vec link_errors;
     int64_t last_read, last_rare_read;
     int64_t values[HOST_FIELDS];

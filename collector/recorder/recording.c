@@ -228,10 +228,12 @@ static void collect_from_watches(struct recording *recording)
     struct record counters;
     VEC_EACH (watch, recording->gpus)
         gpu_watch_collect(*watch, take_from_watch, recording);
-    if (recording->sampler && recording->reader.ring)
-        sampler_follow_thread(recording->sampler, recording->reader.ring->training_thread);
-    if (recording->sampler)
+    if (recording->reader.ring)
+        recording->counters.training_thread = (pid_t)recording->reader.ring->training_thread;
+    if (recording->sampler) {
+        sampler_follow_thread(recording->sampler, recording->counters.training_thread);
         sampler_collect(recording->sampler, recording->last_progress, take_from_watch, recording);
+    }
     if (host_counters_read(&recording->counters, monotonic_ns(), &counters))
         take_from_watch(recording, &counters);
 }

@@ -64,6 +64,34 @@ TEST(every_counter_is_read)
     assert_memory_equal(record.fields, expected, sizeof expected);
 }
 
+TEST(the_counts_follow_the_training_thread_without_a_jump)
+{
+    char root[] = "/tmp/ddptrace-test-XXXXXX";
+    assert_non_null(mkdtemp(root));
+    put(root, "proc/7/task/7/stat", STAT("S"));
+    put(root, "proc/7/task/7/schedstat", "5000000 3000000 9\n");
+    put(root, "proc/7/task/8/stat", STAT("R"));
+    struct host_counters counters;
+    host_counters_open(&counters, root, 7);
+    const struct {
+        pid_t thread;
+        const char *schedstat;
+        int64_t delay;
+    } readings[] = {{0, "1000 1000 1\n", 3000},
+                    {8, "1000 1000 1\n", 3000},
+                    {8, "2000 501000 2\n", 3500},
+                    {9, "", 3500}}; /* one that has ended */
+    for (size_t i = 0; i < COUNT_OF(readings); i++) {
+        struct record record;
+        put(root, "proc/7/task/8/schedstat", readings[i].schedstat);
+        counters.training_thread = readings[i].thread;
+        assert_true(host_counters_read(&counters, (int64_t)(i + 1) * SECOND, &record));
+        assert_int_equal(record.fields[HOST_RUN_DELAY], readings[i].delay);
+    }
+    nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    host_counters_close(&counters);
+}
+
 TEST(what_the_kernel_does_not_keep_is_unknown)
 {
     char root[] = "/tmp/ddptrace-test-XXXXXX";
@@ -102,6 +130,7 @@ TEST(a_counter_rises_evenly_between_readings)
 }
 
 RUN_TESTS(cmocka_unit_test(every_counter_is_read),
+          cmocka_unit_test(the_counts_follow_the_training_thread_without_a_jump),
           cmocka_unit_test(what_the_kernel_does_not_keep_is_unknown),
           cmocka_unit_test(a_container_sees_its_version_1_cgroup_as_the_root),
           cmocka_unit_test(a_counter_rises_evenly_between_readings))
