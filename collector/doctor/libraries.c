@@ -271,6 +271,24 @@ static void check_nccl(struct doctor *doctor)
     free(other_plugin);
 }
 
+/* An MPI from conda or Spack is on PATH, but not where the loader looks. */
+static void *load_beside_mpiexec(const char *name)
+{
+    const char *path = getenv("PATH");
+    char *folders = xstrdup(path ? path : ""), *rest = folders;
+    void *library = NULL;
+    for (const char *folder; !library && (folder = strsep(&rest, ":"));) {
+        char *launcher = xformat("%s/mpiexec", folder),
+             *file = xformat("%s/../lib/%s", folder, name);
+        if (access(launcher, X_OK) == 0)
+            library = dlopen(file, RTLD_NOW | RTLD_GLOBAL);
+        free(launcher);
+        free(file);
+    }
+    free(folders);
+    return library;
+}
+
 /* MPI allows this one question before MPI_Init. */
 static bool ask_mpi(FILE *out, const char *unused)
 {
@@ -278,8 +296,10 @@ static bool ask_mpi(FILE *out, const char *unused)
                                         "libmpi.so"};
     static char version[65536];
     (void)unused;
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        void *library = dlopen(names[i], RTLD_NOW | RTLD_GLOBAL);
+    for (size_t i = 0; i < 2 * COUNT_OF(names); i++) {
+        const char *name = names[i % COUNT_OF(names)];
+        void *library =
+            i < COUNT_OF(names) ? load_beside_mpiexec(name) : dlopen(name, RTLD_NOW | RTLD_GLOBAL);
         int (*get_version)(char *, int *) =
             library ? dlsym(library, "MPI_Get_library_version") : NULL;
         int length;

@@ -46,7 +46,8 @@ class Report(dict[str, Any]):
             )
         rows = self.get(name)
         if not is_table(rows):
-            names = ", ".join([*CSV_TABLES, *(key for key in self if is_table(self[key]))])
+            filled = [key for key, value in self.items() if value and is_table(value)]
+            names = ", ".join([*CSV_TABLES, *filled])
             raise ValueError(f"no table is named {name!r}; there are {names}")
         flat = [flatten(row) for row in self[name]]
         keys = dict.fromkeys(key for row in flat for key in row)

@@ -1,4 +1,4 @@
-"""Changes seeds at random, the same way on every run and machine."""
+"""Changes seeds at random, the same way on every run."""
 
 import random
 import re

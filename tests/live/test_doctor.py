@@ -31,6 +31,16 @@ class Doctor(Case):
         self.assertIn("gloo", found["PyTorch"][1])
         self.assertEqual(list(self.folder.iterdir()), [])
 
+    def test_the_mpi_beside_the_launcher_comes_first(self):
+        for folder in ("bin", "lib"):
+            (self.folder / folder).mkdir()
+        (self.folder / "bin/mpiexec").touch(0o755)
+        source = self.folder / "mpi.c"
+        source.write_text("int MPI_Get_library_version(char *text) { *text = 'Z'; return 0; }")
+        run("cc", "-shared", "-fPIC", source, "-o", self.folder / "lib/libmpi.so.12")
+        found = self.doctor(*NO_PYTHON, env={"PATH": f"{self.folder}/bin:/usr/bin"})
+        self.assertRegex(found["MPI"][1], f"^Z at {self.folder}/")
+
     @pytest.mark.sanitized
     def test_a_driver_that_crashes_and_a_folder_that_is_a_file(self):
         source = self.folder / "crash.c"

@@ -1,7 +1,8 @@
 """Damages one rank's trace, as profilers, NTP and disks do."""
 
-import gzip
 import json
+
+from archives import gzipped
 
 WRONG_TIMES = {
     "zero": lambda event, rng: event | {"ts": 0},
@@ -26,7 +27,7 @@ def step_clock(events, moment, size):
 
 
 def damage_bytes(data, kind, rng):
-    data = bytearray(gzip.compress(data, mtime=0) if kind == "flipped bit" else data)
+    data = bytearray(gzipped(data) if kind == "flipped bit" else data)
     at = rng.randrange(20, len(data))
     if kind == "cut":
         del data[at:]

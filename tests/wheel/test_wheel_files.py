@@ -9,7 +9,7 @@ import zipfile
 from pathlib import Path
 
 from gpusim import Fault, Job, simulate
-from harness import DDPTRACE, JOBS, ROOT, SHARED, TRACES, Case, run
+from harness import BUILD, DDPTRACE, JOBS, ROOT, SHARED, TRACES, Case, finish, run, wait_until
 from pythons import DOWNLOADS
 from wheels import HOST, unpack, wheel_for
 
@@ -86,7 +86,9 @@ class OtherMachines(Case):
 
     def on_old_glibc(self, program):
         run("patchelf", "--set-interpreter", OLD_GLIBC / "ld-linux-x86-64.so.2", program)
-        return ["env", f"LD_LIBRARY_PATH={OLD_GLIBC}", program]
+        search = f"{OLD_GLIBC}:$ORIGIN/../libexec/ddptrace/bundled"
+        run("patchelf", "--force-rpath", "--set-rpath", search, program)
+        return [program]
 
     @unittest.skipUnless(HOST == "x86_64" and OLD_GLIBC.is_dir(), "needs micromamba on x86-64")
     def test_glibc_2_17_gives_the_same_answers_and_records(self):
@@ -102,3 +104,11 @@ class OtherMachines(Case):
         self.assertEqual(printed, "2.17\n")
         run(*program, "merge", self.out, "-o", self.folder / "merged.json")
         self.assertEqual((self.folder / "merged.json").read_text().count('"cat":"step"'), 10)
+
+        slow, told = self.folder / "slow", self.folder / "told"
+        loop = [BUILD / "tests/jobs/mpi_loop", "allreduce", 100, 1, 40]
+        job = self.background("mpirun", "-n", 2, *program, "record", "-o", slow, "--", *loop)
+        wait_until(lambda: any(slow.glob("*.ddpt")))
+        run(*program, "watch", "--interval", 0.5, "--on-finding", f"cat >>{told}", slow)
+        finish(job)
+        self.assertIn("slow_rank", told.read_text())

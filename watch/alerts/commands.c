@@ -35,7 +35,11 @@ static int spawn(pid_t *child, const char *command, int input, bool drops_output
     posix_spawnattr_t attributes;
     sigset_t none, all;
     sigemptyset(&none);
-    sigfillset(&all);
+    /* With a full set, glibc 2.17 tries to reset signals that cannot be, and starts nothing. */
+    sigemptyset(&all);
+    for (int number = 1; number <= SIGRTMAX; number++)
+        if (number != SIGKILL && number != SIGSTOP && (number <= SIGSYS || number >= SIGRTMIN))
+            sigaddset(&all, number);
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
     if (drops_output)
