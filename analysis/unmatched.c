@@ -64,12 +64,19 @@ static void warn_of_collectives(const struct analysis *analysis, string_vec *war
             fewest = rank;
         most = !most || rank->call_count >= most->call_count ? rank : most;
     }
-    if (unmatched && fewest && analysis->ranks.count > 1)
-        WARN(warnings,
-             "%s: left out %" PRId64 " collective record%s of the job that some member lacks; "
-             "rank %d, here, has %" PRId64 " collectives and rank %d has %" PRId64 ".",
-             summary_path(fewest->summary), unmatched, plural(unmatched), fewest->summary->rank,
-             fewest->call_count, most->summary->rank, most->call_count);
+    if (!unmatched || !fewest || analysis->ranks.count == 1)
+        return;
+    char *counts =
+        fewest->call_count == most->call_count
+            ? xformat("the ranks have %" PRId64 " collectives each, but not the same ones",
+                      most->call_count)
+            : xformat("rank %d, here, has %" PRId64 " collectives and rank %d has %" PRId64,
+                      fewest->summary->rank, fewest->call_count, most->summary->rank,
+                      most->call_count);
+    WARN(warnings,
+         "%s: left out %" PRId64 " collective record%s of the job that some member lacks; %s.",
+         summary_path(fewest->summary), unmatched, plural(unmatched), counts);
+    free(counts);
 }
 
 void unmatched_warn(const struct analysis *analysis)

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "analysis/steps/thresholds.h"
+#include "base/search.h"
 
 /* More ranks add samples, but no news. */
 #define MAX_RANKS_A_SIDE 32
@@ -71,7 +72,8 @@ static void compare_with_other_steps(struct search *search, const struct finding
     }
 }
 
-/* Each rank's steps in which it is clearly late, against those in which it is not late at all. */
+/* Each rank's steps in which it is clearly late, against those in which it is not late at all.
+ * Steps with a long garbage collection belong to that finding. */
 static void compare_by_turns(struct search *search, const struct finding *finding,
                              const int_vec *ranks, const struct named_ranks *named)
 {
@@ -85,7 +87,8 @@ static void compare_by_turns(struct search *search, const struct finding *findin
         double *excess = measure_excess(measures, MEASURE_OWN, *rank_index, &peers);
         index_vec steps[BOTH_SIDES] = {0};
         for (size_t step = 0; step < measures->steps; step++)
-            if (excess[step] >= late || 2 * excess[step] < late)
+            if ((excess[step] >= late || 2 * excess[step] < late) &&
+                !(2 * measure_at(measures, MEASURE_GC, *rank_index, step) > late))
                 VEC_PUSH(steps[excess[step] >= late ? SIDE_OWN : SIDE_USUAL],
                          measures->set->table->judged.items[step]);
         for (enum side_index side = 0; side < BOTH_SIDES; side++) {
@@ -160,10 +163,47 @@ static struct where find_where(const struct time_side sides[BOTH_SIDES], enum ca
     return is_better ? in_workers : in_rank;
 }
 
+/* How many of the spans at issue have a sample of their own. */
+static size_t count_sampled(const struct side_rank *rank)
+{
+    const struct stacks *stacks = &rank->summary->stacks;
+    size_t count = 0;
+    VEC_EACH (span, rank->at_issue) {
+        size_t next = VEC_PARTITION(sample, stacks->samples, sample->end < span->start);
+        count += next < stacks->samples.count && stacks->samples.items[next].end < span->end;
+    }
+    return count;
+}
+
+/* A collection starts in whichever line happens to allocate. So a line is named only if nearly all
+ * of several collections start in it, as they do in a call of gc.collect(). */
+static struct where find_collecting_line(const struct time_side sides[BOTH_SIDES])
+{
+    struct time_side collecting[BOTH_SIDES] = {0};
+    size_t collections = 0;
+    VEC_EACH (rank, sides[SIDE_OWN].ranks) {
+        interval_set steps = {0};
+        intervals_unite(&steps, &rank->steps);
+        struct side_rank *own = side_add_spans(&collecting[SIDE_OWN], rank->summary, steps);
+        side_rank_look_within(own, &rank->summary->activity.garbage_collection);
+        collections += count_sampled(own);
+    }
+    collecting[SIDE_OWN].step_count = sides[SIDE_OWN].step_count;
+    struct where where = where_find(collecting, THREADS_MAIN, 0);
+    if (where.outcome != WHERE_FOUND || where.call || where.thread != IN_MAIN_THREAD ||
+        collections < MIN_COLLECTIONS_AT_LINE ||
+        where.tally.time[SIDE_OWN] < COLLECTING_LINE_SHARE * where.tree.all.time[SIDE_OWN])
+        where_free(&where);
+    side_free(&collecting[SIDE_OWN]);
+    return where;
+}
+
 enum cause site_cause(const struct site *site, enum cause cause)
 {
     const struct where *where = &site->where;
     enum host_load_kind load = host_load_cause(&site->host);
+    if (cause == CAUSE_GC)
+        return cause;
     if (where->outcome == WHERE_FOUND && where->thread == IN_OTHER_THREAD)
         return CAUSE_HOST;
     /* A busy machine slows all code. What the others do not run at all is a fault even so. */
@@ -188,8 +228,9 @@ struct site site_examine(const struct time_side sides[BOTH_SIDES], enum cause ca
     struct site site = {0};
     if (cause == CAUSE_NETWORK)
         site.network = network_load_of(&sides[SIDE_OWN]);
-    /* A collection starts in whichever line happens to allocate. */
-    if (!is_hosts_doing(&sides[SIDE_OWN], cause) || cause == CAUSE_GC)
+    if (cause == CAUSE_GC)
+        return (struct site){.where = find_collecting_line(sides)};
+    if (!is_hosts_doing(&sides[SIDE_OWN], cause))
         return site;
     site.where = find_where(sides, cause, excess);
     /* The counters are the main thread's, and tell nothing of a worker's troubles. */

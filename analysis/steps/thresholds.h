@@ -79,6 +79,9 @@
 #define RULED_OUT_SHARE 0.2
 /* Code that only the late side runs is the cause from this share on, however busy the machine. */
 #define EXTRA_CODE_SHARE 0.75
+/* Collections that the interpreter starts fall in many lines; a few may fall in one by chance. */
+#define COLLECTING_LINE_SHARE 0.9
+#define MIN_COLLECTIONS_AT_LINE 5
 /* The recorder reads the counters at least this often. */
 #define HOST_READING_GAP (400 * MILLISECOND)
 /* Waits for I/O are sampled with each reading, so a shorter excess may hold none by chance. */

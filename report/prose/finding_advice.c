@@ -84,7 +84,17 @@ static const char *advice_on_launch(const struct analysis *analysis, const struc
            "step.";
 }
 
-static const char *advice_on_slowdown(enum cause cause)
+/* Then no network is to blame. */
+static bool is_on_one_host(const struct job *job)
+{
+    const char *first = job->ranks.items->host;
+    VEC_EACH (rank, job->ranks)
+        if (!rank->host || strcmp(rank->host, first) != 0)
+            return false;
+    return job->ranks.count == (size_t)job->world_size;
+}
+
+static const char *advice_on_slowdown(const struct job *job, enum cause cause)
 {
     switch (cause) {
     case CAUSE_COMPUTE:
@@ -92,7 +102,9 @@ static const char *advice_on_slowdown(enum cause cause)
     case CAUSE_WORKLOAD:
         return "Check what changed at that step: batch size, sequence lengths, or the model.";
     case CAUSE_NETWORK:
-        return "Check the network's errors and other traffic at that time.";
+        return is_on_one_host(job)
+                   ? "Check what else began to use the host's cores or links at that time."
+                   : "Check the network's errors and other traffic at that time.";
     case CAUSE_HOST:
     case CAUSE_INPUT:
         return "Check the hosts' CPU load and memory at that time, and what the script begins to "
@@ -136,20 +148,26 @@ const char *finding_advice(const struct analysis *analysis, const struct finding
             return "Copy less, or from pinned memory with non_blocking=True on a stream of its "
                    "own.";
         if (finding->onset)
-            return advice_on_slowdown(CAUSE_NETWORK);
+            return advice_on_slowdown(analysis->job, CAUSE_NETWORK);
+        if (finding->own > finding->usual && is_on_one_host(analysis->job))
+            return "There is more transfer than compute to hide it: send less or less often, or "
+                   "check what shares the host's cores and links.";
         return finding->own > finding->usual
                    ? "There is more transfer than compute to hide it: send less, or check the "
                      "network."
                    : "Overlap them with compute (smaller buckets, prefetching), or send less in "
                      "16 bits.";
     case FINDING_SLOW_LINK:
+        if (is_on_one_host(analysis->job))
+            return "All ranks are on one host: check what shares those ranks' cores, and their "
+                   "PCIe or NVLink links.";
         return analysis->findings.links.slow.count == 0
                    ? "Check its network card and PCIe link, and what shares them or its cores."
                : finding->host ? "Check that host's network cards, cables and switch ports."
                                : "Check the links between those ranks, and whether they span more "
                                  "hosts than the others.";
     case FINDING_SLOWDOWN:
-        return advice_on_slowdown(finding->cause);
+        return advice_on_slowdown(analysis->job, finding->cause);
     default:
         return finding->cause == CAUSE_COMPUTE
                    ? "Check whether clock rates vary or other work shares the devices; shapes in "

@@ -283,6 +283,14 @@ static void describe_last_call(FILE *out, const struct hang *hang)
     fputs(" If the job is stuck, dump it again.\n", out);
 }
 
+static bool some_wait_in_another(const struct stuck_call *call)
+{
+    VEC_EACH (member, call->members)
+        if (member->mismatched && member_is_waiting(member))
+            return true;
+    return false;
+}
+
 static void describe_call(FILE *out, const struct job *job, const struct hang *hang)
 {
     const struct stuck_call *root = hang_root(hang);
@@ -311,7 +319,9 @@ static void describe_call(FILE *out, const struct job *job, const struct hang *h
                   "running job it may be a usual wait.\n",
                   out);
         MEMBER_TEXT_WHERE(out, "R", root, member, member_is_waiting(member));
-        fputs(" entered it and waited", out);
+        fputs(some_wait_in_another(root) ? " entered a collective at that point and waited"
+                                         : " entered it and waited",
+              out);
         put_length(out, root);
         fputs(stuck_call_waiter(root)->failed_at != UNKNOWN ? ", until it failed.\n" : ".\n", out);
         describe_states(out, hang);

@@ -178,6 +178,9 @@ const char *site_text_advice(const struct site *site, enum cause cause)
     const struct where *where = &site->where;
     enum host_load_kind load = host_load_cause(&site->host);
     cause = site_cause(site, cause);
+    if (cause == CAUSE_GC && where->outcome == WHERE_FOUND)
+        return "If that line calls gc.collect(), take the call out, or make it rarely and on all "
+               "ranks at once; otherwise call gc.freeze() after set-up.";
     if (where->thread == IN_OTHER_THREAD)
         return "Move that thread's work to a process of its own, or make it do less.";
     if (cause == CAUSE_CHECKPOINT)

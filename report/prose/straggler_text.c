@@ -79,8 +79,8 @@ static char *describe_timing(const struct analysis *analysis, const struct timin
     case PATTERN_BETWEEN:
         return xformat("in steps %" PRId64 " to %" PRId64, first, last);
     case PATTERN_EVERY:
-        return xformat("in one step of %" PRId64 ", from %" PRId64 " to %" PRId64, timing->every,
-                       first, last);
+        return xformat("once every %" PRId64 " steps, from step %" PRId64 " to %" PRId64,
+                       timing->every, first, last);
     default:
         return first == last ? xformat("in step %" PRId64, first)
                              : xformat("in %zu of %zu steps, from %" PRId64 " to %" PRId64,

@@ -107,15 +107,23 @@ static void print_findings(FILE *out, const struct comparison *comparison)
     fputc('\n', out);
 }
 
+static bool has_failed(const struct analysis *run)
+{
+    return run->verdict == VERDICT_HANG || run->crash.first;
+}
+
 static void print_headline(FILE *out, const struct comparison *comparison)
 {
     const struct analysis *before = comparison->runs[BEFORE], *after = comparison->runs[AFTER];
     double change = 100 * comparison_speed_change(comparison);
     for (enum side side = BEFORE; side <= AFTER; side++)
-        if (comparison->runs[side]->verdict == VERDICT_HANG || comparison->runs[side]->crash.first)
+        if (has_failed(comparison->runs[side]))
             fprintf(out, "The %s run %s; 'ddptrace report' says why.\n",
                     side == BEFORE ? "first" : "second",
                     comparison->runs[side]->crash.first ? "crashed" : "hung");
+    if (has_failed(before) && !has_failed(after) && after->verdict != VERDICT_INCONCLUSIVE &&
+        after->hang.status == HANG_NONE && after->ranks.count == (size_t)after->job->world_size)
+        fputs("The second run shows no hang and no crash.\n", out);
     if (comparison->by_step)
         fprintf(out, "A step took %s and now takes %s: %.1f%% %s steps a second.\n",
                 format_duration(before->judged.step_time).text,

@@ -131,6 +131,23 @@ class HangRules(Case):
             "ranks 0, 2 entered with allreduce (4 B); rank 1 with broadcast", self.summary
         )
 
+    def test_a_rank_that_waits_in_another_operation_did_not_enter_this_one(self):
+        self.two_wait().call(10, 1.1, op=BROADCAST)
+        self.judge(end=9)
+        self.assertIn("Ranks 0-2 entered a collective at that point and waited", self.summary)
+        self.assert_warns(self.result, "11 collectives each, but not the same ones")
+
+    def test_compare_says_that_a_hang_is_gone_only_if_it_can_tell(self):
+        self.two_wait()
+        self.judge(end=9)
+        for kept, is_told in ((3, True), (2, False)):
+            fixed = self.folder / f"fixed{kept}"
+            for rank in self.job()[:kept]:
+                rank.end(1, signal=0)
+                rank.write(fixed)
+            said = ddptrace("compare", self.out, fixed).stdout
+            self.assertEqual("The second run shows no hang" in said, is_told)
+
     def test_the_root_is_found_behind_a_rank_that_waits_elsewhere(self):
         ranks = self.job(4)
         for rank in ranks[:2]:

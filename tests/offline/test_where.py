@@ -16,6 +16,7 @@ from stack_files import (
     SAVING,
     STACK,
     TORCH,
+    collecting_job,
     profiled_job,
     sampled_job,
     write_all,
@@ -58,6 +59,15 @@ class Samples(Case):
             line = json.loads(ddptrace("watch", "--once", "--format", "json", folder).stdout)
             (told,) = [each for each in line["watch"]["events"] if each["kind"] == "finding"]
             self.assertTrue(told["text"].endswith(ending), told)
+
+    def test_garbage_collection_has_a_line_only_if_it_is_always_the_same(self):
+        (finding,) = report(write_all(collecting_job(lambda step: 6), self.out))["findings"]
+        self.assertEqual((finding["kind"], finding["cause"]), ("gc", "gc"))
+        self.assertEqual(finding["where"]["line"], 6)
+        self.assertIn("If that line calls gc.collect()", finding["check"])
+        scattered = write_all(collecting_job(lambda step: 6 + step % 3), self.folder / "scattered")
+        (finding,) = report(scattered)["findings"]
+        self.assertEqual((finding["kind"], finding["where"]), ("gc", None))
 
     def test_a_busy_machine_is_blamed_on_no_line(self):
         (finding,) = report(write_all(sampled_job(COMPUTING, 0.75), self.out))["findings"]

@@ -5,7 +5,8 @@ import json
 from harness import MS
 from rank_files import STEP, RankFile
 
-STACK, HOST, FUNCTION, FRAME = 17, 18, 56, 57
+SPAN, STACK, HOST, FUNCTION, FRAME = 10, 17, 18, 56, 57
+FORWARD, GARBAGE_COLLECTION = 1, 4  # kinds of span
 MAIN_THREAD = 1  # a flag
 PERIOD = 0.05
 
@@ -91,3 +92,24 @@ def profiled_job(folder):
         trace = {"distributedInfo": info, "traceEvents": [other_thread, *reversed(events)]}
         (folder / f"rank{rank}.json").write_text(json.dumps(trace))
     return folder
+
+
+def collecting_job(line_of_step, steps=24):
+    """Two files. In each step of 0.4 s the ranks compute for 0.1 s. Then one of them, by turns,
+    collects garbage for 0.3 s, in that line."""
+    files = [SampledFile(rank, 2) for rank in range(2)]
+    for step in range(steps):
+        start = 0.4 * step
+        for file in files:
+            collects = file.rank == step % 2
+            place = [*LOOP, ("/job/train.py", line_of_step(step), "release")]
+            file.spend(start, start + 0.1, COMPUTING)
+            file.spend(start + 0.1, start + 0.4, place if collects else COMPUTING)
+            file.add(SPAN, start, 99 * MS, FORWARD, 77, 0)
+            if collects:
+                file.add(SPAN, start + 0.1, 299 * MS, GARBAGE_COLLECTION, 77, 2)
+            file.call(step, start + (0.3998 if collects else 0.1), start + 0.3999)
+            file.add(STEP, start, 400 * MS, step)
+    for file in files:
+        file.end(0.4 * steps, signal=0)
+    return files
