@@ -5,8 +5,9 @@
 # make demo-torch the same with PyTorch DDP
 # make demo-nccl  the same on real NCCL, with a simulated GPU
 # make test-fast  the tests that need no PyTorch, MPI, CUDA or browser; installs what is missing
-# make test       every test, or those that ONLY=WORD names; installs what is missing
+# make test       the tests, or those that ONLY=WORD names; installs what is missing
 # make test-wheel installs the wheels, and from a git URL, and tests both; installs what is missing
+# make test-launchers   the recipes of docs/launchers.md; needs root; installs what is missing
 # make gpu-kit    a folder that tests the collector on a host with only a driver and PyTorch
 # make test-gpu   runs that on this host's GPU; installs nothing
 # make fuzz       the fuzzers, briefly or for FUZZ_SECONDS each; installs what is missing

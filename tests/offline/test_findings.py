@@ -102,6 +102,13 @@ class Simulated(Case):
         self.assertEqual((first["kind"], first["cause"]), ("exposed_transfer", "memcpy"))
         self.assertAlmostEqual(first["gain_ns_per_step"], 25 * MS, delta=MS)
 
+    def test_the_network_is_not_blamed_on_one_host(self):
+        for per_host in (4, 2):
+            folder = self.folder / str(per_host)
+            simulate(Job(layers=4, ranks_per_host=per_host, transfer_share=2)).write(folder)
+            (finding,) = (f for f in report(folder)["findings"] if f["kind"] == "exposed_transfer")
+            self.assertEqual("network" in finding["check"], per_host == 2, finding["check"])
+
     def test_ranks_that_differ_widely_do_not_all_get_named(self):
         faults = [Fault(rank, "compute", 0.1 * rank) for rank in range(1, 8)]
         result = report(simulate(Job(ranks=8, steps=20, faults=faults)).write(self.out))
