@@ -25,14 +25,16 @@ static bool is_launcher(const char *program)
 }
 
 /* Lets the Python hook take the ranks back from a script that starts its own. */
-static void mark_as_made_up(void)
+static void mark_as_made_up(const struct launch *launch)
 {
     static const char *const names[] = {"RANK", "WORLD_SIZE", "LOCAL_RANK"};
-    char list[sizeof "RANK WORLD_SIZE LOCAL_RANK "];
+    char list[sizeof "RANK WORLD_SIZE LOCAL_RANK MASTER_ADDR"];
     int used = 0;
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (!environment_get(environ, names[i]))
             used += snprintf(list + used, sizeof list - used, "%s ", names[i]);
+    if (used && !launch->master_address && !environment_get(environ, "MASTER_ADDR"))
+        snprintf(list + used, sizeof list - used, "MASTER_ADDR");
     if (used)
         setenv("DDPTRACE_ALONE", list, true);
 }
@@ -43,7 +45,7 @@ void environment_add_ranks(const struct launch *launch, const struct placement *
     if (is_launcher(launch->command[0]))
         return;
     if (placement->world_size == 1)
-        mark_as_made_up();
+        mark_as_made_up(launch);
     set_number("RANK", placement->rank, false);
     set_number("WORLD_SIZE", placement->world_size, false);
     set_number("LOCAL_RANK", placement->local_rank, false);

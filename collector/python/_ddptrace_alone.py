@@ -17,6 +17,23 @@ LAUNCHERS = (
     ("PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID"),
     ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID"),
 )
+RENDEZVOUS = (*MADE_UP, "MASTER_ADDR", "MASTER_PORT")
+
+at_start = [os.environ.get(name) for name in RENDEZVOUS]
+
+
+def spans_hosts() -> bool:
+    get = os.environ.get
+    on_host = get("OMPI_COMM_WORLD_LOCAL_SIZE") or get("MPI_LOCALNRANKS")
+    if on_host:
+        return on_host != (get("OMPI_COMM_WORLD_SIZE") or get("PMI_SIZE"))
+    return get("SLURM_STEP_NUM_NODES", "1") != "1"
+
+
+def has_one_gpu() -> bool:
+    """Then a wrapper has given each rank its own, and LOCAL_RANK 0 is right."""
+    devices = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return bool(devices) and "," not in str(devices)
 
 
 def take_unchanged() -> list[str]:
@@ -34,9 +51,13 @@ def review() -> None:
     elif launcher and "WORLD_SIZE" not in changed:
         true = dict(zip(MADE_UP, launcher))
         for name in take_unchanged():
+            if name == "LOCAL_RANK" and has_one_gpu():
+                continue
             del os.environ[name]
             if get(true[name]):
                 os.environ[name] = os.environ[true[name]]
+        if "MASTER_ADDR" in names and get("MASTER_ADDR") == "127.0.0.1" and spans_hosts():
+            del os.environ["MASTER_ADDR"]
     # Lightning on several nodes is given WORLD_SIZE and NODE_RANK, and makes the ranks itself.
     elif changed and not (changed == {"WORLD_SIZE"} and get("NODE_RANK")):
         del os.environ[MARK]
@@ -48,3 +69,9 @@ def withdraw(_: object = None) -> None:
     if not getattr(distributed, "is_initialized", bool)():
         for name in take_unchanged():
             del os.environ[name]
+
+
+def withdraw_unless_set_up() -> None:
+    """A script that has set any of these joins by itself, and may have set ours again."""
+    if at_start == [os.environ.get(name) for name in RENDEZVOUS]:
+        withdraw()

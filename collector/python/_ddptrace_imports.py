@@ -78,14 +78,15 @@ class Watcher:
             if name not in sys.modules:
                 spec = spec_from_file_location(name, f"{self.folder}/{name}.py")
                 assert spec and spec.loader
-                sys.modules[name] = module_from_spec(spec)
-                spec.loader.exec_module(sys.modules[name])
+                module = module_from_spec(spec)
+                spec.loader.exec_module(module)
+                sys.modules[name] = module  # only if whole: the library may be missing
         return sys.modules[wanted]
 
     def record_last_exception(self) -> None:
         """For a script that fails without PyTorch, whose hooks would have seen it sooner."""
         try:
-            if hasattr(sys, "last_value") and "_ddptrace_torch" not in sys.modules:
+            if hasattr(sys, "last_value") and "torch" not in sys.modules:
                 self.load("_ddptrace_crashes").record(sys.last_value)
         except Exception:
             pass  # The exit status still tells of the failure.

@@ -160,26 +160,28 @@ def leave_cupti(_: object) -> None:
     native.ddptrace_leave_cupti()
 
 
-def withdraw_ranks_before(owner: Any, name: str) -> None:
+def withdraw_ranks_before(owner: Any, name: str, withdraw: Function) -> None:
     if alone.MARK not in os.environ:
         return
     function = getattr(owner, name)
 
     @functools.wraps(function)
     def without_ranks(*args: Any, **kwargs: Any) -> Any:
-        alone.withdraw()
+        withdraw()
         return function(*args, **kwargs)
 
     setattr(owner, name, without_ranks)
 
 
 def hook_process_start(torch: Any) -> None:
-    withdraw_ranks_before(sys.modules["multiprocessing.process"].BaseProcess, "start")
+    withdraw_ranks_before(
+        sys.modules["multiprocessing.process"].BaseProcess, "start", alone.withdraw
+    )
 
 
 def hook_accelerate(state: Any) -> None:
     """Not on import, as scripts that need the ranks get Accelerate with Transformers."""
-    withdraw_ranks_before(state.PartialState, "__init__")
+    withdraw_ranks_before(state.PartialState, "__init__", alone.withdraw_unless_set_up)
 
 
 def hide_from_compiler(eval_frame: Any) -> None:
@@ -233,4 +235,5 @@ def install_for(module: Any) -> None:
             hook(module)
         except Exception as error:
             note(f"this PyTorch could not be hooked for {purpose}: {error!r}.")
-    native.ddptrace_hooks_installed()
+    if "torch" in sys.modules:
+        native.ddptrace_hooks_installed()

@@ -1,6 +1,6 @@
 """Builds wheels: for pip, as a PEP 517 backend, and for `make wheel`.
 
-backend.py BUILD ARCHITECTURE...
+backend.py BUILD ARCHITECTURE...    (from the root of the sources)
 """
 
 from __future__ import annotations
@@ -52,6 +52,12 @@ def build_native(work: Path, out: Path) -> Path:
     return write_wheel(out, f"linux_{HOST}", files, {})
 
 
+def scratch_folder() -> tempfile.TemporaryDirectory[str]:
+    """make cannot take a path with a space."""
+    parent = "/tmp" if " " in tempfile.gettempdir() else None
+    return tempfile.TemporaryDirectory(prefix="ddptrace-", dir=parent)
+
+
 def is_portable(settings: Settings) -> bool:
     wants_native = str((settings or {}).get("native", "false")).lower() != "false"
     return not wants_native and HOST in DEBIAN_ARCHITECTURES and can_fetch()
@@ -67,7 +73,7 @@ def build_wheel(
 ) -> str:
     if not shutil.which("make"):
         sys.exit("Building ddptrace needs make. Install it, or use a wheel made by `make wheel`.")
-    with tempfile.TemporaryDirectory(prefix="ddptrace-") as work:
+    with scratch_folder() as work:
         if is_portable(config_settings):
             try:
                 return build_portable(Path(work), [HOST], Path(wheel_directory))[0].name
@@ -95,7 +101,7 @@ def prepare_metadata_for_build_wheel(
 def build_sdist(sdist_directory: str, config_settings: Settings = None) -> str:
     """The tarball of `make dist`, with the metadata that an index wants."""
     name, info = f"{NAME}.tar.gz", metadata({})
-    with tempfile.TemporaryDirectory(prefix="ddptrace-") as work:
+    with scratch_folder() as work:
         programs.make(Path(work), "dist")
         path = Path(sdist_directory, name)
         with tarfile.open(Path(work, name)) as sources, tarfile.open(path, "w:gz") as sdist:
@@ -112,7 +118,7 @@ def main(build: str, *machines: str) -> None:
         sys.exit("make wheel takes its libraries from apt: run it on Debian, or in its container.")
     for machine in {HOST, *machines} - set(DEBIAN_ARCHITECTURES):
         sys.exit(f"There are wheels for {' and '.join(DEBIAN_ARCHITECTURES)}, not {machine}.")
-    folder = Path(build).resolve()
+    folder = Path(build)
     try:
         for wheel in build_portable(folder / "wheel", machines, folder / "dist"):
             print(f"Made {build}/dist/{wheel.name}")

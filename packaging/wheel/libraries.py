@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import getpass
 import re
 import shutil
 import subprocess
@@ -44,13 +43,13 @@ class Libraries:
     def fetch(self) -> None:
         """With lists of its own, apt needs no rights and changes nothing on the machine."""
         shutil.rmtree(self.folder, ignore_errors=True)
-        state = self.folder / "apt"
+        state = self.folder.resolve() / "apt"
         (state / "partial").mkdir(parents=True)
         architecture = DEBIAN_ARCHITECTURES[self.machine]
         settings = {
             "APT::Architecture": architecture,
             "APT::Architectures": architecture,
-            "APT::Sandbox::User": getpass.getuser(),
+            "APT::Sandbox::User": "root",  # only root would switch to another
             "Dir::Cache": state,
             "Dir::State::Lists": state,
             "Dir::State::status": "/dev/null",

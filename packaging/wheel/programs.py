@@ -23,8 +23,8 @@ def make(build: Path, *arguments: str) -> None:
     """With no MPI: the machine that installs the wheel may have another."""
     own = ("MAKEFLAGS", "MFLAGS", "MAKELEVEL")
     environment = {name: value for name, value in os.environ.items() if name not in own}
-    environment.setdefault("ZIG_GLOBAL_CACHE_DIR", str(build.parent / "zig-cache"))
-    environment.setdefault("ZIG_LOCAL_CACHE_DIR", str(build.parent / "zig-cache"))
+    for name in ("ZIG_GLOBAL_CACHE_DIR", "ZIG_LOCAL_CACHE_DIR"):
+        environment.setdefault(name, str(build.resolve().parent / "zig-cache"))
     jobs = f"-j{min(len(os.sched_getaffinity(0)), 16)}"  # login nodes are shared
     command = ["make", "-s", jobs, f"BUILD={build}", "MPICC=false", *arguments]
     subprocess.run(command, cwd=ROOT, env=environment, check=True, stdout=subprocess.DEVNULL)
@@ -46,13 +46,14 @@ def zig_folder() -> Path:
 
 def portable_settings(libraries: Libraries) -> list[str]:
     """Zig is a C compiler that knows the symbols of every glibc, for both architectures."""
-    compiler = [zig_folder() / "zig", "cc", "-target"]
-    compiler.append(f"{libraries.machine}-linux-gnu.2.{OLDEST_GLIBC}")
+    # Through a link, since make cannot take a path with a space.
+    zig = libraries.folder / "zig"
+    zig.symlink_to(zig_folder() / "zig")
     search = f"-Wl,-rpath,$$ORIGIN/../{BUNDLED_FOLDER}"
     sources = ["packaging/wheel/old_glibc.c", "packaging/wheel/no_decryption.c"]
     linked = [*sources, *libraries.linked(), "-pie", search]
     return [
-        f"CC={shlex.join(map(str, compiler))}",
+        f"CC={zig} cc -target {libraries.machine}-linux-gnu.2.{OLDEST_GLIBC}",
         f"CJSON_FLAGS=-I{libraries.include}/cjson",
         f"CPPFLAGS=-isystem {libraries.include} -isystem {libraries.include}/{libraries.lib.name} "
         f"-include packaging/wheel/old_glibc.h -DLINK_LIBARCHIVE {folder_flag()}",

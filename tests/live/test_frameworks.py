@@ -74,6 +74,20 @@ class MadeUpRanks(WithStandIns):
         self.assertEqual(self.seen("import accelerate.state"), "0 1 0")
         self.assertEqual(self.seen("import accelerate.state as a; a.PartialState()"), "- - -")
 
+    def test_accelerate_keeps_those_of_a_script_that_joins_by_itself(self):
+        for size in (1, 4):
+            own = f"RANK='0', LOCAL_RANK='0', WORLD_SIZE='{size}', MASTER_PORT='9'"
+            script = f"import os, accelerate.state as a; os.environ.update({own}); a.PartialState()"
+            self.assertEqual(self.seen(script), f"0 {size} 0")
+
+    def test_a_wrappers_ranks_keep_their_one_gpu_and_lose_an_address_that_is_wrong(self):
+        srun = "SLURM_PROCID=3 SLURM_STEP_NUM_TASKS=4 SLURM_LOCALID=1"
+        self.assertEqual(self.seen("", f"{srun} CUDA_VISIBLE_DEVICES=1"), "3 4 0")
+        show = "import os; print(os.getenv('MASTER_ADDR'))"
+        for nodes, address in ((1, "127.0.0.1"), (2, "None")):
+            seen = self.seen(show, f"{srun} SLURM_STEP_NUM_NODES={nodes}")
+            self.assertEqual(seen, f"{address}\n3 4 1")
+
     def test_ranks_that_a_wrapper_starts_are_not_all_rank_0(self):
         srun = "SLURM_PROCID=3 SLURM_STEP_NUM_TASKS=4 SLURM_LOCALID=1"
         self.assertEqual(self.seen("", srun), "3 4 1")
@@ -90,6 +104,12 @@ class TrainingThread(WithStandIns):
         self.assertEqual((result["crash"], result["warnings"], named(result)), (None, [], [1]))
         self.assertEqual(column(result, "steps"), [14, 14])
         self.assertEqual(result["findings"][0]["where"]["function"], "log_metrics")
+
+    @pytest.mark.parallel
+    def test_ray_without_pytorch_keeps_an_uncaught_exception(self):
+        job = self.record(sys.executable, "-c", f"{RUNNER}\nraise KeyError(1)")
+        self.assertNotIn("PyTorch was imported", run(*job, env=self.env, status=1).stderr)
+        self.assertIn("KeyError", report(self.out)["summary"])
 
     @pytest.mark.parallel
     def test_an_exception_that_ray_catches_is_the_crash(self):

@@ -58,5 +58,7 @@ class Marks(Case):
         self.assertIn("KeyError", report(self.out)["summary"])
 
     def test_nothing_happens_in_a_process_that_lost_the_library(self):
-        job = ["env", "-u", "LD_PRELOAD", sys.executable, SCRIPT, "plain"]
-        self.assertEqual(run(*self.record(*job), env=PACKAGE).stdout, "[]\n")
+        # Each import of the package tries anew to load the hooks, as one of PyTorch's would.
+        once = "import ddptrace, importlib; importlib.reload(ddptrace._marks).step(); print(1)\n"
+        job = ["env", "-u", "LD_PRELOAD", sys.executable, "-c", 10 * once]
+        self.assertEqual(run(*self.record(*job), env=PACKAGE).stdout, 10 * "1\n")
