@@ -283,12 +283,15 @@ static void describe_last_call(FILE *out, const struct hang *hang)
     fputs(" If the job is stuck, dump it again.\n", out);
 }
 
-static bool some_wait_in_another(const struct stuck_call *call)
+static void describe_waiting(FILE *out, const struct stuck_call *root)
 {
-    VEC_EACH (member, call->members)
-        if (member->mismatched && member_is_waiting(member))
-            return true;
-    return false;
+    bool calls_differ = false;
+    VEC_EACH (member, root->members)
+        calls_differ |= member->mismatched && member_is_waiting(member);
+    MEMBER_TEXT_WHERE(out, "R", root, member, member_is_waiting(member));
+    fprintf(out, " entered %s and waited", calls_differ ? "a collective at that point" : "it");
+    put_length(out, root);
+    fputs(stuck_call_waiter(root)->failed_at != UNKNOWN ? ", until it failed.\n" : ".\n", out);
 }
 
 static void describe_call(FILE *out, const struct job *job, const struct hang *hang)
@@ -318,12 +321,7 @@ static void describe_call(FILE *out, const struct job *job, const struct hang *h
             fputs("That is a hang if the dumps are from a timeout, as PyTorch's own are. In a "
                   "running job it may be a usual wait.\n",
                   out);
-        MEMBER_TEXT_WHERE(out, "R", root, member, member_is_waiting(member));
-        fputs(some_wait_in_another(root) ? " entered a collective at that point and waited"
-                                         : " entered it and waited",
-              out);
-        put_length(out, root);
-        fputs(stuck_call_waiter(root)->failed_at != UNKNOWN ? ", until it failed.\n" : ".\n", out);
+        describe_waiting(out, root);
         describe_states(out, hang);
     }
     describe_other_calls(out, hang);
