@@ -38,7 +38,7 @@ class Install(Case):
         self.assertIn("mpi:allreduce", (out / "merged.json").read_text())
         for name in ("grafana-dashboard.json", "prometheus-rules.yml"):
             self.assertTrue((prefix / "share/doc/ddptrace/configs/monitoring" / name).is_file())
-        hooked = "import sitecustomize; print(sitecustomize.__file__)"
+        hooked = "import sys; print(sys.modules['_ddptrace_imports'].__file__)"
         self.assertIn(
             str(prefix), run(program, "record", "-o", out, "--", "python3", "-c", hooked).stdout
         )
