@@ -114,12 +114,12 @@ class Slurm(Recipe):
         self.slow(SLURM + "sbatch --wait job.sh || { cat slurm-*.out; false; }", ranks=4)
 
     def test_scancel(self):
-        script = (self.folder / "train.py").read_text()
+        script = (self.folder / "common.py").read_text()
         script = script.replace("make_loader()", "make_loader(1000)")
         script = script.replace(
-            "zero_grad()\n", "zero_grad()\n    open(f'at{step}', 'w').close()\n"
+            "zero_grad()\n", "zero_grad()\n        open(f'at{step}', 'w').close()\n"
         )
-        (self.folder / "train.py").write_text(script)
+        (self.folder / "common.py").write_text(script)
         cancel = f"& until [ -e at{STEPS} ]; do sleep 0.1; done; scancel 1; wait $!"
         self.play(SLURM + recipe("Slurm").strip() + cancel, status=143)
         result = report(self.out)

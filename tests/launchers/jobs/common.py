@@ -1,4 +1,4 @@
-"""What the jobs share: a tiny model, and a line that makes the last rank slow.
+"""What the jobs share: a tiny model, a plain loop, and a line that makes the last rank slow.
 
 With FAIL=1 that rank raises an exception in its sixth step.
 """
@@ -25,3 +25,12 @@ def log_metrics(step):
         if step == 5 and os.environ.get("FAIL"):
             raise ValueError("a bad batch")
         time.sleep(0.25)  # the slow line
+
+
+def run_loop(model):
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+    for step, batch in enumerate(make_loader()):
+        log_metrics(step)
+        model(batch).sum().backward()
+        optimizer.step()
+        optimizer.zero_grad()

@@ -3,21 +3,14 @@
 import os
 
 import ray
-import torch
-from common import log_metrics, make_loader, make_model
+from common import STEPS, make_model, run_loop
 from ray.train import RunConfig, ScalingConfig
 from ray.train.torch import TorchTrainer, prepare_model
 
 
 def train():
-    model = prepare_model(make_model())
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
-    for step, batch in enumerate(make_loader()):
-        log_metrics(step)
-        model(batch).sum().backward()
-        optimizer.step()
-        optimizer.zero_grad()
-    ray.train.report({"steps": step + 1})
+    run_loop(prepare_model(make_model()))
+    ray.train.report({"steps": STEPS})
 
 
 if "RAY_ADDRESS" not in os.environ:
